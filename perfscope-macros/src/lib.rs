@@ -1,0 +1,1 @@
+//! The `#[counted]` attribute. Use it through the `perfscope` crate.

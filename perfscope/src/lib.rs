@@ -1,0 +1,1 @@
+//! `perf stat` for a function.
