@@ -1,1 +1,6 @@
 //! `perf stat` for a function.
+mod event;
+mod machine;
+mod suggest;
+mod sys;
+mod tables;

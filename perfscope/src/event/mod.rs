@@ -1,0 +1,108 @@
+//! perf's event syntax: from a name to what the kernel is asked to count.
+
+use std::fmt;
+
+/// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.
+pub(crate) mod kind {
+    pub(crate) const HARDWARE: u32 = 0;
+    pub(crate) const SOFTWARE: u32 = 1;
+    pub(crate) const TRACEPOINT: u32 = 2;
+    pub(crate) const HW_CACHE: u32 = 3;
+    pub(crate) const RAW: u32 = 4;
+    pub(crate) const BREAKPOINT: u32 = 5;
+}
+
+/// What sort of counter an encoding needs, which decides how it can be grouped and read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Class {
+    #[default]
+    Software,
+    /// A counter in the CPU core.
+    Core,
+    /// Intel's `slots` and the `topdown-*` events that it must lead. Their register holds packed
+    /// fractions, so they are never read from user space.
+    Topdown,
+    Tracepoint,
+    Breakpoint,
+    /// Another PMU that can follow a task, such as `msr`.
+    Other,
+    /// A PMU that counts only CPU-wide, on the CPUs that it names.
+    Uncore,
+}
+
+/// The fields of `perf_event_attr` that say what to count, on one PMU.
+///
+/// Exclusion bits are set only on request, because PMUs such as `msr` and `power` refuse them all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Encoding {
+    pub(crate) kind: u32,
+    pub(crate) config: u64,
+    /// For a breakpoint, its address.
+    pub(crate) config1: u64,
+    /// For a breakpoint, its length.
+    pub(crate) config2: u64,
+    pub(crate) config3: u64,
+    pub(crate) breakpoint_type: u32,
+    pub(crate) exclude_user: bool,
+    pub(crate) exclude_kernel: bool,
+    pub(crate) exclude_hv: bool,
+    pub(crate) exclude_guest: bool,
+    pub(crate) exclude_host: bool,
+    pub(crate) exclude_idle: bool,
+    pub(crate) pinned: bool,
+    pub(crate) exclusive: bool,
+    /// `u`, `k` or `h` was written, so the levels are not ours to choose.
+    pub(crate) levels_given: bool,
+    pub(crate) class: Class,
+    /// The PMU's name in sysfs. `None` for software events, tracepoints and breakpoints, and for
+    /// hardware events where sysfs shows no core PMU.
+    pub(crate) pmu: Option<String>,
+    /// On a hybrid, the CPUs that have this core PMU. For an uncore PMU, the CPUs to open it on.
+    pub(crate) cpus: Option<Vec<u32>>,
+    /// The bit to add to `config1` to read the counter from user space on arm64; otherwise 0.
+    pub(crate) user_read_config1: u64,
+}
+
+impl Encoding {
+    /// Whether this is Intel's `slots`, which must lead any group with `topdown-*` events.
+    pub(crate) fn is_slots(&self) -> bool {
+        self.class == Class::Topdown && self.config & 0xffff == 0x400
+    }
+}
+
+/// A resolved event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Event {
+    /// As it was spelled, or as its `name=` term says.
+    pub(crate) name: String,
+    /// One for each PMU that counts it, and never none. Their counts are added.
+    pub(crate) encodings: Vec<Encoding>,
+    /// The unit of a count times `scale`; empty for a plain count.
+    pub(crate) unit: String,
+    pub(crate) scale: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum EventError {
+    /// The user's mistake. The message quotes the bad part.
+    Invalid(String),
+    /// Well formed, but not to be had on this machine.
+    Unsupported(String),
+}
+
+impl fmt::Display for EventError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Invalid(message) | Self::Unsupported(message)) = self;
+        f.write_str(message)
+    }
+}
+
+/// One item of an event list: a group in braces, or a single event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct EventGroup {
+    /// Each member's name, which is [`Event::name`] if it resolved. The first member leads.
+    pub(crate) members: Vec<(String, Result<Event, EventError>)>,
+    pub(crate) braced: bool,
+    /// `:W`: the group may be split if it does not fit.
+    pub(crate) weak: bool,
+}

@@ -1,0 +1,60 @@
+//! Tracepoint names and ids.
+
+use std::io::{self, ErrorKind};
+
+use crate::sys::sysfs::KernelDir;
+
+const MOUNT_POINTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
+
+/// The `events` directory of a mounted tracefs.
+pub(crate) struct Tracefs {
+    events: KernelDir,
+    subsystems: Vec<String>,
+}
+
+impl Tracefs {
+    pub(super) fn find(root: &KernelDir) -> Result<Self, String> {
+        let mut refusal = None;
+        for mount_point in MOUNT_POINTS {
+            let events = root.join(mount_point).join("events");
+            match events.try_list("") {
+                Ok(subsystems) => return Ok(Self { events, subsystems }),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => refusal = refusal.or(Some(unreadable(&events, &error))),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| {
+            "tracefs is not mounted; as root, run `mount -t tracefs tracefs /sys/kernel/tracing`"
+                .to_owned()
+        }))
+    }
+
+    /// `subsystem:event` for every tracepoint in the chosen subsystems.
+    pub(crate) fn names(&self, in_subsystem: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut names = Vec::new();
+        for subsystem in self.subsystems.iter().filter(|name| in_subsystem(name)) {
+            let mut events = self.events.list(subsystem);
+            events.retain(|event| event != "enable" && event != "filter");
+            names.extend(events.iter().map(|event| format!("{subsystem}:{event}")));
+        }
+        names
+    }
+
+    /// The id of one of [`Self::names`].
+    pub(crate) fn id(&self, name: &str) -> Result<u64, String> {
+        let dir = self.events.join(&name.replacen(':', "/", 1));
+        let id = dir
+            .try_read("id")
+            .map_err(|error| unreadable(&dir, &error))?;
+        id.parse()
+            .map_err(|_| format!("{} has no valid id", dir.path().display()))
+    }
+}
+
+fn unreadable(dir: &KernelDir, error: &io::Error) -> String {
+    let remedy = match error.kind() {
+        ErrorKind::PermissionDenied => "; tracepoints need root, or a tracefs that you may read",
+        _ => "",
+    };
+    format!("cannot read {}: {error}{remedy}", dir.path().display())
+}

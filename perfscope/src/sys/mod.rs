@@ -1,0 +1,3 @@
+//! The system interface.
+
+pub(crate) mod sysfs;
