@@ -4,3 +4,6 @@ mod machine;
 mod suggest;
 mod sys;
 mod tables;
+
+#[cfg(feature = "enabled")]
+mod function_name;
