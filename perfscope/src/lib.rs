@@ -1,6 +1,7 @@
 //! `perf stat` for a function.
 mod event;
 mod machine;
+mod metric;
 mod suggest;
 mod sys;
 mod tables;

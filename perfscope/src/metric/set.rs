@@ -1,0 +1,117 @@
+//! The selected metrics, ready to be computed over any row on any machine.
+
+use serde::{Deserialize, Serialize};
+
+use super::step::{Inputs, Outcome, Scratch, Step};
+
+/// One selected metric.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Metric {
+    /// Unique within its set.
+    pub(crate) name: String,
+    pub(crate) formula: String,
+    pub(crate) description: String,
+    /// What follows the number in `ScaleUnit`; may be empty.
+    pub(crate) unit: String,
+    /// Why it can never have a value, if that was known when it was selected.
+    pub(crate) unavailable: Option<String>,
+    pub(super) scale: f64,
+    pub(super) keys: Vec<String>,
+    pub(super) value_step: Option<usize>,
+    pub(super) threshold_step: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct MetricValue {
+    /// Finite, and multiplied by the number in `ScaleUnit`.
+    pub(crate) value: f64,
+    /// `None` without a threshold, or when the threshold has no value itself.
+    pub(crate) past_threshold: Option<bool>,
+}
+
+/// Metrics bound to count keys. It is part of the saved profile, and so of that format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct MetricSet {
+    pub(super) shown: Vec<Metric>,
+    /// Every formula once, after those that it refers to.
+    pub(super) steps: Vec<Step>,
+}
+
+impl MetricSet {
+    pub(crate) fn shown(&self) -> &[Metric] {
+        &self.shown
+    }
+
+    /// The counts that a metric needs, directly or through other metrics.
+    pub(crate) fn keys(&self, metric: usize) -> &[String] {
+        self.shown.get(metric).map_or(&[], |metric| &metric.keys)
+    }
+
+    /// The value of each metric of [`Self::shown`].
+    pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> Vec<Option<MetricValue>> {
+        let mut outcomes: Vec<Outcome> = Vec::with_capacity(self.steps.len());
+        let mut scratch = Scratch::default();
+        for step in &self.steps {
+            outcomes.push(step.run(inputs, &outcomes, &mut scratch));
+        }
+        let value_of = |metric: &Metric| {
+            let outcome = outcomes.get(metric.value_step?).filter(|o| !o.incomplete)?;
+            // Adding zero turns -0 into 0.
+            let value = outcome.value()? * metric.scale + 0.0;
+            // A threshold may be settled by one side of `|` or `&` while the other has no count.
+            let threshold = metric
+                .threshold_step
+                .and_then(|at| outcomes.get(at)?.value());
+            value.is_finite().then_some(MetricValue {
+                value,
+                past_threshold: threshold.map(|verdict| verdict != 0.0),
+            })
+        };
+        self.shown.iter().map(value_of).collect()
+    }
+}
+
+#[cfg(test)]
+impl MetricSet {
+    /// Metrics given as name, formula, threshold (or ""), scale and unit. A name in a formula is
+    /// `duration_time`, an earlier metric of the list, or else a count key.
+    pub(crate) fn for_test(metrics: &[(&str, &str, &str, f64, &str)]) -> MetricSet {
+        use super::step::{Source, StepText};
+
+        let mut set = MetricSet::default();
+        for &(name, formula, threshold, scale, unit) in metrics {
+            let value_step = set.steps.len();
+            set.shown.push(Metric {
+                name: name.into(),
+                formula: formula.into(),
+                description: String::new(),
+                unit: unit.into(),
+                unavailable: None,
+                scale,
+                keys: Vec::new(),
+                value_step: Some(value_step),
+                threshold_step: (!threshold.is_empty()).then_some(value_step + 1),
+            });
+            for text in [formula, threshold].into_iter().filter(|t| !t.is_empty()) {
+                let mut inputs = std::collections::BTreeMap::new();
+                for leaf in super::parser::parse(text).unwrap().leaves {
+                    let leaf = leaf.to_string();
+                    let source = match set.shown.iter().find(|metric| metric.name == leaf) {
+                        Some(metric) => Source::Step(metric.value_step.unwrap()),
+                        None if leaf == "duration_time" => Source::Duration,
+                        None => {
+                            set.shown.last_mut().unwrap().keys.push(leaf.clone());
+                            Source::Count(leaf.clone())
+                        }
+                    };
+                    inputs.insert(leaf, source);
+                }
+                let formula = text.into();
+                set.steps
+                    .push(StepText { formula, inputs }.try_into().unwrap());
+            }
+        }
+        set
+    }
+}
