@@ -8,3 +8,7 @@ mod tables;
 
 #[cfg(feature = "enabled")]
 mod function_name;
+
+mod error;
+
+pub use error::Error;
