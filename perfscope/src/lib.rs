@@ -2,6 +2,9 @@
 mod event;
 mod machine;
 mod metric;
+mod output;
+mod profile;
+mod report;
 mod suggest;
 mod sys;
 mod tables;
@@ -12,3 +15,5 @@ mod function_name;
 mod error;
 
 pub use error::Error;
+pub use profile::{Aggregate, Profile, RowView, Scope};
+pub use report::Format;

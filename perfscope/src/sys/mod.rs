@@ -1,3 +1,4 @@
 //! The system interface.
 
+pub(crate) mod files;
 pub(crate) mod sysfs;

@@ -1,0 +1,114 @@
+//! Reads and writes profiles and reports.
+//!
+//! Reports are delivered from the exit hook, when thread-locals are gone and any lock may be held
+//! by a thread that will never run again. So nothing here uses `eprintln!` or the current thread.
+
+mod destination;
+mod replace;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::path::Path;
+
+use crate::error::Error;
+use crate::profile::Profile;
+use crate::report::text::printable;
+use crate::report::{DEFAULT_WIDTH, Format, Options, json};
+use crate::sys::files::Stream;
+
+pub(crate) use destination::{Destination, parse_destinations};
+
+impl Profile {
+    /// Reads a profile that was saved as JSON, by this version or an earlier one.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or is cut short, damaged, not a profile, or from a newer version.
+    pub fn load(path: impl AsRef<Path>) -> Result<Profile, Error> {
+        let path = path.as_ref();
+        let read = || -> Result<Profile, Box<dyn std::error::Error>> {
+            let mut reader = BufReader::new(File::open(path)?);
+            json::check_start(reader.fill_buf()?)?;
+            let mut bytes = Vec::new();
+            reader.read_to_end(&mut bytes)?;
+            Ok(json::parse(&bytes)?)
+        };
+        read().map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))
+    }
+
+    /// Writes the profile in the [`Format`] that the path's extension stands for.
+    ///
+    /// A file is replaced in one step, and keeps its permissions. Pipes and devices are written in
+    /// place.
+    ///
+    /// # Errors
+    ///
+    /// If no format has that extension, or writing fails. The old file is then unchanged.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let options = Options {
+            weight: weight_in_name(self, path),
+            ..Options::default()
+        };
+        write_file(path, &Format::for_path(path)?.render(self, &options))
+    }
+}
+
+/// The event that a name such as `run.page-faults.folded` asks for.
+pub(crate) fn weight_in_name(profile: &Profile, path: &Path) -> Option<usize> {
+    let stem = path.file_stem()?.to_str()?;
+    profile.events().position(|key| {
+        stem.strip_suffix(key)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    })
+}
+
+pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
+    replace::write(path, text.as_bytes())
+        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", path.display())))
+}
+
+/// Writes the report everywhere. If a file fails, standard error gets the table, so that the run is
+/// not lost.
+pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
+    let mut wants_table = false;
+    for destination in destinations {
+        match destination {
+            Destination::Stderr => wants_table = true,
+            Destination::File(pattern) => {
+                if let Err(error) =
+                    profile.save(pattern.replace("%p", &std::process::id().to_string()))
+                {
+                    notice(&error.to_string());
+                    wants_table = true;
+                }
+            }
+        }
+    }
+    if wants_table {
+        let table = Format::Table.render(profile, &options_for(Stream::Err));
+        let _ = Stream::Err.write(table.as_bytes());
+    }
+}
+
+/// Tells the user something on standard error. If that is closed, there is nobody to tell.
+pub(crate) fn notice(message: &str) {
+    let _ = Stream::Err.write(format!("perfscope: {}\n", printable(message)).as_bytes());
+}
+
+/// Colour and width to suit where the stream leads.
+pub(crate) fn options_for(stream: Stream) -> Options {
+    let is_terminal = match stream {
+        Stream::Out => io::stdout().is_terminal(),
+        Stream::Err => io::stderr().is_terminal(),
+    };
+    let colour = is_terminal
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+    let width = stream.columns().map(|columns| columns.min(DEFAULT_WIDTH));
+    Options {
+        colour,
+        width,
+        ..Options::default()
+    }
+}

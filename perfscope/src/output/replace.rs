@@ -1,0 +1,72 @@
+//! Writes a file so that a reader sees the old content or the new, and never a part.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::sys::files::{self, Stream};
+
+/// The kernel's own limit on a chain of symbolic links.
+const MOST_LINKS: usize = 40;
+
+/// Replaces a regular file. Pipes, devices and files that the process has open are written in place.
+pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = match fs::metadata(path) {
+        Ok(existing) => existing,
+        Err(error) if error.kind() == ErrorKind::NotFound => return replace(path, None, bytes),
+        Err(error) => return Err(error),
+    };
+    // Replacing the file behind /dev/stdout would take the program's own output with it.
+    if let Some(stream) = Stream::leading_to(&existing) {
+        return stream.write(bytes);
+    }
+    // Opening it also refuses a read-only file, which a rename would replace regardless.
+    let file = files::open_in_place(path)?;
+    if !existing.is_file() || path.starts_with("/dev/fd") || path.starts_with("/proc") {
+        return files::write_file(&file, bytes);
+    }
+    drop(file);
+    replace(path, Some(&existing), bytes)
+}
+
+fn replace(path: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
+    let target = follow_links(path);
+    let (draft_path, draft) = create_beside(&target)?;
+    let outcome = existing
+        .map_or(Ok(()), |existing| files::copy_access(existing, &draft))
+        .and_then(|()| files::write_file(&draft, bytes))
+        // Some file systems find out only now that they are full.
+        .and_then(|()| draft.sync_all())
+        .and_then(|()| fs::rename(&draft_path, &target));
+    if outcome.is_err() {
+        let _ = fs::remove_file(&draft_path);
+    }
+    outcome
+}
+
+/// Unlike `fs::canonicalize`, this also follows a link whose target does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+fn create_beside(target: &Path) -> io::Result<(PathBuf, File)> {
+    static DRAFTS: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let serial = DRAFTS.fetch_add(1, Ordering::Relaxed);
+        let path = target.with_file_name(format!(".perfscope-{}-{serial}.tmp", std::process::id()));
+        match File::create_new(&path) {
+            // Containers that share a directory can share process ids too.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            created => return created.map(|file| (path, file)),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Each row's metrics, from that row's counts, and the reasons for values that are missing.
+
+use super::{Place, Profile, Row, Scope};
+use crate::metric::{Count, Inputs, MetricValue};
+
+/// Unlike the recorder's reasons, this one can stop being true when rows are added up.
+const TOO_BRIEF: &str =
+    "never had a counter for 1 ms in any region; count fewer events or run for longer";
+
+impl Profile {
+    /// The values of `self.metrics.shown()` over the row's totals, in that order.
+    pub(crate) fn metric_values(&self, row: &Row) -> Vec<Option<MetricValue>> {
+        self.metrics.evaluate(&RowInputs { profile: self, row })
+    }
+
+    /// How many CPUs' counters the row adds up: perf's `aggr_nr`.
+    pub(crate) fn aggregated(&self, row: &Row) -> u32 {
+        if row.place == Place::Global && row.scope != Scope::System {
+            return 1;
+        }
+        u32::try_from(row.place.cpus(&self.topology).count().max(1)).unwrap_or(u32::MAX)
+    }
+
+    /// Gives a reason to each event that never ran, and to each metric that lacks an event.
+    pub(crate) fn explain_missing_values(&mut self) {
+        self.unavailable
+            .retain(|_, reason| !reason.ends_with(TOO_BRIEF));
+        for (index, event) in self.events.iter().enumerate() {
+            let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
+            if was_opened && !self.is_counted(index) {
+                self.unavailable
+                    .entry(event.key.clone())
+                    .or_insert_with(|| TOO_BRIEF.to_owned());
+            }
+        }
+        for (index, metric) in self.metrics.shown().iter().enumerate() {
+            let reason = self
+                .metrics
+                .keys(index)
+                .iter()
+                .find_map(|key| Some(format!("needs {key}: {}", self.unavailable.get(key)?)));
+            if let Some(reason) = reason.or_else(|| metric.unavailable.clone()) {
+                self.unavailable
+                    .entry(metric.name.clone())
+                    .or_insert(reason);
+            }
+        }
+    }
+
+    /// Each cause in `unavailable` once, with the events and then the metrics that it affects.
+    pub(crate) fn unavailable_by_cause(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut entries: Vec<_> = self.unavailable.iter().collect();
+        entries.sort_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
+        let mut causes: Vec<(&str, Vec<&str>)> = Vec::new();
+        for (name, reason) in entries {
+            let is_consequence =
+                |cause: &str| reason.starts_with("needs ") && reason.ends_with(cause);
+            match causes
+                .iter_mut()
+                .find(|(cause, _)| cause == reason || is_consequence(cause))
+            {
+                Some((_, names)) => names.push(name),
+                None => causes.push((reason, vec![name])),
+            }
+        }
+        causes
+    }
+}
+
+struct RowInputs<'a> {
+    profile: &'a Profile,
+    row: &'a Row,
+}
+
+impl Inputs for RowInputs<'_> {
+    fn count(&self, key: &str) -> Option<Count> {
+        let index = self.profile.event_index(key)?;
+        let event = self.profile.events.get(index)?;
+        let tally = &self.row.count(index)?.total;
+        Some(Count {
+            value: tally.value()? as f64 * event.scale,
+            uncompensated: tally.uncompensated()? as f64 * event.scale,
+            compensated: event.compensation.is_some() && self.row.scope == Scope::Thread,
+        })
+    }
+
+    fn duration_ns(&self) -> Option<f64> {
+        Some(self.row.wall_ns.total as f64)
+    }
+
+    fn aggregated(&self) -> u32 {
+        self.profile.aggregated(self.row)
+    }
+}

@@ -1,0 +1,179 @@
+//! The recorded data as plain values: scaled, grouped, merged and compared. Nothing here touches
+//! the system.
+
+mod histogram;
+mod metrics;
+mod place;
+mod regroup;
+mod row;
+mod tally;
+mod view;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::machine::Topology;
+use crate::metric::MetricSet;
+
+pub(crate) use histogram::Histogram;
+pub use place::Aggregate;
+pub(crate) use place::Place;
+pub use row::Scope;
+pub(crate) use row::{Row, Split};
+pub(crate) use tally::{MIN_RUNNING_NS, Tally};
+pub use view::RowView;
+
+/// What every region cost, up to some moment. `Display` prints the table.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub(crate) aggregate: Aggregate,
+    pub(crate) host: Host,
+    pub(crate) topology: Topology,
+    /// Every event that was asked for, including those in `unavailable`.
+    pub(crate) events: Vec<EventInfo>,
+    pub(crate) metrics: MetricSet,
+    /// After `regroup`, sorted by [`Row::key`] and free of repeats.
+    pub(crate) rows: Vec<Row>,
+    /// Why an event or a metric has no value.
+    pub(crate) unavailable: BTreeMap<String, String>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) overhead: Option<Overhead>,
+}
+
+impl Profile {
+    /// Every row, by scope, group and path, so that parents come before their children.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = RowView<'_>> + Clone {
+        self.rows.iter().map(|row| RowView { profile: self, row })
+    }
+
+    /// The first row with this path. Unless the profile is global, each group may have one.
+    pub fn row(&self, path: &[&str]) -> Option<RowView<'_>> {
+        self.rows().find(|view| {
+            view.row
+                .path
+                .iter()
+                .map(|name| &**name)
+                .eq(path.iter().copied())
+        })
+    }
+
+    /// How the rows are grouped.
+    pub fn aggregation(&self) -> Aggregate {
+        self.aggregate
+    }
+
+    /// The events that were asked for, as they were spelled, with repeats as `name#2`.
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().map(|event| event.key.as_str())
+    }
+
+    /// The names of the selected metrics.
+    pub fn metrics(&self) -> impl Iterator<Item = &str> {
+        self.metrics
+            .shown()
+            .iter()
+            .map(|metric| metric.name.as_str())
+    }
+
+    /// Why an event or a metric has no value, if it is unavailable.
+    pub fn unavailable(&self, name: &str) -> Option<&str> {
+        self.unavailable.get(name).map(String::as_str)
+    }
+
+    /// Bad settings, limits that were reached, and whatever else affects how to read the numbers.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn event_index(&self, key: &str) -> Option<usize> {
+        self.events.iter().position(|event| event.key == key)
+    }
+
+    pub(crate) fn metric_index(&self, name: &str) -> Option<usize> {
+        self.metrics()
+            .position(|shown| shown.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether any row has a value for the `event`th event.
+    pub(crate) fn is_counted(&self, event: usize) -> bool {
+        self.rows.iter().any(|row| row.total(event).is_some())
+    }
+
+    /// Adds a warning, unless it has been given already.
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Whether the row's calls are so short that the library's own time, which is not subtracted,
+    /// is more than a tenth of what was measured.
+    pub(crate) fn is_too_short(&self, row: &Row) -> bool {
+        let inside_ns = self
+            .overhead
+            .as_ref()
+            .map_or(0.0, |overhead| overhead.inside_ns);
+        row.scope == Scope::Thread
+            && row.open == 0
+            && (row.wall_ns.total as f64) < 10.0 * inside_ns * row.calls as f64
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct EventInfo {
+    pub(crate) key: String,
+    /// The unit of a count times `scale`: "ns" for clocks, and empty for plain counts.
+    pub(crate) unit: String,
+    pub(crate) scale: f64,
+    /// The kernel's share is left out.
+    pub(crate) user_only: bool,
+    pub(crate) compensation: Option<Compensation>,
+}
+
+impl EventInfo {
+    /// An event with no scale, counted in the kernel too, of which only the name is known.
+    pub(crate) fn named(key: &str) -> EventInfo {
+        let is_clock = matches!(
+            key.split([':', '#']).next(),
+            Some("task-clock" | "cpu-clock")
+        );
+        EventInfo {
+            key: key.to_owned(),
+            unit: if is_clock { "ns" } else { "" }.to_owned(),
+            scale: 1.0,
+            user_only: false,
+            compensation: None,
+        }
+    }
+}
+
+/// The library's own share of an event, which is subtracted from the counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Compensation {
+    /// For each call of the region itself.
+    pub(crate) per_call: u64,
+    /// For each call of a region nested in it.
+    pub(crate) per_child: u64,
+}
+
+/// What measuring cost on the machine that recorded the profile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Overhead {
+    /// The whole cost of one empty region.
+    pub(crate) region_ns: f64,
+    /// The part of that which the region itself measures.
+    pub(crate) inside_ns: f64,
+    pub(crate) read_path: String,
+}
+
+/// Where a profile was recorded. What is not known is empty or 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Host {
+    pub(crate) hostname: String,
+    pub(crate) kernel: String,
+    pub(crate) cpu: String,
+    pub(crate) command: Vec<String>,
+    pub(crate) pid: u32,
+}

@@ -1,0 +1,166 @@
+//! What was recorded for one call path in one group.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Histogram, Place, Tally};
+
+/// Whose work a row counts.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Scope {
+    /// The threads that were inside the region.
+    #[default]
+    Thread,
+    /// Every thread of the process, while the region was open.
+    Process,
+    /// Every CPU, while the region was open.
+    System,
+}
+
+impl Scope {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Scope::Thread => "thread",
+            Scope::Process => "process",
+            Scope::System => "system",
+        }
+    }
+}
+
+/// A figure with and without the regions nested in its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Split<T> {
+    pub(crate) total: T,
+    #[serde(rename = "self")]
+    pub(crate) own: T,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Row {
+    /// Region names from the root down.
+    pub(crate) path: Vec<Arc<str>>,
+    pub(crate) scope: Scope,
+    pub(crate) place: Place,
+    pub(crate) calls: u64,
+    /// Calls that had not ended, which make the row's figures lower bounds.
+    pub(crate) open: u64,
+    pub(crate) items: Option<u64>,
+    pub(crate) wall_ns: Split<u64>,
+    pub(crate) call_time: Histogram,
+    /// Parallel to the profile's events. `None` is "not counted", never zero.
+    pub(crate) counts: Vec<Option<Split<Tally>>>,
+    /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
+    pub(crate) is_async: bool,
+}
+
+impl Row {
+    /// A row in which nothing has happened and no event is counted. Adding to it gives the other.
+    pub(crate) fn empty(
+        path: Vec<Arc<str>>,
+        scope: Scope,
+        place: Place,
+        event_count: usize,
+    ) -> Row {
+        Row {
+            path,
+            scope,
+            place,
+            calls: 0,
+            open: 0,
+            items: None,
+            wall_ns: Split::default(),
+            call_time: Histogram::default(),
+            counts: vec![None; event_count],
+            is_async: false,
+        }
+    }
+
+    /// The innermost region's name.
+    pub(crate) fn name(&self) -> &str {
+        self.path.last().map_or("", |name| name)
+    }
+
+    pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
+        self.counts.get(event)?.as_ref()
+    }
+
+    /// The reported total of the profile's `event`th event.
+    pub(crate) fn total(&self, event: usize) -> Option<u64> {
+        self.count(event)?.total.value()
+    }
+
+    /// The reported self count of the profile's `event`th event.
+    pub(crate) fn own(&self, event: usize) -> Option<u64> {
+        self.total(event).and(self.count(event)?.own.value())
+    }
+
+    /// Adds further calls of the same path.
+    ///
+    /// An event that either side did not count is not counted in the sum, since a part would pass
+    /// for the whole.
+    pub(crate) fn add(&mut self, other: &Row) {
+        if self.is_blank() {
+            self.counts.clone_from(&other.counts);
+        } else if !other.is_blank() {
+            for (event, count) in self.counts.iter_mut().enumerate() {
+                *count = count
+                    .zip(other.count(event))
+                    .map(|(ours, theirs)| sum(ours, theirs));
+            }
+        }
+        self.calls = self.calls.saturating_add(other.calls);
+        self.open = self.open.saturating_add(other.open);
+        if let Some(items) = other.items {
+            self.items = Some(self.items.unwrap_or(0).saturating_add(items));
+        }
+        self.wall_ns.total = self.wall_ns.total.saturating_add(other.wall_ns.total);
+        self.wall_ns.own = self.wall_ns.own.saturating_add(other.wall_ns.own);
+        self.call_time.merge(&other.call_time);
+        self.is_async |= other.is_async;
+    }
+
+    /// Adds another group's view of the same process or system scope. Both saw the same calls go
+    /// by, so only the counts add up.
+    pub(super) fn add_simultaneous(&mut self, other: &Row) {
+        // An uncore event is opened on one CPU of each socket, and the others lack nothing.
+        let gaps_are_complete = self.scope == Scope::System;
+        for (event, count) in self.counts.iter_mut().enumerate() {
+            *count = match (*count, other.count(event)) {
+                (Some(ours), Some(theirs)) => Some(sum(ours, theirs)),
+                (ours, theirs) => ours.or(theirs.copied()).filter(|_| gaps_are_complete),
+            };
+        }
+        // A CPU that came online late, or a thread that ended early, saw fewer of the calls.
+        if (other.wall_ns.total, other.calls) > (self.wall_ns.total, self.calls) {
+            self.copy_calls(other);
+        }
+    }
+
+    /// Takes over everything that was recorded in `other` but its counts.
+    pub(super) fn copy_calls(&mut self, other: &Row) {
+        (self.calls, self.open, self.items) = (other.calls, other.open, other.items);
+        self.wall_ns = other.wall_ns;
+        self.call_time.clone_from(&other.call_time);
+    }
+
+    /// What identifies a row within a profile, in the order in which rows are kept.
+    pub(crate) fn key(&self) -> (Scope, &Place, &[Arc<str>]) {
+        (self.scope, &self.place, &self.path)
+    }
+
+    fn is_blank(&self) -> bool {
+        (self.calls, self.open, self.wall_ns.total) == (0, 0, 0)
+            && self.counts.iter().all(Option::is_none)
+    }
+}
+
+fn sum(mut ours: Split<Tally>, theirs: &Split<Tally>) -> Split<Tally> {
+    ours.total.add(&theirs.total);
+    ours.own.add(&theirs.own);
+    ours
+}

@@ -1,0 +1,117 @@
+//! The output formats, and how one is chosen by name or by extension.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use super::Options;
+use crate::error::Error;
+use crate::profile::Profile;
+use crate::suggest::nearest;
+
+/// A way to write a [`Profile`].
+///
+/// It parses from its name, ignoring case:
+///
+/// ```
+/// assert_eq!("json".parse(), Ok(perfscope::Format::Json));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// `table` or `.txt`: the call tree as text, 100 columns wide.
+    Table,
+    /// `json` or `.json`: the whole profile, which [`Profile::load`] reads back.
+    Json,
+}
+
+/// Each format's name, and the endings of the file names that choose it.
+pub(crate) const FORMATS: &[(Format, &str, &[&str])] = &[
+    (Format::Table, "table", &["txt", "log"]),
+    (Format::Json, "json", &["json"]),
+];
+
+impl Format {
+    pub(crate) fn render(self, profile: &Profile, options: &Options) -> String {
+        match self {
+            Format::Table => super::table::render(profile, options),
+            Format::Json => super::json::render(profile),
+        }
+    }
+
+    /// The format that the longest known ending of the file's name stands for. A name with no
+    /// extension, such as `/dev/stdout`, gets the table.
+    pub(crate) fn for_path(path: &Path) -> Result<Format, Error> {
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_ascii_lowercase();
+        let Some((_, extension)) = name.rsplit_once('.') else {
+            return Ok(Format::Table);
+        };
+        let endings = || {
+            FORMATS.iter().flat_map(|&(format, _, endings)| {
+                endings.iter().map(move |&ending| (format, ending))
+            })
+        };
+        endings()
+            .filter(|(_, ending)| {
+                name.strip_suffix(ending)
+                    .is_some_and(|stem| stem.ends_with('.'))
+            })
+            .max_by_key(|(_, ending)| ending.len())
+            .map(|(format, _)| format)
+            .ok_or_else(|| {
+                let hint = hint(
+                    extension,
+                    ".",
+                    endings().map(|(_, ending)| ending).collect(),
+                );
+                Error::new(format!(
+                    "no format has the extension of `{}`; {hint}",
+                    path.display()
+                ))
+            })
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let typed = text.trim().trim_start_matches('.').to_ascii_lowercase();
+        FORMATS
+            .iter()
+            .find(|(_, name, endings)| *name == typed || endings.contains(&typed.as_str()))
+            .map(|&(format, ..)| format)
+            .ok_or_else(|| {
+                let hint = hint(
+                    &typed,
+                    "",
+                    FORMATS.iter().map(|&(_, name, _)| name).collect(),
+                );
+                Error::new(format!("unknown format `{}`; {hint}", text.trim()))
+            })
+    }
+}
+
+fn hint(typed: &str, prefix: &str, known: Vec<&str>) -> String {
+    match nearest(typed, known.iter().copied()) {
+        Some(name) => format!("did you mean `{prefix}{name}`?"),
+        None => format!("choose from {prefix}{}", known.join(&format!(", {prefix}"))),
+    }
+}
+
+impl Profile {
+    /// The profile as text in `format`.
+    pub fn render(&self, format: Format) -> String {
+        format.render(self, &Options::default())
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(Format::Table))
+    }
+}

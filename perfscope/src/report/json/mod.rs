@@ -1,0 +1,13 @@
+//! The saved profile. docs/profile-format.md describes it.
+//!
+//! Every later version must open what this one writes: add fields, with defaults for files that
+//! lack them, but never rename one or change its meaning without raising `FORMAT`.
+
+mod read;
+mod saved;
+mod write;
+
+pub(crate) use read::{check_start, parse};
+pub(crate) use write::render;
+
+const FORMAT: u64 = 1;

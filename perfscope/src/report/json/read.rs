@@ -1,0 +1,290 @@
+//! Reads a saved profile, or says why it cannot be read.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::FORMAT;
+use super::saved::{Entries, SavedRow};
+use crate::error::Error;
+use crate::machine::Topology;
+use crate::metric::MetricSet;
+use crate::profile::{Aggregate, EventInfo, Host, Overhead, Place, Profile, Row};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Deserialize)]
+struct SavedProfile<'a> {
+    format: u64,
+    aggregate: String,
+    #[serde(default)]
+    host: Host,
+    #[serde(default)]
+    topology: Topology,
+    #[serde(default)]
+    events: Vec<EventInfo>,
+    metric_definitions: Option<MetricSet>,
+    overhead: Option<Overhead>,
+    #[serde(default)]
+    unavailable: BTreeMap<String, String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+    /// Converted one at a time, once the events and the mode are known.
+    #[serde(borrow)]
+    rows: Vec<&'a RawValue>,
+}
+
+impl Profile {
+    /// Reads a profile that was rendered as [`Format::Json`](crate::Format::Json).
+    ///
+    /// # Errors
+    ///
+    /// If the text is cut short, damaged, not a profile, or in a newer version's format.
+    pub fn from_json(json: &str) -> Result<Profile, Error> {
+        parse(json.as_bytes())
+    }
+}
+
+/// Refuses what is plainly something else by its first bytes, however much follows.
+pub(crate) fn check_start(start: &[u8]) -> Result<(), Error> {
+    match start
+        .strip_prefix(BYTE_ORDER_MARK)
+        .unwrap_or(start)
+        .trim_ascii_start()
+    {
+        [] | [b'{', ..] => Ok(()),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(Error::new("the file is in UTF-16; convert it to UTF-8"))
+        }
+        _ => Err(foreign("it is not a JSON object")),
+    }
+}
+
+pub(crate) fn parse(json: &[u8]) -> Result<Profile, Error> {
+    check_start(json)?;
+    let json = json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json);
+    let saved: SavedProfile =
+        serde_json::from_slice(json).map_err(|error| diagnose(json, &error))?;
+    check_format(saved.format)?;
+    let aggregate: Aggregate = saved.aggregate.parse().map_err(damaged)?;
+
+    let mut reader = RowReader::new(aggregate, saved.events)?;
+    let mut rows = Vec::with_capacity(saved.rows.len());
+    for (index, text) in saved.rows.iter().enumerate() {
+        rows.push(
+            reader
+                .read(text)
+                .map_err(|cause| damaged(format!("row {}: {cause}", index + 1)))?,
+        );
+        // Rows may leave events out, but each takes room for all, so a small file could ask for
+        // any amount of memory.
+        if saved.rows.len().saturating_mul(reader.events.len()) > json.len().max(1 << 20) {
+            return Err(damaged("its rows lack most of its events"));
+        }
+    }
+    for row in &mut rows {
+        row.counts.resize(reader.events.len(), None);
+    }
+
+    let mut profile = Profile {
+        aggregate,
+        host: saved.host,
+        topology: saved.topology,
+        events: reader.events,
+        rows,
+        unavailable: saved.unavailable,
+        warnings: saved.warnings,
+        overhead: saved.overhead,
+        metrics: MetricSet::default(),
+    };
+    match saved.metric_definitions {
+        Some(metrics) => profile.metrics = metrics,
+        None => restore_metrics(&mut profile, saved.rows.first().copied()),
+    }
+    profile.regroup(aggregate)
+}
+
+fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
+    #[derive(Deserialize)]
+    struct Named<'a> {
+        #[serde(borrow)]
+        metrics: Entries<'a, IgnoredAny>,
+    }
+    let Some(Ok(Named { metrics })) = row.map(|row| serde_json::from_str(row.get())) else {
+        return;
+    };
+    for (name, _) in metrics.0 {
+        profile
+            .unavailable
+            .entry(name.0.into_owned())
+            .or_insert_with(|| "the file does not hold the formula".to_owned());
+    }
+}
+
+struct RowReader {
+    aggregate: Aggregate,
+    events: Vec<EventInfo>,
+    event_indices: HashMap<String, usize>,
+    /// One copy of each region name, however many paths it is in.
+    names: HashSet<Arc<str>>,
+}
+
+impl RowReader {
+    fn new(aggregate: Aggregate, events: Vec<EventInfo>) -> Result<RowReader, Error> {
+        let mut event_indices = HashMap::new();
+        for (index, event) in events.iter().enumerate() {
+            if event_indices.insert(event.key.clone(), index).is_some() {
+                return Err(damaged(format!(
+                    "the event `{}` is listed twice",
+                    event.key
+                )));
+            }
+        }
+        Ok(RowReader {
+            aggregate,
+            events,
+            event_indices,
+            names: HashSet::new(),
+        })
+    }
+
+    fn read(&mut self, text: &RawValue) -> Result<Row, String> {
+        let saved: SavedRow =
+            serde_json::from_str(text.get()).map_err(|error| without_position(&error))?;
+        if saved.path.is_empty() {
+            return Err("its path is empty".to_owned());
+        }
+        let group = saved.group.as_ref().map(|label| &*label.0);
+        let place = Place::from_label(group, self.aggregate).ok_or_else(|| {
+            format!(
+                "`{}` is not a group of the aggregation `{}`",
+                group.unwrap_or("null"),
+                self.aggregate
+            )
+        })?;
+        let path = saved.path.iter().map(|name| self.intern(&name.0)).collect();
+        let mut row = Row {
+            calls: saved.calls,
+            open: saved.open,
+            items: saved.items,
+            wall_ns: saved.wall_ns,
+            call_time: saved
+                .call_ns
+                .map(|times| times.histogram())
+                .unwrap_or_default(),
+            is_async: saved.is_async,
+            ..Row::empty(path, saved.scope, place, self.events.len())
+        };
+        let uncounted = saved
+            .uncounted
+            .0
+            .iter()
+            .map(|(key, raw)| (key, Ok(Some(raw.tallies()))));
+        let counts = saved.counts.0.iter().map(|(key, count)| {
+            (
+                key,
+                count
+                    .as_ref()
+                    .map(|count| count.tallies(saved.wall_ns))
+                    .transpose(),
+            )
+        });
+        for (position, (key, count)) in counts.chain(uncounted).enumerate() {
+            let index = self.event_index(&key.0, position);
+            row.counts.resize(self.events.len(), None);
+            if let Some(slot @ None) = row.counts.get_mut(index) {
+                *slot = count?;
+            }
+        }
+        Ok(row)
+    }
+
+    /// Adds the event if the file's `events` did not list it.
+    fn event_index(&mut self, key: &str, likely: usize) -> usize {
+        if self
+            .events
+            .get(likely)
+            .is_some_and(|event| event.key == key)
+        {
+            return likely;
+        }
+        *self.event_indices.entry(key.to_owned()).or_insert_with(|| {
+            self.events.push(EventInfo::named(key));
+            self.events.len() - 1
+        })
+    }
+
+    fn intern(&mut self, name: &str) -> Arc<str> {
+        self.names.get(name).cloned().unwrap_or_else(|| {
+            let name = Arc::<str>::from(name);
+            self.names.insert(name.clone());
+            name
+        })
+    }
+}
+
+/// Looks past the parser's complaint, which for a newer or a foreign file is only a symptom.
+fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
+    #[derive(Deserialize)]
+    struct Marks {
+        format: Option<serde_json::Value>,
+        rows: Option<IgnoredAny>,
+    }
+    if json.trim_ascii().is_empty() {
+        return Error::new("the file is empty");
+    }
+    let marks = match serde_json::Deserializer::from_slice(json)
+        .into_iter::<Marks>()
+        .next()
+    {
+        Some(Ok(marks)) => marks,
+        Some(Err(error)) if error.is_eof() => {
+            return Error::new(format!(
+                "the profile is truncated: it stops short, in line {}",
+                error.line()
+            ));
+        }
+        Some(Err(error)) => return damaged(format!("it is not valid JSON: {error}")),
+        None => return damaged(error),
+    };
+    match marks
+        .format
+        .and_then(|format| format.as_u64())
+        .map(check_format)
+    {
+        None => foreign("it has no `format` number"),
+        Some(Err(unknown_format)) => unknown_format,
+        Some(Ok(())) if marks.rows.is_none() => foreign("it has no `rows`"),
+        Some(Ok(())) => damaged(error),
+    }
+}
+
+fn check_format(format: u64) -> Result<(), Error> {
+    match format {
+        0 => Err(foreign("there is no format 0")),
+        1..=FORMAT => Ok(()),
+        _ => Err(Error::new(format!(
+            "the profile is in format {format}, which is newer than this version's format {FORMAT}; upgrade perfscope"
+        ))),
+    }
+}
+
+/// A row is parsed alone, so the parser's line and column would mislead.
+fn without_position(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause)
+        .to_owned()
+}
+
+fn foreign(cause: &str) -> Error {
+    Error::new(format!("not a perfscope profile: {cause}"))
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("the profile is damaged: {cause}"))
+}

@@ -1,0 +1,15 @@
+//! One renderer for each output format, all from a `Profile`. Nothing here touches the system.
+//!
+//! A renderer is a `fn render(&Profile, &Options) -> String`, listed in `format`. It orders rows
+//! with `tree::trees`, and writes numbers for people with `units`.
+
+pub(crate) mod format;
+pub(crate) mod json;
+mod options;
+pub(crate) mod table;
+pub(crate) mod text;
+pub(crate) mod tree;
+pub(crate) mod units;
+
+pub use format::Format;
+pub(crate) use options::{DEFAULT_WIDTH, Options, SortKey};

@@ -1,0 +1,232 @@
+//! The right-hand side of the table: one block of columns for each kind of figure.
+
+use super::grid::{Block, Cell, Column, Style};
+use crate::profile::{EventInfo, Profile, Row, Tally};
+use crate::report::tree::Tree;
+use crate::report::units;
+
+pub(super) fn calls(rows: &[&Row]) -> Block {
+    let cells = rows.iter().map(|row| match row.calls {
+        // People check call counts against their loops, so these stay exact for longer.
+        calls @ ..10_000_000 => Cell::plain(calls.to_string()),
+        calls => Cell::plain(units::count(calls as f64)),
+    });
+    Block::new("", vec![Column::new("calls", cells)])
+}
+
+pub(super) fn wall_time(rows: &[&Row]) -> Block {
+    let column = |heading, pick: fn(&Row) -> u64| {
+        let cells = rows
+            .iter()
+            .map(|row| figure(row, pick(row), false, units::duration));
+        Column::new(heading, cells)
+    };
+    Block::new(
+        "wall time",
+        vec![
+            column("total", |row| row.wall_ns.total),
+            column("self", |row| row.wall_ns.own),
+        ],
+    )
+}
+
+/// Each row's part of its tree's self time: where the time went, adding up to 100%.
+pub(super) fn self_share(trees: &[Tree]) -> Block {
+    let cells = trees.iter().flat_map(|tree| {
+        let whole: f64 = tree
+            .nodes
+            .iter()
+            .map(|node| node.row.wall_ns.own as f64)
+            .sum();
+        tree.nodes.iter().map(move |node| {
+            if whole == 0.0 {
+                return Cell::missing();
+            }
+            let share = node.row.wall_ns.own as f64 / whole;
+            let style = if share < 0.05 {
+                Style::Dim
+            } else {
+                Style::Accent
+            };
+            Cell::new(
+                format!("{:>4} {:<5}", units::percent(share), bar(share)),
+                style,
+            )
+        })
+    });
+    Block::new("", vec![Column::new("self share", cells)])
+}
+
+/// Up to five characters, in eighths.
+fn bar(share: f64) -> String {
+    const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (share * 40.0).round() as usize;
+    "█".repeat(eighths / 8) + PARTS.get(eighths % 8).unwrap_or(&"")
+}
+
+pub(super) fn event(rows: &[&Row], index: usize, event: &EventInfo) -> Block {
+    let column = |heading, pick: fn(&Row, usize) -> Option<(u64, &Tally)>| {
+        let cells = rows.iter().map(|row| match pick(row, index) {
+            Some((value, tally)) => figure(row, value, tally.is_estimate(), |v| {
+                units::quantity(event, v)
+            }),
+            None => Cell::missing(),
+        });
+        Column::new(heading, cells)
+    };
+    let mut columns = vec![
+        column("total", |row, index| {
+            Some((row.total(index)?, &row.count(index)?.total))
+        }),
+        column("self", |row, index| {
+            Some((row.own(index)?, &row.count(index)?.own))
+        }),
+    ];
+    let coverages = || {
+        rows.iter()
+            .map(|row| Some(row.count(index)?.total.coverage()))
+    };
+    if coverages().flatten().any(|coverage| coverage < 1.0) {
+        let cell = |coverage| Cell::new(units::percent(coverage), Style::Dim);
+        columns.push(Column::new(
+            "ran",
+            coverages().map(|coverage| coverage.map_or_else(Cell::missing, cell)),
+        ));
+    }
+    Block::new(title(event), columns)
+}
+
+fn title(event: &EventInfo) -> &str {
+    if event.key == super::CPU_TIME {
+        "CPU time"
+    } else {
+        &event.key
+    }
+}
+
+fn figure(row: &Row, value: u64, is_estimate: bool, format: impl Fn(f64) -> String) -> Cell {
+    let mut text = format(value as f64);
+    if is_estimate {
+        text.insert(0, '~');
+    }
+    if row.open > 0 {
+        text.insert(0, '≥');
+    }
+    Cell::new(text, if value == 0 { Style::Dim } else { Style::Plain })
+}
+
+/// The blocks of the chosen metrics, and what the notes must say about them.
+#[derive(Default)]
+pub(super) struct MetricBlocks<'a> {
+    pub(super) blocks: Vec<Block>,
+    pub(super) past_threshold: Vec<&'a str>,
+    pub(super) without_values: Vec<&'a str>,
+}
+
+pub(super) fn metrics<'a>(
+    profile: &'a Profile,
+    rows: &[&Row],
+    chosen: &[usize],
+) -> MetricBlocks<'a> {
+    let mut result = MetricBlocks::default();
+    if chosen.is_empty() || rows.is_empty() {
+        return result;
+    }
+    let values: Vec<_> = rows.iter().map(|row| profile.metric_values(row)).collect();
+    for &index in chosen {
+        let Some(metric) = profile.metrics.shown().get(index) else {
+            continue;
+        };
+        let values = || values.iter().map(|row| row.get(index)?.as_ref());
+        if values().all(|value| value.is_none()) {
+            result.without_values.push(&metric.name);
+            continue;
+        }
+        if values()
+            .flatten()
+            .any(|value| value.past_threshold == Some(true))
+        {
+            result.past_threshold.push(&metric.name);
+        }
+        let cells = values().map(|value| match value {
+            None => Cell::missing(),
+            Some(value) if value.past_threshold == Some(true) => {
+                Cell::new(format!("! {}", units::number(value.value)), Style::Alert)
+            }
+            Some(value) if value.value == 0.0 => Cell::new("0", Style::Dim),
+            Some(value) => Cell::plain(units::number(value.value)),
+        });
+        result.blocks.push(Block::new(
+            &metric.name,
+            vec![Column::new(&metric.unit, cells)],
+        ));
+    }
+    result
+}
+
+/// Nothing if no region was called twice, since the wall time then says it all.
+pub(super) fn call_time(rows: &[&Row]) -> Option<Block> {
+    let says_more = |row: &&Row| row.call_time.calls() > u64::from(!row.is_async);
+    let columns = [("min", 0.0), ("p50", 0.5), ("p99", 0.99), ("max", 1.0)]
+        .into_iter()
+        .map(|(heading, quantile)| {
+            let cell = |ns| Cell::plain(units::duration(ns as f64));
+            Column::new(
+                heading,
+                rows.iter().map(|row| {
+                    row.call_time
+                        .quantile(quantile)
+                        .map_or_else(Cell::missing, cell)
+                }),
+            )
+        });
+    rows.iter()
+        .any(says_more)
+        .then(|| Block::new("time of one call", columns.collect()))
+}
+
+/// For rows that have items.
+pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Block> {
+    let block = |title, heading, cell: &dyn Fn(&Row, f64) -> Option<String>| {
+        let cells = rows.iter().map(|row| {
+            let items = row.items.filter(|&items| items > 0);
+            items
+                .and_then(|items| cell(row, items as f64))
+                .map_or_else(Cell::missing, Cell::plain)
+        });
+        Block::new(title, vec![Column::new(heading, cells)])
+    };
+    let items = rows
+        .iter()
+        .map(|row| Cell::plain(units::count(row.items.unwrap_or(0) as f64)));
+    let mut blocks = vec![
+        Block::new("", vec![Column::new("items", items)]),
+        block("wall time", "per item", &|row, items| {
+            Some(units::duration(row.wall_ns.total as f64 / items))
+        }),
+    ];
+    // An event that never happened in these rows would be a column of zeros.
+    let happened = |index| {
+        rows.iter()
+            .any(|row| row.total(index).is_some_and(|count| count > 0))
+    };
+    blocks.extend(
+        events
+            .iter()
+            .filter(|&&(index, _)| happened(index))
+            .map(|&(index, event)| {
+                block(title(event), "per item", &|row, items| {
+                    let mark = if row.count(index)?.total.is_estimate() {
+                        "~"
+                    } else {
+                        ""
+                    };
+                    Some(format!(
+                        "{mark}{}",
+                        units::quantity(event, row.total(index)? as f64 / items)
+                    ))
+                })
+            }),
+    );
+    blocks
+}

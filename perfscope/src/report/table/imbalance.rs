@@ -1,0 +1,125 @@
+//! How evenly each region's work was spread over the threads that ran it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::grid::{Block, Cell, Column, Page, Style};
+use super::labels;
+use crate::profile::{Place, Profile, Row, Scope};
+use crate::report::text::{printable, shorten};
+use crate::report::units;
+
+/// From here on, a perfect split would take a third less time than the busiest thread does.
+const NOTABLE_RATIO: f64 = 1.5;
+
+struct Spread<'a> {
+    threads: usize,
+    least: u64,
+    mean: f64,
+    most: u64,
+    busiest: &'a Row,
+}
+
+impl<'a> Spread<'a> {
+    fn of(times: &[(u64, &'a Row)]) -> Option<Spread<'a>> {
+        let least = times.iter().map(|&(ns, _)| ns).min()?;
+        let &(most, busiest) = times.iter().max_by_key(|&&(ns, _)| ns)?;
+        let mean = times.iter().map(|&(ns, _)| ns as f64).sum::<f64>() / times.len() as f64;
+        (times.len() > 1 && most > 0).then_some(Spread {
+            threads: times.len(),
+            least,
+            mean,
+            most,
+            busiest,
+        })
+    }
+}
+
+/// Writes nothing unless rows are by thread, and some region ran on several.
+pub(super) fn write(page: &mut Page, profile: &Profile) {
+    let rows = || {
+        profile
+            .rows
+            .iter()
+            .filter(|row| matches!(row.place, Place::Thread { .. }))
+    };
+    // Work that a thread does for another's region has CPU time there, but no wall time.
+    let clock = profile
+        .event_index(super::CPU_TIME)
+        .filter(|&clock| rows().all(|row| row.total(clock).is_some()));
+    let mut paths: BTreeMap<(Scope, &[Arc<str>]), Vec<_>> = BTreeMap::new();
+    for row in rows().filter(|row| clock.is_some() || row.scope == Scope::Thread) {
+        let ns = clock
+            .and_then(|clock| row.total(clock))
+            .unwrap_or(row.wall_ns.total);
+        paths
+            .entry((row.scope, &row.path))
+            .or_default()
+            .push((ns, row));
+    }
+    let mut spreads: Vec<Spread> = paths
+        .values()
+        .filter_map(|times| Spread::of(times))
+        .collect();
+    if spreads.is_empty() {
+        return;
+    }
+    // The most time to be gained comes first.
+    spreads.sort_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
+
+    let column =
+        |heading, cell: fn(&Spread) -> Cell| Column::new(heading, spreads.iter().map(cell));
+    let times = vec![
+        column("min", |spread| {
+            Cell::plain(units::duration(spread.least as f64))
+        }),
+        column("mean", |spread| Cell::plain(units::duration(spread.mean))),
+        column("max", |spread| {
+            Cell::plain(units::duration(spread.most as f64))
+        }),
+    ];
+    let ratio = column("max/mean", |spread| {
+        let ratio = spread.most as f64 / spread.mean;
+        Cell::new(
+            units::number(ratio),
+            if ratio < NOTABLE_RATIO {
+                Style::Plain
+            } else {
+                Style::Alert
+            },
+        )
+    });
+    let busiest = column("busiest", |spread| {
+        Cell::plain(shorten(&printable(&spread.busiest.place.to_string()), 24).into_owned())
+    });
+    let blocks = vec![
+        Block::new(
+            "",
+            vec![column("threads", |spread| {
+                Cell::plain(spread.threads.to_string())
+            })],
+        ),
+        Block::new(
+            if clock.is_some() {
+                "CPU time of a thread"
+            } else {
+                "wall time of a thread"
+            },
+            times,
+        ),
+        Block::new("", vec![ratio, busiest]),
+    ];
+    let labels: Vec<_> = spreads
+        .iter()
+        .map(|spread| {
+            let mut label = labels::of_path(spread.busiest);
+            label.marks = if spread.busiest.scope == Scope::Process {
+                " (process)"
+            } else {
+                ""
+            };
+            label
+        })
+        .collect();
+    page.grid("thread imbalance", &labels, &[blocks]);
+}

@@ -1,0 +1,159 @@
+//! What must be said under the table for its numbers to be read rightly.
+
+use super::figures::MetricBlocks;
+use super::grid::{Page, Style};
+use crate::profile::{EventInfo, Place, Profile, Row};
+use crate::report::units;
+
+/// A vendor's metric group can lack dozens of events for one cause.
+const MOST_NAMES: usize = 12;
+
+struct Note {
+    lead: &'static str,
+    style: Style,
+    text: String,
+}
+
+pub(super) fn write(
+    page: &mut Page,
+    profile: &Profile,
+    events: &[(usize, &EventInfo)],
+    metrics: &MetricBlocks,
+) {
+    let mut notes = legend(profile, events, metrics);
+    let remarks = remarks(profile, events, metrics);
+    notes.extend(remarks.into_iter().map(|text| Note {
+        lead: "note:",
+        style: Style::Bold,
+        text,
+    }));
+    notes.extend(profile.warnings.iter().map(|text| Note {
+        lead: "warning:",
+        style: Style::Caution,
+        text: text.clone(),
+    }));
+    if !notes.is_empty() {
+        page.end_line();
+    }
+    for note in notes {
+        page.note(note.lead, note.style, &note.text);
+    }
+}
+
+/// Explains the marks that this table has, and no others.
+fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlocks) -> Vec<Note> {
+    let any_row = |test: &dyn Fn(&Row) -> bool| profile.rows.iter().any(test);
+    let any_count = |test: fn(&Row, usize) -> bool| {
+        any_row(&|row| events.iter().any(|&(index, _)| test(row, index)))
+    };
+    let mut notes = Vec::new();
+    let mut explain = |lead, style, text: &str| {
+        notes.push(Note {
+            lead,
+            style,
+            text: text.to_owned(),
+        })
+    };
+    if any_row(&|row| row.open > 0) {
+        explain(
+            "≥",
+            Style::Caution,
+            "still open, so these figures are lower bounds",
+        );
+    }
+    if any_count(|row, index| {
+        row.count(index)
+            .is_some_and(|count| count.total.is_estimate())
+    }) {
+        explain(
+            "~",
+            Style::Plain,
+            "estimated: the event shared a counter, and `ran` for only that part of the time",
+        );
+    }
+    if any_count(|row, index| row.own(index).is_none()) {
+        explain(
+            "-",
+            Style::Plain,
+            "not counted here: the event had no counter, or shared one and ran for under 1 ms",
+        );
+    }
+    if !metrics.past_threshold.is_empty() {
+        explain(
+            "!",
+            Style::Alert,
+            &format!(
+                "past the metric's threshold: {}",
+                list(&metrics.past_threshold)
+            ),
+        );
+    }
+    if let Some(overhead) = &profile.overhead
+        && any_row(&|row| profile.is_too_short(row))
+    {
+        let text = format!(
+            "too short to trust: measuring adds about {} to each call, and {} to its caller's total",
+            units::duration(overhead.inside_ns.round()),
+            units::duration(overhead.region_ns.round()),
+        );
+        explain("*", Style::Caution, &text);
+    }
+    notes
+}
+
+fn remarks(
+    profile: &Profile,
+    events: &[(usize, &EventInfo)],
+    metrics: &MetricBlocks,
+) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for (cause, names) in profile.unavailable_by_cause() {
+        remarks.push(format!("{} not counted: {cause}", list(&names)));
+    }
+    let mut unexplained = metrics.without_values.clone();
+    unexplained.retain(|name| profile.unavailable(name).is_none());
+    if !unexplained.is_empty() {
+        remarks.push(format!(
+            "no value for {}: in every row, an input is missing or a divisor is 0",
+            list(&unexplained)
+        ));
+    }
+    let user_only: Vec<&str> = events
+        .iter()
+        .filter(|(_, event)| event.user_only)
+        .map(|(_, event)| &*event.key)
+        .collect();
+    if !user_only.is_empty() {
+        remarks.push(format!(
+            "counted in user space only, without the kernel: {}",
+            list(&user_only)
+        ));
+    }
+    for (_, event) in events {
+        if let Some(own) = event.compensation {
+            remarks.push(format!(
+                "perfscope's own {} were subtracted: {} for each call, and {} for each nested call",
+                event.key, own.per_call, own.per_child
+            ));
+        }
+    }
+    if profile.rows.iter().any(|row| row.is_async) {
+        remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
+    }
+    if profile.rows.iter().any(|row| row.place == Place::Unplaced) {
+        remarks.push(format!(
+            "[unplaced] holds the counts whose {} is not known",
+            profile.aggregate
+        ));
+    }
+    remarks
+}
+
+fn list(names: &[&str]) -> String {
+    match names.split_at_checked(MOST_NAMES) {
+        Some((shown, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}

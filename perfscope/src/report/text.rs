@@ -1,0 +1,105 @@
+//! Users' text on a terminal: made harmless, measured, shortened and wrapped.
+
+use std::borrow::Cow;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// `text` with everything that could move the cursor, break the line or reverse its direction
+/// written as an escape, such as `\n` or `\u{1b}`.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unsafe(c) {
+            escaped.extend(c.escape_default())
+        } else {
+            escaped.push(c)
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// The terminal columns that printable `text` takes.
+pub(crate) fn width(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
+    }
+}
+
+/// Cuts the middle out of printable `text` to fit `columns`. More of the end is kept, since that is
+/// where the names of functions differ.
+pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
+    if width(text) <= columns {
+        return Cow::Borrowed(text);
+    }
+    // A sequence, such as an emoji with a selector, can be wider than the sum of its characters.
+    let attempts = (0..columns).rev().map(|room| {
+        let head: String = fitting(text.chars(), room / 4).collect();
+        let tail: Vec<char> = fitting(text.chars().rev(), room - room / 4).collect();
+        head + "…" + &tail.iter().rev().collect::<String>()
+    });
+    Cow::Owned(
+        attempts
+            .into_iter()
+            .find(|short| width(short) <= columns)
+            .unwrap_or_default(),
+    )
+}
+
+fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> impl Iterator<Item = char> {
+    let mut used = 0;
+    chars.take_while(move |c| {
+        used += c.width().unwrap_or(0);
+        used <= columns
+    })
+}
+
+/// Breaks printable `text` at spaces. A word longer than a line, such as a path, is left whole.
+pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if width(line) + 1 + width(word) <= columns => {
+                line.push(' ');
+                line.push_str(word);
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_and_direction_characters_become_escapes() {
+        assert_eq!(
+            printable("a\n\x1b[2J\u{9b}\u{202e}é"),
+            r"a\n\u{1b}[2J\u{9b}\u{202e}é"
+        );
+    }
+
+    #[test]
+    fn shortened_text_fits_whatever_its_characters() {
+        assert_eq!(
+            shorten("app::storage::Index::insert", 17),
+            "app:…ndex::insert"
+        );
+        for text in [
+            "日本語の長い名前です",
+            "☺\u{fe0f}☺\u{fe0f}☺\u{fe0f}☺\u{fe0f}☺\u{fe0f}☺\u{fe0f}",
+        ] {
+            assert!((0..24).all(|columns| width(&shorten(text, columns)) <= columns));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The order in which every report shows rows: one tree for each scope and group, costliest first.
+
+use super::SortKey;
+use crate::profile::{Place, Profile, Row, Scope};
+
+/// The rows of one scope in one group.
+pub(crate) struct Tree<'a> {
+    pub(crate) scope: Scope,
+    pub(crate) place: &'a Place,
+    /// Depth first, so a node's descendants follow it.
+    pub(crate) nodes: Vec<Node<'a>>,
+}
+
+pub(crate) struct Node<'a> {
+    pub(crate) row: &'a Row,
+    /// The nearest ancestor that has a row in this group, as an index into the tree's nodes.
+    pub(crate) parent: Option<usize>,
+    /// How many such ancestors there are.
+    pub(crate) depth: usize,
+    pub(crate) is_last_child: bool,
+    /// How many names of the row's path those ancestors stand for.
+    inherited: usize,
+}
+
+impl Node<'_> {
+    /// The region's name, after those of any ancestors that have no row in this group.
+    pub(crate) fn label(&self) -> String {
+        self.row
+            .path
+            .get(self.inherited..)
+            .unwrap_or_default()
+            .join(" > ")
+    }
+}
+
+/// Thread rows first, then process and system rows, each in the order of their groups.
+pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
+    let mut rows: Vec<&Row> = profile.rows.iter().collect();
+    rows.sort_by_key(|row| row.key());
+    rows.chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
+        .filter_map(|rows| {
+            let first = rows.first()?;
+            let nodes = arrange(rows, |row| cost(profile, row, sort));
+            Some(Tree {
+                scope: first.scope,
+                place: &first.place,
+                nodes,
+            })
+        })
+        .collect()
+}
+
+/// Rows with no value go last.
+fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
+    let cost = match *sort {
+        SortKey::Wall => Some(row.wall_ns.total as f64),
+        SortKey::SelfWall => Some(row.wall_ns.own as f64),
+        SortKey::Calls => Some(row.calls as f64),
+        SortKey::Name => None,
+        SortKey::Event(event) => row.total(event).map(|count| count as f64),
+        SortKey::Metric(metric) => {
+            let values = profile.metric_values(row);
+            values
+                .get(metric)
+                .and_then(|value| Some(value.as_ref()?.value))
+        }
+    };
+    cost.unwrap_or(f64::NEG_INFINITY)
+}
+
+/// Takes rows sorted by path. Nothing recurses, since a loaded profile can be of any depth.
+fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
+    struct Branch<'a> {
+        row: &'a Row,
+        index: usize,
+        cost: f64,
+    }
+    let mut roots = Vec::new();
+    let mut children: Vec<Vec<Branch>> = rows.iter().map(|_| Vec::new()).collect();
+    let mut ancestors: Vec<(usize, &Row)> = Vec::new();
+    for (index, &row) in rows.iter().enumerate() {
+        while ancestors
+            .pop_if(|(_, ancestor)| !row.path.starts_with(&ancestor.path))
+            .is_some()
+        {}
+        let siblings = ancestors
+            .last()
+            .and_then(|&(parent, _)| children.get_mut(parent));
+        siblings.unwrap_or(&mut roots).push(Branch {
+            row,
+            index,
+            cost: cost(row),
+        });
+        ancestors.push((index, row));
+    }
+
+    let mut nodes: Vec<Node> = Vec::with_capacity(rows.len());
+    let mut pending: Vec<(usize, Node)> = Vec::new();
+    let mut siblings = roots;
+    loop {
+        let parent = nodes.len().checked_sub(1);
+        let (depth, inherited) = nodes
+            .last()
+            .map_or((0, 0), |p| (p.depth + 1, p.row.path.len()));
+        siblings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+        pending.extend(siblings.iter().rev().enumerate().map(|(from_end, branch)| {
+            let is_last_child = from_end == 0;
+            (
+                branch.index,
+                Node {
+                    row: branch.row,
+                    parent,
+                    depth,
+                    is_last_child,
+                    inherited,
+                },
+            )
+        }));
+        let Some((index, node)) = pending.pop() else {
+            return nodes;
+        };
+        nodes.push(node);
+        siblings = children
+            .get_mut(index)
+            .map(std::mem::take)
+            .unwrap_or_default();
+    }
+}

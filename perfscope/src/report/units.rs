@@ -1,0 +1,113 @@
+//! Numbers for people: three significant digits and a scaled unit, whatever the locale.
+
+use crate::profile::EventInfo;
+
+/// A time, as `812 ns`, `1.25 ms` or `3600 s`.
+pub(crate) fn duration(ns: f64) -> String {
+    let (value, unit) = reduce(ns, &["ns", "µs", "ms", "s"]);
+    let is_whole = unit == "ns" && value.fract() == 0.0;
+    if is_whole {
+        format!("{value} ns")
+    } else {
+        format!("{} {unit}", significant(value))
+    }
+}
+
+/// A count, as `1234`, `12.3k` or `4.50G`. Whole numbers of up to four digits are exact.
+pub(crate) fn count(value: f64) -> String {
+    if value.fract() == 0.0 && value.abs() < 10_000.0 {
+        format!("{}", value + 0.0)
+    } else {
+        number(value)
+    }
+}
+
+/// A ratio or a rate, as `0.46`, `31.0` or `12.3k`.
+pub(crate) fn number(value: f64) -> String {
+    let (reduced, prefix) = reduce(value, &["", "k", "M", "G", "T", "P", "E"]);
+    if reduced.abs() >= 1000.0 {
+        format!("{value:.2e}")
+    } else {
+        format!("{}{prefix}", significant(reduced))
+    }
+}
+
+/// A share from 0 to 1, as `42%`. Only none is `0%`, and only all is `100%`.
+pub(crate) fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
+        percent if percent > 99.0 && percent < 100.0 => "99%".to_owned(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+/// A count of `event`, in the event's own unit.
+pub(crate) fn quantity(event: &EventInfo, value: f64) -> String {
+    let value = value * event.scale;
+    match event.unit.as_str() {
+        "ns" => duration(value),
+        "" => count(value),
+        "Joules" => format!("{} J", number(value)),
+        unit => format!("{} {}", number(value), super::text::printable(unit)),
+    }
+}
+
+/// Divides by 1000 for each step along `units`, until the value rounds to three digits.
+fn reduce(mut value: f64, units: &[&'static str]) -> (f64, &'static str) {
+    let mut units = units.iter();
+    let mut unit = units.next().copied().unwrap_or_default();
+    for &larger in units {
+        if value.abs() < 999.5 {
+            break;
+        }
+        (value, unit) = (value / 1000.0, larger);
+    }
+    (value, unit)
+}
+
+fn significant(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        // Something that happened must not round to nothing.
+        ..0.000_95 => format!("{value:.1e}"),
+        ..0.009_5 => format!("{value:.4}"),
+        ..0.095 => format!("{value:.3}"),
+        ..9.995 => format!("{value:.2}"),
+        ..99.95 => format!("{value:.1}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_carries_into_the_next_unit() {
+        let times = [
+            0.0, 2.5, 999.0, 999.6, 9_996.0, 999_499.0, 999_500.0, 3.6e12,
+        ]
+        .map(duration);
+        assert_eq!(
+            times,
+            [
+                "0 ns", "2.50 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "3600 s"
+            ]
+        );
+        let counts = [0.0, 9_999.0, 10_000.0, 999_500.0, u64::MAX as f64].map(count);
+        assert_eq!(counts, ["0", "9999", "10.0k", "1.00M", "18.4E"]);
+    }
+
+    #[test]
+    fn nothing_rounds_to_zero_or_to_all() {
+        let numbers = [0.46, 0.012, 0.0012, 0.000_012, -2.0, 1e30].map(number);
+        assert_eq!(
+            numbers,
+            ["0.46", "0.012", "0.0012", "1.2e-5", "-2.00", "1.00e30"]
+        );
+        assert_eq!(
+            [0.0, 0.001, 0.999, 1.0].map(percent),
+            ["0%", "<1%", "99%", "100%"]
+        );
+    }
+}

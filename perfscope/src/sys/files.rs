@@ -1,0 +1,237 @@
+//! Writing to descriptors in a way that cannot kill or stall the host program.
+//!
+//! This runs in the exit hook and after a fork, so it takes none of the standard streams' locks.
+
+pub(crate) use platform::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Out,
+    Err,
+}
+
+#[cfg(unix)]
+mod platform {
+    use std::fs::{File, Metadata, OpenOptions};
+    use std::io::{self, ErrorKind};
+    use std::mem::MaybeUninit;
+    use std::os::fd::{AsRawFd, RawFd};
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+    use std::path::Path;
+
+    use super::Stream;
+
+    /// How long a reader may take nothing before a non-blocking write gives up on it.
+    const STALL_LIMIT_MS: libc::c_int = 10_000;
+
+    /// What a failed write raises: at a closed pipe, and at the limit on file size.
+    const WRITE_SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
+
+    impl Stream {
+        pub(crate) fn write(self, bytes: &[u8]) -> io::Result<()> {
+            write_descriptor(self.descriptor(), bytes)
+        }
+
+        /// The width, if the stream is a terminal that knows it.
+        pub(crate) fn columns(self) -> Option<usize> {
+            let mut size = libc::winsize {
+                ws_row: 0,
+                ws_col: 0,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            };
+            // SAFETY: TIOCGWINSZ writes one `winsize`, which is what it is given.
+            let status = unsafe { libc::ioctl(self.descriptor(), libc::TIOCGWINSZ, &raw mut size) };
+            (status == 0 && size.ws_col > 0).then_some(size.ws_col.into())
+        }
+
+        /// The standard stream that is open on this very file, if one is.
+        pub(crate) fn leading_to(file: &Metadata) -> Option<Stream> {
+            [Stream::Out, Stream::Err].into_iter().find(|stream| {
+                std::fs::metadata(format!("/dev/fd/{}", stream.descriptor()))
+                    .is_ok_and(|open| (open.dev(), open.ino()) == (file.dev(), file.ino()))
+            })
+        }
+
+        fn descriptor(self) -> RawFd {
+            match self {
+                Stream::Out => libc::STDOUT_FILENO,
+                Stream::Err => libc::STDERR_FILENO,
+            }
+        }
+    }
+
+    pub(crate) fn write_file(file: &File, bytes: &[u8]) -> io::Result<()> {
+        write_descriptor(file.as_raw_fd(), bytes)
+    }
+
+    /// Opens what exists for appending. A FIFO with no reader fails at once instead of waiting.
+    pub(crate) fn open_in_place(path: &Path) -> io::Result<File> {
+        let opened = OpenOptions::new()
+            .append(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path);
+        opened.map_err(|error| match error.raw_os_error() {
+            Some(libc::ENXIO) => io::Error::other("nothing is reading from it"),
+            _ => error,
+        })
+    }
+
+    /// Gives `file` the permissions of `model`, and its owner too where that is allowed.
+    pub(crate) fn copy_access(model: &Metadata, file: &File) -> io::Result<()> {
+        let _ = fchown(file, None, Some(model.gid()));
+        let _ = fchown(file, Some(model.uid()), None);
+        file.set_permissions(model.permissions())
+    }
+
+    fn write_descriptor(descriptor: RawFd, mut bytes: &[u8]) -> io::Result<()> {
+        let _quiet = QuietWrites::begin();
+        while !bytes.is_empty() {
+            // SAFETY: the pointer and the length are those of a live slice.
+            let written = unsafe { libc::write(descriptor, bytes.as_ptr().cast(), bytes.len()) };
+            match usize::try_from(written).map_err(|_| io::Error::last_os_error()) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => wait_for_room(descriptor)?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for_room(descriptor: RawFd) -> io::Result<()> {
+        let mut wanted = libc::pollfd {
+            fd: descriptor,
+            events: libc::POLLOUT,
+            revents: 0,
+        };
+        // SAFETY: the pointer is to one live `pollfd`, and the count says one.
+        match unsafe { libc::poll(&raw mut wanted, 1, STALL_LIMIT_MS) } {
+            0 => Err(io::Error::new(
+                ErrorKind::TimedOut,
+                "its reader has stopped reading",
+            )),
+            // If polling failed, the next write says why.
+            _ => Ok(()),
+        }
+    }
+
+    /// While it lives, a failed write on this thread is an error and not a signal, whatever the
+    /// host has made of those signals. Their handlers and other threads are left alone.
+    struct QuietWrites {
+        previous_mask: libc::sigset_t,
+        already_pending: [bool; 2],
+    }
+
+    impl QuietWrites {
+        fn begin() -> QuietWrites {
+            let mut previous_mask = signal_set(&[]);
+            // SAFETY: both sets are initialised and outlive the call.
+            unsafe {
+                libc::pthread_sigmask(
+                    libc::SIG_BLOCK,
+                    &signal_set(&WRITE_SIGNALS),
+                    &raw mut previous_mask,
+                )
+            };
+            QuietWrites {
+                previous_mask,
+                already_pending: WRITE_SIGNALS.map(is_pending),
+            }
+        }
+    }
+
+    impl Drop for QuietWrites {
+        fn drop(&mut self) {
+            for (signal, is_the_hosts) in WRITE_SIGNALS.into_iter().zip(self.already_pending) {
+                if !is_the_hosts && is_pending(signal) {
+                    discard(signal);
+                }
+            }
+            // SAFETY: the set is initialised, and the old mask may be null.
+            unsafe {
+                libc::pthread_sigmask(libc::SIG_SETMASK, &self.previous_mask, std::ptr::null_mut())
+            };
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn discard(signal: libc::c_int) {
+        // SAFETY: a zeroed `timespec` is valid and means not to wait. The details may be null.
+        unsafe {
+            libc::sigtimedwait(
+                &signal_set(&[signal]),
+                std::ptr::null_mut(),
+                &std::mem::zeroed(),
+            )
+        };
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn discard(signal: libc::c_int) {
+        // SAFETY: both pointers are to live values. The signal is pending, so this does not wait.
+        unsafe { libc::sigwait(&signal_set(&[signal]), &mut 0) };
+    }
+
+    fn is_pending(signal: libc::c_int) -> bool {
+        let mut pending = signal_set(&[]);
+        // SAFETY: the set is initialised and outlives both calls.
+        unsafe {
+            libc::sigpending(&raw mut pending) == 0 && libc::sigismember(&pending, signal) == 1
+        }
+    }
+
+    fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
+        let mut set = MaybeUninit::<libc::sigset_t>::zeroed();
+        // SAFETY: a signal set is plain integers, for which zero is valid, and the calls write only
+        // within it.
+        unsafe {
+            libc::sigemptyset(set.as_mut_ptr());
+            for &signal in signals {
+                libc::sigaddset(set.as_mut_ptr(), signal);
+            }
+            set.assume_init()
+        }
+    }
+}
+
+#[cfg(not(unix))]
+mod platform {
+    use std::fs::{File, Metadata, OpenOptions};
+    use std::io::{self, Write};
+    use std::path::Path;
+
+    use super::Stream;
+
+    impl Stream {
+        pub(crate) fn write(self, bytes: &[u8]) -> io::Result<()> {
+            match self {
+                Stream::Out => io::stdout()
+                    .write_all(bytes)
+                    .and_then(|()| io::stdout().flush()),
+                Stream::Err => io::stderr().write_all(bytes),
+            }
+        }
+
+        pub(crate) fn columns(self) -> Option<usize> {
+            None
+        }
+
+        pub(crate) fn leading_to(_file: &Metadata) -> Option<Stream> {
+            None
+        }
+    }
+
+    pub(crate) fn write_file(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+        file.write_all(bytes)
+    }
+
+    pub(crate) fn open_in_place(path: &Path) -> io::Result<File> {
+        OpenOptions::new().append(true).open(path)
+    }
+
+    pub(crate) fn copy_access(model: &Metadata, file: &File) -> io::Result<()> {
+        file.set_permissions(model.permissions())
+    }
+}
