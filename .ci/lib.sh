@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# What the scripts in .ci/ and tests/guest/ share. Sourcing it moves to the top of the checkout.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+
+# Downloads live outside the source tree, so that every checkout shares them.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/perfscope
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+minimum_rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1.0/p' Cargo.toml)
+
+say() {
+    printf '\n== %s\n' "$*" >&2
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# apt_get ARGUMENT...: as root, asking nothing, and waiting for any other installation to end.
+apt_get() {
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 "$@" >&2
+}
+
+# need_packages PACKAGE...: installs these Debian packages, unless all of them are there.
+need_packages() {
+    local installed
+    installed=$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed) || true
+    if ((installed < $#)); then
+        say "Installing $*"
+        apt_get update
+        apt_get install "$@"
+    fi
+}
+
+# has_targets RUSTC TARGET...: whether this compiler has the standard library of every target.
+has_targets() {
+    local rustc=$1 triple
+    shift
+    for triple; do
+        [[ -d $("$rustc" --print target-libdir --target "$triple") ]] || return 1
+    done
+}
+
+# use_minimum_rust TARGET...: puts the oldest supported Rust, able to build for these targets, first
+# on PATH. conda-forge is preferred because it works where rustup's servers are out of reach.
+use_minimum_rust() {
+    local prefix=$cache/rust-$minimum_rust action=create triple packages=("rust=$minimum_rust")
+    if have micromamba; then
+        [[ -x $prefix/bin/rustc ]] && action=install
+        if [[ $action == create ]] || ! has_targets "$prefix/bin/rustc" "$@"; then
+            say "Installing Rust $minimum_rust in $prefix"
+            for triple; do packages+=("rust-std-$triple=$minimum_rust"); done
+            micromamba "$action" --yes --quiet --prefix "$prefix" -c conda-forge "${packages[@]}" >&2
+        fi
+    else
+        rustup toolchain install "$minimum_rust" --profile minimal -c clippy "${@/#/--target=}" >&2
+        prefix=$(rustc "+$minimum_rust" --print sysroot)
+    fi
+    PATH=$prefix/bin:$PATH
+}
+
+# use_arm64_rust: sets cargo up to build for arm64 Linux, with the current Rust if that can.
+use_arm64_rust() {
+    if [[ $(uname -m) != aarch64 ]]; then
+        need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+        export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    fi
+    has_targets rustc aarch64-unknown-linux-gnu || use_minimum_rust aarch64-unknown-linux-gnu
+}
+
+# Sets `scratch` to a directory outside the checkout, which is removed when the script ends.
+make_scratch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+}
+
+# ran_a_test LOG: cargo test also succeeds when its filter matches nothing.
+ran_a_test() {
+    grep -q 'test result: .* [1-9][0-9]* passed' "$1"
+}
+
+# new_crate NAME EDITION: a user's crate in the scratch directory, with dependencies from stdin.
+new_crate() {
+    mkdir -p "$scratch/$1/src"
+    printf '[package]\nname = "%s"\nedition = "%s"\n\n[dependencies]\n%s\n' "$1" "$2" "$(cat)" \
+        >"$scratch/$1/Cargo.toml"
+    # The versions that the other checks have downloaded and tested.
+    cp Cargo.lock "$scratch/$1/"
+}
+
+# in_crate NAME COMMAND...: these crates share a target directory, so their dependencies build once.
+in_crate() {
+    (cd "$scratch/$1" && CARGO_TARGET_DIR=$target/outside "${@:2}")
+}
