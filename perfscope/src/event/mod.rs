@@ -1,6 +1,20 @@
 //! perf's event syntax: from a name to what the kernel is asked to count.
 
+mod breakpoint;
+mod encode;
+mod generic;
+mod list;
+mod lookup;
+mod modifiers;
+mod syntax;
+mod terms;
+mod tracepoint;
+mod unknown;
+
 use std::fmt;
+
+pub(crate) use generic::all as generic_events;
+pub(crate) use lookup::{Definition, Lookup, Vendor};
 
 /// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.
 pub(crate) mod kind {

@@ -41,6 +41,10 @@ impl CpuId {
         }
     }
 
+    pub(crate) fn lacks_stepping(&self) -> bool {
+        matches!(self, Self::X86 { stepping: None, .. })
+    }
+
     /// Whether a pattern from `mapfile.csv` or `strcmp_cpuid_str` covers this CPU.
     pub(crate) fn matches(&self, pattern: &str) -> bool {
         self.try_match(pattern).unwrap_or(false)

@@ -138,6 +138,18 @@ impl Pmu {
         })
     }
 
+    /// Whether two PMUs count the same thing in different places: the cores of a hybrid, or the
+    /// instances of one uncore unit.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let family = |pmu: &Self| -> String {
+            let words = pmu.name.split('_').filter(|word| !is_instance_number(word));
+            words
+                .map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()))
+                .collect()
+        };
+        (self.is_core && other.is_core) || family(self) == family(other)
+    }
+
     /// Whether `name` means this PMU, alone or among others.
     ///
     /// The `uncore_` prefix and instance numbers may be left out. A comma stands for a number in
@@ -165,12 +177,13 @@ fn is_instance_of(own: &str, family: &str) -> bool {
     if !family.ends_with(|c: char| c.is_ascii_digit()) {
         rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
     }
-    // Some drivers number their instances by address.
-    let is_number = |text: &str| {
-        text.bytes().all(|b| b.is_ascii_hexdigit()) && text.bytes().any(|b| b.is_ascii_digit())
-    };
     let mut numbers = rest.split('_');
-    numbers.next() == Some("") && numbers.all(is_number)
+    numbers.next() == Some("") && numbers.all(is_instance_number)
+}
+
+/// Hexadecimal too, since some drivers number their instances by address.
+fn is_instance_number(word: &str) -> bool {
+    word.bytes().all(|b| b.is_ascii_hexdigit()) && word.bytes().any(|b| b.is_ascii_digit())
 }
 
 pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {

@@ -1,0 +1,96 @@
+//! The letters after an event or a group, as in `cycles:u`.
+
+use super::{Encoding, EventError};
+
+/// `X`, "do not regroup", is accepted and changes nothing: a strict group is kept as written.
+const COUNTING_LETTERS: &str = "ukhGHIDeWX";
+
+/// Letters that perf takes, and that make no sense for a count.
+const REFUSED_LETTERS: [(char, &str); 5] = [
+    ('p', "asks for precise samples"),
+    ('P', "asks for precise samples"),
+    ('S', "asks for values in samples"),
+    ('R', "asks for a sampled retirement latency"),
+    ('b', "asks perf to count through BPF"),
+];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Modifiers(String);
+
+impl Modifiers {
+    /// Colons between the letters are skipped, so that modifiers can be appended to any event.
+    pub(super) fn parse(text: &str) -> Result<Self, EventError> {
+        let mut letters = String::new();
+        for letter in text.chars().filter(|c| *c != ':' && !c.is_whitespace()) {
+            if !COUNTING_LETTERS.contains(letter) {
+                return Err(EventError::Invalid(refusal(letter)));
+            }
+            if letters.contains(letter) {
+                let message = format!("the modifier `{letter}` is repeated");
+                return Err(EventError::Invalid(message));
+            }
+            letters.push(letter);
+        }
+        Ok(Self(letters))
+    }
+
+    /// Whether perf would read `text` as modifiers rather than as a tracepoint's name.
+    pub(super) fn could_be(text: &str) -> bool {
+        let is_refused = |letter| REFUSED_LETTERS.iter().any(|refused| refused.0 == letter);
+        let is_letter = |letter| COUNTING_LETTERS.contains(letter) || is_refused(letter);
+        text.chars().count() <= 1 || text.chars().all(is_letter)
+    }
+
+    pub(super) fn is_weak(&self) -> bool {
+        self.has('W')
+    }
+
+    /// The kernel takes `D` and `e` only from a group's leader.
+    pub(super) fn needs_leader(&self) -> bool {
+        self.has('D') || self.has('e')
+    }
+
+    /// These letters together with those of the enclosing group.
+    pub(super) fn within(&self, group: &Self, is_leader: bool) -> Self {
+        let inherited = |letter: &char| is_leader || !matches!(letter, 'D' | 'e');
+        Self(
+            self.0
+                .chars()
+                .chain(group.0.chars().filter(inherited))
+                .collect(),
+        )
+    }
+
+    pub(super) fn apply(&self, encoding: &mut Encoding) {
+        if self.has('u') || self.has('k') || self.has('h') {
+            encoding.levels_given = true;
+            encoding.exclude_user = !self.has('u');
+            encoding.exclude_kernel = !self.has('k');
+            encoding.exclude_hv = !self.has('h');
+        }
+        if self.has('G') || self.has('H') {
+            encoding.exclude_guest = !self.has('G');
+            encoding.exclude_host = !self.has('H');
+        }
+        encoding.exclude_idle = self.has('I');
+        encoding.pinned = self.has('D');
+        encoding.exclusive = self.has('e');
+    }
+
+    fn has(&self, letter: char) -> bool {
+        self.0.contains(letter)
+    }
+}
+
+fn refusal(letter: char) -> String {
+    if let Some((_, purpose)) = REFUSED_LETTERS.iter().find(|refused| refused.0 == letter) {
+        return format!(
+            "the modifier `{letter}` {purpose}; perfscope counts, and does no sampling"
+        );
+    }
+    let mut known = COUNTING_LETTERS.chars();
+    match known.find(|known| known.eq_ignore_ascii_case(&letter)) {
+        Some(meant) => format!("unknown modifier `{letter}`; did you mean `{meant}`?"),
+        None => format!("unknown modifier `{letter}`; the modifiers are u k h G H I D e W"),
+    }
+}
