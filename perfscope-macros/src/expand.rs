@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{Attribute, Error, FnArg, LitStr, Pat, PatType, ReturnType, Signature, Type};
 
-use crate::function::{Body, Function};
+use crate::function::Function;
 use crate::returned_future;
 
 pub(crate) fn count(function: &mut Function, name: Option<&LitStr>) -> syn::Result<()> {
@@ -19,17 +19,21 @@ pub(crate) fn count(function: &mut Function, name: Option<&LitStr>) -> syn::Resu
     })?;
 
     let site = site(name);
-    body.statements = if signature.asyncness.is_some() {
-        count_polls(&site, signature, body)
-    } else if let Some(statements) = returned_future::count(&site, signature, &body.statements) {
-        statements
-    } else {
-        let (guard, block) = (private_name("guard"), original_block(body));
-        quote! {
-            let #guard = ::perfscope::__private::enter(#site);
-            #block
+    body.rewrite(|block| {
+        // The parentheses keep `unused_braces` away from a body of one expression.
+        let work = quote!((#block));
+        if signature.asyncness.is_some() {
+            count_polls(&site, signature, &work)
+        } else if let Some(statements) = returned_future::count(&site, signature, block.stream()) {
+            statements
+        } else {
+            let guard = private_name("guard");
+            quote! {
+                let #guard = ::perfscope::__private::enter(#site);
+                #work
+            }
         }
-    };
+    });
     Ok(())
 }
 
@@ -58,20 +62,8 @@ fn private_name(name: &str) -> Ident {
     format_ident!("__perfscope_{name}", span = Span::mixed_site())
 }
 
-/// The user's statements in the user's own braces, whose edition decides when temporaries drop.
-///
-/// The empty item keeps `unused_braces` away from a body of one expression.
-fn original_block(body: &Body) -> TokenStream {
-    let statements = &body.statements;
-    let mut block = TokenStream::new();
-    body.braces.surround(&mut block, |tokens| {
-        tokens.extend(quote!(const _: () = (); #statements));
-    });
-    block
-}
-
 /// Moves an async function's body into an async block, and awaits that as a counted future.
-fn count_polls(site: &TokenStream, signature: &mut Signature, body: &Body) -> TokenStream {
+fn count_polls(site: &TokenStream, signature: &mut Signature, work: &TokenStream) -> TokenStream {
     let parameters: TokenStream = (signature.inputs.iter_mut().enumerate())
         .map(|(position, parameter)| match parameter {
             // This captures all of `self`, which as the only capture left drops last, as it should.
@@ -97,14 +89,13 @@ fn count_polls(site: &TokenStream, signature: &mut Signature, body: &Body) -> To
         )
     };
 
-    let block = original_block(body);
     quote! {
         #declare_output
         #return_output
         ::perfscope::__private::count_future(#site, async move {
             #return_output
             #parameters
-            #block
+            #work
         })
         .await
     }
@@ -136,11 +127,12 @@ fn rebind(position: usize, parameter: &mut PatType) -> TokenStream {
         Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
             binding.mutability = None;
             let name = &mut binding.ident;
-            if name.to_string().starts_with('_') {
-                // Clippy objects to any use of such a name that it takes for the user's.
-                name.set_span(Span::mixed_site().located_at(name.span()));
+            if !name.to_string().starts_with('_') {
+                return quote!(#(#attributes)* let #pattern = #name;);
             }
-            quote!(#(#attributes)* let #pattern = #name;)
+            // Clippy objects when the user seems to read such a name, or to bind it to no effect.
+            name.set_span(Span::mixed_site().located_at(name.span()));
+            quote!(#(#attributes)* let #pattern = ::core::convert::identity(#name);)
         }
         // What the pattern leaves unbound must drop in its turn too, so the whole gets a name.
         other => {

@@ -32,6 +32,8 @@ use function::Function;
 /// An `async fn` is counted while it is polled, on whichever thread polls it. So is the future of a
 /// function that returns an async block, bare or boxed, which includes `#[async_trait]` methods.
 /// What such a function does before it returns the future is charged to its caller.
+///
+/// A closure that an `async fn` returns as `impl Fn(..)` needs its parameters' types written out.
 #[proc_macro_attribute]
 pub fn counted(
     arguments: proc_macro::TokenStream,

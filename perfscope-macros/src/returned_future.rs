@@ -13,12 +13,12 @@ use syn::{Block, Expr, ExprCall, Item, ReturnType, Signature, Stmt};
 pub(crate) fn count(
     site: &TokenStream,
     signature: &Signature,
-    statements: &TokenStream,
+    statements: TokenStream,
 ) -> Option<TokenStream> {
     if matches!(signature.output, ReturnType::Default) {
         return None;
     }
-    let mut statements = Block::parse_within.parse2(statements.clone()).ok()?;
+    let mut statements = Block::parse_within.parse2(statements).ok()?;
     let mut results = Results {
         site,
         found_async_block: false,
