@@ -1,0 +1,62 @@
+//! Code that must compile to the same instructions with and without the `marked` feature.
+
+use std::hint::black_box;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+#[cfg_attr(feature = "marked", perfscope::counted)]
+#[inline(never)]
+pub fn function(value: u64) -> u64 {
+    black_box(value) * 3
+}
+
+pub struct Total(pub u64);
+
+#[cfg_attr(feature = "marked", perfscope::counted)]
+impl Total {
+    #[inline(never)]
+    pub fn method(&mut self, value: u64) {
+        self.0 += black_box(value);
+    }
+}
+
+#[cfg_attr(feature = "marked", perfscope::counted(name = "task"))]
+pub async fn task(value: u64) -> u64 {
+    black_box(value) + 5
+}
+
+#[inline(never)]
+pub fn poll_task(value: u64) -> Poll<u64> {
+    let task = task(value);
+    #[cfg(feature = "marked")]
+    let task = perfscope::context().wrap(task);
+    pin!(task).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+#[inline(never)]
+pub fn guards(name: &str) -> usize {
+    #[cfg(feature = "marked")]
+    let parent = perfscope::context();
+    #[cfg(feature = "marked")]
+    let _guards = {
+        perfscope::reset();
+        let mut guard = perfscope::scope!("guards");
+        guard.items(7);
+        (
+            guard,
+            perfscope::scope_named(name),
+            parent.enter(),
+            perfscope::process_scope("process"),
+            perfscope::system_scope("system"),
+        )
+    };
+    black_box(name.len())
+}
+
+#[inline(never)]
+pub fn measured(value: u64) -> u64 {
+    let work = || black_box(value) ^ 9;
+    #[cfg(feature = "marked")]
+    let work = || perfscope::measure(work).0;
+    work()
+}
