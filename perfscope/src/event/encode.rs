@@ -102,13 +102,7 @@ pub(super) fn split_extended_type(config: u64) -> (u32, u64) {
     ((config >> EXTENDED_TYPE_SHIFT) as u32, config & low_half)
 }
 
-/// A PMU's event: its named definition, if any, with the user's terms written over it.
-pub(super) fn part(
-    machine: &Machine,
-    pmu: &Pmu,
-    definition: Option<&Alias>,
-    typed: &[Term],
-) -> Result<Part, EventError> {
+pub(super) fn check_counts(pmu: &Pmu) -> Result<(), EventError> {
     if NOT_COUNTERS.iter().any(|name| pmu.answers_to(name)) {
         let message = format!(
             "the PMU `{}` is for sampling or tracing, not counting",
@@ -116,6 +110,16 @@ pub(super) fn part(
         );
         return Err(EventError::Invalid(message));
     }
+    Ok(())
+}
+
+/// A PMU's event: its named definition, if any, with the user's terms written over it.
+pub(super) fn part(
+    machine: &Machine,
+    pmu: &Pmu,
+    definition: Option<&Alias>,
+    typed: &[Term],
+) -> Result<Part, EventError> {
     let mut encoding = Encoding::on(pmu, machine.is_hybrid());
     if let Some(definition) = definition {
         let terms = defined_terms(definition, typed)?;

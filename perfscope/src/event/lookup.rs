@@ -80,6 +80,7 @@ impl<'a> Lookup<'a> {
                 false => Err(unknown::pmu(self.machine, head)),
             };
         }
+        pmus.iter().try_for_each(|pmu| encode::check_counts(pmu))?;
         let (names, terms): (Vec<Term>, Vec<Term>) = terms
             .iter()
             .partition(|term| event_name(term, &pmus).is_some());
@@ -142,7 +143,7 @@ impl<'a> Lookup<'a> {
         if let Some(config) = terms::raw_code(name) {
             return self.raw(config?, terms);
         }
-        unknown::refuse_missing_alias(name)?;
+        unknown::refuse_missing_alias(name, within)?;
         self.in_tables(name, &pmus, terms)
     }
 
@@ -247,7 +248,11 @@ impl<'a> Lookup<'a> {
                 Ok(encode::generic_parts(self.machine, kind, config, &pmus))
             }
             kind::RAW if with_kind(kind).is_err() => self.raw(config, &[]),
-            _ => self.with_config(&[with_kind(kind)?], config, &[]),
+            _ => {
+                let pmu = with_kind(kind)?;
+                encode::check_counts(pmu)?;
+                self.with_config(&[pmu], config, &[])
+            }
         }
     }
 

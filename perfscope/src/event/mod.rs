@@ -8,6 +8,8 @@ mod lookup;
 mod modifiers;
 mod syntax;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tracepoint;
 mod unknown;
 

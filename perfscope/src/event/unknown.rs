@@ -57,7 +57,8 @@ pub(super) fn refuse_non_counter(name: &str) -> Result<(), EventError> {
     Err(EventError::Invalid(format!("`{name}` {message}")))
 }
 
-pub(super) fn refuse_missing_alias(name: &str) -> Result<(), EventError> {
+/// Refuses the names that would be in sysfs if this machine had them.
+pub(super) fn refuse_missing_alias(name: &str, within: Option<&[&Pmu]>) -> Result<(), EventError> {
     if KERNEL_ALIASES
         .iter()
         .any(|alias| alias.eq_ignore_ascii_case(name))
@@ -65,7 +66,25 @@ pub(super) fn refuse_missing_alias(name: &str) -> Result<(), EventError> {
         let message = format!("the kernel does not offer `{name}` on this CPU");
         return Err(EventError::Unsupported(message));
     }
-    Ok(())
+    match within {
+        Some([pmu]) if is_kernel_defined(&pmu.name) => Err(missing_alias(pmu, name)),
+        _ => Ok(()),
+    }
+}
+
+/// PMUs for which no vendor's table defines events.
+fn is_kernel_defined(pmu: &str) -> bool {
+    matches!(pmu, "msr" | "power" | "power_core") || pmu.starts_with("cstate_")
+}
+
+/// Which events these PMUs offer depends on the machine, and their names are much alike: one who
+/// asks for `c6-residency` does not mean `c2-residency`.
+fn missing_alias(pmu: &Pmu, name: &str) -> EventError {
+    let offered = pmu.alias_names().join(", ");
+    EventError::Unsupported(format!(
+        "the PMU `{}` has no event `{name}` here, only: {offered}",
+        pmu.name
+    ))
 }
 
 pub(super) fn no_core_pmu() -> EventError {
@@ -116,19 +135,9 @@ pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
     known.extend(generic::aliases().map(|alias| -> &str { alias }));
     known.extend(in_sysfs.map(String::as_str));
     known.extend(lookup.vendor.names());
-    let hint = match (
-        did_you_mean(name, known),
-        chosen_pmu,
-        lookup.vendor.absence(),
-    ) {
-        (hint, ..) if !hint.is_empty() => hint,
-        // Which events `power` or `msr` offer depends on the machine.
-        (_, Some(pmu), _) if !pmu.is_core => {
-            let message = format!("the PMU `{}` has no event `{name}` here", pmu.name);
-            return EventError::Unsupported(message);
-        }
-        (_, _, Some(absence)) => format!("; {absence}"),
-        _ => String::new(),
+    let hint = match (did_you_mean(name, known), lookup.vendor.absence()) {
+        (hint, Some(absence)) if hint.is_empty() => format!("; {absence}"),
+        (hint, _) => hint,
     };
     EventError::Invalid(format!("unknown event `{name}`{hint}"))
 }

@@ -145,7 +145,7 @@ impl FakeMachine {
             .pmu_files("msr/events", &[("tsc", "event=0x00")])
     }
 
-    fn intel_core(self, name: &str, kind: u32) -> Self {
+    pub(crate) fn intel_core(self, name: &str, kind: u32) -> Self {
         self.pmu(name, kind)
             .pmu_files(&format!("{name}/format"), X86_FORMATS)
             .pmu_files(&format!("{name}/format"), INTEL_FORMATS)

@@ -6,6 +6,8 @@ mod file;
 mod perf_command;
 mod perf_list;
 mod resolver;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use file::{Entry, TableFile};
 pub(crate) use resolver::{KnownEvent, Resolver};
