@@ -1,8 +1,10 @@
 //! `perf stat` for a function.
+mod evaluate;
 mod event;
 mod machine;
 mod metric;
 mod output;
+mod plan;
 mod profile;
 mod report;
 mod suggest;
@@ -15,5 +17,6 @@ mod function_name;
 mod error;
 
 pub use error::Error;
+pub use evaluate::{MetricReading, Metrics};
 pub use profile::{Aggregate, Profile, RowView, Scope};
 pub use report::Format;

@@ -18,6 +18,12 @@ use std::fmt;
 pub(crate) use generic::all as generic_events;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
 
+/// The type and config of a software, hardware or cache event, under any of its names.
+pub(crate) fn generic_code(name: &str) -> Option<(u32, u64)> {
+    let event = generic::find(name).ok()??;
+    Some((event.kind, event.config))
+}
+
 /// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.
 pub(crate) mod kind {
     pub(crate) const HARDWARE: u32 = 0;

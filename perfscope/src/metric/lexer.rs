@@ -2,6 +2,7 @@
 
 use super::facts::{LITERALS, literal_named};
 use super::formula::{FormulaError, Operator};
+use crate::event::generic_code;
 use crate::suggest::nearest;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +62,13 @@ impl<'a> Lexer<'a> {
             return number(self.take(as_number));
         }
         if as_name > 0 {
+            if let Some(event) = unescaped_event(self.rest) {
+                let escaped = event.replace('-', "\\-");
+                return Err(format!(
+                    "`{event}` would be a subtraction; write `{escaped}` for the event \
+                     (in JSON, with each backslash doubled)"
+                ));
+            }
             return Ok(match self.take(as_name) {
                 "if" => Token::If,
                 "else" => Token::Else,
@@ -117,6 +125,22 @@ fn foreign_operator(text: &str) -> Option<String> {
     Some(format!(
         "there is no `{operator}` operator; write `{instead}`"
     ))
+}
+
+/// A well-known event at the start of the text whose dashes are not escaped. perf would read
+/// `branch-instructions` as one event minus another.
+fn unescaped_event(text: &str) -> Option<&str> {
+    const LONGEST_EVENT: usize = 48;
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let length = text.bytes().take(LONGEST_EVENT).take_while(is_part).count();
+    let mut candidate = text.get(..length)?;
+    while let Some((shorter, _)) = candidate.rsplit_once('-') {
+        if generic_code(candidate).is_some() {
+            return Some(candidate);
+        }
+        candidate = shorter;
+    }
+    None
 }
 
 fn number(text: &str) -> Result<Token, String> {

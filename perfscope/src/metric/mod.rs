@@ -1,11 +1,31 @@
 //! perf's metric language: from definitions to values.
+//!
+//! A [`Catalog`] holds the [`Definition`]s. A [`Selection`] picks some, folds their constants and
+//! states the events that they need. Once those have keys, binding gives a [`MetricSet`], which
+//! computes the values for any row.
 
+mod bind;
+mod builtin;
+mod catalog;
+mod definition;
+mod events;
 mod facts;
 mod formula;
+mod graph;
 mod lexer;
 mod parser;
+mod selection;
 mod set;
+mod spelling;
 mod step;
+mod topdown;
 
+pub(crate) use catalog::{Catalog, Origin};
+pub(crate) use definition::{Definition, FIELDS};
+pub(crate) use events::{Counter, EventFinder, EventId, EventName, ExistingCounts, Found};
+pub(crate) use facts::MachineFacts;
+pub(crate) use graph::is_cpu_time;
+pub(crate) use selection::{Demand, Mistake, Selection, UniqueKeys};
 pub(crate) use set::{Metric, MetricSet, MetricValue};
+pub(crate) use spelling::{Meaning, on_pmu};
 pub(crate) use step::{Count, Inputs};

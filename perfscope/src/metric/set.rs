@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::definition::Definition;
+use super::events::Counter;
+use super::facts::MachineFacts;
 use super::step::{Inputs, Outcome, Scratch, Step};
 
 /// One selected metric.
@@ -36,6 +39,11 @@ pub(crate) struct MetricSet {
     pub(super) shown: Vec<Metric>,
     /// Every formula once, after those that it refers to.
     pub(super) steps: Vec<Step>,
+    // The rest lets other metrics be selected for the same counts later.
+    pub(crate) machine: MachineFacts,
+    /// The user's own, selected or not, and the vendor's that were used.
+    pub(crate) definitions: Vec<Definition>,
+    pub(crate) counters: Vec<Counter>,
 }
 
 impl MetricSet {

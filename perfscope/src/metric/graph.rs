@@ -1,0 +1,466 @@
+//! Follows a metric's references, and finds the events that it needs once constants are folded.
+//!
+//! Each metric is visited once and the walk keeps its own stack, so a chain of any length takes
+//! linear time and constant stack.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::catalog::{Catalog, DefinitionId, Match, Origin};
+use super::definition::Definition;
+use super::events::{EventFinder, EventId, EventName, Found};
+use super::facts::literal_named;
+use super::formula::{Formula, Leaf};
+use super::spelling::{add_modifiers, with_slashes};
+use super::step::Source;
+
+/// The hungriest of the vendors' metrics needs about a hundred.
+pub(super) const MAX_EVENTS: usize = 1024;
+/// How many members of a cycle its message names.
+const CYCLE_NAMES: usize = 32;
+
+/// What a selection adds to a definition, and hands down to the metrics that it refers to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    pub(super) modifiers: String,
+    pub(super) pmu: Option<String>,
+    /// The value of `?`.
+    pub(super) parameter: u32,
+}
+
+/// Why a metric can have no value.
+#[derive(Clone, Debug)]
+pub(super) struct Fault {
+    pub(super) kind: FaultKind,
+    pub(super) message: Rc<str>,
+}
+
+/// From the least to the most serious.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum FaultKind {
+    /// The machine lacks something.
+    Lacking,
+    /// An event is not among the counts on offer.
+    Absent,
+    UnknownName,
+    BadDefinition,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Link {
+    Fixed(Source),
+    Count(EventId),
+    Seconds(EventId),
+    Node(usize),
+}
+
+/// A formula whose names are resolved.
+#[derive(Default)]
+pub(super) struct Node {
+    pub(super) formula: String,
+    /// By the text of each leaf.
+    pub(super) links: BTreeMap<String, Link>,
+    /// The usable events that it reads, directly or not, in order of first use.
+    pub(super) needs: Vec<EventId>,
+    /// Likewise, those that the machine lacks.
+    pub(super) lacking: Vec<EventId>,
+    pub(super) fault: Option<Fault>,
+}
+
+impl Node {
+    fn fail(&mut self, kind: FaultKind, message: impl Into<Rc<str>>) {
+        if self.fault.as_ref().is_none_or(|fault| fault.kind < kind) {
+            let message = message.into();
+            self.fault = Some(Fault { kind, message });
+        }
+    }
+
+    fn failed_at_least(&self, kind: FaultKind) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.kind >= kind)
+    }
+
+    fn inherit(&mut self, other: &Node) {
+        extend_unique(&mut self.needs, &other.needs);
+        extend_unique(&mut self.lacking, &other.lacking);
+        if let Some(fault) = &other.fault {
+            self.fail(fault.kind, Rc::clone(&fault.message));
+        }
+    }
+}
+
+pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
+    let mut known = ids.clone();
+    known.sort_unstable();
+    ids.extend(more.iter().filter(|id| known.binary_search(id).is_err()));
+}
+
+/// A formula whose leaves are being resolved.
+struct Frame<'a> {
+    metric: Match<'a>,
+    variant: Variant,
+    /// Last first.
+    unresolved: Vec<Leaf>,
+    node: Node,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// On the stack, at this depth.
+    Open(usize),
+    Done(usize),
+}
+
+pub(super) struct Graph<'a> {
+    catalog: &'a Catalog<'a>,
+    /// Each after those that it links to.
+    pub(super) nodes: Vec<Node>,
+    states: HashMap<(DefinitionId, Variant), State>,
+    pub(super) vendor_definitions: Vec<&'a Definition>,
+}
+
+impl<'a> Graph<'a> {
+    pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
+        Self {
+            catalog,
+            nodes: Vec::new(),
+            states: HashMap::new(),
+            vendor_definitions: Vec::new(),
+        }
+    }
+
+    /// The node of a metric's value.
+    pub(super) fn value(
+        &mut self,
+        metric: Match<'a>,
+        variant: &Variant,
+        events: &mut dyn EventFinder,
+    ) -> usize {
+        let key = (metric.id, variant.clone());
+        if let Some(&State::Done(node)) = self.states.get(&key) {
+            return node;
+        }
+        self.states.insert(key.clone(), State::Open(0));
+        let frame = self.open_value(metric, variant.clone(), events);
+        let node = self.walk(frame, events);
+        self.states.insert(key, State::Done(node));
+        node
+    }
+
+    /// The node of a metric's threshold, once it has one for its value.
+    pub(super) fn threshold(
+        &mut self,
+        metric: Match<'a>,
+        variant: &Variant,
+        events: &mut dyn EventFinder,
+    ) -> Option<usize> {
+        let definition = metric.definition;
+        let text = ("MetricThreshold", definition.threshold.as_str());
+        let parsed = definition.parse_threshold()?;
+        let frame = self.open(metric, variant.clone(), text, parsed, events);
+        Some(self.walk(frame, events))
+    }
+
+    fn open_value(
+        &mut self,
+        metric: Match<'a>,
+        variant: Variant,
+        events: &mut dyn EventFinder,
+    ) -> Frame<'a> {
+        let definition = metric.definition;
+        if metric.id.origin == Origin::Vendor {
+            self.vendor_definitions.push(definition);
+        }
+        let text = ("MetricExpr", definition.formula.as_str());
+        self.open(metric, variant, text, definition.parse_formula(), events)
+    }
+
+    /// Folds the formula, so that only the names which still matter are looked up.
+    fn open(
+        &self,
+        metric: Match<'a>,
+        variant: Variant,
+        (field, text): (&str, &str),
+        parsed: Result<Formula, String>,
+        events: &mut dyn EventFinder,
+    ) -> Frame<'a> {
+        let mut frame = Frame {
+            metric,
+            variant,
+            unresolved: Vec::new(),
+            node: Node::default(),
+        };
+        text.clone_into(&mut frame.node.formula);
+        let folded = parsed.and_then(|formula| {
+            let folded = formula.fold(|leaf| {
+                let value = self.constant(leaf, &frame, events)?;
+                let link = Link::Fixed(Source::Constant(value));
+                frame.node.links.insert(leaf.to_string(), link);
+                Some(value)
+            });
+            folded.map_err(|error| metric.definition.blame_formula(field, &error))
+        });
+        match (folded, metric.id.origin) {
+            (Ok(formula), _) => frame.unresolved.extend(formula.leaves.into_iter().rev()),
+            (Err(reason), Origin::Placeholder) => frame.node.fail(FaultKind::Lacking, reason),
+            (Err(mistake), _) => frame.node.fail(FaultKind::BadDefinition, mistake),
+        }
+        frame
+    }
+
+    fn constant(&self, leaf: &Leaf, frame: &Frame, events: &mut dyn EventFinder) -> Option<f64> {
+        let facts = &self.catalog.facts;
+        match leaf {
+            Leaf::Literal(name) => facts.literal(name),
+            Leaf::Name(name) if self.local_metrics(name, frame).is_empty() => {
+                facts.literal(literal_named(name)?)
+            }
+            Leaf::HasEvent(name) => Some(f64::from(
+                name.eq_ignore_ascii_case("duration_time")
+                    || matches!(events.find(&frame.event(name)), Found::Usable { .. }),
+            )),
+            Leaf::CpuMatches(pattern) => Some(f64::from(facts.cpu()?.matches(pattern))),
+            Leaf::Name(_) | Leaf::SourceCount(_) | Leaf::Aggregated(_) => None,
+        }
+    }
+
+    /// The metrics that hide an event of this name: those of the same source, and for the user's
+    /// formulas the built-in ones.
+    fn local_metrics(&self, name: &str, frame: &Frame) -> Vec<Match<'a>> {
+        let origin = frame.metric.id.origin;
+        match self.catalog.referenced(origin, name) {
+            none if none.is_empty() && origin == Origin::User => {
+                self.catalog.referenced(Origin::BuiltIn, name)
+            }
+            found => found,
+        }
+    }
+
+    fn walk(&mut self, root: Frame<'a>, events: &mut dyn EventFinder) -> usize {
+        let mut stack = Vec::new();
+        let mut frame = root;
+        loop {
+            let next = frame.unresolved.pop();
+            let Some(leaf) = next.filter(|_| !frame.is_beyond_repair()) else {
+                let Some(parent) = stack.pop() else {
+                    return self.close(frame.node);
+                };
+                let node = self.close(frame.node);
+                (self.states).insert((frame.metric.id, frame.variant), State::Done(node));
+                frame = parent;
+                continue;
+            };
+            let Some((metric, variant)) = self.resolve(&leaf, &mut frame, events) else {
+                continue;
+            };
+            let key = (metric.id, variant);
+            match self.states.get(&key).copied() {
+                Some(State::Done(node)) => frame.link_metric(&leaf, node, self.nodes.get(node)),
+                Some(State::Open(depth)) => {
+                    let members = stack.iter().skip(depth).chain([&frame]);
+                    let message = describe_cycle(metric.definition, members);
+                    frame.node.fail(FaultKind::BadDefinition, message);
+                }
+                None => {
+                    // The leaf is linked when it comes up again, with that metric done.
+                    frame.unresolved.push(leaf);
+                    stack.push(frame);
+                    frame = self.open_value(metric, key.1.clone(), events);
+                    self.states.insert(key, State::Open(stack.len()));
+                }
+            }
+        }
+    }
+
+    fn close(&mut self, mut node: Node) -> usize {
+        if node.failed_at_least(FaultKind::BadDefinition) {
+            (node.needs, node.lacking) = Default::default();
+        }
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// Links a leaf, unless it means a metric, which is returned.
+    fn resolve(
+        &self,
+        leaf: &Leaf,
+        frame: &mut Frame<'a>,
+        events: &mut dyn EventFinder,
+    ) -> Option<(Match<'a>, Variant)> {
+        let (Leaf::Name(name) | Leaf::SourceCount(name) | Leaf::Aggregated(name)) = leaf else {
+            let reason = format!("needs {leaf}, which is not known for this machine");
+            frame.node.fail(FaultKind::Lacking, reason);
+            return None;
+        };
+        if frame.node.links.contains_key(&leaf.to_string()) {
+            return None;
+        }
+        let metrics = self.local_metrics(name, frame);
+        if !metrics.is_empty() {
+            return self.pick_for_pmu(&metrics, frame);
+        }
+        if name.eq_ignore_ascii_case("duration_time") {
+            frame.link(leaf, Link::Fixed(Source::Duration), 1);
+            return None;
+        }
+        // On Intel, `slots` is an event.
+        if literal_named(name).is_some_and(|literal| literal != "slots") {
+            let reason = format!("needs {leaf}, which is not known for this machine");
+            frame.node.fail(FaultKind::Lacking, reason);
+            return None;
+        }
+        // Suggestions are slow, and one is enough. Metrics are still followed, to find cycles.
+        if frame.node.failed_at_least(FaultKind::UnknownName) {
+            return None;
+        }
+
+        let event = frame.event(name);
+        let found = events.find(&event);
+        let is_users = frame.metric.id.origin == Origin::User;
+        if is_users && matches!(found, Found::Unknown(_) | Found::Absent) {
+            let metrics = self.catalog.referenced(Origin::Vendor, name);
+            if !metrics.is_empty() {
+                return self.pick_for_pmu(&metrics, frame);
+            }
+        }
+        let needs = |cause: &str| format!("needs {}: {cause}", event.spelled);
+        match found {
+            Found::Usable { id, sources } => {
+                extend_unique(&mut frame.node.needs, &[id]);
+                let link = match is_cpu_time(name) {
+                    true => Link::Seconds(id),
+                    false => Link::Count(id),
+                };
+                frame.link(leaf, link, sources);
+            }
+            Found::Lacking(id, reason) => {
+                extend_unique(&mut frame.node.lacking, &[id]);
+                frame.node.fail(FaultKind::Lacking, needs(&reason));
+            }
+            Found::Absent => (frame.node).fail(FaultKind::Absent, needs("it was not recorded")),
+            Found::Unknown(cause) if is_users => {
+                let message = self.describe_unknown(name, &cause, frame.metric.definition);
+                frame.node.fail(FaultKind::UnknownName, message);
+            }
+            // A table's formula is right for some machine, only not for this one.
+            Found::Unknown(_) => {
+                let reason = needs("this machine has no such event");
+                frame.node.fail(FaultKind::Lacking, reason);
+            }
+        }
+        None
+    }
+
+    fn describe_unknown(&self, name: &str, cause: &str, definition: &Definition) -> String {
+        let metric_hint = self.catalog.suggest(name, false);
+        let is_beside_dash = [format!("{name}-"), format!("-{name}")]
+            .iter()
+            .any(|text| definition.formula.contains(text));
+        if is_beside_dash {
+            definition.blame(format_args!(
+                "`{name}` is neither an event nor a metric; write a dash in a name as `\\-`"
+            ))
+        } else if metric_hint.is_empty() || cause.contains("did you mean") {
+            definition.blame(cause)
+        } else {
+            definition.blame(format_args!(
+                "`{name}` is neither an event nor a metric{metric_hint}"
+            ))
+        }
+    }
+
+    /// Chooses among the definitions that one name has for different PMUs.
+    fn pick_for_pmu(
+        &self,
+        metrics: &[Match<'a>],
+        frame: &mut Frame<'a>,
+    ) -> Option<(Match<'a>, Variant)> {
+        let own_pmu = match &frame.variant.pmu {
+            Some(pmu) => pmu,
+            None => &frame.metric.definition.pmu,
+        };
+        let with_pmu = |pmu: &str| metrics.iter().find(|found| found.definition.pmu == pmu);
+        let sole = metrics.first().filter(|_| metrics.len() == 1);
+        let Some(&metric) = with_pmu(own_pmu).or_else(|| with_pmu("")).or(sole) else {
+            let name = &metrics.first()?.definition.name;
+            let message = frame.metric.definition.blame(format_args!(
+                "`{name}` is defined for several PMUs; choose one with `Unit`"
+            ));
+            frame.node.fail(FaultKind::BadDefinition, message);
+            return None;
+        };
+        let variant = Variant {
+            pmu: (self.core_type(metric.definition)).or_else(|| frame.variant.pmu.clone()),
+            ..frame.variant.clone()
+        };
+        Some((metric, variant))
+    }
+
+    pub(super) fn core_type(&self, definition: &Definition) -> Option<String> {
+        let is_confined = self.catalog.facts.is_one_core_type(&definition.pmu);
+        is_confined.then(|| definition.pmu.clone())
+    }
+}
+
+/// perf's tool events that count nanoseconds, which formulas see as seconds.
+pub(crate) fn is_cpu_time(name: &str) -> bool {
+    name.eq_ignore_ascii_case("user_time") || name.eq_ignore_ascii_case("system_time")
+}
+
+impl Frame<'_> {
+    fn event(&self, name: &str) -> EventName {
+        let name = name.replace('?', &self.variant.parameter.to_string());
+        let mut encodings = self.metric.definition.encodings.iter();
+        let opened = match encodings.find(|(known, _)| *known == name) {
+            Some((_, encoding)) => encoding.clone(),
+            None => with_slashes(&name),
+        };
+        let modifiers = match is_cpu_time(&name) {
+            true => "",
+            false => self.variant.modifiers.as_str(),
+        };
+        EventName {
+            spelled: add_modifiers(&name, modifiers),
+            opened: add_modifiers(&opened, modifiers),
+            pmu: self.variant.pmu.clone(),
+        }
+    }
+
+    /// `value` is for a plain name; the functions of a name have values of their own.
+    fn link(&mut self, leaf: &Leaf, value: Link, sources: u32) {
+        let link = match (leaf, value) {
+            (Leaf::Aggregated(_), Link::Count(_)) => Link::Fixed(Source::Aggregated),
+            (Leaf::Aggregated(_) | Leaf::SourceCount(_), _) => {
+                Link::Fixed(Source::Constant(f64::from(sources)))
+            }
+            (_, value) => value,
+        };
+        self.node.links.insert(leaf.to_string(), link);
+    }
+
+    fn link_metric(&mut self, leaf: &Leaf, position: usize, node: Option<&Node>) {
+        self.link(leaf, Link::Node(position), 1);
+        if let Some(node) = node {
+            self.node.inherit(node);
+        }
+    }
+
+    fn is_beyond_repair(&mut self) -> bool {
+        if self.node.needs.len() + self.node.lacking.len() > MAX_EVENTS {
+            let cause = format!("it needs more events than the limit of {MAX_EVENTS}");
+            let message = self.metric.definition.blame(cause);
+            self.node.fail(FaultKind::BadDefinition, message);
+        }
+        self.node.failed_at_least(FaultKind::BadDefinition)
+    }
+}
+
+fn describe_cycle<'a>(first: &Definition, members: impl Iterator<Item = &'a Frame<'a>>) -> String {
+    let mut names = members.map(|frame| frame.metric.definition.name.as_str());
+    let mut path: Vec<&str> = names.by_ref().take(CYCLE_NAMES).collect();
+    path.extend(names.next().map(|_| "..."));
+    path.push(&first.name);
+    first.blame(format_args!(
+        "its references form a cycle: {}",
+        path.join(" -> ")
+    ))
+}

@@ -1,0 +1,188 @@
+//! What to count, before the kernel is asked: the chosen events, and those that metrics need.
+
+use std::path::Path;
+
+use super::layout::{Bond, Layout, Member};
+use crate::event::{Event, EventError};
+use crate::machine::Machine;
+use crate::metric::{
+    Counter, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
+};
+use crate::tables::{MachineEvents, MetricFile, Resolver, catalog, summarize};
+
+const DEFAULT_SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
+const DEFAULT_HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Request<'a> {
+    pub(crate) events: Option<&'a str>,
+    pub(crate) metrics: Option<&'a str>,
+    pub(crate) metrics_file: Option<&'a Path>,
+    /// Decides `#target_cpu` and `#core_wide`.
+    pub(crate) system_wide: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wanted {
+    /// The chosen events in their order, then those added for metrics.
+    pub(crate) events: Vec<WantedEvent>,
+    /// Every event is in exactly one.
+    pub(crate) groups: Vec<WantedGroup>,
+    pub(crate) metrics: MetricSet,
+    pub(crate) problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WantedEvent {
+    /// `name`, or `name#2` for a repeat.
+    pub(crate) key: String,
+    /// Or why it is unavailable.
+    pub(crate) event: Result<Event, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct WantedGroup {
+    /// Positions in [`Wanted::events`], leader first.
+    pub(crate) members: Vec<usize>,
+    /// The user asked for exactly this group. Any other may be split if it does not fit.
+    pub(crate) strict: bool,
+}
+
+/// A mistake in a setting. The rest of the setting still applies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    pub(crate) setting: &'static str,
+    pub(crate) message: String,
+}
+
+pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Wanted {
+    let mut layout = Layout::new(MachineEvents::new(resolver), machine);
+    let in_events = add_chosen_events(&mut layout, request.events, resolver);
+
+    let file = (request.metrics_file.map(MetricFile::read)).unwrap_or_default();
+    let facts = MachineFacts::of(machine, request.system_wide);
+    let catalog = catalog(facts, file.definitions, Some(resolver));
+    let mut selection = Selection::new(&catalog);
+    match request.metrics {
+        Some(list) => selection.add_list(list, &mut layout.events),
+        None => {
+            selection.add_all(Origin::User, &mut layout.events);
+            selection.add_allowed(&mut chosen_counts(&layout, machine));
+        }
+    }
+    layout.satisfy(selection.demands());
+
+    let mut wanted = number(layout, &selection);
+    let (mut in_list, mut in_file) = (Vec::new(), file.problems);
+    for mistake in selection.mistakes() {
+        match (mistake, request.metrics_file) {
+            (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_string()),
+            _ => in_list.push(mistake.to_string()),
+        }
+    }
+    for (setting, messages) in [
+        ("PERFSCOPE_EVENTS", in_events),
+        ("PERFSCOPE_METRICS_FILE", in_file),
+        ("PERFSCOPE_METRICS", in_list),
+    ] {
+        let problem = |message| Problem { setting, message };
+        (wanted.problems).extend(summarize(messages).into_iter().map(problem));
+    }
+    wanted
+}
+
+/// Returns the mistakes in the list, whose events are left out.
+fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolver) -> Vec<String> {
+    let mut mistakes = Vec::new();
+    let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
+        Err(EventError::Invalid(mistake)) => {
+            mistakes.push(mistake);
+            None
+        }
+        event => Some((name, event.map_err(|error| error.to_string()))),
+    };
+    for group in resolver.list(list.unwrap_or(DEFAULT_SOFTWARE)) {
+        let events = (group.members.iter()).filter_map(|(_, event)| event.as_ref().ok());
+        let must_lead =
+            (events.flat_map(|event| &event.encodings)).any(|e| e.pinned || e.exclusive);
+        let bond = match (group.braced, group.weak) {
+            (true, false) => Bond::Strict,
+            (false, _) if !must_lead => Bond::Open,
+            _ => Bond::Weak,
+        };
+        layout.add_group(
+            group.members.into_iter().filter_map(&mut member).collect(),
+            bond,
+        );
+    }
+    if list.is_none() {
+        let hardware = DEFAULT_HARDWARE.map(|name| (name.to_owned(), resolver.event(name)));
+        layout.add_group(
+            hardware.into_iter().filter_map(&mut member).collect(),
+            Bond::Open,
+        );
+    }
+    mistakes
+}
+
+fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
+    let mut counts = ExistingCounts::new(machine.is_hybrid());
+    for member in layout.groups.iter().flat_map(|group| &group.members) {
+        let found = layout.events.found(member.id);
+        counts.offer(&member.name, &modifiers_of(member), found);
+    }
+    counts
+}
+
+/// The letters that limit what a member counts, those of its group included.
+fn modifiers_of(member: &Member) -> String {
+    let events = member.event.iter();
+    let Some(encoding) = events.flat_map(|event| &event.encodings).next() else {
+        return String::new();
+    };
+    let letters = [
+        ('u', encoding.levels_given && !encoding.exclude_user),
+        ('k', encoding.levels_given && !encoding.exclude_kernel),
+        ('h', encoding.levels_given && !encoding.exclude_hv),
+        ('G', encoding.exclude_host),
+        ('I', encoding.exclude_idle),
+    ];
+    let written = letters.into_iter().filter(|&(_, is_written)| is_written);
+    written.map(|(letter, _)| letter).collect()
+}
+
+/// Gives each copy its key and position, and binds the metrics to them.
+fn number(layout: Layout, selection: &Selection) -> Wanted {
+    let mut wanted = Wanted::default();
+    let mut members = Vec::new();
+    for (index, group) in layout.groups.into_iter().enumerate() {
+        wanted.groups.push(WantedGroup {
+            members: group.members.iter().map(|member| member.order).collect(),
+            strict: group.bond == Bond::Strict,
+        });
+        members.extend(group.members.into_iter().map(|member| (index, member)));
+    }
+    members.sort_by_key(|(_, member)| member.order);
+
+    let mut keys = UniqueKeys::default();
+    let mut counters = Vec::new();
+    for (group, member) in members {
+        let key = keys.claim(&member.name);
+        let sources = member
+            .event
+            .as_ref()
+            .map_or(0, |event| event.encodings.len());
+        let counter = Counter {
+            key: key.clone(),
+            group,
+            hardware: layout.events.is_hardware(member.id),
+            sources: u32::try_from(sources).unwrap_or(u32::MAX),
+            modifiers: modifiers_of(&member),
+        };
+        counters.push((member.id, counter));
+        let event = member.event;
+        wanted.events.push(WantedEvent { key, event });
+    }
+    wanted.metrics = selection.bind(counters);
+    wanted
+}
