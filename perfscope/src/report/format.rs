@@ -23,12 +23,31 @@ pub enum Format {
     Table,
     /// `json` or `.json`: the whole profile, which [`Profile::load`] reads back.
     Json,
+    /// `csv` or `.csv`: one record for each path and group.
+    Csv,
+    /// `markdown` or `.md`: tables for a pull request.
+    Markdown,
+    /// `html` or `.html`: an interactive page in one file, which works offline.
+    Html,
+    /// `folded` or `.folded`: stacks for flame graph tools, weighed by wall time. Saving to a name
+    /// such as `run.page-faults.folded` weighs them by that event.
+    Folded,
+    /// `perf-csv` or `.perf.csv`: the layout of `perf stat -x,`, with the region added.
+    PerfCsv,
+    /// `perf-json` or `.perf.json`: the layout of `perf stat -j`, with the region added.
+    PerfJson,
 }
 
 /// Each format's name, and the endings of the file names that choose it.
 pub(crate) const FORMATS: &[(Format, &str, &[&str])] = &[
     (Format::Table, "table", &["txt", "log"]),
     (Format::Json, "json", &["json"]),
+    (Format::Csv, "csv", &["csv"]),
+    (Format::Markdown, "markdown", &["md", "markdown"]),
+    (Format::Html, "html", &["html", "htm"]),
+    (Format::Folded, "folded", &["folded"]),
+    (Format::PerfCsv, "perf-csv", &["perf.csv"]),
+    (Format::PerfJson, "perf-json", &["perf.json", "jsonl"]),
 ];
 
 impl Format {
@@ -36,6 +55,12 @@ impl Format {
         match self {
             Format::Table => super::table::render(profile, options),
             Format::Json => super::json::render(profile),
+            Format::Csv => super::csv::render(profile, options),
+            Format::Markdown => super::markdown::render(profile, options),
+            Format::Html => super::html::render(profile, options),
+            Format::Folded => super::folded::render(profile, options),
+            Format::PerfCsv => super::perf_stat::render_csv(profile, options),
+            Format::PerfJson => super::perf_stat::render_json(profile, options),
         }
     }
 

@@ -3,9 +3,14 @@
 //! A renderer is a `fn render(&Profile, &Options) -> String`, listed in `format`. It orders rows
 //! with `tree::trees`, and writes numbers for people with `units`.
 
+mod csv;
+mod folded;
 pub(crate) mod format;
+mod html;
 pub(crate) mod json;
+mod markdown;
 mod options;
+mod perf_stat;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod tree;

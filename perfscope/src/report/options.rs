@@ -1,6 +1,6 @@
 //! The choices that a caller makes about a report, apart from its format.
 
-use crate::profile::Profile;
+use crate::profile::{EventInfo, Profile};
 
 /// The columns that the table fits unless a terminal says otherwise.
 pub(crate) const DEFAULT_WIDTH: usize = 100;
@@ -39,6 +39,32 @@ impl Options {
     /// The chosen metrics, as indices into `profile.metrics.shown()`.
     pub(crate) fn metrics(&self, profile: &Profile) -> Vec<usize> {
         self.chosen(profile.metrics())
+    }
+
+    /// The chosen events that some row counted.
+    pub(super) fn counted_events<'a>(&self, profile: &'a Profile) -> Vec<(usize, &'a EventInfo)> {
+        let counted = self
+            .events(profile)
+            .into_iter()
+            .filter(|&index| profile.is_counted(index));
+        counted
+            .filter_map(|index| Some((index, profile.events.get(index)?)))
+            .collect()
+    }
+
+    /// The chosen metrics that have a value in some row.
+    pub(super) fn metrics_with_values(&self, profile: &Profile) -> Vec<usize> {
+        let mut metrics = self.metrics(profile);
+        let mut lacking = metrics.clone();
+        for row in &profile.rows {
+            if lacking.is_empty() {
+                break;
+            }
+            let values = profile.metric_values(row);
+            lacking.retain(|&index| values.get(index).is_none_or(Option::is_none));
+        }
+        metrics.retain(|index| !lacking.contains(index));
+        metrics
     }
 
     fn chosen<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {

@@ -71,7 +71,24 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     page.finish()
 }
 
-fn title(profile: &Profile) -> String {
+/// The legend, remarks and warnings that stand under the table, for other formats to repeat.
+pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
+    let rows: Vec<&Row> = profile.rows.iter().collect();
+    let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
+    let mut page = Page::new(&Options {
+        colour: false,
+        ..options.clone()
+    });
+    notes::write(
+        &mut page,
+        profile,
+        &options.counted_events(profile),
+        &metrics,
+    );
+    page.finish()
+}
+
+pub(super) fn title(profile: &Profile) -> String {
     let mut title = "perfscope".to_owned();
     if let Some((program, arguments)) = profile.host.command.split_first() {
         title.extend([": ", program.rsplit('/').next().unwrap_or(program)]);

@@ -1,0 +1,128 @@
+//! CSV for spreadsheets and data frames: one record for each path and group, and every digit.
+
+use ::csv::Writer;
+
+use super::text::printable;
+use super::{Options, tree};
+use crate::profile::{EventInfo, Profile, Row};
+
+const FIXED_COLUMNS: [&str; 10] = [
+    "path",
+    "region",
+    "scope",
+    "group",
+    "calls",
+    "open",
+    "items",
+    "too_short",
+    "wall_ns",
+    "wall_ns.self",
+];
+const QUANTILES: [(&str, f64); 5] = [
+    ("min_ns", 0.0),
+    ("p50_ns", 0.5),
+    ("p90_ns", 0.9),
+    ("p99_ns", 0.99),
+    ("max_ns", 1.0),
+];
+
+pub(super) fn render(profile: &Profile, options: &Options) -> String {
+    let events: Vec<(usize, &EventInfo)> = (options.events(profile).into_iter())
+        .filter_map(|index| Some((index, profile.events.get(index)?)))
+        .collect();
+    let metrics = options.metrics(profile);
+
+    let mut header: Vec<String> = FIXED_COLUMNS.map(String::from).into();
+    header.extend(QUANTILES.map(|(name, _)| name.to_owned()));
+    for (_, event) in &events {
+        header.extend(["", ".self", ".coverage"].map(|part| inert(&event.key) + part));
+    }
+    header.extend(
+        metrics
+            .iter()
+            .filter_map(|&index| profile.metrics().nth(index))
+            .map(inert),
+    );
+
+    let trees = tree::trees(profile, &options.sort);
+    let rows = trees
+        .iter()
+        .flat_map(|tree| &tree.nodes)
+        .map(|node| node.row);
+    let records = rows.map(|row| record(profile, row, &events, &metrics));
+
+    // Records of one length, made of strings and written to memory, cannot fail.
+    let mut writer = Writer::from_writer(Vec::new());
+    for record in std::iter::once(header).chain(records) {
+        let _ = writer.write_record(record);
+    }
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
+
+fn record(
+    profile: &Profile,
+    row: &Row,
+    events: &[(usize, &EventInfo)],
+    metrics: &[usize],
+) -> Vec<String> {
+    let mut cells = vec![
+        inert(&row.path.join(" > ")),
+        inert(row.name()),
+        row.scope.name().to_owned(),
+        inert(&row.place.to_string()),
+        row.calls.to_string(),
+        row.open.to_string(),
+        or_empty(row.items),
+        profile.is_too_short(row).to_string(),
+        row.wall_ns.total.to_string(),
+        row.wall_ns.own.to_string(),
+    ];
+    cells.extend(QUANTILES.map(|(_, share)| or_empty(row.call_time.quantile(share))));
+    for &(index, event) in events {
+        cells.push(in_unit(event, row.total(index)));
+        cells.push(in_unit(event, row.own(index)));
+        cells.push(or_empty(
+            row.count(index).map(|count| count.total.coverage()),
+        ));
+    }
+    let values = profile.metric_values(row);
+    cells.extend(metrics.iter().map(|&index| {
+        or_empty(
+            values
+                .get(index)
+                .and_then(|value| Some(value.as_ref()?.value)),
+        )
+    }));
+    cells
+}
+
+fn in_unit(event: &EventInfo, count: Option<u64>) -> String {
+    // An `f64` would drop the last digits of a large count.
+    if event.scale == 1.0 {
+        or_empty(count)
+    } else {
+        or_empty(count.map(|count| count as f64 * event.scale))
+    }
+}
+
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Users' text that neither a terminal nor a spreadsheet will act on. CSV can hold line breaks.
+fn inert(text: &str) -> String {
+    not_a_formula(
+        text.split('\n')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}
+
+/// Spreadsheets run a cell that starts like a formula, even a quoted one, unless `'` comes first.
+pub(super) fn not_a_formula(mut cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        cell.insert(0, '\'');
+    }
+    cell
+}

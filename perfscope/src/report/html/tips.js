@@ -1,0 +1,46 @@
+// What the views say on hover.
+
+import { ancestry, report } from "./data.js";
+import { definitions, element } from "./dom.js";
+import { exact, percent } from "./numbers.js";
+
+/** @param {import("./data.js").Metric} metric */
+export function metricTip(metric) {
+  return [
+    element("strong", "", metric.name),
+    element("code", "", metric.formula),
+    element("p", "", metric.description),
+  ];
+}
+
+/**
+ * @param {number} path
+ * @param {import("./data.js").Row | null} row
+ * @param {number} measure
+ */
+export function regionTip(path, row, measure) {
+  const heading = [
+    element("p", "", ancestry(path)),
+    element("strong", "", report.paths[path].name),
+  ];
+  if (row === null) return [...heading, element("p", "", "Only its children ran here.")];
+
+  const { name, unit } = report.measures[measure];
+  /** @type {[string, string][]} */
+  const pairs = [
+    ["calls", exact(row.calls)],
+    [`${name}, total`, exact(row.total[measure], unit)],
+    [`${name}, self`, exact(row.own[measure], unit)],
+  ];
+  if (row.group !== null) pairs.unshift([report.groupKind, report.groups[row.group]]);
+  if (isEstimate(row, measure)) pairs.push(["scaled from", percent(row.coverage[measure])]);
+  return [...heading, element("dl", "", ...definitions(pairs))];
+}
+
+/**
+ * @param {import("./data.js").Row} row
+ * @param {number} measure
+ */
+export function isEstimate(row, measure) {
+  return row.total[measure] !== null && row.coverage[measure] < 1;
+}

@@ -1,0 +1,157 @@
+//! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
+
+use super::text::printable;
+use super::tree::{Node, Tree, trees};
+use super::{Options, table, units};
+use crate::profile::{EventInfo, Profile, Row, Scope};
+
+/// The table's mark for a value that was not counted, which its notes explain.
+const MISSING: &str = "-";
+
+pub(super) fn render(profile: &Profile, options: &Options) -> String {
+    let events = options.counted_events(profile);
+    let metrics = options.metrics_with_values(profile);
+
+    let mut header = ["Region", "Calls", "Wall", "Self", "p50", "p99"]
+        .map(String::from)
+        .to_vec();
+    header.extend(events.iter().map(|(_, event)| cell_code(&event.key)));
+    let described = metrics
+        .iter()
+        .filter_map(|&index| profile.metrics.shown().get(index));
+    header.extend(described.map(|metric| match metric.unit.as_str() {
+        "" => cell_code(&metric.name),
+        unit => cell_code(&format!("{} ({unit})", metric.name)),
+    }));
+    let head = format!(
+        "{}|:--|{}\n",
+        table_line(&header),
+        "--:|".repeat(header.len() - 1)
+    );
+
+    let mut page = format!("### {}\n", code(&table::title(profile)));
+    if profile.rows.is_empty() {
+        page += "\nNo regions were recorded.\n";
+    }
+    for tree in trees(profile, &options.sort) {
+        page.extend(heading(&tree).map(|heading| format!("\n#### {heading}\n")));
+        page.extend(["\n", &head]);
+        for node in &tree.nodes {
+            page += &table_line(&cells(profile, node, &events, &metrics));
+        }
+    }
+    // Notes quote users' text, and nothing in an indented block is markup.
+    let notes = table::notes_alone(profile, options);
+    if !notes.trim().is_empty() {
+        page.push('\n');
+        page.extend(
+            notes
+                .trim_matches('\n')
+                .lines()
+                .map(|line| format!("    {line}\n")),
+        );
+    }
+    page
+}
+
+fn heading(tree: &Tree) -> Option<String> {
+    let scope = (tree.scope != Scope::Thread).then(|| format!("Whole {}", tree.scope.name()));
+    let parts: Vec<String> = scope
+        .into_iter()
+        .chain(tree.place.label().as_deref().map(code))
+        .collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+fn table_line(cells: &[String]) -> String {
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn cells(
+    profile: &Profile,
+    node: &Node,
+    events: &[(usize, &EventInfo)],
+    metrics: &[usize],
+) -> Vec<String> {
+    let row = node.row;
+    let bound = if row.open > 0 { "≥" } else { "" };
+    let wall = |ns: u64| format!("{bound}{}", units::duration(ns as f64));
+    let call_time = |share| {
+        row.call_time
+            .quantile(share)
+            .map(|ns| units::duration(ns as f64))
+    };
+    let count = |&(index, event): &(usize, &EventInfo)| {
+        let estimate = if row.count(index)?.total.is_estimate() {
+            r"\~"
+        } else {
+            ""
+        };
+        let quantity = units::quantity(event, row.total(index)? as f64);
+        Some(format!("{bound}{estimate}{}", plain(&quantity)))
+    };
+    let values = profile.metric_values(row);
+    let metric = |&index: &usize| {
+        let value = values.get(index)?.as_ref()?;
+        let number = units::number(value.value);
+        Some(if value.past_threshold == Some(true) {
+            format!("**! {number}**")
+        } else {
+            number
+        })
+    };
+
+    let name = format!(
+        "{}{}{}",
+        "&emsp;".repeat(node.depth),
+        cell_code(&node.label()),
+        mark(profile, row)
+    );
+    let mut cells = vec![
+        name,
+        row.calls.to_string(),
+        wall(row.wall_ns.total),
+        wall(row.wall_ns.own),
+    ];
+    let optional = ([call_time(0.5), call_time(0.99)].into_iter())
+        .chain(events.iter().map(count))
+        .chain(metrics.iter().map(metric));
+    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())));
+    cells
+}
+
+fn mark(profile: &Profile, row: &Row) -> &'static str {
+    match (row.open, profile.is_too_short(row)) {
+        (1.., _) => " (open)",
+        (0, true) => r" \*",
+        (0, false) => "",
+    }
+}
+
+/// A quantity, whose unit can be any text in a loaded profile.
+fn plain(quantity: &str) -> String {
+    let is_inert = quantity
+        .chars()
+        .all(|c| c.is_alphanumeric() || " .-".contains(c));
+    if is_inert {
+        quantity.to_owned()
+    } else {
+        cell_code(quantity)
+    }
+}
+
+/// A code span is the one place where GitHub makes nothing of `@name`, `#12`, `:smile:` or a URL.
+fn code(text: &str) -> String {
+    let text = printable(text);
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let needs_padding =
+        text.is_empty() || text.starts_with(['`', ' ']) || text.ends_with(['`', ' ']);
+    let padding = if needs_padding { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
+}
+
+/// A pipe ends a cell even within a code span, and parsers disagree about a backslash before one.
+fn cell_code(text: &str) -> String {
+    code(&text.replace(r"\|", r"\u{5c}|")).replace('|', r"\|")
+}

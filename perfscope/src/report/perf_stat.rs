@@ -1,0 +1,274 @@
+//! The layouts of `perf stat -x,` and `perf stat -j`. perf's fields keep their positions and keys,
+//! and the region's come after them.
+
+use serde_json::Value;
+
+use super::csv::not_a_formula;
+use super::text::printable;
+use super::{Options, tree};
+use crate::metric::{Metric, MetricValue};
+use crate::profile::{Aggregate, EventInfo, Place, Profile, Row};
+
+/// One line of either layout. A counter's further metrics have lines without a counter.
+struct Line<'a> {
+    row: &'a Row,
+    /// How many CPUs the group adds up, in the modes in which perf says so.
+    cpus: Option<u32>,
+    counter: Option<Counter<'a>>,
+    metric: Option<(&'a Metric, &'a MetricValue)>,
+}
+
+struct Counter<'a> {
+    event: String,
+    amount: Amount,
+    unit: &'a str,
+    running_ns: u64,
+    percent_running: u128,
+}
+
+enum Amount {
+    Whole(u64),
+    Scaled(f64),
+    Missing(&'static str),
+}
+
+pub(super) fn render_csv(profile: &Profile, options: &Options) -> String {
+    render(profile, options, |line| csv_fields(line).join(","))
+}
+
+pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
+    render(profile, options, |line| {
+        let members = json_members(line, profile.aggregate).into_iter();
+        let members: Vec<_> = members
+            .map(|(key, value)| format!("\"{key}\" : {value}"))
+            .collect();
+        format!("{{{}}}", members.join(", "))
+    })
+}
+
+fn render(profile: &Profile, options: &Options, layout: impl Fn(Line) -> String) -> String {
+    let events = options.events(profile);
+    let metrics: Vec<_> = (options.metrics(profile).into_iter())
+        .map(|metric| (metric, host_event(profile, metric, &events)))
+        .collect();
+    let shows_cpus = profile.aggregate.is_by_cpu() && profile.aggregate != Aggregate::Cpu;
+
+    let mut output = String::new();
+    for tree in tree::trees(profile, &options.sort) {
+        let cpus = tree
+            .nodes
+            .first()
+            .filter(|_| shows_cpus)
+            .map(|node| profile.aggregated(node.row));
+        for row in tree.nodes.iter().map(|node| node.row) {
+            let values = profile.metric_values(row);
+            // `None` stands for wall time, which also carries the metrics that no event does.
+            for event in events.iter().copied().map(Some).chain([None]) {
+                let mut hosted = (metrics.iter().filter(|(_, host)| *host == event)).filter_map(
+                    |&(index, _)| {
+                        profile
+                            .metrics
+                            .shown()
+                            .get(index)
+                            .zip(values.get(index)?.as_ref())
+                    },
+                );
+                let counter = event.map_or(Some(duration_time(row)), |event| {
+                    counter(profile, row, event)
+                });
+                let first = Line {
+                    row,
+                    cpus,
+                    counter,
+                    metric: hosted.next(),
+                };
+                let further = hosted.map(|metric| Line {
+                    row,
+                    cpus,
+                    counter: None,
+                    metric: Some(metric),
+                });
+                for line in std::iter::once(first).chain(further) {
+                    output += &layout(line);
+                    output.push('\n');
+                }
+            }
+        }
+    }
+    output
+}
+
+/// perf prints a metric beside the first event that it reads.
+fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize> {
+    let keys = profile.metrics.keys(metric).into_iter();
+    keys.filter_map(|key| profile.event_index(key.as_ref()))
+        .find(|event| shown.contains(event))
+}
+
+fn duration_time(row: &Row) -> Counter<'static> {
+    Counter {
+        event: "duration_time".to_owned(),
+        amount: Amount::Whole(row.wall_ns.total),
+        unit: "ns",
+        running_ns: row.wall_ns.total,
+        percent_running: 100,
+    }
+}
+
+fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<Counter<'a>> {
+    let event = profile.events.get(index)?;
+    let tally = row.count(index).map(|count| count.total);
+    let (unit, scale) = match event.unit.as_str() {
+        "ns" => ("msec", event.scale / 1e6),
+        unit => (unit, event.scale),
+    };
+    let amount = match row.total(index) {
+        Some(count) if scale == 1.0 => Amount::Whole(count),
+        Some(count) => Amount::Scaled(count as f64 * scale),
+        None if tally.is_none() && profile.unavailable(&event.key).is_some() => {
+            Amount::Missing("<not supported>")
+        }
+        None => Amount::Missing("<not counted>"),
+    };
+    let (running_ns, enabled_ns) = tally.map_or((0, 0), |tally| (tally.running, tally.enabled));
+    let percent_running = (u128::from(running_ns) * 100)
+        .checked_div(enabled_ns.into())
+        .unwrap_or(100);
+    Some(Counter {
+        event: perf_name(event),
+        amount,
+        unit,
+        running_ns,
+        percent_running,
+    })
+}
+
+/// perf adds `:u` to a plain event for which it had to leave the kernel out.
+fn perf_name(event: &EventInfo) -> String {
+    let (name, repeat) = event
+        .key
+        .split_at(event.key.find('#').unwrap_or(event.key.len()));
+    let modifier = if event.user_only && !name.contains([':', '/']) {
+        ":u"
+    } else {
+        ""
+    };
+    format!("{name}{modifier}{repeat}")
+}
+
+fn metric_unit(metric: &Metric) -> String {
+    if metric.unit.is_empty() {
+        metric.name.clone()
+    } else {
+        format!("{}  {}", metric.unit, metric.name)
+    }
+}
+
+fn csv_fields(
+    Line {
+        row,
+        cpus,
+        counter,
+        metric,
+    }: Line,
+) -> Vec<String> {
+    let mut fields: Vec<String> = row
+        .place
+        .label()
+        .as_deref()
+        .map(unquoted)
+        .into_iter()
+        .collect();
+    fields.extend(cpus.map(|cpus| cpus.to_string()));
+    fields.extend(counter.map_or_else(Default::default, |counter| {
+        let value = match counter.amount {
+            Amount::Whole(count) => count.to_string(),
+            // perf's two decimals would round a region of a few microseconds to nothing.
+            Amount::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
+            Amount::Scaled(value) => format!("{value:.2}"),
+            Amount::Missing(why) => why.to_owned(),
+        };
+        let percent = format!("{}.00", counter.percent_running);
+        [
+            value,
+            unquoted(counter.unit),
+            unquoted(&counter.event),
+            counter.running_ns.to_string(),
+            percent,
+        ]
+    }));
+    fields.extend(metric.map_or_else(Default::default, |(metric, value)| {
+        [
+            format!("{:.6}", value.value),
+            unquoted(&metric_unit(metric)),
+        ]
+    }));
+    fields.push(unquoted(&row.path.join(" > ")));
+    fields.extend([
+        row.scope.name().to_owned(),
+        row.calls.to_string(),
+        row.open.to_string(),
+    ]);
+    fields
+}
+
+/// Scripts split perf's lines at every comma, so text may hold neither commas nor quotes.
+fn unquoted(text: &str) -> String {
+    not_a_formula(
+        printable(text)
+            .replace(',', r"\u{2c}")
+            .replace('"', r"\u{22}"),
+    )
+}
+
+/// Keys, and values that are JSON already: perf's numbers have a fixed number of decimals.
+fn json_members(
+    Line {
+        row,
+        cpus,
+        counter,
+        metric,
+    }: Line,
+    mode: Aggregate,
+) -> Vec<(&'static str, String)> {
+    let mut members = Vec::new();
+    match &row.place {
+        Place::Global => {}
+        Place::Cpu(cpu) => members.push(("cpu", quoted(&cpu.to_string()))),
+        place => members.push((mode.name(), quoted(&place.to_string()))),
+    }
+    members.extend(cpus.map(|cpus| ("counters", cpus.to_string())));
+    if let Some(counter) = counter {
+        let value = match counter.amount {
+            Amount::Whole(count) => format!("{count}.000000"),
+            Amount::Scaled(value) => format!("{value:.6}"),
+            Amount::Missing(why) => why.to_owned(),
+        };
+        members.extend([
+            ("counter-value", quoted(&value)),
+            ("unit", quoted(counter.unit)),
+            ("event", quoted(&counter.event)),
+            ("event-runtime", counter.running_ns.to_string()),
+            ("pcnt-running", format!("{}.00", counter.percent_running)),
+        ]);
+    }
+    if let Some((metric, value)) = metric {
+        members.push(("metric-value", format!("\"{:.6}\"", value.value)));
+        members.push(("metric-unit", quoted(&metric_unit(metric))));
+        let verdict = value
+            .past_threshold
+            .map(|past| if past { "bad" } else { "good" });
+        members.extend(verdict.map(|verdict| ("metric-threshold", quoted(verdict))));
+    }
+    members.extend([
+        ("region", quoted(&row.path.join(" > "))),
+        ("scope", quoted(row.scope.name())),
+        ("calls", row.calls.to_string()),
+        ("open", row.open.to_string()),
+    ]);
+    members
+}
+
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
