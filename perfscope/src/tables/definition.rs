@@ -101,9 +101,9 @@ fn terms(entry: &Entry) -> Result<String, String> {
     // What `perf list` prints is already `pmu/terms/`.
     if let Some(encoding) = entry.text("Encoding") {
         let terms = encoding.split('/').nth(1).filter(|terms| !terms.is_empty());
-        return Ok(terms
-            .ok_or(format!("`{encoding}` is not an encoding"))?
-            .to_owned());
+        let terms = terms.ok_or(format!("`{encoding}` is not an encoding"))?;
+        // Some versions print an `MSRValue` of 0 as Python does.
+        return Ok(terms.replace("=None", "=0"));
     }
     let name = entry.text("EventName").unwrap_or_default();
     if let Some((_, terms)) = FIXED_EVENTS

@@ -28,6 +28,24 @@ pub(super) fn load(
     })
 }
 
+/// Removes a hybrid's metrics if perf did not say which PMU each belongs to, and tells whether it did.
+///
+/// Some versions, 6.12 among them, print one formula for a name that both PMUs define. A metric
+/// that refers to others would then mix the counts of big and small cores.
+pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
+    let is_metric = |entry: &Entry| entry.text("MetricName").is_some();
+    let mut metrics = file
+        .entries
+        .iter()
+        .filter(|entry| is_metric(entry))
+        .peekable();
+    let unowned = metrics.peek().is_some() && metrics.all(|entry| entry.text("Unit").is_none());
+    if unowned {
+        file.entries.retain(|entry| !is_metric(entry));
+    }
+    unowned
+}
+
 fn parse_json(output: &str) -> Option<Vec<Entry>> {
     let objects: Vec<Map<String, Value>> = serde_json::from_str(output).ok()?;
     Some(

@@ -8,9 +8,12 @@ use parking_lot::Mutex;
 
 use super::file::{Entry, TableFile};
 use super::perf_command::Perf;
-use super::{definition, directory};
+use super::{definition, directory, perf_list};
 use crate::event::{self, Definition, Event, EventError, EventGroup, Lookup, Vendor, kind};
 use crate::machine::Machine;
+
+const UNOWNED_METRICS: &str = "vendor metrics need PERFSCOPE_PMU_EVENTS on this hybrid CPU, since \
+    the installed `perf list` does not say which kind of core each is for";
 
 /// Resolves events for one machine. Vendor tables are loaded when a name first needs them.
 #[derive(Debug)]
@@ -40,6 +43,8 @@ pub(super) struct Tables {
     events: BTreeMap<String, Vec<(usize, usize)>>,
     /// What to tell the user if there are no events.
     absence: String,
+    /// Why metrics are missing. Only someone who asks for them is told, and only once.
+    metrics_warning: Mutex<Option<String>>,
 }
 
 impl Resolver {
@@ -71,7 +76,10 @@ impl Resolver {
     ///
     /// The first call reads the tables or runs `perf list`.
     pub(crate) fn vendor_files(&self) -> &[TableFile] {
-        &self.tables().files
+        let tables = self.tables();
+        let warning = tables.metrics_warning.lock().take();
+        self.warnings.lock().extend(warning);
+        &tables.files
     }
 
     /// What has gone wrong with the tables since the last call. Each message names its setting.
@@ -160,9 +168,15 @@ impl Resolver {
     fn load(&self) -> Tables {
         let mut files = self.load_directory();
         let mut cause = "`perf list` shows none for this machine".to_owned();
+        let mut metrics_warning = None;
         if let Some(perf) = self.perf.as_ref().filter(|_| files.is_empty()) {
             match perf.list(&self.machine) {
-                Ok(file) => files.push(file),
+                Ok(mut file) => {
+                    if self.machine.is_hybrid() && perf_list::remove_unowned_metrics(&mut file) {
+                        metrics_warning = Some(UNOWNED_METRICS.to_owned());
+                    }
+                    files.push(file);
+                }
                 Err(failure) => cause = failure,
             }
         }
@@ -170,7 +184,7 @@ impl Resolver {
             Some(_) => format!("PERFSCOPE_PMU_EVENTS gave no vendor events, and {cause}"),
             None => format!("vendor events need PERFSCOPE_PMU_EVENTS, since {cause}"),
         };
-        Tables::new(files, absence)
+        Tables::new(files, absence, metrics_warning)
     }
 
     fn load_directory(&self) -> Vec<TableFile> {
@@ -213,7 +227,7 @@ impl Vendor for Resolver {
 }
 
 impl Tables {
-    fn new(files: Vec<TableFile>, absence: String) -> Self {
+    fn new(files: Vec<TableFile>, absence: String, metrics_warning: Option<String>) -> Self {
         let mut events = BTreeMap::<String, Vec<_>>::new();
         for (file_index, file) in files.iter().enumerate() {
             for (entry_index, entry) in file.entries.iter().enumerate() {
@@ -227,6 +241,7 @@ impl Tables {
             files,
             events,
             absence,
+            metrics_warning: Mutex::new(metrics_warning),
         }
     }
 

@@ -36,7 +36,7 @@ Summary:
 
 const JSON: &str = r#"[
 {"Unit": "cpu_core", "EventName": "widgets.any", "Encoding": "cpu_core/event=0x12,period=0x1e8483,umask=0x34/"},
-{"Unit": "cpu_atom", "EventName": "widgets.any", "Encoding": "default_core/event=0x56/"},
+{"Unit": "cpu_atom", "EventName": "widgets.any", "Encoding": "default_core/event=0x56,ldlat=None/"},
 {"EventName": "rNNN", "EventType": "Raw event descriptor"},
 {"MetricGroup": "Fast", "MetricName": "rate", "MetricExpr": "WIDGETS.ANY / cycles", "Unit": "cpu_core"},
 {"MetricGroup": "Summary", "MetricName": "rate", "MetricExpr": "WIDGETS.ANY / cycles", "Unit": "cpu_core"}
@@ -94,6 +94,21 @@ fn old_and_new_listings_mean_the_same() {
 }
 
 #[test]
+fn a_hybrids_metrics_are_not_taken_without_their_pmu() {
+    let script = format!(
+        "cat <<'END'\n{}\nEND",
+        JSON.replace(r#", "Unit": "cpu_core""#, "")
+    );
+    assert_eq!(metrics(&patient(fake::skylake(), &script)).count(), 1);
+
+    let hybrid = patient(fake::alder_lake(), &script);
+    assert_eq!(codes(&hybrid, "widgets.any").len(), 2);
+    assert!(hybrid.take_warnings().is_empty());
+    assert_eq!(metrics(&hybrid).count(), 0);
+    assert_mentions(&hybrid.take_warnings().concat(), "which kind of core");
+}
+
+#[test]
 fn perf_runs_once_and_only_for_an_unknown_name() {
     let resolver = patient(fake::skylake(), "echo run >> \"$0.log\"; echo []");
     let log = resolver
@@ -139,6 +154,8 @@ fn the_installed_perf_describes_a_skylake() {
         .arg("--version")
         .output()
         .is_ok_and(|it| it.status.success());
+    let required = std::env::var_os("PERFSCOPE_TEST_REQUIRE_TOOLS").is_some_and(|it| it == "1");
+    assert!(runs || !required, "perf is not installed");
     if !runs || !cfg!(target_arch = "x86_64") {
         eprintln!("skipped: needs perf on x86-64");
         return;
