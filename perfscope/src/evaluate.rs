@@ -1,5 +1,7 @@
 //! Metrics over counts that the caller supplies.
 
+mod profile;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::OnceLock;

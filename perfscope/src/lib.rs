@@ -14,6 +14,9 @@ mod tables;
 #[cfg(feature = "enabled")]
 mod function_name;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod error;
 
 pub use error::Error;

@@ -4,6 +4,7 @@
 //! states the events that they need. Once those have keys, binding gives a [`MetricSet`], which
 //! computes the values for any row.
 
+mod absorb;
 mod bind;
 mod builtin;
 mod catalog;

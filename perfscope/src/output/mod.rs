@@ -5,6 +5,8 @@
 
 mod destination;
 mod replace;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};

@@ -1,16 +1,27 @@
 //! Each row's metrics, from that row's counts, and the reasons for values that are missing.
 
 use super::{Place, Profile, Row, Scope};
-use crate::metric::{Count, Inputs, MetricValue};
+use crate::metric::{Count, Inputs, MetricSet, MetricValue};
 
 /// Unlike the recorder's reasons, this one can stop being true when rows are added up.
 const TOO_BRIEF: &str =
     "never had a counter for 1 ms in any region; count fewer events or run for longer";
 
+const INCOMPLETE: &str = "every region ran at least partly without a counter for it";
+
 impl Profile {
     /// The values of `self.metrics.shown()` over the row's totals, in that order.
     pub(crate) fn metric_values(&self, row: &Row) -> Vec<Option<MetricValue>> {
         self.metrics.evaluate(&RowInputs { profile: self, row })
+    }
+
+    pub(crate) fn replace_metrics(&mut self, metrics: MetricSet) {
+        for metric in std::mem::replace(&mut self.metrics, metrics).shown() {
+            if self.event_index(&metric.name).is_none() {
+                self.unavailable.remove(&metric.name);
+            }
+        }
+        self.explain_missing_values();
     }
 
     /// How many CPUs' counters the row adds up: perf's `aggr_nr`.
@@ -26,12 +37,14 @@ impl Profile {
         self.unavailable
             .retain(|_, reason| !reason.ends_with(TOO_BRIEF));
         for (index, event) in self.events.iter().enumerate() {
-            let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
-            if was_opened && !self.is_counted(index) {
-                self.unavailable
-                    .entry(event.key.clone())
-                    .or_insert_with(|| TOO_BRIEF.to_owned());
+            if self.rows.is_empty() || self.is_counted(index) {
+                continue;
             }
+            let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
+            let reason = if was_opened { TOO_BRIEF } else { INCOMPLETE };
+            self.unavailable
+                .entry(event.key.clone())
+                .or_insert_with(|| reason.to_owned());
         }
         for (index, metric) in self.metrics.shown().iter().enumerate() {
             let reason = self

@@ -1,12 +1,17 @@
 //! The recorded data as plain values: scaled, grouped, merged and compared. Nothing here touches
 //! the system.
 
+#[cfg(feature = "cli")]
+pub(crate) mod compare;
 mod histogram;
+mod merge;
 mod metrics;
 mod place;
 mod regroup;
 mod row;
 mod tally;
+#[cfg(test)]
+pub(crate) mod tests;
 mod view;
 
 use std::collections::BTreeMap;
@@ -100,6 +105,14 @@ impl Profile {
         self.rows.iter().any(|row| row.total(event).is_some())
     }
 
+    /// The event with this key, if any row has a value for it.
+    fn counted_event(&self, key: &str) -> Option<&EventInfo> {
+        self.events.get(
+            self.event_index(key)
+                .filter(|&event| self.is_counted(event))?,
+        )
+    }
+
     /// Adds a warning, unless it has been given already.
     pub(crate) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
@@ -144,6 +157,17 @@ impl EventInfo {
             scale: 1.0,
             user_only: false,
             compensation: None,
+        }
+    }
+
+    /// What keeps two runs' counts of one event from being added or compared, if anything.
+    fn clash_with(&self, other: &EventInfo) -> Option<&'static str> {
+        if self.user_only != other.user_only {
+            Some("whether the kernel was counted or user space only")
+        } else if (&self.unit, self.scale) != (&other.unit, other.scale) {
+            Some("its unit or scale")
+        } else {
+            None
         }
     }
 }

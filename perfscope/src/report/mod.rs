@@ -9,6 +9,8 @@ pub(crate) mod format;
 mod html;
 pub(crate) mod json;
 mod markdown;
+#[cfg(test)]
+mod matrix;
 mod options;
 mod perf_stat;
 pub(crate) mod table;

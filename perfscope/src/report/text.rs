@@ -62,10 +62,10 @@ fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> impl Iterator<I
     })
 }
 
-/// Breaks printable `text` at spaces. A word longer than a line, such as a path, is left whole.
+/// Breaks printable `text` at spaces, and within a word that is longer than a line.
 pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
+    for word in text.split(' ').flat_map(|word| pieces(word, columns)) {
         match lines.last_mut() {
             Some(line) if width(line) + 1 + width(word) <= columns => {
                 line.push(' ');
@@ -75,6 +75,20 @@ pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
         }
     }
     lines
+}
+
+fn pieces(word: &str, columns: usize) -> impl Iterator<Item = &str> {
+    let mut rest = Some(word);
+    std::iter::from_fn(move || {
+        let word = rest?;
+        let length = fitting(word.chars(), columns).map(char::len_utf8).sum();
+        let (piece, tail) = word
+            .split_at_checked(length)
+            .filter(|_| length > 0)
+            .unwrap_or((word, ""));
+        rest = (!tail.is_empty()).then_some(tail);
+        Some(piece)
+    })
 }
 
 #[cfg(test)]

@@ -37,10 +37,15 @@ impl Node<'_> {
 pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
     let mut rows: Vec<&Row> = profile.rows.iter().collect();
     rows.sort_by_key(|row| row.key());
+    of_sorted(&rows, |row| cost(profile, row, sort))
+}
+
+/// As [`trees`], for rows in the order of [`Row::key`].
+pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Tree<'a>> {
     rows.chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
         .filter_map(|rows| {
             let first = rows.first()?;
-            let nodes = arrange(rows, |row| cost(profile, row, sort));
+            let nodes = arrange(rows, &cost);
             Some(Tree {
                 scope: first.scope,
                 place: &first.place,

@@ -22,6 +22,15 @@ pub(crate) fn count(value: f64) -> String {
     }
 }
 
+/// People check call counts against their loops, so these stay exact for longer.
+pub(crate) fn calls(calls: u64) -> String {
+    if calls < 10_000_000 {
+        calls.to_string()
+    } else {
+        number(calls as f64)
+    }
+}
+
 /// A ratio or a rate, as `0.46`, `31.0` or `12.3k`.
 pub(crate) fn number(value: f64) -> String {
     let (reduced, prefix) = reduce(value, &["", "k", "M", "G", "T", "P", "E"]);

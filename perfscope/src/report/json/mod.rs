@@ -5,6 +5,8 @@
 
 mod read;
 mod saved;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use read::{check_start, parse};

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::profile::{Aggregate, EventInfo, Host, Overhead, Place, Profile, Row};
+use crate::tables::{catalog, select_for_keys};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -107,6 +108,7 @@ pub(crate) fn parse(json: &[u8]) -> Result<Profile, Error> {
     profile.regroup(aggregate)
 }
 
+/// A file without formulas gets the built-in metrics of the names in its rows.
 fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     #[derive(Deserialize)]
     struct Named<'a> {
@@ -116,11 +118,18 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     let Some(Ok(Named { metrics })) = row.map(|row| serde_json::from_str(row.get())) else {
         return;
     };
-    for (name, _) in metrics.0 {
-        profile
-            .unavailable
-            .entry(name.0.into_owned())
-            .or_insert_with(|| "the file does not hold the formula".to_owned());
+    let names: Vec<&str> = metrics.0.iter().map(|(name, _)| &*name.0).collect();
+    let built_in = catalog(profile.metrics.machine.clone(), Vec::new(), None);
+    let keys: Vec<&str> = profile.events().collect();
+    (profile.metrics, _) = select_for_keys(&built_in, &[], &keys, Some(&names.join(",")));
+    for name in names {
+        if profile.metric_index(name).is_none() {
+            let reason = || "the file does not hold its formula".to_owned();
+            profile
+                .unavailable
+                .entry(name.to_owned())
+                .or_insert_with(reason);
+        }
     }
 }
 
@@ -241,7 +250,7 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
         .next()
     {
         Some(Ok(marks)) => marks,
-        Some(Err(error)) if error.is_eof() => {
+        Some(Err(error)) if error.is_eof() || stops_within_a_number(json, &error) => {
             return Error::new(format!(
                 "the profile is truncated: it stops short, in line {}",
                 error.line()
@@ -260,6 +269,14 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
         Some(Ok(())) if marks.rows.is_none() => foreign("it has no `rows`"),
         Some(Ok(())) => damaged(error),
     }
+}
+
+/// The parser calls `1.` an invalid number, even where the text ends there.
+fn stops_within_a_number(json: &[u8], error: &serde_json::Error) -> bool {
+    let lines = || json.split(|&byte| byte == b'\n');
+    matches!(json.last(), Some(b'.' | b'e' | b'E' | b'-' | b'+'))
+        && (error.line(), Some(error.column()))
+            == (lines().count(), lines().next_back().map(<[u8]>::len))
 }
 
 fn check_format(format: u64) -> Result<(), Error> {

@@ -6,11 +6,7 @@ use crate::report::tree::Tree;
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
-    let cells = rows.iter().map(|row| match row.calls {
-        // People check call counts against their loops, so these stay exact for longer.
-        calls @ ..10_000_000 => Cell::plain(calls.to_string()),
-        calls => Cell::plain(units::count(calls as f64)),
-    });
+    let cells = rows.iter().map(|row| Cell::plain(units::calls(row.calls)));
     Block::new("", vec![Column::new("calls", cells)])
 }
 

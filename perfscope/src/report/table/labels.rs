@@ -6,7 +6,7 @@ use crate::report::text::printable;
 use crate::report::tree::Tree;
 
 /// One label for each node. `room` is the least width that labels will be given.
-pub(super) fn of_trees(profile: &Profile, trees: &[Tree], room: usize) -> Vec<Label> {
+pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
     // Indentation may take half of the room. Deeper rows state their depth instead.
     let drawn_levels = room / 2 / 3;
     let mut labels = Vec::new();
@@ -37,7 +37,7 @@ pub(super) fn of_trees(profile: &Profile, trees: &[Tree], room: usize) -> Vec<La
                 heading: heading.take(),
                 indent,
                 name,
-                marks: marks(profile, node.row),
+                marks: "",
             });
         }
     }
@@ -45,7 +45,7 @@ pub(super) fn of_trees(profile: &Profile, trees: &[Tree], room: usize) -> Vec<La
 }
 
 /// Labels for rows that are shown without their ancestors, each by its whole path.
-pub(crate) fn of_paths<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<Label> {
+pub(super) fn of_paths<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<Label> {
     let mut previous = None;
     rows.into_iter()
         .map(|row| {
@@ -80,7 +80,7 @@ fn heading(scope: Scope, place: &Place) -> Option<String> {
     Some(format!("[{}]", printable(&heading)))
 }
 
-fn marks(profile: &Profile, row: &Row) -> &'static str {
+pub(super) fn marks(profile: &Profile, row: &Row) -> &'static str {
     if row.open > 0 {
         " (open)"
     } else if profile.is_too_short(row) {

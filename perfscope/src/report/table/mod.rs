@@ -5,6 +5,8 @@ pub(crate) mod grid;
 mod imbalance;
 pub(crate) mod labels;
 mod notes;
+#[cfg(test)]
+mod tests;
 
 use super::Options;
 use super::tree::trees;
@@ -49,7 +51,10 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             family.push(figures::event(&rows, index, event));
         }
         let call_time = figures::call_time(&rows).into_iter().collect();
-        let labels = labels::of_trees(profile, &trees, page.label_room());
+        let mut labels = labels::of_trees(&trees, page.label_room());
+        for (label, row) in labels.iter_mut().zip(&rows) {
+            label.marks = labels::marks(profile, row);
+        }
         page.grid(
             "region",
             &labels,

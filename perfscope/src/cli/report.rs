@@ -1,0 +1,193 @@
+//! `perfscope report`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::{BAD_INPUT, path_from_environment, select};
+use crate::error::Error;
+use crate::output::{self, Destination};
+use crate::profile::{Aggregate, Profile};
+use crate::report::format::FORMATS;
+use crate::report::{Format, Options, SortKey};
+use crate::sys::files::Stream;
+use crate::tables::select_for_saved;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Profiles saved as JSON
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Group rows by global, thread, cpu, core, die, socket or node
+    #[arg(short, long, value_name = "MODE")]
+    aggregate: Option<Aggregate>,
+    /// Compute these metrics and groups, in place of those in the profile
+    #[arg(short = 'M', long, value_name = "LIST")]
+    metrics: Option<String>,
+    /// Your own metrics, in perf's JSON form; all are shown unless --metrics chooses
+    #[arg(long, value_name = "FILE")]
+    metrics_file: Option<PathBuf>,
+    #[arg(short, long, help = format_help())]
+    format: Option<Format>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Order each region's children by wall, self, calls, name, an event or a metric
+    #[arg(short, long, value_name = "KEY", default_value = "wall")]
+    sort: String,
+    /// Show only regions whose name contains this, with their callers and callees; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
+    /// Show only these events and metrics, in this order
+    #[arg(short, long, value_name = "LIST")]
+    columns: Vec<String>,
+    /// The event that weighs folded stacks [default: wall time]
+    #[arg(short, long)]
+    event: Option<String>,
+    /// The table's width, from 60 [default: 100, or the terminal's if that is less]
+    #[arg(short, long, value_name = "COLUMNS", value_parser = clap::value_parser!(u16).range(60..=10_000))]
+    width: Option<u16>,
+}
+
+fn format_help() -> String {
+    let names: Vec<&str> = FORMATS.iter().map(|&(_, name, _)| name).collect();
+    format!(
+        "One of {} [default: by the extension of OUT, or table]",
+        names.join(", ")
+    )
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    let file = arguments
+        .output
+        .as_deref()
+        .filter(|path| *path != Path::new("-"));
+    let format = match (arguments.format, file) {
+        (Some(format), _) => format,
+        (None, Some(file)) => Format::for_path(file)?,
+        (None, None) => Format::Table,
+    };
+    let profiles = arguments
+        .files
+        .iter()
+        .map(|file| load(file, arguments.aggregate));
+    let mut profile = Profile::merge(profiles.collect::<Result<Vec<_>, _>>()?)?;
+    let problems = choose_metrics(arguments, &mut profile);
+    problems.iter().for_each(|problem| output::notice(problem));
+    if !problems.is_empty() && profile.metrics().next().is_none() {
+        return Ok(ExitCode::from(BAD_INPUT));
+    }
+    if !arguments.filter.is_empty() {
+        select::keep_matches_in_context(&mut profile, &arguments.filter)?;
+    }
+
+    let text = format.render(&profile, &options(arguments, &profile, file)?);
+    match file {
+        None => super::print(&text)?,
+        Some(file) => output::write_file(file, &text)
+            .inspect_err(|_| output::deliver(&profile, &[Destination::Stderr]))?,
+    }
+    Ok(if problems.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+/// Returns the mistakes in the list and the file, which spoil only the metrics that they are in.
+fn choose_metrics(arguments: &Arguments, profile: &mut Profile) -> Vec<String> {
+    let list = arguments.metrics.as_deref();
+    if list.is_none() && arguments.metrics_file.is_none() {
+        return Vec::new();
+    }
+    // A metric that was asked for by name should say why its event was not counted.
+    let keys: Vec<&str> = profile
+        .events()
+        .filter(|key| list.is_some() || profile.unavailable(key).is_none())
+        .collect();
+    let file = arguments
+        .metrics_file
+        .clone()
+        .or_else(|| path_from_environment("PERFSCOPE_METRICS_FILE"));
+    let tables = path_from_environment("PERFSCOPE_PMU_EVENTS");
+    let (metrics, problems) = select_for_saved(
+        &profile.metrics,
+        &keys,
+        list,
+        file.as_deref(),
+        tables.as_deref(),
+    );
+    profile.replace_metrics(metrics);
+    problems
+}
+
+/// Each file is regrouped before merging, by the topology of its own machine.
+fn load(file: &Path, mode: Option<Aggregate>) -> Result<Profile, Error> {
+    let profile = Profile::load(file)?;
+    match mode {
+        Some(mode) => profile
+            .coarsen(mode)
+            .map_err(|cause| Error::new(format!("{}: {cause}", file.display()))),
+        None => Ok(profile),
+    }
+}
+
+fn options(
+    arguments: &Arguments,
+    profile: &Profile,
+    file: Option<&Path>,
+) -> Result<Options, Error> {
+    let mut options = match file {
+        Some(file) => Options {
+            weight: output::weight_in_name(profile, file),
+            ..Options::default()
+        },
+        None => output::options_for(Stream::Out),
+    };
+    options.width = arguments.width.map(usize::from).or(options.width);
+    options.sort = sort_key(&arguments.sort, profile)?;
+    if !arguments.columns.is_empty() {
+        // Calls and wall time are always shown, but it is no mistake to ask for them.
+        let known: Vec<&str> = ["calls", "wall"]
+            .into_iter()
+            .chain(profile.events())
+            .chain(profile.metrics())
+            .collect();
+        options.columns = Some(select::names("--columns", &arguments.columns, &known)?);
+    }
+    if let Some(typed) = &arguments.event {
+        let known: Vec<&str> = ["wall"].into_iter().chain(profile.events()).collect();
+        options.weight =
+            counted_event("--event", select::name("--event", typed, &known)?, profile)?;
+    }
+    Ok(options)
+}
+
+fn sort_key(typed: &str, profile: &Profile) -> Result<SortKey, Error> {
+    let words = ["wall", "self", "calls", "name"].into_iter();
+    let known: Vec<&str> = words
+        .chain(profile.events())
+        .chain(profile.metrics())
+        .collect();
+    Ok(match select::name("--sort", typed, &known)? {
+        "wall" => SortKey::Wall,
+        "self" => SortKey::SelfWall,
+        "calls" => SortKey::Calls,
+        "name" => SortKey::Name,
+        name => match counted_event("--sort", name, profile)? {
+            Some(event) => SortKey::Event(event),
+            None => profile
+                .metric_index(name)
+                .map_or(SortKey::Wall, SortKey::Metric),
+        },
+    })
+}
+
+/// The index of `name` if it is an event, unless nothing can be done with it.
+fn counted_event(option: &str, name: &str, profile: &Profile) -> Result<Option<usize>, Error> {
+    match profile.unavailable(name) {
+        Some(reason) => Err(Error::new(format!(
+            "{option}: {name} was not counted: {reason}"
+        ))),
+        None => Ok(profile.event_index(name)),
+    }
+}

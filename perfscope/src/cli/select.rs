@@ -1,0 +1,105 @@
+//! Choosing rows and columns by what the user typed.
+
+use std::collections::HashSet;
+
+use crate::error::Error;
+use crate::profile::{Profile, Row};
+use crate::suggest::did_you_mean;
+
+/// Whether a name in the row's path contains one of the patterns, ignoring case.
+pub(super) fn matcher(patterns: &[String]) -> impl Fn(&Row) -> bool {
+    let patterns: Vec<String> = patterns
+        .iter()
+        .map(|pattern| pattern.to_lowercase())
+        .collect();
+    move |row| {
+        let mut names = row.path.iter().map(|name| name.to_lowercase());
+        names.any(|name| patterns.iter().any(|pattern| name.contains(pattern)))
+    }
+}
+
+/// Keeps the regions that match, what is nested in them, and the paths that lead to them.
+pub(super) fn keep_matches_in_context(
+    profile: &mut Profile,
+    patterns: &[String],
+) -> Result<(), Error> {
+    let matches = matcher(patterns);
+    let mut wanted = HashSet::new();
+    for row in profile.rows.iter().filter(|row| matches(row)) {
+        let mut path = row.path.as_slice();
+        while wanted.insert((row.scope, &row.place, path))
+            && let [parent @ .., _] = path
+        {
+            path = parent;
+        }
+    }
+    if wanted.is_empty() {
+        return Err(no_match(profile, patterns));
+    }
+    let keep: Vec<bool> = profile
+        .rows
+        .iter()
+        .map(|row| wanted.contains(&row.key()))
+        .collect();
+    let mut keep = keep.into_iter();
+    profile.rows.retain(|_| keep.next().unwrap_or(false));
+    Ok(())
+}
+
+pub(super) fn no_match(profile: &Profile, patterns: &[String]) -> Error {
+    let hint = did_you_mean(
+        patterns.first().map_or("", String::as_str),
+        profile.rows.iter().map(Row::name),
+    );
+    Error::new(format!(
+        "--filter: no region's name contains `{}`{hint}",
+        patterns.join("` or `")
+    ))
+}
+
+/// The name among `known` that `typed` stands for. Case matters only where two differ by it alone.
+pub(super) fn name<'a>(option: &str, typed: &str, known: &[&'a str]) -> Result<&'a str, Error> {
+    let typed = typed.trim();
+    let exact = known.iter().find(|name| **name == typed);
+    exact
+        .or_else(|| known.iter().find(|name| name.eq_ignore_ascii_case(typed)))
+        .copied()
+        .ok_or_else(|| {
+            let mut hint = did_you_mean(typed, known.iter().copied());
+            if hint.is_empty() {
+                hint = format!("; choose from {}", known.join(", "));
+            }
+            Error::new(format!("{option}: the profile has no `{typed}`{hint}"))
+        })
+}
+
+/// The names in comma lists. A name may itself hold commas, as `cpu/event=0x3c,umask=1/` does.
+pub(super) fn names(option: &str, lists: &[String], known: &[&str]) -> Result<Vec<String>, Error> {
+    let mut chosen = Vec::new();
+    for list in lists {
+        let parts: Vec<&str> = list
+            .split(',')
+            .filter(|part| !part.trim().is_empty())
+            .collect();
+        let mut rest = parts.as_slice();
+        while let [first, ..] = rest {
+            let longest = (1..=rest.len()).rev().find_map(|taken| {
+                let (head, tail) = rest.split_at(taken);
+                let joined = head.join(",");
+                known
+                    .iter()
+                    .find(|name| **name == joined.trim())
+                    .map(|name| (*name, tail))
+            });
+            let found;
+            (found, rest) = match longest {
+                Some(longest) => longest,
+                None => (name(option, first, known)?, rest.split_at(1).1),
+            };
+            if !chosen.iter().any(|name| name == found) {
+                chosen.push(found.to_owned());
+            }
+        }
+    }
+    Ok(chosen)
+}

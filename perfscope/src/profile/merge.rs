@@ -1,0 +1,199 @@
+//! Adds up several runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::regroup::{combine, may_coarsen};
+use super::{Aggregate, EventInfo, Profile, Row, Scope};
+use crate::error::Error;
+use crate::machine::CpuPlace;
+
+impl Profile {
+    /// Adds up profiles, such as those of several runs or of a program's processes.
+    ///
+    /// The result has the finest grouping that all of them allow. An event that was not counted in
+    /// every profile has no value in the rows that this affects, and a warning says so.
+    ///
+    /// # Errors
+    ///
+    /// If there are no profiles.
+    pub fn merge(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile, Error> {
+        let mut parts = in_common_mode(profiles.into_iter().collect())?;
+        let [first, others @ ..] = parts.as_slice() else {
+            return Err(Error::new("there are no profiles to merge"));
+        };
+        if others.is_empty() {
+            return Ok(parts.swap_remove(0));
+        }
+        let mut merged = Profile {
+            aggregate: first.aggregate,
+            host: first.host.clone(),
+            ..Profile::default()
+        };
+        parts
+            .iter()
+            .for_each(|part| merged.absorb_description(part));
+        merged.merge_topologies(&parts);
+        let usable = merged.merge_events(&parts);
+
+        let mut elapsed = BTreeMap::new();
+        for mut part in parts {
+            let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))
+                .map(|(event, &usable)| part.event_index(&event.key).filter(|_| usable))
+                .collect();
+            for row in &mut part.rows {
+                row.counts = sources
+                    .iter()
+                    .map(|&source| row.count(source?).copied())
+                    .collect();
+            }
+            for (key, run) in whole_scopes(&part.rows) {
+                elapsed
+                    .entry(key)
+                    .and_modify(|sum: &mut Row| sum.add(&run))
+                    .or_insert(run);
+            }
+            merged.rows.append(&mut part.rows);
+        }
+        combine(&mut merged.rows, Row::add);
+        // A group that only some of the runs had must still show the elapsed time of all.
+        for row in merged
+            .rows
+            .iter_mut()
+            .filter(|row| row.scope != Scope::Thread)
+        {
+            if let Some(whole) = elapsed.get(&(row.scope, row.path.clone())) {
+                row.copy_calls(whole);
+                if row.scope == Scope::System {
+                    for (count, whole) in row.counts.iter_mut().zip(&whole.counts) {
+                        *count = whole.and(*count);
+                    }
+                }
+            }
+        }
+        merged.forget_reasons_for_what_is_counted();
+        let mode = merged.aggregate;
+        merged.regroup(mode)
+    }
+
+    /// Keeps what is true of every part.
+    fn absorb_description(&mut self, part: &Profile) {
+        fn keep_if_same<T: PartialEq + Default>(ours: &mut T, theirs: &T) {
+            if ours != theirs {
+                *ours = T::default();
+            }
+        }
+        keep_if_same(&mut self.host.hostname, &part.host.hostname);
+        keep_if_same(&mut self.host.kernel, &part.host.kernel);
+        keep_if_same(&mut self.host.cpu, &part.host.cpu);
+        keep_if_same(&mut self.host.command, &part.host.command);
+        keep_if_same(&mut self.host.pid, &part.host.pid);
+        // The slowest machine decides which rows are too short to trust.
+        let inside_ns =
+            |profile: &Profile| profile.overhead.as_ref().map(|overhead| overhead.inside_ns);
+        if inside_ns(part) > inside_ns(self) {
+            self.overhead.clone_from(&part.overhead);
+        }
+        self.metrics.absorb(&part.metrics);
+        for (name, reason) in &part.unavailable {
+            self.unavailable
+                .entry(name.clone())
+                .or_insert_with(|| reason.clone());
+        }
+        part.warnings
+            .iter()
+            .for_each(|warning| self.warn(warning.clone()));
+    }
+
+    fn merge_topologies(&mut self, parts: &[Profile]) {
+        let mut places: BTreeMap<u32, CpuPlace> = BTreeMap::new();
+        for place in parts.iter().flat_map(|part| &part.topology.cpus) {
+            if places.entry(place.cpu).or_insert(*place) != place {
+                if self.aggregate.is_by_cpu() {
+                    self.warn("the merged profiles' machines lay out their CPUs differently, so groups were matched by label alone".to_owned());
+                }
+                return;
+            }
+        }
+        self.topology.cpus = places.into_values().collect();
+    }
+
+    /// Lists every part's events, and says of each whether its counts can be added.
+    fn merge_events(&mut self, parts: &[Profile]) -> Vec<bool> {
+        let mut usable = Vec::new();
+        for event in parts.iter().flat_map(|part| &part.events) {
+            let key = &event.key;
+            if self.event_index(key).is_some() {
+                continue;
+            }
+            let counted: Vec<&EventInfo> = parts
+                .iter()
+                .filter_map(|part| part.counted_event(key))
+                .collect();
+            let model = counted.first().copied().unwrap_or(event);
+            let clash = counted.iter().find_map(|other| model.clash_with(other));
+            let recorded = parts.iter().filter(|part| !part.rows.is_empty()).count();
+            if let Some(clash) = clash {
+                self.unavailable.insert(
+                    key.clone(),
+                    format!("the merged profiles differ in {clash}"),
+                );
+            } else if (1..recorded).contains(&counted.len()) {
+                let reason = format!(
+                    "only {} of the {recorded} merged profiles counted it",
+                    counted.len()
+                );
+                self.warn(format!(
+                    "{key} has no value in regions that ran without it: {reason}"
+                ));
+                self.unavailable.insert(key.clone(), reason);
+            } else if counted
+                .iter()
+                .any(|other| other.compensation != model.compensation)
+            {
+                self.warn(format!(
+                    "the merged profiles subtracted different overheads from {key}"
+                ));
+            }
+            self.events.push(model.clone());
+            usable.push(clash.is_none());
+        }
+        usable
+    }
+
+    fn forget_reasons_for_what_is_counted(&mut self) {
+        let mut unavailable = std::mem::take(&mut self.unavailable);
+        // Regrouping explains anew each metric that still lacks an event.
+        unavailable.retain(|name, _| match self.event_index(name) {
+            Some(event) => !self.is_counted(event),
+            None => self.metric_index(name).is_none(),
+        });
+        self.unavailable = unavailable;
+    }
+}
+
+fn in_common_mode(mut profiles: Vec<Profile>) -> Result<Vec<Profile>, Error> {
+    let is_reached_by = |mode, profile: &Profile| {
+        profile.aggregate == mode
+            || (may_coarsen(profile.aggregate, mode) && profile.aggregate(mode).is_ok())
+    };
+    let mode = (Aggregate::ALL.into_iter().skip(1))
+        .find(|&mode| profiles.iter().all(|profile| is_reached_by(mode, profile)))
+        .unwrap_or(Aggregate::Global);
+    profiles
+        .drain(..)
+        .map(|profile| profile.coarsen(mode))
+        .collect()
+}
+
+/// Each process and system scope of one run, over all of its groups.
+fn whole_scopes(rows: &[Row]) -> BTreeMap<(Scope, Vec<Arc<str>>), Row> {
+    let mut scopes = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.scope != Scope::Thread) {
+        scopes
+            .entry((row.scope, row.path.clone()))
+            .and_modify(|whole: &mut Row| whole.add_simultaneous(row))
+            .or_insert_with(|| row.clone());
+    }
+    scopes
+}

@@ -1,0 +1,129 @@
+use super::*;
+
+fn global(events: &[&str], rows: &[(&str, &[Option<u64>])]) -> Profile {
+    let rows = rows
+        .iter()
+        .map(|(path, counts)| row(path, Place::Global, MS, counts));
+    recorded(events, rows.collect())
+        .regroup(Aggregate::Global)
+        .unwrap()
+}
+
+#[test]
+fn events_are_matched_by_name_and_a_missing_one_is_never_zero() {
+    let first = global(
+        &["faults", "cycles"],
+        &[
+            ("both", &[Some(1), Some(500)]),
+            ("first", &[Some(2), Some(9)]),
+        ],
+    );
+    let second = global(&["branches", "faults"], &[("both", &[Some(70), Some(10)])]);
+    let merged = Profile::merge([first, second]).unwrap();
+
+    let counts = |path| {
+        ["faults", "cycles", "branches"].map(|event| merged.row(&[path]).unwrap().count(event))
+    };
+    assert_eq!(counts("both"), [Some(11), None, None]);
+    assert_eq!(counts("first"), [Some(2), Some(9), None]);
+    assert_eq!(merged.row(&["both"]).unwrap().calls(), 2);
+    assert_eq!(
+        merged.unavailable("branches"),
+        Some("only 1 of the 2 merged profiles counted it")
+    );
+    assert_eq!(merged.unavailable("cycles"), None);
+    assert!(
+        merged
+            .warnings()
+            .iter()
+            .any(|warning| warning.starts_with("cycles has no value"))
+    );
+}
+
+#[test]
+fn user_space_counts_are_not_added_to_whole_ones() {
+    let whole = global(&["cycles"], &[("work", &[Some(100)])]);
+    let mut user = whole.clone();
+    user.events[0].user_only = true;
+    let merged = Profile::merge([whole, user]).unwrap();
+    assert_eq!(merged.row(&["work"]).unwrap().count("cycles"), None);
+    assert!(merged.unavailable("cycles").unwrap().contains("kernel"));
+}
+
+#[test]
+fn every_profiles_metrics_are_computed_over_the_sums() {
+    let mut first = global(
+        &["cycles", "instructions"],
+        &[("work", &[Some(100), Some(300)])],
+    );
+    let mut second = global(
+        &["cycles", "instructions"],
+        &[("work", &[Some(300), Some(500)])],
+    );
+    first.metrics = ipc();
+    second.metrics = MetricSet::for_test(&[
+        ("CPI", "cycles / instructions", "", 1.0, ""),
+        ("twice", "CPI * 2", "", 1.0, ""),
+    ]);
+    let merged = Profile::merge([first, second]).unwrap();
+    let work = merged.row(&["work"]).unwrap();
+    assert_eq!(
+        ["IPC", "CPI", "twice"].map(|name| work.metric(name)),
+        [2.0, 0.5, 1.0].map(Some)
+    );
+}
+
+#[test]
+fn process_scopes_of_several_runs_add_their_elapsed_times() {
+    let run = |ids: [u32; 2], ns| {
+        let rows = ids.map(|id| Row {
+            scope: Scope::Process,
+            ..row("solve", thread("w", id), ns, &[Some(5)])
+        });
+        recorded(&["faults"], rows.to_vec())
+            .regroup(Aggregate::Thread)
+            .unwrap()
+    };
+    let merged = Profile::merge([run([1, 2], 3 * MS), run([8, 9], 4 * MS)]).unwrap();
+    assert_eq!(merged.rows().len(), 4);
+    let global = merged.aggregate(Aggregate::Global).unwrap();
+    let solve = global.row(&["solve"]).unwrap();
+    assert_eq!(
+        (solve.calls(), solve.wall_ns(), solve.count("faults")),
+        (2, 7 * MS, Some(20))
+    );
+}
+
+#[test]
+fn the_result_has_the_finest_grouping_that_all_allow() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let by_cpu = random(&mut rng, false).regroup(Aggregate::Cpu).unwrap();
+    let by_thread = random(&mut rng, true).regroup(Aggregate::Thread).unwrap();
+    let mode_with = |other: Profile| {
+        Profile::merge([by_cpu.clone(), other])
+            .unwrap()
+            .aggregation()
+    };
+    assert_eq!(mode_with(by_cpu.clone()), Aggregate::Cpu);
+    assert_eq!(
+        mode_with(by_cpu.aggregate(Aggregate::Die).unwrap()),
+        Aggregate::Die
+    );
+    assert_eq!(mode_with(by_thread), Aggregate::Global);
+    assert!(Profile::merge([]).is_err());
+}
+
+#[test]
+fn one_machines_topology_is_not_applied_to_anothers_cpus() {
+    let on = |socket| {
+        let mut profile = recorded(
+            &["faults"],
+            vec![row("work", Place::Cpu(1), MS, &[Some(1)])],
+        );
+        profile.topology = topology(&[[1, socket, 0, 0, 0]]);
+        profile.regroup(Aggregate::Cpu).unwrap()
+    };
+    let merged = Profile::merge([on(0), on(1)]).unwrap();
+    assert!(merged.warnings()[0].contains("lay out their CPUs differently"));
+    assert!(merged.aggregate(Aggregate::Socket).is_err());
+}

@@ -1,0 +1,236 @@
+use super::render;
+use crate::metric::MetricSet;
+use crate::profile::tests::{
+    HOSTILE_NAMES, MS, ipc, leaf, random, recorded, row, showcase, thread,
+};
+use crate::profile::{Aggregate, Place, Profile, Tally};
+use crate::report::text::width;
+use crate::report::{Options, SortKey};
+
+fn table(recorded: Profile, mode: Aggregate) -> String {
+    recorded.regroup(mode).unwrap().to_string()
+}
+
+/// The words of the first line that has `start` among them.
+fn words<'a>(table: &'a str, start: &str) -> Vec<&'a str> {
+    let mut lines = table
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
+    lines
+        .find(|words| words.contains(&start))
+        .unwrap_or_else(|| panic!("no {start} in\n{table}"))
+}
+
+#[test]
+fn the_whole_table_reads_as_intended() {
+    let found = table(showcase(), Aggregate::Global);
+    assert!(
+        found == include_str!("showcase.txt"),
+        "showcase.txt differs from:\n{found}"
+    );
+}
+
+#[test]
+fn any_names_depth_and_number_of_events_fit_the_width() {
+    let keys: Vec<String> = (0..40)
+        .map(|n| format!("cpu/event={n},name={}/", "long".repeat(n)))
+        .collect();
+    let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+    let name = "some_crate::storage::<日本語 as Iterator>::next";
+    let rows = (1..120).flat_map(|depth| {
+        [1, 2].map(|id| {
+            let mut row = row(
+                &vec![name; depth].join("/"),
+                thread(&name.repeat(3), id),
+                u64::MAX >> 2,
+                &[],
+            );
+            row.counts = vec![Some(leaf(Tally::scale(1 << 50, 9 * MS, MS))); keys.len()];
+            (row.calls, row.open, row.items) = (9_999_999, 1, Some(3));
+            row.call_time.record(123_456, 2);
+            row
+        })
+    });
+    let mut profile = recorded(&keys, rows.collect())
+        .regroup(Aggregate::Thread)
+        .unwrap();
+    profile.metrics =
+        MetricSet::for_test(&[(&"m".repeat(150), "1e200", "1", 1.0, &"unit ".repeat(30))]);
+    profile.host.command = vec!["argument".to_owned(); 50];
+    profile.warnings.push("word ".repeat(100));
+    for (asked, columns) in [
+        (None, 100),
+        (Some(60), 60),
+        (Some(80), 80),
+        (Some(200), 200),
+    ] {
+        let table = render(
+            &profile,
+            &Options {
+                width: asked,
+                ..Options::default()
+            },
+        );
+        assert_eq!(
+            table.lines().find(|line| width(line) > columns),
+            None,
+            "in {columns} columns"
+        );
+    }
+}
+
+#[test]
+fn hostile_names_stay_text() {
+    for name in HOSTILE_NAMES {
+        let rows = [1, 2].map(|id| {
+            let mut row = row("", thread(name, id), MS, &[Some(1)]);
+            (row.path, row.items) = (vec![name.into()], Some(1));
+            row
+        });
+        let mut profile = recorded(&[name], rows.to_vec());
+        profile.events[0].unit = name.into();
+        profile.metrics = MetricSet::for_test(&[(name, "1", "1", 1.0, name)]);
+        profile.host.command = vec![name.into()];
+        profile.warnings = vec![name.into()];
+        profile.unavailable.insert(format!("{name}!"), name.into());
+        let table = table(profile, Aggregate::Thread);
+        assert!(
+            !table.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'),
+            "{table:?}"
+        );
+        assert!(
+            !table.lines().any(|line| line.starts_with("lines")),
+            "{table}"
+        );
+        assert!(table.lines().all(|line| width(line) <= 100), "{table}");
+    }
+}
+
+#[test]
+fn colour_changes_nothing_else() {
+    let profile = random(&mut fastrand::Rng::with_seed(1), true)
+        .regroup(Aggregate::Thread)
+        .unwrap();
+    let coloured = render(
+        &profile,
+        &Options {
+            colour: true,
+            ..Options::default()
+        },
+    );
+    let stripped = regex_lite::Regex::new("\x1b\\[[0-9;]*m")
+        .unwrap()
+        .replace_all(&coloured, "");
+    assert_ne!(stripped, coloured);
+    assert!(
+        stripped
+            .lines()
+            .map(str::trim_end)
+            .eq(profile.to_string().lines())
+    );
+}
+
+#[test]
+fn unavailable_events_have_no_column_and_one_notice_for_each_cause() {
+    let keys = [
+        "page-faults",
+        "cycles",
+        "instructions",
+        "sched:sched_switch",
+    ];
+    let mut profile = recorded(
+        &keys,
+        vec![row("work", Place::Global, MS, &[Some(5), None, None, None])],
+    );
+    profile.metrics = ipc();
+    profile.events[0].user_only = true;
+    for (key, cause) in [
+        ("cycles", "no PMU"),
+        ("instructions", "no PMU"),
+        ("sched:sched_switch", "no tracefs"),
+    ] {
+        profile.unavailable.insert(key.into(), cause.into());
+    }
+    let table = table(profile, Aggregate::Global);
+    let (columns, notes) = table.rsplit_once("\n\n").unwrap();
+    assert!(
+        ["cycles", "instructions", "sched", "IPC"]
+            .iter()
+            .all(|name| !columns.contains(name)),
+        "{table}"
+    );
+    assert_eq!(
+        notes.lines().collect::<Vec<_>>(),
+        [
+            "note: cycles, instructions, IPC not counted: no PMU",
+            "note: sched:sched_switch not counted: no tracefs",
+            "note: counted in user space only, without the kernel: page-faults",
+        ]
+    );
+}
+
+#[test]
+fn a_row_that_was_not_counted_shows_a_dash() {
+    let rows = vec![
+        row("counted", Place::Global, MS, &[Some(0)]),
+        row("missed", Place::Global, MS, &[None]),
+    ];
+    let table = table(recorded(&["cycles"], rows), Aggregate::Global);
+    assert!(words(&table, "counted").ends_with(&["0", "0"]), "{table}");
+    assert!(words(&table, "missed").ends_with(&["-", "-"]), "{table}");
+    assert!(table.contains("\n- not counted here"), "{table}");
+}
+
+#[test]
+fn imbalance_names_the_busiest_thread() {
+    let rows = [(1, 10), (2, 70), (3, 10)]
+        .map(|(id, ms)| row("work", thread("pool", id), 0, &[Some(ms * MS)]));
+    let table = table(recorded(&["task-clock"], rows.to_vec()), Aggregate::Thread);
+    assert_eq!(
+        words(&table, "pool-2"),
+        [
+            "work", "3", "10.0", "ms", "30.0", "ms", "70.0", "ms", "2.33", "pool-2"
+        ]
+    );
+}
+
+#[test]
+fn children_follow_their_parent_in_the_chosen_order() {
+    let rows = [
+        ("a", 5, 1),
+        ("b", 9, 0),
+        ("b/x", 1, 7),
+        ("b/y", 2, 3),
+        ("gone/z", 7, 9),
+    ]
+    .map(|(path, ms, faults)| row(path, Place::Global, ms * MS, &[Some(faults)]));
+    let profile = recorded(&["faults"], rows.to_vec())
+        .regroup(Aggregate::Global)
+        .unwrap();
+    let order = |sort| {
+        let table = render(
+            &profile,
+            &Options {
+                sort,
+                ..Options::default()
+            },
+        );
+        table
+            .lines()
+            .skip(5)
+            .map(|line| line.split("  ").next().unwrap())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    assert_eq!(order(SortKey::Wall), "b, ├─ y, └─ x, gone > z, a");
+    assert_eq!(order(SortKey::Event(0)), "gone > z, a, b, ├─ x, └─ y");
+    assert_eq!(order(SortKey::Name), "a, b, ├─ x, └─ y, gone > z");
+}
+
+#[test]
+fn an_empty_profile_says_so() {
+    assert_eq!(
+        Profile::default().to_string(),
+        "perfscope\nnote: no regions were recorded\n"
+    );
+}
