@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::catalog::Origin;
 use super::events::{Counter, EventId};
-use super::graph::{Link, Node};
+use super::node::{Link, Node};
 use super::selection::Selection;
 use super::set::{Metric, MetricSet};
 use super::step::{Source, Step, StepText};
@@ -131,7 +131,7 @@ impl<'a> Binder<'a> {
                     .map(|(leaf, link)| (leaf.clone(), source(link)))
                     .collect(),
             };
-            // The graph has parsed and folded this text already, so it cannot fail.
+            // The graph has parsed this text already, so it cannot fail.
             if let Ok(step) = Step::try_from(text) {
                 self.bound.insert((at, home), self.steps.len());
                 self.steps.push(step);

@@ -1,6 +1,6 @@
 //! The metrics that a name can mean, and which of them wins.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{HashMap, HashSet};
 
 use super::definition::Definition;
@@ -87,6 +87,8 @@ pub(crate) struct Catalog<'a> {
     vendor: OnceCell<Table>,
     load_vendor: Box<dyn Fn() -> Vec<Definition> + 'a>,
     placeholders: OnceCell<Table>,
+    /// Each one searches every name, so a file full of mistakes would take quadratic time.
+    suggestions_left: Cell<u32>,
 }
 
 impl<'a> Catalog<'a> {
@@ -103,6 +105,7 @@ impl<'a> Catalog<'a> {
             vendor: OnceCell::new(),
             load_vendor: Box::new(load_vendor),
             placeholders: OnceCell::new(),
+            suggestions_left: Cell::new(20),
             facts,
         }
     }
@@ -176,6 +179,10 @@ impl<'a> Catalog<'a> {
 
     /// The end of a message about an unknown name. It never loads the vendor's metrics.
     pub(super) fn suggest(&self, name: &str, with_groups: bool) -> String {
+        let Some(left) = self.suggestions_left.get().checked_sub(1) else {
+            return String::new();
+        };
+        self.suggestions_left.set(left);
         let vendor = self.vendor.get().into_iter();
         let tables = [&self.user, &self.built_in].into_iter().chain(vendor);
         let names = tables

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::facts::MachineFacts;
-use super::formula::{Formula, FormulaError};
+use super::formula::Formula;
 use super::parser::parse;
 use crate::suggest::did_you_mean;
 
@@ -121,10 +121,6 @@ impl Definition {
         }
     }
 
-    pub(super) fn blame_formula(&self, field: &str, error: &FormulaError) -> String {
-        self.blame(format_args!("{field}, {error}"))
-    }
-
     pub(super) fn parse_formula(&self) -> Result<Formula, String> {
         match &self.defect {
             Some(defect) => Err(defect.clone()),
@@ -136,10 +132,8 @@ impl Definition {
         (!self.threshold.is_empty()).then(|| self.parse_field("MetricThreshold", &self.threshold))
     }
 
-    /// Folds too, which finds `% 0`.
     fn parse_field(&self, field: &str, text: &str) -> Result<Formula, String> {
-        let formula = parse(text).and_then(|formula| formula.fold(|_| None));
-        formula.map_err(|error| self.blame_formula(field, &error))
+        parse(text).map_err(|error| self.blame(format_args!("{field}, {error}")))
     }
 
     pub(super) fn scale_and_unit(&self) -> Result<(f64, &str), String> {

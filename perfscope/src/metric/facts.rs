@@ -42,6 +42,9 @@ impl MachineFacts {
     pub(crate) fn of(machine: &Machine, system_wide: bool) -> Self {
         let count = |count: Option<usize>| count.map(|count| count as f64);
         let flag = |is_set: bool| Some(f64::from(is_set));
+        let is_other_x86 =
+            matches!(machine.cpu_id(), Some(CpuId::X86 { vendor, .. }) if vendor != "GenuineIntel");
+        let tsc_frequency = machine.tsc_frequency().or(is_other_x86.then_some(0.0));
         let literals = [
             ("smt_on", flag(machine.smt_on())),
             // System-wide counting here always covers every CPU, so no core is partly selected.
@@ -53,7 +56,7 @@ impl MachineFacts {
             ("num_dies", count(machine.num_dies())),
             ("num_packages", count(machine.num_packages())),
             ("has_pmem", flag(machine.has_pmem())),
-            ("system_tsc_freq", machine.tsc_frequency()),
+            ("system_tsc_freq", tsc_frequency),
             ("slots", machine.slots().map(|width| width as f64)),
         ];
         Self {

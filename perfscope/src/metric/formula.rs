@@ -155,10 +155,30 @@ pub(super) struct Formula {
 
 impl Formula {
     /// Computes what the `known` leaves allow, and drops every part that can no longer matter.
-    pub(super) fn fold(
-        &self,
-        mut known: impl FnMut(&Leaf) -> Option<f64>,
-    ) -> Result<Formula, FormulaError> {
+    pub(super) fn fold(&self, known: impl FnMut(&Leaf) -> Option<f64>) -> Formula {
+        self.keep_reachable(self.fold_in_place(known))
+    }
+
+    /// Refuses a `%` whose divisor is zero on any machine, even in a branch that is never taken.
+    pub(super) fn check_remainders(&self) -> Result<(), FormulaError> {
+        let folded = self.fold_in_place(|_| None);
+        for node in &self.nodes {
+            if let Node::Binary {
+                operator: Operator::Remainder,
+                operands: [_, right],
+                column,
+            } = *node
+                && matches!(folded.get(right), Some(Node::Number(divisor)) if divisor.abs() < 1.0)
+            {
+                let cause = "`%` divides by zero (it cuts its operands to whole numbers)";
+                return Err(FormulaError::new(column, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each node's simplest equivalent, at the same position.
+    fn fold_in_place(&self, mut known: impl FnMut(&Leaf) -> Option<f64>) -> Vec<Node> {
         let mut folded: Vec<Node> = Vec::with_capacity(self.nodes.len());
         for &node in &self.nodes {
             let constant = |at: usize| match folded.get(at) {
@@ -170,14 +190,8 @@ impl Formula {
                 Node::Leaf(at) => self.leaves.get(at).and_then(&mut known).map(Node::Number),
                 Node::Negate(operand) => constant(operand).map(|value| Node::Number(-value)),
                 Node::Binary {
-                    operator,
-                    operands,
-                    column,
+                    operator, operands, ..
                 } => match operands.map(constant) {
-                    [_, Some(right)] if operator == Operator::Remainder && right.abs() < 1.0 => {
-                        let cause = "`%` divides by zero (it cuts its operands to whole numbers)";
-                        return Err(FormulaError::new(column, cause));
-                    }
                     [Some(left), Some(right)] => Some(Node::Number(operator.apply(left, right))),
                     [left, right] => operator.settled(left, right).map(Node::Number),
                 },
@@ -190,7 +204,7 @@ impl Formula {
             };
             folded.push(simpler.unwrap_or(node));
         }
-        Ok(self.keep_reachable(folded))
+        folded
     }
 
     fn keep_reachable(&self, nodes: Vec<Node>) -> Formula {

@@ -3,19 +3,19 @@
 //! Each metric is visited once and the walk keeps its own stack, so a chain of any length takes
 //! linear time and constant stack.
 
-use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
+use std::collections::HashMap;
 
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
 use super::definition::Definition;
-use super::events::{EventFinder, EventId, EventName, Found};
+use super::events::{EventFinder, EventName, Found};
 use super::facts::literal_named;
 use super::formula::{Formula, Leaf};
+use super::node::{FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
 
-/// The hungriest of the vendors' metrics needs about a hundred.
-pub(super) const MAX_EVENTS: usize = 1024;
+/// As many as an event list may have.
+const MAX_EVENTS: usize = 256;
 /// How many members of a cycle its message names.
 const CYCLE_NAMES: usize = 32;
 
@@ -26,72 +26,6 @@ pub(super) struct Variant {
     pub(super) pmu: Option<String>,
     /// The value of `?`.
     pub(super) parameter: u32,
-}
-
-/// Why a metric can have no value.
-#[derive(Clone, Debug)]
-pub(super) struct Fault {
-    pub(super) kind: FaultKind,
-    pub(super) message: Rc<str>,
-}
-
-/// From the least to the most serious.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum FaultKind {
-    /// The machine lacks something.
-    Lacking,
-    /// An event is not among the counts on offer.
-    Absent,
-    UnknownName,
-    BadDefinition,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Link {
-    Fixed(Source),
-    Count(EventId),
-    Seconds(EventId),
-    Node(usize),
-}
-
-/// A formula whose names are resolved.
-#[derive(Default)]
-pub(super) struct Node {
-    pub(super) formula: String,
-    /// By the text of each leaf.
-    pub(super) links: BTreeMap<String, Link>,
-    /// The usable events that it reads, directly or not, in order of first use.
-    pub(super) needs: Vec<EventId>,
-    /// Likewise, those that the machine lacks.
-    pub(super) lacking: Vec<EventId>,
-    pub(super) fault: Option<Fault>,
-}
-
-impl Node {
-    fn fail(&mut self, kind: FaultKind, message: impl Into<Rc<str>>) {
-        if self.fault.as_ref().is_none_or(|fault| fault.kind < kind) {
-            let message = message.into();
-            self.fault = Some(Fault { kind, message });
-        }
-    }
-
-    fn failed_at_least(&self, kind: FaultKind) -> bool {
-        self.fault.as_ref().is_some_and(|fault| fault.kind >= kind)
-    }
-
-    fn inherit(&mut self, other: &Node) {
-        extend_unique(&mut self.needs, &other.needs);
-        extend_unique(&mut self.lacking, &other.lacking);
-        if let Some(fault) = &other.fault {
-            self.fail(fault.kind, Rc::clone(&fault.message));
-        }
-    }
-}
-
-pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
-    let mut known = ids.clone();
-    known.sort_unstable();
-    ids.extend(more.iter().filter(|id| known.binary_search(id).is_err()));
 }
 
 /// A formula whose leaves are being resolved.
@@ -154,9 +88,14 @@ impl<'a> Graph<'a> {
         events: &mut dyn EventFinder,
     ) -> Option<usize> {
         let definition = metric.definition;
-        let text = ("MetricThreshold", definition.threshold.as_str());
         let parsed = definition.parse_threshold()?;
-        let frame = self.open(metric, variant.clone(), text, parsed, events);
+        let frame = self.open(
+            metric,
+            variant.clone(),
+            &definition.threshold,
+            parsed,
+            events,
+        );
         Some(self.walk(frame, events))
     }
 
@@ -170,8 +109,13 @@ impl<'a> Graph<'a> {
         if metric.id.origin == Origin::Vendor {
             self.vendor_definitions.push(definition);
         }
-        let text = ("MetricExpr", definition.formula.as_str());
-        self.open(metric, variant, text, definition.parse_formula(), events)
+        self.open(
+            metric,
+            variant,
+            &definition.formula,
+            definition.parse_formula(),
+            events,
+        )
     }
 
     /// Folds the formula, so that only the names which still matter are looked up.
@@ -179,7 +123,7 @@ impl<'a> Graph<'a> {
         &self,
         metric: Match<'a>,
         variant: Variant,
-        (field, text): (&str, &str),
+        text: &str,
         parsed: Result<Formula, String>,
         events: &mut dyn EventFinder,
     ) -> Frame<'a> {
@@ -190,14 +134,13 @@ impl<'a> Graph<'a> {
             node: Node::default(),
         };
         text.clone_into(&mut frame.node.formula);
-        let folded = parsed.and_then(|formula| {
-            let folded = formula.fold(|leaf| {
+        let folded = parsed.map(|formula| {
+            formula.fold(|leaf| {
                 let value = self.constant(leaf, &frame, events)?;
                 let link = Link::Fixed(Source::Constant(value));
                 frame.node.links.insert(leaf.to_string(), link);
                 Some(value)
-            });
-            folded.map_err(|error| metric.definition.blame_formula(field, &error))
+            })
         });
         match (folded, metric.id.origin) {
             (Ok(formula), _) => frame.unresolved.extend(formula.leaves.into_iter().rev()),
@@ -239,8 +182,9 @@ impl<'a> Graph<'a> {
         let mut stack = Vec::new();
         let mut frame = root;
         loop {
-            let next = frame.unresolved.pop();
-            let Some(leaf) = next.filter(|_| !frame.is_beyond_repair()) else {
+            frame.enforce_event_limit();
+            let is_hopeless = frame.node.failed_at_least(FaultKind::BadDefinition);
+            let Some(leaf) = frame.unresolved.pop().filter(|_| !is_hopeless) else {
                 let Some(parent) = stack.pop() else {
                     return self.close(frame.node);
                 };
@@ -444,13 +388,12 @@ impl Frame<'_> {
         }
     }
 
-    fn is_beyond_repair(&mut self) -> bool {
+    fn enforce_event_limit(&mut self) {
         if self.node.needs.len() + self.node.lacking.len() > MAX_EVENTS {
             let cause = format!("it needs more events than the limit of {MAX_EVENTS}");
             let message = self.metric.definition.blame(cause);
             self.node.fail(FaultKind::BadDefinition, message);
         }
-        self.node.failed_at_least(FaultKind::BadDefinition)
     }
 }
 

@@ -14,11 +14,14 @@ mod facts;
 mod formula;
 mod graph;
 mod lexer;
+mod node;
 mod parser;
 mod selection;
 mod set;
 mod spelling;
 mod step;
+#[cfg(test)]
+mod tests;
 mod topdown;
 
 pub(crate) use catalog::{Catalog, Origin};

@@ -65,6 +65,7 @@ pub(super) fn parse(text: &str) -> Result<Formula, FormulaError> {
     loop {
         parser.operand()?;
         if !parser.connective()? {
+            parser.formula.check_remainders()?;
             return Ok(parser.formula);
         }
     }

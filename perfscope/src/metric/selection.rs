@@ -6,7 +6,8 @@ use std::fmt;
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
 use super::definition::Definition;
 use super::events::{EventFinder, EventId, ExistingCounts};
-use super::graph::{Fault, FaultKind, Graph, Node, Variant, extend_unique};
+use super::graph::{Graph, Variant};
+use super::node::{Fault, FaultKind, Node, extend_unique};
 use super::spelling::MODIFIERS;
 
 /// A selected metric.

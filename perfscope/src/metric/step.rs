@@ -72,11 +72,10 @@ impl TryFrom<StepText> for Step {
     type Error = FormulaError;
 
     fn try_from(text: StepText) -> Result<Self, FormulaError> {
-        let formula =
-            parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
-                Some(Source::Constant(value)) => Some(*value),
-                _ => None,
-            })?;
+        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
+            Some(Source::Constant(value)) => Some(*value),
+            _ => None,
+        });
         let sources = (formula.leaves.iter())
             .map(|leaf| text.inputs.get(&leaf.to_string()).cloned())
             .map(|source| source.unwrap_or(Source::Missing))

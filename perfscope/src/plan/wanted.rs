@@ -186,3 +186,6 @@ fn number(layout: Layout, selection: &Selection) -> Wanted {
     wanted.metrics = selection.bind(counters);
     wanted
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,6 @@
 mod directory;
 mod linux;
+mod linux_metrics;
 #[cfg(unix)]
 mod perf;
 

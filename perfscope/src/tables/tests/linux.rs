@@ -8,7 +8,7 @@ use super::*;
 use crate::machine::fake::FakeMachine;
 use crate::machine::{CpuId, Machine};
 
-fn linux_tables() -> Option<PathBuf> {
+pub(super) fn linux_tables() -> Option<PathBuf> {
     let root = std::env::var_os("PERFSCOPE_TEST_PMU_EVENTS").filter(|root| !root.is_empty());
     if root.is_none() {
         eprintln!("skipped: set PERFSCOPE_TEST_PMU_EVENTS to Linux's pmu-events/arch directory");
@@ -17,7 +17,7 @@ fn linux_tables() -> Option<PathBuf> {
 }
 
 /// Each model directory in the copy, with the id of a CPU that it describes.
-fn models(root: &Path) -> Vec<(PathBuf, String)> {
+pub(super) fn models(root: &Path) -> Vec<(PathBuf, String)> {
     let mut models = Vec::new();
     let mut seen = BTreeSet::new();
     for arch in ["x86", "arm64"].map(|arch| root.join(arch)) {
@@ -57,7 +57,7 @@ fn example_id(pattern: &str, earlier: &[&str]) -> String {
 
 /// A machine whose core PMUs have the formats of this CPU's family. Intel's are the widest that
 /// any model has.
-fn machine_for(id: &str, model: &Path) -> Machine {
+pub(super) fn machine_for(id: &str, model: &Path) -> Machine {
     let is_hybrid = || {
         let pipeline = fs::read_to_string(model.join("pipeline.json")).unwrap_or_default();
         pipeline.contains("\"cpu_atom\"")
