@@ -1,0 +1,182 @@
+//! Sums that one thread writes, with no lock, and that any thread can read whole.
+
+#[cfg(all(test, loom))]
+use loom::{
+    sync::atomic::{AtomicU64, Ordering, fence},
+    thread::yield_now,
+};
+#[cfg(not(all(test, loom)))]
+use std::{
+    sync::atomic::{AtomicU64, Ordering, fence},
+    thread::yield_now,
+};
+
+/// A number with a single writer, which therefore needs no locked instruction.
+#[derive(Debug, Default)]
+pub(crate) struct Word(AtomicU64);
+
+impl Word {
+    #[inline(always)]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    /// Zeros whose pages are all present, so that no later write to them faults inside a region.
+    pub(crate) fn zeros(count: usize) -> Box<[Word]> {
+        let words: Box<[Word]> = (0..count).map(|_| Word::default()).collect();
+        std::hint::black_box(&words).iter().for_each(|word| word.set(0));
+        words
+    }
+}
+
+/// What some intervals came to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Amounts {
+    /// Ticks of the intervals in which the thread was never switched out. They are wall time and
+    /// also CPU time, and are not in the clocks' slots.
+    pub(crate) steady_ticks: u64,
+    /// The wall time of the other intervals.
+    pub(crate) other_ticks: u64,
+    pub(crate) slots: Vec<u64>,
+}
+
+impl Amounts {
+    pub(crate) fn zero(slot_count: usize) -> Amounts {
+        Amounts {
+            slots: vec![0; slot_count],
+            ..Amounts::default()
+        }
+    }
+
+    pub(crate) fn slot(&self, slot: usize) -> u64 {
+        self.slots.get(slot).copied().unwrap_or(0)
+    }
+
+    pub(super) fn add_to(&mut self, slot: usize, amount: u64) {
+        if let Some(sum) = self.slots.get_mut(slot) {
+            *sum = sum.wrapping_add(amount);
+        }
+    }
+
+    pub(super) fn add(&mut self, other: &Amounts) {
+        self.combine(other, u64::wrapping_add);
+    }
+
+    /// Leaves what has been added since `earlier`.
+    pub(crate) fn subtract(&mut self, earlier: &Amounts) {
+        self.combine(earlier, u64::wrapping_sub);
+    }
+
+    fn combine(&mut self, other: &Amounts, operation: impl Fn(u64, u64) -> u64) {
+        self.steady_ticks = operation(self.steady_ticks, other.steady_ticks);
+        self.other_ticks = operation(self.other_ticks, other.other_ticks);
+        for (ours, &theirs) in self.slots.iter_mut().zip(&other.slots) {
+            *ours = operation(*ours, theirs);
+        }
+    }
+}
+
+/// [`Amounts`] behind a sequence lock. The lock may guard further [`Word`]s of the same owner.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct Ledger {
+    /// Odd during a write.
+    sequence: Word,
+    pub(super) steady_ticks: Word,
+    other_ticks: Word,
+    slots: Box<[Word]>,
+}
+
+/// A writer can be stopped for good in mid-write: by a signal whose handler exits, for one.
+const READ_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
+impl Ledger {
+    pub(crate) fn new(slot_count: usize) -> Ledger {
+        Ledger {
+            sequence: Word::default(),
+            steady_ticks: Word::default(),
+            other_ticks: Word::default(),
+            slots: Word::zeros(slot_count),
+        }
+    }
+
+    /// Makes the changes in `write` appear to readers all at once. Only the owner may call this.
+    ///
+    /// A change to one word needs no such protection.
+    #[inline(always)]
+    pub(crate) fn write<T>(&self, write: impl FnOnce() -> T) -> T {
+        let sequence: u64 = self.sequence.get();
+        self.sequence.set(sequence.wrapping_add(1));
+        fence(Ordering::Release);
+        let result: T = write();
+        self.sequence.0.store(sequence.wrapping_add(2), Ordering::Release);
+        result
+    }
+
+    /// Runs `read` until no write has overlapped it. The writer never waits.
+    pub(crate) fn read<T>(&self, mut read: impl FnMut() -> T) -> T {
+        let mut first_failure: Option<std::time::Instant> = None;
+        loop {
+            let before: u64 = self.sequence.0.load(Ordering::Acquire);
+            let result: T = read();
+            fence(Ordering::Acquire);
+            if before.is_multiple_of(2) && self.sequence.get() == before {
+                return result;
+            }
+            if first_failure.get_or_insert_with(std::time::Instant::now).elapsed() > READ_PATIENCE {
+                return result;
+            }
+            // A sequence that stands still belongs to a writer that needs this CPU.
+            if cfg!(loom) || self.sequence.get() == before {
+                yield_now();
+            }
+        }
+    }
+
+    /// Call inside [`Ledger::read`], unless this is the owner.
+    pub(crate) fn copy_to(&self, amounts: &mut Amounts) {
+        amounts.steady_ticks = self.steady_ticks.get();
+        amounts.other_ticks = self.other_ticks.get();
+        for (amount, word) in amounts.slots.iter_mut().zip(&self.slots) {
+            *amount = word.get();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_to(&self, slot: usize, amount: u64) {
+        if let Some(word) = self.slots.get(slot) {
+            word.add(amount);
+        }
+    }
+
+    pub(super) fn slot(&self, slot: usize) -> u64 {
+        self.slots.get(slot).map_or(0, Word::get)
+    }
+
+    pub(crate) fn charge(&self, amounts: &Amounts) {
+        self.write(|| {
+            self.steady_ticks.add(amounts.steady_ticks);
+            self.other_ticks.add(amounts.other_ticks);
+            for (word, &amount) in self.slots.iter().zip(&amounts.slots) {
+                word.add(amount);
+            }
+        });
+    }
+
+    /// Call inside [`Ledger::write`].
+    pub(crate) fn clear(&self) {
+        self.steady_ticks.set(0);
+        self.other_ticks.set(0);
+        self.slots.iter().for_each(|word| word.set(0));
+    }
+}

@@ -1,0 +1,24 @@
+//! Open counters, and the cheapest correct way to read them.
+//!
+//! A thread's life is cut into intervals by the edges of its regions. At each edge its [`Meter`]
+//! charges the interval that has just ended to one [`Ledger`]. While the kernel's signals stand
+//! still that takes a clock reading and one addition, however many software events there are.
+
+mod group;
+mod ledger;
+mod meter;
+mod probe;
+mod refresh;
+mod registers;
+mod tallies;
+#[cfg(test)]
+mod tests;
+mod thread;
+mod wide;
+
+pub(crate) use ledger::{Amounts, Ledger, Word};
+pub(crate) use meter::{Edge, Location, Meter, Stale};
+pub(crate) use probe::KernelProbe;
+pub(crate) use tallies::{Calibration, Cost, Sums};
+pub(crate) use thread::{Coverage, Mark, ThreadCounters};
+pub(crate) use wide::{Extent, WideCounters};

@@ -1,0 +1,238 @@
+//! Reads and charges the software events, and decides on which CPUs they happened.
+
+use std::sync::atomic::Ordering;
+
+use super::{Change, Interval};
+use crate::counters::group::{OpenGroup, word};
+use crate::counters::meter::{Location, Meter, Signal};
+use crate::counters::thread::CounterSet;
+use crate::plan::{Figure, slot};
+use crate::sys::page::EMPTY_SAMPLE_BYTES;
+use crate::sys::usage;
+
+impl Interval<'_> {
+    /// The counters of the CPU on which the interval began, if it has its own.
+    pub(super) fn origin_set(&self) -> Option<&CounterSet> {
+        self.counters.per_cpu.iter().find(|set| set.cpu == self.origin)
+    }
+}
+
+impl Meter {
+    pub(super) fn read_software(&mut self, interval: &mut Interval) {
+        match &interval.counters.anywhere.software {
+            Some(group) => self.read_software_group(group, interval),
+            None if self.plan.software.stand_ins.is_empty() => {}
+            None => self.read_stand_ins(interval),
+        }
+        if interval.change == Change::Unknown {
+            self.locate();
+        }
+    }
+
+    fn read_software_group(&mut self, group: &OpenGroup, interval: &mut Interval) {
+        // SAFETY: the meter holds the group that owns the page, never leaves its thread, and is
+        // abandoned in a forked child.
+        let page = group.pages.first().map(|page| unsafe { page.view() });
+        let signal: Option<Signal> = page
+            .filter(|_| !self.readings.must_be_exact && interval.mark.is_none())
+            .map(Signal::read);
+        let seen: Signal = std::mem::replace(&mut self.signal, Signal::always_moved());
+        if let Some(signal) = signal {
+            let faults: u64 = signal.head.wrapping_sub(seen.head) / EMPTY_SAMPLE_BYTES;
+            let is_enough: bool = signal.page == seen.page
+                && signal.lock == seen.lock
+                && self.readings.head_matches
+                && (faults == 0 || self.plan.software.leader_counts_all_faults);
+            self.signal = signal;
+            if is_enough {
+                interval.change = Change::Faults(faults);
+                return;
+            }
+        }
+
+        let mut succeeded: bool = self.readings.read(group, interval.mark);
+        if !interval.counters.per_cpu.is_empty() {
+            succeeded &= self.read_each_cpu(interval);
+        }
+        if interval.counters.needs_usage {
+            succeeded &= self.read_usage(interval);
+        }
+        self.readings.head_matches = self.signal.page.head() == self.signal.head;
+        self.note_outcome(succeeded);
+    }
+
+    /// An event bound to a CPU stays enabled elsewhere but runs only there, so one reading shows
+    /// whether the thread has been away. Only then need the other CPUs be read.
+    fn read_each_cpu(&mut self, interval: &mut Interval) -> bool {
+        let origin = interval.origin_set().and_then(|set| set.software.as_ref());
+        let stayed: bool = origin.is_some_and(|group| {
+            self.readings.read(group, interval.mark)
+                && self.readings.pending(group, word::RUNNING)
+                    >= self.readings.pending(group, word::ENABLED)
+        });
+        interval.left_origin = !stayed;
+        let mut groups = interval.counters.per_cpu.iter().filter_map(|set| set.software.as_ref());
+        stayed || groups.all(|group| self.readings.read(group, interval.mark))
+    }
+
+    fn read_stand_ins(&mut self, interval: &mut Interval) {
+        let mut succeeded: bool = self.read_usage(interval);
+        if self.switches() == 0 && !self.readings.is_first && interval.mark.is_none() {
+            interval.change = Change::NotSwitched;
+        } else {
+            let id: u32 = interval.counters.thread_id;
+            let cpu_ns = interval.mark.map_or_else(|| usage::thread_cpu_ns(id), |mark| mark.cpu_ns);
+            succeeded &= cpu_ns.is_some();
+            self.readings.cpu_ns.read = cpu_ns.unwrap_or(self.readings.cpu_ns.read);
+        }
+        self.note_outcome(succeeded);
+    }
+
+    fn read_usage(&mut self, interval: &Interval) -> bool {
+        let usage = interval.mark.map_or_else(usage::of_this_thread, |mark| mark.usage);
+        self.readings.usage.read = usage.unwrap_or(self.readings.usage.read);
+        usage.is_some()
+    }
+
+    fn note_outcome(&self, succeeded: bool) {
+        if !succeeded {
+            self.counters.coverage.is_broken.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn switches(&self) -> u64 {
+        let usage = &self.readings.usage;
+        usage.read.context_switches.saturating_sub(usage.charged.context_switches)
+    }
+
+    /// Returns where counts belong that come from a counter that follows the thread everywhere.
+    pub(super) fn charge_software(&mut self, interval: &Interval) -> Location {
+        let origin: Location = self.location;
+        match interval.change {
+            Change::Faults(faults) => self.charge_faults(interval, faults),
+            Change::NotSwitched => self.charge_stand_ins(origin, origin, 0),
+            Change::Unknown => return self.charge_after_switch(interval),
+        }
+        self.charges.at(origin).steady_ticks = interval.wall_ticks;
+        origin
+    }
+
+    fn charge_faults(&mut self, interval: &Interval, faults: u64) {
+        if let Some(leader) = self.plan.software.members.first() {
+            self.charges.at(self.location).add_to(leader.slot, faults);
+        }
+        let sets = [Some(&interval.counters.anywhere), interval.origin_set()];
+        for group in sets.into_iter().filter_map(|set| set?.software.as_ref()) {
+            self.readings.charged_more(group.offset + word::VALUES, faults);
+        }
+    }
+
+    fn charge_after_switch(&mut self, interval: &Interval) -> Location {
+        let counters = interval.counters;
+        let origin: Location = self.location;
+        let destination: Location = match origin {
+            Location::Anywhere => origin,
+            _ => self.readings.cpu.map_or(Location::Unknown, Location::Cpu),
+        };
+        let is_covered = |location: Location| counters.coverage.has_groups_at(location);
+        let has_own_counters: bool =
+            counters.is_per_cpu() && is_covered(origin) && is_covered(destination);
+        let stayed: bool = origin == Location::Anywhere
+            || self.switches() == 0
+            || self.migrations(interval) == Some(0)
+            || (has_own_counters && !interval.left_origin);
+        let location: Location = if stayed { origin } else { Location::Unknown };
+
+        let mut wall_ticks: u64 = interval.wall_ticks;
+        if has_own_counters {
+            for set in &counters.per_cpu {
+                let (Some(cpu), Some(group)) = (set.cpu, &set.software) else { continue };
+                if self.readings.pending(group, word::RUNNING) > 0 {
+                    let at = Location::Cpu(cpu);
+                    let cpu_ns: u64 = self.charge_members(group, at, at == origin, interval);
+                    let ticks: u64 = self.clock.to_ticks(cpu_ns).min(wall_ticks);
+                    self.charges.at(at).other_ticks += ticks;
+                    wall_ticks -= ticks;
+                }
+            }
+        } else if let Some(group) = &counters.anywhere.software {
+            self.charge_members(group, location, true, interval);
+        }
+        // A switch is counted on the CPU that is left, so a single one was on the origin.
+        let switch_location: Location = if self.switches() == 1 { origin } else { location };
+        let cpu_ns = self.readings.cpu_ns;
+        let cpu_ns: u64 = self.in_interval(cpu_ns.read.saturating_sub(cpu_ns.charged), true, interval);
+        self.charge_stand_ins(location, switch_location, cpu_ns);
+        self.charges.at(destination).other_ticks += wall_ticks;
+
+        self.readings.cpu_ns.charged = self.readings.cpu_ns.read;
+        counters.anywhere.software.iter().for_each(|group| self.readings.settle(group));
+        location
+    }
+
+    /// Takes every CPU's software readings as charged. The groups need them until then.
+    pub(super) fn settle_each_cpu(&mut self, interval: &Interval) {
+        let groups = interval.counters.per_cpu.iter().filter_map(|set| set.software.as_ref());
+        groups.for_each(|group| self.readings.settle(group));
+    }
+
+    fn migrations(&self, interval: &Interval) -> Option<u64> {
+        let software = &self.plan.software;
+        let slot: usize = software.migrations?;
+        let index: usize = software.members.iter().position(|member| member.slot == slot)?;
+        let group: &OpenGroup = interval.counters.anywhere.software.as_ref()?;
+        Some(self.readings.pending(group, word::VALUES + index))
+    }
+
+    /// Returns the CPU time that it charged.
+    fn charge_members(
+        &mut self,
+        group: &OpenGroup,
+        location: Location,
+        ran_steadily: bool,
+        interval: &Interval,
+    ) -> u64 {
+        for (index, member) in self.plan.software.members.iter().enumerate() {
+            let mut amount: u64 = self.readings.pending(group, word::VALUES + index);
+            if member.is_clock {
+                amount = self.in_interval(amount, ran_steadily, interval);
+            }
+            self.charges.at(location).add_to(member.slot, amount);
+        }
+        let running: u64 = self.readings.pending(group, word::RUNNING);
+        let cpu_ns: u64 = self.in_interval(running, ran_steadily, interval);
+        self.charges.at(location).add_to(slot::CPU_TIME, cpu_ns);
+        cpu_ns
+    }
+
+    fn charge_stand_ins(&mut self, location: Location, switch_location: Location, cpu_ns: u64) {
+        let has_software: bool = self.counters.coverage.has_software;
+        let usage = self.readings.usage;
+        if !has_software {
+            self.charges.at(location).add_to(slot::CPU_TIME, cpu_ns);
+        }
+        for stand_in in &self.plan.software.stand_ins {
+            let figure: Figure = stand_in.figure;
+            let amount = figure.of(usage.read, cpu_ns).saturating_sub(figure.of(usage.charged, 0));
+            let at = if figure == Figure::ContextSwitches { switch_location } else { location };
+            if stand_in.always || !has_software {
+                self.charges.at(at).add_to(stand_in.slot, amount);
+            }
+        }
+        self.readings.usage.charged = usage.read;
+    }
+
+    /// The part of a kernel clock's advance that falls in this interval.
+    ///
+    /// What went before was charged from the cheap clock, on the CPU where the thread
+    /// `ran_steadily`. The two clocks drift a little, so the rest is kept from being negative, and
+    /// from being more than the interval's wall time.
+    pub(super) fn in_interval(&self, ns: u64, ran_steadily: bool, interval: &Interval) -> u64 {
+        if self.readings.must_be_exact {
+            return ns;
+        }
+        let earlier: u64 = self.last_tick.saturating_sub(self.readings.running_since);
+        let earlier_ns: u64 = self.clock.to_ns(earlier) * u64::from(ran_steadily);
+        ns.saturating_sub(earlier_ns).min(self.clock.to_ns(interval.wall_ticks))
+    }
+}

@@ -1,0 +1,106 @@
+//! From a ledger's slots to each event's scaled count.
+
+use super::ledger::Amounts;
+use super::meter::Location;
+use super::thread::Coverage;
+use crate::plan::{Figure, Part, Plan, PlannedEvent, slot};
+use crate::profile::Tally;
+use crate::sys::clock::Clock;
+
+/// What the library itself adds to a count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Cost {
+    /// To an empty region.
+    pub(crate) inside: u64,
+    /// To the parent of an empty region, the region's own share included.
+    pub(crate) whole: u64,
+    /// To a `measure` of nothing.
+    pub(crate) measure: u64,
+}
+
+/// The library's own cost, as measured in this process for one way of reading the counters.
+#[derive(Debug, Default)]
+pub(crate) struct Calibration {
+    pub(crate) wall_ns: Cost,
+    /// For each event, what is to be subtracted, if anything.
+    pub(crate) events: Vec<Option<Cost>>,
+    pub(crate) read_path: String,
+}
+
+/// Slots with every time in nanoseconds, so that they can be added up exactly.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sums(Vec<u64>);
+
+impl Sums {
+    pub(crate) fn new(amounts: &Amounts, plan: &Plan, clock: Clock) -> Sums {
+        let mut sums: Amounts = amounts.clone();
+        let steady_ns: u64 = clock.to_ns(amounts.steady_ticks);
+        let members = plan.software.members.iter().filter(|member| member.is_clock);
+        let stand_ins = (plan.software.stand_ins.iter())
+            .filter(|stand_in| stand_in.always && stand_in.figure == Figure::CpuTime);
+        let clocks = members.map(|member| member.slot).chain(stand_ins.map(|clock| clock.slot));
+        clocks.chain([slot::CPU_TIME]).for_each(|slot| sums.add_to(slot, steady_ns));
+        for group in &plan.groups {
+            let ticks: u64 = amounts.slot(slot::REGISTER_TICKS + group.core_kind.unwrap_or(0));
+            let ns: u64 = if group.by_register { clock.to_ns(ticks) } else { 0 };
+            sums.add_to(group.enabled_slot, ns);
+            sums.add_to(group.running_slot, ns);
+        }
+        Sums(sums.slots)
+    }
+
+    pub(crate) fn add(&mut self, other: &Sums) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+            *ours = ours.saturating_add(*theirs);
+        }
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        self.0.iter().all(|&sum| sum == 0)
+    }
+
+    pub(crate) fn slot(&self, slot: usize) -> u64 {
+        self.0.get(slot).copied().unwrap_or(0)
+    }
+
+    /// One event's count in these sums of one thread at one location.
+    pub(crate) fn tally(
+        &self,
+        plan: &Plan,
+        event: &PlannedEvent,
+        coverage: &Coverage,
+        location: Location,
+    ) -> Option<Tally> {
+        let cpu_ns: u64 = self.slot(slot::CPU_TIME);
+        let is_counted = |part: &Part| match part.group {
+            Some(_) => coverage.has_groups_at(location),
+            None if coverage.is_broken() => false,
+            None => {
+                let mut stand_ins = plan.software.stand_ins.iter();
+                coverage.has_software || stand_ins.any(|stand_in| stand_in.slot == part.slot)
+            }
+        };
+        if !is_counted(event.parts.first()?) {
+            // With counters on every CPU, nothing of theirs is ever left without a place.
+            let is_placed_elsewhere = location == Location::Unknown && coverage.has_groups && cpu_ns == 0;
+            return Some(Tally::scale(0, cpu_ns.max(u64::from(!is_placed_elsewhere)), 0));
+        }
+        let mut tally = Tally::default();
+        for part in &event.parts {
+            let (enabled, running) = match part.group.and_then(|group| plan.groups.get(group)) {
+                Some(group) => (self.slot(group.enabled_slot), self.slot(group.running_slot)),
+                None => (cpu_ns, cpu_ns),
+            };
+            tally.add(&Tally::scale(self.slot(part.slot), enabled, running));
+        }
+        Some(tally)
+    }
+
+    /// The library's share of these sums, for an event with this cost.
+    pub(crate) fn overhead(&self, cost: Cost) -> u64 {
+        let outside: u64 = cost.whole.saturating_sub(cost.inside);
+        (self.slot(slot::EXITS).saturating_mul(cost.inside))
+            .saturating_add(self.slot(slot::ENTRIES).saturating_mul(outside))
+    }
+}

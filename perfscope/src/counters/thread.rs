@@ -1,0 +1,202 @@
+//! Opens everything that the plan asks of one thread, or as much of it as there is room for.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::group::OpenGroup;
+use super::meter::Location;
+use crate::plan::{self, Plan};
+use crate::sys::clock::Clock;
+use crate::sys::usage::{self, Usage};
+use crate::sys::{budget, process};
+
+/// The groups that count on one CPU, or on all.
+#[derive(Debug, Default)]
+pub(super) struct CounterSet {
+    pub(super) cpu: Option<u32>,
+    pub(super) software: Option<OpenGroup>,
+    /// Each with its index in [`Plan::groups`].
+    pub(super) groups: Vec<(usize, OpenGroup)>,
+}
+
+/// One thread's descriptors. They are shared so that `reset` can read them from another thread.
+#[derive(Debug)]
+pub(crate) struct ThreadCounters {
+    pub(super) thread_id: u32,
+    /// Has the signal, and the planned groups unless those are opened for each CPU.
+    pub(super) anywhere: CounterSet,
+    /// In per-CPU mode, all the counters again for each CPU. On a hybrid otherwise, perhaps only a
+    /// clock for each, to tell how long the thread spent on each kind of core.
+    pub(super) per_cpu: Vec<CounterSet>,
+    /// The length of all the groups' readings together.
+    pub(super) word_count: usize,
+    /// Whether a refresh looks at the thread's resource usage too.
+    pub(super) needs_usage: bool,
+    pub(crate) coverage: Arc<Coverage>,
+    /// Why this thread has less than was planned.
+    pub(crate) shortfall: Option<io::Error>,
+}
+
+/// Which of the planned events a thread really counts. It outlives the descriptors.
+#[derive(Debug, Default)]
+pub(crate) struct Coverage {
+    pub(super) has_software: bool,
+    pub(super) has_groups: bool,
+    /// The CPUs that have counters of their own, in per-CPU mode.
+    pub(super) own_counters_on: Option<Vec<u32>>,
+    /// Set if a software reading ever failed, as under a sandbox that was entered later.
+    pub(super) is_broken: AtomicBool,
+}
+
+impl Coverage {
+    pub(super) fn has_groups_at(&self, location: Location) -> bool {
+        match (&self.own_counters_on, location) {
+            (None, _) | (_, Location::Anywhere) => self.has_groups,
+            (Some(cpus), Location::Cpu(cpu)) => cpus.contains(&cpu),
+            (Some(_), Location::Unknown) => false,
+        }
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.is_broken.load(Ordering::Relaxed)
+    }
+}
+
+/// Every reading of one thread, taken by another.
+#[derive(Debug)]
+pub(crate) struct Mark {
+    pub(super) tick: u64,
+    pub(super) readings: Vec<u64>,
+    pub(super) usage: Option<Usage>,
+    pub(super) cpu_ns: Option<u64>,
+}
+
+impl ThreadCounters {
+    /// `cpus` are the machine's CPUs, online or not: a thread's event opens on either.
+    pub(crate) fn open(plan: &Plan, cpus: &[u32], per_cpu: bool) -> ThreadCounters {
+        let mut counters = ThreadCounters {
+            thread_id: process::thread_id(),
+            anywhere: CounterSet::default(),
+            per_cpu: Vec::new(),
+            word_count: 0,
+            needs_usage: false,
+            coverage: Arc::default(),
+            shortfall: None,
+        };
+        let mut coverage = Coverage::default();
+        if plan.refusal.is_none() {
+            let outcome = counters.open_all(plan, cpus, per_cpu, &mut coverage);
+            counters.shortfall = outcome.err().or(counters.shortfall);
+        }
+        counters.needs_usage = per_cpu
+            || (plan.software.stand_ins.iter()).any(|stand_in| stand_in.always || !coverage.has_software);
+        counters.coverage = Arc::new(coverage);
+        counters
+    }
+
+    fn open_all(
+        &mut self,
+        plan: &Plan,
+        cpus: &[u32],
+        per_cpu: bool,
+        coverage: &mut Coverage,
+    ) -> io::Result<()> {
+        let mut software = self.start(&plan.software.members, false, None)?;
+        let leader = plan.software.members.first();
+        software.map_signal(leader.is_some_and(|leader| leader.attributes.sample_each));
+        self.anywhere.software = Some(software);
+        coverage.has_software = true;
+
+        if per_cpu {
+            match self.open_per_cpu(plan, cpus) {
+                Ok(sets) => {
+                    self.per_cpu = sets;
+                    coverage.has_groups = true;
+                    coverage.own_counters_on = Some(cpus.to_vec());
+                    return Ok(());
+                }
+                Err(error) => self.shortfall = Some(error),
+            }
+        }
+        self.anywhere.groups = self.open_groups(plan, None)?;
+        coverage.has_groups = true;
+        if plan.needs_residency_clocks && !per_cpu {
+            let clock = [plan::Counter::uncounted()];
+            self.per_cpu = self.open_on_each(cpus, &clock, |_, _| Ok(Vec::new()))?;
+        }
+        Ok(())
+    }
+
+    fn open_per_cpu(&mut self, plan: &Plan, cpus: &[u32]) -> io::Result<Vec<CounterSet>> {
+        let descriptors_on = |&cpu: &u32| {
+            let groups = plan.groups.iter().filter(|group| group.counts_on(plan.core_kind_of(cpu)));
+            plan.software.members.len() + groups.map(|group| group.members.len()).sum::<usize>()
+        };
+        // Opening hundreds of descriptors only to close them again would be slow.
+        if cpus.iter().map(descriptors_on).sum::<usize>() as u64 > budget::remaining() {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        self.open_on_each(cpus, &plan.software.members, |counters, cpu| {
+            counters.open_groups(plan, Some(cpu))
+        })
+    }
+
+    fn open_on_each(
+        &mut self,
+        cpus: &[u32],
+        software: &[plan::Counter],
+        groups: impl Fn(&mut Self, u32) -> io::Result<Vec<(usize, OpenGroup)>>,
+    ) -> io::Result<Vec<CounterSet>> {
+        if cpus.is_empty() {
+            return Err(io::Error::other("sysfs lists no CPUs"));
+        }
+        let open = |&cpu: &u32| {
+            Ok(CounterSet {
+                cpu: Some(cpu),
+                software: Some(self.start(software, false, Some(cpu))?),
+                groups: groups(self, cpu)?,
+            })
+        };
+        cpus.iter().map(open).collect()
+    }
+
+    fn open_groups(&mut self, plan: &Plan, cpu: Option<u32>) -> io::Result<Vec<(usize, OpenGroup)>> {
+        (plan.groups.iter().enumerate())
+            .filter(|(_, group)| cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu))))
+            .map(|(index, group)| Ok((index, self.start(&group.members, group.by_register, cpu)?)))
+            .collect()
+    }
+
+    fn start(
+        &mut self,
+        members: &[plan::Counter],
+        by_register: bool,
+        cpu: Option<u32>,
+    ) -> io::Result<OpenGroup> {
+        let group = OpenGroup::start(members, by_register, cpu, self.word_count)?;
+        self.word_count = group.words().end;
+        Ok(group)
+    }
+
+    /// Whether each CPU has a full set of counters.
+    pub(super) fn is_per_cpu(&self) -> bool {
+        self.coverage.own_counters_on.is_some()
+    }
+
+    /// Reads everything, from any thread.
+    pub(crate) fn mark(&self, clock: Clock) -> Mark {
+        let usage: Option<Usage> = self.needs_usage.then(|| usage::of_thread(self.thread_id)).flatten();
+        let mut readings: Vec<u64> = vec![0; self.word_count];
+        for set in std::iter::once(&self.anywhere).chain(&self.per_cpu) {
+            let groups = set.groups.iter().map(|(_, group)| group);
+            set.software.iter().chain(groups).for_each(|group| group.read(&mut readings));
+        }
+        Mark {
+            readings,
+            usage,
+            cpu_ns: usage::thread_cpu_ns(self.thread_id),
+            tick: clock.now(),
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! Counters for a whole process or machine, opened for one scope and read with system calls.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use crate::machine::Machine;
+use crate::plan::{Part, Plan, Uncore, refusal};
+use crate::profile::{Aggregate, Place, Tally};
+use crate::sys::perf::{Attributes, Descriptor, Target};
+use crate::sys::usage::{self, Usage};
+use crate::sys::{budget, process};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Extent {
+    Process,
+    System,
+}
+
+/// How often to try to attach to every thread before any of them starts another.
+const ATTACH_ATTEMPTS: usize = 8;
+
+/// One descriptor. Each is read by itself, since a CPU that goes offline breaks up its groups.
+#[derive(Debug)]
+struct Counter {
+    descriptor: Descriptor,
+    start: Reading,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Reading {
+    count: u64,
+    enabled: u64,
+    running: u64,
+}
+
+/// The counters of one thread, one CPU, or one thread on one CPU.
+#[derive(Debug)]
+struct Watch {
+    place: Place,
+    /// For a thread on one CPU, its time there.
+    clock: Option<Counter>,
+    /// Each with the index of its event.
+    counters: Vec<(usize, Counter)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct WideCounters {
+    plan: &'static Plan,
+    watches: Vec<Watch>,
+    /// For events that come from the process's resource usage: where they go, and their start.
+    stand_ins: Option<(Place, Usage, u64)>,
+    /// What could not be done, for the report.
+    pub(crate) problems: Vec<String>,
+}
+
+impl WideCounters {
+    /// Counts every thread of the process, and those that they start.
+    pub(crate) fn of_process(plan: &'static Plan, machine: &Machine, mode: Aggregate) -> Self {
+        let nowhere: Place = if mode == Aggregate::Global { Place::Global } else { Place::Unplaced };
+        let mut wide = WideCounters::empty(plan);
+        if plan.refusal.is_none() {
+            let on_each_cpu = mode.is_by_cpu().then(|| {
+                let cpus: Vec<Option<u32>> = machine.present_cpus().into_iter().map(Some).collect();
+                attach(plan, &cpus, mode)
+            });
+            if let Some(Err(error)) = &on_each_cpu {
+                let reason: String = refusal::of_resources(error);
+                wide.problems.push(format!("process_scope could not tell the CPUs apart: {reason}"));
+            }
+            match on_each_cpu.filter(Result::is_ok).unwrap_or_else(|| attach(plan, &[None], mode)) {
+                Ok(watches) => wide.watches = watches,
+                Err(error) => wide.problems.push(format!(
+                    "process_scope counted only what getrusage() gives: {}",
+                    refusal::of_resources(&error)
+                )),
+            }
+        }
+        if plan.software.stand_ins.iter().any(|stand_in| stand_in.always || wide.watches.is_empty()) {
+            wide.stand_ins = Some((nowhere, Usage::default(), 0));
+        }
+        wide.restart();
+        wide
+    }
+
+    /// Counts every CPU that is online. `uncore` are events beyond the plan's own.
+    pub(crate) fn of_system(plan: &'static Plan, machine: &Machine, uncore: &[Uncore]) -> Self {
+        let mut wide = WideCounters::empty(plan);
+        let watch = |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Some(cpu), Place::Cpu(cpu));
+        let explain = |error: io::Error| match error.kind() {
+            io::ErrorKind::PermissionDenied => refusal::of_cpu_wide(),
+            _ => refusal::of_resources(&error),
+        };
+        let watches: Result<Vec<Watch>, String> = match &plan.refusal {
+            Some(refusal) => Err(refusal.clone()),
+            None => machine.online_cpus().into_iter().map(watch).collect::<Result<_, _>>().map_err(explain),
+        };
+        match watches {
+            Ok(watches) => wide.watches = watches,
+            Err(reason) => {
+                wide.problems.push(format!("system_scope counted nothing: {reason}"));
+                return wide;
+            }
+        }
+        let mut failed: Vec<usize> = Vec::new();
+        for event in plan.uncore.iter().chain(uncore) {
+            let is_home = |watch: &&mut Watch| event.cpus.iter().any(|&cpu| watch.place == Place::Cpu(cpu));
+            for watch in wide.watches.iter_mut().filter(is_home) {
+                let Place::Cpu(cpu) = watch.place else { continue };
+                match Counter::open(&event.attributes, Target::Cpu(cpu), None) {
+                    Ok(counter) => watch.counters.push((event.event, counter)),
+                    Err(error) => {
+                        failed.push(event.event);
+                        wide.problems.push(format!("system_scope left out an uncore event: {}", explain(error)));
+                    }
+                }
+            }
+        }
+        // Some of an event's units would pass for all of them.
+        for watch in &mut wide.watches {
+            watch.counters.retain(|(event, _)| !failed.contains(event));
+        }
+        wide.restart();
+        wide
+    }
+
+    fn empty(plan: &'static Plan) -> WideCounters {
+        WideCounters {
+            plan,
+            watches: Vec::new(),
+            stand_ins: None,
+            problems: Vec::new(),
+        }
+    }
+
+    /// Forgets what has been counted so far.
+    pub(crate) fn restart(&mut self) {
+        for watch in &mut self.watches {
+            let counters = watch.counters.iter_mut().map(|(_, counter)| counter);
+            for counter in watch.clock.iter_mut().chain(counters) {
+                counter.start = counter.read().unwrap_or_default();
+            }
+        }
+        if let Some((_, usage, cpu_ns)) = &mut self.stand_ins {
+            (*usage, *cpu_ns) = process_usage().unwrap_or_default();
+        }
+    }
+
+    /// What each of `event_count` events has counted since the start, by place.
+    pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
+        let usage: Option<(Usage, u64)> = self.stand_ins.as_ref().and_then(|_| process_usage());
+        // Everything is read before anything is allocated, so the scope sees little of this work.
+        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> = (self.watches.iter())
+            .map(|watch| {
+                let counters = watch.counters.iter().map(|(_, counter)| counter.since_start());
+                let counters: Vec<Option<Reading>> = counters.collect();
+                (watch.clock.as_ref().and_then(Counter::since_start), counters)
+            })
+            .collect();
+
+        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
+        let mut add = |place: &Place, event: usize, tally: Tally| {
+            let tallies = places.entry(place.clone()).or_insert_with(|| vec![None; event_count]);
+            if let Some(sum) = tallies.get_mut(event) {
+                sum.get_or_insert_default().add(&tally);
+            }
+        };
+        for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
+            let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
+            for ((event, _), reading) in watch.counters.iter().zip(readings) {
+                events.entry(*event).or_default().push(reading);
+            }
+            for (event, parts) in events {
+                add(&watch.place, event, self.tally(watch, event, &parts, clock));
+            }
+        }
+        if let (Some((place, first, first_ns)), Some((last, last_ns))) = (&self.stand_ins, usage) {
+            for (index, event) in self.plan.events.iter().enumerate() {
+                let stand_in = self.plan.software.stand_ins.iter().find(|stand_in| {
+                    (stand_in.always || self.watches.is_empty())
+                        && event.parts.contains(&Part { slot: stand_in.slot, group: None })
+                });
+                if let Some(figure) = stand_in.map(|stand_in| stand_in.figure) {
+                    let count = figure.of(last, last_ns).saturating_sub(figure.of(*first, *first_ns));
+                    let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
+                    add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
+                }
+            }
+        }
+        places
+    }
+
+    fn tally(&self, watch: &Watch, event: usize, parts: &[Option<Reading>], clock: Option<Reading>) -> Tally {
+        let not_counted = |enabled: u64| Tally::scale(0, enabled.max(1), 0);
+        let Some(parts) = parts.iter().copied().collect::<Option<Vec<Reading>>>() else {
+            return not_counted(clock.map_or(0, |clock| clock.running));
+        };
+        let is_bound = |part: &Part| {
+            let group = part.group.and_then(|group| self.plan.groups.get(group));
+            group.is_some_and(|group| group.core_kind.is_some())
+        };
+        let planned: &[Part] = self.plan.events.get(event).map_or(&[], |event| &event.parts);
+        let sum = |field: fn(&Reading) -> u64| parts.iter().map(field).sum::<u64>();
+        let (count, running) = (sum(|part| part.count), sum(|part| part.running));
+        let enabled: u64 = parts.iter().map(|part| part.enabled).max().unwrap_or(0);
+        // Clocks that are read one after another differ a little with no multiplexing at all.
+        let scale = |wanted: u64| match running > 0 && wanted < running + running / 200 + 200_000 {
+            true => Tally::scale(count, running, running),
+            false => Tally::scale(count, wanted, running),
+        };
+        match clock {
+            Some(_) if planned.iter().all(|part| part.group.is_none()) => scale(running),
+            Some(clock) => scale(clock.running),
+            None if matches!(watch.place, Place::Cpu(_)) || !planned.iter().any(is_bound) => {
+                parts.iter().fold(Tally::default(), |mut tally, part| {
+                    tally.add(&Tally::scale(part.count, part.enabled, part.running));
+                    tally
+                })
+            }
+            // On a hybrid the parts take turns, and together should cover the thread's time.
+            None if parts.len() == self.plan.core_kinds.len() || !scale(enabled).is_estimate() => scale(enabled),
+            // Time on another kind of core cannot be told from time without a counter.
+            None => not_counted(enabled),
+        }
+    }
+
+    /// The CPUs whose counters have been running for most of `elapsed_ns`. The kernel stops a
+    /// CPU's counters for good when it goes offline.
+    pub(crate) fn cpus_counted_throughout(&self, elapsed_ns: u64) -> Vec<u32> {
+        let lasted = |watch: &&Watch| {
+            let reading = watch.counters.first().and_then(|(_, counter)| counter.since_start());
+            reading.is_none_or(|reading| reading.enabled >= elapsed_ns - elapsed_ns / 100)
+        };
+        let cpu = |watch: &Watch| if let Place::Cpu(cpu) = watch.place { Some(cpu) } else { None };
+        self.watches.iter().filter(lasted).filter_map(cpu).collect()
+    }
+}
+
+fn process_usage() -> Option<(Usage, u64)> {
+    usage::of_process().zip(usage::process_cpu_ns())
+}
+
+/// Opens counters on every thread, on each of `cpus`.
+///
+/// A thread that starts meanwhile may or may not have inherited them, so that opening its own might
+/// count it twice. The only safe course is to start again.
+fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<Watch>> {
+    for _ in 0..ATTACH_ATTEMPTS {
+        let threads: Vec<u32> = process::thread_ids()?;
+        let events: usize = plan.events.iter().filter(|event| !event.parts.is_empty()).count();
+        if cpus.is_empty() || (threads.len() * cpus.len() * events) as u64 > budget::remaining() {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        let mut watches: Vec<Watch> = Vec::new();
+        for (&id, &cpu) in threads.iter().flat_map(|id| cpus.iter().map(move |cpu| (id, cpu))) {
+            let place: Place = match (cpu, mode) {
+                (Some(cpu), _) => Place::Cpu(cpu),
+                (None, Aggregate::Global) => Place::Global,
+                (None, Aggregate::Thread) => Place::Thread {
+                    id,
+                    name: process::thread_name(id).unwrap_or_default().into(),
+                },
+                (None, _) => Place::Unplaced,
+            };
+            match Watch::open(plan, Target::Thread { id, cpu }, cpu, place) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                watch => watches.push(watch?),
+            }
+        }
+        if process::thread_ids()?.iter().all(|id| threads.binary_search(id).is_ok()) {
+            return Ok(watches);
+        }
+    }
+    Err(io::Error::other("threads were starting too fast to attach to them all"))
+}
+
+impl Watch {
+    fn open(plan: &Plan, target: Target, cpu: Option<u32>, place: Place) -> io::Result<Watch> {
+        let is_thread: bool = matches!(target, Target::Thread { .. });
+        let adapt = |attributes: &Attributes, disabled: bool| Attributes {
+            inherit_threads: is_thread,
+            sample_each: false,
+            disabled,
+            ..attributes.clone()
+        };
+        let event_of = |slot: usize| {
+            let has_slot = |event: &crate::plan::PlannedEvent| event.parts.iter().any(|part| part.slot == slot);
+            plan.events.iter().position(has_slot)
+        };
+        let mut counters: Vec<(usize, Counter)> = Vec::new();
+        for member in &plan.software.members {
+            if let Some(event) = event_of(member.slot) {
+                counters.push((event, Counter::open(&adapt(&member.attributes, false), target, None)?));
+            }
+        }
+        let counts_here = |group: &&crate::plan::Group| cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu)));
+        for group in plan.groups.iter().filter(counts_here) {
+            let first: usize = counters.len();
+            for member in &group.members {
+                let leader: Option<&Descriptor> = counters.get(first).map(|(_, leader)| &leader.descriptor);
+                let counter = Counter::open(&adapt(&member.attributes, leader.is_none()), target, leader)?;
+                counters.push((event_of(member.slot).unwrap_or(usize::MAX), counter));
+            }
+            counters.get(first).map_or(Ok(()), |(_, leader)| leader.descriptor.enable())?;
+        }
+        let clock = (is_thread && cpu.is_some())
+            .then(|| Counter::open(&adapt(&crate::plan::dummy(), false), target, None))
+            .transpose()?;
+        Ok(Watch { place, clock, counters })
+    }
+}
+
+impl Counter {
+    fn open(attributes: &Attributes, target: Target, leader: Option<&Descriptor>) -> io::Result<Counter> {
+        Ok(Counter {
+            descriptor: Descriptor::open(attributes, target, leader)?,
+            start: Reading::default(),
+        })
+    }
+
+    fn read(&self) -> Option<Reading> {
+        let mut words = [0u64; 3];
+        self.descriptor.read(&mut words).then(|| {
+            let [count, enabled, running] = words;
+            Reading { count, enabled, running }
+        })
+    }
+
+    fn since_start(&self) -> Option<Reading> {
+        self.read().map(|now| Reading {
+            count: now.count.saturating_sub(self.start.count),
+            enabled: now.enabled.saturating_sub(self.start.enabled),
+            running: now.running.saturating_sub(self.start.running),
+        })
+    }
+}

@@ -1,0 +1,385 @@
+//! Fits what is wanted to what the kernel will really do, by asking it.
+
+use std::io;
+
+use super::layout::{Counter, Group, Part, Plan, PlannedEvent, Uncore, slot};
+use super::refusal;
+use super::software::{self, Driver};
+use super::wanted::{Wanted, WantedGroup};
+use crate::event::{Class, Encoding, Event, kind};
+use crate::machine::Machine;
+use crate::profile::EventInfo;
+use crate::sys::perf::Attributes;
+
+/// The questions that only a kernel can answer. Each is about the calling thread.
+pub(crate) trait Probe {
+    /// Whether the kernel accepts these as one group.
+    fn opens(&self, members: &[Attributes]) -> io::Result<()>;
+    /// Whether it also puts them on the counters. `None` if the thread is not on one of `cpus`.
+    fn runs(&self, members: &[Attributes], cpus: Option<&[u32]>) -> Option<bool>;
+    /// False if the hardware counters open, but do not count a loop of known length.
+    fn counts_a_known_loop(&self) -> bool;
+    /// Whether reading these counters' registers is allowed, and faster than `read()`. `None` if
+    /// they were not running.
+    fn registers_are_faster(&self, members: &[Counter]) -> Option<bool>;
+    /// Whether the figures of [`super::Figure`] can be had.
+    fn has_stand_ins(&self) -> bool;
+}
+
+/// One event on one PMU, as the kernel accepted it.
+#[derive(Clone)]
+struct Member<'a> {
+    event: usize,
+    encoding: &'a Encoding,
+    attributes: Attributes,
+}
+
+struct Fitter<'a> {
+    plan: Plan,
+    machine: &'a Machine,
+    probe: &'a dyn Probe,
+    pmu_is_trustworthy: Option<bool>,
+}
+
+pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, registers: bool) -> Plan {
+    let hybrid_pmus = machine.core_pmus().iter().filter(|_| machine.is_hybrid());
+    let core_kinds: Vec<Vec<u32>> = hybrid_pmus.filter_map(|pmu| pmu.cpus.clone()).collect();
+    let refused: Option<io::Error> = probe.opens(&[software::dummy()]).err();
+    let mut fitter = Fitter {
+        plan: Plan {
+            slot_count: slot::REGISTER_TICKS + core_kinds.len().max(1),
+            core_kinds,
+            metrics: wanted.metrics.clone(),
+            refusal: refused.map(|error| refusal::of_everything(&error, machine)),
+            ..Plan::default()
+        },
+        machine,
+        probe,
+        pmu_is_trustworthy: None,
+    };
+    for event in &wanted.events {
+        fitter.list(&event.key, &event.event);
+    }
+    for group in &wanted.groups {
+        fitter.add_group(wanted, group);
+    }
+    fitter.finish(registers)
+}
+
+impl Fitter<'_> {
+    fn list(&mut self, key: &str, event: &Result<Event, String>) {
+        let mut info = EventInfo::named(key);
+        match event {
+            Ok(event) => (info.unit, info.scale) = (event.unit.clone(), event.scale),
+            Err(reason) => drop(self.plan.unavailable.insert(key.to_owned(), reason.clone())),
+        }
+        let core_kinds: usize = self.plan.core_kinds.len();
+        self.plan.events.push(PlannedEvent {
+            info,
+            parts: Vec::new(),
+            // What is measured on one kind of core cannot be subtracted for calls on the other.
+            is_repeatable: event.as_ref().is_ok_and(|event| {
+                event.encodings.len() >= core_kinds
+                    && event.encodings.iter().all(counts_instructions)
+            }),
+        });
+    }
+
+    fn add_group(&mut self, wanted: &Wanted, group: &WantedGroup) {
+        let events: Vec<(usize, &Event)> = (group.members.iter())
+            .filter_map(|&index| Some((index, wanted.events.get(index)?.event.as_ref().ok()?)))
+            .collect();
+        let mut members: Vec<Member> = Vec::new();
+        for (index, event) in events {
+            match self.admit(index, event, &members) {
+                Ok(admitted) => members.extend(admitted),
+                Err(reason) => self.refuse(index, reason),
+            }
+        }
+        if members.iter().all(|member| software::driver(member.encoding).is_some()) {
+            for member in members {
+                self.add_software(member.event, member.encoding, Some(member.attributes));
+            }
+            return;
+        }
+        let mut kinds: Vec<Option<usize>> = (members.iter())
+            .filter_map(|member| self.core_kind(member.encoding).map(Some))
+            .collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        if kinds.is_empty() {
+            kinds.push(None);
+        }
+        // A group cannot span PMUs, so a hybrid gets a copy for each.
+        for core_kind in kinds {
+            let belongs = |member: &&Member| {
+                self.core_kind(member.encoding).is_none_or(|kind| Some(kind) == core_kind)
+            };
+            let copy: Vec<Member> = members.iter().filter(belongs).cloned().collect();
+            let pieces: Vec<Vec<Member>> = self.split(copy, core_kind);
+            if group.strict && pieces.len() > 1 {
+                self.warn_of_split(&members);
+            }
+            pieces.into_iter().for_each(|piece| self.push_group(piece, core_kind));
+        }
+    }
+
+    /// The members that count `event`. There are none if it is counted some other way.
+    fn admit<'e>(
+        &mut self,
+        index: usize,
+        event: &'e Event,
+        earlier: &[Member],
+    ) -> Result<Vec<Member<'e>>, String> {
+        let mut members: Vec<Member> = Vec::new();
+        for encoding in &event.encodings {
+            if encoding.class == Class::Uncore {
+                self.plan.uncore.push(Uncore::new(index, encoding));
+                self.refuse(index, refusal::SYSTEM_ONLY.to_owned());
+                continue;
+            }
+            match self.negotiate(encoding, earlier) {
+                Ok(attributes) => members.push(Member { event: index, encoding, attributes }),
+                Err(_) if software::stand_in(encoding).is_some() && self.probe.has_stand_ins() => {
+                    self.add_software(index, encoding, None);
+                }
+                Err(reason) => return Err(reason),
+            }
+        }
+        if let Some(planned) = self.plan.events.get_mut(index) {
+            // A clock runs on in the kernel whatever is excluded.
+            planned.info.user_only = members.iter().any(|member| {
+                member.attributes.exclude_kernel
+                    && software::driver(member.encoding) != Some(Driver::Clock)
+            });
+        }
+        Ok(members)
+    }
+
+    /// Attributes that the kernel accepts: with the kernel's share if it may be had.
+    fn negotiate(&mut self, encoding: &Encoding, earlier: &[Member]) -> Result<Attributes, String> {
+        if let Some(refusal) = &self.plan.refusal {
+            return Err(refusal.clone());
+        }
+        let only_in_kernel: bool = software::driver(encoding) == Some(Driver::Switches);
+        if only_in_kernel && encoding.exclude_kernel {
+            return Err("this event happens only in the kernel, which `:u` leaves out".to_owned());
+        }
+        // The topdown events open only behind `slots`.
+        let slots = earlier.iter().find(|member| {
+            encoding.class == Class::Topdown
+                && member.encoding.is_slots()
+                && member.encoding.pmu == encoding.pmu
+        });
+        let opens = |attributes: Attributes| {
+            let leader = slots.filter(|_| !encoding.is_slots()).map(|slots| &slots.attributes);
+            let group: Vec<Attributes> = leader.into_iter().chain([&attributes]).cloned().collect();
+            self.probe.opens(&group).map(|()| attributes)
+        };
+        // A tracepoint fires in the kernel too, and would read 0 without it.
+        let may_leave_out_kernel: bool = !encoding.levels_given
+            && !only_in_kernel
+            && !matches!(encoding.class, Class::Tracepoint | Class::Other);
+        let attributes: Attributes = match opens(attributes(encoding)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && may_leave_out_kernel => {
+                opens(Attributes {
+                    exclude_kernel: true,
+                    exclude_hv: true,
+                    ..attributes(encoding)
+                })
+            }
+            other => other,
+        }
+        .map_err(|error| refusal::of_event(&error, encoding.class, self.machine))?;
+
+        if matches!(encoding.class, Class::Core | Class::Topdown)
+            && !*(self.pmu_is_trustworthy).get_or_insert_with(|| self.probe.counts_a_known_loop())
+        {
+            return Err(refusal::UNTRUSTWORTHY_PMU.to_owned());
+        }
+        Ok(attributes)
+    }
+
+    fn add_software(&mut self, event: usize, encoding: &Encoding, attributes: Option<Attributes>) {
+        if let Some(driver) = software::driver(encoding) {
+            let figure = software::stand_in(encoding).filter(|_| self.probe.has_stand_ins());
+            let part: Part = software::add(&mut self.plan, attributes, figure, driver);
+            self.add_part(event, part);
+        }
+    }
+
+    /// Cuts a group into as few pieces, in order, as will each run.
+    fn split<'e>(&self, members: Vec<Member<'e>>, kind: Option<usize>) -> Vec<Vec<Member<'e>>> {
+        if members.len() == 1 || self.fits(members.iter().map(|member| &member.attributes), kind) {
+            return vec![members];
+        }
+        // The topdown events take no counter of their own, and cannot leave `slots`.
+        let (mut piece, others): (Vec<Member>, Vec<Member>) =
+            members.into_iter().partition(|member| member.encoding.class == Class::Topdown);
+        let mut pieces: Vec<Vec<Member>> = Vec::new();
+        for member in others {
+            let larger = piece.iter().chain([&member]).map(|member| &member.attributes);
+            if !piece.is_empty() && !self.fits(larger, kind) {
+                pieces.push(std::mem::take(&mut piece));
+            }
+            piece.push(member);
+        }
+        pieces.push(piece);
+        pieces
+    }
+
+    fn fits<'m>(&self, members: impl Iterator<Item = &'m Attributes>, kind: Option<usize>) -> bool {
+        let mut members: Vec<Attributes> = members.cloned().collect();
+        let cpus: Option<&[u32]> = kind.and_then(|kind| Some(&self.plan.core_kinds.get(kind)?[..]));
+        if self.probe.opens(&members).is_err() {
+            return false;
+        }
+        self.probe.runs(&members, cpus).unwrap_or_else(|| {
+            // Trying it on another kind of core would mean moving the program's thread. The kernel
+            // checks a group against an empty PMU, so stand in for the watchdog's counter.
+            let pmu = kind.and_then(|kind| self.machine.core_pmus().get(kind));
+            members.extend(pmu.filter(|_| self.machine.nmi_watchdog()).map(|pmu| Attributes {
+                kind: kind::HARDWARE,
+                config: [u64::from(pmu.kind) << 32, 0, 0, 0],
+                ..software::dummy()
+            }));
+            self.probe.opens(&members).is_ok()
+        })
+    }
+
+    fn push_group(&mut self, members: Vec<Member>, core_kind: Option<usize>) {
+        let group: Option<usize> = Some(self.plan.groups.len());
+        let by_register: bool = members.iter().all(|member| member.encoding.class == Class::Core);
+        let mut counters: Vec<Counter> = Vec::new();
+        for member in members {
+            let slot: usize = self.plan.new_slot();
+            self.add_part(member.event, Part { slot, group });
+            counters.push(Counter {
+                attributes: member.attributes,
+                slot,
+                is_clock: software::driver(member.encoding) == Some(Driver::Clock),
+                register_request: member.encoding.user_read_config1,
+            });
+        }
+        let (enabled_slot, running_slot) = (self.plan.new_slot(), self.plan.new_slot());
+        self.plan.groups.push(Group {
+            members: counters,
+            core_kind,
+            enabled_slot,
+            running_slot,
+            by_register,
+        });
+    }
+
+    fn finish(mut self, registers: bool) -> Plan {
+        match &self.plan.refusal {
+            None => software::choose_leader(&mut self.plan),
+            // The notice is still owed, since the stand-ins are slower.
+            Some(refusal) if !self.plan.unavailable.values().any(|reason| reason == refusal) => {
+                self.plan.warnings.push(refusal.clone());
+            }
+            Some(_) => {}
+        }
+        let groups: &[Group] = &self.plan.groups;
+        let by_register: bool = registers
+            && groups.iter().all(|group| group.by_register)
+            && (groups.iter())
+                .find_map(|group| self.probe.registers_are_faster(&group.members))
+                .unwrap_or(false);
+        let always_runs = |kind: usize| {
+            let of_kind = || groups.iter().filter(move |group| group.core_kind == Some(kind));
+            let members = of_kind().flat_map(|group| &group.members);
+            match of_kind().count() {
+                0 => false,
+                1 => true,
+                _ => self.fits(members.map(|member| &member.attributes), Some(kind)),
+            }
+        };
+        self.plan.needs_residency_clocks = groups.iter().any(|group| group.core_kind.is_some())
+            && !(0..self.plan.core_kinds.len()).all(always_runs);
+        self.plan.groups.iter_mut().for_each(|group| group.by_register = by_register);
+        self.explain_metrics();
+        self.plan
+    }
+
+    fn explain_metrics(&mut self) {
+        let Plan { metrics, unavailable, .. } = &mut self.plan;
+        for (index, metric) in metrics.shown().iter().enumerate() {
+            let of_event = || metrics.keys(index).iter().find_map(|key| unavailable.get(key));
+            if let Some(reason) = of_event().or(metric.unavailable.as_ref()).cloned() {
+                unavailable.insert(metric.name.clone(), reason);
+            }
+        }
+    }
+
+    fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
+        let cpu: u32 = *encoding.cpus.as_ref()?.first()?;
+        self.plan.core_kind_of(cpu)
+    }
+
+    fn add_part(&mut self, event: usize, part: Part) {
+        if let Some(event) = self.plan.events.get_mut(event) {
+            event.parts.push(part);
+        }
+    }
+
+    fn refuse(&mut self, event: usize, reason: String) {
+        if let Some(event) = self.plan.events.get(event) {
+            self.plan.unavailable.insert(event.info.key.clone(), reason);
+        }
+    }
+
+    fn warn_of_split(&mut self, members: &[Member]) {
+        let mut keys: Vec<&str> = (members.iter())
+            .filter_map(|member| Some(self.plan.events.get(member.event)?.info.key.as_str()))
+            .collect();
+        keys.dedup();
+        let warning: String = format!(
+            "the group {{{}}} does not fit the free counters, so it was split, and its counts are scaled",
+            keys.join(",")
+        );
+        if !self.plan.warnings.contains(&warning) {
+            self.plan.warnings.push(warning);
+        }
+    }
+}
+
+impl Uncore {
+    pub(crate) fn new(event: usize, encoding: &Encoding) -> Uncore {
+        Uncore {
+            event,
+            attributes: attributes(encoding),
+            cpus: encoding.cpus.clone().unwrap_or_else(|| vec![0]),
+        }
+    }
+}
+
+fn attributes(encoding: &Encoding) -> Attributes {
+    Attributes {
+        kind: encoding.kind,
+        config: [encoding.config, encoding.config1, encoding.config2, encoding.config3],
+        breakpoint_type: encoding.breakpoint_type,
+        exclude_user: encoding.exclude_user,
+        exclude_kernel: encoding.exclude_kernel,
+        exclude_hv: encoding.exclude_hv,
+        exclude_guest: encoding.exclude_guest,
+        exclude_host: encoding.exclude_host,
+        exclude_idle: encoding.exclude_idle,
+        pinned: encoding.pinned,
+        exclusive: encoding.exclusive,
+        ..Attributes::default()
+    }
+}
+
+/// Whether this is retired instructions, by its generic name or by the architecture's own code.
+fn counts_instructions(encoding: &Encoding) -> bool {
+    const GENERIC: u64 = 1;
+    match encoding.kind {
+        _ if encoding.class != Class::Core => false,
+        // On a hybrid the upper half names the PMU.
+        kind::HARDWARE => encoding.config & 0xffff_ffff == GENERIC,
+        kind::HW_CACHE => false,
+        _ if cfg!(target_arch = "x86_64") => encoding.config == 0xc0,
+        _ => cfg!(target_arch = "aarch64") && encoding.config == 0x08,
+    }
+}

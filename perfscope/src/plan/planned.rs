@@ -1,0 +1,170 @@
+//! The plan: what each thread opens, and where each reading is summed.
+//!
+//! Every call path has one row of numbers, its *slots*. The plan gives each counter and each time
+//! a slot, and says which slots make up each event of the report.
+
+use std::collections::BTreeMap;
+
+use crate::metric::MetricSet;
+use crate::profile::EventInfo;
+use crate::sys::perf::Attributes;
+use crate::sys::usage::Usage;
+
+/// The slots that every plan has.
+pub(crate) mod slot {
+    /// Nanoseconds for which the thread was running.
+    pub(crate) const CPU_TIME: usize = 0;
+    /// How often a region was entered from this one, and how often this one was left. Together
+    /// they say how many of the library's own instructions it was charged.
+    pub(crate) const ENTRIES: usize = 1;
+    pub(crate) const EXITS: usize = 2;
+    /// Clock ticks that passed while the counters sat undisturbed in their registers: a slot for
+    /// each kind of core, from here on.
+    pub(crate) const REGISTER_TICKS: usize = 3;
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// Everything that was asked for, in the report's order.
+    pub(crate) events: Vec<PlannedEvent>,
+    pub(crate) software: Software,
+    /// Whatever has no signal to say that it changed, and so is read at every edge.
+    pub(crate) groups: Vec<Group>,
+    /// Counters that only a system scope can open.
+    pub(crate) uncore: Vec<Uncore>,
+    /// On a hybrid, the CPUs of each kind of core. Otherwise empty.
+    pub(crate) core_kinds: Vec<Vec<u32>>,
+    /// Whether the groups' running times fail to tell how long a thread spent on each kind of core.
+    pub(crate) needs_residency_clocks: bool,
+    pub(crate) slot_count: usize,
+    pub(crate) metrics: MetricSet,
+    /// Why an event or a metric has no value.
+    pub(crate) unavailable: BTreeMap<String, String>,
+    pub(crate) warnings: Vec<String>,
+    /// Why perf_event_open(2) cannot be used at all.
+    pub(crate) refusal: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct PlannedEvent {
+    pub(crate) info: EventInfo,
+    /// Counts to add up: several on a hybrid, none if a thread cannot count the event.
+    pub(crate) parts: Vec<Part>,
+    /// Whether the library's own share is the same every time, so that it can be subtracted.
+    pub(crate) is_repeatable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Part {
+    pub(crate) slot: usize,
+    /// Its index in [`Plan::groups`], or `None` for a software event.
+    pub(crate) group: Option<usize>,
+}
+
+/// The events that stand still, or advance with the clock, until the thread faults or is switched
+/// out. They form one group, which is never multiplexed.
+#[derive(Debug, Default)]
+pub(crate) struct Software {
+    /// The leader's page gives the signal. Empty where perf_event_open(2) is refused.
+    pub(crate) members: Vec<Counter>,
+    /// Whether the leader is the only member that a fault can change.
+    pub(crate) leader_counts_all_faults: bool,
+    pub(crate) stand_ins: Vec<StandIn>,
+    /// The slot of a count of migrations, if there is one.
+    pub(crate) migrations: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Counter {
+    pub(crate) attributes: Attributes,
+    pub(crate) slot: usize,
+    pub(crate) is_clock: bool,
+    /// Added to `config1` to ask for the right to read the register, where that must be asked.
+    pub(crate) register_request: u64,
+}
+
+impl Counter {
+    /// A counter that is opened only for its running time.
+    pub(crate) fn uncounted() -> Counter {
+        Counter {
+            attributes: super::dummy(),
+            slot: slot::CPU_TIME,
+            is_clock: false,
+            register_request: 0,
+        }
+    }
+}
+
+/// A software event that can also be had without perf_event.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StandIn {
+    pub(crate) slot: usize,
+    pub(crate) figure: Figure,
+    /// There is no member for this slot, so the stand-in is used even beside the group.
+    pub(crate) always: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Figure {
+    CpuTime,
+    Faults,
+    MinorFaults,
+    MajorFaults,
+    ContextSwitches,
+}
+
+impl Figure {
+    pub(crate) fn of(self, usage: Usage, cpu_ns: u64) -> u64 {
+        match self {
+            Figure::CpuTime => cpu_ns,
+            Figure::Faults => usage.minor_faults.wrapping_add(usage.major_faults),
+            Figure::MinorFaults => usage.minor_faults,
+            Figure::MajorFaults => usage.major_faults,
+            Figure::ContextSwitches => usage.context_switches,
+        }
+    }
+}
+
+/// Counters that the kernel schedules together or not at all.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(crate) members: Vec<Counter>,
+    /// Its index in [`Plan::core_kinds`], if it counts on only one kind of core.
+    pub(crate) core_kind: Option<usize>,
+    pub(crate) enabled_slot: usize,
+    pub(crate) running_slot: usize,
+    /// Whether to read its registers in place of calling `read()`, when the kernel allows.
+    pub(crate) by_register: bool,
+}
+
+impl Group {
+    pub(crate) fn counts_on(&self, core_kind: Option<usize>) -> bool {
+        self.core_kind.is_none() || self.core_kind == core_kind
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Uncore {
+    /// Its index in [`Plan::events`].
+    pub(crate) event: usize,
+    pub(crate) attributes: Attributes,
+    pub(crate) cpus: Vec<u32>,
+}
+
+impl Plan {
+    pub(crate) fn core_kind_of(&self, cpu: u32) -> Option<usize> {
+        self.core_kinds.iter().position(|cpus| cpus.contains(&cpu))
+    }
+
+    /// Whether a group has a clock among its members. The user is then comparing clocks, so the
+    /// ungrouped ones must come from the kernel too, and not from an estimate.
+    pub(crate) fn compares_clocks(&self) -> bool {
+        let mut members = self.groups.iter().flat_map(|group| &group.members);
+        members.any(|member| member.is_clock)
+    }
+
+    pub(super) fn new_slot(&mut self) -> usize {
+        self.slot_count += 1;
+        self.slot_count - 1
+    }
+}

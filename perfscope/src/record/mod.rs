@@ -1,0 +1,28 @@
+//! The call trees that threads build, and the snapshot that merges them.
+//!
+//! Each thread charges every interval to the one node that is current, so a node holds only its
+//! *self* figures. Totals are summed at a snapshot. That is why recursion counts nothing twice,
+//! and why self values add up to the root's total.
+
+mod call_times;
+mod children;
+mod collect;
+#[cfg(all(test, loom))]
+mod loom_tests;
+mod names;
+mod node;
+mod recorder;
+mod recording;
+mod registry;
+mod stack;
+mod task;
+pub(crate) mod this_thread;
+mod tree;
+mod wide;
+
+pub use names::Site;
+pub(crate) use names::Path;
+pub(crate) use recorder::Recorder;
+pub(crate) use recording::{Recording, Setup};
+pub(crate) use stack::Token;
+pub(crate) use task::{Outcome, Task};

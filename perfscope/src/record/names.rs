@@ -1,0 +1,186 @@
+//! Call sites, region names and call paths. Each name and path exists once in a process, and for
+//! good, so that an address identifies it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::RwLock;
+
+use crate::function_name::region_name;
+
+pub(super) const MAX_NAMES: usize = 25_000;
+pub(super) const MAX_PATHS: usize = 50_000;
+pub(super) const MAX_DEPTH: usize = 256;
+/// A longer name is cut short, so that the limit on names also limits their memory.
+const MAX_NAME_BYTES: usize = 1024;
+
+/// The region that stands for whatever is past a limit.
+const OVERFLOW: &str = "(overflow)";
+
+/// A place in the source at which a region is entered.
+#[derive(Debug)]
+pub struct Site(Naming);
+
+#[derive(Debug)]
+enum Naming {
+    Given(&'static str),
+    Function {
+        module: &'static str,
+        marker: fn() -> &'static str,
+    },
+}
+
+impl Site {
+    /// A site whose region has this name.
+    pub const fn named(name: &'static str) -> Site {
+        Site(Naming::Given(name))
+    }
+
+    /// A site named after its function. `marker` gives the type name of an item declared there.
+    pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
+        Site(Naming::Function { module, marker })
+    }
+
+    pub(super) fn name(&self) -> Cow<'static, str> {
+        match self.0 {
+            Naming::Given(name) => name.into(),
+            Naming::Function { module, marker } => region_name(module, marker()).into(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Name {
+    /// Stands for all the sites with this name.
+    pub(super) site: Site,
+    pub(super) text: Arc<str>,
+}
+
+impl Name {
+    fn leak(text: &str) -> &'static Name {
+        let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
+        Box::leak(Box::new(Name {
+            site: Site::named(text),
+            text: Arc::clone(text),
+        }))
+    }
+}
+
+/// A chain of regions from a root down. No name occurs in it twice.
+#[derive(Debug)]
+pub(crate) struct Path {
+    pub(super) parent: Option<&'static Path>,
+    pub(super) name: &'static Name,
+    /// 1 for a root.
+    pub(super) depth: usize,
+}
+
+impl PartialEq for Path {
+    fn eq(&self, other: &Path) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Path {}
+
+impl Hash for Path {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+impl Path {
+    /// This path, then its parent, and so on.
+    fn upwards(&'static self) -> impl Iterator<Item = &'static Path> {
+        std::iter::successors(Some(self), |path| path.parent)
+    }
+
+    pub(super) fn names(&'static self) -> Vec<Arc<str>> {
+        let mut names: Vec<Arc<str>> = Vec::with_capacity(self.depth);
+        names.extend(self.upwards().map(|path| Arc::clone(&path.name.text)));
+        names.reverse();
+        names
+    }
+}
+
+/// A path's parent, and the address of its last name.
+type PathKey = (Option<&'static Path>, usize);
+
+#[derive(Debug)]
+pub(super) struct Names {
+    names: RwLock<HashMap<&'static str, &'static Name>>,
+    paths: RwLock<HashMap<PathKey, &'static Path>>,
+    pub(super) overflow: &'static Name,
+    has_overflowed: AtomicBool,
+}
+
+impl Names {
+    pub(super) fn new() -> Names {
+        let overflow: &'static Name = Name::leak(OVERFLOW);
+        Names {
+            names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
+            paths: RwLock::default(),
+            overflow,
+            has_overflowed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn intern(&self, text: &str) -> &'static Name {
+        let text: &str = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
+        if let Some(name) = self.names.read().get(text) {
+            return name;
+        }
+        let mut names = self.names.write();
+        match names.get(text) {
+            Some(name) => name,
+            None if names.len() > MAX_NAMES => self.note_overflow(),
+            None => {
+                let name: &'static Name = Name::leak(text);
+                names.insert(&name.text, name);
+                name
+            }
+        }
+    }
+
+    /// The path that entering `name` from `parent` leads to. For recursion that is the part of
+    /// `parent` which ends in `name`.
+    pub(super) fn extend(&self, parent: Option<&'static Path>, name: &'static Name) -> &'static Path {
+        let is_overflow = |name: &Name| std::ptr::eq(name, self.overflow);
+        let mut open = parent.into_iter().flat_map(Path::upwards);
+        if let Some(open) = open.find(|path| std::ptr::eq(path.name, name) || is_overflow(path.name)) {
+            return open;
+        }
+        let key: PathKey = (parent, std::ptr::from_ref(name).addr());
+        if let Some(path) = self.paths.read().get(&key) {
+            return path;
+        }
+        let depth: usize = parent.map_or(0, |parent| parent.depth) + 1;
+        let mut paths = self.paths.write();
+        let is_full: bool = paths.len() >= MAX_PATHS || depth > MAX_DEPTH;
+        // Every path may have its one overflow row, which at most doubles their number.
+        if is_full && !is_overflow(name) && !paths.contains_key(&key) {
+            drop(paths);
+            return self.extend(parent, self.note_overflow());
+        }
+        paths.entry(key).or_insert_with(|| Box::leak(Box::new(Path { parent, name, depth })))
+    }
+
+    pub(super) fn note_overflow(&self) -> &'static Name {
+        self.has_overflowed.store(true, Ordering::Relaxed);
+        self.overflow
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        self.has_overflowed.load(Ordering::Relaxed).then(|| {
+            format!(
+                "a limit was reached ({MAX_NAMES} names, {MAX_PATHS} call paths, {MAX_DEPTH} \
+                 levels or {} open calls a thread), and what lay past it is in rows named \
+                 {OVERFLOW}; keep request ids and the like out of region names",
+                super::stack::MAX_OPEN_CALLS
+            )
+        })
+    }
+}

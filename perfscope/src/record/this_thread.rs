@@ -1,0 +1,125 @@
+//! Access to the calling thread's recorder, safe against being re-entered.
+//!
+//! A counted function can run in the middle of the library's own work: from the global allocator,
+//! or from a signal handler. The thread is marked busy meanwhile, and such calls go unrecorded.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use super::recorder::Recorder;
+use crate::sys::process::SavedErrno;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    New,
+    /// Recording, with a meter that is quick.
+    Quick,
+    /// Recording.
+    General,
+    Busy,
+    /// The thread is ending, or could not start.
+    Closed,
+}
+
+struct ThisThread {
+    state: Cell<State>,
+    /// From `Box::into_raw`, whenever the state is `Quick` or `General`.
+    recorder: Cell<*mut Recorder>,
+}
+
+thread_local! {
+    // With no destructor, this is still there in other destructors and in the exit hook.
+    static THIS: ThisThread = const {
+        ThisThread { state: Cell::new(State::New), recorder: Cell::new(ptr::null_mut()) }
+    };
+}
+
+impl ThisThread {
+    /// `state` must be the current state, and one of the two that record.
+    #[inline(always)]
+    fn lend<T>(&self, state: State, work: impl FnOnce(&mut Recorder) -> T) -> T {
+        // SAFETY: in this state the pointer is valid, and no other reference exists. None is made
+        // until this one ends, because the state is `Busy` until then, or for good after a panic.
+        self.while_busy(state, || work(unsafe { &mut *self.recorder.get() }))
+    }
+
+    #[inline(always)]
+    fn while_busy<T>(&self, state_after: State, work: impl FnOnce() -> T) -> T {
+        self.state.set(State::Busy);
+        // A signal handler must find the state set.
+        compiler_fence(Ordering::SeqCst);
+        let result: T = work();
+        compiler_fence(Ordering::SeqCst);
+        self.state.set(state_after);
+        result
+    }
+
+    fn take(&self, state_after: State) -> Option<*mut Recorder> {
+        let state: State = self.state.get();
+        if state != State::Busy {
+            self.state.set(state_after);
+        }
+        matches!(state, State::Quick | State::General).then(|| self.recorder.replace(ptr::null_mut()))
+    }
+}
+
+/// `LocalKey::with` is not reliably inlined around a large closure, so only the address is taken.
+#[inline(always)]
+fn this() -> &'static ThisThread {
+    // SAFETY: a thread-local with no destructor lives as long as its thread, and the reference
+    // cannot leave the thread, since `ThisThread` is not `Sync`.
+    unsafe { &*THIS.with(ptr::from_ref) }
+}
+
+/// Lends the recorder, if the thread has one and is not busy.
+#[inline(always)]
+pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    let state: State = this().state.get();
+    matches!(state, State::Quick | State::General).then(|| this().lend(state, work))
+}
+
+/// As [`with`], but only a recorder whose meter is quick.
+#[inline(always)]
+pub(crate) fn with_quick<T>(work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
+    if this().state.get() == State::Quick { this().lend(State::Quick, work) } else { None }
+}
+
+/// Whether the thread has yet to be given a recorder.
+#[inline(always)]
+pub(crate) fn is_new() -> bool {
+    this().state.get() == State::New
+}
+
+/// Gives a new thread the recorder that `make` returns. With none, it never records.
+pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
+    if is_new() && let Some(recorder) = this().while_busy(State::Closed, make) {
+        let state = if recorder.meter().is_quick() { State::Quick } else { State::General };
+        this().recorder.set(Box::into_raw(recorder));
+        compiler_fence(Ordering::SeqCst);
+        this().state.set(state);
+    }
+}
+
+/// Runs the library's own `work`, and charges it to no region.
+pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
+    let _errno = SavedErrno::save();
+    with(Recorder::pause);
+    let result: T = this().while_busy(this().state.get(), work);
+    with(Recorder::resume);
+    result
+}
+
+/// Called as the thread ends.
+pub(crate) fn retire() {
+    if let Some(recorder) = this().take(State::Closed) {
+        // SAFETY: the pointer came from `Box::into_raw`, and `take` has given up the only copy.
+        unsafe { Box::from_raw(recorder) }.retire();
+    }
+}
+
+/// Called in a forked child, where the recorder's pages are not mapped and its figures are the
+/// parent's. Nothing may be freed this early, so it is left where it is.
+pub(crate) fn abandon() {
+    this().take(State::New);
+}

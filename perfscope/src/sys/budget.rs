@@ -1,0 +1,89 @@
+//! Keeps the library's descriptors within a share of the process's limit, and out of its children.
+
+use std::io;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::{kernel, process};
+
+/// The library holds at most one in this many of the descriptors that the process may have.
+pub(crate) const SHARE: u64 = 4;
+
+static HELD: AtomicU64 = AtomicU64::new(0);
+
+/// How many forks lie between the original process and this one.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// A bit for each open descriptor. A forked child can take no lock, so this is no collection.
+/// The rare descriptor past its end stays open in the child until exec.
+static OPEN: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+
+/// The right to hold one descriptor.
+#[derive(Debug)]
+pub(super) struct Lease {
+    generation: u32,
+}
+
+impl Lease {
+    pub(super) fn take() -> io::Result<Lease> {
+        let allowed: u64 = allowed();
+        HELD.fetch_update(Relaxed, Relaxed, |held| (held < allowed).then_some(held + 1))
+            .map(|_| Lease {
+                generation: generation(),
+            })
+            .map_err(|_| io::ErrorKind::QuotaExceeded.into())
+    }
+
+    pub(super) fn is_from_this_process(&self) -> bool {
+        self.generation == generation()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.is_from_this_process() {
+            HELD.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+/// The most descriptors that the library may hold, under the limit as it stands now.
+pub(crate) fn allowed() -> u64 {
+    process::descriptor_limit() / SHARE
+}
+
+/// How many more descriptors the library may open.
+pub(crate) fn remaining() -> u64 {
+    allowed().saturating_sub(HELD.load(Relaxed))
+}
+
+/// Changes in a forked child, so that what was made before the fork can tell.
+pub(crate) fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
+pub(super) fn remember(fd: i32) {
+    if let Some(word) = OPEN.get(fd as usize / 64) {
+        word.fetch_or(1 << (fd % 64), Relaxed);
+    }
+}
+
+pub(super) fn forget(fd: i32) {
+    if let Some(word) = OPEN.get(fd as usize / 64) {
+        word.fetch_and(!(1 << (fd % 64)), Relaxed);
+    }
+}
+
+/// Closes every inherited descriptor. They count the parent's threads, and would keep those
+/// counters scheduled for as long as the child lived.
+pub(crate) fn disown_after_fork() {
+    GENERATION.fetch_add(1, Relaxed);
+    HELD.store(0, Relaxed);
+    for (index, word) in OPEN.iter().enumerate() {
+        if word.load(Relaxed) != 0 {
+            let bits: u64 = word.swap(0, Relaxed);
+            (0..64)
+                .filter(|bit| bits >> bit & 1 == 1)
+                .for_each(|bit| kernel::close(index as i32 * 64 + bit));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The cheapest monotonic clock that this machine has.
+
+use std::time::{Duration, Instant};
+
+/// A monotonic clock that counts in ticks of its own, the same on every CPU.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock {
+    /// Set when ticks are nanoseconds since this instant, for want of a usable CPU counter.
+    fallback_origin: Option<Instant>,
+    ns_per_tick: f64,
+}
+
+/// A clock whose rate is still being measured. Start-up work fills the wait.
+pub(crate) struct Calibrating(Option<(u64, Instant)>);
+
+/// Each end of the measurement is good to about 10 ns, so this gives 5 parts in a million.
+const CALIBRATION_TIME: Duration = Duration::from_millis(2);
+
+impl Clock {
+    pub(crate) fn calibrate() -> Calibrating {
+        Calibrating(cpu_counter::is_trusted().then(simultaneous_reading))
+    }
+
+    /// A clock that needs no calibration.
+    pub(crate) fn portable() -> Clock {
+        Clock {
+            fallback_origin: Some(Instant::now()),
+            ns_per_tick: 1.0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(&self) -> u64 {
+        match self.fallback_origin {
+            None => cpu_counter::read(),
+            Some(origin) => origin.elapsed().as_nanos() as u64,
+        }
+    }
+
+    /// Whether [`cpu_ticks`] may stand in for [`Clock::now`].
+    pub(crate) fn is_cpu_counter(&self) -> bool {
+        self.fallback_origin.is_none()
+    }
+
+    pub(crate) fn to_ns(self, ticks: u64) -> u64 {
+        (ticks as f64 * self.ns_per_tick + 0.5) as u64
+    }
+
+    pub(crate) fn to_ticks(self, ns: u64) -> u64 {
+        (ns as f64 / self.ns_per_tick + 0.5) as u64
+    }
+}
+
+/// [`Clock::now`] without the branch, for a clock that [`Clock::is_cpu_counter`].
+#[inline(always)]
+pub(crate) fn cpu_ticks() -> u64 {
+    cpu_counter::read()
+}
+
+impl Calibrating {
+    pub(crate) fn finish(self) -> Clock {
+        let Some((first_tick, start)) = self.0 else {
+            return Clock::portable();
+        };
+        let ns_per_tick: f64 = cpu_counter::stated_ns_per_tick().unwrap_or_else(|| {
+            std::thread::sleep(CALIBRATION_TIME.saturating_sub(start.elapsed()));
+            let (last_tick, end) = simultaneous_reading();
+            (end - start).as_nanos() as f64 / last_tick.saturating_sub(first_tick) as f64
+        });
+        if !ns_per_tick.is_normal() {
+            return Clock::portable();
+        }
+        Clock {
+            fallback_origin: None,
+            ns_per_tick,
+        }
+    }
+}
+
+/// Both clocks at one moment: the tightest of several tries, since any one may be interrupted.
+fn simultaneous_reading() -> (u64, Instant) {
+    let attempt = || {
+        let before: u64 = cpu_counter::read();
+        let instant = Instant::now();
+        let spread: u64 = cpu_counter::read().wrapping_sub(before);
+        (spread, before.wrapping_add(spread / 2), instant)
+    };
+    let (_, tick, instant) = (0..16).fold(attempt(), |best, _| best.min(attempt()));
+    (tick, instant)
+}
+
+/// The kernel withdraws a clock source from this list when it finds it unstable.
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+fn kernel_trusts(source: &str) -> bool {
+    std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource")
+        .is_ok_and(|sources| sources.split_whitespace().any(|name| name == source))
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod cpu_counter {
+    pub(super) fn is_trusted() -> bool {
+        super::kernel_trusts("tsc")
+    }
+
+    pub(super) fn stated_ns_per_tick() -> Option<f64> {
+        None
+    }
+
+    #[inline(always)]
+    pub(super) fn read() -> u64 {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        unsafe { std::arch::x86_64::_rdtsc() }
+    }
+}
+
+#[cfg(all(target_os = "linux", target_arch = "aarch64"))]
+mod cpu_counter {
+    use std::arch::asm;
+
+    pub(super) fn is_trusted() -> bool {
+        super::kernel_trusts("arch_sys_counter")
+    }
+
+    pub(super) fn stated_ns_per_tick() -> Option<f64> {
+        let hertz: u64;
+        // SAFETY: Linux lets user space read this register, or emulates the read.
+        unsafe { asm!("mrs {}, cntfrq_el0", out(reg) hertz, options(nostack, preserves_flags)) };
+        (hertz != 0).then(|| 1e9 / hertz as f64)
+    }
+
+    #[inline(always)]
+    pub(super) fn read() -> u64 {
+        let ticks: u64;
+        // The barrier is needed because the architecture lets the read be done arbitrarily early.
+        // SAFETY: Linux lets user space read this register, or emulates the read.
+        unsafe {
+            asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
+        }
+        ticks
+    }
+}
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+mod cpu_counter {
+    pub(super) fn is_trusted() -> bool {
+        false
+    }
+
+    pub(super) fn stated_ns_per_tick() -> Option<f64> {
+        None
+    }
+
+    pub(super) fn read() -> u64 {
+        0
+    }
+}

@@ -1,0 +1,90 @@
+//! One open perf_event: a descriptor that can be enabled, read and mapped.
+
+use std::io;
+
+use super::page::Page;
+use super::{budget, kernel};
+
+/// The parts of `perf_event_attr` that counting needs. See perf_event_open(2).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Attributes {
+    pub(crate) kind: u32,
+    /// `config` to `config3`. A breakpoint's address and length are the second and third.
+    pub(crate) config: [u64; 4],
+    pub(crate) breakpoint_type: u32,
+    pub(crate) exclude_user: bool,
+    pub(crate) exclude_kernel: bool,
+    pub(crate) exclude_hv: bool,
+    pub(crate) exclude_guest: bool,
+    pub(crate) exclude_host: bool,
+    pub(crate) exclude_idle: bool,
+    pub(crate) pinned: bool,
+    pub(crate) exclusive: bool,
+    pub(crate) disabled: bool,
+    /// Also count the threads that the target starts, but not its child processes.
+    pub(crate) inherit_threads: bool,
+    /// Read the whole group through this descriptor.
+    pub(crate) read_group: bool,
+    /// Write an empty sample at every occurrence, which moves [`Page::head`].
+    pub(crate) sample_each: bool,
+}
+
+/// What an event watches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Target {
+    /// The calling thread, on one CPU or on any.
+    ThisThread { cpu: Option<u32> },
+    /// A thread of this process, on one CPU or on any.
+    Thread { id: u32, cpu: Option<u32> },
+    /// Whatever runs on a CPU.
+    Cpu(u32),
+}
+
+/// An open event. It holds one unit of the descriptor [`budget`], and is closed on exec.
+#[derive(Debug)]
+pub(crate) struct Descriptor {
+    fd: i32,
+    lease: budget::Lease,
+}
+
+impl Descriptor {
+    pub(crate) fn open(
+        attributes: &Attributes,
+        target: Target,
+        leader: Option<&Descriptor>,
+    ) -> io::Result<Descriptor> {
+        let lease = budget::Lease::take()?;
+        let fd: i32 = kernel::open(attributes, target, leader.map(|leader| leader.fd))?;
+        budget::remember(fd);
+        Ok(Descriptor { fd, lease })
+    }
+
+    /// Starts a leader that was opened disabled, and with it its members.
+    pub(crate) fn enable(&self) -> io::Result<()> {
+        kernel::enable(self.fd)
+    }
+
+    /// Fills `words`, or returns false.
+    ///
+    /// A group gives its size, the enabled and running times and a value per member; a lone event
+    /// gives its value and the two times. A pinned event that lost its counter gives nothing.
+    #[inline]
+    pub(crate) fn read(&self, words: &mut [u64]) -> bool {
+        self.lease.is_from_this_process() && kernel::read(self.fd, words) == size_of_val(words)
+    }
+
+    /// Maps the event's header page, and after it a one-page sample ring if `with_ring`.
+    pub(crate) fn map(&self, with_ring: bool) -> io::Result<Page> {
+        Page::map(self.fd, if with_ring { 2 } else { 1 })
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // In a forked child the number was closed already, and may now be one of the program's.
+        if self.lease.is_from_this_process() {
+            budget::forget(self.fd);
+            kernel::close(self.fd);
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Facts about this process and its threads, and hooks on their ends.
+
+pub(crate) use platform::*;
+
+/// Runs `hook` when the process exits normally, after thread-local destructors.
+pub(crate) fn at_exit(hook: extern "C" fn()) {
+    // SAFETY: the hook is a plain function. If it is in a library that gets unloaded, the C
+    // runtime runs it then.
+    unsafe { libc::atexit(hook) };
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::ffi::{CStr, c_void};
+
+    /// Whether the program has privileges that whoever set its environment may lack.
+    pub(crate) fn is_privileged() -> bool {
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    }
+
+    /// Whether a seccomp filter is in force, which is how containers refuse system calls.
+    pub(crate) fn is_sandboxed() -> bool {
+        // SAFETY: this request takes no arguments.
+        unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
+    }
+
+    pub(crate) fn descriptor_limit() -> u64 {
+        let mut limit = libc::rlimit64 {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::getrlimit64(libc::RLIMIT_NOFILE, &mut limit) };
+        limit.rlim_cur
+    }
+
+    pub(crate) fn thread_id() -> u32 {
+        // SAFETY: the call has no preconditions.
+        unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    }
+
+    /// The kernel's name for the calling thread. `std::thread::current` is not used because it
+    /// must not be called from inside the global allocator.
+    pub(crate) fn this_thread_name() -> String {
+        let mut name = [0u8; 17];
+        // SAFETY: the kernel writes at most 16 bytes.
+        unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+        let name: &CStr = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+        name.to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn thread_name(id: u32) -> Option<String> {
+        let name: Vec<u8> = std::fs::read(format!("/proc/self/task/{id}/comm")).ok()?;
+        Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
+    /// The ids of the live threads, in order.
+    pub(crate) fn thread_ids() -> std::io::Result<Vec<u32>> {
+        let mut ids: Vec<u32> = std::fs::read_dir("/proc/self/task")?
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .collect();
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
+    /// Runs `hook` in the child of every fork, before `fork` returns.
+    pub(crate) fn after_fork(hook: unsafe extern "C" fn()) {
+        // SAFETY: the hook is a plain function, and `stay_loaded` keeps its code mapped.
+        unsafe { libc::pthread_atfork(None, None, Some(hook)) };
+    }
+
+    /// Puts `errno` back when dropped, for a program that reads it after a counted call returns.
+    pub(crate) struct SavedErrno(libc::c_int);
+
+    impl SavedErrno {
+        pub(crate) fn save() -> SavedErrno {
+            // SAFETY: the location is valid for as long as the thread lives.
+            SavedErrno(unsafe { *libc::__errno_location() })
+        }
+    }
+
+    impl Drop for SavedErrno {
+        fn drop(&mut self) {
+            // SAFETY: as above.
+            unsafe { *libc::__errno_location() = self.0 };
+        }
+    }
+
+    /// Calls a function as each thread that asked for it ends.
+    ///
+    /// A pthread key's destructor runs after Rust's thread-local destructors, so regions inside
+    /// those still count, and it does not run at `exit`, so the report finds the thread whole.
+    pub(crate) struct ThreadEndHook {
+        key: Option<libc::pthread_key_t>,
+        hook: fn(),
+    }
+
+    impl ThreadEndHook {
+        pub(crate) fn new(hook: fn()) -> ThreadEndHook {
+            unsafe extern "C" fn run(hook: *mut c_void) {
+                // SAFETY: `arm` stored a `fn()` under this key, and nothing else knows the key.
+                let hook: fn() = unsafe { std::mem::transmute(hook) };
+                hook();
+            }
+            stay_loaded(hook);
+            let mut key: libc::pthread_key_t = 0;
+            // SAFETY: the pointer is valid for the call, and the destructor stays mapped.
+            let created: bool = unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0;
+            ThreadEndHook { key: created.then_some(key), hook }
+        }
+
+        /// Asks for the hook when the calling thread ends. False if that cannot be arranged.
+        pub(crate) fn arm(&self) -> bool {
+            // SAFETY: the key is live, since it is never deleted.
+            self.key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, self.hook as _) } == 0)
+        }
+    }
+
+    /// Keeps `dlclose` from unmapping a plug-in that threads will still call into as they end.
+    #[cfg(not(target_feature = "crt-static"))]
+    fn stay_loaded(code: fn()) {
+        // SAFETY: the structure holds only pointers, for which null is valid.
+        let mut object: libc::Dl_info = unsafe { std::mem::zeroed() };
+        // SAFETY: `dladdr` fills in a C string that lives as long as the object. `RTLD_NOLOAD`
+        // loads nothing, so no constructor runs; `dlerror` clears the failure for a main program.
+        unsafe {
+            let flags: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            if libc::dladdr(code as _, &mut object) != 0
+                && libc::dlopen(object.dli_fname, flags).is_null()
+            {
+                libc::dlerror();
+            }
+        }
+    }
+
+    #[cfg(target_feature = "crt-static")]
+    fn stay_loaded(_code: fn()) {}
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::cell::Cell;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    pub(crate) fn is_privileged() -> bool {
+        #[cfg(unix)]
+        // SAFETY: the calls have no preconditions.
+        return unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() };
+        #[cfg(not(unix))]
+        false
+    }
+
+    pub(crate) fn is_sandboxed() -> bool {
+        false
+    }
+
+    pub(crate) fn descriptor_limit() -> u64 {
+        u64::MAX
+    }
+
+    pub(crate) fn thread_id() -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        thread_local!(static ID: u32 = NEXT.fetch_add(1, Ordering::Relaxed));
+        ID.with(|id| *id)
+    }
+
+    pub(crate) fn this_thread_name() -> String {
+        "thread".to_owned()
+    }
+
+    pub(crate) fn thread_name(_id: u32) -> Option<String> {
+        None
+    }
+
+    pub(crate) fn thread_ids() -> std::io::Result<Vec<u32>> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn after_fork(_hook: unsafe extern "C" fn()) {
+        #[cfg(unix)]
+        // SAFETY: the hook is a plain function.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(_hook))
+        };
+    }
+
+    /// Nothing on the recording path sets `errno` here.
+    pub(crate) struct SavedErrno;
+
+    impl SavedErrno {
+        pub(crate) fn save() -> SavedErrno {
+            SavedErrno
+        }
+    }
+
+    /// Calls a function as each thread that asked for it ends.
+    pub(crate) struct ThreadEndHook(fn());
+
+    struct RunOnDrop(Cell<Option<fn()>>);
+
+    impl Drop for RunOnDrop {
+        fn drop(&mut self) {
+            if let Some(hook) = self.0.get() {
+                hook();
+            }
+        }
+    }
+
+    impl ThreadEndHook {
+        pub(crate) fn new(hook: fn()) -> ThreadEndHook {
+            ThreadEndHook(hook)
+        }
+
+        pub(crate) fn arm(&self) -> bool {
+            thread_local!(static HOOK: RunOnDrop = const { RunOnDrop(Cell::new(None)) });
+            HOOK.try_with(|slot| slot.0.set(Some(self.0))).is_ok()
+        }
+    }
+}

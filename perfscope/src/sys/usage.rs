@@ -1,0 +1,97 @@
+//! What the kernel counts for every thread anyway, and gives out with no permission needed.
+
+/// Totals since a thread or process began.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    pub(crate) minor_faults: u64,
+    pub(crate) major_faults: u64,
+    pub(crate) context_switches: u64,
+}
+
+pub(crate) use platform::*;
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use super::Usage;
+
+    pub(crate) fn of_this_thread() -> Option<Usage> {
+        resource_usage(libc::RUSAGE_THREAD)
+    }
+
+    /// Includes threads that have ended, and no child process.
+    pub(crate) fn of_process() -> Option<Usage> {
+        resource_usage(libc::RUSAGE_SELF)
+    }
+
+    /// Another thread's totals, which only procfs has. Slow.
+    pub(crate) fn of_thread(id: u32) -> Option<Usage> {
+        let read = |file: &str| std::fs::read(format!("/proc/self/task/{id}/{file}")).ok();
+        let (stat, status) = (read("stat")?, read("status")?);
+        // The thread's name comes first, in parentheses, and may itself hold any bytes.
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let context_switches: u64 = String::from_utf8_lossy(&status)
+            .lines()
+            .filter_map(|line| line.split_once("voluntary_ctxt_switches:"))
+            .filter_map(|(_, count)| count.trim().parse::<u64>().ok())
+            .sum();
+        Some(Usage {
+            minor_faults: fields.get(7)?.parse().ok()?,
+            major_faults: fields.get(9)?.parse().ok()?,
+            context_switches,
+        })
+    }
+
+    pub(crate) fn thread_cpu_ns(id: u32) -> Option<u64> {
+        // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
+        clock_ns(!(id as libc::clockid_t) << 3 | 6)
+    }
+
+    pub(crate) fn process_cpu_ns() -> Option<u64> {
+        clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
+    }
+
+    fn resource_usage(who: libc::c_int) -> Option<Usage> {
+        // SAFETY: the structure holds only integers.
+        let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+        // SAFETY: the pointer is valid for the call.
+        (unsafe { libc::getrusage(who, &mut usage) } == 0).then(|| Usage {
+            minor_faults: usage.ru_minflt as u64,
+            major_faults: usage.ru_majflt as u64,
+            context_switches: (usage.ru_nvcsw as u64).wrapping_add(usage.ru_nivcsw as u64),
+        })
+    }
+
+    fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
+        // SAFETY: the structure holds only integers.
+        let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+        // SAFETY: the pointer is valid for the call.
+        (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
+            .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use super::Usage;
+
+    pub(crate) fn of_this_thread() -> Option<Usage> {
+        None
+    }
+
+    pub(crate) fn of_process() -> Option<Usage> {
+        None
+    }
+
+    pub(crate) fn of_thread(_id: u32) -> Option<Usage> {
+        None
+    }
+
+    pub(crate) fn thread_cpu_ns(_id: u32) -> Option<u64> {
+        None
+    }
+
+    pub(crate) fn process_cpu_ns() -> Option<u64> {
+        None
+    }
+}
