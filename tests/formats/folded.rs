@@ -85,6 +85,24 @@ fn a_region_that_was_not_counted_has_no_line() {
 }
 
 #[test]
+fn a_name_that_promises_an_event_never_gets_wall_time_or_nothing() {
+    for (name, cause) in [
+        ("run.cycles.folded", samples::NO_PMU),
+        ("run.page-fault.folded", "did you mean `page-faults`?"),
+        ("cache-misses.folded", "add it to PERFSCOPE_EVENTS"),
+    ] {
+        let error = saved_as(&samples::app(), name).unwrap_err().to_string();
+        assert!(error.ends_with(cause), "{error}");
+    }
+    for name in ["run.4711.folded", "run.wall.folded", "app.v2.folded"] {
+        assert_eq!(
+            saved_as(&samples::app(), name),
+            Ok(samples::app().render(Format::Folded))
+        );
+    }
+}
+
+#[test]
 fn a_process_scope_is_not_added_to_the_threads() {
     let frames = frames(&samples::app_with_process_scope().render(Format::Folded));
     assert_eq!(total(&frames, "all"), Some(10_000_000));

@@ -52,6 +52,9 @@ impl Profile {
             weight: weight_in_name(self, path),
             ..Options::default()
         };
+        if Format::for_path(path)? == Format::Folded {
+            crate::report::folded::check_file_name(self, path, options.weight)?;
+        }
         write_file(path, &Format::for_path(path)?.render(self, &options))
     }
 }

@@ -1,8 +1,13 @@
 //! Folded stacks, as inferno, speedscope and flamegraph.pl read them: `a;b;c 42`, weighed by self.
 
+use std::path::Path;
+
 use super::Options;
 use super::text::printable;
+use crate::error::Error;
+use crate::event::generic_code;
 use crate::profile::{Profile, Row};
+use crate::suggest::nearest;
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let weight = |row: &Row| {
@@ -28,6 +33,37 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         stacks += &format!("{} {weight}\n", frames.join(";"));
     }
     stacks
+}
+
+/// Stacks do not say what weighs them. So a file whose name promises an event is refused, rather
+/// than left empty or filled with wall time, if `weight` is not that event, counted.
+pub(crate) fn check_file_name(
+    profile: &Profile,
+    path: &Path,
+    weight: Option<usize>,
+) -> Result<(), Error> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let last_part = stem.rsplit('.').next().unwrap_or_default();
+    let cause = match weight.and_then(|index| Some((index, profile.events().nth(index)?))) {
+        Some((index, _)) if profile.is_counted(index) || profile.rows.is_empty() => return Ok(()),
+        Some((_, event)) => {
+            let reason = profile
+                .unavailable(event)
+                .unwrap_or("no region has a value for it");
+            format!("{event} was not counted: {reason}")
+        }
+        None => match nearest(last_part, profile.events()).filter(|_| stem.contains('.')) {
+            Some(event) => format!("`{last_part}` was not recorded; did you mean `{event}`?"),
+            None if generic_code(last_part).is_some() => {
+                format!("`{last_part}` was not recorded; add it to PERFSCOPE_EVENTS")
+            }
+            None => return Ok(()),
+        },
+    };
+    Err(Error::new(format!(
+        "cannot write {}: {cause}",
+        path.display()
+    )))
 }
 
 /// The format has no quoting, so whatever a viewer would take for syntax is spelled another way.

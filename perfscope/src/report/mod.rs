@@ -4,7 +4,7 @@
 //! with `tree::trees`, and writes numbers for people with `units`.
 
 mod csv;
-mod folded;
+pub(crate) mod folded;
 pub(crate) mod format;
 mod html;
 pub(crate) mod json;

@@ -5,7 +5,7 @@ import { sparkline } from "./distribution.js";
 import { element, explain } from "./dom.js";
 import { duration, NOT_COUNTED, quantity } from "./numbers.js";
 import { state } from "./state.js";
-import { isEstimate, metricTip, regionTip } from "./tips.js";
+import { marked, metricTip, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -30,7 +30,7 @@ export function absentCell(reason) {
  * @param {number} measure
  * @returns {Column}
  */
-function measureColumn({ name, unit }, measure) {
+function measureColumn({ name }, measure) {
   /** @param {Row} row */
   const value = (row) => figure(row, measure, state.basis);
   /** @type {Column["cell"]} */
@@ -39,7 +39,7 @@ function measureColumn({ name, unit }, measure) {
     if (shown === null) {
       return absentCell(row.total[measure] === null ? NOT_COUNTED : "nothing to divide by");
     }
-    const made = element("td", "", (isEstimate(row, measure) ? "~" : "") + quantity(shown, unit));
+    const made = element("td", "", marked(shown, row, measure));
     if (measure === state.measure && largest > 0) {
       made.className = "share";
       made.style.setProperty("--share", `${(shown / largest) * 100}%`);

@@ -5,7 +5,7 @@ import { histogram } from "./distribution.js";
 import { byId, definitions, element, explain } from "./dom.js";
 import { exact, NOT_COUNTED, quantity } from "./numbers.js";
 import { state, watch } from "./state.js";
-import { isEstimate, metricTip } from "./tips.js";
+import { marked, metricTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -14,17 +14,15 @@ function countTable(row) {
   /** @type {import("./data.js").Basis[]} */
   const bases = ["Total", "Self", row.items ? "Per item" : "Per call"];
   const head = ["", ...bases].map((basis) => element("th", "", basis.toLowerCase()));
-  const body = report.measures.map(({ name, unit }, measure) => {
+  const body = report.measures.map(({ name }, measure) => {
     if (row.total[measure] === null) {
       const absent = element("td", "absent", NOT_COUNTED);
       absent.colSpan = bases.length;
       return element("tr", "", element("th", "", name), absent);
     }
-    const prefix = isEstimate(row, measure) ? "~" : "";
-    const cells = bases.map((basis) => {
-      const value = figure(row, measure, basis);
-      return element("td", "", value === null ? "–" : prefix + quantity(value, unit));
-    });
+    const cells = bases.map((basis) =>
+      element("td", "", marked(figure(row, measure, basis), row, measure)),
+    );
     return element("tr", "", element("th", "", name), ...cells);
   });
   return element("table", "", element("tr", "", ...head), ...body);

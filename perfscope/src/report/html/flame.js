@@ -2,9 +2,8 @@
 
 import { report } from "./data.js";
 import { byId, element, explain, fill } from "./dom.js";
-import { quantity } from "./numbers.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
-import { regionTip } from "./tips.js";
+import { marked, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
 
@@ -37,9 +36,12 @@ function frameWeights() {
  */
 function frame(region, left, width, hottest) {
   const own = region.row?.own[state.measure] ?? null;
-  const total = region.row?.total[state.measure] ?? null;
-  const label = region.row ? quantity(total, report.measures[state.measure].unit) : "";
-  const made = element("button", "frame", element("bdi", "", region.name), element("i", "", label));
+  const { row, name } = region;
+  const label = row ? marked(row.total[state.measure], row, state.measure) : "";
+  // A narrow frame hides the modules, which neighbours tend to share.
+  const modules = /^([a-z0-9_]+::)*(?=.)/.exec(name)?.[0] ?? "";
+  const text = element("bdi", "", element("span", "modules", modules), name.slice(modules.length));
+  const made = element("button", "frame", text, element("i", "", label));
   made.dataset.path = String(region.path);
   made.classList.toggle("uncounted", own === null);
   made.classList.toggle("faded", !matchesFilter(region.name));

@@ -2,9 +2,8 @@
 
 import { figure, report } from "./data.js";
 import { byId, element, explain, fill } from "./dom.js";
-import { quantity } from "./numbers.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
-import { isEstimate, regionTip } from "./tips.js";
+import { marked, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -43,16 +42,8 @@ function heatCell(row, peak, labelled) {
   if (!row) return element("td", "");
   const value = heatValue(row);
   const cell = element("td", value === null ? "uncounted" : "heated");
-  if (value !== null) {
-    const heat = peak > 0 ? value / peak : 0;
-    cell.style.setProperty("--heat", String(heat));
-    cell.classList.toggle("intense", heat > 0.6);
-  }
-  if (labelled) {
-    const { unit } = report.measures[state.measure];
-    const prefix = isEstimate(row, state.measure) ? "~" : "";
-    cell.append(value === null ? "–" : prefix + quantity(value, unit));
-  }
+  if (value !== null) cell.style.setProperty("--heat", String(peak > 0 ? value / peak : 0));
+  if (labelled) cell.append(marked(value, row, state.measure));
   cell.addEventListener("click", () => choose({ group: row.group, selected: row.path }));
   explain(cell, () => regionTip(row.path, row, state.measure));
   return cell;
@@ -76,8 +67,8 @@ function drawHeat() {
     const byGroup = new Map(ofPath.map((row) => [row.group, row]));
     const peak = ofPath.reduce((most, row) => Math.max(most, heatValue(row) ?? 0), 0);
     const { name, scope, parent } = report.paths[path];
-    const caller = parent === null ? "" : `${report.paths[parent].name} › `;
-    const label = element("th", "", element("i", "", caller), element("bdi", "", name));
+    const caller = parent === null ? "" : ` in ${report.paths[parent].name}`;
+    const label = element("th", "", element("bdi", "", name), element("i", "", caller));
     if (scope !== "thread") label.append(element("em", "tag", scope));
     const cells = groups.keys.map((group) => heatCell(byGroup.get(group), peak, labelled));
     return element("tr", "", label, ...cells);

@@ -1,8 +1,8 @@
-// What the views say on hover.
+// What the views say about a figure, beside it and on hover.
 
 import { ancestry, report } from "./data.js";
 import { definitions, element } from "./dom.js";
-import { exact, percent } from "./numbers.js";
+import { exact, percent, quantity } from "./numbers.js";
 
 /** @param {import("./data.js").Metric} metric */
 export function metricTip(metric) {
@@ -41,6 +41,18 @@ export function regionTip(path, row, measure) {
  * @param {import("./data.js").Row} row
  * @param {number} measure
  */
-export function isEstimate(row, measure) {
+function isEstimate(row, measure) {
   return row.total[measure] !== null && row.coverage[measure] < 1;
+}
+
+/**
+ * A figure of `row`, marked as the table marks it: "≥" for a lower bound, "~" for an estimate.
+ * @param {number | null} value
+ * @param {import("./data.js").Row} row
+ * @param {number} measure
+ */
+export function marked(value, row, measure) {
+  if (value === null) return "–";
+  const marks = (row.marks.includes("open") ? "≥" : "") + (isEstimate(row, measure) ? "~" : "");
+  return marks + quantity(value, report.measures[measure].unit);
 }

@@ -20,6 +20,7 @@ const sorting = { column: /** @type {Column | null} */ (columns[1]), descending:
 const collapsed = new Set();
 /** @type {Region[]} */
 let lines = [];
+let drawnAtScroll = 0;
 /** @type {Map<string, number>} The largest figure of the chosen event in each scope. */
 const largestByScope = new Map();
 
@@ -122,6 +123,7 @@ function drawLines() {
   const count = Math.ceil(innerHeight / LINE_HEIGHT) + 2 * SPARE_LINES;
   const scrolled = Math.floor(byId("tree").scrollTop / LINE_HEIGHT) - SPARE_LINES;
   const first = Math.max(Math.min(scrolled, lines.length - count), 0);
+  drawnAtScroll = byId("tree").scrollTop;
   const visible = lines.slice(first, first + count);
   const after = lines.length - first - visible.length;
   fill(byId("tree-body"), [spacer(first), ...visible.map(line), spacer(after)]);
@@ -149,6 +151,12 @@ function drawHead() {
   }
   markSorted();
   byId("tree-head").replaceChildren(element("tr", "", ...headings.map(({ cell }) => cell)));
+
+  watch(["measure"], () => {
+    const chosen = headings.find(({ column }) => column?.measure === state.measure)?.cell;
+    const tree = byId("tree");
+    if (chosen) tree.scrollLeft = chosen.offsetLeft + chosen.offsetWidth - tree.clientWidth;
+  });
 }
 
 /** Opens the selected region's callers and scrolls it into view. */
@@ -190,7 +198,10 @@ function navigate(event) {
 }
 
 export function startTree() {
-  byId("tree").addEventListener("scroll", drawLines);
+  byId("tree").addEventListener("scroll", () => {
+    const moved = Math.abs(byId("tree").scrollTop - drawnAtScroll) / LINE_HEIGHT;
+    if (moved > SPARE_LINES / 2) drawLines();
+  });
   byId("tree").addEventListener("keydown", navigate);
   addEventListener("resize", drawLines);
   byId("collapse").addEventListener("click", () => {
@@ -203,9 +214,9 @@ export function startTree() {
     collapsed.clear();
     listLines();
   });
-  drawHead();
   // A match must not stay hidden under a collapsed caller.
   watch(["filter"], () => collapsed.clear());
   watch(["measure", "group", "basis", "filter"], listLines);
   watch(["selected"], revealSelected);
+  drawHead();
 }
