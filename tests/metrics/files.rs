@@ -107,6 +107,13 @@ fn a_bad_metric_gives_its_line_and_cause_and_spares_the_others() {
             "bad=1 ",
         ),
         (
+            named(r#""MetricExpr": "a", "MetricThreshold": "0.5""#),
+            4,
+            "write `bad > 0.5`",
+            "bad=1 ",
+        ),
+        ("```".to_owned(), 3, "code fence", ""),
+        (
             r#"{"MetricExpr": "a"}"#.to_owned(),
             3,
             "needs a MetricName",
@@ -130,6 +137,25 @@ fn a_bad_metric_gives_its_line_and_cause_and_spares_the_others() {
             format!("first=25% {shown}last=2")
         );
     }
+}
+
+#[test]
+fn a_group_that_only_looks_like_another_is_reported() {
+    let problems = |group| metrics(&[("m", "a", group)]).problems().to_vec();
+    for (group, stray) in [
+        ("Other;Mine.", "U+002E"),
+        ("Ｍｉｎｅ", "U+FF2D"),
+        ("Mine；Other", "U+FF1B"),
+        ("Me\u{301}moire", "U+0301"),
+        ("Mine\u{200b}", "U+200B"),
+        ("My\u{a0}own", "U+00A0"),
+        ("Mine:Other", "U+003A"),
+    ] {
+        let problems = problems(group);
+        assert_eq!(problems.len(), 1, "{group}");
+        assert!(problems[0].to_string().contains(stray), "{problems:?}");
+    }
+    assert_eq!(problems("Mémoire; My own;内存;v1.2;C++;tma_L1_group"), []);
 }
 
 #[test]

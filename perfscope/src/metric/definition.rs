@@ -109,8 +109,16 @@ impl Definition {
                 self.constraint
             ))
         });
+        let groups = self.groups.iter().map(|group| {
+            let stray = stray_character(group)?;
+            Some(self.blame(format_args!(
+                "MetricGroup `{group}` has a stray `{stray}` (U+{:04X}), \
+                 so the name that you would type does not select it",
+                u32::from(stray)
+            )))
+        });
         let mistakes = [value.err(), threshold, constraint];
-        mistakes.into_iter().flatten().collect()
+        mistakes.into_iter().chain(groups).flatten().collect()
     }
 
     /// A message that says which metric is at fault, and where to find it.
@@ -129,7 +137,15 @@ impl Definition {
     }
 
     pub(super) fn parse_threshold(&self) -> Option<Result<Formula, String>> {
-        (!self.threshold.is_empty()).then(|| self.parse_field("MetricThreshold", &self.threshold))
+        let parse = || match self.parse_field("MetricThreshold", &self.threshold)? {
+            // The writer meant a limit, but any number other than 0 would mark every row.
+            _ if self.threshold.parse::<f64>().is_ok() => Err(self.blame(format_args!(
+                "MetricThreshold is a condition, not a limit; write `{} > {}`",
+                self.name, self.threshold
+            ))),
+            formula => Ok(formula),
+        };
+        (!self.threshold.is_empty()).then(parse)
     }
 
     fn parse_field(&self, field: &str, text: &str) -> Result<Formula, String> {
@@ -168,6 +184,20 @@ impl Definition {
         };
         (self.formula.contains('?')).then_some((count as u32).clamp(1, 1024))
     }
+}
+
+/// What makes a group's name differ from the one that it looks like. Any name makes a valid group,
+/// so the metric would otherwise drop out of the intended one without a word.
+fn stray_character(group: &str) -> Option<char> {
+    let is_stray = |c: &char| match c {
+        // In a selection, this begins the modifiers.
+        ':' => true,
+        // Separate accents, invisible marks, and full-width forms of ASCII.
+        '\u{300}'..='\u{36f}' | '\u{200b}'..='\u{200f}' | '\u{ff01}'..='\u{ff5e}' => true,
+        _ => c.is_control() || (c.is_whitespace() && *c != ' '),
+    };
+    let last = group.chars().next_back();
+    (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".contains(c)))
 }
 
 fn split_scale(text: &str) -> Option<(f64, &str)> {

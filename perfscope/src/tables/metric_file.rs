@@ -156,6 +156,7 @@ impl<'a> Reader<'a> {
         let message = error.to_string();
         let cause = match message.rsplit_once(" at line ") {
             Some(("invalid escape", _)) => "invalid escape; in JSON, write each backslash twice",
+            _ if text.starts_with("```") => "this is a Markdown code fence, not JSON; remove it",
             Some((cause, _)) => cause,
             None => &message,
         };

@@ -226,6 +226,21 @@ fn only_events_that_can_matter_are_needed() {
 }
 
 #[test]
+fn a_question_mark_becomes_the_parameter() {
+    use crate::metric::graph::{Graph, Variant};
+
+    let metric = define("m", r"a\,param\=?@ + b\,param\=?@");
+    let catalog = Catalog::new(facts(), vec![metric], Vec::new);
+    let variant = Variant {
+        parameter: 3,
+        ..Variant::default()
+    };
+    let mut events = AnyEvent::default();
+    Graph::new(&catalog).value(catalog.select("m")[0], &variant, &mut events);
+    assert_eq!(events.0, ["a,param=3@", "b,param=3@"]);
+}
+
+#[test]
 fn a_literal_picks_the_branch_to_open() {
     for literal in ["smt_on", "core_wide"] {
         for (setting, event, count) in [(1.0, "a", 5.0), (0.0, "b", 6.0)] {
