@@ -18,25 +18,29 @@ const STEPS: &str = "
         action(round);
         return settled() - start;
     }).sort((a, b) => a - b)[4];
-    return Object.entries({
+    return [
         load,
-        scroll: time((round) => scrollTree(round * 30000)),
-        sort: time(() => press('#tree', 'page-faults')),
-        'switch event': time((round) => press('#measures', round % 2 ? 'wall time' : 'page-faults')),
-        filter: time((round) => set('#filter', round % 2 ? 'r' : 'r1', 'input')),
-    }).map(([action, ms]) => `${action} ${ms.toFixed(0)} ms`).join(', ');";
+        time((round) => scrollTree(round % 2 ? 0 : 1e9)),
+        time(() => press('#tree', 'page-faults')),
+        time((round) => press('#measures', round % 2 ? 'wall time' : 'page-faults')),
+        time((round) => set('#filter', round % 2 ? 'r' : 'r1', 'input')),
+    ];";
+const ACTIONS: [&str; 5] = ["load", "scroll", "sort", "switch event", "filter"];
 
 fn main() {
     let Some(browser) = browser::Browser::find() else {
         return;
     };
-    for threads in [1, 100] {
-        let page = samples::large(threads).render(perfscope::Format::Html);
-        let times = browser.run(&page, STEPS);
-        let megabytes = page.len() as f64 / 1e6;
-        println!(
-            "10,000 rows, {threads} thread(s), {megabytes:.1} MB: {}",
-            times.as_str().unwrap()
-        );
+    let [few, many] = [100, 10_000].map(|rows| {
+        let page = samples::large(rows, 16).render(perfscope::Format::Html);
+        println!("{rows} rows on 16 threads: {} kB", page.len() / 1000);
+        serde_json::from_value::<[f64; 5]>(browser.run(&page, STEPS)).unwrap()
+    });
+    println!(
+        "\n{:12} {:>11} {:>11} {:>6}",
+        "", "100 rows", "10,000 rows", "ratio"
+    );
+    for ((action, few), many) in ACTIONS.iter().zip(few).zip(many) {
+        println!("{action:12} {few:8.0} ms {many:8.0} ms {:6.1}", many / few);
     }
 }

@@ -26,6 +26,9 @@ const WATCH_FOR_ERRORS: &str = "<script>
     addEventListener('error', (event) => errors.push(event.message));
     addEventListener('securitypolicyviolation', (event) => errors.push(event.blockedURI));
     window.alert = () => errors.push('a name ran as script');
+    const usesLocale = () => errors.push('the page depends on the locale');
+    Number.prototype.toLocaleString = String.prototype.localeCompare = usesLocale;
+    Object.defineProperty(window, 'Intl', { get: usesLocale });
 </script></head>";
 
 pub struct Browser {

@@ -111,6 +111,23 @@ fn hovering_shows_a_formula_and_a_bin_of_the_distribution() {
 }
 
 #[test]
+fn tags_explain_themselves_and_long_names_keep_their_end() {
+    let mut document = samples::app_document("global", &[None]);
+    let name = format!("{}lex", "module::".repeat(20));
+    document["rows"][3]["path"][2] = json!(name);
+    document["rows"][0]["open"] = json!(1);
+    let steps = "
+        const isCut = (part) => part.scrollWidth > part.clientWidth;
+        return [hover(one('.tag')), [...one('#tree .modules').parentElement.children].map(isCut)];";
+    let meaning = "It had not ended, so its figures are lower bounds (≥).";
+    expect(
+        &samples::load(&document),
+        steps,
+        json!([meaning, [true, false]]),
+    );
+}
+
+#[test]
 fn the_heat_map_compares_groups_and_leads_to_one() {
     let steps = "
         const look = (name) => heatCells(name).map((cell) => cell.textContent);
@@ -186,7 +203,7 @@ fn ten_thousand_rows_are_all_reachable_but_few_are_drawn() {
         ["r0", "r15", "r399", "r9999"]
     ]);
     for threads in [1, 10_000] {
-        expect(&samples::large(threads), steps, expected.clone());
+        expect(&samples::large(10_000, threads), steps, expected.clone());
     }
 }
 

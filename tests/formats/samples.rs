@@ -188,9 +188,9 @@ pub fn empty() -> Profile {
     load(&document("global", Vec::new()))
 }
 
-/// 10,000 paths in four levels, `r0` to `r9999`, dealt out to the given number of threads.
-pub fn large(threads: usize) -> Profile {
-    let rows = (0..10_000usize).map(|index| {
+/// Up to 10,000 paths in four levels, from `r0` on, dealt out to the given number of threads.
+pub fn large(paths: usize, threads: usize) -> Profile {
+    let rows = (0..paths).map(|index| {
         let ancestry = std::iter::successors(Some(index), |&at| (at > 0).then(|| (at - 1) / 25));
         let mut names: Vec<String> = ancestry.map(|at| format!("r{at}")).collect();
         names.reverse();

@@ -181,6 +181,19 @@ fn running_out_of_room_keeps_the_old_file_and_the_host() {
     assert_eq!(entries(dir.path()), 1);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_device_gives_a_message_and_the_table() {
+    act_as_host_if_asked();
+    let dir = tempfile::tempdir().unwrap();
+    let stderr = host(dir.path(), "/dev/full", "", Stdio::piped()).stderr;
+    let message = "perfscope: cannot write /dev/full: No space left on device (os error 28)";
+    assert_eq!(
+        String::from_utf8(stderr).unwrap(),
+        format!("{message}\n{}", profile())
+    );
+}
+
 #[test]
 fn a_closed_pipe_does_not_kill_a_host_that_restored_sigpipe() {
     act_as_host_if_asked();

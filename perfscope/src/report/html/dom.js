@@ -65,3 +65,13 @@ export function explain(target, describe) {
 export function hideTip() {
   byId("tip").hidden = true;
 }
+
+/**
+ * A name that gives up its modules first when it lacks room, since neighbours tend to share them.
+ * @param {string} name
+ */
+export function regionName(name) {
+  const modules = /^([a-z0-9_]+::)*(?=.)/.exec(name)?.[0] ?? "";
+  const rest = element("span", "", name.slice(modules.length));
+  return element("bdi", "name", ...(modules ? [element("span", "modules", modules)] : []), rest);
+}

@@ -1,7 +1,7 @@
 // The flame graph, callers on top.
 
 import { report } from "./data.js";
-import { byId, element, explain, fill } from "./dom.js";
+import { byId, element, explain, fill, regionName } from "./dom.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
 import { marked, regionTip } from "./tips.js";
 
@@ -38,10 +38,7 @@ function frame(region, left, width, hottest) {
   const own = region.row?.own[state.measure] ?? null;
   const { row, name } = region;
   const label = row ? marked(row.total[state.measure], row, state.measure) : "";
-  // A narrow frame hides the modules, which neighbours tend to share.
-  const modules = /^([a-z0-9_]+::)*(?=.)/.exec(name)?.[0] ?? "";
-  const text = element("bdi", "", element("span", "modules", modules), name.slice(modules.length));
-  const made = element("button", "frame", text, element("i", "", label));
+  const made = element("button", "frame", regionName(name), element("i", "", label));
   made.dataset.path = String(region.path);
   made.classList.toggle("uncounted", own === null);
   made.classList.toggle("faded", !matchesFilter(region.name));
@@ -120,7 +117,7 @@ function drawFlame() {
 
   const missing = regions.filter((region) => region.row?.own[state.measure] === null).length;
   byId("flame-caption").textContent =
-    `Width is ${report.measures[state.measure].name}; stronger colour is more self. Click to zoom.` +
+    `Width is total ${report.measures[state.measure].name}, and colour is self. Click to zoom.` +
     (missing > 0 ? ` Not counted in ${missing} of ${regions.length} regions.` : "");
   byId("unzoom").hidden = !zoomed;
   outlineSelected();

@@ -3,7 +3,7 @@
 import { figure, report } from "./data.js";
 import { byId, element, explain, fill } from "./dom.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
-import { marked, regionTip } from "./tips.js";
+import { explainedTag, marked, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -69,7 +69,7 @@ function drawHeat() {
     const { name, scope, parent } = report.paths[path];
     const caller = parent === null ? "" : ` in ${report.paths[parent].name}`;
     const label = element("th", "", element("bdi", "", name), element("i", "", caller));
-    if (scope !== "thread") label.append(element("em", "tag", scope));
+    if (scope !== "thread") label.append(explainedTag(scope));
     const cells = groups.keys.map((group) => heatCell(byGroup.get(group), peak, labelled));
     return element("tr", "", label, ...cells);
   });

@@ -1,8 +1,24 @@
 // What the views say about a figure, beside it and on hover.
 
 import { ancestry, report } from "./data.js";
-import { definitions, element } from "./dom.js";
+import { definitions, element, explain } from "./dom.js";
 import { exact, percent, quantity } from "./numbers.js";
+
+/** @type {Record<string, string>} */
+const TAG_MEANINGS = {
+  open: "It had not ended, so its figures are lower bounds (≥).",
+  async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
+  short: "Too short to trust: measuring is more than a tenth of its wall time.",
+  process: "Counts every thread of the process, so it overlaps the other regions.",
+  system: "Counts every CPU of the machine, so it overlaps the other regions.",
+};
+
+/** @param {string} tag A row's mark or scope. */
+export function explainedTag(tag) {
+  const made = element("em", "tag", tag);
+  explain(made, () => [element("p", "", TAG_MEANINGS[tag])]);
+  return made;
+}
 
 /** @param {import("./data.js").Metric} metric */
 export function metricTip(metric) {

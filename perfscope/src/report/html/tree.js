@@ -1,11 +1,11 @@
 // The region table. Only the lines in view exist as elements, so its size costs little.
 
 import { absentCell, columns } from "./columns.js";
-import { byId, element, explain, fill } from "./dom.js";
+import { byId, element, explain, fill, regionName } from "./dom.js";
 import { zoomTo } from "./flame.js";
 import { exact } from "./numbers.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
-import { metricTip } from "./tips.js";
+import { explainedTag, metricTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
 /** @typedef {import("./columns.js").Column} Column */
@@ -85,9 +85,9 @@ function nameCell(region) {
     toggle(region);
   });
   const tags = [...(region.scope === "thread" ? [] : [region.scope]), ...(region.row?.marks ?? [])];
-  const name = element("bdi", "name", region.name);
+  const name = regionName(region.name);
   name.title = region.name;
-  const content = element("div", "", twisty, name, ...tags.map((tag) => element("em", "tag", tag)));
+  const content = element("div", "", twisty, name, ...tags.map(explainedTag));
   content.style.setProperty("--depth", String(region.depth));
   return element("td", "", content);
 }
