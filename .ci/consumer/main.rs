@@ -10,7 +10,7 @@ fn main() {
     assert_eq!(consumer::guards("name"), 4);
     assert_eq!(consumer::function(2), 6);
     assert_eq!(consumer::poll_task(1), Poll::Ready(6));
-    assert_eq!(perfscope::snapshot().rows().is_empty(), !enabled);
+    assert_eq!(perfscope::snapshot().rows().len() > 0, enabled);
 
     let (value, counts) = perfscope::measure(|| 42);
     assert_eq!(value, 42);

@@ -62,7 +62,11 @@ impl OpenGroup {
     ) -> io::Result<OpenGroup> {
         let attributes = members.iter().map(|member| {
             let mut attributes: Attributes = member.attributes.clone();
-            attributes.config[1] |= if by_register { member.register_request } else { 0 };
+            attributes.config[1] |= if by_register {
+                member.register_request
+            } else {
+                0
+            };
             // Only the group that follows the thread everywhere gives the signal.
             attributes.sample_each &= cpu.is_none();
             attributes
@@ -70,7 +74,8 @@ impl OpenGroup {
         let mut group = OpenGroup::open(attributes, cpu, offset)?;
         if by_register {
             let descriptors = std::iter::once(&group.leader).chain(&group.members);
-            let pages: io::Result<Vec<Page>> = descriptors.map(|counter| counter.map(false)).collect();
+            let pages: io::Result<Vec<Page>> =
+                descriptors.map(|counter| counter.map(false)).collect();
             group.pages = pages.unwrap_or_default();
         }
         group.enable()?;

@@ -34,7 +34,9 @@ impl Word {
     /// Zeros whose pages are all present, so that no later write to them faults inside a region.
     pub(crate) fn zeros(count: usize) -> Box<[Word]> {
         let words: Box<[Word]> = (0..count).map(|_| Word::default()).collect();
-        std::hint::black_box(&words).iter().for_each(|word| word.set(0));
+        std::hint::black_box(&words)
+            .iter()
+            .for_each(|word| word.set(0));
         words
     }
 }
@@ -119,7 +121,9 @@ impl Ledger {
         self.sequence.set(sequence.wrapping_add(1));
         fence(Ordering::Release);
         let result: T = write();
-        self.sequence.0.store(sequence.wrapping_add(2), Ordering::Release);
+        self.sequence
+            .0
+            .store(sequence.wrapping_add(2), Ordering::Release);
         result
     }
 
@@ -133,7 +137,11 @@ impl Ledger {
             if before.is_multiple_of(2) && self.sequence.get() == before {
                 return result;
             }
-            if first_failure.get_or_insert_with(std::time::Instant::now).elapsed() > READ_PATIENCE {
+            if first_failure
+                .get_or_insert_with(std::time::Instant::now)
+                .elapsed()
+                > READ_PATIENCE
+            {
                 return result;
             }
             // A sequence that stands still belongs to a writer that needs this CPU.

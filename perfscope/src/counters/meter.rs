@@ -117,7 +117,11 @@ impl Meter {
             registers,
             clock,
             plan,
-            location: if per_cpu { Location::Unknown } else { Location::Anywhere },
+            location: if per_cpu {
+                Location::Unknown
+            } else {
+                Location::Anywhere
+            },
             readings: Readings::new(&counters, plan.compares_clocks()),
             charges: Charges::new(plan, &counters),
             counters,
@@ -211,7 +215,8 @@ impl Meter {
     /// When the current interval began, on a clock that stops while the library works.
     #[inline(always)]
     pub(crate) fn billed_time(&self) -> u64 {
-        self.last_tick.wrapping_sub(self.unbilled.steady_ticks.get())
+        self.last_tick
+            .wrapping_sub(self.unbilled.steady_ticks.get())
     }
 
     /// When the current interval began, on the clock that all threads share.
@@ -234,7 +239,10 @@ impl Meter {
         totals.steady_ticks = self.billed_time().wrapping_sub(totals.other_ticks);
         totals.add_to(self.registers.ticks_slot, self.registers.ticks());
         for register in &self.registers.list {
-            totals.add_to(register.slot, register.last_count.wrapping_sub(register.first_count));
+            totals.add_to(
+                register.slot,
+                register.last_count.wrapping_sub(register.first_count),
+            );
         }
         for slot in 0..totals.slots.len() {
             totals.add_to(slot, self.unbilled.slot(slot).wrapping_neg());

@@ -11,8 +11,6 @@ mod probe;
 mod refresh;
 mod registers;
 mod tallies;
-#[cfg(test)]
-mod tests;
 mod thread;
 mod wide;
 

@@ -23,15 +23,18 @@ impl Probe for KernelProbe {
         // The leader is enabled, because Arm's driver leaves a disabled one out of its check.
         let mut open: Vec<Descriptor> = Vec::new();
         for member in members {
-            open.push(Descriptor::open(member, Target::ThisThread { cpu: None }, open.first())?);
+            open.push(Descriptor::open(
+                member,
+                Target::ThisThread { cpu: None },
+                open.first(),
+            )?);
         }
         Ok(())
     }
 
     fn runs(&self, members: &[Attributes], cpus: Option<&[u32]>) -> Option<bool> {
-        let is_there = || {
-            cpus.is_none_or(|cpus| kernel::current_cpu().is_some_and(|cpu| cpus.contains(&cpu)))
-        };
+        let is_there =
+            || cpus.is_none_or(|cpus| kernel::current_cpu().is_some_and(|cpu| cpus.contains(&cpu)));
         let Ok(group) = started(members.iter().cloned()) else {
             return Some(false);
         };

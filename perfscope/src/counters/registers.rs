@@ -65,9 +65,15 @@ impl Registers {
             let mut moved: u32 = u32::from(!self.are_complete);
             for (index, register) in self.list.iter_mut().enumerate() {
                 let Some(reading) = register.page.read_register() else {
-                    return Lapped { counts: index, is_whole: false };
+                    return Lapped {
+                        counts: index,
+                        is_whole: false,
+                    };
                 };
-                ledger.add_to(register.slot, reading.count.wrapping_sub(register.last_count));
+                ledger.add_to(
+                    register.slot,
+                    reading.count.wrapping_sub(register.last_count),
+                );
                 register.last_count = reading.count;
                 moved |= reading.lock ^ register.lock;
             }
@@ -75,7 +81,10 @@ impl Registers {
                 ledger.add_to(self.ticks_slot, now.wrapping_sub(self.last_tick));
                 self.last_tick = now;
             }
-            Lapped { counts: self.list.len(), is_whole: moved == 0 }
+            Lapped {
+                counts: self.list.len(),
+                is_whole: moved == 0,
+            }
         })
     }
 

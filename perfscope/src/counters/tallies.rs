@@ -35,14 +35,26 @@ impl Sums {
     pub(crate) fn new(amounts: &Amounts, plan: &Plan, clock: Clock) -> Sums {
         let mut sums: Amounts = amounts.clone();
         let steady_ns: u64 = clock.to_ns(amounts.steady_ticks);
-        let members = plan.software.members.iter().filter(|member| member.is_clock);
+        let members = plan
+            .software
+            .members
+            .iter()
+            .filter(|member| member.is_clock);
         let stand_ins = (plan.software.stand_ins.iter())
             .filter(|stand_in| stand_in.always && stand_in.figure == Figure::CpuTime);
-        let clocks = members.map(|member| member.slot).chain(stand_ins.map(|clock| clock.slot));
-        clocks.chain([slot::CPU_TIME]).for_each(|slot| sums.add_to(slot, steady_ns));
+        let clocks = members
+            .map(|member| member.slot)
+            .chain(stand_ins.map(|clock| clock.slot));
+        clocks
+            .chain([slot::CPU_TIME])
+            .for_each(|slot| sums.add_to(slot, steady_ns));
         for group in &plan.groups {
             let ticks: u64 = amounts.slot(slot::REGISTER_TICKS + group.core_kind.unwrap_or(0));
-            let ns: u64 = if group.by_register { clock.to_ns(ticks) } else { 0 };
+            let ns: u64 = if group.by_register {
+                clock.to_ns(ticks)
+            } else {
+                0
+            };
             sums.add_to(group.enabled_slot, ns);
             sums.add_to(group.running_slot, ns);
         }
@@ -83,8 +95,13 @@ impl Sums {
         };
         if !is_counted(event.parts.first()?) {
             // With counters on every CPU, nothing of theirs is ever left without a place.
-            let is_placed_elsewhere = location == Location::Unknown && coverage.has_groups && cpu_ns == 0;
-            return Some(Tally::scale(0, cpu_ns.max(u64::from(!is_placed_elsewhere)), 0));
+            let is_placed_elsewhere =
+                location == Location::Unknown && coverage.has_groups && cpu_ns == 0;
+            return Some(Tally::scale(
+                0,
+                cpu_ns.max(u64::from(!is_placed_elsewhere)),
+                0,
+            ));
         }
         let mut tally = Tally::default();
         for part in &event.parts {

@@ -58,6 +58,10 @@ impl Coverage {
         }
     }
 
+    pub(crate) fn has_groups(&self) -> bool {
+        self.has_groups
+    }
+
     pub(crate) fn is_broken(&self) -> bool {
         self.is_broken.load(Ordering::Relaxed)
     }
@@ -90,7 +94,8 @@ impl ThreadCounters {
             counters.shortfall = outcome.err().or(counters.shortfall);
         }
         counters.needs_usage = per_cpu
-            || (plan.software.stand_ins.iter()).any(|stand_in| stand_in.always || !coverage.has_software);
+            || (plan.software.stand_ins.iter())
+                .any(|stand_in| stand_in.always || !coverage.has_software);
         counters.coverage = Arc::new(coverage);
         counters
     }
@@ -130,7 +135,10 @@ impl ThreadCounters {
 
     fn open_per_cpu(&mut self, plan: &Plan, cpus: &[u32]) -> io::Result<Vec<CounterSet>> {
         let descriptors_on = |&cpu: &u32| {
-            let groups = plan.groups.iter().filter(|group| group.counts_on(plan.core_kind_of(cpu)));
+            let groups = plan
+                .groups
+                .iter()
+                .filter(|group| group.counts_on(plan.core_kind_of(cpu)));
             plan.software.members.len() + groups.map(|group| group.members.len()).sum::<usize>()
         };
         // Opening hundreds of descriptors only to close them again would be slow.
@@ -161,7 +169,11 @@ impl ThreadCounters {
         cpus.iter().map(open).collect()
     }
 
-    fn open_groups(&mut self, plan: &Plan, cpu: Option<u32>) -> io::Result<Vec<(usize, OpenGroup)>> {
+    fn open_groups(
+        &mut self,
+        plan: &Plan,
+        cpu: Option<u32>,
+    ) -> io::Result<Vec<(usize, OpenGroup)>> {
         (plan.groups.iter().enumerate())
             .filter(|(_, group)| cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu))))
             .map(|(index, group)| Ok((index, self.start(&group.members, group.by_register, cpu)?)))
@@ -186,11 +198,17 @@ impl ThreadCounters {
 
     /// Reads everything, from any thread.
     pub(crate) fn mark(&self, clock: Clock) -> Mark {
-        let usage: Option<Usage> = self.needs_usage.then(|| usage::of_thread(self.thread_id)).flatten();
+        let usage: Option<Usage> = self
+            .needs_usage
+            .then(|| usage::of_thread(self.thread_id))
+            .flatten();
         let mut readings: Vec<u64> = vec![0; self.word_count];
         for set in std::iter::once(&self.anywhere).chain(&self.per_cpu) {
             let groups = set.groups.iter().map(|(_, group)| group);
-            set.software.iter().chain(groups).for_each(|group| group.read(&mut readings));
+            set.software
+                .iter()
+                .chain(groups)
+                .for_each(|group| group.read(&mut readings));
         }
         Mark {
             readings,

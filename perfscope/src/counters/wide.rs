@@ -56,7 +56,11 @@ pub(crate) struct WideCounters {
 impl WideCounters {
     /// Counts every thread of the process, and those that they start.
     pub(crate) fn of_process(plan: &'static Plan, machine: &Machine, mode: Aggregate) -> Self {
-        let nowhere: Place = if mode == Aggregate::Global { Place::Global } else { Place::Unplaced };
+        let nowhere: Place = if mode == Aggregate::Global {
+            Place::Global
+        } else {
+            Place::Unplaced
+        };
         let mut wide = WideCounters::empty(plan);
         if plan.refusal.is_none() {
             let on_each_cpu = mode.is_by_cpu().then(|| {
@@ -65,9 +69,14 @@ impl WideCounters {
             });
             if let Some(Err(error)) = &on_each_cpu {
                 let reason: String = refusal::of_resources(error);
-                wide.problems.push(format!("process_scope could not tell the CPUs apart: {reason}"));
+                wide.problems.push(format!(
+                    "process_scope could not tell the CPUs apart: {reason}"
+                ));
             }
-            match on_each_cpu.filter(Result::is_ok).unwrap_or_else(|| attach(plan, &[None], mode)) {
+            match on_each_cpu
+                .filter(Result::is_ok)
+                .unwrap_or_else(|| attach(plan, &[None], mode))
+            {
                 Ok(watches) => wide.watches = watches,
                 Err(error) => wide.problems.push(format!(
                     "process_scope counted only what getrusage() gives: {}",
@@ -75,7 +84,12 @@ impl WideCounters {
                 )),
             }
         }
-        if plan.software.stand_ins.iter().any(|stand_in| stand_in.always || wide.watches.is_empty()) {
+        if plan
+            .software
+            .stand_ins
+            .iter()
+            .any(|stand_in| stand_in.always || wide.watches.is_empty())
+        {
             wide.stand_ins = Some((nowhere, Usage::default(), 0));
         }
         wide.restart();
@@ -92,25 +106,37 @@ impl WideCounters {
         };
         let watches: Result<Vec<Watch>, String> = match &plan.refusal {
             Some(refusal) => Err(refusal.clone()),
-            None => machine.online_cpus().into_iter().map(watch).collect::<Result<_, _>>().map_err(explain),
+            None => machine
+                .online_cpus()
+                .into_iter()
+                .map(watch)
+                .collect::<Result<_, _>>()
+                .map_err(explain),
         };
         match watches {
             Ok(watches) => wide.watches = watches,
             Err(reason) => {
-                wide.problems.push(format!("system_scope counted nothing: {reason}"));
+                wide.problems
+                    .push(format!("system_scope counted nothing: {reason}"));
                 return wide;
             }
         }
         let mut failed: Vec<usize> = Vec::new();
         for event in plan.uncore.iter().chain(uncore) {
-            let is_home = |watch: &&mut Watch| event.cpus.iter().any(|&cpu| watch.place == Place::Cpu(cpu));
+            let is_home =
+                |watch: &&mut Watch| event.cpus.iter().any(|&cpu| watch.place == Place::Cpu(cpu));
             for watch in wide.watches.iter_mut().filter(is_home) {
-                let Place::Cpu(cpu) = watch.place else { continue };
+                let Place::Cpu(cpu) = watch.place else {
+                    continue;
+                };
                 match Counter::open(&event.attributes, Target::Cpu(cpu), None) {
                     Ok(counter) => watch.counters.push((event.event, counter)),
                     Err(error) => {
                         failed.push(event.event);
-                        wide.problems.push(format!("system_scope left out an uncore event: {}", explain(error)));
+                        wide.problems.push(format!(
+                            "system_scope left out an uncore event: {}",
+                            explain(error)
+                        ));
                     }
                 }
             }
@@ -151,15 +177,23 @@ impl WideCounters {
         // Everything is read before anything is allocated, so the scope sees little of this work.
         let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> = (self.watches.iter())
             .map(|watch| {
-                let counters = watch.counters.iter().map(|(_, counter)| counter.since_start());
+                let counters = watch
+                    .counters
+                    .iter()
+                    .map(|(_, counter)| counter.since_start());
                 let counters: Vec<Option<Reading>> = counters.collect();
-                (watch.clock.as_ref().and_then(Counter::since_start), counters)
+                (
+                    watch.clock.as_ref().and_then(Counter::since_start),
+                    counters,
+                )
             })
             .collect();
 
         let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
         let mut add = |place: &Place, event: usize, tally: Tally| {
-            let tallies = places.entry(place.clone()).or_insert_with(|| vec![None; event_count]);
+            let tallies = places
+                .entry(place.clone())
+                .or_insert_with(|| vec![None; event_count]);
             if let Some(sum) = tallies.get_mut(event) {
                 sum.get_or_insert_default().add(&tally);
             }
@@ -177,10 +211,15 @@ impl WideCounters {
             for (index, event) in self.plan.events.iter().enumerate() {
                 let stand_in = self.plan.software.stand_ins.iter().find(|stand_in| {
                     (stand_in.always || self.watches.is_empty())
-                        && event.parts.contains(&Part { slot: stand_in.slot, group: None })
+                        && event.parts.contains(&Part {
+                            slot: stand_in.slot,
+                            group: None,
+                        })
                 });
                 if let Some(figure) = stand_in.map(|stand_in| stand_in.figure) {
-                    let count = figure.of(last, last_ns).saturating_sub(figure.of(*first, *first_ns));
+                    let count = figure
+                        .of(last, last_ns)
+                        .saturating_sub(figure.of(*first, *first_ns));
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
                 }
@@ -189,7 +228,13 @@ impl WideCounters {
         places
     }
 
-    fn tally(&self, watch: &Watch, event: usize, parts: &[Option<Reading>], clock: Option<Reading>) -> Tally {
+    fn tally(
+        &self,
+        watch: &Watch,
+        event: usize,
+        parts: &[Option<Reading>],
+        clock: Option<Reading>,
+    ) -> Tally {
         let not_counted = |enabled: u64| Tally::scale(0, enabled.max(1), 0);
         let Some(parts) = parts.iter().copied().collect::<Option<Vec<Reading>>>() else {
             return not_counted(clock.map_or(0, |clock| clock.running));
@@ -198,7 +243,11 @@ impl WideCounters {
             let group = part.group.and_then(|group| self.plan.groups.get(group));
             group.is_some_and(|group| group.core_kind.is_some())
         };
-        let planned: &[Part] = self.plan.events.get(event).map_or(&[], |event| &event.parts);
+        let planned: &[Part] = self
+            .plan
+            .events
+            .get(event)
+            .map_or(&[], |event| &event.parts);
         let sum = |field: fn(&Reading) -> u64| parts.iter().map(field).sum::<u64>();
         let (count, running) = (sum(|part| part.count), sum(|part| part.running));
         let enabled: u64 = parts.iter().map(|part| part.enabled).max().unwrap_or(0);
@@ -217,7 +266,9 @@ impl WideCounters {
                 })
             }
             // On a hybrid the parts take turns, and together should cover the thread's time.
-            None if parts.len() == self.plan.core_kinds.len() || !scale(enabled).is_estimate() => scale(enabled),
+            None if parts.len() == self.plan.core_kinds.len() || !scale(enabled).is_estimate() => {
+                scale(enabled)
+            }
             // Time on another kind of core cannot be told from time without a counter.
             None => not_counted(enabled),
         }
@@ -227,10 +278,19 @@ impl WideCounters {
     /// CPU's counters for good when it goes offline.
     pub(crate) fn cpus_counted_throughout(&self, elapsed_ns: u64) -> Vec<u32> {
         let lasted = |watch: &&Watch| {
-            let reading = watch.counters.first().and_then(|(_, counter)| counter.since_start());
+            let reading = watch
+                .counters
+                .first()
+                .and_then(|(_, counter)| counter.since_start());
             reading.is_none_or(|reading| reading.enabled >= elapsed_ns - elapsed_ns / 100)
         };
-        let cpu = |watch: &Watch| if let Place::Cpu(cpu) = watch.place { Some(cpu) } else { None };
+        let cpu = |watch: &Watch| {
+            if let Place::Cpu(cpu) = watch.place {
+                Some(cpu)
+            } else {
+                None
+            }
+        };
         self.watches.iter().filter(lasted).filter_map(cpu).collect()
     }
 }
@@ -246,12 +306,19 @@ fn process_usage() -> Option<(Usage, u64)> {
 fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<Watch>> {
     for _ in 0..ATTACH_ATTEMPTS {
         let threads: Vec<u32> = process::thread_ids()?;
-        let events: usize = plan.events.iter().filter(|event| !event.parts.is_empty()).count();
+        let events: usize = plan
+            .events
+            .iter()
+            .filter(|event| !event.parts.is_empty())
+            .count();
         if cpus.is_empty() || (threads.len() * cpus.len() * events) as u64 > budget::remaining() {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let mut watches: Vec<Watch> = Vec::new();
-        for (&id, &cpu) in threads.iter().flat_map(|id| cpus.iter().map(move |cpu| (id, cpu))) {
+        for (&id, &cpu) in threads
+            .iter()
+            .flat_map(|id| cpus.iter().map(move |cpu| (id, cpu)))
+        {
             let place: Place = match (cpu, mode) {
                 (Some(cpu), _) => Place::Cpu(cpu),
                 (None, Aggregate::Global) => Place::Global,
@@ -266,11 +333,16 @@ fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<
                 watch => watches.push(watch?),
             }
         }
-        if process::thread_ids()?.iter().all(|id| threads.binary_search(id).is_ok()) {
+        if process::thread_ids()?
+            .iter()
+            .all(|id| threads.binary_search(id).is_ok())
+        {
             return Ok(watches);
         }
     }
-    Err(io::Error::other("threads were starting too fast to attach to them all"))
+    Err(io::Error::other(
+        "threads were starting too fast to attach to them all",
+    ))
 }
 
 impl Watch {
@@ -283,34 +355,53 @@ impl Watch {
             ..attributes.clone()
         };
         let event_of = |slot: usize| {
-            let has_slot = |event: &crate::plan::PlannedEvent| event.parts.iter().any(|part| part.slot == slot);
+            let has_slot = |event: &crate::plan::PlannedEvent| {
+                event.parts.iter().any(|part| part.slot == slot)
+            };
             plan.events.iter().position(has_slot)
         };
         let mut counters: Vec<(usize, Counter)> = Vec::new();
         for member in &plan.software.members {
             if let Some(event) = event_of(member.slot) {
-                counters.push((event, Counter::open(&adapt(&member.attributes, false), target, None)?));
+                counters.push((
+                    event,
+                    Counter::open(&adapt(&member.attributes, false), target, None)?,
+                ));
             }
         }
-        let counts_here = |group: &&crate::plan::Group| cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu)));
+        let counts_here = |group: &&crate::plan::Group| {
+            cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu)))
+        };
         for group in plan.groups.iter().filter(counts_here) {
             let first: usize = counters.len();
             for member in &group.members {
-                let leader: Option<&Descriptor> = counters.get(first).map(|(_, leader)| &leader.descriptor);
-                let counter = Counter::open(&adapt(&member.attributes, leader.is_none()), target, leader)?;
+                let leader: Option<&Descriptor> =
+                    counters.get(first).map(|(_, leader)| &leader.descriptor);
+                let counter =
+                    Counter::open(&adapt(&member.attributes, leader.is_none()), target, leader)?;
                 counters.push((event_of(member.slot).unwrap_or(usize::MAX), counter));
             }
-            counters.get(first).map_or(Ok(()), |(_, leader)| leader.descriptor.enable())?;
+            counters
+                .get(first)
+                .map_or(Ok(()), |(_, leader)| leader.descriptor.enable())?;
         }
         let clock = (is_thread && cpu.is_some())
             .then(|| Counter::open(&adapt(&crate::plan::dummy(), false), target, None))
             .transpose()?;
-        Ok(Watch { place, clock, counters })
+        Ok(Watch {
+            place,
+            clock,
+            counters,
+        })
     }
 }
 
 impl Counter {
-    fn open(attributes: &Attributes, target: Target, leader: Option<&Descriptor>) -> io::Result<Counter> {
+    fn open(
+        attributes: &Attributes,
+        target: Target,
+        leader: Option<&Descriptor>,
+    ) -> io::Result<Counter> {
         Ok(Counter {
             descriptor: Descriptor::open(attributes, target, leader)?,
             start: Reading::default(),
@@ -321,7 +412,11 @@ impl Counter {
         let mut words = [0u64; 3];
         self.descriptor.read(&mut words).then(|| {
             let [count, enabled, running] = words;
-            Reading { count, enabled, running }
+            Reading {
+                count,
+                enabled,
+                running,
+            }
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::layout::{Counter, Group, Part, Plan, PlannedEvent, Uncore, slot};
+use super::planned::{Counter, Group, Part, Plan, PlannedEvent, Uncore, slot};
 use super::refusal;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
@@ -96,7 +96,10 @@ impl Fitter<'_> {
                 Err(reason) => self.refuse(index, reason),
             }
         }
-        if members.iter().all(|member| software::driver(member.encoding).is_some()) {
+        if members
+            .iter()
+            .all(|member| software::driver(member.encoding).is_some())
+        {
             for member in members {
                 self.add_software(member.event, member.encoding, Some(member.attributes));
             }
@@ -113,14 +116,17 @@ impl Fitter<'_> {
         // A group cannot span PMUs, so a hybrid gets a copy for each.
         for core_kind in kinds {
             let belongs = |member: &&Member| {
-                self.core_kind(member.encoding).is_none_or(|kind| Some(kind) == core_kind)
+                self.core_kind(member.encoding)
+                    .is_none_or(|kind| Some(kind) == core_kind)
             };
             let copy: Vec<Member> = members.iter().filter(belongs).cloned().collect();
             let pieces: Vec<Vec<Member>> = self.split(copy, core_kind);
             if group.strict && pieces.len() > 1 {
                 self.warn_of_split(&members);
             }
-            pieces.into_iter().for_each(|piece| self.push_group(piece, core_kind));
+            pieces
+                .into_iter()
+                .for_each(|piece| self.push_group(piece, core_kind));
         }
     }
 
@@ -139,7 +145,11 @@ impl Fitter<'_> {
                 continue;
             }
             match self.negotiate(encoding, earlier) {
-                Ok(attributes) => members.push(Member { event: index, encoding, attributes }),
+                Ok(attributes) => members.push(Member {
+                    event: index,
+                    encoding,
+                    attributes,
+                }),
                 Err(_) if software::stand_in(encoding).is_some() && self.probe.has_stand_ins() => {
                     self.add_software(index, encoding, None);
                 }
@@ -172,7 +182,9 @@ impl Fitter<'_> {
                 && member.encoding.pmu == encoding.pmu
         });
         let opens = |attributes: Attributes| {
-            let leader = slots.filter(|_| !encoding.is_slots()).map(|slots| &slots.attributes);
+            let leader = slots
+                .filter(|_| !encoding.is_slots())
+                .map(|slots| &slots.attributes);
             let group: Vec<Attributes> = leader.into_iter().chain([&attributes]).cloned().collect();
             self.probe.opens(&group).map(|()| attributes)
         };
@@ -181,7 +193,9 @@ impl Fitter<'_> {
             && !only_in_kernel
             && !matches!(encoding.class, Class::Tracepoint | Class::Other);
         let attributes: Attributes = match opens(attributes(encoding)) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && may_leave_out_kernel => {
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied && may_leave_out_kernel =>
+            {
                 opens(Attributes {
                     exclude_kernel: true,
                     exclude_hv: true,
@@ -214,12 +228,17 @@ impl Fitter<'_> {
             return vec![members];
         }
         // The topdown events take no counter of their own, and cannot leave `slots`.
-        let (mut piece, others): (Vec<Member>, Vec<Member>) =
-            members.into_iter().partition(|member| member.encoding.class == Class::Topdown);
+        let (mut piece, others): (Vec<Member>, Vec<Member>) = members
+            .into_iter()
+            .partition(|member| member.encoding.class == Class::Topdown);
         let mut pieces: Vec<Vec<Member>> = Vec::new();
         for member in others {
-            let larger = piece.iter().chain([&member]).map(|member| &member.attributes);
-            if !piece.is_empty() && !self.fits(larger, kind) {
+            let larger = piece
+                .iter()
+                .chain([&member])
+                .map(|member| &member.attributes);
+            let starts_a_piece: bool = !self.fits(larger, kind) && !piece.is_empty();
+            if starts_a_piece {
                 pieces.push(std::mem::take(&mut piece));
             }
             piece.push(member);
@@ -238,18 +257,23 @@ impl Fitter<'_> {
             // Trying it on another kind of core would mean moving the program's thread. The kernel
             // checks a group against an empty PMU, so stand in for the watchdog's counter.
             let pmu = kind.and_then(|kind| self.machine.core_pmus().get(kind));
-            members.extend(pmu.filter(|_| self.machine.nmi_watchdog()).map(|pmu| Attributes {
-                kind: kind::HARDWARE,
-                config: [u64::from(pmu.kind) << 32, 0, 0, 0],
-                ..software::dummy()
-            }));
+            members.extend(
+                pmu.filter(|_| self.machine.nmi_watchdog())
+                    .map(|pmu| Attributes {
+                        kind: kind::HARDWARE,
+                        config: [u64::from(pmu.kind) << 32, 0, 0, 0],
+                        ..software::dummy()
+                    }),
+            );
             self.probe.opens(&members).is_ok()
         })
     }
 
     fn push_group(&mut self, members: Vec<Member>, core_kind: Option<usize>) {
         let group: Option<usize> = Some(self.plan.groups.len());
-        let by_register: bool = members.iter().all(|member| member.encoding.class == Class::Core);
+        let by_register: bool = members
+            .iter()
+            .all(|member| member.encoding.class == Class::Core);
         let mut counters: Vec<Counter> = Vec::new();
         for member in members {
             let slot: usize = self.plan.new_slot();
@@ -275,7 +299,13 @@ impl Fitter<'_> {
         match &self.plan.refusal {
             None => software::choose_leader(&mut self.plan),
             // The notice is still owed, since the stand-ins are slower.
-            Some(refusal) if !self.plan.unavailable.values().any(|reason| reason == refusal) => {
+            Some(refusal)
+                if !self
+                    .plan
+                    .unavailable
+                    .values()
+                    .any(|reason| reason == refusal) =>
+            {
                 self.plan.warnings.push(refusal.clone());
             }
             Some(_) => {}
@@ -287,7 +317,11 @@ impl Fitter<'_> {
                 .find_map(|group| self.probe.registers_are_faster(&group.members))
                 .unwrap_or(false);
         let always_runs = |kind: usize| {
-            let of_kind = || groups.iter().filter(move |group| group.core_kind == Some(kind));
+            let of_kind = || {
+                groups
+                    .iter()
+                    .filter(move |group| group.core_kind == Some(kind))
+            };
             let members = of_kind().flat_map(|group| &group.members);
             match of_kind().count() {
                 0 => false,
@@ -297,19 +331,11 @@ impl Fitter<'_> {
         };
         self.plan.needs_residency_clocks = groups.iter().any(|group| group.core_kind.is_some())
             && !(0..self.plan.core_kinds.len()).all(always_runs);
-        self.plan.groups.iter_mut().for_each(|group| group.by_register = by_register);
-        self.explain_metrics();
         self.plan
-    }
-
-    fn explain_metrics(&mut self) {
-        let Plan { metrics, unavailable, .. } = &mut self.plan;
-        for (index, metric) in metrics.shown().iter().enumerate() {
-            let of_event = || metrics.keys(index).iter().find_map(|key| unavailable.get(key));
-            if let Some(reason) = of_event().or(metric.unavailable.as_ref()).cloned() {
-                unavailable.insert(metric.name.clone(), reason);
-            }
-        }
+            .groups
+            .iter_mut()
+            .for_each(|group| group.by_register = by_register);
+        self.plan
     }
 
     fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
@@ -357,7 +383,12 @@ impl Uncore {
 fn attributes(encoding: &Encoding) -> Attributes {
     Attributes {
         kind: encoding.kind,
-        config: [encoding.config, encoding.config1, encoding.config2, encoding.config3],
+        config: [
+            encoding.config,
+            encoding.config1,
+            encoding.config2,
+            encoding.config3,
+        ],
         breakpoint_type: encoding.breakpoint_type,
         exclude_user: encoding.exclude_user,
         exclude_kernel: encoding.exclude_kernel,

@@ -1,6 +1,16 @@
 //! From events and metrics to the groups to open.
+//!
+//! [`wanted`] decides what to count without asking the kernel, and [`fit`] turns that into a
+//! [`Plan`] that the kernel will really carry out.
 
+mod fit;
 mod layout;
+mod planned;
+pub(crate) mod refusal;
+mod software;
 mod wanted;
 
-pub(crate) use wanted::{Problem, Request, Wanted, WantedEvent, WantedGroup, wanted};
+pub(crate) use fit::{Probe, fit};
+pub(crate) use planned::{Counter, Figure, Group, Part, Plan, PlannedEvent, Uncore, slot};
+pub(crate) use software::dummy;
+pub(crate) use wanted::{Problem, Request, Wanted, wanted};

@@ -47,7 +47,9 @@ pub(super) fn of_event(error: &io::Error, class: Class, machine: &Machine) -> St
     let is_hardware: bool = matches!(class, Class::Core | Class::Topdown);
     match error.raw_os_error() {
         Some(_) if is_hardware && machine.core_pmus().is_empty() => NO_PMU.to_owned(),
-        Some(libc::EACCES | libc::EPERM) if machine.paranoid() >= Some(2) => NEEDS_KERNEL.to_owned(),
+        Some(libc::EACCES | libc::EPERM) if machine.paranoid() >= Some(2) => {
+            NEEDS_KERNEL.to_owned()
+        }
         Some(libc::EACCES | libc::EPERM) => of_cpu_wide(),
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV) if is_hardware => {
             "this processor does not have the event, or its hypervisor hides it".to_owned()

@@ -1,6 +1,6 @@
 //! Plans the software events that can be followed without reading them.
 
-use super::layout::{Counter, Figure, Part, Plan, StandIn};
+use super::planned::{Counter, Figure, Part, Plan, StandIn};
 use crate::event::{Class, Encoding, kind};
 use crate::sys::perf::Attributes;
 
@@ -75,7 +75,11 @@ pub(super) fn add(
     let slot: usize = plan.new_slot();
     if let Some(figure) = figure {
         let always: bool = attributes.is_none();
-        plan.software.stand_ins.push(StandIn { slot, figure, always });
+        plan.software.stand_ins.push(StandIn {
+            slot,
+            figure,
+            always,
+        });
     }
     if let Some(attributes) = attributes {
         if attributes.config[0] == id::CPU_MIGRATIONS {
@@ -119,7 +123,11 @@ pub(super) fn choose_leader(plan: &mut Plan) {
         // With no faults to watch for, any page shows a context switch.
         None if fault_count == 0 && !plan.software.members.is_empty() => return,
         None => {
-            let attributes = if fault_count == 0 { dummy() } else { every_fault };
+            let attributes = if fault_count == 0 {
+                dummy()
+            } else {
+                every_fault
+            };
             add(plan, Some(attributes), None, Driver::Faults).slot
         }
     };

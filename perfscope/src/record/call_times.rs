@@ -51,7 +51,8 @@ impl CallTimes {
     }
 
     pub(super) fn range(&self) -> Option<(u64, u64)> {
-        Some((self.shortest.get(), self.longest.get())).filter(|(shortest, longest)| shortest <= longest)
+        Some((self.shortest.get(), self.longest.get()))
+            .filter(|(shortest, longest)| shortest <= longest)
     }
 
     /// The buckets are too many to read between two writes of a busy thread. Each only grows, so
@@ -61,7 +62,10 @@ impl CallTimes {
         for index in bucket_of(shortest)..=bucket_of(longest) {
             let calls: u64 = self.buckets.get(index).map_or(0, Word::get);
             if calls > 0 {
-                histogram.record(clock.to_ns(middle_of(index).clamp(shortest, longest)), calls);
+                histogram.record(
+                    clock.to_ns(middle_of(index).clamp(shortest, longest)),
+                    calls,
+                );
             }
         }
         histogram.set_range(clock.to_ns(shortest), clock.to_ns(longest));
@@ -91,15 +95,23 @@ mod tests {
     fn every_percentile_is_within_seven_percent() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..200 {
-            let mut ticks: Vec<u64> = (0..101).map(|_| random.u64(1..1 << 46) >> random.u32(0..46)).collect();
+            let mut ticks: Vec<u64> = (0..101)
+                .map(|_| random.u64(1..1 << 46) >> random.u32(0..46))
+                .collect();
             let times = CallTimes::new(true);
             ticks.iter().for_each(|&ticks| times.record(ticks));
             let histogram = times.read(times.range().unwrap(), Clock::portable());
             ticks.sort_unstable();
-            assert_eq!((histogram.min(), histogram.max()), (Some(ticks[0]), Some(ticks[100])));
+            assert_eq!(
+                (histogram.min(), histogram.max()),
+                (Some(ticks[0]), Some(ticks[100]))
+            );
             for (quantile, exact) in [(0.25, ticks[25]), (0.5, ticks[50]), (0.99, ticks[99])] {
                 let estimate = histogram.quantile(quantile).unwrap();
-                assert!(estimate.abs_diff(exact) as f64 <= 0.07 * exact as f64 + 1.0, "{estimate} for {exact}");
+                assert!(
+                    estimate.abs_diff(exact) as f64 <= 0.07 * exact as f64 + 1.0,
+                    "{estimate} for {exact}"
+                );
             }
         }
     }

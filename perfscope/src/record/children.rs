@@ -40,7 +40,9 @@ impl Children {
 
     #[inline(always)]
     pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<&'static Node> {
-        self.entries.get(self.position(address(parent), address(key)))?.node
+        self.entries
+            .get(self.position(address(parent), address(key)))?
+            .node
     }
 
     pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'static Node) {
@@ -60,7 +62,11 @@ impl Children {
 
     fn put(&mut self, entry: Entry) {
         let position: usize = self.position(entry.parent, entry.key);
-        if let Some(slot) = self.entries.get_mut(position).filter(|_| entry.node.is_some()) {
+        if let Some(slot) = self
+            .entries
+            .get_mut(position)
+            .filter(|_| entry.node.is_some())
+        {
             self.len += usize::from(slot.node.is_none());
             *slot = entry;
         }

@@ -57,11 +57,18 @@ impl Draft {
 
 impl Share {
     fn blank() -> Share {
-        Share { draft: Draft::blank(), sums: Split::default() }
+        Share {
+            draft: Draft::blank(),
+            sums: Split::default(),
+        }
     }
 
     fn is_blank(&self) -> bool {
-        let Draft { row, closed, carried } = &self.draft;
+        let Draft {
+            row,
+            closed,
+            carried,
+        } = &self.draft;
         (row.calls, *closed, *carried, row.wall_ns.total, row.items) == (0, 0, 0, 0, None)
             && self.sums.total.is_zero()
     }
@@ -73,9 +80,13 @@ impl Collected {
         // By depth, so that each level can be added to the one above it in a single pass.
         let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
-            let Some(path) = node.path.filter(|_| !share.is_blank()) else { continue };
+            let Some(path) = node.path.filter(|_| !share.is_blank()) else {
+                continue;
+            };
             levels.resize_with(levels.len().max(path.depth), HashMap::new);
-            let sum = levels[path.depth - 1].entry((path, node.location)).or_insert_with(Share::blank);
+            let sum = levels[path.depth - 1]
+                .entry((path, node.location))
+                .or_insert_with(Share::blank);
             sum.draft.add(&share.draft);
             sum.sums.own.add(&share.sums.own);
             sum.sums.total.add(&share.sums.total);
@@ -91,18 +102,30 @@ impl Collected {
         }
     }
 
-    fn add_share(&mut self, path: &'static Path, location: Location, share: Share, thread: &ThreadView, setup: &Setup) {
+    fn add_share(
+        &mut self,
+        path: &'static Path,
+        location: Location,
+        share: Share,
+        thread: &ThreadView,
+        setup: &Setup,
+    ) {
         let Share { mut draft, sums } = share;
         let plan = &setup.plan;
         draft.row.counts = (plan.events.iter().enumerate())
             .map(|(index, event)| {
-                let cost = thread.calibration.and_then(|costs| *costs.events.get(index)?);
+                let cost = thread
+                    .calibration
+                    .and_then(|costs| *costs.events.get(index)?);
                 let tally = |sums: &Sums| {
                     let tally: Tally = sums.tally(plan, event, thread.coverage, location)?;
                     let overhead: u64 = cost.map_or(0, |cost| sums.overhead(cost));
                     Some(Tally { overhead, ..tally })
                 };
-                Some(Split { total: tally(&sums.total)?, own: tally(&sums.own)? })
+                Some(Split {
+                    total: tally(&sums.total)?,
+                    own: tally(&sums.own)?,
+                })
             })
             .collect();
         let place: Place = match location {
@@ -110,15 +133,30 @@ impl Collected {
             Location::Cpu(cpu) => Place::Cpu(cpu),
             Location::Unknown => Place::Unplaced,
         };
-        self.drafts.entry((path, place)).and_modify(|sum| sum.add(&draft)).or_insert(draft);
+        self.drafts
+            .entry((path, place))
+            .and_modify(|sum| sum.add(&draft))
+            .or_insert(draft);
     }
 
     /// Leaves only what is needed to tell which futures are still open.
     pub(super) fn reset(&mut self) {
         self.drafts.retain(|_, draft| {
-            let Draft { row, closed, carried } = draft.clone();
-            let figures = Figures { calls: row.calls, closed, carried, ..Figures::default() };
-            *draft = Draft { carried: figures.after_reset().carried, ..Draft::blank() };
+            let Draft {
+                row,
+                closed,
+                carried,
+            } = draft.clone();
+            let figures = Figures {
+                calls: row.calls,
+                closed,
+                carried,
+                ..Figures::default()
+            };
+            *draft = Draft {
+                carried: figures.after_reset().carried,
+                ..Draft::blank()
+            };
             draft.carried != 0
         });
     }
@@ -140,12 +178,20 @@ impl Collected {
         let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
         drafts.sort_by(|((_, first), _), ((_, second), _)| first.cmp(second));
         let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
-            let Draft { mut row, closed, carried } = draft;
+            let Draft {
+                mut row,
+                closed,
+                carried,
+            } = draft;
             let (all_carried, all_open) = balances.get_mut(path)?;
             let surplus: i64 = carried + row.calls.wrapping_sub(closed) as i64;
             row.calls += take(all_carried, carried);
             row.open = take(all_open, surplus).min(row.calls);
-            let has_counts = row.counts.iter().flatten().any(|count| count.total.enabled > 0 || count.total.raw > 0);
+            let has_counts = row
+                .counts
+                .iter()
+                .flatten()
+                .any(|count| count.total.enabled > 0 || count.total.raw > 0);
             (row.path, row.place) = (path.names(), place);
             row.counts.resize(event_count, None);
             (row.calls > 0 || row.wall_ns.total > 0 || has_counts).then_some(row)
@@ -164,14 +210,22 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
             figures = figures.after_reset();
         } else {
             let sums = Sums::new(&amounts, &setup.plan, setup.clock);
-            share.sums = Split { total: sums.clone(), own: sums };
+            share.sums = Split {
+                total: sums.clone(),
+                own: sums,
+            };
             // Work for a region on another thread leaves that region's wall time alone.
             if node.parent.is_some() {
-                let own: u64 = setup.clock.to_ns(amounts.steady_ticks) + setup.clock.to_ns(amounts.other_ticks);
+                let own: u64 = setup.clock.to_ns(amounts.steady_ticks)
+                    + setup.clock.to_ns(amounts.other_ticks);
                 share.draft.row.wall_ns = Split { total: own, own };
             }
         }
-        let Draft { row, closed, carried } = &mut share.draft;
+        let Draft {
+            row,
+            closed,
+            carried,
+        } = &mut share.draft;
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.is_async);
         if let Some(range) = figures.call_range {

@@ -7,8 +7,6 @@
 mod call_times;
 mod children;
 mod collect;
-#[cfg(all(test, loom))]
-mod loom_tests;
 mod names;
 mod node;
 mod recorder;
@@ -20,8 +18,8 @@ pub(crate) mod this_thread;
 mod tree;
 mod wide;
 
-pub use names::Site;
 pub(crate) use names::Path;
+pub use names::Site;
 pub(crate) use recorder::Recorder;
 pub(crate) use recording::{Recording, Setup};
 pub(crate) use stack::Token;

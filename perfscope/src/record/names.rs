@@ -147,10 +147,16 @@ impl Names {
 
     /// The path that entering `name` from `parent` leads to. For recursion that is the part of
     /// `parent` which ends in `name`.
-    pub(super) fn extend(&self, parent: Option<&'static Path>, name: &'static Name) -> &'static Path {
+    pub(super) fn extend(
+        &self,
+        parent: Option<&'static Path>,
+        name: &'static Name,
+    ) -> &'static Path {
         let is_overflow = |name: &Name| std::ptr::eq(name, self.overflow);
         let mut open = parent.into_iter().flat_map(Path::upwards);
-        if let Some(open) = open.find(|path| std::ptr::eq(path.name, name) || is_overflow(path.name)) {
+        if let Some(open) =
+            open.find(|path| std::ptr::eq(path.name, name) || is_overflow(path.name))
+        {
             return open;
         }
         let key: PathKey = (parent, std::ptr::from_ref(name).addr());
@@ -165,7 +171,13 @@ impl Names {
             drop(paths);
             return self.extend(parent, self.note_overflow());
         }
-        paths.entry(key).or_insert_with(|| Box::leak(Box::new(Path { parent, name, depth })))
+        paths.entry(key).or_insert_with(|| {
+            Box::leak(Box::new(Path {
+                parent,
+                name,
+                depth,
+            }))
+        })
     }
 
     pub(super) fn note_overflow(&self) -> &'static Name {

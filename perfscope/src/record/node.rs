@@ -49,7 +49,9 @@ impl Figures {
     /// What a reset leaves: only the calls that are still open.
     pub(super) fn after_reset(&self) -> Figures {
         Figures {
-            carried: self.carried.wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
+            carried: self
+                .carried
+                .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
             is_async: self.is_async,
             ..Figures::default()
         }
@@ -132,7 +134,9 @@ impl Node {
         self.ledger.write(|| {
             self.ledger.clear();
             self.carried.set(carried as u64);
-            [&self.calls, &self.closed, &self.items].iter().for_each(|word| word.set(0));
+            [&self.calls, &self.closed, &self.items]
+                .iter()
+                .for_each(|word| word.set(0));
             self.flags.set(self.flags.get() & !HAS_ITEMS);
             self.call_times.clear();
         });

@@ -56,7 +56,11 @@ impl Recorder {
         self.stack = Stack::new(self.current);
         self.tree = tree;
         let (nodes, counters) = (self.tree.list(), self.meter.counters());
-        self.record = Some(self.recording.registry.add(nodes, counters, calibration, self.epoch));
+        self.record = Some(
+            self.recording
+                .registry
+                .add(nodes, counters, calibration, self.epoch),
+        );
         self.mark(None, Edge::Exit);
     }
 
@@ -127,7 +131,10 @@ impl Recorder {
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
     pub(crate) fn enter(&mut self, site: &'static Site, payer_has_paid: bool) -> Token {
-        let found = self.tree.find_child(self.current, site).filter(|_| self.stack.has_room());
+        let found = self
+            .tree
+            .find_child(self.current, site)
+            .filter(|_| self.stack.has_room());
         let (node, payer): (&'static Node, Payer) = match found {
             Some(node) => (node, Some(self.current).filter(|_| !payer_has_paid)),
             None => match self.prepare_call(site, payer_has_paid) {
@@ -160,7 +167,9 @@ impl Recorder {
         }
         // Direct recursion loses nothing without a frame: its work goes to the right node anyway.
         if !std::ptr::eq(node, self.current) {
-            node = self.tree.child(self.current, &self.recording.names.note_overflow().site);
+            node = self
+                .tree
+                .child(self.current, &self.recording.names.note_overflow().site);
         }
         node.open_call();
         node.close_call(None);
@@ -168,16 +177,17 @@ impl Recorder {
         None
     }
 
-    /// The site for a run-time name, and whether finding it ended the current interval.
-    pub(crate) fn site_named(&mut self, name: &str) -> (&'static Site, bool) {
-        match self.tree.find_site(name) {
-            Some(site) => (site, false),
-            None => {
-                let _errno = SavedErrno::save();
-                self.pause();
-                (self.tree.site(name), true)
-            }
-        }
+    /// The site for a run-time name that this thread has used before.
+    pub(crate) fn find_site(&self, name: &str) -> Option<&'static Site> {
+        self.tree.find_site(name)
+    }
+
+    #[cold]
+    pub(crate) fn enter_new_name(&mut self, name: &str) -> Token {
+        let _errno = SavedErrno::save();
+        self.pause();
+        let site: &'static Site = self.tree.site(name);
+        self.enter(site, true)
     }
 
     /// Closes a region or a visit, wherever it is in the stack.
@@ -199,7 +209,11 @@ impl Recorder {
         if self.epoch != registry::epoch() {
             self.pause();
         }
-        if let Some(frame) = self.stack.position(token).and_then(|at| self.stack.open().get(at)) {
+        if let Some(frame) = self
+            .stack
+            .position(token)
+            .and_then(|at| self.stack.open().get(at))
+        {
             frame.node.add_items(items);
         }
     }
@@ -214,13 +228,12 @@ impl Recorder {
         self.mark(None, Edge::Exit);
     }
 
-    /// Starts a measurement, which has no node. Subtract what this returns from its end.
+    /// Starts a measurement, which has no node. `keep` gets the totals to subtract from its end.
     #[inline(always)]
-    pub(crate) fn start_measuring(&mut self) -> Amounts {
+    pub(crate) fn start_measuring(&mut self, keep: impl FnOnce(Amounts)) {
         self.pause();
-        let totals: Amounts = self.meter.totals();
+        keep(self.meter.totals());
         self.mark(None, Edge::Entry);
-        totals
     }
 
     /// Ends a measurement, and leaves the recorder paused.
@@ -243,7 +256,13 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn push(&mut self, token: Token, node: &'static Node, kind: Kind) {
         let resume: &'static Node = std::mem::replace(&mut self.current, node);
-        self.stack.push(Frame { token, node, resume, start: 0, kind });
+        self.stack.push(Frame {
+            token,
+            node,
+            resume,
+            start: 0,
+            kind,
+        });
     }
 
     /// Ends the current interval at this instant, and begins the next.
@@ -276,7 +295,8 @@ impl Recorder {
         let _errno = SavedErrno::save();
         let epoch: u64 = registry::epoch_synchronized();
         let was_reset: bool = epoch != self.epoch;
-        if was_reset && let Some(mark) = self.record.as_ref().and_then(|record| record.take_mark()) {
+        if was_reset && let Some(mark) = self.record.as_ref().and_then(|record| record.take_mark())
+        {
             self.meter.refresh_at(&mark, payer.is_some());
             stale = Stale::default();
         }
@@ -300,7 +320,10 @@ impl Recorder {
 
     fn carry_out_reset(&mut self, epoch: u64, reset_time: u64) {
         self.tree.nodes().iter().for_each(|node| node.reset());
-        self.stack.open_mut().iter_mut().for_each(|frame| frame.start = reset_time);
+        self.stack
+            .open_mut()
+            .iter_mut()
+            .for_each(|frame| frame.start = reset_time);
         self.epoch = epoch;
         if let Some(record) = &self.record {
             record.note_reset(epoch);
@@ -319,5 +342,9 @@ impl Recorder {
 
 #[inline(always)]
 pub(super) fn kind_of_call(parent: &Node, node: &Node) -> Kind {
-    if node.parent == Some(parent.position) { Kind::Call } else { Kind::Recursion }
+    if node.parent == Some(parent.position) {
+        Kind::Call
+    } else {
+        Kind::Recursion
+    }
 }

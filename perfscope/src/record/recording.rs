@@ -52,16 +52,26 @@ impl Recording {
 
     /// The profile so far, but for the host's description.
     pub(crate) fn profile(&self) -> Profile {
-        let Setup { plan, aggregate, .. } = self.setup;
+        let Setup {
+            plan, aggregate, ..
+        } = self.setup;
         let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
-        let collected = self.registry.collect(self.setup, &mut warnings).unwrap_or_else(|| {
-            warnings.push("the threads' rows are missing: another snapshot never finished".to_owned());
-            Default::default()
-        });
+        let collected = self
+            .registry
+            .collect(self.setup, &mut warnings)
+            .unwrap_or_else(|| {
+                warnings.push(
+                    "the threads' rows are missing: another snapshot never finished".to_owned(),
+                );
+                Default::default()
+            });
         if collected.has_broken_thread {
-            warnings.push("a thread's counters could no longer be read, so they are left out; \
-                did the program close their descriptors, or enter a sandbox?".to_owned());
+            warnings.push(
+                "a thread's counters could no longer be read, so they are left out; \
+                did the program close their descriptors, or enter a sandbox?"
+                    .to_owned(),
+            );
         }
         warnings.extend(wide_warnings.into_iter().chain(self.names.warning()));
 
@@ -75,7 +85,10 @@ impl Recording {
         for row in &mut rows {
             row.counts.resize(events.len(), None);
             if row.scope == Scope::System {
-                let counted = events.iter().zip(&row.counts).filter(|(_, count)| count.is_some());
+                let counted = events
+                    .iter()
+                    .zip(&row.counts)
+                    .filter(|(_, count)| count.is_some());
                 counted.for_each(|(event, _)| drop(unavailable.remove(&event.key)));
             }
         }
@@ -105,13 +118,21 @@ impl Recording {
 
     fn events(&self, calibration: Option<&Calibration>) -> Vec<EventInfo> {
         let describe = |(index, event): (usize, &crate::plan::PlannedEvent)| EventInfo {
-            compensation: calibration.and_then(|costs| *costs.events.get(index)?).map(|cost| Compensation {
-                per_call: cost.inside,
-                per_child: cost.whole,
-            }),
+            compensation: calibration
+                .and_then(|costs| *costs.events.get(index)?)
+                .map(|cost| Compensation {
+                    per_call: cost.inside,
+                    per_child: cost.whole,
+                }),
             ..event.info.clone()
         };
-        self.setup.plan.events.iter().enumerate().map(describe).collect()
+        self.setup
+            .plan
+            .events
+            .iter()
+            .enumerate()
+            .map(describe)
+            .collect()
     }
 
     pub(crate) fn reset(&self) {
@@ -121,7 +142,9 @@ impl Recording {
 
     /// Learns where a CPU is while it is sure to be online.
     pub(super) fn note_location(&self, location: Location) {
-        if let Location::Cpu(cpu) = location && self.topology.lock().place(cpu).is_none() {
+        if let Location::Cpu(cpu) = location
+            && self.topology.lock().place(cpu).is_none()
+        {
             self.note_topology();
         }
     }

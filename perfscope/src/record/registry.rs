@@ -89,7 +89,10 @@ impl ThreadRecord {
 
     fn place(&self, setup: &Setup) -> Place {
         match setup.aggregate {
-            Aggregate::Thread => Place::Thread { id: self.id, name: self.name.lock().clone() },
+            Aggregate::Thread => Place::Thread {
+                id: self.id,
+                name: self.name.lock().clone(),
+            },
             _ => Place::Global,
         }
     }
@@ -142,7 +145,10 @@ impl Registry {
             epoch: AtomicU64::new(epoch),
             mark: Mutex::new(None),
         });
-        let running = Running { record: Arc::clone(&record), counters: Arc::clone(counters) };
+        let running = Running {
+            record: Arc::clone(&record),
+            counters: Arc::clone(counters),
+        };
         let mut threads = self.threads.lock();
         // An id is still here only if its last thread ended without notice.
         if let Some(earlier) = threads.running.insert(id, running) {
@@ -183,24 +189,33 @@ impl Registry {
     /// Every thread's figures. `None` if another snapshot never finished.
     pub(super) fn collect(&self, setup: &Setup, warnings: &mut Vec<String>) -> Option<Collected> {
         let mut ended = self.ended.try_lock_for(LOCK_PATIENCE)?;
-        let records: Vec<Arc<ThreadRecord>> =
-            self.settle(&mut ended, setup).into_iter().map(|running| running.record).collect();
+        let records: Vec<Arc<ThreadRecord>> = self
+            .settle(&mut ended, setup)
+            .into_iter()
+            .map(|running| running.record)
+            .collect();
         let mut collected: Collected = ended.collected.clone();
         for record in records {
-            if setup.aggregate == Aggregate::Thread && let Some(name) = process::thread_name(record.id) {
+            if setup.aggregate == Aggregate::Thread
+                && let Some(name) = process::thread_name(record.id)
+            {
                 *record.name.lock() = name.into();
             }
             record.collect_into(&mut collected, record.place(setup), setup);
         }
         if ended.threads > MAX_ENDED_THREADS {
-            warnings.push(format!("threads that ended after the first {MAX_ENDED_THREADS} share the group `ended-0`"));
+            warnings.push(format!(
+                "threads that ended after the first {MAX_ENDED_THREADS} share the group `ended-0`"
+            ));
         }
         warnings.extend(self.shortfall_warning());
         Some(collected)
     }
 
     pub(super) fn reset(&self, setup: &Setup) {
-        let Some(mut ended) = self.ended.try_lock_for(LOCK_PATIENCE) else { return };
+        let Some(mut ended) = self.ended.try_lock_for(LOCK_PATIENCE) else {
+            return;
+        };
         let running: Vec<Running> = self.settle(&mut ended, setup);
         ended.collected.reset();
         ended.threads = 0;
@@ -245,7 +260,10 @@ impl Ended {
             if place != Place::Global {
                 self.threads += 1;
                 if self.threads > MAX_ENDED_THREADS {
-                    place = Place::Thread { id: 0, name: "ended".into() };
+                    place = Place::Thread {
+                        id: 0,
+                        name: "ended".into(),
+                    };
                 }
             }
             record.collect_into(&mut self.collected, place, setup);

@@ -44,10 +44,15 @@ pub(crate) enum Outcome {
 }
 
 impl Task {
+    #[inline(always)]
     pub(crate) fn call(site: &'static Site) -> Task {
-        Task { site: Some(site), ..Task::under(None) }
+        Task {
+            site: Some(site),
+            ..Task::under(None)
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn under(path: Option<&'static Path>) -> Task {
         Task {
             site: None,
@@ -55,6 +60,12 @@ impl Task {
             call: None,
             suspended: Vec::new(),
         }
+    }
+
+    /// Whether dropping the future now would end a call or a guard.
+    #[inline(always)]
+    pub(crate) fn is_in_progress(&self) -> bool {
+        self.call.is_some() || !self.suspended.is_empty()
     }
 }
 
@@ -97,12 +108,22 @@ impl Recorder {
         let (token, base): (Token, usize) = (self.stack.new_token(), self.stack.depth());
         self.follow(route, token, Kind::Visit, &mut payer);
         for guard in &task.suspended {
-            self.follow(Route::back_to(guard.path, guard.kind), guard.token, guard.kind, &mut payer);
+            self.follow(
+                Route::back_to(guard.path, guard.kind),
+                guard.token,
+                guard.kind,
+                &mut payer,
+            );
         }
         self.mark(payer, Edge::Entry);
 
         let now: u64 = self.meter.billed_time();
-        let Some((poll, guards)) = self.stack.open_mut().get_mut(base..).and_then(<[_]>::split_first_mut) else {
+        let Some((poll, guards)) = self
+            .stack
+            .open_mut()
+            .get_mut(base..)
+            .and_then(<[_]>::split_first_mut)
+        else {
             return Token::NONE;
         };
         for (frame, guard) in guards.iter_mut().zip(task.suspended.drain(..)) {
@@ -124,8 +145,11 @@ impl Recorder {
     pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: Outcome) {
         self.mark(Some(self.current), Edge::Exit);
         let now: u64 = self.meter.billed_time();
-        let Some(base) = self.stack.position(token) else { return };
-        let Some((&poll, guards)) = self.stack.open().get(base..).and_then(<[_]>::split_first) else {
+        let Some(base) = self.stack.position(token) else {
+            return;
+        };
+        let Some((&poll, guards)) = self.stack.open().get(base..).and_then(<[_]>::split_first)
+        else {
             return;
         };
         let allocates: bool = guards.len() > task.suspended.capacity();
@@ -135,11 +159,15 @@ impl Recorder {
             kind: frame.kind,
             ticks_so_far: now.wrapping_sub(frame.start),
         }));
-        if outcome != Outcome::Pending && let Some(call) = task.call.take() {
+        if outcome != Outcome::Pending
+            && let Some(call) = task.call.take()
+        {
             let start: u64 = call.first_poll_tick.max(registry::reset_tick());
             let is_timed: bool = outcome == Outcome::Ready && call.kind == Kind::Call;
+            task.site = None;
             poll.node.note_async();
-            poll.node.close_call(is_timed.then(|| self.meter.last_tick().saturating_sub(start)));
+            poll.node
+                .close_call(is_timed.then(|| self.meter.last_tick().saturating_sub(start)));
         }
         self.current = poll.resume;
         self.stack.truncate(base);
@@ -169,12 +197,12 @@ impl Recorder {
     fn find(&self, route: Route) -> Option<&'static Node> {
         match route {
             Route::Call(site) => self.tree.find_child(self.current, site),
-            Route::Resumption(path) => {
-                self.tree.find_child(self.find(Route::Context(path.parent))?, &path.name.site)
-            }
-            Route::Context(path) => {
-                self.open_node(path).or_else(|| self.tree.find_anchor(self.current.location, path))
-            }
+            Route::Resumption(path) => self
+                .tree
+                .find_child(self.find(Route::Context(path.parent))?, &path.name.site),
+            Route::Context(path) => self
+                .open_node(path)
+                .or_else(|| self.tree.find_anchor(self.current.location, path)),
         }
     }
 
@@ -185,15 +213,17 @@ impl Recorder {
                 let parent: &'static Node = self.make(Route::Context(path.parent));
                 self.tree.child(parent, &path.name.site)
             }
-            Route::Context(path) => {
-                self.open_node(path).unwrap_or_else(|| self.tree.anchor(self.current.location, path))
-            }
+            Route::Context(path) => self
+                .open_node(path)
+                .unwrap_or_else(|| self.tree.anchor(self.current.location, path)),
         }
     }
 
     /// The node for `path`, if that is open on this thread, even if it is suspended.
     fn open_node(&self, path: Option<&'static Path>) -> Option<&'static Node> {
         let below = self.stack.open().iter().rev().map(|frame| frame.resume);
-        std::iter::once(self.current).chain(below).find(|node| node.path == path)
+        std::iter::once(self.current)
+            .chain(below)
+            .find(|node| node.path == path)
     }
 }

@@ -60,7 +60,8 @@ impl ThisThread {
         if state != State::Busy {
             self.state.set(state_after);
         }
-        matches!(state, State::Quick | State::General).then(|| self.recorder.replace(ptr::null_mut()))
+        matches!(state, State::Quick | State::General)
+            .then(|| self.recorder.replace(ptr::null_mut()))
     }
 }
 
@@ -82,7 +83,11 @@ pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
 /// As [`with`], but only a recorder whose meter is quick.
 #[inline(always)]
 pub(crate) fn with_quick<T>(work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
-    if this().state.get() == State::Quick { this().lend(State::Quick, work) } else { None }
+    if this().state.get() == State::Quick {
+        this().lend(State::Quick, work)
+    } else {
+        None
+    }
 }
 
 /// Whether the thread has yet to be given a recorder.
@@ -93,8 +98,14 @@ pub(crate) fn is_new() -> bool {
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.
 pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
-    if is_new() && let Some(recorder) = this().while_busy(State::Closed, make) {
-        let state = if recorder.meter().is_quick() { State::Quick } else { State::General };
+    if is_new()
+        && let Some(recorder) = this().while_busy(State::Closed, make)
+    {
+        let state = if recorder.meter().is_quick() {
+            State::Quick
+        } else {
+            State::General
+        };
         this().recorder.set(Box::into_raw(recorder));
         compiler_fence(Ordering::SeqCst);
         this().state.set(state);

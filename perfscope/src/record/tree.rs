@@ -56,7 +56,11 @@ impl Tree {
         self.children.get(parent, site)
     }
 
-    pub(super) fn find_anchor(&self, location: Location, path: Option<&'static Path>) -> Option<&'static Node> {
+    pub(super) fn find_anchor(
+        &self,
+        location: Location,
+        path: Option<&'static Path>,
+    ) -> Option<&'static Node> {
         let root: &'static Node = self.roots.iter().find(|root| root.location == location)?;
         path.map_or(Some(root), |path| self.children.get(root, path))
     }
@@ -82,7 +86,8 @@ impl Tree {
             self.region(parent, path)
         } else {
             let above = |node: &&'static Node| self.nodes.get(node.parent?).copied();
-            let open = std::iter::successors(Some(parent), above).find(|node| node.path == Some(path));
+            let open =
+                std::iter::successors(Some(parent), above).find(|node| node.path == Some(path));
             open.unwrap_or_else(|| self.anchor(parent.location, Some(path)))
         };
         if self.children.len() < MAX_SHORTCUTS {
@@ -92,7 +97,11 @@ impl Tree {
     }
 
     /// The node for a path that is not open on this thread. For no path, the root.
-    pub(super) fn anchor(&mut self, location: Location, path: Option<&'static Path>) -> &'static Node {
+    pub(super) fn anchor(
+        &mut self,
+        location: Location,
+        path: Option<&'static Path>,
+    ) -> &'static Node {
         if let Some(node) = self.find_anchor(location, path) {
             return node;
         }
@@ -110,7 +119,9 @@ impl Tree {
 
     /// The node that matches `node` in the tree of another location.
     pub(super) fn twin(&mut self, node: &'static Node, location: Location) -> &'static Node {
-        let parent: Option<&'static Node> = node.parent.and_then(|parent| self.nodes.get(parent).copied());
+        let parent: Option<&'static Node> = node
+            .parent
+            .and_then(|parent| self.nodes.get(parent).copied());
         match (parent, node.path) {
             _ if node.location == location => node,
             (Some(parent), Some(path)) => {
@@ -123,13 +134,19 @@ impl Tree {
 
     fn region(&mut self, parent: &'static Node, path: &'static Path) -> &'static Node {
         self.find_child(parent, &path.name.site).unwrap_or_else(|| {
-            let node: &'static Node = self.append(Some(path), parent.location, Some(parent.position));
+            let node: &'static Node =
+                self.append(Some(path), parent.location, Some(parent.position));
             self.children.insert(parent, &path.name.site, node);
             node
         })
     }
 
-    fn append(&mut self, path: Option<&'static Path>, location: Location, parent: Option<usize>) -> &'static Node {
+    fn append(
+        &mut self,
+        path: Option<&'static Path>,
+        location: Location,
+        parent: Option<usize>,
+    ) -> &'static Node {
         let slot_count: usize = self.recording.setup.plan.slot_count;
         let node = Node::new(path, location, self.nodes.len(), parent, slot_count);
         let end: &NodeList = self.nodes.last().map_or(&self.list, |last| last.next());

@@ -49,7 +49,11 @@ impl Recording {
         let name: &Arc<str> = &self.names.intern(name).text;
         let (setup, token) = (self.setup, Token::new_wide());
         let mut state = self.wide.state.lock();
-        if let Some(scope) = state.open.iter_mut().find(|scope| scope.extent == extent && scope.name == *name) {
+        if let Some(scope) = state
+            .open
+            .iter_mut()
+            .find(|scope| scope.extent == extent && scope.name == *name)
+        {
             scope.guards.push(token);
             scope.calls += 1;
             return token;
@@ -58,21 +62,38 @@ impl Recording {
         let (guards, name) = (vec![token], Arc::clone(name));
         state.open.reserve(1);
         let counters: WideCounters = match extent {
-            Extent::Process => WideCounters::of_process(&setup.plan, &setup.machine, setup.aggregate),
+            Extent::Process => {
+                WideCounters::of_process(&setup.plan, &setup.machine, setup.aggregate)
+            }
             Extent::System => {
                 let energy: &Energy = self.wide.energy.get_or_init(|| Energy::find(setup));
                 WideCounters::of_system(&setup.plan, &setup.machine, &energy.counters)
             }
         };
-        counters.problems.iter().for_each(|problem| state.warn(problem.clone()));
+        counters
+            .problems
+            .iter()
+            .for_each(|problem| state.warn(problem.clone()));
         let start_tick: u64 = setup.clock.now();
-        state.open.push(OpenScope { extent, name, counters, start_tick, guards, calls: 1, items: None });
+        state.open.push(OpenScope {
+            extent,
+            name,
+            counters,
+            start_tick,
+            guards,
+            calls: 1,
+            items: None,
+        });
         token
     }
 
     pub(crate) fn close_wide(&self, token: Token) {
         let mut state = self.wide.state.lock();
-        let Some(index) = state.open.iter().position(|scope| scope.guards.contains(&token)) else {
+        let Some(index) = state
+            .open
+            .iter()
+            .position(|scope| scope.guards.contains(&token))
+        else {
             return;
         };
         state.open[index].guards.retain(|guard| *guard != token);
@@ -81,17 +102,28 @@ impl Recording {
         }
         let scope: OpenScope = state.open.swap_remove(index);
         let rows: Vec<Row> = scope.rows(self.setup, self.wide.event_count(self.setup));
-        scope.hotplug_warning(self.setup).into_iter().for_each(|warning| state.warn(warning));
+        scope
+            .hotplug_warning(self.setup)
+            .into_iter()
+            .for_each(|warning| state.warn(warning));
         self.note_topology();
         for row in rows {
             let key = (row.scope, Arc::clone(&scope.name), row.place.clone());
-            state.closed.entry(key).and_modify(|sum| sum.add(&row)).or_insert(row);
+            state
+                .closed
+                .entry(key)
+                .and_modify(|sum| sum.add(&row))
+                .or_insert(row);
         }
     }
 
     pub(crate) fn add_wide_items(&self, token: Token, items: u64) {
         let mut state = self.wide.state.lock();
-        if let Some(scope) = state.open.iter_mut().find(|scope| scope.guards.contains(&token)) {
+        if let Some(scope) = state
+            .open
+            .iter_mut()
+            .find(|scope| scope.guards.contains(&token))
+        {
             scope.items = Some(scope.items.unwrap_or(0).saturating_add(items));
         }
     }
@@ -106,12 +138,22 @@ impl WideScopes {
     pub(super) fn collect(&self, setup: &Setup) -> (Vec<Row>, Vec<EventInfo>, Vec<String>) {
         let state = self.state.lock();
         let mut rows = state.closed.clone();
-        for row in state.open.iter().flat_map(|scope| scope.rows(setup, self.event_count(setup))) {
+        for row in state
+            .open
+            .iter()
+            .flat_map(|scope| scope.rows(setup, self.event_count(setup)))
+        {
             let key = (row.scope, Arc::from(row.name()), row.place.clone());
-            rows.entry(key).and_modify(|sum| sum.add(&row)).or_insert(row);
+            rows.entry(key)
+                .and_modify(|sum| sum.add(&row))
+                .or_insert(row);
         }
         let events = self.energy.get().map(|energy| energy.events.clone());
-        (rows.into_values().collect(), events.unwrap_or_default(), state.warnings.clone())
+        (
+            rows.into_values().collect(),
+            events.unwrap_or_default(),
+            state.warnings.clone(),
+        )
     }
 
     pub(super) fn reset(&self, setup: &Setup) {
@@ -119,7 +161,8 @@ impl WideScopes {
         state.closed.clear();
         for scope in &mut state.open {
             scope.counters.restart();
-            (scope.start_tick, scope.calls, scope.items) = (setup.clock.now(), scope.guards.len() as u64, None);
+            (scope.start_tick, scope.calls, scope.items) =
+                (setup.clock.now(), scope.guards.len() as u64, None);
         }
     }
 }
@@ -134,20 +177,30 @@ impl State {
 
 impl OpenScope {
     fn elapsed_ns(&self, setup: &Setup) -> u64 {
-        setup.clock.to_ns(setup.clock.now().saturating_sub(self.start_tick))
+        setup
+            .clock
+            .to_ns(setup.clock.now().saturating_sub(self.start_tick))
     }
 
     fn rows(&self, setup: &Setup, event_count: usize) -> Vec<Row> {
         let elapsed_ns: u64 = self.elapsed_ns(setup);
         let mut places: BTreeMap<Place, Vec<Option<Tally>>> = self.counters.read(event_count);
-        let nowhere: Place = if setup.aggregate == Aggregate::Global { Place::Global } else { Place::Unplaced };
+        let nowhere: Place = if setup.aggregate == Aggregate::Global {
+            Place::Global
+        } else {
+            Place::Unplaced
+        };
         if places.is_empty() {
             places.insert(nowhere.clone(), vec![None; event_count]);
         }
         let (scope, is_counted): (Scope, Vec<bool>) = match self.extent {
             // What one group lacks and another has was counted in that other.
             Extent::Process => {
-                let anywhere = |event: usize| places.values().any(|tallies| tallies.get(event) != Some(&None));
+                let anywhere = |event: usize| {
+                    places
+                        .values()
+                        .any(|tallies| tallies.get(event) != Some(&None))
+                };
                 (Scope::Process, (0..event_count).map(anywhere).collect())
             }
             Extent::System => (Scope::System, vec![false; event_count]),
@@ -155,13 +208,21 @@ impl OpenScope {
         let row = |(place, tallies): (Place, Vec<Option<Tally>>)| {
             let mut row = Row::empty(vec![Arc::clone(&self.name)], scope, place, 0);
             (row.calls, row.open, row.items) = (self.calls, self.guards.len() as u64, self.items);
-            row.wall_ns = Split { total: elapsed_ns, own: elapsed_ns };
+            row.wall_ns = Split {
+                total: elapsed_ns,
+                own: elapsed_ns,
+            };
             if self.guards.is_empty() {
                 row.call_time.record(elapsed_ns, 1);
             }
             row.counts = (tallies.into_iter().zip(&is_counted))
                 .map(|(tally, is_counted)| tally.or(is_counted.then(Tally::default)))
-                .map(|tally| tally.map(|tally| Split { total: tally, own: tally }))
+                .map(|tally| {
+                    tally.map(|tally| Split {
+                        total: tally,
+                        own: tally,
+                    })
+                })
                 .collect();
             row
         };
@@ -172,13 +233,18 @@ impl OpenScope {
         if self.extent != Extent::System || !self.counters.problems.is_empty() {
             return None;
         }
-        let counted: Vec<u32> = self.counters.cpus_counted_throughout(self.elapsed_ns(setup));
+        let counted: Vec<u32> = self
+            .counters
+            .cpus_counted_throughout(self.elapsed_ns(setup));
         let online: Vec<u32> = setup.machine.online_cpus();
         let missed: Vec<String> = (online.iter().filter(|cpu| !counted.contains(cpu)))
             .map(|cpu| format!("CPU{cpu}"))
             .collect();
         (!missed.is_empty()).then(|| {
-            format!("{} came online during a system_scope, and went uncounted from then on", missed.join(", "))
+            format!(
+                "{} came online during a system_scope, and went uncounted from then on",
+                missed.join(", ")
+            )
         })
     }
 }
@@ -187,10 +253,24 @@ impl Energy {
     fn find(setup: &Setup) -> Energy {
         let mut energy = Energy::default();
         for event in Resolver::new(&setup.machine, None).energy_events() {
-            if setup.plan.events.iter().all(|planned| planned.info.key != event.name) {
+            if setup
+                .plan
+                .events
+                .iter()
+                .all(|planned| planned.info.key != event.name)
+            {
                 let index: usize = setup.plan.events.len() + energy.events.len();
-                energy.counters.extend(event.encodings.iter().map(|encoding| Uncore::new(index, encoding)));
-                energy.events.push(EventInfo { unit: event.unit, scale: event.scale, ..EventInfo::named(&event.name) });
+                energy.counters.extend(
+                    event
+                        .encodings
+                        .iter()
+                        .map(|encoding| Uncore::new(index, encoding)),
+                );
+                energy.events.push(EventInfo {
+                    unit: event.unit,
+                    scale: event.scale,
+                    ..EventInfo::named(&event.name)
+                });
             }
         }
         energy

@@ -26,11 +26,13 @@ pub(super) struct Lease {
 impl Lease {
     pub(super) fn take() -> io::Result<Lease> {
         let allowed: u64 = allowed();
-        HELD.fetch_update(Relaxed, Relaxed, |held| (held < allowed).then_some(held + 1))
-            .map(|_| Lease {
-                generation: generation(),
-            })
-            .map_err(|_| io::ErrorKind::QuotaExceeded.into())
+        HELD.fetch_update(Relaxed, Relaxed, |held| {
+            (held < allowed).then_some(held + 1)
+        })
+        .map(|_| Lease {
+            generation: generation(),
+        })
+        .map_err(|_| io::ErrorKind::QuotaExceeded.into())
     }
 
     pub(super) fn is_from_this_process(&self) -> bool {

@@ -19,12 +19,6 @@ mod platform {
         unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
     }
 
-    /// Whether a seccomp filter is in force, which is how containers refuse system calls.
-    pub(crate) fn is_sandboxed() -> bool {
-        // SAFETY: this request takes no arguments.
-        unsafe { libc::prctl(libc::PR_GET_SECCOMP) > 0 }
-    }
-
     pub(crate) fn descriptor_limit() -> u64 {
         let mut limit = libc::rlimit64 {
             rlim_cur: 0,
@@ -107,13 +101,17 @@ mod platform {
             let mut key: libc::pthread_key_t = 0;
             // SAFETY: the pointer is valid for the call, and the destructor stays mapped.
             let created: bool = unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0;
-            ThreadEndHook { key: created.then_some(key), hook }
+            ThreadEndHook {
+                key: created.then_some(key),
+                hook,
+            }
         }
 
         /// Asks for the hook when the calling thread ends. False if that cannot be arranged.
         pub(crate) fn arm(&self) -> bool {
             // SAFETY: the key is live, since it is never deleted.
-            self.key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, self.hook as _) } == 0)
+            self.key
+                .is_some_and(|key| unsafe { libc::pthread_setspecific(key, self.hook as _) } == 0)
         }
     }
 
@@ -148,10 +146,6 @@ mod platform {
         // SAFETY: the calls have no preconditions.
         return unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() };
         #[cfg(not(unix))]
-        false
-    }
-
-    pub(crate) fn is_sandboxed() -> bool {
         false
     }
 

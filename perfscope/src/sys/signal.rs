@@ -35,7 +35,15 @@ mod platform {
         limit.tv_sec = timeout.as_secs().min(i32::MAX as u64) as _;
         limit.tv_nsec = timeout.subsec_nanos() as _;
         // SAFETY: both pointers are valid for the call.
-        unsafe { libc::syscall(libc::SYS_futex, CAUGHT.as_ptr(), libc::FUTEX_WAIT, 0, &limit) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                CAUGHT.as_ptr(),
+                libc::FUTEX_WAIT,
+                0,
+                &limit,
+            )
+        };
         Some(CAUGHT.load(SeqCst)).filter(|&signal| signal != 0)
     }
 

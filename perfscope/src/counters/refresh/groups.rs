@@ -19,11 +19,17 @@ impl Meter {
         wanted: impl Fn(bool) -> bool,
     ) {
         let sets = std::iter::once(&interval.counters.anywhere).chain(&interval.counters.per_cpu);
-        for set in sets.filter(|set| set.cpu.is_none() || set.cpu == interval.origin || interval.left_origin) {
+        for set in sets
+            .filter(|set| set.cpu.is_none() || set.cpu == interval.origin || interval.left_origin)
+        {
             let count: usize = set.groups.len();
             for step in 0..count {
                 // Reversed on exit, so that each group lies wholly inside those read before it.
-                let position = if edge == Edge::Entry { step } else { count - 1 - step };
+                let position = if edge == Edge::Entry {
+                    step
+                } else {
+                    count - 1 - step
+                };
                 if let Some((index, group)) = set.groups.get(position)
                     && wanted(self.counts_on(set, *index, interval.origin))
                 {
@@ -34,7 +40,13 @@ impl Meter {
     }
 
     fn counts_on(&self, set: &CounterSet, group: usize, cpu: Option<u32>) -> bool {
-        match (set.cpu, self.plan.groups.get(group).and_then(|group| group.core_kind)) {
+        match (
+            set.cpu,
+            self.plan
+                .groups
+                .get(group)
+                .and_then(|group| group.core_kind),
+        ) {
             (Some(_), _) => set.cpu == cpu,
             (None, None) => true,
             (None, kind) => kind == cpu.and_then(|cpu| self.plan.core_kind_of(cpu)),
@@ -44,15 +56,21 @@ impl Meter {
     /// `lapped` registers have had their counts charged already, up to the true end of the interval.
     pub(super) fn charge_groups(&mut self, interval: &Interval, location: Location, lapped: usize) {
         for (index, register) in self.registers.list.iter().enumerate() {
-            self.billed.add_to(register.slot, register.last_count.wrapping_sub(register.first_count));
-            self.readings.charged_up_to(register.word, register.last_count);
+            self.billed.add_to(
+                register.slot,
+                register.last_count.wrapping_sub(register.first_count),
+            );
+            self.readings
+                .charged_up_to(register.word, register.last_count);
             if index < lapped {
                 self.readings.settle_word(register.word);
             }
         }
-        self.billed.add_to(self.registers.ticks_slot, self.registers.ticks());
+        self.billed
+            .add_to(self.registers.ticks_slot, self.registers.ticks());
 
-        let sets = || std::iter::once(&interval.counters.anywhere).chain(&interval.counters.per_cpu);
+        let sets =
+            || std::iter::once(&interval.counters.anywhere).chain(&interval.counters.per_cpu);
         for set in sets() {
             for (index, group) in &set.groups {
                 if let Some(planned) = self.plan.groups.get(*index) {
@@ -63,7 +81,9 @@ impl Meter {
                 }
             }
         }
-        sets().flat_map(|set| &set.groups).for_each(|(_, group)| self.readings.settle(group));
+        sets()
+            .flat_map(|set| &set.groups)
+            .for_each(|(_, group)| self.readings.settle(group));
         self.settle_each_cpu(interval);
     }
 
@@ -85,7 +105,8 @@ impl Meter {
             (Some(_), _) if !interval.left_origin => stayed,
             (Some(_), _) => Some(self.time_on(set, interval)),
             (None, Some(kind)) => {
-                let weights = (0..self.plan.core_kinds.len()).map(|kind| self.weight(kind, interval));
+                let weights =
+                    (0..self.plan.core_kinds.len()).map(|kind| self.weight(kind, interval));
                 let (here, all): (u64, u64) = (self.weight(kind, interval), weights.sum());
                 if all == 0 || (at_origin && here == all) {
                     return stayed;
@@ -106,13 +127,20 @@ impl Meter {
     /// CPUs, or else from its groups, which the plan expects to run whenever the thread is there.
     fn weight(&self, kind: usize, interval: &Interval) -> u64 {
         let counters = interval.counters;
-        let is_of_kind = |cpu: Option<u32>| cpu.and_then(|cpu| self.plan.core_kind_of(cpu)) == Some(kind);
+        let is_of_kind =
+            |cpu: Option<u32>| cpu.and_then(|cpu| self.plan.core_kind_of(cpu)) == Some(kind);
         if !counters.per_cpu.is_empty() {
             let sets = counters.per_cpu.iter().filter(|set| is_of_kind(set.cpu));
             return sets.map(|set| self.time_on(set, interval)).sum();
         }
         (counters.anywhere.groups.iter())
-            .filter(|(index, _)| self.plan.groups.get(*index).and_then(|group| group.core_kind) == Some(kind))
+            .filter(|(index, _)| {
+                self.plan
+                    .groups
+                    .get(*index)
+                    .and_then(|group| group.core_kind)
+                    == Some(kind)
+            })
             .map(|(_, group)| self.running(group, is_of_kind(interval.origin)))
             .max()
             .unwrap_or(0)
@@ -121,7 +149,9 @@ impl Meter {
     /// A group's running time, less what laps have charged for it.
     fn running(&self, group: &OpenGroup, at_origin: bool) -> u64 {
         let lapped_ns: u64 = self.clock.to_ns(self.registers.ticks()) * u64::from(at_origin);
-        self.readings.pending(group, word::RUNNING).saturating_sub(lapped_ns)
+        self.readings
+            .pending(group, word::RUNNING)
+            .saturating_sub(lapped_ns)
     }
 
     fn charge_group(
@@ -140,22 +170,29 @@ impl Meter {
         let running: u64 = self.running(group, at_origin);
         let missed: u64 = match time_there {
             // A pinned group that has lost its counters gives no reading at all.
-            _ if !self.readings.succeeded(group) => {
-                time_there.unwrap_or(self.clock.to_ns(interval.wall_ticks)).max(1)
-            }
+            _ if !self.readings.succeeded(group) => time_there
+                .unwrap_or(self.clock.to_ns(interval.wall_ticks))
+                .max(1),
             None => pending(word::ENABLED).saturating_sub(pending(word::RUNNING)),
             Some(there) => {
                 let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
                 let noise: u64 = READ_SKEW_NS + self.clock.to_ns(steady) / 1000;
                 let is_noise: bool = pending(word::RUNNING) > 0 && there < running + noise;
-                if is_noise { 0 } else { there.saturating_sub(running) }
+                if is_noise {
+                    0
+                } else {
+                    there.saturating_sub(running)
+                }
             }
         };
         let amounts = self.charges.at(location);
         amounts.add_to(planned.running_slot, running);
         amounts.add_to(planned.enabled_slot, running.saturating_add(missed));
         for (index, member) in planned.members.iter().enumerate() {
-            amounts.add_to(member.slot, self.readings.pending(group, word::VALUES + index));
+            amounts.add_to(
+                member.slot,
+                self.readings.pending(group, word::VALUES + index),
+            );
         }
     }
 
@@ -167,16 +204,22 @@ impl Meter {
         let mut are_complete: bool = interval.mark.is_none();
         for set in std::iter::once(&interval.counters.anywhere).chain(&interval.counters.per_cpu) {
             for (index, group) in &set.groups {
-                let Some(planned) = self.plan.groups.get(*index) else { continue };
+                let Some(planned) = self.plan.groups.get(*index) else {
+                    continue;
+                };
                 if !are_complete || !self.counts_on(set, *index, cpu) {
                     continue;
                 }
                 are_complete = !group.pages.is_empty();
-                for (position, (member, page)) in planned.members.iter().zip(&group.pages).enumerate() {
+                for (position, (member, page)) in
+                    planned.members.iter().zip(&group.pages).enumerate()
+                {
                     let word: usize = group.offset + word::VALUES + position;
                     // SAFETY: the meter holds the group that owns the page, never leaves its
                     // thread, and is abandoned in a forked child.
-                    are_complete &= self.registers.follow(unsafe { page.view() }, member.slot, word);
+                    are_complete &=
+                        self.registers
+                            .follow(unsafe { page.view() }, member.slot, word);
                 }
             }
         }

@@ -35,7 +35,9 @@ impl Charges {
     }
 
     fn at(&mut self, location: Location) -> &mut Amounts {
-        let known = self.entries[..self.used].iter().position(|(at, _)| *at == location);
+        let known = self.entries[..self.used]
+            .iter()
+            .position(|(at, _)| *at == location);
         let index: usize = known.unwrap_or(self.used.min(self.entries.len() - 1));
         let (at, amounts) = &mut self.entries[index];
         if index == self.used {
@@ -124,7 +126,11 @@ impl Meter {
 
         // Groups that are read at every edge count the reading too, so the wall time keeps it.
         let keeps_reading_time: bool = !self.registers.are_complete && !self.plan.groups.is_empty();
-        let end: u64 = if keeps_reading_time && edge == Edge::Exit { after } else { before };
+        let end: u64 = if keeps_reading_time && edge == Edge::Exit {
+            after
+        } else {
+            before
+        };
         interval.wall_ticks = end.saturating_sub(self.last_tick);
         self.charges.used = 0;
         let location: Location = self.charge_software(&interval);
@@ -142,11 +148,18 @@ impl Meter {
             self.billed.add(amounts);
             billed_ticks += amounts.steady_ticks + amounts.other_ticks;
         }
-        let resume: u64 = if keeps_reading_time || mark.is_some() { end } else { self.clock.now() };
+        let resume: u64 = if keeps_reading_time || mark.is_some() {
+            end
+        } else {
+            self.clock.now()
+        };
         let elapsed: u64 = resume.wrapping_sub(self.last_tick);
-        self.unbilled.steady_ticks.add(elapsed.wrapping_sub(billed_ticks));
+        self.unbilled
+            .steady_ticks
+            .add(elapsed.wrapping_sub(billed_ticks));
         self.last_tick = resume;
-        self.readings.note_resumption(interval.change, resume.max(after));
+        self.readings
+            .note_resumption(interval.change, resume.max(after));
     }
 
     /// Notes where the thread is, if anything depends on that.

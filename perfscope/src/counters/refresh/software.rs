@@ -13,7 +13,10 @@ use crate::sys::usage;
 impl Interval<'_> {
     /// The counters of the CPU on which the interval began, if it has its own.
     pub(super) fn origin_set(&self) -> Option<&CounterSet> {
-        self.counters.per_cpu.iter().find(|set| set.cpu == self.origin)
+        self.counters
+            .per_cpu
+            .iter()
+            .find(|set| set.cpu == self.origin)
     }
 }
 
@@ -71,7 +74,11 @@ impl Meter {
                     >= self.readings.pending(group, word::ENABLED)
         });
         interval.left_origin = !stayed;
-        let mut groups = interval.counters.per_cpu.iter().filter_map(|set| set.software.as_ref());
+        let mut groups = interval
+            .counters
+            .per_cpu
+            .iter()
+            .filter_map(|set| set.software.as_ref());
         stayed || groups.all(|group| self.readings.read(group, interval.mark))
     }
 
@@ -81,7 +88,9 @@ impl Meter {
             interval.change = Change::NotSwitched;
         } else {
             let id: u32 = interval.counters.thread_id;
-            let cpu_ns = interval.mark.map_or_else(|| usage::thread_cpu_ns(id), |mark| mark.cpu_ns);
+            let cpu_ns = interval
+                .mark
+                .map_or_else(|| usage::thread_cpu_ns(id), |mark| mark.cpu_ns);
             succeeded &= cpu_ns.is_some();
             self.readings.cpu_ns.read = cpu_ns.unwrap_or(self.readings.cpu_ns.read);
         }
@@ -89,20 +98,28 @@ impl Meter {
     }
 
     fn read_usage(&mut self, interval: &Interval) -> bool {
-        let usage = interval.mark.map_or_else(usage::of_this_thread, |mark| mark.usage);
+        let usage = interval
+            .mark
+            .map_or_else(usage::of_this_thread, |mark| mark.usage);
         self.readings.usage.read = usage.unwrap_or(self.readings.usage.read);
         usage.is_some()
     }
 
     fn note_outcome(&self, succeeded: bool) {
         if !succeeded {
-            self.counters.coverage.is_broken.store(true, Ordering::Relaxed);
+            self.counters
+                .coverage
+                .is_broken
+                .store(true, Ordering::Relaxed);
         }
     }
 
     fn switches(&self) -> u64 {
         let usage = &self.readings.usage;
-        usage.read.context_switches.saturating_sub(usage.charged.context_switches)
+        usage
+            .read
+            .context_switches
+            .saturating_sub(usage.charged.context_switches)
     }
 
     /// Returns where counts belong that come from a counter that follows the thread everywhere.
@@ -123,7 +140,8 @@ impl Meter {
         }
         let sets = [Some(&interval.counters.anywhere), interval.origin_set()];
         for group in sets.into_iter().filter_map(|set| set?.software.as_ref()) {
-            self.readings.charged_more(group.offset + word::VALUES, faults);
+            self.readings
+                .charged_more(group.offset + word::VALUES, faults);
         }
     }
 
@@ -146,7 +164,9 @@ impl Meter {
         let mut wall_ticks: u64 = interval.wall_ticks;
         if has_own_counters {
             for set in &counters.per_cpu {
-                let (Some(cpu), Some(group)) = (set.cpu, &set.software) else { continue };
+                let (Some(cpu), Some(group)) = (set.cpu, &set.software) else {
+                    continue;
+                };
                 if self.readings.pending(group, word::RUNNING) > 0 {
                     let at = Location::Cpu(cpu);
                     let cpu_ns: u64 = self.charge_members(group, at, at == origin, interval);
@@ -159,27 +179,43 @@ impl Meter {
             self.charge_members(group, location, true, interval);
         }
         // A switch is counted on the CPU that is left, so a single one was on the origin.
-        let switch_location: Location = if self.switches() == 1 { origin } else { location };
+        let switch_location: Location = if self.switches() == 1 {
+            origin
+        } else {
+            location
+        };
         let cpu_ns = self.readings.cpu_ns;
-        let cpu_ns: u64 = self.in_interval(cpu_ns.read.saturating_sub(cpu_ns.charged), true, interval);
+        let cpu_ns: u64 =
+            self.in_interval(cpu_ns.read.saturating_sub(cpu_ns.charged), true, interval);
         self.charge_stand_ins(location, switch_location, cpu_ns);
         self.charges.at(destination).other_ticks += wall_ticks;
 
         self.readings.cpu_ns.charged = self.readings.cpu_ns.read;
-        counters.anywhere.software.iter().for_each(|group| self.readings.settle(group));
+        counters
+            .anywhere
+            .software
+            .iter()
+            .for_each(|group| self.readings.settle(group));
         location
     }
 
     /// Takes every CPU's software readings as charged. The groups need them until then.
     pub(super) fn settle_each_cpu(&mut self, interval: &Interval) {
-        let groups = interval.counters.per_cpu.iter().filter_map(|set| set.software.as_ref());
+        let groups = interval
+            .counters
+            .per_cpu
+            .iter()
+            .filter_map(|set| set.software.as_ref());
         groups.for_each(|group| self.readings.settle(group));
     }
 
     fn migrations(&self, interval: &Interval) -> Option<u64> {
         let software = &self.plan.software;
         let slot: usize = software.migrations?;
-        let index: usize = software.members.iter().position(|member| member.slot == slot)?;
+        let index: usize = software
+            .members
+            .iter()
+            .position(|member| member.slot == slot)?;
         let group: &OpenGroup = interval.counters.anywhere.software.as_ref()?;
         Some(self.readings.pending(group, word::VALUES + index))
     }
@@ -213,8 +249,14 @@ impl Meter {
         }
         for stand_in in &self.plan.software.stand_ins {
             let figure: Figure = stand_in.figure;
-            let amount = figure.of(usage.read, cpu_ns).saturating_sub(figure.of(usage.charged, 0));
-            let at = if figure == Figure::ContextSwitches { switch_location } else { location };
+            let amount = figure
+                .of(usage.read, cpu_ns)
+                .saturating_sub(figure.of(usage.charged, 0));
+            let at = if figure == Figure::ContextSwitches {
+                switch_location
+            } else {
+                location
+            };
             if stand_in.always || !has_software {
                 self.charges.at(at).add_to(stand_in.slot, amount);
             }
@@ -233,6 +275,7 @@ impl Meter {
         }
         let earlier: u64 = self.last_tick.saturating_sub(self.readings.running_since);
         let earlier_ns: u64 = self.clock.to_ns(earlier) * u64::from(ran_steadily);
-        ns.saturating_sub(earlier_ns).min(self.clock.to_ns(interval.wall_ticks))
+        ns.saturating_sub(earlier_ns)
+            .min(self.clock.to_ns(interval.wall_ticks))
     }
 }

@@ -18,7 +18,11 @@ const _: () = {
     assert!(offset_of!(Header, data_head) == offset_of!(perf_event_mmap_page, data_head));
 };
 
-pub(crate) fn open(attributes: &Attributes, target: Target, leader: Option<i32>) -> io::Result<i32> {
+pub(crate) fn open(
+    attributes: &Attributes,
+    target: Target,
+    leader: Option<i32>,
+) -> io::Result<i32> {
     let (thread, cpu): (i32, Option<u32>) = match target {
         Target::ThisThread { cpu } => (0, cpu),
         Target::Thread { id, cpu } => (id as i32, cpu),
@@ -93,7 +97,8 @@ pub(crate) fn enable(fd: i32) -> io::Result<()> {
 pub(crate) fn read(fd: i32, words: &mut [u64]) -> usize {
     // Not `libc::read`, which is a cancellation point and runs more code the more threads there are.
     // SAFETY: the buffer is writable for the length given, and any bytes make valid integers.
-    let length = unsafe { libc::syscall(libc::SYS_read, fd, words.as_mut_ptr(), size_of_val(words)) };
+    let length =
+        unsafe { libc::syscall(libc::SYS_read, fd, words.as_mut_ptr(), size_of_val(words)) };
     usize::try_from(length).unwrap_or(0)
 }
 
@@ -106,8 +111,16 @@ pub(crate) fn close(fd: i32) {
 pub(crate) fn map(fd: i32, pages: usize) -> io::Result<NonNull<u8>> {
     let length: usize = pages * page_size();
     // SAFETY: the kernel chooses the address, so no existing mapping is replaced.
-    let start =
-        unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_READ, libc::MAP_SHARED, fd, 0) };
+    let start = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            length,
+            libc::PROT_READ,
+            libc::MAP_SHARED,
+            fd,
+            0,
+        )
+    };
     NonNull::new(start.cast::<u8>())
         .filter(|_| start != libc::MAP_FAILED)
         .ok_or_else(io::Error::last_os_error)

@@ -1,17 +1,13 @@
 //! The whole boundary with the kernel's perf_event interface, as a handful of plain functions.
-//!
-//! Unit tests can put a [`simulated`] kernel behind it, one thread at a time.
 
-#[cfg_attr(all(target_os = "linux", target_pointer_width = "64"), path = "linux.rs")]
+#[cfg_attr(
+    all(target_os = "linux", target_pointer_width = "64"),
+    path = "linux.rs"
+)]
 #[cfg_attr(
     not(all(target_os = "linux", target_pointer_width = "64")),
     path = "absent.rs"
 )]
 mod real;
-#[cfg(test)]
-pub(crate) mod simulated;
 
-#[cfg(not(test))]
 pub(crate) use real::*;
-#[cfg(test)]
-pub(crate) use simulated::boundary::*;

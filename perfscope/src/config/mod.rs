@@ -1,0 +1,174 @@
+//! The settings, from code and from the environment.
+
+mod environment;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::profile::Aggregate;
+
+/// A report takes some milliseconds, and a file is replaced for each.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Sets in code whatever the environment can. No set-up is needed otherwise.
+///
+/// A variable that is set overrides its setting here, so that a built program can be steered.
+///
+/// ```
+/// use perfscope::{Aggregate, Config};
+///
+/// Config::new()
+///     .events("task-clock,page-faults,instructions")
+///     .aggregate(Aggregate::Thread)
+///     .output("none")
+///     .install()?;
+/// # Ok::<(), perfscope::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
+#[must_use = "a configuration does nothing until it is installed"]
+pub struct Config {
+    pub(crate) enabled: bool,
+    pub(crate) events: Option<String>,
+    pub(crate) metrics: Option<String>,
+    pub(crate) metrics_file: Option<PathBuf>,
+    pub(crate) pmu_events: Option<PathBuf>,
+    pub(crate) cpu_id: Option<String>,
+    pub(crate) aggregate: Aggregate,
+    pub(crate) output: Option<String>,
+    pub(crate) compensate: bool,
+    pub(crate) registers: bool,
+    pub(crate) signals: bool,
+    pub(crate) interval: Option<Duration>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config::new()
+    }
+}
+
+impl Config {
+    /// The default settings.
+    pub const fn new() -> Config {
+        Config {
+            enabled: true,
+            events: None,
+            metrics: None,
+            metrics_file: None,
+            pmu_events: None,
+            cpu_id: None,
+            aggregate: Aggregate::Global,
+            output: None,
+            compensate: true,
+            registers: true,
+            signals: false,
+            interval: None,
+        }
+    }
+
+    /// Whether to count at all: `PERFSCOPE`. On by default.
+    pub fn enabled(self, enabled: bool) -> Config {
+        Config { enabled, ..self }
+    }
+
+    /// The events to count in place of the default ones, in perf's `-e` syntax: `PERFSCOPE_EVENTS`.
+    pub fn events(self, list: impl Into<String>) -> Config {
+        Config {
+            events: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// Metrics and metric groups, as for perf's `-M`: `PERFSCOPE_METRICS`. The events that they
+    /// need are added.
+    pub fn metrics(self, list: impl Into<String>) -> Config {
+        Config {
+            metrics: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// A file of metrics in perf's JSON form: `PERFSCOPE_METRICS_FILE`.
+    pub fn metrics_file(self, path: impl Into<PathBuf>) -> Config {
+        Config {
+            metrics_file: Some(path.into()),
+            ..self
+        }
+    }
+
+    /// A copy of Linux's `pmu-events/arch` directory, for vendors' events and metrics:
+    /// `PERFSCOPE_PMU_EVENTS`.
+    pub fn pmu_events(self, directory: impl Into<PathBuf>) -> Config {
+        Config {
+            pmu_events: Some(directory.into()),
+            ..self
+        }
+    }
+
+    /// The CPU whose tables to use in place of this one's, such as `GenuineIntel-6-55-4`:
+    /// `PERF_CPUID`.
+    pub fn cpu_id(self, id: impl Into<String>) -> Config {
+        Config {
+            cpu_id: unless_blank(id.into()),
+            ..self
+        }
+    }
+
+    /// How rows are grouped: `PERFSCOPE_AGGREGATE`.
+    pub fn aggregate(self, aggregate: Aggregate) -> Config {
+        Config { aggregate, ..self }
+    }
+
+    /// Where the report goes, as a comma list of `stderr`, `none` or files: `PERFSCOPE_OUTPUT`.
+    /// A file's extension picks its format, and `%p` stands for the process id.
+    pub fn output(self, list: impl Into<String>) -> Config {
+        Config {
+            output: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// Whether to subtract the library's own instructions: `PERFSCOPE_COMPENSATE`. On by default.
+    pub fn compensate(self, compensate: bool) -> Config {
+        Config { compensate, ..self }
+    }
+
+    /// Whether hardware counters may be read from their registers, with no system call:
+    /// `PERFSCOPE_REGISTERS`. On by default.
+    pub fn registers(self, registers: bool) -> Config {
+        Config { registers, ..self }
+    }
+
+    /// Whether to report before SIGINT or SIGTERM ends the process: `PERFSCOPE_SIGNALS`.
+    ///
+    /// This starts a thread, and installs a handler for each of the two signals that has none.
+    pub fn signals(self, signals: bool) -> Config {
+        Config { signals, ..self }
+    }
+
+    /// Also reports the totals so far at this interval, of at least 100 ms: `PERFSCOPE_INTERVAL`.
+    ///
+    /// This starts a thread.
+    pub fn interval(self, interval: Duration) -> Config {
+        Config {
+            interval: Some(interval),
+            ..self
+        }
+    }
+}
+
+fn unless_blank(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.trim().is_empty())
+}
+
+pub(crate) fn check_interval(interval: Duration) -> Result<Duration, String> {
+    if interval < SHORTEST_INTERVAL {
+        return Err(format!(
+            "{interval:?} is below the shortest interval, {SHORTEST_INTERVAL:?}"
+        ));
+    }
+    Ok(interval)
+}

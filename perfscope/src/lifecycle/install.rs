@@ -1,0 +1,92 @@
+//! The configuration that the program gave, kept until recording begins.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::startup::Choice;
+use crate::config::{Config, check_interval};
+use crate::error::Error;
+use crate::output::parse_destinations;
+use crate::record::this_thread;
+
+struct Installed {
+    config: Config,
+    has_begun: bool,
+}
+
+static INSTALLED: Mutex<Installed> = Mutex::new(Installed {
+    config: Config::new(),
+    has_begun: false,
+});
+
+/// A forked child may find the lock held by a thread that it does not have.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Config {
+    /// Makes these the settings, in place of any that were installed before.
+    ///
+    /// Without the `enabled` feature it does nothing.
+    ///
+    /// # Errors
+    ///
+    /// If recording has begun, as it does at the first region, or if a setting has a mistake. Nothing
+    /// is changed then. An event that this machine cannot count is no mistake: the report says why
+    /// it has no value.
+    pub fn install(self) -> Result<(), Error> {
+        if !cfg!(feature = "enabled") {
+            return Ok(());
+        }
+        // A counted allocator must not begin recording in the middle of this.
+        this_thread::unbilled(|| {
+            let mistakes: Vec<String> = self.mistakes();
+            if !mistakes.is_empty() {
+                return Err(Error::new(mistakes.join("; ")));
+            }
+            match INSTALLED.try_lock_for(LOCK_PATIENCE) {
+                Some(mut installed) if !installed.has_begun => {
+                    installed.config = self;
+                    Ok(())
+                }
+                _ => Err(Error::new(
+                    "recording has begun; install the configuration before the first region",
+                )),
+            }
+        })
+    }
+
+    fn mistakes(&self) -> Vec<String> {
+        let choice = Choice::of(self);
+        let mut mistakes: Vec<String> = (choice.wanted.problems.iter())
+            .map(|problem| {
+                let method: &str = problem.setting.trim_start_matches("PERFSCOPE_");
+                format!("{}: {}", method.to_ascii_lowercase(), problem.message)
+            })
+            .collect();
+        if let Some(Err(cause)) = choice.machine.cpu_id_override() {
+            mistakes.push(format!("cpu_id: {cause}"));
+        }
+        if let Some(directory) = self.pmu_events.as_ref().filter(|path| !path.is_dir()) {
+            mistakes.push(format!(
+                "pmu_events: {} is not a directory",
+                directory.display()
+            ));
+        }
+        let (_, in_output) = parse_destinations(self.output.as_deref().unwrap_or_default());
+        mistakes.extend(in_output.iter().map(|cause| format!("output: {cause}")));
+        let in_interval = self
+            .interval
+            .and_then(|interval| check_interval(interval).err());
+        mistakes.extend(in_interval.map(|cause| format!("interval: {cause}")));
+        mistakes
+    }
+}
+
+/// The installed configuration. No other can be installed from now on.
+pub(super) fn take() -> Config {
+    let Some(mut installed) = INSTALLED.try_lock_for(LOCK_PATIENCE) else {
+        return Config::new();
+    };
+    installed.has_begun = true;
+    installed.config.clone()
+}

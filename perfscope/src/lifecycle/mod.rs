@@ -1,0 +1,113 @@
+//! The life of a recording: its start at the first region, forks, and the reports.
+
+mod install;
+mod reporter;
+mod startup;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use once_cell::race::OnceBox;
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::profile::{Host, Profile};
+use crate::record::{Recording, this_thread};
+use crate::sys::{budget, process};
+
+pub(crate) use startup::Startup;
+
+/// Every region reads this, so it shares its cache lines with nothing that is written.
+#[repr(align(128))]
+struct Switch(AtomicBool);
+
+/// Set once start-up has found that counting is turned off.
+static OFF: Switch = Switch(AtomicBool::new(false));
+
+/// One process's recording, and where it is reported.
+pub(crate) struct Session {
+    pub(crate) recording: Recording,
+    pub(crate) startup: &'static Startup,
+    /// Held during a report. Set by the final one, so that no earlier one can overwrite it.
+    has_ended: Mutex<bool>,
+}
+
+/// A forked child starts afresh in the next link of this chain. Its parent's locks may have been
+/// held, and its parent's cell half filled, by threads that the child does not have.
+struct Generation {
+    session: OnceCell<Option<Session>>,
+    next: OnceBox<Generation>,
+}
+
+impl Generation {
+    const fn new() -> Generation {
+        Generation {
+            session: OnceCell::new(),
+            next: OnceBox::new(),
+        }
+    }
+
+    fn current() -> &'static Generation {
+        static FIRST: Generation = Generation::new();
+        (0..budget::generation()).fold(&FIRST, |parent, _| {
+            parent.next.get_or_init(|| Box::new(Generation::new()))
+        })
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is_off() -> bool {
+    !cfg!(feature = "enabled") || OFF.0.load(Ordering::Relaxed)
+}
+
+/// This process's session, if recording has begun.
+pub(crate) fn session() -> Option<&'static Session> {
+    Generation::current().session.get()?.as_ref()
+}
+
+/// This process's session, which begins now if need be. `None` if counting is off.
+pub(crate) fn begin() -> Option<&'static Session> {
+    // Before anything that a fork could catch half done.
+    static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
+    if !WATCHES_FORKS.swap(true, Ordering::Relaxed) {
+        process::after_fork(in_forked_child);
+    }
+    let start = || contain(Session::start).flatten();
+    let session: Option<&Session> = Generation::current().session.get_or_init(start).as_ref();
+    if session.is_none() {
+        OFF.0.store(true, Ordering::Relaxed);
+    }
+    session
+}
+
+extern "C" fn in_forked_child() {
+    budget::disown_after_fork();
+    this_thread::abandon();
+}
+
+/// Keeps a fault in the library's slow paths from unwinding into the program.
+pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+impl Session {
+    fn start() -> Option<Session> {
+        let startup: &'static Startup = Startup::get()?;
+        reporter::start_thread_if_wanted(startup);
+        Some(Session {
+            recording: Recording::new(&startup.setup),
+            startup,
+            has_ended: Mutex::new(false),
+        })
+    }
+
+    pub(crate) fn profile(&self) -> Profile {
+        Profile {
+            host: Host {
+                pid: std::process::id(),
+                ..self.startup.host.clone()
+            },
+            ..self.recording.profile()
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What is done once, at the first region: reading the settings and making the plan.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use once_cell::race::OnceBox;
+
+use super::{install, reporter};
+use crate::config::Config;
+use crate::counters::KernelProbe;
+use crate::machine::Machine;
+use crate::output::{Destination, notice, parse_destinations};
+use crate::plan::{self, Plan, Problem, Request, Wanted};
+use crate::profile::Host;
+use crate::record::{Setup, this_thread};
+use crate::sys::clock::Clock;
+use crate::sys::process::{self, ThreadEndHook};
+use crate::sys::sysfs::KernelDir;
+use crate::tables::Resolver;
+
+/// What start-up decided. A forked child goes on using its parent's.
+pub(crate) struct Startup {
+    pub(crate) setup: Setup,
+    pub(crate) thread_end: ThreadEndHook,
+    pub(super) host: Host,
+    pub(super) destinations: Vec<Destination>,
+    pub(super) reports_on_signals: bool,
+    pub(super) interval: Option<Duration>,
+}
+
+/// The events and metrics that a configuration asks for.
+pub(super) struct Choice {
+    pub(super) machine: Machine,
+    pub(super) wanted: Wanted,
+    table_warnings: Vec<String>,
+}
+
+impl Startup {
+    /// `None` if counting is turned off.
+    pub(super) fn get() -> Option<&'static Startup> {
+        static STARTUP: OnceBox<Startup> = OnceBox::new();
+        STARTUP
+            .get_or_try_init(|| Startup::run().map(Box::new).ok_or(()))
+            .ok()
+    }
+
+    fn run() -> Option<Startup> {
+        let mut config: Config = install::take();
+        let mut mistakes: Vec<String> = config.apply_environment();
+        if !config.enabled {
+            return None;
+        }
+        let (destinations, in_output) =
+            parse_destinations(config.output.as_deref().unwrap_or_default());
+        mistakes.extend(
+            in_output
+                .iter()
+                .map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")),
+        );
+        let (mut setup, in_choice) = Setup::from_config(&config);
+        mistakes.extend(in_choice);
+        mistakes.iter().for_each(|mistake| notice(mistake));
+        setup.plan.warnings.splice(0..0, mistakes);
+
+        process::at_exit(reporter::at_exit);
+        Some(Startup {
+            thread_end: ThreadEndHook::new(|| _ = super::contain(this_thread::retire)),
+            host: Host::of(&setup.machine),
+            setup,
+            destinations: destinations.into_iter().map(anchored).collect(),
+            reports_on_signals: config.signals,
+            interval: config.interval,
+        })
+    }
+}
+
+impl Config {
+    /// Lets the environment override the settings, and returns its mistakes.
+    pub(crate) fn apply_environment(&mut self) -> Vec<String> {
+        // Whoever starts a setuid program must not choose the files that it reads and writes.
+        self.apply(std::env::vars_os().filter(|_| !process::is_privileged()))
+    }
+}
+
+impl Choice {
+    pub(super) fn of(config: &Config) -> Choice {
+        let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
+        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
+        let request = Request {
+            events: config.events.as_deref(),
+            metrics: config.metrics.as_deref(),
+            metrics_file: config.metrics_file.as_deref(),
+            system_wide: false,
+        };
+        let wanted: Wanted = plan::wanted(&request, &machine, &resolver);
+        Choice {
+            machine,
+            wanted,
+            table_warnings: resolver.take_warnings(),
+        }
+    }
+}
+
+impl Setup {
+    /// Plans what `config` asks for, by trying it on the calling thread. Also returns the mistakes
+    /// in the events and metrics, which are left out.
+    pub(crate) fn from_config(config: &Config) -> (Setup, Vec<String>) {
+        let clock = Clock::calibrate();
+        let Choice {
+            machine,
+            wanted,
+            table_warnings,
+        } = Choice::of(config);
+        let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config.registers);
+        let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
+        let setup = Setup {
+            cpus: if opens_on_each_cpu {
+                machine.present_cpus()
+            } else {
+                Vec::new()
+            },
+            plan,
+            machine,
+            clock: clock.finish(),
+            aggregate: config.aggregate,
+            compensates: config.compensate,
+        };
+        let describe = |Problem { setting, message }: &Problem| format!("{setting}: {message}");
+        (
+            setup,
+            table_warnings
+                .into_iter()
+                .chain(wanted.problems.iter().map(describe))
+                .collect(),
+        )
+    }
+}
+
+impl Host {
+    pub(crate) fn of(machine: &Machine) -> Host {
+        let kernel = KernelDir::new("/proc/sys/kernel");
+        Host {
+            hostname: kernel.read("hostname").unwrap_or_default(),
+            kernel: kernel.read("osrelease").unwrap_or_default(),
+            cpu: machine.cpu_model().unwrap_or_default(),
+            command: std::env::args_os()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
+            pid: std::process::id(),
+        }
+    }
+}
+
+/// The program may change its directory before it exits.
+fn anchored(destination: Destination) -> Destination {
+    let Destination::File(name) = destination else {
+        return destination;
+    };
+    let absolute: Option<PathBuf> = std::path::absolute(&name).ok();
+    // A `%p` in the directory's own name is not the user's pattern.
+    let is_faithful = |path: &&str| path.matches("%p").count() == name.matches("%p").count();
+    let absolute: Option<&str> = absolute
+        .as_deref()
+        .and_then(Path::to_str)
+        .filter(is_faithful);
+    Destination::File(absolute.unwrap_or(&name).to_owned())
+}

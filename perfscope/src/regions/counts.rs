@@ -1,0 +1,175 @@
+//! The result of `measure`.
+
+use std::fmt;
+
+use crate::metric::{Count, Inputs};
+use crate::plan::Plan;
+use crate::profile::{EventInfo, Tally};
+
+const NO_COUNTER: &str = "the event had no counter, or shared one and ran for under 1 ms";
+
+/// What one call of [`measure`](crate::measure) cost.
+///
+/// Events are named as they were spelled in the settings, with repeats as `name#2`, `name#3`.
+#[derive(Clone)]
+pub struct Counts {
+    plan: Option<&'static Plan>,
+    /// Parallel to the plan's events.
+    tallies: Vec<Option<Tally>>,
+    wall_ns: u64,
+}
+
+/// One event's count with the details behind it, from [`Counts::reading`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Reading {
+    /// As [`Counts::get`] gives it: scaled, and without the library's own instructions.
+    pub value: Option<u64>,
+    /// What the counter itself saw.
+    pub raw: u64,
+    /// The nanoseconds for which the event was wanted.
+    pub enabled: u64,
+    /// The nanoseconds for which it had a counter. If less than `enabled`, it was multiplexed.
+    pub running: u64,
+    /// What a count is multiplied by to give `unit`. It is 1 for all but a few events of PMUs.
+    pub scale: f64,
+    /// `ns` for clocks, and empty for plain counts.
+    pub unit: &'static str,
+    /// Whether the kernel's share is left out, by `:u` or for want of permission.
+    pub user_only: bool,
+}
+
+impl Counts {
+    pub(super) fn new(plan: &'static Plan, tallies: Vec<Option<Tally>>, wall_ns: u64) -> Counts {
+        Counts {
+            plan: Some(plan),
+            tallies,
+            wall_ns,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn none() -> Counts {
+        Counts {
+            plan: None,
+            tallies: Vec::new(),
+            wall_ns: 0,
+        }
+    }
+
+    /// The event's count, scaled if it was multiplexed. Clocks are in nanoseconds.
+    ///
+    /// `None` if it was not counted; [`Counts::unavailable`] says why.
+    pub fn get(&self, event: &str) -> Option<u64> {
+        self.find(event)?.1.value()
+    }
+
+    /// The event's count with its raw value and times. `None` if it could not be opened.
+    pub fn reading(&self, event: &str) -> Option<Reading> {
+        let (info, tally) = self.find(event)?;
+        Some(Reading {
+            value: tally.value(),
+            raw: tally.raw,
+            enabled: tally.enabled,
+            running: tally.running,
+            scale: info.scale,
+            unit: &info.unit,
+            user_only: info.user_only,
+        })
+    }
+
+    /// One of the selected metrics, over these counts. The name's case does not matter.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        let index: usize = self.metric_index(name)?;
+        Some(
+            self.plan?
+                .metrics
+                .evaluate(self)
+                .get(index)?
+                .as_ref()?
+                .value,
+        )
+    }
+
+    /// The wall time in nanoseconds, unless counting is off.
+    pub fn wall_ns(&self) -> Option<u64> {
+        self.plan.map(|_| self.wall_ns)
+    }
+
+    /// The events that were asked for.
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.plan
+            .iter()
+            .flat_map(|plan| &plan.events)
+            .map(|event| event.info.key.as_str())
+    }
+
+    /// Why an event or a metric has no value; `None` if it has one.
+    pub fn unavailable(&self, name: &str) -> Option<&str> {
+        let Some(plan) = self.plan else {
+            return Some("counting is off");
+        };
+        let of_event = |key: &str| plan.unavailable.get(key).map_or(NO_COUNTER, String::as_str);
+        if self.events().any(|key| key == name) {
+            return self.get(name).is_none().then(|| of_event(name));
+        }
+        let Some(index) = self.metric_index(name) else {
+            return Some("no such event or metric was asked for");
+        };
+        let missing = plan
+            .metrics
+            .keys(index)
+            .iter()
+            .find(|key| self.get(key).is_none());
+        let stated = || plan.metrics.shown().get(index)?.unavailable.as_deref();
+        let reason: Option<&str> = missing.map(|key| of_event(key)).or_else(stated);
+        self.metric(name)
+            .is_none()
+            .then(|| reason.unwrap_or("it divides by zero, or overflows"))
+    }
+
+    pub(super) fn tallies(&self) -> &[Option<Tally>] {
+        &self.tallies
+    }
+
+    fn find(&self, key: &str) -> Option<(&'static EventInfo, Tally)> {
+        let mut events = self.plan?.events.iter().zip(&self.tallies);
+        let (event, tally) = events.find(|(event, _)| event.info.key == key)?;
+        Some((&event.info, (*tally)?))
+    }
+
+    fn metric_index(&self, name: &str) -> Option<usize> {
+        self.plan?
+            .metrics
+            .shown()
+            .iter()
+            .position(|metric| metric.name.eq_ignore_ascii_case(name))
+    }
+}
+
+impl Inputs for Counts {
+    fn count(&self, key: &str) -> Option<Count> {
+        let (info, tally) = self.find(key)?;
+        Some(Count {
+            value: tally.value()? as f64 * info.scale,
+            uncompensated: tally.uncompensated()? as f64 * info.scale,
+            compensated: tally.overhead > 0,
+        })
+    }
+
+    fn duration_ns(&self) -> Option<f64> {
+        Some(self.wall_ns as f64)
+    }
+
+    fn aggregated(&self) -> u32 {
+        1
+    }
+}
+
+impl fmt::Debug for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map()
+            .entries(self.events().map(|event| (event, self.get(event))))
+            .finish()
+    }
+}

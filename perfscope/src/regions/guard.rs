@@ -1,0 +1,208 @@
+//! The guard that keeps a region open, and the ways to get one.
+
+use std::marker::PhantomData;
+
+use super::switched::Switched;
+use super::thread::with_recorder;
+use crate::counters::Extent;
+use crate::lifecycle;
+use crate::record::{Site, Token, this_thread};
+
+/// Keeps a region open until it is dropped.
+///
+/// Bind it to a name such as `_guard`: a plain `_` drops it at once. Guards may be dropped in any
+/// order, and each closes only its own region.
+///
+/// Inside a `#[counted]` or [wrapped](crate::Context::wrap) future, a guard is suspended whenever
+/// the future is. In any other future, a guard that is held across an `.await` measures its whole
+/// thread, other tasks included.
+#[derive(Debug)]
+#[must_use = "the region ends when the guard is dropped; bind it to a name such as `_guard`"]
+pub struct Guard {
+    token: Switched<Token>,
+    /// It stands for a frame on its own thread's stack.
+    not_send: PhantomData<*const ()>,
+}
+
+impl Guard {
+    #[inline(always)]
+    pub(super) fn open(open: impl FnOnce() -> Token) -> Guard {
+        let token: Token = if lifecycle::is_off() {
+            Token::NONE
+        } else {
+            open()
+        };
+        Guard {
+            token: Switched::new(token),
+            not_send: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    fn token(&self) -> Option<Token> {
+        self.token
+            .get()
+            .copied()
+            .filter(|token| *token != Token::NONE)
+    }
+
+    /// Adds to the number of items that this region handled, which gives the report its per-item
+    /// figures.
+    ///
+    /// ```
+    /// let lines = ["a", "b", "c"];
+    /// let mut guard = perfscope::scope!("parse");
+    /// guard.items(lines.len() as u64);
+    /// ```
+    #[inline]
+    pub fn items(&mut self, items: u64) {
+        if let Some(token) = self.token() {
+            add_items(token, items);
+        }
+    }
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(token) = self.token() {
+            close(token);
+        }
+    }
+}
+
+/// Opens a region with a constant name, until the [`Guard`] is dropped.
+///
+/// ```
+/// let guard = perfscope::scope!("load");
+/// let table = vec![1_u8; 1 << 20];
+/// drop(guard);
+/// ```
+#[macro_export]
+macro_rules! scope {
+    ($name:expr $(,)?) => {
+        $crate::__private::enter({
+            static __PERFSCOPE_SITE: $crate::__private::Site =
+                $crate::__private::Site::named($name);
+            &__PERFSCOPE_SITE
+        })
+    };
+}
+
+/// What `#[counted]` and `scope!` expand to.
+#[inline(always)]
+pub fn enter(site: &'static Site) -> Guard {
+    Guard::open(|| open(site))
+}
+
+/// Opens a region whose name is known only at run time. It costs a hash lookup more than [`scope!`].
+///
+/// Each distinct name is kept for good, and there is a limit of 25,000. Name kinds of work, not
+/// single requests.
+///
+/// ```
+/// for table in ["users", "orders"] {
+///     let _guard = perfscope::scope_named(&format!("scan {table}"));
+/// }
+/// ```
+#[inline(always)]
+pub fn scope_named(name: &str) -> Guard {
+    Guard::open(|| open_named(name))
+}
+
+/// Counts every thread of the process until the guard is dropped, with no annotation in them.
+///
+/// Pools that exist already are included, and so are threads that start or end meanwhile. Child
+/// processes are not. The row is a root of its own. Opening and closing take system calls for each
+/// thread, so use it for phases and not for functions.
+///
+/// ```
+/// let _all = perfscope::process_scope("solve");
+/// std::thread::spawn(|| vec![1_u8; 1 << 20]).join().unwrap();
+/// ```
+#[inline(always)]
+pub fn process_scope(name: &str) -> Guard {
+    Guard::open(|| open_wide(Extent::Process, name))
+}
+
+/// Counts every CPU until the guard is dropped, as `perf stat -a` does, with the machine's energy
+/// counters and any uncore events that were asked for.
+///
+/// This needs `CAP_PERFMON`, or `kernel.perf_event_paranoid` at 0 or below. Otherwise the row has
+/// only calls and wall time, and the report says what is needed.
+///
+/// ```
+/// let _machine = perfscope::system_scope("solve");
+/// ```
+#[inline(always)]
+pub fn system_scope(name: &str) -> Guard {
+    Guard::open(|| open_wide(Extent::System, name))
+}
+
+// `open` and `close` are the hot path. They are not inlined, so that a marked function stays small
+// and the library's share of every region is the same. Each leaves all but its common case to a
+// second function, and so saves no registers itself.
+
+#[inline(never)]
+fn open(site: &'static Site) -> Token {
+    this_thread::with_quick(|recorder| recorder.enter_quickly(site))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close(token: Token) {
+    this_thread::with_quick(|recorder| recorder.exit_quickly(token))
+        .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+fn open_generally(site: &'static Site) -> Token {
+    with_recorder(|recorder| recorder.enter(site, false)).unwrap_or(Token::NONE)
+}
+
+#[inline(never)]
+fn close_generally(token: Token) {
+    if token.is_wide() {
+        return close_wide(token);
+    }
+    this_thread::with(|recorder| recorder.exit(token));
+}
+
+#[inline(never)]
+fn open_named(name: &str) -> Token {
+    let known: Option<Option<&'static Site>> = with_recorder(|recorder| recorder.find_site(name));
+    match known {
+        Some(Some(site)) => open(site),
+        Some(None) => {
+            this_thread::with(|recorder| recorder.enter_new_name(name)).unwrap_or(Token::NONE)
+        }
+        None => Token::NONE,
+    }
+}
+
+#[inline(never)]
+fn open_wide(extent: Extent, name: &str) -> Token {
+    // The thread's own start-up comes first, so that the scope does not count it.
+    let Some(recording) = with_recorder(|recorder| recorder.recording()) else {
+        return Token::NONE;
+    };
+    this_thread::unbilled(|| lifecycle::contain(|| recording.open_wide(extent, name)))
+        .unwrap_or(Token::NONE)
+}
+
+#[cold]
+#[inline(never)]
+fn close_wide(token: Token) {
+    if let Some(session) = lifecycle::session() {
+        this_thread::unbilled(|| lifecycle::contain(|| session.recording.close_wide(token)));
+    }
+}
+
+#[inline(never)]
+fn add_items(token: Token, items: u64) {
+    if !token.is_wide() {
+        this_thread::with(|recorder| recorder.add_items(token, items));
+    } else if let Some(session) = lifecycle::session() {
+        session.recording.add_wide_items(token, items);
+    }
+}

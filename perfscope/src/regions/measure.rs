@@ -1,0 +1,96 @@
+//! One reading of a closure, outside the report.
+
+use super::counts::Counts;
+use super::thread::with_recorder;
+use crate::counters::{Amounts, Calibration, Location, Sums};
+use crate::lifecycle;
+use crate::plan::{PlannedEvent, slot};
+use crate::profile::Tally;
+use crate::record::{Recorder, Setup, this_thread};
+use crate::sys::budget;
+
+/// Runs `work`, and returns its value with what it cost on the calling thread.
+///
+/// The reading gets no row in the report, though regions around and inside it count as usual. With
+/// counting turned off or compiled out, `work` still runs and there are no counts.
+///
+/// ```
+/// let (table, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+/// match counts.get("page-faults") {
+///     Some(faults) => println!("{} bytes took {faults} faults", table.len()),
+///     None => println!("not counted: {:?}", counts.unavailable("page-faults")),
+/// }
+/// ```
+#[inline(always)]
+pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Counts) {
+    if lifecycle::is_off() {
+        return (work(), Counts::none());
+    }
+    let mut start: Option<Start> = None;
+    begin(&mut start);
+    let value: T = work();
+    (value, end(&mut start))
+}
+
+struct Start {
+    totals: Amounts,
+    /// A forked child has other counters.
+    generation: u32,
+}
+
+/// The reading is stored before the measurement begins, so that the closure is all that follows.
+#[inline(never)]
+fn begin(start: &mut Option<Start>) {
+    with_recorder(|recorder| {
+        recorder.start_measuring(|totals| {
+            *start = Some(Start {
+                totals,
+                generation: budget::generation(),
+            })
+        });
+    });
+}
+
+#[inline(never)]
+fn end(start: &mut Option<Start>) -> Counts {
+    let counts: Option<Option<Counts>> = this_thread::with(|recorder| {
+        let mut amounts: Amounts = recorder.stop_measuring();
+        let counts = start
+            .take()
+            .filter(|start| start.generation == budget::generation())
+            .map(|start| {
+                amounts.subtract(&start.totals);
+                counts_of(&amounts, recorder)
+            });
+        drop(amounts);
+        recorder.resume();
+        counts
+    });
+    counts.flatten().unwrap_or_else(Counts::none)
+}
+
+/// Scales what the thread's meter gave for some intervals.
+pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
+    let Setup { plan, clock, .. } = recorder.recording().setup;
+    let calibration: Option<&Calibration> = recorder.calibration();
+    let (sums, coverage) = (
+        Sums::new(amounts, plan, *clock),
+        &recorder.meter().counters().coverage,
+    );
+    let tally = |(index, event): (usize, &PlannedEvent)| {
+        let tally: Tally = sums.tally(plan, event, coverage, Location::Anywhere)?;
+        let overhead: u64 = calibration
+            .and_then(|costs| *costs.events.get(index)?)
+            .map_or(0, |cost| {
+                cost.measure
+                    .saturating_add(cost.whole.saturating_mul(sums.slot(slot::ENTRIES)))
+            });
+        Some(Tally { overhead, ..tally })
+    };
+    let wall_ns: u64 = clock.to_ns(amounts.steady_ticks.wrapping_add(amounts.other_ticks));
+    Counts::new(
+        plan,
+        plan.events.iter().enumerate().map(tally).collect(),
+        wall_ns,
+    )
+}

@@ -1,0 +1,58 @@
+//! What a program calls: guards, futures, contexts, `measure` and snapshots.
+//!
+//! Each item here starts with [`lifecycle::is_off`], which is a constant without the `enabled`
+//! feature. Both builds therefore have one interface, and one of them compiles to nothing.
+
+mod calibration;
+mod context;
+mod counts;
+mod future;
+mod guard;
+mod measure;
+mod switched;
+mod thread;
+
+use crate::lifecycle;
+use crate::profile::Profile;
+use crate::record::this_thread;
+
+pub use context::{Context, context};
+pub use counts::{Counts, Reading};
+pub use future::{Wrapped, count_future};
+pub use guard::{Guard, enter, process_scope, scope_named, system_scope};
+pub use measure::measure;
+
+/// What every region has cost so far, on every thread. `Display` prints the table.
+///
+/// No recording thread waits for a snapshot. A region that is still open is marked so; its counts
+/// are up to date if it is on the calling thread, and otherwise a lower bound.
+///
+/// ```
+/// drop(perfscope::scope!("work"));
+/// let profile = perfscope::snapshot();
+/// assert_eq!(profile.row(&["work"]).map(|row| row.calls()), Some(1));
+/// println!("{profile}");
+/// ```
+#[must_use]
+#[inline]
+pub fn snapshot() -> Profile {
+    if lifecycle::is_off() {
+        return Profile::default();
+    }
+    this_thread::unbilled(|| lifecycle::session().map(lifecycle::Session::profile))
+        .unwrap_or_default()
+}
+
+/// Forgets what every thread has counted so far. Regions that are open start again from now.
+///
+/// ```
+/// drop(perfscope::scope!("warm-up"));
+/// perfscope::reset();
+/// assert!(perfscope::snapshot().row(&["warm-up"]).is_none());
+/// ```
+#[inline]
+pub fn reset() {
+    if !lifecycle::is_off() {
+        this_thread::unbilled(|| lifecycle::session().map(|session| session.recording.reset()));
+    }
+}

@@ -1,0 +1,38 @@
+//! A thread's first region, which opens its counters.
+
+use super::calibration;
+use crate::counters::Calibration;
+use crate::lifecycle;
+use crate::record::{Recorder, this_thread};
+use crate::sys::process::SavedErrno;
+
+/// Lends the calling thread's recorder, which is started if need be.
+#[inline(always)]
+pub(super) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    if this_thread::is_new() {
+        start();
+    }
+    this_thread::with(work)
+}
+
+#[cold]
+#[inline(never)]
+fn start() {
+    let _errno = SavedErrno::save();
+    lifecycle::contain(|| {
+        this_thread::install(|| {
+            let session = lifecycle::begin()?;
+            // Without the hook, each thread would leave its descriptors behind.
+            session
+                .startup
+                .thread_end
+                .arm()
+                .then(|| Recorder::new(&session.recording))
+        });
+        let (recording, way) =
+            this_thread::with(|recorder| (recorder.recording(), recorder.meter().way()))?;
+        let calibration: Option<&Calibration> = (recording.calibrations.get(way))
+            .map(|cell| cell.get_or_init(|| calibration::run(recording.setup)));
+        this_thread::with(|recorder| recorder.publish(calibration))
+    });
+}
