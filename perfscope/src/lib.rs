@@ -63,6 +63,8 @@ mod tables;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "prometheus")]
+pub mod prometheus;
 
 pub use config::Config;
 pub use error::Error;

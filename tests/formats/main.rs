@@ -6,6 +6,7 @@ mod folded;
 mod html;
 mod markdown;
 mod perf_stat;
+mod prometheus;
 mod samples;
 mod spreadsheet;
 mod tools;

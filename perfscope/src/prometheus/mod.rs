@@ -1,0 +1,65 @@
+//! Exports every region to the `prometheus-client` registry that an application already serves.
+//!
+//! perfscope opens no port. Each scrape takes a [`snapshot`](crate::snapshot).
+//!
+//! ```
+//! use prometheus_client::{encoding::text::encode, registry::Registry};
+//!
+//! let mut registry = Registry::default();
+//! registry.register_collector(Box::new(perfscope::prometheus::Collector::new()));
+//!
+//! drop(perfscope::scope!("load"));
+//!
+//! let mut response = String::new();
+//! encode(&mut response, &registry)?;
+//! # #[cfg(feature = "enabled")]
+//! assert!(response.contains(r#"perfscope_calls_total{region="load",path="load",scope="thread"} 1"#));
+//! # Ok::<(), std::fmt::Error>(())
+//! ```
+//!
+//! | Series | Type | Meaning |
+//! |---|---|---|
+//! | `perfscope_calls_total` | counter | Calls of the region |
+//! | `perfscope_items_total` | counter | Items that it declared |
+//! | `perfscope_wall_seconds_total`, `perfscope_self_wall_seconds_total` | counter | Wall time with and without nested regions |
+//! | `perfscope_events_total`, `perfscope_self_events_total` | counter | Each `event`, likewise. What was not counted has no series |
+//! | `perfscope_call_duration_seconds` | histogram | The time of one call |
+//! | `perfscope_open_calls` | gauge | Calls that have not ended |
+//! | `perfscope_event_coverage_ratio` | gauge | Below 1, the event's count is an estimate |
+//! | `perfscope_event_unavailable` | gauge | 1 for each `event` that is not counted, with the `reason` |
+
+mod labels;
+mod monotonic;
+mod series;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use parking_lot::Mutex;
+use prometheus_client::encoding::DescriptorEncoder;
+
+use monotonic::HighWater;
+
+/// Gives a registry the totals of every region, on each scrape.
+///
+/// Register one with `Registry::register_collector`. The [module](self) lists the series.
+#[derive(Debug, Default)]
+pub struct Collector {
+    exported: Mutex<HighWater>,
+}
+
+impl Collector {
+    /// A collector that has exported nothing yet.
+    pub fn new() -> Collector {
+        Collector::default()
+    }
+}
+
+impl prometheus_client::collector::Collector for Collector {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        // Locked first, so that simultaneous scrapes see their snapshots in order.
+        let mut exported = self.exported.lock();
+        series::encode(&crate::snapshot(), &mut exported, &mut encoder)
+    }
+}
