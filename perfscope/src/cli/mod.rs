@@ -2,16 +2,19 @@
 
 mod diff;
 mod diff_table;
+mod doctor;
+mod list;
 mod report;
 mod select;
+mod survey;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::config::Config;
 use crate::error::Error;
 use crate::output::notice;
 use crate::sys::files::Stream;
@@ -19,7 +22,7 @@ use crate::sys::files::Stream;
 /// The same as clap's for a bad command line. 1 is kept for a budget that was exceeded.
 const BAD_INPUT: u8 = 2;
 
-/// Reads, merges and compares the profiles that perfscope saves.
+/// Reads, merges and compares the profiles that perfscope saves, and shows what can be counted.
 ///
 /// To save one, run a program that uses perfscope with PERFSCOPE_OUTPUT=profile.json.
 #[derive(Parser)]
@@ -36,6 +39,10 @@ enum Command {
     /// Show what changed for each call, and check budgets
     #[command(after_help = "Exit status: 0 within every budget, 1 over one, 2 for bad input.")]
     Diff(diff::Arguments),
+    /// Show the events and metrics that can be counted here
+    List(list::Arguments),
+    /// Show what this machine can count, at what cost, and how to get what is missing
+    Doctor,
 }
 
 /// Runs the command. The first argument is the program's name.
@@ -43,6 +50,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Arguments::parse_from(arguments).command {
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
+        Command::List(arguments) => list::run(&arguments),
+        Command::Doctor => doctor::run(),
     };
     outcome.unwrap_or_else(|error| {
         notice(&error.to_string());
@@ -50,11 +59,19 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     })
 }
 
-/// An empty variable counts as unset, as it does for the library.
-fn path_from_environment(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable)
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
+/// The settings that a program would take from this environment, and the mistakes in them.
+fn settings() -> (Config, Vec<String>) {
+    let mut config = Config::new();
+    let mistakes = config.apply_environment();
+    (config, mistakes)
+}
+
+/// The status of a command that did what it could despite these problems.
+fn status(problems: &[String]) -> ExitCode {
+    match problems {
+        [] => ExitCode::SUCCESS,
+        _ => ExitCode::from(BAD_INPUT),
+    }
 }
 
 /// Writes to standard output. A reader that has seen enough, as `head` does, is no failure.

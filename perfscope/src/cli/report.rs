@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{BAD_INPUT, path_from_environment, select};
+use super::{BAD_INPUT, select};
 use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
@@ -86,11 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         Some(file) => output::write_file(file, &text)
             .inspect_err(|_| output::deliver(&profile, &[Destination::Stderr]))?,
     }
-    Ok(if problems.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::from(BAD_INPUT)
-    })
+    Ok(super::status(&problems))
 }
 
 /// Returns the mistakes in the list and the file, which spoil only the metrics that they are in.
@@ -104,17 +100,15 @@ fn choose_metrics(arguments: &Arguments, profile: &mut Profile) -> Vec<String> {
         .events()
         .filter(|key| list.is_some() || profile.unavailable(key).is_none())
         .collect();
-    let file = arguments
-        .metrics_file
-        .clone()
-        .or_else(|| path_from_environment("PERFSCOPE_METRICS_FILE"));
-    let tables = path_from_environment("PERFSCOPE_PMU_EVENTS");
+    // The other variables are about recording, so their mistakes do not matter here.
+    let (config, _) = super::settings();
+    let file = arguments.metrics_file.clone().or(config.metrics_file);
     let (metrics, problems) = select_for_saved(
         &profile.metrics,
         &keys,
         list,
         file.as_deref(),
-        tables.as_deref(),
+        config.pmu_events.as_deref(),
     );
     profile.replace_metrics(metrics);
     problems

@@ -17,6 +17,8 @@ use std::fmt;
 
 pub(crate) use generic::all as generic_events;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
+#[cfg(feature = "cli")]
+pub(crate) use syntax::{glob, is_glob};
 
 /// The type and config of a software, hardware or cache event, under any of its names.
 pub(crate) fn generic_code(name: &str) -> Option<(u32, u64)> {

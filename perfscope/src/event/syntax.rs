@@ -136,12 +136,12 @@ fn check_name(name: &str) -> Result<(), EventError> {
     }
 }
 
-pub(super) fn is_glob(name: &str) -> bool {
+pub(crate) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '['])
 }
 
 /// Compiles a shell pattern that has passed [`check_name`]. Case is ignored.
-pub(super) fn glob(pattern: &str) -> Result<regex_lite::Regex, EventError> {
+pub(crate) fn glob(pattern: &str) -> Result<regex_lite::Regex, EventError> {
     let regex = pattern
         .replace('.', r"\.")
         .replace('*', ".*")

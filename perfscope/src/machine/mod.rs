@@ -43,6 +43,14 @@ struct Facts {
     files: OnceLock<Arc<tempfile::TempDir>>,
 }
 
+#[cfg(feature = "cli")]
+pub(crate) struct RegisterSwitch {
+    /// On x86, only root may look.
+    pub(crate) is_on: Option<bool>,
+    /// A shell command.
+    pub(crate) turn_on: String,
+}
+
 impl Machine {
     pub(crate) fn read() -> Self {
         Self::read_with_cpu_id(None)
@@ -223,6 +231,20 @@ impl Machine {
     /// `kernel.perf_event_paranoid`; absent from kernels built without perf events.
     pub(crate) fn paranoid(&self) -> Option<i32> {
         self.0.root.parse("proc/sys/kernel/perf_event_paranoid")
+    }
+
+    /// The setting that lets programs read counter registers, if the kernel has one.
+    #[cfg(feature = "cli")]
+    pub(crate) fn register_switch(&self) -> Option<RegisterSwitch> {
+        let switch = |file: &str, turn_on: String| {
+            let is_on = self.0.root.parse::<u32>(file).map(|value| value != 0);
+            (self.0.root.has(file)).then_some(RegisterSwitch { is_on, turn_on })
+        };
+        let on_x86 = format!("{PMU_DIR}/{}/rdpmc", self.core_pmus().first()?.name);
+        switch(&on_x86, format!("echo 1 > /{on_x86}")).or_else(|| {
+            let turn_on = "sysctl kernel.perf_user_access=1".to_owned();
+            switch("proc/sys/kernel/perf_user_access", turn_on)
+        })
     }
 
     /// The list of tracepoints, or why it cannot be read.

@@ -13,4 +13,6 @@ mod wanted;
 pub(crate) use fit::{Probe, fit};
 pub(crate) use planned::{Counter, Figure, Group, Part, Plan, PlannedEvent, Uncore, slot};
 pub(crate) use software::dummy;
+#[cfg(feature = "cli")]
+pub(crate) use wanted::each_alone;
 pub(crate) use wanted::{Problem, Request, Wanted, wanted};

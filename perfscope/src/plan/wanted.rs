@@ -91,6 +91,23 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     wanted
 }
 
+/// Each event in a group of its own and at its own position, to find out which of them open.
+#[cfg(feature = "cli")]
+pub(crate) fn each_alone(
+    events: Vec<Result<Event, String>>,
+    machine: &Machine,
+    resolver: &Resolver,
+) -> Wanted {
+    let mut layout = Layout::new(MachineEvents::new(resolver), machine);
+    for (position, event) in events.into_iter().enumerate() {
+        layout.add_group(vec![(position.to_string(), event)], Bond::Weak);
+    }
+    // This gives top-down events the `slots` that they cannot open without.
+    layout.satisfy(std::iter::empty());
+    let no_metrics = catalog(MachineFacts::default(), Vec::new(), None);
+    number(layout, &Selection::new(&no_metrics))
+}
+
 /// Returns the mistakes in the list, whose events are left out.
 fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolver) -> Vec<String> {
     let mut mistakes = Vec::new();

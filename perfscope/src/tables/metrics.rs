@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{MachineEvents, MetricFile, Resolver};
+use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
     Catalog, Counter, Definition, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin,
@@ -58,6 +59,7 @@ pub(crate) fn summarize(mut messages: Vec<String>) -> Vec<String> {
 /// `earlier` is the set that the counts were recorded with. Its machine, not this one, gives the
 /// `#literals` and picks the vendor's tables, and its definitions can be selected again.
 /// Returns the set, and what was wrong with the list or the definitions.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) fn select_for_saved(
     earlier: &MetricSet,
     keys: &[&str],
@@ -129,9 +131,12 @@ pub(crate) struct KnownMetric {
     pub(crate) formula: String,
     /// May be empty.
     pub(crate) description: String,
+    /// Those that its value needs. The kernel may still refuse them.
+    pub(crate) events: Vec<Event>,
 }
 
 /// The metrics whose events all have names on this machine, and the problems of `file`.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) fn known_metrics(
     machine: &Machine,
     resolver: &Resolver,
@@ -146,15 +151,14 @@ pub(crate) fn known_metrics(
         selection.add_all(origin, &mut events);
     }
 
-    // Generic names resolve even without a PMU, so that the kernel can have the last word.
-    let has_counter = |&id: &usize| !machine.core_pmus().is_empty() || !events.is_hardware(id);
+    let event = |&id: &usize| events.get(id)?.1.clone().ok();
     let mut first_origins = HashMap::new();
     let mut listed = HashSet::new();
     let mut metrics = Vec::new();
     for (origin, definition, needs) in selection.usable() {
         let name = definition.name.to_lowercase();
         let is_hidden = *first_origins.entry(name).or_insert(origin) != origin;
-        if is_hidden || !needs.iter().all(has_counter) || !listed.insert(&definition.name) {
+        if is_hidden || !listed.insert(&definition.name) {
             continue;
         }
         metrics.push(KnownMetric {
@@ -167,6 +171,7 @@ pub(crate) fn known_metrics(
             groups: definition.groups.clone(),
             formula: definition.formula.trim().to_owned(),
             description: definition.description.clone(),
+            events: needs.iter().filter_map(event).collect(),
         });
     }
     let mut problems = file.problems;

@@ -12,10 +12,14 @@ mod resolver;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use file::{Entry, TableFile};
+#[cfg(test)]
+use file::{Entry, TableFile};
 pub(crate) use metric_events::MachineEvents;
 pub(crate) use metric_file::MetricFile;
-pub(crate) use metrics::{
-    KnownMetric, catalog, known_metrics, select_for_keys, select_for_saved, summarize,
+pub(crate) use metrics::{catalog, select_for_keys, summarize};
+pub(crate) use resolver::Resolver;
+#[cfg_attr(not(feature = "cli"), allow(unused_imports))]
+pub(crate) use {
+    metrics::{KnownMetric, known_metrics, select_for_saved},
+    resolver::KnownEvent,
 };
-pub(crate) use resolver::{KnownEvent, Resolver};

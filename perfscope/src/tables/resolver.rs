@@ -105,6 +105,7 @@ impl Resolver {
     }
 
     /// Every event that has a name here. The kernel may still refuse some, above all generic ones.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn known_events(&self) -> Vec<KnownEvent> {
         let mut known = Vec::new();
         let mut add = |name: String, source, description: &str| {

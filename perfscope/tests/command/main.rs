@@ -1,7 +1,13 @@
 //! The `perfscope` command, run as a user runs it.
 
 mod diff;
+#[cfg(target_os = "linux")]
+mod doctor;
+#[cfg(target_os = "linux")]
+mod list;
 mod report;
+#[cfg(target_os = "linux")]
+mod restricted;
 
 use std::path::Path;
 use std::process::Command;
@@ -39,6 +45,11 @@ impl Outcome {
 fn command(dir: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_perfscope"));
     command.current_dir(dir).args(arguments);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"PERF") {
+            command.env_remove(name);
+        }
+    }
     command
 }
 

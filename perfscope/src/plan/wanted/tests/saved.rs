@@ -64,14 +64,15 @@ fn top_down_follows_the_cpu_that_recorded() {
 }
 
 #[test]
-fn a_listing_has_only_what_the_machine_can_count() {
+fn a_listing_has_each_metric_whose_events_have_names_once() {
     let listed = |fake: FakeMachine| {
         let machine = fake.machine();
         let (metrics, _) = known_metrics(&machine, &Resolver::new(&machine, None), None);
         Vec::from_iter(metrics.into_iter().map(|metric| metric.name))
     };
-    let software = ["cpu_util", "fault_rate", "switch_rate", "migration_rate"];
-    assert_eq!(listed(fake::no_pmu()), software);
+    let has_top_down = |fake| listed(fake).contains(&"retiring".to_owned());
+    assert!(has_top_down(fake::icelake()));
+    assert!(!has_top_down(fake::intel(0x7e)));
     let hybrid = listed(fake::alder_lake());
     for name in ["IPC", "cpu_util", "retiring"] {
         assert_eq!(hybrid.iter().filter(|it| *it == name).count(), 1, "{name}");

@@ -1,0 +1,173 @@
+//! `perfscope doctor`
+
+mod counting;
+mod reading;
+
+use std::process::ExitCode;
+
+use super::survey::{Standing, Survey, event_standing, metric_standings};
+use crate::config::Config;
+use crate::error::Error;
+use crate::output::{self, parse_destinations};
+use crate::plan::Plan;
+use crate::profile::Host;
+use crate::record::Setup;
+use crate::report::table::grid::{Page, Style};
+use crate::sys::files::Stream;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Works,
+    /// It works, but could be better.
+    Limited,
+    Missing,
+    /// A mistake in a setting.
+    Wrong,
+}
+
+#[derive(Debug)]
+struct Finding {
+    verdict: Verdict,
+    subject: String,
+    /// The cause and then, after a semicolon, any remedy.
+    reason: Option<String>,
+}
+
+impl Finding {
+    fn works(subject: impl Into<String>) -> Finding {
+        Finding {
+            verdict: Verdict::Works,
+            subject: subject.into(),
+            reason: None,
+        }
+    }
+
+    fn missing(subject: impl Into<String>, reason: impl Into<String>) -> Finding {
+        Finding {
+            verdict: Verdict::Missing,
+            subject: subject.into(),
+            reason: Some(reason.into()),
+        }
+    }
+
+    fn limited(subject: impl Into<String>, reason: impl Into<String>) -> Finding {
+        Finding {
+            verdict: Verdict::Limited,
+            ..Finding::missing(subject, reason)
+        }
+    }
+
+    fn of(subject: impl Into<String>, standing: Standing) -> Finding {
+        match standing {
+            Standing::Missing(reason) => Finding::missing(subject, reason),
+            Standing::Counted | Standing::SystemOnly => Finding::works(subject),
+        }
+    }
+}
+
+pub(super) fn run() -> Result<ExitCode, Error> {
+    let (config, mut mistakes) = super::settings();
+    let (_, in_output) = parse_destinations(config.output.as_deref().unwrap_or_default());
+    mistakes.extend((in_output.iter()).map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")));
+    let (setup, in_choice) = Setup::from_config(&config);
+    // A recorder borrows its set-up for as long as the process lives.
+    let setup: &'static Setup = Box::leak(Box::new(setup));
+    mistakes.extend(in_choice);
+
+    let survey = Survey::new(&config);
+    let counting = counting::findings(&survey, &setup.plan);
+    for warning in survey.resolver.take_warnings() {
+        if !mistakes.contains(&warning) {
+            mistakes.push(warning);
+        }
+    }
+    let sections = [
+        ("What can be counted", counting),
+        ("How it is read", reading::findings(setup, &config)),
+        ("Settings", settings(&config, &setup.plan, &mistakes)),
+    ];
+
+    let mut page = Page::new(&output::options_for(Stream::Out));
+    page.note("machine:", Style::Bold, &describe_machine(setup));
+    for (heading, findings) in sections.iter().filter(|(_, it)| !it.is_empty()) {
+        page.end_line();
+        page.title(heading);
+        findings.iter().for_each(|it| write_finding(&mut page, it));
+    }
+    super::print(&page.finish())?;
+    Ok(super::status(&mistakes))
+}
+
+fn describe_machine(Setup { machine, .. }: &Setup) -> String {
+    let host = Host::of(machine);
+    let pmus = Vec::from_iter(machine.core_pmus().iter().map(|pmu| pmu.name.as_str()));
+    let facts = [
+        Some(host.cpu),
+        machine.cpu_id().map(|id| format!("id {id}")),
+        (machine.num_cpus_online()).map(|count| plural(count, "CPU")),
+        Some(match pmus.as_slice() {
+            [] => "no core PMU".to_owned(),
+            names => format!("PMU {}", names.join(" and ")),
+        }),
+        (!host.kernel.is_empty()).then(|| format!("Linux {}", host.kernel)),
+        (machine.paranoid()).map(|level| format!("perf_event_paranoid {level}")),
+    ];
+    let known = facts.into_iter().flatten().filter(|fact| !fact.is_empty());
+    Vec::from_iter(known).join(", ")
+}
+
+fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What the environment asks for. With the defaults, the other sections have said it all.
+fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
+    let wrong = |mistake: &String| Finding {
+        verdict: Verdict::Wrong,
+        ..Finding::works(mistake)
+    };
+    let mut findings: Vec<Finding> = mistakes.iter().map(wrong).collect();
+    if !config.enabled {
+        let reason = "PERFSCOPE is set to turn it off; unset it";
+        findings.push(Finding::missing("all counting", reason));
+    }
+    if config.events.is_some() || config.metrics.is_some() || config.metrics_file.is_some() {
+        let events = (plan.events.iter().enumerate())
+            .map(|(index, event)| (event.info.key.as_str(), event_standing(plan, index)));
+        findings.extend(by_standing("chosen", events.chain(metric_standings(plan))));
+    }
+    // The refusal of everything has a finding of its own.
+    let warnings = (plan.warnings.iter()).filter(|&warning| Some(warning) != plan.refusal.as_ref());
+    findings.extend(warnings.map(|warning| Finding::limited("the chosen events", warning)));
+    findings
+}
+
+/// One finding for the names that work, and one for each cause that keeps others from it.
+fn by_standing<'a>(kind: &str, names: impl Iterator<Item = (&'a str, Standing)>) -> Vec<Finding> {
+    let mut groups = std::collections::BTreeMap::<Standing, Vec<&str>>::new();
+    for (name, standing) in names {
+        groups.entry(standing).or_default().push(name);
+    }
+    let finding = |(standing, names): (Standing, Vec<&str>)| {
+        let scope = match standing {
+            Standing::SystemOnly => " (system_scope only)",
+            _ => "",
+        };
+        Finding::of(format!("{kind}: {}{scope}", names.join(", ")), standing)
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+fn write_finding(page: &mut Page, finding: &Finding) {
+    let (word, style) = match finding.verdict {
+        Verdict::Works => ("ok", Style::Accent),
+        Verdict::Limited => ("limited", Style::Caution),
+        Verdict::Missing => ("missing", Style::Alert),
+        Verdict::Wrong => ("wrong", Style::Alert),
+    };
+    page.note(&format!("  {word:<8}"), style, &finding.subject);
+    let parts = finding.reason.iter().flat_map(|it| it.splitn(2, "; "));
+    for (label, text) in ["cause:", "remedy:"].into_iter().zip(parts) {
+        page.note(&format!("{:13}{label:<7}", ""), Style::Dim, text);
+    }
+}
