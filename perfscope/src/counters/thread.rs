@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::group::OpenGroup;
 use super::meter::Location;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Figure, Plan};
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
 use crate::sys::{budget, process};
@@ -128,7 +128,7 @@ impl ThreadCounters {
         coverage.has_groups = true;
         if plan.needs_residency_clocks && !per_cpu {
             let clock = [plan::Counter::uncounted()];
-            self.per_cpu = self.open_on_each(cpus, &clock, |_, _| Ok(Vec::new()))?;
+            self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(Vec::new()))?;
         }
         Ok(())
     }
@@ -145,24 +145,35 @@ impl ThreadCounters {
         if cpus.iter().map(descriptors_on).sum::<usize>() as u64 > budget::remaining() {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
-        self.open_on_each(cpus, &plan.software.members, |counters, cpu| {
-            counters.open_groups(plan, Some(cpu))
-        })
+        // Switches that come from the resource usage do not say where they were. A CPU's page does.
+        let counts_arrivals: bool = (plan.software.stand_ins.iter())
+            .any(|stand_in| stand_in.always && stand_in.figure == Figure::ContextSwitches);
+        self.open_on_each(
+            cpus,
+            &plan.software.members,
+            counts_arrivals,
+            |counters, cpu| counters.open_groups(plan, Some(cpu)),
+        )
     }
 
     fn open_on_each(
         &mut self,
         cpus: &[u32],
         software: &[plan::Counter],
+        counts_arrivals: bool,
         groups: impl Fn(&mut Self, u32) -> io::Result<Vec<(usize, OpenGroup)>>,
     ) -> io::Result<Vec<CounterSet>> {
         if cpus.is_empty() {
             return Err(io::Error::other("sysfs lists no CPUs"));
         }
         let open = |&cpu: &u32| {
+            let mut software: OpenGroup = self.start(software, false, Some(cpu))?;
+            if counts_arrivals {
+                software.map_signal(false);
+            }
             Ok(CounterSet {
                 cpu: Some(cpu),
-                software: Some(self.start(software, false, Some(cpu))?),
+                software: Some(software),
                 groups: groups(self, cpu)?,
             })
         };

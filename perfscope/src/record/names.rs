@@ -14,6 +14,8 @@ use crate::function_name::region_name;
 pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 256;
+/// The library's own names and paths, which are not counted against the limits.
+const OWN_ENTRIES: usize = 3;
 /// A longer name is cut short, so that the limit on names also limits their memory.
 const MAX_NAME_BYTES: usize = 1024;
 
@@ -136,7 +138,7 @@ impl Names {
         let mut names = self.names.write();
         match names.get(text) {
             Some(name) => name,
-            None if names.len() > MAX_NAMES => self.note_overflow(),
+            None if names.len() >= MAX_NAMES + OWN_ENTRIES => self.note_overflow(),
             None => {
                 let name: &'static Name = Name::leak(text);
                 names.insert(&name.text, name);
@@ -165,7 +167,7 @@ impl Names {
         }
         let depth: usize = parent.map_or(0, |parent| parent.depth) + 1;
         let mut paths = self.paths.write();
-        let is_full: bool = paths.len() >= MAX_PATHS || depth > MAX_DEPTH;
+        let is_full: bool = paths.len() >= MAX_PATHS + OWN_ENTRIES || depth > MAX_DEPTH;
         // Every path may have its one overflow row, which at most doubles their number.
         if is_full && !is_overflow(name) && !paths.contains_key(&key) {
             drop(paths);

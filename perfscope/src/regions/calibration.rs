@@ -1,11 +1,16 @@
 //! Measures what the library itself adds to a region, by running empty ones as a program would.
 
+use std::pin::pin;
+use std::task::{self, Waker};
 use std::time::{Duration, Instant};
 
+use super::context::context;
 use super::counts::Counts;
-use super::guard::enter;
+use super::future::count_future;
+use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
 use crate::counters::{Amounts, Calibration, Cost};
+use crate::plan::PlannedEvent;
 use crate::profile::Tally;
 use crate::record::{Setup, Site, this_thread};
 
@@ -16,7 +21,8 @@ const SAMPLES: usize = 9;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.
 const TURN_WAIT: Duration = Duration::from_millis(150);
 
-static EMPTY: Site = Site::named("empty");
+const EMPTY_NAME: &str = "empty";
+static EMPTY: Site = Site::named(EMPTY_NAME);
 static PARENT: Site = Site::named("parent");
 
 #[inline(never)]
@@ -36,11 +42,23 @@ fn empty_measurement() -> Counts {
     measure(|| ()).1
 }
 
+/// Runs every other kind of edge once, so that paging in its code is charged to no region.
+fn rehearse() {
+    scope_named(EMPTY_NAME).items(1);
+    drop((
+        scope_named(EMPTY_NAME),
+        context().enter(),
+        empty_measurement(),
+    ));
+    let future = pin!(count_future(&EMPTY, std::future::ready(())));
+    _ = future.poll(&mut task::Context::from_waker(Waker::noop()));
+}
+
 /// The calling thread's recorder must not be published yet, so that these regions are thrown away.
 pub(super) fn run(setup: &Setup) -> Calibration {
-    let is_wanted = |event: &crate::plan::PlannedEvent| {
-        setup.compensates && event.is_repeatable && !event.parts.is_empty()
-    };
+    rehearse();
+    let is_wanted =
+        |event: &PlannedEvent| setup.compensates && event.is_repeatable && !event.parts.is_empty();
     let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
     let mut wall_ns: Vec<Cost> = Vec::new();
     let mut events: Vec<Vec<Cost>> = vec![Vec::new(); wanted.len()];

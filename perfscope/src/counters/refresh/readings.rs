@@ -19,6 +19,8 @@ pub(in crate::counters) struct Readings {
     pub(super) usage: Pair<Usage>,
     /// The thread's CPU clock, for a thread with no software group.
     pub(super) cpu_ns: Pair<u64>,
+    /// The lock of each CPU's page, if that is mapped. It moves as the thread is scheduled there.
+    pub(super) locks: Vec<Pair<u32>>,
     /// The CPU that the thread was on just after the last reading, if that matters.
     pub(super) cpu: Option<u32>,
     /// From here until the current interval began the thread ran without a break, so that much of
@@ -41,6 +43,7 @@ impl Readings {
             },
             usage: Pair::default(),
             cpu_ns: Pair::default(),
+            locks: vec![Pair::default(); counters.per_cpu.len()],
             cpu: None,
             running_since: 0,
             head_matches: false,

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use super::readings::Pair;
 use super::{Change, Interval};
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::meter::{Location, Meter, Signal};
@@ -59,6 +60,7 @@ impl Meter {
         }
         if interval.counters.needs_usage {
             succeeded &= self.read_usage(interval);
+            self.read_locks(interval);
         }
         self.readings.head_matches = self.signal.page.head() == self.signal.head;
         self.note_outcome(succeeded);
@@ -80,6 +82,21 @@ impl Meter {
             .iter()
             .filter_map(|set| set.software.as_ref());
         stayed || groups.all(|group| self.readings.read(group, interval.mark))
+    }
+
+    fn read_locks(&mut self, interval: &Interval) {
+        for (set, lock) in interval
+            .counters
+            .per_cpu
+            .iter()
+            .zip(&mut self.readings.locks)
+        {
+            let page = set.software.as_ref().and_then(|group| group.pages.first());
+            if let Some(page) = page.filter(|_| interval.mark.is_none()) {
+                // SAFETY: the view ends here, on the thread that the event counts.
+                lock.read = unsafe { page.view() }.lock();
+            }
+        }
     }
 
     fn read_stand_ins(&mut self, interval: &mut Interval) {
@@ -127,7 +144,7 @@ impl Meter {
         let origin: Location = self.location;
         match interval.change {
             Change::Faults(faults) => self.charge_faults(interval, faults),
-            Change::NotSwitched => self.charge_stand_ins(origin, origin, 0),
+            Change::NotSwitched => self.charge_stand_ins(origin, Some(origin), 0),
             Change::Unknown => return self.charge_after_switch(interval),
         }
         self.charges.at(origin).steady_ticks = interval.wall_ticks;
@@ -179,11 +196,15 @@ impl Meter {
             self.charge_members(group, location, true, interval);
         }
         // A switch is counted on the CPU that is left, so a single one was on the origin.
-        let switch_location: Location = if self.switches() == 1 {
-            origin
-        } else {
-            location
+        let switch_location: Option<Location> = match self.switches() {
+            1 => Some(origin),
+            _ if !stayed && self.place_switches(interval, destination) => None,
+            _ => Some(location),
         };
+        self.readings
+            .locks
+            .iter_mut()
+            .for_each(|lock| lock.charged = lock.read);
         let cpu_ns = self.readings.cpu_ns;
         let cpu_ns: u64 =
             self.in_interval(cpu_ns.read.saturating_sub(cpu_ns.charged), true, interval);
@@ -197,6 +218,29 @@ impl Meter {
             .iter()
             .for_each(|group| self.readings.settle(group));
         location
+    }
+
+    /// Charges each switch to the CPU that was left, if the CPUs' pages account for all of them.
+    fn place_switches(&mut self, interval: &Interval, destination: Location) -> bool {
+        // The kernel moves the lock before and after it writes the page.
+        let arrivals = |lock: &Pair<u32>| u64::from(lock.read.wrapping_sub(lock.charged) / 2);
+        if self.readings.locks.iter().map(arrivals).sum::<u64>() != self.switches() {
+            return false;
+        }
+        let stand_ins = self.plan.software.stand_ins.iter();
+        for stand_in in stand_ins
+            .filter(|stand_in| stand_in.always && stand_in.figure == Figure::ContextSwitches)
+        {
+            for (set, lock) in interval.counters.per_cpu.iter().zip(&self.readings.locks) {
+                let at: Location = set.cpu.map_or(Location::Unknown, Location::Cpu);
+                let stays: u64 = arrivals(lock) + u64::from(at == self.location);
+                let departures: u64 = stays.saturating_sub(u64::from(at == destination));
+                if departures > 0 {
+                    self.charges.at(at).add_to(stand_in.slot, departures);
+                }
+            }
+        }
+        true
     }
 
     /// Takes every CPU's software readings as charged. The groups need them until then.
@@ -241,7 +285,13 @@ impl Meter {
         cpu_ns
     }
 
-    fn charge_stand_ins(&mut self, location: Location, switch_location: Location, cpu_ns: u64) {
+    /// There is no `switch_location` if the switches have been charged already.
+    fn charge_stand_ins(
+        &mut self,
+        location: Location,
+        switch_location: Option<Location>,
+        cpu_ns: u64,
+    ) {
         let has_software: bool = self.counters.coverage.has_software;
         let usage = self.readings.usage;
         if !has_software {
@@ -255,9 +305,9 @@ impl Meter {
             let at = if figure == Figure::ContextSwitches {
                 switch_location
             } else {
-                location
+                Some(location)
             };
-            if stand_in.always || !has_software {
+            if let Some(at) = at.filter(|_| stand_in.always || !has_software) {
                 self.charges.at(at).add_to(stand_in.slot, amount);
             }
         }

@@ -1,0 +1,157 @@
+//! What one empty region costs, beside its peers, in one run.
+//!
+//! ```sh
+//! cargo bench --bench overhead
+//! ```
+//!
+//! Settings belong to a process, so each configuration runs in a child of its own. Every child also
+//! times two `Instant::now()` calls between its batches, and ratios are taken within a child.
+
+#[cfg(target_os = "linux")]
+mod peers;
+mod timing;
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::pin::pin;
+use std::process::Command;
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use perfscope::{Guard, counted, scope, scope_named};
+use timing::{Case, best_times, case};
+
+const CONFIGURATION: &str = "PERFSCOPE_TEST_CONFIGURATION";
+const SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
+const INSTANT: &str = "two Instant::now()";
+const REGION: &str = "perfscope";
+
+/// Each configuration's name, and what it sets beyond the four software events.
+const CONFIGURATIONS: [(&str, (&str, &str)); 6] = [
+    ("default", ("PERFSCOPE", "on")),
+    ("among 1,000 siblings", ("PERFSCOPE", "on")),
+    ("on two threads at once", ("PERFSCOPE", "on")),
+    ("per CPU", ("PERFSCOPE_AGGREGATE", "cpu")),
+    ("turned off", ("PERFSCOPE", "off")),
+    (
+        "with cycles and instructions",
+        (
+            "PERFSCOPE_EVENTS",
+            "task-clock,page-faults,context-switches,cpu-migrations,cycles,instructions",
+        ),
+    ),
+];
+
+#[counted]
+async fn empty_future() {}
+
+fn region_and_clock() -> Vec<Case> {
+    vec![
+        case(REGION, || drop::<Guard>(scope!("empty"))),
+        case(INSTANT, || _ = black_box((Instant::now(), Instant::now()))),
+    ]
+}
+
+fn run_configuration(name: &str) {
+    let _parent: Guard = scope!("parent");
+    let mut cases: Vec<Case> = region_and_clock();
+    match name {
+        "default" => {
+            cases.push(case("perfscope, scope_named", || {
+                drop(scope_named(black_box("empty")))
+            }));
+            cases.push(case("perfscope, a future polled once", || {
+                _ = pin!(empty_future()).poll(&mut Context::from_waker(Waker::noop()));
+            }));
+            cases.push(case("perfscope, measure", || {
+                drop(perfscope::measure(|| ()))
+            }));
+            #[cfg(target_os = "linux")]
+            cases.extend(peers::all());
+        }
+        "among 1,000 siblings" => {
+            (0..999).for_each(|number| drop(scope_named(&number.to_string())))
+        }
+        // The neighbour is in the same region throughout.
+        "on two threads at once" => drop(std::thread::spawn(|| {
+            let _parent: Guard = scope!("parent");
+            loop {
+                drop(scope!("empty"));
+            }
+        })),
+        "with cycles and instructions" if perfscope::measure(|| ()).1.get("cycles").is_none() => {
+            return;
+        }
+        #[cfg(target_os = "linux")]
+        "with cycles and instructions" => cases.extend(peers::hardware_group()),
+        _ => {}
+    }
+    for (name, ns) in best_times(cases) {
+        println!("{ns} {name}");
+    }
+}
+
+fn times_in_child(name: &str, setting: (&str, &str)) -> Vec<(String, f64)> {
+    let output = (Command::new(std::env::current_exe().expect("this program has a path"))
+        .env_clear())
+    .envs([
+        (CONFIGURATION, name),
+        ("PERFSCOPE_OUTPUT", "none"),
+        ("PERFSCOPE_EVENTS", SOFTWARE),
+        setting,
+    ])
+    .output()
+    .expect("this program can be run");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let parse = |line: &str| {
+        line.split_once(' ')
+            .and_then(|(ns, name)| Some((name.to_owned(), ns.parse().ok()?)))
+    };
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(parse)
+        .collect()
+}
+
+fn main() {
+    if let Ok(name) = std::env::var(CONFIGURATION) {
+        return run_configuration(&name);
+    }
+    println!(
+        "{:<48}{:>9}{:>12}{:>13}",
+        "one empty region", "ns", "× Instant", "× perfscope"
+    );
+    let mut default_ratio: Option<f64> = None;
+    for (configuration, setting) in CONFIGURATIONS {
+        let times: Vec<(String, f64)> = times_in_child(configuration, setting);
+        let by_name: HashMap<&str, f64> = times
+            .iter()
+            .map(|(name, ns)| (name.as_str(), *ns))
+            .collect();
+        let (Some(clock), Some(region)) = (by_name.get(INSTANT), by_name.get(REGION)) else {
+            println!("{REGION}, {configuration}: skipped, since this machine cannot count them");
+            continue;
+        };
+        let is_default: bool = default_ratio.is_none();
+        let default_ratio: f64 = *default_ratio.get_or_insert(region / clock);
+        for (name, ns) in times
+            .iter()
+            .filter(|(name, _)| is_default || name != INSTANT)
+        {
+            let label: String = if is_default {
+                name.clone()
+            } else {
+                format!("{name}, {configuration}")
+            };
+            println!(
+                "{label:<48}{ns:>9.1}{:>12.3}{:>13.2}",
+                ns / clock,
+                ns / clock / default_ratio
+            );
+        }
+    }
+}

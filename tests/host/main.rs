@@ -1,0 +1,14 @@
+//! The library never harms the program that it is in.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod allocator;
+mod concurrency;
+mod descriptors;
+mod fork;
+mod limits;
+mod signals;
+mod steady;

@@ -1,0 +1,115 @@
+//! Events and metrics beyond the default ones.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perfscope::{Config, measure, scope};
+
+use crate::require;
+use crate::support::*;
+
+#[test]
+fn a_breakpoint_counts_every_write() {
+    static WATCHED: AtomicU64 = AtomicU64::new(0);
+    child().check_everywhere(|_| {
+        let breakpoint = perf_event::events::Breakpoint::write(WATCHED.as_ptr() as u64, 8);
+        require!(
+            perf_event::Builder::new(breakpoint).build().is_ok(),
+            "no breakpoint can be set"
+        );
+        let event = format!("mem:{:p}/8:w", WATCHED.as_ptr());
+        Config::new()
+            .events(format!("{event},page-faults"))
+            .install()
+            .unwrap();
+        let write = |times| (0..times).for_each(|value| WATCHED.store(value, Ordering::SeqCst));
+        write(1);
+
+        let outer = scope!("outer");
+        write(100);
+        let inner = scope!("inner");
+        let (_, counts) = measure(|| write(1234));
+        drop((inner, outer));
+        assert_eq!(counts.get(&event), Some(1234));
+        let profile = totals();
+        assert_eq!(row(&profile, &["outer", "inner"]).count(&event), Some(1234));
+        assert_eq!(row(&profile, &["outer"]).count(&event), Some(1334));
+    });
+}
+
+#[test]
+fn a_conditional_metric_opens_only_the_event_that_it_needs() {
+    for case in ["#num_cpus > 0", "#num_cpus < 0"] {
+        child().case(case).check(|condition| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            let formula = format!("minor\\\\-faults if {condition} else major\\\\-faults");
+            std::fs::write(
+                "m.json",
+                format!(r#"[{{"MetricName": "m", "MetricExpr": "{formula}"}}]"#),
+            )
+            .unwrap();
+            Config::new()
+                .events("task-clock")
+                .metrics_file("m.json")
+                .metrics("m")
+                .install()
+                .unwrap();
+
+            let (_, counts) = measure(|| touch_pages(25));
+            let (event, value) = if condition.contains('>') {
+                ("minor-faults", 25.0)
+            } else {
+                ("major-faults", 0.0)
+            };
+            assert_eq!(counts.events().collect::<Vec<_>>(), ["task-clock", event]);
+            assert_eq!((open_events(), counts.metric("m")), (2, Some(value)));
+        });
+    }
+}
+
+#[test]
+fn repeats_and_kinds_of_faults_are_counted_side_by_side() {
+    let events = "minor-faults,major-faults,page-faults:u,minor-faults,cpu-clock";
+    child()
+        .env("PERFSCOPE_EVENTS", events)
+        .check_everywhere(|_| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            let (_, counts) = measure(|| touch_pages(25));
+            let faults = [
+                "minor-faults",
+                "major-faults",
+                "page-faults:u",
+                "minor-faults#2",
+            ]
+            .map(|event| counts.get(event));
+            assert_eq!(faults, [25, 0, 25, 25].map(Some));
+        });
+}
+
+#[test]
+fn faults_inside_a_system_call_count_where_the_kernel_does() {
+    child()
+        .env("PERFSCOPE_EVENTS", "page-faults,page-faults:u")
+        .check(|_| {
+            require!(
+                may_count_kernel(),
+                "counting in the kernel is not permitted"
+            );
+            let in_kernel = || {
+                let pages = Pages::new(1);
+                // SAFETY: the kernel writes one `timespec` to the page.
+                unsafe {
+                    libc::syscall(
+                        libc::SYS_clock_gettime,
+                        libc::CLOCK_MONOTONIC,
+                        pages.start(),
+                    )
+                };
+            };
+            in_kernel();
+            let (_, counts) = measure(|| (0..10).for_each(|_| in_kernel()));
+            assert_eq!(
+                (counts.get(FAULTS), counts.get("page-faults:u")),
+                (Some(10), Some(0))
+            );
+        });
+}

@@ -1,0 +1,151 @@
+//! A future is charged for its own polls only.
+
+use std::time::Duration;
+
+use perfscope::{counted, scope};
+
+use crate::support::*;
+
+#[counted(name = "A")]
+async fn task_a() {
+    touch_pages(10);
+    yield_now().await;
+    touch_pages(20);
+}
+
+#[counted(name = "B")]
+async fn task_b() {
+    touch_pages(5000);
+}
+
+#[counted(name = "holder")]
+async fn holds_a_guard() {
+    let _guard = scope!("held");
+    touch_pages(3);
+    yield_now().await;
+    touch_pages(4);
+}
+
+/// Pages in the code that the futures run.
+fn rehearse() {
+    block_on(task_a());
+    block_on(holds_a_guard());
+    let _ = poll_once(Box::pin(task_a()).as_mut());
+    perfscope::reset();
+}
+
+#[test]
+fn a_task_that_resumes_on_another_thread_has_none_of_its_neighbours_faults() {
+    child().check_everywhere(|_| {
+        rehearse();
+        let mut a = Box::pin(task_a());
+        assert!(poll_once(a.as_mut()).is_pending());
+        block_on(task_b());
+        assert_eq!(row(&totals(), &["A"]).open(), 1);
+        std::thread::spawn(move || block_on(a)).join().unwrap();
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["A"]), (1, 30));
+        assert_eq!(calls_and_faults(&profile, &["B"]), (1, 5000));
+        assert_eq!(row(&profile, &["A"]).open(), 0);
+    });
+}
+
+#[test]
+fn a_cancelled_task_is_one_closed_call() {
+    child().check_everywhere(|_| {
+        rehearse();
+        let mut a = Box::pin(task_a());
+        assert!(poll_once(a.as_mut()).is_pending());
+        block_on(task_b());
+        drop((a, task_a()));
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["A"]), (1, 10));
+        assert_eq!(
+            (
+                row(&profile, &["A"]).open(),
+                row(&profile, &["A"]).call_time_ns(0.5)
+            ),
+            (0, None)
+        );
+    });
+}
+
+#[test]
+fn a_guard_is_suspended_with_its_future() {
+    child().check_everywhere(|_| {
+        rehearse();
+        let mut futures = [Box::pin(holds_a_guard()), Box::pin(holds_a_guard())];
+        futures
+            .iter_mut()
+            .for_each(|future| assert!(poll_once(future.as_mut()).is_pending()));
+        block_on(task_b());
+        let [finished, cancelled] = futures;
+        block_on(finished);
+        drop(cancelled);
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["holder", "held"]), (2, 10));
+        assert_eq!(calls_and_faults(&profile, &["B"]), (1, 5000));
+        assert!(profile.rows().all(|row| row.open() == 0));
+    });
+}
+
+#[test]
+fn the_parent_is_the_region_at_the_first_poll() {
+    child().check_everywhere(|_| {
+        rehearse();
+        let mut a = Box::pin(task_a());
+        let first = scope!("first");
+        assert!(poll_once(a.as_mut()).is_pending());
+        drop(first);
+        let second = scope!("second");
+        block_on(a);
+        drop(second);
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["first", "A"]), (1, 30));
+        assert_eq!(calls_and_faults(&profile, &["second"]), (1, 0));
+    });
+}
+
+#[test]
+fn call_time_includes_the_wait_and_wall_time_does_not() {
+    child().check(|_| {
+        let mut a = Box::pin(task_a());
+        let start = std::time::Instant::now();
+        assert!(poll_once(a.as_mut()).is_pending());
+        std::thread::sleep(Duration::from_millis(50));
+        block_on(a);
+        let elapsed = start.elapsed().as_nanos() as u64;
+
+        let profile = totals();
+        let row = row(&profile, &["A"]);
+        assert!((50_000_000..elapsed).contains(&row.call_time_ns(1.0).unwrap()));
+        assert!(row.wall_ns() < elapsed - 50_000_000);
+    });
+}
+
+#[test]
+fn a_panic_in_a_poll_ends_the_call() {
+    #[counted(name = "panics")]
+    async fn panics() {
+        let _guard = scope!("held");
+        yield_now().await;
+        std::panic::panic_any(17_i32);
+    }
+    child().check(|_| {
+        let payload = std::panic::catch_unwind(|| block_on(panics())).unwrap_err();
+        assert_eq!(payload.downcast_ref(), Some(&17));
+        drop(scope!("later"));
+        let profile = totals();
+        assert!(profile.row(&["later"]).is_some());
+        assert!(
+            profile
+                .rows()
+                .all(|row| (row.calls(), row.open()) == (1, 0)),
+            "{profile}"
+        );
+    });
+}

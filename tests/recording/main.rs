@@ -1,0 +1,18 @@
+//! What is recorded, against the real kernel. None of it needs a PMU.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bracket;
+mod contexts;
+mod events;
+mod faults;
+mod futures;
+mod groups;
+mod refusal;
+mod settings;
+mod snapshots;
+mod tree;
+mod wide;

@@ -1,0 +1,112 @@
+//! Takes rights away from the calling process or thread.
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+
+const NOBODY: u32 = 65534;
+
+/// Offsets in `seccomp_data`, on a little-endian machine.
+const CALL_NUMBER: u32 = 0;
+const FOURTH_ARGUMENT: u32 = 40;
+
+pub fn is_root() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::geteuid() == 0 }
+}
+
+pub fn become_ordinary_user() {
+    if is_root() {
+        // SAFETY: the calls take only integers.
+        unsafe {
+            assert_eq!((libc::setgid(NOBODY), libc::setuid(NOBODY)), (0, 0));
+            // Otherwise /proc/self would go on belonging to root.
+            libc::prctl(libc::PR_SET_DUMPABLE, 1);
+        }
+    }
+}
+
+/// Makes one system call fail, on this thread and those that it starts.
+pub fn refuse_call(call: c_long, errno: i32) {
+    install(&[
+        load(CALL_NUMBER),
+        unless(call as u32, 1),
+        fail(errno),
+        verdict(libc::SECCOMP_RET_ALLOW),
+    ]);
+}
+
+/// Fails as `mmap` of an event does past the limit on locked memory.
+pub fn refuse_shared_mappings() {
+    install(&[
+        load(CALL_NUMBER),
+        unless(libc::SYS_mmap as u32, 3),
+        load(FOURTH_ARGUMENT),
+        unless(libc::MAP_SHARED as u32, 1),
+        fail(libc::EPERM),
+        verdict(libc::SECCOMP_RET_ALLOW),
+    ]);
+}
+
+/// Kills the process if this thread makes any other system call.
+pub fn allow_only(calls: &[c_long]) {
+    let allow = |&call: &c_long| [unless(call as u32, 1), verdict(libc::SECCOMP_RET_ALLOW)];
+    let mut program = vec![load(CALL_NUMBER)];
+    program.extend(calls.iter().flat_map(allow));
+    program.push(verdict(libc::SECCOMP_RET_KILL_PROCESS));
+    install(program.leak());
+}
+
+fn install(program: &[sock_filter]) {
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut(),
+    };
+    // SAFETY: the kernel only reads the program, during the call.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
+    }
+}
+
+fn load(offset: u32) -> sock_filter {
+    sock_filter {
+        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
+}
+
+/// Skips some instructions unless the loaded word has this value.
+fn unless(value: u32, skipped: u8) -> sock_filter {
+    sock_filter {
+        code: (BPF_JMP | BPF_JEQ | BPF_K) as u16,
+        jt: 0,
+        jf: skipped,
+        k: value,
+    }
+}
+
+fn fail(errno: i32) -> sock_filter {
+    verdict(libc::SECCOMP_RET_ERRNO | errno as u32)
+}
+
+fn verdict(action: u32) -> sock_filter {
+    sock_filter {
+        code: (BPF_RET | BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: action,
+    }
+}
+
+pub fn limit_descriptors(count: u64) {
+    let limit = libc::rlimit {
+        rlim_cur: count,
+        rlim_max: count,
+    };
+    // SAFETY: the pointer is valid for the call.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+}

@@ -1,0 +1,121 @@
+//! Work whose cost is known.
+
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+/// Fresh memory, of which the first write to each page is exactly one fault.
+pub struct Pages {
+    start: *mut u8,
+    length: usize,
+    page_size: usize,
+}
+
+impl Pages {
+    pub fn new(count: usize) -> Pages {
+        // SAFETY: the kernel chooses the address, and the advice is for that mapping.
+        unsafe {
+            let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let length = count.max(1) * page_size;
+            let (protection, flags) = (
+                libc::PROT_READ | libc::PROT_WRITE,
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            );
+            let start = libc::mmap(std::ptr::null_mut(), length, protection, flags, -1, 0);
+            assert_ne!(start, libc::MAP_FAILED);
+            libc::madvise(start, length, libc::MADV_NOHUGEPAGE);
+            Pages {
+                start: start.cast(),
+                length,
+                page_size,
+            }
+        }
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn touch(&self, page: usize) {
+        assert!(page * self.page_size < self.length);
+        // SAFETY: the address is inside the mapping.
+        unsafe { self.start.add(page * self.page_size).write_volatile(1) };
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `new` made.
+        unsafe { libc::munmap(self.start.cast(), self.length) };
+    }
+}
+
+/// Makes exactly `count` page faults, once its own code has been paged in.
+#[inline(never)]
+pub fn touch_pages(count: usize) {
+    let pages = Pages::new(count);
+    (0..count).for_each(|page| pages.touch(page));
+}
+
+/// Runs until the thread has used this much CPU time.
+pub fn spin(time: Duration) {
+    let cpu_time = || {
+        let mut now = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    };
+    let end = cpu_time() + time;
+    while cpu_time() < end {
+        (0..200).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+}
+
+pub fn allowed_cpus() -> Vec<usize> {
+    // SAFETY: a CPU set is plain integers, and its size is given with it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0);
+        (0..libc::CPU_SETSIZE as usize)
+            .filter(|&cpu| libc::CPU_ISSET(cpu, &set))
+            .collect()
+    }
+}
+
+pub fn pin_to(cpu: usize) {
+    // SAFETY: a CPU set is plain integers, and its size is given with it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(cpu, &mut set);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
+
+pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(Waker::noop()))
+}
+
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = poll_once(future.as_mut()) {
+            return output;
+        }
+    }
+}
+
+/// Pending once.
+pub async fn yield_now() {
+    let mut is_first = true;
+    std::future::poll_fn(|_| {
+        if std::mem::take(&mut is_first) {
+            Poll::Pending
+        } else {
+            Poll::Ready(())
+        }
+    })
+    .await
+}
