@@ -100,12 +100,15 @@ fn a_process_scope_has_a_flame_graph_of_its_own() {
 #[test]
 fn hovering_shows_a_formula_and_a_bin_of_the_distribution() {
     let mut document = samples::app_document("global", &[None]);
-    document["rows"][3]["call_ns"] =
-        json!({ "min": 1024, "max": 65536, "histogram": [[1024, 30], [65536, 10]] });
+    document["rows"][3]["call_ns"] = json!({ "min": 1024, "max": 65536, "histogram": [[1024, 20], [1264, 10], [1280, 5], [65536, 10]] });
     let steps = "
         lineOf('lex').click();
         return [hover(withText('#tree th button', 'per_fault')), all('.histogram .bar').map(hover)];";
-    let bins = ["30 calls1.02 µs to 1.22 µs", "10 calls65.5 µs to 77.9 µs"];
+    let bins = [
+        "30 calls1.02 µs to 1.28 µs",
+        "5 calls1.28 µs to 1.54 µs",
+        "10 calls65.5 µs to 81.9 µs",
+    ];
     let formula = "per_faultinstructions / faultsAbout per_fault";
     expect(&samples::load(&document), steps, json!([formula, bins]));
 }

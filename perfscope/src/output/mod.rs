@@ -92,7 +92,9 @@ pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
     }
     if wants_table {
         let table = Format::Table.render(profile, &options_for(Stream::Err));
-        let _ = Stream::Err.write(table.as_bytes());
+        // On a terminal the program's own output comes just before, and may not have ended its line.
+        let gap = if io::stderr().is_terminal() { "\n" } else { "" };
+        let _ = Stream::Err.write([gap, &table].concat().as_bytes());
     }
 }
 

@@ -13,7 +13,7 @@
  */
 
 /**
- * Call times in nanoseconds. A bin is `[index, calls]` and starts at 2^(index / binsPerOctave).
+ * Call times in nanoseconds. A bin is `[index, calls]`; `binsPerOctave` equal ones fill a doubling.
  * @typedef {object} CallTimes
  * @property {number} min
  * @property {number} p50

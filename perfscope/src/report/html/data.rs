@@ -8,7 +8,7 @@ use crate::profile::{Aggregate, Histogram, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
 
-/// Coarser than the buckets of the recorder, so that rounding leaves no bin empty.
+/// An octave is cut into equal parts, as the recorder cuts it, so that no bucket straddles two bins.
 const BINS_PER_OCTAVE: u32 = 4;
 
 #[derive(Serialize)]
@@ -131,11 +131,7 @@ impl Report {
                 .map(|warning| text(warning))
                 .collect(),
             notes: notes(profile, options),
-            group_kind: if profile.aggregate == Aggregate::Cpu {
-                "CPU"
-            } else {
-                profile.aggregate.name()
-            },
+            group_kind: table::group_kind(profile),
             groups: groups
                 .iter()
                 .map(|place| text(&place.to_string()))
@@ -296,10 +292,11 @@ impl CallTimes {
     fn new(times: &Histogram) -> Option<CallTimes> {
         let mut bins: BTreeMap<u32, u64> = BTreeMap::new();
         for (range, calls) in times.buckets() {
-            let octaves = (*range.start() as f64).log2();
-            let bin = bins
-                .entry((octaves * f64::from(BINS_PER_OCTAVE)) as u32)
-                .or_default();
+            let ns = (*range.start()).max(1);
+            let octave = ns.ilog2();
+            let above = (ns - (1 << octave)) as f64 / f64::from(octave).exp2();
+            let part = (above * f64::from(BINS_PER_OCTAVE)) as u32;
+            let bin = bins.entry(octave * BINS_PER_OCTAVE + part).or_default();
             *bin = bin.saturating_add(calls);
         }
         Some(CallTimes {

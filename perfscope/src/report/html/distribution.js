@@ -11,7 +11,8 @@ const FEWEST_BINS = 24;
 
 /** @param {number} bin */
 function binStart(bin) {
-  return 2 ** (bin / report.binsPerOctave);
+  const octaves = bin / report.binsPerOctave;
+  return 2 ** Math.floor(octaves) * (1 + (octaves % 1));
 }
 
 /** @param {CallTimes} times */

@@ -10,11 +10,14 @@ pub(super) fn calls(rows: &[&Row]) -> Block {
     Block::new("", vec![Column::new("calls", cells)])
 }
 
-pub(super) fn wall_time(rows: &[&Row]) -> Block {
+pub(super) fn wall_time(rows: &[&Row], trees: &[Tree]) -> Block {
     let column = |heading, pick: fn(&Row) -> u64| {
-        let cells = rows
-            .iter()
-            .map(|row| figure(row, pick(row), false, units::duration));
+        let cells = rows.iter().map(|row| {
+            if is_timed_elsewhere(row) {
+                return Cell::missing();
+            }
+            figure(row, pick(row), false, units::duration)
+        });
         Column::new(heading, cells)
     };
     Block::new(
@@ -22,12 +25,18 @@ pub(super) fn wall_time(rows: &[&Row]) -> Block {
         vec![
             column("total", |row| row.wall_ns.total),
             column("self", |row| row.wall_ns.own),
+            self_share(trees),
         ],
     )
 }
 
+/// Work under `context().enter()` has counts where it ran, but its region's clock runs elsewhere.
+fn is_timed_elsewhere(row: &Row) -> bool {
+    row.calls == 0 && row.open == 0 && row.wall_ns.total == 0
+}
+
 /// Each row's part of its tree's self time: where the time went, adding up to 100%.
-pub(super) fn self_share(trees: &[Tree]) -> Block {
+fn self_share(trees: &[Tree]) -> Column {
     let cells = trees.iter().flat_map(|tree| {
         let whole: f64 = tree
             .nodes
@@ -35,8 +44,8 @@ pub(super) fn self_share(trees: &[Tree]) -> Block {
             .map(|node| node.row.wall_ns.own as f64)
             .sum();
         tree.nodes.iter().map(move |node| {
-            if whole == 0.0 {
-                return Cell::missing();
+            if whole == 0.0 || is_timed_elsewhere(node.row) {
+                return Cell::plain("");
             }
             let share = node.row.wall_ns.own as f64 / whole;
             let style = if share < 0.05 {
@@ -50,7 +59,7 @@ pub(super) fn self_share(trees: &[Tree]) -> Block {
             )
         })
     });
-    Block::new("", vec![Column::new("self share", cells)])
+    Column::new("self share", cells)
 }
 
 /// Up to five characters, in eighths.
@@ -160,9 +169,12 @@ pub(super) fn metrics<'a>(
     result
 }
 
-/// Nothing if no region was called twice, since the wall time then says it all.
-pub(super) fn call_time(rows: &[&Row]) -> Option<Block> {
-    let says_more = |row: &&Row| row.call_time.calls() > u64::from(!row.is_async);
+/// A single call's time is its wall time, unless it is a future's.
+pub(super) fn has_telling_call_times(row: &Row) -> bool {
+    row.call_time.calls() > u64::from(!row.is_async)
+}
+
+pub(super) fn call_time(rows: &[&Row]) -> Block {
     let columns = [("min", 0.0), ("p50", 0.5), ("p99", 0.99), ("max", 1.0)]
         .into_iter()
         .map(|(heading, quantile)| {
@@ -176,9 +188,7 @@ pub(super) fn call_time(rows: &[&Row]) -> Option<Block> {
                 }),
             )
         });
-    rows.iter()
-        .any(says_more)
-        .then(|| Block::new("time of one call", columns.collect()))
+    Block::new("time of one call", columns.collect())
 }
 
 /// For rows that have items.

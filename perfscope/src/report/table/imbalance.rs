@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
-use super::labels;
+use super::labels::ShortPaths;
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -36,7 +36,7 @@ impl<'a> Spread<'a> {
 }
 
 /// Writes nothing unless rows are by thread, and some region ran on several.
-pub(super) fn write(page: &mut Page, profile: &Profile) {
+pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths) {
     let rows = || {
         profile
             .rows
@@ -112,7 +112,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile) {
     let labels: Vec<_> = spreads
         .iter()
         .map(|spread| {
-            let mut label = labels::of_path(spread.busiest);
+            let mut label = short_paths.label(spread.busiest);
             label.marks = if spread.busiest.scope == Scope::Process {
                 " (process)"
             } else {

@@ -1,5 +1,8 @@
 //! The left-hand side of the table: group headings, tree lines, names and marks.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::grid::Label;
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
@@ -44,25 +47,56 @@ pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
     labels
 }
 
-/// Labels for rows that are shown without their ancestors, each by its whole path.
-pub(super) fn of_paths<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<Label> {
-    let mut previous = None;
-    rows.into_iter()
-        .map(|row| {
-            let group = (row.scope, &row.place);
-            let is_first = previous.replace(group) != Some(group);
-            Label {
-                heading: is_first.then(|| heading(row.scope, &row.place)).flatten(),
-                ..of_path(row)
-            }
-        })
-        .collect()
+/// Names rows that are shown without their ancestors, by as little of the path as tells them apart.
+pub(super) struct ShortPaths<'a> {
+    /// How many of its last names each path needs.
+    needed: HashMap<&'a [Arc<str>], usize>,
 }
 
-pub(super) fn of_path(row: &Row) -> Label {
-    Label {
-        name: printable(&row.path.join(" > ")).into_owned(),
-        ..Label::default()
+impl<'a> ShortPaths<'a> {
+    pub(super) fn new(profile: &'a Profile) -> ShortPaths<'a> {
+        let mut needed: HashMap<_, _> = profile.rows.iter().map(|row| (&*row.path, 1)).collect();
+        // In this order, the path that ends most like another is next to it.
+        let mut paths: Vec<&[Arc<str>]> = needed.keys().copied().collect();
+        paths.sort_unstable_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
+        for (a, b) in paths.iter().zip(paths.iter().skip(1)) {
+            let endings = a.iter().rev().zip(b.iter().rev());
+            let shared = endings.take_while(|(a, b)| a == b).count();
+            for path in [a, b] {
+                needed
+                    .entry(path)
+                    .and_modify(|names| *names = (shared + 1).max(*names));
+            }
+        }
+        ShortPaths { needed }
+    }
+
+    pub(super) fn label(&self, row: &Row) -> Label {
+        let hidden = self
+            .needed
+            .get(&*row.path)
+            .map_or(0, |&names| row.path.len().saturating_sub(names));
+        let shown = row.path.get(hidden..).unwrap_or_default();
+        Label {
+            name: printable(&shown.join(" > ")).into_owned(),
+            ..Label::default()
+        }
+    }
+
+    /// With their marks, and a heading wherever a new group starts.
+    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> Vec<Label> {
+        let mut previous = None;
+        rows.iter()
+            .map(|row| {
+                let group = (row.scope, &row.place);
+                let is_first = previous.replace(group) != Some(group);
+                Label {
+                    heading: is_first.then(|| heading(row.scope, &row.place)).flatten(),
+                    marks: marks(profile, row),
+                    ..self.label(row)
+                }
+            })
+            .collect()
     }
 }
 

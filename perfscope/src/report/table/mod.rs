@@ -10,6 +10,7 @@ mod tests;
 
 use super::Options;
 use super::tree::trees;
+use crate::event::{generic_code, kind};
 use crate::profile::{Aggregate, EventInfo, Profile, Row};
 use grid::{Page, Style};
 
@@ -36,44 +37,51 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
     } else {
-        let mut time = vec![
-            figures::calls(&rows),
-            figures::wall_time(&rows),
-            figures::self_share(&trees),
-        ];
-        let mut counts = Vec::new();
-        for &(index, event) in &events {
-            let family = if event.key == CPU_TIME {
-                &mut time
-            } else {
-                &mut counts
-            };
-            family.push(figures::event(&rows, index, event));
-        }
-        let call_time = figures::call_time(&rows).into_iter().collect();
+        let block = |&(index, event): &(usize, &EventInfo)| figures::event(&rows, index, event);
+        let (clock, counts): (Vec<_>, Vec<_>) = events
+            .iter()
+            .copied()
+            .partition(|(_, event)| event.key == CPU_TIME);
+        let mut time = vec![figures::calls(&rows), figures::wall_time(&rows, &trees)];
+        time.extend(clock.iter().map(block));
+        let mut families = vec![time];
+        // Cycles are read beside instructions, so they must not fill up the kernel's section.
+        let alike = counts.chunk_by(|a, b| is_software(a.1) == is_software(b.1));
+        families.extend(alike.map(|family| family.iter().map(block).collect()));
+        families.push(std::mem::take(&mut metrics.blocks));
         let mut labels = labels::of_trees(&trees, page.label_room());
         for (label, row) in labels.iter_mut().zip(&rows) {
             label.marks = labels::marks(profile, row);
         }
-        page.grid(
-            "region",
-            &labels,
-            &[time, counts, std::mem::take(&mut metrics.blocks), call_time],
-        );
+        page.grid("region", &labels, &families);
     }
 
-    let with_items: Vec<&Row> = rows.into_iter().filter(|row| row.items.is_some()).collect();
+    let short_paths = labels::ShortPaths::new(profile);
+    let only = |test: fn(&Row) -> bool| -> Vec<&Row> {
+        rows.iter().copied().filter(|row| test(row)).collect()
+    };
+    let timed = only(figures::has_telling_call_times);
+    if !timed.is_empty() {
+        let blocks = vec![figures::calls(&timed), figures::call_time(&timed)];
+        page.grid("region", &short_paths.labels(profile, &timed), &[blocks]);
+    }
+    let with_items = only(|row| row.items.is_some());
     if !with_items.is_empty() {
-        let labels = labels::of_paths(with_items.iter().copied());
+        let blocks = figures::per_item(&with_items, &events);
         page.grid(
             "region",
-            &labels,
-            &[figures::per_item(&with_items, &events)],
+            &short_paths.labels(profile, &with_items),
+            &[blocks],
         );
     }
-    imbalance::write(&mut page, profile);
+    imbalance::write(&mut page, profile, &short_paths);
     notes::write(&mut page, profile, &events, &metrics);
     page.finish()
+}
+
+fn is_software(event: &EventInfo) -> bool {
+    let name = event.key.split([':', '#']).next().unwrap_or_default();
+    generic_code(name).is_some_and(|(kind, _)| kind == kind::SOFTWARE)
 }
 
 /// The legend, remarks and warnings that stand under the table, for other formats to repeat.
@@ -100,7 +108,15 @@ pub(super) fn title(profile: &Profile) -> String {
         title.extend(arguments.iter().flat_map(|argument| [" ", argument]));
     }
     if profile.aggregate != Aggregate::Global {
-        title.extend([", by ", profile.aggregate.name()]);
+        title.extend([", by ", group_kind(profile)]);
     }
     title
+}
+
+/// What one group is called in a sentence.
+pub(super) fn group_kind(profile: &Profile) -> &'static str {
+    match profile.aggregate {
+        Aggregate::Cpu => "CPU",
+        other => other.name(),
+    }
 }

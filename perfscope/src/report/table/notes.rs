@@ -2,7 +2,7 @@
 
 use super::figures::MetricBlocks;
 use super::grid::{Page, Style};
-use crate::profile::{EventInfo, Place, Profile, Row};
+use crate::profile::{EventInfo, Place, Profile, Row, Scope};
 use crate::report::units;
 
 /// A vendor's metric group can lack dozens of events for one cause.
@@ -140,13 +140,35 @@ fn remarks(
     if profile.rows.iter().any(|row| row.is_async) {
         remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
     }
+    if has_parallel_regions(profile) {
+        remarks.push(
+            "wall time adds up over threads and tasks, so a region can have more than its caller"
+                .to_owned(),
+        );
+    }
+    let began_elsewhere =
+        |row: &Row| row.calls == 0 && row.scope == Scope::Thread && row.place != Place::Global;
+    if profile.rows.iter().any(began_elsewhere) {
+        remarks.push(format!(
+            "a row with 0 calls holds work for a call that began on another {}",
+            super::group_kind(profile)
+        ));
+    }
     if profile.rows.iter().any(|row| row.place == Place::Unplaced) {
         remarks.push(format!(
             "[unplaced] holds the counts whose {} is not known",
-            profile.aggregate
+            super::group_kind(profile)
         ));
     }
     remarks
+}
+
+/// Whether the self times add up to visibly more than the roots' totals.
+fn has_parallel_regions(profile: &Profile) -> bool {
+    let rows = || profile.rows.iter().filter(|row| row.scope == Scope::Thread);
+    let parts: f64 = rows().map(|row| row.wall_ns.own as f64).sum();
+    let roots = rows().filter(|row| row.path.len() == 1);
+    parts > 1.01 * roots.map(|row| row.wall_ns.total as f64).sum::<f64>()
 }
 
 fn list(names: &[&str]) -> String {

@@ -195,6 +195,44 @@ fn imbalance_names_the_busiest_thread() {
 }
 
 #[test]
+fn call_times_list_repeated_regions_by_as_much_path_as_tells_them_apart() {
+    let paths = ["a", "a/x", "a/x/get", "a/y", "a/y/get", "a/y/put", "get"];
+    let rows = paths.map(|path| {
+        let mut row = row(path, Place::Global, MS, &[]);
+        row.calls = if path.ends_with('t') { 2 } else { 1 };
+        row.call_time = Default::default();
+        row.call_time.record(MS, row.calls);
+        row
+    });
+    let table = table(recorded(&[], rows.to_vec()), Aggregate::Global);
+    let section = table
+        .split("\n\n")
+        .find(|section| section.contains("time of one call"));
+    let lines = section.unwrap().lines().skip(3);
+    let labels: Vec<&str> = lines.map(|line| line.split("  ").next().unwrap()).collect();
+    assert_eq!(labels, ["x > get", "y > get", "put", "get"]);
+}
+
+#[test]
+fn work_for_another_threads_region_has_no_wall_time_and_says_why() {
+    let mut helping = row("build", thread("pool", 2), 0, &[Some(7)]);
+    helping.calls = 0;
+    let rows = vec![
+        row("build", thread("main", 1), MS, &[Some(1)]),
+        helping,
+        row("build/chunk", thread("pool", 2), 2 * MS, &[Some(7)]),
+    ];
+    let table = table(recorded(&["faults"], rows), Aggregate::Thread);
+    let (_, of_pool) = table.split_once("[pool-2]").unwrap();
+    assert_eq!(words(of_pool, "build"), ["build", "0", "-", "-", "7", "7"]);
+    assert!(
+        table.contains("a call that began on another thread"),
+        "{table}"
+    );
+    assert!(table.contains("wall time adds up over threads"), "{table}");
+}
+
+#[test]
 fn children_follow_their_parent_in_the_chosen_order() {
     let rows = [
         ("a", 5, 1),
@@ -218,6 +256,7 @@ fn children_follow_their_parent_in_the_chosen_order() {
         table
             .lines()
             .skip(5)
+            .take_while(|line| !line.is_empty())
             .map(|line| line.split("  ").next().unwrap())
             .collect::<Vec<_>>()
             .join(", ")
