@@ -151,6 +151,17 @@ fn the_heat_map_compares_groups_and_leads_to_one() {
 }
 
 #[test]
+fn helping_with_a_region_is_not_shown_as_no_time_and_one_call_has_no_distribution() {
+    let steps = "
+        const shapes = ['main', 'lex'].map((name) => lineOf(name).querySelectorAll('.sparkline').length);
+        const heat = heatCells('main').map((cell) => cell.textContent);
+        set('#group', 'pool-8', 'change');
+        return [shapes, heat, ['wall time', 'page-faults'].map((column) => cellOf('main', column).textContent)];";
+    let expected = json!([[0, 1], ["10.0 ms", ""], ["–", "30.0k"]]);
+    expect(&samples::app_with_helper(), steps, expected);
+}
+
+#[test]
 fn every_mode_shows_its_groups_and_their_sum() {
     let Some(browser) = Browser::find() else {
         return;

@@ -86,6 +86,13 @@ fn each_group_and_scope_has_a_table() {
 }
 
 #[test]
+fn helping_with_a_region_is_not_shown_as_no_time() {
+    let rows = parse(&samples::app_with_helper()).rows;
+    let helping = rows.iter().find(|row| row[1] == "0").unwrap();
+    assert_eq!(helping[..4], ["main", "0", "-", "-"]);
+}
+
+#[test]
 fn awkward_names_stay_text() {
     let document = parse(&samples::awkward());
     let names: Vec<&str> = document.rows[1..].iter().map(|row| &*row[0]).collect();

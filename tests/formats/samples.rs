@@ -161,6 +161,16 @@ pub fn app_with_process_scope() -> Profile {
     load(&document)
 }
 
+/// The app by thread, where the second thread only helps with the first one's `main`.
+pub fn app_with_helper() -> Profile {
+    let mut document = app_document("thread", &[Some("main-7"), Some("pool-8")]);
+    let helping = &mut document["rows"][4];
+    helping["calls"] = json!(0);
+    helping["wall_ns"] = json!({ "total": 0, "self": 0 });
+    helping.as_object_mut().unwrap().remove("call_ns");
+    load(&document)
+}
+
 /// A root for each of [`AWKWARD_NAMES`], costliest first. The thread, an event, a metric, the
 /// command and a warning have such names too.
 pub fn awkward() -> Profile {

@@ -1,7 +1,7 @@
 //! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
 
 use super::text::printable;
-use super::tree::{Node, Tree, trees};
+use super::tree::{Node, Tree, is_timed_elsewhere, trees};
 use super::{Options, table, units};
 use crate::profile::{EventInfo, Profile, Row, Scope};
 
@@ -75,7 +75,13 @@ fn cells(
 ) -> Vec<String> {
     let row = node.row;
     let bound = if row.open > 0 { "≥" } else { "" };
-    let wall = |ns: u64| format!("{bound}{}", units::duration(ns as f64));
+    let wall = |ns: u64| {
+        if is_timed_elsewhere(row) {
+            MISSING.to_owned()
+        } else {
+            format!("{bound}{}", units::duration(ns as f64))
+        }
+    };
     let call_time = |share| {
         row.call_time
             .quantile(share)

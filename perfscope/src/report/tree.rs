@@ -55,6 +55,11 @@ pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec
         .collect()
 }
 
+/// Work under `context().enter()` has counts where it ran, but its region's clock runs elsewhere.
+pub(super) fn is_timed_elsewhere(row: &Row) -> bool {
+    row.calls == 0 && row.open == 0 && row.wall_ns.total == 0
+}
+
 /// Rows with no value go last.
 fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
     let cost = match *sort {

@@ -112,6 +112,15 @@ export function figure(row, measure, basis) {
 }
 
 /**
+ * Work for another thread's region has counts where it ran, but no wall time of its own there.
+ * @param {Row} row
+ * @param {number} measure
+ */
+export function isTimedElsewhere(row, measure) {
+  return measure === 0 && row.calls === 0 && row.total[0] === 0;
+}
+
+/**
  * The names above `path`, outermost first.
  * @param {number} path
  */

@@ -31,16 +31,24 @@ function bars(times) {
   return { made, first, span };
 }
 
+/** @param {CallTimes} times */
+function isOneCall({ bins }) {
+  return bins.length === 1 && bins[0][1] === 1;
+}
+
 /**
  * The shape alone, for a table cell.
  * @param {CallTimes} times
  */
 export function sparkline(times) {
-  return element("div", "sparkline", ...bars(times).made);
+  return isOneCall(times) ? "" : element("div", "sparkline", ...bars(times).made);
 }
 
 /** @param {CallTimes} times */
 export function histogram(times) {
+  if (isOneCall(times)) {
+    return [element("dl", "quantiles", ...definitions([["call time", duration(times.max)]]))];
+  }
   const { made, first, span } = bars(times);
   times.bins.forEach(([bin, calls], index) => {
     explain(made[index], () => [

@@ -117,7 +117,7 @@ function drawFlame() {
 
   const missing = regions.filter((region) => region.row?.own[state.measure] === null).length;
   byId("flame-caption").textContent =
-    `Width is total ${report.measures[state.measure].name}, and colour is self. Click to zoom.` +
+    `Width is ${report.measures[state.measure].name} with children, and colour is self. Click to zoom.` +
     (missing > 0 ? ` Not counted in ${missing} of ${regions.length} regions.` : "");
   byId("unzoom").hidden = !zoomed;
   outlineSelected();

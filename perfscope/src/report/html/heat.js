@@ -1,6 +1,6 @@
 // The heat map of regions by thread, CPU or other group.
 
-import { figure, report } from "./data.js";
+import { figure, isTimedElsewhere, report } from "./data.js";
 import { byId, element, explain, fill } from "./dom.js";
 import { choose, matchesFilter, state, watch } from "./state.js";
 import { explainedTag, marked, regionTip } from "./tips.js";
@@ -39,7 +39,7 @@ function hottestKeys(rows, keyOf, limit) {
  * @param {boolean} labelled
  */
 function heatCell(row, peak, labelled) {
-  if (!row) return element("td", "");
+  if (!row || isTimedElsewhere(row, state.measure)) return element("td", "");
   const value = heatValue(row);
   const cell = element("td", value === null ? "uncounted" : "heated");
   if (value !== null) cell.style.setProperty("--heat", String(peak > 0 ? value / peak : 0));

@@ -34,7 +34,7 @@ export function quantity(value, unit = "") {
   if (value === null) return NOT_COUNTED;
   if (unit === "ns") return duration(value);
   const number = abbreviated(value, ["", "k", "M", "G", "T", "P", "E"]);
-  return unit === "" || unit.startsWith("%") ? number + unit : `${number} ${unit}`;
+  return /^($|%|\/)/.test(unit) ? number + unit : `${number} ${unit}`;
 }
 
 /**

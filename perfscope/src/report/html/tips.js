@@ -1,6 +1,6 @@
 // What the views say about a figure, beside it and on hover.
 
-import { ancestry, report } from "./data.js";
+import { ancestry, isTimedElsewhere, report } from "./data.js";
 import { definitions, element, explain } from "./dom.js";
 import { exact, percent, quantity } from "./numbers.js";
 
@@ -68,7 +68,7 @@ function isEstimate(row, measure) {
  * @param {number} measure
  */
 export function marked(value, row, measure) {
-  if (value === null) return "–";
+  if (value === null || isTimedElsewhere(row, measure)) return "–";
   const marks = (row.marks.includes("open") ? "≥" : "") + (isEstimate(row, measure) ? "~" : "");
   return marks + quantity(value, report.measures[measure].unit);
 }

@@ -2,7 +2,7 @@
 
 use super::grid::{Block, Cell, Column, Style};
 use crate::profile::{EventInfo, Profile, Row, Tally};
-use crate::report::tree::Tree;
+use crate::report::tree::{Tree, is_timed_elsewhere};
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
@@ -28,11 +28,6 @@ pub(super) fn wall_time(rows: &[&Row], trees: &[Tree]) -> Block {
             self_share(trees),
         ],
     )
-}
-
-/// Work under `context().enter()` has counts where it ran, but its region's clock runs elsewhere.
-fn is_timed_elsewhere(row: &Row) -> bool {
-    row.calls == 0 && row.open == 0 && row.wall_ns.total == 0
 }
 
 /// Each row's part of its tree's self time: where the time went, adding up to 100%.
