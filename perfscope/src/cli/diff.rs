@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{diff_table, select};
+use super::{diff_table, parallel, select};
 use crate::error::Error;
 use crate::output;
 use crate::profile::compare::{Budget, Comparison, WALL};
@@ -34,8 +34,10 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     // Thread ids and the CPUs that work lands on differ from run to run, so only the sums compare.
-    let load = |file| Profile::load(file)?.coarsen(Aggregate::Global);
-    let (mut old, mut new) = (load(&arguments.old)?, load(&arguments.new)?);
+    let load = |file: &&PathBuf| Profile::load(file)?.coarsen(Aggregate::Global);
+    let mut loaded = parallel::map(&[&arguments.old, &arguments.new], load).into_iter();
+    let mut next = || loaded.next().expect("each file has a result");
+    let (mut old, mut new) = (next()?, next()?);
     if !arguments.filter.is_empty() {
         let matches = select::matcher(&arguments.filter);
         if !old.rows.iter().chain(&new.rows).any(&matches) {
@@ -77,6 +79,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         &excesses,
         &options,
     ))?;
+    super::leave_for_exit((old, new));
     Ok(if excesses.is_empty() {
         ExitCode::SUCCESS
     } else {

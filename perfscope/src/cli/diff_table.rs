@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::profile::Row;
+use super::parallel;
 use crate::profile::compare::{Budget, Comparison, Excess, Region, WALL, change};
+use crate::profile::{EventInfo, Row};
 use crate::report::table::grid::{Block, Cell, Column, Page, Style};
 use crate::report::table::labels;
 use crate::report::{Options, tree, units};
@@ -16,6 +17,14 @@ const NOTABLE_CHANGE: f64 = 5.0;
 
 /// The old and the new value on each line.
 type Values = Vec<[Option<f64>; 2]>;
+
+/// One event or metric.
+struct Series<'a> {
+    name: &'a str,
+    /// Unless it is a metric: its index among the comparison's measures, and its description.
+    measure: Option<(usize, &'a EventInfo)>,
+    values: Values,
+}
 
 pub(super) fn render(
     title: &str,
@@ -33,9 +42,9 @@ pub(super) fn render(
         .map(|region| region.latest())
         .collect();
     let trees = tree::of_sorted(&rows, |row| row.wall_ns.total as f64);
-    let lines: Vec<(usize, Region)> = (trees.iter().flat_map(|tree| &tree.nodes))
-        .filter_map(|node| comparison.find(node.row))
-        .collect();
+    let nodes = Vec::from_iter(trees.iter().flat_map(|tree| &tree.nodes));
+    let lines = parallel::map(&nodes, |node| comparison.find(node.row));
+    let lines: Vec<(usize, Region)> = lines.into_iter().flatten().collect();
     let mut labels = labels::of_trees(&trees, page.label_room());
     for (label, (_, region)) in labels.iter_mut().zip(&lines) {
         label.marks = match region {
@@ -55,36 +64,26 @@ pub(super) fn render(
         .iter()
         .map(|excess| (excess.region, excess.measure))
         .collect();
+    let mut series = measures(comparison, &lines, is_chosen);
+    series.extend(metrics(comparison, &lines, is_chosen));
+    let (changed, unchanged): (Vec<Series>, Vec<Series>) =
+        (series.into_iter()).partition(|it| it.name == WALL || !is_unchanged(&it.values));
+    let has_values = |series: &&Series| series.values.iter().flatten().any(Option::is_some);
+    let unchanged = Vec::from_iter(unchanged.iter().filter(has_values).map(|it| it.name));
+
     let mut blocks = vec![calls(&lines)];
-    let mut unchanged = Vec::new();
-    for (index, measure) in comparison.measures.iter().enumerate() {
-        let key = measure.info.key.as_str();
-        if key != WALL && !is_chosen(key) {
-            continue;
-        }
-        let values: Values = lines
-            .iter()
-            .map(|&(_, region)| measure.per_call(region))
-            .collect();
-        if key != WALL && is_unchanged(&values) {
-            unchanged.push(key);
-            continue;
-        }
-        let is_over = |line| {
-            lines
-                .get(line)
-                .is_some_and(|&(region, _)| over.contains(&(region, index)))
+    blocks.extend(parallel::map(&changed, |series| {
+        let Some((index, event)) = series.measure else {
+            return block(series.name, &series.values, units::number, |_| false);
         };
-        let format = |value| units::quantity(&measure.info, value);
-        blocks.push(block(&format!("{key} per call"), &values, format, is_over));
-    }
-    for (name, values) in metrics(comparison, &lines, is_chosen) {
-        if !is_unchanged(&values) {
-            blocks.push(block(name, &values, units::number, |_| false));
-        } else if values.iter().flatten().any(Option::is_some) {
-            unchanged.push(name);
-        }
-    }
+        let is_over = |line| {
+            let region = lines.get(line).map(|&(region, _)| region);
+            region.is_some_and(|region| over.contains(&(region, index)))
+        };
+        let title = format!("{} per call", series.name);
+        let format = |value| units::quantity(event, value);
+        block(&title, &series.values, format, is_over)
+    }));
     page.grid("region", &labels, &[blocks]);
 
     page.end_line();
@@ -121,12 +120,27 @@ fn calls(lines: &[(usize, Region)]) -> Block {
     )
 }
 
+/// Wall time and the chosen events.
+fn measures<'a>(
+    comparison: &'a Comparison,
+    lines: &[(usize, Region)],
+    is_chosen: impl Fn(&str) -> bool,
+) -> Vec<Series<'a>> {
+    let mut chosen = Vec::from_iter(comparison.measures.iter().enumerate());
+    chosen.retain(|(_, measure)| measure.info.key == WALL || is_chosen(&measure.info.key));
+    parallel::map(&chosen, |&(index, measure)| Series {
+        name: &measure.info.key,
+        measure: Some((index, &measure.info)),
+        values: Vec::from_iter(lines.iter().map(|&(_, region)| measure.per_call(region))),
+    })
+}
+
 /// The chosen metrics that both runs define alike, and whose events were counted alike.
 fn metrics<'a>(
     comparison: &Comparison<'a>,
     lines: &[(usize, Region)],
     is_chosen: impl Fn(&str) -> bool,
-) -> Vec<(&'a str, Values)> {
+) -> Vec<Series<'a>> {
     let [old, new] = comparison.profiles();
     let is_compared = |key: &String| {
         comparison
@@ -154,12 +168,14 @@ fn metrics<'a>(
     if shared.is_empty() {
         return Vec::new();
     }
-    for (_, region) in lines {
+    let evaluate = |(_, region): &(usize, Region)| {
         let [old_row, new_row] = region.sides();
-        let (old_values, new_values) = (
+        (
             old_row.map(|row| old.metric_values(row)),
             new_row.map(|row| new.metric_values(row)),
-        );
+        )
+    };
+    for (old_values, new_values) in parallel::map(lines, evaluate) {
         for (_, [old_index, new_index], values) in &mut shared {
             let sides = [(&old_values, *old_index), (&new_values, *new_index)];
             values.push(sides.map(|(all, index)| Some(all.as_ref()?.get(index)?.as_ref()?.value)));
@@ -167,7 +183,11 @@ fn metrics<'a>(
     }
     shared
         .into_iter()
-        .map(|(name, _, values)| (name, values))
+        .map(|(name, _, values)| Series {
+            name,
+            measure: None,
+            values,
+        })
         .collect()
 }
 

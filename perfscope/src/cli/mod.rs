@@ -4,6 +4,7 @@ mod diff;
 mod diff_table;
 mod doctor;
 mod list;
+mod parallel;
 mod report;
 mod select;
 mod survey;
@@ -72,6 +73,11 @@ fn status(problems: &[String]) -> ExitCode {
         [] => ExitCode::SUCCESS,
         _ => ExitCode::from(BAD_INPUT),
     }
+}
+
+/// Freeing a large profile piece by piece takes a tenth as long as reading it did.
+fn leave_for_exit<T>(value: T) {
+    std::mem::forget(value);
 }
 
 /// Writes to standard output. A reader that has seen enough, as `head` does, is no failure.

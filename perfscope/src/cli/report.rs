@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{BAD_INPUT, select};
+use super::{BAD_INPUT, parallel, select};
 use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
@@ -66,11 +66,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         (None, Some(file)) => Format::for_path(file)?,
         (None, None) => Format::Table,
     };
-    let profiles = arguments
-        .files
-        .iter()
-        .map(|file| load(file, arguments.aggregate));
-    let mut profile = Profile::merge(profiles.collect::<Result<Vec<_>, _>>()?)?;
+    let profiles = parallel::map(&arguments.files, |file| load(file, arguments.aggregate));
+    let mut profile = Profile::merge(profiles.into_iter().collect::<Result<Vec<_>, _>>()?)?;
     let problems = choose_metrics(arguments, &mut profile);
     problems.iter().for_each(|problem| output::notice(problem));
     if !problems.is_empty() && profile.metrics().next().is_none() {
@@ -86,6 +83,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         Some(file) => output::write_file(file, &text)
             .inspect_err(|_| output::deliver(&profile, &[Destination::Stderr]))?,
     }
+    super::leave_for_exit(profile);
     Ok(super::status(&problems))
 }
 

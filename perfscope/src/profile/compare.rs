@@ -1,6 +1,6 @@
 //! What changed between two runs, for each call of each region.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 use std::str::FromStr;
 
 use super::{EventInfo, Profile, Row, Scope};
@@ -45,6 +45,27 @@ impl<'a> Region<'a> {
         let (Region::Both { new: row, .. } | Region::Vanished(row) | Region::New(row)) = self;
         row
     }
+}
+
+/// Takes two profiles' rows, which are sorted by [`Row::key`].
+fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<Region<'a>> {
+    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+    let next = || {
+        let order = match (old.peek(), new.peek()) {
+            (Some(old), Some(new)) => old.key().cmp(&new.key()),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+        Some(match order {
+            Ordering::Less => Region::Vanished(old.next()?),
+            Ordering::Greater => Region::New(new.next()?),
+            Ordering::Equal => Region::Both {
+                old: old.next()?,
+                new: new.next()?,
+            },
+        })
+    };
+    std::iter::from_fn(next).collect()
 }
 
 pub(crate) struct Measure {
@@ -126,22 +147,6 @@ pub(crate) struct Excess {
 
 impl<'a> Comparison<'a> {
     pub(crate) fn new(old: &'a Profile, new: &'a Profile) -> Comparison<'a> {
-        let mut regions: BTreeMap<_, _> = old
-            .rows
-            .iter()
-            .map(|row| (row.key(), Region::Vanished(row)))
-            .collect();
-        for new in &new.rows {
-            regions
-                .entry(new.key())
-                .and_modify(|region| {
-                    *region = Region::Both {
-                        old: region.latest(),
-                        new,
-                    }
-                })
-                .or_insert(Region::New(new));
-        }
         let wall = EventInfo {
             unit: "ns".to_owned(),
             ..EventInfo::named(WALL)
@@ -149,7 +154,7 @@ impl<'a> Comparison<'a> {
         let mut comparison = Comparison {
             old,
             new,
-            regions: regions.into_values().collect(),
+            regions: pair_up(&old.rows, &new.rows),
             measures: vec![Measure {
                 info: wall,
                 events: None,

@@ -41,7 +41,8 @@ impl Profile {
             let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))
                 .map(|(event, &usable)| part.event_index(&event.key).filter(|_| usable))
                 .collect();
-            for row in &mut part.rows {
+            let is_in_place = sources.iter().copied().eq((0..part.events.len()).map(Some));
+            for row in part.rows.iter_mut().filter(|_| !is_in_place) {
                 row.counts = sources
                     .iter()
                     .map(|&source| row.count(source?).copied())

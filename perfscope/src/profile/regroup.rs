@@ -32,6 +32,9 @@ impl Profile {
                 "this profile does not say which {mode} each CPU belongs to: it holds no topology"
             )));
         }
+        if mode == self.aggregate {
+            return Ok(self);
+        }
         self.regroup(mode)
     }
 
@@ -43,11 +46,12 @@ impl Profile {
         combine(&mut self.rows, Row::add);
 
         let mut moves: HashMap<Place, Option<Place>> = HashMap::new();
+        let mut has_moved = false;
         for row in &mut self.rows {
             let destination = moves
                 .entry(row.place.clone())
                 .or_insert_with(|| destination(&row.place, mode, &self.topology));
-            row.place = match (destination, row.place.mode()) {
+            let place = match (destination, row.place.mode()) {
                 (Some(place), _) => place.clone(),
                 // A system scope has no threads, but must not keep the others from being shown.
                 (None, Some(from)) if row.scope == Scope::Thread || from == self.aggregate => {
@@ -55,11 +59,15 @@ impl Profile {
                 }
                 (None, _) => Place::Unplaced,
             };
+            has_moved |= place != row.place;
+            row.place = place;
         }
-        combine(&mut self.rows, |row, other| match row.scope {
-            Scope::Thread => row.add(other),
-            Scope::Process | Scope::System => row.add_simultaneous(other),
-        });
+        if has_moved {
+            combine(&mut self.rows, |row, other| match row.scope {
+                Scope::Thread => row.add(other),
+                Scope::Process | Scope::System => row.add_simultaneous(other),
+            });
+        }
         self.aggregate = mode;
         self.explain_missing_values();
         Ok(self)
