@@ -86,7 +86,8 @@ fn top_down(Survey { machine, resolver }: &Survey) -> Vec<Finding> {
 }
 
 fn watchdog(survey: &Survey) -> Option<Finding> {
-    let reason = "the NMI watchdog holds one; free it with `sysctl kernel.nmi_watchdog=0`";
+    let reason =
+        "the NMI watchdog is on, and usually holds one; run `sysctl kernel.nmi_watchdog=0`";
     (survey.machine.nmi_watchdog()).then(|| Finding::limited("hardware counters", reason))
 }
 
