@@ -61,11 +61,9 @@ impl OpenGroup {
         offset: usize,
     ) -> io::Result<OpenGroup> {
         let attributes = members.iter().map(|member| {
-            let mut attributes: Attributes = member.attributes.clone();
-            attributes.config[1] |= if by_register {
-                member.register_request
-            } else {
-                0
+            let mut attributes: Attributes = match by_register {
+                true => member.asking(),
+                false => member.attributes.clone(),
             };
             // Only the group that follows the thread everywhere gives the signal.
             attributes.sample_each &= cpu.is_none();

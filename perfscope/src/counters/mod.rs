@@ -11,6 +11,8 @@ mod probe;
 mod refresh;
 mod registers;
 mod tallies;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod wide;
 

@@ -2,11 +2,11 @@
 
 use std::hint::black_box;
 use std::io;
-use std::time::{Duration, Instant};
 
 use super::group::{OpenGroup, word};
 use crate::event::kind;
 use crate::plan::{self, Counter, Probe};
+use crate::sys::clock::Clock;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::sys::{kernel, register, usage};
 
@@ -15,6 +15,9 @@ pub(crate) struct KernelProbe;
 /// When other users of the PMU fill it, a new group must wait for its turn. The kernel rotates
 /// them once a tick, which is 10 ms at the most.
 const TURN_WAIT_NS: u64 = 30_000_000;
+
+/// Enabled time stands still while the thread is not running.
+const DEADLINE_NS: u64 = 1_000_000_000;
 
 const KNOWN_LOOP_TURNS: u64 = 20_000;
 
@@ -39,13 +42,14 @@ impl Probe for KernelProbe {
             return Some(false);
         };
         let mut words: Vec<u64> = vec![0; group.words().end];
-        let deadline: Instant = Instant::now() + Duration::from_secs(1);
+        let clock = Clock::portable();
+        let deadline: u64 = clock.now() + DEADLINE_NS;
         while is_there() {
             group.read(&mut words);
             if words[word::RUNNING] > 0 {
                 return Some(true);
             }
-            let waited: bool = words[word::ENABLED] > TURN_WAIT_NS || Instant::now() > deadline;
+            let waited: bool = words[word::ENABLED] > TURN_WAIT_NS || clock.now() > deadline;
             if waited || words[word::SIZE] == 0 {
                 return Some(false);
             }
@@ -81,12 +85,12 @@ impl Probe for KernelProbe {
         }
         let group = OpenGroup::start(members, true, None, 0).ok()?;
         let mut words: Vec<u64> = vec![0; group.words().end];
-        let by_call: Duration = fastest(|| group.read(&mut words));
+        let by_call: u64 = fastest(|| group.read(&mut words));
         if words[word::RUNNING] == 0 {
             return None;
         }
         let mut allowed: bool = false;
-        let by_register: Duration = fastest(|| {
+        let by_register: u64 = fastest(|| {
             // SAFETY: the views do not outlive `group`, which counts this thread.
             let mut views = group.pages.iter().map(|page| unsafe { page.view() });
             allowed |= !group.pages.is_empty() && views.all(|page| page.read_register().is_some());
@@ -104,11 +108,12 @@ fn started(members: impl IntoIterator<Item = Attributes>) -> io::Result<OpenGrou
     group.enable().map(|()| group)
 }
 
-fn fastest(mut work: impl FnMut()) -> Duration {
+fn fastest(mut work: impl FnMut()) -> u64 {
+    let clock = Clock::portable();
     let time = |_| {
-        let start = Instant::now();
+        let start: u64 = clock.now();
         (0..4).for_each(|_| work());
-        start.elapsed()
+        clock.now().saturating_sub(start)
     };
     (0..4).map(time).min().unwrap_or_default()
 }

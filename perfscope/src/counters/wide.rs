@@ -23,7 +23,9 @@ const ATTACH_ATTEMPTS: usize = 8;
 #[derive(Debug)]
 struct Counter {
     descriptor: Descriptor,
-    start: Reading,
+    /// Whether it belongs to the group of the counter before it.
+    is_member: bool,
+    start: Option<Reading>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,11 +65,14 @@ impl WideCounters {
         };
         let mut wide = WideCounters::empty(plan);
         if plan.refusal.is_none() {
-            let on_each_cpu = mode.is_by_cpu().then(|| {
+            // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
+            let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
                 let cpus: Vec<Option<u32>> = machine.present_cpus().into_iter().map(Some).collect();
                 attach(plan, &cpus, mode)
             });
-            if let Some(Err(error)) = &on_each_cpu {
+            if let Some(Err(error)) = &on_each_cpu
+                && !lacks_inherit_thread(error)
+            {
                 let reason: String = refusal::of_resources(error);
                 wide.problems.push(format!(
                     "process_scope could not tell the CPUs apart: {reason}"
@@ -80,7 +85,10 @@ impl WideCounters {
                 Ok(watches) => wide.watches = watches,
                 Err(error) => wide.problems.push(format!(
                     "process_scope counted only what getrusage() gives: {}",
-                    refusal::of_resources(&error)
+                    match lacks_inherit_thread(&error) {
+                        true => refusal::NO_INHERIT_THREAD.to_owned(),
+                        false => refusal::of_resources(&error),
+                    }
                 )),
             }
         }
@@ -123,21 +131,18 @@ impl WideCounters {
         }
         let mut failed: Vec<usize> = Vec::new();
         for event in plan.uncore.iter().chain(uncore) {
-            let is_home =
-                |watch: &&mut Watch| event.cpus.iter().any(|&cpu| watch.place == Place::Cpu(cpu));
-            for watch in wide.watches.iter_mut().filter(is_home) {
-                let Place::Cpu(cpu) = watch.place else {
-                    continue;
+            for &cpu in &event.cpus {
+                let home = (wide.watches.iter_mut()).find(|watch| watch.place == Place::Cpu(cpu));
+                let opened: Result<(), String> = match home {
+                    Some(watch) => Counter::open(&event.attributes, Target::Cpu(cpu), None)
+                        .map(|counter| watch.counters.push((event.event, counter)))
+                        .map_err(explain),
+                    None => Err(format!("CPU{cpu}, which counted it, has gone offline")),
                 };
-                match Counter::open(&event.attributes, Target::Cpu(cpu), None) {
-                    Ok(counter) => watch.counters.push((event.event, counter)),
-                    Err(error) => {
-                        failed.push(event.event);
-                        wide.problems.push(format!(
-                            "system_scope left out an uncore event: {}",
-                            explain(error)
-                        ));
-                    }
+                if let Err(reason) = opened {
+                    failed.push(event.event);
+                    wide.problems
+                        .push(format!("system_scope left out an uncore event: {reason}"));
                 }
             }
         }
@@ -162,8 +167,8 @@ impl WideCounters {
     pub(crate) fn restart(&mut self) {
         for watch in &mut self.watches {
             let counters = watch.counters.iter_mut().map(|(_, counter)| counter);
-            for counter in watch.clock.iter_mut().chain(counters) {
-                counter.start = counter.read().unwrap_or_default();
+            for counter in counters.chain(&mut watch.clock) {
+                counter.start = counter.read();
             }
         }
         if let Some((_, usage, cpu_ns)) = &mut self.stand_ins {
@@ -175,19 +180,12 @@ impl WideCounters {
     pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
         let usage: Option<(Usage, u64)> = self.stand_ins.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
-        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> = (self.watches.iter())
-            .map(|watch| {
-                let counters = watch
-                    .counters
-                    .iter()
-                    .map(|(_, counter)| counter.since_start());
-                let counters: Vec<Option<Reading>> = counters.collect();
-                (
-                    watch.clock.as_ref().and_then(Counter::since_start),
-                    counters,
-                )
-            })
-            .collect();
+        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> =
+            self.watches.iter().map(Watch::since_start).collect();
+        // No time passes for events that `prctl(PR_TASK_PERF_EVENTS_DISABLE)` has stopped.
+        let was_enabled: bool = (readings.iter())
+            .flat_map(|(_, counters)| counters.iter().flatten())
+            .any(|reading| reading.enabled > 0);
 
         let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
         let mut add = |place: &Place, event: usize, tally: Tally| {
@@ -201,7 +199,10 @@ impl WideCounters {
         for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
             let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
             for ((event, _), reading) in watch.counters.iter().zip(readings) {
-                events.entry(*event).or_default().push(reading);
+                events
+                    .entry(*event)
+                    .or_default()
+                    .push(reading.filter(|_| was_enabled));
             }
             for (event, parts) in events {
                 add(&watch.place, event, self.tally(watch, event, &parts, clock));
@@ -250,9 +251,10 @@ impl WideCounters {
             .map_or(&[], |event| &event.parts);
         let sum = |field: fn(&Reading) -> u64| parts.iter().map(field).sum::<u64>();
         let (count, running) = (sum(|part| part.count), sum(|part| part.running));
-        let enabled: u64 = parts.iter().map(|part| part.enabled).max().unwrap_or(0);
-        // Clocks that are read one after another differ a little with no multiplexing at all.
-        let scale = |wanted: u64| match running > 0 && wanted < running + running / 200 + 200_000 {
+        let enabled: u64 = parts.iter().map(|part| part.enabled).min().unwrap_or(0);
+        // Before Linux 6.2, each PMU's times start and stop a little apart at a context switch.
+        let noise: u64 = running / 200 + (running / 20).min(200_000);
+        let scale = |wanted: u64| match wanted < running + noise {
             true => Tally::scale(count, running, running),
             false => Tally::scale(count, wanted, running),
         };
@@ -295,8 +297,22 @@ impl WideCounters {
     }
 }
 
+/// The events themselves are known to open, so that is all that the kernel can find invalid.
+fn lacks_inherit_thread(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EINVAL)
+}
+
 fn process_usage() -> Option<(Usage, u64)> {
     usage::of_process().zip(usage::process_cpu_ns())
+}
+
+fn thread_ids() -> io::Result<Vec<u32>> {
+    // A simulated kernel runs only the thread that installed it.
+    #[cfg(test)]
+    if crate::sys::kernel::simulated::with(|_| ()).is_some() {
+        return Ok(vec![process::thread_id()]);
+    }
+    process::thread_ids()
 }
 
 /// Opens counters on every thread, on each of `cpus`.
@@ -305,7 +321,7 @@ fn process_usage() -> Option<(Usage, u64)> {
 /// count it twice. The only safe course is to start again.
 fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<Watch>> {
     for _ in 0..ATTACH_ATTEMPTS {
-        let threads: Vec<u32> = process::thread_ids()?;
+        let threads: Vec<u32> = thread_ids()?;
         let events: usize = plan
             .events
             .iter()
@@ -320,20 +336,20 @@ fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<
             .flat_map(|id| cpus.iter().map(move |cpu| (id, cpu)))
         {
             let place: Place = match (cpu, mode) {
-                (Some(cpu), _) => Place::Cpu(cpu),
-                (None, Aggregate::Global) => Place::Global,
-                (None, Aggregate::Thread) => Place::Thread {
+                (Some(cpu), _) if mode.is_by_cpu() => Place::Cpu(cpu),
+                (_, Aggregate::Global) => Place::Global,
+                (_, Aggregate::Thread) => Place::Thread {
                     id,
                     name: process::thread_name(id).unwrap_or_default().into(),
                 },
-                (None, _) => Place::Unplaced,
+                _ => Place::Unplaced,
             };
             match Watch::open(plan, Target::Thread { id, cpu }, cpu, place) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 watch => watches.push(watch?),
             }
         }
-        if process::thread_ids()?
+        if thread_ids()?
             .iter()
             .all(|id| threads.binary_search(id).is_ok())
         {
@@ -394,6 +410,24 @@ impl Watch {
             counters,
         })
     }
+
+    /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
+    /// so that a counter that ran all along has run for no less than the clock.
+    fn since_start(&self) -> (Option<Reading>, Vec<Option<Reading>>) {
+        let clock: Option<Reading> = self.clock.as_ref().and_then(Counter::since_start);
+        let counters = self.counters.iter().map(|(_, counter)| counter);
+        let mut readings: Vec<_> = counters.clone().rev().map(Counter::since_start).collect();
+        readings.reverse();
+        // When a pinned group loses its counters only the leader fails. The rest just stand still.
+        let mut leader_was_read: bool = true;
+        for (counter, reading) in counters.zip(&mut readings) {
+            if !counter.is_member {
+                leader_was_read = reading.is_some();
+            }
+            reading.take_if(|_| !leader_was_read);
+        }
+        (clock, readings)
+    }
 }
 
 impl Counter {
@@ -404,7 +438,8 @@ impl Counter {
     ) -> io::Result<Counter> {
         Ok(Counter {
             descriptor: Descriptor::open(attributes, target, leader)?,
-            start: Reading::default(),
+            is_member: leader.is_some(),
+            start: None,
         })
     }
 
@@ -421,10 +456,10 @@ impl Counter {
     }
 
     fn since_start(&self) -> Option<Reading> {
-        self.read().map(|now| Reading {
-            count: now.count.saturating_sub(self.start.count),
-            enabled: now.enabled.saturating_sub(self.start.enabled),
-            running: now.running.saturating_sub(self.start.running),
+        self.read().zip(self.start).map(|(now, start)| Reading {
+            count: now.count.saturating_sub(start.count),
+            enabled: now.enabled.saturating_sub(start.enabled),
+            running: now.running.saturating_sub(start.running),
         })
     }
 }

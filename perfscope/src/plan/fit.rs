@@ -34,16 +34,29 @@ struct Member<'a> {
     attributes: Attributes,
 }
 
+impl Member<'_> {
+    fn may_take_a_counter(&self) -> bool {
+        !matches!(
+            self.encoding.class,
+            Class::Software | Class::Tracepoint | Class::Breakpoint
+        )
+    }
+}
+
 struct Fitter<'a> {
     plan: Plan,
     machine: &'a Machine,
     probe: &'a dyn Probe,
     pmu_is_trustworthy: Option<bool>,
+    /// Those admitted so far. They never take turns, so each must open beside the others.
+    breakpoints: Vec<Attributes>,
 }
 
 pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, registers: bool) -> Plan {
     let hybrid_pmus = machine.core_pmus().iter().filter(|_| machine.is_hybrid());
-    let core_kinds: Vec<Vec<u32>> = hybrid_pmus.filter_map(|pmu| pmu.cpus.clone()).collect();
+    let core_kinds: Vec<Vec<u32>> = hybrid_pmus
+        .map(|pmu| pmu.cpus.clone().unwrap_or_default())
+        .collect();
     let refused: Option<io::Error> = probe.opens(&[software::dummy()]).err();
     let mut fitter = Fitter {
         plan: Plan {
@@ -56,6 +69,7 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, registe
         machine,
         probe,
         pmu_is_trustworthy: None,
+        breakpoints: Vec::new(),
     };
     for event in &wanted.events {
         fitter.list(&event.key, &event.event);
@@ -138,7 +152,12 @@ impl Fitter<'_> {
         earlier: &[Member],
     ) -> Result<Vec<Member<'e>>, String> {
         let mut members: Vec<Member> = Vec::new();
-        for encoding in &event.encodings {
+        // A core PMU whose CPUs are all offline stays in sysfs, but x86 opens nothing on it.
+        let is_online = |encoding: &&Encoding| encoding.cpus.as_ref() != Some(&Vec::new());
+        if !event.encodings.iter().any(|encoding| is_online(&encoding)) {
+            return Err(refusal::OFFLINE.to_owned());
+        }
+        for encoding in event.encodings.iter().filter(is_online) {
             if encoding.class == Class::Uncore {
                 self.plan.uncore.push(Uncore::new(index, encoding));
                 self.refuse(index, refusal::SYSTEM_ONLY.to_owned());
@@ -163,6 +182,7 @@ impl Fitter<'_> {
                     && software::driver(member.encoding) != Some(Driver::Clock)
             });
         }
+        self.warn_if_on_some_cores(index, &members);
         Ok(members)
     }
 
@@ -185,7 +205,9 @@ impl Fitter<'_> {
             let leader = slots
                 .filter(|_| !encoding.is_slots())
                 .map(|slots| &slots.attributes);
-            let group: Vec<Attributes> = leader.into_iter().chain([&attributes]).cloned().collect();
+            let rivals = (self.breakpoints.iter()).filter(|_| encoding.class == Class::Breakpoint);
+            let others = leader.into_iter().chain(rivals);
+            let group: Vec<Attributes> = others.chain([&attributes]).cloned().collect();
             self.probe.opens(&group).map(|()| attributes)
         };
         // A tracepoint fires in the kernel too, and would read 0 without it.
@@ -211,6 +233,13 @@ impl Fitter<'_> {
         {
             return Err(refusal::UNTRUSTWORTHY_PMU.to_owned());
         }
+        if encoding.class == Class::Breakpoint {
+            self.breakpoints.push(Attributes {
+                pinned: false,
+                exclusive: false,
+                ..attributes.clone()
+            });
+        }
         Ok(attributes)
     }
 
@@ -233,11 +262,16 @@ impl Fitter<'_> {
             .partition(|member| member.encoding.class == Class::Topdown);
         let mut pieces: Vec<Vec<Member>> = Vec::new();
         for member in others {
-            let larger = piece
-                .iter()
-                .chain([&member])
-                .map(|member| &member.attributes);
-            let starts_a_piece: bool = !self.fits(larger, kind) && !piece.is_empty();
+            let larger = || {
+                piece
+                    .iter()
+                    .chain([&member])
+                    .map(|member| &member.attributes)
+            };
+            // A piece of software events alone would run on every kind of core, once for each.
+            let starts_a_piece: bool = member.may_take_a_counter()
+                && piece.iter().any(Member::may_take_a_counter)
+                && !self.fits(larger(), kind);
             if starts_a_piece {
                 pieces.push(std::mem::take(&mut piece));
             }
@@ -312,7 +346,7 @@ impl Fitter<'_> {
         }
         let groups: &[Group] = &self.plan.groups;
         let by_register: bool = registers
-            && groups.iter().all(|group| group.by_register)
+            && groups.iter().all(|group| self.may_use_registers(group))
             && (groups.iter())
                 .find_map(|group| self.probe.registers_are_faster(&group.members))
                 .unwrap_or(false);
@@ -324,7 +358,7 @@ impl Fitter<'_> {
             };
             let members = of_kind().flat_map(|group| &group.members);
             match of_kind().count() {
-                0 => false,
+                0 => self.plan.core_kinds.get(kind).is_some_and(Vec::is_empty),
                 1 => true,
                 _ => self.fits(members.map(|member| &member.attributes), Some(kind)),
             }
@@ -338,9 +372,40 @@ impl Fitter<'_> {
         self.plan
     }
 
+    fn may_use_registers(&self, group: &Group) -> bool {
+        let must_ask: bool = (group.members.iter()).any(|member| member.register_request != 0);
+        if !group.by_register || !must_ask {
+            return group.by_register;
+        }
+        // On Arm's hybrids a thread that is moved just before it reads a register can fault: the
+        // other core may lack the register, or have user access off.
+        // Elsewhere asking rules out chained counters and the one for instructions alone.
+        let asking: Vec<Attributes> = group.members.iter().map(Counter::asking).collect();
+        !self.machine.is_hybrid() && self.probe.opens(&asking).is_ok()
+    }
+
     fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
-        let cpu: u32 = *encoding.cpus.as_ref()?.first()?;
-        self.plan.core_kind_of(cpu)
+        let mut pmus = self.machine.core_pmus().iter();
+        pmus.position(|pmu| Some(&pmu.name) == encoding.pmu.as_ref())
+            .filter(|_| self.machine.is_hybrid())
+    }
+
+    /// A name that does not say so may still be of an event that only some cores have.
+    fn warn_if_on_some_cores(&mut self, event: usize, members: &[Member]) {
+        let pmus: Vec<&str> = (members.iter())
+            .filter(|member| self.core_kind(member.encoding).is_some())
+            .filter_map(|member| member.encoding.pmu.as_deref())
+            .collect();
+        let online_kinds = self.plan.core_kinds.iter().filter(|cpus| !cpus.is_empty());
+        if let Some(key) = self.plan.events.get(event).map(|event| &event.info.key)
+            && (1..online_kinds.count()).contains(&pmus.len())
+            && !key.contains('/')
+        {
+            let pmus: String = pmus.join(" and ");
+            let warning =
+                format!("{key} exists only on {pmus}, so it leaves out work on other cores");
+            self.plan.warnings.push(warning);
+        }
     }
 
     fn add_part(&mut self, event: usize, part: Part) {
@@ -367,6 +432,15 @@ impl Fitter<'_> {
         if !self.plan.warnings.contains(&warning) {
             self.plan.warnings.push(warning);
         }
+    }
+}
+
+impl Counter {
+    /// Its attributes, with the request for its register.
+    pub(crate) fn asking(&self) -> Attributes {
+        let mut attributes: Attributes = self.attributes.clone();
+        attributes.config[1] |= self.register_request;
+        attributes
     }
 }
 

@@ -15,6 +15,11 @@ pub(crate) const NEEDS_KERNEL: &str = "counting in the kernel is not permitted; 
 pub(crate) const UNTRUSTWORTHY_PMU: &str = "the hardware counters are untrustworthy: they open, \
     but barely counted a loop of known length; check the hypervisor's virtual PMU";
 
+pub(super) const OFFLINE: &str = "every CPU that has this event is offline";
+
+pub(crate) const NO_INHERIT_THREAD: &str =
+    "counting threads without child processes takes Linux 5.13 or later";
+
 pub(super) const SYSTEM_ONLY: &str =
     "this event belongs to no thread, so only `system_scope` can count it";
 

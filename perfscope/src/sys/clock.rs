@@ -16,6 +16,10 @@ pub(crate) struct Calibrating(Option<(u64, Instant)>);
 /// Each end of the measurement is good to about 10 ns, so this gives 5 parts in a million.
 const CALIBRATION_TIME: Duration = Duration::from_millis(2);
 
+/// Not 1, so that tests notice ticks that are taken for nanoseconds.
+#[cfg(test)]
+const SIMULATED_TICKS_PER_NS: u64 = 4;
+
 impl Clock {
     pub(crate) fn calibrate() -> Calibrating {
         Calibrating(cpu_counter::is_trusted().then(simultaneous_reading))
@@ -32,8 +36,17 @@ impl Clock {
     #[inline(always)]
     pub(crate) fn now(&self) -> u64 {
         match self.fallback_origin {
-            None => cpu_counter::read(),
-            Some(origin) => origin.elapsed().as_nanos() as u64,
+            None => cpu_ticks(),
+            Some(origin) => ns_since(origin),
+        }
+    }
+
+    /// The CPU counter of a simulated kernel.
+    #[cfg(test)]
+    pub(crate) fn simulated() -> Clock {
+        Clock {
+            fallback_origin: None,
+            ns_per_tick: 1.0 / SIMULATED_TICKS_PER_NS as f64,
         }
     }
 
@@ -54,7 +67,20 @@ impl Clock {
 /// [`Clock::now`] without the branch, for a clock that [`Clock::is_cpu_counter`].
 #[inline(always)]
 pub(crate) fn cpu_ticks() -> u64 {
+    #[cfg(test)]
+    if let Some(ns) = super::kernel::simulated::now_ns() {
+        return ns * SIMULATED_TICKS_PER_NS;
+    }
     cpu_counter::read()
+}
+
+#[inline(always)]
+fn ns_since(origin: Instant) -> u64 {
+    #[cfg(test)]
+    if let Some(ns) = super::kernel::simulated::now_ns() {
+        return ns;
+    }
+    origin.elapsed().as_nanos() as u64
 }
 
 impl Calibrating {
@@ -111,7 +137,8 @@ mod cpu_counter {
 
     #[inline(always)]
     pub(super) fn read() -> u64 {
-        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory. It faults
+        // after `prctl(PR_SET_TSC, PR_TSC_SIGSEGV)`, as the C library's own clocks then do.
         unsafe { std::arch::x86_64::_rdtsc() }
     }
 }

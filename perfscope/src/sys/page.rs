@@ -38,7 +38,7 @@ pub(crate) struct Page {
 }
 
 // SAFETY: the mapping belongs to the process. Another thread may only unmap it: reading goes
-// through a `PageView`, which is not `Send`.
+// through `Page::view`, whose contract keeps it to the thread that the event counts.
 unsafe impl Send for Page {}
 // SAFETY: as above.
 unsafe impl Sync for Page {}
@@ -123,13 +123,17 @@ impl PageView {
             let lock: u32 = self.lock();
             compiler_fence(Ordering::SeqCst);
             let index: u32 = field!(self, index);
-            if index == 0 || field!(self, capabilities) & MAY_READ_REGISTER == 0 {
+            if index == 0
+                || field!(self, capabilities) & MAY_READ_REGISTER == 0
+                || !kernel::every_core_has(index - 1)
+            {
                 return None;
             }
             let offset: i64 = field!(self, offset);
             let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;
             // SAFETY: the kernel has just said that user space may read this register. If it moves
-            // the event now, access stays allowed and the lock below discards the value.
+            // the event or the thread now, the register still exists and the lock discards its value.
+            // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
             let register: u64 = unsafe { kernel::read_register(index - 1) };
             compiler_fence(Ordering::SeqCst);
             if self.lock() == lock {

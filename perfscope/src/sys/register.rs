@@ -6,6 +6,34 @@ pub(crate) const CAN_READ: bool = cfg!(all(
     target_endian = "little"
 ));
 
+/// Whether counter `number` exists on whichever core the thread may be moved to.
+///
+/// The thread can be moved between seeing a number and reading it, and reading a counter that the
+/// new core lacks is a fault. Arm's hybrids have no safe numbers, so the plan reads none there.
+#[inline(always)]
+pub(super) fn every_core_has(number: u32) -> bool {
+    !cfg!(target_arch = "x86_64") || is_on_both_intel_cores(number) || !is_intel_hybrid()
+}
+
+/// Efficiency cores have had at least six general counters and the first three fixed ones.
+#[inline(always)]
+pub(super) fn is_on_both_intel_cores(number: u32) -> bool {
+    const FIXED: u32 = 1 << 30;
+    number < 6 || number.wrapping_sub(FIXED) < 3
+}
+
+#[cfg(target_arch = "x86_64")]
+fn is_intel_hybrid() -> bool {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+    static IS_HYBRID: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+    IS_HYBRID.get_or_init(|| __cpuid(0).eax >= 7 && __cpuid_count(7, 0).edx & (1 << 15) != 0)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn is_intel_hybrid() -> bool {
+    false
+}
+
 /// Reads hardware counter `number`, after everything before it has executed.
 ///
 /// # Safety

@@ -1,5 +1,7 @@
 //! Reads and charges the planned groups, with the times by which their counts are scaled.
 
+use std::sync::atomic::Ordering;
+
 use super::{Change, Interval};
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::meter::{Edge, Location, Meter};
@@ -49,8 +51,13 @@ impl Meter {
         ) {
             (Some(_), _) => set.cpu == cpu,
             (None, None) => true,
-            (None, kind) => kind == cpu.and_then(|cpu| self.plan.core_kind_of(cpu)),
+            (None, Some(kind)) => self.kind_of(cpu).is_none_or(|here| here == kind),
         }
+    }
+
+    /// On a hybrid, `None` for a CPU that was offline when the plan was made.
+    fn kind_of(&self, cpu: Option<u32>) -> Option<usize> {
+        self.plan.core_kind_of(cpu?)
     }
 
     /// `lapped` registers have had their counts charged already, up to the true end of the interval.
@@ -77,7 +84,16 @@ impl Meter {
                     let at_origin: bool = self.counts_on(set, *index, interval.origin);
                     let time_there = self.time_there(interval, set, planned, at_origin, location);
                     let location: Location = set.cpu.map_or(location, Location::Cpu);
-                    self.charge_group(interval, planned, group, at_origin, time_there, location);
+                    if time_there == Some(0) && self.readings.pending(group, word::RUNNING) == 0 {
+                        continue;
+                    }
+                    if self.is_reading_usable(group) {
+                        self.charge_group(
+                            interval, planned, group, at_origin, time_there, location,
+                        );
+                    } else {
+                        self.charge_unread(planned, group, lapped, time_there, location);
+                    }
                 }
             }
         }
@@ -101,8 +117,13 @@ impl Meter {
         let stayed: Option<u64> = (!at_origin).then_some(0);
         match (set.cpu, planned.core_kind) {
             (None, None) => None,
-            _ if interval.change != Change::Unknown => stayed,
-            (Some(_), _) if !interval.left_origin => stayed,
+            (None, Some(_))
+                if interval.change != Change::Unknown
+                    && self.kind_of(interval.origin).is_some() =>
+            {
+                stayed
+            }
+            (Some(_), _) if interval.change != Change::Unknown || !interval.left_origin => stayed,
             (Some(_), _) => Some(self.time_on(set, interval)),
             (None, Some(kind)) => {
                 let weights =
@@ -111,25 +132,44 @@ impl Meter {
                 if all == 0 || (at_origin && here == all) {
                     return stayed;
                 }
-                let cpu_ns: u64 = self.charges.at(location).slot(slot::CPU_TIME);
+                let cpu_ns: u64 = self.cpu_ns(location);
                 Some((u128::from(cpu_ns) * u128::from(here) / u128::from(all)) as u64)
             }
         }
     }
 
+    /// The CPU time that this refresh has charged to `location`, and no lap to the groups.
+    fn cpu_ns(&mut self, location: Location) -> u64 {
+        let amounts = self.charges.at(location);
+        let cpu_ns: u64 = amounts.slot(slot::CPU_TIME) + self.clock.to_ns(amounts.steady_ticks);
+        cpu_ns.saturating_sub(self.lapped_in_interval())
+    }
+
+    /// The thread's time on one CPU that no lap has charged to the groups.
     fn time_on(&self, set: &CounterSet, interval: &Interval) -> u64 {
+        let at_origin: bool = set.cpu == interval.origin;
         let running = |group: &OpenGroup| self.readings.pending(group, word::RUNNING);
         let running: u64 = set.software.as_ref().map_or(0, running);
-        self.in_interval(running, set.cpu == interval.origin, interval)
+        self.in_interval(running, at_origin, interval)
+            .saturating_sub(self.lapped_in_interval() * u64::from(at_origin))
+    }
+
+    /// A lap that found the signal moved and the registers undisturbed has charged their times.
+    fn lapped_in_interval(&self) -> u64 {
+        let start: u64 = self.last_tick.max(self.registers.first_tick);
+        (self.clock).to_ns(self.registers.last_tick.saturating_sub(start))
     }
 
     /// A figure in proportion to the thread's time on one kind of core: from the clocks on its
     /// CPUs, or else from its groups, which the plan expects to run whenever the thread is there.
     fn weight(&self, kind: usize, interval: &Interval) -> u64 {
         let counters = interval.counters;
-        let is_of_kind =
-            |cpu: Option<u32>| cpu.and_then(|cpu| self.plan.core_kind_of(cpu)) == Some(kind);
-        if !counters.per_cpu.is_empty() {
+        let is_of_kind = |cpu: Option<u32>| self.kind_of(cpu) == Some(kind);
+        let is_unaccounted = |set: &CounterSet| {
+            self.kind_of(set.cpu).is_none()
+                && (set.cpu == interval.origin || self.time_on(set, interval) > 0)
+        };
+        if !counters.per_cpu.is_empty() && !counters.per_cpu.iter().any(is_unaccounted) {
             let sets = counters.per_cpu.iter().filter(|set| is_of_kind(set.cpu));
             return sets.map(|set| self.time_on(set, interval)).sum();
         }
@@ -154,6 +194,29 @@ impl Meter {
             .saturating_sub(lapped_ns)
     }
 
+    /// A pinned group that has lost its counters gives no reading at all. The first reading after
+    /// a failure holds the counts of earlier intervals too, so it serves only as a new start.
+    fn is_reading_usable(&self, group: &OpenGroup) -> bool {
+        self.readings.succeeded(group) && self.readings.pending(group, word::SIZE) == 0
+    }
+
+    /// Charges the time for which a group with no usable reading should have been counting.
+    fn charge_unread(
+        &mut self,
+        planned: &Group,
+        group: &OpenGroup,
+        lapped: usize,
+        time_there: Option<u64>,
+        location: Location,
+    ) {
+        let wanted: u64 = time_there.unwrap_or_else(|| self.cpu_ns(location)).max(1);
+        let mut charged = self.registers.list.iter().take(lapped);
+        let has_counts: bool = charged.any(|register| group.words().contains(&register.word));
+        let amounts = self.charges.at(location);
+        amounts.add_to(planned.enabled_slot, wanted);
+        amounts.add_to(planned.running_slot, wanted * u64::from(has_counts));
+    }
+
     fn charge_group(
         &mut self,
         interval: &Interval,
@@ -164,15 +227,18 @@ impl Meter {
         location: Location,
     ) {
         let pending = |word: usize| self.readings.pending(group, word);
-        if time_there == Some(0) && pending(word::RUNNING) == 0 {
-            return;
-        }
         let running: u64 = self.running(group, at_origin);
+        // Only `prctl(PR_TASK_PERF_EVENTS_DISABLE)` stops this time, and it stops every event.
+        let is_disabled = at_origin && interval.mark.is_none() && pending(word::ENABLED) == 0;
         let missed: u64 = match time_there {
-            // A pinned group that has lost its counters gives no reading at all.
-            _ if !self.readings.succeeded(group) => time_there
-                .unwrap_or(self.clock.to_ns(interval.wall_ticks))
-                .max(1),
+            _ if is_disabled => {
+                let wall_ns: u64 = self.clock.to_ns(interval.wall_ticks);
+                // In less time, a coarse clock might not have moved either.
+                if wall_ns > READ_SKEW_NS {
+                    (self.counters.coverage.is_broken).store(true, Ordering::Relaxed);
+                }
+                wall_ns.max(1)
+            }
             None => pending(word::ENABLED).saturating_sub(pending(word::RUNNING)),
             Some(there) => {
                 let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
@@ -199,6 +265,7 @@ impl Meter {
     /// Takes up the registers of the groups that count where the thread now is, if all can be had.
     pub(super) fn follow_registers(&mut self, interval: &Interval) {
         let cpu: Option<u32> = self.readings.cpu;
+        let core_kind: Option<usize> = self.kind_of(cpu);
         self.registers.list.clear();
         // Counts since a mark are still to be read, and would be lost by starting afresh.
         let mut are_complete: bool = interval.mark.is_none();
@@ -210,7 +277,9 @@ impl Meter {
                 if !are_complete || !self.counts_on(set, *index, cpu) {
                     continue;
                 }
-                are_complete = !group.pages.is_empty();
+                are_complete = !group.pages.is_empty()
+                    && self.readings.succeeded(group)
+                    && (planned.core_kind.is_none() || core_kind.is_some());
                 for (position, (member, page)) in
                     planned.members.iter().zip(&group.pages).enumerate()
                 {
@@ -226,7 +295,6 @@ impl Meter {
         if !are_complete {
             self.registers.list.clear();
         }
-        let core_kind: Option<usize> = cpu.and_then(|cpu| self.plan.core_kind_of(cpu));
         self.registers.are_complete = are_complete;
         self.registers.ticks_slot = slot::REGISTER_TICKS + core_kind.unwrap_or(0);
         self.registers.first_tick = self.clock.now();

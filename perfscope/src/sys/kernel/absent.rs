@@ -30,6 +30,10 @@ pub(crate) unsafe fn read_register(number: u32) -> u64 {
     unsafe { crate::sys::register::read(number) }
 }
 
+pub(crate) fn every_core_has(number: u32) -> bool {
+    crate::sys::register::every_core_has(number)
+}
+
 pub(crate) fn current_cpu() -> Option<u32> {
     None
 }

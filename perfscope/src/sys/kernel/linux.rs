@@ -146,6 +146,11 @@ pub(crate) unsafe fn read_register(number: u32) -> u64 {
     unsafe { crate::sys::register::read(number) }
 }
 
+#[inline(always)]
+pub(crate) fn every_core_has(number: u32) -> bool {
+    crate::sys::register::every_core_has(number)
+}
+
 pub(crate) fn current_cpu() -> Option<u32> {
     // SAFETY: the call has no preconditions.
     u32::try_from(unsafe { libc::sched_getcpu() }).ok()

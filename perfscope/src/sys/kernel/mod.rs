@@ -1,4 +1,6 @@
 //! The whole boundary with the kernel's perf_event interface, as a handful of plain functions.
+//!
+//! In this crate's own tests, a thread can put a simulated kernel behind it.
 
 #[cfg_attr(
     all(target_os = "linux", target_pointer_width = "64"),
@@ -9,5 +11,10 @@
     path = "absent.rs"
 )]
 mod real;
+#[cfg(test)]
+pub(crate) mod simulated;
 
+#[cfg(not(test))]
 pub(crate) use real::*;
+#[cfg(test)]
+pub(crate) use simulated::boundary::*;

@@ -1,0 +1,186 @@
+//! Threads that move between two kinds of core.
+
+use super::*;
+
+fn hybrids() -> [Rig; 3] {
+    [
+        Rig::alder_lake(),
+        Rig::alder_lake().reading(),
+        Rig::big_little(),
+    ]
+}
+
+/// Out to `other` and back, ending on the CPU where it began.
+fn round_trip(kernel: &mut Kernel, other: u32) {
+    let home: u32 = kernel.cpu();
+    kernel.work(60 * MS);
+    kernel.migrate(other);
+    kernel.work(140 * MS);
+    kernel.migrate(home);
+    kernel.work(20 * MS);
+}
+
+#[test]
+fn both_pmus_are_added_and_neither_is_extrapolated() {
+    for rig in hybrids() {
+        for per_cpu in [false, true] {
+            let other: u32 = rig.other_kind();
+            let mut thread: Thread = rig.start("task-clock,cycles,instructions", per_cpu);
+            let regions: [Region; 4] = [
+                thread.region(|kernel| kernel.work(3 * MS)),
+                thread.region(|kernel| round_trip(kernel, other)),
+                thread.region(|kernel| {
+                    kernel.work(1_000);
+                    kernel.migrate(other);
+                    kernel.work(5 * MS);
+                }),
+                thread.region(|kernel| kernel.work(1_000)),
+            ];
+            for region in regions {
+                region.assert_exact("instructions");
+                region.assert_exact("cycles");
+            }
+        }
+    }
+}
+
+#[test]
+fn each_pmu_is_scaled_by_the_time_on_its_own_cores() {
+    let events = format!("{0},{0}", HARDWARE.join(","));
+    for rig in hybrids() {
+        for per_cpu in [false, true] {
+            let mut thread: Thread = rig.start(&events, per_cpu);
+            let region: Region = thread.region(|kernel| round_trip(kernel, rig.other_kind()));
+            HARDWARE.iter().for_each(|key| region.assert_estimated(key));
+        }
+    }
+}
+
+#[test]
+fn a_group_is_split_for_the_watchdog_on_cores_that_it_was_not_tried_on() {
+    let rig = Rig::new(
+        with_watchdog(fake::alder_lake()),
+        Style::X86,
+        &[(8, 3), (6, 1)],
+    );
+    let mut thread: Thread = rig.count(&format!("{{{}}}", HARDWARE[..6].join(",")));
+    assert_eq!(thread.group_sizes(), [6, 5, 1]);
+    let region: Region = thread.region(|kernel| round_trip(kernel, 4));
+    (HARDWARE[..6].iter()).for_each(|key| region.assert_estimated(key));
+}
+
+#[test]
+fn an_event_of_one_pmu_counts_only_there() {
+    let key = "cpu_atom/instructions/";
+    let mut thread: Thread = Rig::alder_lake().count(key);
+    assert_eq!(thread.plan.warnings, [""; 0]);
+    let region: Region = thread.region(|kernel| round_trip(kernel, 4));
+    let config: u64 = thread.plan.groups[0].members[0].attributes.config[0];
+    let truth: u64 = region.instructions[4] * simulated::per_instruction(config);
+    assert_eq!(
+        (region.value(key), region.tally(key).coverage()),
+        (Some(truth), 1.0)
+    );
+}
+
+#[test]
+fn an_event_that_one_kind_of_core_lacks_comes_with_a_warning() {
+    let thread: Thread = Rig::alder_lake().count("topdown-heavy-ops");
+    let [warning] = &thread.plan.warnings[..] else {
+        panic!("{:?}", thread.plan.warnings);
+    };
+    assert!(warning.contains("topdown-heavy-ops") && warning.contains("cpu_core"));
+}
+
+#[test]
+fn a_software_member_is_counted_once() {
+    for rig in hybrids() {
+        for events in ["{instructions,task-clock}", "{task-clock,instructions}"] {
+            let mut thread: Thread = rig.count(events);
+            let region: Region = thread.region(|kernel| round_trip(kernel, rig.other_kind()));
+            region.assert_exact("instructions");
+            assert_close(region.value("task-clock"), 220 * MS);
+            drop(thread);
+
+            // Nor is it cut off from a group that had no counters while it was being tried.
+            let busy = |setup: &mut Setup| setup.pmus[0].held = setup.pmus[0].counters;
+            let mut thread: Thread = rig.clone().with(busy).count(events);
+            kernel(|kernel| kernel.hold(0));
+            let region: Region = thread.region(|kernel| round_trip(kernel, rig.other_kind()));
+            assert_close(region.value("task-clock"), 220 * MS);
+        }
+    }
+}
+
+#[test]
+fn a_move_between_seeing_a_register_and_reading_it_does_not_fault() {
+    // On the larger core these take registers that the smaller one lacks.
+    let cases = [
+        (Rig::alder_lake(), "{cycles,instructions}", 6, [0, 4]),
+        (Rig::big_little(), "{cycles,instructions}", 4, [2, 0]),
+        (
+            Rig::big_little(),
+            "armv8_cortex_a55/inst_retired/",
+            0,
+            [0, 2],
+        ),
+    ];
+    for (rig, events, held, [larger, smaller]) in cases {
+        let mut thread: Thread = rig.count(events);
+        kernel(|kernel| {
+            let pmu = kernel.setup.pmus.iter_mut().max_by_key(|pmu| pmu.counters);
+            pmu.unwrap().held = held;
+            kernel.migrate(larger);
+        });
+        let mut region: Region = thread.new_region();
+        thread.call(&mut region, || {
+            kernel(|kernel| kernel.work(MS));
+            before_next(Call::Register, move |kernel| kernel.migrate(smaller));
+        });
+        let tally: Tally = region.tally(&thread.plan.events[0].info.key);
+        assert!(tally.raw > 0 && !tally.is_estimate(), "{tally:?}");
+    }
+}
+
+#[test]
+fn a_move_just_after_the_registers_were_read_does_not_count_their_time_again() {
+    for per_cpu in [false, true] {
+        let mut thread: Thread =
+            Rig::alder_lake().start("minor-faults,major-faults,cycles", per_cpu);
+        let mut region: Region = thread.new_region();
+        thread.call(&mut region, || {
+            kernel(|kernel| kernel.work(5 * MS));
+            kernel(|kernel| kernel.fault(1));
+            before_next(Call::Read, |kernel| kernel.migrate(4));
+        });
+        region.assert_exact("cycles");
+    }
+}
+
+#[test]
+fn registers_that_both_intel_cores_have_are_used() {
+    let mut thread: Thread = Rig::alder_lake().count("cycles,instructions");
+    for cpu in [0, 4] {
+        thread.region(|kernel| kernel.migrate(cpu));
+        let reads: u64 = kernel(|kernel| kernel.truth.reads);
+        let region: Region = thread.region(|kernel| kernel.work(MS));
+        region.assert_exact("instructions");
+        assert_eq!(kernel(|kernel| kernel.truth.reads), reads);
+    }
+}
+
+/// A PMU's `cpus` file lists only the CPUs that are online.
+fn alder_lake_with_atoms(online: &str) -> Rig {
+    let fake: FakeMachine = fake::alder_lake().pmu_files("cpu_atom", &[("cpus", online)]);
+    Rig::new(fake, Style::X86, &[(8, 3), (6, 1)])
+}
+
+#[test]
+fn a_pmu_whose_cores_are_all_offline_adds_nothing() {
+    for per_cpu in [false, true] {
+        let mut thread: Thread = alder_lake_with_atoms("").start("{cycles,instructions}", per_cpu);
+        let region: Region = thread.region(|kernel| round_trip(kernel, 1));
+        region.assert_exact("instructions");
+        assert_eq!(thread.plan.warnings, [""; 0]);
+    }
+}
