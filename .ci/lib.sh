@@ -105,3 +105,18 @@ new_crate() {
 in_crate() {
     (cd "$scratch/$1" && CARGO_TARGET_DIR=$target/outside "${@:2}")
 }
+
+# Linux's event tables are GPL-2.0 and no part of this project, so use a copy that lies nearby.
+find_event_tables() {
+    local tables
+    if [[ -z ${PERFSCOPE_TEST_PMU_EVENTS:-} ]]; then
+        for tables in ../{,*/,*/metrics/,*/tools/perf/}pmu-events{/arch,}; do
+            if [[ -f $tables/x86/mapfile.csv ]]; then
+                PERFSCOPE_TEST_PMU_EVENTS=$(realpath "$tables")
+                export PERFSCOPE_TEST_PMU_EVENTS
+                break
+            fi
+        done
+    fi
+    say "Event tables: ${PERFSCOPE_TEST_PMU_EVENTS:-none found, so the tests over them are skipped}"
+}

@@ -42,11 +42,8 @@ fn with_perf_event_refused_there_are_still_figures_and_one_notice() {
 
 #[test]
 fn without_a_pmu_hardware_events_have_a_reason_and_no_column() {
-    let has_pmu = perf_event::Builder::new(perf_event::events::Hardware::CPU_CYCLES)
-        .build()
-        .is_ok();
     require!(
-        has_perf_event() && !has_pmu,
+        has_perf_event() && !has_pmu(),
         "it needs perf_event and no PMU"
     );
     let ended = child()

@@ -20,6 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub struct Child {
     variables: Vec<(String, String)>,
+    wrapper: Vec<String>,
 }
 
 pub struct Ended {
@@ -34,6 +35,7 @@ pub struct Ended {
 pub fn child() -> Child {
     Child {
         variables: Vec::new(),
+        wrapper: Vec::new(),
     }
     .case("")
     .env("PERFSCOPE_OUTPUT", "none")
@@ -52,6 +54,14 @@ impl Child {
     /// Leaves the library's code to be paged in as it is first run, as in any program.
     pub fn cold(self) -> Child {
         self.env(COLD, "1")
+    }
+
+    /// Runs it through a command such as `perf stat`.
+    pub fn under(self, command: &[&str]) -> Child {
+        Child {
+            wrapper: command.iter().map(|word| word.to_string()).collect(),
+            ..self
+        }
     }
 
     pub fn ordinary_user(self) -> Child {
@@ -98,7 +108,10 @@ impl Child {
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
         let log = tempfile::NamedTempFile::new().unwrap();
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let program = std::env::current_exe().unwrap();
+        let mut words = self.wrapper.iter().map(PathBuf::from).chain([program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
         }

@@ -4,6 +4,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod child;
+mod instructions;
+mod machine;
 mod sandbox;
 mod work;
 
@@ -12,11 +14,10 @@ use std::io::Write;
 use perfscope::{Aggregate, Profile, RowView};
 
 pub use child::{Child, Ended, child};
-pub use sandbox::{
-    allow_only, become_ordinary_user, is_root, limit_descriptors, refuse_call,
-    refuse_shared_mappings,
-};
-pub use work::{Pages, allowed_cpus, block_on, pin_to, poll_once, spin, touch_pages, yield_now};
+pub use instructions::*;
+pub use machine::*;
+pub use sandbox::*;
+pub use work::*;
 
 pub const FAULTS: &str = "page-faults";
 
@@ -27,6 +28,13 @@ pub fn skip(why: &str) {
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
+/// Shows a figure that the docs quote.
+pub fn measured(figure: &str) {
+    std::io::stderr()
+        .write_all(format!("measured: {figure}\n").as_bytes())
+        .unwrap();
+}
+
 /// Returns from the test, and says why, unless the condition holds.
 #[macro_export]
 macro_rules! require {
@@ -35,19 +43,6 @@ macro_rules! require {
             return $crate::support::skip($why);
         }
     };
-}
-
-pub fn has_perf_event() -> bool {
-    perf_event::Builder::new(perf_event::events::Software::DUMMY)
-        .build()
-        .is_ok()
-}
-
-pub fn may_count_kernel() -> bool {
-    perf_event::Builder::new(perf_event::events::Software::DUMMY)
-        .include_kernel()
-        .build()
-        .is_ok()
 }
 
 /// A snapshot with one row for each path, whatever the mode.
@@ -77,18 +72,18 @@ pub fn assert_near(actual: u64, expected: u64, tolerance: u64) {
     );
 }
 
-/// How many perf_event descriptors the process has.
-pub fn open_events() -> usize {
-    let links = std::fs::read_dir("/proc/self/fd").unwrap();
-    let targets = links.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
-    targets
-        .filter(|target| target.to_string_lossy().contains("perf_event"))
-        .count()
-}
-
-pub fn mapped_events() -> usize {
-    std::fs::read_to_string("/proc/self/maps")
-        .unwrap()
-        .matches("perf_event")
-        .count()
+/// The hardware event that is opened for `cycles if #smt_on else instructions`.
+pub fn event_chosen_by_smt() -> String {
+    let metric = r#"[{"MetricName": "m", "MetricExpr": "cycles if #smt_on else instructions"}]"#;
+    std::fs::write("m.json", metric).unwrap();
+    perfscope::Config::new()
+        .events("task-clock")
+        .metrics_file("m.json")
+        .metrics("m")
+        .install()
+        .unwrap();
+    let (_, counts) = perfscope::measure(|| run_instructions(1_000_000));
+    assert!(counts.metric("m").unwrap() >= 999_000.0);
+    assert_eq!((counts.events().count(), open_events()), (2, 2));
+    counts.events().last().unwrap().to_owned()
 }

@@ -1,0 +1,73 @@
+//! What this machine offers, and what the kernel says about this process.
+
+use perf_event::Builder;
+use perf_event::events::{Hardware, Software};
+
+/// The guest's shape, if this is the guest.
+pub fn guest() -> Option<String> {
+    std::env::var("PERFSCOPE_TEST_GUEST").ok()
+}
+
+pub fn has_perf_event() -> bool {
+    Builder::new(Software::DUMMY).build().is_ok()
+}
+
+pub fn may_count_kernel() -> bool {
+    Builder::new(Software::DUMMY)
+        .include_kernel()
+        .build()
+        .is_ok()
+}
+
+/// The guest always has one, so its tests fail and are never skipped.
+pub fn has_pmu() -> bool {
+    guest().is_some() || Builder::new(Hardware::INSTRUCTIONS).build().is_ok()
+}
+
+pub fn has_perf() -> bool {
+    guest().is_some()
+        || std::process::Command::new("perf")
+            .arg("--version")
+            .output()
+            .is_ok_and(|output| output.status.success())
+}
+
+pub fn may_read_registers() -> bool {
+    let switches = [
+        "/proc/sys/kernel/perf_user_access",
+        "/sys/devices/cpu/rdpmc",
+        "/sys/devices/cpu_core/rdpmc",
+    ];
+    switches
+        .iter()
+        .any(|path| std::fs::read_to_string(path).is_ok_and(|value| value.trim() != "0"))
+}
+
+/// How many perf_event descriptors the process has.
+pub fn open_events() -> usize {
+    let links = std::fs::read_dir("/proc/self/fd").unwrap();
+    let targets = links.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+    targets
+        .filter(|target| target.to_string_lossy().contains("perf_event"))
+        .count()
+}
+
+pub fn mapped_events() -> usize {
+    std::fs::read_to_string("/proc/self/maps")
+        .unwrap()
+        .matches("perf_event")
+        .count()
+}
+
+/// The number after `label` in one of the thread's files in procfs.
+pub fn thread_figure(file: &str, label: &str) -> u64 {
+    let text = std::fs::read_to_string(format!("/proc/thread-self/{file}")).unwrap();
+    text.split_once(label)
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
