@@ -115,6 +115,20 @@ fn descriptors_do_not_survive_exec() {
 }
 
 #[test]
+fn counters_that_the_program_disables_are_not_shown_as_zero() {
+    child().check(|_| {
+        require!(has_perf_event(), "perf_event_open is refused");
+        let guard = scope!("disabled");
+        // SAFETY: the call takes only integers.
+        unsafe { libc::prctl(libc::PR_TASK_PERF_EVENTS_DISABLE) };
+        touch_pages(10);
+        spin(std::time::Duration::from_millis(10));
+        drop(guard);
+        assert_eq!(row(&totals(), &["disabled"]).count(FAULTS), None);
+    });
+}
+
+#[test]
 fn counters_that_stop_answering_are_not_shown_as_zero() {
     child().check(|_| {
         require!(has_perf_event(), "perf_event_open is refused");

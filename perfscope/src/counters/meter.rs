@@ -132,6 +132,11 @@ impl Meter {
         meter
     }
 
+    /// Makes the next edge ask the kernel, which is the only way to learn that the events stopped.
+    pub(crate) fn distrust_signal(&mut self) {
+        self.signal = Signal::always_moved();
+    }
+
     /// Whether [`Meter::quick_lap`] may be used.
     pub(crate) fn is_quick(&self) -> bool {
         self.has_signal() && self.clock.is_cpu_counter() && self.plan.groups.is_empty()

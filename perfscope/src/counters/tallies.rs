@@ -85,8 +85,13 @@ impl Sums {
         location: Location,
     ) -> Option<Tally> {
         let cpu_ns: u64 = self.slot(slot::CPU_TIME);
-        let is_counted = |part: &Part| match part.group {
-            Some(_) => coverage.has_groups_at(location),
+        let is_counted = |part: &Part| match part.group.and_then(|group| plan.groups.get(group)) {
+            // A hybrid's CPU that was offline at start-up is of no known kind, and has no groups.
+            Some(group) => {
+                let is_new =
+                    matches!(location, Location::Cpu(cpu) if plan.core_kind_of(cpu).is_none());
+                coverage.has_groups_at(location) && !(is_new && group.core_kind.is_some())
+            }
             None if coverage.is_broken() => false,
             None => {
                 let mut stand_ins = plan.software.stand_ins.iter();

@@ -125,11 +125,12 @@ impl ThreadCounters {
             }
         }
         self.anywhere.groups = self.open_groups(plan, None)?;
-        coverage.has_groups = true;
-        if plan.needs_residency_clocks && !per_cpu {
+        if plan.needs_residency_clocks {
             let clock = [plan::Counter::uncounted()];
             self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(Vec::new()))?;
         }
+        // Without the clocks, time on another kind of core would be taken for multiplexing.
+        coverage.has_groups = true;
         Ok(())
     }
 

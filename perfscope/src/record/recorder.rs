@@ -66,7 +66,7 @@ impl Recorder {
 
     /// Hands the figures over for good, and closes the counters.
     pub(crate) fn retire(mut self: Box<Self>) {
-        self.pause();
+        self.settle();
         let (recording, record) = (self.recording, self.record.take());
         drop(self);
         if let Some(record) = record {
@@ -222,6 +222,12 @@ impl Recorder {
     /// that has no payer, such as [`Recorder::resume`].
     pub(crate) fn pause(&mut self) {
         self.mark(Some(self.current), Edge::Entry);
+    }
+
+    /// [`Recorder::pause`] with a real reading, for figures that are about to be reported.
+    pub(crate) fn settle(&mut self) {
+        self.meter.distrust_signal();
+        self.pause();
     }
 
     pub(crate) fn resume(&mut self) {

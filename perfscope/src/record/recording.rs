@@ -69,7 +69,7 @@ impl Recording {
         if collected.has_broken_thread {
             warnings.push(
                 "a thread's counters could no longer be read, so they are left out; \
-                did the program close their descriptors, or enter a sandbox?"
+                did the program close or disable perf events, or enter a sandbox?"
                     .to_owned(),
             );
         }

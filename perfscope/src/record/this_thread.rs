@@ -115,7 +115,7 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
 /// Runs the library's own `work`, and charges it to no region.
 pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
     let _errno = SavedErrno::save();
-    with(Recorder::pause);
+    with(Recorder::settle);
     let result: T = this().while_busy(this().state.get(), work);
     with(Recorder::resume);
     result

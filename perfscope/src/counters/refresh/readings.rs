@@ -78,6 +78,12 @@ impl Readings {
     /// Takes everything pending in a group as charged.
     pub(super) fn settle(&mut self, group: &OpenGroup) {
         group.words().for_each(|word| self.settle_word(word));
+        // After a failure the next reading has its size pending, which marks it as a new start.
+        if !self.succeeded(group)
+            && let Some(size) = self.words.charged.get_mut(group.offset + word::SIZE)
+        {
+            *size = 0;
+        }
     }
 
     pub(super) fn settle_word(&mut self, word: usize) {

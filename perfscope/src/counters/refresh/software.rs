@@ -63,7 +63,18 @@ impl Meter {
             self.read_locks(interval);
         }
         self.readings.head_matches = self.signal.page.head() == self.signal.head;
-        self.note_outcome(succeeded);
+        self.note_outcome(succeeded && !self.was_disabled(group, interval));
+    }
+
+    /// Whether the kernel has seen much less CPU time than was charged from the cheap clock.
+    /// `prctl(PR_TASK_PERF_EVENTS_DISABLE)` stops the events, and moves no signal.
+    fn was_disabled(&self, group: &OpenGroup, interval: &Interval) -> bool {
+        const SLACK_NS: u64 = 1_000_000;
+        let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
+        let running: u64 = self.readings.pending(group, word::RUNNING);
+        !self.readings.is_first
+            && interval.mark.is_none()
+            && running + SLACK_NS < self.clock.to_ns(steady) / 10 * 9
     }
 
     /// An event bound to a CPU stays enabled elsewhere but runs only there, so one reading shows
