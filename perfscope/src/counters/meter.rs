@@ -72,7 +72,7 @@ impl Signal {
     }
 
     #[inline(always)]
-    fn has_moved(&self) -> bool {
+    pub(super) fn has_moved(&self) -> bool {
         u64::from(self.page.lock() ^ self.lock) | (self.page.head() ^ self.head) != 0
     }
 }

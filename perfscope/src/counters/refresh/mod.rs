@@ -126,7 +126,9 @@ impl Meter {
 
         // Groups that are read at every edge count the reading too, so the wall time keeps it.
         let keeps_reading_time: bool = !self.registers.are_complete && !self.plan.groups.is_empty();
-        let end: u64 = if keeps_reading_time && edge == Edge::Exit {
+        // Steady time ends before the signal was seen, since a switch may have come just after.
+        let may_be_switched: bool = interval.change == Change::Unknown;
+        let end: u64 = if keeps_reading_time && edge == Edge::Exit && may_be_switched {
             after
         } else {
             before
@@ -160,6 +162,10 @@ impl Meter {
         self.last_tick = resume;
         self.readings
             .note_resumption(interval.change, resume.max(after));
+        // The kernel's clocks have run on since they were read, and that time is nobody's.
+        if may_be_switched && !self.signal.has_moved() {
+            self.readings.running_since = after;
+        }
     }
 
     /// Notes where the thread is, if anything depends on that.

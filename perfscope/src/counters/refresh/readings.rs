@@ -26,6 +26,8 @@ pub(in crate::counters) struct Readings {
     /// From here until the current interval began the thread ran without a break, so that much of
     /// the kernel's CPU time has been charged, or dropped, already.
     pub(super) running_since: u64,
+    /// When the last refresh ended. Until a lap follows, the thread may have been switched out in it.
+    pub(super) resumed_at: u64,
     /// Whether the signal's head was read at the same count of faults as the group.
     pub(super) head_matches: bool,
     /// Whether nothing has been read yet.
@@ -46,6 +48,7 @@ impl Readings {
             locks: vec![Pair::default(); counters.per_cpu.len()],
             cpu: None,
             running_since: 0,
+            resumed_at: 0,
             head_matches: false,
             is_first: true,
             must_be_exact,
@@ -107,6 +110,7 @@ impl Readings {
 
     pub(super) fn note_resumption(&mut self, change: Change, tick: u64) {
         self.is_first = false;
+        self.resumed_at = tick;
         if change == Change::Unknown {
             self.running_since = tick;
         }

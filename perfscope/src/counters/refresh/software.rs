@@ -73,6 +73,7 @@ impl Meter {
         let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
         let running: u64 = self.readings.pending(group, word::RUNNING);
         !self.readings.is_first
+            && self.last_tick > self.readings.resumed_at
             && interval.mark.is_none()
             && running + SLACK_NS < self.clock.to_ns(steady) / 10 * 9
     }
