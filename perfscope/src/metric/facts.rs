@@ -75,7 +75,7 @@ impl MachineFacts {
         self.core_pmus.len() > 1
     }
 
-    pub(super) fn literal(&self, name: &str) -> Option<f64> {
+    pub(crate) fn literal(&self, name: &str) -> Option<f64> {
         self.literals.get(name).copied()
     }
 

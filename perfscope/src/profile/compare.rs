@@ -305,8 +305,10 @@ impl<'a> Comparison<'a> {
 
     fn compare_hosts(&mut self) {
         let (old, new) = (&self.old.host, &self.new.host);
-        let cpus = |profile: &Profile| profile.topology.cpus.len().to_string();
-        let (old_cpus, new_cpus) = (cpus(self.old), cpus(self.new));
+        let counts = self.old.cpu_count().zip(self.new.cpu_count());
+        let (old_cpus, new_cpus) = counts.map_or_else(Default::default, |(old, new)| {
+            (old.to_string(), new.to_string())
+        });
         let differences: Vec<String> = [
             ("name", &old.hostname, &new.hostname),
             ("CPU", &old.cpu, &new.cpu),

@@ -26,10 +26,12 @@ impl Profile {
 
     /// How many CPUs' counters the row adds up: perf's `aggr_nr`.
     pub(crate) fn aggregated(&self, row: &Row) -> u32 {
-        if row.place == Place::Global && row.scope != Scope::System {
-            return 1;
-        }
-        u32::try_from(row.place.cpus(&self.topology).count().max(1)).unwrap_or(u32::MAX)
+        let cpus = match (&row.place, row.scope) {
+            (Place::Global, Scope::System) => self.cpu_count().unwrap_or(1),
+            (Place::Global, _) => 1,
+            (place, _) => place.cpus(&self.topology).count(),
+        };
+        u32::try_from(cpus.max(1)).unwrap_or(u32::MAX)
     }
 
     /// Gives a reason to each event that never ran, and to each metric that lacks an event.

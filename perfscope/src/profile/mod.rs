@@ -113,6 +113,14 @@ impl Profile {
         )
     }
 
+    /// How many CPUs the machine had online. Only a profile that is by CPU has a topology.
+    fn cpu_count(&self) -> Option<usize> {
+        match self.topology.cpus.len() {
+            0 => Some(self.metrics.machine.literal("num_cpus_online")? as usize),
+            count => Some(count),
+        }
+    }
+
     /// Adds a warning, unless it has been given already.
     pub(crate) fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {

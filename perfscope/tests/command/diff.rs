@@ -153,6 +153,18 @@ fn other_hosts_and_low_coverage_are_warned_of() {
 }
 
 #[test]
+fn cpu_counts_are_compared_with_or_without_a_topology() {
+    let (mut old, mut new) = (profile(&[("work", 1, 1)]), profile(&[("work", 1, 1)]));
+    old["topology"] = json!({"cpus": [{"cpu": 0}, {"cpu": 1}]});
+    assert!(!diff(&old, &new, &[]).exits(0).contains("warning"));
+    for (cpus, differs) in [(2, false), (8, true)] {
+        new["metric_definitions"] = json!({"machine": {"literals": {"num_cpus_online": cpus}}});
+        let table = diff(&old, &new, &[]).exits(0);
+        assert_eq!(table.contains("CPU count"), differs, "{table}");
+    }
+}
+
+#[test]
 fn runs_are_compared_whatever_threads_they_used() {
     let on_threads = |threads: [&str; 2]| {
         let mut profile = profile(&[("work", 1, 30), ("work", 3, 10)]);

@@ -161,6 +161,21 @@ fn other_metrics_are_computed_from_the_saved_counts() {
 }
 
 #[test]
+fn a_global_system_row_aggregates_every_cpu_without_a_topology() {
+    let mut run = profile(&[("thread", 1, 1), ("system", 1, 1)]);
+    run["rows"][1]["scope"] = json!("system");
+    run["metric_definitions"] = json!({"machine": {"literals": {"num_cpus_online": 8}}});
+    let metrics = json!([{"MetricName": "n", "MetricExpr": "aggr_nr(faults)"}]);
+    let arguments = ["report", "old.json", "--metrics-file", "new.json", "-fjson"];
+    let shown = perfscope(&saved(&run, &metrics), &arguments).exits(0);
+    let shown: Value = serde_json::from_str(&shown).unwrap();
+    assert_eq!(
+        [0, 1].map(|row| &shown["rows"][row]["metrics"]["n"]),
+        [1.0, 8.0]
+    );
+}
+
+#[test]
 fn folded_stacks_are_weighed_by_the_chosen_event() {
     assert!(
         report(&["-f", "folded", "--event", "page-faults"])
