@@ -84,6 +84,20 @@ fn an_event_of_one_pmu_counts_only_there() {
 }
 
 #[test]
+fn a_thread_short_of_descriptors_does_not_extrapolate_over_the_other_cores() {
+    let key = "cpu_atom/instructions/";
+    // Two for the thread's own counters, and one for the clock of each of eight CPUs.
+    for (limit, per_cpu) in [(9, false), (9, true), (10, false), (10, true)] {
+        let rig: Rig = Rig::alder_lake().with(|setup| setup.descriptor_limit = limit);
+        let mut thread: Thread = rig.start(key, per_cpu);
+        let region: Region = thread.region(|kernel| round_trip(kernel, 4));
+        let config: u64 = thread.plan.groups[0].members[0].attributes.config[0];
+        let truth: u64 = region.instructions[4] * simulated::per_instruction(config);
+        assert_eq!(region.value(key), (limit == 10).then_some(truth));
+    }
+}
+
+#[test]
 fn an_event_that_one_kind_of_core_lacks_comes_with_a_warning() {
     let thread: Thread = Rig::alder_lake().count("topdown-heavy-ops");
     let [warning] = &thread.plan.warnings[..] else {
@@ -182,5 +196,31 @@ fn a_pmu_whose_cores_are_all_offline_adds_nothing() {
         let region: Region = thread.region(|kernel| round_trip(kernel, 1));
         region.assert_exact("instructions");
         assert_eq!(thread.plan.warnings, [""; 0]);
+    }
+}
+
+#[test]
+fn a_cpu_that_comes_online_later_is_counted_rightly_or_not_at_all() {
+    for (online, per_cpu) in [("4-6", false), ("4-6", true), ("", false), ("", true)] {
+        let mut thread: Thread = alder_lake_with_atoms(online).start("instructions", per_cpu);
+        kernel(|kernel| kernel.setup.pmus[1].cpus.push(7));
+        kernel(|kernel| kernel.migrate(7));
+        for region in [
+            thread.region(|kernel| kernel.work(5 * MS)),
+            thread.region(|kernel| kernel.work(2 * MS)),
+        ] {
+            match per_cpu || online.is_empty() {
+                true => assert_eq!(region.value("instructions"), None),
+                false => region.assert_exact("instructions"),
+            }
+        }
+        let region: Region = thread.region(|kernel| {
+            kernel.migrate(0);
+            kernel.work(MS);
+        });
+        assert_eq!(
+            region.tally("instructions").raw,
+            region.truth("instructions")
+        );
     }
 }

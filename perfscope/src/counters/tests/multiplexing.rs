@@ -69,6 +69,23 @@ fn a_zero_length_read_is_not_counted() {
 }
 
 #[test]
+fn what_a_failed_read_missed_is_not_charged_to_a_later_region() {
+    for rig in Rig::both() {
+        let mut thread: Thread = rig.reading().count("instructions");
+        fail_reads(true);
+        thread.region(|kernel| kernel.work(50 * MS));
+        let mut region: Region = thread.new_region();
+        thread.call(&mut region, || {
+            kernel(|kernel| kernel.work(2 * MS));
+            fail_reads(false);
+        });
+        assert_eq!(region.value("instructions"), None);
+        let next: Region = thread.region(|kernel| kernel.work(2 * MS));
+        next.assert_exact("instructions");
+    }
+}
+
+#[test]
 fn more_events_than_counters_are_scaled() {
     for rig in Rig::both() {
         let mut thread: Thread = rig.count(&format!("task-clock,{}", HARDWARE.join(",")));
@@ -168,6 +185,40 @@ fn counters_that_the_program_disables_are_not_counted() {
             assert_eq!(region.value("instructions"), None);
             assert_eq!(region.value("page-faults"), None);
         }
+    }
+}
+
+#[test]
+fn software_events_that_the_program_disabled_for_a_while_are_not_counted() {
+    let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
+    kernel(Kernel::disable_all);
+    // Stopping a software event leaves its page as it was, so nothing shows until it starts again.
+    let region: Region = thread.region(|kernel| {
+        kernel.work(5 * MS);
+        kernel.fault(100);
+    });
+    thread.region(Kernel::enable_all);
+    assert_eq!(region.value("page-faults"), None);
+}
+
+#[test]
+fn a_switch_inside_an_edge_is_not_taken_for_disabled_events() {
+    for clock_readings in 0..6 {
+        let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
+        let mut region: Region = thread.new_region();
+        let mut turns = 0..;
+        let preempt = move |kernel: &mut Kernel, call: Call| {
+            if call == Call::Clock && turns.next() == Some(clock_readings) {
+                kernel.sleep(20 * MS);
+            }
+        };
+        thread.call(&mut region, || {
+            kernel(|kernel| kernel.work(5 * MS));
+            kernel(|kernel| kernel.fault(3));
+            kernel(|kernel| kernel.interrupt = Some(Box::new(preempt)));
+        });
+        assert_eq!(region.value("page-faults"), Some(3));
+        assert_close(region.value("task-clock"), 5 * MS);
     }
 }
 

@@ -4,17 +4,27 @@ use super::*;
 
 const SEEDS: u64 = 4;
 
+/// Enough for an edge to read the clock and the group of each of eight CPUs.
+const EDGE_NS: u64 = 8_000;
+
+/// Switches the thread out before one in `odds` of its readings, of the clock or of a counter.
+fn preempt_at_random(mut random: fastrand::Rng, odds: u32) {
+    let preempt = move |kernel: &mut Kernel, _: Call| {
+        if random.u32(..odds) == 0 {
+            kernel.switch(random.u64(..10 * MS), random.u32(..kernel.setup.cpus));
+        }
+    };
+    kernel(|kernel| kernel.interrupt = Some(Box::new(preempt)));
+}
+
 /// Runs calls of two regions, and returns each with its true number of faults.
 fn run(thread: &mut Thread, seed: u64, longest_ns: u64, preempts: bool) -> [(Region, u64); 2] {
     let cpus: u32 = kernel(|kernel| kernel.setup.cpus);
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut scheduler: fastrand::Rng = random.fork();
-    let preempt = move |kernel: &mut Kernel, _: Call| {
-        if preempts && scheduler.u32(..40) == 0 {
-            kernel.switch(scheduler.u64(..MS), scheduler.u32(..cpus));
-        }
-    };
-    kernel(|kernel| kernel.interrupt = Some(Box::new(preempt)));
+    let scheduler: fastrand::Rng = random.fork();
+    if preempts {
+        preempt_at_random(scheduler, 40);
+    }
     let mut act = |kernel: &mut Kernel| {
         let before: u64 = kernel.truth.faults;
         for _ in 0..random.u32(..4) {
@@ -95,6 +105,39 @@ fn multiplexed_counts_are_close() {
         for (region, _) in run(&mut thread, seed, 60 * MS, true) {
             region.assert_estimated("instructions");
             region.assert_estimated("cache-misses");
+        }
+    });
+}
+
+#[test]
+fn software_counts_lie_between_the_truth_inside_and_outside_the_edges() {
+    const EVENTS: [&str; 3] = ["task-clock", "context-switches", "cpu-migrations"];
+    let truth = || {
+        let truth = kernel(|kernel| kernel.truth.clone());
+        [truth.cpu_ns, truth.switches, truth.migrations]
+    };
+    for_each_machine(|rig, per_cpu, seed| {
+        let mut thread: Thread = rig.start(&(EVENTS.join(",") + ",page-faults,cycles"), per_cpu);
+        let mut random = fastrand::Rng::with_seed(seed);
+        preempt_at_random(random.fork(), 25);
+        for _ in 0..100 {
+            let mut region: Region = thread.new_region();
+            let (before, mut start, mut end) = (truth(), [0; 3], [0; 3]);
+            thread.call(&mut region, || {
+                start = truth();
+                kernel(|kernel| kernel.work(random.u64(..MS)));
+                kernel(|kernel| kernel.fault(random.u64(..2)));
+                end = truth();
+            });
+            let after: [u64; 3] = truth();
+            for (index, key) in EVENTS.into_iter().enumerate() {
+                // CPUs' clocks are read in turn, so part of an edge may fall on either side of it.
+                let skew: u64 = if per_cpu && index == 0 { EDGE_NS } else { 0 };
+                let bounds = (end[index] - start[index]).saturating_sub(skew)
+                    ..=after[index] - before[index] + skew;
+                let count: u64 = region.value(key).unwrap();
+                assert!(bounds.contains(&count), "{key}: {count}, not {bounds:?}");
+            }
         }
     });
 }

@@ -100,6 +100,8 @@ impl Style {
 pub(crate) struct Truth {
     /// Nanoseconds of the test's work, by CPU.
     pub(crate) work_ns: BTreeMap<u32, u64>,
+    /// With the time in calls, and in the scheduler.
+    pub(crate) cpu_ns: u64,
     pub(crate) faults: u64,
     pub(crate) switches: u64,
     pub(crate) migrations: u64,
@@ -306,6 +308,12 @@ impl Kernel {
     /// `prctl(PR_TASK_PERF_EVENTS_DISABLE)`.
     pub(crate) fn disable_all(&mut self) {
         self.stop(|_| true);
+    }
+
+    /// `prctl(PR_TASK_PERF_EVENTS_ENABLE)`.
+    pub(crate) fn enable_all(&mut self) {
+        (self.events.values_mut()).for_each(|event| event.state = State::Inactive);
+        self.reschedule(self.cpu);
     }
 
     /// The CPU's own events stop for good, and their groups break up.

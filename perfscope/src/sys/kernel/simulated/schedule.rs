@@ -182,6 +182,7 @@ impl Kernel {
     fn count(&mut self, ns: u64, is_work: bool) {
         let work_ns: u64 = if is_work { ns } else { 0 };
         *self.truth.work_ns.entry(self.cpu).or_default() += work_ns;
+        self.truth.cpu_ns += if self.is_asleep { 0 } else { ns };
         let stopped: Vec<i32> = (self.events.iter())
             .filter_map(|(&fd, event)| (event.state <= State::Off).then_some(fd))
             .collect();
