@@ -16,12 +16,8 @@ pub fn find(names: &[&str]) -> Option<PathBuf> {
         assert!(!is_required, "{why}; .ci/reports installs it");
         // `eprintln!` would be hidden, since the test passes.
         let test = std::thread::current();
-        writeln!(
-            std::io::stderr(),
-            "skipped {}: {why}",
-            test.name().unwrap_or_default()
-        )
-        .unwrap();
+        let line = format!("skipped {}: {why}\n", test.name().unwrap_or_default());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     found
 }

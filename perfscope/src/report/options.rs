@@ -20,6 +20,10 @@ pub(crate) struct Options {
 
 /// What orders the children of a region. Numbers descend, and names break ties.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "only the command sorts")
+)]
 pub(crate) enum SortKey {
     #[default]
     Wall,

@@ -100,7 +100,7 @@ fn render(profile: &Profile, options: &Options, layout: impl Fn(Line) -> String)
 
 /// perf prints a metric beside the first event that it reads.
 fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize> {
-    let keys = profile.metrics.keys(metric).into_iter();
+    let keys = profile.metrics.keys(metric).iter();
     keys.filter_map(|key| profile.event_index(key.as_ref()))
         .find(|event| shown.contains(event))
 }

@@ -13,9 +13,7 @@ pub(crate) struct Tree<'a> {
 
 pub(crate) struct Node<'a> {
     pub(crate) row: &'a Row,
-    /// The nearest ancestor that has a row in this group, as an index into the tree's nodes.
-    pub(crate) parent: Option<usize>,
-    /// How many such ancestors there are.
+    /// How many of its ancestors have a row in this group.
     pub(crate) depth: usize,
     pub(crate) is_last_child: bool,
     /// How many names of the row's path those ancestors stand for.
@@ -108,7 +106,6 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
     let mut pending: Vec<(usize, Node)> = Vec::new();
     let mut siblings = roots;
     loop {
-        let parent = nodes.len().checked_sub(1);
         let (depth, inherited) = nodes
             .last()
             .map_or((0, 0), |p| (p.depth + 1, p.row.path.len()));
@@ -119,7 +116,6 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
                 branch.index,
                 Node {
                     row: branch.row,
-                    parent,
                     depth,
                     is_last_child,
                     inherited,

@@ -8,7 +8,8 @@ use crate::profile::{Aggregate, Histogram, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
 
-/// An octave is cut into equal parts, as the recorder cuts it, so that no bucket straddles two bins.
+/// An octave is cut into equal parts, as `Histogram` cuts it. They are coarser than the recorder's
+/// buckets of clock ticks, so that rounding leaves no bin empty.
 const BINS_PER_OCTAVE: u32 = 4;
 
 #[derive(Serialize)]
