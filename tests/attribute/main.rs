@@ -1,0 +1,21 @@
+//! `#[counted]`: what it counts, what it names it, and that it changes nothing else.
+
+mod counts;
+mod drop_order;
+mod executor;
+mod names;
+mod shapes;
+#[path = "../support/mod.rs"]
+mod support;
+
+#[test]
+fn each_mistake_gives_one_error_and_keeps_the_item() {
+    trybuild::TestCases::new().compile_fail("tests/attribute/errors/*.rs");
+}
+
+/// The calls of the region with this name, in every call path.
+fn calls(name: &str) -> u64 {
+    let profile = perfscope::snapshot();
+    let rows = profile.rows().filter(|row| row.name() == name);
+    rows.map(|row| row.calls()).sum()
+}
