@@ -63,6 +63,8 @@ mod tables;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "criterion")]
+pub mod criterion;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
 

@@ -1,0 +1,135 @@
+//! Picks the event to analyse, and plans it together with those beside it.
+
+use crate::config::Config;
+use crate::counters::ThreadCounters;
+use crate::plan::Plan;
+use crate::profile::EventInfo;
+use crate::record::Setup;
+
+/// The position of the analysed event in the plan.
+pub(super) const ANALYSED: usize = 0;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Request {
+    /// The event to analyse, and then its fallbacks.
+    pub(super) candidates: Vec<String>,
+    pub(super) events: Vec<String>,
+    pub(super) metrics: Vec<String>,
+    pub(super) all_threads: bool,
+}
+
+pub(super) struct Choice {
+    pub(super) setup: &'static Setup,
+    pub(super) all_threads: bool,
+    /// Says why a fallback is in use, if one is.
+    pub(super) substitution: Option<String>,
+}
+
+impl Choice {
+    pub(super) fn of(request: &Request) -> Result<Choice, String> {
+        // Every candidate is planned, so that a mistyped fallback shows before it is needed.
+        let candidates: Vec<(&String, Setup)> = (request.candidates.iter())
+            .map(|event| Ok((event, plan_alone(event)?)))
+            .collect::<Result<_, String>>()?;
+        let mut refusals: Vec<String> = Vec::new();
+        for (event, alone) in candidates {
+            match alone.plan.unavailable.get(&analysed(&alone.plan).key) {
+                Some(reason) => refusals.push(format!("cannot count {event}: {reason}")),
+                None => {
+                    let setup: Setup = plan_together(event, &alone, request)?;
+                    return Ok(Choice {
+                        setup: Box::leak(Box::new(setup)),
+                        all_threads: request.all_threads,
+                        substitution: (!refusals.is_empty())
+                            .then(|| format!("{}; measuring {event} instead", refusals.join("; "))),
+                    });
+                }
+            }
+        }
+        Err(format!(
+            "{}. To measure something else on such a machine, add `.fallback(\"task-clock\")` to the Counter",
+            refusals.join("; ")
+        ))
+    }
+
+    pub(super) fn event(&self) -> &'static EventInfo {
+        analysed(&self.setup.plan)
+    }
+
+    /// Names what is measured. Runs may share a baseline only if their labels are equal.
+    pub(super) fn label(&self) -> String {
+        let event: &EventInfo = self.event();
+        let user = if event.user_only { ".user" } else { "" };
+        let threads = if self.all_threads { ".all-threads" } else { "" };
+        // `:u`, and a want of permission, come to the same.
+        let name: &str = event.key.strip_suffix(":u").unwrap_or(&event.key);
+        format!("{name}{user}{threads}")
+    }
+}
+
+fn analysed(plan: &Plan) -> &EventInfo {
+    &plan.events[ANALYSED].info
+}
+
+fn plan_alone(event: &str) -> Result<Setup, String> {
+    match plan(event, "") {
+        Ok(setup) if setup.plan.events.len() == 1 => Ok(setup),
+        Ok(_) => Err(format!(
+            "criterion analyses exactly one event, which `{event}` is not; name others with `.events(…)`"
+        )),
+        Err(_) if plan("task-clock", event).is_ok() => Err(format!(
+            "`{event}` is a metric, which criterion would divide by the iteration count; \
+             analyse an event, and add `.metrics(\"{event}\")`"
+        )),
+        Err(mistake) => Err(mistake),
+    }
+}
+
+fn plan_together(event: &str, alone: &Setup, request: &Request) -> Result<Setup, String> {
+    let others = request.events.iter().filter(|list| !list.trim().is_empty());
+    let others: String = others.map(|list| format!(",{list}")).collect();
+    let metrics: String = request.metrics.join(",");
+    let together: Setup = plan(&format!("{event}{others}"), &metrics)?;
+    let is_one_group: bool = together.plan.groups.len() <= together.plan.core_kinds.len().max(1);
+    if is_one_group || alone.plan.groups.is_empty() || event.contains('{') {
+        return Ok(together);
+    }
+    // A large pinned group would leave the others no counters. So the event is pinned by itself,
+    // and holds its counter while the others are fitted to those that remain.
+    let _held = ThreadCounters::open(&alone.plan, &alone.cpus, false);
+    plan(&format!("{{{event}}}{others}"), &metrics)
+}
+
+fn plan(events: &str, metrics: &str) -> Result<Setup, String> {
+    // Only the variables that describe the machine, or define names, apply to a benchmark.
+    let mut environment = Config::new();
+    environment.apply_environment();
+    let config = Config {
+        pmu_events: environment.pmu_events,
+        cpu_id: environment.cpu_id,
+        registers: environment.registers,
+        metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
+        ..Config::new().events(events).metrics(metrics)
+    };
+    let (mut setup, mistakes) = Setup::from_config(&config);
+    if !mistakes.is_empty() {
+        let in_code = |mistake: &String| {
+            (mistake.trim_start_matches("PERFSCOPE_EVENTS: "))
+                .trim_start_matches("PERFSCOPE_METRICS: ")
+                .to_owned()
+        };
+        return Err(mistakes.iter().map(in_code).collect::<Vec<_>>().join("; "));
+    }
+    pin_analysed(&mut setup.plan);
+    Ok(setup)
+}
+
+/// A sample can be shorter than one turn of multiplexing, and criterion needs a count for each.
+fn pin_analysed(plan: &mut Plan) {
+    let parts = plan.events.iter().take(1).flat_map(|event| &event.parts);
+    for group in parts.filter_map(|part| part.group) {
+        if let Some(leader) = plan.groups[group].members.first_mut() {
+            leader.attributes.pinned = true;
+        }
+    }
+}

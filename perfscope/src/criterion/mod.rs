@@ -1,0 +1,191 @@
+//! [Criterion](::criterion) benchmarks, measured in counters.
+//!
+//! Change the `config =` line and the `Criterion<…>` type:
+//!
+//! ```no_run
+//! use criterion::{Criterion, criterion_group, criterion_main};
+//! use perfscope::criterion::Counter;
+//!
+//! fn squares(criterion: &mut Criterion<Counter>) {
+//!     criterion.bench_function("squares", |bencher| {
+//!         bencher.iter(|| (0..1000_u64).map(|n| n * n).collect::<Vec<_>>())
+//!     });
+//! }
+//!
+//! criterion_group! {
+//!     name = benches;
+//!     config = Counter::new("instructions").fallback("task-clock").into_criterion();
+//!     targets = squares
+//! }
+//! criterion_main!(benches);
+//! ```
+
+mod choice;
+mod formatter;
+mod padding;
+mod run;
+mod saved;
+mod source;
+mod table;
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::io::{IsTerminal, stderr};
+use std::rc::Rc;
+
+use ::criterion::Criterion;
+use ::criterion::measurement::{Measurement, ValueFormatter};
+
+use crate::sys::files::Stream;
+use choice::Request;
+use run::Run;
+
+pub use source::Sample;
+
+/// A criterion [`Measurement`] of one event, with other events and metrics reported beside it.
+///
+/// It has counters of its own, which count whatever the `enabled` feature, `PERFSCOPE` and
+/// `PERFSCOPE_EVENTS` say. Clones share them, so that `iter_custom` can call
+/// [`start`](Measurement::start) and [`end`](Measurement::end).
+///
+/// Criterion's interface has no way to return an error. So if the event cannot be counted, a name
+/// is wrong, or a baseline holds another measurement, **the process ends** with one message and
+/// exit status 1.
+///
+/// Criterion rejects samples that are 0, and panics on samples that are all equal. Each count is
+/// therefore raised by at most one part in 10⁹ (10⁶ in a debug build), and 0 becomes about 10⁻³⁰
+/// for each iteration. Neither is printed as a count, or enters the saved profile.
+#[derive(Clone)]
+#[must_use = "a counter does nothing until criterion is given it"]
+pub struct Counter {
+    request: Request,
+    run: Rc<OnceCell<Run>>,
+}
+
+impl Counter {
+    /// Has criterion analyse `event`, in perf's `-e` syntax, on the benchmark's own thread.
+    pub fn new(event: impl Into<String>) -> Counter {
+        Counter::of(Request {
+            candidates: vec![event.into()],
+            ..Request::default()
+        })
+    }
+
+    /// Names an event to analyse where none of the earlier ones can be counted.
+    pub fn fallback(mut self, event: impl Into<String>) -> Counter {
+        self.request.candidates.push(event.into());
+        Counter::of(self.request)
+    }
+
+    /// Also counts these events, and reports them for each iteration. One that cannot be counted
+    /// has no value, and the run goes on.
+    pub fn events(mut self, list: impl Into<String>) -> Counter {
+        self.request.events.push(list.into());
+        Counter::of(self.request)
+    }
+
+    /// Reports these metrics and groups, as for perf's `-M`, and counts the events that they need.
+    /// The default is the built-in metrics that the chosen events allow.
+    pub fn metrics(mut self, list: impl Into<String>) -> Counter {
+        self.request.metrics.push(list.into());
+        Counter::of(self.request)
+    }
+
+    /// Counts every thread of the process, for code that uses a pool.
+    pub fn all_threads(mut self) -> Counter {
+        self.request.all_threads = true;
+        Counter::of(self.request)
+    }
+
+    /// A default [`Criterion`] with this measurement, which keeps the event's baselines and reports
+    /// in a directory of their own: `target/criterion/perfscope/<event>`.
+    ///
+    /// `Criterion::default().with_measurement(counter)` also works, but shares `target/criterion`
+    /// with wall time and other events, and so must refuse to run against their baselines.
+    pub fn into_criterion(self) -> Criterion<Counter> {
+        let directory = self.run().use_own_directory();
+        Criterion::default()
+            .output_directory(&directory)
+            .with_measurement(self)
+    }
+
+    /// Counters that a clone has already opened belong to the earlier request.
+    fn of(request: Request) -> Counter {
+        Counter {
+            request,
+            run: Rc::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn run(&self) -> &Run {
+        self.run.get().unwrap_or_else(|| self.open())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn open(&self) -> &Run {
+        let open = || Run::open(&self.request).unwrap_or_else(|cause| fail(&cause));
+        let run: &Run = self.run.get_or_init(open);
+        // Through the very calls that criterion makes, so that the same instructions are counted.
+        run.calibrate(|| {
+            self.start();
+            self.end(())
+        });
+        run
+    }
+}
+
+impl Measurement for Counter {
+    type Intermediate = ();
+    type Value = Sample;
+
+    #[inline(never)]
+    fn start(&self) {
+        self.run().start();
+    }
+
+    #[inline(never)]
+    fn end(&self, (): ()) -> Sample {
+        self.run().end()
+    }
+
+    fn add(&self, first: &Sample, second: &Sample) -> Sample {
+        self.run().add(first, second)
+    }
+
+    fn zero(&self) -> Sample {
+        self.run().zero()
+    }
+
+    fn to_f64(&self, sample: &Sample) -> f64 {
+        (self.run().record(sample)).unwrap_or_else(|cause| fail(&cause))
+    }
+
+    /// Criterion asks for this after it has saved a benchmark's samples, and before it prints a
+    /// comparison or replaces the baseline. It gives no other sign that a benchmark has ended.
+    fn formatter(&self) -> &dyn ValueFormatter {
+        let run: &Run = self.run();
+        run.conclude().unwrap_or_else(|cause| fail(&cause));
+        &run.formatter
+    }
+}
+
+impl fmt::Debug for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Counter").field(&self.request).finish()
+    }
+}
+
+fn notice(message: &str) {
+    // On a terminal, criterion leaves its line of progress open.
+    if stderr().is_terminal() {
+        let _ = Stream::Err.write(b"\n");
+    }
+    crate::output::notice(message);
+}
+
+fn fail(cause: &str) -> ! {
+    notice(cause);
+    std::process::exit(1)
+}

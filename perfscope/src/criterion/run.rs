@@ -1,0 +1,303 @@
+//! One counter's life: its samples, the benchmarks that they make up, and their profile.
+
+use std::cell::{OnceCell, RefCell};
+use std::path::PathBuf;
+
+use super::choice::{ANALYSED, Choice, Request};
+use super::formatter::Formatter;
+use super::padding::{Padding, WarmUp};
+use super::saved::{self, Benchmark};
+use super::source::{Sample, Source};
+use super::{notice, table};
+use crate::output::options_for;
+use crate::profile::{
+    Aggregate, Compensation, EventInfo, Host, Place, Profile, Row, Scope, Split, Tally,
+};
+use crate::sys::files::Stream;
+
+/// The least of this many empty intervals is safe from interrupts and from cold paths.
+const CALIBRATION_INTERVALS: usize = 32;
+
+const PROFILE: &str = "perfscope.json";
+
+pub(super) struct Run {
+    choice: Choice,
+    source: RefCell<Source>,
+    pub(super) formatter: Formatter,
+    /// For each event, what one start and one end add to it, if that is always the same.
+    overheads: RefCell<Vec<Option<u64>>>,
+    /// Criterion's output directory.
+    directory: OnceCell<PathBuf>,
+    current: RefCell<Current>,
+    results: RefCell<Results>,
+}
+
+/// The benchmark that criterion is running.
+#[derive(Default)]
+struct Current {
+    warm_up: WarmUp,
+    padding: Padding,
+    samples: Vec<Sample>,
+    /// The samples as criterion was given them.
+    values: Vec<f64>,
+}
+
+struct Results {
+    /// Has a row for each benchmark, in the order of their running.
+    profile: Profile,
+    /// The last benchmark, until criterion has saved its name.
+    unnamed: Option<(Benchmark, Row)>,
+    has_missed_samples: bool,
+}
+
+impl Run {
+    pub(super) fn open(request: &Request) -> Result<Run, String> {
+        let choice = Choice::of(request)?;
+        choice.substitution.iter().for_each(|text| notice(text));
+        let (source, problems) = Source::open(&choice);
+        let plan = &choice.setup.plan;
+        let warnings = (choice.substitution.iter())
+            .chain(&plan.warnings)
+            .chain(&problems);
+        let profile = Profile {
+            host: Host::of(&choice.setup.machine),
+            events: plan.events.iter().map(|event| event.info.clone()).collect(),
+            metrics: plan.metrics.clone(),
+            unavailable: plan.unavailable.clone(),
+            warnings: warnings.cloned().collect(),
+            ..Profile::default()
+        };
+        Ok(Run {
+            formatter: Formatter::new(choice.event()),
+            choice,
+            source: RefCell::new(source),
+            overheads: RefCell::default(),
+            directory: OnceCell::new(),
+            current: RefCell::default(),
+            results: RefCell::new(Results {
+                profile,
+                unnamed: None,
+                has_missed_samples: false,
+            }),
+        })
+    }
+
+    /// Finds the instructions that a start and an end add, from intervals with nothing else in them.
+    pub(super) fn calibrate(&self, empty_interval: impl Fn() -> Sample) {
+        let samples: Vec<Sample> = (0..CALIBRATION_INTERVALS)
+            .map(|_| empty_interval())
+            .collect();
+        let intervals: Vec<Vec<Option<Tally>>> =
+            samples.iter().map(|sample| self.tallies(sample)).collect();
+        let overhead = |event: usize| {
+            let tallies = intervals.iter().filter_map(|tallies| *tallies.get(event)?);
+            let exact = tallies.filter(|tally| !tally.is_estimate() && tally.raw > 0);
+            exact.map(|tally| tally.raw).min()
+        };
+        let overheads: Vec<Option<u64>> = (self.choice.setup.plan.events.iter().enumerate())
+            .map(|(index, event)| overhead(index).filter(|_| event.is_repeatable))
+            .collect();
+        self.overheads.replace(overheads);
+        self.current.take();
+    }
+
+    pub(super) fn use_own_directory(&self) -> PathBuf {
+        let own = || saved::own_directory(&saved::home(), &self.choice.label());
+        self.directory.get_or_init(own).clone()
+    }
+
+    #[inline(always)]
+    pub(super) fn start(&self) {
+        self.source.borrow_mut().start(self.choice.setup);
+    }
+
+    #[inline(always)]
+    pub(super) fn end(&self) -> Sample {
+        let sample: Sample = self.source.borrow_mut().end(self.choice.setup);
+        self.current
+            .borrow_mut()
+            .warm_up
+            .note_end(sample.wall_ticks());
+        sample
+    }
+
+    pub(super) fn add(&self, first: &Sample, second: &Sample) -> Sample {
+        let mut current = self.current.borrow_mut();
+        if current.samples.is_empty() {
+            current.warm_up.note_add(self.choice.setup.clock.now());
+        }
+        first.plus(second)
+    }
+
+    pub(super) fn zero(&self) -> Sample {
+        self.results.borrow_mut().save_last();
+        self.current
+            .borrow_mut()
+            .warm_up
+            .note_zero(self.choice.setup.clock.now());
+        Sample::zero(self.choice.setup)
+    }
+
+    /// Keeps a sample, and returns it as criterion needs it. The warm-up never comes here.
+    pub(super) fn record(&self, sample: &Sample) -> Result<f64, String> {
+        let setup = self.choice.setup;
+        if !sample.belongs_to(setup) {
+            return Err("`iter_custom` returned a sample of another Counter; \
+                        measure with a clone of the one that criterion was given"
+                .to_owned());
+        }
+        let count: u64 = self
+            .analysed_count(sample)
+            .ok_or_else(|| self.why_uncounted())?;
+        let mut current = self.current.borrow_mut();
+        if current.samples.is_empty() {
+            current.padding = current.warm_up.padding(|ticks| setup.clock.to_ns(ticks));
+        }
+        let value: f64 = current.padding.apply(count, current.samples.len());
+        current.samples.push(sample.clone());
+        current.values.push(value);
+        Ok(value)
+    }
+
+    /// Ends the current benchmark, if it has any samples.
+    pub(super) fn conclude(&self) -> Result<(), String> {
+        let Current {
+            samples, values, ..
+        } = self.current.take();
+        if samples.is_empty() {
+            return Ok(());
+        }
+        let mut results = self.results.borrow_mut();
+        results.save_last();
+        let directory: &PathBuf = self.directory.get_or_init(saved::home);
+        let Some(benchmark) = Benchmark::find(directory, &values) else {
+            let is_zero: bool = samples
+                .iter()
+                .all(|sample| self.analysed_count(sample) == Some(0));
+            self.formatter.prepare_for(is_zero.then_some(0.0));
+            if !std::mem::replace(&mut results.has_missed_samples, true) {
+                notice(&format!(
+                    "criterion saved no samples in {} (--discard-baseline, cargo-criterion or another \
+                     output directory?), so there is no profile, and no check of what a baseline holds",
+                    directory.display()
+                ));
+            }
+            return Ok(());
+        };
+        let label: String = self.choice.label();
+        benchmark.check_baseline(&label)?;
+        benchmark.label(&label).map_err(|error| error.to_string())?;
+
+        let kept = samples.iter().rev().take(benchmark.iterations.len());
+        let sum: Sample = kept.fold(Sample::zero(self.choice.setup), |sum, sample| {
+            sum.plus(sample)
+        });
+        let row: Row = self.row(&sum, benchmark.iterations.iter().sum());
+        self.formatter.prepare_for(
+            row.total(ANALYSED)
+                .map(|total| total as f64 / row.calls as f64),
+        );
+        self.note_compensation(&mut results.profile.events, &sum, row.calls);
+        results.unnamed = Some((benchmark, row));
+        Ok(())
+    }
+
+    fn tallies(&self, sample: &Sample) -> Vec<Option<Tally>> {
+        let mut tallies = self.source.borrow().tallies(sample, self.choice.setup);
+        for (tally, overhead) in tallies.iter_mut().zip(self.overheads.borrow().iter()) {
+            if let (Some(tally), Some(overhead)) = (tally, overhead) {
+                tally.overhead = overhead.saturating_mul(sample.intervals());
+            }
+        }
+        tallies
+    }
+
+    fn analysed_count(&self, sample: &Sample) -> Option<u64> {
+        self.tallies(sample).get(ANALYSED)?.as_ref()?.value()
+    }
+
+    fn why_uncounted(&self) -> String {
+        let warnings: String = self.results.borrow().profile.warnings.join("; ");
+        let cause: &str = match warnings.as_str() {
+            "" => "is another program holding the counters, or were their descriptors closed?",
+            warnings => warnings,
+        };
+        format!(
+            "{} was not counted during a sample: {cause}",
+            self.choice.event().key
+        )
+    }
+
+    /// A row whose calls are the iterations. It has no name yet.
+    fn row(&self, sum: &Sample, iterations: u64) -> Row {
+        fn unsplit<T: Copy>(total: T) -> Split<T> {
+            Split { total, own: total }
+        }
+        let scope = if self.choice.all_threads {
+            Scope::Process
+        } else {
+            Scope::Thread
+        };
+        Row {
+            calls: iterations,
+            wall_ns: unsplit(self.choice.setup.clock.to_ns(sum.wall_ticks())),
+            counts: self
+                .tallies(sum)
+                .into_iter()
+                .map(|tally| tally.map(unsplit))
+                .collect(),
+            ..Row::empty(Vec::new(), scope, Place::Global, 0)
+        }
+    }
+
+    /// The overhead falls on each batch, and a profile states it for each call.
+    fn note_compensation(&self, events: &mut [EventInfo], sum: &Sample, iterations: u64) {
+        for (event, overhead) in events.iter_mut().zip(self.overheads.borrow().iter()) {
+            event.compensation = overhead.map(|overhead| Compensation {
+                per_call: overhead.saturating_mul(sum.intervals()) / iterations.max(1),
+                per_child: 0,
+            });
+        }
+    }
+}
+
+impl Results {
+    /// Saves the last benchmark's profile, so that an interrupted run keeps all but its last.
+    fn save_last(&mut self) {
+        let Some((benchmark, mut row)) = self.unnamed.take() else {
+            return;
+        };
+        row.path = vec![benchmark.name().into()];
+        let alone = Profile {
+            rows: vec![row.clone()],
+            ..self.profile.clone()
+        };
+        let saving = (alone.regroup(Aggregate::Global))
+            .and_then(|profile| profile.save(benchmark.directory.join(PROFILE)));
+        if let Err(error) = saving {
+            notice(&error.to_string());
+        }
+        self.profile.rows.push(row);
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let results: &mut Results = self.results.get_mut();
+        // A forked child that unwinds must not report its parent's work.
+        if results.profile.host.pid != std::process::id() {
+            return;
+        }
+        results.save_last();
+        if let Some(directory) = self
+            .directory
+            .get()
+            .filter(|_| !results.profile.rows.is_empty())
+        {
+            results.profile.explain_missing_values();
+            let files: PathBuf = directory.join("<benchmark>").join(PROFILE);
+            let table: String = table::render(&results.profile, &files, &options_for(Stream::Err));
+            let _ = Stream::Err.write(table.as_bytes());
+        }
+    }
+}

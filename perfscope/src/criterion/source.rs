@@ -1,0 +1,214 @@
+//! Counts what happens between a start and an end, on one thread or on all.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::choice::Choice;
+use crate::counters::{Amounts, Edge, Ledger, Location, Meter, Sums, ThreadCounters, WideCounters};
+use crate::plan::refusal;
+use crate::profile::{Aggregate, Place, Tally};
+use crate::record::Setup;
+
+/// Enough for some twenty events. Past that, each batch allocates.
+type Words = SmallVec<[u64; 32]>;
+
+/// What a [`Counter`](super::Counter) counted over some iterations. Only that counter, and its
+/// clones, can use it.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// The address of the set-up that gives the rest its meaning.
+    owner: usize,
+    /// How many pairs of a start and an end it adds up.
+    intervals: u64,
+    /// For one thread: steady ticks, other ticks, and then the slots. For all: the ticks alone.
+    words: Words,
+    /// For all threads: parallel to the plan's events.
+    tallies: Vec<Option<Tally>>,
+}
+
+impl Sample {
+    pub(super) fn zero(setup: &'static Setup) -> Sample {
+        Sample {
+            owner: std::ptr::from_ref(setup).addr(),
+            intervals: 0,
+            words: Words::new(),
+            tallies: Vec::new(),
+        }
+    }
+
+    pub(super) fn belongs_to(&self, setup: &'static Setup) -> bool {
+        self.owner == std::ptr::from_ref(setup).addr()
+    }
+
+    pub(super) fn intervals(&self) -> u64 {
+        self.intervals
+    }
+
+    pub(super) fn plus(&self, other: &Sample) -> Sample {
+        if self.intervals == 0 {
+            return other.clone();
+        }
+        let mut sum = Sample {
+            // A mixture belongs to nobody, and is refused when it is read.
+            owner: if self.owner == other.owner {
+                self.owner
+            } else {
+                0
+            },
+            intervals: self.intervals + other.intervals,
+            words: Words::from_slice(&self.words),
+            tallies: self.tallies.clone(),
+        };
+        for (ours, theirs) in sum.words.iter_mut().zip(&other.words) {
+            *ours = ours.wrapping_add(*theirs);
+        }
+        for (ours, theirs) in sum.tallies.iter_mut().zip(&other.tallies) {
+            match (ours, theirs) {
+                (Some(ours), Some(theirs)) => ours.add(theirs),
+                (ours, _) => *ours = None,
+            }
+        }
+        sum
+    }
+
+    pub(super) fn wall_ticks(&self) -> u64 {
+        self.words.iter().take(2).sum()
+    }
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole run")]
+pub(super) enum Source {
+    Thread(ThreadSource),
+    Process { counters: WideCounters, start: u64 },
+}
+
+pub(super) struct ThreadSource {
+    meter: Meter,
+    /// Holds the interval that has just ended, and is otherwise clear.
+    ledger: Ledger,
+    copy: Amounts,
+}
+
+impl Source {
+    /// Also returns what could not be opened, and why.
+    pub(super) fn open(choice: &Choice) -> (Source, Vec<String>) {
+        let Setup {
+            plan,
+            machine,
+            clock,
+            cpus,
+            ..
+        } = choice.setup;
+        if choice.all_threads {
+            let counters = WideCounters::of_process(plan, machine, Aggregate::Global);
+            let reword = |problem: &String| problem.replace("process_scope", "all_threads");
+            let problems = counters.problems.iter().map(reword).collect();
+            return (Source::Process { counters, start: 0 }, problems);
+        }
+        let counters = ThreadCounters::open(plan, cpus, false);
+        let problems = counters
+            .shortfall
+            .iter()
+            .map(refusal::of_resources)
+            .collect();
+        let source = ThreadSource {
+            meter: Meter::new(plan, *clock, Arc::new(counters), false),
+            ledger: Ledger::new(plan.slot_count),
+            copy: Amounts::zero(plan.slot_count),
+        };
+        (Source::Thread(source), problems)
+    }
+
+    #[inline(always)]
+    pub(super) fn start(&mut self, setup: &Setup) {
+        match self {
+            Source::Thread(thread) => thread.start(),
+            Source::Process { counters, start } => {
+                *start = setup.clock.now();
+                counters.restart();
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn end(&mut self, setup: &'static Setup) -> Sample {
+        let (words, tallies) = match self {
+            Source::Thread(thread) => (thread.end(), Vec::new()),
+            Source::Process { counters, start } => {
+                let count: usize = setup.plan.events.len();
+                let tallies = counters.read(count).remove(&Place::Global);
+                let ticks: u64 = setup.clock.now().saturating_sub(*start);
+                (
+                    Words::from_slice(&[ticks]),
+                    tallies.unwrap_or_else(|| vec![None; count]),
+                )
+            }
+        };
+        Sample {
+            intervals: 1,
+            words,
+            tallies,
+            ..Sample::zero(setup)
+        }
+    }
+
+    /// Each event's scaled count, with the library's own share still in it.
+    pub(super) fn tallies(&self, sample: &Sample, setup: &Setup) -> Vec<Option<Tally>> {
+        let plan = &setup.plan;
+        if sample.intervals == 0 {
+            return plan
+                .events
+                .iter()
+                .map(|event| event.parts.first().map(|_| Tally::default()))
+                .collect();
+        }
+        let (Source::Thread(thread), [steady_ticks, other_ticks, slots @ ..]) =
+            (self, &sample.words[..])
+        else {
+            return sample.tallies.clone();
+        };
+        let amounts = Amounts {
+            steady_ticks: *steady_ticks,
+            other_ticks: *other_ticks,
+            slots: slots.to_vec(),
+        };
+        let sums = Sums::new(&amounts, plan, setup.clock);
+        let coverage = &thread.meter.counters().coverage;
+        (plan.events.iter())
+            .map(|event| sums.tally(plan, event, coverage, Location::Anywhere))
+            .collect()
+    }
+}
+
+impl ThreadSource {
+    /// A refresh is itself work to keep out of the interval, so another lap follows it. Under a
+    /// debugger every lap is stale, hence the limit.
+    #[inline(always)]
+    fn start(&mut self) {
+        for _ in 0..3 {
+            let Err(stale) = self.meter.lap(None) else {
+                return;
+            };
+            self.meter.refresh(Edge::Entry, stale, false);
+            if !self.meter.can_lap() {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self) -> Words {
+        if let Err(stale) = self.meter.lap(Some(&self.ledger)) {
+            self.meter.refresh(Edge::Exit, stale, true);
+            for (_, amounts) in self.meter.charges() {
+                self.ledger.charge(amounts);
+            }
+        }
+        self.ledger.copy_to(&mut self.copy);
+        self.ledger.write(|| self.ledger.clear());
+        let mut words = Words::from_slice(&[self.copy.steady_ticks, self.copy.other_ticks]);
+        words.extend_from_slice(&self.copy.slots);
+        words
+    }
+}

@@ -1,0 +1,116 @@
+//! The table that follows criterion's own output: every event for one iteration, and the metrics.
+
+use std::path::Path;
+
+use super::choice::ANALYSED;
+use crate::profile::{EventInfo, Profile, Row, Scope};
+use crate::report::table::grid::{Block, Cell, Column, Label, Page, Style};
+use crate::report::text::printable;
+use crate::report::{Options, units};
+
+pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> String {
+    let rows: &[Row] = &profile.rows;
+    let mut page = Page::new(options);
+    page.title(match rows.iter().any(|row| row.scope == Scope::Process) {
+        true => "perfscope: mean of one iteration, all threads",
+        false => "perfscope: mean of one iteration",
+    });
+    let label = |row: &Row| Label {
+        name: printable(row.name()).into_owned(),
+        ..Label::default()
+    };
+    let labels: Vec<Label> = rows.iter().map(label).collect();
+    page.grid("benchmark", &labels, &[counts(profile), metrics(profile)]);
+
+    page.end_line();
+    let mut totals = rows.iter().flat_map(|row| row.counts.iter().flatten());
+    if totals.any(|count| count.total.is_estimate() && count.total.value().is_some()) {
+        page.note(
+            "~",
+            Style::Caution,
+            "scaled: the event shared a counter with others",
+        );
+    }
+    let mut note = |text: &str| page.note("note:", Style::Bold, text);
+    for (cause, names) in profile.unavailable_by_cause() {
+        note(&format!("no value for {}: {cause}", names.join(", ")));
+    }
+    let user_only = profile.events.iter().filter(|event| event.user_only);
+    let user_only: Vec<&str> = user_only.map(|event| event.key.as_str()).collect();
+    if !user_only.is_empty() {
+        note(&format!(
+            "counted in user space only: {}",
+            user_only.join(", ")
+        ));
+    }
+    if rows.iter().any(|row| row.total(ANALYSED) == Some(0)) {
+        note(
+            "criterion cannot take a count of 0, and is given a tiny offset; where the count is 0, \
+              its outliers and its percentages of change describe only that offset",
+        );
+    }
+    note(&format!("profiles are in {}", files.display()));
+    for warning in &profile.warnings {
+        page.note("warning:", Style::Caution, warning);
+    }
+    page.end_line();
+    page.finish()
+}
+
+fn counts(profile: &Profile) -> Vec<Block> {
+    // The profile keeps repeats, which metrics may need, as `name#2`.
+    let is_shown = |&(index, event): &(usize, &EventInfo)| {
+        profile.is_counted(index) && !event.key.contains('#')
+    };
+    let of_event = |(index, event): (usize, &EventInfo)| {
+        let cell = |row: &Row| {
+            let tally = row.count(index)?.total;
+            let mark: &str = if tally.is_estimate() { "~" } else { "" };
+            let mean: String = units::quantity(event, tally.value()? as f64 / row.calls as f64);
+            Some(Cell::plain(format!("{mark}{mean}")))
+        };
+        block(&event.key, profile.rows.iter().map(cell))
+    };
+    let wall_time = |row: &Row| {
+        Some(Cell::plain(units::duration(
+            row.wall_ns.total as f64 / row.calls as f64,
+        )))
+    };
+    (profile.events.iter().enumerate())
+        .filter(is_shown)
+        .map(of_event)
+        .chain([block("wall time", profile.rows.iter().map(wall_time))])
+        .collect()
+}
+
+fn metrics(profile: &Profile) -> Vec<Block> {
+    let values: Vec<_> = profile
+        .rows
+        .iter()
+        .map(|row| profile.metric_values(row))
+        .collect();
+    let mut blocks: Vec<Block> = Vec::new();
+    for (index, metric) in profile.metrics.shown().iter().enumerate() {
+        let column = || {
+            values
+                .iter()
+                .map(|row| Some(row.get(index)?.as_ref()?.value))
+        };
+        if column().any(|value| value.is_some()) {
+            let heading: String = match metric.unit.as_str() {
+                "" => metric.name.clone(),
+                unit => format!("{} ({unit})", metric.name),
+            };
+            blocks.push(block(
+                &heading,
+                column().map(|value| Some(Cell::plain(units::number(value?)))),
+            ));
+        }
+    }
+    blocks
+}
+
+fn block(heading: &str, cells: impl Iterator<Item = Option<Cell>>) -> Block {
+    let cells = cells.map(|cell| cell.unwrap_or_else(Cell::missing));
+    Block::new("", vec![Column::new(heading, cells)])
+}

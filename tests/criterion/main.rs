@@ -1,0 +1,58 @@
+//! Real criterion benchmarks, measured in counters.
+//!
+//! Criterion reads the process's arguments, so this binary is also the benchmark that it runs.
+
+mod baselines;
+mod counts;
+mod project;
+mod refusals;
+mod subjects;
+#[path = "../support/mod.rs"]
+mod support;
+
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! trials {
+    ($($module:ident::{$($test:ident),* $(,)?})*) => {
+        vec![$($(Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
+            $module::$test();
+            Ok(())
+        })),*),*]
+    };
+}
+
+fn main() {
+    if std::env::var_os(subjects::COUNTER).is_some() {
+        return subjects::main();
+    }
+    // A test that is missing here is reported as dead code.
+    let trials = trials! {
+        counts::{
+            sixteen_faults_twice_and_then_seventeen,
+            the_set_up_of_a_batch_is_not_counted,
+            zero_is_reported_and_does_not_change,
+            the_first_fault_is_a_regression,
+            quick_mode,
+            throughput_is_per_byte_and_per_element,
+            other_events_and_ratios_come_beside,
+            all_threads,
+            regions_inside_keep_working,
+            the_settings_of_regions_do_not_apply,
+            custom_loops_use_a_clone,
+            the_bencher_format_has_whole_counts,
+        }
+        baselines::{
+            each_event_has_its_own,
+            a_shared_directory_refuses_a_clash,
+            named_baselines_keep_a_shared_directory_apart,
+            a_fallback_has_its_own,
+            a_discarded_run_says_that_it_has_no_profile,
+        }
+        refusals::{
+            an_event_that_cannot_be_counted,
+            mistakes_are_named_and_never_fall_back,
+            a_sample_of_another_counter,
+        }
+    };
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,158 @@
+//! The benchmark program that the tests run. Two variables choose its counter and its work.
+
+use std::env::var;
+use std::hint::black_box;
+use std::sync::mpsc::sync_channel;
+
+use criterion::measurement::Measurement;
+use criterion::{BatchSize, Criterion, Throughput, criterion_group};
+use perfscope::counted;
+use perfscope::criterion::Counter;
+
+use crate::support::{Pages, refuse_call, touch_pages};
+
+/// Words that build the counter, such as `new=instructions fallback=task-clock shared`.
+pub const COUNTER: &str = "PERFSCOPE_TEST_COUNTER";
+/// How many pages an iteration touches.
+pub const PAGES: &str = "PERFSCOPE_TEST_PAGES";
+
+fn has_word(word: &str) -> bool {
+    var(COUNTER).unwrap().split(' ').any(|given| given == word)
+}
+
+fn pages() -> usize {
+    var(PAGES).unwrap().parse().unwrap()
+}
+
+fn build_counter() -> Counter {
+    let mut counter = Counter::new("page-faults");
+    for word in var(COUNTER).unwrap().split(' ') {
+        counter = match word.split_once('=') {
+            Some(("new", event)) => Counter::new(event),
+            Some(("fallback", event)) => counter.fallback(event),
+            Some(("events", list)) => counter.events(list),
+            Some(("metrics", list)) => counter.metrics(list),
+            _ if word == "all-threads" => counter.all_threads(),
+            _ => counter,
+        };
+    }
+    counter
+}
+
+thread_local! {
+    static SHARED: Counter = build_counter();
+}
+
+fn configured() -> Criterion<Counter> {
+    let counter = match has_word("keep-a-clone") {
+        true => SHARED.with(Counter::clone),
+        false => build_counter(),
+    };
+    match has_word("shared") {
+        true => Criterion::default().with_measurement(counter),
+        false => counter.into_criterion(),
+    }
+}
+
+fn plain<M: Measurement + 'static>(criterion: &mut Criterion<M>) {
+    let pages = pages();
+    criterion.bench_function("plain", |bencher| {
+        bencher.iter(|| touch_pages(black_box(pages)))
+    });
+}
+
+fn batched(criterion: &mut Criterion<Counter>) {
+    let count = pages();
+    let set_up = || {
+        touch_pages(5);
+        Pages::new(count)
+    };
+    let mut group = criterion.benchmark_group("batched");
+    for (name, size) in [
+        ("each", BatchSize::PerIteration),
+        ("small", BatchSize::SmallInput),
+    ] {
+        let touch = |pages: Pages| (0..count).for_each(|page| pages.touch(page));
+        group.bench_function(name, |bencher| bencher.iter_batched(set_up, touch, size));
+    }
+}
+
+fn throughput(criterion: &mut Criterion<Counter>) {
+    let pages = pages();
+    let mut group = criterion.benchmark_group("throughput");
+    group.throughput(Throughput::ElementsAndBytes {
+        elements: 4,
+        bytes: 64_000,
+    });
+    group.bench_function("a \"name\": <é>", |bencher| {
+        bencher.iter(|| touch_pages(pages))
+    });
+}
+
+/// Four pages are touched here, and the others by one thread that is older than the counter's
+/// first sample and by one that is younger.
+fn pool(criterion: &mut Criterion<Counter>) {
+    let worker = || {
+        let ((ask, asked), (answer, answered)) = (sync_channel(1), sync_channel(1));
+        std::thread::spawn(move || {
+            asked
+                .iter()
+                .try_for_each(|pages| answer.send(touch_pages(pages)))
+        });
+        move |pages: usize| {
+            ask.send(pages).unwrap();
+            answered.recv().unwrap()
+        }
+    };
+    let (pages, older, younger) = (pages(), worker(), std::cell::OnceCell::new());
+    criterion.bench_function("pool", |bencher| {
+        let work = |()| {
+            touch_pages(4);
+            older(pages / 2);
+            younger.get_or_init(worker)(pages / 2);
+        };
+        bencher.iter_batched(|| touch_pages(5), work, BatchSize::PerIteration)
+    });
+}
+
+fn marked(criterion: &mut Criterion<Counter>) {
+    #[counted(name = "inner")]
+    fn inner(pages: usize) {
+        touch_pages(pages);
+    }
+    let pages = pages();
+    criterion.bench_function("marked", |bencher| bencher.iter(|| inner(pages)));
+}
+
+fn custom(criterion: &mut Criterion<Counter>) {
+    let (pages, counter) = (pages(), SHARED.with(Counter::clone));
+    criterion.bench_function("custom", |bencher| {
+        bencher.iter_custom(|iterations| {
+            touch_pages(5);
+            counter.start();
+            (0..iterations).for_each(|_| touch_pages(pages));
+            counter.end(())
+        })
+    });
+}
+
+criterion_group! {
+    name = in_counters;
+    config = configured();
+    targets = plain, batched, throughput, pool, marked, custom
+}
+
+criterion_group!(in_wall_time, plain);
+
+/// As `criterion_main!` does it.
+pub fn main() {
+    if has_word("forbidden") {
+        refuse_call(libc::SYS_perf_event_open, libc::EACCES);
+    }
+    if has_word("wall-time") {
+        in_wall_time();
+    } else {
+        in_counters();
+    }
+    Criterion::default().configure_from_args().final_summary();
+}
