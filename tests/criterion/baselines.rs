@@ -26,7 +26,7 @@ pub fn a_shared_directory_refuses_a_clash() {
     let project = Project::new();
     project.bench("wall-time", "plain").passes();
     let wall_time = project.read("plain/base/sample.json");
-    let message = project.bench("shared", "plain").is_refused();
+    let message = project.bench("shared", "plain").refusal();
     assert!(
         message.contains("holds wall time") && message.contains("into_criterion()"),
         "{message}"
@@ -40,7 +40,7 @@ pub fn a_shared_directory_refuses_a_clash() {
         .bench("shared", "plain")
         .passes()
         .prints("No change in performance detected.", 1);
-    let message = project.bench("new=task-clock shared", "plain").is_refused();
+    let message = project.bench("new=task-clock shared", "plain").refusal();
     assert!(message.contains("holds page-faults"), "{message}");
 
     // Plain criterion can still read the baseline, and takes the label away with the counts.
@@ -51,7 +51,7 @@ pub fn a_shared_directory_refuses_a_clash() {
     assert!(
         project
             .bench("shared", "plain")
-            .is_refused()
+            .refusal()
             .contains("holds wall time")
     );
 }
@@ -72,7 +72,7 @@ pub fn named_baselines_keep_a_shared_directory_apart() {
     assert!(
         faults()
             .option("--baseline", "time")
-            .is_refused()
+            .refusal()
             .contains("time holds wall time")
     );
 }
@@ -102,7 +102,7 @@ pub fn a_fallback_has_its_own() {
     );
     let message = project
         .bench(&format!("forbidden {counter}"), "plain")
-        .is_refused();
+        .refusal();
     assert!(
         message.contains("holds page-faults.user, so task-clock cannot"),
         "{message}"

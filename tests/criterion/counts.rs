@@ -80,20 +80,28 @@ fn change(ended: &Ended) -> f64 {
 
 pub fn zero_is_reported_and_does_not_change() {
     let project = Project::new();
-    let bench = || project.bench("", "plain|each").pages(0);
-    bench().passes().reports(ZERO, 2);
-    // A shorter warm-up leaves the iteration counts to chance, as a busy machine does.
-    let again = bench().option("--warm-up-time", "0.02").passes();
-    again.reports(ZERO, 2).prints(NO_CHANGE, 2);
+    let bench = |counter| {
+        project
+            .bench(counter, "plain|each")
+            .pages(0)
+            .option("--measurement-time", "0.8")
+    };
+    bench("").passes().reports(ZERO, 2);
+    // This has a quarter of the iterations, so a fixed offset would show as +300%.
+    let slower = bench("slower").passes();
+    slower.reports(ZERO, 2).prints(NO_CHANGE, 2);
     assert_saved(&project, "plain", "plain", 0);
     assert_saved(&project, "batched/each", "batched/each", 0);
     // Criterion rounds the first sample's iterations up, which is all that may move the offset.
-    assert!(change(&again).abs() < 25.0, "{}", again.stdout);
+    assert!(change(&slower).abs() < 25.0, "{}", slower.stdout);
 
-    let longer = bench()
-        .option("--measurement-time", "0.6")
+    let other_settings = bench("")
+        .option("--measurement-time", "0.2")
         .option("--sample-size", "12");
-    longer.passes().reports(ZERO, 2).prints(NO_CHANGE, 2);
+    other_settings
+        .passes()
+        .reports(ZERO, 2)
+        .prints("Performance has", 0);
 }
 
 pub fn the_first_fault_is_a_regression() {
@@ -210,7 +218,7 @@ pub fn all_threads() {
     assert!(
         project
             .bench("shared", "pool")
-            .is_refused()
+            .refusal()
             .contains(".all-threads, so page-faults")
     );
 }

@@ -51,7 +51,7 @@ fn run_benchmarks(counter: Counter) {
         .sample_size(10)
         .nresamples(1001)
         .warm_up_time(Duration::from_millis(5))
-        .measurement_time(Duration::from_millis(40));
+        .measurement_time(Duration::from_millis(100));
     criterion.bench_function("plain", |bencher| bencher.iter(known_loop));
     for (name, size) in [
         ("small", BatchSize::SmallInput),
@@ -83,7 +83,8 @@ fn check(ended: &Ended, case: &str) -> [Profile; 3] {
         let figures = format!(
             "{case}, {name}: criterion {estimate:.1}, profile {mean:.1}, known {INSTRUCTIONS}"
         );
-        writeln!(std::io::stderr(), "measured: {figures}").unwrap();
+        // Past the harness's capture, so that it is seen though the test passes.
+        let _ = writeln!(std::io::stderr(), "measured: {figures}");
         let is_near = |count: f64| (count / INSTRUCTIONS as f64 - 1.0).abs() <= 0.01;
         assert!(
             is_near(estimate) && is_near(mean),
@@ -136,7 +137,9 @@ fn more_events_than_counters_leave_the_analysed_one_exact() {
         return support::skip(why);
     }
     let ended = child().env("CRITERION_HOME", ".").check(|_| {
-        run_benchmarks(Counter::new("instructions:u").events(["instructions:u"; 14].join(",")));
+        // Split to fit all the counters, these groups could never run beside the pinned event.
+        let group = format!("{{{}}}", ["instructions:u"; 7].join(","));
+        run_benchmarks(Counter::new("instructions:u").events(&group).events(&group));
     });
     let [plain, ..] = check(&ended, "multiplexed");
     let row = plain.row(&["plain"]).unwrap();

@@ -110,7 +110,7 @@ impl Bench {
 
     /// Expects exit status 1, no result and one message, which it returns.
     #[track_caller]
-    pub fn is_refused(self) -> String {
+    pub fn refusal(self) -> String {
         let ended = self.run();
         assert_eq!(ended.status, Some(1), "{}{}", ended.stdout, ended.stderr);
         assert_eq!(ended.stdout.trim(), "");

@@ -5,7 +5,7 @@ use crate::project::Project;
 #[track_caller]
 fn assert_refused(counter: &str, benchmark: &str, expected: &[&str]) {
     let project = Project::new();
-    let message = project.bench(counter, benchmark).is_refused();
+    let message = project.bench(counter, benchmark).refusal();
     for text in expected {
         assert!(message.contains(text), "no `{text}` in: {message}");
     }

@@ -55,9 +55,12 @@ fn configured() -> Criterion<Counter> {
 }
 
 fn plain<M: Measurement + 'static>(criterion: &mut Criterion<M>) {
-    let pages = pages();
+    let (pages, delays) = (pages(), if has_word("slower") { 3 } else { 0 });
     criterion.bench_function("plain", |bencher| {
-        bencher.iter(|| touch_pages(black_box(pages)))
+        bencher.iter(|| {
+            (0..delays).for_each(|_| touch_pages(0));
+            touch_pages(black_box(pages))
+        })
     });
 }
 
@@ -95,9 +98,10 @@ fn pool(criterion: &mut Criterion<Counter>) {
     let worker = || {
         let ((ask, asked), (answer, answered)) = (sync_channel(1), sync_channel(1));
         std::thread::spawn(move || {
-            asked
-                .iter()
-                .try_for_each(|pages| answer.send(touch_pages(pages)))
+            asked.iter().try_for_each(|pages| {
+                touch_pages(pages);
+                answer.send(())
+            })
         });
         move |pages: usize| {
             ask.send(pages).unwrap();

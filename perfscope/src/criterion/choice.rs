@@ -97,7 +97,12 @@ fn plan_together(event: &str, alone: &Setup, request: &Request) -> Result<Setup,
     // A large pinned group would leave the others no counters. So the event is pinned by itself,
     // and holds its counter while the others are fitted to those that remain.
     let _held = ThreadCounters::open(&alone.plan, &alone.cpus, false);
-    plan(&format!("{{{event}}}{others}"), &metrics)
+    let mut apart: Setup = plan(&format!("{{{event}}}{others}"), &metrics)?;
+    // Which registers can be read changes with each turn, and so would the cost of reading them.
+    for group in &mut apart.plan.groups {
+        group.by_register = false;
+    }
+    Ok(apart)
 }
 
 fn plan(events: &str, metrics: &str) -> Result<Setup, String> {

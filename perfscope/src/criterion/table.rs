@@ -35,7 +35,10 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
     for (cause, names) in profile.unavailable_by_cause() {
         note(&format!("no value for {}: {cause}", names.join(", ")));
     }
-    let user_only = profile.events.iter().filter(|event| event.user_only);
+    let user_only = profile
+        .events
+        .iter()
+        .filter(|event| event.user_only && !is_repeat(event));
     let user_only: Vec<&str> = user_only.map(|event| event.key.as_str()).collect();
     if !user_only.is_empty() {
         note(&format!(
@@ -57,11 +60,14 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
     page.finish()
 }
 
+/// Metrics may need further copies of an event. The profile keeps them as `name#2`.
+fn is_repeat(event: &EventInfo) -> bool {
+    event.key.contains('#')
+}
+
 fn counts(profile: &Profile) -> Vec<Block> {
-    // The profile keeps repeats, which metrics may need, as `name#2`.
-    let is_shown = |&(index, event): &(usize, &EventInfo)| {
-        profile.is_counted(index) && !event.key.contains('#')
-    };
+    let is_shown =
+        |&(index, event): &(usize, &EventInfo)| profile.is_counted(index) && !is_repeat(event);
     let of_event = |(index, event): (usize, &EventInfo)| {
         let cell = |row: &Row| {
             let tally = row.count(index)?.total;
