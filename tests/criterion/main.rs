@@ -52,6 +52,7 @@ fn main() {
             an_event_that_cannot_be_counted,
             mistakes_are_named_and_never_fall_back,
             a_sample_of_another_counter,
+            counters_that_were_stopped_do_not_report_zero,
         }
     };
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -49,3 +49,9 @@ pub fn mistakes_are_named_and_never_fall_back() {
 pub fn a_sample_of_another_counter() {
     assert_refused("", "custom", &["sample of another Counter"]);
 }
+
+pub fn counters_that_were_stopped_do_not_report_zero() {
+    for counter in ["", "all-threads"] {
+        assert_refused(counter, "disabling", &["page-faults was not counted"]);
+    }
+}

@@ -140,10 +140,18 @@ fn custom(criterion: &mut Criterion<Counter>) {
     });
 }
 
+fn disabling(criterion: &mut Criterion<Counter>) {
+    criterion.bench_function("disabling", |bencher| {
+        // SAFETY: the call takes only an integer, and affects only this thread's own events.
+        unsafe { libc::prctl(libc::PR_TASK_PERF_EVENTS_DISABLE) };
+        bencher.iter(|| touch_pages(16))
+    });
+}
+
 criterion_group! {
     name = in_counters;
     config = configured();
-    targets = plain, batched, throughput, pool, marked, custom
+    targets = plain, batched, throughput, pool, marked, custom, disabling
 }
 
 criterion_group!(in_wall_time, plain);

@@ -146,6 +146,7 @@ impl Run {
                         measure with a clone of the one that criterion was given"
                 .to_owned());
         }
+        self.source.borrow_mut().check_still_counting();
         let count: u64 = self
             .analysed_count(sample)
             .ok_or_else(|| self.why_uncounted())?;
@@ -219,7 +220,7 @@ impl Run {
     fn why_uncounted(&self) -> String {
         let warnings: String = self.results.borrow().profile.warnings.join("; ");
         let cause: &str = match warnings.as_str() {
-            "" => "is another program holding the counters, or were their descriptors closed?",
+            "" => "is another program holding the counters, or were they disabled or closed?",
             warnings => warnings,
         };
         format!(

@@ -153,6 +153,14 @@ impl Source {
         }
     }
 
+    /// Asks the kernel, since events that were stopped look like a thread at rest.
+    pub(super) fn check_still_counting(&mut self) {
+        if let Source::Thread(thread) = self {
+            thread.meter.distrust_signal();
+            thread.start();
+        }
+    }
+
     /// Each event's scaled count, with the library's own share still in it.
     pub(super) fn tallies(&self, sample: &Sample, setup: &Setup) -> Vec<Option<Tally>> {
         let plan = &setup.plan;
@@ -166,7 +174,9 @@ impl Source {
         let (Source::Thread(thread), [steady_ticks, other_ticks, slots @ ..]) =
             (self, &sample.words[..])
         else {
-            return sample.tallies.clone();
+            // This thread ran, so an event with no time at all had been stopped.
+            let if_running = |tally: &Option<Tally>| tally.filter(|tally| tally.enabled > 0);
+            return sample.tallies.iter().map(if_running).collect();
         };
         let amounts = Amounts {
             steady_ticks: *steady_ticks,
