@@ -158,6 +158,10 @@ criterion_group!(in_wall_time, plain);
 
 /// As `criterion_main!` does it.
 pub fn main() {
+    // A kernel that reclaims idle pages would add real faults of this program's own code. Locking
+    // may be over an ordinary user's limit, which leaves only that small chance.
+    // SAFETY: the call takes only an integer.
+    unsafe { libc::mlockall(libc::MCL_CURRENT) };
     if has_word("forbidden") {
         refuse_call(libc::SYS_perf_event_open, libc::EACCES);
     }
