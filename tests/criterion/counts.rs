@@ -85,6 +85,7 @@ pub fn zero_is_reported_and_does_not_change() {
             .bench(counter, "plain|each")
             .pages(0)
             .option("--measurement-time", "0.8")
+            .option("--warm-up-time", "0.6")
     };
     bench("").passes().reports(ZERO, 2);
     // This has a quarter of the iterations, so a fixed offset would show as +300%.
@@ -92,7 +93,8 @@ pub fn zero_is_reported_and_does_not_change() {
     slower.reports(ZERO, 2).prints(NO_CHANGE, 2);
     assert_saved(&project, "plain", "plain", 0);
     assert_saved(&project, "batched/each", "batched/each", 0);
-    // Criterion rounds the first sample's iterations up, which is all that may move the offset.
+    // The offset moves as criterion rounds iterations up, and with any wait that it times and the
+    // counter does not. The long warm-up keeps such waits small.
     assert!(change(&slower).abs() < 25.0, "{}", slower.stdout);
 
     let other_settings = bench("")
