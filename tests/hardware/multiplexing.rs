@@ -103,13 +103,19 @@ fn too_many_events_are_split_and_scaled() {
             touch_pages(10);
             drop(outer);
 
+            // Lone events take turns to wait, and so do the two pieces of a group.
+            let coverage = if list.starts_with('{') {
+                0.5
+            } else {
+                1.0 - 1.0 / events as f64
+            };
             let profile = totals();
             for path in [&["outer"][..], &["outer", "inner"]] {
                 let row = row(&profile, path);
                 for key in copies(INSTRUCTIONS, events) {
                     assert_near(row.count(&key).unwrap(), 200_000_000, 2_000_000);
                     assert!(
-                        (0.3..0.7).contains(&row.coverage(&key).unwrap()),
+                        (row.coverage(&key).unwrap() - coverage).abs() < 0.1,
                         "{profile}"
                     );
                 }

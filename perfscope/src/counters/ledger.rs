@@ -64,7 +64,7 @@ impl Amounts {
         self.slots.get(slot).copied().unwrap_or(0)
     }
 
-    pub(super) fn add_to(&mut self, slot: usize, amount: u64) {
+    pub(crate) fn add_to(&mut self, slot: usize, amount: u64) {
         if let Some(sum) = self.slots.get_mut(slot) {
             *sum = sum.wrapping_add(amount);
         }
@@ -165,6 +165,11 @@ impl Ledger {
         if let Some(word) = self.slots.get(slot) {
             word.add(amount);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn slots_from<const N: usize>(&self, first: usize) -> Option<&[Word; N]> {
+        self.slots.get(first..)?.first_chunk()
     }
 
     pub(super) fn slot(&self, slot: usize) -> u64 {

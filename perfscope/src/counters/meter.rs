@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::ledger::{Amounts, Ledger};
+use super::ledger::{Amounts, Ledger, Word};
 use super::refresh::{Charges, Readings};
 use super::registers::{Lapped, Registers};
 use super::thread::ThreadCounters;
 use crate::plan::{Plan, slot};
 use crate::sys::clock::{self, Clock};
-use crate::sys::page::PageView;
+use crate::sys::page::{Glimpse, PageView};
 
 /// Where counts were made, as far as that is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -35,11 +35,29 @@ impl Edge {
             Edge::Exit => slot::EXITS,
         }
     }
+
+    #[inline(always)]
+    fn hot_slot(self) -> usize {
+        match self {
+            Edge::Entry => slot::HOT_ENTRIES,
+            Edge::Exit => slot::HOT_EXITS,
+        }
+    }
 }
 
 /// An interval that could not be charged in full without asking the kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stale(pub(super) Lapped);
+
+/// The largest group that has a hot path of its own.
+const MOST_HOT_REGISTERS: usize = 6;
+
+/// The clock and a lone group's registers, at one instant.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample<const N: usize> {
+    pub(crate) tick: u64,
+    pub(crate) glimpses: [Glimpse; N],
+}
 
 /// The software group's page, and what it showed just before the last reading.
 ///
@@ -96,8 +114,8 @@ pub(crate) struct Meter {
     pub(super) charges: Charges,
     /// Everything that refreshes have billed, and that registers have up to the last refresh.
     pub(super) billed: Amounts,
-    /// How many entries have been billed.
-    entries: u64,
+    /// Whether [`Meter::restart_groups`] has any work.
+    pub(super) restarts_groups: bool,
 }
 
 impl Meter {
@@ -126,7 +144,7 @@ impl Meter {
             charges: Charges::new(plan, &counters),
             counters,
             billed: Amounts::zero(plan.slot_count),
-            entries: 0,
+            restarts_groups: false,
         };
         meter.refresh(Edge::Entry, Stale::default(), false);
         meter
@@ -140,6 +158,28 @@ impl Meter {
     /// Whether [`Meter::quick_lap`] may be used.
     pub(crate) fn is_quick(&self) -> bool {
         self.has_signal() && self.clock.is_cpu_counter() && self.plan.groups.is_empty()
+    }
+
+    /// If [`Meter::register_lap`] may be used, with how many registers.
+    pub(crate) fn lone_group_size(&self) -> Option<usize> {
+        let size: usize = self.registers.list.len();
+        // On a hybrid, each kind of core has its own copy.
+        let is_lone: bool = self.plan.groups.len() == self.plan.core_kinds.len().max(1)
+            && self
+                .plan
+                .groups
+                .iter()
+                .all(|group| group.members.len() == size)
+            && (self.plan.groups.iter())
+                .all(|group| group.core_kind.is_some() != self.plan.core_kinds.is_empty());
+        (is_lone && size <= MOST_HOT_REGISTERS && self.can_lap() && self.clock.is_cpu_counter())
+            .then_some(size)
+    }
+
+    /// Has [`Meter::restart_groups`] keep the library's share of each region constant.
+    pub(crate) fn keep_share_constant(&mut self) {
+        self.restarts_groups =
+            (self.plan.events.iter()).any(|event| event.is_repeatable && !event.parts.is_empty());
     }
 
     /// Whether the next lap can succeed at all. If not, every edge takes a refresh.
@@ -194,14 +234,72 @@ impl Meter {
         ledger.steady_ticks.add(ticks);
     }
 
+    /// Reads a lone group of `N` registers, and charges nothing yet.
+    #[inline(always)]
+    pub(crate) fn sample<const N: usize>(&self) -> Option<Sample<N>> {
+        let tick: u64 = clock::cpu_ticks();
+        Some(Sample {
+            tick,
+            glimpses: self.registers.glimpse()?,
+        })
+    }
+
+    /// Ends the interval at `sample`, unless anything has moved. `also` is given the billed time,
+    /// and runs within the same write to the ledger.
+    #[inline(always)]
+    pub(crate) fn register_lap<const N: usize, T>(
+        &mut self,
+        sample: &Sample<N>,
+        ledger: &Ledger,
+        edge: Edge,
+        also: impl FnOnce(u64) -> T,
+    ) -> Option<T> {
+        let slots: &[Word; N] = self.registers.slots_if_undisturbed(ledger)?;
+        let [register_ticks] = ledger.slots_from(self.registers.ticks_slot)?;
+        let [edges] = ledger.slots_from(edge.hot_slot())?;
+        if self.signal.has_moved() {
+            return None;
+        }
+        let ticks: u64 = sample.tick.wrapping_sub(self.last_tick);
+        (self.last_tick, self.registers.last_tick) = (sample.tick, sample.tick);
+        let now: u64 = self.billed_time();
+        Some(ledger.write(|| {
+            self.registers.charge(slots, &sample.glimpses);
+            ledger.steady_ticks.add(ticks);
+            register_ticks.add(ticks);
+            edges.add(1);
+            also(now)
+        }))
+    }
+
     /// Ends the interval and charges it to `ledger`, or to nobody. On an error the caller must
     /// go on to [`Meter::refresh`].
     #[inline(always)]
     pub(crate) fn lap(&mut self, ledger: Option<&Ledger>) -> Result<(), Stale> {
+        self.lap_at(ledger, self.clock.now(), &[])
+    }
+
+    /// [`Meter::lap`] for an exit whose sample [`Meter::register_lap`] could not use.
+    pub(crate) fn exit_lap(
+        &mut self,
+        ledger: &Ledger,
+        tick: u64,
+        glimpses: &[Glimpse],
+    ) -> Result<(), Stale> {
+        ledger.add_to(Edge::Exit.hot_slot(), 1);
+        self.lap_at(Some(ledger), tick, glimpses)
+    }
+
+    #[inline(always)]
+    fn lap_at(
+        &mut self,
+        ledger: Option<&Ledger>,
+        now: u64,
+        glimpses: &[Glimpse],
+    ) -> Result<(), Stale> {
         let ledger: &Ledger = ledger.unwrap_or(&self.unbilled);
-        let now: u64 = self.clock.now();
         let has_moved: bool = self.signal.has_moved();
-        let lapped: Lapped = self.registers.lap(ledger, now);
+        let lapped: Lapped = self.registers.lap(ledger, now, glimpses);
         if has_moved || !lapped.is_whole {
             return Err(Stale(lapped));
         }
@@ -212,9 +310,8 @@ impl Meter {
 
     /// Notes that `ledger` pays for the library's instructions on one side of an edge.
     #[inline(always)]
-    pub(crate) fn note_edge(&mut self, ledger: &Ledger, edge: Edge) {
+    pub(crate) fn note_edge(ledger: &Ledger, edge: Edge) {
         ledger.add_to(edge.slot(), 1);
-        self.entries += u64::from(edge == Edge::Entry);
     }
 
     /// When the current interval began, on a clock that stops while the library works.
@@ -246,13 +343,12 @@ impl Meter {
         for register in &self.registers.list {
             totals.add_to(
                 register.slot,
-                register.last_count.wrapping_sub(register.first_count),
+                register.last_count().wrapping_sub(register.first_count),
             );
         }
         for slot in 0..totals.slots.len() {
             totals.add_to(slot, self.unbilled.slot(slot).wrapping_neg());
         }
-        totals.add_to(slot::ENTRIES, self.entries);
         totals
     }
 }

@@ -17,8 +17,8 @@ mod thread;
 mod wide;
 
 pub(crate) use ledger::{Amounts, Ledger, Word};
-pub(crate) use meter::{Edge, Location, Meter, Stale};
+pub(crate) use meter::{Edge, Location, Meter, Sample, Stale};
 pub(crate) use probe::KernelProbe;
-pub(crate) use tallies::{Calibration, Cost, Sums};
+pub(crate) use tallies::{Calibration, Cost, Share, Sums};
 pub(crate) use thread::{Coverage, Mark, ThreadCounters};
 pub(crate) use wide::{Extent, WideCounters};

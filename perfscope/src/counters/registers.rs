@@ -1,18 +1,25 @@
 //! Follows hardware counters through their registers, for as long as the kernel leaves them be.
 
-use super::ledger::Ledger;
-use crate::sys::page::PageView;
+use super::ledger::{Ledger, Word};
+use crate::sys::page::{Glimpse, PageView, RegisterReading};
 
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Register {
     page: PageView,
+    pub(super) slot: usize,
+    last: RegisterReading,
     /// The page's lock when the group's times were last read.
     lock: u32,
-    pub(super) slot: usize,
     /// Where its value lies among the thread's readings.
     pub(super) word: usize,
     pub(super) first_count: u64,
-    pub(super) last_count: u64,
+}
+
+impl Register {
+    pub(super) fn last_count(&self) -> u64 {
+        self.last.count()
+    }
 }
 
 /// The registers of every counter that can count where the thread now is.
@@ -41,30 +48,34 @@ pub(super) struct Lapped {
 impl Registers {
     /// Starts to follow a counter from this instant. False if its register cannot be read.
     pub(super) fn follow(&mut self, page: PageView, slot: usize, word: usize) -> bool {
-        let Some(reading) = page.read_register() else {
+        let Some(last) = page.read_register() else {
             return false;
         };
         self.list.push(Register {
             page,
-            lock: reading.lock,
             slot,
+            lock: last.lock,
             word,
-            first_count: reading.count,
-            last_count: reading.count,
+            first_count: last.count(),
+            last,
         });
         true
     }
 
-    /// Charges what each counter has counted since the last lap.
+    /// Charges what each counter has counted since the last lap: up to `glimpses` if there are
+    /// some and they still hold, and otherwise up to now.
     ///
     /// Counts are charged even if the thread was switched out meanwhile, so that an interval
     /// always ends at the same instruction, and the library's share of it is always the same.
     #[inline(always)]
-    pub(super) fn lap(&mut self, ledger: &Ledger, now: u64) -> Lapped {
+    pub(super) fn lap(&mut self, ledger: &Ledger, now: u64, glimpses: &[Glimpse]) -> Lapped {
         ledger.write(|| {
             let mut moved: u32 = u32::from(!self.are_complete);
             for (index, register) in self.list.iter_mut().enumerate() {
-                let Some(reading) = register.page.read_register() else {
+                let glimpsed = glimpses
+                    .get(index)
+                    .and_then(|glimpse| register.page.confirm(*glimpse));
+                let Some(reading) = glimpsed.or_else(|| register.page.read_register()) else {
                     return Lapped {
                         counts: index,
                         is_whole: false,
@@ -72,10 +83,10 @@ impl Registers {
                 };
                 ledger.add_to(
                     register.slot,
-                    reading.count.wrapping_sub(register.last_count),
+                    reading.count().wrapping_sub(register.last_count()),
                 );
-                register.last_count = reading.count;
                 moved |= reading.lock ^ register.lock;
+                register.last = reading;
             }
             if moved == 0 {
                 ledger.add_to(self.ticks_slot, now.wrapping_sub(self.last_tick));
@@ -86,6 +97,39 @@ impl Registers {
                 is_whole: moved == 0,
             }
         })
+    }
+
+    /// Reads the registers of a lone group of `N`, one straight after another.
+    #[inline(always)]
+    pub(super) fn glimpse<const N: usize>(&self) -> Option<[Glimpse; N]> {
+        let list: &[Register; N] = self.list.as_slice().try_into().ok()?;
+        let mut glimpses = [Glimpse::default(); N];
+        for (glimpse, register) in glimpses.iter_mut().zip(list) {
+            *glimpse = register.page.glimpse()?;
+        }
+        Some(glimpses)
+    }
+
+    /// The slots of a lone group of `N`, which the plan puts in a row, unless the kernel has touched
+    /// one of its counters.
+    #[inline(always)]
+    pub(super) fn slots_if_undisturbed<'a, const N: usize>(
+        &self,
+        ledger: &'a Ledger,
+    ) -> Option<&'a [Word; N]> {
+        let list: &[Register; N] = self.list.as_slice().try_into().ok()?;
+        let is_undisturbed: bool = list
+            .iter()
+            .all(|register| register.page.lock() == register.lock);
+        ledger.slots_from(list.first().filter(|_| is_undisturbed)?.slot)
+    }
+
+    /// [`Registers::lap`] for counters that are undisturbed, whose offsets therefore cancel.
+    #[inline(always)]
+    pub(super) fn charge<const N: usize>(&mut self, slots: &[Word; N], glimpses: &[Glimpse; N]) {
+        for ((register, slot), glimpse) in self.list.iter_mut().zip(slots).zip(glimpses) {
+            slot.add(register.last.advance_to(*glimpse));
+        }
     }
 
     /// The ticks that laps have charged since the registers were taken up.

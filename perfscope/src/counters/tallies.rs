@@ -7,21 +7,36 @@ use crate::plan::{Figure, Part, Plan, PlannedEvent, slot};
 use crate::profile::Tally;
 use crate::sys::clock::Clock;
 
-/// What the library itself adds to a count.
+/// What the two edges of one call add to a count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Share {
+    /// To the region itself.
+    pub(crate) inside: u64,
+    /// To its parent's self count.
+    pub(crate) outside: u64,
+}
+
+impl Share {
+    pub(crate) fn whole(self) -> u64 {
+        self.inside.saturating_add(self.outside)
+    }
+}
+
+/// What the library itself adds to one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Cost {
-    /// To an empty region.
-    pub(crate) inside: u64,
-    /// To the parent of an empty region, the region's own share included.
-    pub(crate) whole: u64,
-    /// To a `measure` of nothing.
+    /// For a guard, on the hot path if there is one.
+    pub(crate) guard: Share,
+    /// For edges that are not on the hot path, such as a future's.
+    pub(crate) general: Share,
+    /// For a `measure` of nothing.
     pub(crate) measure: u64,
 }
 
 /// The library's own cost, as measured in this process for one way of reading the counters.
 #[derive(Debug, Default)]
 pub(crate) struct Calibration {
-    pub(crate) wall_ns: Cost,
+    pub(crate) wall_ns: Share,
     /// For each event, what is to be subtracted, if anything.
     pub(crate) events: Vec<Option<Cost>>,
     pub(crate) read_path: String,
@@ -121,8 +136,13 @@ impl Sums {
 
     /// The library's share of these sums, for an event with this cost.
     pub(crate) fn overhead(&self, cost: Cost) -> u64 {
-        let outside: u64 = cost.whole.saturating_sub(cost.inside);
-        (self.slot(slot::EXITS).saturating_mul(cost.inside))
-            .saturating_add(self.slot(slot::ENTRIES).saturating_mul(outside))
+        let edges: [(usize, u64); 4] = [
+            (slot::HOT_EXITS, cost.guard.inside),
+            (slot::HOT_ENTRIES, cost.guard.outside),
+            (slot::EXITS, cost.general.inside),
+            (slot::ENTRIES, cost.general.outside),
+        ];
+        let shares = edges.map(|(slot, each)| self.slot(slot).saturating_mul(each));
+        shares.into_iter().fold(0, u64::saturating_add)
     }
 }

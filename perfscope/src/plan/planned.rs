@@ -18,9 +18,12 @@ pub(crate) mod slot {
     /// they say how many of the library's own instructions it was charged.
     pub(crate) const ENTRIES: usize = 1;
     pub(crate) const EXITS: usize = 2;
+    /// The same for edges on the hot path with registers, which has fewer instructions.
+    pub(crate) const HOT_ENTRIES: usize = 3;
+    pub(crate) const HOT_EXITS: usize = 4;
     /// Clock ticks that passed while the counters sat undisturbed in their registers: a slot for
     /// each kind of core, from here on.
-    pub(crate) const REGISTER_TICKS: usize = 3;
+    pub(crate) const REGISTER_TICKS: usize = 5;
 }
 
 #[derive(Debug, Default)]
@@ -128,6 +131,7 @@ impl Figure {
 /// Counters that the kernel schedules together or not at all.
 #[derive(Debug)]
 pub(crate) struct Group {
+    /// Their slots are in a row.
     pub(crate) members: Vec<Counter>,
     /// Its index in [`Plan::core_kinds`], if it counts on only one kind of core.
     pub(crate) core_kind: Option<usize>,

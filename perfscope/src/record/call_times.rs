@@ -37,8 +37,14 @@ impl CallTimes {
     pub(super) fn record(&self, ticks: u64) {
         self.shortest.set(self.shortest.get().min(ticks));
         self.longest.set(self.longest.get().max(ticks));
-        if let Some(bucket) = self.buckets.get(bucket_of(ticks)) {
-            bucket.add(1);
+        // Only what is off either end of the scale needs the steps that `bucket_of` adds.
+        match self.buckets.get(unbounded_bucket_of(ticks) as usize) {
+            Some(bucket) => bucket.add(1),
+            None => self
+                .buckets
+                .get(bucket_of(ticks))
+                .into_iter()
+                .for_each(|bucket| bucket.add(1)),
         }
     }
 
@@ -74,10 +80,18 @@ impl CallTimes {
 }
 
 #[inline(always)]
-fn bucket_of(ticks: u64) -> usize {
+fn unbounded_bucket_of(ticks: u64) -> u64 {
     // The signed conversion is a single instruction.
-    let bucket: u64 = (ticks as i64 as f64).to_bits() >> DROPPED_BITS;
-    (bucket.saturating_sub(BUCKET_OF_ONE) as usize).min(BUCKETS - 1)
+    ((ticks as i64 as f64).to_bits() >> DROPPED_BITS).wrapping_sub(BUCKET_OF_ONE)
+}
+
+#[inline(always)]
+fn bucket_of(ticks: u64) -> usize {
+    if ticks == 0 {
+        0
+    } else {
+        unbounded_bucket_of(ticks).min(BUCKETS as u64 - 1) as usize
+    }
 }
 
 /// The harmonic mean of a bucket's ends, which is equally far from both in relative terms.

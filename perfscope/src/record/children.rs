@@ -5,31 +5,39 @@
 //! of an empty region.
 
 use super::node::Node;
+use super::stack::Kind;
+
+/// Where a key leads, and what kind of call going there is.
+#[derive(Clone, Copy)]
+pub(super) struct Child {
+    pub(super) node: &'static Node,
+    pub(super) kind: Kind,
+}
 
 #[derive(Clone, Copy)]
+#[repr(C, align(32))]
 struct Entry {
     parent: usize,
     key: usize,
-    node: Option<&'static Node>,
+    child: Child,
 }
 
-/// Not all zeros, so that a new table is written, and its pages are present.
-const VACANT: Entry = Entry {
-    parent: usize::MAX,
-    key: 0,
-    node: None,
-};
+/// The parent of an entry that is not in use. No node is at this address.
+const VACANT: usize = usize::MAX;
 
 pub(super) struct Children {
     /// A power of two in length, and at most half full.
     entries: Box<[Entry]>,
+    /// A field, because Arm takes four instructions to make such a constant and one to load it.
+    multiplier: u64,
     len: usize,
 }
 
 impl Children {
     pub(super) fn new() -> Children {
         Children {
-            entries: vec![VACANT; 16].into(),
+            entries: Box::default(),
+            multiplier: 0x9e37_79b9_7f4a_7c15,
             len: 0,
         }
     }
@@ -39,52 +47,70 @@ impl Children {
     }
 
     #[inline(always)]
-    pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<&'static Node> {
-        self.entries
-            .get(self.position(address(parent), address(key)))?
-            .node
+    pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<Child> {
+        let (parent, key): (usize, usize) = (address(parent), address(key));
+        let mut position: usize = self.home(parent, key);
+        loop {
+            let entry: &Entry = self.entries.get(position & self.mask())?;
+            if entry.parent == parent && entry.key == key {
+                return Some(entry.child);
+            }
+            if entry.parent == VACANT {
+                return None;
+            }
+            position += 1;
+        }
     }
 
+    /// The key must not be in the table.
     pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'static Node) {
-        if (self.len + 1) * 2 > self.entries.len() {
-            let larger: Box<[Entry]> = vec![VACANT; self.entries.len() * 2].into();
-            self.len = 0;
-            for entry in std::mem::replace(&mut self.entries, larger) {
-                self.put(entry);
-            }
-        }
-        self.put(Entry {
+        let is_nested: bool = node.parent == Some(parent.position);
+        let kind: Kind = if is_nested {
+            Kind::Call
+        } else {
+            Kind::Recursion
+        };
+        let entry = Entry {
             parent: address(parent),
             key: address(key),
-            node: Some(node),
-        });
+            child: Child { node, kind },
+        };
+        self.len += 1;
+        if self.len * 2 > self.entries.len() {
+            let larger = vec![
+                Entry {
+                    parent: VACANT,
+                    ..entry
+                };
+                (self.entries.len() * 2).max(16)
+            ];
+            let old: Box<[Entry]> = std::mem::replace(&mut self.entries, larger.into());
+            old.iter().for_each(|entry| self.put(*entry));
+        }
+        self.put(entry);
     }
 
-    fn put(&mut self, entry: Entry) {
-        let position: usize = self.position(entry.parent, entry.key);
-        if let Some(slot) = self
-            .entries
-            .get_mut(position)
-            .filter(|_| entry.node.is_some())
+    /// The newest entry takes its own place and moves the others along. It is the likeliest to be
+    /// an inner loop's, whose lookup then has exactly the instructions that are compensated for.
+    fn put(&mut self, mut entry: Entry) {
+        let (mut position, mask): (usize, usize) =
+            (self.home(entry.parent, entry.key), self.mask());
+        while entry.parent != VACANT
+            && let Some(slot) = self.entries.get_mut(position & mask)
         {
-            self.len += usize::from(slot.node.is_none());
-            *slot = entry;
+            std::mem::swap(slot, &mut entry);
+            position += 1;
         }
     }
 
-    /// Where the key is, or would go.
     #[inline(always)]
-    fn position(&self, parent: usize, key: usize) -> usize {
-        let mask: usize = self.entries.len().wrapping_sub(1);
-        let hash: u64 = ((parent as u64) << 7 ^ key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let mut position: usize = (hash >> 40) as usize & mask;
-        while let Some(entry) = self.entries.get(position) {
-            if (entry.parent == parent && entry.key == key) || entry.node.is_none() {
-                break;
-            }
-            position = (position + 1) & mask;
-        }
-        position
+    fn home(&self, parent: usize, key: usize) -> usize {
+        (((parent as u64) << 7 ^ key as u64).wrapping_mul(self.multiplier) >> 40) as usize
+    }
+
+    #[inline(always)]
+    fn mask(&self) -> usize {
+        self.entries.len().wrapping_sub(1)
     }
 }
 

@@ -7,6 +7,7 @@
 mod call_times;
 mod children;
 mod collect;
+mod hot;
 mod names;
 mod node;
 mod recorder;

@@ -90,12 +90,16 @@ impl Node {
     /// `ticks` is the call's time, if it belongs in the percentiles.
     #[inline(always)]
     pub(super) fn close_call(&self, ticks: Option<u64>) {
-        self.ledger.write(|| {
-            self.closed.add(1);
-            if let Some(ticks) = ticks {
-                self.call_times.record(ticks);
-            }
-        });
+        self.ledger.write(|| self.close_call_in_write(ticks));
+    }
+
+    /// [`Node::close_call`], for a caller that is inside [`Ledger::write`] already.
+    #[inline(always)]
+    pub(super) fn close_call_in_write(&self, ticks: Option<u64>) {
+        self.closed.add(1);
+        if let Some(ticks) = ticks {
+            self.call_times.record(ticks);
+        }
     }
 
     pub(super) fn add_items(&self, items: u64) {

@@ -9,6 +9,8 @@ use super::registry::{self, ThreadRecord};
 use super::stack::{Frame, Kind, Stack, Token};
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Edge, Meter, Stale, ThreadCounters};
+use crate::plan::slot;
+use crate::sys::page::Glimpse;
 use crate::sys::process::SavedErrno;
 
 /// Who pays for the interval that is ending: a node, or nobody if it was the library's own work.
@@ -20,13 +22,17 @@ pub(crate) struct Recorder {
     /// The node that the current interval will be charged to.
     pub(super) current: &'static Node,
     /// How many resets this thread has carried out.
-    epoch: u64,
+    pub(super) epoch: u64,
     pub(super) stack: Stack,
     pub(super) meter: Meter,
     pub(super) tree: Tree,
     pub(super) recording: &'static Recording,
     /// Set once snapshots can see this thread.
     record: Option<Arc<ThreadRecord>>,
+    /// Whether entries have a hot path with registers, and the stack's count of pushes when the
+    /// way was last cleared for it.
+    has_hot_registers: bool,
+    cleared_at: u64,
 }
 
 impl Recorder {
@@ -35,13 +41,18 @@ impl Recorder {
         let setup = recording.setup;
         let per_cpu: bool = setup.aggregate.is_by_cpu();
         let counters = Arc::new(ThreadCounters::open(&setup.plan, &setup.cpus, per_cpu));
-        let meter = Meter::new(&setup.plan, setup.clock, counters, per_cpu);
+        let mut meter = Meter::new(&setup.plan, setup.clock, counters, per_cpu);
+        if setup.compensates {
+            meter.keep_share_constant();
+        }
         let mut tree = Tree::new(recording);
         let root: &'static Node = tree.anchor(meter.location(), None);
         Box::new(Recorder {
             current: root,
             epoch: registry::epoch(),
             stack: Stack::new(root),
+            has_hot_registers: meter.lone_group_size().is_some(),
+            cleared_at: u64::MAX,
             meter,
             tree,
             recording,
@@ -90,61 +101,45 @@ impl Recorder {
         self.current.path
     }
 
-    /// [`Recorder::enter`] in the common case, for a meter that is quick. `None` changes nothing.
+    /// Deals with whatever kept [`Recorder::enter_by_registers`] from entering `site`. True if it
+    /// is worth another try, which it is once for each entry.
     #[inline(always)]
-    pub(crate) fn enter_quickly(&mut self, site: &'static Site) -> Option<Token> {
-        let parent: &'static Node = self.current;
-        let node: &'static Node = self.tree.find_child(parent, site)?;
-        if !self.stack.has_room() || self.epoch != registry::epoch() {
-            return None;
-        }
-        Meter::charge_steady(&parent.ledger, self.meter.quick_lap()?);
-        let token: Token = self.stack.new_token();
-        self.stack.push(Frame {
-            token,
-            node,
-            resume: parent,
-            start: self.meter.billed_time(),
-            kind: kind_of_call(parent, node),
-        });
-        node.open_call();
-        self.current = node;
-        Some(token)
+    pub(crate) fn clear_the_way(&mut self, site: &'static Site) -> bool {
+        self.has_hot_registers && self.clear_the_way_once(site)
     }
 
-    /// [`Recorder::exit`] in the common case, for a meter that is quick. `None` changes nothing.
-    #[inline(always)]
-    pub(crate) fn exit_quickly(&mut self, token: Token) -> Option<()> {
-        let depth: usize = self.stack.depth();
-        let frame: &Frame = self.stack.top().filter(|frame| frame.token == token)?;
-        if self.epoch != registry::epoch() {
-            return None;
+    #[cold]
+    fn clear_the_way_once(&mut self, site: &'static Site) -> bool {
+        let pushes: u64 = self.stack.pushes();
+        if std::mem::replace(&mut self.cleared_at, pushes) == pushes || !self.meter.can_lap() {
+            return false;
         }
-        Meter::charge_steady(&self.current.ledger, self.meter.quick_lap()?);
-        frame.close(self.meter.billed_time());
-        self.current = frame.resume;
-        self.stack.truncate(depth - 1);
-        Some(())
+        let _errno = SavedErrno::save();
+        self.pause();
+        self.tree.child(self.current, site);
+        self.stack.make_room();
+        self.resume();
+        true
     }
 
     /// Opens a region. Every way through ends in the same instructions, so that the library's
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
-    pub(crate) fn enter(&mut self, site: &'static Site, payer_has_paid: bool) -> Token {
+    pub(crate) fn enter(&mut self, site: &'static Site) -> Token {
         let found = self
             .tree
-            .find_child(self.current, site)
+            .find_node(self.current, site)
             .filter(|_| self.stack.has_room());
         let (node, payer): (&'static Node, Payer) = match found {
-            Some(node) => (node, Some(self.current).filter(|_| !payer_has_paid)),
-            None => match self.prepare_call(site, payer_has_paid) {
+            Some(node) => (node, Some(self.current)),
+            None => match self.prepare_call(site) {
                 Some(node) => (node, None),
                 None => return Token::NONE,
             },
         };
         let token: Token = self.stack.new_token();
         self.push(token, node, kind_of_call(self.current, node));
-        self.mark(payer, Edge::Entry);
+        self.mark_entry(payer);
         // The thread may have turned out to be on another CPU, whose node is now current.
         if let Some(frame) = self.stack.top() {
             (frame.node, frame.start) = (self.current, self.meter.billed_time());
@@ -156,11 +151,9 @@ impl Recorder {
     /// Makes the node and the room for a call. Past the limit on open calls, only counts it.
     #[cold]
     #[inline(never)]
-    fn prepare_call(&mut self, site: &'static Site, payer_has_paid: bool) -> Option<&'static Node> {
+    fn prepare_call(&mut self, site: &'static Site) -> Option<&'static Node> {
         let _errno = SavedErrno::save();
-        if !payer_has_paid {
-            self.pause();
-        }
+        self.pause();
         let mut node: &'static Node = self.tree.child(self.current, site);
         if self.stack.make_room() {
             return Some(node);
@@ -183,17 +176,36 @@ impl Recorder {
     }
 
     #[cold]
-    pub(crate) fn enter_new_name(&mut self, name: &str) -> Token {
+    pub(crate) fn make_site(&mut self, name: &str) -> &'static Site {
         let _errno = SavedErrno::save();
         self.pause();
         let site: &'static Site = self.tree.site(name);
-        self.enter(site, true)
+        self.resume();
+        site
     }
 
     /// Closes a region or a visit, wherever it is in the stack.
     #[inline(always)]
     pub(crate) fn exit(&mut self, token: Token) {
         self.mark(Some(self.current), Edge::Exit);
+        self.close_frame(token);
+    }
+
+    /// [`Recorder::exit`] at a sample that the hot path took, and could not use.
+    pub(crate) fn exit_at(&mut self, token: Token, tick: u64, glimpses: &[Glimpse]) {
+        if self.epoch != registry::epoch() {
+            return self.exit(token);
+        }
+        if let Err(stale) = self.meter.exit_lap(&self.current.ledger, tick, glimpses)
+            && self.refresh(Some(self.current), Edge::Exit, stale)
+        {
+            self.resume();
+        }
+        self.close_frame(token);
+    }
+
+    #[inline(always)]
+    fn close_frame(&mut self, token: Token) {
         let (now, depth): (u64, usize) = (self.meter.billed_time(), self.stack.depth());
         if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
             frame.close(now);
@@ -238,21 +250,31 @@ impl Recorder {
     #[inline(always)]
     pub(crate) fn start_measuring(&mut self, keep: impl FnOnce(Amounts)) {
         self.pause();
-        keep(self.meter.totals());
-        self.mark(None, Edge::Entry);
+        keep(self.totals());
+        self.mark_entry(None);
     }
 
     /// Ends a measurement, and leaves the recorder paused.
     #[inline(always)]
     pub(crate) fn stop_measuring(&mut self) -> Amounts {
         self.mark(Some(self.current), Edge::Exit);
-        self.meter.totals()
+        self.totals()
     }
 
-    /// The self figures of the region that `site` leads to from here.
-    pub(crate) fn amounts_of(&self, site: &Site) -> Amounts {
+    /// The meter's totals, with a count of the regions that were entered.
+    fn totals(&self) -> Amounts {
+        let mut totals: Amounts = self.meter.totals();
+        totals.add_to(slot::ENTRIES, self.stack.pushes());
+        totals
+    }
+
+    /// The self figures of the region that `sites` lead to from here.
+    pub(crate) fn amounts_of(&self, sites: &[&Site]) -> Amounts {
         let mut amounts = Amounts::zero(self.recording.setup.plan.slot_count);
-        if let Some(node) = self.tree.find_child(self.current, site) {
+        if let Some(node) = sites
+            .iter()
+            .try_fold(self.current, |node, site| self.tree.find_node(node, site))
+        {
             node.read(&mut amounts);
         }
         amounts
@@ -271,11 +293,18 @@ impl Recorder {
         });
     }
 
+    /// [`Recorder::mark`] for an entry after which the program's own work begins.
+    #[inline(always)]
+    pub(super) fn mark_entry(&mut self, payer: Payer) {
+        self.mark(payer, Edge::Entry);
+        self.meter.restart_groups();
+    }
+
     /// Ends the current interval at this instant, and begins the next.
     #[inline(never)]
     pub(super) fn mark(&mut self, mut payer: Payer, edge: Edge) {
         if let Some(node) = payer {
-            self.meter.note_edge(&node.ledger, edge);
+            Meter::note_edge(&node.ledger, edge);
         }
         // A refresh is itself work to be kept out of the next interval, so another lap follows it.
         // Under a debugger every lap is stale, hence the limit.

@@ -104,7 +104,7 @@ impl Recording {
             unavailable,
             warnings,
             overhead: calibration.map(|calibration| Overhead {
-                region_ns: calibration.wall_ns.whole as f64,
+                region_ns: calibration.wall_ns.whole() as f64,
                 inside_ns: calibration.wall_ns.inside as f64,
                 read_path: calibration.read_path.clone(),
             }),
@@ -121,8 +121,8 @@ impl Recording {
             compensation: calibration
                 .and_then(|costs| *costs.events.get(index)?)
                 .map(|cost| Compensation {
-                    per_call: cost.inside,
-                    per_child: cost.whole,
+                    per_call: cost.guard.inside,
+                    per_child: cost.guard.whole(),
                 }),
             ..event.info.clone()
         };

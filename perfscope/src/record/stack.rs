@@ -107,6 +107,21 @@ impl Stack {
         self.has_room()
     }
 
+    /// Pushes the frame that `make` gives for a new token. It is not called unless there is room.
+    #[inline(always)]
+    pub(super) fn try_push(&mut self, make: impl FnOnce(Token) -> Option<Frame>) -> Option<Token> {
+        let (depth, token): (usize, Token) = (self.depth, Token(self.last_token.wrapping_add(1)));
+        let slot: &mut Frame = self.frames.get_mut(depth)?;
+        *slot = make(token)?;
+        (self.depth, self.last_token) = (depth + 1, token.0);
+        Some(token)
+    }
+
+    /// Grows by one for each frame that is pushed.
+    pub(super) fn pushes(&self) -> u64 {
+        self.last_token
+    }
+
     /// There must be room.
     #[inline(always)]
     pub(super) fn push(&mut self, frame: Frame) {

@@ -95,7 +95,7 @@ impl Recorder {
         let mut payer: Payer = Some(self.current);
         let token: Token = self.stack.new_token();
         self.follow(Route::Context(path), token, Kind::Visit, &mut payer);
-        self.mark(payer, Edge::Entry);
+        self.mark_entry(payer);
         token
     }
 
@@ -115,7 +115,7 @@ impl Recorder {
                 &mut payer,
             );
         }
-        self.mark(payer, Edge::Entry);
+        self.mark_entry(payer);
 
         let now: u64 = self.meter.billed_time();
         let Some((poll, guards)) = self
@@ -196,10 +196,10 @@ impl Recorder {
 
     fn find(&self, route: Route) -> Option<&'static Node> {
         match route {
-            Route::Call(site) => self.tree.find_child(self.current, site),
+            Route::Call(site) => self.tree.find_node(self.current, site),
             Route::Resumption(path) => self
                 .tree
-                .find_child(self.find(Route::Context(path.parent))?, &path.name.site),
+                .find_node(self.find(Route::Context(path.parent))?, &path.name.site),
             Route::Context(path) => self
                 .open_node(path)
                 .or_else(|| self.tree.find_anchor(self.current.location, path)),

@@ -12,38 +12,70 @@ use crate::sys::process::SavedErrno;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    New,
-    /// Recording, with a meter that is quick.
-    Quick,
-    /// Recording.
+    /// Recording, with the hot path for software events alone.
+    Software,
+    /// Recording, with the hot path for a lone group of registers.
+    Registers,
+    /// Recording, with no hot path.
     General,
+    New,
     Busy,
     /// The thread is ending, or could not start.
     Closed,
 }
 
+impl State {
+    #[inline(always)]
+    fn is_recording(self) -> bool {
+        matches!(self, State::Software | State::Registers | State::General)
+    }
+}
+
 struct ThisThread {
     state: Cell<State>,
-    /// From `Box::into_raw`, whenever the state is `Quick` or `General`.
+    /// How many registers there are, in that state.
+    group_size: Cell<u8>,
+    /// From `Box::into_raw`, whenever the thread is recording.
     recorder: Cell<*mut Recorder>,
 }
 
 thread_local! {
     // With no destructor, this is still there in other destructors and in the exit hook.
     static THIS: ThisThread = const {
-        ThisThread { state: Cell::new(State::New), recorder: Cell::new(ptr::null_mut()) }
+        ThisThread { state: Cell::new(State::New), group_size: Cell::new(0), recorder: Cell::new(ptr::null_mut()) }
     };
 }
 
-impl ThisThread {
-    /// `state` must be the current state, and one of the two that record.
+/// A thread that has just been seen to be recording. Use it at once.
+pub(crate) struct Ready {
+    this: &'static ThisThread,
+    state: State,
+}
+
+impl Ready {
     #[inline(always)]
-    fn lend<T>(&self, state: State, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        // SAFETY: in this state the pointer is valid, and no other reference exists. None is made
-        // until this one ends, because the state is `Busy` until then, or for good after a panic.
-        self.while_busy(state, || work(unsafe { &mut *self.recorder.get() }))
+    fn when(is_wanted: impl FnOnce(State) -> bool) -> Option<Ready> {
+        let (this, state): (&ThisThread, State) = (this(), this().state.get());
+        is_wanted(state).then_some(Ready { this, state })
     }
 
+    #[inline(always)]
+    pub(crate) fn group_size(&self) -> u8 {
+        self.this.group_size.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
+        // SAFETY: while the thread is recording the pointer is valid, and no other reference exists.
+        // None is made until this one ends, because the state is `Busy` until then, or for good
+        // after a panic.
+        self.this.while_busy(self.state, || {
+            work(unsafe { &mut *self.this.recorder.get() })
+        })
+    }
+}
+
+impl ThisThread {
     #[inline(always)]
     fn while_busy<T>(&self, state_after: State, work: impl FnOnce() -> T) -> T {
         self.state.set(State::Busy);
@@ -60,7 +92,8 @@ impl ThisThread {
         if state != State::Busy {
             self.state.set(state_after);
         }
-        matches!(state, State::Quick | State::General)
+        state
+            .is_recording()
             .then(|| self.recorder.replace(ptr::null_mut()))
     }
 }
@@ -76,18 +109,17 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    let state: State = this().state.get();
-    matches!(state, State::Quick | State::General).then(|| this().lend(state, work))
+    Some(Ready::when(State::is_recording)?.lend(work))
 }
 
-/// As [`with`], but only a recorder whose meter is quick.
 #[inline(always)]
-pub(crate) fn with_quick<T>(work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
-    if this().state.get() == State::Quick {
-        this().lend(State::Quick, work)
-    } else {
-        None
-    }
+pub(crate) fn ready_for_software() -> Option<Ready> {
+    Ready::when(|state| state == State::Software)
+}
+
+#[inline(always)]
+pub(crate) fn ready_for_registers() -> Option<Ready> {
+    Ready::when(|state| state == State::Registers)
 }
 
 /// Whether the thread has yet to be given a recorder.
@@ -101,11 +133,13 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
     if is_new()
         && let Some(recorder) = this().while_busy(State::Closed, make)
     {
-        let state = if recorder.meter().is_quick() {
-            State::Quick
-        } else {
-            State::General
+        let group_size: Option<usize> = recorder.meter().lone_group_size();
+        let state: State = match group_size {
+            _ if recorder.meter().is_quick() => State::Software,
+            Some(_) => State::Registers,
+            None => State::General,
         };
+        this().group_size.set(group_size.unwrap_or(0) as u8);
         this().recorder.set(Box::into_raw(recorder));
         compiler_fence(Ordering::SeqCst);
         this().state.set(state);

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::children::Children;
+use super::children::{Child, Children};
 use super::names::{MAX_PATHS, Name, Path, Site};
 use super::node::{Node, NodeList};
 use super::recording::Recording;
@@ -52,8 +52,12 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub(super) fn find_child(&self, parent: &Node, site: &Site) -> Option<&'static Node> {
+    pub(super) fn find_child(&self, parent: &Node, site: &Site) -> Option<Child> {
         self.children.get(parent, site)
+    }
+
+    pub(super) fn find_node(&self, parent: &Node, site: &Site) -> Option<&'static Node> {
+        Some(self.find_child(parent, site)?.node)
     }
 
     pub(super) fn find_anchor(
@@ -62,7 +66,7 @@ impl Tree {
         path: Option<&'static Path>,
     ) -> Option<&'static Node> {
         let root: &'static Node = self.roots.iter().find(|root| root.location == location)?;
-        path.map_or(Some(root), |path| self.children.get(root, path))
+        path.map_or(Some(root), |path| Some(self.children.get(root, path)?.node))
     }
 
     pub(super) fn find_site(&self, name: &str) -> Option<&'static Site> {
@@ -77,7 +81,7 @@ impl Tree {
 
     /// The node that entering `site` from `parent` leads to: for recursion, one that is above it.
     pub(super) fn child(&mut self, parent: &'static Node, site: &'static Site) -> &'static Node {
-        if let Some(node) = self.find_child(parent, site) {
+        if let Some(node) = self.find_node(parent, site) {
             return node;
         }
         let names = &self.recording.names;
@@ -90,7 +94,8 @@ impl Tree {
                 std::iter::successors(Some(parent), above).find(|node| node.path == Some(path));
             open.unwrap_or_else(|| self.anchor(parent.location, Some(path)))
         };
-        if self.children.len() < MAX_SHORTCUTS {
+        // A name's own site may have been entered just now, for the new node.
+        if self.children.len() < MAX_SHORTCUTS && self.find_child(parent, site).is_none() {
             self.children.insert(parent, site, node);
         }
         node
@@ -133,7 +138,7 @@ impl Tree {
     }
 
     fn region(&mut self, parent: &'static Node, path: &'static Path) -> &'static Node {
-        self.find_child(parent, &path.name.site).unwrap_or_else(|| {
+        self.find_node(parent, &path.name.site).unwrap_or_else(|| {
             let node: &'static Node =
                 self.append(Some(path), parent.location, Some(parent.position));
             self.children.insert(parent, &path.name.site, node);

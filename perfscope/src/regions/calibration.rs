@@ -1,6 +1,7 @@
 //! Measures what the library itself adds to a region, by running empty ones as a program would.
 
 use std::pin::pin;
+use std::sync::atomic::{Ordering, compiler_fence};
 use std::task::{self, Waker};
 use std::time::{Duration, Instant};
 
@@ -9,32 +10,92 @@ use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
-use crate::counters::{Amounts, Calibration, Cost};
+use crate::counters::{Amounts, Calibration, Cost, Share};
 use crate::plan::PlannedEvent;
 use crate::profile::Tally;
-use crate::record::{Setup, Site, this_thread};
+use crate::record::{Recorder, Setup, Site, this_thread};
 
 /// The clock may be coarser than a region is long, so a sample is this many.
-const CALLS_PER_SAMPLE: u64 = 8;
+const CALLS_PER_SAMPLE: u64 = 16;
 /// The median of this many is safe from interrupts and from cold caches.
-const SAMPLES: usize = 9;
+const SAMPLES: usize = 5;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.
 const TURN_WAIT: Duration = Duration::from_millis(150);
 
-const EMPTY_NAME: &str = "empty";
-static EMPTY: Site = Site::named(EMPTY_NAME);
-static PARENT: Site = Site::named("parent");
+const PARENT_NAME: &str = "parent";
+static PARENT: Site = Site::named(PARENT_NAME);
+static EMPTY: Site = Site::named("empty");
 
-#[inline(never)]
-fn empty_region() {
-    let _guard = enter(&EMPTY);
+/// The self counts of a parent and of its children, over one sample.
+struct Trial {
+    parent: Counts,
+    children: Counts,
 }
 
-/// Its self count is what an empty region measures, and what a child costs its parent besides.
-#[inline(never)]
-fn parent_of_empty_region() {
-    let _parent = enter(&PARENT);
-    let _child = enter(&EMPTY);
+/// One sample of everything.
+struct Round {
+    bare: Trial,
+    guards: Trial,
+    /// Only where polls take another path than guards do.
+    polls: Option<Trial>,
+    measurement: Counts,
+}
+
+/// The calling thread's recorder must not be published yet, so that these regions are thrown away.
+pub(super) fn run(setup: &Setup) -> Calibration {
+    rehearse();
+    let has_groups =
+        this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
+    let is_wanted = |event: &PlannedEvent| {
+        setup.compensates
+            && has_groups == Some(true)
+            && event.is_repeatable
+            && !event.parts.is_empty()
+    };
+    let mut events: Vec<Option<Vec<Cost>>> = setup
+        .plan
+        .events
+        .iter()
+        .map(|event| is_wanted(event).then(Vec::new))
+        .collect();
+    let mut wall_ns: Vec<Share> = Vec::new();
+    let start = Instant::now();
+    while let Some(round) = Round::run() {
+        wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
+        for (event, samples) in events.iter_mut().enumerate() {
+            samples
+                .iter_mut()
+                .for_each(|samples| samples.extend(round.cost(event)));
+        }
+        let has_all: bool = events
+            .iter()
+            .flatten()
+            .all(|samples| samples.len() >= SAMPLES);
+        if wall_ns.len() >= SAMPLES && (has_all || start.elapsed() > TURN_WAIT) {
+            break;
+        }
+    }
+    Calibration {
+        wall_ns: median_share(&wall_ns, |share| *share).unwrap_or_default(),
+        events: events
+            .iter()
+            .map(|samples| median_cost(samples.as_ref()?))
+            .collect(),
+        read_path: this_thread::with(|recorder| recorder.meter().read_path()).unwrap_or_default(),
+    }
+}
+
+/// Runs every other kind of edge once, so that paging in its code is charged to no region.
+fn rehearse() {
+    scope_named(PARENT_NAME).items(1);
+    drop((scope_named(PARENT_NAME), context().enter()));
+    empty_poll();
+}
+
+#[inline(always)]
+fn empty_poll() {
+    let future = pin!(count_future(&EMPTY, std::future::ready(())));
+    _ = future.poll(&mut task::Context::from_waker(Waker::noop()));
 }
 
 #[inline(never)]
@@ -42,110 +103,87 @@ fn empty_measurement() -> Counts {
     measure(|| ()).1
 }
 
-/// Runs every other kind of edge once, so that paging in its code is charged to no region.
-fn rehearse() {
-    scope_named(EMPTY_NAME).items(1);
-    drop((
-        scope_named(EMPTY_NAME),
-        context().enter(),
-        empty_measurement(),
-    ));
-    let future = pin!(count_future(&EMPTY, std::future::ready(())));
-    _ = future.poll(&mut task::Context::from_waker(Waker::noop()));
+/// A call site is shortest in a loop, so no more than a program's own is ever subtracted.
+#[inline(never)]
+fn parent_of(child: impl Fn()) {
+    let _parent = enter(&PARENT);
+    for _ in 0..std::hint::black_box(CALLS_PER_SAMPLE) {
+        child();
+        // Keeps the loop when there is nothing in it.
+        compiler_fence(Ordering::SeqCst);
+    }
 }
 
-/// The calling thread's recorder must not be published yet, so that these regions are thrown away.
-pub(super) fn run(setup: &Setup) -> Calibration {
-    rehearse();
-    let is_wanted =
-        |event: &PlannedEvent| setup.compensates && event.is_repeatable && !event.parts.is_empty();
-    let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
-    let mut wall_ns: Vec<Cost> = Vec::new();
-    let mut events: Vec<Vec<Cost>> = vec![Vec::new(); wanted.len()];
-    let start = Instant::now();
-    while let (Some(inside), Some(whole)) = (
-        sample(&EMPTY, empty_region),
-        sample(&PARENT, parent_of_empty_region),
-    ) {
-        let per_call = |counts: &Counts| per_call(counts.wall_ns().unwrap_or(0));
-        if wall_ns.len() < SAMPLES {
-            wall_ns.push(Cost {
-                inside: per_call(&inside),
-                whole: per_call(&whole),
-                measure: 0,
-            });
-        }
-        let measured: Option<Counts> = wanted.contains(&true).then(empty_measurement);
-        let mut is_complete: bool = wall_ns.len() == SAMPLES;
-        for (index, samples) in events
-            .iter_mut()
-            .enumerate()
-            .filter(|(index, _)| wanted[*index])
-        {
-            if samples.len() < SAMPLES {
-                samples.extend(
-                    measured
-                        .as_ref()
-                        .and_then(|measured| cost(index, &inside, &whole, measured)),
-                );
-                is_complete = false;
+impl Trial {
+    fn run(child: impl Fn()) -> Option<Trial> {
+        let amounts = |recorder: &mut Recorder| {
+            [&[&PARENT][..], &[&PARENT, &EMPTY]].map(|path| recorder.amounts_of(path))
+        };
+        let before: [Amounts; 2] = this_thread::with(amounts)?;
+        parent_of(child);
+        this_thread::with(|recorder| {
+            let [mut parent, mut children] = amounts(recorder);
+            parent.subtract(&before[0]);
+            children.subtract(&before[1]);
+            Trial {
+                parent: counts_of(&parent, recorder),
+                children: counts_of(&children, recorder),
             }
-        }
-        if is_complete
-            || start.elapsed() > TURN_WAIT
-            || !can_count_groups() && wall_ns.len() == SAMPLES
-        {
-            break;
-        }
-    }
-    Calibration {
-        wall_ns: median(&wall_ns).unwrap_or_default(),
-        events: events.iter().map(|samples| median(samples)).collect(),
-        read_path: this_thread::with(|recorder| recorder.meter().read_path()).unwrap_or_default(),
+        })
     }
 }
 
-fn can_count_groups() -> bool {
-    this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups()).unwrap_or(false)
+impl Round {
+    fn run() -> Option<Round> {
+        let polls_differ: bool =
+            this_thread::with(|recorder| recorder.meter().lone_group_size().is_some())?;
+        Some(Round {
+            bare: Trial::run(|| ())?,
+            guards: Trial::run(|| drop(enter(&EMPTY)))?,
+            polls: polls_differ.then(|| Trial::run(empty_poll)).flatten(),
+            measurement: empty_measurement(),
+        })
+    }
+
+    fn share(&self, trial: &Trial, figure: impl Fn(&Counts) -> Option<u64>) -> Option<Share> {
+        let per_call = |sum: u64| sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE;
+        Some(Share {
+            inside: per_call(figure(&trial.children)?),
+            outside: per_call(figure(&trial.parent)?.saturating_sub(figure(&self.bare.parent)?)),
+        })
+    }
+
+    /// `None` if the event was without a counter for part of the round.
+    fn cost(&self, event: usize) -> Option<Cost> {
+        let exact = |counts: &Counts| {
+            let tally: Tally = (*counts.tallies().get(event)?)?;
+            (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
+        };
+        Some(Cost {
+            guard: self.share(&self.guards, exact)?,
+            general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
+            measure: exact(&self.measurement)?,
+        })
+    }
 }
 
-/// The self counts that some calls of `region` add to the node of `site`.
-fn sample(site: &Site, region: fn()) -> Option<Counts> {
-    let before: Amounts = this_thread::with(|recorder| recorder.amounts_of(site))?;
-    (0..CALLS_PER_SAMPLE).for_each(|_| region());
-    this_thread::with(|recorder| {
-        let mut amounts: Amounts = recorder.amounts_of(site);
-        amounts.subtract(&before);
-        counts_of(&amounts, recorder)
+fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
+    let mut figures: Vec<u64> = samples.iter().map(figure).collect();
+    figures.sort_unstable();
+    figures.get(figures.len() / 2).copied()
+}
+
+fn median_share<T>(samples: &[T], share: fn(&T) -> Share) -> Option<Share> {
+    Some(Share {
+        inside: median(samples, |sample| share(sample).inside)?,
+        outside: median(samples, |sample| share(sample).outside)?,
     })
 }
 
-/// `None` if the event was without a counter for part of a sample.
-fn cost(event: usize, inside: &Counts, whole: &Counts, measured: &Counts) -> Option<Cost> {
-    let exact = |counts: &Counts| {
-        let tally: Tally = (*counts.tallies().get(event)?)?;
-        (!tally.is_estimate() && tally.running > 0).then_some(tally.raw)
-    };
+fn median_cost(samples: &[Cost]) -> Option<Cost> {
     Some(Cost {
-        inside: per_call(exact(inside)?),
-        whole: per_call(exact(whole)?),
-        measure: exact(measured)?,
-    })
-}
-
-fn per_call(sum: u64) -> u64 {
-    sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE
-}
-
-fn median(samples: &[Cost]) -> Option<Cost> {
-    let of = |field: fn(&Cost) -> u64| {
-        let mut values: Vec<u64> = samples.iter().map(field).collect();
-        values.sort_unstable();
-        values.get(values.len() / 2).copied()
-    };
-    Some(Cost {
-        inside: of(|cost| cost.inside)?,
-        whole: of(|cost| cost.whole)?,
-        measure: of(|cost| cost.measure)?,
+        guard: median_share(samples, |cost| cost.guard)?,
+        general: median_share(samples, |cost| cost.general)?,
+        measure: median(samples, |cost| cost.measure)?,
     })
 }

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::edges::{close, open};
 use super::switched::Switched;
 use super::thread::with_recorder;
 use crate::counters::Extent;
@@ -139,45 +140,14 @@ pub fn system_scope(name: &str) -> Guard {
     Guard::open(|| open_wide(Extent::System, name))
 }
 
-// `open` and `close` are the hot path. They are not inlined, so that a marked function stays small
-// and the library's share of every region is the same. Each leaves all but its common case to a
-// second function, and so saves no registers itself.
-
-#[inline(never)]
-fn open(site: &'static Site) -> Token {
-    this_thread::with_quick(|recorder| recorder.enter_quickly(site))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close(token: Token) {
-    this_thread::with_quick(|recorder| recorder.exit_quickly(token))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-#[inline(never)]
-fn open_generally(site: &'static Site) -> Token {
-    with_recorder(|recorder| recorder.enter(site, false)).unwrap_or(Token::NONE)
-}
-
-#[inline(never)]
-fn close_generally(token: Token) {
-    if token.is_wide() {
-        return close_wide(token);
-    }
-    this_thread::with(|recorder| recorder.exit(token));
-}
-
 #[inline(never)]
 fn open_named(name: &str) -> Token {
-    let known: Option<Option<&'static Site>> = with_recorder(|recorder| recorder.find_site(name));
-    match known {
-        Some(Some(site)) => open(site),
-        Some(None) => {
-            this_thread::with(|recorder| recorder.enter_new_name(name)).unwrap_or(Token::NONE)
-        }
-        None => Token::NONE,
-    }
+    let site = with_recorder(|recorder| {
+        recorder
+            .find_site(name)
+            .unwrap_or_else(|| recorder.make_site(name))
+    });
+    site.map_or(Token::NONE, open)
 }
 
 #[inline(never)]
@@ -188,14 +158,6 @@ fn open_wide(extent: Extent, name: &str) -> Token {
     };
     this_thread::unbilled(|| lifecycle::contain(|| recording.open_wide(extent, name)))
         .unwrap_or(Token::NONE)
-}
-
-#[cold]
-#[inline(never)]
-fn close_wide(token: Token) {
-    if let Some(session) = lifecycle::session() {
-        this_thread::unbilled(|| lifecycle::contain(|| session.recording.close_wide(token)));
-    }
 }
 
 #[inline(never)]

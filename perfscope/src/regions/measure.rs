@@ -83,7 +83,7 @@ pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
             .and_then(|costs| *costs.events.get(index)?)
             .map_or(0, |cost| {
                 cost.measure
-                    .saturating_add(cost.whole.saturating_mul(sums.slot(slot::ENTRIES)))
+                    .saturating_add(cost.guard.whole().saturating_mul(sums.slot(slot::ENTRIES)))
             });
         Some(Tally { overhead, ..tally })
     };

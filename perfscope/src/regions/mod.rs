@@ -6,6 +6,7 @@
 mod calibration;
 mod context;
 mod counts;
+pub(crate) mod edges;
 mod future;
 mod guard;
 mod measure;

@@ -76,11 +76,41 @@ impl Drop for Page {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct PageView(*const Header);
 
-/// A counter's value, and the [`PageView::lock`] under which it was read.
-#[derive(Debug, PartialEq)]
+/// A register's bare value, and the [`PageView::lock`] from just before it was read. It means
+/// something only if the lock has not moved since.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Glimpse {
+    value: u64,
+    lock: u32,
+}
+
+/// A register's value with what turns it into a count, all read under one [`PageView::lock`].
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct RegisterReading {
-    pub(crate) count: u64,
+    value: u64,
+    /// Has a bit for each that the register has.
+    mask: u64,
+    offset: i64,
     pub(crate) lock: u32,
+}
+
+impl RegisterReading {
+    #[inline(always)]
+    pub(crate) fn count(&self) -> u64 {
+        let spare_bits: u32 = self.mask.leading_zeros() % 64;
+        self.offset
+            .wrapping_add((self.value as i64) << spare_bits >> spare_bits) as u64
+    }
+
+    /// Moves on to a later value under the same lock, and returns what was counted between them.
+    #[inline(always)]
+    pub(crate) fn advance_to(&mut self, later: Glimpse) -> u64 {
+        later
+            .value
+            .wrapping_sub(std::mem::replace(&mut self.value, later.value))
+            & self.mask
+    }
 }
 
 /// Reads a field that the kernel may rewrite between any two instructions.
@@ -118,33 +148,43 @@ impl PageView {
     /// kernel writes the page on this same CPU, so compiler fences are enough.
     #[inline(always)]
     pub(crate) fn read_register(self) -> Option<RegisterReading> {
-        let mut attempts: u32 = READ_ATTEMPTS;
-        loop {
-            let lock: u32 = self.lock();
-            compiler_fence(Ordering::SeqCst);
-            let index: u32 = field!(self, index);
-            if index == 0
-                || field!(self, capabilities) & MAY_READ_REGISTER == 0
-                || !kernel::every_core_has(index - 1)
-            {
-                return None;
-            }
-            let offset: i64 = field!(self, offset);
-            let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;
-            // SAFETY: the kernel has just said that user space may read this register. If it moves
-            // the event or the thread now, the register still exists and the lock discards its value.
-            // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
-            let register: u64 = unsafe { kernel::read_register(index - 1) };
-            compiler_fence(Ordering::SeqCst);
-            if self.lock() == lock {
-                let signed: i64 = (register as i64) << spare_bits >> spare_bits;
-                let count: u64 = offset.wrapping_add(signed) as u64;
-                return Some(RegisterReading { count, lock });
-            }
-            attempts -= 1;
-            if attempts == 0 {
-                return None;
+        for _ in 0..READ_ATTEMPTS {
+            if let Some(reading) = self.confirm(self.glimpse()?) {
+                return Some(reading);
             }
         }
+        None
+    }
+
+    /// The first half of the protocol. `None` if the register may not be read.
+    #[inline(always)]
+    pub(crate) fn glimpse(self) -> Option<Glimpse> {
+        let lock: u32 = self.lock();
+        compiler_fence(Ordering::SeqCst);
+        let number: u32 = field!(self, index).checked_sub(1)?;
+        if field!(self, capabilities) & MAY_READ_REGISTER == 0 || !kernel::every_core_has(number) {
+            return None;
+        }
+        // SAFETY: the kernel has just said that user space may read this register. If it moves
+        // the event or the thread now, the register still exists and the lock discards its value.
+        // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
+        let value: u64 = unsafe { kernel::read_register(number) };
+        compiler_fence(Ordering::SeqCst);
+        Some(Glimpse { value, lock })
+    }
+
+    /// The second half. `None` if the kernel has rewritten the page since the first.
+    #[inline(always)]
+    pub(crate) fn confirm(self, Glimpse { value, lock }: Glimpse) -> Option<RegisterReading> {
+        let offset: i64 = field!(self, offset);
+        let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;
+        compiler_fence(Ordering::SeqCst);
+        let mask: u64 = u64::MAX >> spare_bits;
+        (self.lock() == lock).then_some(RegisterReading {
+            value,
+            mask,
+            offset,
+            lock,
+        })
     }
 }

@@ -9,7 +9,8 @@ use crate::config::Config;
 use crate::event::kind;
 use crate::machine::{Machine, RegisterSwitch};
 use crate::plan::refusal;
-use crate::record::{Recorder, Recording, Setup, Site, Token, this_thread};
+use crate::record::{Recorder, Recording, Setup, Site, this_thread};
+use crate::regions::edges::{close, open};
 use crate::report::units;
 use crate::sys::perf::Attributes;
 use crate::sys::{budget, register};
@@ -105,9 +106,10 @@ fn why_not_registers(machine: &Machine, config: &Config) -> String {
 }
 
 fn cost() -> Finding {
+    static EMPTY: Site = Site::named("empty");
     let batch = |_| {
         let start = Instant::now();
-        (0..CALLS_PER_BATCH).for_each(|_| close(open()));
+        (0..CALLS_PER_BATCH).for_each(|_| close(open(&EMPTY)));
         start.elapsed()
     };
     let fastest: Duration = (0..BATCHES).map(batch).min().unwrap_or_default();
@@ -118,21 +120,6 @@ fn cost() -> Finding {
         return Finding::limited(subject, reason);
     }
     Finding::works(subject)
-}
-
-/// The same steps as a guard's.
-#[inline(never)]
-fn open() -> Token {
-    static EMPTY: Site = Site::named("empty");
-    this_thread::with_quick(|recorder| recorder.enter_quickly(&EMPTY))
-        .or_else(|| this_thread::with(|recorder| recorder.enter(&EMPTY, false)))
-        .unwrap_or(Token::NONE)
-}
-
-#[inline(never)]
-fn close(token: Token) {
-    this_thread::with_quick(|recorder| recorder.exit_quickly(token))
-        .or_else(|| this_thread::with(|recorder| recorder.exit(token)));
 }
 
 fn threads(descriptors_each: u64) -> Option<Finding> {

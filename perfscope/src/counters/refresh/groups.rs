@@ -65,10 +65,10 @@ impl Meter {
         for (index, register) in self.registers.list.iter().enumerate() {
             self.billed.add_to(
                 register.slot,
-                register.last_count.wrapping_sub(register.first_count),
+                register.last_count().wrapping_sub(register.first_count),
             );
             self.readings
-                .charged_up_to(register.word, register.last_count);
+                .charged_up_to(register.word, register.last_count());
             if index < lapped {
                 self.readings.settle_word(register.word);
             }

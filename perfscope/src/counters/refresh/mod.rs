@@ -11,6 +11,7 @@ use super::meter::{Edge, Location, Meter, Stale};
 use super::thread::{Mark, ThreadCounters};
 use crate::plan::Plan;
 use crate::sys::kernel;
+use crate::sys::process::SavedErrno;
 
 pub(super) use readings::Readings;
 
@@ -91,6 +92,34 @@ impl Meter {
     pub(crate) fn refresh_at(&mut self, mark: &Mark, billed: bool) {
         if mark.tick > self.last_tick {
             self.refresh_from(Some(mark), Edge::Entry, Stale::default(), billed);
+        }
+    }
+
+    /// Starts the groups that need `read()` afresh, as the last step of an entry.
+    ///
+    /// What a refresh does after its own reading varies, and so could not be subtracted.
+    #[inline(always)]
+    pub(crate) fn restart_groups(&mut self) {
+        if self.restarts_groups && !self.registers.are_complete {
+            self.read_and_discard_groups();
+        }
+    }
+
+    #[inline(never)]
+    fn read_and_discard_groups(&mut self) {
+        let _errno = SavedErrno::save();
+        let own = self
+            .counters
+            .per_cpu
+            .iter()
+            .find(|set| set.cpu == self.readings.cpu);
+        for (_, group) in own
+            .into_iter()
+            .chain([&self.counters.anywhere])
+            .flat_map(|set| &set.groups)
+        {
+            self.readings.read(group, None);
+            self.readings.settle(group);
         }
     }
 

@@ -48,7 +48,7 @@ fn a_register_is_sign_extended_from_its_width() {
         // SAFETY: the view does not outlive the group.
         let reading = unsafe { group.pages[0].view() }.read_register();
         assert_eq!(kernel(|kernel| kernel.last_register), (register, 116));
-        assert_eq!(reading.map(|reading| reading.count), Some(100));
+        assert_eq!(reading.map(|reading| reading.count()), Some(100));
     }
 }
 
