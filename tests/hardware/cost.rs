@@ -1,5 +1,7 @@
 //! What an empty region costs, in instructions.
 
+use std::hint::black_box;
+
 use perf_event::events::Hardware;
 use perf_event::{Builder, Counter};
 use perfscope::scope;
@@ -20,14 +22,21 @@ fn instructions_counter() -> Counter {
 }
 
 /// The least of some batches, since a batch may be interrupted.
-fn per_call(counter: &mut Counter, mut call: impl FnMut()) -> u64 {
-    let mut batch = |calls| {
+fn per_batch(counter: &mut Counter, mut call: impl FnMut()) -> u64 {
+    let batch = |_| {
         let before = counter.read().unwrap();
-        (0..calls).for_each(|_| call());
+        for _ in 0..black_box(CALLS) {
+            call();
+            black_box(());
+        }
         counter.read().unwrap() - before
     };
-    let mut least = |calls| (0..5).map(|_| batch(calls)).min().unwrap();
-    (least(CALLS) - least(0)).div_ceil(CALLS)
+    (0..5).map(batch).min().unwrap()
+}
+
+/// Without the loop's own instructions.
+fn per_call(counter: &mut Counter, call: impl FnMut()) -> u64 {
+    (per_batch(counter, call) - per_batch(counter, || ()) + CALLS / 2) / CALLS
 }
 
 #[test]

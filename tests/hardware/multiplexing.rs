@@ -68,18 +68,19 @@ fn software_members_stop_with_their_group() {
         }
 
         let (_, short) = measure(|| run_instructions(100_000));
-        let values = Vec::from_iter(
-            copies("instructions", groups)
-                .iter()
-                .map(|key| short.get(key)),
+        let readings = copies("instructions", groups)
+            .into_iter()
+            .map(|key| short.reading(&key).unwrap());
+        let (idle, ran): (Vec<_>, Vec<_>) = readings.partition(|reading| reading.running == 0);
+        // One rotation may fall inside the region.
+        assert!(
+            idle.len() >= 3 && idle.iter().all(|reading| reading.value.is_none()),
+            "{idle:?}"
         );
         assert!(
-            values.iter().filter(|value| value.is_none()).count() >= 4,
-            "{values:?}"
-        );
-        assert!(
-            values.iter().flatten().all(|&value| value >= 99_000),
-            "{values:?}"
+            ran.iter()
+                .all(|reading| reading.value.is_none() || reading.raw >= 100_000),
+            "{ran:?}"
         );
     });
 }

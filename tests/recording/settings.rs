@@ -63,11 +63,8 @@ fn install_returns_mistakes_and_fails_once_recording_has_begun() {
             assert!(message.contains(cause), "{message}");
         }
         // None of these begins recording.
-        drop((
-            perfscope::snapshot(),
-            perfscope::reset(),
-            perfscope::context(),
-        ));
+        drop((perfscope::snapshot(), perfscope::context()));
+        perfscope::reset();
         Config::new()
             .events("cycles,page-faults")
             .install()

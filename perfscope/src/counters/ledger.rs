@@ -11,6 +11,8 @@ use std::{
     thread::yield_now,
 };
 
+use crate::plan::{Plan, slot};
+
 /// A number with a single writer, which therefore needs no locked instruction.
 #[derive(Debug, Default)]
 pub(crate) struct Word(AtomicU64);
@@ -72,6 +74,15 @@ impl Amounts {
 
     pub(super) fn add(&mut self, other: &Amounts) {
         self.combine(other, u64::wrapping_add);
+    }
+
+    /// The steady ticks, with those that the hot path keeps in each group's own slot.
+    pub(crate) fn all_steady_ticks(&self, plan: &Plan) -> u64 {
+        let hot = plan
+            .groups
+            .iter()
+            .map(|group| self.slot(group.hot_slot + slot::hot::TICKS));
+        hot.fold(self.steady_ticks, u64::wrapping_add)
     }
 
     /// Leaves what has been added since `earlier`.
@@ -168,8 +179,8 @@ impl Ledger {
     }
 
     #[inline(always)]
-    pub(super) fn slots_from<const N: usize>(&self, first: usize) -> Option<&[Word; N]> {
-        self.slots.get(first..)?.first_chunk()
+    pub(super) fn slots_at(&self, first: u32, count: usize) -> Option<&[Word]> {
+        self.slots.get(first as usize..first as usize + count)
     }
 
     pub(super) fn slot(&self, slot: usize) -> u64 {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::ledger::{Amounts, Ledger, Word};
+use super::ledger::{Amounts, Ledger};
+use super::lone_group::Sample;
 use super::refresh::{Charges, Readings};
 use super::registers::{Lapped, Registers};
 use super::thread::ThreadCounters;
@@ -35,29 +36,11 @@ impl Edge {
             Edge::Exit => slot::EXITS,
         }
     }
-
-    #[inline(always)]
-    fn hot_slot(self) -> usize {
-        match self {
-            Edge::Entry => slot::HOT_ENTRIES,
-            Edge::Exit => slot::HOT_EXITS,
-        }
-    }
 }
 
 /// An interval that could not be charged in full without asking the kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stale(pub(super) Lapped);
-
-/// The largest group that has a hot path of its own.
-const MOST_HOT_REGISTERS: usize = 6;
-
-/// The clock and a lone group's registers, at one instant.
-#[derive(Clone, Copy)]
-pub(crate) struct Sample<const N: usize> {
-    pub(crate) tick: u64,
-    pub(crate) glimpses: [Glimpse; N],
-}
 
 /// The software group's page, and what it showed just before the last reading.
 ///
@@ -85,8 +68,13 @@ impl Signal {
         Signal {
             page: PageView::blank(),
             lock: 1,
-            head: 0,
+            head: 1,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_faulted(&self) -> bool {
+        self.page.head() != self.head
     }
 
     #[inline(always)]
@@ -116,6 +104,7 @@ pub(crate) struct Meter {
     pub(super) billed: Amounts,
     /// Whether [`Meter::restart_groups`] has any work.
     pub(super) restarts_groups: bool,
+    pub(super) late_sample: Option<Sample>,
 }
 
 impl Meter {
@@ -145,6 +134,7 @@ impl Meter {
             counters,
             billed: Amounts::zero(plan.slot_count),
             restarts_groups: false,
+            late_sample: None,
         };
         meter.refresh(Edge::Entry, Stale::default(), false);
         meter
@@ -158,22 +148,6 @@ impl Meter {
     /// Whether [`Meter::quick_lap`] may be used.
     pub(crate) fn is_quick(&self) -> bool {
         self.has_signal() && self.clock.is_cpu_counter() && self.plan.groups.is_empty()
-    }
-
-    /// If [`Meter::register_lap`] may be used, with how many registers.
-    pub(crate) fn lone_group_size(&self) -> Option<usize> {
-        let size: usize = self.registers.list.len();
-        // On a hybrid, each kind of core has its own copy.
-        let is_lone: bool = self.plan.groups.len() == self.plan.core_kinds.len().max(1)
-            && self
-                .plan
-                .groups
-                .iter()
-                .all(|group| group.members.len() == size)
-            && (self.plan.groups.iter())
-                .all(|group| group.core_kind.is_some() != self.plan.core_kinds.is_empty());
-        (is_lone && size <= MOST_HOT_REGISTERS && self.can_lap() && self.clock.is_cpu_counter())
-            .then_some(size)
     }
 
     /// Has [`Meter::restart_groups`] keep the library's share of each region constant.
@@ -234,44 +208,6 @@ impl Meter {
         ledger.steady_ticks.add(ticks);
     }
 
-    /// Reads a lone group of `N` registers, and charges nothing yet.
-    #[inline(always)]
-    pub(crate) fn sample<const N: usize>(&self) -> Option<Sample<N>> {
-        let tick: u64 = clock::cpu_ticks();
-        Some(Sample {
-            tick,
-            glimpses: self.registers.glimpse()?,
-        })
-    }
-
-    /// Ends the interval at `sample`, unless anything has moved. `also` is given the billed time,
-    /// and runs within the same write to the ledger.
-    #[inline(always)]
-    pub(crate) fn register_lap<const N: usize, T>(
-        &mut self,
-        sample: &Sample<N>,
-        ledger: &Ledger,
-        edge: Edge,
-        also: impl FnOnce(u64) -> T,
-    ) -> Option<T> {
-        let slots: &[Word; N] = self.registers.slots_if_undisturbed(ledger)?;
-        let [register_ticks] = ledger.slots_from(self.registers.ticks_slot)?;
-        let [edges] = ledger.slots_from(edge.hot_slot())?;
-        if self.signal.has_moved() {
-            return None;
-        }
-        let ticks: u64 = sample.tick.wrapping_sub(self.last_tick);
-        (self.last_tick, self.registers.last_tick) = (sample.tick, sample.tick);
-        let now: u64 = self.billed_time();
-        Some(ledger.write(|| {
-            self.registers.charge(slots, &sample.glimpses);
-            ledger.steady_ticks.add(ticks);
-            register_ticks.add(ticks);
-            edges.add(1);
-            also(now)
-        }))
-    }
-
     /// Ends the interval and charges it to `ledger`, or to nobody. On an error the caller must
     /// go on to [`Meter::refresh`].
     #[inline(always)]
@@ -279,19 +215,8 @@ impl Meter {
         self.lap_at(ledger, self.clock.now(), &[])
     }
 
-    /// [`Meter::lap`] for an exit whose sample [`Meter::register_lap`] could not use.
-    pub(crate) fn exit_lap(
-        &mut self,
-        ledger: &Ledger,
-        tick: u64,
-        glimpses: &[Glimpse],
-    ) -> Result<(), Stale> {
-        ledger.add_to(Edge::Exit.hot_slot(), 1);
-        self.lap_at(Some(ledger), tick, glimpses)
-    }
-
     #[inline(always)]
-    fn lap_at(
+    pub(super) fn lap_at(
         &mut self,
         ledger: Option<&Ledger>,
         now: u64,

@@ -6,6 +6,7 @@
 
 mod group;
 mod ledger;
+mod lone_group;
 mod meter;
 mod probe;
 mod refresh;
@@ -17,7 +18,7 @@ mod thread;
 mod wide;
 
 pub(crate) use ledger::{Amounts, Ledger, Word};
-pub(crate) use meter::{Edge, Location, Meter, Sample, Stale};
+pub(crate) use meter::{Edge, Location, Meter, Stale};
 pub(crate) use probe::KernelProbe;
 pub(crate) use tallies::{Calibration, Cost, Share, Sums};
 pub(crate) use thread::{Coverage, Mark, ThreadCounters};

@@ -1,15 +1,16 @@
 //! Follows hardware counters through their registers, for as long as the kernel leaves them be.
 
-use super::ledger::{Ledger, Word};
+use super::ledger::Ledger;
 use crate::sys::page::{Glimpse, PageView, RegisterReading};
 
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Register {
-    page: PageView,
+    pub(super) page: PageView,
+    pub(super) last: RegisterReading,
     pub(super) slot: usize,
-    last: RegisterReading,
-    /// The page's lock when the group's times were last read.
+    /// The page's lock when the group's times were last read. Between edges it is also `last`'s,
+    /// since a lap that finds it moved is followed by a refresh.
     lock: u32,
     /// Where its value lies among the thread's readings.
     pub(super) word: usize,
@@ -97,39 +98,6 @@ impl Registers {
                 is_whole: moved == 0,
             }
         })
-    }
-
-    /// Reads the registers of a lone group of `N`, one straight after another.
-    #[inline(always)]
-    pub(super) fn glimpse<const N: usize>(&self) -> Option<[Glimpse; N]> {
-        let list: &[Register; N] = self.list.as_slice().try_into().ok()?;
-        let mut glimpses = [Glimpse::default(); N];
-        for (glimpse, register) in glimpses.iter_mut().zip(list) {
-            *glimpse = register.page.glimpse()?;
-        }
-        Some(glimpses)
-    }
-
-    /// The slots of a lone group of `N`, which the plan puts in a row, unless the kernel has touched
-    /// one of its counters.
-    #[inline(always)]
-    pub(super) fn slots_if_undisturbed<'a, const N: usize>(
-        &self,
-        ledger: &'a Ledger,
-    ) -> Option<&'a [Word; N]> {
-        let list: &[Register; N] = self.list.as_slice().try_into().ok()?;
-        let is_undisturbed: bool = list
-            .iter()
-            .all(|register| register.page.lock() == register.lock);
-        ledger.slots_from(list.first().filter(|_| is_undisturbed)?.slot)
-    }
-
-    /// [`Registers::lap`] for counters that are undisturbed, whose offsets therefore cancel.
-    #[inline(always)]
-    pub(super) fn charge<const N: usize>(&mut self, slots: &[Word; N], glimpses: &[Glimpse; N]) {
-        for ((register, slot), glimpse) in self.list.iter_mut().zip(slots).zip(glimpses) {
-            slot.add(register.last.advance_to(*glimpse));
-        }
     }
 
     /// The ticks that laps have charged since the registers were taken up.

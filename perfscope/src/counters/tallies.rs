@@ -49,7 +49,7 @@ pub(crate) struct Sums(Vec<u64>);
 impl Sums {
     pub(crate) fn new(amounts: &Amounts, plan: &Plan, clock: Clock) -> Sums {
         let mut sums: Amounts = amounts.clone();
-        let steady_ns: u64 = clock.to_ns(amounts.steady_ticks);
+        let steady_ns: u64 = clock.to_ns(amounts.all_steady_ticks(plan));
         let members = plan
             .software
             .members
@@ -64,7 +64,9 @@ impl Sums {
             .chain([slot::CPU_TIME])
             .for_each(|slot| sums.add_to(slot, steady_ns));
         for group in &plan.groups {
-            let ticks: u64 = amounts.slot(slot::REGISTER_TICKS + group.core_kind.unwrap_or(0));
+            let ticks: u64 = amounts
+                .slot(slot::REGISTER_TICKS + group.core_kind.unwrap_or(0))
+                .wrapping_add(amounts.slot(group.hot_slot + slot::hot::TICKS));
             let ns: u64 = if group.by_register {
                 clock.to_ns(ticks)
             } else {
@@ -135,14 +137,20 @@ impl Sums {
     }
 
     /// The library's share of these sums, for an event with this cost.
-    pub(crate) fn overhead(&self, cost: Cost) -> u64 {
-        let edges: [(usize, u64); 4] = [
-            (slot::HOT_EXITS, cost.guard.inside),
-            (slot::HOT_ENTRIES, cost.guard.outside),
-            (slot::EXITS, cost.general.inside),
-            (slot::ENTRIES, cost.general.outside),
+    pub(crate) fn overhead(&self, plan: &Plan, cost: Cost) -> u64 {
+        let hot = |offset: usize| {
+            plan.groups
+                .iter()
+                .map(|group| self.slot(group.hot_slot + offset))
+                .sum()
+        };
+        let edges: [(u64, u64); 4] = [
+            (hot(slot::hot::EXITS), cost.guard.inside),
+            (hot(slot::hot::ENTRIES), cost.guard.outside),
+            (self.slot(slot::EXITS), cost.general.inside),
+            (self.slot(slot::ENTRIES), cost.general.outside),
         ];
-        let shares = edges.map(|(slot, each)| self.slot(slot).saturating_mul(each));
+        let shares = edges.map(|(edges, each)| edges.saturating_mul(each));
         shares.into_iter().fold(0, u64::saturating_add)
     }
 }

@@ -319,10 +319,13 @@ impl Fitter<'_> {
                 register_request: member.encoding.user_read_config1,
             });
         }
+        let hot_slot: usize = self.plan.slot_count;
+        self.plan.slot_count += slot::hot::COUNT;
         let (enabled_slot, running_slot) = (self.plan.new_slot(), self.plan.new_slot());
         self.plan.groups.push(Group {
             members: counters,
             core_kind,
+            hot_slot,
             enabled_slot,
             running_slot,
             by_register,

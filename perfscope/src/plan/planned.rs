@@ -18,12 +18,19 @@ pub(crate) mod slot {
     /// they say how many of the library's own instructions it was charged.
     pub(crate) const ENTRIES: usize = 1;
     pub(crate) const EXITS: usize = 2;
-    /// The same for edges on the hot path with registers, which has fewer instructions.
-    pub(crate) const HOT_ENTRIES: usize = 3;
-    pub(crate) const HOT_EXITS: usize = 4;
     /// Clock ticks that passed while the counters sat undisturbed in their registers: a slot for
     /// each kind of core, from here on.
-    pub(crate) const REGISTER_TICKS: usize = 5;
+    pub(crate) const REGISTER_TICKS: usize = 3;
+
+    /// The slots that follow each group's members, for the hot path to reach with one index.
+    pub(crate) mod hot {
+        /// Ticks that are steady, and for which the group was running.
+        pub(crate) const TICKS: usize = 0;
+        /// As [`super::ENTRIES`] and [`super::EXITS`], but these edges take fewer instructions.
+        pub(crate) const ENTRIES: usize = 1;
+        pub(crate) const EXITS: usize = 2;
+        pub(crate) const COUNT: usize = 3;
+    }
 }
 
 #[derive(Debug, Default)]
@@ -135,6 +142,8 @@ pub(crate) struct Group {
     pub(crate) members: Vec<Counter>,
     /// Its index in [`Plan::core_kinds`], if it counts on only one kind of core.
     pub(crate) core_kind: Option<usize>,
+    /// The first of its [`slot::hot`] slots.
+    pub(crate) hot_slot: usize,
     pub(crate) enabled_slot: usize,
     pub(crate) running_slot: usize,
     /// Whether to read its registers in place of calling `read()`, when the kernel allows.

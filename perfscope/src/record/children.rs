@@ -25,6 +25,7 @@ struct Entry {
 /// The parent of an entry that is not in use. No node is at this address.
 const VACANT: usize = usize::MAX;
 
+#[repr(C)]
 pub(super) struct Children {
     /// A power of two in length, and at most half full.
     entries: Box<[Entry]>,
@@ -50,16 +51,15 @@ impl Children {
     pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<Child> {
         let (parent, key): (usize, usize) = (address(parent), address(key));
         let mut position: usize = self.home(parent, key);
-        loop {
-            let entry: &Entry = self.entries.get(position & self.mask())?;
-            if entry.parent == parent && entry.key == key {
-                return Some(entry.child);
-            }
-            if entry.parent == VACANT {
-                return None;
-            }
+        let mut entry: &Entry = self.entries.get(position & self.mask())?;
+        while (entry.parent, entry.key) != (parent, key) {
             position += 1;
+            entry = self
+                .entries
+                .get(position & self.mask())
+                .filter(|_| entry.parent != VACANT)?;
         }
+        Some(entry.child)
     }
 
     /// The key must not be in the table.

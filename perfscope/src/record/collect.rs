@@ -119,7 +119,7 @@ impl Collected {
                     .and_then(|costs| *costs.events.get(index)?);
                 let tally = |sums: &Sums| {
                     let tally: Tally = sums.tally(plan, event, thread.coverage, location)?;
-                    let overhead: u64 = cost.map_or(0, |cost| sums.overhead(cost));
+                    let overhead: u64 = cost.map_or(0, |cost| sums.overhead(plan, cost));
                     Some(Tally { overhead, ..tally })
                 };
                 Some(Split {
@@ -216,7 +216,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
             };
             // Work for a region on another thread leaves that region's wall time alone.
             if node.parent.is_some() {
-                let own: u64 = setup.clock.to_ns(amounts.steady_ticks)
+                let own: u64 = setup.clock.to_ns(amounts.all_steady_ticks(&setup.plan))
                     + setup.clock.to_ns(amounts.other_ticks);
                 share.draft.row.wall_ns = Split { total: own, own };
             }

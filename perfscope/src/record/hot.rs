@@ -10,7 +10,7 @@ use super::node::Node;
 use super::recorder::Recorder;
 use super::registry;
 use super::stack::{Frame, Kind, Token};
-use crate::counters::{Edge, Meter, Sample};
+use crate::counters::Meter;
 
 impl Recorder {
     /// [`Recorder::enter`] for software events alone.
@@ -29,10 +29,7 @@ impl Recorder {
         &mut self,
         site: &'static Site,
     ) -> Option<Token> {
-        self.enter_after(site, |meter, parent| {
-            let sample: Sample<N> = meter.sample()?;
-            meter.register_lap(&sample, &parent.ledger, Edge::Entry, |now| now)
-        })
+        self.enter_after(site, |meter, parent| meter.enter_lap::<N>(&parent.ledger))
     }
 
     /// `lap` charges the parent, and gives the billed time.
@@ -65,51 +62,40 @@ impl Recorder {
     /// [`Recorder::exit`] for software events alone.
     #[inline(always)]
     pub(crate) fn exit_quickly(&mut self, token: Token) -> Option<()> {
-        self.exit_after(token, |meter, current, frame| {
-            Meter::charge_steady(&current.ledger, meter.quick_lap()?);
-            frame.close(meter.billed_time());
-            Some(())
-        })
-    }
-
-    /// [`Recorder::exit`] for a lone group of `N` registers. They are read before anything is
-    /// checked, so that the region ends at the same instruction whatever has changed.
-    #[inline(always)]
-    pub(crate) fn exit_by_registers<const N: usize>(
-        &mut self,
-        token: Token,
-    ) -> Result<(), Option<Sample<N>>> {
-        let sample: Sample<N> = self.meter.sample().ok_or(None)?;
-        let exit = self.exit_after(token, |meter, current, frame| {
-            if !std::ptr::eq(frame.node, current) {
-                return None;
-            }
-            meter.register_lap(&sample, &current.ledger, Edge::Exit, |now| {
-                match frame.kind {
-                    Kind::Call => current.close_call_in_write(Some(now.wrapping_sub(frame.start))),
-                    Kind::Recursion => current.close_call_in_write(None),
-                    Kind::Visit => {}
-                }
-            })
-        });
-        exit.ok_or(Some(sample))
-    }
-
-    /// `close` charges the current node, and ends the frame's call.
-    #[inline(always)]
-    fn exit_after(
-        &mut self,
-        token: Token,
-        close: impl FnOnce(&mut Meter, &Node, &Frame) -> Option<()>,
-    ) -> Option<()> {
-        let depth: usize = self.stack.depth();
-        let frame: &Frame = self.stack.top().filter(|frame| frame.token == token)?;
+        let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
         if self.epoch != registry::epoch() {
             return None;
         }
-        close(&mut self.meter, self.current, frame)?;
+        Meter::charge_steady(&self.current.ledger, self.meter.quick_lap()?);
+        frame.close(self.meter.billed_time());
         self.current = frame.resume;
-        self.stack.truncate(depth - 1);
+        self.stack.truncate(depth);
+        Some(())
+    }
+
+    /// [`Recorder::exit`] for a lone group of `N` registers. They are read before anything is
+    /// checked, so that the region ends at the same instruction whatever has changed. After
+    /// `None`, the caller must go on to [`Recorder::exit_late`].
+    #[inline(always)]
+    pub(crate) fn exit_by_registers<const N: usize>(&mut self, token: Token) -> Option<()> {
+        let check = || {
+            let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
+            let is_usual: bool =
+                self.epoch == registry::epoch() && std::ptr::eq(frame.node, self.current);
+            is_usual.then_some((&frame.node.ledger, (depth, frame)))
+        };
+        let (depth, resume) = self.meter.exit_lap(check, |(depth, frame), now| {
+            match frame.kind {
+                Kind::Call => frame
+                    .node
+                    .close_call_in_write(Some(now.wrapping_sub(frame.start))),
+                Kind::Recursion => frame.node.close_call_in_write(None),
+                Kind::Visit => {}
+            }
+            (depth, frame.resume)
+        })?;
+        self.current = resume;
+        self.stack.truncate(depth);
         Some(())
     }
 }

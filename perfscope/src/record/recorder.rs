@@ -10,7 +10,6 @@ use super::stack::{Frame, Kind, Stack, Token};
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Edge, Meter, Stale, ThreadCounters};
 use crate::plan::slot;
-use crate::sys::page::Glimpse;
 use crate::sys::process::SavedErrno;
 
 /// Who pays for the interval that is ending: a node, or nobody if it was the library's own work.
@@ -191,15 +190,14 @@ impl Recorder {
         self.close_frame(token);
     }
 
-    /// [`Recorder::exit`] at a sample that the hot path took, and could not use.
-    pub(crate) fn exit_at(&mut self, token: Token, tick: u64, glimpses: &[Glimpse]) {
-        if self.epoch != registry::epoch() {
-            return self.exit(token);
-        }
-        if let Err(stale) = self.meter.exit_lap(&self.current.ledger, tick, glimpses)
-            && self.refresh(Some(self.current), Edge::Exit, stale)
-        {
-            self.resume();
+    /// [`Recorder::exit`] at the instant when the hot path read the registers, if it did.
+    pub(crate) fn exit_late(&mut self, token: Token) {
+        let payer: &'static Node = self.current;
+        let is_usable: bool = self.epoch == registry::epoch();
+        match self.meter.late_exit_lap(is_usable.then_some(&payer.ledger)) {
+            None => self.mark(Some(payer), Edge::Exit),
+            Some(Err(stale)) if self.refresh(Some(payer), Edge::Exit, stale) => self.resume(),
+            Some(_) => {}
         }
         self.close_frame(token);
     }

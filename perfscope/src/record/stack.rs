@@ -29,6 +29,7 @@ impl Token {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u64)]
 pub(super) enum Kind {
     /// A call whose time enters the percentiles.
     Call,
@@ -38,7 +39,9 @@ pub(super) enum Kind {
     Visit,
 }
 
+/// Aligned so that finding one takes a shift and no multiplication.
 #[derive(Clone, Copy)]
+#[repr(C, align(64))]
 pub(super) struct Frame {
     pub(super) token: Token,
     /// Where the call was counted.
@@ -134,6 +137,18 @@ impl Stack {
     #[inline(always)]
     pub(super) fn top(&mut self) -> Option<&mut Frame> {
         self.frames.get_mut(self.depth.wrapping_sub(1))
+    }
+
+    /// The top frame if it is this token's, and the depth without it.
+    #[inline(always)]
+    pub(super) fn top_if(&self, token: Token) -> Option<(usize, &Frame)> {
+        let depth: usize = self.depth.wrapping_sub(1);
+        Some((
+            depth,
+            self.frames
+                .get(depth)
+                .filter(|frame| frame.token == token)?,
+        ))
     }
 
     #[inline(always)]

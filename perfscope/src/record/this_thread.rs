@@ -10,31 +10,28 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::recorder::Recorder;
 use crate::sys::process::SavedErrno;
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    /// Recording, with the hot path for software events alone.
-    Software,
-    /// Recording, with the hot path for a lone group of registers.
-    Registers,
-    /// Recording, with no hot path.
-    General,
-    New,
-    Busy,
-    /// The thread is ending, or could not start.
-    Closed,
-}
+/// From 1 to 6, the thread is recording with the hot path for a lone group of that many registers.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct State(u8);
 
 impl State {
+    /// Recording, with the hot path for software events alone.
+    const SOFTWARE: State = State(0);
+    /// Recording, with no hot path.
+    const GENERAL: State = State(7);
+    const NEW: State = State(8);
+    const BUSY: State = State(9);
+    /// The thread is ending, or could not start.
+    const CLOSED: State = State(10);
+
     #[inline(always)]
     fn is_recording(self) -> bool {
-        matches!(self, State::Software | State::Registers | State::General)
+        self <= State::GENERAL
     }
 }
 
 struct ThisThread {
     state: Cell<State>,
-    /// How many registers there are, in that state.
-    group_size: Cell<u8>,
     /// From `Box::into_raw`, whenever the thread is recording.
     recorder: Cell<*mut Recorder>,
 }
@@ -42,43 +39,38 @@ struct ThisThread {
 thread_local! {
     // With no destructor, this is still there in other destructors and in the exit hook.
     static THIS: ThisThread = const {
-        ThisThread { state: Cell::new(State::New), group_size: Cell::new(0), recorder: Cell::new(ptr::null_mut()) }
+        ThisThread { state: Cell::new(State::NEW), recorder: Cell::new(ptr::null_mut()) }
     };
 }
 
-/// A thread that has just been seen to be recording. Use it at once.
-pub(crate) struct Ready {
-    this: &'static ThisThread,
-    state: State,
-}
+/// A thread that has just been seen to have the hot path for `N` registers, where 0 stands for
+/// software events alone. Use it at once.
+pub(crate) struct Hot<const N: usize>(&'static ThisThread);
 
-impl Ready {
+impl<const N: usize> Hot<N> {
     #[inline(always)]
-    fn when(is_wanted: impl FnOnce(State) -> bool) -> Option<Ready> {
-        let (this, state): (&ThisThread, State) = (this(), this().state.get());
-        is_wanted(state).then_some(Ready { this, state })
-    }
-
-    #[inline(always)]
-    pub(crate) fn group_size(&self) -> u8 {
-        self.this.group_size.get()
+    pub(crate) fn get() -> Option<Hot<N>> {
+        (this().state.get() == State(N as u8)).then(|| Hot(this()))
     }
 
     #[inline(always)]
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        // SAFETY: while the thread is recording the pointer is valid, and no other reference exists.
-        // None is made until this one ends, because the state is `Busy` until then, or for good
-        // after a panic.
-        self.this.while_busy(self.state, || {
-            work(unsafe { &mut *self.this.recorder.get() })
-        })
+        self.0.lend(State(N as u8), work)
     }
 }
 
 impl ThisThread {
+    /// `state` must be the current state, and one that records.
+    #[inline(always)]
+    fn lend<T>(&self, state: State, work: impl FnOnce(&mut Recorder) -> T) -> T {
+        // SAFETY: in this state the pointer is valid, and no other reference exists. None is made
+        // until this one ends, because the state is `BUSY` until then, or for good after a panic.
+        self.while_busy(state, || work(unsafe { &mut *self.recorder.get() }))
+    }
+
     #[inline(always)]
     fn while_busy<T>(&self, state_after: State, work: impl FnOnce() -> T) -> T {
-        self.state.set(State::Busy);
+        self.state.set(State::BUSY);
         // A signal handler must find the state set.
         compiler_fence(Ordering::SeqCst);
         let result: T = work();
@@ -89,7 +81,7 @@ impl ThisThread {
 
     fn take(&self, state_after: State) -> Option<*mut Recorder> {
         let state: State = self.state.get();
-        if state != State::Busy {
+        if state != State::BUSY {
             self.state.set(state_after);
         }
         state
@@ -109,37 +101,26 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    Some(Ready::when(State::is_recording)?.lend(work))
-}
-
-#[inline(always)]
-pub(crate) fn ready_for_software() -> Option<Ready> {
-    Ready::when(|state| state == State::Software)
-}
-
-#[inline(always)]
-pub(crate) fn ready_for_registers() -> Option<Ready> {
-    Ready::when(|state| state == State::Registers)
+    let state: State = this().state.get();
+    state.is_recording().then(|| this().lend(state, work))
 }
 
 /// Whether the thread has yet to be given a recorder.
 #[inline(always)]
 pub(crate) fn is_new() -> bool {
-    this().state.get() == State::New
+    this().state.get() == State::NEW
 }
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.
 pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
     if is_new()
-        && let Some(recorder) = this().while_busy(State::Closed, make)
+        && let Some(recorder) = this().while_busy(State::CLOSED, make)
     {
-        let group_size: Option<usize> = recorder.meter().lone_group_size();
-        let state: State = match group_size {
-            _ if recorder.meter().is_quick() => State::Software,
-            Some(_) => State::Registers,
-            None => State::General,
+        let state: State = match recorder.meter().lone_group_size() {
+            _ if recorder.meter().is_quick() => State::SOFTWARE,
+            Some(size @ 1..=6) => State(size as u8),
+            _ => State::GENERAL,
         };
-        this().group_size.set(group_size.unwrap_or(0) as u8);
         this().recorder.set(Box::into_raw(recorder));
         compiler_fence(Ordering::SeqCst);
         this().state.set(state);
@@ -157,7 +138,7 @@ pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
 
 /// Called as the thread ends.
 pub(crate) fn retire() {
-    if let Some(recorder) = this().take(State::Closed) {
+    if let Some(recorder) = this().take(State::CLOSED) {
         // SAFETY: the pointer came from `Box::into_raw`, and `take` has given up the only copy.
         unsafe { Box::from_raw(recorder) }.retire();
     }
@@ -166,5 +147,5 @@ pub(crate) fn retire() {
 /// Called in a forked child, where the recorder's pages are not mapped and its figures are the
 /// parent's. Nothing may be freed this early, so it is left where it is.
 pub(crate) fn abandon() {
-    this().take(State::New);
+    this().take(State::NEW);
 }

@@ -1,7 +1,6 @@
 //! Measures what the library itself adds to a region, by running empty ones as a program would.
 
 use std::pin::pin;
-use std::sync::atomic::{Ordering, compiler_fence};
 use std::task::{self, Waker};
 use std::time::{Duration, Instant};
 
@@ -110,7 +109,7 @@ fn parent_of(child: impl Fn()) {
     for _ in 0..std::hint::black_box(CALLS_PER_SAMPLE) {
         child();
         // Keeps the loop when there is nothing in it.
-        compiler_fence(Ordering::SeqCst);
+        std::hint::black_box(());
     }
 }
 

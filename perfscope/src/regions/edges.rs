@@ -5,63 +5,64 @@
 //! another, and so has few registers to save.
 
 use super::thread::with_recorder;
-use crate::counters::Sample;
 use crate::lifecycle;
-use crate::record::this_thread::{self, Ready};
+use crate::record::this_thread::{self, Hot};
 use crate::record::{Site, Token};
 
-/// A function that is unrolled for each size of group.
-macro_rules! by_group_size {
-    ($ready:ident, $function:ident($argument:ident)) => {
-        match $ready.group_size() {
-            2 => $function::<2>($argument, $ready),
-            4 => $function::<4>($argument, $ready),
-            1 => $function::<1>($argument, $ready),
-            3 => $function::<3>($argument, $ready),
-            5 => $function::<5>($argument, $ready),
-            _ => $function::<6>($argument, $ready),
-        }
-    };
-}
+// Two registers are cycles and instructions, and four are the default events.
 
 #[inline(never)]
 pub(crate) fn open(site: &'static Site) -> Token {
-    if let Some(ready) = this_thread::ready_for_software() {
-        let token: Option<Token> = ready.lend(|recorder| recorder.enter_quickly(site));
-        return token.unwrap_or_else(|| open_generally(site));
+    if let Some(hot) = Hot::<0>::get() {
+        return hot
+            .lend(|recorder| recorder.enter_quickly(site))
+            .unwrap_or_else(|| open_generally(site));
     }
-    match this_thread::ready_for_registers() {
-        Some(ready) => by_group_size!(ready, open_by_registers(site)),
-        None => open_generally(site),
-    }
+    (Hot::<2>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<4>::get().map(|hot| open_by_registers(site, hot)))
+        .unwrap_or_else(|| open_otherwise(site))
 }
 
 #[inline(never)]
 pub(crate) fn close(token: Token) {
-    if let Some(ready) = this_thread::ready_for_software() {
-        let exit: Option<()> = ready.lend(|recorder| recorder.exit_quickly(token));
-        return exit.unwrap_or_else(|| close_generally(token));
+    if let Some(hot) = Hot::<0>::get() {
+        return hot
+            .lend(|recorder| recorder.exit_quickly(token))
+            .unwrap_or_else(|| close_generally(token));
     }
-    match this_thread::ready_for_registers() {
-        Some(ready) => by_group_size!(ready, close_by_registers(token)),
-        None => close_generally(token),
-    }
+    (Hot::<2>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<4>::get().map(|hot| close_by_registers(token, hot)))
+        .unwrap_or_else(|| close_otherwise(token));
 }
 
 #[inline(never)]
-fn open_by_registers<const N: usize>(site: &'static Site, ready: Ready) -> Token {
-    ready
-        .lend(|recorder| recorder.enter_by_registers::<N>(site))
+fn open_otherwise(site: &'static Site) -> Token {
+    (Hot::<1>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<3>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<5>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<6>::get().map(|hot| open_by_registers(site, hot)))
         .unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
-fn close_by_registers<const N: usize>(token: Token, ready: Ready) {
-    match ready.lend(|recorder| recorder.exit_by_registers::<N>(token)) {
-        Ok(()) => {}
-        Err(Some(sample)) if !token.is_wide() => close_at(token, sample),
-        Err(_) => close_generally(token),
-    }
+fn close_otherwise(token: Token) {
+    (Hot::<1>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<3>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<5>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<6>::get().map(|hot| close_by_registers(token, hot)))
+        .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+fn open_by_registers<const N: usize>(site: &'static Site, hot: Hot<N>) -> Token {
+    hot.lend(|recorder| recorder.enter_by_registers::<N>(site))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
+    hot.lend(|recorder| recorder.exit_by_registers::<N>(token))
+        .unwrap_or_else(|| close_late(token));
 }
 
 #[inline(never)]
@@ -79,8 +80,11 @@ fn open_generally(site: &'static Site) -> Token {
 
 #[cold]
 #[inline(never)]
-fn close_at<const N: usize>(token: Token, sample: Sample<N>) {
-    this_thread::with(|recorder| recorder.exit_at(token, sample.tick, &sample.glimpses));
+fn close_late(token: Token) {
+    this_thread::with(|recorder| recorder.exit_late(token));
+    if token.is_wide() {
+        close_wide(token);
+    }
 }
 
 #[inline(never)]

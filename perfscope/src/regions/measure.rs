@@ -87,7 +87,11 @@ pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
             });
         Some(Tally { overhead, ..tally })
     };
-    let wall_ns: u64 = clock.to_ns(amounts.steady_ticks.wrapping_add(amounts.other_ticks));
+    let wall_ns: u64 = clock.to_ns(
+        amounts
+            .all_steady_ticks(plan)
+            .wrapping_add(amounts.other_ticks),
+    );
     Counts::new(
         plan,
         plan.events.iter().enumerate().map(tally).collect(),

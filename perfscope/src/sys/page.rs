@@ -4,7 +4,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::{budget, kernel};
+use super::{budget, kernel, register};
 
 /// The fields of `perf_event_mmap_page` that are read here, at the kernel's offsets.
 #[repr(C)]
@@ -80,7 +80,7 @@ pub(crate) struct PageView(*const Header);
 /// something only if the lock has not moved since.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Glimpse {
-    value: u64,
+    pub(crate) value: u64,
     lock: u32,
 }
 
@@ -91,8 +91,9 @@ pub(crate) struct RegisterReading {
     value: u64,
     /// Has a bit for each that the register has.
     mask: u64,
-    offset: i64,
     pub(crate) lock: u32,
+    number: u32,
+    offset: i64,
 }
 
 impl RegisterReading {
@@ -105,11 +106,8 @@ impl RegisterReading {
 
     /// Moves on to a later value under the same lock, and returns what was counted between them.
     #[inline(always)]
-    pub(crate) fn advance_to(&mut self, later: Glimpse) -> u64 {
-        later
-            .value
-            .wrapping_sub(std::mem::replace(&mut self.value, later.value))
-            & self.mask
+    pub(crate) fn advance_to(&mut self, value: u64) -> u64 {
+        value.wrapping_sub(std::mem::replace(&mut self.value, value)) & self.mask
     }
 }
 
@@ -149,7 +147,10 @@ impl PageView {
     #[inline(always)]
     pub(crate) fn read_register(self) -> Option<RegisterReading> {
         for _ in 0..READ_ATTEMPTS {
-            if let Some(reading) = self.confirm(self.glimpse()?) {
+            register::order_reads();
+            let glimpse: Glimpse = self.glimpse()?;
+            register::order_work_after_reads();
+            if let Some(reading) = self.confirm(glimpse) {
                 return Some(reading);
             }
         }
@@ -161,8 +162,11 @@ impl PageView {
     pub(crate) fn glimpse(self) -> Option<Glimpse> {
         let lock: u32 = self.lock();
         compiler_fence(Ordering::SeqCst);
-        let number: u32 = field!(self, index).checked_sub(1)?;
-        if field!(self, capabilities) & MAY_READ_REGISTER == 0 || !kernel::every_core_has(number) {
+        let number: u32 = field!(self, index).wrapping_sub(1);
+        if !kernel::every_core_has(number)
+            || number == u32::MAX
+            || field!(self, capabilities) & MAY_READ_REGISTER == 0
+        {
             return None;
         }
         // SAFETY: the kernel has just said that user space may read this register. If it moves
@@ -173,9 +177,23 @@ impl PageView {
         Some(Glimpse { value, lock })
     }
 
+    /// The register's bare value, if the page is still as it was at this page's `earlier` reading.
+    #[inline(always)]
+    pub(crate) fn glimpse_again(self, earlier: &RegisterReading) -> Option<u64> {
+        let number: u32 = earlier.number;
+        (self.lock() == earlier.lock).then(|| {
+            compiler_fence(Ordering::SeqCst);
+            // SAFETY: as in `glimpse`, whose checks still hold while the lock has not moved.
+            let value: u64 = unsafe { kernel::read_register(number) };
+            compiler_fence(Ordering::SeqCst);
+            value
+        })
+    }
+
     /// The second half. `None` if the kernel has rewritten the page since the first.
     #[inline(always)]
     pub(crate) fn confirm(self, Glimpse { value, lock }: Glimpse) -> Option<RegisterReading> {
+        let number: u32 = field!(self, index).wrapping_sub(1);
         let offset: i64 = field!(self, offset);
         let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;
         compiler_fence(Ordering::SeqCst);
@@ -183,8 +201,9 @@ impl PageView {
         (self.lock() == lock).then_some(RegisterReading {
             value,
             mask,
-            offset,
             lock,
+            number,
+            offset,
         })
     }
 }

@@ -30,6 +30,9 @@ pub(in crate::counters) struct Readings {
     pub(super) resumed_at: u64,
     /// Whether the signal's head was read at the same count of faults as the group.
     pub(super) head_matches: bool,
+    /// Whether the thread was switched out while its CPUs were read. One that was read early may
+    /// then have counted more, which the next reading of the origin alone would not show.
+    pub(super) cpus_are_torn: bool,
     /// Whether nothing has been read yet.
     pub(super) is_first: bool,
     /// The clocks must be the kernel's own at every edge, with no estimate and no limit.
@@ -50,6 +53,7 @@ impl Readings {
             running_since: 0,
             resumed_at: 0,
             head_matches: false,
+            cpus_are_torn: false,
             is_first: true,
             must_be_exact,
         }

@@ -56,7 +56,9 @@ impl Meter {
 
         let mut succeeded: bool = self.readings.read(group, interval.mark);
         if !interval.counters.per_cpu.is_empty() {
+            let lock: Option<u32> = page.map(|page| page.lock());
             succeeded &= self.read_each_cpu(interval);
+            self.readings.cpus_are_torn = page.map(|page| page.lock()) != lock;
         }
         if interval.counters.needs_usage {
             succeeded &= self.read_usage(interval);
@@ -82,11 +84,13 @@ impl Meter {
     /// whether the thread has been away. Only then need the other CPUs be read.
     fn read_each_cpu(&mut self, interval: &mut Interval) -> bool {
         let origin = interval.origin_set().and_then(|set| set.software.as_ref());
-        let stayed: bool = origin.is_some_and(|group| {
-            self.readings.read(group, interval.mark)
-                && self.readings.pending(group, word::RUNNING)
-                    >= self.readings.pending(group, word::ENABLED)
-        });
+        let stayed: bool = origin
+            .filter(|_| !self.readings.cpus_are_torn)
+            .is_some_and(|group| {
+                self.readings.read(group, interval.mark)
+                    && self.readings.pending(group, word::RUNNING)
+                        >= self.readings.pending(group, word::ENABLED)
+            });
         interval.left_origin = !stayed;
         let mut groups = interval
             .counters
