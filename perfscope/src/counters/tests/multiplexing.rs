@@ -257,3 +257,23 @@ fn each_cpu_is_scaled_by_the_time_spent_on_it() {
         }
     }
 }
+
+#[test]
+fn a_move_while_the_cpus_are_read_is_not_charged_to_a_later_region() {
+    for reads in 0..8 {
+        let mut thread: Thread = Rig::skylake().count_per_cpu("context-switches");
+        let mut turns = 0..;
+        let preempt = move |kernel: &mut Kernel, call: Call| {
+            if call == Call::Read && turns.next() == Some(reads) {
+                kernel.migrate(3);
+            }
+        };
+        thread.region(|kernel| {
+            kernel.migrate(1);
+            kernel.interrupt = Some(Box::new(preempt));
+        });
+        kernel(|kernel| kernel.interrupt = None);
+        let later: Region = thread.region(|kernel| kernel.migrate(2));
+        assert_eq!(later.value("context-switches"), Some(1));
+    }
+}
