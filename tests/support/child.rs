@@ -72,7 +72,7 @@ impl Child {
     #[track_caller]
     pub fn check(self, body: fn(&str)) -> Ended {
         let variables = self.variables.clone();
-        let ended = self.run(body);
+        let ended = super::undisturbed(|| self.clone().run(body), |ended| ended.status.success());
         assert!(
             ended.status.success(),
             "{} with {variables:?}:\n{}",

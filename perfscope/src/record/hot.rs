@@ -84,16 +84,18 @@ impl Recorder {
                 self.epoch == registry::epoch() && std::ptr::eq(frame.node, self.current);
             is_usual.then_some((&frame.node.ledger, (depth, frame)))
         };
-        let (depth, resume) = self.meter.exit_lap(check, |(depth, frame), now| {
-            match frame.kind {
-                Kind::Call => frame
-                    .node
-                    .close_call_in_write(Some(now.wrapping_sub(frame.start))),
-                Kind::Recursion => frame.node.close_call_in_write(None),
-                Kind::Visit => {}
-            }
-            (depth, frame.resume)
-        })?;
+        let (depth, resume) = self
+            .meter
+            .exit_lap::<N, _, _>(check, |(depth, frame), now| {
+                match frame.kind {
+                    Kind::Call => frame
+                        .node
+                        .close_call_in_write(Some(now.wrapping_sub(frame.start))),
+                    Kind::Recursion => frame.node.close_call_in_write(None),
+                    Kind::Visit => {}
+                }
+                (depth, frame.resume)
+            })?;
         self.current = resume;
         self.stack.truncate(depth);
         Some(())

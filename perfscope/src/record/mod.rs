@@ -8,6 +8,8 @@ mod call_times;
 mod children;
 mod collect;
 mod hot;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod names;
 mod node;
 mod recorder;

@@ -214,7 +214,7 @@ impl Thread {
         for _ in 0..3 {
             let location: Location = self.meter.location();
             let ledger: Option<&Ledger> = payer.as_mut().map(|region| region.ledger(location));
-            let stale: Stale = match self.meter.lap(ledger) {
+            let stale: Stale = match self.lap(ledger) {
                 Ok(()) => return,
                 Err(stale) => stale,
             };
@@ -228,6 +228,38 @@ impl Thread {
                 return;
             }
         }
+    }
+
+    /// A region ends by the laps for a lone group, where those apply.
+    fn lap(&mut self, ledger: Option<&Ledger>) -> Result<(), Stale> {
+        match (self.meter.lone_group_size(), ledger) {
+            (Some(1), Some(ledger)) => self.hot_exit::<1>(ledger),
+            (Some(2), Some(ledger)) => self.hot_exit::<2>(ledger),
+            (Some(4), Some(ledger)) => self.hot_exit::<4>(ledger),
+            (size, _) => {
+                self.meter.lap(ledger)?;
+                let parent = Ledger::new(self.plan.slot_count);
+                let is_done: bool = match size {
+                    Some(1) => self.meter.enter_lap::<1>(&parent).is_some(),
+                    Some(2) => self.meter.enter_lap::<2>(&parent).is_some(),
+                    Some(4) => self.meter.enter_lap::<4>(&parent).is_some(),
+                    _ => true,
+                };
+                if is_done {
+                    Ok(())
+                } else {
+                    self.meter.lap(None)
+                }
+            }
+        }
+    }
+
+    fn hot_exit<const N: usize>(&mut self, ledger: &Ledger) -> Result<(), Stale> {
+        (self
+            .meter
+            .exit_lap::<N, _, _>(|| Some((ledger, ())), |(), _| Ok(())))
+        .or_else(|| self.meter.late_exit_lap(Some(ledger)))
+        .unwrap_or_else(|| self.meter.lap(Some(ledger)))
     }
 
     /// How many members each planned group has.
