@@ -15,8 +15,8 @@ use libtest_mimic::{Arguments, Trial};
 macro_rules! trials {
     ($($module:ident::{$($test:ident),* $(,)?})*) => {
         vec![$($(Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
-            $module::$test();
-            Ok(())
+            let run = || std::panic::catch_unwind($module::$test);
+            support::undisturbed(run, Result::is_ok).map_err(|_| "it panicked".into())
         })),*),*]
     };
 }

@@ -126,10 +126,8 @@ fn a_setuid_program_ignores_the_environment() {
     const ROLE: &str = "PERFSCOPE_TEST_SETUID";
     if std::env::var_os(ROLE).is_some() {
         // SAFETY: the call has no preconditions.
-        crate::require!(
-            unsafe { libc::getauxval(libc::AT_SECURE) } != 0,
-            "setuid has no effect here"
-        );
+        let is_secure = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+        crate::require!(is_secure, "setuid has no effect here");
         drop(scope!("work"));
         return assert_eq!(perfscope::snapshot().aggregation(), Aggregate::Global);
     }

@@ -1,7 +1,6 @@
 //! Runs a test's body in a process of its own, since settings and totals belong to the process.
 
 use std::fs::{self, File, Permissions};
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
@@ -133,7 +132,7 @@ impl Child {
             .lines()
             .filter(|line| line.starts_with("skipped") || line.starts_with("measured"))
         {
-            writeln!(std::io::stderr(), "{line}").unwrap();
+            super::show(line);
         }
         Ended {
             status,

@@ -94,7 +94,7 @@ pub fn undisturbed<T>(mut run: impl FnMut() -> T, passed: impl Fn(&T) -> bool) -
         if passed(&result) || pages_taken() == before {
             return result;
         }
-        super::measured("a run failed while the kernel moved pages, and is repeated");
+        super::show("note: a run failed while the kernel moved pages, and is repeated");
     }
     run()
 }

@@ -22,17 +22,22 @@ pub use work::*;
 pub const FAULTS: &str = "page-faults";
 
 /// Goes past the harness's capture, so that it is seen though the test passes.
+fn show(line: &str) {
+    std::io::stderr()
+        .write_all(format!("{line}\n").as_bytes())
+        .unwrap();
+}
+
 pub fn skip(why: &str) {
-    let thread = std::thread::current();
-    let line = format!("skipped: {}: {why}\n", thread.name().unwrap_or("test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    show(&format!(
+        "skipped: {}: {why}",
+        std::thread::current().name().unwrap_or("test")
+    ));
 }
 
 /// Shows a figure that the docs quote.
 pub fn measured(figure: &str) {
-    std::io::stderr()
-        .write_all(format!("measured: {figure}\n").as_bytes())
-        .unwrap();
+    show(&format!("measured: {figure}"));
 }
 
 /// Returns from the test, and says why, unless the condition holds.

@@ -95,7 +95,8 @@ impl Inputs for RowInputs<'_> {
         Some(Count {
             value: tally.value()? as f64 * event.scale,
             uncompensated: tally.uncompensated()? as f64 * event.scale,
-            compensated: event.compensation.is_some() && self.row.scope == Scope::Thread,
+            compensated: tally.overhead > 0
+                || (event.compensation.is_some() && self.row.scope == Scope::Thread),
         })
     }
 
