@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
 use crate::report::format::FORMATS;
-use crate::report::{Format, Options, SortKey};
+use crate::report::{Format, Options, SortKey, folded};
 use crate::sys::files::Stream;
 use crate::tables::select_for_saved;
 
@@ -77,7 +77,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         select::keep_matches_in_context(&mut profile, &arguments.filter)?;
     }
 
-    let text = format.render(&profile, &options(arguments, &profile, file)?);
+    let options = options(arguments, &profile, file)?;
+    // `--event` overrides whatever the name says.
+    if let (Format::Folded, Some(file), None) = (format, file, &arguments.event) {
+        folded::check_file_name(&profile, file, options.weight)?;
+    }
+    let text = format.render(&profile, &options);
     match file {
         None => super::print(&text)?,
         Some(file) => output::write_file(file, &text)

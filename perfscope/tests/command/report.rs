@@ -186,6 +186,28 @@ fn folded_stacks_are_weighed_by_the_chosen_event() {
 }
 
 #[test]
+fn folded_stacks_named_after_an_event_without_counts_are_refused() {
+    let recorded = profile(&[("main", 1, 7)]);
+    let dir = saved(&recorded, &recorded);
+    for (file, cause) in [
+        ("x.cycles.folded", "cycles was not counted: no PMU"),
+        ("x.page-fault.folded", "did you mean `page-faults`?"),
+        ("x.instructions.folded", "`instructions` was not recorded"),
+    ] {
+        perfscope(&dir, &["report", "old.json", "-o", file]).is_refused(cause);
+        assert!(!dir.path().join(file).exists());
+    }
+    for (file, more, stacks) in [
+        ("x.page-faults.folded", &[][..], "main 7\n"),
+        ("x.cycles.folded", &["--event", "wall"], "main 1000\n"),
+    ] {
+        perfscope(&dir, &[&["report", "old.json", "-o", file], more].concat()).exits(0);
+        let written = std::fs::read_to_string(dir.path().join(file)).unwrap();
+        assert_eq!(written, stacks);
+    }
+}
+
+#[test]
 fn unreadable_files_are_refused_by_name() {
     let dir = TempDir::new().unwrap();
     let whole = std::fs::read(FIXTURE).unwrap();
