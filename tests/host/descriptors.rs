@@ -115,6 +115,27 @@ fn descriptors_do_not_survive_exec() {
 }
 
 #[test]
+fn a_program_that_closes_every_descriptor_keeps_the_files_that_it_then_opens() {
+    child().check_everywhere(|_| {
+        require!(has_perf_event(), "perf_event_open is refused");
+        std::fs::write("data", [7; 200]).unwrap();
+        let daemon = || {
+            work();
+            // SAFETY: nothing but the library has a descriptor in this range.
+            (3..100).for_each(|fd| _ = unsafe { libc::close(fd) });
+            let files: Vec<File> = (0..50).map(|_| File::open("data").unwrap()).collect();
+            let _guard = scope!("afterwards");
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            files
+        };
+        for file in std::thread::spawn(daemon).join().unwrap() {
+            assert_eq!(std::io::read_to_string(file).unwrap().len(), 200);
+        }
+        assert_eq!(row(&totals(), &["afterwards"]).count(FAULTS), None);
+    });
+}
+
+#[test]
 fn counters_that_the_program_disables_are_not_shown_as_zero() {
     child().check(|_| {
         require!(has_perf_event(), "perf_event_open is refused");

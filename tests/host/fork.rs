@@ -64,6 +64,18 @@ fn a_child_neither_crashes_nor_touches_its_parents_figures() {
 }
 
 #[test]
+fn recursion_folds_under_a_context_from_before_the_fork() {
+    child().check(|_| {
+        let _guard = scope!("a");
+        let parent = perfscope::context();
+        forked(|| {
+            drop((parent.enter(), scope!("a")));
+            assert!(totals().rows().all(|row| row.path() == ["a"]));
+        });
+    });
+}
+
+#[test]
 fn a_fork_beside_threads_that_hold_the_librarys_locks_does_not_hang() {
     child().check_everywhere(|_| {
         let chores: [fn(); 4] = [

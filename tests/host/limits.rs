@@ -88,5 +88,11 @@ fn a_huge_name_is_cut_short() {
     child().check(|_| {
         drop(scope_named(&"€".repeat(1_000_000)));
         assert_eq!(totals().rows().next().unwrap().name(), "€".repeat(341));
+        assert!(
+            totals()
+                .warnings()
+                .iter()
+                .any(|warning| warning.contains("1024 bytes"))
+        );
     });
 }

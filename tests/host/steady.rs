@@ -46,6 +46,7 @@ fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() 
             regions(1);
 
             allow_only(&[
+                libc::SYS_ioctl,
                 libc::SYS_read,
                 libc::SYS_getrusage,
                 libc::SYS_pread64,

@@ -149,3 +149,23 @@ fn a_panic_in_a_poll_ends_the_call() {
         );
     });
 }
+
+#[test]
+fn a_task_that_starts_itself_again_keeps_its_wall_time() {
+    #[counted(name = "retry")]
+    async fn retry() -> perfscope::Context {
+        spin(Duration::from_millis(5));
+        yield_now().await;
+        spin(Duration::from_millis(5));
+        perfscope::context()
+    }
+    child().check_everywhere(|_| {
+        (0..5).fold(perfscope::context(), |parent, _| {
+            block_on(parent.wrap(retry()))
+        });
+        let profile = totals();
+        let row = row(&profile, &["retry"]);
+        assert_eq!((profile.rows().len(), row.calls(), row.open()), (1, 5, 0));
+        assert!(row.wall_ns() >= 49_000_000, "{profile}");
+    });
+}

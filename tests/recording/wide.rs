@@ -146,3 +146,21 @@ fn without_the_privilege_a_system_scope_says_what_is_needed() {
         assert!(profile.to_string().contains("CAP_PERFMON"), "{profile}");
     });
 }
+
+#[test]
+fn overlapping_scopes_count_once_and_have_no_call_time() {
+    child().check(|_| {
+        let (first, second) = (process_scope("solve"), process_scope("solve"));
+        touch_pages(5000);
+        drop((first, second));
+        let profile = totals();
+        assert_near(calls_and_faults(&profile, &["solve"]).1, 5000, 50);
+        assert_eq!(
+            (
+                row(&profile, &["solve"]).calls(),
+                row(&profile, &["solve"]).call_time_ns(0.5)
+            ),
+            (2, None)
+        );
+    });
+}

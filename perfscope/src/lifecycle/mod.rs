@@ -81,6 +81,7 @@ pub(crate) fn begin() -> Option<&'static Session> {
 }
 
 extern "C" fn in_forked_child() {
+    let _errno = process::SavedErrno::save();
     budget::disown_after_fork();
     this_thread::abandon();
 }

@@ -126,7 +126,7 @@ impl Row {
 
     /// Adds another group's view of the same process or system scope. Both saw the same calls go
     /// by, so only the counts add up.
-    pub(super) fn add_simultaneous(&mut self, other: &Row) {
+    pub(crate) fn add_simultaneous(&mut self, other: &Row) {
         // An uncore event is opened on one CPU of each socket, and the others lack nothing.
         let gaps_are_complete = self.scope == Scope::System;
         for (event, count) in self.counts.iter_mut().enumerate() {

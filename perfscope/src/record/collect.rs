@@ -141,24 +141,34 @@ impl Collected {
 
     /// Leaves only what is needed to tell which futures are still open.
     pub(super) fn reset(&mut self) {
-        self.drafts.retain(|_, draft| {
-            let Draft {
-                row,
-                closed,
-                carried,
-            } = draft.clone();
+        // One group keeps each path's balance, so that ended threads leave no entries behind.
+        let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::new();
+        for ((path, place), draft) in self.drafts.drain() {
             let figures = Figures {
-                calls: row.calls,
-                closed,
-                carried,
+                calls: draft.row.calls,
+                closed: draft.closed,
+                carried: draft.carried,
                 ..Figures::default()
             };
-            *draft = Draft {
-                carried: figures.after_reset().carried,
-                ..Draft::blank()
-            };
-            draft.carried != 0
-        });
+            let carried: i64 = figures.after_reset().carried;
+            if carried != 0 {
+                balances.entry(path).or_insert((place, 0)).1 += carried;
+            }
+        }
+        let open = balances
+            .into_iter()
+            .filter(|(_, (_, carried))| *carried != 0);
+        self.drafts = open
+            .map(|(path, (place, carried))| {
+                (
+                    (path, place),
+                    Draft {
+                        carried,
+                        ..Draft::blank()
+                    },
+                )
+            })
+            .collect();
     }
 
     pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {

@@ -117,6 +117,7 @@ pub(super) struct Names {
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
     has_overflowed: AtomicBool,
+    has_cut_a_name: AtomicBool,
 }
 
 impl Names {
@@ -127,13 +128,19 @@ impl Names {
             paths: RwLock::default(),
             overflow,
             has_overflowed: AtomicBool::new(false),
+            has_cut_a_name: AtomicBool::new(false),
         }
     }
 
     pub(super) fn intern(&self, text: &str) -> &'static Name {
+        if text.len() > MAX_NAME_BYTES {
+            self.has_cut_a_name.store(true, Ordering::Relaxed);
+        }
         let text: &str = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
-        if let Some(name) = self.names.read().get(text) {
-            return name;
+        match self.names.read() {
+            names if names.contains_key(text) => return names[text],
+            names if names.len() >= MAX_NAMES + OWN_ENTRIES => return self.note_overflow(),
+            _ => {}
         }
         let mut names = self.names.write();
         match names.get(text) {
@@ -155,9 +162,9 @@ impl Names {
         name: &'static Name,
     ) -> &'static Path {
         let is_overflow = |name: &Name| std::ptr::eq(name, self.overflow);
+        // By text, since a context from before a fork has the parent process's names.
         let mut open = parent.into_iter().flat_map(Path::upwards);
-        if let Some(open) =
-            open.find(|path| std::ptr::eq(path.name, name) || is_overflow(path.name))
+        if let Some(open) = open.find(|path| path.name.text == name.text || is_overflow(path.name))
         {
             return open;
         }
@@ -187,7 +194,18 @@ impl Names {
         self.overflow
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        let cut = || {
+            format!(
+                "region names were cut to {MAX_NAME_BYTES} bytes, and those that then match share a row"
+            )
+        };
+        self.overflow_warning()
+            .into_iter()
+            .chain(self.has_cut_a_name.load(Ordering::Relaxed).then(cut))
+    }
+
+    fn overflow_warning(&self) -> Option<String> {
         self.has_overflowed.load(Ordering::Relaxed).then(|| {
             format!(
                 "a limit was reached ({MAX_NAMES} names, {MAX_PATHS} call paths, {MAX_DEPTH} \

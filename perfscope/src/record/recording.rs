@@ -73,7 +73,7 @@ impl Recording {
                     .to_owned(),
             );
         }
-        warnings.extend(wide_warnings.into_iter().chain(self.names.warning()));
+        warnings.extend(wide_warnings.into_iter().chain(self.names.warnings()));
 
         // The first is the cheapest way in use, which is the way of all but a few threads.
         let calibration: Option<&Calibration> = self.calibrations.iter().find_map(OnceLock::get);

@@ -20,7 +20,14 @@ use crate::profile::{Aggregate, Place};
 use crate::sys::process;
 
 /// In per-thread mode, threads that end after this many have share one group.
-const MAX_ENDED_THREADS: usize = 4096;
+pub(super) const MAX_ENDED_THREADS: usize = 4096;
+
+pub(super) fn ended_threads() -> Place {
+    Place::Thread {
+        id: 0,
+        name: "ended".into(),
+    }
+}
 
 /// How many of the threads that fell short are named in the report.
 const NAMED_THREADS: usize = 8;
@@ -260,10 +267,7 @@ impl Ended {
             if place != Place::Global {
                 self.threads += 1;
                 if self.threads > MAX_ENDED_THREADS {
-                    place = Place::Thread {
-                        id: 0,
-                        name: "ended".into(),
-                    };
+                    place = ended_threads();
                 }
             }
             record.collect_into(&mut self.collected, place, setup);

@@ -83,7 +83,7 @@ enum Route {
 impl Route {
     fn back_to(path: Option<&'static Path>, kind: Kind) -> Route {
         match path {
-            Some(path) if kind == Kind::Call => Route::Resumption(path),
+            Some(path) if kind != Kind::Visit => Route::Resumption(path),
             _ => Route::Context(path),
         }
     }

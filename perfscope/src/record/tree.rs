@@ -90,9 +90,14 @@ impl Tree {
             self.region(parent, path)
         } else {
             let above = |node: &&'static Node| self.nodes.get(node.parent?).copied();
-            let open =
-                std::iter::successors(Some(parent), above).find(|node| node.path == Some(path));
-            open.unwrap_or_else(|| self.anchor(parent.location, Some(path)))
+            // An anchor would lose the call's wall time.
+            let is_open = |node: &&Node| node.path == Some(path) && node.parent.is_some();
+            std::iter::successors(Some(parent), above)
+                .find(is_open)
+                .unwrap_or_else(|| {
+                    let anchor: &'static Node = self.anchor(parent.location, path.parent);
+                    self.region(anchor, path)
+                })
         };
         // A name's own site may have been entered just now, for the new node.
         if self.children.len() < MAX_SHORTCUTS && self.find_child(parent, site).is_none() {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::recording::{Recording, Setup};
+use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
 use crate::counters::{Extent, WideCounters};
 use crate::plan::Uncore;
@@ -107,7 +108,7 @@ impl Recording {
             .into_iter()
             .for_each(|warning| state.warn(warning));
         self.note_topology();
-        for row in rows {
+        for row in state.without_too_many_threads(rows, &scope.name) {
             let key = (row.scope, Arc::clone(&scope.name), row.place.clone());
             state
                 .closed
@@ -168,6 +169,25 @@ impl WideScopes {
 }
 
 impl State {
+    /// Past the limit, one scope's threads that have no row yet share one.
+    fn without_too_many_threads(&self, rows: Vec<Row>, name: &Arc<str>) -> Vec<Row> {
+        let has_room = |row: &Row| {
+            self.closed.len() < MAX_ENDED_THREADS
+                || !matches!(row.place, Place::Thread { .. })
+                || (self.closed).contains_key(&(row.scope, Arc::clone(name), row.place.clone()))
+        };
+        let (mut kept, others): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(has_room);
+        let shared: Option<Row> = others.into_iter().reduce(|mut sum, row| {
+            sum.add_simultaneous(&row);
+            sum
+        });
+        kept.extend(shared.map(|row| Row {
+            place: ended_threads(),
+            ..row
+        }));
+        kept
+    }
+
     fn warn(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
@@ -212,7 +232,8 @@ impl OpenScope {
                 total: elapsed_ns,
                 own: elapsed_ns,
             };
-            if self.guards.is_empty() {
+            // Calls that overlapped have no time of their own.
+            if self.guards.is_empty() && self.calls == 1 {
                 row.call_time.record(elapsed_ns, 1);
             }
             row.counts = (tallies.into_iter().zip(&is_counted))

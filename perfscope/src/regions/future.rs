@@ -34,13 +34,14 @@ pin_project! {
 }
 
 /// What `#[counted]` on an async function expands to.
-#[inline(always)]
+// Forced inlining would keep copies of the future in the caller's frame in a debug build.
+#[inline]
 pub fn count_future<F: Future>(site: &'static Site, future: F) -> Wrapped<F> {
     Wrapped::new(future, Task::call(site))
 }
 
 impl<F> Wrapped<F> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(future: F, task: Task) -> Wrapped<F> {
         Wrapped {
             future: Some(future),

@@ -40,8 +40,10 @@ pub fn snapshot() -> Profile {
     if lifecycle::is_off() {
         return Profile::default();
     }
-    this_thread::unbilled(|| lifecycle::session().map(lifecycle::Session::profile))
-        .unwrap_or_default()
+    this_thread::unbilled(|| {
+        lifecycle::contain(|| lifecycle::session().map(lifecycle::Session::profile))?
+    })
+    .unwrap_or_default()
 }
 
 /// Forgets what every thread has counted so far. Regions that are open start again from now.
@@ -54,6 +56,8 @@ pub fn snapshot() -> Profile {
 #[inline]
 pub fn reset() {
     if !lifecycle::is_off() {
-        this_thread::unbilled(|| lifecycle::session().map(|session| session.recording.reset()));
+        this_thread::unbilled(|| {
+            lifecycle::session().map(|session| lifecycle::contain(|| session.recording.reset()))
+        });
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::{kernel, process};
+use super::{kernel, perf, process};
 
 /// The library holds at most one in this many of the descriptors that the process may have.
 pub(crate) const SHARE: u64 = 4;
@@ -85,7 +85,9 @@ pub(crate) fn disown_after_fork() {
             let bits: u64 = word.swap(0, Relaxed);
             (0..64)
                 .filter(|bit| bits >> bit & 1 == 1)
-                .for_each(|bit| kernel::close(index as i32 * 64 + bit));
+                .map(|bit| index as i32 * 64 + bit)
+                .filter(|&fd| perf::is_still_event(fd, None))
+                .for_each(kernel::close);
         }
     }
 }

@@ -44,6 +44,7 @@ pub(crate) enum Target {
 #[derive(Debug)]
 pub(crate) struct Descriptor {
     fd: i32,
+    id: Option<u64>,
     lease: budget::Lease,
 }
 
@@ -56,7 +57,11 @@ impl Descriptor {
         let lease = budget::Lease::take()?;
         let fd: i32 = kernel::open(attributes, target, leader.map(|leader| leader.fd))?;
         budget::remember(fd);
-        Ok(Descriptor { fd, lease })
+        Ok(Descriptor {
+            fd,
+            id: kernel::event_id(fd).ok(),
+            lease,
+        })
     }
 
     /// Starts a leader that was opened disabled, and with it its members.
@@ -70,7 +75,9 @@ impl Descriptor {
     /// gives its value and the two times. A pinned event that lost its counter gives nothing.
     #[inline]
     pub(crate) fn read(&self, words: &mut [u64]) -> bool {
-        self.lease.is_from_this_process() && kernel::read(self.fd, words) == size_of_val(words)
+        self.lease.is_from_this_process()
+            && is_still_event(self.fd, self.id)
+            && kernel::read(self.fd, words) == size_of_val(words)
     }
 
     /// Maps the event's header page, and after it a one-page sample ring if `with_ring`.
@@ -84,7 +91,23 @@ impl Drop for Descriptor {
         // In a forked child the number was closed already, and may now be one of the program's.
         if self.lease.is_from_this_process() {
             budget::forget(self.fd);
-            kernel::close(self.fd);
+            if is_still_event(self.fd, self.id) {
+                kernel::close(self.fd);
+            }
         }
+    }
+}
+
+/// False if the program has closed the descriptor, as a daemon closes all of them. The number may
+/// then be one of the program's own, which must be neither read nor closed.
+#[inline]
+pub(super) fn is_still_event(fd: i32, id: Option<u64>) -> bool {
+    match kernel::event_id(fd) {
+        Ok(found) => id.is_none_or(|id| id == found),
+        // A sandbox that refuses the question says nothing about the descriptor.
+        Err(error) => matches!(
+            error.raw_os_error(),
+            Some(libc::EPERM | libc::EACCES | libc::ENOSYS)
+        ),
     }
 }

@@ -17,6 +17,10 @@ pub(crate) fn read(_fd: i32, _words: &mut [u64]) -> usize {
     0
 }
 
+pub(crate) fn event_id(_fd: i32) -> io::Result<u64> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub(crate) fn close(_fd: i32) {}
 
 pub(crate) fn map(_fd: i32, _pages: usize) -> io::Result<NonNull<u8>> {

@@ -102,6 +102,17 @@ pub(crate) fn read(fd: i32, words: &mut [u64]) -> usize {
     usize::try_from(length).unwrap_or(0)
 }
 
+/// The number that the kernel gave to the event behind `fd`, which it never gives again.
+#[inline]
+pub(crate) fn event_id(fd: i32) -> io::Result<u64> {
+    let mut id: u64 = 0;
+    // SAFETY: the request writes one `u64`, and any other kind of file refuses it.
+    if unsafe { perf_event_open_sys::ioctls::ID(fd, &mut id) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(id)
+}
+
 pub(crate) fn close(fd: i32) {
     // SAFETY: callers own the descriptor, and close it once.
     unsafe { libc::close(fd) };

@@ -25,6 +25,10 @@ pub(crate) fn read(fd: i32, words: &mut [u64]) -> usize {
     with(|kernel| kernel.read(fd, words)).unwrap_or_else(|| real::read(fd, words))
 }
 
+pub(crate) fn event_id(fd: i32) -> io::Result<u64> {
+    with(|_| Ok(fd as u64)).unwrap_or_else(|| real::event_id(fd))
+}
+
 pub(crate) fn close(fd: i32) {
     with(|kernel| kernel.close(fd)).unwrap_or_else(|| real::close(fd));
 }
