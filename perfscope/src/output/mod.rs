@@ -20,6 +20,9 @@ use crate::sys::files::Stream;
 
 pub(crate) use destination::{Destination, parse_destinations};
 
+/// A few hundred counted functions make thousands of call paths.
+const ROWS_ON_STDERR: usize = 60;
+
 impl Profile {
     /// Reads a profile that was saved as JSON, by this version or an earlier one.
     ///
@@ -76,7 +79,7 @@ pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
 /// Writes the report everywhere. If a file fails, standard error gets the table, so that the run is
 /// not lost.
 pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
-    let mut wants_table = false;
+    let (mut wants_table, mut has_failed) = (false, false);
     for destination in destinations {
         match destination {
             Destination::Stderr => wants_table = true,
@@ -85,13 +88,18 @@ pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
                     profile.save(pattern.replace("%p", &std::process::id().to_string()))
                 {
                     notice(&error.to_string());
-                    wants_table = true;
+                    has_failed = true;
                 }
             }
         }
     }
-    if wants_table {
-        let table = Format::Table.render(profile, &options_for(Stream::Err));
+    if wants_table || has_failed {
+        let options = Options {
+            // After a failure the table is the only record of the run.
+            row_limit: (!has_failed).then_some(ROWS_ON_STDERR),
+            ..options_for(Stream::Err)
+        };
+        let table = Format::Table.render(profile, &options);
         // On a terminal the program's own output comes just before, and may not have ended its line.
         let gap = if io::stderr().is_terminal() { "\n" } else { "" };
         let _ = Stream::Err.write([gap, &table].concat().as_bytes());

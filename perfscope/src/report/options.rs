@@ -16,6 +16,8 @@ pub(crate) struct Options {
     /// The table's width, if not [`DEFAULT_WIDTH`].
     pub(crate) width: Option<usize>,
     pub(crate) colour: bool,
+    /// The most rows that the table's tree shows. All, if `None`.
+    pub(crate) row_limit: Option<usize>,
 }
 
 /// What orders the children of a region. Numbers descend, and names break ties.

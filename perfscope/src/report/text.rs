@@ -54,6 +54,32 @@ pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     )
 }
 
+/// Fits a region's name, or a path of them, by dropping modules and traits before anything else.
+pub(crate) fn shorten_name(name: &str, columns: usize) -> Cow<'_, str> {
+    if width(name) <= columns {
+        return Cow::Borrowed(name);
+    }
+    let names: Vec<String> = name.split(" > ").map(owner_and_function).collect();
+    Cow::Owned(shorten(&names.join(" > "), columns).into_owned())
+}
+
+/// `app::ast::<Ast as Drop>::drop` as `…Ast::drop`.
+fn owner_and_function(name: &str) -> String {
+    let mut segments = name.rsplitn(3, "::");
+    let (Some(function), Some(owner), Some(_)) =
+        (segments.next(), segments.next(), segments.next())
+    else {
+        return name.to_owned();
+    };
+    let implementor = owner
+        .strip_prefix('<')
+        .and_then(|rest| rest.split_once(" as "));
+    format!(
+        "…{}::{function}",
+        implementor.map_or(owner, |(name, _)| name)
+    )
+}
+
 fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> impl Iterator<Item = char> {
     let mut used = 0;
     chars.take_while(move |c| {
@@ -101,6 +127,16 @@ mod tests {
             printable("a\n\x1b[2J\u{9b}\u{202e}é"),
             r"a\n\u{1b}[2J\u{9b}\u{202e}é"
         );
+    }
+
+    #[test]
+    fn names_lose_their_outer_modules_first() {
+        let name = "app::ast::Parser::parse_class";
+        assert_eq!(shorten_name(name, 29), name);
+        assert_eq!(shorten_name(name, 22), "…Parser::parse_class");
+        let path = "app::<Ast as Drop>::drop > app::Span::new";
+        assert_eq!(shorten_name(path, 30), "…Ast::drop > …Span::new");
+        assert!((0..30).all(|columns| width(&shorten_name(name, columns)) <= columns));
     }
 
     #[test]

@@ -10,7 +10,7 @@ pub(super) fn calls(rows: &[&Row]) -> Block {
     Block::new("", vec![Column::new("calls", cells)])
 }
 
-pub(super) fn wall_time(rows: &[&Row], trees: &[Tree]) -> Block {
+pub(super) fn wall_time(rows: &[&Row], trees: &[Tree], self_times: &[f64]) -> Block {
     let column = |heading, pick: fn(&Row) -> u64| {
         let cells = rows.iter().map(|row| {
             if is_timed_elsewhere(row) {
@@ -25,36 +25,39 @@ pub(super) fn wall_time(rows: &[&Row], trees: &[Tree]) -> Block {
         vec![
             column("total", |row| row.wall_ns.total),
             column("self", |row| row.wall_ns.own),
-            self_share(trees),
+            self_share(trees, self_times),
         ],
     )
 }
 
-/// Each row's part of its tree's self time: where the time went, adding up to 100%.
-fn self_share(trees: &[Tree]) -> Column {
-    let cells = trees.iter().flat_map(|tree| {
-        let whole: f64 = tree
-            .nodes
-            .iter()
-            .map(|node| node.row.wall_ns.own as f64)
-            .sum();
+pub(super) fn self_time(tree: &Tree) -> f64 {
+    let rows = tree.nodes.iter().map(|node| node.row);
+    rows.map(|row| row.wall_ns.own as f64).sum()
+}
+
+/// Each row's part of its tree's self time, which includes that of rows that are not shown.
+fn self_share(trees: &[Tree], self_times: &[f64]) -> Column {
+    let cells = trees.iter().zip(self_times).flat_map(|(tree, &whole)| {
         tree.nodes.iter().map(move |node| {
             if whole == 0.0 || is_timed_elsewhere(node.row) {
                 return Cell::plain("");
             }
-            let share = node.row.wall_ns.own as f64 / whole;
-            let style = if share < 0.05 {
-                Style::Dim
-            } else {
-                Style::Accent
-            };
-            Cell::new(
-                format!("{:>4} {:<5}", units::percent(share), bar(share)),
-                style,
-            )
+            share_cell(node.row.wall_ns.own as f64 / whole)
         })
     });
     Column::new("self share", cells)
+}
+
+pub(super) fn share_cell(share: f64) -> Cell {
+    let style = if share < 0.05 {
+        Style::Dim
+    } else {
+        Style::Accent
+    };
+    Cell::new(
+        format!("{:>4} {:<5}", units::percent(share), bar(share)),
+        style,
+    )
 }
 
 /// Up to five characters, in eighths.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::iter::repeat_n;
 
-use crate::report::text::{printable, shorten, width, wrap};
+use crate::report::text::{printable, shorten, shorten_name, width, wrap};
 use crate::report::{DEFAULT_WIDTH, Options};
 
 /// Narrower than this, one event's figures would not fit beside a name.
@@ -244,7 +244,7 @@ impl Page {
             self.end_line();
         }
         let fixed = width(&label.indent) + width(label.marks);
-        let name = shorten(&label.name, label_width.saturating_sub(fixed));
+        let name = shorten_name(&label.name, label_width.saturating_sub(fixed));
         self.paint(&label.indent, Style::Dim);
         self.out.push_str(&name);
         self.paint(label.marks, Style::Caution);

@@ -1,6 +1,6 @@
 //! How evenly each region's work was spread over the threads that ran it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
@@ -36,12 +36,13 @@ impl<'a> Spread<'a> {
 }
 
 /// Writes nothing unless rows are by thread, and some region ran on several.
-pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths) {
+pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
+    let shown: HashSet<&[Arc<str>]> = shown.iter().map(|row| &*row.path).collect();
     let rows = || {
         profile
             .rows
             .iter()
-            .filter(|row| matches!(row.place, Place::Thread { .. }))
+            .filter(|row| matches!(row.place, Place::Thread { .. }) && shown.contains(&*row.path))
     };
     // Work that a thread does for another's region has CPU time there, but no wall time.
     let clock = profile

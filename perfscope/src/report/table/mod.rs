@@ -1,5 +1,6 @@
 //! The table for people: a call tree with time, counts and metrics beside it, and notes below.
 
+mod digest;
 mod figures;
 pub(crate) mod grid;
 mod imbalance;
@@ -18,7 +19,11 @@ use grid::{Page, Style};
 const CPU_TIME: &str = "task-clock";
 
 pub(crate) fn render(profile: &Profile, options: &Options) -> String {
-    let trees = trees(profile, &options.sort);
+    let mut trees = trees(profile, &options.sort);
+    let self_times: Vec<f64> = trees.iter().map(figures::self_time).collect();
+    if let Some(limit) = options.row_limit {
+        digest::keep_costliest(&mut trees, limit);
+    }
     let rows: Vec<&Row> = trees
         .iter()
         .flat_map(|tree| &tree.nodes)
@@ -42,7 +47,10 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             .iter()
             .copied()
             .partition(|(_, event)| event.key == CPU_TIME);
-        let mut time = vec![figures::calls(&rows), figures::wall_time(&rows, &trees)];
+        let mut time = vec![
+            figures::calls(&rows),
+            figures::wall_time(&rows, &trees, &self_times),
+        ];
         time.extend(clock.iter().map(block));
         let mut families = vec![time];
         // Cycles are read beside instructions, so they must not fill up the kernel's section.
@@ -74,7 +82,10 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             &[blocks],
         );
     }
-    imbalance::write(&mut page, profile, &short_paths);
+    imbalance::write(&mut page, profile, &short_paths, &rows);
+    if rows.len() < profile.rows.len() {
+        digest::write(&mut page, profile, rows.len());
+    }
     notes::write(&mut page, profile, &events, &metrics);
     page.finish()
 }

@@ -273,3 +273,25 @@ fn an_empty_profile_says_so() {
         "perfscope\nnote: no regions were recorded\n"
     );
 }
+
+#[test]
+fn a_long_tree_gives_way_to_its_costliest_paths_and_a_flat_list() {
+    let one = |path: &str, ms| row(path, thread("main", 1), ms * MS, &[]);
+    let mut rows = vec![one("spawn", 1), one("spawn/work", 59), one("spawn/idle", 0)];
+    rows.extend((0..40).flat_map(|n| [one(&format!("c{n}"), 0), one(&format!("c{n}/spread"), 1)]));
+    let profile = recorded(&[], rows).regroup(Aggregate::Global).unwrap();
+    let options = Options {
+        row_limit: Some(2),
+        ..Options::default()
+    };
+    let table = render(&profile, &options);
+    assert_eq!(words(&table, "spawn")[0], "spawn");
+    assert_eq!(words(&table, "work")[0], "└─");
+    assert!(words(&table, "work").contains(&"59%"), "{table}");
+    assert!(words(&table, "spread").contains(&"40%"), "{table}");
+    assert!(
+        table.contains("out of 83") && !table.contains("idle"),
+        "{table}"
+    );
+    assert!(!profile.to_string().contains("out of"));
+}

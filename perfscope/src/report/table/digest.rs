@@ -1,0 +1,109 @@
+//! What stands in for a tree that is too long to read: its costliest paths, and a flat list.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::figures::share_cell;
+use super::grid::{Block, Cell, Column, Label, Page, Style};
+use crate::profile::{Profile, Scope};
+use crate::report::text::printable;
+use crate::report::tree::Tree;
+use crate::report::units;
+
+const LISTED_REGIONS: usize = 20;
+
+/// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
+pub(super) fn keep_costliest(trees: &mut [Tree], limit: usize) {
+    let mut ranked = Vec::new();
+    for (tree_index, tree) in trees.iter().enumerate() {
+        // A parallel region can have more time than its caller, which must then rank as high.
+        let mut most_by_depth: Vec<u64> = Vec::new();
+        for (index, node) in tree.nodes.iter().enumerate().rev() {
+            most_by_depth.resize(node.depth + 2, 0);
+            let below = most_by_depth.pop().unwrap_or(0);
+            let most = node.row.wall_ns.total.max(below);
+            if let Some(among_siblings) = most_by_depth.last_mut() {
+                *among_siblings = most.max(*among_siblings);
+            }
+            ranked.push((Reverse(most), tree_index, index));
+        }
+    }
+    ranked.sort_unstable();
+    let mut kept: Vec<(usize, usize)> = (ranked.iter().take(limit))
+        .map(|&(_, tree_index, index)| (tree_index, index))
+        .collect();
+    kept.sort_unstable();
+
+    for (tree_index, tree) in trees.iter_mut().enumerate() {
+        let nodes = std::mem::take(&mut tree.nodes).into_iter().enumerate();
+        tree.nodes = nodes
+            .filter(|&(index, _)| kept.binary_search(&(tree_index, index)).is_ok())
+            .map(|(_, node)| node)
+            .collect();
+        let mut has_later_sibling: Vec<bool> = Vec::new();
+        for node in tree.nodes.iter_mut().rev() {
+            has_later_sibling.resize(node.depth + 1, false);
+            node.is_last_child = has_later_sibling.pop() != Some(true);
+            has_later_sibling.push(true);
+        }
+    }
+}
+
+/// Lists regions by self time over all their callers and groups, and says what was left out.
+pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
+    #[derive(Default)]
+    struct Sum {
+        calls: u64,
+        own_ns: u64,
+        /// The part of `own_ns` from rows that are too short to trust.
+        doubtful_ns: u64,
+        is_open: bool,
+    }
+    let mut by_name: BTreeMap<&str, Sum> = BTreeMap::new();
+    for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
+        let sum = by_name.entry(row.name()).or_default();
+        sum.calls = sum.calls.saturating_add(row.calls);
+        sum.own_ns = sum.own_ns.saturating_add(row.wall_ns.own);
+        if profile.is_too_short(row) {
+            sum.doubtful_ns = sum.doubtful_ns.saturating_add(row.wall_ns.own);
+        }
+        sum.is_open |= row.open > 0;
+    }
+    let whole: f64 = by_name.values().map(|sum| sum.own_ns as f64).sum();
+    let mut sums: Vec<_> = (by_name.into_iter())
+        .filter(|(_, sum)| sum.own_ns > 0)
+        .collect();
+    sums.sort_by_key(|(_, sum)| Reverse(sum.own_ns));
+    sums.truncate(LISTED_REGIONS);
+
+    let labels: Vec<Label> = (sums.iter())
+        .map(|(name, sum)| Label {
+            name: printable(name).into_owned(),
+            marks: match sum {
+                _ if sum.is_open => " (open)",
+                _ if sum.doubtful_ns > sum.own_ns / 2 => " *",
+                _ => "",
+            },
+            ..Label::default()
+        })
+        .collect();
+    let sums = || sums.iter().map(|(_, sum)| sum);
+    let calls = sums().map(|sum| Cell::plain(units::calls(sum.calls)));
+    let own = sums().map(|sum| Cell::plain(units::duration(sum.own_ns as f64)));
+    let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
+    let time = vec![Column::new("self", own), Column::new("self share", shares)];
+    let blocks = vec![
+        Block::new("", vec![Column::new("calls", calls)]),
+        Block::new("wall time", time),
+    ];
+    if !labels.is_empty() {
+        page.grid("region, over all its callers", &labels, &[blocks]);
+    }
+    page.end_line();
+    let advice = format!(
+        "the tree shows the {shown} rows with the most wall time, out of {}; for all of them, set \
+         PERFSCOPE_OUTPUT to a file such as run.html, run.txt or run.json",
+        profile.rows.len()
+    );
+    page.note("note:", Style::Bold, &advice);
+}
