@@ -6,6 +6,7 @@ pub(crate) use platform::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stream {
+    #[cfg_attr(all(not(unix), not(feature = "cli")), expect(dead_code))]
     Out,
     Err,
 }
