@@ -42,9 +42,12 @@ pub(super) fn render(
         .map(|region| region.latest())
         .collect();
     let trees = tree::of_sorted(&rows, |row| row.wall_ns.total as f64);
-    let nodes = Vec::from_iter(trees.iter().flat_map(|tree| &tree.nodes));
-    let lines = parallel::map(&nodes, |node| comparison.find(node.row));
-    let lines: Vec<(usize, Region)> = lines.into_iter().flatten().collect();
+    let mut lines: Vec<(usize, Region)> = Vec::with_capacity(rows.len());
+    for tree in &trees {
+        let first = lines.len();
+        let indices = tree.nodes.iter().map(|node| first + node.index);
+        lines.extend(indices.map(|index| (index, comparison.regions[index])));
+    }
     let mut labels = labels::of_trees(&trees, page.label_room());
     for (label, (_, region)) in labels.iter_mut().zip(&lines) {
         label.marks = match region {
@@ -128,11 +131,18 @@ fn measures<'a>(
 ) -> Vec<Series<'a>> {
     let mut chosen = Vec::from_iter(comparison.measures.iter().enumerate());
     chosen.retain(|(_, measure)| measure.info.key == WALL || is_chosen(&measure.info.key));
-    parallel::map(&chosen, |&(index, measure)| Series {
+    let mut series = Vec::from_iter(chosen.iter().map(|&(index, measure)| Series {
         name: &measure.info.key,
         measure: Some((index, &measure.info)),
-        values: Vec::from_iter(lines.iter().map(|&(_, region)| measure.per_call(region))),
-    })
+        values: Vec::with_capacity(lines.len()),
+    }));
+    // Line by line, since a large profile's rows do not stay in the cache between measures.
+    for &(_, region) in lines {
+        for (series, (_, measure)) in series.iter_mut().zip(&chosen) {
+            series.values.push(measure.per_call(region));
+        }
+    }
+    series
 }
 
 /// The chosen metrics that both runs define alike, and whose events were counted alike.
@@ -175,7 +185,7 @@ fn metrics<'a>(
             new_row.map(|row| new.metric_values(row)),
         )
     };
-    for (old_values, new_values) in parallel::map(lines, evaluate) {
+    for (old_values, new_values) in lines.iter().map(evaluate) {
         for (_, [old_index, new_index], values) in &mut shared {
             let sides = [(&old_values, *old_index), (&new_values, *new_index)];
             values.push(sides.map(|(all, index)| Some(all.as_ref()?.get(index)?.as_ref()?.value)));
@@ -228,12 +238,11 @@ fn percent(change: f64) -> String {
     if change.is_infinite() {
         return "from 0".to_owned();
     }
-    [
-        if change > 0.0 { "+" } else { "" },
-        &units::number(change),
-        "%",
-    ]
-    .concat()
+    let mut text = units::number(change) + "%";
+    if change > 0.0 {
+        text.insert(0, '+');
+    }
+    text
 }
 
 fn verdict(page: &mut Page, comparison: &Comparison, budgets: &[Budget], excesses: &[Excess]) {

@@ -179,15 +179,6 @@ impl<'a> Comparison<'a> {
         comparison
     }
 
-    /// The region that a row of either run belongs to, and its index.
-    pub(crate) fn find(&self, row: &Row) -> Option<(usize, Region<'a>)> {
-        let index = self
-            .regions
-            .binary_search_by(|region| region.latest().key().cmp(&row.key()))
-            .ok()?;
-        Some((index, *self.regions.get(index)?))
-    }
-
     /// The old and the new profile.
     pub(crate) fn profiles(&self) -> [&'a Profile; 2] {
         [self.old, self.new]
@@ -326,18 +317,18 @@ impl<'a> Comparison<'a> {
     }
 
     fn check_quality(&mut self) {
-        for measure in &self.measures {
+        let mut lowest = vec![1.0; self.measures.len()];
+        for (side, profile) in self.profiles().into_iter().enumerate() {
+            for row in &profile.rows {
+                for (measure, lowest) in self.measures.iter().zip(&mut lowest) {
+                    if let Some(count) = measure.events.and_then(|events| row.count(events[side])) {
+                        *lowest = count.total.coverage().min(*lowest);
+                    }
+                }
+            }
+        }
+        for (measure, lowest) in self.measures.iter().zip(lowest) {
             let key = &measure.info.key;
-            let sides = self
-                .profiles()
-                .into_iter()
-                .zip(measure.events.into_iter().flatten());
-            let lowest = sides
-                .flat_map(|(profile, event)| {
-                    profile.rows.iter().filter_map(move |row| row.count(event))
-                })
-                .map(|count| count.total.coverage())
-                .fold(1.0, f64::min);
             if lowest < LOW_COVERAGE {
                 let percent = (lowest * 100.0).floor();
                 self.warnings.push(format!("{key} has low coverage, down to {percent}%, so its changes may be noise; count fewer events"));

@@ -12,6 +12,13 @@ pub(crate) struct Histogram {
 }
 
 impl Histogram {
+    pub(crate) fn with_capacity(buckets: usize) -> Histogram {
+        Histogram {
+            buckets: Vec::with_capacity(buckets),
+            range: None,
+        }
+    }
+
     /// Notes that `calls` calls took `ns` each.
     pub(crate) fn record(&mut self, ns: u64, calls: u64) {
         if calls > 0 {

@@ -76,6 +76,9 @@ impl Profile {
 
 /// Sorts the rows, and folds those with one key into the first.
 pub(super) fn combine(rows: &mut Vec<Row>, add: impl Fn(&mut Row, &Row)) {
+    if rows.is_sorted_by(|a, b| a.key() < b.key()) {
+        return;
+    }
     rows.sort_by(|a, b| a.key().cmp(&b.key()));
     rows.dedup_by(|later, kept| {
         let is_repeat = later.key() == kept.key();

@@ -29,9 +29,16 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 pub(crate) fn width(text: &str) -> usize {
     if text.is_ascii() {
         text.len()
+    } else if text.chars().all(is_plain) {
+        text.chars().count()
     } else {
         text.width()
     }
+}
+
+/// What the table itself is drawn with: one column each, whatever stands next to it.
+fn is_plain(c: char) -> bool {
+    matches!(c, ' '..='~' | 'µ' | '…' | '─'..='▏')
 }
 
 /// Cuts the middle out of printable `text` to fit `columns`. More of the end is kept, since that is
@@ -42,9 +49,10 @@ pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     }
     // A sequence, such as an emoji with a selector, can be wider than the sum of its characters.
     let attempts = (0..columns).rev().map(|room| {
-        let head: String = fitting(text.chars(), room / 4).collect();
-        let tail: Vec<char> = fitting(text.chars().rev(), room - room / 4).collect();
-        head + "…" + &tail.iter().rev().collect::<String>()
+        let head: usize = fitting(text.chars(), room / 4).map(char::len_utf8).sum();
+        let tail = fitting(text.chars().rev(), room - room / 4);
+        let tail = text.len() - tail.map(char::len_utf8).sum::<usize>();
+        [&text[..head], "…", &text[tail..]].concat()
     });
     Cow::Owned(
         attempts
@@ -137,6 +145,14 @@ mod tests {
         let path = "app::<Ast as Drop>::drop > app::Span::new";
         assert_eq!(shorten_name(path, 30), "…Ast::drop > …Span::new");
         assert!((0..30).all(|columns| width(&shorten_name(name, columns)) <= columns));
+    }
+
+    #[test]
+    fn plain_characters_are_as_wide_as_unicode_says() {
+        let plain = || (' '..'\u{3000}').filter(|&c| is_plain(c));
+        for pair in plain().flat_map(|a| plain().map(move |b| String::from_iter([a, b]))) {
+            assert_eq!(width(&pair), pair.width(), "{pair}");
+        }
     }
 
     #[test]

@@ -13,6 +13,8 @@ pub(crate) struct Tree<'a> {
 
 pub(crate) struct Node<'a> {
     pub(crate) row: &'a Row,
+    /// Its place among its tree's rows in the order of [`Row::key`].
+    pub(crate) index: usize,
     /// How many of its ancestors have a row in this group.
     pub(crate) depth: usize,
     pub(crate) is_last_child: bool,
@@ -103,32 +105,33 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
     }
 
     let mut nodes: Vec<Node> = Vec::with_capacity(rows.len());
-    let mut pending: Vec<(usize, Node)> = Vec::new();
+    let mut pending: Vec<Node> = Vec::new();
     let mut siblings = roots;
     loop {
         let (depth, inherited) = nodes
             .last()
             .map_or((0, 0), |p| (p.depth + 1, p.row.path.len()));
         siblings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-        pending.extend(siblings.iter().rev().enumerate().map(|(from_end, branch)| {
-            let is_last_child = from_end == 0;
-            (
-                branch.index,
-                Node {
+        pending.extend(
+            siblings
+                .iter()
+                .rev()
+                .enumerate()
+                .map(|(from_end, branch)| Node {
                     row: branch.row,
+                    index: branch.index,
                     depth,
-                    is_last_child,
+                    is_last_child: from_end == 0,
                     inherited,
-                },
-            )
-        }));
-        let Some((index, node)) = pending.pop() else {
+                }),
+        );
+        let Some(node) = pending.pop() else {
             return nodes;
         };
-        nodes.push(node);
         siblings = children
-            .get_mut(index)
+            .get_mut(node.index)
             .map(std::mem::take)
             .unwrap_or_default();
+        nodes.push(node);
     }
 }

@@ -7,16 +7,16 @@ pub(crate) fn duration(ns: f64) -> String {
     let (value, unit) = reduce(ns, &["ns", "µs", "ms", "s"]);
     let is_whole = unit == "ns" && value.fract() == 0.0;
     if is_whole {
-        format!("{value} ns")
+        format!("{} ns", value as i64)
     } else {
-        format!("{} {unit}", significant(value))
+        significant(value) + " " + unit
     }
 }
 
 /// A count, as `1234`, `12.3k` or `4.50G`. Whole numbers of up to four digits are exact.
 pub(crate) fn count(value: f64) -> String {
     if value.fract() == 0.0 && value.abs() < 10_000.0 {
-        format!("{}", value + 0.0)
+        (value as i64).to_string()
     } else {
         number(value)
     }
@@ -37,7 +37,7 @@ pub(crate) fn number(value: f64) -> String {
     if reduced.abs() >= 1000.0 {
         format!("{value:.2e}")
     } else {
-        format!("{}{prefix}", significant(reduced))
+        significant(reduced) + prefix
     }
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn percent(share: f64) -> String {
     match share * 100.0 {
         percent if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
         percent if percent > 99.0 && percent < 100.0 => "99%".to_owned(),
-        percent => format!("{percent:.0}%"),
+        percent => fixed(percent, 0) + "%",
     }
 }
 
@@ -79,17 +79,60 @@ fn significant(value: f64) -> String {
         0.0 => "0".to_owned(),
         // Something that happened must not round to nothing.
         ..0.000_95 => format!("{value:.1e}"),
-        ..0.009_5 => format!("{value:.4}"),
-        ..0.095 => format!("{value:.3}"),
-        ..9.995 => format!("{value:.2}"),
-        ..99.95 => format!("{value:.1}"),
-        _ => format!("{value:.0}"),
+        ..0.009_5 => fixed(value, 4),
+        ..0.095 => fixed(value, 3),
+        ..9.995 => fixed(value, 2),
+        ..99.95 => fixed(value, 1),
+        _ => fixed(value, 0),
     }
+}
+
+/// `format!("{value:.decimals$}")`, which is too slow for the millions of cells of a large table.
+fn fixed(value: f64, decimals: usize) -> String {
+    const ROOM_WITH_UNIT: usize = 16;
+    let scaled = value.abs() * f64::from(10u32.pow(decimals as u32));
+    let whole = scaled as u32;
+    let excess = scaled - f64::from(whole);
+    // Near a tie, the multiplication's own rounding could decide the last digit.
+    let is_clear = scaled < 1e6 && (excess - 0.5).abs() > 1e-6;
+    if !is_clear {
+        return format!("{value:.decimals$}");
+    }
+    let mut rest = whole + u32::from(excess > 0.5);
+    let mut digits = [0; 8];
+    let mut length = 0;
+    while rest > 0 || length <= decimals {
+        (digits[length], rest) = ((rest % 10) as u8, rest / 10);
+        length += 1;
+    }
+    let mut text = String::with_capacity(ROOM_WITH_UNIT);
+    if value.is_sign_negative() {
+        text.push('-');
+    }
+    for place in (0..length).rev() {
+        if place + 1 == decimals {
+            text.push('.');
+        }
+        text.push(char::from(b'0' + digits[place]));
+    }
+    text
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn fixed_agrees_with_the_standard_library() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let special = [0.0, -0.0, 0.5, 2.5, 1.005, 9.995, 1e300, f64::NAN];
+        let random = (0..20_000).map(|_| f64::from(rng.i32(..) >> rng.u32(..32)) / 2000.0);
+        for value in special.into_iter().chain(random) {
+            for decimals in 0..=4 {
+                assert_eq!(fixed(value, decimals), format!("{value:.decimals$}"));
+            }
+        }
+    }
 
     #[test]
     fn rounding_carries_into_the_next_unit() {

@@ -3,6 +3,7 @@
 //! Every later version must open what this one writes: add fields, with defaults for files that
 //! lack them, but never rename one or change its meaning without raising `FORMAT`.
 
+mod one_pass;
 mod read;
 mod saved;
 #[cfg(test)]

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::FORMAT;
 use super::saved::{Entries, SavedRow};
+use super::{FORMAT, one_pass};
 use crate::error::Error;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
@@ -18,7 +18,7 @@ use crate::tables::{catalog, select_for_keys};
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Deserialize)]
-struct SavedProfile<'a> {
+pub(super) struct SavedProfile<'a> {
     format: u64,
     aggregate: String,
     #[serde(default)]
@@ -27,7 +27,7 @@ struct SavedProfile<'a> {
     topology: Topology,
     #[serde(default)]
     events: Vec<EventInfo>,
-    metric_definitions: Option<MetricSet>,
+    pub(super) metric_definitions: Option<MetricSet>,
     overhead: Option<Overhead>,
     #[serde(default)]
     unavailable: BTreeMap<String, String>,
@@ -67,45 +67,23 @@ pub(crate) fn check_start(start: &[u8]) -> Result<(), Error> {
 pub(crate) fn parse(json: &[u8]) -> Result<Profile, Error> {
     check_start(json)?;
     let json = json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json);
-    let saved: SavedProfile =
-        serde_json::from_slice(json).map_err(|error| diagnose(json, &error))?;
-    check_format(saved.format)?;
-    let aggregate: Aggregate = saved.aggregate.parse().map_err(damaged)?;
-
-    let mut reader = RowReader::new(aggregate, saved.events)?;
-    let mut rows = Vec::with_capacity(saved.rows.len());
-    for (index, text) in saved.rows.iter().enumerate() {
-        rows.push(
-            reader
-                .read(text)
-                .map_err(|cause| damaged(format!("row {}: {cause}", index + 1)))?,
-        );
-        // Rows may leave events out, but each takes room for all, so a small file could ask for
-        // any amount of memory.
-        if saved.rows.len().saturating_mul(reader.events.len()) > json.len().max(1 << 20) {
-            return Err(damaged("its rows lack most of its events"));
-        }
-    }
-    for row in &mut rows {
-        row.counts.resize(reader.events.len(), None);
-    }
-
-    let mut profile = Profile {
-        aggregate,
-        host: saved.host,
-        topology: saved.topology,
-        events: reader.events,
-        rows,
-        unavailable: saved.unavailable,
-        warnings: saved.warnings,
-        overhead: saved.overhead,
-        metrics: MetricSet::default(),
-    };
-    match saved.metric_definitions {
-        Some(metrics) => profile.metrics = metrics,
-        None => restore_metrics(&mut profile, saved.rows.first().copied()),
-    }
+    let profile = one_pass::read(json).map_or_else(|| in_two_passes(json), Ok)?;
+    let aggregate = profile.aggregate;
     profile.regroup(aggregate)
+}
+
+fn in_two_passes(json: &[u8]) -> Result<Profile, Error> {
+    let mut saved: SavedProfile =
+        serde_json::from_slice(json).map_err(|error| diagnose(json, &error))?;
+    let mut reader = RowReader::new(&mut saved, json.len())?;
+    for (index, text) in saved.rows.iter().enumerate() {
+        serde_json::from_str(text.get())
+            .map_err(|error| without_position(&error))
+            .and_then(|row| reader.push(&row))
+            .map_err(|cause| damaged(format!("row {}: {cause}", index + 1)))?;
+        reader.check_room(saved.rows.len() - index - 1)?;
+    }
+    Ok(reader.finish(saved))
 }
 
 /// A file without formulas gets the built-in metrics of the names in its rows.
@@ -133,7 +111,9 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     }
 }
 
-struct RowReader {
+pub(super) struct RowReader {
+    file_bytes: usize,
+    rows: Vec<Row>,
     aggregate: Aggregate,
     events: Vec<EventInfo>,
     event_indices: HashMap<String, usize>,
@@ -142,7 +122,11 @@ struct RowReader {
 }
 
 impl RowReader {
-    fn new(aggregate: Aggregate, events: Vec<EventInfo>) -> Result<RowReader, Error> {
+    /// Takes the events out of `saved`, since rows may add to them.
+    pub(super) fn new(saved: &mut SavedProfile, file_bytes: usize) -> Result<RowReader, Error> {
+        check_format(saved.format)?;
+        let aggregate = saved.aggregate.parse().map_err(damaged)?;
+        let events = std::mem::take(&mut saved.events);
         let mut event_indices = HashMap::new();
         for (index, event) in events.iter().enumerate() {
             if event_indices.insert(event.key.clone(), index).is_some() {
@@ -153,6 +137,8 @@ impl RowReader {
             }
         }
         Ok(RowReader {
+            file_bytes,
+            rows: Vec::new(),
             aggregate,
             events,
             event_indices,
@@ -160,9 +146,39 @@ impl RowReader {
         })
     }
 
-    fn read(&mut self, text: &RawValue) -> Result<Row, String> {
-        let saved: SavedRow =
-            serde_json::from_str(text.get()).map_err(|error| without_position(&error))?;
+    /// Rows may leave events out, but each takes room for all, so a small file could ask for any
+    /// amount of memory.
+    pub(super) fn check_room(&self, rows_to_come: usize) -> Result<(), Error> {
+        let counts = (self.rows.len() + rows_to_come).saturating_mul(self.events.len());
+        if counts > self.file_bytes.max(1 << 20) {
+            return Err(damaged("its rows lack most of its events"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, saved: SavedProfile) -> Profile {
+        for row in &mut self.rows {
+            row.counts.resize(self.events.len(), None);
+        }
+        let mut profile = Profile {
+            aggregate: self.aggregate,
+            host: saved.host,
+            topology: saved.topology,
+            events: self.events,
+            rows: self.rows,
+            unavailable: saved.unavailable,
+            warnings: saved.warnings,
+            overhead: saved.overhead,
+            metrics: MetricSet::default(),
+        };
+        match saved.metric_definitions {
+            Some(metrics) => profile.metrics = metrics,
+            None => restore_metrics(&mut profile, saved.rows.first().copied()),
+        }
+        profile
+    }
+
+    pub(super) fn push(&mut self, saved: &SavedRow) -> Result<(), String> {
         if saved.path.is_empty() {
             return Err("its path is empty".to_owned());
         }
@@ -174,7 +190,10 @@ impl RowReader {
                 self.aggregate
             )
         })?;
-        let path = saved.path.iter().map(|name| self.intern(&name.0)).collect();
+        let names = saved.path.iter().enumerate();
+        let path = names
+            .map(|(depth, name)| self.intern(&name.0, depth))
+            .collect();
         let mut row = Row {
             calls: saved.calls,
             open: saved.open,
@@ -182,6 +201,7 @@ impl RowReader {
             wall_ns: saved.wall_ns,
             call_time: saved
                 .call_ns
+                .as_ref()
                 .map(|times| times.histogram())
                 .unwrap_or_default(),
             is_async: saved.is_async,
@@ -208,7 +228,8 @@ impl RowReader {
                 *slot = count?;
             }
         }
-        Ok(row)
+        self.rows.push(row);
+        Ok(())
     }
 
     /// Adds the event if the file's `events` did not list it.
@@ -226,12 +247,18 @@ impl RowReader {
         })
     }
 
-    fn intern(&mut self, name: &str) -> Arc<str> {
-        self.names.get(name).cloned().unwrap_or_else(|| {
-            let name = Arc::<str>::from(name);
-            self.names.insert(name.clone());
-            name
-        })
+    fn intern(&mut self, name: &str, depth: usize) -> Arc<str> {
+        // Sorted rows share most of their path with the row before.
+        let above = self.rows.last().and_then(|row| row.path.get(depth));
+        let known = above.filter(|above| ***above == *name);
+        known
+            .or_else(|| self.names.get(name))
+            .cloned()
+            .unwrap_or_else(|| {
+                let name = Arc::<str>::from(name);
+                self.names.insert(name.clone());
+                name
+            })
     }
 }
 

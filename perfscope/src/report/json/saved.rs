@@ -165,7 +165,7 @@ impl SavedCallTime {
     }
 
     pub(super) fn histogram(&self) -> Histogram {
-        let mut times = Histogram::default();
+        let mut times = Histogram::with_capacity(self.histogram.len());
         for &(ns, calls) in &self.histogram {
             times.record(ns, calls);
         }

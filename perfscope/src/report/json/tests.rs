@@ -210,3 +210,17 @@ fn no_damage_causes_a_panic() {
     }
     assert!(opened > 50, "only {opened} reached the renderers");
 }
+
+#[test]
+fn our_own_files_take_one_pass_and_fields_after_the_rows_still_count() {
+    let written = render(&showcase());
+    let quick = super::one_pass::read(written.as_bytes()).unwrap();
+    assert_eq!(render(&quick), written);
+
+    let unclosed = written.trim_end().strip_suffix('}').unwrap();
+    let (start, rest) = unclosed.split_once("\"events\": ").unwrap();
+    let (events, rest) = rest.split_once(",\n").unwrap();
+    let reordered = format!("{start}{rest}, \"events\": {events}}}");
+    assert!(super::one_pass::read(reordered.as_bytes()).is_none());
+    assert_eq!(render(&Profile::from_json(&reordered).unwrap()), written);
+}

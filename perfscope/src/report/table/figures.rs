@@ -67,36 +67,38 @@ fn bar(share: f64) -> String {
     "█".repeat(eighths / 8) + PARTS.get(eighths % 8).unwrap_or(&"")
 }
 
-pub(super) fn event(rows: &[&Row], index: usize, event: &EventInfo) -> Block {
-    let column = |heading, pick: fn(&Row, usize) -> Option<(u64, &Tally)>| {
-        let cells = rows.iter().map(|row| match pick(row, index) {
-            Some((value, tally)) => figure(row, value, tally.is_estimate(), |v| {
-                units::quantity(event, v)
-            }),
-            None => Cell::missing(),
-        });
-        Column::new(heading, cells)
-    };
-    let mut columns = vec![
-        column("total", |row, index| {
-            Some((row.total(index)?, &row.count(index)?.total))
-        }),
-        column("self", |row, index| {
-            Some((row.own(index)?, &row.count(index)?.own))
-        }),
-    ];
-    let coverages = || {
-        rows.iter()
-            .map(|row| Some(row.count(index)?.total.coverage()))
-    };
-    if coverages().flatten().any(|coverage| coverage < 1.0) {
-        let cell = |coverage| Cell::new(units::percent(coverage), Style::Dim);
-        columns.push(Column::new(
-            "ran",
-            coverages().map(|coverage| coverage.map_or_else(Cell::missing, cell)),
-        ));
+/// One block for each event. Each row is visited once, since a large profile's rows do not stay in
+/// the cache from one column to the next.
+pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Block> {
+    let start = |_| (Column::empty("total"), Column::empty("self"), Vec::new());
+    let mut parts = Vec::from_iter(events.iter().map(start));
+    for row in rows {
+        for (&(index, event), (totals, owns, coverages)) in events.iter().zip(&mut parts) {
+            let cell = |value: Option<u64>, tally: Option<&Tally>| match value.zip(tally) {
+                Some((value, tally)) => figure(row, value, tally.is_estimate(), |v| {
+                    units::quantity(event, v)
+                }),
+                None => Cell::missing(),
+            };
+            let count = row.count(index);
+            totals.push(cell(row.total(index), count.map(|count| &count.total)));
+            owns.push(cell(row.own(index), count.map(|count| &count.own)));
+            coverages.push(count.map(|count| count.total.coverage()));
+        }
     }
-    Block::new(title(event), columns)
+    let blocks = events
+        .iter()
+        .zip(parts)
+        .map(|((_, event), (totals, owns, coverages))| {
+            let mut columns = vec![totals, owns];
+            if coverages.iter().flatten().any(|&coverage| coverage < 1.0) {
+                let cell = |coverage| Cell::new(units::percent(coverage), Style::Dim);
+                let cells = (coverages.into_iter()).map(|it| it.map_or_else(Cell::missing, cell));
+                columns.push(Column::new("ran", cells));
+            }
+            Block::new(title(event), columns)
+        });
+    blocks.collect()
 }
 
 fn title(event: &EventInfo) -> &str {
@@ -173,19 +175,16 @@ pub(super) fn has_telling_call_times(row: &Row) -> bool {
 }
 
 pub(super) fn call_time(rows: &[&Row]) -> Block {
-    let columns = [("min", 0.0), ("p50", 0.5), ("p99", 0.99), ("max", 1.0)]
-        .into_iter()
-        .map(|(heading, quantile)| {
-            let cell = |ns| Cell::plain(units::duration(ns as f64));
-            Column::new(
-                heading,
-                rows.iter().map(|row| {
-                    row.call_time
-                        .quantile(quantile)
-                        .map_or_else(Cell::missing, cell)
-                }),
-            )
-        });
+    let quantiles = |row: &&Row| [0.0, 0.5, 0.99, 1.0].map(|it| row.call_time.quantile(it));
+    let times: Vec<[Option<u64>; 4]> = rows.iter().map(quantiles).collect();
+    let headings = ["min", "p50", "p99", "max"].into_iter().enumerate();
+    let columns = headings.map(|(index, heading)| {
+        let cell = |ns| Cell::plain(units::duration(ns as f64));
+        let cells = times
+            .iter()
+            .map(|it| it[index].map_or_else(Cell::missing, cell));
+        Column::new(heading, cells)
+    });
     Block::new("time of one call", columns.collect())
 }
 

@@ -1,7 +1,7 @@
 //! Lays out labelled lines and columns of figures within a width, in as many sections as it takes.
 
 use std::borrow::Cow;
-use std::iter::repeat_n;
+use std::iter::{once, repeat};
 
 use crate::report::text::{printable, shorten, shorten_name, width, wrap};
 use crate::report::{DEFAULT_WIDTH, Options};
@@ -50,23 +50,55 @@ impl Cell {
 /// Right-aligned cells, one for each line.
 pub(crate) struct Column {
     heading: String,
-    cells: Vec<Cell>,
+    /// Every cell's text, end to end, since a large table has millions of them.
+    text: String,
+    cells: Vec<PackedCell>,
     width: usize,
+}
+
+struct PackedCell {
+    /// Where the cell's text ends in the column's.
+    end: usize,
+    width: u32,
+    style: Style,
 }
 
 impl Column {
     pub(crate) fn new(heading: &str, cells: impl IntoIterator<Item = Cell>) -> Column {
+        let mut column = Column::empty(heading);
+        cells.into_iter().for_each(|cell| column.push(cell));
+        column
+    }
+
+    pub(super) fn empty(heading: &str) -> Column {
         let heading = shorten(&printable(heading), MIN_WIDTH / 2).into_owned();
-        let cells: Vec<Cell> = cells.into_iter().collect();
-        let width = cells
-            .iter()
-            .map(|cell| width(&cell.text))
-            .fold(width(&heading), usize::max);
         Column {
+            width: width(&heading),
             heading,
-            cells,
-            width,
+            text: String::new(),
+            cells: Vec::new(),
         }
+    }
+
+    pub(super) fn push(&mut self, cell: Cell) {
+        let width = width(&cell.text);
+        self.width = self.width.max(width);
+        self.text.push_str(&cell.text);
+        self.cells.push(PackedCell {
+            end: self.text.len(),
+            width: u32::try_from(width).unwrap_or(u32::MAX),
+            style: cell.style,
+        });
+    }
+
+    /// The text on this line, its width and its style.
+    fn cell(&self, line: usize) -> Option<(&str, usize, Style)> {
+        let cell = self.cells.get(line)?;
+        let above = line.checked_sub(1).and_then(|line| self.cells.get(line));
+        let text = self
+            .text
+            .get(above.map_or(0, |above| above.end)..cell.end)?;
+        Some((text, cell.width as usize, cell.style))
     }
 }
 
@@ -99,6 +131,17 @@ impl Block {
             .min(room)
             .max(BLOCK_GAP + self.columns_width())
     }
+}
+
+/// The blocks' columns, each with the gap before it.
+fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> Vec<(usize, &'a Column)> {
+    let spaced = |&block: &&'a Block| {
+        let first_gap = block.width(room) - block.columns_width();
+        once(first_gap)
+            .chain(repeat(COLUMN_GAP))
+            .zip(&block.columns)
+    };
+    blocks.iter().flat_map(spaced).collect()
 }
 
 /// The left-hand side of a line. All of its text is printable.
@@ -203,14 +246,10 @@ impl Page {
             let label_width = longest.min(self.width.saturating_sub(used));
             self.end_line();
             self.header(corner, label_width, &blocks, room);
+            let columns = spaced_columns(&blocks, room);
             for (line, label) in labels.iter().enumerate() {
                 self.label(label, label_width);
-                self.figures(&blocks, room, |column| {
-                    column
-                        .cells
-                        .get(line)
-                        .map_or(("", Style::Plain), |cell| (&cell.text, cell.style))
-                });
+                self.figures(&columns, |column| column.cell(line).unwrap_or_default());
             }
         }
     }
@@ -228,7 +267,9 @@ impl Page {
         let corner = shorten(corner, label_width);
         self.paint(&corner, Style::Bold);
         self.pad(label_width - width(&corner));
-        self.figures(blocks, room, |column| (&column.heading, Style::Plain));
+        self.figures(&spaced_columns(blocks, room), |column| {
+            (&column.heading, width(&column.heading), Style::Plain)
+        });
 
         self.paint(&"─".repeat(label_width), Style::Dim);
         for block in blocks {
@@ -253,24 +294,24 @@ impl Page {
 
     fn figures<'a>(
         &mut self,
-        blocks: &[&'a Block],
-        room: usize,
-        pick: impl Fn(&'a Column) -> (&'a str, Style),
+        columns: &[(usize, &'a Column)],
+        pick: impl Fn(&'a Column) -> (&'a str, usize, Style),
     ) {
-        for block in blocks {
-            let mut gap = block.width(room) - block.columns_width();
-            for column in &block.columns {
-                let (text, style) = pick(column);
-                self.pad(gap + column.width.saturating_sub(width(text)));
-                self.paint(text, style);
-                gap = COLUMN_GAP;
-            }
+        for &(gap, column) in columns {
+            let (text, width, style) = pick(column);
+            self.pad(gap + column.width.saturating_sub(width));
+            self.paint(text, style);
         }
         self.end_line();
     }
 
-    fn pad(&mut self, columns: usize) {
-        self.out.extend(repeat_n(' ', columns));
+    fn pad(&mut self, mut columns: usize) {
+        const SPACES: &str = "                                ";
+        while columns > 0 {
+            let step = columns.min(SPACES.len());
+            self.out.push_str(&SPACES[..step]);
+            columns -= step;
+        }
     }
 
     fn paint(&mut self, text: &str, style: Style) {

@@ -49,33 +49,40 @@ pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
 
 /// Names rows that are shown without their ancestors, by as little of the path as tells them apart.
 pub(super) struct ShortPaths<'a> {
-    /// How many of its last names each path needs.
+    /// How many of its last names each path needs, if one is not enough.
     needed: HashMap<&'a [Arc<str>], usize>,
 }
 
 impl<'a> ShortPaths<'a> {
     pub(super) fn new(profile: &'a Profile) -> ShortPaths<'a> {
-        let mut needed: HashMap<_, _> = profile.rows.iter().map(|row| (&*row.path, 1)).collect();
+        let mut uses: HashMap<&str, usize> = HashMap::with_capacity(profile.rows.len());
+        for row in &profile.rows {
+            *uses.entry(row.name()).or_default() += 1;
+        }
+        uses.retain(|_, &mut rows| rows > 1);
+        let namesakes = profile
+            .rows
+            .iter()
+            .filter(|row| uses.contains_key(row.name()));
+        let mut paths = Vec::from_iter(namesakes.map(|row| &*row.path));
         // In this order, the path that ends most like another is next to it.
-        let mut paths: Vec<&[Arc<str>]> = needed.keys().copied().collect();
         paths.sort_unstable_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
+        paths.dedup();
+        let mut needed = HashMap::new();
         for (a, b) in paths.iter().zip(paths.iter().skip(1)) {
             let endings = a.iter().rev().zip(b.iter().rev());
             let shared = endings.take_while(|(a, b)| a == b).count();
-            for path in [a, b] {
-                needed
-                    .entry(path)
-                    .and_modify(|names| *names = (shared + 1).max(*names));
+            for &path in [a, b].into_iter().filter(|_| shared > 0) {
+                let names = needed.entry(path).or_default();
+                *names = (shared + 1).max(*names);
             }
         }
         ShortPaths { needed }
     }
 
     pub(super) fn label(&self, row: &Row) -> Label {
-        let hidden = self
-            .needed
-            .get(&*row.path)
-            .map_or(0, |&names| row.path.len().saturating_sub(names));
+        let names = self.needed.get(&*row.path).copied().unwrap_or(1);
+        let hidden = row.path.len().saturating_sub(names);
         let shown = row.path.get(hidden..).unwrap_or_default();
         Label {
             name: printable(&shown.join(" > ")).into_owned(),

@@ -42,7 +42,6 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
     } else {
-        let block = |&(index, event): &(usize, &EventInfo)| figures::event(&rows, index, event);
         let (clock, counts): (Vec<_>, Vec<_>) = events
             .iter()
             .copied()
@@ -51,11 +50,11 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             figures::calls(&rows),
             figures::wall_time(&rows, &trees, &self_times),
         ];
-        time.extend(clock.iter().map(block));
+        time.extend(figures::events(&rows, &clock));
         let mut families = vec![time];
         // Cycles are read beside instructions, so they must not fill up the kernel's section.
         let alike = counts.chunk_by(|a, b| is_software(a.1) == is_software(b.1));
-        families.extend(alike.map(|family| family.iter().map(block).collect()));
+        families.extend(alike.map(|family| figures::events(&rows, family)));
         families.push(std::mem::take(&mut metrics.blocks));
         let mut labels = labels::of_trees(&trees, page.label_room());
         for (label, row) in labels.iter_mut().zip(&rows) {
