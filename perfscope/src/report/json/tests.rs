@@ -213,7 +213,7 @@ fn no_damage_causes_a_panic() {
 
 #[test]
 fn our_own_files_take_one_pass_and_fields_after_the_rows_still_count() {
-    let written = render(&showcase());
+    let written = render(&showcase().regroup(Aggregate::Cpu).unwrap());
     let quick = super::one_pass::read(written.as_bytes()).unwrap();
     assert_eq!(render(&quick), written);
 
