@@ -81,14 +81,12 @@ fn counts_go_on_past_the_32_bit_wrap() {
         "it is slow, so it runs as root on 6.12 with register reads"
     );
     child().env("PERFSCOPE_EVENTS", INSTRUCTIONS).check(|_| {
-        // Edges all the way round the register, and one region that spans the wrap.
-        let outer = scope!("outer");
-        (0..45).for_each(|_| counted_loop(black_box(100_000_000)));
-        drop(outer);
-        let profile = totals();
-        for path in [&["outer"][..], &["outer", "loop"]] {
-            let count = row(&profile, path).count(INSTRUCTIONS).unwrap();
-            assert_near(count, 4_500_000_000, tolerance(45 * 10, 4_500_000_000));
+        // One region that spans the wrap, and then edges all the way round the register.
+        for (calls, length) in [(1, 4_400_000_000), (44, 100_000_000)] {
+            (0..calls).for_each(|_| counted_loop(black_box(length)));
+            let count = row(&totals(), &["loop"]).count(INSTRUCTIONS).unwrap();
+            assert_near(count, calls * length, tolerance(calls * 10, calls * length));
+            perfscope::reset();
         }
     });
 }
@@ -166,6 +164,8 @@ fn futures_contexts_and_nested_measurements_stay_close() {
             let _in = parent.enter();
             run_instructions(10_000);
         }
+        // A first entry makes a row, which is no part of the steady cost.
+        counted_loop(black_box(2));
         let (_, counts) = measure(|| (0..100).for_each(|_| counted_loop(black_box(10_000))));
         let profile = totals();
         // Their edges differ a little from a guard's, which is what is subtracted.

@@ -82,20 +82,18 @@ impl Recorder {
             let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
             let is_usual: bool =
                 self.epoch == registry::epoch() && std::ptr::eq(frame.node, self.current);
-            is_usual.then_some((&frame.node.ledger, (depth, frame)))
+            is_usual.then_some((&frame.node.ledger, (depth, frame.node, frame)))
         };
-        let (depth, resume) = self
-            .meter
-            .exit_lap::<N, _, _>(check, |(depth, frame), now| {
-                match frame.kind {
-                    Kind::Call => frame
-                        .node
-                        .close_call_in_write(Some(now.wrapping_sub(frame.start))),
-                    Kind::Recursion => frame.node.close_call_in_write(None),
-                    Kind::Visit => {}
-                }
-                (depth, frame.resume)
-            })?;
+        let (depth, resume) =
+            self.meter
+                .exit_lap::<N, _, _>(check, |(depth, node, frame), now| {
+                    match frame.kind {
+                        Kind::Call => node.close_call_in_write(Some(now.wrapping_sub(frame.start))),
+                        Kind::Recursion => node.close_call_in_write(None),
+                        Kind::Visit => {}
+                    }
+                    (depth, frame.resume)
+                })?;
         self.current = resume;
         self.stack.truncate(depth);
         Some(())

@@ -15,18 +15,19 @@ use crate::sys::process::SavedErrno;
 struct State(u8);
 
 impl State {
+    /// Zero, which Arm can store with one instruction.
+    const BUSY: State = State(0);
     /// Recording, with the hot path for software events alone.
-    const SOFTWARE: State = State(0);
+    const SOFTWARE: State = State(7);
     /// Recording, with no hot path.
-    const GENERAL: State = State(7);
-    const NEW: State = State(8);
-    const BUSY: State = State(9);
+    const GENERAL: State = State(8);
+    const NEW: State = State(9);
     /// The thread is ending, or could not start.
     const CLOSED: State = State(10);
 
     #[inline(always)]
     fn is_recording(self) -> bool {
-        self <= State::GENERAL
+        State::BUSY < self && self <= State::GENERAL
     }
 }
 
@@ -48,14 +49,20 @@ thread_local! {
 pub(crate) struct Hot<const N: usize>(&'static ThisThread);
 
 impl<const N: usize> Hot<N> {
+    const STATE: State = if N == 0 {
+        State::SOFTWARE
+    } else {
+        State(N as u8)
+    };
+
     #[inline(always)]
     pub(crate) fn get() -> Option<Hot<N>> {
-        (this().state.get() == State(N as u8)).then(|| Hot(this()))
+        (this().state.get() == Self::STATE).then(|| Hot(this()))
     }
 
     #[inline(always)]
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        self.0.lend(State(N as u8), work)
+        self.0.lend(Self::STATE, work)
     }
 }
 

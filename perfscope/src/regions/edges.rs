@@ -18,8 +18,8 @@ pub(crate) fn open(site: &'static Site) -> Token {
             .lend(|recorder| recorder.enter_quickly(site))
             .unwrap_or_else(|| open_generally(site));
     }
-    (Hot::<2>::get().map(|hot| open_by_registers(hot, site)))
-        .or_else(|| Hot::<4>::get().map(|hot| open_by_registers(hot, site)))
+    (Hot::<2>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<4>::get().map(|hot| open_by_registers(site, hot)))
         .unwrap_or_else(|| open_otherwise(site))
 }
 
@@ -30,37 +30,37 @@ pub(crate) fn close(token: Token) {
             .lend(|recorder| recorder.exit_quickly(token))
             .unwrap_or_else(|| close_generally(token));
     }
-    (Hot::<2>::get().map(|hot| close_by_registers(hot, token)))
-        .or_else(|| Hot::<4>::get().map(|hot| close_by_registers(hot, token)))
+    (Hot::<2>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<4>::get().map(|hot| close_by_registers(token, hot)))
         .unwrap_or_else(|| close_otherwise(token));
 }
 
 #[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
-    (Hot::<1>::get().map(|hot| open_by_registers(hot, site)))
-        .or_else(|| Hot::<3>::get().map(|hot| open_by_registers(hot, site)))
-        .or_else(|| Hot::<5>::get().map(|hot| open_by_registers(hot, site)))
-        .or_else(|| Hot::<6>::get().map(|hot| open_by_registers(hot, site)))
+    (Hot::<1>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<3>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<5>::get().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<6>::get().map(|hot| open_by_registers(site, hot)))
         .unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
 fn close_otherwise(token: Token) {
-    (Hot::<1>::get().map(|hot| close_by_registers(hot, token)))
-        .or_else(|| Hot::<3>::get().map(|hot| close_by_registers(hot, token)))
-        .or_else(|| Hot::<5>::get().map(|hot| close_by_registers(hot, token)))
-        .or_else(|| Hot::<6>::get().map(|hot| close_by_registers(hot, token)))
+    (Hot::<1>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<3>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<5>::get().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<6>::get().map(|hot| close_by_registers(token, hot)))
         .unwrap_or_else(|| close_generally(token));
 }
 
 #[inline(never)]
-fn open_by_registers<const N: usize>(hot: Hot<N>, site: &'static Site) -> Token {
+fn open_by_registers<const N: usize>(site: &'static Site, hot: Hot<N>) -> Token {
     hot.lend(|recorder| recorder.enter_by_registers::<N>(site))
         .unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
-fn close_by_registers<const N: usize>(hot: Hot<N>, token: Token) {
+fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
     hot.lend(|recorder| recorder.exit_by_registers::<N>(token))
         .unwrap_or_else(|| close_late(token));
 }
