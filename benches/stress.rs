@@ -2,6 +2,7 @@
 //!
 //! ```sh
 //! cargo bench --bench stress
+//! cargo bench --bench stress -- threads   # only the steps with this in their names
 //! ```
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -18,6 +19,14 @@ const LIVE_THREADS: usize = 1_000;
 const PATHS_PER_LIVE_THREAD: usize = 10;
 const SHORT_THREADS: usize = 100_000;
 const FUTURES: usize = 100_000;
+
+const STEPS: [(&str, fn()); 5] = [
+    ("regions", many_regions),
+    ("futures", futures),
+    ("live-threads", live_threads),
+    ("short-threads", short_threads),
+    ("calls", calls_past_32_bits),
+];
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
 
@@ -191,13 +200,11 @@ fn main() {
         "the process's first region: {:.1?}",
         timed(|| drop(scope!("first")))
     );
-    for step in [
-        many_regions,
-        futures,
-        live_threads,
-        short_threads,
-        calls_past_32_bits,
-    ] {
+    // Cargo passes `--bench`.
+    let filter: String = (std::env::args().skip(1))
+        .find(|argument| !argument.starts_with('-'))
+        .unwrap_or_default();
+    for (_, step) in STEPS.iter().filter(|(name, _)| name.contains(&filter)) {
         perfscope::reset();
         step();
     }
