@@ -9,6 +9,10 @@
 
 #[cfg(target_os = "linux")]
 mod peers;
+#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/support/sandbox.rs"]
+mod sandbox;
 mod timing;
 
 use std::collections::HashMap;
@@ -25,13 +29,15 @@ const CONFIGURATION: &str = "PERFSCOPE_TEST_CONFIGURATION";
 const SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 const INSTANT: &str = "two Instant::now()";
 const REGION: &str = "perfscope";
+const REFUSED: &str = "with perf_event_open refused";
 
 /// Each configuration's name, and what it sets beyond the four software events.
-const CONFIGURATIONS: [(&str, (&str, &str)); 6] = [
+const CONFIGURATIONS: [(&str, (&str, &str)); 7] = [
     ("default", ("PERFSCOPE", "on")),
     ("among 1,000 siblings", ("PERFSCOPE", "on")),
     ("on two threads at once", ("PERFSCOPE", "on")),
     ("per CPU", ("PERFSCOPE_AGGREGATE", "cpu")),
+    (REFUSED, ("PERFSCOPE", "on")),
     ("turned off", ("PERFSCOPE", "off")),
     (
         "with cycles and instructions",
@@ -53,6 +59,10 @@ fn region_and_clock() -> Vec<Case> {
 }
 
 fn run_configuration(name: &str) {
+    #[cfg(target_os = "linux")]
+    if name == REFUSED {
+        sandbox::refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+    }
     let _parent: Guard = scope!("parent");
     let mut cases: Vec<Case> = region_and_clock();
     match name {
