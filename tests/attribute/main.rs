@@ -2,11 +2,12 @@
 
 mod counts;
 mod drop_order;
-mod executor;
 mod names;
 mod shapes;
 #[path = "../support/mod.rs"]
 mod support;
+
+use support::executor;
 
 #[test]
 fn each_mistake_gives_one_error_and_keeps_the_item() {

@@ -11,18 +11,12 @@ use crate::allocator::allocations;
 use crate::require;
 use crate::support::*;
 
-fn number_after(file: &File, label: &str) -> u64 {
+/// Allocates nothing, unlike `thread_figure`.
+fn figure_in(file: &File, label: &str) -> u64 {
     let mut bytes = [0; 4096];
     let length = file.read_at(&mut bytes, 0).unwrap();
     let text = std::str::from_utf8(&bytes[..length]).unwrap();
-    text.split_once(label)
-        .unwrap()
-        .1
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    number_after(text, label)
 }
 
 #[test]
@@ -37,8 +31,8 @@ fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() 
             };
             let status = File::open("/proc/thread-self/status").unwrap();
             let switches = || {
-                number_after(&status, "\nvoluntary_ctxt_switches:")
-                    + number_after(&status, "nonvoluntary_ctxt_switches:")
+                figure_in(&status, "\nvoluntary_ctxt_switches:")
+                    + figure_in(&status, "nonvoluntary_ctxt_switches:")
             };
             let regions = |count| (0..count).for_each(|_| drop(scope!("empty")));
             // A first visit to another CPU would need a row of its own.
@@ -53,11 +47,11 @@ fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() 
                 libc::SYS_write,
                 libc::SYS_exit_group,
             ]);
-            let before = (switches(), number_after(&io, "syscr:"), allocations());
+            let before = (switches(), figure_in(&io, "syscr:"), allocations());
             regions(1_000_000);
             let (allocated, reads) = (
                 allocations() - before.2,
-                number_after(&io, "syscr:") - before.1,
+                figure_in(&io, "syscr:") - before.1,
             );
             let switched = switches() - before.0;
             assert_eq!(allocated, 0);

@@ -9,7 +9,7 @@ use crate::support::*;
 #[counted(name = "A")]
 async fn task_a() {
     touch_pages(10);
-    yield_now().await;
+    pause().await;
     touch_pages(20);
 }
 
@@ -22,7 +22,7 @@ async fn task_b() {
 async fn holds_a_guard() {
     let _guard = scope!("held");
     touch_pages(3);
-    yield_now().await;
+    pause().await;
     touch_pages(4);
 }
 
@@ -132,7 +132,7 @@ fn a_panic_in_a_poll_ends_the_call() {
     #[counted(name = "panics")]
     async fn panics() {
         let _guard = scope!("held");
-        yield_now().await;
+        pause().await;
         std::panic::panic_any(17_i32);
     }
     child().check(|_| {
@@ -155,7 +155,7 @@ fn a_task_that_starts_itself_again_keeps_its_wall_time() {
     #[counted(name = "retry")]
     async fn retry() -> perfscope::Context {
         spin(Duration::from_millis(5));
-        yield_now().await;
+        pause().await;
         spin(Duration::from_millis(5));
         perfscope::context()
     }

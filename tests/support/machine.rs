@@ -62,14 +62,12 @@ pub fn mapped_events() -> usize {
 /// The number after `label` in one of the thread's files in procfs.
 pub fn thread_figure(file: &str, label: &str) -> u64 {
     let text = std::fs::read_to_string(format!("/proc/thread-self/{file}")).unwrap();
-    text.split_once(label)
-        .unwrap()
-        .1
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    number_after(&text, label)
+}
+
+pub fn number_after(text: &str, label: &str) -> u64 {
+    let (_, rest) = text.split_once(label).unwrap();
+    rest.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Repeats a run that failed while the kernel was moving or reclaiming pages, which adds real faults

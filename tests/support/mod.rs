@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod child;
+pub mod executor;
 mod instructions;
 mod machine;
 mod sandbox;
@@ -14,6 +15,7 @@ use std::io::Write;
 use perfscope::{Aggregate, Profile, RowView};
 
 pub use child::{Child, Ended, child};
+pub use executor::*;
 pub use instructions::*;
 pub use machine::*;
 pub use sandbox::*;
