@@ -147,7 +147,7 @@ fn compensation_can_be_turned_off() {
 }
 
 #[test]
-fn futures_contexts_and_nested_measurements_stay_close() {
+fn futures_and_contexts_stay_close() {
     #[counted(name = "task")]
     async fn task() {
         run_instructions(10_000);
@@ -164,9 +164,6 @@ fn futures_contexts_and_nested_measurements_stay_close() {
             let _in = parent.enter();
             run_instructions(10_000);
         }
-        // A first entry makes a row, which is no part of the steady cost.
-        counted_loop(black_box(2));
-        let (_, counts) = measure(|| (0..100).for_each(|_| counted_loop(black_box(10_000))));
         let profile = totals();
         // Their edges differ a little from a guard's, which is what is subtracted.
         for path in ["task", "parent"] {
@@ -176,11 +173,31 @@ fn futures_contexts_and_nested_measurements_stay_close() {
                 tolerance(100 * 60, 1_000_000),
             );
         }
-        assert_near(
-            counts.get(INSTRUCTIONS).unwrap(),
-            1_000_000,
-            tolerance(100 * 20, 1_000_000),
-        );
+    });
+}
+
+#[test]
+fn a_measurement_around_regions_stays_close() {
+    require_pmu!();
+    require_optimised!();
+    check_each_way(|_| {
+        let switches = || thread_figure("status", "nonvoluntary_ctxt_switches:");
+        // A first entry makes a row, which is no part of the steady cost.
+        counted_loop(black_box(2));
+        let mut steady_runs = 0;
+        for _ in 0..20 {
+            let before = switches();
+            let (_, counts) = measure(|| (0..100).for_each(|_| counted_loop(black_box(10_000))));
+            let switched = switches() - before;
+            steady_runs += u32::from(switched == 0);
+            // The edge after a switch asks the kernel, which is not subtracted: see accuracy.md.
+            assert_near(
+                counts.get(INSTRUCTIONS).unwrap(),
+                1_000_000,
+                tolerance(100 * 20 + switched * 800, 1_000_000),
+            );
+        }
+        assert!(steady_runs > 0, "every run was switched out");
     });
 }
 
