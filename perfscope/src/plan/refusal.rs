@@ -52,6 +52,12 @@ pub(super) fn of_event(error: &io::Error, class: Class, machine: &Machine) -> St
     let is_hardware: bool = matches!(class, Class::Core | Class::Topdown);
     match error.raw_os_error() {
         Some(_) if is_hardware && machine.core_pmus().is_empty() => NO_PMU.to_owned(),
+        // The paranoid level refuses with EACCES. EPERM comes from the PMU's driver.
+        Some(libc::EPERM) if is_hardware => {
+            "the processor's driver refuses the event (EPERM); try it without modifiers \
+             such as `:u`, or grant CAP_PERFMON"
+                .to_owned()
+        }
         Some(libc::EACCES | libc::EPERM) if machine.paranoid() >= Some(2) => {
             NEEDS_KERNEL.to_owned()
         }
@@ -85,7 +91,33 @@ pub(crate) fn of_resources(error: &io::Error) -> String {
         )
     } else if error.raw_os_error() == Some(libc::EMFILE) {
         "the process has run out of descriptors; raise `ulimit -n`".to_owned()
+    } else if error.raw_os_error() == Some(libc::EBUSY) {
+        "another program has exclusive use of the counters (EBUSY); run when it has ended"
+            .to_owned()
     } else {
         format!("perf_event_open failed: {error}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::fake;
+
+    #[test]
+    fn each_refusal_of_a_hardware_event_has_its_own_cause() {
+        let files = fake::zen4().file("proc/sys/kernel/perf_event_paranoid", "2");
+        for (code, cause) in [
+            (libc::EACCES, "perf_event_paranoid=1"),
+            (libc::EPERM, "without modifiers"),
+            (libc::EBUSY, "exclusive use"),
+            (libc::ENOENT, "does not have the event"),
+            (libc::EINVAL, "as it is written"),
+            (libc::EMFILE, "ulimit -n"),
+        ] {
+            let error = io::Error::from_raw_os_error(code);
+            let message = of_event(&error, Class::Core, &files.machine());
+            assert!(message.contains(cause), "{error}: {message}");
+        }
     }
 }
