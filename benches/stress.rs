@@ -5,14 +5,18 @@
 //! cargo bench --bench stress -- threads   # only the steps with this in their names
 //! ```
 
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/support/executor.rs"]
+mod executor;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
-use std::task::{Context, Poll, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use executor::{pause, poll_once};
 use perfscope::{Config, Profile, counted, scope, scope_named};
 
 const LIVE_THREADS: usize = 1_000;
@@ -129,24 +133,15 @@ fn live_threads() {
 
 #[counted(name = "future")]
 async fn waits_once() {
-    let mut is_first: bool = true;
-    std::future::poll_fn(|_| {
-        if std::mem::take(&mut is_first) {
-            Poll::Pending
-        } else {
-            Poll::Ready(())
-        }
-    })
-    .await
+    pause().await
 }
 
 fn futures() {
     let mut futures: Vec<Pin<Box<_>>> = (0..FUTURES).map(|_| Box::pin(waits_once())).collect();
     let mut poll_all = || {
-        let mut context = Context::from_waker(Waker::noop());
         futures
             .iter_mut()
-            .for_each(|future| _ = future.as_mut().poll(&mut context));
+            .for_each(|future| _ = poll_once(future.as_mut()));
     };
     let bytes: isize = growth(&mut poll_all);
     assert_eq!(

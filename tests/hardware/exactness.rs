@@ -181,14 +181,13 @@ fn a_measurement_around_regions_stays_close() {
     require_pmu!();
     require_optimised!();
     check_each_way(|_| {
-        let switches = || thread_figure("status", "nonvoluntary_ctxt_switches:");
         // A first entry makes a row, which is no part of the steady cost.
         counted_loop(black_box(2));
         let mut steady_runs = 0;
         for _ in 0..20 {
-            let before = switches();
+            let before = preemptions();
             let (_, counts) = measure(|| (0..100).for_each(|_| counted_loop(black_box(10_000))));
-            let switched = switches() - before;
+            let switched = preemptions() - before;
             steady_runs += u32::from(switched == 0);
             // The edge after a switch asks the kernel, which is not subtracted: see accuracy.md.
             assert_near(

@@ -78,7 +78,6 @@ fn measure_counts_its_closure_and_adds_no_row() {
 #[test]
 fn each_sleep_is_a_context_switch_and_takes_no_cpu_time() {
     child().check_everywhere(|_| {
-        let preemptions = || thread_figure("status", "nonvoluntary_ctxt_switches:");
         let before = preemptions();
         let guard = scope!("sleep");
         (0..100).for_each(|_| std::thread::sleep(Duration::from_millis(2)));

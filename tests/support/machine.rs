@@ -65,6 +65,11 @@ pub fn thread_figure(file: &str, label: &str) -> u64 {
     number_after(&text, label)
 }
 
+/// How often the kernel has switched this thread out against its will.
+pub fn preemptions() -> u64 {
+    thread_figure("status", "nonvoluntary_ctxt_switches:")
+}
+
 pub fn number_after(text: &str, label: &str) -> u64 {
     let (_, rest) = text.split_once(label).unwrap();
     rest.split_whitespace().next().unwrap().parse().unwrap()
