@@ -19,8 +19,19 @@ fn figure_in(file: &File, label: &str) -> u64 {
     number_after(text, label)
 }
 
+/// The most `read()` calls that regions may make while the kernel schedules a thread's events so often.
+fn read_limit(per_cpu: bool, cpus: u64, schedulings: u64, switches: u64) -> u64 {
+    match (per_cpu, schedulings, switches) {
+        (false, ..) => schedulings,
+        // The group that follows the thread, and that of its CPU.
+        (true, 1, 1) => 2,
+        // One may interrupt the reading for another, and then every CPU is read.
+        (true, ..) => (2 + cpus) * schedulings,
+    }
+}
+
 #[test]
-fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() {
+fn a_million_regions_allocate_nothing_and_call_the_kernel_only_when_rescheduled() {
     let events = "task-clock,page-faults,context-switches,cpu-migrations";
     child()
         .env("PERFSCOPE_EVENTS", events)
@@ -34,6 +45,10 @@ fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() 
                 figure_in(&status, "\nvoluntary_ctxt_switches:")
                     + figure_in(&status, "nonvoluntary_ctxt_switches:")
             };
+            let per_cpu = std::env::var("PERFSCOPE_AGGREGATE").unwrap() == "cpu";
+            // SAFETY: the call has no preconditions.
+            let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as u64;
+            let schedulings = Schedulings::watch();
             let regions = |count| (0..count).for_each(|_| drop(scope!("empty")));
             // A first visit to another CPU would need a row of its own.
             pin_to(allowed_cpus()[0]);
@@ -44,22 +59,23 @@ fn a_million_regions_allocate_nothing_and_call_the_kernel_only_after_a_switch() 
                 libc::SYS_read,
                 libc::SYS_getrusage,
                 libc::SYS_pread64,
-                libc::SYS_write,
-                libc::SYS_exit_group,
             ]);
-            let before = (switches(), figure_in(&io, "syscr:"), allocations());
-            regions(1_000_000);
-            let (allocated, reads) = (
-                allocations() - before.2,
-                figure_in(&io, "syscr:") - before.1,
-            );
-            let switched = switches() - before.0;
-            assert_eq!(allocated, 0);
-            // Two groups at each switch, and at one from before the start; and this test's own read.
-            assert!(
-                reads <= 2 * (switched + 1) + 1,
-                "{reads} reads for {switched} switches"
-            );
+            let allocated = allocations();
+            // Short batches, so that most have no excuse for any call at all.
+            for _ in 0..1000 {
+                let start = schedulings.after_undisturbed(|| regions(1));
+                let before = (switches(), figure_in(&io, "syscr:"));
+                regions(1000);
+                // One is this test's own.
+                let reads = figure_in(&io, "syscr:") - before.1 - 1;
+                let switched = switches() - before.0;
+                let scheduled = schedulings.count() - start;
+                assert!(
+                    reads <= read_limit(per_cpu, cpus, scheduled, switched),
+                    "{reads} reads for {scheduled} schedulings, {switched} of them switches"
+                );
+            }
+            assert_eq!(allocations() - allocated, 0, "allocations");
             // SAFETY: the process just ends. The report would need calls that are now forbidden.
             unsafe { libc::_exit(0) };
         });

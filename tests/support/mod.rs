@@ -8,6 +8,7 @@ pub mod executor;
 mod instructions;
 mod machine;
 mod sandbox;
+mod schedulings;
 mod work;
 
 use std::io::Write;
@@ -19,6 +20,7 @@ pub use executor::*;
 pub use instructions::*;
 pub use machine::*;
 pub use sandbox::*;
+pub use schedulings::*;
 pub use work::*;
 
 pub const FAULTS: &str = "page-faults";

@@ -46,12 +46,32 @@ pub fn refuse_shared_mappings() {
     ]);
 }
 
-/// Kills the process if this thread makes any other system call.
+/// Ends the process, naming the call, if this thread makes any other but to write or to exit.
 pub fn allow_only(calls: &[c_long]) {
+    fn end(why: std::fmt::Arguments) {
+        eprintln!("{why}");
+        // SAFETY: the process just ends.
+        unsafe { libc::_exit(1) };
+    }
+    extern "C" fn trapped(_: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the kernel fills in this field for SIGSYS.
+        let call = unsafe { (*info).si_syscall() };
+        end(format_args!("forbidden system call {call}"));
+    }
+    // The usual hook makes calls of its own, and would be stopped before it gave the message.
+    std::panic::set_hook(Box::new(|panic| end(format_args!("{panic}"))));
+    // SAFETY: all zeros are a valid action, and the handler has the signature that the flag asks for.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = trapped as extern "C" fn(_, _, _) as usize;
+        action.sa_flags = libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGSYS, &action, std::ptr::null_mut());
+    }
     let allow = |&call: &c_long| [unless(call as u32, 1), verdict(libc::SECCOMP_RET_ALLOW)];
+    let calls = calls.iter().chain(&[libc::SYS_write, libc::SYS_exit_group]);
     let mut program = vec![load(CALL_NUMBER)];
-    program.extend(calls.iter().flat_map(allow));
-    program.push(verdict(libc::SECCOMP_RET_KILL_PROCESS));
+    program.extend(calls.flat_map(allow));
+    program.push(verdict(libc::SECCOMP_RET_TRAP));
     install(program.leak());
 }
 
