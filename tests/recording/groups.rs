@@ -1,5 +1,7 @@
 //! Rows by CPU and by thread.
 
+use perf_event::Builder;
+use perf_event::events::Software;
 use perfscope::{Profile, scope};
 
 use crate::require;
@@ -71,6 +73,38 @@ fn each_switch_is_counted_on_the_cpu_that_was_left() {
                 .map(|row| row.count("context-switches").unwrap())
                 .collect();
             assert!(matches!(switches[..], [19..40, 58..80]), "{profile}");
+        });
+}
+
+#[test]
+fn a_pinned_thread_has_nothing_unplaced_however_often_its_events_are_rescheduled() {
+    require!(allowed_cpus().len() > 1, "it needs two CPUs");
+    child()
+        .env("PERFSCOPE_AGGREGATE", "cpu")
+        .ordinary_user()
+        .check(|_| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            let cpus = allowed_cpus();
+            // SAFETY: the call has no preconditions.
+            let this = unsafe { libc::gettid() };
+            pin_to(cpus[0]);
+            let other = cpus[1];
+            // Each start reschedules the thread's events, some of them while they are being read.
+            std::thread::spawn(move || {
+                pin_to(other);
+                let mut event = Builder::new(Software::DUMMY);
+                let mut event = event.observe_pid(this).build().unwrap();
+                loop {
+                    event.enable().and_then(|()| event.disable()).unwrap();
+                }
+            });
+            for _ in 0..1000 {
+                let _guard = scope!("sleeps");
+                (0..2).for_each(|_| std::thread::sleep(std::time::Duration::from_micros(50)));
+            }
+            let profile = perfscope::snapshot();
+            let groups: Vec<String> = profile.rows().filter_map(|row| row.group()).collect();
+            assert_eq!(groups, [format!("CPU{}", cpus[0])], "{profile}");
         });
 }
 

@@ -21,9 +21,9 @@ impl Meter {
         wanted: impl Fn(bool) -> bool,
     ) {
         let sets = std::iter::once(&interval.counters.anywhere).chain(&interval.counters.per_cpu);
-        for set in sets
-            .filter(|set| set.cpu.is_none() || set.cpu == interval.origin || interval.left_origin)
-        {
+        for set in sets.filter(|set| {
+            set.cpu.is_none() || set.cpu == interval.origin || interval.reads_every_cpu
+        }) {
             let count: usize = set.groups.len();
             for step in 0..count {
                 // Reversed on exit, so that each group lies wholly inside those read before it.
@@ -123,7 +123,9 @@ impl Meter {
             {
                 stayed
             }
-            (Some(_), _) if interval.change != Change::Unknown || !interval.left_origin => stayed,
+            (Some(_), _) if interval.change != Change::Unknown || !interval.reads_every_cpu => {
+                stayed
+            }
             (Some(_), _) => Some(self.time_on(set, interval)),
             (None, Some(kind)) => {
                 let weights =

@@ -64,8 +64,8 @@ struct Interval<'a> {
     origin: Option<u32>,
     wall_ticks: u64,
     change: Change,
-    /// Which CPUs' own counters were read: the origin's alone, unless this is set.
-    left_origin: bool,
+    /// Otherwise only the origin's own counters are read. It does not follow that the thread moved.
+    reads_every_cpu: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -135,7 +135,7 @@ impl Meter {
             origin: self.readings.cpu,
             wall_ticks: 0,
             change: Change::Unknown,
-            left_origin: false,
+            reads_every_cpu: false,
         };
         let reads_groups_first: bool = edge == Edge::Exit && !stale.0.is_whole;
         if reads_groups_first {

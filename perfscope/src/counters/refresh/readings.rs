@@ -30,7 +30,7 @@ pub(in crate::counters) struct Readings {
     pub(super) resumed_at: u64,
     /// Whether the signal's head was read at the same count of faults as the group.
     pub(super) head_matches: bool,
-    /// Whether the thread was switched out while its CPUs were read. One that was read early may
+    /// Whether the events were rescheduled while the CPUs were read. One that was read early may
     /// then have counted more, which the next reading of the origin alone would not show.
     pub(super) cpus_are_torn: bool,
     /// Whether nothing has been read yet.

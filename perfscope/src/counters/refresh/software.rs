@@ -19,6 +19,10 @@ impl Interval<'_> {
             .iter()
             .find(|set| set.cpu == self.origin)
     }
+
+    fn origin_software(&self) -> Option<&OpenGroup> {
+        self.origin_set()?.software.as_ref()
+    }
 }
 
 impl Meter {
@@ -80,18 +84,21 @@ impl Meter {
             && running + SLACK_NS < self.clock.to_ns(steady) / 10 * 9
     }
 
-    /// An event bound to a CPU stays enabled elsewhere but runs only there, so one reading shows
-    /// whether the thread has been away. Only then need the other CPUs be read.
+    /// An event bound to a CPU stays enabled elsewhere but runs only there, so its one reading shows
+    /// whether the thread has been away.
+    fn ran_throughout(&self, group: &OpenGroup) -> bool {
+        self.readings.pending(group, word::RUNNING) >= self.readings.pending(group, word::ENABLED)
+    }
+
+    /// Reads the origin, and the other CPUs too unless they cannot have counted anything.
     fn read_each_cpu(&mut self, interval: &mut Interval) -> bool {
-        let origin = interval.origin_set().and_then(|set| set.software.as_ref());
-        let stayed: bool = origin
+        let stayed: bool = interval
+            .origin_software()
             .filter(|_| !self.readings.cpus_are_torn)
             .is_some_and(|group| {
-                self.readings.read(group, interval.mark)
-                    && self.readings.pending(group, word::RUNNING)
-                        >= self.readings.pending(group, word::ENABLED)
+                self.readings.read(group, interval.mark) && self.ran_throughout(group)
             });
-        interval.left_origin = !stayed;
+        interval.reads_every_cpu = !stayed;
         let mut groups = interval
             .counters
             .per_cpu
@@ -191,7 +198,10 @@ impl Meter {
         let stayed: bool = origin == Location::Anywhere
             || self.switches() == 0
             || self.migrations(interval) == Some(0)
-            || (has_own_counters && !interval.left_origin);
+            || (has_own_counters
+                && interval
+                    .origin_software()
+                    .is_some_and(|group| self.ran_throughout(group)));
         let location: Location = if stayed { origin } else { Location::Unknown };
 
         let mut wall_ticks: u64 = interval.wall_ticks;
