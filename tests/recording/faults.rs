@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perfscope::{measure, scope, scope_named};
+use perfscope::{Aggregate, measure, scope, scope_named};
 
 use crate::require;
 use crate::support::*;
@@ -38,9 +38,14 @@ fn a_parent_is_not_charged_for_the_librarys_own_faults() {
         for name in &names {
             drop(scope_named(name));
         }
-        drop(perfscope::snapshot().rows().len().to_string());
+        // Reading or dropping it would be the program's own work.
+        let midway = perfscope::snapshot();
         drop(parent);
         let profile = totals();
+        assert_eq!(
+            row(&midway.aggregate(Aggregate::Global).unwrap(), &["parent"]).open(),
+            1
+        );
         assert_eq!(profile.rows().len(), 1001);
         assert_eq!(calls_and_faults(&profile, &["parent"]), (1, 0));
     });

@@ -135,12 +135,26 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
 }
 
 /// Runs the library's own `work`, and charges it to no region.
+///
+/// Every caller shares the code that runs while the region still pays, so start-up can page it in.
+#[inline(always)]
 pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
-    let _errno = SavedErrno::save();
-    with(Recorder::settle);
+    let errno: SavedErrno = stop_billing();
     let result: T = this().while_busy(this().state.get(), work);
-    with(Recorder::resume);
+    resume_billing(errno);
     result
+}
+
+#[inline(never)]
+fn stop_billing() -> SavedErrno {
+    let errno = SavedErrno::save();
+    with(Recorder::settle);
+    errno
+}
+
+#[inline(never)]
+fn resume_billing(_restored: SavedErrno) {
+    with(Recorder::resume);
 }
 
 /// Called as the thread ends.

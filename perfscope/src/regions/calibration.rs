@@ -89,6 +89,7 @@ fn rehearse() {
     scope_named(PARENT_NAME).items(1);
     drop((scope_named(PARENT_NAME), context().enter()));
     empty_poll();
+    this_thread::unbilled(|| ());
 }
 
 #[inline(always)]

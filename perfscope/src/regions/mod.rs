@@ -35,15 +35,16 @@ pub use measure::measure;
 /// println!("{profile}");
 /// ```
 #[must_use]
-#[inline]
+#[inline(always)]
 pub fn snapshot() -> Profile {
     if lifecycle::is_off() {
         return Profile::default();
     }
     this_thread::unbilled(|| {
-        lifecycle::contain(|| lifecycle::session().map(lifecycle::Session::profile))?
+        lifecycle::contain(|| lifecycle::session().map(lifecycle::Session::profile))
+            .flatten()
+            .unwrap_or_default()
     })
-    .unwrap_or_default()
 }
 
 /// Forgets what every thread has counted so far. Regions that are open start again from now.
@@ -53,7 +54,7 @@ pub fn snapshot() -> Profile {
 /// perfscope::reset();
 /// assert!(perfscope::snapshot().row(&["warm-up"]).is_none());
 /// ```
-#[inline]
+#[inline(always)]
 pub fn reset() {
     if !lifecycle::is_off() {
         this_thread::unbilled(|| {
