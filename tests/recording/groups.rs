@@ -1,7 +1,5 @@
 //! Rows by CPU and by thread.
 
-use perf_event::Builder;
-use perf_event::events::Software;
 use perfscope::{Profile, scope};
 
 use crate::require;
@@ -39,73 +37,19 @@ fn a_region_that_migrates_is_split_exactly() {
     require!(allowed_cpus().len() > 1, "it needs two CPUs");
     let body: fn(&str) = |_| {
         require!(has_perf_event(), "perf_event_open is refused");
-        let (profile, [first, second]) = migrate_midway();
-        assert_eq!(
-            by_group(&profile, "moves"),
-            [(first, 1, 300), (second, 0, 700)]
-        );
+        let schedulings = Schedulings::watch();
+        let ((profile, [first, second]), was_rescheduled) = schedulings.during(migrate_midway);
+        let mut groups = by_group(&profile, "moves");
+        // Only switches may then be left without a CPU, which `switches.rs` is about.
+        if was_rescheduled {
+            groups.retain(|group| *group != ("unplaced".to_owned(), 0, 0));
+        }
+        assert_eq!(groups, [(first, 1, 300), (second, 0, 700)]);
     };
     let child = child().env("PERFSCOPE_AGGREGATE", "cpu");
     child.clone().ordinary_user().check(body);
     require!(is_root(), "the half that needs root");
     child.check(body);
-}
-
-#[test]
-fn each_switch_is_counted_on_the_cpu_that_was_left() {
-    require!(allowed_cpus().len() > 1, "it needs two CPUs");
-    child()
-        .env("PERFSCOPE_AGGREGATE", "cpu")
-        .ordinary_user()
-        .check(|_| {
-            require!(has_perf_event(), "perf_event_open is refused");
-            let cpus = allowed_cpus();
-            pin_to(cpus[0]);
-            let guard = scope!("sleeps");
-            for (cpu, sleeps) in [(cpus[0], 20), (cpus[1], 60)] {
-                pin_to(cpu);
-                (0..sleeps).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(2)));
-            }
-            drop(guard);
-            let profile = perfscope::snapshot();
-            let switches: Vec<u64> = profile
-                .rows()
-                .map(|row| row.count("context-switches").unwrap())
-                .collect();
-            assert!(matches!(switches[..], [19..40, 58..80]), "{profile}");
-        });
-}
-
-#[test]
-fn a_pinned_thread_has_nothing_unplaced_however_often_its_events_are_rescheduled() {
-    require!(allowed_cpus().len() > 1, "it needs two CPUs");
-    child()
-        .env("PERFSCOPE_AGGREGATE", "cpu")
-        .ordinary_user()
-        .check(|_| {
-            require!(has_perf_event(), "perf_event_open is refused");
-            let cpus = allowed_cpus();
-            // SAFETY: the call has no preconditions.
-            let this = unsafe { libc::gettid() };
-            pin_to(cpus[0]);
-            let other = cpus[1];
-            // Each start reschedules the thread's events, some of them while they are being read.
-            std::thread::spawn(move || {
-                pin_to(other);
-                let mut event = Builder::new(Software::DUMMY);
-                let mut event = event.observe_pid(this).build().unwrap();
-                loop {
-                    event.enable().and_then(|()| event.disable()).unwrap();
-                }
-            });
-            for _ in 0..1000 {
-                let _guard = scope!("sleeps");
-                (0..2).for_each(|_| std::thread::sleep(std::time::Duration::from_micros(50)));
-            }
-            let profile = perfscope::snapshot();
-            let groups: Vec<String> = profile.rows().filter_map(|row| row.group()).collect();
-            assert_eq!(groups, [format!("CPU{}", cpus[0])], "{profile}");
-        });
 }
 
 #[test]

@@ -14,5 +14,6 @@ mod groups;
 mod refusal;
 mod settings;
 mod snapshots;
+mod switches;
 mod tree;
 mod wide;

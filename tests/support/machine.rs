@@ -70,6 +70,17 @@ pub fn preemptions() -> u64 {
     thread_figure("status", "nonvoluntary_ctxt_switches:")
 }
 
+/// How often this thread has been switched out, for any reason.
+pub fn switches() -> u64 {
+    // SAFETY: the structure is plain integers, and the pointer is valid for the call.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
+        usage
+    };
+    (usage.ru_nvcsw + usage.ru_nivcsw) as u64
+}
+
 pub fn number_after(text: &str, label: &str) -> u64 {
     let (_, rest) = text.split_once(label).unwrap();
     rest.split_whitespace().next().unwrap().parse().unwrap()

@@ -38,6 +38,18 @@ impl Schedulings {
         u64::from(lock / 2)
     }
 
+    /// Runs `work`, and says whether the events may have been scheduled other than at a switch.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> (T, bool) {
+        let beyond_switches = || loop {
+            let (before, switches) = (self.count(), super::switches());
+            if self.count() == before {
+                return before.wrapping_sub(switches);
+            }
+        };
+        let before = beyond_switches();
+        (work(), beyond_switches() != before)
+    }
+
     /// Repeats `work` until the count stands still throughout, and returns that count.
     pub fn after_undisturbed(&self, work: impl Fn()) -> u64 {
         loop {
