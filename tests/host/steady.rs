@@ -21,13 +21,15 @@ fn figure_in(file: &File, label: &str) -> u64 {
 
 /// The most `read()` calls that regions may make while the kernel schedules a thread's events so often.
 fn read_limit(per_cpu: bool, cpus: u64, schedulings: u64, switches: u64) -> u64 {
-    match (per_cpu, schedulings, switches) {
+    let reads = match (per_cpu, schedulings, switches) {
         (false, ..) => schedulings,
         // The group that follows the thread, and that of its CPU.
         (true, 1, 1) => 2,
         // One may interrupt the reading for another, and then every CPU is read.
         (true, ..) => (2 + cpus) * schedulings,
-    }
+    };
+    // A reading that the machine held up is repeated. The simulated kernel checks that no other is.
+    2 * reads
 }
 
 #[test]

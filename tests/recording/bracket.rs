@@ -61,6 +61,39 @@ fn random_work(random: &mut fastrand::Rng, cpus: &[usize]) {
 }
 
 #[test]
+fn with_perf_event_refused_cpu_time_lies_between_two_readings_of_the_threads_clock() {
+    /// For so long at most, CPU time is taken from the wall clock.
+    const TOLERANCE: Duration = Duration::from_micros(100);
+    child().check(|_| {
+        refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+        let (mut random, cpus) = (fastrand::Rng::with_seed(11), allowed_cpus());
+        drop(perfscope::scope!("start-up"));
+        let mut rounds = Vec::new();
+        for round in 0..300 {
+            let name = round.to_string();
+            random_work(&mut random, &cpus);
+            let before = cpu_time();
+            let guard = perfscope::scope_named(&name);
+            let start = cpu_time();
+            random_work(&mut random, &cpus);
+            let inside = cpu_time() - start;
+            drop(guard);
+            let outside = cpu_time() - before;
+            rounds.push((name, inside.saturating_sub(TOLERANCE)..outside + TOLERANCE));
+        }
+
+        let profile = totals();
+        for (name, bounds) in rounds {
+            let time = Duration::from_nanos(row(&profile, &[&name]).count("task-clock").unwrap());
+            assert!(
+                bounds.contains(&time),
+                "round {name}: {time:?}, not {bounds:?}"
+            );
+        }
+    });
+}
+
+#[test]
 fn each_fast_reading_lies_between_two_real_ones() {
     child().check_everywhere(|_| {
         require!(has_perf_event(), "perf_event_open is refused");

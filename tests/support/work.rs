@@ -55,17 +55,19 @@ pub fn touch_pages(count: usize) {
     (0..count).for_each(|page| pages.touch(page));
 }
 
+/// The CPU time that this thread has used.
+pub fn cpu_time() -> Duration {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
 /// Runs until the thread has used this much CPU time.
 pub fn spin(time: Duration) {
-    let cpu_time = || {
-        let mut now = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        };
-        // SAFETY: the pointer is valid for the call.
-        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
-        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
-    };
     let end = cpu_time() + time;
     while cpu_time() < end {
         (0..200).for_each(|turn| _ = std::hint::black_box(turn));

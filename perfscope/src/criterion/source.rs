@@ -201,7 +201,7 @@ impl ThreadSource {
                 return;
             };
             self.meter.refresh(Edge::Entry, stale, false);
-            if !self.meter.can_lap() {
+            if !self.meter.wants_lap() {
                 return;
             }
         }

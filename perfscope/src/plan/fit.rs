@@ -308,6 +308,7 @@ impl Fitter<'_> {
         let by_register: bool = members
             .iter()
             .all(|member| member.encoding.class == Class::Core);
+        let takes_counters: bool = members.iter().any(Member::may_take_a_counter);
         let mut counters: Vec<Counter> = Vec::new();
         for member in members {
             let slot: usize = self.plan.new_slot();
@@ -329,6 +330,7 @@ impl Fitter<'_> {
             enabled_slot,
             running_slot,
             by_register,
+            takes_counters,
         });
     }
 

@@ -148,6 +148,8 @@ pub(crate) struct Group {
     pub(crate) running_slot: usize,
     /// Whether to read its registers in place of calling `read()`, when the kernel allows.
     pub(crate) by_register: bool,
+    /// False for breakpoints and tracepoints, which never wait for a turn.
+    pub(crate) takes_counters: bool,
 }
 
 impl Group {

@@ -348,7 +348,7 @@ impl Recorder {
         if self.current.location != self.meter.location() {
             self.migrate();
         }
-        self.meter.can_lap() || was_reset || self.tree.nodes().len() != node_count
+        self.meter.wants_lap() || was_reset || self.tree.nodes().len() != node_count
     }
 
     fn carry_out_reset(&mut self, epoch: u64, reset_time: u64) {

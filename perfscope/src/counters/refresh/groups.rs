@@ -196,6 +196,25 @@ impl Meter {
             .saturating_sub(lapped_ns)
     }
 
+    fn time_stopped(&self, group: &OpenGroup) -> u64 {
+        let pending = |word: usize| self.readings.pending(group, word);
+        pending(word::ENABLED).saturating_sub(pending(word::RUNNING))
+    }
+
+    /// Whether a CPU's group stood still for just as long as that CPU's software group did.
+    ///
+    /// A hypervisor may pause the thread between the readings of the two. On that CPU this sets
+    /// their running times apart, and elsewhere their stopped times, but never both.
+    fn stopped_only_elsewhere(&self, interval: &Interval, group: &OpenGroup, at: Location) -> bool {
+        let mut sets = interval.counters.per_cpu.iter();
+        sets.find(|set| set.cpu.map(Location::Cpu) == Some(at))
+            .and_then(|set| set.software.as_ref())
+            .filter(|_| interval.counters.is_per_cpu())
+            .is_some_and(|software| {
+                (self.time_stopped(software)).abs_diff(self.time_stopped(group)) < READ_SKEW_NS
+            })
+    }
+
     /// A pinned group that has lost its counters gives no reading at all. The first reading after
     /// a failure holds the counts of earlier intervals too, so it serves only as a new start.
     fn is_reading_usable(&self, group: &OpenGroup) -> bool {
@@ -241,11 +260,14 @@ impl Meter {
                 }
                 wall_ns.max(1)
             }
-            None => pending(word::ENABLED).saturating_sub(pending(word::RUNNING)),
+            _ if !planned.takes_counters => 0,
+            None => self.time_stopped(group),
             Some(there) => {
                 let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
                 let noise: u64 = READ_SKEW_NS + self.clock.to_ns(steady) / 1000;
-                let is_noise: bool = pending(word::RUNNING) > 0 && there < running + noise;
+                let is_noise: bool = pending(word::RUNNING) > 0
+                    && (there < running + noise
+                        || self.stopped_only_elsewhere(interval, group, location));
                 if is_noise {
                     0
                 } else {

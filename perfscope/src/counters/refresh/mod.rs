@@ -15,6 +15,9 @@ use crate::sys::process::SavedErrno;
 
 pub(super) use readings::Readings;
 
+/// The most that a reading may leave unknown about when the kernel's clocks were read.
+const SLOW_READING_NS: u64 = 20_000;
+
 /// What the last refresh found, by location. It has room for all, so a refresh never allocates.
 #[derive(Debug)]
 pub(super) struct Charges {
@@ -195,6 +198,28 @@ impl Meter {
         if may_be_switched && !self.signal.has_moved() {
             self.readings.running_since = after;
         }
+        if may_be_switched {
+            self.repeat_if_slow(after.saturating_sub(before));
+        }
+    }
+
+    /// A hypervisor may pause the thread in a reading. If that was after the kernel's clocks were
+    /// read, the next interval with a switch would be charged for it, in whatever region. A second
+    /// reading puts it behind. There is no third, since under a tracer every reading is slow.
+    fn repeat_if_slow(&mut self, ticks: u64) {
+        let readings: &mut Readings = &mut self.readings;
+        readings.is_to_be_repeated = !readings.is_to_be_repeated
+            && !readings.must_be_exact
+            && self.counters.coverage.has_software
+            && self.clock.to_ns(ticks) > SLOW_READING_NS;
+        if readings.is_to_be_repeated {
+            self.distrust_signal();
+        }
+    }
+
+    /// Whether a lap should follow the last refresh at once, to keep its work out of the next interval.
+    pub(crate) fn wants_lap(&self) -> bool {
+        self.can_lap() || self.readings.is_to_be_repeated
     }
 
     /// Notes where the thread is, if anything depends on that.

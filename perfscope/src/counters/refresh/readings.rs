@@ -33,6 +33,8 @@ pub(in crate::counters) struct Readings {
     /// Whether the events were rescheduled while the CPUs were read. One that was read early may
     /// then have counted more, which the next reading of the origin alone would not show.
     pub(super) cpus_are_torn: bool,
+    /// Whether the last reading was slow, and so is to be followed by another.
+    pub(super) is_to_be_repeated: bool,
     /// Whether nothing has been read yet.
     pub(super) is_first: bool,
     /// The clocks must be the kernel's own at every edge, with no estimate and no limit.
@@ -54,6 +56,7 @@ impl Readings {
             resumed_at: 0,
             head_matches: false,
             cpus_are_torn: false,
+            is_to_be_repeated: false,
             is_first: true,
             must_be_exact,
         }

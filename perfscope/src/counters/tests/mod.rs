@@ -3,6 +3,7 @@
 mod groups;
 mod hybrid;
 mod multiplexing;
+mod pauses;
 mod random;
 mod registers;
 mod wide;
@@ -224,7 +225,7 @@ impl Thread {
                     region.ledger(*location).charge(amounts);
                 }
             }
-            if !self.meter.can_lap() {
+            if !self.meter.wants_lap() {
                 return;
             }
         }

@@ -270,6 +270,11 @@ impl Kernel {
         self.pass(ns, true);
     }
 
+    /// Has a hypervisor take the CPU. To the kernel, the thread is still running.
+    pub(crate) fn pause(&mut self, ns: u64) {
+        self.pass(ns, false);
+    }
+
     /// Switches the thread out, and back in on `cpu`.
     pub(crate) fn switch(&mut self, asleep_ns: u64, cpu: u32) {
         self.pass(SWITCH_NS, false);
