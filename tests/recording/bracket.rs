@@ -62,7 +62,7 @@ fn random_work(random: &mut fastrand::Rng, cpus: &[usize]) {
 
 #[test]
 fn with_perf_event_refused_cpu_time_lies_between_two_readings_of_the_threads_clock() {
-    /// For so long at most, CPU time is taken from the wall clock.
+    /// CPU time is taken from the wall clock for 80 µs at most, and an edge may add 20 µs.
     const TOLERANCE: Duration = Duration::from_micros(100);
     child().check(|_| {
         refuse_call(libc::SYS_perf_event_open, libc::EPERM);

@@ -15,7 +15,7 @@ use crate::sys::process::SavedErrno;
 
 pub(super) use readings::Readings;
 
-/// The most that a reading may leave unknown about when the kernel's clocks were read.
+/// The most time that a reading may leave in doubt: whether the kernel's clocks have counted it.
 const SLOW_READING_NS: u64 = 20_000;
 
 /// What the last refresh found, by location. It has room for all, so a refresh never allocates.
@@ -198,9 +198,12 @@ impl Meter {
         if may_be_switched && !self.signal.has_moved() {
             self.readings.running_since = after;
         }
-        if may_be_switched {
-            self.repeat_if_slow(after.saturating_sub(before));
-        }
+        let unsure_until: u64 = match interval.change {
+            Change::Faults(_) => before,
+            Change::NotSwitched => resume,
+            Change::Unknown => self.readings.running_since,
+        };
+        self.repeat_if_slow(unsure_until.saturating_sub(before));
     }
 
     /// A hypervisor may pause the thread in a reading. If that was after the kernel's clocks were
@@ -210,7 +213,6 @@ impl Meter {
         let readings: &mut Readings = &mut self.readings;
         readings.is_to_be_repeated = !readings.is_to_be_repeated
             && !readings.must_be_exact
-            && self.counters.coverage.has_software
             && self.clock.to_ns(ticks) > SLOW_READING_NS;
         if readings.is_to_be_repeated {
             self.distrust_signal();

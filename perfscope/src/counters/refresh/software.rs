@@ -15,7 +15,7 @@ use crate::sys::usage;
 ///
 /// The thread's CPU clock leaves out time that a hypervisor took, and the cheap clock does not.
 /// Whatever the two differ by comes off the interval in which the former is next read.
-const LONGEST_ESTIMATE_NS: u64 = 100_000;
+const LONGEST_ESTIMATE_NS: u64 = 80_000;
 
 impl Interval<'_> {
     /// The counters of the CPU on which the interval began, if it has its own.
@@ -130,14 +130,12 @@ impl Meter {
 
     fn read_stand_ins(&mut self, interval: &mut Interval) {
         let mut succeeded: bool = self.read_usage(interval);
-        let longest: u64 = self.clock.to_ticks(LONGEST_ESTIMATE_NS);
-        let since: u64 = self.readings.running_since;
-        let is_recent: bool = self.clock.now().saturating_sub(since) < longest;
+        let estimated: u64 = self.clock.now().saturating_sub(self.readings.running_since);
+        let is_recent: bool =
+            self.clock.to_ns(estimated) < LONGEST_ESTIMATE_NS && !self.readings.is_to_be_repeated;
         if is_recent && self.switches() == 0 && !self.readings.is_first && interval.mark.is_none() {
             interval.change = Change::NotSwitched;
         } else {
-            // Any more than that was a pause in the last edge, after this same check.
-            self.readings.running_since = since.max(self.last_tick.saturating_sub(longest));
             let id: u32 = interval.counters.thread_id;
             let cpu_ns = interval
                 .mark

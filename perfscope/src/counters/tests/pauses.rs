@@ -28,9 +28,20 @@ fn pause(kernel: &mut Kernel) {
 
 #[test]
 fn a_pause_in_an_edge_is_not_charged_to_a_later_region() {
-    for (per_cpu, is_privileged) in [(false, true), (true, true), (true, false)] {
-        at_each_call(pause, |interrupt| {
-            let rig: Rig = Rig::skylake().with(|setup| setup.is_privileged = is_privileged);
+    let unmapped: Rig = Rig::skylake().with(|setup| setup.mappings_left = 0);
+    let unprivileged: Rig = Rig::skylake().with(|setup| setup.is_privileged = false);
+    let fault_and_pause: fn(&mut Kernel) = |kernel| {
+        kernel.fault(1);
+        pause(kernel);
+    };
+    for (rig, per_cpu, action) in [
+        (Rig::skylake(), false, pause as fn(&mut Kernel)),
+        (Rig::skylake(), false, fault_and_pause),
+        (Rig::skylake(), true, pause),
+        (unprivileged, true, pause),
+        (unmapped, false, pause),
+    ] {
+        at_each_call(action, |interrupt| {
             let mut thread: Thread = rig.start("task-clock,page-faults", per_cpu);
             thread.region(|kernel| {
                 kernel.sleep(MS);
