@@ -28,8 +28,9 @@ fn read_limit(per_cpu: bool, cpus: u64, schedulings: u64, switches: u64) -> u64 
         // One may interrupt the reading for another, and then every CPU is read.
         (true, ..) => (2 + cpus) * schedulings,
     };
-    // A reading that the machine held up is repeated. The simulated kernel checks that no other is.
-    2 * reads
+    // A reading that the machine held up is repeated, at most twice. The simulated kernel checks
+    // that no other is.
+    3 * reads
 }
 
 #[test]

@@ -207,21 +207,20 @@ impl Meter {
     }
 
     /// A hypervisor may pause the thread in a reading. If that was after the kernel's clocks were
-    /// read, the next interval with a switch would be charged for it, in whatever region. A second
-    /// reading puts it behind. There is no third, since under a tracer every reading is slow.
+    /// read, the next interval with a switch would be charged for it, in whatever region. Another
+    /// reading puts it behind.
     fn repeat_if_slow(&mut self, ticks: u64) {
         let readings: &mut Readings = &mut self.readings;
-        readings.is_to_be_repeated = !readings.is_to_be_repeated
-            && !readings.must_be_exact
-            && self.clock.to_ns(ticks) > SLOW_READING_NS;
-        if readings.is_to_be_repeated {
+        let is_slow: bool = !readings.must_be_exact && self.clock.to_ns(ticks) > SLOW_READING_NS;
+        readings.slow_in_a_row = readings.slow_in_a_row.saturating_add(1) * u8::from(is_slow);
+        if readings.is_to_be_repeated() {
             self.distrust_signal();
         }
     }
 
     /// Whether a lap should follow the last refresh at once, to keep its work out of the next interval.
     pub(crate) fn wants_lap(&self) -> bool {
-        self.can_lap() || self.readings.is_to_be_repeated
+        self.can_lap() || self.readings.is_to_be_repeated()
     }
 
     /// Notes where the thread is, if anything depends on that.

@@ -33,8 +33,8 @@ pub(in crate::counters) struct Readings {
     /// Whether the events were rescheduled while the CPUs were read. One that was read early may
     /// then have counted more, which the next reading of the origin alone would not show.
     pub(super) cpus_are_torn: bool,
-    /// Whether the last reading was slow, and so is to be followed by another.
-    pub(super) is_to_be_repeated: bool,
+    /// How many of the latest readings were slow.
+    pub(super) slow_in_a_row: u8,
     /// Whether nothing has been read yet.
     pub(super) is_first: bool,
     /// The clocks must be the kernel's own at every edge, with no estimate and no limit.
@@ -56,7 +56,7 @@ impl Readings {
             resumed_at: 0,
             head_matches: false,
             cpus_are_torn: false,
-            is_to_be_repeated: false,
+            slow_in_a_row: 0,
             is_first: true,
             must_be_exact,
         }
@@ -113,6 +113,12 @@ impl Readings {
         if let Some(charged) = self.words.charged.get_mut(word) {
             *charged = charged.wrapping_add(amount);
         }
+    }
+
+    /// One slow reading may only have found the caches cold, and a second may have met a pause.
+    /// Three mean that all are slow, as in some sandboxes, and that another would not help.
+    pub(super) fn is_to_be_repeated(&self) -> bool {
+        (1..=2).contains(&self.slow_in_a_row)
     }
 
     pub(super) fn note_resumption(&mut self, change: Change, tick: u64) {

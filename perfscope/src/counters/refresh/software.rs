@@ -132,7 +132,7 @@ impl Meter {
         let mut succeeded: bool = self.read_usage(interval);
         let estimated: u64 = self.clock.now().saturating_sub(self.readings.running_since);
         let is_recent: bool =
-            self.clock.to_ns(estimated) < LONGEST_ESTIMATE_NS && !self.readings.is_to_be_repeated;
+            self.clock.to_ns(estimated) < LONGEST_ESTIMATE_NS && !self.readings.is_to_be_repeated();
         if is_recent && self.switches() == 0 && !self.readings.is_first && interval.mark.is_none() {
             interval.change = Change::NotSwitched;
         } else {

@@ -71,13 +71,12 @@ fn a_switch_takes_one_reading_and_a_paused_reading_one_more() {
 }
 
 #[test]
-fn readings_that_are_always_slow_are_repeated_only_once() {
+fn readings_that_are_always_slow_stop_being_repeated() {
     let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
     kernel(|kernel| kernel.setup.read_ns = MS);
     let before: u64 = kernel(|kernel| kernel.truth.reads);
-    thread.region(|kernel| kernel.sleep(MS));
-    (0..10).for_each(|_| drop(thread.region(|kernel| kernel.work(MS))));
-    assert_eq!(kernel(|kernel| kernel.truth.reads) - before, 2);
+    (0..10).for_each(|_| drop(thread.region(|kernel| kernel.sleep(MS))));
+    assert_eq!(kernel(|kernel| kernel.truth.reads) - before, 10 + 2);
 }
 
 #[test]
