@@ -198,6 +198,11 @@ impl Meter {
         if may_be_switched && !self.signal.has_moved() {
             self.readings.running_since = after;
         }
+        // The laps for a lone group rely on its registers to show a switch, and those may have
+        // been taken up after one.
+        if self.signal.has_moved() && !self.signal.has_faulted() {
+            self.distrust_signal();
+        }
         let unsure_until: u64 = match interval.change {
             Change::Faults(_) => before,
             Change::NotSwitched => resume,

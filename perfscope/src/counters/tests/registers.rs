@@ -165,3 +165,26 @@ fn a_reading_from_another_thread_cuts_an_interval_in_two() {
         region.assert_exact("instructions");
     }
 }
+
+#[test]
+fn an_entry_that_is_switched_out_at_every_try_is_followed_by_a_real_reading() {
+    for rig in Rig::both() {
+        let mut thread: Thread = rig.count("task-clock,page-faults,cycles");
+        let mut region: Region = thread.new_region();
+        kernel(|kernel| kernel.sleep(MS));
+        // Short enough that no reading is repeated for being slow.
+        let preempt = |kernel: &mut Kernel, call: Call| {
+            if call == Call::Read {
+                kernel.sleep(MS / 1000);
+            }
+        };
+        kernel(|kernel| kernel.interrupt = Some(Box::new(preempt)));
+        thread.edge(None, Edge::Entry);
+        kernel(|kernel| kernel.interrupt = None);
+        kernel(|kernel| kernel.work(MS));
+        let reads: u64 = kernel(|kernel| kernel.truth.reads);
+        thread.edge(Some(&mut region), Edge::Exit);
+        assert!(kernel(|kernel| kernel.truth.reads) > reads);
+        assert_close(region.value("task-clock"), MS);
+    }
+}
