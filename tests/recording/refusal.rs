@@ -24,14 +24,15 @@ fn with_perf_event_refused_there_are_still_figures_and_one_notice() {
             touch_pages(500);
             drop(touch);
             let _wait = scope!("wait");
+            spin(Duration::from_millis(30));
             (0..20).for_each(|_| std::thread::sleep(Duration::from_millis(5)));
         });
         assert_eq!(ended.prose().matches(remedy).count(), 1, "{}", ended.stderr);
         let profile = ended.profile("out.json");
         assert_eq!(calls_and_faults(&profile, &["outer", "touch"]), (1, 500));
         let wait = row(&profile, &["outer", "wait"]);
-        assert!(wait.wall_ns() > 100_000_000 && wait.count("context-switches").unwrap() >= 15);
-        assert!(wait.count("task-clock").unwrap() > 0);
+        assert!(wait.wall_ns() > 130_000_000 && wait.count("context-switches").unwrap() >= 15);
+        assert_near(wait.count("task-clock").unwrap(), 35_000_000, 6_000_000);
         for event in ["cpu-migrations", "cycles"] {
             assert_eq!(wait.count(event), None);
             assert!(profile.unavailable(event).unwrap().contains(remedy));
