@@ -88,9 +88,9 @@ impl Meter {
                         continue;
                     }
                     if self.is_reading_usable(group) {
-                        self.charge_group(
-                            interval, planned, group, at_origin, time_there, location,
-                        );
+                        let missed: u64 =
+                            self.time_missed(interval, set, planned, group, at_origin, time_there);
+                        self.charge_group(planned, group, at_origin, missed, location);
                     } else {
                         self.charge_unread(planned, group, lapped, time_there, location);
                     }
@@ -196,23 +196,15 @@ impl Meter {
             .saturating_sub(lapped_ns)
     }
 
-    fn time_stopped(&self, group: &OpenGroup) -> u64 {
-        let pending = |word: usize| self.readings.pending(group, word);
-        pending(word::ENABLED).saturating_sub(pending(word::RUNNING))
-    }
-
     /// Whether a CPU's group stood still for just as long as that CPU's software group did.
     ///
     /// A hypervisor may pause the thread between the readings of the two. On that CPU this sets
     /// their running times apart, and elsewhere their stopped times, but never both.
-    fn stopped_only_elsewhere(&self, interval: &Interval, group: &OpenGroup, at: Location) -> bool {
-        let mut sets = interval.counters.per_cpu.iter();
-        sets.find(|set| set.cpu.map(Location::Cpu) == Some(at))
-            .and_then(|set| set.software.as_ref())
-            .filter(|_| interval.counters.is_per_cpu())
-            .is_some_and(|software| {
-                (self.time_stopped(software)).abs_diff(self.time_stopped(group)) < READ_SKEW_NS
-            })
+    fn stopped_only_elsewhere(&self, set: &CounterSet, group: &OpenGroup) -> bool {
+        let stopped = |group: &OpenGroup| self.readings.time_stopped(group);
+        set.cpu.is_some()
+            && (set.software.as_ref())
+                .is_some_and(|software| stopped(software).abs_diff(stopped(group)) < READ_SKEW_NS)
     }
 
     /// A pinned group that has lost its counters gives no reading at all. The first reading after
@@ -238,20 +230,20 @@ impl Meter {
         amounts.add_to(planned.running_slot, wanted * u64::from(has_counts));
     }
 
-    fn charge_group(
-        &mut self,
+    /// The time for which a group should have been counting and was not.
+    fn time_missed(
+        &self,
         interval: &Interval,
+        set: &CounterSet,
         planned: &Group,
         group: &OpenGroup,
         at_origin: bool,
         time_there: Option<u64>,
-        location: Location,
-    ) {
+    ) -> u64 {
         let pending = |word: usize| self.readings.pending(group, word);
-        let running: u64 = self.running(group, at_origin);
         // Only `prctl(PR_TASK_PERF_EVENTS_DISABLE)` stops this time, and it stops every event.
         let is_disabled = at_origin && interval.mark.is_none() && pending(word::ENABLED) == 0;
-        let missed: u64 = match time_there {
+        match time_there {
             _ if is_disabled => {
                 let wall_ns: u64 = self.clock.to_ns(interval.wall_ticks);
                 // In less time, a coarse clock might not have moved either.
@@ -261,20 +253,31 @@ impl Meter {
                 wall_ns.max(1)
             }
             _ if !planned.takes_counters => 0,
-            None => self.time_stopped(group),
+            None => self.readings.time_stopped(group),
             Some(there) => {
+                let running: u64 = self.running(group, at_origin);
                 let steady: u64 = self.last_tick.saturating_sub(self.readings.running_since);
                 let noise: u64 = READ_SKEW_NS + self.clock.to_ns(steady) / 1000;
                 let is_noise: bool = pending(word::RUNNING) > 0
-                    && (there < running + noise
-                        || self.stopped_only_elsewhere(interval, group, location));
+                    && (there < running + noise || self.stopped_only_elsewhere(set, group));
                 if is_noise {
                     0
                 } else {
                     there.saturating_sub(running)
                 }
             }
-        };
+        }
+    }
+
+    fn charge_group(
+        &mut self,
+        planned: &Group,
+        group: &OpenGroup,
+        at_origin: bool,
+        missed: u64,
+        location: Location,
+    ) {
+        let running: u64 = self.running(group, at_origin);
         let amounts = self.charges.at(location);
         amounts.add_to(planned.running_slot, running);
         amounts.add_to(planned.enabled_slot, running.saturating_add(missed));

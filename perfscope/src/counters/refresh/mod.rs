@@ -217,7 +217,11 @@ impl Meter {
     fn repeat_if_slow(&mut self, ticks: u64) {
         let readings: &mut Readings = &mut self.readings;
         let is_slow: bool = !readings.must_be_exact && self.clock.to_ns(ticks) > SLOW_READING_NS;
-        readings.slow_in_a_row = readings.slow_in_a_row.saturating_add(1) * u8::from(is_slow);
+        readings.slow_in_a_row = if is_slow {
+            readings.slow_in_a_row.saturating_add(1)
+        } else {
+            0
+        };
         if readings.is_to_be_repeated() {
             self.distrust_signal();
         }

@@ -85,6 +85,12 @@ impl Readings {
         at(&self.words.read).saturating_sub(at(&self.words.charged))
     }
 
+    /// The pending time for which a group was enabled but not running.
+    pub(super) fn time_stopped(&self, group: &OpenGroup) -> u64 {
+        let pending = |word: usize| self.pending(group, word);
+        pending(word::ENABLED).saturating_sub(pending(word::RUNNING))
+    }
+
     /// Takes everything pending in a group as charged.
     pub(super) fn settle(&mut self, group: &OpenGroup) {
         group.words().for_each(|word| self.settle_word(word));

@@ -93,7 +93,7 @@ impl Meter {
     /// An event bound to a CPU stays enabled elsewhere but runs only there, so its one reading shows
     /// whether the thread has been away.
     fn ran_throughout(&self, group: &OpenGroup) -> bool {
-        self.readings.pending(group, word::RUNNING) >= self.readings.pending(group, word::ENABLED)
+        self.readings.time_stopped(group) == 0
     }
 
     /// Reads the origin, and the other CPUs too unless they cannot have counted anything.
