@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use crate::plan::Counter;
+use crate::plan::PlannedCounter;
 use crate::sys::page::Page;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 
@@ -55,7 +55,7 @@ impl OpenGroup {
 
     /// Opens and starts a group, with its registers mapped if that is wanted and allowed.
     pub(super) fn start(
-        members: &[Counter],
+        members: &[PlannedCounter],
         by_register: bool,
         cpu: Option<u32>,
         offset: usize,

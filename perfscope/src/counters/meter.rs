@@ -181,7 +181,7 @@ impl Meter {
         let software: &str = match self.counters.coverage.has_software {
             true if self.has_signal() && !self.readings.must_be_exact => "mapped memory",
             true => "read()",
-            false if self.plan.software.stand_ins.is_empty() => "the clock alone",
+            false if self.plan.usage_events.is_empty() => "the clock alone",
             false => "getrusage()",
         };
         match self.plan.groups.is_empty() {

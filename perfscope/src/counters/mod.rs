@@ -9,17 +9,17 @@ mod ledger;
 mod lone_group;
 mod meter;
 mod probe;
+mod process;
 mod refresh;
 mod registers;
 mod tallies;
 #[cfg(test)]
 mod tests;
 mod thread;
-mod wide;
 
 pub(crate) use ledger::{Amounts, Ledger, Word};
 pub(crate) use meter::{Edge, Location, Meter, Stale};
 pub(crate) use probe::KernelProbe;
+pub(crate) use process::{Extent, WideCounters};
 pub(crate) use tallies::{Calibration, Cost, Share, Sums};
 pub(crate) use thread::{Coverage, Mark, ThreadCounters};
-pub(crate) use wide::{Extent, WideCounters};

@@ -5,7 +5,7 @@ use std::io;
 
 use super::group::{OpenGroup, word};
 use crate::event::kind;
-use crate::plan::{self, Counter, Probe};
+use crate::plan::{self, PlannedCounter, Probe};
 use crate::sys::clock::Clock;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::sys::{kernel, register, usage};
@@ -79,7 +79,7 @@ impl Probe for KernelProbe {
         })
     }
 
-    fn registers_are_faster(&self, members: &[Counter]) -> Option<bool> {
+    fn registers_are_faster(&self, members: &[PlannedCounter]) -> Option<bool> {
         if !register::CAN_READ {
             return Some(false);
         }
@@ -98,7 +98,7 @@ impl Probe for KernelProbe {
         Some(allowed && by_register <= by_call)
     }
 
-    fn has_stand_ins(&self) -> bool {
+    fn has_usage(&self) -> bool {
         usage::of_this_thread().is_some() && usage::process_cpu_ns().is_some()
     }
 }

@@ -3,7 +3,7 @@
 use super::ledger::Amounts;
 use super::meter::Location;
 use super::thread::Coverage;
-use crate::plan::{Figure, Part, Plan, PlannedEvent, slot};
+use crate::plan::{Part, Plan, PlannedEvent, UsageField, slot};
 use crate::profile::Tally;
 use crate::sys::clock::Clock;
 
@@ -55,8 +55,8 @@ impl Sums {
             .members
             .iter()
             .filter(|member| member.is_clock);
-        let stand_ins = (plan.software.stand_ins.iter())
-            .filter(|stand_in| stand_in.always && stand_in.figure == Figure::CpuTime);
+        let stand_ins = (plan.usage_events.iter())
+            .filter(|event| event.is_only_source && event.field == UsageField::CpuTime);
         let clocks = members
             .map(|member| member.slot)
             .chain(stand_ins.map(|clock| clock.slot));
@@ -102,7 +102,7 @@ impl Sums {
         location: Location,
     ) -> Option<Tally> {
         let cpu_ns: u64 = self.slot(slot::CPU_TIME);
-        let is_counted = |part: &Part| match part.group.and_then(|group| plan.groups.get(group)) {
+        let is_counted = |part: &Part| match plan.group_of(part) {
             // A hybrid's CPU that was offline at start-up is of no known kind, and has no groups.
             Some(group) => {
                 let is_new =
@@ -111,8 +111,8 @@ impl Sums {
             }
             None if coverage.is_broken() => false,
             None => {
-                let mut stand_ins = plan.software.stand_ins.iter();
-                coverage.has_software || stand_ins.any(|stand_in| stand_in.slot == part.slot)
+                let mut stand_ins = plan.usage_events.iter();
+                coverage.has_software || stand_ins.any(|event| event.slot == part.slot)
             }
         };
         if !is_counted(event.parts.first()?) {
@@ -127,7 +127,7 @@ impl Sums {
         }
         let mut tally = Tally::default();
         for part in &event.parts {
-            let (enabled, running) = match part.group.and_then(|group| plan.groups.get(group)) {
+            let (enabled, running) = match plan.group_of(part) {
                 Some(group) => (self.slot(group.enabled_slot), self.slot(group.running_slot)),
                 None => (cpu_ns, cpu_ns),
             };

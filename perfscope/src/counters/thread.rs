@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::group::OpenGroup;
 use super::meter::Location;
-use crate::plan::{self, Figure, Plan};
+use crate::plan::{self, Plan, UsageField};
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
-use crate::sys::{budget, process};
+use crate::sys::{descriptors, process};
 
 /// The groups that count on one CPU, or on all.
 #[derive(Debug, Default)]
@@ -94,8 +94,8 @@ impl ThreadCounters {
             counters.shortfall = outcome.err().or(counters.shortfall);
         }
         counters.needs_usage = per_cpu
-            || (plan.software.stand_ins.iter())
-                .any(|stand_in| stand_in.always || !coverage.has_software);
+            || (plan.usage_events.iter())
+                .any(|event| event.is_only_source || !coverage.has_software);
         counters.coverage = Arc::new(coverage);
         counters
     }
@@ -126,7 +126,7 @@ impl ThreadCounters {
         }
         self.anywhere.groups = self.open_groups(plan, None)?;
         if plan.needs_residency_clocks {
-            let clock = [plan::Counter::uncounted()];
+            let clock = [plan::PlannedCounter::uncounted()];
             self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(Vec::new()))?;
         }
         // Without the clocks, time on another kind of core would be taken for multiplexing.
@@ -143,12 +143,12 @@ impl ThreadCounters {
             plan.software.members.len() + groups.map(|group| group.members.len()).sum::<usize>()
         };
         // Opening hundreds of descriptors only to close them again would be slow.
-        if cpus.iter().map(descriptors_on).sum::<usize>() as u64 > budget::remaining() {
+        if cpus.iter().map(descriptors_on).sum::<usize>() as u64 > descriptors::remaining() {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         // Switches that come from the resource usage do not say where they were. A CPU's page does.
-        let counts_arrivals: bool = (plan.software.stand_ins.iter())
-            .any(|stand_in| stand_in.always && stand_in.figure == Figure::ContextSwitches);
+        let counts_arrivals: bool = (plan.usage_events.iter())
+            .any(|event| event.is_only_source && event.field == UsageField::ContextSwitches);
         self.open_on_each(
             cpus,
             &plan.software.members,
@@ -160,7 +160,7 @@ impl ThreadCounters {
     fn open_on_each(
         &mut self,
         cpus: &[u32],
-        software: &[plan::Counter],
+        software: &[plan::PlannedCounter],
         counts_arrivals: bool,
         groups: impl Fn(&mut Self, u32) -> io::Result<Vec<(usize, OpenGroup)>>,
     ) -> io::Result<Vec<CounterSet>> {
@@ -194,7 +194,7 @@ impl ThreadCounters {
 
     fn start(
         &mut self,
-        members: &[plan::Counter],
+        members: &[plan::PlannedCounter],
         by_register: bool,
         cpu: Option<u32>,
     ) -> io::Result<OpenGroup> {

@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::counters::ThreadCounters;
-use crate::plan::Plan;
+use crate::plan::{Plan, Source};
 use crate::profile::EventInfo;
 use crate::record::Setup;
 
@@ -132,8 +132,10 @@ fn plan(events: &str, metrics: &str) -> Result<Setup, String> {
 /// A sample can be shorter than one turn of multiplexing, and criterion needs a count for each.
 fn pin_analysed(plan: &mut Plan) {
     let parts = plan.events.iter().take(1).flat_map(|event| &event.parts);
-    for group in parts.filter_map(|part| part.group) {
-        if let Some(leader) = plan.groups[group].members.first_mut() {
+    for part in parts {
+        if let Source::Group(group) = part.source
+            && let Some(leader) = plan.groups[group].members.first_mut()
+        {
             leader.attributes.pinned = true;
         }
     }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::profile::{Host, Profile};
 use crate::record::{Recording, this_thread};
-use crate::sys::{budget, process};
+use crate::sys::{descriptors, process};
 
 pub(crate) use startup::Startup;
 
@@ -49,7 +49,7 @@ impl Generation {
 
     fn current() -> &'static Generation {
         static FIRST: Generation = Generation::new();
-        (0..budget::generation()).fold(&FIRST, |parent, _| {
+        (0..descriptors::generation()).fold(&FIRST, |parent, _| {
             parent.next.get_or_init(|| Box::new(Generation::new()))
         })
     }
@@ -82,7 +82,7 @@ pub(crate) fn begin() -> Option<&'static Session> {
 
 extern "C" fn in_forked_child() {
     let _errno = process::SavedErrno::save();
-    budget::disown_after_fork();
+    descriptors::disown_after_fork();
     this_thread::abandon();
 }
 

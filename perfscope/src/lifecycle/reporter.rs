@@ -6,7 +6,7 @@ use super::{Generation, Session, Startup, contain};
 use crate::output::{Destination, deliver, notice};
 use crate::profile::Profile;
 use crate::record::this_thread;
-use crate::sys::{budget, signal};
+use crate::sys::{descriptors, signal};
 
 /// How long the final report waits for an earlier one, which may be stuck on a full pipe.
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ impl Session {
 /// A forked child writes only the files that have its own id in their names.
 fn own_destinations(startup: &Startup) -> Vec<Destination> {
     let is_own = |destination: &&Destination| {
-        budget::generation() == 0
+        descriptors::generation() == 0
             || matches!(destination, Destination::File(name) if name.contains("%p"))
     };
     startup

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::planned::{Counter, Group, Part, Plan, PlannedEvent, Uncore, slot};
+use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
 use super::refusal;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
@@ -21,9 +21,9 @@ pub(crate) trait Probe {
     fn counts_a_known_loop(&self) -> bool;
     /// Whether reading these counters' registers is allowed, and faster than `read()`. `None` if
     /// they were not running.
-    fn registers_are_faster(&self, members: &[Counter]) -> Option<bool>;
-    /// Whether the figures of [`super::Figure`] can be had.
-    fn has_stand_ins(&self) -> bool;
+    fn registers_are_faster(&self, members: &[PlannedCounter]) -> Option<bool>;
+    /// Whether the figures of [`super::UsageField`] can be had.
+    fn has_usage(&self) -> bool;
 }
 
 /// One event on one PMU, as the kernel accepted it.
@@ -169,7 +169,7 @@ impl Fitter<'_> {
                     encoding,
                     attributes,
                 }),
-                Err(_) if software::stand_in(encoding).is_some() && self.probe.has_stand_ins() => {
+                Err(_) if software::usage_field(encoding).is_some() && self.probe.has_usage() => {
                     self.add_software(index, encoding, None);
                 }
                 Err(reason) => return Err(reason),
@@ -245,8 +245,8 @@ impl Fitter<'_> {
 
     fn add_software(&mut self, event: usize, encoding: &Encoding, attributes: Option<Attributes>) {
         if let Some(driver) = software::driver(encoding) {
-            let figure = software::stand_in(encoding).filter(|_| self.probe.has_stand_ins());
-            let part: Part = software::add(&mut self.plan, attributes, figure, driver);
+            let field = software::usage_field(encoding).filter(|_| self.probe.has_usage());
+            let part: Part = software::add(&mut self.plan, attributes, field, driver);
             self.add_part(event, part);
         }
     }
@@ -304,16 +304,16 @@ impl Fitter<'_> {
     }
 
     fn push_group(&mut self, members: Vec<Member>, core_kind: Option<usize>) {
-        let group: Option<usize> = Some(self.plan.groups.len());
+        let source = Source::Group(self.plan.groups.len());
         let by_register: bool = members
             .iter()
             .all(|member| member.encoding.class == Class::Core);
         let takes_counters: bool = members.iter().any(Member::may_take_a_counter);
-        let mut counters: Vec<Counter> = Vec::new();
+        let mut counters: Vec<PlannedCounter> = Vec::new();
         for member in members {
             let slot: usize = self.plan.new_slot();
-            self.add_part(member.event, Part { slot, group });
-            counters.push(Counter {
+            self.add_part(member.event, Part { slot, source });
+            counters.push(PlannedCounter {
                 attributes: member.attributes,
                 slot,
                 is_clock: software::driver(member.encoding) == Some(Driver::Clock),
@@ -337,7 +337,7 @@ impl Fitter<'_> {
     fn finish(mut self, registers: bool) -> Plan {
         match &self.plan.refusal {
             None => software::choose_leader(&mut self.plan),
-            // The notice is still owed, since the stand-ins are slower.
+            // The notice is still owed, since `getrusage` is slower.
             Some(refusal)
                 if !self
                     .plan
@@ -385,7 +385,7 @@ impl Fitter<'_> {
         // On Arm's hybrids a thread that is moved just before it reads a register can fault: the
         // other core may lack the register, or have user access off.
         // Elsewhere asking rules out chained counters and the one for instructions alone.
-        let asking: Vec<Attributes> = group.members.iter().map(Counter::asking).collect();
+        let asking: Vec<Attributes> = group.members.iter().map(PlannedCounter::asking).collect();
         !self.machine.is_hybrid() && self.probe.opens(&asking).is_ok()
     }
 
@@ -440,7 +440,7 @@ impl Fitter<'_> {
     }
 }
 
-impl Counter {
+impl PlannedCounter {
     /// Its attributes, with the request for its register.
     pub(crate) fn asking(&self) -> Attributes {
         let mut attributes: Attributes = self.attributes.clone();

@@ -11,7 +11,9 @@ mod software;
 mod wanted;
 
 pub(crate) use fit::{Probe, fit};
-pub(crate) use planned::{Counter, Figure, Group, Part, Plan, PlannedEvent, Uncore, slot};
+pub(crate) use planned::{
+    Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, UsageField, slot,
+};
 pub(crate) use software::dummy;
 #[cfg(feature = "cli")]
 pub(crate) use wanted::each_alone;

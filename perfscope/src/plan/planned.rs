@@ -38,6 +38,8 @@ pub(crate) struct Plan {
     /// Everything that was asked for, in the report's order.
     pub(crate) events: Vec<PlannedEvent>,
     pub(crate) software: Software,
+    /// The events that can be had from `getrusage` and the thread's CPU clock.
+    pub(crate) usage_events: Vec<UsageEvent>,
     /// Whatever has no signal to say that it changed, and so is read at every edge.
     pub(crate) groups: Vec<Group>,
     /// Counters that only a system scope can open.
@@ -67,8 +69,19 @@ pub(crate) struct PlannedEvent {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Part {
     pub(crate) slot: usize,
-    /// Its index in [`Plan::groups`], or `None` for a software event.
-    pub(crate) group: Option<usize>,
+    pub(crate) source: Source,
+}
+
+/// Where a count comes from. Each has a file in `counters/source/`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Source {
+    /// A member of [`Plan::software`]. A thread that cannot open that group takes the count from
+    /// its resource usage instead, if [`Plan::usage_events`] lists the slot.
+    Software,
+    /// The thread's resource usage and CPU clock, which need no permission.
+    Usage,
+    /// A member of the group with this index in [`Plan::groups`].
+    Group(usize),
 }
 
 /// The events that stand still, or advance with the clock, until the thread faults or is switched
@@ -76,16 +89,15 @@ pub(crate) struct Part {
 #[derive(Debug, Default)]
 pub(crate) struct Software {
     /// The leader's page gives the signal. Empty where perf_event_open(2) is refused.
-    pub(crate) members: Vec<Counter>,
+    pub(crate) members: Vec<PlannedCounter>,
     /// Whether the leader is the only member that a fault can change.
     pub(crate) leader_counts_all_faults: bool,
-    pub(crate) stand_ins: Vec<StandIn>,
     /// The slot of a count of migrations, if there is one.
     pub(crate) migrations: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Counter {
+pub(crate) struct PlannedCounter {
     pub(crate) attributes: Attributes,
     pub(crate) slot: usize,
     pub(crate) is_clock: bool,
@@ -93,10 +105,10 @@ pub(crate) struct Counter {
     pub(crate) register_request: u64,
 }
 
-impl Counter {
+impl PlannedCounter {
     /// A counter that is opened only for its running time.
-    pub(crate) fn uncounted() -> Counter {
-        Counter {
+    pub(crate) fn uncounted() -> PlannedCounter {
+        PlannedCounter {
             attributes: super::dummy(),
             slot: slot::CPU_TIME,
             is_clock: false,
@@ -107,15 +119,15 @@ impl Counter {
 
 /// A software event that can also be had without perf_event.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct StandIn {
+pub(crate) struct UsageEvent {
     pub(crate) slot: usize,
-    pub(crate) figure: Figure,
-    /// There is no member for this slot, so the stand-in is used even beside the group.
-    pub(crate) always: bool,
+    pub(crate) field: UsageField,
+    /// The software group has no member for this slot, so even a thread with that group uses this.
+    pub(crate) is_only_source: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Figure {
+pub(crate) enum UsageField {
     CpuTime,
     Faults,
     MinorFaults,
@@ -123,14 +135,14 @@ pub(crate) enum Figure {
     ContextSwitches,
 }
 
-impl Figure {
+impl UsageField {
     pub(crate) fn of(self, usage: Usage, cpu_ns: u64) -> u64 {
         match self {
-            Figure::CpuTime => cpu_ns,
-            Figure::Faults => usage.minor_faults.wrapping_add(usage.major_faults),
-            Figure::MinorFaults => usage.minor_faults,
-            Figure::MajorFaults => usage.major_faults,
-            Figure::ContextSwitches => usage.context_switches,
+            UsageField::CpuTime => cpu_ns,
+            UsageField::Faults => usage.minor_faults.wrapping_add(usage.major_faults),
+            UsageField::MinorFaults => usage.minor_faults,
+            UsageField::MajorFaults => usage.major_faults,
+            UsageField::ContextSwitches => usage.context_switches,
         }
     }
 }
@@ -139,7 +151,7 @@ impl Figure {
 #[derive(Debug)]
 pub(crate) struct Group {
     /// Their slots are in a row.
-    pub(crate) members: Vec<Counter>,
+    pub(crate) members: Vec<PlannedCounter>,
     /// Its index in [`Plan::core_kinds`], if it counts on only one kind of core.
     pub(crate) core_kind: Option<usize>,
     /// The first of its [`slot::hot`] slots.
@@ -167,6 +179,14 @@ pub(crate) struct Uncore {
 }
 
 impl Plan {
+    /// The group that counts `part`, if a group does.
+    pub(crate) fn group_of(&self, part: &Part) -> Option<&Group> {
+        match part.source {
+            Source::Group(index) => self.groups.get(index),
+            Source::Software | Source::Usage => None,
+        }
+    }
+
     pub(crate) fn core_kind_of(&self, cpu: u32) -> Option<usize> {
         self.core_kinds.iter().position(|cpus| cpus.contains(&cpu))
     }

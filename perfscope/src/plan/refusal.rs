@@ -4,7 +4,7 @@ use std::io;
 
 use crate::event::Class;
 use crate::machine::Machine;
-use crate::sys::budget;
+use crate::sys::descriptors;
 
 pub(crate) const NO_PMU: &str = "this machine exposes no hardware counters (virtual machine?); \
     use bare metal, or an instance type or hypervisor setting with a virtual PMU";
@@ -87,7 +87,7 @@ pub(crate) fn of_resources(error: &io::Error) -> String {
     if error.kind() == io::ErrorKind::QuotaExceeded {
         format!(
             "perfscope keeps to 1/{} of the descriptor limit, which is too few; raise `ulimit -n`",
-            budget::SHARE
+            descriptors::SHARE
         )
     } else if error.raw_os_error() == Some(libc::EMFILE) {
         "the process has run out of descriptors; raise `ulimit -n`".to_owned()

@@ -1,6 +1,6 @@
 //! Plans the software events that can be followed without reading them.
 
-use super::planned::{Counter, Figure, Part, Plan, StandIn};
+use super::planned::{Part, Plan, PlannedCounter, Source, UsageEvent, UsageField};
 use crate::event::{Class, Encoding, kind};
 use crate::sys::perf::Attributes;
 
@@ -40,15 +40,15 @@ pub(super) fn driver(encoding: &Encoding) -> Option<Driver> {
 }
 
 /// The same figure as the kernel keeps it for every thread, if it does.
-pub(super) fn stand_in(encoding: &Encoding) -> Option<Figure> {
+pub(super) fn usage_field(encoding: &Encoding) -> Option<UsageField> {
     let every_level: bool = !encoding.exclude_user && !encoding.exclude_kernel;
     match (encoding.class, encoding.config) {
-        (Class::Software, id::CPU_CLOCK | id::TASK_CLOCK) => Some(Figure::CpuTime),
-        (Class::Software, id::PAGE_FAULTS) if every_level => Some(Figure::Faults),
-        (Class::Software, id::MINOR_FAULTS) if every_level => Some(Figure::MinorFaults),
-        (Class::Software, id::MAJOR_FAULTS) if every_level => Some(Figure::MajorFaults),
+        (Class::Software, id::CPU_CLOCK | id::TASK_CLOCK) => Some(UsageField::CpuTime),
+        (Class::Software, id::PAGE_FAULTS) if every_level => Some(UsageField::Faults),
+        (Class::Software, id::MINOR_FAULTS) if every_level => Some(UsageField::MinorFaults),
+        (Class::Software, id::MAJOR_FAULTS) if every_level => Some(UsageField::MajorFaults),
         (Class::Software, id::CONTEXT_SWITCHES) if !encoding.exclude_kernel => {
-            Some(Figure::ContextSwitches)
+            Some(UsageField::ContextSwitches)
         }
         _ => None,
     }
@@ -65,45 +65,48 @@ pub(crate) fn dummy() -> Attributes {
     }
 }
 
-/// Adds an event, counted by `attributes` where there are some and by `figure` otherwise.
+/// Adds an event, counted by `attributes` where there are some and by `field` otherwise.
 pub(super) fn add(
     plan: &mut Plan,
     attributes: Option<Attributes>,
-    figure: Option<Figure>,
+    field: Option<UsageField>,
     driver: Driver,
 ) -> Part {
     let slot: usize = plan.new_slot();
-    if let Some(figure) = figure {
-        let always: bool = attributes.is_none();
-        plan.software.stand_ins.push(StandIn {
+    let source: Source = match attributes {
+        Some(_) => Source::Software,
+        None => Source::Usage,
+    };
+    if let Some(field) = field {
+        plan.usage_events.push(UsageEvent {
             slot,
-            figure,
-            always,
+            field,
+            is_only_source: source == Source::Usage,
         });
     }
     if let Some(attributes) = attributes {
         if attributes.config[0] == id::CPU_MIGRATIONS {
             plan.software.migrations = Some(slot);
         }
-        plan.software.members.push(Counter {
+        plan.software.members.push(PlannedCounter {
             attributes,
             slot,
             is_clock: driver == Driver::Clock,
             register_request: 0,
         });
     }
-    Part { slot, group: None }
+    Part { slot, source }
 }
 
 /// Puts first a member whose samples announce every fault that any member would count.
 pub(super) fn choose_leader(plan: &mut Plan) {
-    let counts_faults = |member: &&Counter| {
+    let counts_faults = |member: &&PlannedCounter| {
         matches!(
             member.attributes.config[0],
             id::PAGE_FAULTS | id::MINOR_FAULTS | id::MAJOR_FAULTS
         )
     };
-    let faults: Vec<&Counter> = plan.software.members.iter().filter(counts_faults).collect();
+    let faults: Vec<&PlannedCounter> = plan.software.members.iter().filter(counts_faults).collect();
     let every_fault = Attributes {
         kind: kind::SOFTWARE,
         config: [id::PAGE_FAULTS, 0, 0, 0],
@@ -131,7 +134,7 @@ pub(super) fn choose_leader(plan: &mut Plan) {
             add(plan, Some(attributes), None, Driver::Faults).slot
         }
     };
-    let members: &mut [Counter] = &mut plan.software.members;
+    let members: &mut [PlannedCounter] = &mut plan.software.members;
     members.sort_by_key(|member| member.slot != leader_slot);
     if let Some(leader) = members.first_mut() {
         leader.attributes.sample_each = fault_count > 0;

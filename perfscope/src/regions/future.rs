@@ -5,10 +5,10 @@ use std::task::{self, Poll};
 
 use pin_project_lite::pin_project;
 
+use super::polling::Polling;
 use super::switched::Switched;
-use super::thread::with_recorder;
 use crate::lifecycle;
-use crate::record::{Outcome, Site, Task, Token, this_thread};
+use crate::record::{Outcome, Site, Task};
 
 pin_project! {
     /// A future whose polls count under a region, from [`Context::wrap`](crate::Context::wrap).
@@ -73,34 +73,5 @@ impl<F: Future> Future for Wrapped<F> {
             };
         }
         poll
-    }
-}
-
-/// One poll. It ends when this is dropped, so a panic ends it too.
-struct Polling<'a> {
-    token: Token,
-    task: &'a mut Task,
-    outcome: Outcome,
-}
-
-impl Polling<'_> {
-    #[inline(never)]
-    fn begin(task: &mut Task) -> Polling<'_> {
-        let token: Token =
-            with_recorder(|recorder| recorder.begin_poll(task)).unwrap_or(Token::NONE);
-        Polling {
-            token,
-            task,
-            outcome: Outcome::Cancelled,
-        }
-    }
-}
-
-impl Drop for Polling<'_> {
-    #[inline(never)]
-    fn drop(&mut self) {
-        if self.token != Token::NONE {
-            this_thread::with(|recorder| recorder.end_poll(self.token, self.task, self.outcome));
-        }
     }
 }

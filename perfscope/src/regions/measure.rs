@@ -7,7 +7,7 @@ use crate::lifecycle;
 use crate::plan::{PlannedEvent, slot};
 use crate::profile::Tally;
 use crate::record::{Recorder, Setup, this_thread};
-use crate::sys::budget;
+use crate::sys::descriptors;
 
 /// Runs `work`, and returns its value with what it cost on the calling thread.
 ///
@@ -45,7 +45,7 @@ fn begin(start: &mut Option<Start>) {
         recorder.start_measuring(|totals| {
             *start = Some(Start {
                 totals,
-                generation: budget::generation(),
+                generation: descriptors::generation(),
             })
         });
     });
@@ -57,7 +57,7 @@ fn end(start: &mut Option<Start>) -> Counts {
         let mut amounts: Amounts = recorder.stop_measuring();
         let counts = start
             .take()
-            .filter(|start| start.generation == budget::generation())
+            .filter(|start| start.generation == descriptors::generation())
             .map(|start| {
                 amounts.subtract(&start.totals);
                 counts_of(&amounts, recorder)

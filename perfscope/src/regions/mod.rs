@@ -10,6 +10,7 @@ pub(crate) mod edges;
 mod future;
 mod guard;
 mod measure;
+mod polling;
 mod switched;
 mod thread;
 

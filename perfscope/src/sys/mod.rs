@@ -1,7 +1,7 @@
 //! The system interface. Nearly all of the crate's `unsafe` code is here.
 
-pub(crate) mod budget;
 pub(crate) mod clock;
+pub(crate) mod descriptors;
 pub(crate) mod files;
 pub(crate) mod kernel;
 pub(crate) mod page;

@@ -4,7 +4,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::{budget, kernel, register};
+use super::{descriptors, kernel, register};
 
 /// The fields of `perf_event_mmap_page` that are read here, at the kernel's offsets.
 #[repr(C)]
@@ -48,7 +48,7 @@ impl Page {
         Ok(Page {
             header: kernel::map(fd, pages)?.cast(),
             pages,
-            generation: budget::generation(),
+            generation: descriptors::generation(),
         })
     }
 
@@ -65,7 +65,7 @@ impl Page {
 impl Drop for Page {
     fn drop(&mut self) {
         // In a forked child the addresses are free, and may now hold the program's own memory.
-        if self.generation == budget::generation() {
+        if self.generation == descriptors::generation() {
             // SAFETY: this is the mapping that `map` made, and `view` forbids later use.
             unsafe { kernel::unmap(self.header.cast(), self.pages) };
         }

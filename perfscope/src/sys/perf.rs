@@ -3,7 +3,7 @@
 use std::io;
 
 use super::page::Page;
-use super::{budget, kernel};
+use super::{descriptors, kernel};
 
 /// The parts of `perf_event_attr` that counting needs. See perf_event_open(2).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,12 +40,12 @@ pub(crate) enum Target {
     Cpu(u32),
 }
 
-/// An open event. It holds one unit of the descriptor [`budget`], and is closed on exec.
+/// An open event. It holds one unit of the allowance of [`descriptors`], and is closed on exec.
 #[derive(Debug)]
 pub(crate) struct Descriptor {
     fd: i32,
     id: Option<u64>,
-    lease: budget::Lease,
+    lease: descriptors::Lease,
 }
 
 impl Descriptor {
@@ -54,9 +54,9 @@ impl Descriptor {
         target: Target,
         leader: Option<&Descriptor>,
     ) -> io::Result<Descriptor> {
-        let lease = budget::Lease::take()?;
+        let lease = descriptors::Lease::take()?;
         let fd: i32 = kernel::open(attributes, target, leader.map(|leader| leader.fd))?;
-        budget::remember(fd);
+        descriptors::remember(fd);
         Ok(Descriptor {
             fd,
             id: kernel::event_id(fd).ok(),
@@ -90,7 +90,7 @@ impl Drop for Descriptor {
     fn drop(&mut self) {
         // In a forked child the number was closed already, and may now be one of the program's.
         if self.lease.is_from_this_process() {
-            budget::forget(self.fd);
+            descriptors::forget(self.fd);
             if is_still_event(self.fd, self.id) {
                 kernel::close(self.fd);
             }

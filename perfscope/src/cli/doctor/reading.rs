@@ -13,7 +13,7 @@ use crate::record::{Recorder, Recording, Setup, Site, this_thread};
 use crate::regions::edges::{close, open};
 use crate::report::units;
 use crate::sys::perf::Attributes;
-use crate::sys::{budget, register};
+use crate::sys::{descriptors, register};
 
 const CALLS_PER_BATCH: u32 = 200;
 /// The fastest of this many batches is safe from interrupts and from other programs.
@@ -30,9 +30,9 @@ const NO_CPU_CLOCK: &str = "the kernel offers neither `tsc` nor `arch_sys_counte
 
 pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
     let recording: &'static Recording = Box::leak(Box::new(Recording::new(setup)));
-    let allowance = budget::remaining();
+    let allowance = descriptors::remaining();
     let recorder = Recorder::new(recording);
-    let descriptors = allowance.saturating_sub(budget::remaining());
+    let descriptors = allowance.saturating_sub(descriptors::remaining());
     let read_path = recorder.meter().read_path();
     let shortfall = recorder.meter().counters().shortfall.as_ref();
     let shortfall = shortfall.map(refusal::of_resources);
@@ -123,7 +123,7 @@ fn cost() -> Finding {
 }
 
 fn threads(descriptors_each: u64) -> Option<Finding> {
-    let threads = budget::allowed().checked_div(descriptors_each)?;
+    let threads = descriptors::allowed().checked_div(descriptors_each)?;
     let subject = format!(
         "{} at once can have counters, at {} each",
         plural(threads as usize, "thread"),
@@ -134,8 +134,8 @@ fn threads(descriptors_each: u64) -> Option<Finding> {
     }
     let reason = format!(
         "perfscope keeps to 1/{} of the descriptor limit; for {ENOUGH_THREADS} threads, run `ulimit -n {}`",
-        budget::SHARE,
-        ENOUGH_THREADS * descriptors_each * budget::SHARE
+        descriptors::SHARE,
+        ENOUGH_THREADS * descriptors_each * descriptors::SHARE
     );
     Some(Finding::limited(subject, reason))
 }

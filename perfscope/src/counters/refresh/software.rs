@@ -7,7 +7,7 @@ use super::{Change, Interval};
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::meter::{Location, Meter, Signal};
 use crate::counters::thread::CounterSet;
-use crate::plan::{Figure, slot};
+use crate::plan::{UsageField, slot};
 use crate::sys::page::EMPTY_SAMPLE_BYTES;
 use crate::sys::usage;
 
@@ -35,7 +35,7 @@ impl Meter {
     pub(super) fn read_software(&mut self, interval: &mut Interval) {
         match &interval.counters.anywhere.software {
             Some(group) => self.read_software_group(group, interval),
-            None if self.plan.software.stand_ins.is_empty() => {}
+            None if self.plan.usage_events.is_empty() => {}
             None => self.read_stand_ins(interval),
         }
         if interval.change == Change::Unknown {
@@ -262,16 +262,16 @@ impl Meter {
         if self.readings.locks.iter().map(arrivals).sum::<u64>() != self.switches() {
             return false;
         }
-        let stand_ins = self.plan.software.stand_ins.iter();
-        for stand_in in stand_ins
-            .filter(|stand_in| stand_in.always && stand_in.figure == Figure::ContextSwitches)
+        let stand_ins = self.plan.usage_events.iter();
+        for event in stand_ins
+            .filter(|event| event.is_only_source && event.field == UsageField::ContextSwitches)
         {
             for (set, lock) in interval.counters.per_cpu.iter().zip(&self.readings.locks) {
                 let at: Location = set.cpu.map_or(Location::Unknown, Location::Cpu);
                 let stays: u64 = arrivals(lock) + u64::from(at == self.location);
                 let departures: u64 = stays.saturating_sub(u64::from(at == destination));
                 if departures > 0 {
-                    self.charges.at(at).add_to(stand_in.slot, departures);
+                    self.charges.at(at).add_to(event.slot, departures);
                 }
             }
         }
@@ -332,18 +332,18 @@ impl Meter {
         if !has_software {
             self.charges.at(location).add_to(slot::CPU_TIME, cpu_ns);
         }
-        for stand_in in &self.plan.software.stand_ins {
-            let figure: Figure = stand_in.figure;
+        for event in &self.plan.usage_events {
+            let figure: UsageField = event.field;
             let amount = figure
                 .of(usage.read, cpu_ns)
                 .saturating_sub(figure.of(usage.charged, 0));
-            let at = if figure == Figure::ContextSwitches {
+            let at = if figure == UsageField::ContextSwitches {
                 switch_location
             } else {
                 Some(location)
             };
-            if let Some(at) = at.filter(|_| stand_in.always || !has_software) {
-                self.charges.at(at).add_to(stand_in.slot, amount);
+            if let Some(at) = at.filter(|_| event.is_only_source || !has_software) {
+                self.charges.at(at).add_to(event.slot, amount);
             }
         }
         self.readings.usage.charged = usage.read;

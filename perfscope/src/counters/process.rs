@@ -8,7 +8,7 @@ use crate::plan::{Part, Plan, Uncore, refusal};
 use crate::profile::{Aggregate, Place, Tally};
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::sys::usage::{self, Usage};
-use crate::sys::{budget, process};
+use crate::sys::{descriptors, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Extent {
@@ -21,7 +21,7 @@ const ATTACH_ATTEMPTS: usize = 8;
 
 /// One descriptor. Each is read by itself, since a CPU that goes offline breaks up its groups.
 #[derive(Debug)]
-struct Counter {
+struct WideCounter {
     descriptor: Descriptor,
     /// Whether it belongs to the group of the counter before it.
     is_member: bool,
@@ -40,9 +40,9 @@ struct Reading {
 struct Watch {
     place: Place,
     /// For a thread on one CPU, its time there.
-    clock: Option<Counter>,
+    clock: Option<WideCounter>,
     /// Each with the index of its event.
-    counters: Vec<(usize, Counter)>,
+    counters: Vec<(usize, WideCounter)>,
 }
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub(crate) struct WideCounters {
     plan: &'static Plan,
     watches: Vec<Watch>,
     /// For events that come from the process's resource usage: where they go, and their start.
-    stand_ins: Option<(Place, Usage, u64)>,
+    usage_at_start: Option<(Place, Usage, u64)>,
     /// What could not be done, for the report.
     pub(crate) problems: Vec<String>,
 }
@@ -93,12 +93,11 @@ impl WideCounters {
             }
         }
         if plan
-            .software
-            .stand_ins
+            .usage_events
             .iter()
-            .any(|stand_in| stand_in.always || wide.watches.is_empty())
+            .any(|event| event.is_only_source || wide.watches.is_empty())
         {
-            wide.stand_ins = Some((nowhere, Usage::default(), 0));
+            wide.usage_at_start = Some((nowhere, Usage::default(), 0));
         }
         wide.restart();
         wide
@@ -134,7 +133,7 @@ impl WideCounters {
             for &cpu in &event.cpus {
                 let home = (wide.watches.iter_mut()).find(|watch| watch.place == Place::Cpu(cpu));
                 let opened: Result<(), String> = match home {
-                    Some(watch) => Counter::open(&event.attributes, Target::Cpu(cpu), None)
+                    Some(watch) => WideCounter::open(&event.attributes, Target::Cpu(cpu), None)
                         .map(|counter| watch.counters.push((event.event, counter)))
                         .map_err(explain),
                     None => Err(format!("CPU{cpu}, which counted it, has gone offline")),
@@ -158,7 +157,7 @@ impl WideCounters {
         WideCounters {
             plan,
             watches: Vec::new(),
-            stand_ins: None,
+            usage_at_start: None,
             problems: Vec::new(),
         }
     }
@@ -171,14 +170,15 @@ impl WideCounters {
                 counter.start = counter.read();
             }
         }
-        if let Some((_, usage, cpu_ns)) = &mut self.stand_ins {
+        if let Some((_, usage, cpu_ns)) = &mut self.usage_at_start {
             (*usage, *cpu_ns) = process_usage().unwrap_or_default();
         }
     }
 
     /// What each of `event_count` events has counted since the start, by place.
     pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
-        let usage: Option<(Usage, u64)> = self.stand_ins.as_ref().and_then(|_| process_usage());
+        let usage: Option<(Usage, u64)> =
+            self.usage_at_start.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
         let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> =
             self.watches.iter().map(Watch::since_start).collect();
@@ -208,19 +208,18 @@ impl WideCounters {
                 add(&watch.place, event, self.tally(watch, event, &parts, clock));
             }
         }
-        if let (Some((place, first, first_ns)), Some((last, last_ns))) = (&self.stand_ins, usage) {
+        if let (Some((place, first, first_ns)), Some((last, last_ns))) =
+            (&self.usage_at_start, usage)
+        {
             for (index, event) in self.plan.events.iter().enumerate() {
-                let stand_in = self.plan.software.stand_ins.iter().find(|stand_in| {
-                    (stand_in.always || self.watches.is_empty())
-                        && event.parts.contains(&Part {
-                            slot: stand_in.slot,
-                            group: None,
-                        })
+                let usage_event = self.plan.usage_events.iter().find(|usage| {
+                    (usage.is_only_source || self.watches.is_empty())
+                        && event.parts.iter().any(|part| part.slot == usage.slot)
                 });
-                if let Some(figure) = stand_in.map(|stand_in| stand_in.figure) {
-                    let count = figure
+                if let Some(field) = usage_event.map(|event| event.field) {
+                    let count = field
                         .of(last, last_ns)
-                        .saturating_sub(figure.of(*first, *first_ns));
+                        .saturating_sub(field.of(*first, *first_ns));
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
                 }
@@ -241,7 +240,7 @@ impl WideCounters {
             return not_counted(clock.map_or(0, |clock| clock.running));
         };
         let is_bound = |part: &Part| {
-            let group = part.group.and_then(|group| self.plan.groups.get(group));
+            let group = self.plan.group_of(part);
             group.is_some_and(|group| group.core_kind.is_some())
         };
         let planned: &[Part] = self
@@ -259,7 +258,13 @@ impl WideCounters {
             false => Tally::scale(count, wanted, running),
         };
         match clock {
-            Some(_) if planned.iter().all(|part| part.group.is_none()) => scale(running),
+            Some(_)
+                if planned
+                    .iter()
+                    .all(|part| self.plan.group_of(part).is_none()) =>
+            {
+                scale(running)
+            }
             Some(clock) => scale(clock.running),
             None if matches!(watch.place, Place::Cpu(_)) || !planned.iter().any(is_bound) => {
                 parts.iter().fold(Tally::default(), |mut tally, part| {
@@ -327,7 +332,9 @@ fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<
             .iter()
             .filter(|event| !event.parts.is_empty())
             .count();
-        if cpus.is_empty() || (threads.len() * cpus.len() * events) as u64 > budget::remaining() {
+        if cpus.is_empty()
+            || (threads.len() * cpus.len() * events) as u64 > descriptors::remaining()
+        {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let mut watches: Vec<Watch> = Vec::new();
@@ -376,12 +383,12 @@ impl Watch {
             };
             plan.events.iter().position(has_slot)
         };
-        let mut counters: Vec<(usize, Counter)> = Vec::new();
+        let mut counters: Vec<(usize, WideCounter)> = Vec::new();
         for member in &plan.software.members {
             if let Some(event) = event_of(member.slot) {
                 counters.push((
                     event,
-                    Counter::open(&adapt(&member.attributes, false), target, None)?,
+                    WideCounter::open(&adapt(&member.attributes, false), target, None)?,
                 ));
             }
         }
@@ -393,8 +400,11 @@ impl Watch {
             for member in &group.members {
                 let leader: Option<&Descriptor> =
                     counters.get(first).map(|(_, leader)| &leader.descriptor);
-                let counter =
-                    Counter::open(&adapt(&member.attributes, leader.is_none()), target, leader)?;
+                let counter = WideCounter::open(
+                    &adapt(&member.attributes, leader.is_none()),
+                    target,
+                    leader,
+                )?;
                 counters.push((event_of(member.slot).unwrap_or(usize::MAX), counter));
             }
             counters
@@ -402,7 +412,7 @@ impl Watch {
                 .map_or(Ok(()), |(_, leader)| leader.descriptor.enable())?;
         }
         let clock = (is_thread && cpu.is_some())
-            .then(|| Counter::open(&adapt(&crate::plan::dummy(), false), target, None))
+            .then(|| WideCounter::open(&adapt(&crate::plan::dummy(), false), target, None))
             .transpose()?;
         Ok(Watch {
             place,
@@ -414,9 +424,13 @@ impl Watch {
     /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
     /// so that a counter that ran all along has run for no less than the clock.
     fn since_start(&self) -> (Option<Reading>, Vec<Option<Reading>>) {
-        let clock: Option<Reading> = self.clock.as_ref().and_then(Counter::since_start);
+        let clock: Option<Reading> = self.clock.as_ref().and_then(WideCounter::since_start);
         let counters = self.counters.iter().map(|(_, counter)| counter);
-        let mut readings: Vec<_> = counters.clone().rev().map(Counter::since_start).collect();
+        let mut readings: Vec<_> = counters
+            .clone()
+            .rev()
+            .map(WideCounter::since_start)
+            .collect();
         readings.reverse();
         // When a pinned group loses its counters only the leader fails. The rest just stand still.
         let mut leader_was_read: bool = true;
@@ -430,13 +444,13 @@ impl Watch {
     }
 }
 
-impl Counter {
+impl WideCounter {
     fn open(
         attributes: &Attributes,
         target: Target,
         leader: Option<&Descriptor>,
-    ) -> io::Result<Counter> {
-        Ok(Counter {
+    ) -> io::Result<WideCounter> {
+        Ok(WideCounter {
             descriptor: Descriptor::open(attributes, target, leader)?,
             is_member: leader.is_some(),
             start: None,
