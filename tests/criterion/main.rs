@@ -15,8 +15,9 @@ use libtest_mimic::{Arguments, Trial};
 macro_rules! trials {
     ($($module:ident::{$($test:ident),* $(,)?})*) => {
         vec![$($(Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
-            let run = || std::panic::catch_unwind($module::$test);
-            support::undisturbed(run, Result::is_ok).map_err(|_| "it panicked".into())
+            let run = || support::caught($module::$test);
+            support::undisturbed(run, |result| result.as_ref().err().map(String::as_str))
+                .map_err(|_| "it panicked".into())
         })),*),*]
     };
 }

@@ -9,6 +9,7 @@ mod allocator;
 mod concurrency;
 mod descriptors;
 mod fork;
+mod harness;
 mod limits;
 mod signals;
 mod steady;

@@ -95,14 +95,15 @@ impl Journey {
 fn each_switch_is_counted_on_the_cpu_that_was_left() {
     check(|_| {
         let (cpus, schedulings) = (allowed_cpus(), Schedulings::watch());
-        for _ in 0..200 {
+        // Any program can spoil a journey by starting a CPU-wide event, and the kernel shows when
+        // one has. The first that is not spoilt decides, and without one the test cannot pass.
+        loop {
             let (journey, was_rescheduled) = schedulings.during(|| Journey::make(&cpus));
             let unplaced = journey.check(&cpus);
             if !was_rescheduled {
                 return assert_eq!(unplaced, 0, "{}", journey.profile);
             }
         }
-        skip("that every switch is placed, as other programs keep starting CPU-wide events");
     });
 }
 

@@ -21,13 +21,10 @@ fn threads_that_never_end_are_in_the_report() {
 
 #[test]
 fn the_test_harness_ends_with_a_report() {
-    if std::env::var_os("PERFSCOPE_TEST_CASE").is_some() {
-        return drop(scope!("in a test"));
+    let child = child().env("PERFSCOPE_OUTPUT", "out.json");
+    if let Some(ended) = child.check_and_return(|_| drop(scope!("in a test"))) {
+        assert_eq!(row(&ended.profile("out.json"), &["in a test"]).calls(), 1);
     }
-    let ended = child()
-        .env("PERFSCOPE_OUTPUT", "out.json")
-        .check(|_| unreachable!());
-    assert_eq!(row(&ended.profile("out.json"), &["in a test"]).calls(), 1);
 }
 
 #[test]

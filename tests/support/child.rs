@@ -12,6 +12,8 @@ use tempfile::TempDir;
 const CASE: &str = "PERFSCOPE_TEST_CASE";
 const COLD: &str = "PERFSCOPE_TEST_COLD";
 const ORDINARY: &str = "PERFSCOPE_TEST_ORDINARY";
+/// A file in which the child says which body it is about to run.
+const RECEIPT: &str = "PERFSCOPE_TEST_RECEIPT";
 
 /// Turns a hang into a failure.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -71,7 +73,10 @@ impl Child {
     #[track_caller]
     pub fn check(self, body: fn(&str)) -> Ended {
         let variables = self.variables.clone();
-        let ended = super::undisturbed(|| self.clone().run(body), |ended| ended.status.success());
+        let ended = super::undisturbed(
+            || self.clone().run(body),
+            |ended| (!ended.status.success()).then_some(&ended.stderr),
+        );
         assert!(
             ended.status.success(),
             "{} with {variables:?}:\n{}",
@@ -95,18 +100,21 @@ impl Child {
         }
     }
 
+    /// As [`Child::check`], but the child gets `None` and goes back to its test harness.
+    #[track_caller]
+    pub fn check_and_return(self, body: fn(&str)) -> Option<Ended> {
+        (!run_if_child(body)).then(|| self.check(body))
+    }
+
+    /// Expects only that the body starts.
     pub fn run(self, body: fn(&str)) -> Ended {
-        if let Ok(case) = std::env::var(CASE) {
-            if std::env::var_os(ORDINARY).is_some() {
-                super::become_ordinary_user();
-            }
-            warm_up(body);
-            body(&case);
+        if run_if_child(body) {
             std::process::exit(0);
         }
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(&directory, Permissions::from_mode(0o777)).unwrap();
         let log = tempfile::NamedTempFile::new().unwrap();
+        let receipt = tempfile::NamedTempFile::new().unwrap();
         let program = std::env::current_exe().unwrap();
         let mut words = self.wrapper.iter().map(PathBuf::from).chain([program]);
         let mut command = Command::new(words.next().unwrap());
@@ -119,8 +127,10 @@ impl Child {
                 "--exact",
                 std::thread::current().name().unwrap(),
                 "--nocapture",
+                "--include-ignored",
             ])
             .envs(self.variables)
+            .env(RECEIPT, receipt.path())
             .current_dir(&directory)
             .stdout(File::create("/dev/null").unwrap())
             .stderr(log.reopen().unwrap())
@@ -128,6 +138,10 @@ impl Child {
             .unwrap();
         let status = wait(&mut process);
         let stderr = String::from_utf8_lossy(&fs::read(&log).unwrap()).into_owned();
+        assert!(
+            fs::read_to_string(&receipt).unwrap() == id_of(body),
+            "the child did not reach this body, and ended with {status}:\n{stderr}"
+        );
         for line in stderr
             .lines()
             .filter(|line| line.starts_with("skipped") || line.starts_with("measured"))
@@ -140,6 +154,25 @@ impl Child {
             directory,
         }
     }
+}
+
+fn run_if_child(body: fn(&str)) -> bool {
+    let Ok(case) = std::env::var(CASE) else {
+        return false;
+    };
+    fs::write(std::env::var_os(RECEIPT).unwrap(), id_of(body)).unwrap();
+    if std::env::var_os(ORDINARY).is_some() {
+        super::become_ordinary_user();
+    }
+    warm_up(body);
+    body(&case);
+    true
+}
+
+/// Addresses differ from process to process, but the distances between functions do not.
+fn id_of(body: fn(&str)) -> String {
+    let distance = (body as usize).wrapping_sub(child as fn() -> Child as usize);
+    distance.to_string()
 }
 
 /// Pages in the stack and the program's files, which would add faults of their own to a test's.

@@ -85,30 +85,3 @@ pub fn number_after(text: &str, label: &str) -> u64 {
     let (_, rest) = text.split_once(label).unwrap();
     rest.split_whitespace().next().unwrap().parse().unwrap()
 }
-
-/// Repeats a run that failed while the kernel was moving or reclaiming pages, which adds real faults
-/// to the known ones. Any other failure stands.
-pub fn undisturbed<T>(mut run: impl FnMut() -> T, passed: impl Fn(&T) -> bool) -> T {
-    let pages_taken = || {
-        let figures = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
-        let names = [
-            "pgmigrate_",
-            "pgsteal_",
-            "numa_pte_updates",
-            "thp_collapse_alloc",
-        ];
-        let lines = figures
-            .lines()
-            .filter(|line| names.iter().any(|name| line.starts_with(name)));
-        lines.collect::<String>()
-    };
-    for _ in 0..2 {
-        let before = pages_taken();
-        let result = run();
-        if passed(&result) || pages_taken() == before {
-            return result;
-        }
-        super::show("note: a run failed while the kernel moved pages, and is repeated");
-    }
-    run()
-}

@@ -11,6 +11,13 @@ use super::*;
 use crate::event::EventError;
 use crate::machine::fake;
 
+/// Writes past the harness's capture, which would hide the line of a test that passes.
+fn skip(why: &str) {
+    let test = std::thread::current();
+    let line = format!("skipped: {}: {why}\n", test.name().unwrap_or("test"));
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
 /// Each encoding's type, config and config1.
 #[track_caller]
 fn codes(resolver: &Resolver, text: &str) -> Vec<(u32, u64, u64)> {

@@ -106,7 +106,7 @@ fn mistakes_in_the_settings_are_named_and_set_the_status() {
 #[test]
 fn the_suggested_descriptor_limit_is_enough() {
     if !counts_software() {
-        return eprintln!("skipped: perf_event is refused here");
+        return skip("perf_event is refused here");
     }
     let under = |limit: &str| {
         let mut shell = Command::new("/bin/sh");

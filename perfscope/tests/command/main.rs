@@ -15,6 +15,13 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// Writes past the harness's capture, which would hide the line of a test that passes.
+fn skip(why: &str) {
+    let test = std::thread::current();
+    let line = format!("skipped: {}: {why}\n", test.name().unwrap_or("test"));
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}
+
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/format-1.json");
 
 struct Outcome {

@@ -56,7 +56,7 @@ pub fn as_ordinary_user(arguments: &[&str]) -> Option<Outcome> {
 
     // SAFETY: the call has no preconditions.
     if unsafe { libc::geteuid() } != 0 || paranoid() != Some(2) || !counts_software() {
-        eprintln!("skipped: it needs root, perf_event, and kernel.perf_event_paranoid=2");
+        skip("it needs root, perf_event, and kernel.perf_event_paranoid=2");
         return None;
     }
     let dir = TempDir::new().unwrap();

@@ -11,7 +11,7 @@ use crate::machine::{CpuId, Machine};
 pub(super) fn linux_tables() -> Option<PathBuf> {
     let root = std::env::var_os("PERFSCOPE_TEST_PMU_EVENTS").filter(|root| !root.is_empty());
     if root.is_none() {
-        eprintln!("skipped: set PERFSCOPE_TEST_PMU_EVENTS to Linux's pmu-events/arch directory");
+        skip("set PERFSCOPE_TEST_PMU_EVENTS to Linux's pmu-events/arch directory");
     }
     root.map(PathBuf::from)
 }

@@ -157,7 +157,7 @@ fn the_installed_perf_describes_a_skylake() {
     let required = std::env::var_os("PERFSCOPE_TEST_REQUIRE_TOOLS").is_some_and(|it| it == "1");
     assert!(runs || !required, "perf is not installed");
     if !runs || !cfg!(target_arch = "x86_64") {
-        eprintln!("skipped: needs perf on x86-64");
+        skip("needs perf on x86-64");
         return;
     }
     let fake = fake::skylake();
