@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use crate::Error;
 use crate::machine::Machine;
 use crate::metric::{Count, Definition, Inputs, MachineFacts, Metric, MetricValue, Mistake};
+use crate::reason::Reason;
 use crate::tables::{MetricFile, catalog, select_for_keys, summarize};
 
 /// Computes metrics from counts that came from anywhere, such as another tool.
@@ -162,7 +163,11 @@ impl MetricReading {
     /// Why there is no value; `None` if there is one.
     pub fn reason(&self) -> Option<&str> {
         let otherwise = "it divides by zero, overflows, or lacks `duration_time`";
-        let reason = self.metric.unavailable.as_deref().unwrap_or(otherwise);
+        let reason = self
+            .metric
+            .unavailable
+            .as_ref()
+            .map_or(otherwise, Reason::as_str);
         self.value.is_none().then_some(reason)
     }
 }

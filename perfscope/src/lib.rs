@@ -53,6 +53,7 @@ mod metric;
 mod output;
 mod plan;
 mod profile;
+mod reason;
 mod record;
 mod regions;
 mod report;

@@ -5,6 +5,7 @@ use crate::counters::KernelProbe;
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::plan::{self, Plan, refusal};
+use crate::reason::Reason;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::tables::Resolver;
 
@@ -14,32 +15,37 @@ pub(super) enum Standing {
     Counted,
     /// It belongs to no thread, so only `system_scope` counts it.
     SystemOnly,
-    /// With the cause and then, after a semicolon, any remedy.
-    Missing(String),
+    Missing(Reason),
 }
 
 pub(super) struct Survey {
     pub(super) machine: Machine,
     pub(super) resolver: Resolver,
+    /// Without registers, which decide nothing about what is counted and take time to try.
+    pub(super) config: Config,
 }
 
 impl Survey {
     pub(super) fn new(config: &Config) -> Survey {
         let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
         let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
-        Survey { machine, resolver }
+        Survey {
+            machine,
+            resolver,
+            config: config.clone().registers(false),
+        }
     }
 
     /// The standing of each event, if it were the only one.
-    pub(super) fn try_events(&self, events: Vec<Result<Event, String>>) -> Vec<Standing> {
+    pub(super) fn try_events(&self, events: Vec<Result<Event, Reason>>) -> Vec<Standing> {
         let count = events.len();
         let wanted = plan::each_alone(events, &self.machine, &self.resolver);
-        let plan = plan::fit(&wanted, &self.machine, &KernelProbe, false);
+        let plan = plan::fit(&wanted, &self.machine, &KernelProbe, &self.config);
         Vec::from_iter((0..count).map(|index| event_standing(&plan, index)))
     }
 
     pub(super) fn try_names<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<Standing> {
-        let resolve = |name| self.resolver.event(name).map_err(|error| error.to_string());
+        let resolve = |name| self.resolver.event(name).map_err(Reason::from);
         self.try_events(names.into_iter().map(resolve).collect())
     }
 
@@ -56,7 +62,8 @@ impl Survey {
         match names.first() {
             Some(name) => self.try_name(name),
             None => Standing::Missing(
-                "tracefs lists no tracepoints; use a kernel built with CONFIG_EVENT_TRACING".into(),
+                Reason::unsupported("tracefs lists no tracepoints")
+                    .with_remedy("use a kernel built with CONFIG_EVENT_TRACING"),
             ),
         }
     }
@@ -96,15 +103,12 @@ pub(super) fn worst(standings: impl IntoIterator<Item = Standing>) -> Standing {
 }
 
 /// Opens an event for a whole CPU, as `system_scope` does, or says why that fails.
-pub(super) fn try_on_cpu(plan: &Plan, attributes: &Attributes, cpu: u32) -> Result<(), String> {
+pub(super) fn try_on_cpu(plan: &Plan, attributes: &Attributes, cpu: u32) -> Result<(), Reason> {
     if let Some(refusal) = &plan.refusal {
         return Err(refusal.clone());
     }
-    match Descriptor::open(attributes, Target::Cpu(cpu), None) {
-        Ok(_) => Ok(()),
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            Err(refusal::of_cpu_wide())
-        }
-        Err(error) => Err(refusal::of_resources(&error)),
-    }
+    let opened = Descriptor::open(attributes, Target::Cpu(cpu), None);
+    opened
+        .map(drop)
+        .map_err(|error| refusal::of_whole_cpu(&error))
 }

@@ -6,6 +6,7 @@ use std::io;
 use crate::machine::Machine;
 use crate::plan::{Part, Plan, Uncore, refusal};
 use crate::profile::{Aggregate, Place, Tally};
+use crate::reason::Reason;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::sys::usage::{self, Usage};
 use crate::sys::{descriptors, process};
@@ -52,7 +53,29 @@ pub(crate) struct WideCounters {
     /// For events that come from the process's resource usage: where they go, and their start.
     usage_at_start: Option<(Place, Usage, u64)>,
     /// What could not be done, for the report.
-    pub(crate) problems: Vec<String>,
+    pub(crate) problems: Vec<Shortfall>,
+}
+
+/// What a scope could not do, and why.
+#[derive(Debug)]
+pub(crate) enum Shortfall {
+    CpusNotToldApart(Reason),
+    OnlyUsage(Reason),
+    Nothing(Reason),
+    UncoreEventLeftOut(Reason),
+}
+
+impl Shortfall {
+    /// `scope` is what the user called to get these counters, such as `process_scope`.
+    pub(crate) fn describe(&self, scope: &str) -> String {
+        let (what, reason) = match self {
+            Shortfall::CpusNotToldApart(reason) => ("could not tell the CPUs apart", reason),
+            Shortfall::OnlyUsage(reason) => ("counted only what getrusage() gives", reason),
+            Shortfall::Nothing(reason) => ("counted nothing", reason),
+            Shortfall::UncoreEventLeftOut(reason) => ("left out an uncore event", reason),
+        };
+        format!("{scope} {what}: {reason}")
+    }
 }
 
 impl WideCounters {
@@ -71,25 +94,19 @@ impl WideCounters {
                 attach(plan, &cpus, mode)
             });
             if let Some(Err(error)) = &on_each_cpu
-                && !lacks_inherit_thread(error)
+                && !refusal::lacks_inherit_thread(error)
             {
-                let reason: String = refusal::of_resources(error);
-                wide.problems.push(format!(
-                    "process_scope could not tell the CPUs apart: {reason}"
-                ));
+                wide.problems
+                    .push(Shortfall::CpusNotToldApart(refusal::of_resources(error)));
             }
             match on_each_cpu
                 .filter(Result::is_ok)
                 .unwrap_or_else(|| attach(plan, &[None], mode))
             {
                 Ok(watches) => wide.watches = watches,
-                Err(error) => wide.problems.push(format!(
-                    "process_scope counted only what getrusage() gives: {}",
-                    match lacks_inherit_thread(&error) {
-                        true => refusal::NO_INHERIT_THREAD.to_owned(),
-                        false => refusal::of_resources(&error),
-                    }
-                )),
+                Err(error) => wide
+                    .problems
+                    .push(Shortfall::OnlyUsage(refusal::of_process(&error))),
             }
         }
         if plan
@@ -107,11 +124,8 @@ impl WideCounters {
     pub(crate) fn of_system(plan: &'static Plan, machine: &Machine, uncore: &[Uncore]) -> Self {
         let mut wide = WideCounters::empty(plan);
         let watch = |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Some(cpu), Place::Cpu(cpu));
-        let explain = |error: io::Error| match error.kind() {
-            io::ErrorKind::PermissionDenied => refusal::of_cpu_wide(),
-            _ => refusal::of_resources(&error),
-        };
-        let watches: Result<Vec<Watch>, String> = match &plan.refusal {
+        let explain = |error: io::Error| refusal::of_whole_cpu(&error);
+        let watches: Result<Vec<Watch>, Reason> = match &plan.refusal {
             Some(refusal) => Err(refusal.clone()),
             None => machine
                 .online_cpus()
@@ -123,8 +137,7 @@ impl WideCounters {
         match watches {
             Ok(watches) => wide.watches = watches,
             Err(reason) => {
-                wide.problems
-                    .push(format!("system_scope counted nothing: {reason}"));
+                wide.problems.push(Shortfall::Nothing(reason));
                 return wide;
             }
         }
@@ -132,16 +145,17 @@ impl WideCounters {
         for event in plan.uncore.iter().chain(uncore) {
             for &cpu in &event.cpus {
                 let home = (wide.watches.iter_mut()).find(|watch| watch.place == Place::Cpu(cpu));
-                let opened: Result<(), String> = match home {
+                let opened: Result<(), Reason> = match home {
                     Some(watch) => WideCounter::open(&event.attributes, Target::Cpu(cpu), None)
                         .map(|counter| watch.counters.push((event.event, counter)))
                         .map_err(explain),
-                    None => Err(format!("CPU{cpu}, which counted it, has gone offline")),
+                    None => Err(Reason::unsupported(format!(
+                        "CPU{cpu}, which counted it, has gone offline"
+                    ))),
                 };
                 if let Err(reason) = opened {
                     failed.push(event.event);
-                    wide.problems
-                        .push(format!("system_scope left out an uncore event: {reason}"));
+                    wide.problems.push(Shortfall::UncoreEventLeftOut(reason));
                 }
             }
         }
@@ -300,11 +314,6 @@ impl WideCounters {
         };
         self.watches.iter().filter(lasted).filter_map(cpu).collect()
     }
-}
-
-/// The events themselves are known to open, so that is all that the kernel can find invalid.
-fn lacks_inherit_thread(error: &io::Error) -> bool {
-    error.raw_os_error() == Some(libc::EINVAL)
 }
 
 fn process_usage() -> Option<(Usage, u64)> {

@@ -2,7 +2,7 @@
 
 use crate::config::Config;
 use crate::counters::ThreadCounters;
-use crate::plan::{Plan, Source};
+use crate::plan::{METRICS_FILE, Plan, Problem, Source};
 use crate::profile::EventInfo;
 use crate::record::Setup;
 
@@ -117,13 +117,15 @@ fn plan(events: &str, metrics: &str) -> Result<Setup, String> {
         ..Config::new().events(events).metrics(metrics)
     };
     let (mut setup, mistakes) = Setup::from_config(&config);
-    if !mistakes.is_empty() {
-        let in_code = |mistake: &String| {
-            (mistake.trim_start_matches("PERFSCOPE_EVENTS: "))
-                .trim_start_matches("PERFSCOPE_METRICS: ")
-                .to_owned()
-        };
-        return Err(mistakes.iter().map(in_code).collect::<Vec<_>>().join("; "));
+    // The events and metrics were named in code, and only the file by a variable.
+    let describe = |problem: Problem| match problem.setting {
+        METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
+        _ => problem.message,
+    };
+    let mut messages: Vec<String> = mistakes.in_tables;
+    messages.extend(mistakes.in_settings.into_iter().map(describe));
+    if !messages.is_empty() {
+        return Err(messages.join("; "));
     }
     pin_analysed(&mut setup.plan);
     Ok(setup)

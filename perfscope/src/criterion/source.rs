@@ -102,15 +102,15 @@ impl Source {
         } = choice.setup;
         if choice.all_threads {
             let counters = WideCounters::of_process(plan, machine, Aggregate::Global);
-            let reword = |problem: &String| problem.replace("process_scope", "all_threads");
-            let problems = counters.problems.iter().map(reword).collect();
+            let problems = counters.problems.iter();
+            let problems = problems.map(|it| it.describe("all_threads")).collect();
             return (Source::Process { counters, start: 0 }, problems);
         }
         let counters = ThreadCounters::open(plan, cpus, false);
         let problems = counters
             .shortfall
             .iter()
-            .map(refusal::of_resources)
+            .map(|error| refusal::of_resources(error).to_string())
             .collect();
         let source = ThreadSource {
             meter: Meter::new(plan, *clock, Arc::new(counters), false),

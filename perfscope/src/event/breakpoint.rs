@@ -35,7 +35,7 @@ pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
         None => (place, DATA_LENGTH),
     };
     let address = parse_number(address).ok_or_else(|| {
-        EventError::Invalid(format!(
+        EventError::invalid(format!(
             "`{address}` is not an address; write one like 0x1000"
         ))
     })?;
@@ -54,7 +54,7 @@ pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
 fn parse_length(text: &str) -> Result<u64, EventError> {
     parse_number(text)
         .filter(|&length| length > 0)
-        .ok_or_else(|| EventError::Invalid(format!("`{text}` is not a length; write 1, 2, 4 or 8")))
+        .ok_or_else(|| EventError::invalid(format!("`{text}` is not a length; write 1, 2, 4 or 8")))
 }
 
 /// `None` if the letters are not an access, and so must be modifiers.
@@ -68,13 +68,13 @@ fn parse_access(letters: &str) -> Result<Option<u32>, EventError> {
             _ if access == 0 => return Ok(None),
             _ => {
                 let message = format!("`{letters}` is not an access; write r, w, rw or x");
-                return Err(EventError::Invalid(message));
+                return Err(EventError::invalid(message));
             }
         };
     }
     if access > EXECUTE {
         let message = "a breakpoint watches execution or data, not both";
-        return Err(EventError::Invalid(message.to_owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     Ok((access != 0).then_some(access))
 }

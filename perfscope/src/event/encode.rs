@@ -108,7 +108,7 @@ pub(super) fn check_counts(pmu: &Pmu) -> Result<(), EventError> {
             "the PMU `{}` is for sampling or tracing, not counting",
             pmu.name
         );
-        return Err(EventError::Invalid(message));
+        return Err(EventError::invalid(message));
     }
     Ok(())
 }
@@ -125,7 +125,7 @@ pub(super) fn part(
         let terms = defined_terms(definition, typed)?;
         // A definition that this PMU cannot take is not the user's mistake.
         terms::apply(&terms, pmu, &mut encoding)
-            .map_err(|error| EventError::Unsupported(error.to_string()))?;
+            .map_err(|error| EventError::unsupported(error.to_string()))?;
     }
     terms::apply(typed, pmu, &mut encoding)?;
     if is_topdown(&encoding, pmu) {
@@ -143,7 +143,7 @@ fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<Vec<Term<'
     let mut terms = terms::parse(&definition.terms);
     terms.retain(|term| !term.is_for_sampling() && !typed.iter().any(|own| own.is(term.key)));
     match terms.iter().find(|term| term.value == Some("?")) {
-        Some(open) => Err(EventError::Invalid(format!(
+        Some(open) => Err(EventError::invalid(format!(
             "it needs a value for `{}`",
             open.key
         ))),

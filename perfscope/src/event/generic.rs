@@ -77,7 +77,7 @@ pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
     };
     let (_, operations) = CACHES.get(cache as usize).copied().unwrap_or_default();
     if !operations.contains(&operation) {
-        return Err(EventError::Invalid(
+        return Err(EventError::invalid(
             "that cache has no such operation".to_owned(),
         ));
     }

@@ -67,7 +67,7 @@ impl Lookup<'_> {
     fn group(&self, inside: &str, tail: &str, room: usize) -> Result<EventGroup, EventError> {
         if !tail.is_empty() && !tail.starts_with(':') {
             let message = "after `}` comes a comma, or `:` and modifiers";
-            return Err(EventError::Invalid(message.to_owned()));
+            return Err(EventError::invalid(message.to_owned()));
         }
         let shared = Modifiers::parse(tail)?;
         let mut group = EventGroup {
@@ -84,7 +84,7 @@ impl Lookup<'_> {
             rest = skip_commas(after);
         }
         if group.members.is_empty() {
-            return Err(EventError::Invalid("the group is empty".to_owned()));
+            return Err(EventError::invalid("the group is empty".to_owned()));
         }
         Ok(group)
     }
@@ -121,7 +121,7 @@ impl Lookup<'_> {
         }
         let names = tracepoint::matching(self.machine, subsystem, event)?;
         if names.len() > MOST_EVENTS {
-            return Err(EventError::Invalid(format!(
+            return Err(EventError::invalid(format!(
                 "it matches {} tracepoints, and the limit is {MOST_EVENTS} events",
                 names.len()
             )));
@@ -138,7 +138,7 @@ impl Lookup<'_> {
 fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
     if spec.modifiers.is_weak() {
         let message = "the modifier `W` is for groups, as in `{cycles,instructions}:W`";
-        return Err(EventError::Invalid(message.to_owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     Ok(())
 }
@@ -146,7 +146,7 @@ fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
 fn join_group(spec: &mut Spec, shared: &Modifiers, is_leader: bool) -> Result<(), EventError> {
     if spec.modifiers.needs_leader() && !is_leader {
         let message = "the modifiers `D` and `e` go on the group, or on its first event";
-        return Err(EventError::Invalid(message.to_owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     spec.modifiers = spec.modifiers.within(shared, is_leader);
     Ok(())
@@ -232,7 +232,7 @@ fn alone(member: Member) -> EventGroup {
 }
 
 fn refused(text: &str, cause: &str) -> EventGroup {
-    alone(failed_member(text, EventError::Invalid(cause.to_owned())))
+    alone(failed_member(text, EventError::invalid(cause.to_owned())))
 }
 
 fn failed_member(text: &str, error: EventError) -> Member {
@@ -252,8 +252,9 @@ fn failure(text: &str, error: EventError) -> (String, EventError) {
         false => text.to_owned(),
     };
     let error = match error {
-        EventError::Invalid(cause) if !cause.contains(&format!("`{quoted}`")) => {
-            EventError::Invalid(format!("`{quoted}`: {cause}"))
+        EventError::Invalid(mut bad) if bad.name.as_ref() != Some(&quoted) => {
+            bad.message = format!("`{quoted}`: {}", bad.message);
+            EventError::Invalid(bad)
         }
         error => error,
     };

@@ -36,7 +36,7 @@ impl<'a> Lookup<'a> {
             parts = self.restrict(parts, &spec.cpus)?;
         }
         let first = parts.first().ok_or_else(|| {
-            EventError::Unsupported("no PMU counts it on the chosen CPUs".to_owned())
+            EventError::unsupported("no PMU counts it on the chosen CPUs".to_owned())
         })?;
         let (scale, unit) = (first.scale, first.unit.clone());
         if parts
@@ -44,7 +44,7 @@ impl<'a> Lookup<'a> {
             .any(|part| part.scale != scale || part.unit != unit)
         {
             let message = "its PMUs count in different units; name one, as in `pmu/event/`";
-            return Err(EventError::Invalid(message.to_owned()));
+            return Err(EventError::invalid(message.to_owned()));
         }
         let mut encodings: Vec<Encoding> = parts.into_iter().map(|part| part.encoding).collect();
         for encoding in &mut encodings {
@@ -86,7 +86,7 @@ impl<'a> Lookup<'a> {
             .partition(|term| event_name(term, &pmus).is_some());
         let mut names = names.iter().filter_map(|term| event_name(term, &pmus));
         match (names.next(), names.next()) {
-            (None, _) if terms.is_empty() => Err(EventError::Invalid(
+            (None, _) if terms.is_empty() => Err(EventError::invalid(
                 "an event or terms must stand between the slashes".to_owned(),
             )),
             (None, _) => self.on_each(&pmus, &terms),
@@ -196,7 +196,7 @@ impl<'a> Lookup<'a> {
             && let Some((other, _)) = others.iter().find(|(pmu, _)| !pmu.is_like(first))
             && !chosen
         {
-            return Err(EventError::Invalid(format!(
+            return Err(EventError::invalid(format!(
                 "both `{}` and `{}` have this event; name one, as in `pmu/event/`",
                 first.name, other.name
             )));
@@ -236,7 +236,7 @@ impl<'a> Lookup<'a> {
     fn numeric(&self, kind: u32, config: u64) -> Parts {
         let with_kind = |kind| {
             let pmu = self.machine.pmus().find(|pmu| pmu.kind == kind);
-            pmu.ok_or_else(|| EventError::Unsupported(format!("no PMU here has type {kind}")))
+            pmu.ok_or_else(|| EventError::unsupported(format!("no PMU here has type {kind}")))
         };
         match kind {
             kind::SOFTWARE | kind::TRACEPOINT => Ok(vec![Encoding::plain(kind, config).into()]),
@@ -294,7 +294,7 @@ impl<'a> Lookup<'a> {
                 part.encoding.cpus = Some(cpus);
             } else if cpus != all {
                 let message = "`cpu=` cannot confine this event: it follows a thread to every CPU";
-                return Err(EventError::Unsupported(message.to_owned()));
+                return Err(EventError::unsupported(message.to_owned()));
             }
             kept.push(part);
         }
@@ -328,5 +328,5 @@ fn has_format(pmu: &Pmu, term: &Term) -> bool {
 }
 
 fn takes_no_term(term: &Term) -> EventError {
-    EventError::Invalid(format!("this event takes no term `{}`", term.key))
+    EventError::invalid(format!("this event takes no term `{}`", term.key))
 }

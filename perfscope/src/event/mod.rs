@@ -15,6 +15,8 @@ mod unknown;
 
 use std::fmt;
 
+use crate::reason::{Cause, Reason};
+
 pub(crate) use generic::all as generic_events;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
 #[cfg(feature = "cli")]
@@ -108,16 +110,60 @@ pub(crate) struct Event {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum EventError {
-    /// The user's mistake. The message quotes the bad part.
-    Invalid(String),
+    /// The user's mistake.
+    Invalid(BadEvent),
     /// Well formed, but not to be had on this machine.
-    Unsupported(String),
+    Unsupported(Reason),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BadEvent {
+    /// It quotes the bad part.
+    pub(crate) message: String,
+    /// The name that the message quotes, if the mistake is in a name.
+    name: Option<String>,
+    /// Whether the message offers another spelling.
+    pub(crate) has_suggestion: bool,
+}
+
+impl EventError {
+    pub(crate) fn invalid(message: String) -> EventError {
+        EventError::Invalid(BadEvent {
+            message,
+            name: None,
+            has_suggestion: false,
+        })
+    }
+
+    /// `message` quotes `name`. `suggestion` is from [`crate::suggest::did_you_mean`], or empty.
+    fn in_name(name: &str, message: String, suggestion: &str) -> EventError {
+        EventError::Invalid(BadEvent {
+            message: message + suggestion,
+            name: Some(name.to_owned()),
+            has_suggestion: !suggestion.is_empty(),
+        })
+    }
+
+    fn unsupported(message: String) -> EventError {
+        EventError::Unsupported(Reason::unsupported(message))
+    }
+}
+
+impl From<EventError> for Reason {
+    fn from(error: EventError) -> Reason {
+        match error {
+            EventError::Invalid(bad) => Reason::new(Cause::Mistake, bad.message),
+            EventError::Unsupported(reason) => reason,
+        }
+    }
 }
 
 impl fmt::Display for EventError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Invalid(message) | Self::Unsupported(message)) = self;
-        f.write_str(message)
+        match self {
+            EventError::Invalid(bad) => f.write_str(&bad.message),
+            EventError::Unsupported(reason) => reason.fmt(f),
+        }
     }
 }
 

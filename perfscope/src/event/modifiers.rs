@@ -23,11 +23,11 @@ impl Modifiers {
         let mut letters = String::new();
         for letter in text.chars().filter(|c| *c != ':' && !c.is_whitespace()) {
             if !COUNTING_LETTERS.contains(letter) {
-                return Err(EventError::Invalid(refusal(letter)));
+                return Err(EventError::invalid(refusal(letter)));
             }
             if letters.contains(letter) {
                 let message = format!("the modifier `{letter}` is repeated");
-                return Err(EventError::Invalid(message));
+                return Err(EventError::invalid(message));
             }
             letters.push(letter);
         }

@@ -152,5 +152,5 @@ pub(crate) fn glob(pattern: &str) -> Result<regex_lite::Regex, EventError> {
 }
 
 fn invalid(message: &str) -> EventError {
-    EventError::Invalid(message.to_owned())
+    EventError::invalid(message.to_owned())
 }

@@ -51,7 +51,7 @@ impl Term<'_> {
             return Ok(1);
         };
         parse_number(value).ok_or_else(|| {
-            EventError::Invalid(format!(
+            EventError::invalid(format!(
                 "`{}` needs a decimal or 0x number of at most 64 bits, not `{value}`",
                 self.key
             ))
@@ -88,7 +88,7 @@ pub(super) fn raw_code(text: &str) -> Option<Result<u64, EventError>> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return None;
     }
-    let too_long = |_| EventError::Invalid("a raw code has at most 16 hex digits".to_owned());
+    let too_long = |_| EventError::invalid("a raw code has at most 16 hex digits".to_owned());
     Some(u64::from_str_radix(digits, 16).map_err(too_long))
 }
 
@@ -112,7 +112,7 @@ pub(super) fn apply(terms: &[Term], pmu: &Pmu, encoding: &mut Encoding) -> Resul
     for (term, format) in fields {
         let value = term.number()?;
         let bits = format.spread(value).ok_or_else(|| {
-            EventError::Invalid(format!(
+            EventError::invalid(format!(
                 "{value:#x} does not fit `{}`, which is {} bits wide on `{}`",
                 term.key,
                 format.mask.count_ones(),
@@ -142,7 +142,7 @@ fn store(encoding: &mut Encoding, format: Format, bits: u64) -> Result<(), Event
         _ if bits == 0 => return Ok(()),
         word => {
             let message = format!("it needs `config{word}`, which perfscope cannot set");
-            return Err(EventError::Unsupported(message));
+            return Err(EventError::unsupported(message));
         }
     };
     *word = *word & !format.mask | bits;
@@ -156,7 +156,7 @@ fn unknown_term(term: &Term, pmu: &Pmu) -> EventError {
     if hint.is_empty() {
         hint = format!("; it takes {}", known.join(", "));
     }
-    EventError::Invalid(format!(
+    EventError::invalid(format!(
         "the PMU `{}` has no term `{}`{hint}",
         pmu.name, term.key
     ))

@@ -71,7 +71,7 @@ impl Bench {
     #[track_caller]
     fn assert_invalid(&self, text: &str, part: &str) {
         match self.lookup().event(text) {
-            Err(EventError::Invalid(message)) if message.contains(part) => {}
+            Err(EventError::Invalid(bad)) if bad.message.contains(part) => {}
             other => panic!("{text}: expected a mistake about {part}, got {other:?}"),
         }
     }
@@ -79,7 +79,7 @@ impl Bench {
     #[track_caller]
     fn assert_unsupported(&self, text: &str, part: &str) {
         match self.lookup().event(text) {
-            Err(EventError::Unsupported(message)) if message.contains(part) => {}
+            Err(EventError::Unsupported(reason)) if reason.as_str().contains(part) => {}
             other => panic!("{text}: expected unsupported, about {part}, got {other:?}"),
         }
     }

@@ -12,7 +12,7 @@ pub(super) fn encode(
 ) -> Result<Encoding, EventError> {
     if is_glob(subsystem) || is_glob(event) {
         let message = "a pattern stands for several events, and one is needed here";
-        return Err(EventError::Invalid(message.to_owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     let tracefs = machine.tracefs().map_err(EventError::Unsupported)?;
     let typed = format!("{subsystem}:{event}");
@@ -38,7 +38,7 @@ pub(super) fn matching(
     let mut names = tracefs.names(|name| subsystems.is_match(name));
     names.retain(|name| whole.is_match(name));
     if names.is_empty() {
-        return Err(EventError::Invalid("no tracepoint matches".to_owned()));
+        return Err(EventError::invalid("no tracepoint matches".to_owned()));
     }
     Ok(names)
 }
@@ -46,5 +46,5 @@ pub(super) fn matching(
 fn unknown(tracefs: &Tracefs, typed: &str) -> EventError {
     let names = tracefs.names(|_| true);
     let hint = did_you_mean(typed, names.iter().map(String::as_str));
-    EventError::Invalid(format!("unknown tracepoint `{typed}`{hint}"))
+    EventError::in_name(typed, format!("unknown tracepoint `{typed}`"), &hint)
 }

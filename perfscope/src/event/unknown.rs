@@ -5,7 +5,7 @@
 use super::lookup::Lookup;
 use super::{EventError, generic};
 use crate::machine::{Machine, Pmu};
-use crate::suggest::{did_you_mean, nearest};
+use crate::suggest::did_you_mean;
 
 /// How the names of common PMUs begin.
 const USUAL_PMUS: [&str; 10] = [
@@ -54,7 +54,7 @@ pub(super) fn refuse_non_counter(name: &str) -> Result<(), EventError> {
         "user_time" | "system_time" => "is not a counter; `task-clock` counts CPU time",
         _ => return Ok(()),
     };
-    Err(EventError::Invalid(format!("`{name}` {message}")))
+    Err(EventError::in_name(name, format!("`{name}` {message}"), ""))
 }
 
 /// Refuses the names that would be in sysfs if this machine had them.
@@ -64,7 +64,7 @@ pub(super) fn refuse_missing_alias(name: &str, within: Option<&[&Pmu]>) -> Resul
         .any(|alias| alias.eq_ignore_ascii_case(name))
     {
         let message = format!("the kernel does not offer `{name}` on this CPU");
-        return Err(EventError::Unsupported(message));
+        return Err(EventError::unsupported(message));
     }
     match within {
         Some([pmu]) if is_kernel_defined(&pmu.name) => Err(missing_alias(pmu, name)),
@@ -81,7 +81,7 @@ fn is_kernel_defined(pmu: &str) -> bool {
 /// asks for `c6-residency` does not mean `c2-residency`.
 fn missing_alias(pmu: &Pmu, name: &str) -> EventError {
     let offered = pmu.alias_names().join(", ");
-    EventError::Unsupported(format!(
+    EventError::unsupported(format!(
         "the PMU `{}` has no event `{name}` here, only: {offered}",
         pmu.name
     ))
@@ -89,17 +89,16 @@ fn missing_alias(pmu: &Pmu, name: &str) -> EventError {
 
 pub(super) fn no_core_pmu() -> EventError {
     let message = "this machine exposes no hardware counters (virtual machine?)";
-    EventError::Unsupported(message.to_owned())
+    EventError::unsupported(message.to_owned())
 }
 
 pub(super) fn pmu(machine: &Machine, name: &str) -> EventError {
     let present = machine.pmus().map(|pmu| &*pmu.name);
-    match nearest(name, present) {
-        Some(meant) if !is_usual_pmu(name) => {
-            EventError::Invalid(format!("unknown PMU `{name}`; did you mean `{meant}`?"))
-        }
-        _ => elsewhere(machine, name),
+    let hint = did_you_mean(name, present);
+    if hint.is_empty() || is_usual_pmu(name) {
+        return elsewhere(machine, name);
     }
+    EventError::in_name(name, format!("unknown PMU `{name}`"), &hint)
 }
 
 /// For an event of a PMU that is absent, or that is not the one the user named.
@@ -108,9 +107,9 @@ pub(super) fn elsewhere(machine: &Machine, pmu: &str) -> EventError {
     if is_core && machine.core_pmus().is_empty() {
         no_core_pmu()
     } else if machine.pmus().any(|present| present.answers_to(pmu)) {
-        EventError::Unsupported(format!("only the PMU `{pmu}` has this event"))
+        EventError::unsupported(format!("only the PMU `{pmu}` has this event"))
     } else {
-        EventError::Unsupported(format!("this machine has no PMU `{pmu}`"))
+        EventError::unsupported(format!("this machine has no PMU `{pmu}`"))
     }
 }
 
@@ -118,9 +117,8 @@ pub(super) fn elsewhere(machine: &Machine, pmu: &str) -> EventError {
 pub(super) fn second_name(pmus: &[&Pmu], first: &str, second: &str) -> EventError {
     let formats = pmus.iter().flat_map(|pmu| pmu.formats().keys());
     let hint = did_you_mean(second, formats.map(String::as_str));
-    EventError::Invalid(format!(
-        "`{second}` is not a term, and `{first}` is the event{hint}"
-    ))
+    let message = format!("`{second}` is not a term, and `{first}` is the event");
+    EventError::in_name(second, message, &hint)
 }
 
 pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
@@ -135,9 +133,10 @@ pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
     known.extend(generic::aliases().map(|alias| -> &str { alias }));
     known.extend(in_sysfs.map(String::as_str));
     known.extend(lookup.vendor.names());
-    let hint = match (did_you_mean(name, known), lookup.vendor.absence()) {
-        (hint, Some(absence)) if hint.is_empty() => format!("; {absence}"),
-        (hint, _) => hint,
+    let hint = did_you_mean(name, known);
+    let message = match lookup.vendor.absence() {
+        Some(absence) if hint.is_empty() => format!("unknown event `{name}`; {absence}"),
+        _ => format!("unknown event `{name}`"),
     };
-    EventError::Invalid(format!("unknown event `{name}`{hint}"))
+    EventError::in_name(name, message, &hint)
 }

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::counters::KernelProbe;
 use crate::machine::Machine;
 use crate::output::{Destination, notice, parse_destinations};
-use crate::plan::{self, Plan, Problem, Request, Wanted};
+use crate::plan::{self, Mistakes, Plan, Request, Wanted};
 use crate::profile::Host;
 use crate::record::{Setup, this_thread};
 use crate::sys::clock::Clock;
@@ -104,14 +104,14 @@ impl Choice {
 impl Setup {
     /// Plans what `config` asks for, by trying it on the calling thread. Also returns the mistakes
     /// in the events and metrics, which are left out.
-    pub(crate) fn from_config(config: &Config) -> (Setup, Vec<String>) {
+    pub(crate) fn from_config(config: &Config) -> (Setup, Mistakes) {
         let clock = Clock::calibrate();
         let Choice {
             machine,
             wanted,
             table_warnings,
         } = Choice::of(config);
-        let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config.registers);
+        let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config);
         let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
         let setup = Setup {
             cpus: if opens_on_each_cpu {
@@ -125,14 +125,11 @@ impl Setup {
             aggregate: config.aggregate,
             compensates: config.compensate,
         };
-        let describe = |Problem { setting, message }: &Problem| format!("{setting}: {message}");
-        (
-            setup,
-            table_warnings
-                .into_iter()
-                .chain(wanted.problems.iter().map(describe))
-                .collect(),
-        )
+        let mistakes = Mistakes {
+            in_tables: table_warnings,
+            in_settings: wanted.problems,
+        };
+        (setup, mistakes)
     }
 }
 

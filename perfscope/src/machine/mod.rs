@@ -14,6 +14,7 @@ mod tracefs;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use crate::reason::Reason;
 use crate::sys::sysfs::{self, KernelDir};
 
 pub(crate) use cpu_id::CpuId;
@@ -248,7 +249,7 @@ impl Machine {
     }
 
     /// The list of tracepoints, or why it cannot be read.
-    pub(crate) fn tracefs(&self) -> Result<Tracefs, String> {
+    pub(crate) fn tracefs(&self) -> Result<Tracefs, Reason> {
         Tracefs::find(&self.0.root)
     }
 

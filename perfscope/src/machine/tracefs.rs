@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use crate::reason::{Cause, Reason};
 use crate::sys::sysfs::KernelDir;
 
 const MOUNT_POINTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing"];
@@ -13,7 +14,7 @@ pub(crate) struct Tracefs {
 }
 
 impl Tracefs {
-    pub(super) fn find(root: &KernelDir) -> Result<Self, String> {
+    pub(super) fn find(root: &KernelDir) -> Result<Self, Reason> {
         let mut refusal = None;
         for mount_point in MOUNT_POINTS {
             let events = root.join(mount_point).join("events");
@@ -24,8 +25,8 @@ impl Tracefs {
             }
         }
         Err(refusal.unwrap_or_else(|| {
-            "tracefs is not mounted; as root, run `mount -t tracefs tracefs /sys/kernel/tracing`"
-                .to_owned()
+            Reason::unsupported("tracefs is not mounted")
+                .with_remedy("as root, run `mount -t tracefs tracefs /sys/kernel/tracing`")
         }))
     }
 
@@ -41,20 +42,26 @@ impl Tracefs {
     }
 
     /// The id of one of [`Self::names`].
-    pub(crate) fn id(&self, name: &str) -> Result<u64, String> {
+    pub(crate) fn id(&self, name: &str) -> Result<u64, Reason> {
         let dir = self.events.join(&name.replacen(':', "/", 1));
         let id = dir
             .try_read("id")
             .map_err(|error| unreadable(&dir, &error))?;
         id.parse()
-            .map_err(|_| format!("{} has no valid id", dir.path().display()))
+            .map_err(|_| Reason::unsupported(format!("{} has no valid id", dir.path().display())))
     }
 }
 
-fn unreadable(dir: &KernelDir, error: &io::Error) -> String {
-    let remedy = match error.kind() {
-        ErrorKind::PermissionDenied => "; tracepoints need root, or a tracefs that you may read",
-        _ => "",
-    };
-    format!("cannot read {}: {error}{remedy}", dir.path().display())
+fn unreadable(dir: &KernelDir, error: &io::Error) -> Reason {
+    let cause = error.raw_os_error().map_or(Cause::Unknown, Cause::Errno);
+    let reason = Reason::new(
+        cause,
+        format!("cannot read {}: {error}", dir.path().display()),
+    );
+    match error.kind() {
+        ErrorKind::PermissionDenied => {
+            reason.with_remedy("tracepoints need root, or a tracefs that you may read")
+        }
+        _ => reason,
+    }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::catalog::Origin;
-use super::events::{Counter, EventId};
+use super::events::{CountOrigin, EventId};
 use super::node::{Link, Node};
 use super::selection::Selection;
 use super::set::{Metric, MetricSet};
@@ -15,7 +15,7 @@ type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [Node],
-    copies: HashMap<EventId, Vec<&'a Counter>>,
+    copies: HashMap<EventId, Vec<&'a CountOrigin>>,
     group_sizes: HashMap<usize, usize>,
     steps: Vec<Step>,
     bound: HashMap<(usize, Home), usize>,
@@ -23,7 +23,7 @@ struct Binder<'a> {
 
 impl Selection<'_> {
     /// `counters` are all that the rows will hold, each with the event that it is a copy of.
-    pub(crate) fn bind(&self, counters: Vec<(EventId, Counter)>) -> MetricSet {
+    pub(crate) fn bind(&self, counters: Vec<(EventId, CountOrigin)>) -> MetricSet {
         let mut binder = Binder::new(&self.graph.nodes, &counters);
         let mut shown = Vec::with_capacity(self.choices.len());
         for (choice, name) in self.choices.iter().zip(self.names()) {
@@ -39,7 +39,7 @@ impl Selection<'_> {
                 formula: definition.formula.trim().to_owned(),
                 description: definition.description.clone(),
                 unit: unit.to_owned(),
-                unavailable: choice.fault.as_ref().map(|fault| fault.message.to_string()),
+                unavailable: choice.fault.as_ref().map(|fault| (*fault.reason).clone()),
                 scale,
                 keys: (events.iter().filter_map(|&id| binder.key(id, home))).collect(),
                 value_step: value.and_then(|node| binder.step(node, home)),
@@ -63,7 +63,7 @@ impl Selection<'_> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(nodes: &'a [Node], counters: &'a [(EventId, Counter)]) -> Self {
+    fn new(nodes: &'a [Node], counters: &'a [(EventId, CountOrigin)]) -> Self {
         let mut binder = Self {
             nodes,
             copies: HashMap::new(),
@@ -78,7 +78,7 @@ impl<'a> Binder<'a> {
         binder
     }
 
-    fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a Counter> {
+    fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a CountOrigin> {
         self.copies.get(&id).into_iter().flatten().copied()
     }
 
@@ -104,7 +104,8 @@ impl<'a> Binder<'a> {
     }
 
     fn key(&self, id: EventId, home: Home) -> Option<String> {
-        let merit = |copy: &&Counter| Reverse((Some(copy.group) == home, self.rank(copy.group)));
+        let merit =
+            |copy: &&CountOrigin| Reverse((Some(copy.group) == home, self.rank(copy.group)));
         Some(self.copies_of(id).min_by_key(merit)?.key.clone())
     }
 

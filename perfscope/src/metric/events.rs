@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{Meaning, add_modifiers, on_pmu, without_copy_number};
+use crate::reason::Reason;
 
 /// An event that a formula names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,21 +29,25 @@ pub(crate) enum Found {
         sources: u32,
     },
     /// A real event that this machine lacks, and the reason.
-    Lacking(EventId, String),
+    Lacking(EventId, Reason),
     /// It is not among the counts on offer.
     Absent,
-    /// There is no such event; the message says why.
-    Unknown(String),
+    /// There is no such event.
+    Unknown {
+        message: String,
+        /// Whether the message offers another spelling.
+        has_suggestion: bool,
+    },
 }
 
 pub(crate) trait EventFinder {
     fn find(&mut self, name: &EventName) -> Found;
 }
 
-/// One count of a profile's rows.
+/// How one count of a profile's rows was asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Counter {
+pub(crate) struct CountOrigin {
     pub(crate) key: String,
     /// Counters with the same number were asked to run together.
     pub(crate) group: usize,
@@ -87,14 +92,17 @@ impl ExistingCounts {
     }
 
     /// Offers the counts of a finished profile, and returns each with the event that it copies.
-    pub(crate) fn offer_counters(&mut self, counters: Vec<Counter>) -> Vec<(EventId, Counter)> {
+    pub(crate) fn offer_counters(
+        &mut self,
+        counters: Vec<CountOrigin>,
+    ) -> Vec<(EventId, CountOrigin)> {
         let mut ids = HashMap::new();
-        let offer = |counter: Counter| {
+        let offer = |counter: CountOrigin| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
             let next = ids.len();
             let id = *ids.entry(name).or_insert(next);
             let found = match counter.sources {
-                0 => Found::Lacking(id, "it was not counted".to_owned()),
+                0 => Found::Lacking(id, Reason::unsupported("it was not counted")),
                 sources => Found::Usable { id, sources },
             };
             self.offer(&counter.key, &counter.modifiers, found);

@@ -10,9 +10,10 @@ use super::definition::Definition;
 use super::events::{EventFinder, EventName, Found};
 use super::facts::literal_named;
 use super::formula::{Formula, Leaf};
-use super::node::{FaultKind, Link, Node, extend_unique};
+use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
+use crate::reason::{Cause, Reason};
 
 /// As many as an event list may have.
 const MAX_EVENTS: usize = 256;
@@ -144,8 +145,12 @@ impl<'a> Graph<'a> {
         });
         match (folded, metric.id.origin) {
             (Ok(formula), _) => frame.unresolved.extend(formula.leaves.into_iter().rev()),
-            (Err(reason), Origin::Placeholder) => frame.node.fail(FaultKind::Lacking, reason),
-            (Err(mistake), _) => frame.node.fail(FaultKind::BadDefinition, mistake),
+            (Err(explanation), Origin::Placeholder) => {
+                let reason = Reason::unsupported(explanation)
+                    .with_remedy("PERFSCOPE_PMU_EVENTS can supply the vendor's");
+                frame.node.fail(Fault::lacking(reason));
+            }
+            (Err(mistake), _) => frame.node.fail(Fault::bad_definition(mistake)),
         }
         frame
     }
@@ -202,7 +207,7 @@ impl<'a> Graph<'a> {
                 Some(State::Open(depth)) => {
                     let members = stack.iter().skip(depth).chain([&frame]);
                     let message = describe_cycle(metric.definition, members);
-                    frame.node.fail(FaultKind::BadDefinition, message);
+                    frame.node.fail(Fault::bad_definition(message));
                 }
                 None => {
                     // The leaf is linked when it comes up again, with that metric done.
@@ -231,8 +236,7 @@ impl<'a> Graph<'a> {
         events: &mut dyn EventFinder,
     ) -> Option<(Match<'a>, Variant)> {
         let (Leaf::Name(name) | Leaf::SourceCount(name) | Leaf::Aggregated(name)) = leaf else {
-            let reason = format!("needs {leaf}, which is not known for this machine");
-            frame.node.fail(FaultKind::Lacking, reason);
+            frame.node.fail(not_known(leaf));
             return None;
         };
         if frame.node.links.contains_key(&leaf.to_string()) {
@@ -248,8 +252,7 @@ impl<'a> Graph<'a> {
         }
         // On Intel, `slots` is an event.
         if literal_named(name).is_some_and(|literal| literal != "slots") {
-            let reason = format!("needs {leaf}, which is not known for this machine");
-            frame.node.fail(FaultKind::Lacking, reason);
+            frame.node.fail(not_known(leaf));
             return None;
         }
         // Suggestions are slow, and one is enough. Metrics are still followed, to find cycles.
@@ -260,13 +263,13 @@ impl<'a> Graph<'a> {
         let event = frame.event(name);
         let found = events.find(&event);
         let is_users = frame.metric.id.origin == Origin::User;
-        if is_users && matches!(found, Found::Unknown(_) | Found::Absent) {
+        if is_users && matches!(found, Found::Unknown { .. } | Found::Absent) {
             let metrics = self.catalog.referenced(Origin::Vendor, name);
             if !metrics.is_empty() {
                 return self.pick_for_pmu(&metrics, frame);
             }
         }
-        let needs = |cause: &str| format!("needs {}: {cause}", event.spelled);
+        let needs = |reason: Reason| reason.passed_on_from(&event.spelled);
         match found {
             Found::Usable { id, sources } => {
                 extend_unique(&mut frame.node.needs, &[id]);
@@ -278,23 +281,36 @@ impl<'a> Graph<'a> {
             }
             Found::Lacking(id, reason) => {
                 extend_unique(&mut frame.node.lacking, &[id]);
-                frame.node.fail(FaultKind::Lacking, needs(&reason));
+                frame.node.fail(Fault::lacking(needs(reason)));
             }
-            Found::Absent => (frame.node).fail(FaultKind::Absent, needs("it was not recorded")),
-            Found::Unknown(cause) if is_users => {
-                let message = self.describe_unknown(name, &cause, frame.metric.definition);
-                frame.node.fail(FaultKind::UnknownName, message);
+            Found::Absent => {
+                let reason = Reason::new(Cause::Incomplete, "it was not recorded");
+                frame.node.fail(Fault::absent(needs(reason)));
+            }
+            Found::Unknown {
+                message,
+                has_suggestion,
+            } if is_users => {
+                let message =
+                    self.describe_unknown(name, &message, has_suggestion, frame.metric.definition);
+                frame.node.fail(Fault::unknown_name(message));
             }
             // A table's formula is right for some machine, only not for this one.
-            Found::Unknown(_) => {
-                let reason = needs("this machine has no such event");
-                frame.node.fail(FaultKind::Lacking, reason);
+            Found::Unknown { .. } => {
+                let reason = Reason::unsupported("this machine has no such event");
+                frame.node.fail(Fault::lacking(needs(reason)));
             }
         }
         None
     }
 
-    fn describe_unknown(&self, name: &str, cause: &str, definition: &Definition) -> String {
+    fn describe_unknown(
+        &self,
+        name: &str,
+        cause: &str,
+        has_suggestion: bool,
+        definition: &Definition,
+    ) -> String {
         let metric_hint = self.catalog.suggest(name, false);
         let is_beside_dash = [format!("{name}-"), format!("-{name}")]
             .iter()
@@ -303,7 +319,7 @@ impl<'a> Graph<'a> {
             definition.blame(format_args!(
                 "`{name}` is neither an event nor a metric; write a dash in a name as `\\-`"
             ))
-        } else if metric_hint.is_empty() || cause.contains("did you mean") {
+        } else if metric_hint.is_empty() || has_suggestion {
             definition.blame(cause)
         } else {
             definition.blame(format_args!(
@@ -329,7 +345,7 @@ impl<'a> Graph<'a> {
             let message = frame.metric.definition.blame(format_args!(
                 "`{name}` is defined for several PMUs; choose one with `Unit`"
             ));
-            frame.node.fail(FaultKind::BadDefinition, message);
+            frame.node.fail(Fault::bad_definition(message));
             return None;
         };
         let variant = Variant {
@@ -343,6 +359,11 @@ impl<'a> Graph<'a> {
         let is_confined = self.catalog.facts.is_one_core_type(&definition.pmu);
         is_confined.then(|| definition.pmu.clone())
     }
+}
+
+fn not_known(leaf: &Leaf) -> Fault {
+    let explanation = format!("needs {leaf}, which is not known for this machine");
+    Fault::lacking(Reason::unsupported(explanation))
 }
 
 /// perf's tool events that count nanoseconds, which formulas see as seconds.
@@ -392,7 +413,7 @@ impl Frame<'_> {
         if self.node.needs.len() + self.node.lacking.len() > MAX_EVENTS {
             let cause = format!("it needs more events than the limit of {MAX_EVENTS}");
             let message = self.metric.definition.blame(cause);
-            self.node.fail(FaultKind::BadDefinition, message);
+            self.node.fail(Fault::bad_definition(message));
         }
     }
 }

@@ -26,7 +26,7 @@ mod topdown;
 
 pub(crate) use catalog::{Catalog, Origin};
 pub(crate) use definition::{Definition, FIELDS};
-pub(crate) use events::{Counter, EventFinder, EventId, EventName, ExistingCounts, Found};
+pub(crate) use events::{CountOrigin, EventFinder, EventId, EventName, ExistingCounts, Found};
 pub(crate) use facts::MachineFacts;
 pub(crate) use graph::is_cpu_time;
 pub(crate) use selection::{Demand, Mistake, Selection, UniqueKeys};

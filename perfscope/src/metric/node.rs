@@ -5,12 +5,43 @@ use std::rc::Rc;
 
 use super::events::EventId;
 use super::step::Source;
+use crate::reason::{Cause, Reason};
 
 /// Why a metric can have no value.
 #[derive(Clone, Debug)]
 pub(super) struct Fault {
     pub(super) kind: FaultKind,
-    pub(super) message: Rc<str>,
+    pub(super) reason: Rc<Reason>,
+}
+
+impl Fault {
+    pub(super) fn lacking(reason: Reason) -> Fault {
+        Fault {
+            kind: FaultKind::Lacking,
+            reason: reason.into(),
+        }
+    }
+
+    pub(super) fn absent(reason: Reason) -> Fault {
+        Fault {
+            kind: FaultKind::Absent,
+            reason: reason.into(),
+        }
+    }
+
+    pub(super) fn unknown_name(message: String) -> Fault {
+        Fault {
+            kind: FaultKind::UnknownName,
+            reason: Reason::new(Cause::Mistake, message).into(),
+        }
+    }
+
+    pub(super) fn bad_definition(message: String) -> Fault {
+        Fault {
+            kind: FaultKind::BadDefinition,
+            reason: Reason::new(Cause::Mistake, message).into(),
+        }
+    }
 }
 
 /// From the least to the most serious.
@@ -45,10 +76,14 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub(super) fn fail(&mut self, kind: FaultKind, message: impl Into<Rc<str>>) {
-        if self.fault.as_ref().is_none_or(|fault| fault.kind < kind) {
-            let message = message.into();
-            self.fault = Some(Fault { kind, message });
+    /// Keeps the most serious fault, and of those the first.
+    pub(super) fn fail(&mut self, fault: Fault) {
+        if self
+            .fault
+            .as_ref()
+            .is_none_or(|kept| kept.kind < fault.kind)
+        {
+            self.fault = Some(fault);
         }
     }
 
@@ -60,7 +95,7 @@ impl Node {
         extend_unique(&mut self.lacking, &other.lacking);
         match &other.fault {
             None => extend_unique(&mut self.needs, &other.needs),
-            Some(fault) => self.fail(fault.kind, Rc::clone(&fault.message)),
+            Some(fault) => self.fail(fault.clone()),
         }
     }
 }

@@ -217,10 +217,7 @@ impl<'a> Selection<'a> {
         let value = self.graph.value(metric, &variant, events);
         let fault = match metric.definition.scale_and_unit() {
             Ok(_) => self.node(value).and_then(|node| node.fault.clone()),
-            Err(mistake) => Some(Fault {
-                kind: FaultKind::BadDefinition,
-                message: mistake.into(),
-            }),
+            Err(mistake) => Some(Fault::bad_definition(mistake)),
         };
         let threshold = match fault {
             None => self.graph.threshold(metric, &variant, events),
@@ -229,7 +226,7 @@ impl<'a> Selection<'a> {
         let threshold_fault = threshold.and_then(|at| self.node(at)?.fault.clone());
         for fault in [&fault, &threshold_fault].into_iter().flatten() {
             if fault.kind >= FaultKind::UnknownName {
-                let message = fault.message.to_string();
+                let message = fault.reason.to_string();
                 self.report(Mistake::InDefinition(message));
             }
         }

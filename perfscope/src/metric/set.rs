@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
-use super::events::Counter;
+use super::events::CountOrigin;
 use super::facts::MachineFacts;
 use super::step::{Inputs, Outcome, Scratch, Step};
+use crate::reason::Reason;
 
 /// One selected metric.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +18,7 @@ pub(crate) struct Metric {
     /// What follows the number in `ScaleUnit`; may be empty.
     pub(crate) unit: String,
     /// Why it can never have a value, if that was known when it was selected.
-    pub(crate) unavailable: Option<String>,
+    pub(crate) unavailable: Option<Reason>,
     pub(super) scale: f64,
     pub(super) keys: Vec<String>,
     pub(super) value_step: Option<usize>,
@@ -43,7 +44,7 @@ pub(crate) struct MetricSet {
     pub(crate) machine: MachineFacts,
     /// The user's own, selected or not, and the vendor's that were used.
     pub(crate) definitions: Vec<Definition>,
-    pub(crate) counters: Vec<Counter>,
+    pub(crate) counters: Vec<CountOrigin>,
 }
 
 impl MetricSet {

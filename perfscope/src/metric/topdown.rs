@@ -87,10 +87,7 @@ pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
 /// What `TopdownL1` selects where neither this module nor the vendor's tables define it.
 pub(super) fn placeholders(facts: &MachineFacts) -> Vec<Definition> {
     let cpu = facts.cpu_id.as_deref().unwrap_or("unknown");
-    let reason = format!(
-        "no top-down method is built in for this CPU ({cpu}); \
-         PERFSCOPE_PMU_EVENTS can supply the vendor's"
-    );
+    let reason = format!("no top-down method is built in for this CPU ({cpu})");
     let placeholder = |category: Category| Definition {
         defect: Some(reason.clone()),
         ..category.definition(String::new())

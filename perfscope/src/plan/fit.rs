@@ -6,9 +6,11 @@ use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Un
 use super::refusal;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
+use crate::config::Config;
 use crate::event::{Class, Encoding, Event, kind};
 use crate::machine::Machine;
 use crate::profile::EventInfo;
+use crate::reason::Reason;
 use crate::sys::perf::Attributes;
 
 /// The questions that only a kernel can answer. Each is about the calling thread.
@@ -52,7 +54,7 @@ struct Fitter<'a> {
     breakpoints: Vec<Attributes>,
 }
 
-pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, registers: bool) -> Plan {
+pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config: &Config) -> Plan {
     let hybrid_pmus = machine.core_pmus().iter().filter(|_| machine.is_hybrid());
     let core_kinds: Vec<Vec<u32>> = hybrid_pmus
         .map(|pmu| pmu.cpus.clone().unwrap_or_default())
@@ -77,11 +79,11 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, registe
     for group in &wanted.groups {
         fitter.add_group(wanted, group);
     }
-    fitter.finish(registers)
+    fitter.finish(config.registers)
 }
 
 impl Fitter<'_> {
-    fn list(&mut self, key: &str, event: &Result<Event, String>) {
+    fn list(&mut self, key: &str, event: &Result<Event, Reason>) {
         let mut info = EventInfo::named(key);
         match event {
             Ok(event) => (info.unit, info.scale) = (event.unit.clone(), event.scale),
@@ -150,17 +152,17 @@ impl Fitter<'_> {
         index: usize,
         event: &'e Event,
         earlier: &[Member],
-    ) -> Result<Vec<Member<'e>>, String> {
+    ) -> Result<Vec<Member<'e>>, Reason> {
         let mut members: Vec<Member> = Vec::new();
         // A core PMU whose CPUs are all offline stays in sysfs, but x86 opens nothing on it.
         let is_online = |encoding: &&Encoding| encoding.cpus.as_ref() != Some(&Vec::new());
         if !event.encodings.iter().any(|encoding| is_online(&encoding)) {
-            return Err(refusal::OFFLINE.to_owned());
+            return Err(refusal::offline());
         }
         for encoding in event.encodings.iter().filter(is_online) {
             if encoding.class == Class::Uncore {
                 self.plan.uncore.push(Uncore::new(index, encoding));
-                self.refuse(index, refusal::SYSTEM_ONLY.to_owned());
+                self.refuse(index, refusal::system_only());
                 continue;
             }
             match self.negotiate(encoding, earlier) {
@@ -187,13 +189,13 @@ impl Fitter<'_> {
     }
 
     /// Attributes that the kernel accepts: with the kernel's share if it may be had.
-    fn negotiate(&mut self, encoding: &Encoding, earlier: &[Member]) -> Result<Attributes, String> {
+    fn negotiate(&mut self, encoding: &Encoding, earlier: &[Member]) -> Result<Attributes, Reason> {
         if let Some(refusal) = &self.plan.refusal {
             return Err(refusal.clone());
         }
         let only_in_kernel: bool = software::driver(encoding) == Some(Driver::Switches);
         if only_in_kernel && encoding.exclude_kernel {
-            return Err("this event happens only in the kernel, which `:u` leaves out".to_owned());
+            return Err(refusal::only_in_kernel());
         }
         // The topdown events open only behind `slots`.
         let slots = earlier.iter().find(|member| {
@@ -231,7 +233,7 @@ impl Fitter<'_> {
         if matches!(encoding.class, Class::Core | Class::Topdown)
             && !*(self.pmu_is_trustworthy).get_or_insert_with(|| self.probe.counts_a_known_loop())
         {
-            return Err(refusal::UNTRUSTWORTHY_PMU.to_owned());
+            return Err(refusal::untrustworthy_pmu());
         }
         if encoding.class == Class::Breakpoint {
             self.breakpoints.push(Attributes {
@@ -345,7 +347,7 @@ impl Fitter<'_> {
                     .values()
                     .any(|reason| reason == refusal) =>
             {
-                self.plan.warnings.push(refusal.clone());
+                self.plan.warnings.push(refusal.to_string());
             }
             Some(_) => {}
         }
@@ -419,7 +421,7 @@ impl Fitter<'_> {
         }
     }
 
-    fn refuse(&mut self, event: usize, reason: String) {
+    fn refuse(&mut self, event: usize, reason: Reason) {
         if let Some(event) = self.plan.events.get(event) {
             self.plan.unavailable.insert(event.info.key.clone(), reason);
         }

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::event::{Class, Encoding, Event};
 use crate::machine::{CpuId, Machine};
 use crate::metric::{Demand, EventId};
+use crate::reason::Reason;
 use crate::tables::MachineEvents;
 
 /// No core has more counters, so a larger set gains nothing from a group of its own.
@@ -18,7 +19,7 @@ const MOST_COUNTERS: usize = 12;
 pub(super) struct Member {
     pub(super) id: EventId,
     pub(super) name: String,
-    pub(super) event: Result<Event, String>,
+    pub(super) event: Result<Event, Reason>,
     /// How many were added before it, which is its position among the wanted events.
     pub(super) order: usize,
 }
@@ -79,7 +80,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub(super) fn add_group(&mut self, members: Vec<(String, Result<Event, String>)>, bond: Bond) {
+    pub(super) fn add_group(&mut self, members: Vec<(String, Result<Event, Reason>)>, bond: Bond) {
         let member = |(name, event)| self.member(name, event);
         let members: Vec<Member> = members.into_iter().map(member).collect();
         if !members.is_empty() {
@@ -87,7 +88,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn member(&mut self, name: String, event: Result<Event, String>) -> Member {
+    fn member(&mut self, name: String, event: Result<Event, Reason>) -> Member {
         let id = self.events.identify(&name, &event);
         self.placed.insert(id);
         let order = self.added;

@@ -17,4 +17,6 @@ pub(crate) use planned::{
 pub(crate) use software::dummy;
 #[cfg(feature = "cli")]
 pub(crate) use wanted::each_alone;
-pub(crate) use wanted::{Problem, Request, Wanted, wanted};
+#[cfg(feature = "criterion")]
+pub(crate) use wanted::{METRICS_FILE, Problem};
+pub(crate) use wanted::{Mistakes, Request, Wanted, wanted};

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::metric::MetricSet;
 use crate::profile::EventInfo;
+use crate::reason::Reason;
 use crate::sys::perf::Attributes;
 use crate::sys::usage::Usage;
 
@@ -51,10 +52,10 @@ pub(crate) struct Plan {
     pub(crate) slot_count: usize,
     pub(crate) metrics: MetricSet,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: BTreeMap<String, String>,
+    pub(crate) unavailable: BTreeMap<String, Reason>,
     pub(crate) warnings: Vec<String>,
     /// Why perf_event_open(2) cannot be used at all.
-    pub(crate) refusal: Option<String>,
+    pub(crate) refusal: Option<Reason>,
 }
 
 #[derive(Debug)]

@@ -6,9 +6,12 @@ use super::layout::{Bond, Layout, Member};
 use crate::event::{Event, EventError};
 use crate::machine::Machine;
 use crate::metric::{
-    Counter, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
+    CountOrigin, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
 };
+use crate::reason::Reason;
 use crate::tables::{MachineEvents, MetricFile, Resolver, catalog, summarize};
+
+pub(crate) const METRICS_FILE: &str = "PERFSCOPE_METRICS_FILE";
 
 const DEFAULT_SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 const DEFAULT_HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
@@ -37,7 +40,7 @@ pub(crate) struct WantedEvent {
     /// `name`, or `name#2` for a repeat.
     pub(crate) key: String,
     /// Or why it is unavailable.
-    pub(crate) event: Result<Event, String>,
+    pub(crate) event: Result<Event, Reason>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +56,25 @@ pub(crate) struct WantedGroup {
 pub(crate) struct Problem {
     pub(crate) setting: &'static str,
     pub(crate) message: String,
+}
+
+/// All that went wrong in choosing the events and metrics. It iterates over the messages.
+#[derive(Debug)]
+pub(crate) struct Mistakes {
+    /// What could not be read of the vendor's tables.
+    pub(crate) in_tables: Vec<String>,
+    pub(crate) in_settings: Vec<Problem>,
+}
+
+impl IntoIterator for Mistakes {
+    type Item = String;
+    type IntoIter = std::vec::IntoIter<String>;
+
+    fn into_iter(mut self) -> Self::IntoIter {
+        let describe = |Problem { setting, message }: &Problem| format!("{setting}: {message}");
+        self.in_tables.extend(self.in_settings.iter().map(describe));
+        self.in_tables.into_iter()
+    }
 }
 
 pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Wanted {
@@ -82,7 +104,7 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     }
     for (setting, messages) in [
         ("PERFSCOPE_EVENTS", in_events),
-        ("PERFSCOPE_METRICS_FILE", in_file),
+        (METRICS_FILE, in_file),
         ("PERFSCOPE_METRICS", in_list),
     ] {
         let problem = |message| Problem { setting, message };
@@ -94,7 +116,7 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
 /// Each event in a group of its own and at its own position, to find out which of them open.
 #[cfg(feature = "cli")]
 pub(crate) fn each_alone(
-    events: Vec<Result<Event, String>>,
+    events: Vec<Result<Event, Reason>>,
     machine: &Machine,
     resolver: &Resolver,
 ) -> Wanted {
@@ -113,10 +135,10 @@ fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolve
     let mut mistakes = Vec::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
         Err(EventError::Invalid(mistake)) => {
-            mistakes.push(mistake);
+            mistakes.push(mistake.message);
             None
         }
-        event => Some((name, event.map_err(|error| error.to_string()))),
+        event => Some((name, event.map_err(Reason::from))),
     };
     for group in resolver.list(list.unwrap_or(DEFAULT_SOFTWARE)) {
         let events = (group.members.iter()).filter_map(|(_, event)| event.as_ref().ok());
@@ -189,7 +211,7 @@ fn number(layout: Layout, selection: &Selection) -> Wanted {
             .event
             .as_ref()
             .map_or(0, |event| event.encodings.len());
-        let counter = Counter {
+        let counter = CountOrigin {
             key: key.clone(),
             group,
             hardware: layout.events.is_hardware(member.id),

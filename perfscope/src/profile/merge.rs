@@ -7,6 +7,7 @@ use super::regroup::{combine, may_coarsen};
 use super::{Aggregate, EventInfo, Profile, Row, Scope};
 use crate::error::Error;
 use crate::machine::CpuPlace;
+use crate::reason::{Cause, Reason};
 
 impl Profile {
     /// Adds up profiles, such as those of several runs or of a program's processes.
@@ -137,7 +138,10 @@ impl Profile {
             if let Some(clash) = clash {
                 self.unavailable.insert(
                     key.clone(),
-                    format!("the merged profiles differ in {clash}"),
+                    Reason::new(
+                        Cause::Unlike,
+                        format!("the merged profiles differ in {clash}"),
+                    ),
                 );
             } else if (1..recorded).contains(&counted.len()) {
                 let reason = format!(
@@ -147,7 +151,8 @@ impl Profile {
                 self.warn(format!(
                     "{key} has no value in regions that ran without it: {reason}"
                 ));
-                self.unavailable.insert(key.clone(), reason);
+                self.unavailable
+                    .insert(key.clone(), Reason::new(Cause::Incomplete, reason));
             } else if counted
                 .iter()
                 .any(|other| other.compensation != model.compensation)

@@ -2,12 +2,23 @@
 
 use super::{Place, Profile, Row, Scope};
 use crate::metric::{Count, Inputs, MetricSet, MetricValue};
+use crate::reason::{Cause, Reason};
 
-/// Unlike the recorder's reasons, this one can stop being true when rows are added up.
-const TOO_BRIEF: &str =
-    "never had a counter for 1 ms in any region; count fewer events or run for longer";
+/// Saved profiles hold these words, and [`Profile::restore_causes`] knows the reason by them.
+fn too_brief() -> Reason {
+    Reason::new(
+        Cause::TooBrief,
+        "never had a counter for 1 ms in any region",
+    )
+    .with_remedy("count fewer events or run for longer")
+}
 
-const INCOMPLETE: &str = "every region ran at least partly without a counter for it";
+fn incomplete() -> Reason {
+    Reason::new(
+        Cause::Incomplete,
+        "every region ran at least partly without a counter for it",
+    )
+}
 
 impl Profile {
     /// The values of `self.metrics.shown()` over the row's totals, in that order.
@@ -36,29 +47,46 @@ impl Profile {
 
     /// Gives a reason to each event that never ran, and to each metric that lacks an event.
     pub(crate) fn explain_missing_values(&mut self) {
+        // Unlike the recorder's reasons, this one can stop being true when rows are added up.
         self.unavailable
-            .retain(|_, reason| !reason.ends_with(TOO_BRIEF));
+            .retain(|_, reason| reason.root().cause != Cause::TooBrief);
         for (index, event) in self.events.iter().enumerate() {
             if self.rows.is_empty() || self.is_counted(index) {
                 continue;
             }
             let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
-            let reason = if was_opened { TOO_BRIEF } else { INCOMPLETE };
             self.unavailable
                 .entry(event.key.clone())
-                .or_insert_with(|| reason.to_owned());
+                .or_insert_with(if was_opened { too_brief } else { incomplete });
         }
         for (index, metric) in self.metrics.shown().iter().enumerate() {
             let reason = self
                 .metrics
                 .keys(index)
                 .iter()
-                .find_map(|key| Some(format!("needs {key}: {}", self.unavailable.get(key)?)));
+                .find_map(|key| Some(self.unavailable.get(key)?.passed_on_from(key)));
             if let Some(reason) = reason.or_else(|| metric.unavailable.clone()) {
                 self.unavailable
                     .entry(metric.name.clone())
                     .or_insert(reason);
             }
+        }
+    }
+
+    /// A file holds only each reason's words. Those that this module gave are given again, with
+    /// their causes.
+    pub(crate) fn restore_causes(&mut self) {
+        let brief: Reason = too_brief();
+        for reason in self.unavailable.values_mut().filter(|it| **it == brief) {
+            reason.clone_from(&brief);
+        }
+        for (index, metric) in self.metrics.shown().iter().enumerate() {
+            let saved: Option<&Reason> = self.unavailable.get(&metric.name);
+            let same: Option<Reason> = (self.metrics.keys(index).iter())
+                .filter_map(|key| Some(self.unavailable.get(key)?.passed_on_from(key)))
+                .find(|reason| Some(reason) == saved);
+            self.unavailable
+                .extend(same.map(|reason| (metric.name.clone(), reason)));
         }
     }
 
@@ -68,14 +96,11 @@ impl Profile {
         entries.sort_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
         let mut causes: Vec<(&str, Vec<&str>)> = Vec::new();
         for (name, reason) in entries {
-            let is_consequence =
-                |cause: &str| reason.starts_with("needs ") && reason.ends_with(cause);
-            match causes
-                .iter_mut()
-                .find(|(cause, _)| cause == reason || is_consequence(cause))
-            {
+            let is_shared =
+                |cause: &str| cause == reason.as_str() || cause == reason.root().as_str();
+            match causes.iter_mut().find(|(cause, _)| is_shared(cause)) {
                 Some((_, names)) => names.push(name),
-                None => causes.push((reason, vec![name])),
+                None => causes.push((reason.as_str(), vec![name])),
             }
         }
         causes

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::machine::Topology;
 use crate::metric::MetricSet;
+use crate::reason::Reason;
 
 pub(crate) use histogram::Histogram;
 pub use place::Aggregate;
@@ -41,7 +42,7 @@ pub struct Profile {
     /// After `regroup`, sorted by [`Row::key`] and free of repeats.
     pub(crate) rows: Vec<Row>,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: BTreeMap<String, String>,
+    pub(crate) unavailable: BTreeMap<String, Reason>,
     pub(crate) warnings: Vec<String>,
     pub(crate) overhead: Option<Overhead>,
 }
@@ -83,7 +84,7 @@ impl Profile {
 
     /// Why an event or a metric has no value, if it is unavailable.
     pub fn unavailable(&self, name: &str) -> Option<&str> {
-        self.unavailable.get(name).map(String::as_str)
+        self.unavailable.get(name).map(Reason::as_str)
     }
 
     /// Bad settings, limits that were reached, and whatever else affects how to read the numbers.

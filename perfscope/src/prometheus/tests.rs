@@ -27,7 +27,11 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
             events: ["task-clock", "instructions", "cycles"]
                 .map(EventInfo::named)
                 .into(),
-            unavailable: [("cycles".into(), "no PMU".into())].into(),
+            unavailable: [(
+                "cycles".into(),
+                crate::reason::Reason::unsupported("no PMU"),
+            )]
+            .into(),
             rows,
             ..Profile::default()
         };

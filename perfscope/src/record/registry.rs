@@ -166,7 +166,7 @@ impl Registry {
             *count += 1;
             if labels.len() < NAMED_THREADS {
                 labels.push(format!("{name}-{id}"));
-                *reason = refusal::of_resources(error);
+                *reason = refusal::of_resources(error).to_string();
             }
         }
         record

@@ -71,10 +71,13 @@ impl Recording {
                 WideCounters::of_system(&setup.plan, &setup.machine, &energy.counters)
             }
         };
-        counters
-            .problems
-            .iter()
-            .for_each(|problem| state.warn(problem.clone()));
+        let function: &str = match extent {
+            Extent::Process => "process_scope",
+            Extent::System => "system_scope",
+        };
+        for problem in &counters.problems {
+            state.warn(problem.describe(function));
+        }
         let start_tick: u64 = setup.clock.now();
         state.open.push(OpenScope {
             extent,

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::metric::{Count, Inputs};
 use crate::plan::Plan;
 use crate::profile::{EventInfo, Tally};
+use crate::reason::Reason;
 
 const NO_COUNTER: &str = "the event had no counter, or shared one and ran for under 1 ms";
 
@@ -109,7 +110,7 @@ impl Counts {
         let Some(plan) = self.plan else {
             return Some("counting is off");
         };
-        let of_event = |key: &str| plan.unavailable.get(key).map_or(NO_COUNTER, String::as_str);
+        let of_event = |key: &str| plan.unavailable.get(key).map_or(NO_COUNTER, Reason::as_str);
         if self.events().any(|key| key == name) {
             return self.get(name).is_none().then(|| of_event(name));
         }
@@ -121,7 +122,14 @@ impl Counts {
             .keys(index)
             .iter()
             .find(|key| self.get(key).is_none());
-        let stated = || plan.metrics.shown().get(index)?.unavailable.as_deref();
+        let stated = || {
+            plan.metrics
+                .shown()
+                .get(index)?
+                .unavailable
+                .as_ref()
+                .map(Reason::as_str)
+        };
         let reason: Option<&str> = missing.map(|key| of_event(key)).or_else(stated);
         self.metric(name)
             .is_none()

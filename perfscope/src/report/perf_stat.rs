@@ -14,11 +14,11 @@ struct Line<'a> {
     row: &'a Row,
     /// How many CPUs the group adds up, in the modes in which perf says so.
     cpus: Option<u32>,
-    counter: Option<Counter<'a>>,
+    counter: Option<CounterValue<'a>>,
     metric: Option<(&'a Metric, &'a MetricValue)>,
 }
 
-struct Counter<'a> {
+struct CounterValue<'a> {
     event: String,
     amount: Amount,
     unit: &'a str,
@@ -105,8 +105,8 @@ fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize
         .find(|event| shown.contains(event))
 }
 
-fn duration_time(row: &Row) -> Counter<'static> {
-    Counter {
+fn duration_time(row: &Row) -> CounterValue<'static> {
+    CounterValue {
         event: "duration_time".to_owned(),
         amount: Amount::Whole(row.wall_ns.total),
         unit: "ns",
@@ -115,7 +115,7 @@ fn duration_time(row: &Row) -> Counter<'static> {
     }
 }
 
-fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<Counter<'a>> {
+fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<CounterValue<'a>> {
     let event = profile.events.get(index)?;
     let tally = row.count(index).map(|count| count.total);
     let (unit, scale) = match event.unit.as_str() {
@@ -134,7 +134,7 @@ fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<Counter<
     let percent_running = (u128::from(running_ns) * 100)
         .checked_div(enabled_ns.into())
         .unwrap_or(100);
-    Some(Counter {
+    Some(CounterValue {
         event: perf_name(event),
         amount,
         unit,

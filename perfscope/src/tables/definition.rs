@@ -71,7 +71,7 @@ pub(super) fn define(file: &TableFile, entry: &Entry) -> Definition {
     let alias = alias(entry).map_err(|cause| format!("{}: {cause}", file.locate(entry)));
     Definition {
         pmu: pmu_name(file, entry),
-        alias: alias.map_err(EventError::Invalid),
+        alias: alias.map_err(EventError::invalid),
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Resolver;
 use crate::event::{Class, Encoding, Event, EventError};
 use crate::metric::{EventFinder, EventId, EventName, Found, Meaning, is_cpu_time, on_pmu};
+use crate::reason::Reason;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
@@ -16,7 +17,7 @@ enum Identity {
 pub(crate) struct MachineEvents<'a> {
     resolver: &'a Resolver,
     /// By id: the first spelling, and the event or why there is none.
-    events: Vec<(String, Result<Event, String>)>,
+    events: Vec<(String, Result<Event, Reason>)>,
     ids: HashMap<Identity, EventId>,
     answers: HashMap<EventName, Found>,
 }
@@ -31,7 +32,7 @@ impl<'a> MachineEvents<'a> {
         }
     }
 
-    pub(crate) fn identify(&mut self, name: &str, event: &Result<Event, String>) -> EventId {
+    pub(crate) fn identify(&mut self, name: &str, event: &Result<Event, Reason>) -> EventId {
         let mut event = event.clone();
         let identity = match &mut event {
             Ok(event) => {
@@ -49,7 +50,7 @@ impl<'a> MachineEvents<'a> {
         })
     }
 
-    pub(crate) fn get(&self, id: EventId) -> Option<&(String, Result<Event, String>)> {
+    pub(crate) fn get(&self, id: EventId) -> Option<&(String, Result<Event, Reason>)> {
         self.events.get(id)
     }
 
@@ -72,10 +73,13 @@ impl<'a> MachineEvents<'a> {
     fn resolve(&mut self, name: &EventName) -> Found {
         let mut event = match self.resolver.event(&name.opened) {
             Ok(event) => Ok(event),
-            Err(EventError::Invalid(cause)) if !is_cpu_time(&name.opened) => {
-                return Found::Unknown(cause);
+            Err(EventError::Invalid(bad)) if !is_cpu_time(&name.opened) => {
+                return Found::Unknown {
+                    message: bad.message,
+                    has_suggestion: bad.has_suggestion,
+                };
             }
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.into()),
         };
         let mut key = match &event {
             Ok(event) if event.name != name.opened => event.name.clone(),
@@ -118,10 +122,12 @@ fn names_other_core_pmu(spelling: &str, event: &Event, own: &str) -> bool {
         && (event.encodings.iter()).all(|encoding| encoding.pmu.as_deref() == prefix)
 }
 
-fn confine(mut event: Event, pmu: &str) -> Result<Event, String> {
+fn confine(mut event: Event, pmu: &str) -> Result<Event, Reason> {
     (event.encodings).retain(|encoding| encoding.pmu.as_deref() == Some(pmu));
     match event.encodings.is_empty() {
-        true => Err(format!("no PMU `{pmu}` counts it on this machine")),
+        true => Err(Reason::unsupported(format!(
+            "no PMU `{pmu}` counts it on this machine"
+        ))),
         false => Ok(event),
     }
 }

@@ -7,7 +7,7 @@ use super::{MachineEvents, MetricFile, Resolver};
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
-    Catalog, Counter, Definition, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin,
+    Catalog, CountOrigin, Definition, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin,
     Selection,
 };
 
@@ -91,20 +91,20 @@ pub(crate) fn select_for_saved(
 /// `known` describes some or all of the keys. Any other counts alone.
 pub(crate) fn select_for_keys(
     catalog: &Catalog,
-    known: &[Counter],
+    known: &[CountOrigin],
     keys: &[&str],
     list: Option<&str>,
 ) -> (MetricSet, Vec<Mistake>) {
-    let known: HashMap<&str, &Counter> = (known.iter())
+    let known: HashMap<&str, &CountOrigin> = (known.iter())
         .map(|counter| (counter.key.as_str(), counter))
         .collect();
     let describe = |(index, key): (usize, &&str)| match known.get(key) {
         Some(&counter) => counter.clone(),
-        None => Counter {
+        None => CountOrigin {
             key: (*key).to_owned(),
             group: known.len() + index,
             sources: 1,
-            ..Counter::default()
+            ..CountOrigin::default()
         },
     };
     let mut counts = ExistingCounts::new(catalog.facts.is_hybrid());

@@ -1,14 +1,11 @@
 //! What this user can count on this machine. Each finding comes from trying it.
 
-use super::{Finding, by_standing, plural};
+use super::{Finding, advice, by_standing, plural};
 use crate::cli::survey::{Standing, Survey, metric_standings, try_on_cpu};
 use crate::counters::KernelProbe;
 use crate::event::{Vendor, generic_events, kind};
 use crate::plan::{self, Plan, Request, refusal};
 use crate::sys::perf::{Attributes, Descriptor, Target};
-
-const NO_ENERGY: &str = "the kernel shows no `power` PMU, which only x86 has, and seldom in a \
-    virtual machine; on bare metal, run `modprobe rapl`";
 
 pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -17,10 +14,10 @@ pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Finding> {
     if let Some(refusal) = &plan.refusal {
         // Every other check would only repeat this.
         let subject = "perf_event, and so every event that is not listed as ok";
-        findings.push(Finding::missing(subject, refusal));
+        findings.push(Finding::missing(subject, refusal.clone()));
         findings.extend(software.into_iter().filter(|it| it.reason.is_none()));
         if !has_pmu {
-            findings.push(Finding::missing("hardware events", refusal::NO_PMU));
+            findings.push(Finding::missing("hardware events", refusal::no_pmu()));
         }
         return findings;
     }
@@ -36,7 +33,7 @@ pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Finding> {
         findings.push(vendor_names(survey));
     } else {
         let subject = "hardware, cache and vendor events, and metrics such as IPC and TopdownL1";
-        findings.push(Finding::missing(subject, refusal::NO_PMU));
+        findings.push(Finding::missing(subject, refusal::no_pmu()));
     }
     findings.extend([
         Finding::of("tracepoints", survey.try_tracepoints()),
@@ -74,20 +71,28 @@ fn cache_events(survey: &Survey) -> Option<Finding> {
     })
 }
 
-fn top_down(Survey { machine, resolver }: &Survey) -> Vec<Finding> {
+fn top_down(
+    Survey {
+        machine,
+        resolver,
+        config,
+    }: &Survey,
+) -> Vec<Finding> {
     let request = Request {
         events: Some("task-clock"),
         metrics: Some("TopdownL1"),
         ..Request::default()
     };
     let wanted = plan::wanted(&request, machine, resolver);
-    let plan = plan::fit(&wanted, machine, &KernelProbe, false);
+    let plan = plan::fit(&wanted, machine, &KernelProbe, config);
     by_standing("TopdownL1", metric_standings(&plan))
 }
 
 fn watchdog(survey: &Survey) -> Option<Finding> {
-    let reason =
-        "the NMI watchdog is on, and usually holds one; run `sysctl kernel.nmi_watchdog=0`";
+    let reason = advice(
+        "the NMI watchdog is on, and usually holds one",
+        "run `sysctl kernel.nmi_watchdog=0`",
+    );
     (survey.machine.nmi_watchdog()).then(|| Finding::limited("hardware counters", reason))
 }
 
@@ -99,9 +104,10 @@ fn vendor_names(Survey { resolver, .. }: &Survey) -> Finding {
         )),
         Some(absence) => Finding::missing(
             "the vendor's events and metrics",
-            format!(
-                "{}; set it to a copy of tools/perf/pmu-events/arch from a Linux that knows this CPU",
-                absence.replace("; ", ", ")
+            advice(
+                absence,
+                "set PERFSCOPE_PMU_EVENTS to a copy of tools/perf/pmu-events/arch from a Linux \
+                 that knows this CPU",
             ),
         ),
     }
@@ -119,19 +125,17 @@ fn process_scope() -> Standing {
     };
     match Descriptor::open(&attributes, Target::ThisThread { cpu: None }, None) {
         Ok(_) => Standing::Counted,
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Standing::Missing(
-            "this kernel cannot follow new threads without child processes, so the scope has only \
-             what getrusage() gives; use Linux 5.13 or later"
-                .to_owned(),
-        ),
-        Err(error) => Standing::Missing(refusal::of_resources(&error)),
+        Err(error) => Standing::Missing(refusal::of_process(&error)),
     }
 }
 
 fn system_scope(survey: &Survey, plan: &Plan) -> Standing {
     let Some(&cpu) = survey.machine.online_cpus().first() else {
-        let reason = "sysfs lists no CPUs; as root, run `mount -t sysfs sysfs /sys`";
-        return Standing::Missing(reason.to_owned());
+        let reason = advice(
+            "sysfs lists no CPUs",
+            "as root, run `mount -t sysfs sysfs /sys`",
+        );
+        return Standing::Missing(reason);
     };
     try_on_cpu(plan, &plan::dummy(), cpu).map_or_else(Standing::Missing, |()| Standing::Counted)
 }
@@ -140,7 +144,11 @@ fn energy(survey: &Survey) -> Vec<Finding> {
     let subject = "energy";
     let events = survey.resolver.energy_events();
     if events.is_empty() {
-        return vec![Finding::missing(subject, NO_ENERGY)];
+        let reason = advice(
+            "the kernel shows no `power` PMU, which only x86 has, and seldom in a virtual machine",
+            "on bare metal, run `modprobe rapl`",
+        );
+        return vec![Finding::missing(subject, reason)];
     }
     let standings = survey.try_events(events.iter().cloned().map(Ok).collect());
     let names = events.iter().map(|event| event.name.as_str());

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::output::{self, parse_destinations};
 use crate::plan::Plan;
 use crate::profile::Host;
+use crate::reason::Reason;
 use crate::record::Setup;
 use crate::report::table::grid::{Page, Style};
 use crate::sys::files::Stream;
@@ -29,8 +30,7 @@ enum Verdict {
 struct Finding {
     verdict: Verdict,
     subject: String,
-    /// The cause and then, after a semicolon, any remedy.
-    reason: Option<String>,
+    reason: Option<Reason>,
 }
 
 impl Finding {
@@ -42,15 +42,15 @@ impl Finding {
         }
     }
 
-    fn missing(subject: impl Into<String>, reason: impl Into<String>) -> Finding {
+    fn missing(subject: impl Into<String>, reason: Reason) -> Finding {
         Finding {
             verdict: Verdict::Missing,
             subject: subject.into(),
-            reason: Some(reason.into()),
+            reason: Some(reason),
         }
     }
 
-    fn limited(subject: impl Into<String>, reason: impl Into<String>) -> Finding {
+    fn limited(subject: impl Into<String>, reason: Reason) -> Finding {
         Finding {
             verdict: Verdict::Limited,
             ..Finding::missing(subject, reason)
@@ -116,6 +116,10 @@ fn describe_machine(Setup { machine, .. }: &Setup) -> String {
     Vec::from_iter(known).join(", ")
 }
 
+fn advice(explanation: &str, remedy: &str) -> Reason {
+    Reason::unsupported(explanation).with_remedy(remedy)
+}
+
 fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -128,7 +132,7 @@ fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
     };
     let mut findings: Vec<Finding> = mistakes.iter().map(wrong).collect();
     if !config.enabled {
-        let reason = "PERFSCOPE is set to turn it off; unset it";
+        let reason = advice("PERFSCOPE is set to turn it off", "unset it");
         findings.push(Finding::missing("all counting", reason));
     }
     if config.events.is_some() || config.metrics.is_some() || config.metrics_file.is_some() {
@@ -137,8 +141,17 @@ fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
         findings.extend(by_standing("chosen", events.chain(metric_standings(plan))));
     }
     // The refusal of everything has a finding of its own.
-    let warnings = (plan.warnings.iter()).filter(|&warning| Some(warning) != plan.refusal.as_ref());
-    findings.extend(warnings.map(|warning| Finding::limited("the chosen events", warning)));
+    let refusal: Option<&str> = plan.refusal.as_ref().map(Reason::as_str);
+    for warning in plan
+        .warnings
+        .iter()
+        .filter(|it| Some(it.as_str()) != refusal)
+    {
+        findings.push(Finding::limited(
+            "the chosen events",
+            Reason::unsupported(warning),
+        ));
+    }
     findings
 }
 
@@ -166,7 +179,8 @@ fn write_finding(page: &mut Page, finding: &Finding) {
         Verdict::Wrong => ("wrong", Style::Alert),
     };
     page.note(&format!("  {word:<8}"), style, &finding.subject);
-    let parts = finding.reason.iter().flat_map(|it| it.splitn(2, "; "));
+    let parts = finding.reason.iter().map(Reason::parts);
+    let parts = parts.flat_map(|(explanation, remedy)| std::iter::once(explanation).chain(remedy));
     for (label, text) in ["cause:", "remedy:"].into_iter().zip(parts) {
         page.note(&format!("{:13}{label:<7}", ""), Style::Dim, text);
     }

@@ -4,11 +4,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Finding, plural};
+use super::{Finding, advice, plural};
 use crate::config::Config;
 use crate::event::kind;
 use crate::machine::{Machine, RegisterSwitch};
 use crate::plan::refusal;
+use crate::reason::Reason;
 use crate::record::{Recorder, Recording, Setup, Site, this_thread};
 use crate::regions::edges::{close, open};
 use crate::report::units;
@@ -22,11 +23,19 @@ const BATCHES: usize = 50;
 /// As many threads as a large server has CPUs.
 const ENOUGH_THREADS: u64 = 256;
 
-const NO_MAPPING: &str = "the counters' page could not be mapped; \
-    raise `ulimit -l` or `sysctl kernel.perf_event_mlock_kb`";
+fn no_mapping() -> Reason {
+    advice(
+        "the counters' page could not be mapped",
+        "raise `ulimit -l` or `sysctl kernel.perf_event_mlock_kb`",
+    )
+}
 
-const NO_CPU_CLOCK: &str = "the kernel offers neither `tsc` nor `arch_sys_counter` as a clock \
-    source; on x86, see `dmesg | grep -i tsc`, and give a virtual machine an invariant TSC";
+fn no_cpu_clock() -> Reason {
+    advice(
+        "the kernel offers neither `tsc` nor `arch_sys_counter` as a clock source",
+        "on x86, see `dmesg | grep -i tsc`, and give a virtual machine an invariant TSC",
+    )
+}
 
 pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
     let recording: &'static Recording = Box::leak(Box::new(Recording::new(setup)));
@@ -43,13 +52,16 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
 
     let subject = format!("read path: {read_path}");
     let mut findings = vec![match (&setup.plan.refusal, &shortfall) {
-        (Some(reason), _) | (_, Some(reason)) => Finding::limited(subject, reason),
-        _ if lacks_signal => Finding::limited(subject, NO_MAPPING),
+        (Some(reason), _) | (_, Some(reason)) => Finding::limited(subject, reason.clone()),
+        _ if lacks_signal => Finding::limited(subject, no_mapping()),
         _ => Finding::works(subject),
     }];
     if reads_groups && shortfall.is_none() {
         let reason = match without_register(setup) {
-            Some(key) => format!("`{key}` has no register to read; leave it out if speed matters"),
+            Some(key) => advice(
+                &format!("`{key}` has no register to read"),
+                "leave it out if speed matters",
+            ),
             None => why_not_registers(&setup.machine, config),
         };
         findings.push(Finding::limited("each region makes system calls", reason));
@@ -57,7 +69,7 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
     if !setup.clock.is_cpu_counter() {
         findings.push(Finding::limited(
             "the clock is the slower one",
-            NO_CPU_CLOCK,
+            no_cpu_clock(),
         ));
     }
     findings.push(cost());
@@ -85,21 +97,28 @@ fn has_register(attributes: &Attributes, machine: &Machine) -> bool {
     }
 }
 
-fn why_not_registers(machine: &Machine, config: &Config) -> String {
+fn why_not_registers(machine: &Machine, config: &Config) -> Reason {
     if !config.registers {
-        return "PERFSCOPE_REGISTERS turns register reads off; unset it".to_owned();
+        return advice("PERFSCOPE_REGISTERS turns register reads off", "unset it");
     }
     if !register::CAN_READ {
-        return "registers are read only on x86-64 and arm64".to_owned();
+        return Reason::unsupported("registers are read only on x86-64 and arm64");
     }
     const TRAPPED: &str = "slower than read() here, as under a hypervisor that traps them";
     match machine.register_switch() {
-        None => "this kernel offers no register reads; on arm64, use Linux 5.17 or later".into(),
+        None => advice(
+            "this kernel offers no register reads",
+            "on arm64, use Linux 5.17 or later",
+        ),
         Some(RegisterSwitch { is_on, turn_on }) => match is_on {
-            Some(false) => format!("register reads are turned off; as root, run `{turn_on}`"),
-            Some(true) => format!("register reads are {TRAPPED}; use bare metal"),
-            None => format!(
-                "register reads are turned off, or {TRAPPED}; `{turn_on}`, as root, turns them on"
+            Some(false) => advice(
+                "register reads are turned off",
+                &format!("as root, run `{turn_on}`"),
+            ),
+            Some(true) => advice(&format!("register reads are {TRAPPED}"), "use bare metal"),
+            None => advice(
+                &format!("register reads are turned off, or {TRAPPED}"),
+                &format!("`{turn_on}`, as root, turns them on"),
             ),
         },
     }
@@ -116,7 +135,7 @@ fn cost() -> Finding {
     let ns = fastest.as_nanos() as f64 / f64::from(CALLS_PER_BATCH);
     let subject = format!("an empty region costs {}", units::duration(ns));
     if cfg!(debug_assertions) {
-        let reason = "this command is a debug build; build it with `--release`";
+        let reason = advice("this command is a debug build", "build it with `--release`");
         return Finding::limited(subject, reason);
     }
     Finding::works(subject)
@@ -132,10 +151,13 @@ fn threads(descriptors_each: u64) -> Option<Finding> {
     if threads >= ENOUGH_THREADS {
         return Some(Finding::works(subject));
     }
-    let reason = format!(
-        "perfscope keeps to 1/{} of the descriptor limit; for {ENOUGH_THREADS} threads, run `ulimit -n {}`",
-        descriptors::SHARE,
-        ENOUGH_THREADS * descriptors_each * descriptors::SHARE
+    let limit: u64 = ENOUGH_THREADS * descriptors_each * descriptors::SHARE;
+    let reason = advice(
+        &format!(
+            "perfscope keeps to 1/{} of the descriptor limit",
+            descriptors::SHARE
+        ),
+        &format!("for {ENOUGH_THREADS} threads, run `ulimit -n {limit}`"),
     );
     Some(Finding::limited(subject, reason))
 }
@@ -161,9 +183,12 @@ mod tests {
             (x86("unreadable"), "as root, turns them on"),
         ] {
             let reason = why_not_registers(&fake.machine(), &Config::new());
-            assert!(reason.ends_with(remedy), "{reason}");
+            assert!(reason.as_str().ends_with(remedy), "{reason}");
         }
         let reason = why_not_registers(&x86("1").machine(), &Config::new().registers(false));
-        assert!(reason.starts_with("PERFSCOPE_REGISTERS"), "{reason}");
+        assert!(
+            reason.as_str().starts_with("PERFSCOPE_REGISTERS"),
+            "{reason}"
+        );
     }
 }

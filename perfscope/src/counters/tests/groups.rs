@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::metric::{Count, Inputs};
-use crate::plan::refusal;
 
 const FOUR: &str = "cycles,instructions,branches,branch-misses";
 
@@ -112,7 +111,7 @@ fn an_ordinary_user_counts_user_space_and_is_told() {
         assert!(thread.plan.events[0].info.user_only);
         for key in ["cycles:k", "cpu-migrations"] {
             assert_eq!(region.value(key), None);
-            assert_eq!(thread.plan.unavailable[key], refusal::NEEDS_KERNEL);
+            assert!(thread.plan.unavailable[key].as_str().contains("paranoid=1"));
         }
     }
 }
@@ -125,8 +124,8 @@ fn a_pmu_that_opens_and_does_not_count_is_refused() {
     assert_eq!(region.value("instructions"), None);
     assert_eq!(region.value("page-faults"), Some(2));
     assert_eq!(
-        thread.plan.unavailable["instructions"],
-        refusal::UNTRUSTWORTHY_PMU
+        thread.plan.unavailable["instructions"].cause,
+        crate::reason::Cause::Untrustworthy
     );
 }
 
@@ -137,7 +136,11 @@ fn one_breakpoint_too_many_costs_only_itself() {
     let region: Region = thread.region(|kernel| kernel.work(MS));
     region.assert_exact("instructions");
     assert_eq!(region.value(&breakpoints[3]), Some(0));
-    assert!(thread.plan.unavailable[&breakpoints[4]].contains("no more breakpoint registers"));
+    assert!(
+        thread.plan.unavailable[&breakpoints[4]]
+            .as_str()
+            .contains("no more breakpoint registers")
+    );
 }
 
 impl Inputs for Region {

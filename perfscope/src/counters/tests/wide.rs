@@ -201,7 +201,11 @@ fn an_uncore_event_is_not_counted_for_a_thread_or_a_process() {
     let energy = "power/energy-pkg/";
     let mut thread: Thread = sapphire_rapids().count(energy);
     assert_eq!(thread.region(|kernel| kernel.work(MS)).value(energy), None);
-    assert!(thread.plan.unavailable[energy].contains("system_scope"));
+    assert!(
+        thread.plan.unavailable[energy]
+            .as_str()
+            .contains("system_scope")
+    );
     drop(thread);
     let scope = Scope::process(&sapphire_rapids(), energy, Aggregate::Global);
     assert_eq!(scope.value(energy), None);
@@ -214,7 +218,7 @@ fn one_socket_does_not_pass_for_two() {
     let scope = Scope::system(&Rig::new(fake, Style::X86, &[(8, 2)]), "power/energy-pkg/");
     kernel(|kernel| kernel.sleep(10 * MS));
     assert_eq!(scope.value("power/energy-pkg/"), None);
-    assert!(scope.counters.problems[0].contains("CPU4"));
+    assert!(scope.counters.problems[0].describe("").contains("CPU4"));
 }
 
 #[test]
@@ -284,7 +288,11 @@ fn an_ordinary_user_is_told_what_a_system_scope_takes() {
     let rig: Rig = Rig::skylake().with(|setup| setup.is_privileged = false);
     let scope = Scope::system(&rig, "instructions");
     assert_eq!(scope.value("instructions"), None);
-    assert!(scope.counters.problems[0].contains("perf_event_paranoid=0"));
+    assert!(
+        scope.counters.problems[0]
+            .describe("")
+            .contains("perf_event_paranoid=0")
+    );
 }
 
 #[test]
@@ -292,9 +300,9 @@ fn a_kernel_that_cannot_leave_child_processes_out_is_named() {
     let rig: Rig = Rig::skylake().with(|setup| setup.has_inherit_thread = false);
     let scope = Scope::process(&rig, "instructions", Aggregate::Cpu);
     assert_eq!(scope.value("instructions"), None);
-    let problems: &[String] = &scope.counters.problems;
+    let problems = &scope.counters.problems[..];
     assert!(
-        matches!(problems, [only] if only.contains("Linux 5.13")),
+        matches!(problems, [only] if only.describe("").contains("Linux 5.13")),
         "{problems:?}"
     );
 }

@@ -127,6 +127,7 @@ fn a_literal_that_the_machine_lacks_matters_only_where_it_is_used() {
             .unavailable
             .as_ref()
             .unwrap()
+            .as_str()
             .contains("#slots")
     );
     assert!(opened(&set).is_empty());
@@ -318,7 +319,14 @@ fn limits_are_exact() {
     let sum = |count| Vec::from_iter((0..count).map(|n| format!("e{n}"))).join("+");
     assert_eq!(opened(&compile_one(&sum(256))).len(), 256);
     let set = compile_one(&sum(257));
-    assert!(set.shown()[0].unavailable.as_ref().unwrap().contains("256"));
+    assert!(
+        set.shown()[0]
+            .unavailable
+            .as_ref()
+            .unwrap()
+            .as_str()
+            .contains("256")
+    );
     assert!(opened(&set).is_empty());
 }
 

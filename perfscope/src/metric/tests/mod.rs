@@ -13,7 +13,10 @@ struct AnyEvent(Vec<String>);
 impl EventFinder for AnyEvent {
     fn find(&mut self, name: &EventName) -> Found {
         if name.spelled.starts_with("missing") {
-            return Found::Unknown(format!("unknown event `{}`", name.spelled));
+            return Found::Unknown {
+                message: format!("unknown event `{}`", name.spelled),
+                has_suggestion: false,
+            };
         }
         if !self.0.contains(&name.spelled) {
             self.0.push(name.spelled.clone());
@@ -68,9 +71,9 @@ fn compile(facts: MachineFacts, definitions: Vec<Definition>) -> MetricSet {
     selection.add_all(Origin::User, &mut events);
     let demands = selection.demands();
     let ids: std::collections::BTreeSet<_> = demands.flat_map(|it| it.events.clone()).collect();
-    let counter = |id: usize| Counter {
+    let counter = |id: usize| CountOrigin {
         key: events.0[id].clone(),
-        ..Counter::default()
+        ..CountOrigin::default()
     };
     selection.bind(ids.into_iter().map(|id| (id, counter(id))).collect())
 }

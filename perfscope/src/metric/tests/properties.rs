@@ -39,7 +39,10 @@ fn pruning_never_changes_a_value() {
         let text = random_formula(&mut rng, 4);
         let set = compile_one(&text);
         if let Some(reason) = &set.shown()[0].unavailable {
-            assert!(reason.contains("`%` divides by zero"), "{text}: {reason}");
+            assert!(
+                reason.as_str().contains("`%` divides by zero"),
+                "{text}: {reason}"
+            );
             continue;
         }
         let whole = parse(&text).unwrap();

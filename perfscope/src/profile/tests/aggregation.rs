@@ -239,8 +239,24 @@ fn an_event_that_ran_too_briefly_has_a_reason_until_it_adds_up() {
             .starts_with("needs cycles")
     );
 
+    // A file holds only the words, and the same must hold after a trip through one.
+    let loaded = Profile::from_json(&crate::report::json::render(&profile)).unwrap();
+    let brief = profile.unavailable("cycles").unwrap();
+    for profile in [&profile, &loaded] {
+        assert_eq!(
+            profile.unavailable_by_cause(),
+            [(brief, vec!["cycles", "IPC"])]
+        );
+        assert!(
+            profile
+                .aggregate(Aggregate::Global)
+                .unwrap()
+                .unavailable
+                .is_empty()
+        );
+    }
+
     let global = profile.aggregate(Aggregate::Global).unwrap();
-    assert!(global.unavailable.is_empty());
     let work = global.row(&["work"]).unwrap();
     assert_eq!(
         (

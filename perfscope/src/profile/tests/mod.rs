@@ -124,9 +124,10 @@ pub(crate) fn random(rng: &mut fastrand::Rng, by_thread: bool) -> Profile {
     let mut profile = recorded(&["cycles", "instructions", "branches"], rows.collect());
     profile.topology = topology(&cpus);
     profile.metrics = ipc();
-    profile
-        .unavailable
-        .insert("branches".into(), "not supported".into());
+    profile.unavailable.insert(
+        "branches".into(),
+        crate::reason::Reason::unsupported("not supported"),
+    );
     profile
 }
 
@@ -260,9 +261,10 @@ pub(crate) fn showcase() -> Profile {
         ),
         ("LLC_loads_per_cycle", "LLC\\-loads / cycles", "", 1.0, ""),
     ]);
-    profile
-        .unavailable
-        .insert("LLC-loads".into(), "this CPU has no such event".into());
+    profile.unavailable.insert(
+        "LLC-loads".into(),
+        crate::reason::Reason::unsupported("this CPU has no such event"),
+    );
     profile
         .warnings
         .push("PERFSCOPE_AGGREGATE: unknown aggregation mode `cups`; did you mean `cpu`?".into());

@@ -170,16 +170,8 @@ fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
 
 /// The table's remarks, without its legend and its warnings: the page shows those in its own way.
 fn notes(profile: &Profile, options: &Options) -> Vec<String> {
-    let unwrapped = Options {
-        width: Some(usize::MAX),
-        ..options.clone()
-    };
-    let notes = table::notes_alone(profile, &unwrapped);
-    notes
-        .lines()
-        .filter_map(|line| line.strip_prefix("note: "))
-        .map(String::from)
-        .collect()
+    let remarks = table::remarks(profile, options);
+    remarks.iter().map(|remark| text(remark)).collect()
 }
 
 fn measures(profile: &Profile, columns: &Columns) -> Vec<Measure> {

@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::profile::{Aggregate, EventInfo, Host, Overhead, Place, Profile, Row};
+use crate::reason::{Cause, Reason};
 use crate::tables::{catalog, select_for_keys};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -30,7 +31,7 @@ pub(super) struct SavedProfile<'a> {
     pub(super) metric_definitions: Option<MetricSet>,
     overhead: Option<Overhead>,
     #[serde(default)]
-    unavailable: BTreeMap<String, String>,
+    unavailable: BTreeMap<String, Reason>,
     #[serde(default)]
     warnings: Vec<String>,
     /// Converted one at a time, once the events and the mode are known.
@@ -102,7 +103,7 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     (profile.metrics, _) = select_for_keys(&built_in, &[], &keys, Some(&names.join(",")));
     for name in names {
         if profile.metric_index(name).is_none() {
-            let reason = || "the file does not hold its formula".to_owned();
+            let reason = || Reason::new(Cause::Unknown, "the file does not hold its formula");
             profile
                 .unavailable
                 .entry(name.to_owned())
@@ -175,6 +176,7 @@ impl RowReader {
             Some(metrics) => profile.metrics = metrics,
             None => restore_metrics(&mut profile, saved.rows.first().copied()),
         }
+        profile.restore_causes();
         profile
     }
 

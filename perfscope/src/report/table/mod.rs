@@ -111,6 +111,13 @@ pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
     page.finish()
 }
 
+/// The remarks alone, without the legend and the warnings.
+pub(super) fn remarks(profile: &Profile, options: &Options) -> Vec<String> {
+    let rows: Vec<&Row> = profile.rows.iter().collect();
+    let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
+    notes::remarks(profile, &options.counted_events(profile), &metrics)
+}
+
 pub(super) fn title(profile: &Profile) -> String {
     let mut title = "perfscope".to_owned();
     if let Some((program, arguments)) = profile.host.command.split_first() {

@@ -101,7 +101,7 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
     notes
 }
 
-fn remarks(
+pub(super) fn remarks(
     profile: &Profile,
     events: &[(usize, &EventInfo)],
     metrics: &MetricBlocks,

@@ -92,7 +92,9 @@ fn hostile_names_stay_text() {
         profile.metrics = MetricSet::for_test(&[(name, "1", "1", 1.0, name)]);
         profile.host.command = vec![name.into()];
         profile.warnings = vec![name.into()];
-        profile.unavailable.insert(format!("{name}!"), name.into());
+        profile
+            .unavailable
+            .insert(format!("{name}!"), crate::reason::Reason::unsupported(name));
         let table = table(profile, Aggregate::Thread);
         assert!(
             !table.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'),
@@ -149,7 +151,9 @@ fn unavailable_events_have_no_column_and_one_notice_for_each_cause() {
         ("instructions", "no PMU"),
         ("sched:sched_switch", "no tracefs"),
     ] {
-        profile.unavailable.insert(key.into(), cause.into());
+        profile
+            .unavailable
+            .insert(key.into(), crate::reason::Reason::unsupported(cause));
     }
     let table = table(profile, Aggregate::Global);
     let (columns, notes) = table.rsplit_once("\n\n").unwrap();

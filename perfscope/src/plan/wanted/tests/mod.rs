@@ -324,7 +324,11 @@ fn a_metric_that_the_machine_cannot_count_stays_with_a_reason() {
     assert_eq!(layout(&wanted), "faults cstate_pkg@c6-residency@ user_time");
     assert!(wanted.events[1].event.is_err());
     assert_eq!(wanted.problems, []);
-    let reason = wanted.metrics.shown()[0].unavailable.as_deref().unwrap();
+    let reason = wanted.metrics.shown()[0]
+        .unavailable
+        .as_ref()
+        .unwrap()
+        .as_str();
     assert!(reason.contains("no PMU `cstate_pkg`"), "{reason}");
     assert!(values(&wanted.metrics, &|_| Some(1.0)).is_empty());
 }

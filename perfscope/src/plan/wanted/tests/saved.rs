@@ -39,7 +39,7 @@ fn a_plain_name_takes_the_modifiers_of_the_counts() {
     let (set, problems) = reselect(&wanted, Some("IPC,branch_miss,nonsense"), None);
     assert_eq!(names(&set), "IPC branch_miss");
     assert_eq!(set.keys(0), ["instructions:u", "cycles:u"]);
-    let reason = set.shown()[1].unavailable.as_deref();
+    let reason = set.shown()[1].unavailable.as_ref().map(|it| it.as_str());
     assert_eq!(reason, Some("needs branch-misses: it was not recorded"));
     assert_eq!(problems, ["unknown metric or group `nonsense`"]);
 }

@@ -181,7 +181,7 @@ fn where_it_cannot_be_counted_it_says_why() {
         assert_eq!(wanted.problems, []);
         assert!(names(&wanted.metrics).starts_with(&FOUR.join(" ")));
         for metric in wanted.metrics.shown() {
-            let reason = metric.unavailable.as_deref().unwrap_or_default();
+            let reason = metric.unavailable.as_ref().unwrap().as_str();
             assert!(reason.contains(cause), "{}: {reason}", metric.name);
         }
         assert!(wanted.events[1..].iter().all(|it| it.event.is_err()));

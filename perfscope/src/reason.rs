@@ -1,0 +1,155 @@
+//! Why a value is missing: a cause that code can match on, and the words that people read.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+const BEFORE_REMEDY: &str = "; ";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The kernel answered with this errno.
+    Errno(i32),
+    /// The library's share of the descriptor limit is used up.
+    DescriptorShare,
+    /// The machine or the system has no such thing.
+    Unsupported,
+    /// The counter can be read, but fails to count work that is known to have been done.
+    Untrustworthy,
+    /// The event belongs to no thread or process.
+    SystemOnly,
+    /// It never had a counter for long enough. Adding up rows can end this.
+    TooBrief,
+    /// Some of the work, or some of the merged runs, went without it.
+    Incomplete,
+    /// Merged runs counted it in ways that cannot be added.
+    Unlike,
+    /// A mistake in a name or a formula.
+    Mistake,
+    /// A metric needs an event, which is missing for this reason.
+    Needs(Box<Reason>),
+    /// Only the words are known, as in a saved profile.
+    Unknown,
+}
+
+/// Reasons that read the same are equal, so that a report gives each once.
+#[derive(Clone)]
+pub(crate) struct Reason {
+    pub(crate) cause: Cause,
+    /// The explanation and any remedy in one piece, because the public interface lends it out.
+    text: String,
+    explanation_length: usize,
+}
+
+impl Reason {
+    pub(crate) fn new(cause: Cause, explanation: impl Into<String>) -> Reason {
+        let text: String = explanation.into();
+        Reason {
+            cause,
+            explanation_length: text.len(),
+            text,
+        }
+    }
+
+    pub(crate) fn unsupported(explanation: impl Into<String>) -> Reason {
+        Reason::new(Cause::Unsupported, explanation)
+    }
+
+    /// Adds what the user can do about it.
+    pub(crate) fn with_remedy(mut self, remedy: &str) -> Reason {
+        self.text.extend([BEFORE_REMEDY, remedy]);
+        self
+    }
+
+    /// The reason of a metric that needs `event`, which is missing for this one.
+    pub(crate) fn passed_on_from(&self, event: &str) -> Reason {
+        let lead: String = format!("needs {event}: ");
+        Reason {
+            cause: Cause::Needs(Box::new(self.clone())),
+            explanation_length: lead.len() + self.explanation_length,
+            text: lead + &self.text,
+        }
+    }
+
+    /// The event's own reason, if this one was passed on. Otherwise this one.
+    pub(crate) fn root(&self) -> &Reason {
+        match &self.cause {
+            Cause::Needs(reason) => reason.root(),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The explanation, and the remedy if there is one.
+    #[cfg(any(test, feature = "cli"))]
+    pub(crate) fn parts(&self) -> (&str, Option<&str>) {
+        let (explanation, rest) = self.text.split_at(self.explanation_length);
+        (explanation, rest.get(BEFORE_REMEDY.len()..))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A profile shows the same whether or not it has been through a file.
+impl fmt::Debug for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.text, f)
+    }
+}
+
+impl PartialEq for Reason {
+    fn eq(&self, other: &Reason) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Reason {}
+
+impl PartialOrd for Reason {
+    fn partial_cmp(&self, other: &Reason) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Reason {
+    fn cmp(&self, other: &Reason) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl<'de> Deserialize<'de> for Reason {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Reason, D::Error> {
+        String::deserialize(deserializer).map(|text| Reason::new(Cause::Unknown, text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_that_is_passed_on_keeps_its_errno_and_its_remedy() {
+        let denied = Reason::new(Cause::Errno(13), "denied; twice").with_remedy("ask; politely");
+        let of_metric: Reason = denied.passed_on_from("cycles");
+        assert_eq!(of_metric.root().cause, Cause::Errno(13));
+        assert_eq!(
+            of_metric.parts(),
+            ("needs cycles: denied; twice", Some("ask; politely"))
+        );
+        assert_eq!(Reason::unsupported("a; b").parts(), ("a; b", None));
+    }
+}
