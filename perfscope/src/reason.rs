@@ -13,6 +13,8 @@ pub(crate) enum Cause {
     Errno(i32),
     /// The library's share of the descriptor limit is used up.
     DescriptorShare,
+    /// perf_event_open(2) is not called: by a setting, or because a seccomp filter may kill for it.
+    NotCalled,
     /// The machine or the system has no such thing.
     Unsupported,
     /// The counter can be read, but fails to count work that is known to have been done.

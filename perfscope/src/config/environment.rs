@@ -10,7 +10,7 @@ use crate::suggest::{did_you_mean, nearest};
 
 type Setter = fn(&mut Config, &OsStr) -> Result<(), String>;
 
-const VARIABLES: [(&str, Setter); 12] = [
+const VARIABLES: [(&str, Setter); 13] = [
     ("PERFSCOPE", |config, value| {
         set(&mut config.enabled, switch(value)?)
     }),
@@ -43,6 +43,9 @@ const VARIABLES: [(&str, Setter); 12] = [
     }),
     ("PERFSCOPE_REGISTERS", |config, value| {
         set(&mut config.registers, switch(value)?)
+    }),
+    ("PERFSCOPE_PERF_EVENT", |config, value| {
+        set(&mut config.perf_event, Some(switch(value)?))
     }),
     ("PERFSCOPE_SIGNALS", |config, value| {
         set(&mut config.signals, switch(value)?)

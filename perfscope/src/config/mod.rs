@@ -40,6 +40,8 @@ pub struct Config {
     pub(crate) output: Option<String>,
     pub(crate) compensate: bool,
     pub(crate) registers: bool,
+    /// `None` leaves it to a trial of the call.
+    pub(crate) perf_event: Option<bool>,
     pub(crate) signals: bool,
     pub(crate) interval: Option<Duration>,
 }
@@ -64,6 +66,7 @@ impl Config {
             output: None,
             compensate: true,
             registers: true,
+            perf_event: None,
             signals: false,
             interval: None,
         }
@@ -140,6 +143,18 @@ impl Config {
     /// `PERFSCOPE_REGISTERS`. On by default.
     pub fn registers(self, registers: bool) -> Config {
         Config { registers, ..self }
+    }
+
+    /// Whether to call perf_event_open(2): `PERFSCOPE_PERF_EVENT`. Without it there are still CPU
+    /// time, faults and context switches.
+    ///
+    /// By default, a thread that has a seccomp filter first tries the call in a child process, in
+    /// case the filter kills for it. With either value there is no such trial.
+    pub fn perf_event(self, perf_event: bool) -> Config {
+        Config {
+            perf_event: Some(perf_event),
+            ..self
+        }
     }
 
     /// Whether to report before SIGINT or SIGTERM ends the process: `PERFSCOPE_SIGNALS`.

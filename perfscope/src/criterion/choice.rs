@@ -113,6 +113,7 @@ fn plan(events: &str, metrics: &str) -> Result<Setup, String> {
         pmu_events: environment.pmu_events,
         cpu_id: environment.cpu_id,
         registers: environment.registers,
+        perf_event: environment.perf_event,
         metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
         ..Config::new().events(events).metrics(metrics)
     };

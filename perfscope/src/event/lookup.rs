@@ -48,6 +48,7 @@ impl<'a> Lookup<'a> {
         }
         let mut encodings: Vec<Encoding> = parts.into_iter().map(|part| part.encoding).collect();
         for encoding in &mut encodings {
+            spec.own_modifiers.check_honoured(encoding)?;
             spec.modifiers.apply(encoding);
         }
         Ok(Event {

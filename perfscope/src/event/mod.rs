@@ -6,6 +6,7 @@ mod generic;
 mod list;
 mod lookup;
 mod modifiers;
+mod own_type;
 mod syntax;
 mod terms;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use crate::reason::{Cause, Reason};
 
 pub(crate) use generic::all as generic_events;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
+pub(crate) use own_type::by_own_type;
 #[cfg(feature = "cli")]
 pub(crate) use syntax::{glob, is_glob};
 
@@ -26,6 +28,11 @@ pub(crate) use syntax::{glob, is_glob};
 pub(crate) fn generic_code(name: &str) -> Option<(u32, u64)> {
     let event = generic::find(name).ok()??;
     Some((event.kind, event.config))
+}
+
+/// Whether this is `task-clock` or `cpu-clock`, with no modifiers.
+pub(crate) fn is_clock(name: &str) -> bool {
+    generic_code(name).is_some_and(|(kind, config)| generic::is_clock(kind, config))
 }
 
 /// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.

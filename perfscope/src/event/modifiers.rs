@@ -1,6 +1,7 @@
 //! The letters after an event or a group, as in `cycles:u`.
 
-use super::{Encoding, EventError};
+use super::{Class, Encoding, EventError, generic};
+use crate::reason::Reason;
 
 /// `X`, "do not regroup", is accepted and changes nothing: a strict group is kept as written.
 const COUNTING_LETTERS: &str = "ukhGHIDeWX";
@@ -75,6 +76,22 @@ impl Modifiers {
         encoding.exclude_idle = self.has('I');
         encoding.pinned = self.has('D');
         encoding.exclusive = self.has('e');
+    }
+
+    /// Refuses letters that promise a part of a count, where the kernel would give the whole.
+    pub(super) fn check_honoured(&self, encoding: &Encoding) -> Result<(), EventError> {
+        let names_levels: bool = self.has('u') || self.has('k') || self.has('h');
+        let leaves_out_a_level: bool = names_levels && !(self.has('u') && self.has('k'));
+        let explanation = if leaves_out_a_level && generic::is_clock(encoding.kind, encoding.config)
+        {
+            "the kernel ignores `u`, `k` and `h` on a clock, and would give the whole time"
+        } else if encoding.class == Class::Software && self.has('G') && !self.has('H') {
+            "the kernel ignores `G` on a software event, and would give the host's count"
+        } else {
+            return Ok(());
+        };
+        let reason = Reason::unsupported(explanation).with_remedy("leave the modifier out");
+        Err(EventError::Unsupported(reason))
     }
 
     fn has(&self, letter: char) -> bool {

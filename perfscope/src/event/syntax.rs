@@ -18,6 +18,8 @@ pub(super) struct Spec<'a> {
     /// From `cpu=`: CPU lists, or names of core PMUs.
     pub(super) cpus: Vec<&'a str>,
     pub(super) modifiers: Modifiers,
+    /// Those that its name shows, without its group's.
+    pub(super) own_modifiers: Modifiers,
 }
 
 #[derive(Debug)]
@@ -51,12 +53,14 @@ pub(super) fn parse(text: &str) -> Result<Spec<'_>, EventError> {
         None => (text, None, ""),
     };
     let (target, letters) = parse_target(head, terms.is_some())?;
+    let modifiers = Modifiers::parse(&format!("{letters}{tail}"))?;
     let mut spec = Spec {
         target,
         terms: Vec::new(),
         name: None,
         cpus: Vec::new(),
-        modifiers: Modifiers::parse(&format!("{letters}{tail}"))?,
+        own_modifiers: modifiers.clone(),
+        modifiers,
     };
     for term in terms::parse(terms.unwrap_or_default()) {
         spec.add(term)?;
@@ -71,7 +75,10 @@ impl<'a> Spec<'a> {
             let value = term.value.filter(|value| !value.is_empty());
             value.ok_or_else(|| invalid(&format!("`{key}` needs a value")))
         };
-        if term.is_for_sampling() {
+        if term.is("period") {
+            // `perf list` and vendors' tools print it with every event, and `perf stat` ignores it.
+            value()?;
+        } else if term.is_for_sampling() {
             let message = format!("the term `{key}` is for sampling; perfscope only counts");
             return Err(invalid(&message));
         } else if term.is("percore") {

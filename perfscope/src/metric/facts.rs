@@ -21,6 +21,14 @@ pub(super) const LITERALS: [&str; 11] = [
     "slots",
 ];
 
+/// The kernel's names for the four kinds of pipeline slot on Intel's cores.
+pub(super) const TOPDOWN_EVENTS: [&str; 4] = [
+    "topdown-fe-bound",
+    "topdown-be-bound",
+    "topdown-bad-spec",
+    "topdown-retiring",
+];
+
 pub(super) fn literal_named(name: &str) -> Option<&'static str> {
     LITERALS
         .into_iter()
@@ -33,6 +41,9 @@ pub(super) fn literal_named(name: &str) -> Option<&'static str> {
 pub(crate) struct MachineFacts {
     pub(crate) cpu_id: Option<String>,
     pub(super) core_pmus: Vec<String>,
+    /// The core PMUs for which the kernel lists all of [`TOPDOWN_EVENTS`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) topdown_pmus: Vec<String>,
     /// Those that the machine states.
     pub(super) literals: BTreeMap<String, f64>,
     pub(super) nmi_watchdog: bool,
@@ -62,6 +73,10 @@ impl MachineFacts {
         Self {
             cpu_id: machine.cpu_id().map(CpuId::to_string),
             core_pmus: (machine.core_pmus().iter())
+                .map(|pmu| pmu.name.clone())
+                .collect(),
+            topdown_pmus: (machine.core_pmus().iter())
+                .filter(|pmu| TOPDOWN_EVENTS.iter().all(|event| pmu.has_alias(event)))
                 .map(|pmu| pmu.name.clone())
                 .collect(),
             literals: (literals.into_iter())

@@ -13,6 +13,7 @@ use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
+use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
 /// As many as an event list may have.
@@ -379,7 +380,8 @@ impl Frame<'_> {
             Some((_, encoding)) => encoding.clone(),
             None => with_slashes(&name),
         };
-        let modifiers = match is_cpu_time(&name) {
+        // A clock runs at every privilege level, whatever it is asked.
+        let modifiers = match is_cpu_time(&name) || is_clock(&name) {
             true => "",
             false => self.variant.modifiers.as_str(),
         };

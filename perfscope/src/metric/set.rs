@@ -57,6 +57,14 @@ impl MetricSet {
         self.shown.get(metric).map_or(&[], |metric| &metric.keys)
     }
 
+    /// Leaves a metric without a value, although it could be computed.
+    pub(crate) fn withhold(&mut self, metric: usize, reason: Reason) {
+        if let Some(metric) = self.shown.get_mut(metric) {
+            (metric.value_step, metric.threshold_step) = (None, None);
+            metric.unavailable.get_or_insert(reason);
+        }
+    }
+
     /// The value of each metric of [`Self::shown`].
     pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> Vec<Option<MetricValue>> {
         let mut outcomes: Vec<Outcome> = Vec::with_capacity(self.steps.len());

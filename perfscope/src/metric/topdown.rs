@@ -3,7 +3,7 @@
 //! Formulas use the vendors' event names, and each model says how to open those without tables.
 
 use super::definition::Definition;
-use super::facts::MachineFacts;
+use super::facts::{MachineFacts, TOPDOWN_EVENTS};
 use crate::machine::CpuId;
 
 #[derive(Clone, Copy)]
@@ -74,14 +74,26 @@ pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
     let has_pmu = |name: &str| facts.core_pmus.iter().any(|pmu| pmu == name);
     // Hybrid models with their small cores fused or switched off have a plain `cpu` PMU.
     let big_pmu = if has_pmu("cpu_core") { "cpu_core" } else { "" };
-    let Some(method) = facts.cpu().and_then(|cpu| method_for(&cpu, big_pmu)) else {
-        return Vec::new();
-    };
-    let mut definitions = method.definitions(big_pmu);
-    if has_pmu("cpu_atom") && facts.cpu().is_some_and(|cpu| has_gracemont_cores(&cpu)) {
-        definitions.extend(gracemont().definitions("cpu_atom"));
+    let cpu: Option<CpuId> = facts.cpu();
+    let mut methods: Vec<(&str, Method)> = Vec::new();
+    methods.extend(
+        cpu.as_ref()
+            .and_then(|cpu| Some((big_pmu, method_for(cpu, big_pmu)?))),
+    );
+    if has_pmu("cpu_atom") && cpu.as_ref().is_some_and(has_gracemont_cores) {
+        methods.push(("cpu_atom", gracemont()));
     }
-    definitions
+    // On any other core, the four events that the kernel lists divide all the slots among them.
+    for pmu in &facts.topdown_pmus {
+        let unit: &str = if pmu == "cpu" { "" } else { pmu };
+        if methods.iter().all(|(served, _)| *served != unit) {
+            methods.push((unit, intel_slots(pmu, Corrections::None)));
+        }
+    }
+    let definitions = methods
+        .into_iter()
+        .map(|(unit, method)| method.definitions(unit));
+    definitions.flatten().collect()
 }
 
 /// What `TopdownL1` selects where neither this module nor the vendor's tables define it.
@@ -144,12 +156,14 @@ fn method_for(cpu: &CpuId, big_pmu: &str) -> Option<Method> {
             ..
         } => match (vendor.as_str(), family, model) {
             ("GenuineIntel", 6, 0x4e | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6) => skylake(),
-            ("GenuineIntel", 6, 0x6a | 0x6c | 0x7d | 0x7e | 0x8c | 0x8d) => {
+            ("GenuineIntel", 6, 0x6a | 0x6c | 0x7d | 0x7e | 0x8c | 0x8d | 0xa7) => {
                 intel(Corrections::IceLake)
             }
-            ("GenuineIntel", 6, 0x8f | 0xcf | 0xad | 0xae) => intel(Corrections::AlderLake),
+            ("GenuineIntel", 6, 0x8f | 0xcf | 0xad | 0xae | 0xaa | 0xac | 0xb5) => {
+                intel(Corrections::AlderLake)
+            }
             ("GenuineIntel", 6, _) if has_gracemont_cores(cpu) => intel(Corrections::AlderLake),
-            ("GenuineIntel", 6, 0xbd) => intel(Corrections::None),
+            ("GenuineIntel", 6, 0xbd | 0xc5 | 0xc6) => intel(Corrections::None),
             ("GenuineIntel", 6, 0xbe) => gracemont(),
             ("GenuineIntel", 6, 0xaf) => sierra_forest(),
             // Zen 3 shares its family with Zen 4, but lacks the events.
@@ -231,13 +245,7 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
         raw(&[("int_misc.uop_dropping", 0x10ad)])
     };
     // By alias, because the kernel shows these only where they work; hypervisors often hide them.
-    let aliases = [
-        "slots",
-        "topdown-fe-bound",
-        "topdown-be-bound",
-        "topdown-bad-spec",
-        "topdown-retiring",
-    ];
+    let aliases = TOPDOWN_EVENTS.into_iter().chain(["slots"]);
     encodings.extend(aliases.map(|alias| (alias, format!("{pmu}/{alias}/"))));
     Method {
         formulas: vec![

@@ -1,39 +1,23 @@
 //! Fits what is wanted to what the kernel will really do, by asking it.
 
-use std::io;
-
 use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
+use super::probe::Probe;
 use super::refusal;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
 use crate::config::Config;
-use crate::event::{Class, Encoding, Event, kind};
+use crate::event::{Class, Encoding, Event, by_own_type, kind};
 use crate::machine::Machine;
 use crate::profile::EventInfo;
 use crate::reason::Reason;
 use crate::sys::perf::Attributes;
 
-/// The questions that only a kernel can answer. Each is about the calling thread.
-pub(crate) trait Probe {
-    /// Whether the kernel accepts these as one group.
-    fn opens(&self, members: &[Attributes]) -> io::Result<()>;
-    /// Whether it also puts them on the counters. `None` if the thread is not on one of `cpus`.
-    fn runs(&self, members: &[Attributes], cpus: Option<&[u32]>) -> Option<bool>;
-    /// False if the hardware counters open, but do not count a loop of known length.
-    fn counts_a_known_loop(&self) -> bool;
-    /// Whether reading these counters' registers is allowed, and faster than `read()`. `None` if
-    /// they were not running.
-    fn registers_are_faster(&self, members: &[PlannedCounter]) -> Option<bool>;
-    /// Whether the figures of [`super::UsageField`] can be had.
-    fn has_usage(&self) -> bool;
-}
-
 /// One event on one PMU, as the kernel accepted it.
 #[derive(Clone)]
-struct Member<'a> {
-    event: usize,
-    encoding: &'a Encoding,
-    attributes: Attributes,
+pub(super) struct Member<'a> {
+    pub(super) event: usize,
+    pub(super) encoding: &'a Encoding,
+    pub(super) attributes: Attributes,
 }
 
 impl Member<'_> {
@@ -45,13 +29,17 @@ impl Member<'_> {
     }
 }
 
-struct Fitter<'a> {
-    plan: Plan,
-    machine: &'a Machine,
-    probe: &'a dyn Probe,
-    pmu_is_trustworthy: Option<bool>,
+pub(super) struct Fitter<'a> {
+    pub(super) plan: Plan,
+    pub(super) machine: &'a Machine,
+    pub(super) probe: &'a dyn Probe,
+    pub(super) pmu_is_trustworthy: Option<bool>,
     /// Those admitted so far. They never take turns, so each must open beside the others.
-    breakpoints: Vec<Attributes>,
+    pub(super) breakpoints: Vec<Attributes>,
+    /// The events that the kernel refused on one kind of core and accepted on another.
+    pub(super) on_some_cores: Vec<usize>,
+    /// The slot of each copy of Intel's `slots` event.
+    slots_events: Vec<usize>,
 }
 
 pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config: &Config) -> Plan {
@@ -59,19 +47,27 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
     let core_kinds: Vec<Vec<u32>> = hybrid_pmus
         .map(|pmu| pmu.cpus.clone().unwrap_or_default())
         .collect();
-    let refused: Option<io::Error> = probe.opens(&[software::dummy()]).err();
+    let refusal: Option<Reason> = refusal_of_everything(machine, probe, config);
+    // On x86, opening the machine's only hardware event allocates buffers on every CPU, and closing
+    // it frees them (`x86_reserve_hardware`). Each trial below would do both.
+    let events = wanted.events.iter().flat_map(|it| &it.event);
+    let has_hardware: bool = (events.flat_map(|event| &event.encodings))
+        .any(|encoding| matches!(encoding.class, Class::Core | Class::Topdown));
+    let _held = (has_hardware && refusal.is_none()).then(|| probe.hold_hardware());
     let mut fitter = Fitter {
         plan: Plan {
             slot_count: slot::REGISTER_TICKS + core_kinds.len().max(1),
             core_kinds,
             metrics: wanted.metrics.clone(),
-            refusal: refused.map(|error| refusal::of_everything(&error, machine)),
+            refusal,
             ..Plan::default()
         },
         machine,
         probe,
         pmu_is_trustworthy: None,
         breakpoints: Vec::new(),
+        on_some_cores: Vec::new(),
+        slots_events: Vec::new(),
     };
     for event in &wanted.events {
         fitter.list(&event.key, &event.event);
@@ -80,6 +76,20 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
         fitter.add_group(wanted, group);
     }
     fitter.finish(config.registers)
+}
+
+fn refusal_of_everything(machine: &Machine, probe: &dyn Probe, config: &Config) -> Option<Reason> {
+    match config.perf_event {
+        Some(false) => return Some(refusal::by_setting()),
+        Some(true) => {}
+        None => match probe.is_call_fatal() {
+            Ok(true) => return Some(refusal::fatal_call()),
+            Err(error) => return Some(refusal::untried_call(&error)),
+            Ok(false) => {}
+        },
+    }
+    let error = probe.opens(&[software::dummy()]).err()?;
+    Some(refusal::of_everything(&error, machine))
 }
 
 impl Fitter<'_> {
@@ -146,108 +156,15 @@ impl Fitter<'_> {
         }
     }
 
-    /// The members that count `event`. There are none if it is counted some other way.
-    fn admit<'e>(
+    pub(super) fn add_software(
         &mut self,
-        index: usize,
-        event: &'e Event,
-        earlier: &[Member],
-    ) -> Result<Vec<Member<'e>>, Reason> {
-        let mut members: Vec<Member> = Vec::new();
-        // A core PMU whose CPUs are all offline stays in sysfs, but x86 opens nothing on it.
-        let is_online = |encoding: &&Encoding| encoding.cpus.as_ref() != Some(&Vec::new());
-        if !event.encodings.iter().any(|encoding| is_online(&encoding)) {
-            return Err(refusal::offline());
-        }
-        for encoding in event.encodings.iter().filter(is_online) {
-            if encoding.class == Class::Uncore {
-                self.plan.uncore.push(Uncore::new(index, encoding));
-                self.refuse(index, refusal::system_only());
-                continue;
-            }
-            match self.negotiate(encoding, earlier) {
-                Ok(attributes) => members.push(Member {
-                    event: index,
-                    encoding,
-                    attributes,
-                }),
-                Err(_) if software::usage_field(encoding).is_some() && self.probe.has_usage() => {
-                    self.add_software(index, encoding, None);
-                }
-                Err(reason) => return Err(reason),
-            }
-        }
-        if let Some(planned) = self.plan.events.get_mut(index) {
-            // A clock runs on in the kernel whatever is excluded.
-            planned.info.user_only = members.iter().any(|member| {
-                member.attributes.exclude_kernel
-                    && software::driver(member.encoding) != Some(Driver::Clock)
-            });
-        }
-        self.warn_if_on_some_cores(index, &members);
-        Ok(members)
-    }
-
-    /// Attributes that the kernel accepts: with the kernel's share if it may be had.
-    fn negotiate(&mut self, encoding: &Encoding, earlier: &[Member]) -> Result<Attributes, Reason> {
-        if let Some(refusal) = &self.plan.refusal {
-            return Err(refusal.clone());
-        }
-        let only_in_kernel: bool = software::driver(encoding) == Some(Driver::Switches);
-        if only_in_kernel && encoding.exclude_kernel {
-            return Err(refusal::only_in_kernel());
-        }
-        // The topdown events open only behind `slots`.
-        let slots = earlier.iter().find(|member| {
-            encoding.class == Class::Topdown
-                && member.encoding.is_slots()
-                && member.encoding.pmu == encoding.pmu
-        });
-        let opens = |attributes: Attributes| {
-            let leader = slots
-                .filter(|_| !encoding.is_slots())
-                .map(|slots| &slots.attributes);
-            let rivals = (self.breakpoints.iter()).filter(|_| encoding.class == Class::Breakpoint);
-            let others = leader.into_iter().chain(rivals);
-            let group: Vec<Attributes> = others.chain([&attributes]).cloned().collect();
-            self.probe.opens(&group).map(|()| attributes)
-        };
-        // A tracepoint fires in the kernel too, and would read 0 without it.
-        let may_leave_out_kernel: bool = !encoding.levels_given
-            && !only_in_kernel
-            && !matches!(encoding.class, Class::Tracepoint | Class::Other);
-        let attributes: Attributes = match opens(attributes(encoding)) {
-            Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied && may_leave_out_kernel =>
-            {
-                opens(Attributes {
-                    exclude_kernel: true,
-                    exclude_hv: true,
-                    ..attributes(encoding)
-                })
-            }
-            other => other,
-        }
-        .map_err(|error| refusal::of_event(&error, encoding.class, self.machine))?;
-
-        if matches!(encoding.class, Class::Core | Class::Topdown)
-            && !*(self.pmu_is_trustworthy).get_or_insert_with(|| self.probe.counts_a_known_loop())
-        {
-            return Err(refusal::untrustworthy_pmu());
-        }
-        if encoding.class == Class::Breakpoint {
-            self.breakpoints.push(Attributes {
-                pinned: false,
-                exclusive: false,
-                ..attributes.clone()
-            });
-        }
-        Ok(attributes)
-    }
-
-    fn add_software(&mut self, event: usize, encoding: &Encoding, attributes: Option<Attributes>) {
+        event: usize,
+        encoding: &Encoding,
+        attributes: Option<Attributes>,
+    ) {
         if let Some(driver) = software::driver(encoding) {
-            let field = software::usage_field(encoding).filter(|_| self.probe.has_usage());
+            let field =
+                software::usage_field(encoding).filter(|&field| self.probe.has_usage(field));
             let part: Part = software::add(&mut self.plan, attributes, field, driver);
             self.add_part(event, part);
         }
@@ -292,16 +209,22 @@ impl Fitter<'_> {
         self.probe.runs(&members, cpus).unwrap_or_else(|| {
             // Trying it on another kind of core would mean moving the program's thread. The kernel
             // checks a group against an empty PMU, so stand in for the watchdog's counter.
-            let pmu = kind.and_then(|kind| self.machine.core_pmus().get(kind));
-            members.extend(
-                pmu.filter(|_| self.machine.nmi_watchdog())
-                    .map(|pmu| Attributes {
-                        kind: kind::HARDWARE,
-                        config: [u64::from(pmu.kind) << 32, 0, 0, 0],
-                        ..software::dummy()
-                    }),
-            );
+            members.extend(kind.and_then(|kind| self.watchdog_event(kind)));
             self.probe.opens(&members).is_ok()
+        })
+    }
+
+    /// An event that takes a counter as the NMI watchdog's does, if that is on.
+    fn watchdog_event(&self, core_kind: usize) -> Option<Attributes> {
+        let pmu =
+            (self.machine.core_pmus().get(core_kind)).filter(|_| self.machine.nmi_watchdog())?;
+        let generic: (u32, u64) = (kind::HARDWARE, u64::from(pmu.kind) << 32);
+        let (kind, config) = by_own_type(self.machine, generic.0, generic.1)
+            .map_or(generic, |own| (own.kind, own.config));
+        Some(Attributes {
+            kind,
+            config: [config, 0, 0, 0],
+            ..software::dummy()
         })
     }
 
@@ -315,6 +238,8 @@ impl Fitter<'_> {
         for member in members {
             let slot: usize = self.plan.new_slot();
             self.add_part(member.event, Part { slot, source });
+            self.slots_events
+                .extend(member.encoding.is_slots().then_some(slot));
             counters.push(PlannedCounter {
                 attributes: member.attributes,
                 slot,
@@ -340,79 +265,42 @@ impl Fitter<'_> {
         match &self.plan.refusal {
             None => software::choose_leader(&mut self.plan),
             // The notice is still owed, since `getrusage` is slower.
-            Some(refusal)
-                if !self
-                    .plan
-                    .unavailable
-                    .values()
-                    .any(|reason| reason == refusal) =>
-            {
+            Some(refusal) if !self.plan.unavailable.values().any(|it| it == refusal) => {
                 self.plan.warnings.push(refusal.to_string());
             }
             Some(_) => {}
         }
-        let groups: &[Group] = &self.plan.groups;
-        let by_register: bool = registers
-            && groups.iter().all(|group| self.may_use_registers(group))
-            && (groups.iter())
-                .find_map(|group| self.probe.registers_are_faster(&group.members))
-                .unwrap_or(false);
-        let always_runs = |kind: usize| {
-            let of_kind = || {
-                groups
-                    .iter()
-                    .filter(move |group| group.core_kind == Some(kind))
-            };
-            let members = of_kind().flat_map(|group| &group.members);
-            match of_kind().count() {
-                0 => self.plan.core_kinds.get(kind).is_some_and(Vec::is_empty),
-                1 => true,
-                _ => self.fits(members.map(|member| &member.attributes), Some(kind)),
+        self.withhold_lopsided_metrics();
+        self.choose_how_to_read(registers);
+        let mut groups = self.plan.groups.iter();
+        self.plan.needs_residency_clocks = groups.any(|group| group.core_kind.is_some())
+            && !(0..self.plan.core_kinds.len()).all(|kind| self.always_runs(kind));
+        self.plan
+    }
+
+    /// Whether this kind of core has groups that run whenever the thread is there.
+    fn always_runs(&self, kind: usize) -> bool {
+        let groups = (self.plan.groups.iter()).filter(|group| group.core_kind == Some(kind));
+        match groups.clone().count() {
+            0 => self.plan.core_kinds.get(kind).is_some_and(Vec::is_empty),
+            1 => true,
+            _ => {
+                // They are tried as one group, which `slots` must lead if it is there.
+                let has_slots = |group: &&Group| {
+                    (group.members.iter()).any(|member| self.slots_events.contains(&member.slot))
+                };
+                let in_order = (groups.clone().filter(has_slots))
+                    .chain(groups.filter(|group| !has_slots(group)));
+                let members = in_order.flat_map(|group| &group.members);
+                self.fits(members.map(|member| &member.attributes), Some(kind))
             }
-        };
-        self.plan.needs_residency_clocks = groups.iter().any(|group| group.core_kind.is_some())
-            && !(0..self.plan.core_kinds.len()).all(always_runs);
-        self.plan
-            .groups
-            .iter_mut()
-            .for_each(|group| group.by_register = by_register);
-        self.plan
-    }
-
-    fn may_use_registers(&self, group: &Group) -> bool {
-        let must_ask: bool = (group.members.iter()).any(|member| member.register_request != 0);
-        if !group.by_register || !must_ask {
-            return group.by_register;
         }
-        // On Arm's hybrids a thread that is moved just before it reads a register can fault: the
-        // other core may lack the register, or have user access off.
-        // Elsewhere asking rules out chained counters and the one for instructions alone.
-        let asking: Vec<Attributes> = group.members.iter().map(PlannedCounter::asking).collect();
-        !self.machine.is_hybrid() && self.probe.opens(&asking).is_ok()
     }
 
-    fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
+    pub(super) fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
         let mut pmus = self.machine.core_pmus().iter();
         pmus.position(|pmu| Some(&pmu.name) == encoding.pmu.as_ref())
             .filter(|_| self.machine.is_hybrid())
-    }
-
-    /// A name that does not say so may still be of an event that only some cores have.
-    fn warn_if_on_some_cores(&mut self, event: usize, members: &[Member]) {
-        let pmus: Vec<&str> = (members.iter())
-            .filter(|member| self.core_kind(member.encoding).is_some())
-            .filter_map(|member| member.encoding.pmu.as_deref())
-            .collect();
-        let online_kinds = self.plan.core_kinds.iter().filter(|cpus| !cpus.is_empty());
-        if let Some(key) = self.plan.events.get(event).map(|event| &event.info.key)
-            && (1..online_kinds.count()).contains(&pmus.len())
-            && !key.contains('/')
-        {
-            let pmus: String = pmus.join(" and ");
-            let warning =
-                format!("{key} exists only on {pmus}, so it leaves out work on other cores");
-            self.plan.warnings.push(warning);
-        }
     }
 
     fn add_part(&mut self, event: usize, part: Part) {
@@ -421,7 +309,7 @@ impl Fitter<'_> {
         }
     }
 
-    fn refuse(&mut self, event: usize, reason: Reason) {
+    pub(super) fn refuse(&mut self, event: usize, reason: Reason) {
         if let Some(event) = self.plan.events.get(event) {
             self.plan.unavailable.insert(event.info.key.clone(), reason);
         }
@@ -461,7 +349,7 @@ impl Uncore {
     }
 }
 
-fn attributes(encoding: &Encoding) -> Attributes {
+pub(super) fn attributes(encoding: &Encoding) -> Attributes {
     Attributes {
         kind: encoding.kind,
         config: [

@@ -3,17 +3,21 @@
 //! [`wanted`] decides what to count without asking the kernel, and [`fit`] turns that into a
 //! [`Plan`] that the kernel will really carry out.
 
+mod admit;
 mod fit;
 mod layout;
 mod planned;
+mod probe;
+mod reading;
 pub(crate) mod refusal;
 mod software;
 mod wanted;
 
-pub(crate) use fit::{Probe, fit};
+pub(crate) use fit::fit;
 pub(crate) use planned::{
     Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, UsageField, slot,
 };
+pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::dummy;
 #[cfg(feature = "cli")]
 pub(crate) use wanted::each_alone;

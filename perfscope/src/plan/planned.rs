@@ -56,6 +56,8 @@ pub(crate) struct Plan {
     pub(crate) warnings: Vec<String>,
     /// Why perf_event_open(2) cannot be used at all.
     pub(crate) refusal: Option<Reason>,
+    /// Why the hardware counters' registers are wrong or slow. It is among the warnings too.
+    pub(crate) register_trouble: Option<Reason>,
 }
 
 #[derive(Debug)]

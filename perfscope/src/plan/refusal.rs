@@ -34,6 +34,29 @@ pub(super) fn only_in_kernel() -> Reason {
     Reason::unsupported("this event happens only in the kernel, which `:u` leaves out")
 }
 
+pub(super) fn by_setting() -> Reason {
+    Reason::new(
+        Cause::NotCalled,
+        "perf_event_open is turned off by a setting",
+    )
+    .with_remedy("remove PERFSCOPE_PERF_EVENT or `Config::perf_event`")
+}
+
+pub(super) fn fatal_call() -> Reason {
+    let explanation = "a seccomp filter would kill the program for calling perf_event_open";
+    Reason::new(Cause::NotCalled, explanation)
+        .with_remedy("allow the call there, as with systemd's `SystemCallFilter=perf_event_open`")
+}
+
+pub(super) fn untried_call(error: &io::Error) -> Reason {
+    let explanation = format!(
+        "a seccomp filter may kill the program for calling perf_event_open, \
+         which could not be tried in a child process: {error}"
+    );
+    Reason::new(Cause::NotCalled, explanation)
+        .with_remedy("if the filter allows the call, set PERFSCOPE_PERF_EVENT=on")
+}
+
 /// Why not even the simplest event opens.
 pub(super) fn of_everything(error: &io::Error, machine: &Machine) -> Reason {
     let refusing_level = (machine.paranoid()).filter(|&level| level >= PARANOID_REFUSES_ALL);

@@ -8,6 +8,8 @@ pub(crate) mod page;
 pub(crate) mod perf;
 pub(crate) mod process;
 pub(crate) mod register;
+pub(crate) mod seccomp;
 pub(crate) mod signal;
 pub(crate) mod sysfs;
 pub(crate) mod usage;
+pub(crate) mod workload;

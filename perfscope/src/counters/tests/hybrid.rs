@@ -224,3 +224,77 @@ fn a_cpu_that_comes_online_later_is_counted_rightly_or_not_at_all() {
         );
     }
 }
+
+/// What a generic or raw event truly counted on the CPU that stands for its kind of core.
+fn truth_of_part(thread: &Thread, region: &Region, group: usize, cpu: u32) -> u64 {
+    let config: u64 = thread.plan.groups[group].members[0].attributes.config[0];
+    region.instructions[cpu as usize] * simulated::per_instruction(config)
+}
+
+#[test]
+fn a_generic_event_that_one_kind_of_core_refuses_is_counted_on_the_other() {
+    let key = "L1-dcache-load-misses";
+    let (kind, config) = crate::event::generic_code(key).unwrap();
+    let on = |pmu: u64| (kind, config | pmu << 32);
+    let rig: Rig = Rig::alder_lake().with(|setup| setup.lacks = vec![on(10)]);
+    let mut thread: Thread = rig.count(&format!("{key},L1-dcache-loads,cycles,instructions"));
+    let region: Region = thread.region(|kernel| round_trip(kernel, 4));
+    assert_eq!(
+        region.value(key),
+        Some(truth_of_part(&thread, &region, 0, 0))
+    );
+    region.assert_exact("instructions");
+    let warning = format!("{key} exists only on cpu_core, so it leaves out work on other cores");
+    assert_eq!(thread.plan.warnings, [warning]);
+
+    let metrics = &thread.plan.metrics;
+    let (lopsided, sound): (Vec<usize>, Vec<usize>) = (0..metrics.shown().len())
+        .partition(|&metric| metrics.keys(metric).iter().any(|it| it == key));
+    let is_withheld = |metric: &usize| metrics.shown()[*metric].unavailable.is_some();
+    assert!(!lopsided.is_empty() && lopsided.iter().all(is_withheld));
+    assert!(!sound.is_empty() && !sound.iter().any(is_withheld));
+    drop(thread);
+
+    let thread: Thread = rig.with(|setup| setup.lacks.push(on(4))).count(key);
+    let cause = &thread.plan.unavailable[key].cause;
+    assert_eq!(*cause, crate::reason::Cause::Errno(libc::ENOENT));
+}
+
+#[test]
+fn a_kernel_without_extended_types_counts_generic_events_by_each_pmus_own() {
+    for is_privileged in [true, false] {
+        let rig = Rig::new(
+            with_watchdog(fake::big_little()),
+            Style::Arm,
+            &[(4, 1), (6, 3)],
+        );
+        let rig: Rig = rig.with(|setup| {
+            (setup.has_extended_type, setup.is_privileged) = (false, is_privileged);
+        });
+        let mut thread: Thread = rig.count("{cycles,instructions},branch-misses");
+        let members = thread.plan.groups.iter().flat_map(|group| &group.members);
+        let codes = members.map(|member| (member.attributes.kind, member.attributes.config[0]));
+        assert_eq!(
+            Vec::from_iter(codes),
+            [(8, 0x11), (8, 0x08), (9, 0x11), (9, 0x08)]
+        );
+        assert_eq!(thread.group_sizes(), [2, 2]);
+
+        let region: Region = thread.region(|kernel| round_trip(kernel, 2));
+        let truth = truth_of_part(&thread, &region, 0, 0) + truth_of_part(&thread, &region, 1, 2);
+        assert_eq!(region.value("cycles"), Some(truth));
+        // These PMUs do not list it.
+        assert!(thread.plan.unavailable.contains_key("branch-misses"));
+    }
+}
+
+#[test]
+fn top_down_events_beside_others_need_no_clock_for_each_cpu() {
+    let events = "{cycles,instructions},{cpu_core/slots/,cpu_core/topdown-retiring/}";
+    let mut thread: Thread = Rig::alder_lake().count(events);
+    assert!(!thread.plan.needs_residency_clocks);
+    // Two events on each kind of core, the top-down pair, and the one that gives the signal.
+    assert_eq!(kernel(|kernel| kernel.open_descriptors()), 7);
+    let region: Region = thread.region(|kernel| round_trip(kernel, 4));
+    region.assert_exact("instructions");
+}

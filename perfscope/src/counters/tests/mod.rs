@@ -134,9 +134,6 @@ impl Rig {
         let wanted = plan::wanted(&request, &self.machine, &resolver);
         assert_eq!(wanted.problems, []);
         let simulation = Simulation::install(self.setup.clone());
-        // The probe spins on `read()` for as long as it waits for a group's turn.
-        kernel(|kernel| kernel.setup.read_ns *= 250);
-        kernel(|kernel| kernel.setup.register_ns *= 250);
         let plan: Plan = plan::fit(&wanted, &self.machine, &KernelProbe, &crate::Config::new());
         assert_eq!(kernel(|kernel| kernel.open_descriptors()), 0);
         kernel(|kernel| kernel.setup = self.setup.clone());

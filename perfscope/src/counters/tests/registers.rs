@@ -188,3 +188,71 @@ fn an_entry_that_is_switched_out_at_every_try_is_followed_by_a_real_reading() {
         assert_close(region.value("task-clock"), MS);
     }
 }
+
+#[test]
+fn registers_that_disagree_with_read_are_not_used_and_a_warning_says_so() {
+    for rig in Rig::both() {
+        assert_eq!(rig.count(EVENTS).plan.warnings, [""; 0]);
+        for error in [-1, 1, 1 << 20] {
+            let mut thread: Thread =
+                (rig.clone().with(|setup| setup.register_error = error)).count(EVENTS);
+            assert_eq!(ways_of_an_exact_region(&mut thread), (true, false));
+            let warnings: &[String] = &thread.plan.warnings;
+            assert!(
+                matches!(warnings, [only] if only.contains("disagreed with read()")),
+                "{warnings:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn reads_that_trap_come_with_a_warning_though_neither_way_is_faster() {
+    for rig in Rig::both() {
+        for allows_registers in [true, false] {
+            let trapping: Rig = rig.clone().with(|setup| {
+                (setup.register_ns, setup.read_counter_ns) = (1_200, 1_200);
+                setup.allows_registers = allows_registers;
+            });
+            let mut thread: Thread = trapping.count(EVENTS);
+            thread
+                .region(|kernel| kernel.work(MS))
+                .assert_exact("cycles");
+            let (explanation, remedy) = thread.plan.register_trouble.as_ref().unwrap().parts();
+            assert!(explanation.contains("takes 1200 ns"), "{explanation}");
+            assert!(remedy.unwrap().contains("PERFSCOPE_EVENTS"));
+            assert_eq!(thread.plan.warnings.len(), 1);
+        }
+        // A system call that is slow by itself is no trap.
+        let slow: Rig = rig.reading().with(|setup| setup.read_ns = 5_000);
+        assert_eq!(slow.count(EVENTS).plan.warnings, [""; 0]);
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn the_real_instruction_gives_exact_counts() {
+    use std::io::Write;
+
+    let Some(trap) = simulated::trap::RdpmcTrap::install() else {
+        let notice = b"skipped: the real instruction: `rdpmc` does not fault on this machine\n";
+        return std::io::stderr().write_all(notice).unwrap();
+    };
+    let mut thread: Thread =
+        (Rig::skylake().with(|setup| setup.runs_instruction = true)).count(EVENTS);
+    assert_eq!(thread.plan.warnings, [""; 0]);
+    assert_eq!(ways_of_an_exact_region(&mut thread), (false, true));
+    // This is too much for the register's low half alone.
+    let region: Region = thread.region(|kernel| kernel.work(3_000 * MS));
+    assert!(region.truth("instructions") > 1 << 32);
+    region.assert_exact("instructions");
+    region.assert_exact("cycles");
+    assert_eq!(trap.count(), calls().1);
+}
+
+#[test]
+fn planning_reserves_the_hardware_once() {
+    let (_simulation, plan) = Rig::skylake().plan(&HARDWARE.join(","));
+    assert_eq!(plan.groups.len(), HARDWARE.len());
+    assert_eq!(kernel(|kernel| kernel.truth.hardware_reservations), 1);
+}

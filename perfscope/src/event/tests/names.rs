@@ -202,7 +202,7 @@ fn sampling_is_refused_by_name() {
         ("cycles:uP", "`P`"),
         ("cycles:S", "`S`"),
         ("widgets.any:R", "`R`"),
-        ("cpu/event=0x76,period=1000/", "`period` is for sampling"),
+        ("cpu/event=0x76,freq=1000/", "`freq` is for sampling"),
         ("cycles/call-graph=dwarf/", "`call-graph` is for sampling"),
         ("dummy", "for sampling"),
         ("ibs_op//", "for sampling"),
@@ -235,5 +235,46 @@ fn mistakes_name_their_cause() {
         (&"x".repeat(2000), "at most 1024 bytes"),
     ] {
         bench.assert_invalid(text, part);
+    }
+}
+
+#[test]
+fn a_pasted_sampling_period_changes_nothing() {
+    let bench = Bench::on(fake::skylake());
+    for (pasted, plain) in [
+        ("cpu/event=0xc4,period=100003,umask=0x20/", "r20c4"),
+        (
+            "cpu/event=0xc4,umask=0x20,period=0x186a3,name='TAKEN'/u",
+            "r20c4:u",
+        ),
+        ("page-faults/period=100003/", "page-faults"),
+        ("cycles/period=1/", "cycles"),
+        ("widgets.any/period=7/", "widgets.any"),
+    ] {
+        assert_eq!(bench.only(pasted), bench.only(plain), "{pasted}");
+    }
+}
+
+#[test]
+fn a_modifier_that_the_kernel_would_ignore_is_not_counted() {
+    let bench = Bench::on(fake::skylake());
+    for text in [
+        "task-clock:u",
+        "task-clock:k",
+        "cpu-clock:uh",
+        "software/config=1/u",
+        "1:0:k",
+        "faults:G",
+    ] {
+        bench.assert_unsupported(text, "the kernel ignores");
+    }
+    for text in [
+        "task-clock:uk",
+        "task-clock:D",
+        "faults:u",
+        "faults:H",
+        "cycles:G",
+    ] {
+        bench.event(text);
     }
 }

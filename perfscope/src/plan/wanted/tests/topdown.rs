@@ -66,7 +66,7 @@ fn skylake() {
 #[test]
 fn intel_big_cores() {
     let counts = [&FRACTIONS[..], &[(0x100d, 40.0), (0x104_010d, 20.0)]].concat();
-    for model in [0x7e, 0x6a, 0x8c] {
+    for model in [0x7e, 0x6a, 0x8c, 0xa7] {
         check(
             &with_slots(model),
             "cpu",
@@ -75,7 +75,7 @@ fn intel_big_cores() {
         );
     }
     let counts = [&FRACTIONS[..], &[(0x10ad, 40.0)]].concat();
-    for model in [0x8f, 0xad, 0x97] {
+    for model in [0x8f, 0xad, 0x97, 0xaa] {
         check(
             &with_slots(model),
             "cpu",
@@ -92,6 +92,24 @@ fn intel_big_cores() {
         &FRACTIONS,
         &four("@core", [20.0, 30.0, 10.0, 40.0]),
     );
+}
+
+#[test]
+fn any_pmu_that_lists_the_four_events_has_a_method() {
+    let percents = [20.0, 30.0, 10.0, 40.0];
+    let (arrow_lake, unheard_of) = (0xc6, 0xfe);
+    check(
+        &with_slots(unheard_of),
+        "cpu",
+        &FRACTIONS,
+        &four("", percents),
+    );
+    let small = [(0x71, 200.0), (0x74, 300.0), (0x73, 100.0), (0xc2, 400.0)];
+    for model in [arrow_lake, unheard_of] {
+        let hybrid = fake::alder_lake().x86("GenuineIntel", 6, model);
+        check(&hybrid, "cpu_core", &FRACTIONS, &four("@core", percents));
+        check(&hybrid, "cpu_atom", &small, &four("@atom", percents));
+    }
 }
 
 #[test]

@@ -47,7 +47,8 @@ pub(crate) unsafe fn unmap(start: NonNull<u8>, pages: usize) {
 /// # Safety
 /// The kernel must have offered this counter to the calling thread.
 pub(crate) unsafe fn read_register(number: u32) -> u64 {
-    with(|kernel| kernel.read_register(number))
+    with(|kernel| (!kernel.setup.runs_instruction).then(|| kernel.read_register(number)))
+        .flatten()
         // SAFETY: the caller's contract is the same.
         .unwrap_or_else(|| unsafe { real::read_register(number) })
 }

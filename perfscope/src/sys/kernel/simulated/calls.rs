@@ -63,6 +63,8 @@ impl Kernel {
             has_ring: false,
         };
         self.validate(&event)?;
+        let is_first: bool = self.events.values().all(|other| other.pmu().is_none());
+        self.truth.hardware_reservations += u64::from(is_first && event.pmu().is_some());
         self.next_fd += 1;
         self.queue.extend(leader.is_none().then_some(fd));
         self.events.insert(fd, event);
@@ -78,6 +80,8 @@ impl Kernel {
             kind::BREAKPOINT => Some(Source::Breakpoint),
             kind::HARDWARE | kind::HW_CACHE => match (config >> 32) as u32 {
                 0 => self.setup.pmus.first().map(|_| Source::Core(0)),
+                _ if !self.setup.has_extended_type => None,
+                _ if self.setup.lacks.contains(&(attributes.kind, config)) => None,
                 kind => of_kind(kind).map(Source::Core),
             },
             kind if self.setup.uncore.contains(&kind) => Some(Source::Uncore),
@@ -152,7 +156,11 @@ impl Kernel {
     pub(super) fn read(&mut self, fd: i32, words: &mut [u64]) -> usize {
         self.enter(Call::Read);
         self.truth.reads += 1;
-        self.pass(self.setup.read_ns, false);
+        let counters = self.members(fd).filter_map(Event::pmu).count() as u64;
+        self.pass(
+            self.setup.read_ns + counters * self.setup.read_counter_ns,
+            false,
+        );
         let event: &Event = &self.events[&fd];
         let mut reading: Vec<u64> = match event.attributes.read_group {
             _ if event.state == State::Error => Vec::new(),
@@ -231,6 +239,7 @@ impl Kernel {
             let register: i64 = event.signed_register(&self.setup);
             (register, event.count as i64 - register)
         });
+        let register: i64 = register + self.setup.register_error;
         let register: u64 = register as u64 & ((1 << self.setup.style.width()) - 1);
         self.last_register = (register, offset);
         register

@@ -7,6 +7,8 @@
 pub(super) mod boundary;
 mod calls;
 mod schedule;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub(crate) mod trap;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -57,6 +59,8 @@ pub(crate) struct Setup {
     /// How many events a register counts before it overflows and is reloaded.
     pub(crate) period: u64,
     pub(crate) read_ns: u64,
+    /// What each hardware counter adds to a `read()`.
+    pub(crate) read_counter_ns: u64,
     pub(crate) register_ns: u64,
     /// How many more mappings succeed, before EPERM.
     pub(crate) mappings_left: usize,
@@ -64,6 +68,14 @@ pub(crate) struct Setup {
     pub(crate) descriptor_limit: usize,
     /// False before Linux 5.13.
     pub(crate) has_inherit_thread: bool,
+    /// `PERF_PMU_CAP_EXTENDED_HW_TYPE`, which Arm's PMUs lack before Linux 6.6.
+    pub(crate) has_extended_type: bool,
+    /// The generic events that a PMU lacks, each as its type and its `config` with that PMU's type.
+    pub(crate) lacks: Vec<(u32, u64)>,
+    /// Added to every register reading, as by a hypervisor that emulates them wrongly.
+    pub(crate) register_error: i64,
+    /// Whether the processor's own instruction is run, for a signal handler to answer.
+    pub(crate) runs_instruction: bool,
 }
 
 impl Setup {
@@ -78,10 +90,15 @@ impl Setup {
             shows_index: true,
             period: (1 << (style.width() - 1)) - 1,
             read_ns: 400,
+            read_counter_ns: 0,
             register_ns: 10,
             mappings_left: usize::MAX,
             descriptor_limit: usize::MAX,
             has_inherit_thread: true,
+            has_extended_type: true,
+            lacks: Vec::new(),
+            register_error: 0,
+            runs_instruction: false,
         }
     }
 }
@@ -107,6 +124,8 @@ pub(crate) struct Truth {
     pub(crate) migrations: u64,
     pub(crate) reads: u64,
     pub(crate) register_reads: u64,
+    /// How often a hardware event was opened while there was no other: `x86_reserve_hardware`.
+    pub(crate) hardware_reservations: u64,
 }
 
 /// A moment at which a test can interrupt the thread: just before one of these takes effect.
