@@ -56,6 +56,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             .chain(new.metrics())
             .collect();
         let mut columns = select::names("--columns", &arguments.columns, &known)?;
+        let budgeted = arguments.fail_over.iter();
+        let budgeted = budgeted.filter_map(|it| new.events().nth(new.find_event(&it.event)?));
+        columns.extend(budgeted.map(str::to_owned));
         columns.extend(
             arguments
                 .fail_over

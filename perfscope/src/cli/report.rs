@@ -135,7 +135,7 @@ fn options(
 ) -> Result<Options, Error> {
     let mut options = match file {
         Some(file) => Options {
-            weight: output::weight_in_name(profile, file),
+            weight: folded::weight_in_name(profile, file),
             ..Options::default()
         },
         None => output::options_for(Stream::Out),

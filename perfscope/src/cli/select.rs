@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::error::Error;
+use crate::event::position_of_key;
 use crate::profile::{Profile, Row};
 use crate::suggest::did_you_mean;
 
@@ -57,11 +58,11 @@ pub(super) fn no_match(profile: &Profile, patterns: &[String]) -> Error {
     ))
 }
 
-/// The name among `known` that `typed` stands for. Case matters only where two differ by it alone.
+/// The name among `known` that `typed` stands for, perhaps as an alias. Case matters only where two differ by it alone.
 pub(super) fn name<'a>(option: &str, typed: &str, known: &[&'a str]) -> Result<&'a str, Error> {
     let typed = typed.trim();
-    let exact = known.iter().find(|name| **name == typed);
-    exact
+    position_of_key(known.iter().copied(), typed)
+        .and_then(|index| known.get(index))
         .or_else(|| known.iter().find(|name| name.eq_ignore_ascii_case(typed)))
         .copied()
         .ok_or_else(|| {

@@ -1,13 +1,20 @@
 //! Asks the kernel which events it will count for this user, in the way that a program would.
 
+use std::time::Duration;
+
 use crate::config::Config;
 use crate::counters::KernelProbe;
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::plan::{self, Plan, refusal};
+use crate::profile::still_energy_counter;
 use crate::reason::Reason;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::tables::Resolver;
+
+/// An energy counter moves about this often, and is given many such steps to do so.
+const ENERGY_STEP: Duration = Duration::from_millis(1);
+const ENERGY_LOOKS: usize = 50;
 
 /// From the best to the worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,8 +86,22 @@ pub(super) fn event_standing(plan: &Plan, index: usize) -> Standing {
         return Standing::Missing(reason.clone());
     };
     let cpu = uncore.cpus.first().copied().unwrap_or(0);
-    try_on_cpu(plan, &uncore.attributes, cpu)
-        .map_or_else(Standing::Missing, |()| Standing::SystemOnly)
+    match try_on_cpu(plan, &uncore.attributes, cpu) {
+        Err(reason) => Standing::Missing(reason),
+        Ok(counter) if event.is_some_and(|it| it.info.is_energy()) && stands_still(&counter) => {
+            Standing::Missing(still_energy_counter())
+        }
+        Ok(_) => Standing::SystemOnly,
+    }
+}
+
+/// Whether a counter that has just been opened goes on reading 0.
+fn stands_still(counter: &Descriptor) -> bool {
+    (0..ENERGY_LOOKS).all(|_| {
+        std::thread::sleep(ENERGY_STEP);
+        let mut count_and_times = [0u64; 3];
+        !counter.read(&mut count_and_times) || count_and_times[0] == 0
+    })
 }
 
 /// Each of the plan's metrics, by name.
@@ -103,12 +124,42 @@ pub(super) fn worst(standings: impl IntoIterator<Item = Standing>) -> Standing {
 }
 
 /// Opens an event for a whole CPU, as `system_scope` does, or says why that fails.
-pub(super) fn try_on_cpu(plan: &Plan, attributes: &Attributes, cpu: u32) -> Result<(), Reason> {
+pub(super) fn try_on_cpu(
+    plan: &Plan,
+    attributes: &Attributes,
+    cpu: u32,
+) -> Result<Descriptor, Reason> {
     if let Some(refusal) = &plan.refusal {
         return Err(refusal.clone());
     }
     let opened = Descriptor::open(attributes, Target::Cpu(cpu), None);
-    opened
-        .map(drop)
-        .map_err(|error| refusal::of_whole_cpu(&error))
+    opened.map_err(|error| refusal::of_whole_cpu(&error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::fake;
+    use crate::sys::kernel::simulated::{self, Setup, Simulation, Style};
+
+    #[test]
+    fn an_energy_counter_must_move_to_count() {
+        let machine: Machine = fake::skylake().machine();
+        let survey = Survey {
+            resolver: Resolver::new(&machine, None),
+            machine,
+            config: Config::new(),
+        };
+        let mut setup = Setup::new(Style::X86, 4, Vec::new());
+        setup
+            .uncore
+            .extend(survey.machine.pmu("power").map(|pmu| pmu.kind));
+        let _simulation = Simulation::install(setup);
+        assert_eq!(survey.try_name("power/energy-pkg/"), Standing::SystemOnly);
+
+        // The simulated counter goes by the time that passes, which is only that in its calls.
+        simulated::with(|kernel| kernel.setup.read_ns = 0);
+        let missing = Standing::Missing(still_energy_counter());
+        assert_eq!(survey.try_name("power/energy-pkg/"), missing);
+    }
 }

@@ -59,7 +59,7 @@ impl Run {
         let warnings = (choice.substitution.iter())
             .chain(&plan.warnings)
             .chain(&problems);
-        let profile = Profile {
+        let mut profile = Profile {
             host: Host::of(&choice.setup.machine),
             events: plan.events.iter().map(|event| event.info.clone()).collect(),
             metrics: plan.metrics.clone(),
@@ -67,6 +67,9 @@ impl Run {
             warnings: warnings.cloned().collect(),
             ..Profile::default()
         };
+        if source.has_fallen_back() {
+            plan.note_usage_fallback(&mut profile.events);
+        }
         Ok(Run {
             formatter: Formatter::new(choice.event()),
             choice,
@@ -186,8 +189,15 @@ impl Run {
             return Ok(());
         };
         let label: String = self.choice.label();
-        benchmark.check_baseline(&label)?;
-        benchmark.label(&label).map_err(|error| error.to_string())?;
+        let source = results
+            .profile
+            .events
+            .get(ANALYSED)
+            .and_then(|event| event.source);
+        benchmark.check_baseline(&label, source)?;
+        benchmark
+            .label(&label, source)
+            .map_err(|error| error.to_string())?;
 
         let kept = samples.iter().rev().take(benchmark.iterations.len());
         let sum: Sample = kept.fold(Sample::zero(self.choice.setup), |sum, sample| {

@@ -10,7 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::Error;
+use crate::event::position_of_key;
 use crate::output::write_file;
+use crate::profile::CountSource;
 
 /// Where criterion puts a run's results, before it copies them to the baseline.
 const LATEST: &str = "new";
@@ -22,6 +24,8 @@ struct Samples {
     times: Vec<f64>,
     /// What was measured. Criterion ignores this field, and copies it to the baseline.
     perfscope: Option<String>,
+    /// Where those counts came from, if the version that saved them said.
+    perfscope_source: Option<CountSource>,
 }
 
 /// One benchmark's directory, just after criterion has saved its samples there.
@@ -104,21 +108,39 @@ impl Benchmark {
         ))
     }
 
-    /// Refuses a baseline that holds anything but `label`, and removes the comparison with it.
-    pub(super) fn check_baseline(&self, label: &str) -> Result<(), String> {
+    /// Refuses a baseline that holds anything but `label` from `source`, and removes the comparison
+    /// with it.
+    pub(super) fn check_baseline(
+        &self,
+        label: &str,
+        source: Option<CountSource>,
+    ) -> Result<(), String> {
         let baseline: PathBuf = self.directory.join(baseline_name(std::env::args_os()));
         let Some(Samples {
-            perfscope: held, ..
+            perfscope: held,
+            perfscope_source: held_source,
+            ..
         }) = read(&baseline.join(SAMPLES))
         else {
             return Ok(());
         };
+        let is_same_event: bool = held
+            .as_deref()
+            .is_some_and(|held| is_same_label(held, label));
+        let unlike = held_source.zip(source).filter(|(held, ours)| held != ours);
         // A baseline called `new` has just been overwritten by this very run.
-        if held.as_deref() == Some(label) || baseline.ends_with(LATEST) {
+        if (is_same_event && unlike.is_none()) || baseline.ends_with(LATEST) {
             return Ok(());
         }
         for written in [LATEST, "change"] {
             let _ = fs::remove_dir_all(self.directory.join(written));
+        }
+        if let Some((held, ours)) = unlike.filter(|_| is_same_event) {
+            return Err(format!(
+                "the baseline {} holds {label} from {held}, which does not see the same things as \
+                 {ours}, where this run's came from. Pass `--save-baseline NAME`, or delete that baseline",
+                baseline.display(),
+            ));
         }
         Err(format!(
             "the baseline {} holds {}, so {label} cannot be compared with it or replace it. \
@@ -131,11 +153,12 @@ impl Benchmark {
     }
 
     /// Records what the latest samples measure. The rest of the file stays as criterion wrote it.
-    pub(super) fn label(&self, label: &str) -> Result<(), Error> {
+    pub(super) fn label(&self, label: &str, source: Option<CountSource>) -> Result<(), Error> {
         let file: PathBuf = self.directory.join(LATEST).join(SAMPLES);
         let text: String = fs::read_to_string(&file)
             .map_err(|cause| Error::new(format!("cannot read {}: {cause}", file.display())))?;
-        let field: String = format!("{{\"perfscope\":{},", serde_json::Value::from(label));
+        let (label, source) = (serde_json::json!(label), serde_json::json!(source));
+        let field: String = format!("{{\"perfscope\":{label},\"perfscope_source\":{source},");
         write_file(&file, &text.replacen('{', &field, 1))
     }
 
@@ -148,6 +171,13 @@ impl Benchmark {
         let id: Option<Id> = read(&self.directory.join(LATEST).join("benchmark.json"));
         id.map_or_else(|| self.directory.display().to_string(), |id| id.full_id)
     }
+}
+
+/// Whether two labels differ at most in the spelling of their event, which comes before any dot.
+fn is_same_label(first: &str, second: &str) -> bool {
+    let [(event, rest), (other, other_rest)] =
+        [first, second].map(|label| label.split_once('.').unwrap_or((label, "")));
+    rest == other_rest && position_of_key(std::iter::once(event), other).is_some()
 }
 
 fn read<T: DeserializeOwned>(file: &Path) -> Option<T> {
@@ -181,6 +211,35 @@ fn baseline_name(arguments: impl Iterator<Item = OsString>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_baseline_must_hold_the_same_event_from_the_same_source() {
+        use CountSource::{Getrusage, PerfEvent};
+        for (held, label, source, is_accepted) in [
+            (Some(PerfEvent), "page-faults", PerfEvent, true),
+            (Some(PerfEvent), "faults", PerfEvent, true),
+            (Some(PerfEvent), "faults.user", PerfEvent, false),
+            (Some(PerfEvent), "page-faults", Getrusage, false),
+            (None, "page-faults", Getrusage, true),
+        ] {
+            let directory = tempfile::tempdir().unwrap();
+            let benchmark = Benchmark {
+                directory: directory.path().to_owned(),
+                iterations: Vec::new(),
+            };
+            let latest: PathBuf = benchmark.directory.join(LATEST);
+            fs::create_dir(&latest).unwrap();
+            fs::write(latest.join(SAMPLES), r#"{"iters":[1],"times":[1]}"#).unwrap();
+            benchmark.label("page-faults", held).unwrap();
+            fs::rename(latest, benchmark.directory.join("base")).unwrap();
+            let outcome = benchmark.check_baseline(label, Some(source));
+            assert_eq!(
+                outcome.is_ok(),
+                is_accepted,
+                "{held:?} {label} {source}: {outcome:?}"
+            );
+        }
+    }
 
     #[test]
     fn every_spelling_of_a_baseline() {

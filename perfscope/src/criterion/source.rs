@@ -120,6 +120,14 @@ impl Source {
         (Source::Thread(source), problems)
     }
 
+    /// Whether `getrusage` may stand in for events that the plan has perf_event count.
+    pub(super) fn has_fallen_back(&self) -> bool {
+        match self {
+            Source::Thread(thread) => thread.meter.counters().shortfall.is_some(),
+            Source::Process { counters, .. } => counters.has_fallen_back(),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn start(&mut self, setup: &Setup) {
         match self {

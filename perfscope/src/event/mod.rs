@@ -3,6 +3,7 @@
 mod breakpoint;
 mod encode;
 mod generic;
+mod key;
 mod list;
 mod lookup;
 mod modifiers;
@@ -19,6 +20,7 @@ use std::fmt;
 use crate::reason::{Cause, Reason};
 
 pub(crate) use generic::all as generic_events;
+pub(crate) use key::position_of_key;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
 pub(crate) use own_type::by_own_type;
 #[cfg(feature = "cli")]

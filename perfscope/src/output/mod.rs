@@ -14,6 +14,7 @@ use std::path::Path;
 
 use crate::error::Error;
 use crate::profile::Profile;
+use crate::report::folded::weight_in_name;
 use crate::report::text::printable;
 use crate::report::{DEFAULT_WIDTH, Format, Options, json};
 use crate::sys::files::Stream;
@@ -60,15 +61,6 @@ impl Profile {
         }
         write_file(path, &Format::for_path(path)?.render(self, &options))
     }
-}
-
-/// The event that a name such as `run.page-faults.folded` asks for.
-pub(crate) fn weight_in_name(profile: &Profile, path: &Path) -> Option<usize> {
-    let stem = path.file_stem()?.to_str()?;
-    profile.events().position(|key| {
-        stem.strip_suffix(key)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-    })
 }
 
 pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {

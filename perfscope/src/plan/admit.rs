@@ -7,6 +7,7 @@ use super::planned::Uncore;
 use super::refusal;
 use super::software::{self, Driver};
 use crate::event::{Class, Encoding, Event, by_own_type};
+use crate::profile::CountSource;
 use crate::reason::{Cause, Reason};
 use crate::sys::perf::Attributes;
 
@@ -29,6 +30,9 @@ impl Fitter<'_> {
             if encoding.class == Class::Uncore {
                 self.plan.uncore.push(Uncore::new(index, encoding));
                 self.refuse(index, refusal::system_only());
+                if let Some(planned) = self.plan.events.get_mut(index) {
+                    planned.info.source = Some(CountSource::PerfEvent);
+                }
                 continue;
             }
             match self.negotiate(encoding, earlier) {

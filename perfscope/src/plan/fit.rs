@@ -306,6 +306,7 @@ impl Fitter<'_> {
     fn add_part(&mut self, event: usize, part: Part) {
         if let Some(event) = self.plan.events.get_mut(event) {
             event.parts.push(part);
+            event.info.source = Some(part.source.into());
         }
     }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::metric::MetricSet;
-use crate::profile::EventInfo;
+use crate::profile::{CountSource, EventInfo};
 use crate::reason::Reason;
 use crate::sys::perf::Attributes;
 use crate::sys::usage::Usage;
@@ -85,6 +85,15 @@ pub(crate) enum Source {
     Usage,
     /// A member of the group with this index in [`Plan::groups`].
     Group(usize),
+}
+
+impl From<Source> for CountSource {
+    fn from(source: Source) -> CountSource {
+        match source {
+            Source::Software | Source::Group(_) => CountSource::PerfEvent,
+            Source::Usage => CountSource::Getrusage,
+        }
+    }
 }
 
 /// The events that stand still, or advance with the clock, until the thread faults or is switched
@@ -187,6 +196,20 @@ impl Plan {
         match part.source {
             Source::Group(index) => self.groups.get(index),
             Source::Software | Source::Usage => None,
+        }
+    }
+
+    /// Notes in `events`, which begin with this plan's, that some thread or scope could not open
+    /// the software group, and took what it could from `getrusage`.
+    pub(crate) fn note_usage_fallback(&self, events: &mut [EventInfo]) {
+        let has_fallback = |part: &Part| {
+            part.source == Source::Software
+                && self.usage_events.iter().any(|it| it.slot == part.slot)
+        };
+        for (planned, event) in self.events.iter().zip(events) {
+            if planned.parts.iter().any(has_fallback) {
+                event.source = Some(CountSource::Mixed);
+            }
         }
     }
 

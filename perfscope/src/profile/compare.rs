@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use super::{EventInfo, Profile, Row, Scope};
 use crate::error::Error;
+use crate::event::position_of_key;
 use crate::suggest::did_you_mean;
 
 /// The name by which wall time is compared and given a budget.
@@ -163,7 +164,7 @@ impl<'a> Comparison<'a> {
             warnings: Vec::new(),
         };
         comparison.compare_hosts();
-        let only_old = old.events().filter(|key| new.event_index(key).is_none());
+        let only_old = old.events().filter(|key| new.find_event(key).is_none());
         for key in new.events().chain(only_old) {
             match comparison.match_event(key) {
                 Ok(measure) => comparison.measures.push(measure),
@@ -207,12 +208,12 @@ impl<'a> Comparison<'a> {
         } else {
             &budget.event
         };
-        let Some((index, measure)) = self
+        let keys = self
             .measures
             .iter()
-            .enumerate()
-            .find(|(_, measure)| measure.info.key == key)
-        else {
+            .map(|measure| measure.info.key.as_str());
+        let found = position_of_key(keys, key).and_then(|at| Some((at, self.measures.get(at)?)));
+        let Some((index, measure)) = found else {
             return Err(self.why_not_compared(key));
         };
         // Uncore events exist in system rows alone, and the other rows lack nothing.
@@ -258,8 +259,8 @@ impl<'a> Comparison<'a> {
     fn why_not_compared(&self, key: &str) -> String {
         if self
             .old
-            .event_index(key)
-            .or(self.new.event_index(key))
+            .find_event(key)
+            .or(self.new.find_event(key))
             .is_some()
         {
             return self.match_event(key).err().unwrap_or_default();
@@ -276,7 +277,7 @@ impl<'a> Comparison<'a> {
     fn match_event(&self, key: &str) -> Result<Measure, String> {
         let find = |side: &str, profile: &'a Profile| {
             profile
-                .event_index(key)
+                .find_event(key)
                 .zip(profile.counted_event(key))
                 .ok_or_else(|| match profile.unavailable(key) {
                     Some(reason) => format!("the {side} run did not count it: {reason}"),
@@ -286,6 +287,12 @@ impl<'a> Comparison<'a> {
         let ((old_index, old), (new_index, new)) = (find("old", self.old)?, find("new", self.new)?);
         if let Some(clash) = old.clash_with(new) {
             return Err(format!("the runs differ in {clash}"));
+        }
+        if let Some((old, new)) = old.source.zip(new.source).filter(|(a, b)| a.is_unlike(*b)) {
+            return Err(format!(
+                "the old run's counts came from {old} and the new run's from {new}, \
+                 which do not see the same things; record both with the same permissions and limits"
+            ));
         }
         Ok(Measure {
             info: new.clone(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::regroup::{combine, may_coarsen};
-use super::{Aggregate, EventInfo, Profile, Row, Scope};
+use super::{Aggregate, CountSource, EventInfo, Profile, Row, Scope};
 use crate::error::Error;
 use crate::machine::CpuPlace;
 use crate::reason::{Cause, Reason};
@@ -13,7 +13,8 @@ impl Profile {
     /// Adds up profiles, such as those of several runs or of a program's processes.
     ///
     /// The result has the finest grouping that all of them allow. An event that was not counted in
-    /// every profile has no value in the rows that this affects, and a warning says so.
+    /// every profile has no value in the rows that this affects, and a warning says so. Another
+    /// warns if an event's counts came from perf_event in some profiles and `getrusage` in others.
     ///
     /// # Errors
     ///
@@ -40,7 +41,7 @@ impl Profile {
         let mut elapsed = BTreeMap::new();
         for mut part in parts {
             let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))
-                .map(|(event, &usable)| part.event_index(&event.key).filter(|_| usable))
+                .map(|(event, &usable)| part.find_event(&event.key).filter(|_| usable))
                 .collect();
             let is_in_place = sources.iter().copied().eq((0..part.events.len()).map(Some));
             for row in part.rows.iter_mut().filter(|_| !is_in_place) {
@@ -123,9 +124,12 @@ impl Profile {
     /// Lists every part's events, and says of each whether its counts can be added.
     fn merge_events(&mut self, parts: &[Profile]) -> Vec<bool> {
         let mut usable = Vec::new();
-        for event in parts.iter().flat_map(|part| &part.events) {
+        let events = (parts.iter()).flat_map(|part| part.events.iter().map(move |it| (part, it)));
+        for (part, event) in events {
             let key = &event.key;
-            if self.event_index(key).is_some() {
+            // Another part may have spelled it differently. This one may have both spellings.
+            let listed = self.find_event(key).and_then(|at| self.events().nth(at));
+            if listed.is_some_and(|listed| listed == key || part.event_index(listed).is_none()) {
                 continue;
             }
             let counted: Vec<&EventInfo> = parts
@@ -161,7 +165,18 @@ impl Profile {
                     "the merged profiles subtracted different overheads from {key}"
                 ));
             }
-            self.events.push(model.clone());
+            let source = CountSource::of_sum(counted.iter().map(|event| event.source));
+            if source == Some(CountSource::Mixed) && clash.is_none() {
+                self.warn(format!(
+                    "{key} adds up counts from different sources, such as perf_event and \
+                     getrusage, which do not see the same things"
+                ));
+            }
+            self.events.push(EventInfo {
+                key: key.clone(),
+                source,
+                ..model.clone()
+            });
             usable.push(clash.is_none());
         }
         usable
@@ -172,7 +187,7 @@ impl Profile {
         // Regrouping explains anew each metric that still lacks an event.
         unavailable.retain(|name, _| match self.event_index(name) {
             Some(event) => !self.is_counted(event),
-            None => self.metric_index(name).is_none(),
+            None => self.metric_index(name).is_none() && self.find_event(name).is_none(),
         });
         self.unavailable = unavailable;
     }

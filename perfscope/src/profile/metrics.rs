@@ -114,7 +114,8 @@ struct RowInputs<'a> {
 
 impl Inputs for RowInputs<'_> {
     fn count(&self, key: &str) -> Option<Count> {
-        let index = self.profile.event_index(key)?;
+        // A merged profile keeps each run's formulas, and only the first spelling of each event.
+        let index = self.profile.find_event(key)?;
         let event = self.profile.events.get(index)?;
         let tally = &self.row.count(index)?.total;
         Some(Count {

@@ -3,12 +3,14 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod compare;
+mod energy;
 mod histogram;
 mod merge;
 mod metrics;
 mod place;
 mod regroup;
 mod row;
+mod source;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -18,15 +20,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::position_of_key;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::reason::Reason;
 
+#[cfg(feature = "cli")]
+pub(crate) use energy::still_energy_counter;
 pub(crate) use histogram::Histogram;
 pub use place::Aggregate;
 pub(crate) use place::Place;
 pub use row::Scope;
 pub(crate) use row::{Row, Split};
+pub(crate) use source::CountSource;
 pub(crate) use tally::{MIN_RUNNING_NS, Tally};
 pub use view::RowView;
 
@@ -84,7 +90,13 @@ impl Profile {
 
     /// Why an event or a metric has no value, if it is unavailable.
     pub fn unavailable(&self, name: &str) -> Option<&str> {
-        self.unavailable.get(name).map(Reason::as_str)
+        let metric: Option<&str> = (self.metric_index(name)).and_then(|at| self.metrics().nth(at));
+        let event: Option<&str> = (self.find_event(name)).and_then(|at| self.events().nth(at));
+        let key: &str = match event == Some(name) || self.unavailable.contains_key(name) {
+            true => name,
+            false => metric.or(event)?,
+        };
+        self.unavailable.get(key).map(Reason::as_str)
     }
 
     /// Bad settings, limits that were reached, and whatever else affects how to read the numbers.
@@ -94,6 +106,11 @@ impl Profile {
 
     pub(crate) fn event_index(&self, key: &str) -> Option<usize> {
         self.events.iter().position(|event| event.key == key)
+    }
+
+    /// The event that a name from outside this profile stands for, which may be an alias.
+    pub(crate) fn find_event(&self, name: &str) -> Option<usize> {
+        position_of_key(self.events.iter().map(|event| event.key.as_str()), name)
     }
 
     pub(crate) fn metric_index(&self, name: &str) -> Option<usize> {
@@ -106,10 +123,10 @@ impl Profile {
         self.rows.iter().any(|row| row.total(event).is_some())
     }
 
-    /// The event with this key, if any row has a value for it.
+    /// The event with this name, if any row has a value for it.
     fn counted_event(&self, key: &str) -> Option<&EventInfo> {
         self.events.get(
-            self.event_index(key)
+            self.find_event(key)
                 .filter(|&event| self.is_counted(event))?,
         )
     }
@@ -151,6 +168,9 @@ pub(crate) struct EventInfo {
     /// The kernel's share is left out.
     pub(crate) user_only: bool,
     pub(crate) compensation: Option<Compensation>,
+    /// `None` if the event was not counted, or its profile does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<CountSource>,
 }
 
 impl EventInfo {
@@ -166,6 +186,7 @@ impl EventInfo {
             scale: 1.0,
             user_only: false,
             compensation: None,
+            source: None,
         }
     }
 

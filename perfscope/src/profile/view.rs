@@ -7,7 +7,7 @@ use super::{Profile, Row, Scope};
 /// One call path within one aggregation group, from [`Profile::rows`].
 ///
 /// *Total* figures include the regions nested in this one, and *self* figures do not. Events are
-/// named as they were spelled when recording. A count is `None` if it was not counted.
+/// named as they were spelled when recording, or by an alias. A count is `None` if it was not counted.
 #[derive(Clone, Copy)]
 pub struct RowView<'a> {
     pub(super) profile: &'a Profile,
@@ -63,12 +63,12 @@ impl<'a> RowView<'a> {
 
     /// The event's total count, scaled if it was multiplexed. Clocks are in nanoseconds.
     pub fn count(&self, event: &str) -> Option<u64> {
-        self.row.total(self.profile.event_index(event)?)
+        self.row.total(self.profile.find_event(event)?)
     }
 
     /// The event's self count.
     pub fn self_count(&self, event: &str) -> Option<u64> {
-        self.row.own(self.profile.event_index(event)?)
+        self.row.own(self.profile.find_event(event)?)
     }
 
     /// The share of the region's time for which the event had a counter. Below 1, the count is an
@@ -76,7 +76,7 @@ impl<'a> RowView<'a> {
     pub fn coverage(&self, event: &str) -> Option<f64> {
         Some(
             self.row
-                .count(self.profile.event_index(event)?)?
+                .count(self.profile.find_event(event)?)?
                 .total
                 .coverage(),
         )

@@ -95,7 +95,7 @@ impl Recording {
         if rows.iter().any(|row| matches!(row.place, Place::Cpu(_))) {
             self.note_topology();
         }
-        let profile = Profile {
+        let mut profile = Profile {
             aggregate: *aggregate,
             topology: self.topology.lock().clone(),
             events,
@@ -110,6 +110,7 @@ impl Recording {
             }),
             ..Profile::default()
         };
+        self.wide.qualify(self.setup, &mut profile);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
             warnings: vec![error.to_string()],
             ..Profile::default()

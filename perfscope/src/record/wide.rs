@@ -10,7 +10,7 @@ use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
 use crate::counters::{Extent, WideCounters};
 use crate::plan::Uncore;
-use crate::profile::{Aggregate, EventInfo, Place, Row, Scope, Split, Tally};
+use crate::profile::{Aggregate, CountSource, EventInfo, Place, Profile, Row, Scope, Split, Tally};
 use crate::tables::Resolver;
 
 /// One name, for as long as any of its guards lives. Overlapping calls share the counters, as
@@ -30,6 +30,8 @@ struct State {
     open: Vec<OpenScope>,
     closed: BTreeMap<(Scope, Arc<str>, Place), Row>,
     warnings: Vec<String>,
+    /// Whether a process scope had to make do with `getrusage`.
+    has_fallen_back: bool,
 }
 
 /// The energy counters that the user did not ask for, numbered after the plan's events.
@@ -78,6 +80,7 @@ impl Recording {
         for problem in &counters.problems {
             state.warn(problem.describe(function));
         }
+        state.has_fallen_back |= counters.has_fallen_back();
         let start_tick: u64 = setup.clock.now();
         state.open.push(OpenScope {
             extent,
@@ -160,9 +163,18 @@ impl WideScopes {
         )
     }
 
+    /// Notes in a profile that has these scopes' rows what they could not count as planned.
+    pub(super) fn qualify(&self, setup: &Setup, profile: &mut Profile) {
+        if self.state.lock().has_fallen_back {
+            setup.plan.note_usage_fallback(&mut profile.events);
+        }
+        profile.discard_still_energy();
+    }
+
     pub(super) fn reset(&self, setup: &Setup) {
         let mut state = self.state.lock();
         state.closed.clear();
+        state.has_fallen_back = state.open.iter().any(|it| it.counters.has_fallen_back());
         for scope in &mut state.open {
             scope.counters.restart();
             (scope.start_tick, scope.calls, scope.items) =
@@ -293,6 +305,7 @@ impl Energy {
                 energy.events.push(EventInfo {
                     unit: event.unit,
                     scale: event.scale,
+                    source: Some(CountSource::PerfEvent),
                     ..EventInfo::named(&event.name)
                 });
             }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::event::position_of_key;
 use crate::metric::{Count, Inputs};
 use crate::plan::Plan;
 use crate::profile::{EventInfo, Tally};
@@ -11,7 +12,8 @@ const NO_COUNTER: &str = "the event had no counter, or shared one and ran for un
 
 /// What one call of [`measure`](crate::measure) cost.
 ///
-/// Events are named as they were spelled in the settings, with repeats as `name#2`, `name#3`.
+/// Events are named as they were spelled in the settings, or by an alias, with repeats as `name#2`,
+/// `name#3`.
 #[derive(Clone)]
 pub struct Counts {
     plan: Option<&'static Plan>,
@@ -111,10 +113,12 @@ impl Counts {
             return Some("counting is off");
         };
         let of_event = |key: &str| plan.unavailable.get(key).map_or(NO_COUNTER, Reason::as_str);
-        if self.events().any(|key| key == name) {
-            return self.get(name).is_none().then(|| of_event(name));
+        let metric: Option<usize> = self.metric_index(name);
+        let key: Option<&str> = self.event_index(name).and_then(|at| self.events().nth(at));
+        if let Some(key) = key.filter(|&key| key == name || metric.is_none()) {
+            return self.get(key).is_none().then(|| of_event(key));
         }
-        let Some(index) = self.metric_index(name) else {
+        let Some(index) = metric else {
             return Some("no such event or metric was asked for");
         };
         let missing = plan
@@ -141,9 +145,18 @@ impl Counts {
     }
 
     fn find(&self, key: &str) -> Option<(&'static EventInfo, Tally)> {
-        let mut events = self.plan?.events.iter().zip(&self.tallies);
-        let (event, tally) = events.find(|(event, _)| event.info.key == key)?;
-        Some((&event.info, (*tally)?))
+        let index: usize = self.event_index(key)?;
+        Some((
+            &self.plan?.events.get(index)?.info,
+            (*self.tallies.get(index)?)?,
+        ))
+    }
+
+    fn event_index(&self, name: &str) -> Option<usize> {
+        position_of_key(
+            self.plan?.events.iter().map(|it| it.info.key.as_str()),
+            name,
+        )
     }
 
     fn metric_index(&self, name: &str) -> Option<usize> {

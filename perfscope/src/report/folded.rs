@@ -35,6 +35,14 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     stacks
 }
 
+/// The event that a name such as `run.page-faults.folded` asks for.
+pub(crate) fn weight_in_name(profile: &Profile, path: &Path) -> Option<usize> {
+    let stem: &str = path.file_stem()?.to_str()?;
+    // An event's name may itself hold dots, so the longest ending comes first.
+    let mut endings = std::iter::successors(Some(stem), |rest| Some(rest.split_once('.')?.1));
+    endings.find_map(|ending| profile.find_event(ending))
+}
+
 /// Stacks do not say what weighs them. So a file whose name promises an event is refused, rather
 /// than left empty or filled with wall time, if `weight` is not that event, counted.
 pub(crate) fn check_file_name(

@@ -15,7 +15,6 @@ mod platform {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     use super::io;
-    use crate::sys::sysfs::KernelDir;
 
     const CHILD_STACK_BYTES: usize = 64 << 10;
 
@@ -31,9 +30,10 @@ mod platform {
 
     /// Procfs comes first, because a filter may forbid `prctl` too.
     fn has_filter() -> bool {
-        let Some(status) = KernelDir::new("/proc/thread-self").read("status") else {
+        let Ok(status) = std::fs::read("/proc/thread-self/status") else {
             return prctl(libc::PR_GET_SECCOMP, 0) > 0;
         };
+        let status = String::from_utf8_lossy(&status);
         let mode = status
             .lines()
             .find_map(|line| line.strip_prefix("Seccomp:"));

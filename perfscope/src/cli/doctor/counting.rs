@@ -137,7 +137,7 @@ fn system_scope(survey: &Survey, plan: &Plan) -> Standing {
         );
         return Standing::Missing(reason);
     };
-    try_on_cpu(plan, &plan::dummy(), cpu).map_or_else(Standing::Missing, |()| Standing::Counted)
+    try_on_cpu(plan, &plan::dummy(), cpu).map_or_else(Standing::Missing, |_| Standing::Counted)
 }
 
 fn energy(survey: &Survey) -> Vec<Finding> {

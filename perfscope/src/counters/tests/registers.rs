@@ -253,6 +253,6 @@ fn the_real_instruction_gives_exact_counts() {
 #[test]
 fn planning_reserves_the_hardware_once() {
     let (_simulation, plan) = Rig::skylake().plan(&HARDWARE.join(","));
-    assert_eq!(plan.groups.len(), HARDWARE.len());
+    assert!(plan.events.iter().all(|event| !event.parts.is_empty()));
     assert_eq!(kernel(|kernel| kernel.truth.hardware_reservations), 1);
 }

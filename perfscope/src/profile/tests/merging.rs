@@ -127,3 +127,38 @@ fn one_machines_topology_is_not_applied_to_anothers_cpus() {
     assert!(merged.warnings()[0].contains("lay out their CPUs differently"));
     assert!(merged.aggregate(Aggregate::Socket).is_err());
 }
+
+#[test]
+fn runs_that_spell_an_event_differently_add_up() {
+    let first = global(&["page-faults"], &[("work", &[Some(1)])]);
+    let second = global(&["faults"], &[("work", &[Some(20)])]);
+    let merged = Profile::merge([first.clone(), second]).unwrap();
+    assert_eq!(Vec::from_iter(merged.events()), ["page-faults"]);
+    assert_eq!(merged.row(&["work"]).unwrap().count("faults"), Some(21));
+    assert_eq!(merged.warnings(), [""; 0]);
+
+    let both = global(&["page-faults", "faults"], &[("work", &[Some(1), Some(2)])]);
+    let merged = Profile::merge([both.clone(), both]).unwrap();
+    let counts = ["page-faults", "faults"].map(|key| merged.row(&["work"]).unwrap().count(key));
+    assert_eq!(counts, [Some(2), Some(4)]);
+}
+
+#[test]
+fn counts_from_unlike_sources_are_added_with_a_warning() {
+    use CountSource::{Getrusage, Mixed, PerfEvent};
+    for (sources, of_sum) in [
+        ([Some(PerfEvent), Some(PerfEvent)], Some(PerfEvent)),
+        ([Some(PerfEvent), Some(Getrusage)], Some(Mixed)),
+        ([None, Some(Mixed)], Some(Mixed)),
+        ([Some(Getrusage), None], None),
+    ] {
+        let runs = sources.map(|source| {
+            let mut run = global(&["page-faults"], &[("work", &[Some(1)])]);
+            run.events[0].source = source;
+            run
+        });
+        let merged = Profile::merge(runs).unwrap();
+        assert_eq!(merged.events[0].source, of_sum);
+        assert_eq!(merged.warnings().len(), usize::from(of_sum == Some(Mixed)));
+    }
+}

@@ -10,9 +10,10 @@ use serde_json::value::RawValue;
 use super::saved::{Entries, SavedRow};
 use super::{FORMAT, one_pass};
 use crate::error::Error;
+use crate::event::generic_code;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
-use crate::profile::{Aggregate, EventInfo, Host, Overhead, Place, Profile, Row};
+use crate::profile::{Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row};
 use crate::reason::{Cause, Reason};
 use crate::tables::{catalog, select_for_keys};
 
@@ -112,6 +113,36 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     }
 }
 
+/// The first release wrote no sources, but where its read path speaks for every count, it tells them.
+fn restore_sources(profile: &mut Profile) {
+    let is_one_run: bool = profile.host.pid != 0;
+    if !is_one_run || profile.events.iter().any(|event| event.source.is_some()) {
+        return;
+    }
+    let read_path: &str = profile.overhead.as_ref().map_or("", |it| &it.read_path);
+    let source: CountSource = match read_path.split(',').next() {
+        Some("getrusage()") => CountSource::Getrusage,
+        // A thread or a scope that fell back on `getrusage` left a warning.
+        Some("mapped memory" | "read()") if profile.warnings.is_empty() => CountSource::PerfEvent,
+        _ => return,
+    };
+    // Context switches are left out: an ordinary user's came from `getrusage` on either path.
+    let codes = [
+        "task-clock",
+        "cpu-clock",
+        "page-faults",
+        "minor-faults",
+        "major-faults",
+    ]
+    .map(generic_code);
+    for event in &mut profile.events {
+        let name: &str = event.key.split([':', '#']).next().unwrap_or_default();
+        if codes.contains(&generic_code(name)) && !profile.unavailable.contains_key(&event.key) {
+            event.source = Some(source);
+        }
+    }
+}
+
 pub(super) struct RowReader {
     file_bytes: usize,
     rows: Vec<Row>,
@@ -177,6 +208,7 @@ impl RowReader {
             None => restore_metrics(&mut profile, saved.rows.first().copied()),
         }
         profile.restore_causes();
+        restore_sources(&mut profile);
         profile
     }
 
