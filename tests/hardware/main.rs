@@ -6,6 +6,7 @@
 mod support;
 
 mod cost;
+mod doctor;
 mod exactness;
 mod metrics;
 mod multiplexing;

@@ -113,3 +113,80 @@ fn faults_inside_a_system_call_count_where_the_kernel_does() {
             );
         });
 }
+
+#[test]
+fn a_clock_shows_no_split_that_the_kernel_does_not_make() {
+    let events = "task-clock:u,task-clock:k,{page-faults,cpu-clock}:u";
+    let child = child().env("PERFSCOPE_EVENTS", events);
+    child.env("PERFSCOPE_METRICS", "fault_rate:u").check(|_| {
+        require!(has_perf_event(), "perf_event_open is refused");
+        let (_, counts) = measure(|| touch_pages(25));
+        for key in ["task-clock:u", "task-clock:k"] {
+            assert_eq!(counts.get(key), None);
+            assert!(counts.unavailable(key).unwrap().contains("kernel ignores"));
+        }
+        assert!(counts.get("cpu-clock").unwrap() > 0);
+        assert!(totals().warnings()[0].starts_with("cpu-clock counts user and kernel time alike"));
+        let metric = totals().metrics().next().unwrap().to_owned();
+        assert!(counts.metric(&metric).unwrap() > 0.0);
+    });
+}
+
+#[test]
+fn an_alias_finds_its_event() {
+    child()
+        .env("PERFSCOPE_EVENTS", "page-faults,cs,cycles:k")
+        .check(|_| {
+            refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+            let region = scope!("work");
+            let (_, counts) = measure(|| touch_pages(25));
+            drop(region);
+            assert_eq!(counts.get("faults"), Some(25));
+            assert_eq!(counts.reading("context-switches"), counts.reading("cs"));
+            assert_eq!(counts.unavailable("faults"), None);
+            assert!(
+                counts
+                    .unavailable("cpu-cycles:k")
+                    .unwrap()
+                    .contains("EPERM")
+            );
+            assert_eq!(counts.get("faults:u"), None);
+
+            let profile = totals();
+            let work = row(&profile, &["work"]);
+            assert!(work.count("faults").unwrap() >= 25);
+            assert_eq!(work.self_count("faults"), work.self_count(FAULTS));
+            assert_eq!(work.coverage("faults"), Some(1.0));
+            assert!(
+                profile
+                    .unavailable("cpu-cycles:k")
+                    .unwrap()
+                    .contains("EPERM")
+            );
+        });
+}
+
+#[test]
+fn the_profile_says_where_each_count_came_from() {
+    for case in ["perf_event", "getrusage", "mixed"] {
+        child().case(case).check(|case| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            if case == "getrusage" {
+                refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+            }
+            drop(scope!("work"));
+            if case == "mixed" {
+                refuse_call(libc::SYS_perf_event_open, libc::EMFILE);
+            }
+            drop(perfscope::process_scope("all"));
+            totals().save("run.json").unwrap();
+            let saved: serde_json::Value =
+                serde_json::from_slice(&std::fs::read("run.json").unwrap()).unwrap();
+            let faults = &saved["events"][1];
+            assert_eq!(
+                (&faults["key"], &faults["source"]),
+                (&FAULTS.into(), &case.into())
+            );
+        });
+    }
+}

@@ -12,6 +12,7 @@ mod faults;
 mod futures;
 mod groups;
 mod refusal;
+mod seccomp;
 mod settings;
 mod snapshots;
 mod switches;

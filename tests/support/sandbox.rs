@@ -26,10 +26,15 @@ pub fn become_ordinary_user() {
 
 /// Makes one system call fail, on this thread and those that it starts.
 pub fn refuse_call(call: c_long, errno: i32) {
+    filter_call(call, libc::SECCOMP_RET_ERRNO | errno as u32);
+}
+
+/// Gives one system call a seccomp action, on this thread and those that it starts.
+pub fn filter_call(call: c_long, action: u32) {
     install(&[
         load(CALL_NUMBER),
         unless(call as u32, 1),
-        fail(errno),
+        verdict(action),
         verdict(libc::SECCOMP_RET_ALLOW),
     ]);
 }

@@ -20,7 +20,7 @@ use crate::error::Error;
 use crate::output::notice;
 use crate::sys::files::Stream;
 
-/// The same as clap's for a bad command line. 1 is kept for a budget that was exceeded.
+/// The same as clap's for a bad command line. 1 is kept for a check that failed.
 const BAD_INPUT: u8 = 2;
 
 /// Reads, merges and compares the profiles that perfscope saves, and shows what can be counted.
@@ -43,7 +43,7 @@ enum Command {
     /// Show the events and metrics that can be counted here
     List(list::Arguments),
     /// Show what this machine can count, at what cost, and how to get what is missing
-    Doctor,
+    Doctor(doctor::Arguments),
 }
 
 /// Runs the command. The first argument is the program's name.
@@ -52,7 +52,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
-        Command::Doctor => doctor::run(),
+        Command::Doctor(arguments) => doctor::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         notice(&error.to_string());

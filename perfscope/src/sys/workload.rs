@@ -30,3 +30,20 @@ pub(crate) fn touch_fresh_pages(count: usize) -> bool {
 pub(crate) fn touch_fresh_pages(_count: usize) -> bool {
     false
 }
+
+/// Runs `count` instructions, which must be even and not 0. False if this architecture has no such
+/// loop.
+#[cfg(feature = "cli")]
+pub(crate) fn run_instructions(count: u64) -> bool {
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the loop touches only its own register and the flags.
+    unsafe {
+        std::arch::asm!("2: subs {0}, {0}, 2", "b.ne 2b", inout(reg) count => _, options(nostack));
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the loop touches only its own register and the flags.
+    unsafe {
+        std::arch::asm!("2: sub {0}, 2", "jnz 2b", inout(reg) count => _, options(nostack));
+    }
+    count > 0 && cfg!(any(target_arch = "aarch64", target_arch = "x86_64"))
+}

@@ -195,3 +195,78 @@ fn a_closed_pipe_keeps_the_verdict() {
     let outcome = run(command);
     assert_eq!((outcome.status, &*outcome.stderr), (1, ""));
 }
+
+/// One region's faults, under this key and from this source.
+fn faults_from(key: &str, source: Option<&str>, faults: u64) -> Value {
+    let mut run = profile(&[("main", 1, faults)]);
+    let count: Value = run["rows"][0]["counts"]["page-faults"].take();
+    run["rows"][0]["counts"] = json!({key: count});
+    run["events"] =
+        json!([{"key": key, "unit": "", "scale": 1, "user_only": false, "source": source}]);
+    run
+}
+
+#[test]
+fn counts_from_unlike_sources_are_not_judged() {
+    let run = |source, faults| faults_from("page-faults", source, faults);
+    let (perf, usage, mixed) = (Some("perf_event"), Some("getrusage"), Some("mixed"));
+    diff(&run(perf, 100), &run(usage, 500), &BUDGET)
+        .is_refused("from perf_event and the new run's from getrusage");
+    diff(&run(mixed, 100), &run(mixed, 100), &BUDGET).is_refused("several sources");
+    diff(&run(perf, 100), &run(Some("future"), 100), &BUDGET).is_refused("does not know");
+    assert!(
+        diff(&run(perf, 100), &run(usage, 500), &[])
+            .exits(0)
+            .contains("page-faults is not compared")
+    );
+    for old in [usage, None] {
+        diff(&run(old, 100), &run(usage, 100), &BUDGET).exits(0);
+        diff(&run(old, 100), &run(usage, 500), &BUDGET).exits(1);
+    }
+}
+
+#[test]
+fn a_profile_without_sources_tells_them_by_its_read_path_where_that_is_certain() {
+    let old = |read_path: &str, pid: u32, warnings: &[&str]| {
+        let mut run = faults_from("page-faults", None, 100);
+        run["overhead"] = json!({"region_ns": 30, "inside_ns": 10, "read_path": read_path});
+        (run["host"], run["warnings"]) = (json!({"pid": pid}), json!(warnings));
+        run
+    };
+    let new = |source| faults_from("page-faults", Some(source), 100);
+    let fast = "mapped memory, and counter registers";
+    diff(
+        &old(fast, 7, &[]),
+        &old("getrusage()", 7, &["refused"]),
+        &BUDGET,
+    )
+    .is_refused("from getrusage");
+    diff(&old(fast, 7, &[]), &new("perf_event"), &BUDGET).exits(0);
+    // Merged runs have no process id, and threads that fell back leave a warning.
+    diff(&old("getrusage()", 0, &[]), &new("perf_event"), &BUDGET).exits(0);
+    diff(&old(fast, 7, &["fell back"]), &new("getrusage"), &BUDGET).exits(0);
+}
+
+#[test]
+fn an_alias_finds_its_event_in_every_option() {
+    let (old, new) = (
+        faults_from("faults", None, 100),
+        faults_from("page-faults", None, 500),
+    );
+    for budget in ["faults=10%", "page-faults=10%"] {
+        let table = diff(&old, &new, &["--fail-over", budget, "--columns", "calls"]).exits(1);
+        assert!(line(&table, "main").contains(&"+400%"), "{table}");
+        assert!(!table.contains("not compared"), "{table}");
+    }
+    let dir = saved(&old, &new);
+    let report =
+        |options: &[&str]| perfscope(&dir, &[&["report", "new.json"], options].concat()).exits(0);
+    assert!(report(&["--sort", "faults", "--columns", "faults"]).contains("page-faults"));
+    assert_eq!(
+        report(&["--format", "folded", "--event", "faults"]),
+        "main 500\n"
+    );
+    report(&["--output", "run.faults.folded"]);
+    let stacks = std::fs::read_to_string(dir.path().join("run.faults.folded"));
+    assert_eq!(stacks.unwrap(), "main 500\n");
+}

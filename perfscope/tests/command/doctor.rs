@@ -44,6 +44,7 @@ fn each_refusal_has_its_own_remedy_and_leaves_the_stand_ins() {
         (libc::EPERM, "--cap-add PERFMON"),
         (libc::EACCES, "sysctl kernel.perf_event_paranoid=2"),
         (libc::ENOSYS, "CONFIG_PERF_EVENTS"),
+        (libc::ENODEV, "runc"),
     ] {
         let text = run(refused(with(&["doctor"], &[]), errno)).exits(0);
         let refusal = finding(&text, "missing perf_event");
@@ -117,4 +118,84 @@ fn the_suggested_descriptor_limit_is_enough() {
     };
     assert!(finding(&under("64"), "limited 16 threads").ends_with("`ulimit -n 1024`"));
     finding(&under("1024"), "ok 256 threads");
+}
+
+#[test]
+fn it_outlives_a_filter_that_kills_and_names_it() {
+    let killing = |arguments| {
+        filtered(
+            with(arguments, &[]),
+            libc::SYS_perf_event_open,
+            None,
+            libc::SECCOMP_RET_KILL_PROCESS,
+        )
+    };
+    let text = run(killing(&["doctor"])).exits(0);
+    assert!(finding(&text, "missing perf_event").contains("SystemCallFilter=perf_event_open"));
+    assert!(
+        run(killing(&["list", "software"]))
+            .exits(0)
+            .contains("page-faults")
+    );
+    let text = run(killing(&["doctor", "--verify"])).exits(0);
+    assert_eq!(verdicts(&text, "page-faults"), ["skipped", "skipped", "ok"]);
+}
+
+/// The verdict on a workload of `doctor --verify`, for each read path in turn.
+fn verdicts(text: &str, workload: &str) -> Vec<String> {
+    let verdict = |finding: &String| {
+        let (verdict, rest) = finding.split_once(' ')?;
+        rest.starts_with(workload).then(|| verdict.to_owned())
+    };
+    findings(text).iter().filter_map(verdict).collect()
+}
+
+#[test]
+fn verifying_counts_known_work_by_each_path_and_explains_each_skip() {
+    let text = run(with(&["doctor", "--verify"], &[])).exits(0);
+    let by_perf_event = if counts_software() { "ok" } else { "skipped" };
+    for workload in ["page-faults", "task-clock"] {
+        assert_eq!(
+            verdicts(&text, workload),
+            [by_perf_event, by_perf_event, "ok"],
+            "{text}"
+        );
+    }
+    assert!(finding(&text, "ok page-faults").ends_with("expected 1000, got 1000"));
+    assert!(finding(&text, "ok context-switches").contains("expected 20"));
+    match counts_cycles() {
+        true => assert_eq!(verdicts(&text, "instructions")[0], "ok", "{text}"),
+        false => assert!(finding(&text, "skipped instructions of a loop: ").contains("; ")),
+    }
+    if let Some(outcome) = as_ordinary_user(&["doctor", "--verify"]) {
+        let text = outcome.exits(0);
+        assert_eq!(verdicts(&text, "page-faults"), ["ok"; 3]);
+        assert_eq!(
+            verdicts(&text, "context-switches"),
+            ["skipped", "skipped", "ok"]
+        );
+    }
+}
+
+#[test]
+fn verifying_fails_where_the_counts_are_not_those_of_the_work() {
+    // An errno of 0 makes a call seem to succeed, without its being made.
+    let feigning = |call, argument| {
+        let command = with(&["doctor", "--verify"], &[]);
+        run(filtered(command, call, argument, libc::SECCOMP_RET_ERRNO)).exits(1)
+    };
+    let text = feigning(libc::SYS_clock_nanosleep, None);
+    assert!(finding(&text, "wrong context-switches").contains("expected 20"));
+    assert_eq!(verdicts(&text, "page-faults").last().unwrap(), "ok");
+
+    if !counts_software() {
+        return eprintln!("skipped: counters that never start: perf_event is refused here");
+    }
+    const PERF_EVENT_IOC_ENABLE: u32 = 0x2400;
+    let text = feigning(libc::SYS_ioctl, Some(PERF_EVENT_IOC_ENABLE));
+    assert_eq!(
+        verdicts(&text, "page-faults"),
+        ["wrong", "wrong", "ok"],
+        "{text}"
+    );
 }

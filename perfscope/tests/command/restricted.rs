@@ -15,18 +15,39 @@ pub fn with(arguments: &[&str], variables: &[(&str, &str)]) -> Command {
 }
 
 /// Makes perf_event_open(2) fail with `errno`, as a container's seccomp profile does.
-pub fn refused(mut command: Command, errno: i32) -> Command {
+pub fn refused(command: Command, errno: i32) -> Command {
+    filtered(
+        command,
+        libc::SYS_perf_event_open,
+        None,
+        libc::SECCOMP_RET_ERRNO | errno as u32,
+    )
+}
+
+/// Gives one system call this seccomp action, or only if it has this second argument.
+pub fn filtered(
+    mut command: Command,
+    call: libc::c_long,
+    argument: Option<u32>,
+    action: u32,
+) -> Command {
+    // In `seccomp_data`, on a little-endian machine.
+    const SECOND_ARGUMENT: u32 = 24;
     let step = |code: u32, skip_if_false: u8, k: u32| libc::sock_filter {
         code: code as u16,
         jt: 0,
         jf: skip_if_false,
         k,
     };
-    let call = libc::SYS_perf_event_open as u32;
+    let load = |offset: u32| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, offset);
+    let unless =
+        |value: u32, skip: u8| step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, skip, value);
     let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | errno as u32),
+        load(0),
+        unless(call as u32, 3),
+        load(SECOND_ARGUMENT),
+        unless(argument.unwrap_or(0), argument.is_some().into()),
+        step(libc::BPF_RET, 0, action),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
     ];
     let install = move || {

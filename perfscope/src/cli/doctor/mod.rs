@@ -2,12 +2,15 @@
 
 mod counting;
 mod reading;
+mod verify;
+mod workloads;
 
 use std::process::ExitCode;
 
 use super::survey::{Standing, Survey, event_standing, metric_standings};
 use crate::config::Config;
 use crate::error::Error;
+use crate::machine::Machine;
 use crate::output::{self, parse_destinations};
 use crate::plan::Plan;
 use crate::profile::Host;
@@ -65,8 +68,18 @@ impl Finding {
     }
 }
 
-pub(super) fn run() -> Result<ExitCode, Error> {
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Count known work through each read path instead, and exit with 1 if a count is wrong
+    #[arg(long)]
+    verify: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let (config, mut mistakes) = super::settings();
+    if arguments.verify {
+        return verify::run(&config, &mistakes);
+    }
     let (_, in_output) = parse_destinations(config.output.as_deref().unwrap_or_default());
     mistakes.extend((in_output.iter()).map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")));
     let (setup, in_choice) = Setup::from_config(&config);
@@ -88,7 +101,7 @@ pub(super) fn run() -> Result<ExitCode, Error> {
     ];
 
     let mut page = Page::new(&output::options_for(Stream::Out));
-    page.note("machine:", Style::Bold, &describe_machine(setup));
+    page.note("machine:", Style::Bold, &describe_machine(&setup.machine));
     for (heading, findings) in sections.iter().filter(|(_, it)| !it.is_empty()) {
         page.end_line();
         page.title(heading);
@@ -98,7 +111,7 @@ pub(super) fn run() -> Result<ExitCode, Error> {
     Ok(super::status(&mistakes))
 }
 
-fn describe_machine(Setup { machine, .. }: &Setup) -> String {
+fn describe_machine(machine: &Machine) -> String {
     let host = Host::of(machine);
     let pmus = Vec::from_iter(machine.core_pmus().iter().map(|pmu| pmu.name.as_str()));
     let facts = [
@@ -140,12 +153,12 @@ fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
             .map(|(index, event)| (event.info.key.as_str(), event_standing(plan, index)));
         findings.extend(by_standing("chosen", events.chain(metric_standings(plan))));
     }
-    // The refusal of everything has a finding of its own.
-    let refusal: Option<&str> = plan.refusal.as_ref().map(Reason::as_str);
+    // These two have findings of their own.
+    let shown = [&plan.refusal, &plan.register_trouble].map(|it| it.as_ref().map(Reason::as_str));
     for warning in plan
         .warnings
         .iter()
-        .filter(|it| Some(it.as_str()) != refusal)
+        .filter(|it| !shown.contains(&Some(it.as_str())))
     {
         findings.push(Finding::limited(
             "the chosen events",

@@ -23,7 +23,7 @@ const BATCHES: usize = 50;
 /// As many threads as a large server has CPUs.
 const ENOUGH_THREADS: u64 = 256;
 
-fn no_mapping() -> Reason {
+pub(super) fn no_mapping() -> Reason {
     advice(
         "the counters' page could not be mapped",
         "raise `ulimit -l` or `sysctl kernel.perf_event_mlock_kb`",
@@ -56,7 +56,12 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
         _ if lacks_signal => Finding::limited(subject, no_mapping()),
         _ => Finding::works(subject),
     }];
-    if reads_groups && shortfall.is_none() {
+    if let Some(trouble) = &setup.plan.register_trouble {
+        findings.push(Finding::limited(
+            "reading hardware counters",
+            trouble.clone(),
+        ));
+    } else if reads_groups && shortfall.is_none() {
         let reason = match without_register(setup) {
             Some(key) => advice(
                 &format!("`{key}` has no register to read"),
@@ -97,7 +102,7 @@ fn has_register(attributes: &Attributes, machine: &Machine) -> bool {
     }
 }
 
-fn why_not_registers(machine: &Machine, config: &Config) -> Reason {
+pub(super) fn why_not_registers(machine: &Machine, config: &Config) -> Reason {
     if !config.registers {
         return advice("PERFSCOPE_REGISTERS turns register reads off", "unset it");
     }
