@@ -71,8 +71,6 @@ fn keep_only(capability: u32) {
     let mut sets = [[0u32; 3]; 2];
     sets[capability as usize / 32][..2].fill(1 << (capability % 32));
     // SAFETY: both arrays have the layout that capset(2) reads.
-    assert_eq!(
-        unsafe { libc::syscall(libc::SYS_capset, &header, &sets) },
-        0
-    );
+    let outcome = unsafe { libc::syscall(libc::SYS_capset, &header, &sets) };
+    assert_eq!(outcome, 0);
 }

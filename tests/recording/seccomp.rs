@@ -71,11 +71,7 @@ fn a_filter_that_kills_leaves_the_program_on_the_fallback_and_undisturbed() {
                 assert!(count_on_the_fallback().contains("SystemCallFilter=perf_event_open"));
                 assert_undisturbed();
             });
-            assert_eq!(
-                ended.files(),
-                [std::path::PathBuf::new(); 0],
-                "a core was dumped"
-            );
+            assert!(ended.files().is_empty(), "a core was dumped");
         }
     }
 }

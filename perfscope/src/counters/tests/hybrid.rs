@@ -298,3 +298,23 @@ fn top_down_events_beside_others_need_no_clock_for_each_cpu() {
     let region: Region = thread.region(|kernel| round_trip(kernel, 4));
     region.assert_exact("instructions");
 }
+
+#[test]
+fn the_default_events_with_top_down_take_the_documented_descriptors() {
+    for (fake, descriptors) in [
+        (fake::alder_lake(), 22),
+        (with_watchdog(fake::alder_lake()), 22 + 8),
+    ] {
+        // Each kind's general counters, and the fixed ones for cycles and instructions.
+        let Rig { machine, setup } = Rig::new(fake, Style::X86, &[(8 + 2, 3), (6 + 2, 1)]);
+        let request = Request {
+            metrics: Some("TopdownL1"),
+            ..Request::default()
+        };
+        let wanted = plan::wanted(&request, &machine, &Resolver::new(&machine, None));
+        let _simulation = Simulation::install(setup);
+        let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, &crate::Config::new());
+        let _counters = ThreadCounters::open(&plan, &machine.present_cpus(), false);
+        assert_eq!(kernel(|kernel| kernel.open_descriptors()), descriptors);
+    }
+}
