@@ -10,6 +10,8 @@ use crate::support::*;
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
 static IS_COUNTED: AtomicBool = AtomicBool::new(false);
+static IS_LOCKED: AtomicBool = AtomicBool::new(false);
+static EXITS: AtomicBool = AtomicBool::new(false);
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
 pub fn live_bytes() -> isize {
@@ -19,6 +21,18 @@ pub fn live_bytes() -> isize {
 /// On this thread.
 pub fn allocations() -> u64 {
     ALLOCATIONS.get()
+}
+
+/// Runs `work` as if it had interrupted an allocator that has one lock.
+pub fn with_allocator_locked(work: impl FnOnce()) {
+    IS_LOCKED.store(true, Relaxed);
+    work();
+    IS_LOCKED.store(false, Relaxed);
+}
+
+/// Has the next thread that allocates exit with status 3, as some do when memory runs out.
+pub fn exit_at_next_allocation() {
+    EXITS.store(true, Relaxed);
 }
 
 struct Observed;
@@ -42,6 +56,13 @@ fn observe(bytes: isize) {
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Observed {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        while IS_LOCKED.load(Relaxed) {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        if EXITS.load(Relaxed) && EXITS.swap(false, Relaxed) {
+            // SAFETY: no other thread is exiting.
+            unsafe { libc::exit(3) };
+        }
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         observe(layout.size() as isize);
         // SAFETY: the caller's contract is the same.

@@ -1,6 +1,7 @@
 //! Descriptors, mappings and memory.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, Barrier};
 
 use perfscope::scope;
@@ -60,9 +61,10 @@ fn ten_thousand_short_threads_leave_nothing_behind() {
                     .unwrap();
             }
             run(100);
+            let mapped = mapped_events();
             let (calls, before) = (row(&totals(), &["work"]).calls(), live_bytes());
             run(10_000);
-            assert_eq!((open_events(), mapped_events()), (0, 0));
+            assert_eq!((open_events(), mapped_events()), (0, mapped));
             // Histograms widen as slower calls turn up.
             let growth = live_bytes() - before;
             assert!(
@@ -72,6 +74,64 @@ fn ten_thousand_short_threads_leave_nothing_behind() {
             assert_eq!(row(&totals(), &["work"]).calls(), calls + 10_000);
         });
     }
+}
+
+#[test]
+fn the_programs_descriptors_stay_low_enough_for_select() {
+    for limit in ["1024", "8192"] {
+        child().case(limit).check(|limit| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            let limit: u64 = limit.parse().unwrap();
+            require!(limit <= hard_descriptor_limit(), "`ulimit -Hn` is too low");
+            limit_descriptors(limit);
+            let next_numbers = || {
+                let files: Vec<File> = (0..700).map(|_| File::open("/").unwrap()).collect();
+                files.iter().map(File::as_raw_fd).collect::<Vec<i32>>()
+            };
+            let before = next_numbers();
+            let barrier = Arc::new(Barrier::new(301));
+            for _ in 0..300 {
+                let barrier = Arc::clone(&barrier);
+                std::thread::spawn(move || (work(), barrier.wait(), barrier.wait()));
+            }
+            barrier.wait();
+            assert!(open_events() > 200);
+            assert_eq!(next_numbers(), before);
+        });
+    }
+}
+
+#[test]
+fn the_library_never_keeps_the_number_of_a_closed_stream() {
+    for case in ["room", "no high number left"] {
+        child().case(case).check(|case| {
+            require!(has_perf_event(), "perf_event_open is refused");
+            limit_descriptors(256);
+            // SAFETY: the calls take only integers, and nothing owns these descriptors.
+            unsafe {
+                for number in (192..256).filter(|_| case != "room") {
+                    libc::dup2(2, number);
+                }
+                libc::close(0);
+                libc::close(1);
+            }
+            work();
+            assert!(open_events() > 0);
+            let files = [File::open("/").unwrap(), File::open("/").unwrap()];
+            assert_eq!(files.each_ref().map(File::as_raw_fd), [0, 1]);
+        });
+    }
+}
+
+/// The kernel takes milliseconds to open an event after a second in which none was open.
+#[test]
+fn events_stay_open_between_threads_but_take_no_descriptor() {
+    child().check(|_| {
+        require!(has_perf_event(), "perf_event_open is refused");
+        std::thread::spawn(work).join().unwrap();
+        assert_eq!(open_events(), 0);
+        assert!((1..=8).contains(&mapped_events()));
+    });
 }
 
 #[test]
@@ -118,12 +178,14 @@ fn descriptors_do_not_survive_exec() {
 fn a_program_that_closes_every_descriptor_keeps_the_files_that_it_then_opens() {
     child().check_everywhere(|_| {
         require!(has_perf_event(), "perf_event_open is refused");
+        // Low enough for the program's files to get the numbers that the library had.
+        limit_descriptors(200);
         std::fs::write("data", [7; 200]).unwrap();
         let daemon = || {
             work();
             // SAFETY: nothing but the library has a descriptor in this range.
-            (3..100).for_each(|fd| _ = unsafe { libc::close(fd) });
-            let files: Vec<File> = (0..50).map(|_| File::open("data").unwrap()).collect();
+            (3..200).for_each(|fd| _ = unsafe { libc::close(fd) });
+            let files: Vec<File> = (0..190).map(|_| File::open("data").unwrap()).collect();
             let _guard = scope!("afterwards");
             std::thread::sleep(std::time::Duration::from_millis(2));
             files

@@ -1,5 +1,7 @@
 //! Forks, inside open regions and beside busy threads.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+
 use perfscope::{Profile, scope};
 
 use crate::support::*;
@@ -98,5 +100,68 @@ fn a_fork_beside_threads_that_hold_the_librarys_locks_does_not_hang() {
                 assert_eq!(row(&totals(), &["in-child"]).calls(), 1);
             });
         }
+    });
+}
+
+#[test]
+fn no_child_keeps_a_descriptor_of_a_thread_that_was_starting_or_ending() {
+    child().check(|_| {
+        drop(scope!("start"));
+        for _ in 0..3 {
+            std::thread::spawn(|| {
+                loop {
+                    std::thread::spawn(|| drop(scope!("short"))).join().unwrap();
+                }
+            });
+        }
+        for _ in 0..200 {
+            forked(|| assert_eq!(open_events(), 0));
+        }
+    });
+}
+
+#[test]
+fn a_child_that_a_signal_handler_forks_finishes_the_interrupted_edge() {
+    static IS_CHILD: AtomicBool = AtomicBool::new(false);
+    static FORKS: AtomicU32 = AtomicU32::new(0);
+    static FAILURES: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn fork(_: i32) {
+        let mut status = -1;
+        // SAFETY: the interrupted loop is not in the allocator, since its region is not new.
+        match unsafe { libc::fork() } {
+            0 => return IS_CHILD.store(true, SeqCst),
+            // SAFETY: the pointer is valid for the call.
+            pid => unsafe { libc::waitpid(pid, &mut status, 0) },
+        };
+        FAILURES.fetch_add(u32::from(status != 0), SeqCst);
+        FORKS.fetch_add(1, SeqCst);
+    }
+    child().check(|_| {
+        pin_to(allowed_cpus()[0]);
+        let regions = || (0..100).for_each(|_| drop(scope!("edge")));
+        regions();
+        // SAFETY: the handler is a plain function.
+        let this = unsafe {
+            libc::signal(libc::SIGUSR1, fork as extern "C" fn(i32) as usize);
+            libc::pthread_self()
+        };
+        std::thread::spawn(move || {
+            for forks in 0..40 {
+                std::thread::sleep(std::time::Duration::from_micros(300));
+                // SAFETY: that thread runs until the process ends.
+                unsafe { libc::pthread_kill(this, libc::SIGUSR1) };
+                while FORKS.load(SeqCst) == forks {
+                    std::thread::sleep(std::time::Duration::from_micros(300));
+                }
+            }
+        });
+        while FORKS.load(SeqCst) < 40 {
+            regions();
+            if IS_CHILD.load(SeqCst) {
+                // SAFETY: the process just ends.
+                unsafe { libc::_exit(0) };
+            }
+        }
+        assert_eq!(FAILURES.load(SeqCst), 0);
     });
 }

@@ -27,6 +27,35 @@ fn restore_default(signal: i32) {
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
+fn signal_this_thread_soon(signal: i32) -> libc::timer_t {
+    // SAFETY: all zeros are valid for these structures, and the pointers are valid for the calls.
+    unsafe {
+        let (mut event, mut timer, mut when): (libc::sigevent, libc::timer_t, libc::itimerspec) =
+            std::mem::zeroed();
+        event.sigev_notify = libc::SIGEV_THREAD_ID;
+        event.sigev_signo = signal;
+        event.sigev_notify_thread_id = libc::gettid();
+        when.it_value.tv_nsec = 5_000_000;
+        libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer);
+        libc::timer_settime(timer, 0, &when, std::ptr::null_mut());
+        timer
+    }
+}
+
+/// Works until the signal is sure to have been taken.
+fn wait_until_expired(timer: libc::timer_t, work: fn()) {
+    // SAFETY: all zeros are valid for the structure, and the pointer is valid for the call.
+    let is_armed = || unsafe {
+        let mut left: libc::itimerspec = std::mem::zeroed();
+        libc::timer_gettime(timer, &mut left);
+        left.it_value.tv_nsec > 0
+    };
+    while is_armed() {
+        work();
+    }
+    spin(Duration::from_millis(20));
+}
+
 fn wait_for(condition: impl Fn() -> bool) {
     while !condition() {
         std::thread::sleep(Duration::from_millis(10));
@@ -64,6 +93,46 @@ fn a_signal_gives_the_report_and_still_ends_the_process() {
             ),
             (1, 1)
         );
+    }
+}
+
+#[test]
+fn the_thread_that_takes_the_signal_runs_no_further() {
+    let child = child()
+        .env("PERFSCOPE_SIGNALS", "on")
+        .env("PERFSCOPE_OUTPUT", "out.json");
+    let ended = child.run(|_| {
+        drop(scope!("request"));
+        // SAFETY: the calls take only integers.
+        unsafe {
+            libc::raise(libc::SIGTERM);
+            libc::_exit(3);
+        }
+    });
+    assert_eq!(ended.status.signal(), Some(libc::SIGTERM));
+    assert_eq!(row(&ended.profile("out.json"), &["request"]).calls(), 1);
+}
+
+#[test]
+fn a_signal_in_the_allocator_or_at_an_edge_still_gives_the_report_and_decides_the_status() {
+    for case in ["allocator", "edge"] {
+        let child = child()
+            .env("PERFSCOPE_SIGNALS", "on")
+            .env("PERFSCOPE_OUTPUT", "out.json");
+        let ended = child.case(case).run(|case| {
+            drop(scope!("request"));
+            let run_until_taken = |work: fn()| {
+                let timer = signal_this_thread_soon(libc::SIGTERM);
+                wait_until_expired(timer, work);
+            };
+            match case {
+                "allocator" => crate::allocator::with_allocator_locked(|| run_until_taken(|| ())),
+                _ => run_until_taken(|| (0..1000).for_each(|_| drop(scope!("request")))),
+            }
+            std::process::exit(3);
+        });
+        assert_eq!(ended.status.signal(), Some(libc::SIGTERM), "{case}");
+        assert!(row(&ended.profile("out.json"), &["request"]).calls() >= 1);
     }
 }
 

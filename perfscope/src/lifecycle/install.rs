@@ -39,9 +39,11 @@ impl Config {
         }
         // A counted allocator must not begin recording in the middle of this.
         this_thread::unbilled(|| {
-            let mistakes: Vec<String> = self.mistakes();
+            let mut usable: Config = self.clone();
+            let left_out: Vec<String> = usable.leave_out_callers_paths();
+            let mistakes: Vec<String> = usable.mistakes();
             if !mistakes.is_empty() {
-                return Err(Error::new(mistakes.join("; ")));
+                return Err(Error::new([mistakes, left_out].concat().join("; ")));
             }
             match INSTALLED.try_lock_for(LOCK_PATIENCE) {
                 Some(mut installed) if !installed.has_begun => {

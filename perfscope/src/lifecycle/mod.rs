@@ -1,7 +1,9 @@
 //! The life of a recording: its start at the first region, forks, and the reports.
 
 mod install;
+mod privileged;
 mod reporter;
+mod standby;
 mod startup;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,11 +11,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 
 use crate::profile::{Host, Profile};
 use crate::record::{Recording, this_thread};
-use crate::sys::{descriptors, process};
+use crate::sys::plugin::Plugin;
+use crate::sys::{descriptors, forks, mappings, process};
 
 pub(crate) use startup::Startup;
 
@@ -28,8 +30,7 @@ static OFF: Switch = Switch(AtomicBool::new(false));
 pub(crate) struct Session {
     pub(crate) recording: Recording,
     pub(crate) startup: &'static Startup,
-    /// Held during a report. Set by the final one, so that no earlier one can overwrite it.
-    has_ended: Mutex<bool>,
+    turns: reporter::Turns,
 }
 
 /// A forked child starts afresh in the next link of this chain. Its parent's locks may have been
@@ -70,7 +71,7 @@ pub(crate) fn begin() -> Option<&'static Session> {
     // Before anything that a fork could catch half done.
     static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
     if !WATCHES_FORKS.swap(true, Ordering::Relaxed) {
-        process::after_fork(in_forked_child);
+        forks::watch(in_forked_child);
     }
     let start = || contain(Session::start).flatten();
     let session: Option<&Session> = Generation::current().session.get_or_init(start).as_ref();
@@ -83,6 +84,7 @@ pub(crate) fn begin() -> Option<&'static Session> {
 extern "C" fn in_forked_child() {
     let _errno = process::SavedErrno::save();
     descriptors::disown_after_fork();
+    mappings::replace_after_fork();
     this_thread::abandon();
 }
 
@@ -94,21 +96,30 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 impl Session {
     fn start() -> Option<Session> {
         let startup: &'static Startup = Startup::get()?;
+        standby::hold_events_open(&startup.setup.plan);
         reporter::start_thread_if_wanted(startup);
         Some(Session {
             recording: Recording::new(&startup.setup),
             startup,
-            has_ended: Mutex::new(false),
+            turns: reporter::Turns::default(),
         })
     }
 
     pub(crate) fn profile(&self) -> Profile {
-        Profile {
+        let mut profile = Profile {
             host: Host {
                 pid: std::process::id(),
                 ..self.startup.host.clone()
             },
             ..self.recording.profile()
+        };
+        if let Some(path) = self.startup.plugin.as_ref().and_then(Plugin::replaced) {
+            profile.warnings.push(format!(
+                "{} was replaced, but these figures are from its old code: a plug-in that has been \
+                 counted is never unloaded; load the new one under another name",
+                path.display()
+            ));
         }
+        profile
     }
 }

@@ -9,11 +9,13 @@ use super::{install, reporter};
 use crate::config::Config;
 use crate::counters::KernelProbe;
 use crate::machine::Machine;
-use crate::output::{Destination, notice, parse_destinations};
+use crate::output::{Destination, claim_file, notice, parse_destinations};
 use crate::plan::{self, Mistakes, Plan, Request, Wanted};
 use crate::profile::Host;
 use crate::record::{Setup, this_thread};
 use crate::sys::clock::Clock;
+use crate::sys::files;
+use crate::sys::plugin::Plugin;
 use crate::sys::process::{self, ThreadEndHook};
 use crate::sys::sysfs::KernelDir;
 use crate::tables::Resolver;
@@ -22,6 +24,7 @@ use crate::tables::Resolver;
 pub(crate) struct Startup {
     pub(crate) setup: Setup,
     pub(crate) thread_end: ThreadEndHook,
+    pub(super) plugin: Option<Plugin>,
     pub(super) host: Host,
     pub(super) destinations: Vec<Destination>,
     pub(super) reports_on_signals: bool,
@@ -50,6 +53,7 @@ impl Startup {
         if !config.enabled {
             return None;
         }
+        files::limit_stalls();
         let (destinations, in_output) =
             parse_destinations(config.output.as_deref().unwrap_or_default());
         mistakes.extend(
@@ -57,6 +61,9 @@ impl Startup {
                 .iter()
                 .map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")),
         );
+        let destinations: Vec<Destination> = (destinations.into_iter().map(anchored))
+            .map(|destination| apart_from_other_copies(destination, &mut mistakes))
+            .collect();
         let (mut setup, in_choice) = Setup::from_config(&config);
         mistakes.extend(in_choice);
         mistakes.iter().for_each(|mistake| notice(mistake));
@@ -64,21 +71,14 @@ impl Startup {
 
         process::at_exit(reporter::at_exit);
         Some(Startup {
+            plugin: Plugin::keep_loaded(),
             thread_end: ThreadEndHook::new(|| _ = super::contain(this_thread::retire)),
             host: Host::of(&setup.machine),
             setup,
-            destinations: destinations.into_iter().map(anchored).collect(),
+            destinations,
             reports_on_signals: config.signals,
             interval: config.interval,
         })
-    }
-}
-
-impl Config {
-    /// Lets the environment override the settings, and returns its mistakes.
-    pub(crate) fn apply_environment(&mut self) -> Vec<String> {
-        // Whoever starts a setuid program must not choose the files that it reads and writes.
-        self.apply(std::env::vars_os().filter(|_| !process::is_privileged()))
     }
 }
 
@@ -161,4 +161,16 @@ fn anchored(destination: Destination) -> Destination {
         .and_then(Path::to_str)
         .filter(is_faithful);
     Destination::File(absolute.unwrap_or(&name).to_owned())
+}
+
+fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>) -> Destination {
+    let Some((name, other_name)) =
+        (destination.file()).and_then(|name| Some((name, claim_file(name)?)))
+    else {
+        return destination;
+    };
+    warnings.push(format!(
+        "another copy of perfscope in this process writes {name}, so this one writes {other_name}"
+    ));
+    Destination::File(other_name)
 }

@@ -12,6 +12,15 @@ pub(crate) enum Destination {
     File(String),
 }
 
+impl Destination {
+    pub(crate) fn file(&self) -> Option<&str> {
+        match self {
+            Destination::Stderr => None,
+            Destination::File(name) => Some(name),
+        }
+    }
+}
+
 /// The valid parts of a comma list, and a message for each of the others.
 ///
 /// A list with nothing valid in it means standard error, so that a typo does not lose the run.

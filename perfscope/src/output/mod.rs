@@ -3,12 +3,14 @@
 //! Reports are delivered from the exit hook, when thread-locals are gone and any lock may be held
 //! by a thread that will never run again. So nothing here uses `eprintln!` or the current thread.
 
+mod copies;
 mod destination;
 mod replace;
 #[cfg(all(test, unix))]
 mod tests;
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
@@ -18,7 +20,9 @@ use crate::report::folded::weight_in_name;
 use crate::report::text::printable;
 use crate::report::{DEFAULT_WIDTH, Format, Options, json};
 use crate::sys::files::Stream;
+use crate::sys::process;
 
+pub(crate) use copies::claim_file;
 pub(crate) use destination::{Destination, parse_destinations};
 
 /// A few hundred counted functions make thousands of call paths.
@@ -51,51 +55,71 @@ impl Profile {
     ///
     /// If no format has that extension, or writing fails. The old file is then unchanged.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let path = path.as_ref();
-        let options = Options {
-            weight: weight_in_name(self, path),
-            ..Options::default()
-        };
-        if Format::for_path(path)? == Format::Folded {
-            crate::report::folded::check_file_name(self, path, options.weight)?;
-        }
-        write_file(path, &Format::for_path(path)?.render(self, &options))
+        write_file(path.as_ref(), &render_for(self, path.as_ref())?)
     }
 }
 
+fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
+    let options = Options {
+        weight: weight_in_name(profile, path),
+        ..Options::default()
+    };
+    let format = Format::for_path(path)?;
+    if format == Format::Folded {
+        crate::report::folded::check_file_name(profile, path, options.weight)?;
+    }
+    Ok(format.render(profile, &options))
+}
+
 pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
-    replace::write(path, text.as_bytes())
-        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", path.display())))
+    replace::write(path, text.as_bytes()).map_err(|cause| {
+        let cause: String = match (cause.kind(), cause.raw_os_error()) {
+            (io::ErrorKind::TimedOut, None) => "its reader has stopped reading".to_owned(),
+            _ => cause.to_string(),
+        };
+        Error::new(format!("cannot write {}: {cause}", path.display()))
+    })
 }
 
 /// Writes the report everywhere. If a file fails, standard error gets the table, so that the run is
 /// not lost.
 pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
-    let (mut wants_table, mut has_failed) = (false, false);
-    for destination in destinations {
-        match destination {
-            Destination::Stderr => wants_table = true,
-            Destination::File(pattern) => {
-                if let Err(error) =
-                    profile.save(pattern.replace("%p", &std::process::id().to_string()))
-                {
-                    notice(&error.to_string());
-                    has_failed = true;
-                }
-            }
-        }
-    }
-    if wants_table || has_failed {
-        let options = Options {
-            // After a failure the table is the only record of the run.
-            row_limit: (!has_failed).then_some(ROWS_ON_STDERR),
-            ..options_for(Stream::Err)
-        };
-        let table = Format::Table.render(profile, &options);
-        // On a terminal the program's own output comes just before, and may not have ended its line.
-        let gap = if io::stderr().is_terminal() { "\n" } else { "" };
-        let _ = Stream::Err.write([gap, &table].concat().as_bytes());
-    }
+    let table: String = if !save_files(profile, destinations.iter().filter_map(Destination::file)) {
+        // After a failure the table is the only record of the run.
+        table(profile, None)
+    } else if destinations.contains(&Destination::Stderr) {
+        short_table(profile)
+    } else {
+        return;
+    };
+    let _ = Stream::Err.write(table.as_bytes());
+}
+
+/// Whether every file was written. Each failure gets a message.
+pub(crate) fn save_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) -> bool {
+    let save = |name: &str| profile.save(name.replace("%p", &process::id().to_string()));
+    let failures = names.filter_map(|name| save(name).err());
+    failures.map(|error| notice(&error.to_string())).count() == 0
+}
+
+/// Takes the memory that [`save_files`] would, and writes nothing.
+pub(crate) fn render_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) {
+    names.for_each(|name| drop(black_box(render_for(profile, Path::new(name)))));
+}
+
+/// The table as standard error usually gets it.
+pub(crate) fn short_table(profile: &Profile) -> String {
+    table(profile, Some(ROWS_ON_STDERR))
+}
+
+fn table(profile: &Profile, row_limit: Option<usize>) -> String {
+    let options = Options {
+        row_limit,
+        ..options_for(Stream::Err)
+    };
+    // On a terminal the program's own output comes just before, and may not have ended its line.
+    let gap = if io::stderr().is_terminal() { "\n" } else { "" };
+    [gap, &Format::Table.render(profile, &options)].concat()
 }
 
 /// Tells the user something on standard error. If that is closed, there is nobody to tell.

@@ -50,6 +50,21 @@ fn lists_are_read_as_people_type_them() {
 }
 
 #[test]
+fn another_copys_file_keeps_its_directory_format_and_weight() {
+    for (name, expected) in [
+        ("/a.d/run.perf.csv", "/a.d/run-2.perf.csv"),
+        (
+            "/a.d/run.page-faults.folded",
+            "/a.d/run-2.page-faults.folded",
+        ),
+        ("/a.d/page-faults.folded", "/a.d/2.page-faults.folded"),
+        ("/a.d/report", "/a.d/report-2"),
+    ] {
+        assert_eq!(copies::numbered(name, 2), expected);
+    }
+}
+
+#[test]
 fn a_file_is_replaced_in_one_step_through_links_with_its_permissions() {
     let dir = tempfile::tempdir().unwrap();
     let (target, link) = (dir.path().join("target.json"), dir.path().join("link.json"));

@@ -91,9 +91,8 @@ impl ThisThread {
         if state != State::BUSY {
             self.state.set(state_after);
         }
-        state
-            .is_recording()
-            .then(|| self.recorder.replace(ptr::null_mut()))
+        // The pointer stays, for an edge that saw the old state just before a signal handler forked.
+        state.is_recording().then(|| self.recorder.get())
     }
 }
 
@@ -116,6 +115,11 @@ pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
 #[inline(always)]
 pub(crate) fn is_new() -> bool {
     this().state.get() == State::NEW
+}
+
+/// Whether the caller has interrupted the library, as a signal handler or the allocator may.
+pub(crate) fn is_busy() -> bool {
+    this().state.get() == State::BUSY
 }
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.

@@ -1,7 +1,7 @@
 //! Keeps the library's descriptors within a share of the process's limit, and out of its children.
 
 use std::io;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::{kernel, perf, process};
 
@@ -14,8 +14,11 @@ static HELD: AtomicU64 = AtomicU64::new(0);
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// A bit for each open descriptor. A forked child can take no lock, so this is no collection.
-/// The rare descriptor past its end stays open in the child until exec.
-static OPEN: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
+/// One past its end, in a process with a quarter of a million, stays open in the child until exec.
+static OPEN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+
+/// How many words of [`OPEN`] have been used, so that a child need not page in the rest.
+static WORDS_USED: AtomicUsize = AtomicUsize::new(0);
 
 /// The right to hold one descriptor.
 #[derive(Debug)]
@@ -66,6 +69,7 @@ pub(crate) fn generation() -> u32 {
 pub(super) fn remember(fd: i32) {
     if let Some(word) = OPEN.get(fd as usize / 64) {
         word.fetch_or(1 << (fd % 64), Relaxed);
+        WORDS_USED.fetch_max(fd as usize / 64 + 1, Relaxed);
     }
 }
 
@@ -80,7 +84,7 @@ pub(super) fn forget(fd: i32) {
 pub(crate) fn disown_after_fork() {
     GENERATION.fetch_add(1, Relaxed);
     HELD.store(0, Relaxed);
-    for (index, word) in OPEN.iter().enumerate() {
+    for (index, word) in OPEN.iter().take(WORDS_USED.load(Relaxed)).enumerate() {
         if word.load(Relaxed) != 0 {
             let bits: u64 = word.swap(0, Relaxed);
             (0..64)

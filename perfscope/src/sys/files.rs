@@ -19,18 +19,74 @@ mod platform {
     use std::os::fd::{AsRawFd, RawFd};
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
     use std::path::Path;
+    use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+    use std::time::{Duration, Instant};
 
     use super::Stream;
+    use crate::sys::streams::{self, OpenFile};
 
-    /// How long a reader may take nothing before a non-blocking write gives up on it.
-    const STALL_LIMIT_MS: libc::c_int = 10_000;
+    /// How long a reader may take nothing before a write gives up on it.
+    const STALL_LIMIT: Duration = Duration::from_secs(10);
+
+    /// The command waits for a pager for as long as that takes.
+    static LIMITS_STREAMS: AtomicBool = AtomicBool::new(false);
+
+    /// The inode that last used up [`STALL_LIMIT`], and has had no room since. It gets no more.
+    static STALLED: AtomicU64 = AtomicU64::new(0);
 
     /// What a failed write raises: at a closed pipe, and at the limit on file size.
     const WRITE_SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
 
+    /// From now on, the standard streams' readers are held to the limit too.
+    pub(crate) fn limit_stalls() {
+        LIMITS_STREAMS.store(true, Relaxed);
+    }
+
     impl Stream {
+        /// Allocates nothing. A file of the program's that got the stream's number is not written.
         pub(crate) fn write(self, bytes: &[u8]) -> io::Result<()> {
-            write_descriptor(self.descriptor(), bytes)
+            let descriptor: RawFd = self.descriptor();
+            if streams::is_programs_own_file(descriptor) {
+                return Err(io::Error::from_raw_os_error(libc::EBADF));
+            }
+            let may_stall = |file: &OpenFile| file.kind != libc::S_IFREG;
+            let file: Option<OpenFile> = OpenFile::at(descriptor).filter(may_stall);
+            let Some(file) = file.filter(|_| LIMITS_STREAMS.load(Relaxed)) else {
+                return write_descriptor(descriptor, bytes);
+            };
+            if let Some(reopened) = self.reopen(file) {
+                return write_file(&reopened, bytes);
+            }
+            // This much fits once there is room, unless another writer takes the room first.
+            bytes.chunks(libc::PIPE_BUF).try_for_each(|chunk| {
+                wait_for_room(descriptor)?;
+                write_descriptor(descriptor, chunk)
+            })
+        }
+
+        /// A pipe or terminal again, without blocking. To set that flag on the stream itself would
+        /// set it for the program too, and for every process that shares the stream.
+        fn reopen(self, file: OpenFile) -> Option<File> {
+            let path = Path::new(match self {
+                Stream::Out => "/proc/thread-self/fd/1",
+                Stream::Err => "/proc/thread-self/fd/2",
+            });
+            let descriptor: RawFd = self.descriptor();
+            // SAFETY: the calls take only integers.
+            let (flags, is_terminal) = unsafe {
+                (
+                    libc::fcntl(descriptor, libc::F_GETFL),
+                    libc::isatty(descriptor) == 1,
+                )
+            };
+            // Opening the master side of a pseudo-terminal makes a new one.
+            let is_master = || match (path.metadata(), Path::new("/dev/ptmx").metadata()) {
+                (Ok(this), Ok(master)) => this.rdev() == master.rdev(),
+                _ => true,
+            };
+            let can_be_reopened: bool = flags & libc::O_ACCMODE != libc::O_RDONLY
+                && (file.kind == libc::S_IFIFO || (is_terminal && !is_master()));
+            can_be_reopened.then(|| open_without_blocking(path).ok())?
         }
 
         /// The width, if the stream is a terminal that knows it.
@@ -49,8 +105,8 @@ mod platform {
         /// The standard stream that is open on this very file, if one is.
         pub(crate) fn leading_to(file: &Metadata) -> Option<Stream> {
             [Stream::Out, Stream::Err].into_iter().find(|stream| {
-                std::fs::metadata(format!("/dev/fd/{}", stream.descriptor()))
-                    .is_ok_and(|open| (open.dev(), open.ino()) == (file.dev(), file.ino()))
+                OpenFile::at(stream.descriptor())
+                    .is_some_and(|open| (open.device, open.inode) == (file.dev(), file.ino()))
             })
         }
 
@@ -68,14 +124,43 @@ mod platform {
 
     /// Opens what exists for appending. A FIFO with no reader fails at once instead of waiting.
     pub(crate) fn open_in_place(path: &Path) -> io::Result<File> {
-        let opened = OpenOptions::new()
-            .append(true)
-            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-            .open(path);
-        opened.map_err(|error| match error.raw_os_error() {
+        open_without_blocking(path).map_err(|error| match error.raw_os_error() {
             Some(libc::ENXIO) => io::Error::other("nothing is reading from it"),
             _ => error,
         })
+    }
+
+    fn open_without_blocking(path: &Path) -> io::Result<File> {
+        OpenOptions::new()
+            .append(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)
+            .and_then(above_streams)
+    }
+
+    /// Creates a file that does not exist. A privileged program's caller chooses its umask, and
+    /// must not make the file writable by that.
+    pub(crate) fn create(path: &Path, is_privileged: bool) -> io::Result<File> {
+        let mode: u32 = if is_privileged { 0o644 } else { 0o666 };
+        let mut options = OpenOptions::new();
+        let file: File = options.write(true).create_new(true).mode(mode).open(path)?;
+        above_streams(file).inspect_err(|_| _ = std::fs::remove_file(path))
+    }
+
+    /// What the program prints to a stream that it has closed must not land in the library's file.
+    fn above_streams(file: File) -> io::Result<File> {
+        match file.as_raw_fd() {
+            // The copy gets a number from 3 up.
+            ..=libc::STDERR_FILENO => file.try_clone(),
+            _ => Ok(file),
+        }
+    }
+
+    /// Whether the file belongs to root, or to the user that a setuid program runs as.
+    pub(crate) fn has_trusted_owner(file: &Metadata) -> bool {
+        // SAFETY: the calls have no preconditions.
+        let (real, effective) = unsafe { (libc::getuid(), libc::geteuid()) };
+        file.uid() == 0 || (file.uid() == effective && effective != real)
     }
 
     /// Gives `file` the permissions of `model`, and its owner too where that is allowed.
@@ -107,14 +192,24 @@ mod platform {
             events: libc::POLLOUT,
             revents: 0,
         };
-        // SAFETY: the pointer is to one live `pollfd`, and the count says one.
-        match unsafe { libc::poll(&raw mut wanted, 1, STALL_LIMIT_MS) } {
-            0 => Err(io::Error::new(
-                ErrorKind::TimedOut,
-                "its reader has stopped reading",
-            )),
-            // If polling failed, the next write says why.
-            _ => Ok(()),
+        let inode: u64 = OpenFile::at(descriptor).map_or(u64::MAX, |file| file.inode);
+        let limit: Duration = match STALLED.compare_exchange(inode, 0, Relaxed, Relaxed) {
+            Ok(_) => Duration::ZERO,
+            Err(_) => STALL_LIMIT,
+        };
+        let start = Instant::now();
+        loop {
+            let left_ms = limit.saturating_sub(start.elapsed()).as_millis() as libc::c_int;
+            // SAFETY: the pointer is to one live `pollfd`, and the count says one.
+            match unsafe { libc::poll(&raw mut wanted, 1, left_ms) } {
+                0 => {
+                    STALLED.store(inode, Relaxed);
+                    return Err(ErrorKind::TimedOut.into());
+                }
+                ..0 if io::Error::last_os_error().kind() == ErrorKind::Interrupted => {}
+                // If polling failed, the next write says why.
+                _ => return Ok(()),
+            }
         }
     }
 
@@ -230,6 +325,16 @@ mod platform {
 
     pub(crate) fn open_in_place(path: &Path) -> io::Result<File> {
         OpenOptions::new().append(true).open(path)
+    }
+
+    pub(crate) fn limit_stalls() {}
+
+    pub(crate) fn create(path: &Path, _is_privileged: bool) -> io::Result<File> {
+        File::create_new(path)
+    }
+
+    pub(crate) fn has_trusted_owner(_file: &Metadata) -> bool {
+        true
     }
 
     pub(crate) fn copy_access(model: &Metadata, file: &File) -> io::Result<()> {

@@ -3,13 +3,20 @@
 pub(crate) mod clock;
 pub(crate) mod descriptors;
 pub(crate) mod files;
+pub(crate) mod forks;
 pub(crate) mod kernel;
+pub(crate) mod mappings;
+pub(crate) mod markers;
 pub(crate) mod page;
 pub(crate) mod perf;
+pub(crate) mod plugin;
 pub(crate) mod process;
 pub(crate) mod register;
+pub(crate) mod rehearsal;
 pub(crate) mod seccomp;
 pub(crate) mod signal;
+#[cfg(unix)]
+mod streams;
 pub(crate) mod sysfs;
 pub(crate) mod usage;
 pub(crate) mod workload;

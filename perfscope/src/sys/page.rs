@@ -4,7 +4,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::{descriptors, kernel, register};
+use super::{descriptors, kernel, mappings, register, signal};
 
 /// The fields of `perf_event_mmap_page` that are read here, at the kernel's offsets.
 #[repr(C)]
@@ -35,6 +35,7 @@ pub(crate) struct Page {
     header: NonNull<Header>,
     pages: usize,
     generation: u32,
+    listed: Option<&'static mappings::Entry>,
 }
 
 // SAFETY: the mapping belongs to the process. Another thread may only unmap it: reading goes
@@ -45,18 +46,23 @@ unsafe impl Sync for Page {}
 
 impl Page {
     pub(super) fn map(fd: i32, pages: usize) -> io::Result<Page> {
-        Ok(Page {
-            header: kernel::map(fd, pages)?.cast(),
-            pages,
-            generation: descriptors::generation(),
+        // A child forked by a handler in the middle would take its parent's mapping for its own.
+        signal::with_signals_blocked(|| {
+            let start: NonNull<u8> = kernel::map(fd, pages)?;
+            Ok(Page {
+                header: start.cast(),
+                pages,
+                generation: descriptors::generation(),
+                listed: mappings::list(start, pages),
+            })
         })
     }
 
     /// A handle without a lifetime, so that it can be kept beside its owner.
     ///
     /// # Safety
-    /// The view must not be used after this page is dropped, nor in a forked child, which does
-    /// not inherit the mapping. Only the thread that the event counts may use it.
+    /// The view must not be used after this page is dropped, nor in a forked child, which has
+    /// only zeros there. Only the thread that the event counts may use it.
     pub(crate) unsafe fn view(&self) -> PageView {
         PageView(self.header.as_ptr())
     }
@@ -64,11 +70,16 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        // In a forked child the addresses are free, and may now hold the program's own memory.
-        if self.generation == descriptors::generation() {
-            // SAFETY: this is the mapping that `map` made, and `view` forbids later use.
-            unsafe { kernel::unmap(self.header.cast(), self.pages) };
-        }
+        signal::with_signals_blocked(|| {
+            // In a forked child the addresses are free, and may now hold the program's own memory.
+            if self.generation == descriptors::generation() {
+                if let Some(entry) = self.listed {
+                    entry.clear();
+                }
+                // SAFETY: this is the mapping that `map` made, and `view` forbids later use.
+                unsafe { kernel::unmap(self.header.cast(), self.pages) };
+            }
+        });
     }
 }
 

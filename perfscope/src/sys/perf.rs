@@ -3,7 +3,7 @@
 use std::io;
 
 use super::page::Page;
-use super::{descriptors, kernel};
+use super::{descriptors, forks, kernel};
 
 /// The parts of `perf_event_attr` that counting needs. See perf_event_open(2).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,13 +54,15 @@ impl Descriptor {
         target: Target,
         leader: Option<&Descriptor>,
     ) -> io::Result<Descriptor> {
-        let lease = descriptors::Lease::take()?;
-        let fd: i32 = kernel::open(attributes, target, leader.map(|leader| leader.fd))?;
-        descriptors::remember(fd);
-        Ok(Descriptor {
-            fd,
-            id: kernel::event_id(fd).ok(),
-            lease,
+        forks::excluded_from(|| {
+            let lease = descriptors::Lease::take()?;
+            let fd: i32 = kernel::open(attributes, target, leader.map(|leader| leader.fd))?;
+            descriptors::remember(fd);
+            Ok(Descriptor {
+                fd,
+                id: kernel::event_id(fd).ok(),
+                lease,
+            })
         })
     }
 
@@ -88,13 +90,13 @@ impl Descriptor {
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        // In a forked child the number was closed already, and may now be one of the program's.
-        if self.lease.is_from_this_process() {
-            descriptors::forget(self.fd);
-            if is_still_event(self.fd, self.id) {
+        forks::excluded_from(|| {
+            // In a forked child the number was closed already, and may now be one of the program's.
+            if self.lease.is_from_this_process() && is_still_event(self.fd, self.id) {
+                descriptors::forget(self.fd);
                 kernel::close(self.fd);
             }
-        }
+        });
     }
 }
 

@@ -2,6 +2,14 @@
 
 pub(crate) use platform::*;
 
+/// The process's id, or 0 where there is none.
+pub(crate) fn id() -> u32 {
+    match cfg!(target_family = "wasm") {
+        true => 0,
+        false => std::process::id(),
+    }
+}
+
 /// Runs `hook` when the process exits normally, after thread-local destructors.
 pub(crate) fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the hook is a plain function. If it is in a library that gets unloaded, the C
@@ -17,6 +25,21 @@ mod platform {
     pub(crate) fn is_privileged() -> bool {
         // SAFETY: the call has no preconditions.
         unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    }
+
+    /// Whether those may reach files, which they do not if `CAP_PERFMON` is all that it gained.
+    pub(crate) fn has_file_privileges() -> bool {
+        const ONLY_PERFMON: &str = "\nCapPrm:\t0000004000000000\n";
+        // SAFETY: the call has no preconditions.
+        let at_start = |key| unsafe { libc::getauxval(key) };
+        let has_only_perfmon = || {
+            std::fs::read("/proc/thread-self/status")
+                .is_ok_and(|status| String::from_utf8_lossy(&status).contains(ONLY_PERFMON))
+        };
+        is_privileged()
+            && (at_start(libc::AT_UID) != at_start(libc::AT_EUID)
+                || at_start(libc::AT_GID) != at_start(libc::AT_EGID)
+                || !has_only_perfmon())
     }
 
     pub(crate) fn descriptor_limit() -> u64 {
@@ -58,10 +81,17 @@ mod platform {
         Ok(ids)
     }
 
-    /// Runs `hook` in the child of every fork, before `fork` returns.
-    pub(crate) fn after_fork(hook: unsafe extern "C" fn()) {
-        // SAFETY: the hook is a plain function, and `stay_loaded` keeps its code mapped.
-        unsafe { libc::pthread_atfork(None, None, Some(hook)) };
+    /// Whether the main thread has ended with `pthread_exit`, and every other has this name.
+    pub(crate) fn has_only_threads_named(name: &str) -> bool {
+        // The link goes with the main thread. Reading it takes no memory and no descriptor.
+        // SAFETY: the path is a C string, and there is room for the one byte asked for.
+        let has_main: bool = unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), &mut 0, 1) } > 0;
+        let keeps_nothing_alive = |&id: &u32| match id == std::process::id() {
+            true => std::fs::read("/proc/self/status")
+                .is_ok_and(|status| String::from_utf8_lossy(&status).contains("\nState:\tZ")),
+            false => thread_name(id).is_some_and(|found| found == name),
+        };
+        !has_main && thread_ids().is_ok_and(|ids| ids.iter().all(keeps_nothing_alive))
     }
 
     /// Puts `errno` back when dropped, for a program that reads it after a counted call returns.
@@ -97,9 +127,8 @@ mod platform {
                 let hook: fn() = unsafe { std::mem::transmute(hook) };
                 hook();
             }
-            stay_loaded(hook);
             let mut key: libc::pthread_key_t = 0;
-            // SAFETY: the pointer is valid for the call, and the destructor stays mapped.
+            // SAFETY: the pointer is valid for the call, and start-up keeps a plug-in loaded.
             let created: bool = unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0;
             ThreadEndHook {
                 key: created.then_some(key),
@@ -114,26 +143,6 @@ mod platform {
                 .is_some_and(|key| unsafe { libc::pthread_setspecific(key, self.hook as _) } == 0)
         }
     }
-
-    /// Keeps `dlclose` from unmapping a plug-in that threads will still call into as they end.
-    #[cfg(not(target_feature = "crt-static"))]
-    fn stay_loaded(code: fn()) {
-        // SAFETY: the structure holds only pointers, for which null is valid.
-        let mut object: libc::Dl_info = unsafe { std::mem::zeroed() };
-        // SAFETY: `dladdr` fills in a C string that lives as long as the object. `RTLD_NOLOAD`
-        // loads nothing, so no constructor runs; `dlerror` clears the failure for a main program.
-        unsafe {
-            let flags: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-            if libc::dladdr(code as _, &mut object) != 0
-                && libc::dlopen(object.dli_fname, flags).is_null()
-            {
-                libc::dlerror();
-            }
-        }
-    }
-
-    #[cfg(target_feature = "crt-static")]
-    fn stay_loaded(_code: fn()) {}
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -147,6 +156,10 @@ mod platform {
         return unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() };
         #[cfg(not(unix))]
         false
+    }
+
+    pub(crate) fn has_file_privileges() -> bool {
+        is_privileged()
     }
 
     pub(crate) fn descriptor_limit() -> u64 {
@@ -171,12 +184,8 @@ mod platform {
         Err(std::io::ErrorKind::Unsupported.into())
     }
 
-    pub(crate) fn after_fork(_hook: unsafe extern "C" fn()) {
-        #[cfg(unix)]
-        // SAFETY: the hook is a plain function.
-        unsafe {
-            libc::pthread_atfork(None, None, Some(_hook))
-        };
+    pub(crate) fn has_only_threads_named(_name: &str) -> bool {
+        false
     }
 
     /// Nothing on the recording path sets `errno` here.

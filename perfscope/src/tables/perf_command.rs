@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::file::TableFile;
 use super::perf_list;
 use crate::machine::Machine;
+use crate::sys::process;
 
 /// perf answers in a fraction of a second, unless something is wrong.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -27,6 +28,10 @@ impl Perf {
     }
 
     pub(super) fn list(&self, machine: &Machine) -> Result<TableFile, String> {
+        // The caller chooses the search path, and much else that steers perf.
+        if process::is_privileged() {
+            return Err("a privileged program does not run perf".to_owned());
+        }
         let deadline = Instant::now() + self.time_limit;
         perf_list::load(|arguments| {
             let output = child::output(self.command(arguments, machine), deadline);

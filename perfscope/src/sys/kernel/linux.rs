@@ -8,6 +8,7 @@ use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page}
 
 use crate::sys::page::Header;
 use crate::sys::perf::{Attributes, Target};
+use crate::sys::{descriptors, process};
 
 const _: () = {
     assert!(offset_of!(Header, lock) == offset_of!(perf_event_mmap_page, lock));
@@ -42,7 +43,28 @@ pub(crate) fn open(
     if fd < 0 {
         return Err(io::Error::last_os_error());
     }
-    Ok(fd)
+    move_up(fd)
+}
+
+/// Leaves the low numbers to the program: `select` takes none from `FD_SETSIZE` up, and a program
+/// that closes a standard stream expects its next `open` to get that number.
+fn move_up(fd: i32) -> io::Result<i32> {
+    const ABOVE_STREAMS: i32 = libc::STDERR_FILENO + 1;
+    let limit: u64 = process::descriptor_limit();
+    let high: i32 = (limit - limit / descriptors::SHARE).min(libc::FD_SETSIZE as u64) as i32;
+    for lowest in [high.max(ABOVE_STREAMS), ABOVE_STREAMS] {
+        if fd >= lowest {
+            return Ok(fd);
+        }
+        // SAFETY: the call takes only integers.
+        let moved: i32 = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, lowest) };
+        if moved >= 0 {
+            close(fd);
+            return Ok(moved);
+        }
+    }
+    close(fd);
+    Err(io::Error::from_raw_os_error(libc::EMFILE))
 }
 
 fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
@@ -114,8 +136,9 @@ pub(crate) fn event_id(fd: i32) -> io::Result<u64> {
 }
 
 pub(crate) fn close(fd: i32) {
+    // Not `libc::close`, at which a thread that has been cancelled would start to unwind.
     // SAFETY: callers own the descriptor, and close it once.
-    unsafe { libc::close(fd) };
+    unsafe { libc::syscall(libc::SYS_close, fd) };
 }
 
 /// Maps read-only, which makes a sample ring overwrite itself instead of filling up.
