@@ -33,6 +33,29 @@ pub fn poll_task(value: u64) -> Poll<u64> {
     pin!(task).poll(&mut Context::from_waker(Waker::noop()))
 }
 
+#[cfg_attr(feature = "marked", perfscope::counted(crate = perfscope))]
+pub mod module {
+    use std::hint::black_box;
+
+    #[inline(never)]
+    pub fn consume(values: Vec<u64>) -> usize {
+        black_box(&values).len()
+    }
+
+    #[inline(never)]
+    pub fn returned(value: u64) -> impl Future<Output = u64> {
+        std::future::ready(black_box(value) | 16)
+    }
+}
+
+#[inline(never)]
+pub fn poll_scoped(value: u64) -> Poll<u64> {
+    let future = module::returned(value);
+    #[cfg(feature = "marked")]
+    let future = perfscope::scope_future!("scoped", future);
+    pin!(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
 #[inline(never)]
 pub fn guards(name: &str) -> usize {
     #[cfg(feature = "marked")]

@@ -5,7 +5,9 @@
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Attribute, Signature, Token, Visibility};
+use syn::{Attribute, Error, Signature, Token, Visibility};
+
+use crate::{attributes, tokens};
 
 pub(crate) struct Function {
     pub(crate) attributes: Vec<Attribute>,
@@ -39,40 +41,57 @@ impl Parse for Body {
     fn parse(input: ParseStream) -> syn::Result<Self> {
         let group = match input.parse()? {
             TokenTree::Group(group) => group,
-            other => return Err(syn::Error::new(other.span(), "expected a body")),
+            other => return Err(Error::new(other.span(), "expected a body")),
         };
         match group.delimiter() {
             Delimiter::Brace => Ok(Self(group)),
             // A `$body:block` of macro_rules.
             Delimiter::None => syn::parse2(group.stream()),
-            _ => Err(syn::Error::new(group.span(), "expected a body")),
+            _ => Err(Error::new(group.span(), "expected a body")),
         }
+    }
+}
+
+impl Function {
+    pub(crate) fn check_countable(&self) -> syn::Result<()> {
+        if let Some(constness) = self.signature.constness {
+            let message = "a `const fn` cannot be counted, because it may run at compile time";
+            return Err(Error::new(constness.span, message));
+        }
+        if let Some(naked) = self.attributes.iter().find(|a| attributes::is_naked(a)) {
+            let message = "a naked function cannot be counted, because it may hold only assembly";
+            return Err(Error::new_spanned(naked, message));
+        }
+        if let Err(semicolon) = &self.body {
+            let message = "there is no body to count: put `#[counted]` on the implementation";
+            return Err(Error::new(semicolon.span, message));
+        }
+        Ok(())
     }
 }
 
 impl Body {
     /// Replaces the statements with what `rewrite` makes of them, given as a block. Inner attributes
     /// belong to the function, and stay where they are.
-    pub(crate) fn rewrite(&mut self, rewrite: impl FnOnce(&Group) -> TokenStream) {
-        let split = |input: ParseStream| Ok((input.call(Attribute::parse_inner)?, input.parse()?));
+    pub(crate) fn rewrite(&mut self, rewrite: impl FnOnce(Group) -> TokenStream) {
+        let split = |input: ParseStream| {
+            let attributes = input.call(Attribute::parse_inner)?;
+            Ok((attributes, input.parse::<TokenStream>()?))
+        };
         let (attributes, block) = match split.parse2(self.0.stream()) {
-            Ok((attributes, rest)) if !attributes.is_empty() => (attributes, self.in_braces(rest)),
+            Ok((attributes, rest)) if !attributes.is_empty() => {
+                let rest = rest.into_iter().map(tokens::keep_precedence).collect();
+                (attributes, tokens::regroup(&self.0, rest))
+            }
             _ => (Vec::new(), self.0.clone()),
         };
-        let statements = rewrite(&block);
-        self.0 = self.in_braces(quote!(#(#attributes)* #statements));
-    }
-
-    /// The user's braces carry the user's edition, which decides when temporaries drop.
-    fn in_braces(&self, statements: TokenStream) -> Group {
-        let mut block = Group::new(Delimiter::Brace, statements);
-        block.set_span(self.0.span());
-        block
+        let statements = rewrite(block);
+        self.0 = tokens::regroup(&self.0, quote!(#(#attributes)* #statements));
     }
 }
 
 impl ToTokens for Function {
-    fn to_tokens(&self, tokens: &mut TokenStream) {
+    fn to_tokens(&self, output: &mut TokenStream) {
         let Self {
             attributes,
             visibility,
@@ -80,10 +99,11 @@ impl ToTokens for Function {
             signature,
             body,
         } = self;
-        tokens.extend(quote!(#(#attributes)* #visibility #defaultness #signature));
+        let signature = tokens::keep_all_precedence(signature.to_token_stream());
+        output.extend(quote!(#(#attributes)* #visibility #defaultness #signature));
         match body {
-            Ok(Body(block)) => block.to_tokens(tokens),
-            Err(semicolon) => semicolon.to_tokens(tokens),
+            Ok(Body(block)) => block.to_tokens(output),
+            Err(semicolon) => semicolon.to_tokens(output),
         }
     }
 }

@@ -19,7 +19,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Mark a region | [`counted`], [`scope!`], [`scope_named`] |
+//! | Mark a region | [`counted`], [`scope!`], [`scope_named`], [`scope_future!`] |
 //! | Follow work to other threads and tasks | [`context`] |
 //! | Count all threads, or all CPUs | [`process_scope`], [`system_scope`] |
 //! | Get one reading in code | [`measure`] |
@@ -84,5 +84,7 @@ pub use report::Format;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::record::Site;
+    pub use crate::regions::{Call, NotBoxed, Returned, call_once};
     pub use crate::regions::{count_future, enter};
+    pub use pin_project_lite::pin_project;
 }

@@ -9,17 +9,17 @@ use perfscope::counted;
 use crate::executor::{block_on, pause, poll_once};
 use crate::support::touch_pages;
 
-const PAGES: usize = 200;
+pub const PAGES: usize = 200;
 
 /// Works on both sides of a suspension.
-async fn work() {
+pub async fn work() {
     touch_pages(PAGES / 2);
     pause().await;
     touch_pages(PAGES / 2);
 }
 
 /// Runs the future, with faults between its polls that are not its own.
-fn run(future: impl Future<Output = ()>) {
+pub fn run(future: impl Future<Output = ()>) {
     let mut future = std::pin::pin!(future);
     while poll_once(future.as_mut()).is_pending() {
         touch_pages(5 * PAGES);
@@ -28,10 +28,15 @@ fn run(future: impl Future<Output = ()>) {
 
 #[track_caller]
 fn assert_counted(name: &str, calls: u64) {
+    assert_has_the_work(&format!("attribute::counts::{name}"), calls);
+}
+
+/// The root with this name has these calls, all ended, and `PAGES` faults for each.
+#[track_caller]
+pub fn assert_has_the_work(name: &str, calls: u64) {
     let profile = perfscope::snapshot();
-    let name = format!("attribute::counts::{name}");
-    let row = (profile.row(&[&name])).unwrap_or_else(|| panic!("no {name} in\n{profile}"));
-    assert_eq!(row.calls(), calls, "calls of {name}");
+    let row = (profile.row(&[name])).unwrap_or_else(|| panic!("no {name} in\n{profile}"));
+    assert_eq!((row.calls(), row.open()), (calls, 0), "calls of {name}");
     // Code and stack pages also fault, the first time that they are used.
     let (faults, touched) = (row.count("page-faults").unwrap(), calls * PAGES as u64);
     assert!(
@@ -51,6 +56,83 @@ fn a_function() {
     touch_pages(PAGES);
     sync();
     assert_counted("a_function::sync", 2);
+}
+
+/// Does the work as it is dropped.
+#[derive(Debug)]
+pub struct Costly;
+
+impl Drop for Costly {
+    fn drop(&mut self) {
+        touch_pages(PAGES);
+    }
+}
+
+#[derive(Debug)]
+struct Owner {
+    number: u8,
+    _costly: Box<Costly>,
+}
+
+fn owner() -> Owner {
+    Owner {
+        number: 1,
+        _costly: Box::new(Costly),
+    }
+}
+
+#[counted]
+impl Owner {
+    fn named(_value: Costly) {}
+
+    fn unnamed(_: Costly) {}
+
+    fn generic<T>(_value: T) {}
+
+    fn destructured((number, _): (u8, Costly)) -> u8 {
+        number
+    }
+
+    fn temporary() -> u8 {
+        owner().number
+    }
+
+    fn by_value(self) -> u8 {
+        self.number
+    }
+
+    #[expect(clippy::boxed_local)]
+    fn boxed(self: Box<Self>) {}
+
+    fn quoting_self(self) {
+        assert!(self.number == 1, "{self:?}");
+    }
+
+    #[track_caller]
+    fn tracking(self) -> String {
+        format!("{}", self.number)
+    }
+
+    async fn polled(self) {}
+}
+
+#[test]
+fn the_drops_of_parameters_and_temporaries() {
+    Owner::named(Costly);
+    Owner::unnamed(Costly);
+    Owner::generic(Costly);
+    Owner::destructured((1, Costly));
+    Owner::temporary();
+    owner().by_value();
+    Box::new(owner()).boxed();
+    owner().quoting_self();
+    owner().tracking();
+    run(owner().polled());
+    let names = "named unnamed generic destructured temporary by_value boxed quoting_self tracking \
+                 polled";
+    for name in names.split(' ') {
+        assert_counted(&format!("Owner::{name}"), 1);
+    }
 }
 
 #[test]
@@ -189,4 +271,8 @@ fn async_trait_methods() {
     assert_counted("<CountedLast as Job>::run", 1);
     assert_counted("<OnMethod as Job>::run", 1);
     assert_counted("Job::provided", 3);
+
+    // As with any `async fn`, there is no call before the first poll.
+    drop(OnMethod.run());
+    assert_counted("<OnMethod as Job>::run", 1);
 }

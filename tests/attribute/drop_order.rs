@@ -30,6 +30,25 @@ impl Drop for Noisy {
     }
 }
 
+struct Unit;
+
+impl Drop for Unit {
+    fn drop(&mut self) {
+        log("unit");
+    }
+}
+
+trait ThenDrop: Future<Output = usize> + Sized + 'static {
+    fn then_drop(self, value: Noisy) -> Boxed {
+        Box::pin(async move {
+            pause().await;
+            self.await + value.touch()
+        })
+    }
+}
+
+impl<F: Future<Output = usize> + 'static> ThenDrop for F {}
+
 struct Pair {
     left: Noisy,
     right: Noisy,
@@ -56,6 +75,33 @@ macro_rules! subjects {
                 pub fn sync(self, _: Noisy, first: Noisy, Pair { right, .. }: Pair) -> usize {
                     let _local = Noisy("local");
                     right.touch() + first.touch() + Noisy("temporary").touch()
+                }
+
+                pub fn part_moved(mut self, other: Noisy, early: bool) -> usize {
+                    self.0 = Noisy("self.0, changed");
+                    let _moved = self.1;
+                    if early {
+                        return Noisy("temporary").touch() + other.touch();
+                    }
+                    drop(other);
+                    self.0.touch() + Noisy("temporary").touch()
+                }
+
+                pub fn quoting_self(self, first: Noisy, _: Noisy, last: &Noisy) -> usize {
+                    let _local = Noisy("local");
+                    assert!(self.1.touch() > 0);
+                    last.touch() + first.touch() + Noisy("temporary").touch()
+                }
+
+                pub fn panics(self, _first: Noisy, Unit: Unit) -> usize {
+                    let _local = Noisy("local");
+                    std::panic::resume_unwind(Box::new(()))
+                }
+
+                pub fn opaque(self, kept: Noisy, _left: Noisy) -> impl Future<Output = usize> {
+                    let _local = Noisy("local");
+                    assert!(self.0.touch() > 0);
+                    std::future::ready(Noisy("temporary").touch()).then_drop(kept)
                 }
 
                 pub async fn patterns(
@@ -117,13 +163,22 @@ macro_rules! subjects {
                     || Box::pin(owner().part_of_self(Noisy("a"), false)),
                     || Box::pin(owner().part_of_self(Noisy("a"), true)),
                     || Owner::boxed(Noisy("a"), Noisy("b"), pair("c", "d")),
+                    || Box::pin(owner().opaque(Noisy("a"), Noisy("b"))),
                     || owner().run(Noisy("a"), Noisy("b"), pair("c", "d")),
                 ]
             }
 
-            pub fn call_sync() -> usize {
-                let owner = owner();
-                owner.0.touch() + owner.sync(Noisy("a"), Noisy("b"), pair("c", "d"))
+            pub fn functions() -> Vec<fn() -> usize> {
+                vec![
+                    || {
+                        let owner = owner();
+                        owner.0.touch() + owner.sync(Noisy("a"), Noisy("b"), pair("c", "d"))
+                    },
+                    || owner().part_moved(Noisy("a"), false),
+                    || owner().part_moved(Noisy("a"), true),
+                    || owner().quoting_self(Noisy("a"), Noisy("b"), &Noisy("c")),
+                    || std::panic::catch_unwind(|| owner().panics(Noisy("a"), Unit)).unwrap_or(0),
+                ]
             }
         }
     };
@@ -146,8 +201,10 @@ fn assert_futures_agree<T: PartialEq + std::fmt::Debug>(drive: fn(Boxed) -> T) {
 }
 
 #[test]
-fn a_function_that_returns() {
-    assert_eq!(observe(counted::call_sync), observe(plain::call_sync));
+fn a_function_that_returns_or_panics() {
+    for (plain, counted) in plain::functions().into_iter().zip(counted::functions()) {
+        assert_eq!(observe(counted), observe(plain));
+    }
 }
 
 #[test]

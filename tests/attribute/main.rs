@@ -2,10 +2,15 @@
 
 mod counts;
 mod drop_order;
+mod footprint;
+mod modules;
 mod names;
+mod neighbours;
+mod returned_futures;
 mod shapes;
 #[path = "../support/mod.rs"]
 mod support;
+mod warnings;
 
 use support::executor;
 

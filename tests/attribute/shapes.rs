@@ -84,6 +84,78 @@ fn functions() {
     assert_eq!(payload.downcast_ref(), Some(&7_u8));
 }
 
+#[derive(Debug)]
+struct Text(String);
+
+trait Locate {
+    #[track_caller]
+    fn line(self) -> (String, u32);
+}
+
+#[counted]
+impl Locate for Text {
+    fn line(self) -> (String, u32) {
+        (format!("{}!", self.0), Location::caller().line())
+    }
+}
+
+#[counted]
+impl Text {
+    fn other_meanings_of_self(mut self, length: usize) -> String {
+        use std::fmt::{self, Write};
+
+        struct Inner(u8);
+
+        impl Display for Inner {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(formatter, "{}", self.0)
+            }
+        }
+
+        if !(self.0.is_empty() || length == 0) {
+            write!(self.0, "{}", Inner(1)).unwrap();
+        }
+        self.0
+    }
+
+    fn quoted(self) -> (String, &'static str) {
+        (format!("{self:?}"), stringify!(self.0))
+    }
+
+    fn borrowing(self, text: &mut str) -> Result<impl Iterator<Item = &str>, ParseIntError> {
+        assert!(!self.0.is_empty());
+        text.make_ascii_uppercase();
+        Ok(text.split(' ').take(self.0.parse()?))
+    }
+
+    fn into_closure(self) -> impl Fn(&str) -> &str {
+        move |text| &text[self.0.len()..]
+    }
+
+    fn never(self) -> ! {
+        std::panic::resume_unwind(Box::new(format!("{self:?}")))
+    }
+
+    #[track_caller]
+    fn quoted_with_line(self) -> (String, u32) {
+        (format!("{self:?}"), Location::caller().line())
+    }
+}
+
+#[test]
+#[forbid(unsafe_code)]
+fn self_by_value() {
+    let text = || Text("2".to_owned());
+    assert_eq!(text().line(), ("2!".to_owned(), line!()));
+    assert_eq!(text().quoted_with_line().1, line!());
+    assert_eq!(text().other_meanings_of_self(1), "21");
+    assert_eq!(text().quoted(), ("Text(\"2\")".to_owned(), "self.0"));
+    let mut words = "a b c".to_owned();
+    assert_eq!(text().borrowing(&mut words).unwrap().count(), 2);
+    assert_eq!(text().into_closure()("ab"), "b");
+    assert!(catch_unwind(|| text().never()).is_err());
+}
+
 #[test]
 fn unsafe_functions() {
     #[counted]
@@ -201,6 +273,75 @@ fn async_parameters() {
 }
 
 #[test]
+fn async_lifetimes() {
+    trait Source {
+        async fn first<'a>(&self, text: &'a str, other: &str) -> &'a str;
+
+        fn second(&self) -> impl Future<Output = &str> + Send;
+
+        #[counted]
+        async fn provided(&self) -> usize {
+            self.second().await.len()
+        }
+    }
+
+    #[counted]
+    impl Source for Text {
+        async fn first<'a>(&self, text: &'a str, other: &str) -> &'a str {
+            pause().await;
+            &text[other.len()..]
+        }
+
+        async fn second(&self) -> &str {
+            pause().await;
+            &self.0
+        }
+    }
+
+    #[counted]
+    async fn total(words: impl Iterator<Item = &str>, measure: impl Fn(&str) -> usize) -> usize {
+        pause().await;
+        words.map(measure).sum()
+    }
+
+    let text = Text("abc".to_owned());
+    assert_eq!(block_on(text.first("xy", "z")), "y");
+    assert_eq!(block_on(text.provided()), 3);
+    assert_eq!(block_on(total("a bc".split(' '), str::len)), 3);
+}
+
+#[test]
+fn fragments_keep_their_precedence() {
+    macro_rules! doubling {
+        ($sum:expr) => {
+            #[counted]
+            impl Text {
+                const DOUBLE: usize = $sum * 2;
+
+                fn double(self, _: [u8; $sum * 2]) -> usize {
+                    $sum * 2 + self.0.len()
+                }
+
+                fn later(early: bool) -> impl Future<Output = usize> {
+                    if early {
+                        return std::future::ready($sum * 2);
+                    }
+                    std::future::ready(0)
+                }
+            }
+        };
+    }
+
+    #[allow(non_local_definitions)]
+    const _: () = {
+        doubling!(1 + 2);
+    };
+    assert_eq!(Text::DOUBLE, 6);
+    assert_eq!(Text(String::new()).double([0; 6]), 6);
+    assert_eq!(block_on(Text::later(true)), 6);
+}
+
+#[test]
 fn a_future_stays_send() {
     // A `Cell` is `Send`, but a future that borrowed it would not be.
     #[counted]
@@ -254,6 +395,7 @@ fn inside_macros() {
 #[no_implicit_prelude]
 mod without_prelude {
     #![allow(non_camel_case_types, dead_code)]
+    #![expect(clippy::missing_const_for_fn, clippy::unused_async)]
 
     struct str;
     struct None;

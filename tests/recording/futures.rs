@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perfscope::{counted, scope};
+use perfscope::{counted, scope, scope_future};
 
 use crate::support::*;
 
@@ -167,5 +167,67 @@ fn a_task_that_starts_itself_again_keeps_its_wall_time() {
         let row = row(&profile, &["retry"]);
         assert_eq!((profile.rows().len(), row.calls(), row.open()), (1, 5, 0));
         assert!(row.wall_ns() >= 49_000_000, "{profile}");
+    });
+}
+
+#[test]
+fn one_await_is_a_region_of_a_task_that_changes_threads() {
+    #[counted(name = "handler")]
+    async fn handler() -> u8 {
+        touch_pages(1);
+        let waited = async {
+            touch_pages(10);
+            pause().await;
+            touch_pages(20);
+            7
+        };
+        scope_future!("lock", waited).await
+    }
+    child().check_everywhere(|_| {
+        rehearse();
+        block_on(handler());
+        perfscope::reset();
+        let mut task = Box::pin(handler());
+        assert!(poll_once(task.as_mut()).is_pending());
+        block_on(task_b());
+        assert_eq!(std::thread::spawn(|| block_on(task)).join().unwrap(), 7);
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["handler", "lock"]), (1, 30));
+        assert_eq!(calls_and_faults(&profile, &["handler"]), (1, 31));
+    });
+}
+
+#[test]
+fn a_returned_future_continues_its_functions_call() {
+    #[counted(name = "start")]
+    fn start(panics: bool) -> impl Future<Output = ()> {
+        touch_pages(5);
+        assert!(!panics);
+        task_a()
+    }
+    child().check_everywhere(|_| {
+        rehearse();
+        block_on(start(false));
+        drop(start(false));
+        perfscope::reset();
+        let maker = scope!("maker");
+        let (finished, cancelled) = (start(false), start(false));
+        drop(maker);
+        assert_eq!(row(&totals(), &["maker", "start"]).open(), 2);
+        block_on(task_b());
+        block_on(finished);
+        drop(cancelled);
+
+        let profile = totals();
+        assert_eq!(calls_and_faults(&profile, &["maker", "start"]), (2, 40));
+        assert_eq!(
+            calls_and_faults(&profile, &["maker", "start", "A"]),
+            (1, 30)
+        );
+
+        assert!(std::panic::catch_unwind(|| start(true)).is_err());
+        assert_eq!(row(&totals(), &["start"]).calls(), 1);
+        assert!(totals().rows().all(|row| row.open() == 0));
     });
 }

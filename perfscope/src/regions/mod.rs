@@ -11,6 +11,7 @@ mod future;
 mod guard;
 mod measure;
 mod polling;
+mod returned;
 mod switched;
 mod thread;
 
@@ -23,6 +24,7 @@ pub use counts::{Counts, Reading};
 pub use future::{Wrapped, count_future};
 pub use guard::{Guard, enter, process_scope, scope_named, system_scope};
 pub use measure::measure;
+pub use returned::{Call, NotBoxed, Returned, call_once};
 
 /// What every region has cost so far, on every thread. `Display` prints the table.
 ///

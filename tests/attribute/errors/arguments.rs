@@ -45,3 +45,12 @@ fn main() {
     Index::named_impl();
     Index::inside_impl();
 }
+
+#[counted(crate = 5)]
+fn not_a_path() {}
+
+#[counted(crate = "not a path")]
+fn not_a_path_in_a_string() {}
+
+#[counted(name = "parser")]
+mod parser {}
