@@ -66,6 +66,22 @@ fn a_report_at_an_interval_that_does_not_fit_leaves_the_program_running() {
 }
 
 #[test]
+fn reports_after_a_copy_of_the_process_say_that_it_added_faults() {
+    let child = child()
+        .env("PERFSCOPE_OUTPUT", "out.json")
+        .env("PERFSCOPE_INTERVAL", "100ms");
+    let ended = child.check(|_| {
+        limit_memory("address space", 500 << 20);
+        drop(scope!("work"));
+        while !std::fs::exists("out.json").unwrap() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    });
+    let warnings = ended.profile("out.json").warnings().join("\n");
+    assert!(warnings.contains("faults are overstated"), "{warnings}");
+}
+
+#[test]
 fn exit_from_a_signal_handler_never_waits_for_the_allocator() {
     extern "C" fn leave(_: i32) {
         // SAFETY: it is what many C programs do, and what is being tested.

@@ -31,6 +31,8 @@ pub(crate) struct Session {
     pub(crate) recording: Recording,
     pub(crate) startup: &'static Startup,
     turns: reporter::Turns,
+    /// Whether an earlier report was tried in a copy of the process.
+    has_been_copied: AtomicBool,
 }
 
 /// A forked child starts afresh in the next link of this chain. Its parent's locks may have been
@@ -102,6 +104,7 @@ impl Session {
             recording: Recording::new(&startup.setup),
             startup,
             turns: reporter::Turns::default(),
+            has_been_copied: AtomicBool::new(false),
         })
     }
 
@@ -119,6 +122,14 @@ impl Session {
                  counted is never unloaded; load the new one under another name",
                 path.display()
             ));
+        }
+        if self.has_been_copied.load(Ordering::Relaxed) {
+            profile.warnings.push(
+                "page faults are overstated: memory was short, so each report was tried in a copy of \
+                 the process, after which the first write to every page faults again; raise \
+                 `ulimit -v` or `ulimit -d`, or unset PERFSCOPE_INTERVAL"
+                    .to_owned(),
+            );
         }
         profile
     }

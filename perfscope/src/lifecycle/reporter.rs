@@ -95,6 +95,7 @@ impl Session {
                 true => self.deliver_what_is_safe(is_memory_short),
                 false => self.deliver(),
             });
+            self.has_been_copied.fetch_or(is_memory_short, SeqCst);
         }
         self.turns.holder.store(0, SeqCst);
     }
