@@ -28,7 +28,8 @@
 //!
 //! What could not be counted is never 0: it has no value, and a reason. With no PMU, or where
 //! perf_event is refused, there are still calls, wall time, CPU time, faults and context switches.
-//! Off Linux there are calls and wall time.
+//! Off Linux there are calls and wall time, except on `wasm32-unknown-unknown`, which has no clock
+//! and records nothing.
 //!
 //! # Features
 //!
@@ -40,6 +41,12 @@
 //! | `cli` | The `perfscope` command |
 
 #![deny(missing_docs)]
+
+// WebAssembly with no system has no C library, so `libc::EPERM` and the like are found in this crate.
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+extern crate self as libc;
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+use sys::errno::*;
 
 mod config;
 mod counters;

@@ -26,7 +26,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 impl Config {
     /// Makes these the settings, in place of any that were installed before.
     ///
-    /// Without the `enabled` feature it does nothing.
+    /// Without the `enabled` feature, and on `wasm32-unknown-unknown`, it does nothing.
     ///
     /// # Errors
     ///
@@ -34,7 +34,7 @@ impl Config {
     /// is changed then. An event that this machine cannot count is no mistake: the report says why
     /// it has no value.
     pub fn install(self) -> Result<(), Error> {
-        if !cfg!(feature = "enabled") {
+        if !super::CAN_RECORD {
             return Ok(());
         }
         // A counted allocator must not begin recording in the middle of this.

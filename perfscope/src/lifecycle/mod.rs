@@ -58,9 +58,11 @@ impl Generation {
     }
 }
 
+const CAN_RECORD: bool = cfg!(feature = "enabled") && process::HAS_SYSTEM;
+
 #[inline(always)]
 pub(crate) fn is_off() -> bool {
-    !cfg!(feature = "enabled") || OFF.0.load(Ordering::Relaxed)
+    !CAN_RECORD || OFF.0.load(Ordering::Relaxed)
 }
 
 /// This process's session, if recording has begun.

@@ -2,6 +2,8 @@
 
 pub(crate) mod clock;
 pub(crate) mod descriptors;
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+pub(crate) mod errno;
 pub(crate) mod files;
 pub(crate) mod forks;
 pub(crate) mod kernel;

@@ -2,19 +2,22 @@
 
 pub(crate) use platform::*;
 
+/// False on WebAssembly with no system, where asking for the time or a process's id panics.
+pub(crate) const HAS_SYSTEM: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
 /// The process's id, or 0 where there is none.
 pub(crate) fn id() -> u32 {
-    match cfg!(target_family = "wasm") {
-        true => 0,
-        false => std::process::id(),
-    }
+    if HAS_SYSTEM { std::process::id() } else { 0 }
 }
 
-/// Runs `hook` when the process exits normally, after thread-local destructors.
-pub(crate) fn at_exit(hook: extern "C" fn()) {
+/// Runs the hook when the process exits normally, after thread-local destructors.
+pub(crate) fn at_exit(_hook: extern "C" fn()) {
+    #[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
     // SAFETY: the hook is a plain function. If it is in a library that gets unloaded, the C
     // runtime runs it then.
-    unsafe { libc::atexit(hook) };
+    unsafe {
+        libc::atexit(_hook)
+    };
 }
 
 #[cfg(target_os = "linux")]
