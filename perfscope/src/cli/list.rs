@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::survey::{Standing, Survey, worst};
 use crate::error::Error;
-use crate::event::{glob, is_glob};
+use crate::event::{glob, is_glob, position_of_key};
 use crate::output;
 use crate::report::DEFAULT_WIDTH;
 use crate::report::text::{printable, width, wrap};
@@ -91,6 +91,7 @@ impl Pattern {
             Some(wildcards) => wildcards.is_match(name),
             None => {
                 name.to_lowercase().contains(&self.text)
+                    || position_of_key(std::iter::once(name), &self.text).is_some()
                     || families.any(|family| family.to_lowercase() == self.text)
             }
         }

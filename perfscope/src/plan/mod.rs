@@ -14,8 +14,10 @@ mod software;
 mod wanted;
 
 pub(crate) use fit::fit;
+#[cfg(feature = "criterion")]
+pub(crate) use planned::Source;
 pub(crate) use planned::{
-    Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, UsageField, slot,
+    Group, Part, Plan, PlannedCounter, PlannedEvent, Uncore, UsageField, slot,
 };
 pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::dummy;

@@ -90,3 +90,9 @@ fn the_vendors_metrics_come_from_its_tables() {
     let text = list_stand_ins("vendor", &variables).exits(0);
     assert_eq!(names(&text), ["toy_rate"]);
 }
+
+#[test]
+fn an_alias_finds_its_event() {
+    let text = run(with(&["list", "cs"], &[])).exits(0);
+    assert!(text.contains("context-switches"), "{text}");
+}

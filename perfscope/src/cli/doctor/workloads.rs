@@ -43,6 +43,7 @@ pub(super) struct Workload {
     pub(super) check: fn(&Bench) -> Outcome,
 }
 
+#[derive(Debug)]
 pub(super) enum Outcome {
     Right(String),
     Wrong(String),
@@ -210,12 +211,16 @@ fn multiplexed(bench: &Bench) -> Outcome {
     judge(&profile, worst, truth - truth / 10..=truth + truth / 10)
 }
 
-/// On a hybrid, each kind of core has metrics of its own, such as `retiring@atom`.
 fn top_down_shares(bench: &Bench) -> Outcome {
     if !run_instructions(2) {
         return no_loop();
     }
     let (_, profile) = bench.count(|| spin(5 * SPIN_NS, || _ = run_instructions(LOOP_LENGTH)));
+    judge_top_down(&profile)
+}
+
+/// On a hybrid, each kind of core has metrics of its own, such as `retiring@atom`.
+fn judge_top_down(profile: &Profile) -> Outcome {
     let [retiring, ..] = TOP_DOWN;
     let mut kinds = (profile.metrics())
         .filter_map(|name| name.strip_prefix(retiring))
@@ -280,5 +285,49 @@ fn judge(profile: &Profile, key: &str, range: RangeInclusive<u64>) -> Outcome {
             let reason: &str = profile.unavailable(key).unwrap_or("the region has no row");
             Outcome::Wrong(format!("{expected}, got nothing: {reason}"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metric::MetricSet;
+    use crate::profile::Place;
+    use crate::profile::tests::{MS, recorded, row};
+
+    /// A hybrid's run that stayed on the small cores, with these percentages there.
+    fn verdict_on(shares: [Option<u64>; 4]) -> Outcome {
+        let keys = ["a", "b", "c", "d", "absent"];
+        let counts = [&shares[..], &[None]].concat();
+        let mut profile = recorded(&keys, vec![row("work", Place::Global, MS, &counts)]);
+        profile.metrics = MetricSet::for_test(&[
+            ("retiring@core", "absent", "", 1.0, "%"),
+            ("retiring@atom", "a", "", 1.0, "%"),
+            ("frontend_bound@atom", "b", "", 1.0, "%"),
+            ("backend_bound@atom", "c", "", 1.0, "%"),
+            ("bad_spec@atom", "d", "", 1.0, "%"),
+        ]);
+        profile.explain_missing_values();
+        judge_top_down(&profile)
+    }
+
+    #[test]
+    fn top_down_shares_must_add_up_and_show_the_loop_retiring() {
+        assert!(matches!(
+            verdict_on([20, 30, 45, 5].map(Some)),
+            Outcome::Right(_)
+        ));
+        assert!(matches!(
+            verdict_on([20, 30, 25, 5].map(Some)),
+            Outcome::Wrong(_)
+        ));
+        assert!(matches!(
+            verdict_on([0, 50, 50, 0].map(Some)),
+            Outcome::Wrong(_)
+        ));
+        assert!(matches!(
+            verdict_on([Some(20), None, None, None]),
+            Outcome::Skipped(_)
+        ));
     }
 }
