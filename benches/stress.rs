@@ -21,13 +21,15 @@ use perfscope::{Config, Profile, counted, scope, scope_named};
 
 const LIVE_THREADS: usize = 1_000;
 const PATHS_PER_LIVE_THREAD: usize = 10;
+const MANY_PATHS: usize = 500;
 const SHORT_THREADS: usize = 100_000;
 const FUTURES: usize = 100_000;
 
-const STEPS: [(&str, fn()); 5] = [
+const STEPS: [(&str, fn()); 6] = [
     ("regions", many_regions),
     ("futures", futures),
     ("live-threads", live_threads),
+    ("paths", many_paths),
     ("short-threads", short_threads),
     ("calls", calls_past_32_bits),
 ];
@@ -129,6 +131,34 @@ fn live_threads() {
         .into_iter()
         .for_each(|thread| thread.join().expect("it does not panic"));
     assert_eq!(calls("live 0"), LIVE_THREADS as u64);
+}
+
+/// A path's memory grows with the spread of its call times, and so with its calls.
+fn many_paths() {
+    let names: Vec<String> = (0..MANY_PATHS).map(|path| format!("path {path}")).collect();
+    let (barrier, steps) = (Barrier::new(LIVE_THREADS + 1), [0..1, 1..10, 10..100]);
+    let worker = || {
+        for calls in steps.clone() {
+            barrier.wait();
+            calls.for_each(|_| names.iter().for_each(|name| drop(scope_named(name))));
+            barrier.wait();
+        }
+        barrier.wait();
+    };
+    thread::scope(|threads| {
+        (0..LIVE_THREADS).for_each(|_| _ = threads.spawn(worker));
+        let mut bytes: isize = 0;
+        for calls in steps.clone() {
+            bytes += growth(|| _ = (barrier.wait(), barrier.wait()));
+            println!(
+                "{LIVE_THREADS} live threads with {MANY_PATHS} paths each, after {} calls of each: {} MB",
+                calls.end,
+                bytes / 1_000_000
+            );
+        }
+        barrier.wait();
+    });
+    assert_eq!(calls("path 0"), 100 * LIVE_THREADS as u64);
 }
 
 #[counted(name = "future")]

@@ -13,7 +13,11 @@ mod peers;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/sandbox.rs"]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod switches;
 mod timing;
+#[cfg(target_os = "linux")]
+mod unmarked;
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -51,6 +55,11 @@ const CONFIGURATIONS: [(&str, (&str, &str)); 7] = [
 #[counted]
 async fn empty_future() {}
 
+#[counted]
+async fn endless_future() {
+    std::future::pending().await
+}
+
 fn region_and_clock() -> Vec<Case> {
     vec![
         case(REGION, || drop::<Guard>(scope!("empty"))),
@@ -59,6 +68,10 @@ fn region_and_clock() -> Vec<Case> {
 }
 
 fn run_configuration(name: &str) {
+    #[cfg(target_os = "linux")]
+    if switches::run_if_named(name) || unmarked::run_if_named(name) {
+        return;
+    }
     #[cfg(target_os = "linux")]
     if name == REFUSED {
         sandbox::refuse_call(libc::SYS_perf_event_open, libc::EPERM);
@@ -73,12 +86,20 @@ fn run_configuration(name: &str) {
             cases.push(case("perfscope, a future polled once", || {
                 _ = pin!(empty_future()).poll(&mut Context::from_waker(Waker::noop()));
             }));
+            let mut pending = Box::pin(endless_future());
+            cases.push(case("perfscope, a later poll", move || {
+                _ = pending
+                    .as_mut()
+                    .poll(&mut Context::from_waker(Waker::noop()));
+            }));
             cases.push(case("perfscope, measure", || {
                 drop(perfscope::measure(|| ()))
             }));
             #[cfg(target_os = "linux")]
             cases.extend(peers::all());
         }
+        #[cfg(target_os = "linux")]
+        REFUSED => cases.extend(peers::longer_regions()),
         "among 1,000 siblings" => {
             (0..999).for_each(|number| drop(scope_named(&number.to_string())))
         }
@@ -132,7 +153,7 @@ fn main() {
         return run_configuration(&name);
     }
     println!(
-        "{:<48}{:>9}{:>12}{:>13}",
+        "{:<64}{:>9}{:>12}{:>13}",
         "one empty region", "ns", "× Instant", "× perfscope"
     );
     let mut default_ratio: Option<f64> = None;
@@ -158,10 +179,15 @@ fn main() {
                 format!("{name}, {configuration}")
             };
             println!(
-                "{label:<48}{ns:>9.1}{:>12.3}{:>13.2}",
+                "{label:<64}{ns:>9.1}{:>12.3}{:>13.2}",
                 ns / clock,
                 ns / clock / default_ratio
             );
         }
+    }
+    #[cfg(target_os = "linux")]
+    {
+        switches::print_table();
+        unmarked::print_table();
     }
 }

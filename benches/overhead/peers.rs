@@ -11,9 +11,13 @@ use crate::timing::{Case, case};
 pub fn all() -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
     #[cfg(target_arch = "x86_64")]
-    cases.push(case("two rdtsc", || {
-        // SAFETY: every x86-64 processor has the instruction.
-        black_box(unsafe { (std::arch::x86_64::_rdtsc(), std::arch::x86_64::_rdtsc()) });
+    cases.push(case("two ordered rdtsc", || {
+        // SAFETY: every x86-64 processor has both instructions.
+        let read = || unsafe {
+            std::arch::x86_64::_mm_lfence();
+            std::arch::x86_64::_rdtsc()
+        };
+        black_box((read(), read()));
     }));
 
     // An outermost scope would also take puffin's lock, so keep one open.
@@ -53,4 +57,28 @@ fn group_reads<const N: usize>(events: [Builder; N]) -> io::Result<Case> {
     Ok(case("two perf-event2 group reads", move || {
         _ = black_box((group.read(), group.read(), &members));
     }))
+}
+
+/// For where `perf_event_open` is refused: work that is long enough to hold a page fault, before a
+/// region and inside it, beside the same work with nothing and with `getrusage` around it.
+pub fn longer_regions() -> Vec<Case> {
+    #[inline(never)]
+    fn work() {
+        black_box((0..black_box(100)).fold(1.5, |x: f64, _| 2.5 / x));
+    }
+    fn usage() {
+        // SAFETY: the structure holds only integers, and the pointer is valid for the call.
+        unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut std::mem::zeroed()) };
+    }
+    vec![
+        case("two pieces of work", || (work(), work()).0),
+        case("the same and two getrusage()", || {
+            (work(), usage(), work(), usage()).0
+        }),
+        case("the same, one of them a region", || {
+            work();
+            let _guard = perfscope::scope!("longer");
+            work();
+        }),
+    ]
 }

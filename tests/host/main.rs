@@ -6,14 +6,17 @@
 mod support;
 
 mod allocator;
+mod closed;
 mod concurrency;
 mod descriptors;
 mod exit;
 mod fork;
 mod harness;
+mod interleaving;
 mod limits;
 mod plugins;
 mod privileged;
 mod signals;
+mod soak;
 mod steady;
 mod streams;

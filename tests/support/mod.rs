@@ -6,6 +6,7 @@
 mod child;
 pub mod executor;
 mod instructions;
+pub mod latency;
 mod machine;
 mod paging;
 mod sandbox;

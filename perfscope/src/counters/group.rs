@@ -65,7 +65,7 @@ impl OpenGroup {
                 true => member.asking(),
                 false => member.attributes.clone(),
             };
-            // Only the group that follows the thread everywhere gives the signal.
+            // Only the group that follows the thread everywhere has a ring.
             attributes.sample_each &= cpu.is_none();
             attributes
         });
@@ -84,9 +84,14 @@ impl OpenGroup {
         self.leader.enable()
     }
 
-    /// Maps the leader's page. Past the limit on locked memory there is none, and no signal.
-    pub(super) fn map_signal(&mut self, with_ring: bool) {
+    /// Maps the leader's page. Past the limit on locked memory there is none.
+    pub(super) fn map_leader(&mut self, with_ring: bool) {
         self.pages.extend(self.leader.map(with_ring));
+    }
+
+    /// False if the program has closed any of the descriptors.
+    pub(super) fn is_open(&self) -> bool {
+        self.leader.is_open() && self.members.iter().all(Descriptor::is_open)
     }
 
     pub(super) fn words(&self) -> Range<usize> {

@@ -1,25 +1,22 @@
-//! Charges a thread's counts to ledgers, one interval at a time. This half needs no system call.
+//! Ends a thread's intervals, and charges each with what its sources counted.
+//!
+//! docs/architecture.md follows one edge through this file, tick by tick.
 
 use std::sync::Arc;
 
-use super::ledger::{Amounts, Ledger};
-use super::lone_group::Sample;
-use super::refresh::{Charges, Readings};
-use super::registers::{Lapped, Registers};
-use super::thread::ThreadCounters;
+use super::amounts::{Amounts, SharedAmounts};
+use super::placement::Location;
+use super::source::{LateExit, Progress};
+use super::sources::{Reading, Request, Sources};
+use super::thread::{RemoteReading, ThreadCounters};
+use super::timeline::Timeline;
 use crate::plan::{Plan, slot};
 use crate::sys::clock::{self, Clock};
-use crate::sys::page::{Glimpse, PageView};
+use crate::sys::page::Glimpse;
+use crate::sys::process::SavedErrno;
 
-/// Where counts were made, as far as that is kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Location {
-    /// CPUs are not told apart.
-    Anywhere,
-    Cpu(u32),
-    /// The thread may have moved, and had no counters for each CPU to show how.
-    Unknown,
-}
+/// Under a debugger every step is a context switch, so readings would otherwise never end.
+const MOST_READINGS_AT_AN_EDGE: u32 = 3;
 
 /// Which way a region's edge is crossed. Counters are read in opposite orders at the two.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,83 +25,28 @@ pub(crate) enum Edge {
     Exit,
 }
 
-impl Edge {
-    #[inline(always)]
-    fn slot(self) -> usize {
-        match self {
-            Edge::Entry => slot::ENTRIES,
-            Edge::Exit => slot::EXITS,
-        }
-    }
+/// What a reading found, for [`Meter::end_interval`]'s caller to put in its place.
+pub(crate) struct Delivery<'a> {
+    /// Empty if the interval was the library's own work.
+    pub(crate) charges: &'a [(Location, Amounts)],
+    /// Where the thread now is.
+    pub(crate) location: Location,
 }
 
-/// An interval that could not be charged in full without asking the kernel.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Stale(pub(super) Lapped);
-
-/// The software group's page, and what it showed just before the last reading.
-///
-/// The lock grows when the thread is scheduled back in, and the head at each page fault. While
-/// both stand still so do faults, switches and migrations, and CPU time advances with the clock.
-#[derive(Debug)]
-#[repr(C)]
-pub(super) struct Signal {
-    pub(super) page: PageView,
-    pub(super) head: u64,
-    pub(super) lock: u32,
-}
-
-impl Signal {
-    pub(super) fn read(page: PageView) -> Signal {
-        Signal {
-            page,
-            lock: page.lock(),
-            head: page.head(),
-        }
-    }
-
-    /// For a thread that must ask the kernel every time.
-    pub(super) fn always_moved() -> Signal {
-        Signal {
-            page: PageView::blank(),
-            lock: 1,
-            head: 1,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn has_faulted(&self) -> bool {
-        self.page.head() != self.head
-    }
-
-    #[inline(always)]
-    pub(super) fn has_moved(&self) -> bool {
-        u64::from(self.page.lock() ^ self.lock) | (self.page.head() ^ self.head) != 0
-    }
-}
-
-/// One thread's counters, and how far they have been charged.
+/// One thread's sources, and how far they have been charged. The fields that the hot path uses
+/// come first.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Meter {
-    pub(super) signal: Signal,
-    /// When the current interval began.
-    pub(super) last_tick: u64,
-    /// Takes the intervals that belong to the library itself. All its wall time is steady ticks.
-    pub(super) unbilled: Ledger,
-    pub(super) registers: Registers,
-    pub(super) clock: Clock,
-    pub(super) plan: &'static Plan,
-    /// Owns the pages that `signal` and `registers` look at.
-    pub(super) counters: Arc<ThreadCounters>,
-    pub(super) location: Location,
-    pub(super) readings: Readings,
-    pub(super) charges: Charges,
-    /// Everything that refreshes have billed, and that registers have up to the last refresh.
-    pub(super) billed: Amounts,
+    timeline: Timeline,
+    sources: Sources,
+    /// When the hot path found that the interval needs a reading. It ends at that tick.
+    late_tick: Option<u64>,
+    late_exit: Option<LateExit>,
+    /// Nothing may be charged in place at the next edge, since a reset is about to clear it.
+    is_split: bool,
     /// Whether [`Meter::restart_groups`] has any work.
-    pub(super) restarts_groups: bool,
-    pub(super) late_sample: Option<Sample>,
+    restarts_groups: bool,
 }
 
 impl Meter {
@@ -115,165 +57,314 @@ impl Meter {
         counters: Arc<ThreadCounters>,
         per_cpu: bool,
     ) -> Meter {
-        let mut registers = Registers::default();
-        registers.list.reserve(plan.slot_count);
         let mut meter = Meter {
-            signal: Signal::always_moved(),
-            last_tick: clock.now(),
-            unbilled: Ledger::new(plan.slot_count),
-            registers,
-            clock,
-            plan,
-            location: if per_cpu {
-                Location::Unknown
-            } else {
-                Location::Anywhere
-            },
-            readings: Readings::new(&counters, plan.compares_clocks()),
-            charges: Charges::new(plan, &counters),
-            counters,
-            billed: Amounts::zero(plan.slot_count),
+            timeline: Timeline::new(clock, plan.slot_count),
+            sources: Sources::new(plan, clock, counters, per_cpu),
+            late_tick: None,
+            late_exit: None,
+            is_split: false,
             restarts_groups: false,
-            late_sample: None,
         };
-        meter.refresh(Edge::Entry, Stale::default(), false);
+        meter.read_with_no_edge(None, false);
         meter
     }
 
-    /// Makes the next edge ask the kernel, which is the only way to learn that the events stopped.
-    pub(crate) fn distrust_signal(&mut self) {
-        self.signal = Signal::always_moved();
+    /// Ends the current interval at this instant, and begins the next.
+    ///
+    /// The interval is charged to `amounts`, or with none to nobody. What can be had from memory
+    /// is added there directly. If the kernel has to be asked, the rest may belong to several CPUs,
+    /// and goes to `deliver`. That returns whether it did any work that might have faulted.
+    #[inline(always)]
+    pub(crate) fn end_interval(
+        &mut self,
+        edge: Edge,
+        mut amounts: Option<&SharedAmounts>,
+        mut deliver: impl FnMut(Delivery) -> bool,
+    ) {
+        let mut outcome: Result<(), (u64, Progress)> = self.begin_edge(edge, amounts);
+        for readings_left in (0..MOST_READINGS_AT_AN_EDGE).rev() {
+            let Err((tick, progress)) = outcome else {
+                return;
+            };
+            let is_charged: bool = amounts.take().is_some();
+            if !self.read_and_deliver(edge, tick, progress, is_charged, &mut deliver)
+                || readings_left == 0
+            {
+                return;
+            }
+            // The reading was the library's own work, and makes an interval of its own.
+            outcome = self.end_from_memory(None, self.timeline.clock.now(), &[]);
+        }
     }
 
-    /// Whether [`Meter::quick_lap`] may be used.
-    pub(crate) fn is_quick(&self) -> bool {
-        self.has_signal() && self.clock.is_cpu_counter() && self.plan.groups.is_empty()
+    /// Counts the edge, whose instructions are subtracted later, and tries to end the interval at
+    /// the earliest instant that was noted for it.
+    #[inline(always)]
+    fn begin_edge(
+        &mut self,
+        edge: Edge,
+        amounts: Option<&SharedAmounts>,
+    ) -> Result<(), (u64, Progress)> {
+        if self.late_tick.is_some() | self.late_exit.is_some() | self.is_split
+            && let Some(outcome) = self.begin_late_edge(amounts)
+        {
+            return outcome;
+        }
+        if let Some(amounts) = amounts.filter(|_| !self.sources.plan.groups.is_empty()) {
+            let slot: usize = match edge {
+                Edge::Entry => slot::ENTRIES,
+                Edge::Exit => slot::EXITS,
+            };
+            amounts.add_to(slot, 1);
+        }
+        self.end_from_memory(amounts, self.timeline.clock.now(), &[])
+    }
+
+    #[inline(never)]
+    fn begin_late_edge(
+        &mut self,
+        amounts: Option<&SharedAmounts>,
+    ) -> Option<Result<(), (u64, Progress)>> {
+        let (late_tick, late_exit) = (self.late_tick.take(), self.late_exit.take());
+        if std::mem::take(&mut self.is_split) {
+            return Some(Err((self.timeline.clock.now(), Progress::default())));
+        }
+        // A signal handler may have crossed edges of its own since.
+        let is_current = |tick: &u64| *tick >= self.timeline.last_tick();
+        if let Some(tick) = late_tick.filter(is_current) {
+            return Some(self.end_from_memory(amounts, tick, &[]));
+        }
+        let LateExit { tick, reads } = late_exit.filter(|late| is_current(&late.tick))?;
+        amounts?.add_to(self.sources.groups.registers.hot_exits_slot()?, 1);
+        Some(self.end_from_memory(amounts, tick, &reads))
+    }
+
+    /// Ends the interval at `tick` with no system call, or else gives that tick and how much of the
+    /// registers it charged.
+    ///
+    /// The clock is read before the sources are checked, so a switch that they miss belongs to the
+    /// next interval.
+    #[inline(always)]
+    fn end_from_memory(
+        &mut self,
+        amounts: Option<&SharedAmounts>,
+        tick: u64,
+        earlier_reads: &[Glimpse],
+    ) -> Result<(), (u64, Progress)> {
+        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.timeline.uncharged);
+        let needs_reading: bool = self.sources.may_have_changed(ticks);
+        let progress: Progress = self
+            .sources
+            .groups
+            .registers
+            .charge(amounts, tick, earlier_reads);
+        if needs_reading || !progress.is_whole {
+            return Err((tick, progress));
+        }
+        amounts.running_ticks.add(ticks);
+        self.timeline.advance_to(tick);
+        Ok(())
+    }
+
+    /// Returns whether the edge should be crossed once more, to keep this work out of the next
+    /// interval.
+    #[cold]
+    #[inline(never)]
+    fn read_and_deliver(
+        &mut self,
+        edge: Edge,
+        tick: u64,
+        progress: Progress,
+        is_charged: bool,
+        deliver: &mut impl FnMut(Delivery) -> bool,
+    ) -> bool {
+        let _errno = SavedErrno::save();
+        let request = Request {
+            edge,
+            tick,
+            progress,
+            is_charged,
+            remote: None,
+        };
+        let reading: Reading = self.sources.read(request, &mut self.timeline);
+        let may_have_faulted: bool = deliver(Delivery {
+            charges: self.sources.charges(),
+            location: self.location(),
+        });
+        self.sources.resume_after(reading, &mut self.timeline);
+        if may_have_faulted && !self.has_page() {
+            self.require_reading();
+        }
+        let shows_own_work: bool = self.reads_from_memory()
+            && (self.uses_registers() || self.sources.software.may_have_changed());
+        may_have_faulted || shows_own_work || self.timeline.needs_another_reading()
+    }
+
+    /// Splits the current interval at a reset on another thread. What came before it is charged to
+    /// no region, though [`Meter::copy_totals_to`] has it if `is_charged`. The rest comes as a
+    /// [`Delivery`] at the next edge.
+    pub(crate) fn split_at_reset(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
+        // A reading that overlapped this thread's last edge may be older than its own.
+        if remote.is_some_and(|remote| remote.began > self.timeline.last_activity()) {
+            let _errno = SavedErrno::save();
+            self.read_with_no_edge(remote, is_charged);
+        }
+        self.is_split = true;
+    }
+
+    fn read_with_no_edge(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
+        let request = Request {
+            edge: Edge::Entry,
+            tick: self.timeline.clock.now(),
+            progress: Progress::default(),
+            is_charged,
+            remote,
+        };
+        let reading: Reading = self.sources.read(request, &mut self.timeline);
+        self.sources.resume_after(reading, &mut self.timeline);
+    }
+
+    /// The hot path of [`Meter::end_interval`] for a thread that [`Meter::has_only_software`].
+    /// Gives the program's time. After `None`, the caller must go on to that function.
+    #[inline(always)]
+    pub(crate) fn end_software_interval(&mut self, amounts: &SharedAmounts) -> Option<u64> {
+        let tick: u64 = clock::cpu_ticks();
+        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
+        if self.sources.may_have_changed(ticks) {
+            self.late_tick = Some(tick);
+            return None;
+        }
+        self.timeline.advance_to(tick);
+        amounts.running_ticks.add(ticks);
+        Some(self.timeline.program_time_at(tick))
+    }
+
+    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`.
+    #[inline(always)]
+    pub(crate) fn enter_by_registers<const N: usize>(
+        &mut self,
+        amounts: &SharedAmounts,
+    ) -> Option<u64> {
+        let Sources {
+            groups, software, ..
+        } = &mut self.sources;
+        (groups.registers).enter::<N>(&mut self.timeline, software, amounts)
+    }
+
+    /// The same at an exit. The registers are read first, and `check` then gives the amounts to
+    /// charge. `close` runs within the same write to them, and is given the program's time.
+    #[inline(always)]
+    pub(crate) fn exit_by_registers<'a, const N: usize, C, T>(
+        &mut self,
+        check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
+        close: impl FnOnce(C, u64) -> T,
+    ) -> Option<T> {
+        let (timeline, late) = (&mut self.timeline, &mut self.late_exit);
+        let Sources {
+            groups, software, ..
+        } = &mut self.sources;
+        (groups.registers).exit::<N, C, T>(timeline, software, late, check, close)
+    }
+
+    /// Makes the next edge ask the kernel, which is the only way to learn that the events stopped.
+    pub(crate) fn require_reading(&mut self) {
+        self.sources.software.require_reading();
     }
 
     /// Has [`Meter::restart_groups`] keep the library's share of each region constant.
     pub(crate) fn keep_share_constant(&mut self) {
-        self.restarts_groups =
-            (self.plan.events.iter()).any(|event| event.is_repeatable && !event.parts.is_empty());
+        self.restarts_groups = (self.sources.plan.events.iter())
+            .any(|event| event.is_repeatable && !event.parts.is_empty());
     }
 
-    /// Whether the next lap can succeed at all. If not, every edge takes a refresh.
-    pub(crate) fn can_lap(&self) -> bool {
-        self.has_signal() && self.registers.are_complete
-    }
-
-    /// Numbers the ways of reading that cost differently, the cheapest first.
-    pub(crate) fn way(&self) -> usize {
-        let reads_groups: bool = !self.plan.groups.is_empty() && !self.uses_registers();
-        2 * usize::from(!self.has_signal()) + usize::from(reads_groups)
-    }
-
-    fn uses_registers(&self) -> bool {
-        self.registers.are_complete && !self.registers.list.is_empty()
-    }
-
-    pub(super) fn has_signal(&self) -> bool {
-        let software = self.counters.anywhere.software.as_ref();
-        software.is_some_and(|group| !group.pages.is_empty())
-    }
-
-    /// How the counters are being read, in words for the report.
-    pub(crate) fn read_path(&self) -> String {
-        let software: &str = match self.counters.coverage.has_software {
-            true if self.has_signal() && !self.readings.must_be_exact => "mapped memory",
-            true => "read()",
-            false if self.plan.usage_events.is_empty() => "the clock alone",
-            false => "getrusage()",
-        };
-        match self.plan.groups.is_empty() {
-            true => software.to_owned(),
-            false if self.uses_registers() => format!("{software}, and counter registers"),
-            false => format!("{software}, and read() for each group"),
+    /// Starts the groups that need `read()` afresh, as the last step of an entry.
+    ///
+    /// What an edge does after its own reading varies, and so could not be subtracted.
+    #[inline(always)]
+    pub(crate) fn restart_groups(&mut self) {
+        if self.restarts_groups && !self.sources.groups.registers.are_complete() {
+            let _errno = SavedErrno::save();
+            self.sources.restart_groups();
         }
-    }
-
-    /// [`Meter::lap`] for software events alone. The interval's ticks are returned for the caller
-    /// to add with [`Meter::charge_steady`].
-    #[inline(always)]
-    pub(crate) fn quick_lap(&mut self) -> Option<u64> {
-        // The clock comes first: a switch after the signal is checked belongs to the next interval.
-        let now: u64 = clock::cpu_ticks();
-        if self.signal.has_moved() {
-            return None;
-        }
-        Some(now.wrapping_sub(std::mem::replace(&mut self.last_tick, now)))
-    }
-
-    #[inline(always)]
-    pub(crate) fn charge_steady(ledger: &Ledger, ticks: u64) {
-        ledger.steady_ticks.add(ticks);
-    }
-
-    /// Ends the interval and charges it to `ledger`, or to nobody. On an error the caller must
-    /// go on to [`Meter::refresh`].
-    #[inline(always)]
-    pub(crate) fn lap(&mut self, ledger: Option<&Ledger>) -> Result<(), Stale> {
-        self.lap_at(ledger, self.clock.now(), &[])
-    }
-
-    #[inline(always)]
-    pub(super) fn lap_at(
-        &mut self,
-        ledger: Option<&Ledger>,
-        now: u64,
-        glimpses: &[Glimpse],
-    ) -> Result<(), Stale> {
-        let ledger: &Ledger = ledger.unwrap_or(&self.unbilled);
-        let has_moved: bool = self.signal.has_moved();
-        let lapped: Lapped = self.registers.lap(ledger, now, glimpses);
-        if has_moved || !lapped.is_whole {
-            return Err(Stale(lapped));
-        }
-        ledger.steady_ticks.add(now.wrapping_sub(self.last_tick));
-        self.last_tick = now;
-        Ok(())
-    }
-
-    /// Notes that `ledger` pays for the library's instructions on one side of an edge.
-    #[inline(always)]
-    pub(crate) fn note_edge(ledger: &Ledger, edge: Edge) {
-        ledger.add_to(edge.slot(), 1);
     }
 
     /// When the current interval began, on a clock that stops while the library works.
     #[inline(always)]
-    pub(crate) fn billed_time(&self) -> u64 {
-        self.last_tick
-            .wrapping_sub(self.unbilled.steady_ticks.get())
+    pub(crate) fn program_time(&self) -> u64 {
+        self.timeline.program_time_at(self.timeline.last_tick())
     }
 
     /// When the current interval began, on the clock that all threads share.
-    pub(crate) fn last_tick(&self) -> u64 {
-        self.last_tick
+    #[inline(always)]
+    pub(crate) fn shared_time(&self) -> u64 {
+        self.timeline.start()
     }
 
     /// Where the current interval began.
     pub(crate) fn location(&self) -> Location {
-        self.location
+        self.sources.location()
     }
 
     pub(crate) fn counters(&self) -> &Arc<ThreadCounters> {
-        &self.counters
+        &self.sources.counters
     }
 
-    /// Everything billed up to the current interval, plus a constant: only differences mean much.
-    pub(crate) fn totals(&self) -> Amounts {
-        let mut totals: Amounts = self.billed.clone();
-        totals.steady_ticks = self.billed_time().wrapping_sub(totals.other_ticks);
-        totals.add_to(self.registers.ticks_slot, self.registers.ticks());
-        for register in &self.registers.list {
-            totals.add_to(
-                register.slot,
-                register.last_count().wrapping_sub(register.first_count),
-            );
+    /// Everything charged up to the current interval, plus a constant: only differences mean much.
+    pub(crate) fn copy_totals_to(&self, totals: &mut Amounts) {
+        self.sources.copy_totals_to(totals);
+        totals.running_ticks = self.program_time().wrapping_sub(totals.switched_ticks);
+        for (slot, total) in totals.slots.iter_mut().enumerate() {
+            *total = total.wrapping_sub(self.timeline.uncharged.slot(slot));
         }
-        for slot in 0..totals.slots.len() {
-            totals.add_to(slot, self.unbilled.slot(slot).wrapping_neg());
+    }
+
+    /// Whether [`Meter::end_software_interval`] may be used.
+    pub(crate) fn has_only_software(&self) -> bool {
+        self.timeline.clock.is_cpu_counter() && self.sources.plan.groups.is_empty()
+    }
+
+    /// If [`Meter::enter_by_registers`] may be used now, with what `N`.
+    pub(crate) fn lone_group_size(&self) -> Option<usize> {
+        let size: Option<usize> = self
+            .sources
+            .groups
+            .registers
+            .lone_group_size(self.sources.plan);
+        size.filter(|_| self.has_page() && self.timeline.clock.is_cpu_counter())
+    }
+
+    /// Whether an edge at which nothing has changed needs no system call.
+    pub(crate) fn reads_from_memory(&self) -> bool {
+        self.has_page() && self.sources.groups.registers.are_complete()
+    }
+
+    fn has_page(&self) -> bool {
+        self.sources.counters.has_software_page()
+    }
+
+    fn uses_registers(&self) -> bool {
+        self.sources.groups.registers.are_complete() && self.sources.groups.registers.count() > 0
+    }
+
+    /// Numbers the ways of reading that cost differently, the cheapest first.
+    pub(crate) fn way(&self) -> usize {
+        let reads_groups: bool = !self.sources.plan.groups.is_empty() && !self.uses_registers();
+        2 * usize::from(!self.has_page()) + usize::from(reads_groups)
+    }
+
+    /// How the counters are being read, in words for the report.
+    pub(crate) fn read_path(&self) -> String {
+        let software: &str = match self.sources.counters.coverage.has_software {
+            true if self.has_page() && !self.sources.plan.compares_clocks() => "mapped memory",
+            true => "read()",
+            false if self.sources.plan.usage_events.is_empty() => "the clock alone",
+            false => "getrusage()",
+        };
+        match self.sources.plan.groups.is_empty() {
+            true => software.to_owned(),
+            false if self.uses_registers() => format!("{software}, and counter registers"),
+            false => format!("{software}, and read() for each group"),
         }
-        totals
     }
 }

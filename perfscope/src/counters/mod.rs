@@ -1,25 +1,29 @@
 //! Open counters, and the cheapest correct way to read them.
 //!
-//! A thread's life is cut into intervals by the edges of its regions. At each edge its [`Meter`]
-//! charges the interval that has just ended to one [`Ledger`]. While the kernel's signals stand
-//! still that takes a clock reading and one addition, however many software events there are.
+//! The edges of its regions cut a thread's life into intervals. At each edge its [`Meter`] ends one
+//! interval, and charges it with what each [`source`] has counted. While the kernel's mapped pages
+//! stand still that takes a clock reading and one addition, however many software events there are.
 
+mod amounts;
+mod coverage;
 mod group;
-mod ledger;
-mod lone_group;
 mod meter;
+mod placement;
 mod probe;
 mod process;
-mod refresh;
-mod registers;
+mod source;
+mod sources;
 mod tallies;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod timeline;
 
-pub(crate) use ledger::{Amounts, Ledger, Word};
-pub(crate) use meter::{Edge, Location, Meter, Stale};
+pub(crate) use amounts::{Amounts, Gaps, SharedAmounts, Word};
+pub(crate) use coverage::{Coverage, Failure};
+pub(crate) use meter::{Delivery, Edge, Meter};
+pub(crate) use placement::Location;
 pub(crate) use probe::KernelProbe;
 pub(crate) use process::{Extent, WideCounters};
 pub(crate) use tallies::{Calibration, Cost, Share, Sums};
-pub(crate) use thread::{Coverage, Mark, ThreadCounters};
+pub(crate) use thread::{RemoteReading, ThreadCounters};

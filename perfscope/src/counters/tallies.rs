@@ -1,8 +1,8 @@
-//! From a ledger's slots to each event's scaled count.
+//! From the slots of some amounts to each event's scaled count.
 
-use super::ledger::Amounts;
-use super::meter::Location;
-use super::thread::Coverage;
+use super::amounts::{Amounts, Gaps};
+use super::coverage::Coverage;
+use super::placement::Location;
 use crate::plan::{Part, Plan, PlannedEvent, UsageField, slot};
 use crate::profile::Tally;
 use crate::sys::clock::Clock;
@@ -44,25 +44,28 @@ pub(crate) struct Calibration {
 
 /// Slots with every time in nanoseconds, so that they can be added up exactly.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Sums(Vec<u64>);
+pub(crate) struct Sums {
+    slots: Vec<u64>,
+    gaps: Gaps,
+}
 
 impl Sums {
     pub(crate) fn new(amounts: &Amounts, plan: &Plan, clock: Clock) -> Sums {
         let mut sums: Amounts = amounts.clone();
-        let steady_ns: u64 = clock.to_ns(amounts.all_steady_ticks(plan));
+        let running_ns: u64 = clock.to_ns(amounts.all_running_ticks(plan));
         let members = plan
             .software
             .members
             .iter()
             .filter(|member| member.is_clock);
-        let stand_ins = (plan.usage_events.iter())
+        let usage_events = (plan.usage_events.iter())
             .filter(|event| event.is_only_source && event.field == UsageField::CpuTime);
         let clocks = members
             .map(|member| member.slot)
-            .chain(stand_ins.map(|clock| clock.slot));
+            .chain(usage_events.map(|clock| clock.slot));
         clocks
             .chain([slot::CPU_TIME])
-            .for_each(|slot| sums.add_to(slot, steady_ns));
+            .for_each(|slot| sums.add_to(slot, running_ns));
         for group in &plan.groups {
             let ticks: u64 = amounts
                 .slot(slot::REGISTER_TICKS + group.core_kind.unwrap_or(0))
@@ -75,22 +78,31 @@ impl Sums {
             sums.add_to(group.enabled_slot, ns);
             sums.add_to(group.running_slot, ns);
         }
-        Sums(sums.slots)
+        Sums {
+            slots: sums.slots,
+            gaps: sums.gaps,
+        }
     }
 
     pub(crate) fn add(&mut self, other: &Sums) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+        self.gaps.add(other.gaps);
+        self.slots
+            .resize(self.slots.len().max(other.slots.len()), 0);
+        for (ours, theirs) in self.slots.iter_mut().zip(&other.slots) {
             *ours = ours.saturating_add(*theirs);
         }
     }
 
+    pub(crate) fn gaps(&self) -> Gaps {
+        self.gaps
+    }
+
     pub(crate) fn is_zero(&self) -> bool {
-        self.0.iter().all(|&sum| sum == 0)
+        self.slots.iter().all(|&sum| sum == 0)
     }
 
     pub(crate) fn slot(&self, slot: usize) -> u64 {
-        self.0.get(slot).copied().unwrap_or(0)
+        self.slots.get(slot).copied().unwrap_or(0)
     }
 
     /// One event's count in these sums of one thread at one location.
@@ -101,6 +113,10 @@ impl Sums {
         coverage: &Coverage,
         location: Location,
     ) -> Option<Tally> {
+        // An estimate from other threads would need this one's CPU time, which is unknown too.
+        if coverage.failure().is_some() || self.has_gap(plan, event) {
+            return None;
+        }
         let cpu_ns: u64 = self.slot(slot::CPU_TIME);
         let is_counted = |part: &Part| match plan.group_of(part) {
             // A hybrid's CPU that was offline at start-up is of no known kind, and has no groups.
@@ -109,10 +125,9 @@ impl Sums {
                     matches!(location, Location::Cpu(cpu) if plan.core_kind_of(cpu).is_none());
                 coverage.has_groups_at(location) && !(is_new && group.core_kind.is_some())
             }
-            None if coverage.is_broken() => false,
             None => {
-                let mut stand_ins = plan.usage_events.iter();
-                coverage.has_software || stand_ins.any(|event| event.slot == part.slot)
+                let mut usage_events = plan.usage_events.iter();
+                coverage.has_software || usage_events.any(|event| event.slot == part.slot)
             }
         };
         if !is_counted(event.parts.first()?) {
@@ -134,6 +149,15 @@ impl Sums {
             tally.add(&Tally::scale(self.slot(part.slot), enabled, running));
         }
         Some(tally)
+    }
+
+    fn has_gap(&self, plan: &Plan, event: &PlannedEvent) -> bool {
+        let is_missing = |part: &Part| {
+            let mut usage_events = plan.usage_events.iter();
+            usage_events
+                .any(|usage| usage.slot == part.slot && self.gaps.has(Gaps::of_usage(usage.field)))
+        };
+        self.gaps != Gaps::NONE && (self.gaps.has(Gaps::TORN) || event.parts.iter().any(is_missing))
     }
 
     /// The library's share of these sums, for an event with this cost.

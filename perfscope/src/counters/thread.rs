@@ -2,11 +2,10 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::coverage::{Coverage, Failure};
 use super::group::OpenGroup;
-use super::meter::Location;
-use crate::plan::{self, Plan, UsageField};
+use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
 use crate::sys::{descriptors, process};
@@ -24,56 +23,44 @@ pub(super) struct CounterSet {
 #[derive(Debug)]
 pub(crate) struct ThreadCounters {
     pub(super) thread_id: u32,
-    /// Has the signal, and the planned groups unless those are opened for each CPU.
+    /// Has the software group with the page that is watched, and the planned groups unless those are opened for each CPU.
     pub(super) anywhere: CounterSet,
     /// In per-CPU mode, all the counters again for each CPU. On a hybrid otherwise, perhaps only a
     /// clock for each, to tell how long the thread spent on each kind of core.
     pub(super) per_cpu: Vec<CounterSet>,
     /// The length of all the groups' readings together.
     pub(super) word_count: usize,
-    /// Whether a refresh looks at the thread's resource usage too.
+    /// Whether a reading after a switch looks at the thread's resource usage too.
     pub(super) needs_usage: bool,
     pub(crate) coverage: Arc<Coverage>,
     /// Why this thread has less than was planned.
     pub(crate) shortfall: Option<io::Error>,
 }
 
-/// Which of the planned events a thread really counts. It outlives the descriptors.
-#[derive(Debug, Default)]
-pub(crate) struct Coverage {
-    pub(super) has_software: bool,
-    pub(super) has_groups: bool,
-    /// The CPUs that have counters of their own, in per-CPU mode.
-    pub(super) own_counters_on: Option<Vec<u32>>,
-    /// Set if a software reading ever failed, as under a sandbox that was entered later.
-    pub(super) is_broken: AtomicBool,
-}
-
-impl Coverage {
-    pub(super) fn has_groups_at(&self, location: Location) -> bool {
-        match (&self.own_counters_on, location) {
-            (None, _) | (_, Location::Anywhere) => self.has_groups,
-            (Some(cpus), Location::Cpu(cpu)) => cpus.contains(&cpu),
-            (Some(_), Location::Unknown) => false,
-        }
-    }
-
-    pub(crate) fn has_groups(&self) -> bool {
-        self.has_groups
-    }
-
-    pub(crate) fn is_broken(&self) -> bool {
-        self.is_broken.load(Ordering::Relaxed)
-    }
-}
-
-/// Every reading of one thread, taken by another.
+/// Every reading of one thread, taken by another at a reset.
 #[derive(Debug)]
-pub(crate) struct Mark {
-    pub(super) tick: u64,
-    pub(super) readings: Vec<u64>,
+pub(crate) struct RemoteReading {
+    /// In continuous ticks.
+    pub(super) began: u64,
+    pub(super) ended: u64,
+    /// Of all its groups, each at its offset.
+    pub(super) words: Vec<u64>,
     pub(super) usage: Option<Usage>,
     pub(super) cpu_ns: Option<u64>,
+}
+
+impl CounterSet {
+    /// Whether this set's copy of the plan's `group`th group counts while the thread is on `cpu`.
+    pub(super) fn counts_on(&self, plan: &Plan, group: usize, cpu: Option<u32>) -> bool {
+        let core_kind: Option<usize> = plan.groups.get(group).and_then(|group| group.core_kind);
+        match (self.cpu, core_kind) {
+            (Some(_), _) => self.cpu == cpu,
+            (None, None) => true,
+            (None, Some(kind)) => {
+                (cpu.and_then(|cpu| plan.core_kind_of(cpu))).is_none_or(|here| here == kind)
+            }
+        }
+    }
 }
 
 impl ThreadCounters {
@@ -93,9 +80,7 @@ impl ThreadCounters {
             let outcome = counters.open_all(plan, cpus, per_cpu, &mut coverage);
             counters.shortfall = outcome.err().or(counters.shortfall);
         }
-        counters.needs_usage = per_cpu
-            || (plan.usage_events.iter())
-                .any(|event| event.is_only_source || !coverage.has_software);
+        counters.needs_usage = per_cpu || counters.usage_events(plan).count() > 0;
         counters.coverage = Arc::new(coverage);
         counters
     }
@@ -109,7 +94,7 @@ impl ThreadCounters {
     ) -> io::Result<()> {
         let mut software = self.start(&plan.software.members, false, None)?;
         let leader = plan.software.members.first();
-        software.map_signal(leader.is_some_and(|leader| leader.attributes.sample_each));
+        software.map_leader(leader.is_some_and(|leader| leader.attributes.sample_each));
         self.anywhere.software = Some(software);
         coverage.has_software = true;
 
@@ -170,7 +155,7 @@ impl ThreadCounters {
         let open = |&cpu: &u32| {
             let mut software: OpenGroup = self.start(software, false, Some(cpu))?;
             if counts_arrivals {
-                software.map_signal(false);
+                software.map_leader(false);
             }
             Ok(CounterSet {
                 cpu: Some(cpu),
@@ -208,25 +193,69 @@ impl ThreadCounters {
         self.coverage.own_counters_on.is_some()
     }
 
+    /// The set that follows the thread, and then each CPU's.
+    pub(super) fn sets(&self) -> impl Iterator<Item = &CounterSet> {
+        std::iter::once(&self.anywhere).chain(&self.per_cpu)
+    }
+
+    fn all_groups(&self) -> impl Iterator<Item = &OpenGroup> {
+        self.sets().flat_map(|set| {
+            set.software
+                .iter()
+                .chain(set.groups.iter().map(|(_, group)| group))
+        })
+    }
+
+    /// Whether any of the planned groups is open.
+    pub(super) fn has_groups(&self) -> bool {
+        self.sets().any(|set| !set.groups.is_empty())
+    }
+
+    /// Whether a mapped page shows when the software events may have changed.
+    pub(super) fn has_software_page(&self) -> bool {
+        (self.anywhere.software.as_ref()).is_some_and(|group| !group.pages.is_empty())
+    }
+
+    /// The events that this thread takes from its resource usage.
+    pub(super) fn usage_events<'a>(&self, plan: &'a Plan) -> impl Iterator<Item = &'a UsageEvent> {
+        let has_software: bool = self.anywhere.software.is_some();
+        (plan.usage_events.iter()).filter(move |event| event.is_only_source || !has_software)
+    }
+
+    /// Why a software group gave no reading.
+    #[cold]
+    pub(super) fn why_unreadable(&self) -> Failure {
+        self.check_open().err().unwrap_or(Failure::ReadRefused)
+    }
+
+    fn check_open(&self) -> Result<(), Failure> {
+        self.all_groups()
+            .all(OpenGroup::is_open)
+            .then_some(())
+            .ok_or(Failure::Closed)
+    }
+
+    /// Finds out, from any thread, whether the program has closed a descriptor. The thread itself
+    /// may not notice, since its mapped page lives on, and a member that is closed just stops.
+    pub(crate) fn check_descriptors(&self) {
+        self.coverage.note(self.check_open());
+    }
+
     /// Reads everything, from any thread.
-    pub(crate) fn mark(&self, clock: Clock) -> Mark {
+    pub(crate) fn read_remotely(&self, clock: Clock) -> RemoteReading {
+        let mut words: Vec<u64> = vec![0; self.word_count];
+        let began: u64 = clock.continuous_now();
         let usage: Option<Usage> = self
             .needs_usage
             .then(|| usage::of_thread(self.thread_id))
             .flatten();
-        let mut readings: Vec<u64> = vec![0; self.word_count];
-        for set in std::iter::once(&self.anywhere).chain(&self.per_cpu) {
-            let groups = set.groups.iter().map(|(_, group)| group);
-            set.software
-                .iter()
-                .chain(groups)
-                .for_each(|group| group.read(&mut readings));
-        }
-        Mark {
-            readings,
+        self.all_groups().for_each(|group| group.read(&mut words));
+        RemoteReading {
+            began,
+            words,
             usage,
             cpu_ns: usage::thread_cpu_ns(self.thread_id),
-            tick: clock.now(),
+            ended: clock.continuous_now(),
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::choice::Choice;
-use crate::counters::{Amounts, Edge, Ledger, Location, Meter, Sums, ThreadCounters, WideCounters};
+use crate::counters::{
+    Amounts, Edge, Location, Meter, SharedAmounts, Sums, ThreadCounters, WideCounters,
+};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place, Tally};
 use crate::record::Setup;
@@ -21,7 +23,7 @@ pub struct Sample {
     owner: usize,
     /// How many pairs of a start and an end it adds up.
     intervals: u64,
-    /// For one thread: steady ticks, other ticks, and then the slots. For all: the ticks alone.
+    /// For one thread: running ticks, switched ticks, and then the slots. For all: the ticks alone.
     words: Words,
     /// For all threads: parallel to the plan's events.
     tallies: Vec<Option<Tally>>,
@@ -86,7 +88,7 @@ pub(super) enum Source {
 pub(super) struct ThreadSource {
     meter: Meter,
     /// Holds the interval that has just ended, and is otherwise clear.
-    ledger: Ledger,
+    interval: SharedAmounts,
     copy: Amounts,
 }
 
@@ -114,7 +116,7 @@ impl Source {
             .collect();
         let source = ThreadSource {
             meter: Meter::new(plan, *clock, Arc::new(counters), false),
-            ledger: Ledger::new(plan.slot_count),
+            interval: SharedAmounts::new(plan.slot_count),
             copy: Amounts::zero(plan.slot_count),
         };
         (Source::Thread(source), problems)
@@ -164,7 +166,7 @@ impl Source {
     /// Asks the kernel, since events that were stopped look like a thread at rest.
     pub(super) fn check_still_counting(&mut self) {
         if let Source::Thread(thread) = self {
-            thread.meter.distrust_signal();
+            thread.meter.require_reading();
             thread.start();
         }
     }
@@ -179,7 +181,7 @@ impl Source {
                 .map(|event| event.parts.first().map(|_| Tally::default()))
                 .collect();
         }
-        let (Source::Thread(thread), [steady_ticks, other_ticks, slots @ ..]) =
+        let (Source::Thread(thread), [running_ticks, switched_ticks, slots @ ..]) =
             (self, &sample.words[..])
         else {
             // This thread ran, so an event with no time at all had been stopped.
@@ -187,9 +189,10 @@ impl Source {
             return sample.tallies.iter().map(if_running).collect();
         };
         let amounts = Amounts {
-            steady_ticks: *steady_ticks,
-            other_ticks: *other_ticks,
+            running_ticks: *running_ticks,
+            switched_ticks: *switched_ticks,
             slots: slots.to_vec(),
+            ..Amounts::default()
         };
         let sums = Sums::new(&amounts, plan, setup.clock);
         let coverage = &thread.meter.counters().coverage;
@@ -200,32 +203,21 @@ impl Source {
 }
 
 impl ThreadSource {
-    /// A refresh is itself work to keep out of the interval, so another lap follows it. Under a
-    /// debugger every lap is stale, hence the limit.
     #[inline(always)]
     fn start(&mut self) {
-        for _ in 0..3 {
-            let Err(stale) = self.meter.lap(None) else {
-                return;
-            };
-            self.meter.refresh(Edge::Entry, stale, false);
-            if !self.meter.wants_lap() {
-                return;
-            }
-        }
+        self.meter.end_interval(Edge::Entry, None, |_| false);
     }
 
     #[inline(always)]
     fn end(&mut self) -> Words {
-        if let Err(stale) = self.meter.lap(Some(&self.ledger)) {
-            self.meter.refresh(Edge::Exit, stale, true);
-            for (_, amounts) in self.meter.charges() {
-                self.ledger.charge(amounts);
-            }
-        }
-        self.ledger.copy_to(&mut self.copy);
-        self.ledger.write(|| self.ledger.clear());
-        let mut words = Words::from_slice(&[self.copy.steady_ticks, self.copy.other_ticks]);
+        let interval: &SharedAmounts = &self.interval;
+        (self.meter).end_interval(Edge::Exit, Some(interval), |delivery| {
+            (delivery.charges.iter()).for_each(|(_, amounts)| interval.charge(amounts));
+            false
+        });
+        interval.copy_to(&mut self.copy);
+        interval.write(|| interval.clear());
+        let mut words = Words::from_slice(&[self.copy.running_ticks, self.copy.switched_ticks]);
         words.extend_from_slice(&self.copy.slots);
         words
     }

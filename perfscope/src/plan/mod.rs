@@ -14,10 +14,8 @@ mod software;
 mod wanted;
 
 pub(crate) use fit::fit;
-#[cfg(feature = "criterion")]
-pub(crate) use planned::Source;
 pub(crate) use planned::{
-    Group, Part, Plan, PlannedCounter, PlannedEvent, Uncore, UsageField, slot,
+    Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, UsageEvent, UsageField, slot,
 };
 pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::dummy;

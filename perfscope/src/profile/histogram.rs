@@ -43,6 +43,36 @@ impl Histogram {
         }
     }
 
+    /// Takes away the calls of an `earlier` state of the same histogram.
+    pub(crate) fn subtract(&mut self, earlier: &Histogram) {
+        // The recorder's coarser buckets are placed within the extremes, and so shift with them.
+        for &(low, mut calls) in &earlier.buckets {
+            while calls > 0
+                && let Some((_, held)) = (self.buckets.iter_mut())
+                    .filter(|(_, held)| *held > 0)
+                    .min_by_key(|(other, _)| other.abs_diff(low))
+            {
+                let taken: u64 = calls.min(*held);
+                (*held, calls) = (*held - taken, calls - taken);
+            }
+        }
+        self.buckets.retain(|&(_, calls)| calls > 0);
+        let ends = self.buckets.first().zip(self.buckets.last());
+        self.range = (self.range.zip(ends)).map(|((min, max), (&(first, _), &(last, _)))| {
+            let min: u64 = if earlier.min() == Some(min) {
+                first.max(min)
+            } else {
+                min
+            };
+            let max: u64 = if earlier.max() == Some(max) {
+                (last | slack(last)).min(max)
+            } else {
+                max
+            };
+            (min.min(max), max)
+        });
+    }
+
     pub(crate) fn min(&self) -> Option<u64> {
         self.range.map(|(min, _)| min)
     }

@@ -10,6 +10,7 @@ mod metrics;
 mod place;
 mod regroup;
 mod row;
+mod since;
 mod source;
 mod tally;
 #[cfg(test)]

@@ -1,4 +1,12 @@
 //! A histogram of call times that takes a handful of instructions to add to.
+//!
+//! A table of every bucket takes 3 KB, which is ten times the rest of a node. So in a process with
+//! very many nodes, each starts with a short list of the buckets that it has used, and gets a table
+//! only when it outgrows that.
+
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
 
 use crate::counters::Word;
 use crate::profile::Histogram;
@@ -13,46 +21,89 @@ const BUCKETS: usize = 47 << STEP_BITS;
 const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - STEP_BITS;
 const BUCKET_OF_ONE: u64 = 1f64.to_bits() >> DROPPED_BITS;
 
+/// An entry of the list has a bucket's number, and then its calls in this many bits.
+const CALLS_BITS: u32 = 7;
+const MOST_CALLS: u16 = (1 << CALLS_BITS) - 1;
+
+/// The calls in every bucket.
+#[derive(Debug)]
+pub(super) struct Table([Word; BUCKETS]);
+
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct CallTimes {
     shortest: Word,
     longest: Word,
-    buckets: Box<[Word]>,
+    table: OnceBox<Table>,
+    /// The calls from before there was a table. Entries that are not in use are 0, and come last.
+    list: [AtomicU16; 12],
 }
 
 impl CallTimes {
-    /// A node that is never itself called needs no buckets.
-    pub(super) fn new(with_buckets: bool) -> CallTimes {
+    pub(super) fn new() -> CallTimes {
         let times = CallTimes {
             shortest: Word::default(),
             longest: Word::default(),
-            buckets: Word::zeros(if with_buckets { BUCKETS } else { 0 }),
+            table: OnceBox::new(),
+            list: Default::default(),
         };
         times.shortest.set(u64::MAX);
         times
     }
 
     #[inline(always)]
-    pub(super) fn record(&self, ticks: u64) {
+    pub(super) fn table(&self) -> Option<&Table> {
+        self.table.get()
+    }
+
+    pub(super) fn add_table(&self) {
+        self.table.get_or_init(|| {
+            let table = Box::new(Table(std::array::from_fn(|_| Word::default())));
+            Word::touch(&table.0);
+            table
+        });
+    }
+
+    /// Whether the next call might find no room.
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.table().is_none() && self.list.last().is_some_and(|last| last.load(Relaxed) != 0)
+    }
+
+    /// `table` is this node's, if it has one. False if only the extremes had room for the call.
+    #[inline(always)]
+    pub(super) fn record(&self, ticks: u64, table: Option<&Table>) -> bool {
         self.shortest.set(self.shortest.get().min(ticks));
         self.longest.set(self.longest.get().max(ticks));
+        let Some(Table(buckets)) = table else {
+            return self.add_to_list(bucket_of(ticks) as u16);
+        };
         // Only what is off either end of the scale needs the steps that `bucket_of` adds.
-        match self.buckets.get(unbounded_bucket_of(ticks) as usize) {
+        match buckets.get(unbounded_bucket_of(ticks) as usize) {
             Some(bucket) => bucket.add(1),
-            None => self
-                .buckets
-                .get(bucket_of(ticks))
-                .into_iter()
-                .for_each(|bucket| bucket.add(1)),
+            None => buckets[bucket_of(ticks)].add(1),
         }
+        true
+    }
+
+    fn add_to_list(&self, bucket: u16) -> bool {
+        let mut entries = self.list.iter().map(|entry| (entry, entry.load(Relaxed)));
+        let has_room =
+            |value: u16| value >> CALLS_BITS == bucket && value & MOST_CALLS < MOST_CALLS;
+        let Some((entry, value)) = entries.find(|&(_, value)| value == 0 || has_room(value)) else {
+            return false;
+        };
+        entry.store((bucket << CALLS_BITS | value) + 1, Relaxed);
+        true
     }
 
     pub(super) fn clear(&self) {
         if self.range().is_some() {
             self.shortest.set(u64::MAX);
             self.longest.set(0);
-            self.buckets.iter().for_each(|bucket| bucket.set(0));
+            self.list.iter().for_each(|entry| entry.store(0, Relaxed));
+            let buckets = self.table().into_iter().flat_map(|table| &table.0);
+            buckets.for_each(|bucket| bucket.set(0));
         }
     }
 
@@ -65,14 +116,17 @@ impl CallTimes {
     /// they are read as they come, and may include calls that ended after `range` was taken.
     pub(super) fn read(&self, (shortest, longest): (u64, u64), clock: Clock) -> Histogram {
         let mut histogram = Histogram::default();
-        for index in bucket_of(shortest)..=bucket_of(longest) {
-            let calls: u64 = self.buckets.get(index).map_or(0, Word::get);
+        let mut add = |bucket: usize, calls: u64| {
             if calls > 0 {
-                histogram.record(
-                    clock.to_ns(middle_of(index).clamp(shortest, longest)),
-                    calls,
-                );
+                let ticks: u64 = middle_of(bucket).clamp(shortest, longest);
+                histogram.record(clock.to_ns(ticks), calls);
             }
+        };
+        if let Some(Table(buckets)) = self.table() {
+            (bucket_of(shortest)..=bucket_of(longest)).for_each(|at| add(at, buckets[at].get()));
+        }
+        for entry in self.list.iter().map(|entry| entry.load(Relaxed)) {
+            add((entry >> CALLS_BITS).into(), (entry & MOST_CALLS).into());
         }
         histogram.set_range(clock.to_ns(shortest), clock.to_ns(longest));
         histogram
@@ -112,8 +166,13 @@ mod tests {
             let mut ticks: Vec<u64> = (0..101)
                 .map(|_| random.u64(1..1 << 46) >> random.u32(0..46))
                 .collect();
-            let times = CallTimes::new(true);
-            ticks.iter().for_each(|&ticks| times.record(ticks));
+            let times = CallTimes::new();
+            for &ticks in &ticks {
+                if times.is_full() {
+                    times.add_table();
+                }
+                assert!(times.record(ticks, times.table()));
+            }
             let histogram = times.read(times.range().unwrap(), Clock::portable());
             ticks.sort_unstable();
             assert_eq!(
@@ -131,10 +190,21 @@ mod tests {
     }
 
     #[test]
+    fn the_list_holds_many_calls_of_like_time_and_says_when_it_has_no_room() {
+        let times = CallTimes::new();
+        let kept = (0..2000).filter(|_| times.record(1000, None)).count();
+        assert_eq!(kept, 12 * 127);
+        assert!(!times.record(7, None));
+        let histogram = times.read(times.range().unwrap(), Clock::portable());
+        assert_eq!((histogram.calls(), histogram.min()), (12 * 127, Some(7)));
+    }
+
+    #[test]
     fn a_bucket_counts_past_32_bits() {
-        let times = CallTimes::new(true);
-        times.buckets[bucket_of(1000)].set(u32::MAX.into());
-        times.record(1000);
+        let times = CallTimes::new();
+        times.add_table();
+        times.table().unwrap().0[bucket_of(1000)].set(u32::MAX.into());
+        times.record(1000, times.table());
         assert_eq!(times.read((1000, 1000), Clock::portable()).calls(), 1 << 32);
     }
 }

@@ -9,33 +9,33 @@ use super::stack::Kind;
 
 /// Where a key leads, and what kind of call going there is.
 #[derive(Clone, Copy)]
-pub(super) struct Child {
-    pub(super) node: &'static Node,
+pub(super) struct Child<'nodes> {
+    pub(super) node: &'nodes Node,
     pub(super) kind: Kind,
 }
 
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-struct Entry {
+struct Entry<'nodes> {
     parent: usize,
     key: usize,
-    child: Child,
+    child: Child<'nodes>,
 }
 
 /// The parent of an entry that is not in use. No node is at this address.
 const VACANT: usize = usize::MAX;
 
 #[repr(C)]
-pub(super) struct Children {
+pub(super) struct Children<'nodes> {
     /// A power of two in length, and at most half full.
-    entries: Box<[Entry]>,
+    entries: Box<[Entry<'nodes>]>,
     /// A field, because Arm takes four instructions to make such a constant and one to load it.
     multiplier: u64,
     len: usize,
 }
 
-impl Children {
-    pub(super) fn new() -> Children {
+impl<'nodes> Children<'nodes> {
+    pub(super) fn new() -> Self {
         Children {
             entries: Box::default(),
             multiplier: 0x9e37_79b9_7f4a_7c15,
@@ -48,7 +48,7 @@ impl Children {
     }
 
     #[inline(always)]
-    pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<Child> {
+    pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<Child<'nodes>> {
         let (parent, key): (usize, usize) = (address(parent), address(key));
         let mut position: usize = self.home(parent, key);
         let mut entry: &Entry = self.entries.get(position & self.mask())?;
@@ -63,13 +63,8 @@ impl Children {
     }
 
     /// The key must not be in the table.
-    pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'static Node) {
-        let is_nested: bool = node.parent == Some(parent.position);
-        let kind: Kind = if is_nested {
-            Kind::Call
-        } else {
-            Kind::Recursion
-        };
+    pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'nodes Node) {
+        let kind = Kind::of_call(parent, node);
         let entry = Entry {
             parent: address(parent),
             key: address(key),
@@ -92,7 +87,7 @@ impl Children {
 
     /// The newest entry takes its own place and moves the others along. It is the likeliest to be
     /// an inner loop's, whose lookup then has exactly the instructions that are compensated for.
-    fn put(&mut self, mut entry: Entry) {
+    fn put(&mut self, mut entry: Entry<'nodes>) {
         let (mut position, mask): (usize, usize) =
             (self.home(entry.parent, entry.key), self.mask());
         while entry.parent != VACANT

@@ -1,16 +1,18 @@
 //! Turns threads' nodes into rows: sums the totals, scales each once, and adds the threads up.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap as HashMap;
 
+use super::caveats::Caveats;
 use super::names::Path;
-use super::node::{Figures, Node, NodeList};
+use super::node::{Figures, Flags, Node};
 use super::recording::Setup;
+use super::store::NodeStore;
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
 use crate::profile::{Place, Row, Scope, Split, Tally};
 
 /// One thread, as it is to be collected.
 pub(super) struct ThreadView<'a> {
-    pub(super) nodes: &'a NodeList,
+    pub(super) nodes: &'a NodeStore,
     pub(super) coverage: &'a Coverage,
     pub(super) calibration: Option<&'a Calibration>,
     /// The nodes still hold what a reset has since cleared.
@@ -31,12 +33,15 @@ struct Draft {
 struct Share {
     draft: Draft,
     sums: Split<Sums>,
+    flags: Flags,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Collected {
     drafts: HashMap<(&'static Path, Place), Draft>,
-    pub(super) has_broken_thread: bool,
+    pub(super) caveats: Caveats,
+    /// Whether a thread with rows had to make do with `getrusage`.
+    pub(super) has_fallen_back: bool,
 }
 
 impl Draft {
@@ -60,6 +65,7 @@ impl Share {
         Share {
             draft: Draft::blank(),
             sums: Split::default(),
+            flags: Flags::default(),
         }
     }
 
@@ -76,14 +82,16 @@ impl Share {
 
 impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
-        self.has_broken_thread |= thread.coverage.is_broken();
         // By depth, so that each level can be added to the one above it in a single pass.
         let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
             let Some(path) = node.path.filter(|_| !share.is_blank()) else {
                 continue;
             };
-            levels.resize_with(levels.len().max(path.depth), HashMap::new);
+            self.has_fallen_back |= !thread.coverage.has_software();
+            let (gaps, failure) = (share.sums.own.gaps(), thread.coverage.failure());
+            self.caveats.note(path, share.flags, gaps, failure);
+            levels.resize_with(levels.len().max(path.depth), HashMap::default);
             let sum = levels[path.depth - 1]
                 .entry((path, node.location))
                 .or_insert_with(Share::blank);
@@ -110,7 +118,9 @@ impl Collected {
         thread: &ThreadView,
         setup: &Setup,
     ) {
-        let Share { mut draft, sums } = share;
+        let Share {
+            mut draft, sums, ..
+        } = share;
         let plan = &setup.plan;
         draft.row.counts = (plan.events.iter().enumerate())
             .map(|(index, event)| {
@@ -141,8 +151,9 @@ impl Collected {
 
     /// Leaves only what is needed to tell which futures are still open.
     pub(super) fn reset(&mut self) {
+        (self.caveats, self.has_fallen_back) = (Caveats::default(), false);
         // One group keeps each path's balance, so that ended threads leave no entries behind.
-        let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::new();
+        let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::default();
         for ((path, place), draft) in self.drafts.drain() {
             let figures = Figures {
                 calls: draft.row.calls,
@@ -174,7 +185,7 @@ impl Collected {
     pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
         // A future can begin in one group and end in another, so only a path as a whole knows how
         // many of its calls were open at the last reset, and how many are open now.
-        let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::new();
+        let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::default();
         for ((path, _), draft) in &self.drafts {
             let (carried, open) = balances.entry(path).or_default();
             *carried += draft.carried;
@@ -225,9 +236,9 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
                 own: sums,
             };
             // Work for a region on another thread leaves that region's wall time alone.
-            if node.parent.is_some() {
-                let own: u64 = setup.clock.to_ns(amounts.all_steady_ticks(&setup.plan))
-                    + setup.clock.to_ns(amounts.other_ticks);
+            if node.parent().is_some() {
+                let own: u64 = setup.clock.to_ns(amounts.all_running_ticks(&setup.plan))
+                    + setup.clock.to_ns(amounts.switched_ticks);
                 share.draft.row.wall_ns = Split { total: own, own };
             }
         }
@@ -237,7 +248,8 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
             carried,
         } = &mut share.draft;
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
-        (row.items, row.is_async) = (figures.items, figures.is_async);
+        (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
+        share.flags = figures.flags;
         if let Some(range) = figures.call_range {
             row.call_time = node.call_times.read(range, setup.clock);
         }
@@ -247,8 +259,8 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
     for position in (0..nodes.len()).rev() {
         let (node, share) = &nodes[position];
         let wall_ns: u64 = share.draft.row.wall_ns.total;
-        if let Some((parent, share)) = node.parent.and_then(|parent| nodes.get_mut(parent))
-            && parent.parent.is_some()
+        if let Some((parent, share)) = node.parent().and_then(|parent| nodes.get_mut(parent))
+            && parent.parent().is_some()
         {
             share.draft.row.wall_ns.total += wall_ns;
         }

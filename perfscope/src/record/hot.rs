@@ -8,18 +8,14 @@ use super::children::Child;
 use super::names::Site;
 use super::node::Node;
 use super::recorder::Recorder;
-use super::registry;
 use super::stack::{Frame, Kind, Token};
 use crate::counters::Meter;
 
-impl Recorder {
+impl<'nodes> Recorder<'nodes> {
     /// [`Recorder::enter`] for software events alone.
     #[inline(always)]
     pub(crate) fn enter_quickly(&mut self, site: &'static Site) -> Option<Token> {
-        self.enter_after(site, |meter, parent| {
-            Meter::charge_steady(&parent.ledger, meter.quick_lap()?);
-            Some(meter.billed_time())
-        })
+        self.enter_after(site, end_software_interval)
     }
 
     /// [`Recorder::enter`] for a lone group of `N` registers. They are read after the lookup, so
@@ -29,32 +25,45 @@ impl Recorder {
         &mut self,
         site: &'static Site,
     ) -> Option<Token> {
-        self.enter_after(site, |meter, parent| meter.enter_lap::<N>(&parent.ledger))
+        self.enter_after(site, |meter, parent| {
+            meter.enter_by_registers::<N>(&parent.amounts)
+        })
     }
 
-    /// `lap` charges the parent, and gives the billed time.
     #[inline(always)]
     fn enter_after(
         &mut self,
         site: &'static Site,
-        lap: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
+        end_interval: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
     ) -> Option<Token> {
-        let resume: &'static Node = self.current;
-        let Child { node, kind } = self.tree.find_child(resume, site)?;
-        if self.epoch != registry::epoch() {
+        let Child { node, kind } = self.tree.find_child(self.current, site)?;
+        let token: Token = self.push_after(node, kind, end_interval)?;
+        node.open_call();
+        Some(token)
+    }
+
+    /// Makes `node` current, once `end_interval` has charged the node that was. That gives the
+    /// program's time.
+    #[inline(always)]
+    pub(super) fn push_after(
+        &mut self,
+        node: &'nodes Node,
+        kind: Kind,
+        end_interval: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
+    ) -> Option<Token> {
+        let resume: &Node = self.current;
+        if self.awaits_reset() {
             return None;
         }
         let token: Token = self.stack.try_push(|token| {
-            let start: u64 = lap(&mut self.meter, resume)?;
             Some(Frame {
                 token,
                 node,
                 resume,
-                start,
+                start: end_interval(&mut self.meter, resume)?,
                 kind,
             })
         })?;
-        node.open_call();
         self.current = node;
         Some(token)
     }
@@ -63,39 +72,41 @@ impl Recorder {
     #[inline(always)]
     pub(crate) fn exit_quickly(&mut self, token: Token) -> Option<()> {
         let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
-        if self.epoch != registry::epoch() {
-            return None;
-        }
-        Meter::charge_steady(&self.current.ledger, self.meter.quick_lap()?);
-        frame.close(self.meter.billed_time());
+        let table = frame
+            .table_for_hot_path()
+            .filter(|_| !self.awaits_reset())?;
+        let frame: Frame = *frame;
+        let now: u64 = end_software_interval(&mut self.meter, self.current)?;
+        frame.node.amounts.write(|| frame.close(now, table));
         self.current = frame.resume;
-        self.stack.truncate(depth);
+        self.stack.pop_to(depth);
         Some(())
     }
 
     /// [`Recorder::exit`] for a lone group of `N` registers. They are read before anything is
-    /// checked, so that the region ends at the same instruction whatever has changed. After
-    /// `None`, the caller must go on to [`Recorder::exit_late`].
+    /// checked, so that the region ends at the same instruction whatever has changed.
     #[inline(always)]
     pub(crate) fn exit_by_registers<const N: usize>(&mut self, token: Token) -> Option<()> {
         let check = || {
             let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
             let is_usual: bool =
-                self.epoch == registry::epoch() && std::ptr::eq(frame.node, self.current);
-            is_usual.then_some((&frame.node.ledger, (depth, frame.node, frame)))
+                self.epoch == self.resets.epoch() && std::ptr::eq(frame.node, self.current);
+            let table = frame.table_for_hot_path().filter(|_| is_usual)?;
+            Some((&frame.node.amounts, (depth, *frame, table)))
         };
         let (depth, resume) =
-            self.meter
-                .exit_lap::<N, _, _>(check, |(depth, node, frame), now| {
-                    match frame.kind {
-                        Kind::Call => node.close_call_in_write(Some(now.wrapping_sub(frame.start))),
-                        Kind::Recursion => node.close_call_in_write(None),
-                        Kind::Visit => {}
-                    }
-                    (depth, frame.resume)
-                })?;
+            (self.meter).exit_by_registers::<N, _, _>(check, |(depth, frame, table), now| {
+                frame.close(now, table);
+                (depth, frame.resume)
+            })?;
         self.current = resume;
-        self.stack.truncate(depth);
+        self.stack.pop_to(depth);
         Some(())
     }
+}
+
+/// Charges `node`, and gives the program's time.
+#[inline(always)]
+pub(super) fn end_software_interval(meter: &mut Meter, node: &Node) -> Option<u64> {
+    meter.end_software_interval(&node.amounts)
 }

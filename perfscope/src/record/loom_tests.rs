@@ -1,8 +1,10 @@
 //! A recorder's writes against a snapshot's reads, in every order that the memory model allows.
 
 use loom::sync::Arc;
+use loom::sync::atomic::Ordering::Relaxed;
 
 use super::node::{Figures, Node};
+use super::reset::{NodesEpoch, Resets};
 use crate::counters::{Amounts, Location};
 
 fn node() -> Arc<Node> {
@@ -11,9 +13,10 @@ fn node() -> Arc<Node> {
 
 fn amounts(each: u64) -> Amounts {
     Amounts {
-        steady_ticks: 0,
-        other_ticks: each,
+        running_ticks: 0,
+        switched_ticks: each,
         slots: vec![each; 2],
+        ..Amounts::default()
     }
 }
 
@@ -39,7 +42,7 @@ fn model(test: fn()) {
 #[test]
 fn a_charge_is_seen_whole_or_not_at_all() {
     model(|| {
-        let [(_, during), (_, after)] = read_during(node(), |node| node.ledger.charge(&amounts(7)));
+        let [(_, during), (_, after)] = read_during(node(), |node| node.charge(&amounts(7)));
         assert!(during == amounts(0) || during == amounts(7), "{during:?}");
         assert_eq!(after, amounts(7));
     });
@@ -50,7 +53,7 @@ fn a_call_is_never_closed_before_it_is_opened_or_timed() {
     model(|| {
         let [(during, _), (after, _)] = read_during(node(), |node| {
             node.open_call();
-            node.close_call(Some(5));
+            (node.amounts).write(|| node.close_call(Some(5), None));
         });
         assert!(during.closed <= during.calls);
         assert_eq!(during.call_range, (during.closed == 1).then_some((5, 5)));
@@ -63,11 +66,90 @@ fn a_reset_keeps_an_open_call_exactly_once() {
     model(|| {
         let node = node();
         node.open_call();
-        node.ledger.charge(&amounts(7));
+        node.charge(&amounts(7));
         // A snapshot treats a thread as reset whether or not it has got round to it.
         for (figures, seen) in read_during(node, Node::reset) {
             assert_eq!(figures.after_reset().carried, 1);
             assert_eq!(seen, amounts(7 * figures.calls));
         }
+    });
+}
+
+/// One thread's node with an open call, and what the owner and a snapshot share about resets.
+struct Thread {
+    node: Node,
+    resets: Resets,
+    epoch: NodesEpoch,
+    /// Stands for the reading that a reset leaves for the thread.
+    remote_reading: loom::sync::atomic::AtomicU64,
+}
+
+impl Thread {
+    fn with_seven_charged() -> Arc<Thread> {
+        let node = Node::new(None, Location::Anywhere, 0, None, 2);
+        node.open_call();
+        node.charge(&amounts(7));
+        Arc::new(Thread {
+            node,
+            resets: Resets::default(),
+            epoch: NodesEpoch::new(0),
+            remote_reading: Default::default(),
+        })
+    }
+
+    /// The owner's part, as in `Recorder::end_interval`. It charges 1, and gives its new epoch.
+    fn edge(&self, mut epoch: u64) -> u64 {
+        if self.resets.epoch() != epoch {
+            epoch = self.resets.acquire_epoch();
+            assert!(self.remote_reading.load(Relaxed) >= epoch);
+            self.epoch.catch_up(epoch, || self.node.reset());
+        }
+        self.node.charge(&amounts(1));
+        epoch
+    }
+
+    fn reset(&self, number: u64) {
+        self.remote_reading.store(number, Relaxed);
+        self.resets.begin_epoch(0);
+    }
+
+    /// The open calls and the amount, as in `ThreadRecord::collect_into`.
+    fn snapshot(&self) -> (i64, u64) {
+        let (is_behind, mut amounts) = (self.epoch.is_behind(&self.resets), Amounts::zero(2));
+        let figures: Figures = self.node.read(&mut amounts);
+        let amount: u64 = if is_behind { 0 } else { amounts.switched_ticks };
+        (figures.after_reset().carried, amount)
+    }
+}
+
+#[test]
+fn nothing_from_before_a_reset_is_seen_after_it() {
+    model(|| {
+        let thread: Arc<Thread> = Thread::with_seven_charged();
+        let theirs = Arc::clone(&thread);
+        let owner = loom::thread::spawn(move || theirs.edge(0));
+        thread.reset(1);
+        let (open, amount) = thread.snapshot();
+        assert!(open == 1 && amount <= 1, "{open} open, {amount}");
+
+        let epoch: u64 = owner.join().unwrap();
+        assert_eq!(thread.edge(epoch), 1);
+        assert_eq!(thread.snapshot(), (1, 1 + epoch));
+    });
+}
+
+#[test]
+fn a_reset_during_the_clearing_for_another_is_not_lost() {
+    model(|| {
+        let thread: Arc<Thread> = Thread::with_seven_charged();
+        thread.reset(1);
+        let theirs = Arc::clone(&thread);
+        let owner = loom::thread::spawn(move || theirs.edge(0));
+        thread.reset(2);
+        let during: (i64, u64) = thread.snapshot();
+        // What the owner charged in the first epoch belongs to neither snapshot.
+        let kept = u64::from(owner.join().unwrap() == 2);
+        assert!(during.0 == 1 && during.1 <= kept, "{during:?}");
+        assert_eq!(thread.snapshot(), (1, kept));
     });
 }

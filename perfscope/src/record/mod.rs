@@ -5,17 +5,22 @@
 //! and why self values add up to the root's total.
 
 mod call_times;
+mod caveats;
 mod children;
 mod collect;
 mod hot;
+mod lock;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod names;
 mod node;
+mod owned;
 mod recorder;
 mod recording;
 mod registry;
+mod reset;
 mod stack;
+mod store;
 mod task;
 pub(crate) mod this_thread;
 mod tree;
@@ -23,6 +28,7 @@ mod wide;
 
 pub(crate) use names::Path;
 pub use names::Site;
+pub(crate) use owned::OwnedRecorder;
 pub(crate) use recorder::Recorder;
 pub(crate) use recording::{Recording, Setup};
 pub(crate) use stack::Token;

@@ -46,7 +46,7 @@ impl Site {
         Site(Naming::Function { module, marker })
     }
 
-    pub(super) fn name(&self) -> Cow<'static, str> {
+    fn name(&self) -> Cow<'static, str> {
         match self.0 {
             Naming::Given(name) => name.into(),
             Naming::Function { module, marker } => region_name(module, marker()).into(),
@@ -56,16 +56,16 @@ impl Site {
 
 #[derive(Debug)]
 pub(crate) struct Name {
-    /// Stands for all the sites with this name.
-    pub(super) site: Site,
+    /// Stands for all the sites with this name. It is the first that was entered, if there is one.
+    pub(super) site: &'static Site,
     pub(super) text: Arc<str>,
 }
 
 impl Name {
-    fn leak(text: &str) -> &'static Name {
+    fn leak(text: &str, site: Option<&'static Site>) -> &'static Name {
         let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
         Box::leak(Box::new(Name {
-            site: Site::named(text),
+            site: site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text)))),
             text: Arc::clone(text),
         }))
     }
@@ -122,7 +122,7 @@ pub(super) struct Names {
 
 impl Names {
     pub(super) fn new() -> Names {
-        let overflow: &'static Name = Name::leak(OVERFLOW);
+        let overflow: &'static Name = Name::leak(OVERFLOW, None);
         Names {
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
@@ -133,6 +133,14 @@ impl Names {
     }
 
     pub(super) fn intern(&self, text: &str) -> &'static Name {
+        self.intern_from(text, None)
+    }
+
+    pub(super) fn of_site(&self, site: &'static Site) -> &'static Name {
+        self.intern_from(&site.name(), Some(site))
+    }
+
+    fn intern_from(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
         if text.len() > MAX_NAME_BYTES {
             self.has_cut_a_name.store(true, Ordering::Relaxed);
         }
@@ -147,7 +155,7 @@ impl Names {
             Some(name) => name,
             None if names.len() >= MAX_NAMES + OWN_ENTRIES => self.note_overflow(),
             None => {
-                let name: &'static Name = Name::leak(text);
+                let name: &'static Name = Name::leak(text, site);
                 names.insert(&name.text, name);
                 name
             }
@@ -194,23 +202,25 @@ impl Names {
         self.overflow
     }
 
-    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+    /// `most_nodes` is the limit on the call paths of all running threads together.
+    pub(super) fn warnings(&self, most_nodes: usize) -> impl Iterator<Item = String> {
         let cut = || {
             format!(
                 "region names were cut to {MAX_NAME_BYTES} bytes, and those that then match share a row"
             )
         };
-        self.overflow_warning()
+        self.overflow_warning(most_nodes)
             .into_iter()
             .chain(self.has_cut_a_name.load(Ordering::Relaxed).then(cut))
     }
 
-    fn overflow_warning(&self) -> Option<String> {
+    fn overflow_warning(&self, most_nodes: usize) -> Option<String> {
         self.has_overflowed.load(Ordering::Relaxed).then(|| {
             format!(
-                "a limit was reached ({MAX_NAMES} names, {MAX_PATHS} call paths, {MAX_DEPTH} \
-                 levels or {} open calls a thread), and what lay past it is in rows named \
-                 {OVERFLOW}; keep request ids and the like out of region names",
+                "a limit was reached ({MAX_NAMES} names, {MAX_PATHS} call paths, {most_nodes} \
+                 over all running threads, {MAX_DEPTH} levels or {} open calls a thread), and what \
+                 lay past it is in rows named {OVERFLOW}; \
+                 keep request ids and the like out of region names",
                 super::stack::MAX_OPEN_CALLS
             )
         })

@@ -1,17 +1,17 @@
-//! One call path's figures on one thread, and the list through which other threads read them.
+//! One call path's figures on one thread.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::call_times::CallTimes;
+use super::call_times::{CallTimes, Table};
 use super::names::Path;
-use crate::counters::{Amounts, Ledger, Location, Word};
+use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Word};
 
-/// Only its thread writes a node. The alignment keeps other threads' data off its cache lines.
+/// Only its thread writes a node. The fields that every call writes come first.
 #[derive(Debug)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub(super) struct Node {
-    /// The self figures. Its sequence lock also guards the words below.
-    pub(super) ledger: Ledger,
+    /// The self figures. Their sequence lock also guards the fields below.
+    pub(super) amounts: SharedAmounts,
     calls: Word,
     closed: Word,
     pub(super) call_times: CallTimes,
@@ -19,20 +19,39 @@ pub(super) struct Node {
     /// thread can end on another.
     carried: Word,
     items: Word,
-    flags: Word,
     /// `None` for the root, which takes what is done outside every region.
     pub(super) path: Option<&'static Path>,
     pub(super) location: Location,
-    /// Its position in the thread's list, which is after its parent's.
-    pub(super) position: usize,
-    /// The position of the node whose wall time includes this one's. A root has none, and nor has
-    /// an *anchor*: a node that stands for a path which is open on some other thread.
-    pub(super) parent: Option<usize>,
-    next: NodeList,
+    /// Its position among the thread's nodes, which is after its parent's.
+    pub(super) position: u32,
+    parent: u32,
+    flags: AtomicU8,
+    gaps: AtomicU8,
 }
 
-const HAS_ITEMS: u64 = 1;
-const IS_ASYNC: u64 = 2;
+const NO_PARENT: u32 = u32::MAX;
+
+/// Facts about a node's calls, as a set of bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Flags(u8);
+
+impl Flags {
+    const HAS_ITEMS: Flags = Flags(1);
+    pub(super) const IS_ASYNC: Flags = Flags(2);
+    /// A guard was dropped out of turn, or made on a coroutine's stack. Either is a sign that the
+    /// thread does other work while the guard is open.
+    pub(super) const MAY_BE_INTERLEAVED: Flags = Flags(4);
+    /// There was no memory for the times of some calls.
+    pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
+
+    pub(super) fn has(self, other: Flags) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    fn after_reset(self) -> Flags {
+        Flags(self.0 & (Flags::IS_ASYNC.0 | Flags::MAY_BE_INTERLEAVED.0))
+    }
+}
 
 /// A node's figures at one instant.
 #[derive(Debug, Default)]
@@ -41,7 +60,7 @@ pub(super) struct Figures {
     pub(super) closed: u64,
     pub(super) carried: i64,
     pub(super) items: Option<u64>,
-    pub(super) is_async: bool,
+    pub(super) flags: Flags,
     pub(super) call_range: Option<(u64, u64)>,
 }
 
@@ -52,7 +71,7 @@ impl Figures {
             carried: self
                 .carried
                 .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
-            is_async: self.is_async,
+            flags: self.flags.after_reset(),
             ..Figures::default()
         }
     }
@@ -62,24 +81,36 @@ impl Node {
     pub(super) fn new(
         path: Option<&'static Path>,
         location: Location,
-        position: usize,
-        parent: Option<usize>,
+        position: u32,
+        parent: Option<u32>,
         slot_count: usize,
     ) -> Node {
         Node {
-            ledger: Ledger::new(slot_count),
+            amounts: SharedAmounts::new(slot_count),
             calls: Word::default(),
             closed: Word::default(),
-            call_times: CallTimes::new(parent.is_some()),
+            call_times: CallTimes::new(),
             carried: Word::default(),
             items: Word::default(),
-            flags: Word::default(),
             path,
             location,
             position,
-            parent,
-            next: NodeList::default(),
+            parent: parent.unwrap_or(NO_PARENT),
+            flags: AtomicU8::new(0),
+            gaps: AtomicU8::new(0),
         }
+    }
+
+    /// The position of the node whose wall time includes this one's. A root has none, and nor has
+    /// a *detached* node: one that stands for a path which is open on some other thread.
+    #[inline(always)]
+    pub(super) fn parent(&self) -> Option<usize> {
+        (self.parent != NO_PARENT).then_some(self.parent as usize)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_child_of(&self, parent: &Node) -> bool {
+        self.parent == parent.position
     }
 
     #[inline(always)]
@@ -87,92 +118,83 @@ impl Node {
         self.calls.add(1);
     }
 
-    /// `ticks` is the call's time, if it belongs in the percentiles.
+    /// Ends a call. Call inside [`SharedAmounts::write`].
+    ///
+    /// `ticks` is its time, if that belongs in the percentiles. `table` is this node's, which the
+    /// hot path has looked up already.
     #[inline(always)]
-    pub(super) fn close_call(&self, ticks: Option<u64>) {
-        self.ledger.write(|| self.close_call_in_write(ticks));
-    }
-
-    /// [`Node::close_call`], for a caller that is inside [`Ledger::write`] already.
-    #[inline(always)]
-    pub(super) fn close_call_in_write(&self, ticks: Option<u64>) {
+    pub(super) fn close_call(&self, ticks: Option<u64>, table: Option<&Table>) {
         self.closed.add(1);
-        if let Some(ticks) = ticks {
-            self.call_times.record(ticks);
+        if let Some(ticks) = ticks
+            && !self.call_times.record(ticks, table)
+        {
+            self.note(Flags::LACKS_CALL_TIMES);
         }
     }
 
     pub(super) fn add_items(&self, items: u64) {
-        self.ledger.write(|| {
+        self.amounts.write(|| {
             self.items.set(self.items.get().saturating_add(items));
-            self.flags.set(self.flags.get() | HAS_ITEMS);
+            self.note(Flags::HAS_ITEMS);
         });
     }
 
-    pub(super) fn note_async(&self) {
-        self.flags.set(self.flags.get() | IS_ASYNC);
+    #[inline(always)]
+    pub(super) fn note(&self, flags: Flags) {
+        self.flags
+            .store(self.flags.load(Relaxed) | flags.0, Relaxed);
+    }
+
+    pub(super) fn charge(&self, amounts: &Amounts) {
+        self.gaps
+            .store(self.gaps.load(Relaxed) | amounts.gaps.0, Relaxed);
+        self.amounts.charge(amounts);
     }
 
     /// Reads the node whole, from any thread.
     pub(super) fn read(&self, amounts: &mut Amounts) -> Figures {
-        self.ledger.read(|| {
-            self.ledger.copy_to(amounts);
+        let outcome: Result<Figures, Figures> = self.amounts.read(|| {
+            self.amounts.copy_to(amounts);
+            amounts.gaps = Gaps(self.gaps.load(Relaxed));
             self.figures()
+        });
+        outcome.unwrap_or_else(|torn| {
+            amounts.gaps.add(Gaps::TORN);
+            torn
         })
     }
 
     fn figures(&self) -> Figures {
-        let flags: u64 = self.flags.get();
+        let flags = Flags(self.flags.load(Relaxed));
         Figures {
             calls: self.calls.get(),
             closed: self.closed.get(),
             carried: self.carried.get() as i64,
-            items: (flags & HAS_ITEMS != 0).then(|| self.items.get()),
-            is_async: flags & IS_ASYNC != 0,
+            items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
+            flags,
             call_range: self.call_times.range(),
         }
     }
 
     pub(super) fn reset(&self) {
-        let carried: i64 = self.figures().after_reset().carried;
-        self.ledger.write(|| {
-            self.ledger.clear();
+        self.restart_from(self.figures().after_reset());
+    }
+
+    /// Leaves the node as if it had never been entered.
+    pub(super) fn forget_everything(&self) {
+        self.restart_from(Figures::default());
+    }
+
+    fn restart_from(&self, Figures { carried, flags, .. }: Figures) {
+        self.amounts.write(|| {
+            self.amounts.clear();
             self.carried.set(carried as u64);
             [&self.calls, &self.closed, &self.items]
                 .iter()
                 .for_each(|word| word.set(0));
-            self.flags.set(self.flags.get() & !HAS_ITEMS);
+            self.flags.store(flags.0, Relaxed);
+            self.gaps.store(0, Relaxed);
             self.call_times.clear();
         });
-    }
-
-    /// Where the node after this one goes.
-    pub(super) fn next(&self) -> &NodeList {
-        &self.next
-    }
-}
-
-/// A list that its one writer can extend while others walk it, with neither ever waiting.
-#[derive(Debug, Default)]
-pub(super) struct NodeList(OnceLock<Box<Node>>);
-
-impl NodeList {
-    /// Fills this link, which must be the last.
-    pub(super) fn append(&self, node: Node) -> &Node {
-        self.0.get_or_init(|| Box::new(node))
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Node> {
-        std::iter::successors(self.0.get(), |node| node.next.0.get()).map(|node| &**node)
-    }
-}
-
-impl Drop for NodeList {
-    /// The derived drop would recurse once for each node.
-    fn drop(&mut self) {
-        let mut next: Option<Box<Node>> = self.0.take();
-        while let Some(mut node) = next {
-            next = node.next.0.take();
-        }
     }
 }

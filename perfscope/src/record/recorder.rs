@@ -3,40 +3,42 @@
 use std::sync::Arc;
 
 use super::names::{Path, Site};
-use super::node::Node;
+use super::node::{Flags, Node};
 use super::recording::Recording;
-use super::registry::{self, ThreadRecord};
+use super::registry::ThreadRecord;
+use super::reset::Resets;
 use super::stack::{Frame, Kind, Stack, Token};
+use super::store::NodeStore;
 use super::tree::Tree;
-use crate::counters::{Amounts, Calibration, Edge, Meter, Stale, ThreadCounters};
+use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
+use crate::sys::descriptors;
 use crate::sys::process::SavedErrno;
-
-/// Who pays for the interval that is ending: a node, or nobody if it was the library's own work.
-pub(super) type Payer = Option<&'static Node>;
 
 /// The fields are in the order of their use on the hot path.
 #[repr(C, align(64))]
-pub(crate) struct Recorder {
+pub(crate) struct Recorder<'nodes> {
     /// The node that the current interval will be charged to.
-    pub(super) current: &'static Node,
+    pub(super) current: &'nodes Node,
     /// How many resets this thread has carried out.
     pub(super) epoch: u64,
-    pub(super) stack: Stack,
+    pub(super) resets: &'static Resets,
+    pub(super) stack: Stack<'nodes>,
+    pub(super) tree: Tree<'nodes>,
     pub(super) meter: Meter,
-    pub(super) tree: Tree,
     pub(super) recording: &'static Recording,
     /// Set once snapshots can see this thread.
-    record: Option<Arc<ThreadRecord>>,
+    pub(super) record: Option<Arc<ThreadRecord>>,
+    /// Which process this is the recorder of. It differs in a forked child.
+    generation: u32,
     /// Whether entries have a hot path with registers, and the stack's count of pushes when the
     /// way was last cleared for it.
     has_hot_registers: bool,
     cleared_at: u64,
 }
 
-impl Recorder {
-    /// Opens the calling thread's counters. Nothing is reported until [`Recorder::publish`].
-    pub(crate) fn new(recording: &'static Recording) -> Box<Recorder> {
+impl<'nodes> Recorder<'nodes> {
+    pub(super) fn new(recording: &'static Recording, store: &'nodes NodeStore) -> Self {
         let setup = recording.setup;
         let per_cpu: bool = setup.aggregate.is_by_cpu();
         let counters = Arc::new(ThreadCounters::open(&setup.plan, &setup.cpus, per_cpu));
@@ -44,11 +46,13 @@ impl Recorder {
         if setup.compensates {
             meter.keep_share_constant();
         }
-        let mut tree = Tree::new(recording);
-        let root: &'static Node = tree.anchor(meter.location(), None);
-        Box::new(Recorder {
+        let mut tree = Tree::new(recording, store);
+        let root: &Node = tree.detached(meter.location(), None);
+        let resets: &'static Resets = &recording.registry.resets;
+        Recorder {
             current: root,
-            epoch: registry::epoch(),
+            epoch: resets.epoch(),
+            resets,
             stack: Stack::new(root),
             has_hot_registers: meter.lone_group_size().is_some(),
             cleared_at: u64::MAX,
@@ -56,32 +60,19 @@ impl Recorder {
             tree,
             recording,
             record: None,
-        })
-    }
-
-    /// Throws away what calibration recorded, and shows the thread to snapshots.
-    pub(crate) fn publish(&mut self, calibration: Option<&'static Calibration>) {
-        let mut tree = Tree::new(self.recording);
-        self.current = tree.anchor(self.meter.location(), None);
-        self.stack = Stack::new(self.current);
-        self.tree = tree;
-        let (nodes, counters) = (self.tree.list(), self.meter.counters());
-        self.record = Some(
-            self.recording
-                .registry
-                .add(nodes, counters, calibration, self.epoch),
-        );
-        self.mark(None, Edge::Exit);
-    }
-
-    /// Hands the figures over for good, and closes the counters.
-    pub(crate) fn retire(mut self: Box<Self>) {
-        self.settle();
-        let (recording, record) = (self.recording, self.record.take());
-        drop(self);
-        if let Some(record) = record {
-            recording.registry.retire(record, recording.setup);
+            generation: descriptors::generation(),
         }
+    }
+
+    pub(super) fn publish(
+        &mut self,
+        nodes: &Arc<NodeStore>,
+        calibration: Option<&'static Calibration>,
+    ) {
+        nodes.iter().for_each(Node::forget_everything);
+        let registry = &self.recording.registry;
+        self.record = Some(registry.add(nodes, self.meter.counters(), calibration, self.epoch));
+        self.resume();
     }
 
     pub(crate) fn recording(&self) -> &'static Recording {
@@ -100,6 +91,11 @@ impl Recorder {
         self.current.path
     }
 
+    #[inline(always)]
+    pub(super) fn awaits_reset(&self) -> bool {
+        self.epoch != self.resets.epoch()
+    }
+
     /// Deals with whatever kept [`Recorder::enter_by_registers`] from entering `site`. True if it
     /// is worth another try, which it is once for each entry.
     #[inline(always)]
@@ -110,14 +106,15 @@ impl Recorder {
     #[cold]
     fn clear_the_way_once(&mut self, site: &'static Site) -> bool {
         let pushes: u64 = self.stack.pushes();
-        if std::mem::replace(&mut self.cleared_at, pushes) == pushes || !self.meter.can_lap() {
+        if std::mem::replace(&mut self.cleared_at, pushes) == pushes
+            || !self.meter.reads_from_memory()
+        {
             return false;
         }
-        let _errno = SavedErrno::save();
-        self.pause();
-        self.tree.child(self.current, site);
-        self.stack.make_room();
-        self.resume();
+        self.while_paused(|recorder| {
+            recorder.tree.child(recorder.current, site);
+            recorder.stack.make_room();
+        });
         true
     }
 
@@ -125,11 +122,8 @@ impl Recorder {
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
     pub(crate) fn enter(&mut self, site: &'static Site) -> Token {
-        let found = self
-            .tree
-            .find_node(self.current, site)
-            .filter(|_| self.stack.has_room());
-        let (node, payer): (&'static Node, Payer) = match found {
+        let found = (self.tree.find_node(self.current, site)).filter(|_| self.stack.has_room());
+        let (node, charged): (&Node, Option<&Node>) = match found {
             Some(node) => (node, Some(self.current)),
             None => match self.prepare_call(site) {
                 Some(node) => (node, None),
@@ -137,111 +131,118 @@ impl Recorder {
             },
         };
         let token: Token = self.stack.new_token();
-        self.push(token, node, kind_of_call(self.current, node));
-        self.mark_entry(payer);
+        self.push(token, node, Kind::of_call(self.current, node));
+        self.begin_program_work(charged);
         // The thread may have turned out to be on another CPU, whose node is now current.
         if let Some(frame) = self.stack.top() {
-            (frame.node, frame.start) = (self.current, self.meter.billed_time());
+            (frame.node, frame.start) = (self.current, self.meter.program_time());
         }
         self.current.open_call();
         token
     }
 
-    /// Makes the node and the room for a call. Past the limit on open calls, only counts it.
+    /// Makes the node and the room for a call, and leaves the recorder paused. Past the limit on
+    /// open calls, only counts the call.
     #[cold]
     #[inline(never)]
-    fn prepare_call(&mut self, site: &'static Site) -> Option<&'static Node> {
+    fn prepare_call(&mut self, site: &'static Site) -> Option<&'nodes Node> {
         let _errno = SavedErrno::save();
         self.pause();
-        let mut node: &'static Node = self.tree.child(self.current, site);
+        let mut node: &Node = self.tree.child(self.current, site);
         if self.stack.make_room() {
             return Some(node);
         }
         // Direct recursion loses nothing without a frame: its work goes to the right node anyway.
         if !std::ptr::eq(node, self.current) {
-            node = self
-                .tree
-                .child(self.current, &self.recording.names.note_overflow().site);
+            node = (self.tree).child(self.current, self.recording.names.note_overflow().site);
         }
         node.open_call();
-        node.close_call(None);
+        self.close_call(node, None);
         self.resume();
         None
     }
 
     /// The site for a run-time name that this thread has used before.
+    #[inline(always)]
     pub(crate) fn find_site(&self, name: &str) -> Option<&'static Site> {
         self.tree.find_site(name)
     }
 
     #[cold]
+    #[inline(never)]
     pub(crate) fn make_site(&mut self, name: &str) -> &'static Site {
-        let _errno = SavedErrno::save();
-        self.pause();
-        let site: &'static Site = self.tree.site(name);
-        self.resume();
-        site
+        self.while_paused(|recorder| recorder.tree.site(name))
     }
 
     /// Closes a region or a visit, wherever it is in the stack.
     #[inline(always)]
     pub(crate) fn exit(&mut self, token: Token) {
-        self.mark(Some(self.current), Edge::Exit);
-        self.close_frame(token);
-    }
-
-    /// [`Recorder::exit`] at the instant when the hot path read the registers, if it did.
-    pub(crate) fn exit_late(&mut self, token: Token) {
-        let payer: &'static Node = self.current;
-        let is_usable: bool = self.epoch == registry::epoch();
-        match self.meter.late_exit_lap(is_usable.then_some(&payer.ledger)) {
-            None => self.mark(Some(payer), Edge::Exit),
-            Some(Err(stale)) if self.refresh(Some(payer), Edge::Exit, stale) => self.resume(),
-            Some(_) => {}
-        }
-        self.close_frame(token);
-    }
-
-    #[inline(always)]
-    fn close_frame(&mut self, token: Token) {
-        let (now, depth): (u64, usize) = (self.meter.billed_time(), self.stack.depth());
-        if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
-            frame.close(now);
+        self.end_interval(Edge::Exit, Some(self.current));
+        let Some((frame, was_innermost)) = self.stack.remove(token) else {
+            return;
+        };
+        if was_innermost {
             self.current = frame.resume;
-            self.stack.truncate(depth - 1);
-        } else if let Some(frame) = self.stack.remove_buried(token) {
-            frame.close(now);
+        } else {
+            frame.node.note(Flags::MAY_BE_INTERLEAVED);
         }
+        let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
+        if frame.kind != Kind::Visit {
+            self.close_call(frame.node, (frame.kind == Kind::Call).then_some(ticks));
+        }
+    }
+
+    /// Ends a call of `node`, just after an edge. `ticks` is its time, if that belongs in the
+    /// percentiles.
+    #[inline(always)]
+    pub(super) fn close_call(&mut self, node: &'nodes Node, ticks: Option<u64>) {
+        if node.call_times.is_full() && self.recording.memory.tables.has_room() {
+            self.add_table(node);
+        }
+        (node.amounts).write(|| node.close_call(ticks, node.call_times.table()));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_table(&mut self, node: &'nodes Node) {
+        let _errno = SavedErrno::save();
+        self.tree.add_table(node);
+        self.resume();
     }
 
     pub(crate) fn add_items(&mut self, token: Token, items: u64) {
         // The items would be wiped by a reset that came before them.
-        if self.epoch != registry::epoch() {
+        if self.awaits_reset() {
             self.pause();
         }
-        if let Some(frame) = self
-            .stack
-            .position(token)
-            .and_then(|at| self.stack.open().get(at))
+        if let Some(frame) = (self.stack.position(token)).and_then(|at| self.stack.frames().get(at))
         {
             frame.node.add_items(items);
         }
     }
 
     /// Ends the current interval. What follows is the library's own work, until the next edge
-    /// that has no payer, such as [`Recorder::resume`].
+    /// that charges no node, such as [`Recorder::resume`].
     pub(crate) fn pause(&mut self) {
-        self.mark(Some(self.current), Edge::Entry);
+        self.end_interval(Edge::Entry, Some(self.current));
     }
 
     /// [`Recorder::pause`] with a real reading, for figures that are about to be reported.
-    pub(crate) fn settle(&mut self) {
-        self.meter.distrust_signal();
+    pub(crate) fn pause_with_reading(&mut self) {
+        self.meter.require_reading();
         self.pause();
     }
 
     pub(crate) fn resume(&mut self) {
-        self.mark(None, Edge::Exit);
+        self.end_interval(Edge::Exit, None);
+    }
+
+    fn while_paused<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let _errno = SavedErrno::save();
+        self.pause();
+        let result: T = work(self);
+        self.resume();
+        result
     }
 
     /// Starts a measurement, which has no node. `keep` gets the totals to subtract from its end.
@@ -249,19 +250,20 @@ impl Recorder {
     pub(crate) fn start_measuring(&mut self, keep: impl FnOnce(Amounts)) {
         self.pause();
         keep(self.totals());
-        self.mark_entry(None);
+        self.begin_program_work(None);
     }
 
     /// Ends a measurement, and leaves the recorder paused.
     #[inline(always)]
     pub(crate) fn stop_measuring(&mut self) -> Amounts {
-        self.mark(Some(self.current), Edge::Exit);
+        self.end_interval(Edge::Exit, Some(self.current));
         self.totals()
     }
 
     /// The meter's totals, with a count of the regions that were entered.
     fn totals(&self) -> Amounts {
-        let mut totals: Amounts = self.meter.totals();
+        let mut totals = Amounts::zero(self.recording.setup.plan.slot_count);
+        self.meter.copy_totals_to(&mut totals);
         totals.add_to(slot::ENTRIES, self.stack.pushes());
         totals
     }
@@ -280,8 +282,8 @@ impl Recorder {
 
     /// Makes `node` current. There must be room on the stack.
     #[inline(always)]
-    pub(super) fn push(&mut self, token: Token, node: &'static Node, kind: Kind) {
-        let resume: &'static Node = std::mem::replace(&mut self.current, node);
+    pub(super) fn push(&mut self, token: Token, node: &'nodes Node, kind: Kind) {
+        let resume: &Node = std::mem::replace(&mut self.current, node);
         self.stack.push(Frame {
             token,
             node,
@@ -291,93 +293,97 @@ impl Recorder {
         });
     }
 
-    /// [`Recorder::mark`] for an entry after which the program's own work begins.
+    /// [`Recorder::end_interval`] at an entry after which the program's own work begins.
     #[inline(always)]
-    pub(super) fn mark_entry(&mut self, payer: Payer) {
-        self.mark(payer, Edge::Entry);
+    pub(super) fn begin_program_work(&mut self, charged: Option<&'nodes Node>) {
+        self.end_interval(Edge::Entry, charged);
         self.meter.restart_groups();
     }
 
-    /// Ends the current interval at this instant, and begins the next.
+    /// Ends the current interval at this instant, and begins the next. The interval is charged to
+    /// a node, or to none if it was the library's own work.
     #[inline(never)]
-    pub(super) fn mark(&mut self, mut payer: Payer, edge: Edge) {
-        if let Some(node) = payer {
-            Meter::note_edge(&node.ledger, edge);
-        }
-        // A refresh is itself work to be kept out of the next interval, so another lap follows it.
-        // Under a debugger every lap is stale, hence the limit.
-        let mut laps_left: u32 = 3;
-        loop {
-            let lap: Result<(), Stale> = match self.epoch == registry::epoch() {
-                true => self.meter.lap(payer.map(|node| &node.ledger)),
-                false => Err(Stale::default()),
-            };
-            let Err(stale) = lap else { return };
-            laps_left -= 1;
-            if !self.refresh(payer, edge, stale) || laps_left == 0 {
-                return;
-            }
-            payer = None;
-        }
+    pub(super) fn end_interval(&mut self, edge: Edge, charged: Option<&'nodes Node>) {
+        let mut reset: Option<(u64, u64)> = match self.awaits_reset() {
+            true => self.split_at_reset(charged.is_some()),
+            false => None,
+        };
+        let amounts = charged.map(|node| &node.amounts);
+        self.meter
+            .end_interval(edge, amounts, |Delivery { charges, location }| {
+                let (node_count, was_reset): (usize, bool) =
+                    (self.tree.nodes().len(), reset.is_some());
+                // After the reading, so that no region is charged for the clearing.
+                if let Some((epoch, time)) = reset.take() {
+                    carry_out_reset(
+                        epoch,
+                        time,
+                        &self.tree,
+                        &mut self.stack,
+                        self.record.as_deref(),
+                    );
+                    self.epoch = epoch;
+                }
+                if let Some(node) = charged {
+                    for (location, amounts) in charges {
+                        self.tree.same_path_at(node, *location).charge(amounts);
+                    }
+                }
+                if self.current.location != location {
+                    migrate(location, &mut self.current, &mut self.tree, &mut self.stack);
+                }
+                was_reset || self.tree.nodes().len() != node_count
+            });
     }
 
-    /// Returns whether another lap would keep the work done here out of the next interval.
+    /// Gives the new epoch, and the program's time at its start.
     #[cold]
     #[inline(never)]
-    fn refresh(&mut self, payer: Payer, edge: Edge, mut stale: Stale) -> bool {
+    fn split_at_reset(&mut self, is_charged: bool) -> Option<(u64, u64)> {
+        // In a forked child the new epoch is there only to keep this recorder off the hot path.
+        if self.generation != descriptors::generation() {
+            return None;
+        }
         let _errno = SavedErrno::save();
-        let epoch: u64 = registry::epoch_synchronized();
-        let was_reset: bool = epoch != self.epoch;
-        if was_reset && let Some(mark) = self.record.as_ref().and_then(|record| record.take_mark())
-        {
-            self.meter.refresh_at(&mark, payer.is_some());
-            stale = Stale::default();
-        }
-        let reset_time: u64 = self.meter.billed_time();
-        self.meter.refresh(edge, stale, payer.is_some());
-        if was_reset {
-            self.carry_out_reset(epoch, reset_time);
-        }
-
-        let node_count: usize = self.tree.nodes().len();
-        if let Some(payer) = payer {
-            for (location, amounts) in self.meter.charges() {
-                self.tree.twin(payer, *location).ledger.charge(amounts);
-            }
-        }
-        if self.current.location != self.meter.location() {
-            self.migrate();
-        }
-        self.meter.wants_lap() || was_reset || self.tree.nodes().len() != node_count
-    }
-
-    fn carry_out_reset(&mut self, epoch: u64, reset_time: u64) {
-        self.tree.nodes().iter().for_each(|node| node.reset());
-        self.stack
-            .open_mut()
-            .iter_mut()
-            .for_each(|frame| frame.start = reset_time);
-        self.epoch = epoch;
-        if let Some(record) = &self.record {
-            record.note_reset(epoch);
-        }
-    }
-
-    /// Moves to the tree of the CPU that the thread is now on. Open calls stay where they began.
-    fn migrate(&mut self) {
-        let location = self.meter.location();
-        self.current = self.tree.twin(self.current, location);
-        for frame in self.stack.open_mut() {
-            frame.resume = self.tree.twin(frame.resume, location);
-        }
+        let epoch: u64 = self.resets.acquire_epoch();
+        let remote = self
+            .record
+            .as_ref()
+            .and_then(|record| record.take_remote_reading());
+        self.meter.split_at_reset(remote.as_ref(), is_charged);
+        Some((epoch, self.meter.program_time()))
     }
 }
 
-#[inline(always)]
-pub(super) fn kind_of_call(parent: &Node, node: &Node) -> Kind {
-    if node.parent == Some(parent.position) {
-        Kind::Call
-    } else {
-        Kind::Recursion
+#[cold]
+fn carry_out_reset(
+    epoch: u64,
+    time: u64,
+    tree: &Tree,
+    stack: &mut Stack,
+    record: Option<&ThreadRecord>,
+) {
+    let open = stack
+        .frames_mut()
+        .iter_mut()
+        .filter(|frame| frame.kind != Kind::Hole);
+    open.for_each(|frame| frame.start = time);
+    // Before it is published a thread is calibrating, and all that it has is thrown away anyway.
+    if let Some(record) = record {
+        (record.epoch).catch_up(epoch, || tree.nodes().iter().for_each(|node| node.reset()));
+    }
+}
+
+/// Moves to the tree of the CPU that the thread is now on. Open calls stay where they began.
+#[cold]
+fn migrate<'nodes>(
+    location: Location,
+    current: &mut &'nodes Node,
+    tree: &mut Tree<'nodes>,
+    stack: &mut Stack<'nodes>,
+) {
+    *current = tree.same_path_at(current, location);
+    for frame in stack.frames_mut() {
+        frame.resume = tree.same_path_at(frame.resume, location);
     }
 }

@@ -2,15 +2,16 @@
 
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
-
+use super::lock::Lock;
 use super::names::Names;
 use super::registry::Registry;
+use super::store::Memory;
 use super::wide::WideScopes;
 use crate::counters::{Calibration, Location};
 use crate::machine::{Machine, Topology};
 use crate::plan::Plan;
 use crate::profile::{Aggregate, Compensation, EventInfo, Overhead, Place, Profile, Scope};
+use crate::reason::{Cause, Reason};
 use crate::sys::clock::Clock;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
@@ -30,8 +31,9 @@ pub(crate) struct Recording {
     pub(super) names: Names,
     pub(super) registry: Registry,
     pub(super) wide: WideScopes,
+    pub(super) memory: Memory,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
-    topology: Mutex<Topology>,
+    topology: Lock<Topology>,
     /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
     pub(crate) calibrations: [OnceLock<Calibration>; 4],
 }
@@ -43,7 +45,8 @@ impl Recording {
             names: Names::new(),
             registry: Registry::default(),
             wide: WideScopes::default(),
-            topology: Mutex::default(),
+            memory: Memory::default(),
+            topology: Lock::default(),
             calibrations: Default::default(),
         };
         recording.note_topology();
@@ -62,22 +65,30 @@ impl Recording {
             .collect(self.setup, &mut warnings)
             .unwrap_or_else(|| {
                 warnings.push(
-                    "the threads' rows are missing: another snapshot never finished".to_owned(),
+                    "the threads' rows are missing: a thread was stopped for good inside \
+                    perfscope, as by a signal whose handler exits"
+                        .to_owned(),
                 );
                 Default::default()
             });
-        if collected.has_broken_thread {
+        warnings.extend(collected.caveats.warnings());
+        let cause_of_gaps: Option<String> = collected.caveats.cause_of_missing_counts();
+        warnings.extend(wide_warnings);
+        warnings.extend(self.names.warnings(self.memory.nodes.limit));
+        if self.setup.clock.was_reset() {
             warnings.push(
-                "a thread's counters could no longer be read, so they are left out; \
-                did the program close or disable perf events, or enter a sandbox?"
+                "the CPU's clock started again, as after a suspend; \
+                times leave out the suspend, and are otherwise whole"
                     .to_owned(),
             );
         }
-        warnings.extend(wide_warnings.into_iter().chain(self.names.warnings()));
 
         // The first is the cheapest way in use, which is the way of all but a few threads.
         let calibration: Option<&Calibration> = self.calibrations.iter().find_map(OnceLock::get);
         let mut events: Vec<EventInfo> = self.events(calibration);
+        if collected.has_fallen_back {
+            plan.note_usage_fallback(&mut events);
+        }
         events.extend(energy_events);
         let mut rows = collected.into_rows(events.len());
         rows.extend(wide_rows);
@@ -92,12 +103,20 @@ impl Recording {
                 counted.for_each(|(event, _)| drop(unavailable.remove(&event.key)));
             }
         }
+        for (index, event) in events.iter().enumerate() {
+            if let Some(cause) = &cause_of_gaps
+                && rows.iter().all(|row| row.count(index).is_none())
+            {
+                let reason = || Reason::new(Cause::Incomplete, cause);
+                unavailable.entry(event.key.clone()).or_insert_with(reason);
+            }
+        }
         if rows.iter().any(|row| matches!(row.place, Place::Cpu(_))) {
             self.note_topology();
         }
         let mut profile = Profile {
             aggregate: *aggregate,
-            topology: self.topology.lock().clone(),
+            topology: (self.topology.with(|topology| topology.clone())).unwrap_or_default(),
             events,
             metrics: plan.metrics.clone(),
             rows,
@@ -144,7 +163,7 @@ impl Recording {
     /// Learns where a CPU is while it is sure to be online.
     pub(super) fn note_location(&self, location: Location) {
         if let Location::Cpu(cpu) = location
-            && self.topology.lock().place(cpu).is_none()
+            && self.topology.with(|topology| topology.place(cpu).is_none()) == Some(true)
         {
             self.note_topology();
         }
@@ -153,7 +172,7 @@ impl Recording {
     pub(super) fn note_topology(&self) {
         if self.setup.aggregate.is_by_cpu() {
             let topology = Topology::read();
-            self.topology.lock().absorb(topology);
+            self.topology.with(|known| known.absorb(topology));
         }
     }
 }

@@ -1,22 +1,17 @@
-//! Every thread's figures, whether it is running or has ended, and the reset that clears them.
-//!
-//! Only its owner writes to a thread's nodes, so a reset does not clear them itself. It starts a
-//! new *epoch*; each thread clears its own at its next edge, and until then snapshots take it to
-//! have done so.
+//! Every thread's figures, whether it is running or has ended.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use super::collect::{Collected, ThreadView};
-use super::node::NodeList;
+use super::lock::Lock;
 use super::recording::Setup;
-use crate::counters::{Calibration, Coverage, Mark, ThreadCounters};
+use super::reset::{NodesEpoch, Resets};
+use super::store::NodeStore;
+use crate::counters::{Calibration, Coverage, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place};
+use crate::reason::Reason;
 use crate::sys::process;
 
 /// In per-thread mode, threads that end after this many have share one group.
@@ -32,63 +27,39 @@ pub(super) fn ended_threads() -> Place {
 /// How many of the threads that fell short are named in the report.
 const NAMED_THREADS: usize = 8;
 
-/// The exit hook may run on a thread that was interrupted while it held the lock.
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-
-/// Every edge reads this, so it shares its cache lines with nothing that is written more often.
-#[repr(align(128))]
-struct Resets {
-    epoch: AtomicU64,
-    tick: AtomicU64,
-}
-
-static RESETS: Resets = Resets {
-    epoch: AtomicU64::new(0),
-    tick: AtomicU64::new(0),
-};
-
-#[inline(always)]
-pub(super) fn epoch() -> u64 {
-    RESETS.epoch.load(Ordering::Relaxed)
-}
-
-/// As [`epoch`], and makes the marks of that reset visible.
-pub(super) fn epoch_synchronized() -> u64 {
-    RESETS.epoch.load(Ordering::Acquire)
-}
-
-pub(super) fn reset_tick() -> u64 {
-    RESETS.tick.load(Ordering::Relaxed)
-}
-
 /// What other threads see of one thread.
 pub(super) struct ThreadRecord {
     id: u32,
-    name: Mutex<Arc<str>>,
-    nodes: Arc<NodeList>,
+    name: Lock<Arc<str>>,
+    nodes: Arc<NodeStore>,
     coverage: Arc<Coverage>,
     pub(super) calibration: Option<&'static Calibration>,
-    /// The epoch to which the nodes belong.
-    epoch: AtomicU64,
+    pub(super) epoch: NodesEpoch,
     /// The thread's readings at the last reset, so that its open regions restart from just there.
-    mark: Mutex<Option<Mark>>,
+    remote_reading: Lock<Option<RemoteReading>>,
 }
 
 impl ThreadRecord {
-    pub(super) fn take_mark(&self) -> Option<Mark> {
-        self.mark.lock().take()
+    pub(super) fn take_remote_reading(&self) -> Option<RemoteReading> {
+        self.remote_reading.with(Option::take)?
     }
 
-    pub(super) fn note_reset(&self, epoch: u64) {
-        self.epoch.store(epoch, Ordering::Release);
+    fn rename(&self, name: String) {
+        self.name.with(|old| *old = name.into());
     }
 
-    fn collect_into(&self, collected: &mut Collected, place: Place, setup: &Setup) {
+    fn collect_into(
+        &self,
+        collected: &mut Collected,
+        place: Place,
+        resets: &Resets,
+        setup: &Setup,
+    ) {
         let view = ThreadView {
             nodes: &self.nodes,
             coverage: &self.coverage,
             calibration: self.calibration,
-            awaits_reset: self.epoch.load(Ordering::Acquire) != epoch(),
+            awaits_reset: self.epoch.is_behind(resets),
             place,
         };
         collected.add_thread(&view, setup);
@@ -98,7 +69,7 @@ impl ThreadRecord {
         match setup.aggregate {
             Aggregate::Thread => Place::Thread {
                 id: self.id,
-                name: self.name.lock().clone(),
+                name: self.name.with(|name| name.clone()).unwrap_or_default(),
             },
             _ => Place::Global,
         }
@@ -116,8 +87,15 @@ struct Threads {
     running: HashMap<u32, Running>,
     /// Threads that have ended, and are yet to be folded into [`Ended`].
     finished: Vec<Arc<ThreadRecord>>,
-    /// How many threads could not open all their counters, the first of their labels, and why.
-    fell_short: (usize, Vec<String>, String),
+    shortfall: Shortfall,
+}
+
+/// The threads that could not open all their counters.
+#[derive(Default)]
+struct Shortfall {
+    count: usize,
+    first_labels: Vec<String>,
+    reason: Option<Reason>,
 }
 
 #[derive(Default)]
@@ -128,16 +106,17 @@ struct Ended {
 
 #[derive(Default)]
 pub(super) struct Registry {
+    pub(super) resets: Resets,
     /// Held only briefly, since a thread needs it to start and to end.
-    threads: Mutex<Threads>,
+    threads: Lock<Threads>,
     /// Held for the whole of a snapshot or a reset. No recorder ever waits for it.
-    ended: Mutex<Ended>,
+    ended: Lock<Ended>,
 }
 
 impl Registry {
     pub(super) fn add(
         &self,
-        nodes: &Arc<NodeList>,
+        nodes: &Arc<NodeStore>,
         counters: &Arc<ThreadCounters>,
         calibration: Option<&'static Calibration>,
         epoch: u64,
@@ -145,123 +124,129 @@ impl Registry {
         let (id, name): (u32, String) = (process::thread_id(), process::this_thread_name());
         let record = Arc::new(ThreadRecord {
             id,
-            name: Mutex::new(name.as_str().into()),
+            name: Lock::new(name.as_str().into()),
             nodes: Arc::clone(nodes),
             coverage: Arc::clone(&counters.coverage),
             calibration,
-            epoch: AtomicU64::new(epoch),
-            mark: Mutex::new(None),
+            epoch: NodesEpoch::new(epoch),
+            remote_reading: Lock::new(None),
         });
         let running = Running {
             record: Arc::clone(&record),
             counters: Arc::clone(counters),
         };
-        let mut threads = self.threads.lock();
-        // An id is still here only if its last thread ended without notice.
-        if let Some(earlier) = threads.running.insert(id, running) {
-            threads.finished.push(earlier.record);
-        }
-        if let Some(error) = &counters.shortfall {
-            let (count, labels, reason) = &mut threads.fell_short;
-            *count += 1;
-            if labels.len() < NAMED_THREADS {
-                labels.push(format!("{name}-{id}"));
-                *reason = refusal::of_resources(error).to_string();
+        self.threads.with(|threads| {
+            // An id is still here only if its last thread ended without notice.
+            if let Some(earlier) = threads.running.insert(id, running) {
+                threads.finished.push(earlier.record);
             }
-        }
+            if let Some(error) = &counters.shortfall {
+                let shortfall: &mut Shortfall = &mut threads.shortfall;
+                shortfall.count += 1;
+                if shortfall.first_labels.len() < NAMED_THREADS {
+                    shortfall.first_labels.push(format!("{name}-{id}"));
+                    shortfall.reason = Some(refusal::of_resources(error));
+                }
+            }
+        });
         record
     }
 
     /// Called by the thread itself, as it ends.
     pub(super) fn retire(&self, record: Arc<ThreadRecord>, setup: &Setup) {
         if setup.aggregate == Aggregate::Thread {
-            *record.name.lock() = process::this_thread_name().into();
+            record.rename(process::this_thread_name());
         }
-        let mut threads = self.threads.lock();
-        let running: Option<Running> = threads.running.remove(&record.id);
-        threads.finished.push(record);
-        drop(threads);
+        let running = self.threads.with(|threads| {
+            let running: Option<Running> = threads.running.remove(&record.id);
+            threads.finished.push(record);
+            running
+        });
         // The descriptors are closed here, outside the lock.
         drop(running);
+        let fold = |ended: &mut Ended| {
+            let finished = self
+                .threads
+                .with(|threads| std::mem::take(&mut threads.finished));
+            let finished = finished.filter(|finished| !finished.is_empty());
+            finished.map(|finished| ended.fold(finished, &self.resets, setup))
+        };
         // If another thread has the lock, it or the next to take it will do the folding.
-        while let Some(mut ended) = self.ended.try_lock() {
-            let finished = std::mem::take(&mut self.threads.lock().finished);
-            if finished.is_empty() {
-                break;
-            }
-            ended.fold(finished, setup);
-        }
+        while self.ended.with_if_free(fold).flatten().is_some() {}
     }
 
-    /// Every thread's figures. `None` if another snapshot never finished.
+    /// Every thread's figures. `None` if a lock that this needs is held for good.
     pub(super) fn collect(&self, setup: &Setup, warnings: &mut Vec<String>) -> Option<Collected> {
-        let mut ended = self.ended.try_lock_for(LOCK_PATIENCE)?;
-        let records: Vec<Arc<ThreadRecord>> = self
-            .settle(&mut ended, setup)
-            .into_iter()
-            .map(|running| running.record)
-            .collect();
-        let mut collected: Collected = ended.collected.clone();
-        for record in records {
-            if setup.aggregate == Aggregate::Thread
-                && let Some(name) = process::thread_name(record.id)
-            {
-                *record.name.lock() = name.into();
+        self.ended.with(|ended| {
+            let running: Vec<Running> = self.fold_finished(ended, setup)?;
+            // The counters are let go at once, so that a thread which ends now can close them.
+            let check = |Running { record, counters }: Running| {
+                counters.check_descriptors();
+                record
+            };
+            let records: Vec<Arc<ThreadRecord>> = running.into_iter().map(check).collect();
+            let mut collected: Collected = ended.collected.clone();
+            for record in records {
+                if setup.aggregate == Aggregate::Thread
+                    && let Some(name) = process::thread_name(record.id)
+                {
+                    record.rename(name);
+                }
+                record.collect_into(&mut collected, record.place(setup), &self.resets, setup);
             }
-            record.collect_into(&mut collected, record.place(setup), setup);
-        }
-        if ended.threads > MAX_ENDED_THREADS {
-            warnings.push(format!(
-                "threads that ended after the first {MAX_ENDED_THREADS} share the group `ended-0`"
-            ));
-        }
-        warnings.extend(self.shortfall_warning());
-        Some(collected)
+            if ended.threads > MAX_ENDED_THREADS {
+                warnings.push(format!(
+                    "threads that ended after the first {MAX_ENDED_THREADS} share the group `ended-0`"
+                ));
+            }
+            warnings.extend(self.threads.with(|threads| threads.shortfall.warning())?);
+            Some(collected)
+        })?
     }
 
     pub(super) fn reset(&self, setup: &Setup) {
-        let Some(mut ended) = self.ended.try_lock_for(LOCK_PATIENCE) else {
-            return;
-        };
-        let running: Vec<Running> = self.settle(&mut ended, setup);
-        ended.collected.reset();
-        ended.threads = 0;
-        for Running { record, counters } in running {
-            let mark: Mark = counters.mark(setup.clock);
-            *record.mark.lock() = Some(mark);
-        }
-        RESETS.tick.store(setup.clock.now(), Ordering::Relaxed);
-        RESETS.epoch.fetch_add(1, Ordering::Release);
+        self.ended.with(|ended| {
+            let running: Vec<Running> = self.fold_finished(ended, setup)?;
+            ended.collected.reset();
+            ended.threads = 0;
+            for Running { record, counters } in running {
+                let reading: RemoteReading = counters.read_remotely(setup.clock);
+                // The older one is freed outside the lock, which the thread takes at an edge.
+                drop(record.remote_reading.with(|older| older.replace(reading)));
+            }
+            self.resets.begin_epoch(setup.clock.continuous_now());
+            Some(())
+        });
     }
 
     /// Folds the threads that have ended, and lists the rest. Each is in just one of the two.
-    fn settle(&self, ended: &mut Ended, setup: &Setup) -> Vec<Running> {
-        let mut threads = self.threads.lock();
-        let running: Vec<Running> = threads.running.values().cloned().collect();
-        let finished: Vec<Arc<ThreadRecord>> = std::mem::take(&mut threads.finished);
-        drop(threads);
-        ended.fold(finished, setup);
-        running
+    fn fold_finished(&self, ended: &mut Ended, setup: &Setup) -> Option<Vec<Running>> {
+        let (running, finished) = self.threads.with(|threads| {
+            let running: Vec<Running> = threads.running.values().cloned().collect();
+            (running, std::mem::take(&mut threads.finished))
+        })?;
+        ended.fold(finished, &self.resets, setup);
+        Some(running)
     }
+}
 
-    fn shortfall_warning(&self) -> Option<String> {
-        let (count, labels, reason) = self.threads.lock().fell_short.clone();
-        let others: String = match count - labels.len() {
+impl Shortfall {
+    fn warning(&self) -> Option<String> {
+        let (count, reason): (usize, &Reason) = (self.count, self.reason.as_ref()?);
+        let others: String = match count - self.first_labels.len() {
             0 => String::new(),
             more => format!(" and {more} more"),
         };
-        (count > 0).then(|| {
-            format!(
-                "{count} thread(s) fell back on fewer counters, and what they lack is estimated, \
-                 unplaced or not counted ({}{others}): {reason}",
-                labels.join(", ")
-            )
-        })
+        Some(format!(
+            "{count} thread(s) fell back on fewer counters, and what they lack is estimated, \
+             unplaced or not counted ({}{others}): {reason}",
+            self.first_labels.join(", ")
+        ))
     }
 }
 
 impl Ended {
-    fn fold(&mut self, finished: Vec<Arc<ThreadRecord>>, setup: &Setup) {
+    fn fold(&mut self, finished: Vec<Arc<ThreadRecord>>, resets: &Resets, setup: &Setup) {
         for record in finished {
             let mut place: Place = record.place(setup);
             if place != Place::Global {
@@ -270,7 +255,7 @@ impl Ended {
                     place = ended_threads();
                 }
             }
-            record.collect_into(&mut self.collected, place, setup);
+            record.collect_into(&mut self.collected, place, resets, setup);
         }
     }
 }

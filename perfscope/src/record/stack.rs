@@ -2,13 +2,17 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::call_times::Table;
 use super::node::Node;
 
 pub(super) const MAX_OPEN_CALLS: usize = 65_536;
 
+/// How far down a frame is first looked for. Nearly every one is at the top.
+const NEAR_THE_TOP: usize = 8;
+
 /// Identifies an open region to the guard that will close it. A guard holds nothing else, so it
 /// does no harm whenever it is dropped: late, early, after a fork or never.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Token(u64);
 
 impl Token {
@@ -37,44 +41,71 @@ pub(super) enum Kind {
     Recursion,
     /// Work under a path, with no call: a context, or one poll of a future.
     Visit,
+    /// What a frame leaves behind when it is closed under others. Moving those down each time would
+    /// cost more the more there are.
+    Hole,
+}
+
+impl Kind {
+    /// The kind of call that leads from `parent` to `node`.
+    #[inline(always)]
+    pub(super) fn of_call(parent: &Node, node: &Node) -> Kind {
+        if node.is_child_of(parent) {
+            Kind::Call
+        } else {
+            Kind::Recursion
+        }
+    }
 }
 
 /// Aligned so that finding one takes a shift and no multiplication.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub(super) struct Frame {
+pub(super) struct Frame<'nodes> {
     pub(super) token: Token,
     /// Where the call was counted.
-    pub(super) node: &'static Node,
+    pub(super) node: &'nodes Node,
     /// What becomes current again when this frame is closed.
-    pub(super) resume: &'static Node,
-    /// In the meter's billed time.
+    pub(super) resume: &'nodes Node,
+    /// In the program's time. At either end of a run of holes, the position of the other end.
     pub(super) start: u64,
     pub(super) kind: Kind,
 }
 
-impl Frame {
-    /// Ends the call, if there is one.
+impl<'nodes> Frame<'nodes> {
+    /// What [`Frame::close`] needs of the node. `None` if the hot path cannot close this frame.
     #[inline(always)]
-    pub(super) fn close(&self, now: u64) {
+    pub(super) fn table_for_hot_path(&self) -> Option<Option<&'nodes Table>> {
         match self.kind {
-            Kind::Call => self.node.close_call(Some(now.wrapping_sub(self.start))),
-            Kind::Recursion => self.node.close_call(None),
-            Kind::Visit => {}
+            Kind::Call => self.node.call_times.table().map(Some),
+            _ => Some(None),
+        }
+    }
+
+    /// Ends the call, if there is one. Call inside a write to the node's amounts.
+    #[inline(always)]
+    pub(super) fn close(&self, now: u64, table: Option<&Table>) {
+        match self.kind {
+            Kind::Call => self
+                .node
+                .close_call(Some(now.wrapping_sub(self.start)), table),
+            Kind::Recursion => self.node.close_call(None, None),
+            Kind::Visit | Kind::Hole => {}
         }
     }
 }
 
 #[repr(C)]
-pub(super) struct Stack {
+pub(super) struct Stack<'nodes> {
     /// Filled to its end, unlike a vector's spare room, so that a push never faults.
-    frames: Box<[Frame]>,
+    frames: Box<[Frame<'nodes>]>,
     depth: usize,
     last_token: u64,
+    holes: usize,
 }
 
-impl Stack {
-    pub(super) fn new(root: &'static Node) -> Stack {
+impl<'nodes> Stack<'nodes> {
+    pub(super) fn new(root: &'nodes Node) -> Self {
         // Far apart, so that a guard from before a fork matches nothing in the child's new stack.
         static THREADS: AtomicU64 = AtomicU64::new(0);
         let filler = Frame {
@@ -88,6 +119,7 @@ impl Stack {
             frames: vec![filler; 8].into(),
             depth: 0,
             last_token: (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 16)) << 46,
+            holes: 0,
         }
     }
 
@@ -102,17 +134,35 @@ impl Stack {
         self.depth < self.frames.len()
     }
 
-    /// False at the limit.
+    /// False at the limit. Frames may move.
     pub(super) fn make_room(&mut self) -> bool {
-        if !self.has_room() && self.depth < MAX_OPEN_CALLS {
-            self.frames = self.frames.repeat(2).into();
+        if !self.has_room() {
+            let may_grow: bool = self.depth < MAX_OPEN_CALLS;
+            // Each pass over the frames has to free a fixed share of them, to cost little a call.
+            if self.holes >= self.depth / if may_grow { 2 } else { 64 } {
+                self.remove_holes();
+            } else if may_grow {
+                self.frames = self.frames.repeat(2).into();
+            }
         }
         self.has_room()
     }
 
+    pub(super) fn remove_holes(&mut self) {
+        let mut kept: usize = 0;
+        for position in 0..self.depth {
+            self.frames[kept] = self.frames[position];
+            kept += usize::from(self.frames[kept].kind != Kind::Hole);
+        }
+        (self.depth, self.holes) = (kept, 0);
+    }
+
     /// Pushes the frame that `make` gives for a new token. It is not called unless there is room.
     #[inline(always)]
-    pub(super) fn try_push(&mut self, make: impl FnOnce(Token) -> Option<Frame>) -> Option<Token> {
+    pub(super) fn try_push(
+        &mut self,
+        make: impl FnOnce(Token) -> Option<Frame<'nodes>>,
+    ) -> Option<Token> {
         let (depth, token): (usize, Token) = (self.depth, Token(self.last_token.wrapping_add(1)));
         let slot: &mut Frame = self.frames.get_mut(depth)?;
         *slot = make(token)?;
@@ -127,7 +177,7 @@ impl Stack {
 
     /// There must be room.
     #[inline(always)]
-    pub(super) fn push(&mut self, frame: Frame) {
+    pub(super) fn push(&mut self, frame: Frame<'nodes>) {
         if let Some(slot) = self.frames.get_mut(self.depth) {
             *slot = frame;
             self.depth += 1;
@@ -135,13 +185,13 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub(super) fn top(&mut self) -> Option<&mut Frame> {
+    pub(super) fn top(&mut self) -> Option<&mut Frame<'nodes>> {
         self.frames.get_mut(self.depth.wrapping_sub(1))
     }
 
     /// The top frame if it is this token's, and the depth without it.
     #[inline(always)]
-    pub(super) fn top_if(&self, token: Token) -> Option<(usize, &Frame)> {
+    pub(super) fn top_if(&self, token: Token) -> Option<(usize, &Frame<'nodes>)> {
         let depth: usize = self.depth.wrapping_sub(1);
         Some((
             depth,
@@ -151,40 +201,95 @@ impl Stack {
         ))
     }
 
+    /// Pops the frame that [`Stack::top_if`] gave with this depth.
     #[inline(always)]
-    pub(super) fn truncate(&mut self, depth: usize) {
+    pub(super) fn pop_to(&mut self, depth: usize) {
         self.depth = depth;
     }
 
-    #[inline(always)]
-    pub(super) fn depth(&self) -> usize {
-        self.depth
+    /// Pops the frame at `position` and all above it.
+    pub(super) fn truncate(&mut self, position: usize) {
+        if self.holes > 0 {
+            let above: &[Frame] = self.frames().get(position..).unwrap_or_default();
+            self.holes -= above
+                .iter()
+                .filter(|frame| frame.kind == Kind::Hole)
+                .count();
+        }
+        self.depth = position;
     }
 
-    /// The outermost first.
+    /// The outermost first, with any holes.
     #[inline(always)]
-    pub(super) fn open(&self) -> &[Frame] {
+    pub(super) fn frames(&self) -> &[Frame<'nodes>] {
         self.frames.get(..self.depth).unwrap_or_default()
     }
 
-    pub(super) fn open_mut(&mut self) -> &mut [Frame] {
+    pub(super) fn frames_mut(&mut self) -> &mut [Frame<'nodes>] {
         self.frames.get_mut(..self.depth).unwrap_or_default()
     }
 
     #[inline(always)]
     pub(super) fn position(&self, token: Token) -> Option<usize> {
-        self.open().iter().rposition(|frame| frame.token == token)
+        let frames = self.frames().iter().enumerate();
+        let near = frames
+            .rev()
+            .take(NEAR_THE_TOP)
+            .find(|(_, frame)| frame.token == token);
+        near.map(|(position, _)| position)
+            .or_else(|| self.position_far_down(token))
     }
 
-    /// Takes out a frame from under others, which stay open.
+    /// Tokens grow from the bottom up, except for the guards that a future brings back for a poll.
     #[cold]
-    pub(super) fn remove_buried(&mut self, token: Token) -> Option<Frame> {
-        let position: usize = self.position(token)?;
-        let above: &mut [Frame] = self.open_mut().get_mut(position..)?;
-        let frame: Frame = *above.first()?;
-        above.get_mut(1)?.resume = frame.resume;
-        above.rotate_left(1);
-        self.depth -= 1;
+    fn position_far_down(&self, token: Token) -> Option<usize> {
+        let frames: &[Frame] = self.frames();
+        (frames
+            .binary_search_by_key(&token, |frame| frame.token)
+            .ok())
+        .or_else(|| frames.iter().rposition(|frame| frame.token == token))
+    }
+
+    /// Takes out a frame, wherever it is. Also gives whether it was the innermost that is open.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, token: Token) -> Option<(Frame<'nodes>, bool)> {
+        if let Some(&mut Frame {
+            kind: Kind::Hole,
+            start,
+            ..
+        }) = self.top()
+        {
+            self.holes -= self.depth - start as usize;
+            self.depth = start as usize;
+        }
+        match self.top_if(token) {
+            Some((depth, &frame)) => {
+                self.depth = depth;
+                Some((frame, true))
+            }
+            None => Some((self.make_hole(self.position(token)?)?, false)),
+        }
+    }
+
+    /// There must be an open frame above `position`.
+    #[cold]
+    fn make_hole(&mut self, position: usize) -> Option<Frame<'nodes>> {
+        let frames: &mut [Frame] = self.frames_mut();
+        let frame: Frame = *frames.get(position)?;
+        let end_of_run = |neighbour: usize| {
+            let hole = frames
+                .get(neighbour)
+                .filter(|frame| frame.kind == Kind::Hole);
+            hole.map_or(position, |hole| hole.start as usize)
+        };
+        let (low, high) = (
+            end_of_run(position.wrapping_sub(1)),
+            end_of_run(position + 1),
+        );
+        frames.get_mut(high + 1)?.resume = frame.resume;
+        frames[position].kind = Kind::Hole;
+        (frames[low].start, frames[high].start) = (high as u64, low as u64);
+        self.holes += 1;
         Some(frame)
     }
 }

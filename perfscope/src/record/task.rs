@@ -1,12 +1,16 @@
 //! Work that carries its call path with it: contexts, and futures between their polls.
 
+use super::hot::end_software_interval;
 use super::names::{Path, Site};
-use super::node::Node;
-use super::recorder::{Payer, Recorder, kind_of_call};
-use super::registry;
-use super::stack::{Kind, Token};
+use super::node::{Flags, Node};
+use super::recorder::Recorder;
+use super::stack::{Frame, Kind, Token};
 use crate::counters::Edge;
 use crate::sys::process::SavedErrno;
+
+/// How many of the innermost frames are searched for a path that is open but suspended. With no
+/// limit, a poll would cost more the more guards other tasks hold.
+const FRAMES_SEARCHED: usize = 64;
 
 /// What a future remembers between polls. It names paths, not nodes, so it can change threads.
 #[derive(Debug)]
@@ -62,6 +66,14 @@ impl Task {
         }
     }
 
+    #[inline(always)]
+    fn route(&self) -> Route {
+        match (self.call, self.site) {
+            (None, Some(site)) => Route::Call(site),
+            (call, _) => Route::back_to(self.path, call.map_or(Kind::Visit, |call| call.kind)),
+        }
+    }
+
     /// Whether dropping the future now would end a call or a guard.
     #[inline(always)]
     pub(crate) fn is_in_progress(&self) -> bool {
@@ -81,6 +93,7 @@ enum Route {
 }
 
 impl Route {
+    #[inline(always)]
     fn back_to(path: Option<&'static Path>, kind: Kind) -> Route {
         match path {
             Some(path) if kind != Kind::Visit => Route::Resumption(path),
@@ -89,104 +102,155 @@ impl Route {
     }
 }
 
-impl Recorder {
+impl<'nodes> Recorder<'nodes> {
     /// Charges everything to `path` until [`Recorder::exit`], with no call.
     pub(crate) fn visit(&mut self, path: Option<&'static Path>) -> Token {
-        let mut payer: Payer = Some(self.current);
+        let mut charged: Option<&Node> = Some(self.current);
         let token: Token = self.stack.new_token();
-        self.follow(Route::Context(path), token, Kind::Visit, &mut payer);
-        self.mark_entry(payer);
+        self.follow(Route::Context(path), token, Kind::Visit, &mut charged);
+        self.begin_program_work(charged);
         token
     }
 
-    pub(crate) fn begin_poll(&mut self, task: &mut Task) -> Token {
-        let mut payer: Payer = Some(self.current);
-        let route: Route = match (task.call, task.site) {
-            (None, Some(site)) => Route::Call(site),
-            (call, _) => Route::back_to(task.path, call.map_or(Kind::Visit, |call| call.kind)),
+    /// [`Recorder::begin_poll`] for software events alone, as the hot path does it: whole, or not
+    /// at all.
+    #[inline(always)]
+    pub(crate) fn begin_poll_quickly(&mut self, task: &mut Task) -> Option<Token> {
+        let (parent, route): (&Node, Route) = (self.current, task.route());
+        let node: &Node = match route {
+            _ if !task.suspended.is_empty() => return None,
+            Route::Call(site) => self.tree.find_node(parent, site)?,
+            Route::Resumption(path) if path.parent == parent.path => {
+                self.tree.find_node(parent, path.name.site)?
+            }
+            _ => self.find(route)?,
         };
-        let (token, base): (Token, usize) = (self.stack.new_token(), self.stack.depth());
-        self.follow(route, token, Kind::Visit, &mut payer);
-        for guard in &task.suspended {
-            self.follow(
-                Route::back_to(guard.path, guard.kind),
-                guard.token,
-                guard.kind,
-                &mut payer,
-            );
+        let token: Token = self.push_after(node, Kind::Visit, end_software_interval)?;
+        if let Route::Call(_) = route {
+            self.open_task(task, parent, node);
         }
-        self.mark_entry(payer);
+        Some(token)
+    }
 
-        let now: u64 = self.meter.billed_time();
-        let Some((poll, guards)) = self
-            .stack
-            .open_mut()
-            .get_mut(base..)
-            .and_then(<[_]>::split_first_mut)
-        else {
+    pub(crate) fn begin_poll(&mut self, task: &mut Task) -> Token {
+        let (mut charged, route): (Option<&Node>, Route) = (Some(self.current), task.route());
+        let token: Token = self.stack.new_token();
+        self.follow(route, token, Kind::Visit, &mut charged);
+        for guard in &task.suspended {
+            let route = Route::back_to(guard.path, guard.kind);
+            self.follow(route, guard.token, guard.kind, &mut charged);
+        }
+        self.begin_program_work(charged);
+
+        let now: u64 = self.meter.program_time();
+        let Some(base) = self.stack.position(token) else {
+            return Token::NONE;
+        };
+        let Some((poll, guards)) = self.stack.frames_mut()[base..].split_first_mut() else {
             return Token::NONE;
         };
         for (frame, guard) in guards.iter_mut().zip(task.suspended.drain(..)) {
             frame.start = now.wrapping_sub(guard.ticks_so_far);
         }
         if let Route::Call(_) = route {
-            let node: &'static Node = self.current;
-            node.open_call();
-            node.note_async();
-            task.path = node.path;
-            task.call = Some(Call {
-                first_poll_tick: self.meter.last_tick(),
-                kind: kind_of_call(poll.resume, node),
-            });
+            let parent: &Node = poll.resume;
+            self.open_task(task, parent, self.current);
         }
         token
     }
 
+    /// Counts a future's call, at its first poll.
+    #[inline(always)]
+    fn open_task(&self, task: &mut Task, parent: &Node, node: &Node) {
+        node.open_call();
+        node.note(Flags::IS_ASYNC);
+        task.path = node.path;
+        task.call = Some(Call {
+            first_poll_tick: self.meter.shared_time(),
+            kind: Kind::of_call(parent, node),
+        });
+    }
+
+    /// [`Recorder::end_poll`] for software events alone, where the future holds no guard.
+    #[inline(always)]
+    pub(crate) fn end_poll_quickly(
+        &mut self,
+        token: Token,
+        task: &mut Task,
+        outcome: Outcome,
+    ) -> Option<()> {
+        let (depth, &Frame { node, resume, .. }) = self.stack.top_if(token)?;
+        let table = node.call_times.table();
+        let ends_call: bool = outcome != Outcome::Pending && task.call.is_some();
+        if self.awaits_reset() || (ends_call && table.is_none()) {
+            return None;
+        }
+        end_software_interval(&mut self.meter, self.current)?;
+        if let (true, Some(table)) = (ends_call, table) {
+            let ticks: Option<u64> = self.close_task(task, node, outcome);
+            node.amounts.write(|| node.close_call(ticks, Some(table)));
+        }
+        self.current = resume;
+        self.stack.pop_to(depth);
+        Some(())
+    }
+
     pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: Outcome) {
-        self.mark(Some(self.current), Edge::Exit);
-        let now: u64 = self.meter.billed_time();
+        self.end_interval(Edge::Exit, Some(self.current));
+        let now: u64 = self.meter.program_time();
         let Some(base) = self.stack.position(token) else {
             return;
         };
-        let Some((&poll, guards)) = self.stack.open().get(base..).and_then(<[_]>::split_first)
-        else {
+        let Some((&poll, guards)) = self.stack.frames()[base..].split_first() else {
             return;
         };
-        let allocates: bool = guards.len() > task.suspended.capacity();
-        task.suspended.extend(guards.iter().map(|frame| Suspended {
+        let capacity: usize = task.suspended.capacity();
+        let guards = guards.iter().filter(|frame| frame.kind != Kind::Hole);
+        task.suspended.extend(guards.map(|frame| Suspended {
             token: frame.token,
             path: frame.node.path,
             kind: frame.kind,
             ticks_so_far: now.wrapping_sub(frame.start),
         }));
-        if outcome != Outcome::Pending
-            && let Some(call) = task.call.take()
-        {
-            let start: u64 = call.first_poll_tick.max(registry::reset_tick());
-            let is_timed: bool = outcome == Outcome::Ready && call.kind == Kind::Call;
-            task.site = None;
-            poll.node.note_async();
-            poll.node
-                .close_call(is_timed.then(|| self.meter.last_tick().saturating_sub(start)));
-        }
         self.current = poll.resume;
         self.stack.truncate(base);
-        if allocates {
+        if outcome != Outcome::Pending && task.call.is_some() {
+            let ticks: Option<u64> = self.close_task(task, poll.node, outcome);
+            self.close_call(poll.node, ticks);
+        }
+        if task.suspended.capacity() != capacity {
             self.resume();
         }
     }
 
-    /// Pushes a frame for the node at the end of `route`. If that takes the library's own work,
-    /// `payer` pays up to here, and is cleared.
-    fn follow(&mut self, route: Route, token: Token, kind: Kind, payer: &mut Payer) {
+    /// Takes the task's call, and gives its time if that belongs in the percentiles.
+    #[inline(always)]
+    fn close_task(&self, task: &mut Task, node: &Node, outcome: Outcome) -> Option<u64> {
+        let call: Call = task.call.take()?;
+        task.site = None;
+        node.note(Flags::IS_ASYNC);
+        let start: u64 = call.first_poll_tick.max(self.resets.tick());
+        (outcome == Outcome::Ready && call.kind == Kind::Call)
+            .then(|| self.meter.shared_time().saturating_sub(start))
+    }
+
+    /// Pushes a frame for the node at the end of `route`. If that takes the library's own work, the
+    /// `charged` node is charged up to here, and cleared.
+    fn follow(
+        &mut self,
+        route: Route,
+        token: Token,
+        kind: Kind,
+        charged: &mut Option<&'nodes Node>,
+    ) {
         if let Some(node) = self.find(route).filter(|_| self.stack.has_room()) {
             return self.push(token, node, kind);
         }
         let _errno = SavedErrno::save();
-        if let Some(payer) = payer.take() {
-            self.mark(Some(payer), Edge::Entry);
+        if charged.is_some() {
+            self.end_interval(Edge::Entry, charged.take());
         }
-        let node: &'static Node = self.make(route);
+        let node: &Node = self.make(route);
         if self.stack.make_room() {
             self.push(token, node, kind);
         } else {
@@ -194,36 +258,39 @@ impl Recorder {
         }
     }
 
-    fn find(&self, route: Route) -> Option<&'static Node> {
+    fn find(&self, route: Route) -> Option<&'nodes Node> {
         match route {
             Route::Call(site) => self.tree.find_node(self.current, site),
-            Route::Resumption(path) => self
-                .tree
-                .find_node(self.find(Route::Context(path.parent))?, &path.name.site),
-            Route::Context(path) => self
-                .open_node(path)
-                .or_else(|| self.tree.find_anchor(self.current.location, path)),
+            Route::Resumption(path) => {
+                (self.tree).find_node(self.find_context(path.parent)?, path.name.site)
+            }
+            Route::Context(path) => self.find_context(path),
         }
     }
 
-    fn make(&mut self, route: Route) -> &'static Node {
+    fn make(&mut self, route: Route) -> &'nodes Node {
         match route {
             Route::Call(site) => self.tree.child(self.current, site),
             Route::Resumption(path) => {
-                let parent: &'static Node = self.make(Route::Context(path.parent));
-                self.tree.child(parent, &path.name.site)
+                let parent: &Node = self.make(Route::Context(path.parent));
+                self.tree.node_from(parent, path)
             }
-            Route::Context(path) => self
-                .open_node(path)
-                .unwrap_or_else(|| self.tree.anchor(self.current.location, path)),
+            Route::Context(path) => (self.find_context(path))
+                .unwrap_or_else(|| self.tree.detached(self.current.location, path)),
         }
     }
 
-    /// The node for `path`, if that is open on this thread, even if it is suspended.
-    fn open_node(&self, path: Option<&'static Path>) -> Option<&'static Node> {
-        let below = self.stack.open().iter().rev().map(|frame| frame.resume);
-        std::iter::once(self.current)
-            .chain(below)
-            .find(|node| node.path == path)
+    /// The node for `path` if that is open on this thread, even if it is suspended. Otherwise its
+    /// detached node, if it has one.
+    fn find_context(&self, path: Option<&'static Path>) -> Option<&'nodes Node> {
+        let frames = self.stack.frames().iter().rev().take(FRAMES_SEARCHED);
+        let below = frames
+            .filter(|frame| frame.kind != Kind::Hole)
+            .map(|frame| frame.resume);
+        let is_deep: bool = self.stack.frames().len() > FRAMES_SEARCHED;
+        let above = self.tree.upwards(self.current).take_while(|_| is_deep);
+        let mut open = std::iter::once(self.current).chain(below).chain(above);
+        (open.find(|node| node.path == path))
+            .or_else(|| self.tree.find_detached(self.current.location, path))
     }
 }

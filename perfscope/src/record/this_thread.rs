@@ -7,7 +7,9 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::{Ordering, compiler_fence};
 
+use super::owned::OwnedRecorder;
 use super::recorder::Recorder;
+use super::reset::Resets;
 use crate::sys::process::SavedErrno;
 
 /// From 1 to 6, the thread is recording with the hot path for a lone group of that many registers.
@@ -34,18 +36,29 @@ impl State {
 struct ThisThread {
     state: Cell<State>,
     /// From `Box::into_raw`, whenever the thread is recording.
-    recorder: Cell<*mut Recorder>,
+    recorder: Cell<*mut OwnedRecorder>,
+    /// Those of the recorder, which cannot be asked while it is lent out.
+    resets: Cell<Option<&'static Resets>>,
+    /// The thread forked while it was busy, so the recorder is its parent's.
+    is_orphaned: Cell<bool>,
 }
 
 thread_local! {
     // With no destructor, this is still there in other destructors and in the exit hook.
     static THIS: ThisThread = const {
-        ThisThread { state: Cell::new(State::NEW), recorder: Cell::new(ptr::null_mut()) }
+        ThisThread {
+            state: Cell::new(State::NEW),
+            recorder: Cell::new(ptr::null_mut()),
+            resets: Cell::new(None),
+            is_orphaned: Cell::new(false),
+        }
     };
 }
 
-/// A thread that has just been seen to have the hot path for `N` registers, where 0 stands for
-/// software events alone. Use it at once.
+/// The sole right to the recorder of a thread that has the hot path for `N` registers, where 0
+/// stands for software events alone. The thread is busy until [`Hot::lend`] returns, so there is
+/// never a second.
+#[must_use]
 pub(crate) struct Hot<const N: usize>(&'static ThisThread);
 
 impl<const N: usize> Hot<N> {
@@ -56,37 +69,65 @@ impl<const N: usize> Hot<N> {
     };
 
     #[inline(always)]
-    pub(crate) fn get() -> Option<Hot<N>> {
-        (this().state.get() == Self::STATE).then(|| Hot(this()))
+    pub(crate) fn claim() -> Option<Hot<N>> {
+        (this().state.get() == Self::STATE).then(|| {
+            this().become_busy();
+            Hot(this())
+        })
     }
 
     #[inline(always)]
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        self.0.lend(Self::STATE, work)
+        // SAFETY: `claim` found the thread recording, and made it busy.
+        unsafe { self.0.lend(Self::STATE, |owned| owned.lend(work)) }
     }
 }
 
 impl ThisThread {
-    /// `state` must be the current state, and one that records.
+    /// Lends the recorder, and then leaves the thread in `state_after`.
+    ///
+    /// # Safety
+    /// The caller must have made the thread busy when it was recording, and lent nothing since.
     #[inline(always)]
-    fn lend<T>(&self, state: State, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        // SAFETY: in this state the pointer is valid, and no other reference exists. None is made
-        // until this one ends, because the state is `BUSY` until then, or for good after a panic.
-        self.while_busy(state, || work(unsafe { &mut *self.recorder.get() }))
+    unsafe fn lend<T>(&self, state_after: State, work: impl FnOnce(&mut OwnedRecorder) -> T) -> T {
+        // SAFETY: while the thread records the pointer is valid. No other reference is made until
+        // this one ends, because the state is `BUSY` until then, or for good after a panic.
+        let result: T = work(unsafe { &mut *self.recorder.get() });
+        self.leave_busy(state_after);
+        result
+    }
+
+    /// The fences keep a signal handler from finding the state and the recorder out of step.
+    #[inline(always)]
+    fn become_busy(&self) {
+        self.state.set(State::BUSY);
+        compiler_fence(Ordering::SeqCst);
+    }
+
+    #[inline(always)]
+    fn leave_busy(&self, state: State) {
+        compiler_fence(Ordering::SeqCst);
+        self.state.set(state);
     }
 
     #[inline(always)]
     fn while_busy<T>(&self, state_after: State, work: impl FnOnce() -> T) -> T {
-        self.state.set(State::BUSY);
-        // A signal handler must find the state set.
-        compiler_fence(Ordering::SeqCst);
+        self.become_busy();
         let result: T = work();
-        compiler_fence(Ordering::SeqCst);
-        self.state.set(state_after);
+        self.leave_busy(state_after);
         result
     }
 
-    fn take(&self, state_after: State) -> Option<*mut Recorder> {
+    /// The state, once an orphaned recorder has been let go.
+    #[inline(always)]
+    fn checked_state(&self) -> State {
+        if self.is_orphaned.get() {
+            abandon();
+        }
+        self.state.get()
+    }
+
+    fn take(&self, state_after: State) -> Option<*mut OwnedRecorder> {
         let state: State = self.state.get();
         if state != State::BUSY {
             self.state.set(state_after);
@@ -107,14 +148,23 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    let state: State = this().state.get();
-    state.is_recording().then(|| this().lend(state, work))
+    with_owned(|owned| owned.lend(work))
+}
+
+#[inline(always)]
+pub(crate) fn with_owned<T>(work: impl FnOnce(&mut OwnedRecorder) -> T) -> Option<T> {
+    let state: State = this().checked_state();
+    state.is_recording().then(|| {
+        this().become_busy();
+        // SAFETY: the thread was recording, and has just been made busy.
+        unsafe { this().lend(state, work) }
+    })
 }
 
 /// Whether the thread has yet to be given a recorder.
 #[inline(always)]
 pub(crate) fn is_new() -> bool {
-    this().state.get() == State::NEW
+    this().checked_state() == State::NEW
 }
 
 /// Whether the caller has interrupted the library, as a signal handler or the allocator may.
@@ -123,46 +173,49 @@ pub(crate) fn is_busy() -> bool {
 }
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.
-pub(crate) fn install(make: impl FnOnce() -> Option<Box<Recorder>>) {
+pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
     if is_new()
-        && let Some(recorder) = this().while_busy(State::CLOSED, make)
+        && let Some(mut recorder) = this().while_busy(State::CLOSED, make)
     {
         let state: State = match recorder.meter().lone_group_size() {
-            _ if recorder.meter().is_quick() => State::SOFTWARE,
+            _ if recorder.meter().has_only_software() => State::SOFTWARE,
             Some(size @ 1..=6) => State(size as u8),
             _ => State::GENERAL,
         };
+        this()
+            .resets
+            .set(Some(recorder.lend(|recorder| recorder.resets)));
         this().recorder.set(Box::into_raw(recorder));
-        compiler_fence(Ordering::SeqCst);
-        this().state.set(state);
+        this().leave_busy(state);
     }
 }
 
 /// Runs the library's own `work`, and charges it to no region.
 ///
-/// Every caller shares the code that runs while the region still pays, so start-up can page it in.
+/// Every caller shares the code that runs while the region is still charged, so start-up can page it in.
 #[inline(always)]
 pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
-    let errno: SavedErrno = stop_billing();
+    let errno: SavedErrno = stop_charging();
     let result: T = this().while_busy(this().state.get(), work);
-    resume_billing(errno);
+    resume_charging(errno);
     result
 }
 
 #[inline(never)]
-fn stop_billing() -> SavedErrno {
+fn stop_charging() -> SavedErrno {
     let errno = SavedErrno::save();
-    with(Recorder::settle);
+    with(|recorder| recorder.pause_with_reading());
     errno
 }
 
 #[inline(never)]
-fn resume_billing(_restored: SavedErrno) {
-    with(Recorder::resume);
+fn resume_charging(_restored: SavedErrno) {
+    with(|recorder| recorder.resume());
 }
 
 /// Called as the thread ends.
 pub(crate) fn retire() {
+    this().checked_state();
     if let Some(recorder) = this().take(State::CLOSED) {
         // SAFETY: the pointer came from `Box::into_raw`, and `take` has given up the only copy.
         unsafe { Box::from_raw(recorder) }.retire();
@@ -171,6 +224,14 @@ pub(crate) fn retire() {
 
 /// Called in a forked child, where the recorder's pages are not mapped and its figures are the
 /// parent's. Nothing may be freed this early, so it is left where it is.
+#[cold]
 pub(crate) fn abandon() {
+    let is_busy: bool = this().state.get() == State::BUSY;
+    // A signal handler or the allocator forked, and the work that it interrupted will put the old
+    // state back. A new epoch sends the next edge to the general code, which calls this again.
+    if let Some(resets) = this().resets.take().filter(|_| is_busy) {
+        resets.begin_epoch(0);
+    }
+    this().is_orphaned.set(is_busy);
     this().take(State::NEW);
 }

@@ -3,150 +3,212 @@
 //! In per-CPU mode each CPU has a tree of its own. A migration moves the thread to the matching
 //! nodes of another, so the steps that run at every edge need know nothing of CPUs.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHashSet;
 
 use super::children::{Child, Children};
 use super::names::{MAX_PATHS, Name, Path, Site};
-use super::node::{Node, NodeList};
+use super::node::{Flags, Node};
 use super::recording::Recording;
+use super::store::{Cursor, NodeStore};
 use crate::counters::Location;
+use crate::sys::stack::OwnStack;
 
 /// Pairs of a parent and a name that lead to an overflow row have no limit of their own.
 const MAX_SHORTCUTS: usize = 4 * MAX_PATHS;
 
-/// The references to nodes that this hands out are `'static` in name only. They are valid while the
-/// tree lives, and must stay inside the recorder that owns it.
 #[repr(C)]
-pub(super) struct Tree {
-    /// Leads from a node and a [`Site`] to a region's node, and from a root and a [`Path`] to an
-    /// anchor.
-    children: Children,
-    recording: &'static Recording,
-    list: Arc<NodeList>,
-    /// The same nodes, by position.
-    nodes: Vec<&'static Node>,
-    roots: Vec<&'static Node>,
+pub(super) struct Tree<'nodes> {
+    /// Leads from a node and a [`Site`] to a region's node, and from a root and a [`Path`] to a
+    /// detached node.
+    children: Children<'nodes>,
     /// The run-time names that this thread has used, to spare it the shared table's lock.
-    names: HashMap<&'static str, &'static Name>,
+    names: FxHashSet<ByText>,
+    recording: &'static Recording,
+    cursor: Cursor<'nodes>,
+    /// By position.
+    nodes: Vec<&'nodes Node>,
+    roots: Vec<&'nodes Node>,
+    own_stack: OwnStack,
 }
 
-impl Tree {
-    pub(super) fn new(recording: &'static Recording) -> Tree {
+/// A name that a set can find by its text, in a third of the room that a map's entry takes.
+struct ByText(&'static Name);
+
+impl Borrow<[u8]> for ByText {
+    #[inline(always)]
+    fn borrow(&self) -> &[u8] {
+        self.0.text.as_bytes()
+    }
+}
+
+impl Hash for ByText {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.text.as_bytes().hash(state);
+    }
+}
+
+impl PartialEq for ByText {
+    fn eq(&self, other: &ByText) -> bool {
+        self.0.text == other.0.text
+    }
+}
+
+impl Eq for ByText {}
+
+impl<'nodes> Tree<'nodes> {
+    pub(super) fn new(recording: &'static Recording, store: &'nodes NodeStore) -> Self {
         Tree {
             children: Children::new(),
+            names: FxHashSet::default(),
             recording,
-            list: Arc::default(),
+            cursor: store.cursor(),
             nodes: Vec::new(),
             roots: Vec::new(),
-            names: HashMap::new(),
+            own_stack: OwnStack::of_this_thread(),
         }
     }
 
-    pub(super) fn list(&self) -> &Arc<NodeList> {
-        &self.list
-    }
-
-    pub(super) fn nodes(&self) -> &[&'static Node] {
+    pub(super) fn nodes(&self) -> &[&'nodes Node] {
         &self.nodes
     }
 
+    /// `node`, then the node whose wall time includes it, and so on.
+    pub(super) fn upwards(&self, node: &'nodes Node) -> impl Iterator<Item = &'nodes Node> {
+        std::iter::successors(Some(node), |node| self.nodes.get(node.parent()?).copied())
+    }
+
     #[inline(always)]
-    pub(super) fn find_child(&self, parent: &Node, site: &Site) -> Option<Child> {
+    pub(super) fn find_child(&self, parent: &Node, site: &Site) -> Option<Child<'nodes>> {
         self.children.get(parent, site)
     }
 
-    pub(super) fn find_node(&self, parent: &Node, site: &Site) -> Option<&'static Node> {
+    #[inline(always)]
+    pub(super) fn find_node(&self, parent: &Node, site: &Site) -> Option<&'nodes Node> {
         Some(self.find_child(parent, site)?.node)
     }
 
-    pub(super) fn find_anchor(
+    pub(super) fn find_detached(
         &self,
         location: Location,
         path: Option<&'static Path>,
-    ) -> Option<&'static Node> {
-        let root: &'static Node = self.roots.iter().find(|root| root.location == location)?;
+    ) -> Option<&'nodes Node> {
+        let root: &Node = self.roots.iter().find(|root| root.location == location)?;
         path.map_or(Some(root), |path| Some(self.children.get(root, path)?.node))
     }
 
+    #[inline(always)]
     pub(super) fn find_site(&self, name: &str) -> Option<&'static Site> {
-        self.names.get(name).map(|name| &name.site)
+        self.names.get(name.as_bytes()).map(|name| name.0.site)
     }
 
     pub(super) fn site(&mut self, name: &str) -> &'static Site {
         let name: &'static Name = self.recording.names.intern(name);
-        self.names.insert(&name.text, name);
-        &name.site
+        if self.recording.memory.nodes.has_room() {
+            self.names.insert(ByText(name));
+        }
+        name.site
     }
 
     /// The node that entering `site` from `parent` leads to: for recursion, one that is above it.
-    pub(super) fn child(&mut self, parent: &'static Node, site: &'static Site) -> &'static Node {
+    pub(super) fn child(&mut self, parent: &'nodes Node, site: &'static Site) -> &'nodes Node {
         if let Some(node) = self.find_node(parent, site) {
             return node;
         }
-        let names = &self.recording.names;
-        let path: &'static Path = names.extend(parent.path, names.intern(&site.name()));
-        let node: &'static Node = if path.parent == parent.path {
-            self.region(parent, path)
-        } else {
-            let above = |node: &&'static Node| self.nodes.get(node.parent?).copied();
-            // An anchor would lose the call's wall time.
-            let is_open = |node: &&Node| node.path == Some(path) && node.parent.is_some();
-            std::iter::successors(Some(parent), above)
-                .find(is_open)
-                .unwrap_or_else(|| {
-                    let anchor: &'static Node = self.anchor(parent.location, path.parent);
-                    self.region(anchor, path)
-                })
-        };
+        let (names, has_room) = (
+            &self.recording.names,
+            self.recording.memory.nodes.has_room(),
+        );
+        let mut path: &'static Path = names.extend(parent.path, names.of_site(site));
+        let is_new: bool =
+            path.parent == parent.path && self.find_node(parent, path.name.site).is_none();
+        if is_new && !has_room {
+            path = names.extend(parent.path, names.note_overflow());
+        }
+        let node: &Node = self.node_from(parent, path);
+        if !self.own_stack.is_in_use() {
+            node.note(Flags::MAY_BE_INTERLEAVED);
+        }
         // A name's own site may have been entered just now, for the new node.
-        if self.children.len() < MAX_SHORTCUTS && self.find_child(parent, site).is_none() {
+        if has_room
+            && self.children.len() < MAX_SHORTCUTS
+            && self.find_child(parent, site).is_none()
+        {
             self.children.insert(parent, site, node);
         }
         node
     }
 
+    /// The node for `path`, which is either a child of `parent`'s path or a part of it.
+    pub(super) fn node_from(&mut self, parent: &'nodes Node, path: &'static Path) -> &'nodes Node {
+        if path.parent == parent.path {
+            return self.region(parent, path);
+        }
+        // A detached node would lose the call's wall time.
+        let is_open = |node: &&Node| node.path == Some(path) && node.parent().is_some();
+        let open: Option<&Node> = self.upwards(parent).find(is_open);
+        open.unwrap_or_else(|| {
+            let detached: &Node = self.detached(parent.location, path.parent);
+            self.region(detached, path)
+        })
+    }
+
     /// The node for a path that is not open on this thread. For no path, the root.
-    pub(super) fn anchor(
+    pub(super) fn detached(
         &mut self,
         location: Location,
         path: Option<&'static Path>,
-    ) -> &'static Node {
-        if let Some(node) = self.find_anchor(location, path) {
+    ) -> &'nodes Node {
+        if let Some(node) = self.find_detached(location, path) {
             return node;
         }
         let Some(path) = path else {
             self.recording.note_location(location);
-            let root: &'static Node = self.append(None, location, None);
+            let root: &Node = self.append(None, location, None);
             self.roots.push(root);
             return root;
         };
-        let root: &'static Node = self.anchor(location, None);
-        let anchor: &'static Node = self.append(Some(path), location, None);
-        self.children.insert(root, path, anchor);
-        anchor
+        let root: &Node = self.detached(location, None);
+        let detached: &Node = self.append(Some(path), location, None);
+        self.children.insert(root, path, detached);
+        detached
     }
 
-    /// The node that matches `node` in the tree of another location.
-    pub(super) fn twin(&mut self, node: &'static Node, location: Location) -> &'static Node {
-        let parent: Option<&'static Node> = node
-            .parent
-            .and_then(|parent| self.nodes.get(parent).copied());
-        match (parent, node.path) {
-            _ if node.location == location => node,
-            (Some(parent), Some(path)) => {
-                let parent: &'static Node = self.twin(parent, location);
-                self.region(parent, path)
-            }
-            _ => self.anchor(location, node.path),
+    /// The node that matches `node` in the tree of `location`.
+    #[inline(always)]
+    pub(super) fn same_path_at(&mut self, node: &'nodes Node, location: Location) -> &'nodes Node {
+        if node.location == location {
+            node
+        } else {
+            self.same_path_elsewhere(node, location)
         }
     }
 
-    fn region(&mut self, parent: &'static Node, path: &'static Path) -> &'static Node {
-        self.find_node(parent, &path.name.site).unwrap_or_else(|| {
-            let node: &'static Node =
-                self.append(Some(path), parent.location, Some(parent.position));
-            self.children.insert(parent, &path.name.site, node);
+    fn same_path_elsewhere(&mut self, node: &'nodes Node, location: Location) -> &'nodes Node {
+        let parent: Option<&Node> = self.upwards(node).nth(1);
+        match parent.zip(node.path) {
+            Some((parent, path)) => {
+                let parent: &Node = self.same_path_elsewhere(parent, location);
+                self.region(parent, path)
+            }
+            None => self.detached(location, node.path),
+        }
+    }
+
+    pub(super) fn add_table(&self, node: &'nodes Node) {
+        self.cursor.add_table(node);
+    }
+
+    fn region(&mut self, parent: &'nodes Node, path: &'static Path) -> &'nodes Node {
+        self.find_node(parent, path.name.site).unwrap_or_else(|| {
+            let node: &Node = self.append(Some(path), parent.location, Some(parent.position));
+            let memory = &self.recording.memory;
+            if memory.tables.used() < memory.eager_tables {
+                self.add_table(node);
+            }
+            self.children.insert(parent, path.name.site, node);
             node
         })
     }
@@ -155,14 +217,14 @@ impl Tree {
         &mut self,
         path: Option<&'static Path>,
         location: Location,
-        parent: Option<usize>,
-    ) -> &'static Node {
-        let slot_count: usize = self.recording.setup.plan.slot_count;
-        let node = Node::new(path, location, self.nodes.len(), parent, slot_count);
-        let end: &NodeList = self.nodes.last().map_or(&self.list, |last| last.next());
-        // SAFETY: the list boxes the node and frees it only when the list is dropped, which
-        // `self.list` prevents. The type's documentation confines the reference to that time.
-        let node: &'static Node = unsafe { &*std::ptr::from_ref(end.append(node)) };
+        parent: Option<u32>,
+    ) -> &'nodes Node {
+        let (position, slot_count) = (
+            self.nodes.len() as u32,
+            self.recording.setup.plan.slot_count,
+        );
+        let node: &Node =
+            (self.cursor).append(Node::new(path, location, position, parent, slot_count));
         self.nodes.push(node);
         node
     }

@@ -13,43 +13,60 @@ use crate::record::{Site, Token};
 
 #[inline(never)]
 pub(crate) fn open(site: &'static Site) -> Token {
-    if let Some(hot) = Hot::<0>::get() {
+    if let Some(hot) = Hot::<0>::claim() {
         return hot
             .lend(|recorder| recorder.enter_quickly(site))
             .unwrap_or_else(|| open_generally(site));
     }
-    (Hot::<2>::get().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<4>::get().map(|hot| open_by_registers(site, hot)))
+    (Hot::<2>::claim().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<4>::claim().map(|hot| open_by_registers(site, hot)))
         .unwrap_or_else(|| open_otherwise(site))
 }
 
 #[inline(never)]
 pub(crate) fn close(token: Token) {
-    if let Some(hot) = Hot::<0>::get() {
+    if let Some(hot) = Hot::<0>::claim() {
         return hot
             .lend(|recorder| recorder.exit_quickly(token))
             .unwrap_or_else(|| close_generally(token));
     }
-    (Hot::<2>::get().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<4>::get().map(|hot| close_by_registers(token, hot)))
+    (Hot::<2>::claim().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<4>::claim().map(|hot| close_by_registers(token, hot)))
         .unwrap_or_else(|| close_otherwise(token));
 }
 
 #[inline(never)]
+pub(super) fn open_named(name: &str) -> Token {
+    let quickly =
+        |hot: Hot<0>| hot.lend(|recorder| recorder.enter_quickly(recorder.find_site(name)?));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| open_named_generally(name))
+}
+
+#[inline(never)]
+fn open_named_generally(name: &str) -> Token {
+    let site = with_recorder(|recorder| {
+        recorder
+            .find_site(name)
+            .unwrap_or_else(|| recorder.make_site(name))
+    });
+    site.map_or(Token::NONE, open)
+}
+
+#[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
-    (Hot::<1>::get().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<3>::get().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<5>::get().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<6>::get().map(|hot| open_by_registers(site, hot)))
+    (Hot::<1>::claim().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<3>::claim().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<5>::claim().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<6>::claim().map(|hot| open_by_registers(site, hot)))
         .unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
 fn close_otherwise(token: Token) {
-    (Hot::<1>::get().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<3>::get().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<5>::get().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<6>::get().map(|hot| close_by_registers(token, hot)))
+    (Hot::<1>::claim().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<3>::claim().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<5>::claim().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<6>::claim().map(|hot| close_by_registers(token, hot)))
         .unwrap_or_else(|| close_generally(token));
 }
 
@@ -62,7 +79,7 @@ fn open_by_registers<const N: usize>(site: &'static Site, hot: Hot<N>) -> Token 
 #[inline(never)]
 fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
     hot.lend(|recorder| recorder.exit_by_registers::<N>(token))
-        .unwrap_or_else(|| close_late(token));
+        .unwrap_or_else(|| close_generally(token));
 }
 
 #[inline(never)]
@@ -78,21 +95,13 @@ fn open_generally(site: &'static Site) -> Token {
     }
 }
 
-#[cold]
 #[inline(never)]
-fn close_late(token: Token) {
-    this_thread::with(|recorder| recorder.exit_late(token));
+fn close_generally(token: Token) {
+    // First in any case, since the hot path may have left the end of an interval for this to take.
+    this_thread::with(|recorder| recorder.exit(token));
     if token.is_wide() {
         close_wide(token);
     }
-}
-
-#[inline(never)]
-fn close_generally(token: Token) {
-    if token.is_wide() {
-        return close_wide(token);
-    }
-    this_thread::with(|recorder| recorder.exit(token));
 }
 
 #[cold]

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::edges::{close, open};
+use super::edges::{close, open, open_named};
 use super::switched::Switched;
 use super::thread::with_recorder;
 use crate::counters::Extent;
@@ -138,16 +138,6 @@ pub fn process_scope(name: &str) -> Guard {
 #[inline(always)]
 pub fn system_scope(name: &str) -> Guard {
     Guard::open(|| open_wide(Extent::System, name))
-}
-
-#[inline(never)]
-fn open_named(name: &str) -> Token {
-    let site = with_recorder(|recorder| {
-        recorder
-            .find_site(name)
-            .unwrap_or_else(|| recorder.make_site(name))
-    });
-    site.map_or(Token::NONE, open)
 }
 
 #[inline(never)]

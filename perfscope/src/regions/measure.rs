@@ -22,13 +22,16 @@ use crate::sys::descriptors;
 /// }
 /// ```
 #[inline(always)]
-pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Counts) {
+pub fn measure<T>(mut work: impl FnOnce() -> T) -> (T, Counts) {
     if lifecycle::is_off() {
         return (work(), Counts::none());
     }
     let mut start: Option<Start> = None;
     begin(&mut start);
+    // The compiler may otherwise move arithmetic that touches no memory out of the measurement.
+    std::hint::black_box(&mut work);
     let value: T = work();
+    std::hint::black_box(&value);
     (value, end(&mut start))
 }
 
@@ -89,8 +92,8 @@ pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
     };
     let wall_ns: u64 = clock.to_ns(
         amounts
-            .all_steady_ticks(plan)
-            .wrapping_add(amounts.other_ticks),
+            .all_running_ticks(plan)
+            .wrapping_add(amounts.switched_ticks),
     );
     Counts::new(
         plan,

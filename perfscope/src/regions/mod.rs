@@ -52,6 +52,8 @@ pub fn snapshot() -> Profile {
 
 /// Forgets what every thread has counted so far. Regions that are open start again from now.
 ///
+/// For one report after another with nothing lost between them, use [`Profile::since`].
+///
 /// ```
 /// drop(perfscope::scope!("warm-up"));
 /// perfscope::reset();

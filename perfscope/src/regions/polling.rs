@@ -1,7 +1,8 @@
 //! The two edges of a future's poll.
 
 use super::thread::with_recorder;
-use crate::record::{Outcome, Task, Token, this_thread};
+use crate::record::this_thread::{self, Hot};
+use crate::record::{Outcome, Task, Token};
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
 pub(super) struct Polling<'a> {
@@ -11,12 +12,10 @@ pub(super) struct Polling<'a> {
 }
 
 impl Polling<'_> {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn begin(task: &mut Task) -> Polling<'_> {
-        let token: Token =
-            with_recorder(|recorder| recorder.begin_poll(task)).unwrap_or(Token::NONE);
         Polling {
-            token,
+            token: begin(task),
             task,
             outcome: Outcome::Cancelled,
         }
@@ -24,10 +23,33 @@ impl Polling<'_> {
 }
 
 impl Drop for Polling<'_> {
-    #[inline(never)]
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.token != Token::NONE {
-            this_thread::with(|recorder| recorder.end_poll(self.token, self.task, self.outcome));
-        }
+        end(self.token, self.task, self.outcome);
+    }
+}
+
+#[inline(never)]
+fn begin(task: &mut Task) -> Token {
+    let quickly = |hot: Hot<0>| hot.lend(|recorder| recorder.begin_poll_quickly(task));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end(token: Token, task: &mut Task, outcome: Outcome) {
+    let quickly =
+        |hot: Hot<0>| hot.lend(|recorder| recorder.end_poll_quickly(token, task, outcome));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| end_generally(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_generally(task: &mut Task) -> Token {
+    with_recorder(|recorder| recorder.begin_poll(task)).unwrap_or(Token::NONE)
+}
+
+#[inline(never)]
+fn end_generally(token: Token, task: &mut Task, outcome: Outcome) {
+    if token != Token::NONE {
+        this_thread::with(|recorder| recorder.end_poll(token, task, outcome));
     }
 }

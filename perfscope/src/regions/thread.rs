@@ -3,7 +3,7 @@
 use super::calibration;
 use crate::counters::Calibration;
 use crate::lifecycle;
-use crate::record::{Recorder, this_thread};
+use crate::record::{OwnedRecorder, Recorder, this_thread};
 use crate::sys::process::SavedErrno;
 
 /// Lends the calling thread's recorder, which is started if need be.
@@ -27,12 +27,12 @@ fn start() {
                 .startup
                 .thread_end
                 .arm()
-                .then(|| Recorder::new(&session.recording))
+                .then(|| OwnedRecorder::new(&session.recording))
         });
         let (recording, way) =
             this_thread::with(|recorder| (recorder.recording(), recorder.meter().way()))?;
         let calibration: Option<&Calibration> = (recording.calibrations.get(way))
             .map(|cell| cell.get_or_init(|| calibration::run(recording.setup)));
-        this_thread::with(|recorder| recorder.publish(calibration))
+        this_thread::with_owned(|recorder| recorder.publish(calibration))
     });
 }

@@ -2,12 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use super::suspend::Continuity;
+
 /// A monotonic clock that counts in ticks of its own, the same on every CPU.
+///
+/// Every reading is ordered: it is taken only when the instructions before it have finished.
+/// Otherwise a region whose loads are still on their way would end early, and its caller pay.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Clock {
-    /// Set when ticks are nanoseconds since this instant, for want of a usable CPU counter.
-    fallback_origin: Option<Instant>,
+    kind: Kind,
     ns_per_tick: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    CpuCounter(&'static Continuity),
+    /// Ticks are nanoseconds since this instant, for want of a usable CPU counter.
+    Portable(Instant),
 }
 
 /// A clock whose rate is still being measured. Start-up work fills the wait.
@@ -20,6 +31,12 @@ const CALIBRATION_TIME: Duration = Duration::from_millis(2);
 #[cfg(test)]
 const SIMULATED_TICKS_PER_NS: u64 = 4;
 
+#[cfg(test)]
+thread_local! {
+    /// The simulated time at which the CPU counter last started from 0.
+    pub(crate) static SIMULATED_RESET_NS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
 impl Clock {
     pub(crate) fn calibrate() -> Calibrating {
         Calibrating(cpu_counter::is_trusted().then(simultaneous_reading))
@@ -28,31 +45,60 @@ impl Clock {
     /// A clock that needs no calibration.
     pub(crate) fn portable() -> Clock {
         Clock {
-            fallback_origin: Some(Instant::now()),
+            kind: Kind::Portable(Instant::now()),
             ns_per_tick: 1.0,
         }
     }
 
     #[inline(always)]
     pub(crate) fn now(&self) -> u64 {
-        match self.fallback_origin {
-            None => cpu_ticks(),
-            Some(origin) => ns_since(origin),
+        match self.kind {
+            Kind::CpuCounter(_) => cpu_ticks(),
+            Kind::Portable(origin) => ns_since(origin),
         }
+    }
+
+    /// What to add to [`Clock::now`] for ticks that carry on when a suspend resets the counter.
+    /// It costs a reading of the system's clock.
+    pub(crate) fn offset(&self) -> u64 {
+        match self.kind {
+            Kind::CpuCounter(continuity) => continuity.offset(self.ns_per_tick, || {
+                let ns: u64 = ns_since(continuity.origin);
+                (ns, cpu_ticks())
+            }),
+            Kind::Portable(_) => 0,
+        }
+    }
+
+    /// [`Clock::now`] with the [`Clock::offset`].
+    pub(crate) fn continuous_now(&self) -> u64 {
+        self.offset().wrapping_add(self.now())
+    }
+
+    /// Whether a suspend has reset the counter.
+    pub(crate) fn was_reset(&self) -> bool {
+        self.offset() != 0
+    }
+
+    fn of_cpu_counter(ns_per_tick: f64) -> Clock {
+        let clock = Clock {
+            kind: Kind::CpuCounter(Box::leak(Box::new(Continuity::new()))),
+            ns_per_tick,
+        };
+        // The first look at the two clocks is what later ones are compared with.
+        clock.offset();
+        clock
     }
 
     /// The CPU counter of a simulated kernel.
     #[cfg(test)]
     pub(crate) fn simulated() -> Clock {
-        Clock {
-            fallback_origin: None,
-            ns_per_tick: 1.0 / SIMULATED_TICKS_PER_NS as f64,
-        }
+        Clock::of_cpu_counter(1.0 / SIMULATED_TICKS_PER_NS as f64)
     }
 
     /// Whether [`cpu_ticks`] may stand in for [`Clock::now`].
     pub(crate) fn is_cpu_counter(&self) -> bool {
-        self.fallback_origin.is_none()
+        matches!(self.kind, Kind::CpuCounter(_))
     }
 
     pub(crate) fn to_ns(self, ticks: u64) -> u64 {
@@ -69,7 +115,7 @@ impl Clock {
 pub(crate) fn cpu_ticks() -> u64 {
     #[cfg(test)]
     if let Some(ns) = super::kernel::simulated::now_ns() {
-        return ns * SIMULATED_TICKS_PER_NS;
+        return (ns - SIMULATED_RESET_NS.get()) * SIMULATED_TICKS_PER_NS;
     }
     cpu_counter::read()
 }
@@ -96,10 +142,7 @@ impl Calibrating {
         if !ns_per_tick.is_normal() {
             return Clock::portable();
         }
-        Clock {
-            fallback_origin: None,
-            ns_per_tick,
-        }
+        Clock::of_cpu_counter(ns_per_tick)
     }
 }
 
@@ -137,9 +180,15 @@ mod cpu_counter {
 
     #[inline(always)]
     pub(super) fn read() -> u64 {
-        // SAFETY: every x86-64 processor has the instruction, and it touches no memory. It faults
-        // after `prctl(PR_SET_TSC, PR_TSC_SIGSEGV)`, as the C library's own clocks then do.
-        unsafe { std::arch::x86_64::_rdtsc() }
+        // `lfence` waits for earlier instructions, as in the kernel's `rdtsc_ordered`. Stores that
+        // have retired may still be on their way, as they would be in unmarked code. Waiting for
+        // those too would charge a few scattered stores many times what they cost the program.
+        // SAFETY: every x86-64 processor has both instructions, and they touch no memory. `rdtsc`
+        // faults after `prctl(PR_SET_TSC, PR_TSC_SIGSEGV)`, as the C library's own clocks then do.
+        unsafe {
+            std::arch::x86_64::_mm_lfence();
+            std::arch::x86_64::_rdtsc()
+        }
     }
 }
 
@@ -161,10 +210,10 @@ mod cpu_counter {
     #[inline(always)]
     pub(super) fn read() -> u64 {
         let ticks: u64;
-        // The barrier is needed because the architecture lets the read be done arbitrarily early.
+        // `dsb` waits for earlier loads, and `isb` keeps the counter from being read before that.
         // SAFETY: Linux lets user space read this register, or emulates the read.
         unsafe {
-            asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
+            asm!("dsb nshld", "isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
         }
         ticks
     }

@@ -17,8 +17,10 @@ pub(crate) mod register;
 pub(crate) mod rehearsal;
 pub(crate) mod seccomp;
 pub(crate) mod signal;
+pub(crate) mod stack;
 #[cfg(unix)]
 mod streams;
+mod suspend;
 pub(crate) mod sysfs;
 pub(crate) mod usage;
 pub(crate) mod workload;

@@ -82,6 +82,11 @@ impl Descriptor {
             && kernel::read(self.fd, words) == size_of_val(words)
     }
 
+    /// False if the program has closed it.
+    pub(crate) fn is_open(&self) -> bool {
+        is_still_event(self.fd, self.id)
+    }
+
     /// Maps the event's header page, and after it a one-page sample ring if `with_ring`.
     pub(crate) fn map(&self, with_ring: bool) -> io::Result<Page> {
         Page::map(self.fd, if with_ring { 2 } else { 1 })

@@ -47,12 +47,6 @@ pub(crate) fn order_reads() {
     unsafe {
         std::arch::asm!("isb", options(nostack, preserves_flags));
     }
-    order_reads_after_clock();
-}
-
-/// [`order_reads`], just after a reading of the clock. On Arm that has had its barrier already.
-#[inline(always)]
-pub(crate) fn order_reads_after_clock() {
     order_work_after_reads();
 }
 

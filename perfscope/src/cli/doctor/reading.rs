@@ -10,7 +10,7 @@ use crate::event::kind;
 use crate::machine::{Machine, RegisterSwitch};
 use crate::plan::refusal;
 use crate::reason::Reason;
-use crate::record::{Recorder, Recording, Setup, Site, this_thread};
+use crate::record::{OwnedRecorder, Recording, Setup, Site, this_thread};
 use crate::regions::edges::{close, open};
 use crate::report::units;
 use crate::sys::perf::Attributes;
@@ -40,7 +40,7 @@ fn no_cpu_clock() -> Reason {
 pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
     let recording: &'static Recording = Box::leak(Box::new(Recording::new(setup)));
     let allowance = descriptors::remaining();
-    let recorder = Recorder::new(recording);
+    let recorder = OwnedRecorder::new(recording);
     let descriptors = allowance.saturating_sub(descriptors::remaining());
     let read_path = recorder.meter().read_path();
     let shortfall = recorder.meter().counters().shortfall.as_ref();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::plan::refusal;
 use crate::profile::{Profile, RowView};
 use crate::reason::Reason;
-use crate::record::{Recorder, Recording, Setup, Site, this_thread};
+use crate::record::{OwnedRecorder, Recording, Setup, Site, this_thread};
 use crate::regions::edges::{close, open};
 use crate::sys::workload::{run_instructions, touch_fresh_pages};
 use crate::sys::{process, usage};
@@ -61,7 +61,7 @@ pub(super) struct Bench {
 impl Bench {
     pub(super) fn open(setup: &'static Setup) -> Bench {
         let recording: &'static Recording = Box::leak(Box::new(Recording::new(setup)));
-        let recorder = Recorder::new(recording);
+        let recorder = OwnedRecorder::new(recording);
         let shortfall = recorder.meter().counters().shortfall.as_ref();
         let bench = Bench {
             setup,
@@ -71,7 +71,7 @@ impl Bench {
             recording,
         };
         this_thread::install(|| Some(recorder));
-        this_thread::with(|recorder| recorder.publish(None));
+        this_thread::with_owned(|recorder| recorder.publish(None));
         bench
     }
 

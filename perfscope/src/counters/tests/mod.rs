@@ -8,9 +8,10 @@ mod random;
 mod registers;
 mod wide;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Amounts, Edge, KernelProbe, Ledger, Location, Meter, Stale, Sums, ThreadCounters};
+use super::{Amounts, Edge, KernelProbe, Location, Meter, SharedAmounts, Sums, ThreadCounters};
 use crate::machine::Machine;
 use crate::machine::fake::{self, FakeMachine};
 use crate::plan::{self, Plan, Request};
@@ -174,7 +175,7 @@ struct Thread {
 struct Region {
     plan: &'static Plan,
     coverage: Arc<super::Coverage>,
-    ledgers: Vec<(Location, Ledger)>,
+    amounts: Vec<(Location, Rc<SharedAmounts>)>,
     /// The true instructions, by CPU.
     instructions: Vec<u64>,
 }
@@ -184,7 +185,7 @@ impl Thread {
         Region {
             plan: self.plan,
             coverage: Arc::clone(&self.meter.counters().coverage),
-            ledgers: Vec::new(),
+            amounts: Vec::new(),
             instructions: vec![0; kernel(|kernel| kernel.setup.cpus) as usize],
         }
     }
@@ -207,57 +208,39 @@ impl Thread {
         self.edge(Some(region), Edge::Exit);
     }
 
-    /// Drives the meter as the recorder does.
-    fn edge(&mut self, mut payer: Option<&mut Region>, edge: Edge) {
-        for _ in 0..3 {
-            let location: Location = self.meter.location();
-            let ledger: Option<&Ledger> = payer.as_mut().map(|region| region.ledger(location));
-            let stale: Stale = match self.lap(ledger) {
-                Ok(()) => return,
-                Err(stale) => stale,
+    /// Drives the meter as the recorder does, by the hot path for a lone group where that applies.
+    fn edge(&mut self, region: Option<&mut Region>, edge: Edge) {
+        let size: Option<usize> = self.meter.lone_group_size();
+        let Some(region) = region else {
+            self.meter.end_interval(edge, None, |_| false);
+            let parent = SharedAmounts::new(self.plan.slot_count);
+            let is_done: bool = match self.meter.lone_group_size().filter(|_| size.is_some()) {
+                Some(1) => self.meter.enter_by_registers::<1>(&parent).is_some(),
+                Some(2) => self.meter.enter_by_registers::<2>(&parent).is_some(),
+                Some(4) => self.meter.enter_by_registers::<4>(&parent).is_some(),
+                _ => true,
             };
-            self.meter.refresh(edge, stale, payer.is_some());
-            if let Some(region) = payer.take() {
-                for (location, amounts) in self.meter.charges() {
-                    region.ledger(*location).charge(amounts);
+            if !is_done {
+                self.meter.end_interval(edge, None, |_| false);
+            }
+            return;
+        };
+        let amounts: Rc<SharedAmounts> = region.amounts_at(self.meter.location());
+        let check = || Some((&*amounts, ()));
+        let done: Option<()> = match size {
+            Some(1) => self.meter.exit_by_registers::<1, _, _>(check, |(), _| ()),
+            Some(2) => self.meter.exit_by_registers::<2, _, _>(check, |(), _| ()),
+            Some(4) => self.meter.exit_by_registers::<4, _, _>(check, |(), _| ()),
+            _ => None,
+        };
+        if done.is_none() {
+            self.meter.end_interval(edge, Some(&amounts), |delivery| {
+                for (location, amounts) in delivery.charges {
+                    region.amounts_at(*location).charge(amounts);
                 }
-            }
-            if !self.meter.wants_lap() {
-                return;
-            }
+                false
+            });
         }
-    }
-
-    /// A region ends by the laps for a lone group, where those apply.
-    fn lap(&mut self, ledger: Option<&Ledger>) -> Result<(), Stale> {
-        match (self.meter.lone_group_size(), ledger) {
-            (Some(1), Some(ledger)) => self.hot_exit::<1>(ledger),
-            (Some(2), Some(ledger)) => self.hot_exit::<2>(ledger),
-            (Some(4), Some(ledger)) => self.hot_exit::<4>(ledger),
-            (size, _) => {
-                self.meter.lap(ledger)?;
-                let parent = Ledger::new(self.plan.slot_count);
-                let is_done: bool = match size {
-                    Some(1) => self.meter.enter_lap::<1>(&parent).is_some(),
-                    Some(2) => self.meter.enter_lap::<2>(&parent).is_some(),
-                    Some(4) => self.meter.enter_lap::<4>(&parent).is_some(),
-                    _ => true,
-                };
-                if is_done {
-                    Ok(())
-                } else {
-                    self.meter.lap(None)
-                }
-            }
-        }
-    }
-
-    fn hot_exit<const N: usize>(&mut self, ledger: &Ledger) -> Result<(), Stale> {
-        (self
-            .meter
-            .exit_lap::<N, _, _>(|| Some((ledger, ())), |(), _| Ok(())))
-        .or_else(|| self.meter.late_exit_lap(Some(ledger)))
-        .unwrap_or_else(|| self.meter.lap(Some(ledger)))
     }
 
     /// How many members each planned group has.
@@ -268,21 +251,22 @@ impl Thread {
 }
 
 impl Region {
-    fn ledger(&mut self, location: Location) -> &Ledger {
-        let known = self.ledgers.iter().position(|(at, _)| *at == location);
+    fn amounts_at(&mut self, location: Location) -> Rc<SharedAmounts> {
+        let known = self.amounts.iter().position(|(at, _)| *at == location);
         if known.is_none() {
-            (self.ledgers).push((location, Ledger::new(self.plan.slot_count)));
+            let blank = SharedAmounts::new(self.plan.slot_count);
+            self.amounts.push((location, blank.into()));
         }
-        &self.ledgers[known.unwrap_or(self.ledgers.len() - 1)].1
+        Rc::clone(&self.amounts[known.unwrap_or(self.amounts.len() - 1)].1)
     }
 
     fn tally_where(&self, key: &str, wanted: impl Fn(Location) -> bool) -> Option<Tally> {
         let mut events = self.plan.events.iter();
         let event = events.find(|event| event.info.key == key).expect(key);
         let mut sum = Tally::default();
-        for (location, ledger) in self.ledgers.iter().filter(|(at, _)| wanted(*at)) {
+        for (location, shared) in self.amounts.iter().filter(|(at, _)| wanted(*at)) {
             let mut amounts = Amounts::zero(self.plan.slot_count);
-            ledger.copy_to(&mut amounts);
+            shared.copy_to(&mut amounts);
             let sums = Sums::new(&amounts, self.plan, Clock::simulated());
             sum.add(&sums.tally(self.plan, event, &self.coverage, *location)?);
         }

@@ -156,11 +156,11 @@ fn a_reading_from_another_thread_cuts_an_interval_in_two() {
         let mut region: Region = thread.new_region();
         thread.edge(None, Edge::Entry);
         kernel(|kernel| kernel.work(5 * MS));
-        let mark = thread.meter.counters().mark(Clock::simulated());
+        let remote = thread.meter.counters().read_remotely(Clock::simulated());
         let before: u64 = kernel(|kernel| kernel.instructions_on(0));
         kernel(|kernel| kernel.work(2 * MS));
         region.instructions[0] = kernel(|kernel| kernel.instructions_on(0)) - before;
-        thread.meter.refresh_at(&mark, false);
+        thread.meter.split_at_reset(Some(&remote), false);
         thread.edge(Some(&mut region), Edge::Exit);
         region.assert_exact("instructions");
     }

@@ -1,6 +1,6 @@
 //! Follows hardware counters through their registers, for as long as the kernel leaves them be.
 
-use super::ledger::Ledger;
+use crate::counters::amounts::{Amounts, SharedAmounts};
 use crate::sys::page::{Glimpse, PageView, RegisterReading};
 
 #[derive(Debug)]
@@ -10,17 +10,11 @@ pub(super) struct Register {
     pub(super) last: RegisterReading,
     pub(super) slot: usize,
     /// The page's lock when the group's times were last read. Between edges it is also `last`'s,
-    /// since a lap that finds it moved is followed by a refresh.
+    /// since an edge that finds it moved goes on to a reading.
     lock: u32,
     /// Where its value lies among the thread's readings.
     pub(super) word: usize,
-    pub(super) first_count: u64,
-}
-
-impl Register {
-    pub(super) fn last_count(&self) -> u64 {
-        self.last.count()
-    }
+    first_count: u64,
 }
 
 /// The registers of every counter that can count where the thread now is.
@@ -28,25 +22,37 @@ impl Register {
 /// While no page's lock moves, every counter is still running, so its enabled and running times
 /// both advance with the clock. The clock's ticks go to one slot that stands for them all.
 #[derive(Debug, Default)]
-pub(super) struct Registers {
+pub(in crate::counters) struct Registers {
     pub(super) list: Vec<Register>,
     /// False if some counter can be had only by `read()`.
     pub(super) are_complete: bool,
     pub(super) ticks_slot: usize,
+    /// When the registers were taken up.
     pub(super) first_tick: u64,
+    /// How far their times have been charged.
     pub(super) last_tick: u64,
 }
 
-/// How far [`Registers::lap`] got.
+/// How far [`Registers::charge`] got.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Lapped {
+pub(in crate::counters) struct Progress {
     /// This many registers, from the first, had their counts charged.
     pub(super) counts: usize,
     /// All of them did, and so did their times.
-    pub(super) is_whole: bool,
+    pub(in crate::counters) is_whole: bool,
 }
 
 impl Registers {
+    /// Whether every counter of the thread can be had with no system call, as it can if it has none.
+    #[inline(always)]
+    pub(in crate::counters) fn are_complete(&self) -> bool {
+        self.are_complete
+    }
+
+    pub(in crate::counters) fn count(&self) -> usize {
+        self.list.len()
+    }
+
     /// Starts to follow a counter from this instant. False if its register cannot be read.
     pub(super) fn follow(&mut self, page: PageView, slot: usize, word: usize) -> bool {
         let Some(last) = page.read_register() else {
@@ -63,45 +69,61 @@ impl Registers {
         true
     }
 
-    /// Charges what each counter has counted since the last lap: up to `glimpses` if there are
-    /// some and they still hold, and otherwise up to now.
+    /// Charges what each counter has counted since the last edge: up to the `earlier` reads if
+    /// there are some and they still hold, and otherwise up to now.
     ///
     /// Counts are charged even if the thread was switched out meanwhile, so that an interval
     /// always ends at the same instruction, and the library's share of it is always the same.
     #[inline(always)]
-    pub(super) fn lap(&mut self, ledger: &Ledger, now: u64, glimpses: &[Glimpse]) -> Lapped {
-        ledger.write(|| {
+    pub(in crate::counters) fn charge(
+        &mut self,
+        amounts: &SharedAmounts,
+        now: u64,
+        earlier: &[Glimpse],
+    ) -> Progress {
+        amounts.write(|| {
             let mut moved: u32 = u32::from(!self.are_complete);
             for (index, register) in self.list.iter_mut().enumerate() {
-                let glimpsed = glimpses
-                    .get(index)
-                    .and_then(|glimpse| register.page.confirm(*glimpse));
-                let Some(reading) = glimpsed.or_else(|| register.page.read_register()) else {
-                    return Lapped {
+                let confirmed = (earlier.get(index)).and_then(|raw| register.page.confirm(*raw));
+                let Some(reading) = confirmed.or_else(|| register.page.read_register()) else {
+                    return Progress {
                         counts: index,
                         is_whole: false,
                     };
                 };
-                ledger.add_to(
-                    register.slot,
-                    reading.count().wrapping_sub(register.last_count()),
-                );
+                let count: u64 = reading.count().wrapping_sub(register.last.count());
+                amounts.add_to(register.slot, count);
                 moved |= reading.lock ^ register.lock;
                 register.last = reading;
             }
-            if moved == 0 {
-                ledger.add_to(self.ticks_slot, now.wrapping_sub(self.last_tick));
+            if moved == 0 && !self.list.is_empty() {
+                amounts.add_to(self.ticks_slot, now.wrapping_sub(self.last_tick));
                 self.last_tick = now;
             }
-            Lapped {
+            Progress {
                 counts: self.list.len(),
                 is_whole: moved == 0,
             }
         })
     }
 
-    /// The ticks that laps have charged since the registers were taken up.
+    /// The ticks that have been charged since the registers were taken up.
     pub(super) fn ticks(&self) -> u64 {
         self.last_tick.wrapping_sub(self.first_tick)
+    }
+
+    /// Those of [`Registers::ticks`] that come after `start`. There are some when the thread has
+    /// faulted and the registers were left alone.
+    pub(in crate::counters) fn ticks_since(&self, start: u64) -> u64 {
+        self.last_tick.saturating_sub(start.max(self.first_tick))
+    }
+
+    /// Adds everything that has been charged since the registers were taken up.
+    pub(in crate::counters) fn add_totals_to(&self, totals: &mut Amounts) {
+        totals.add_to(self.ticks_slot, self.ticks());
+        for register in &self.list {
+            let count: u64 = register.last.count().wrapping_sub(register.first_count);
+            totals.add_to(register.slot, count);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Sums that one thread writes, with no lock, and that any thread can read whole.
+//! What intervals came to: as plain numbers, and as sums that one thread writes, with no lock, and that any thread can read whole.
 
 #[cfg(all(test, loom))]
 use loom::{
@@ -11,7 +11,7 @@ use std::{
     thread::yield_now,
 };
 
-use crate::plan::{Plan, slot};
+use crate::plan::{Plan, UsageField, slot};
 
 /// A number with a single writer, which therefore needs no locked instruction.
 #[derive(Debug, Default)]
@@ -33,13 +33,37 @@ impl Word {
         self.set(self.get().wrapping_add(amount));
     }
 
-    /// Zeros whose pages are all present, so that no later write to them faults inside a region.
-    pub(crate) fn zeros(count: usize) -> Box<[Word]> {
-        let words: Box<[Word]> = (0..count).map(|_| Word::default()).collect();
-        std::hint::black_box(&words)
-            .iter()
-            .for_each(|word| word.set(0));
-        words
+    /// Writes to new words, so that no later write to them faults inside a region. The allocator
+    /// may give zeroed memory without having touched it.
+    pub(crate) fn touch(zeros: &[Word]) {
+        (std::hint::black_box(zeros).iter()).for_each(|word| word.set(0));
+    }
+}
+
+/// Counts that some amounts cannot vouch for, as a set of bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Gaps(pub(crate) u8);
+
+impl Gaps {
+    pub(crate) const NONE: Gaps = Gaps(0);
+    /// The amounts were read in the middle of a write.
+    pub(crate) const TORN: Gaps = Gaps(1);
+
+    /// A reset could not tell how much of this count came before it.
+    pub(super) fn of_usage(field: UsageField) -> Gaps {
+        Gaps(2 << field as u8)
+    }
+
+    pub(crate) fn add(&mut self, other: Gaps) {
+        self.0 |= other.0;
+    }
+
+    pub(crate) fn has(self, other: Gaps) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub(crate) fn has_usage(self) -> bool {
+        self.0 & !Gaps::TORN.0 != 0
     }
 }
 
@@ -48,10 +72,11 @@ impl Word {
 pub(crate) struct Amounts {
     /// Ticks of the intervals in which the thread was never switched out. They are wall time and
     /// also CPU time, and are not in the clocks' slots.
-    pub(crate) steady_ticks: u64,
+    pub(crate) running_ticks: u64,
     /// The wall time of the other intervals.
-    pub(crate) other_ticks: u64,
+    pub(crate) switched_ticks: u64,
     pub(crate) slots: Vec<u64>,
+    pub(crate) gaps: Gaps,
 }
 
 impl Amounts {
@@ -76,13 +101,13 @@ impl Amounts {
         self.combine(other, u64::wrapping_add);
     }
 
-    /// The steady ticks, with those that the hot path keeps in each group's own slot.
-    pub(crate) fn all_steady_ticks(&self, plan: &Plan) -> u64 {
+    /// The running ticks, with those that the hot path keeps in each group's own slot.
+    pub(crate) fn all_running_ticks(&self, plan: &Plan) -> u64 {
         let hot = plan
             .groups
             .iter()
             .map(|group| self.slot(group.hot_slot + slot::hot::TICKS));
-        hot.fold(self.steady_ticks, u64::wrapping_add)
+        hot.fold(self.running_ticks, u64::wrapping_add)
     }
 
     /// Leaves what has been added since `earlier`.
@@ -91,8 +116,8 @@ impl Amounts {
     }
 
     fn combine(&mut self, other: &Amounts, operation: impl Fn(u64, u64) -> u64) {
-        self.steady_ticks = operation(self.steady_ticks, other.steady_ticks);
-        self.other_ticks = operation(self.other_ticks, other.other_ticks);
+        self.running_ticks = operation(self.running_ticks, other.running_ticks);
+        self.switched_ticks = operation(self.switched_ticks, other.switched_ticks);
         for (ours, &theirs) in self.slots.iter_mut().zip(&other.slots) {
             *ours = operation(*ours, theirs);
         }
@@ -102,24 +127,26 @@ impl Amounts {
 /// [`Amounts`] behind a sequence lock. The lock may guard further [`Word`]s of the same owner.
 #[derive(Debug)]
 #[repr(C)]
-pub(crate) struct Ledger {
+pub(crate) struct SharedAmounts {
     /// Odd during a write.
     sequence: Word,
-    pub(super) steady_ticks: Word,
-    other_ticks: Word,
+    pub(super) running_ticks: Word,
+    switched_ticks: Word,
     slots: Box<[Word]>,
 }
 
 /// A writer can be stopped for good in mid-write: by a signal whose handler exits, for one.
 const READ_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
-impl Ledger {
-    pub(crate) fn new(slot_count: usize) -> Ledger {
-        Ledger {
+impl SharedAmounts {
+    pub(crate) fn new(slot_count: usize) -> SharedAmounts {
+        let slots: Box<[Word]> = (0..slot_count).map(|_| Word::default()).collect();
+        Word::touch(&slots);
+        SharedAmounts {
             sequence: Word::default(),
-            steady_ticks: Word::default(),
-            other_ticks: Word::default(),
-            slots: Word::zeros(slot_count),
+            running_ticks: Word::default(),
+            switched_ticks: Word::default(),
+            slots,
         }
     }
 
@@ -139,21 +166,23 @@ impl Ledger {
     }
 
     /// Runs `read` until no write has overlapped it. The writer never waits.
-    pub(crate) fn read<T>(&self, mut read: impl FnMut() -> T) -> T {
+    ///
+    /// If the writer is stuck, the error holds what was last read, which may be torn.
+    pub(crate) fn read<T>(&self, mut read: impl FnMut() -> T) -> Result<T, T> {
         let mut first_failure: Option<std::time::Instant> = None;
         loop {
             let before: u64 = self.sequence.0.load(Ordering::Acquire);
             let result: T = read();
             fence(Ordering::Acquire);
             if before.is_multiple_of(2) && self.sequence.get() == before {
-                return result;
+                return Ok(result);
             }
             if first_failure
                 .get_or_insert_with(std::time::Instant::now)
                 .elapsed()
                 > READ_PATIENCE
             {
-                return result;
+                return Err(result);
             }
             // A sequence that stands still belongs to a writer that needs this CPU.
             if cfg!(loom) || self.sequence.get() == before {
@@ -162,10 +191,10 @@ impl Ledger {
         }
     }
 
-    /// Call inside [`Ledger::read`], unless this is the owner.
+    /// Call inside [`SharedAmounts::read`], unless this is the owner.
     pub(crate) fn copy_to(&self, amounts: &mut Amounts) {
-        amounts.steady_ticks = self.steady_ticks.get();
-        amounts.other_ticks = self.other_ticks.get();
+        amounts.running_ticks = self.running_ticks.get();
+        amounts.switched_ticks = self.switched_ticks.get();
         for (amount, word) in amounts.slots.iter_mut().zip(&self.slots) {
             *amount = word.get();
         }
@@ -189,18 +218,18 @@ impl Ledger {
 
     pub(crate) fn charge(&self, amounts: &Amounts) {
         self.write(|| {
-            self.steady_ticks.add(amounts.steady_ticks);
-            self.other_ticks.add(amounts.other_ticks);
+            self.running_ticks.add(amounts.running_ticks);
+            self.switched_ticks.add(amounts.switched_ticks);
             for (word, &amount) in self.slots.iter().zip(&amounts.slots) {
                 word.add(amount);
             }
         });
     }
 
-    /// Call inside [`Ledger::write`].
+    /// Call inside [`SharedAmounts::write`].
     pub(crate) fn clear(&self) {
-        self.steady_ticks.set(0);
-        self.other_ticks.set(0);
+        self.running_ticks.set(0);
+        self.switched_ticks.set(0);
         self.slots.iter().for_each(|word| word.set(0));
     }
 }

@@ -1,0 +1,262 @@
+//! A thread's sources together: the order in which they are read, and what is done with the result.
+
+use std::sync::Arc;
+
+use super::amounts::Amounts;
+use super::meter::Edge;
+use super::placement::{Charges, Location, Placement, Position};
+use super::source::{Change, GroupSource, Interval, Progress, SoftwareSource, UsageSource};
+use super::thread::{RemoteReading, ThreadCounters};
+use super::timeline::Timeline;
+use crate::plan::Plan;
+use crate::sys::clock::Clock;
+
+/// The fields that the hot path uses come first.
+#[derive(Debug)]
+#[repr(C)]
+pub(super) struct Sources {
+    pub(super) software: SoftwareSource,
+    usage: UsageSource,
+    pub(super) groups: GroupSource,
+    pub(super) plan: &'static Plan,
+    /// Owns the pages that the sources look at.
+    pub(super) counters: Arc<ThreadCounters>,
+    position: Position,
+    charges: Charges,
+    /// Everything that readings have charged, and that registers have up to the last reading.
+    charged: Amounts,
+    needs_exact_clocks: bool,
+}
+
+/// An interval that cannot be ended from memory.
+pub(super) struct Request<'a> {
+    pub(super) edge: Edge,
+    /// When that was found out.
+    pub(super) tick: u64,
+    /// How much of the registers was charged by then.
+    pub(super) progress: Progress,
+    /// False if the interval was the library's own work.
+    pub(super) is_charged: bool,
+    pub(super) remote: Option<&'a RemoteReading>,
+}
+
+/// The instants of one reading, in continuous ticks.
+#[must_use]
+pub(super) struct Reading {
+    /// Just before the software events were read, and just after.
+    before: u64,
+    after: u64,
+    /// Where the next interval begins, if that is not simply when the library's work is done.
+    resume: Option<u64>,
+    /// The program's time at the end of the interval.
+    program_time: u64,
+    change: Change,
+}
+
+impl Sources {
+    pub(super) fn new(
+        plan: &'static Plan,
+        clock: Clock,
+        counters: Arc<ThreadCounters>,
+        per_cpu: bool,
+    ) -> Sources {
+        Sources {
+            software: SoftwareSource::new(&counters),
+            usage: UsageSource::new(plan, &counters, clock),
+            groups: GroupSource::new(plan, &counters),
+            plan,
+            position: Position::new(plan, per_cpu),
+            charges: Charges::new(plan, &counters),
+            counters,
+            charged: Amounts::zero(plan.slot_count),
+            needs_exact_clocks: plan.compares_clocks(),
+        }
+    }
+
+    /// Whether an interval of this length, which ends now, may hold a fault or a context switch.
+    #[inline(always)]
+    pub(super) fn may_have_changed(&self, ticks: u64) -> bool {
+        self.software.may_have_changed() || self.usage.may_have_changed(ticks)
+    }
+
+    /// Reads every source that needs it, and leaves the interval's cost in [`Sources::charges`].
+    ///
+    /// Software events are read first on entry and last on exit, so that they enclose the groups.
+    pub(super) fn read(&mut self, request: Request, timeline: &mut Timeline) -> Reading {
+        let Request {
+            edge,
+            mut tick,
+            progress,
+            is_charged,
+            remote,
+        } = request;
+        let start: u64 = timeline.start();
+        let start_time: u64 = timeline.program_time_at(timeline.last_tick());
+        let mut interval = Interval {
+            plan: self.plan,
+            counters: &self.counters,
+            clock: timeline.clock,
+            remote,
+            origin: self.position.location(),
+            origin_cpu: self.position.cpu(),
+            wall_ticks: 0,
+            earlier_ticks: timeline.earlier_ticks(),
+            earlier_are_certain: timeline.has_run_since_reading(),
+            register_ticks: self.groups.registers.ticks_since(timeline.last_tick()),
+            change: Change::MaybeSwitched,
+            reads_every_cpu: false,
+            needs_exact_clocks: self.needs_exact_clocks,
+        };
+        let has_groups: bool = self.counters.has_groups();
+        let reads_groups_first: bool = has_groups && edge == Edge::Exit && !progress.is_whole;
+        if reads_groups_first {
+            self.groups.read(&interval, edge, |at_origin| at_origin);
+            tick = timeline.clock.now();
+        }
+
+        let before: u64 = remote.map_or_else(|| timeline.continuous(tick), |remote| remote.ended);
+        interval.wall_ticks = before.saturating_sub(start);
+        let may_estimate: bool = timeline.has_been_read() && !timeline.needs_another_reading();
+        read_software(
+            &mut self.software,
+            &mut self.usage,
+            &mut interval,
+            may_estimate,
+        );
+        let may_be_switched: bool = interval.may_be_switched();
+        let mut after: u64 = before;
+        if may_be_switched {
+            self.position.update();
+            after = remote.map_or_else(|| timeline.now(), |remote| remote.ended);
+        }
+        let reads_groups: bool = has_groups && (!progress.is_whole || may_be_switched);
+        if reads_groups {
+            let wanted = |at_origin: bool| {
+                if at_origin {
+                    !reads_groups_first
+                } else {
+                    may_be_switched
+                }
+            };
+            self.groups.read(&interval, edge, wanted);
+        }
+
+        // Groups that are read at every edge count the reading too, so the wall time keeps it.
+        let keeps_reading_time: bool = !self.groups.registers.are_complete();
+        // The next interval then begins at `after`, since the page shows no switch before that.
+        let end: u64 = if keeps_reading_time { after } else { before };
+        interval.wall_ticks = end.saturating_sub(start);
+        self.charges.clear();
+        let placement = Placement {
+            interval: &interval,
+            software: &mut self.software,
+            usage: &self.usage,
+            destination: self.position.location(),
+            charges: &mut self.charges,
+        };
+        let location: Location = placement.charge();
+        if reads_groups {
+            self.groups.registers.add_totals_to(&mut self.charged);
+            let (software, charges) = (&self.software, &mut self.charges);
+            let outcome = (self.groups).charge(&interval, software, progress, location, charges);
+            self.counters.coverage.note(outcome);
+            self.groups.follow_registers(&interval, self.position.cpu());
+        }
+        if may_be_switched {
+            self.software.clear_pending(&self.counters);
+        }
+        self.usage.clear_pending(&interval);
+
+        if !is_charged {
+            self.charges.clear();
+        }
+        for (_, amounts) in self.charges.list() {
+            self.charged.add(amounts);
+        }
+        Reading {
+            before,
+            after,
+            resume: (keeps_reading_time || remote.is_some()).then_some(end),
+            program_time: start_time.wrapping_add(interval.wall_ticks * u64::from(is_charged)),
+            change: interval.change,
+        }
+    }
+
+    /// Begins the interval that follows a reading.
+    pub(super) fn resume_after(&mut self, reading: Reading, timeline: &mut Timeline) {
+        let resume: u64 = reading.resume.unwrap_or_else(|| timeline.now());
+        timeline.resume_at(resume, reading.program_time);
+        let ended: u64 = resume.max(reading.after);
+        let has_changed_again: bool = self.software.may_have_changed();
+        let running_since: Option<u64> = match reading.change {
+            // The page shows that the thread has run on since the kernel's clocks were read.
+            Change::MaybeSwitched if self.counters.has_software_page() && !has_changed_again => {
+                Some(reading.after)
+            }
+            Change::MaybeSwitched => Some(ended),
+            Change::OnlyFaults(_) | Change::NotSwitched => None,
+        };
+        timeline.note_reading(ended, running_since);
+        let in_doubt_until: u64 = match reading.change {
+            Change::OnlyFaults(_) => reading.before,
+            _ if self.needs_exact_clocks => reading.before,
+            _ => running_since.unwrap_or(resume),
+        };
+        timeline.note_doubt(in_doubt_until.saturating_sub(reading.before));
+        // The hot path for a lone group relies on its registers to show a switch, and those may
+        // have been taken up after one.
+        let hides_a_switch: bool = has_changed_again && !self.software.may_have_faulted();
+        if hides_a_switch || timeline.needs_another_reading() {
+            self.software.require_reading();
+        }
+    }
+
+    /// What the last reading found.
+    pub(super) fn charges(&self) -> &[(Location, Amounts)] {
+        self.charges.list()
+    }
+
+    /// Where the thread was just after it.
+    pub(super) fn location(&self) -> Location {
+        self.position.location()
+    }
+
+    pub(super) fn restart_groups(&mut self) {
+        self.groups.restart(&self.counters, self.position.cpu());
+    }
+
+    /// Everything that the sources have charged, to a region or to the library.
+    pub(super) fn copy_totals_to(&self, totals: &mut Amounts) {
+        totals.switched_ticks = self.charged.switched_ticks;
+        for (total, charged) in totals.slots.iter_mut().zip(&self.charged.slots) {
+            *total = *charged;
+        }
+        self.groups.registers.add_totals_to(totals);
+    }
+}
+
+/// Reads CPU time, faults and switches from whichever source has them, and so learns the interval's
+/// `change`.
+fn read_software(
+    software: &mut SoftwareSource,
+    usage: &mut UsageSource,
+    interval: &mut Interval,
+    may_estimate: bool,
+) {
+    let counters: &ThreadCounters = interval.counters;
+    if let Some(group) = &counters.anywhere.software {
+        counters.coverage.note(software.read(group, interval));
+        if interval.may_be_switched() && counters.needs_usage {
+            counters.coverage.note(usage.read(interval));
+            software.read_arrivals(interval);
+        }
+        return;
+    }
+    software.stand_aside();
+    if !interval.plan.usage_events.is_empty() {
+        counters.coverage.note(usage.read(interval));
+        counters
+            .coverage
+            .note(usage.read_cpu_clock(interval, may_estimate));
+    }
+}

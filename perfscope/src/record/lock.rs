@@ -1,0 +1,33 @@
+//! A lock that the report at exit can never hang on.
+//!
+//! A signal handler may call `exit` on a thread that it interrupted inside the library. The report
+//! is then made on top of whatever locks that thread holds, and they will never be released.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use parking_lot::ReentrantMutex;
+
+/// Another holder may itself be waiting for the thread that is exiting.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Lock<T>(ReentrantMutex<RefCell<T>>);
+
+impl<T> Lock<T> {
+    pub(super) fn new(value: T) -> Lock<T> {
+        Lock(ReentrantMutex::new(RefCell::new(value)))
+    }
+
+    /// `None` at once if this thread holds the lock already, and in the end if another keeps it.
+    pub(super) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        Some(work(
+            &mut *self.0.try_lock_for(PATIENCE)?.try_borrow_mut().ok()?,
+        ))
+    }
+
+    /// `None` at once if anybody holds the lock.
+    pub(super) fn with_if_free<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        Some(work(&mut *self.0.try_lock()?.try_borrow_mut().ok()?))
+    }
+}
