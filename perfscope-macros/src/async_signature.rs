@@ -7,7 +7,7 @@
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Lifetime, ParenthesizedGenericArguments, ReturnType, Signature, Type, TypeImplTrait,
+    Lifetime, ParenthesizedGenericArguments, ReturnType, Signature, Token, Type, TypeImplTrait,
     TypeReference, parse_quote,
 };
 
@@ -30,9 +30,12 @@ pub(crate) fn desugar(signature: &mut Signature) {
         ReturnType::Default => quote!(()),
         ReturnType::Type(_, output) => output.to_token_stream(),
     };
+    // Warnings about the function point at its signature, provided that both ends are the user's.
+    let last = signature.output.to_token_stream().into_iter().last();
+    let end = Token![>](last.map_or(signature.paren_token.span.close(), |token| token.span()));
     signature.asyncness = None;
     // This `impl` is of edition 2024, so it captures every lifetime, as an `async fn` does.
-    signature.output = parse_quote!(-> impl ::core::future::Future<Output = #output>);
+    signature.output = parse_quote!(-> impl ::core::future::Future<Output = #output #end);
 }
 
 /// Finds the likes of `impl Iterator<Item = &str>`, which only an `async fn` may take.

@@ -10,9 +10,9 @@
 //! The user's keep the user's rule, and ours, of edition 2024, drop whatever is left before the
 //! parameters. So all of it drops inside the region, in the order that it had.
 
-use proc_macro2::{Group, Ident, Span, TokenStream};
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote};
-use syn::{Lifetime, Path, Signature, Type};
+use syn::{Attribute, Expr, ExprCall, Lifetime, Path, Signature, Type};
 
 use crate::arguments::{Arguments, Origin};
 use crate::exits::Exits;
@@ -31,8 +31,9 @@ pub(crate) fn count(function: &mut Function, arguments: &Arguments) {
         library,
         macros_follow,
         tracks_caller: has("track_caller"),
-        // The compiler's warning about an `async fn` in a public trait needs the keyword.
+        // The compiler's warnings about a public trait and an unused output need the keyword.
         stays_async: macros_follow
+            || has("must_use")
             || arguments.origin == Origin::Trait
             || function.attributes.iter().any(mentions_async_lint),
         signature: &mut function.signature,
@@ -127,13 +128,13 @@ impl Expansion<'_> {
     fn async_trait_method(&self, block: &Group) -> Option<TokenStream> {
         let mut lifetimes = self.signature.generics.lifetimes();
         lifetimes.find(|parameter| parameter.lifetime.ident == "async_trait")?;
-        let call: syn::ExprCall = syn::parse2(block.stream()).ok()?;
-        let Some(syn::Expr::Async(_)) = call.args.first() else {
+        let call: ExprCall = syn::parse2(block.stream()).ok()?;
+        let Some(Expr::Async(_)) = call.args.first() else {
             return None;
         };
         // The tokens are used as they came, and not as syn would print them.
-        let mut pin: Vec<proc_macro2::TokenTree> = block.stream().into_iter().collect();
-        let proc_macro2::TokenTree::Group(parentheses) = pin.pop()? else {
+        let mut pin: Vec<TokenTree> = block.stream().into_iter().collect();
+        let TokenTree::Group(parentheses) = pin.pop()? else {
             return None;
         };
         let (library, site, future) = (&self.library, &self.site, parentheses.stream());
@@ -167,8 +168,11 @@ impl Expansion<'_> {
         let (receiver, block) = match receiver::owned(self.signature) {
             Some(owned) => match receiver::renamed(block) {
                 Some(renamed) => (Some(receiver::rebind(owned)), renamed),
-                // A closure would lose the caller's location, so `self` drops after the region.
-                None if self.tracks_caller => (None, block.clone()),
+                // In a closure the body would lose its caller's location, or the signature of a
+                // closure that it returns. So `self` drops after the region.
+                None if self.tracks_caller || output::is_closure(self.signature) => {
+                    (None, block.clone())
+                }
                 None => return None,
             },
             None => (None, block.clone()),
@@ -210,7 +214,7 @@ fn in_users_braces(block: &Group, expression: TokenStream) -> Group {
     tokens::regroup(block, expression)
 }
 
-fn mentions_async_lint(attribute: &syn::Attribute) -> bool {
+fn mentions_async_lint(attribute: &Attribute) -> bool {
     tokens::any(quote!(#attribute), &|token| {
         tokens::is_word(token, "async_fn_in_trait")
     })

@@ -9,6 +9,7 @@ use syn::{
 };
 
 use crate::exits::Exits;
+use crate::tokens::{self, is_word};
 
 /// The bounds that any wrapper meets if its contents do.
 const AUTO_TRAITS: &[&str] = &[
@@ -87,6 +88,12 @@ pub(crate) fn declared(signature: &Signature) -> Option<&Type> {
     }
 }
 
+/// Whether the return type is `impl Fn(…)` or its like, or holds one.
+pub(crate) fn is_closure(signature: &Signature) -> bool {
+    let has = |word: &str| tokens::any(signature.output.to_token_stream(), &|t| is_word(t, word));
+    has("impl") && ["Fn", "FnMut", "FnOnce"].into_iter().any(has)
+}
+
 /// The return type as a function's body may spell it, with `_` for each `impl Trait`.
 pub(crate) fn for_annotation(signature: &Signature) -> TokenStream {
     struct Eraser;
@@ -104,7 +111,7 @@ pub(crate) fn for_annotation(signature: &Signature) -> TokenStream {
         return quote!(());
     };
     Eraser.visit_type_mut(&mut output);
-    crate::tokens::keep_all_precedence(output.into_token_stream())
+    tokens::keep_all_precedence(output.into_token_stream())
 }
 
 fn ungrouped(kind: &Type) -> &Type {

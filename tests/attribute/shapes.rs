@@ -129,6 +129,7 @@ impl Text {
     }
 
     fn into_closure(self) -> impl Fn(&str) -> &str {
+        assert!(!self.0.is_empty());
         move |text| &text[self.0.len()..]
     }
 
@@ -395,7 +396,7 @@ fn inside_macros() {
 #[no_implicit_prelude]
 mod without_prelude {
     #![allow(non_camel_case_types, dead_code)]
-    #![expect(clippy::missing_const_for_fn, clippy::unused_async)]
+    #![allow(clippy::missing_const_for_fn, clippy::unused_async)]
 
     struct str;
     struct None;

@@ -21,6 +21,11 @@ fn expected_warnings_come_and_no_others() {
         #[expect(unused_variables, clippy::unused_async)]
         async fn unused_async(value: u8) {}
 
+        #[must_use]
+        async fn important() -> u8 {
+            1
+        }
+
         #[expect(unused_mut)]
         fn never_changed(mut self) -> String {
             self.0
@@ -47,6 +52,10 @@ fn expected_warnings_come_and_no_others() {
     }
 
     Owner::unused(String::new());
+    #[expect(unused_must_use)]
+    block_on(async {
+        Owner::important().await;
+    });
     block_on(Owner::unused_async(1));
     assert!(Owner("a".into()) < Owner("b".into()));
     assert_eq!(
