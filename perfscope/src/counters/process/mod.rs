@@ -1,16 +1,19 @@
 //! Counters for a whole process or machine, opened for one scope and read with system calls.
 
+mod scaling;
+mod shortfall;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
 
 use crate::machine::Machine;
-use crate::plan::{Part, Plan, Uncore, refusal};
+use crate::plan::{Plan, Uncore, refusal};
 use crate::profile::{Aggregate, Place, Tally};
 use crate::reason::Reason;
 use crate::sys::perf::Target;
 use crate::sys::usage::{self, Usage};
+use shortfall::Shortfall;
 use watch::{Reading, Watch, WideCounter, attach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,28 +30,6 @@ pub(crate) struct WideCounters {
     usage_at_start: Option<(Place, Usage, u64)>,
     /// What could not be done, for the report.
     pub(crate) problems: Vec<Shortfall>,
-}
-
-/// What a scope could not do, and why.
-#[derive(Debug)]
-pub(crate) enum Shortfall {
-    CpusNotToldApart(Reason),
-    OnlyUsage(Reason),
-    Nothing(Reason),
-    UncoreEventLeftOut(Reason),
-}
-
-impl Shortfall {
-    /// `scope` is what the user called to get these counters, such as `process_scope`.
-    pub(crate) fn describe(&self, scope: &str) -> String {
-        let (what, reason) = match self {
-            Shortfall::CpusNotToldApart(reason) => ("could not tell the CPUs apart", reason),
-            Shortfall::OnlyUsage(reason) => ("counted only what getrusage() gives", reason),
-            Shortfall::Nothing(reason) => ("counted nothing", reason),
-            Shortfall::UncoreEventLeftOut(reason) => ("left out an uncore event", reason),
-        };
-        format!("{scope} {what}: {reason}")
-    }
 }
 
 impl WideCounters {
@@ -197,7 +178,11 @@ impl WideCounters {
                     .push(reading.filter(|_| was_enabled));
             }
             for (event, parts) in events {
-                add(&watch.place, event, self.tally(watch, event, &parts, clock));
+                add(
+                    &watch.place,
+                    event,
+                    scaling::tally(self.plan, watch, event, &parts, clock),
+                );
             }
         }
         if let (Some((place, first, first_ns)), Some((last, last_ns))) =
@@ -218,59 +203,6 @@ impl WideCounters {
             }
         }
         places
-    }
-
-    fn tally(
-        &self,
-        watch: &Watch,
-        event: usize,
-        parts: &[Option<Reading>],
-        clock: Option<Reading>,
-    ) -> Tally {
-        let not_counted = |enabled: u64| Tally::scale(0, enabled.max(1), 0);
-        let Some(parts) = parts.iter().copied().collect::<Option<Vec<Reading>>>() else {
-            return not_counted(clock.map_or(0, |clock| clock.running));
-        };
-        let is_bound = |part: &Part| {
-            let group = self.plan.group_of(part);
-            group.is_some_and(|group| group.core_kind.is_some())
-        };
-        let planned: &[Part] = self
-            .plan
-            .events
-            .get(event)
-            .map_or(&[], |event| &event.parts);
-        let sum = |field: fn(&Reading) -> u64| parts.iter().map(field).sum::<u64>();
-        let (count, running) = (sum(|part| part.count), sum(|part| part.running));
-        let enabled: u64 = parts.iter().map(|part| part.enabled).min().unwrap_or(0);
-        // Before Linux 6.2, each PMU's times start and stop a little apart at a context switch.
-        let noise: u64 = running / 200 + (running / 20).min(200_000);
-        let scale = |wanted: u64| match wanted < running + noise {
-            true => Tally::scale(count, running, running),
-            false => Tally::scale(count, wanted, running),
-        };
-        match clock {
-            Some(_)
-                if planned
-                    .iter()
-                    .all(|part| self.plan.group_of(part).is_none()) =>
-            {
-                scale(running)
-            }
-            Some(clock) => scale(clock.running),
-            None if matches!(watch.place, Place::Cpu(_)) || !planned.iter().any(is_bound) => {
-                parts.iter().fold(Tally::default(), |mut tally, part| {
-                    tally.add(&Tally::scale(part.count, part.enabled, part.running));
-                    tally
-                })
-            }
-            // On a hybrid the parts take turns, and together should cover the thread's time.
-            None if parts.len() == self.plan.core_kinds.len() || !scale(enabled).is_estimate() => {
-                scale(enabled)
-            }
-            // Time on another kind of core cannot be told from time without a counter.
-            None => not_counted(enabled),
-        }
     }
 
     /// The CPUs whose counters have been running for most of `elapsed_ns`. The kernel stops a
