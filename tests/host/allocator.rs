@@ -63,6 +63,7 @@ unsafe impl GlobalAlloc for Observed {
             // SAFETY: no other thread is exiting.
             unsafe { libc::exit(3) };
         }
+        crate::interruptions::before_allocation();
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         observe(layout.size() as isize);
         // SAFETY: the caller's contract is the same.

@@ -13,6 +13,7 @@ mod exit;
 mod fork;
 mod harness;
 mod interleaving;
+mod interruptions;
 mod limits;
 mod plugins;
 mod privileged;

@@ -124,11 +124,8 @@ fn fork_and_check(seed: u64) {
     }
     let mut status = 0;
     // SAFETY: the pointer is valid for the call.
-    assert_eq!(
-        (unsafe { libc::waitpid(child, &mut status, 0) }, status),
-        (child, 0),
-        "{FAULTS}"
-    );
+    let waited = unsafe { libc::waitpid(child, &mut status, 0) };
+    assert_eq!((waited, status), (child, 0));
 }
 
 /// Every page that is written after a fork faults once more, so only the calls are known.

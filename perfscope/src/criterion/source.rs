@@ -135,7 +135,7 @@ impl Source {
         match self {
             Source::Thread(thread) => thread.start(),
             Source::Process { counters, start } => {
-                *start = setup.clock.now();
+                *start = setup.clock.continuous_now();
                 counters.restart();
             }
         }
@@ -148,7 +148,7 @@ impl Source {
             Source::Process { counters, start } => {
                 let count: usize = setup.plan.events.len();
                 let tallies = counters.read(count).remove(&Place::Global);
-                let ticks: u64 = setup.clock.now().saturating_sub(*start);
+                let ticks: u64 = setup.clock.continuous_now().saturating_sub(*start);
                 (
                     Words::from_slice(&[ticks]),
                     tallies.unwrap_or_else(|| vec![None; count]),
