@@ -1,11 +1,35 @@
 //! Machines that have little to offer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use perfscope::scope;
 
 use crate::require;
 use crate::support::*;
+
+/// CPU time is taken from the wall clock for 80 µs at most, and an edge may add 20 µs.
+const CPU_TOLERANCE_NS: u64 = 100_000;
+
+/// Wall time, CPU time and context switches, as the kernel gives them.
+fn readings(origin: Instant) -> [u64; 3] {
+    let [wall, cpu] = [origin.elapsed(), cpu_time()].map(|time| time.as_nanos() as u64);
+    [wall, cpu, switches()]
+}
+
+/// A region that spins and sleeps. Gives what the kernel counted just inside it, and just outside.
+fn spin_and_sleep() -> [[u64; 3]; 2] {
+    let origin = Instant::now();
+    let (before, guard, start) = (readings(origin), scope!("wait"), readings(origin));
+    spin(Duration::from_millis(30));
+    let spun = switches();
+    while switches() < spun + 20 {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let end = readings(origin);
+    drop(guard);
+    [(start, end), (before, readings(origin))]
+        .map(|(first, last)| [0, 1, 2].map(|index| last[index] - first[index]))
+}
 
 #[test]
 fn with_perf_event_refused_there_are_still_figures_and_one_notice() {
@@ -23,16 +47,28 @@ fn with_perf_event_refused_there_are_still_figures_and_one_notice() {
             let touch = scope!("touch");
             touch_pages(500);
             drop(touch);
-            let _wait = scope!("wait");
-            spin(Duration::from_millis(30));
-            (0..20).for_each(|_| std::thread::sleep(Duration::from_millis(5)));
+            let bounds = serde_json::to_string(&spin_and_sleep()).unwrap();
+            std::fs::write("bounds", bounds).unwrap();
         });
         assert_eq!(ended.prose().matches(remedy).count(), 1, "{}", ended.stderr);
         let profile = ended.profile("out.json");
         assert_eq!(calls_and_faults(&profile, &["outer", "touch"]), (1, 500));
         let wait = row(&profile, &["outer", "wait"]);
-        assert!(wait.wall_ns() > 130_000_000 && wait.count("context-switches").unwrap() >= 15);
-        assert_near(wait.count("task-clock").unwrap(), 35_000_000, 6_000_000);
+        let bounds = std::fs::read(ended.directory.path().join("bounds")).unwrap();
+        let [inside, outside]: [[u64; 3]; 2] = serde_json::from_slice(&bounds).unwrap();
+        let figures = [
+            // NTP may steer the kernel's clock by one part in 2,000.
+            ("wall time", Some(wait.wall_ns()), outside[0] / 1000),
+            ("CPU time", wait.count("task-clock"), CPU_TOLERANCE_NS),
+            ("switches", wait.count("context-switches"), 0),
+        ];
+        for (index, (name, figure, tolerance)) in figures.into_iter().enumerate() {
+            let range = inside[index] - tolerance..=outside[index] + tolerance;
+            assert!(
+                range.contains(&figure.unwrap()),
+                "{name}: {figure:?}, not {range:?}"
+            );
+        }
         for event in ["cpu-migrations", "cycles"] {
             assert_eq!(wait.count(event), None);
             assert!(profile.unavailable(event).unwrap().contains(remedy));

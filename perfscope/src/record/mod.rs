@@ -22,6 +22,8 @@ mod reset;
 mod stack;
 mod store;
 mod task;
+#[cfg(test)]
+mod tests;
 pub(crate) mod this_thread;
 mod tree;
 mod wide;

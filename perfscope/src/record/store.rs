@@ -56,7 +56,6 @@ impl Quota {
 const NODES_IN_A_CHUNK: usize = 8;
 
 #[derive(Debug, Default)]
-
 struct Chunk {
     nodes: [OnceLock<Node>; NODES_IN_A_CHUNK],
     next: OnceLock<Box<Chunk>>,

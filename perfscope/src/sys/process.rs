@@ -5,6 +5,12 @@ pub(crate) use platform::*;
 /// False on WebAssembly with no system, where asking for the time or a process's id panics.
 pub(crate) const HAS_SYSTEM: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
 
+#[cfg(test)]
+thread_local! {
+    /// Lets one thread of a test pass for several.
+    pub(crate) static SIMULATED_THREAD_ID: std::cell::Cell<Option<u32>> = const { std::cell::Cell::new(None) };
+}
+
 /// The process's id, or 0 where there is none.
 pub(crate) fn id() -> u32 {
     if HAS_SYSTEM { std::process::id() } else { 0 }
@@ -56,6 +62,10 @@ mod platform {
     }
 
     pub(crate) fn thread_id() -> u32 {
+        #[cfg(test)]
+        if let Some(id) = super::SIMULATED_THREAD_ID.get() {
+            return id;
+        }
         // SAFETY: the call has no preconditions.
         unsafe { libc::syscall(libc::SYS_gettid) as u32 }
     }

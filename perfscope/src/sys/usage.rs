@@ -15,6 +15,10 @@ mod platform {
     use super::Usage;
 
     pub(crate) fn of_this_thread() -> Option<Usage> {
+        #[cfg(test)]
+        if let Some(usage) = super::simulated::of_this_thread() {
+            return Some(usage);
+        }
         resource_usage(libc::RUSAGE_THREAD)
     }
 
@@ -43,6 +47,10 @@ mod platform {
     }
 
     pub(crate) fn thread_cpu_ns(id: u32) -> Option<u64> {
+        #[cfg(test)]
+        if let Some(ns) = super::simulated::thread_cpu_ns() {
+            return Some(ns);
+        }
         // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
         clock_ns(!(id as libc::clockid_t) << 3 | 6)
     }
@@ -93,5 +101,52 @@ mod platform {
 
     pub(crate) fn process_cpu_ns() -> Option<u64> {
         None
+    }
+}
+
+/// The calling thread's figures, from its simulated kernel.
+#[cfg(test)]
+pub(crate) mod simulated {
+    use std::cell::Cell;
+
+    use super::Usage;
+    use crate::sys::kernel::simulated::{self, Truth};
+
+    /// What each call takes, half of it before the kernel reads its figures.
+    pub(crate) const CALL_NS: u64 = 200;
+
+    #[derive(Clone, Copy, Debug, Default)]
+    pub(crate) struct Calls {
+        pub(crate) usage: u64,
+        pub(crate) clock: u64,
+    }
+
+    thread_local! {
+        /// The real kernel answers until a test sets this, since planning tries it with a real fault.
+        pub(crate) static CALLS: Cell<Option<Calls>> = const { Cell::new(None) };
+    }
+
+    fn call(count: impl FnOnce(&mut Calls)) -> Option<Truth> {
+        let mut calls: Calls = CALLS.get()?;
+        count(&mut calls);
+        CALLS.set(Some(calls));
+        simulated::with(|kernel| {
+            kernel.pause(CALL_NS / 2);
+            let truth: Truth = kernel.truth.clone();
+            kernel.pause(CALL_NS / 2);
+            truth
+        })
+    }
+
+    pub(super) fn of_this_thread() -> Option<Usage> {
+        call(|calls| calls.usage += 1).map(|truth| Usage {
+            minor_faults: truth.faults,
+            major_faults: 0,
+            context_switches: truth.switches,
+        })
+    }
+
+    pub(super) fn thread_cpu_ns() -> Option<u64> {
+        call(|calls| calls.clock += 1).map(|truth| truth.cpu_ns)
     }
 }
