@@ -1,7 +1,6 @@
 //! The `perfscope` command. Not part of the library's interface.
 
 mod diff;
-mod diff_table;
 mod doctor;
 mod list;
 mod parallel;
@@ -37,7 +36,7 @@ struct Arguments {
 enum Command {
     /// Render saved profiles, adding up several
     Report(report::Arguments),
-    /// Show what changed for each call, and check budgets
+    /// Show what changed between two profiles, and check budgets
     #[command(after_help = "Exit status: 0 within every budget, 1 over one, 2 for bad input.")]
     Diff(diff::Arguments),
     /// Show the events and metrics that can be counted here

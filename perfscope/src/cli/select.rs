@@ -1,6 +1,7 @@
 //! Choosing rows and columns by what the user typed.
 
 use std::collections::HashSet;
+use std::slice;
 
 use crate::error::Error;
 use crate::event::position_of_key;
@@ -24,6 +25,11 @@ pub(super) fn keep_matches_in_context(
     profile: &mut Profile,
     patterns: &[String],
 ) -> Result<(), Error> {
+    for pattern in patterns {
+        if !profile.rows.iter().any(matcher(slice::from_ref(pattern))) {
+            return Err(no_match(profile.rows.iter(), pattern));
+        }
+    }
     let matches = matcher(patterns);
     let mut wanted = HashSet::new();
     for row in profile.rows.iter().filter(|row| matches(row)) {
@@ -33,9 +39,6 @@ pub(super) fn keep_matches_in_context(
         {
             path = parent;
         }
-    }
-    if wanted.is_empty() {
-        return Err(no_match(profile, patterns));
     }
     let keep: Vec<bool> = profile
         .rows
@@ -47,15 +50,17 @@ pub(super) fn keep_matches_in_context(
     Ok(())
 }
 
-pub(super) fn no_match(profile: &Profile, patterns: &[String]) -> Error {
-    let hint = did_you_mean(
-        patterns.first().map_or("", String::as_str),
-        profile.rows.iter().map(Row::name),
-    );
+pub(super) fn no_match<'a>(rows: impl Iterator<Item = &'a Row>, pattern: &str) -> Error {
     Error::new(format!(
-        "--filter: no region's name contains `{}`{hint}",
-        patterns.join("` or `")
+        "--filter: no region's name contains `{pattern}`{}",
+        region_hint(rows, pattern)
     ))
+}
+
+/// Suggests a region's name. People type a function's without its modules, so that is tried too.
+pub(super) fn region_hint<'a>(rows: impl Iterator<Item = &'a Row>, typed: &str) -> String {
+    let spellings = |name: &'a str| [name, name.rsplit("::").next().unwrap_or(name)];
+    did_you_mean(typed, rows.map(Row::name).flat_map(spellings))
 }
 
 /// The name among `known` that `typed` stands for, perhaps as an alias. Case matters only where two differ by it alone.

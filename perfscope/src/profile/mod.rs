@@ -1,8 +1,5 @@
-//! The recorded data as plain values: scaled, grouped, merged and compared. Nothing here touches
-//! the system.
+//! The recorded data as plain values: scaled, grouped and merged. Nothing here touches the system.
 
-#[cfg(feature = "cli")]
-pub(crate) mod compare;
 mod energy;
 mod histogram;
 mod merge;
@@ -125,7 +122,7 @@ impl Profile {
     }
 
     /// The event with this name, if any row has a value for it.
-    fn counted_event(&self, key: &str) -> Option<&EventInfo> {
+    pub(crate) fn counted_event(&self, key: &str) -> Option<&EventInfo> {
         self.events.get(
             self.find_event(key)
                 .filter(|&event| self.is_counted(event))?,
@@ -133,7 +130,7 @@ impl Profile {
     }
 
     /// How many CPUs the machine had online. Only a profile that is by CPU has a topology.
-    fn cpu_count(&self) -> Option<usize> {
+    pub(crate) fn cpu_count(&self) -> Option<usize> {
         match self.topology.cpus.len() {
             0 => Some(self.metrics.machine.literal("num_cpus_online")? as usize),
             count => Some(count),
@@ -192,7 +189,7 @@ impl EventInfo {
     }
 
     /// What keeps two runs' counts of one event from being added or compared, if anything.
-    fn clash_with(&self, other: &EventInfo) -> Option<&'static str> {
+    pub(crate) fn clash_with(&self, other: &EventInfo) -> Option<&'static str> {
         if self.user_only != other.user_only {
             Some("whether the kernel was counted or user space only")
         } else if (&self.unit, self.scale) != (&other.unit, other.scale) {

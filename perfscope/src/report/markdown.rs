@@ -63,7 +63,7 @@ fn heading(tree: &Tree) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-fn table_line(cells: &[String]) -> String {
+pub(crate) fn table_line(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }
 
@@ -135,7 +135,7 @@ fn mark(profile: &Profile, row: &Row) -> &'static str {
 }
 
 /// A quantity, whose unit can be any text in a loaded profile.
-fn plain(quantity: &str) -> String {
+pub(crate) fn plain(quantity: &str) -> String {
     let is_inert = quantity
         .chars()
         .all(|c| c.is_alphanumeric() || " .-".contains(c));
@@ -147,7 +147,7 @@ fn plain(quantity: &str) -> String {
 }
 
 /// A code span is the one place where GitHub makes nothing of `@name`, `#12`, `:smile:` or a URL.
-fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     let text = printable(text);
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);
@@ -158,6 +158,6 @@ fn code(text: &str) -> String {
 }
 
 /// A pipe ends a cell even within a code span, and parsers disagree about a backslash before one.
-fn cell_code(text: &str) -> String {
+pub(crate) fn cell_code(text: &str) -> String {
     code(&text.replace(r"\|", r"\u{5c}|")).replace('|', r"\|")
 }

@@ -8,7 +8,7 @@ pub(crate) mod folded;
 pub(crate) mod format;
 mod html;
 pub(crate) mod json;
-mod markdown;
+pub(crate) mod markdown;
 #[cfg(test)]
 mod matrix;
 mod options;

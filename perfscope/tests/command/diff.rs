@@ -1,13 +1,13 @@
 use super::*;
 
-fn diff(old: &Value, new: &Value, options: &[&str]) -> Outcome {
+pub(super) fn diff(old: &Value, new: &Value, options: &[&str]) -> Outcome {
     perfscope(
         &saved(old, new),
         &[&["diff", "old.json", "new.json"], options].concat(),
     )
 }
 
-const BUDGET: [&str; 2] = ["--fail-over", "page-faults=10%"];
+pub(super) const BUDGET: [&str; 2] = ["--fail-over", "page-faults=10%"];
 
 #[test]
 fn changes_are_per_call_with_new_and_vanished_regions() {

@@ -1,0 +1,110 @@
+//! The sentences that stand beside a comparison's figures.
+
+use super::compare::{Comparison, Measure, change};
+use super::judge::{Finding, Judgement, Limit, Outcome};
+use super::sheet::{percent, qualifier, quantity};
+use crate::profile::{Row, Scope};
+use crate::report::table::grid::Style;
+
+/// The table marks every finding. The verdict spells out the worst of each kind.
+const MOST_FINDINGS: usize = 20;
+
+/// How a format keeps text that comes from a profile, such as a region's name, from being markup.
+pub(super) type Quote = fn(&str) -> String;
+
+pub(super) struct Note {
+    pub(super) lead: &'static str,
+    pub(super) style: Style,
+    pub(super) text: String,
+}
+
+impl Note {
+    fn new(lead: &'static str, style: Style, text: String) -> Note {
+        Note { lead, style, text }
+    }
+}
+
+/// What is needed to read the figures rightly.
+pub(super) fn remarks(comparison: &Comparison, unchanged: &[&str], quote: Quote) -> Vec<Note> {
+    let mut notes: Vec<Note> = Vec::new();
+    if !unchanged.is_empty() {
+        let names: Vec<String> = unchanged.iter().map(|name| quote(name)).collect();
+        notes.push(Note::new("unchanged:", Style::Bold, names.join(", ")));
+    }
+    if (comparison.regions.iter()).any(|&region| comparison.is_recursive(region)) {
+        let text: &str =
+            "one call of a recursive function is an outermost call, with all that it leads to";
+        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
+    }
+    let warnings = comparison.warnings.iter();
+    notes.extend(warnings.map(|text| Note::new("warning:", Style::Caution, quote(text))));
+    notes
+}
+
+/// Which budgets were kept, and by which regions the others were not.
+pub(super) fn verdict(comparison: &Comparison, judgement: &Judgement, quote: Quote) -> Vec<Note> {
+    let mut notes: Vec<Note> = Vec::new();
+    let mut list = |outcome: Outcome, lead: &'static str, style: Style| {
+        let mut findings = judgement.with(outcome);
+        for finding in findings.by_ref().take(MOST_FINDINGS) {
+            let limit: &Limit = &judgement.limits[finding.limit];
+            let text: String = describe(comparison, limit, finding, quote);
+            notes.push(Note::new(lead, style, text));
+        }
+        if let more @ 1.. = findings.count() {
+            let text: String = format!("{more} more, which are marked in the table");
+            notes.push(Note::new(lead, style, text));
+        }
+    };
+    list(Outcome::Over, "over budget:", Style::Alert);
+
+    if !judgement.has(Outcome::Over) && !judgement.limits.is_empty() {
+        let kept = judgement.limits.iter().enumerate().map(|(index, limit)| {
+            let measure: &Measure = &comparison.measures[limit.measure];
+            let excused = judgement.with(Outcome::UnderFloor);
+            let excuse: String = match (limit.floor, excused.filter(|it| it.limit == index).count())
+            {
+                (Some(floor), count @ 1..) => format!(
+                    " ({count} of {} regions only by the floor of {})",
+                    limit.regions,
+                    amount(measure, floor, quote)
+                ),
+                _ => String::new(),
+            };
+            format!("{} +{}%{excuse}", quote(&measure.info.key), limit.percent)
+        });
+        let text: String = Vec::from_iter(kept).join(", ");
+        notes.push(Note::new("within budget:", Style::Bold, text));
+    }
+    notes
+}
+
+fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Quote) -> String {
+    let measure: &Measure = &comparison.measures[limit.measure];
+    let row: &Row = comparison.regions[finding.region].latest();
+    let scope: String = match row.scope {
+        Scope::Thread => String::new(),
+        wider => format!(" (whole {})", wider.name()),
+    };
+    let [mut old, mut new] = [finding.old, finding.new].map(|it| amount(measure, it, quote));
+    // Three digits cannot show the one allocation in a million that breaks a budget of 0%.
+    if old == new && measure.info.unit.is_empty() && finding.old != finding.new {
+        [old, new] = [finding.old, finding.new].map(|it| (it * measure.info.scale).to_string());
+    }
+    format!(
+        "{}{scope}: {} {old} → {new}{} ({}, budget {}%)",
+        quote(&row.path.join(" > ")),
+        quote(&measure.info.key),
+        qualifier(measure),
+        percent(change(finding.old, finding.new)),
+        limit.percent,
+    )
+}
+
+/// A unit can be any text in a loaded profile.
+fn amount(measure: &Measure, value: f64, quote: Quote) -> String {
+    match measure.info.unit.as_str() {
+        "" | "ns" => quantity(measure, value),
+        _ => quote(&quantity(measure, value)),
+    }
+}
