@@ -5,6 +5,7 @@ mod doctor;
 mod list;
 mod parallel;
 mod report;
+mod run;
 mod select;
 mod survey;
 
@@ -22,9 +23,10 @@ use crate::sys::files::Stream;
 /// The same as clap's for a bad command line. 1 is kept for a check that failed.
 const BAD_INPUT: u8 = 2;
 
-/// Reads, merges and compares the profiles that perfscope saves, and shows what can be counted.
+/// Runs programs that use perfscope, renders and compares their profiles, and shows what can be
+/// counted.
 ///
-/// To save one, run a program that uses perfscope with PERFSCOPE_OUTPUT=profile.json.
+/// To begin: perfscope run -o profile.json -- PROGRAM
 #[derive(Parser)]
 #[command(name = "perfscope", version)]
 struct Arguments {
@@ -34,6 +36,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and report the regions of all its processes
+    #[command(after_help = "The exit status is the program's, or 2 for bad input.")]
+    Run(run::Arguments),
     /// Render saved profiles, adding up several
     Report(report::Arguments),
     /// Show what changed between two profiles, and check budgets
@@ -48,6 +53,7 @@ enum Command {
 /// Runs the command. The first argument is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match Arguments::parse_from(arguments).command {
+        Command::Run(arguments) => run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::List(arguments) => list::run(&arguments),

@@ -100,6 +100,7 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 impl Session {
     fn start() -> Option<Session> {
         let startup: &'static Startup = Startup::get()?;
+        crate::output::handover::announce(&startup.destinations);
         standby::hold_events_open(&startup.setup.plan);
         reporter::start_thread_if_wanted(startup);
         Some(Session {

@@ -5,6 +5,7 @@
 
 mod copies;
 mod destination;
+pub(crate) mod handover;
 mod replace;
 #[cfg(all(test, unix))]
 mod tests;
@@ -24,6 +25,8 @@ use crate::sys::process;
 
 pub(crate) use copies::claim_file;
 pub(crate) use destination::{Destination, parse_destinations};
+#[cfg(feature = "cli")]
+pub(crate) use replace::is_written_in_place;
 
 /// A few hundred counted functions make thousands of call paths.
 const ROWS_ON_STDERR: usize = 60;

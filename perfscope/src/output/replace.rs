@@ -40,7 +40,7 @@ pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(&follow_links(path), Some(&existing), bytes)
 }
 
-pub(super) fn is_written_in_place(path: &Path, existing: &Metadata) -> bool {
+pub(crate) fn is_written_in_place(path: &Path, existing: &Metadata) -> bool {
     !existing.is_file()
         || path.starts_with("/dev/fd")
         || path.starts_with("/proc")

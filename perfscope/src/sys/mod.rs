@@ -1,5 +1,7 @@
 //! The system interface. Nearly all of the crate's `unsafe` code is here.
 
+#[cfg(feature = "cli")]
+pub(crate) mod child;
 pub(crate) mod clock;
 pub(crate) mod descriptors;
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]

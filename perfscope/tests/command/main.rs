@@ -9,6 +9,8 @@ mod list;
 mod report;
 #[cfg(target_os = "linux")]
 mod restricted;
+#[cfg(all(target_os = "linux", feature = "enabled"))]
+mod running;
 
 use std::path::Path;
 use std::process::Command;

@@ -1,0 +1,92 @@
+//! `perfscope run`
+//!
+//! The program does its own counting. This sets the variables that steer it, and gathers the
+//! profiles that it and the processes beneath it write.
+
+mod inbox;
+mod launch;
+mod outputs;
+mod settings;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::BAD_INPUT;
+use crate::config::Config;
+use crate::error::Error;
+use crate::output::notice;
+use crate::profile::Aggregate;
+use crate::sys::child;
+use launch::{Launcher, Run};
+use outputs::Outputs;
+use settings::Settings;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Count these events in place of the default ones, in perf's syntax; may be repeated
+    #[arg(short, long, alias = "event", value_name = "LIST")]
+    events: Vec<String>,
+    /// Compute these metrics and groups, and count what they need; may be repeated
+    #[arg(short = 'M', long, value_name = "LIST")]
+    metrics: Vec<String>,
+    /// Group rows by global, thread, cpu, core, die, socket or node
+    #[arg(short, long, value_name = "MODE")]
+    aggregate: Option<Aggregate>,
+    /// Also write this file, in the format of its extension; `none` for no table; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// The share of each thread's time that measuring may take, such as 5%
+    #[arg(long, value_name = "PCT%")]
+    budget: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    let settings = Settings::new(arguments)?;
+    let outputs = Outputs::new(&arguments.output, settings.config.output.as_deref())?;
+    if let Some(planned) = &settings.planned {
+        outputs.check_weights(planned)?;
+    }
+
+    let outcome = Launcher::new(&arguments.program, &settings.variables).run();
+    let Run { status, profile } = match outcome {
+        Ok(run) => run,
+        Err(failure) => {
+            let (message, status) = failure.explain(&arguments.program[0]);
+            notice(&message);
+            return Ok(ExitCode::from(status));
+        }
+    };
+
+    let is_saved: bool = outputs.deliver(&profile);
+    if profile.rows.is_empty() && outputs.is_outermost() {
+        notice(&no_regions(
+            arguments,
+            &settings.config,
+            !profile.warnings.is_empty(),
+        ));
+    }
+    super::leave_for_exit(profile);
+    Ok(match is_saved || !status.success() {
+        true => child::end_as(status),
+        false => ExitCode::from(BAD_INPUT),
+    })
+}
+
+/// `has_warnings` says that a cause may have been given already, such as a crash.
+fn no_regions(arguments: &Arguments, config: &Config, has_warnings: bool) -> String {
+    let program = arguments.program[0].display();
+    match (config.enabled, has_warnings) {
+        (false, _) => {
+            "no region was recorded: the variable PERFSCOPE turns counting off".to_owned()
+        }
+        (true, true) => format!("no region of `{program}` was recorded"),
+        (true, false) => format!(
+            "no region was entered by `{program}`; mark its code with #[perfscope::counted] or \
+             perfscope::scope!, and build it with perfscope's `enabled` feature"
+        ),
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns the options of `run` into the variables that the program reads, and finds their mistakes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::Arguments;
+use crate::config::Config;
+use crate::error::Error;
+use crate::machine::Machine;
+use crate::plan::{self, Request, Wanted};
+use crate::profile::{EventInfo, Profile};
+use crate::tables::Resolver;
+
+pub(super) struct Settings {
+    /// What the program gets on top of the command's own environment.
+    pub(super) variables: Vec<(OsString, OsString)>,
+    /// What it will make of both, unless its code sets more.
+    pub(super) config: Config,
+    /// The events that it will count, as a profile with no rows. `None` if its code may choose them.
+    pub(super) planned: Option<Profile>,
+}
+
+impl Settings {
+    pub(super) fn new(arguments: &Arguments) -> Result<Settings, Error> {
+        let list = |values: &[String]| (!values.is_empty()).then(|| values.join(","));
+        let options: [(&str, &str, Option<String>); 4] = [
+            ("--events", "PERFSCOPE_EVENTS", list(&arguments.events)),
+            ("--metrics", "PERFSCOPE_METRICS", list(&arguments.metrics)),
+            (
+                "--aggregate",
+                "PERFSCOPE_AGGREGATE",
+                arguments.aggregate.map(|mode| mode.name().to_owned()),
+            ),
+            ("--budget", "PERFSCOPE_BUDGET", arguments.budget.clone()),
+        ];
+        let given = || {
+            (options.iter())
+                .filter_map(|(option, name, value)| Some((*option, *name, value.as_ref()?)))
+        };
+        if let Some((option, ..)) = given().find(|(.., value)| value.trim().is_empty()) {
+            return Err(Error::new(format!("{option}: the value is empty")));
+        }
+        let mut variables: Vec<(OsString, OsString)> =
+            Vec::from_iter(given().map(|(_, name, value)| (name.into(), value.into())));
+        // Without it, Ctrl-C would end a server before it has written anything.
+        if std::env::var_os("PERFSCOPE_SIGNALS").is_none_or(|value| value.is_empty()) {
+            variables.push(("PERFSCOPE_SIGNALS".into(), "on".into()));
+        }
+
+        let inherited = std::env::vars_os()
+            .filter(|(name, _)| variables.iter().all(|(replaced, _)| replaced != name));
+        let mut config = Config::new();
+        let mut mistakes: Vec<String> = config.apply(inherited.chain(variables.iter().cloned()));
+        let wanted: Option<Wanted> = wanted(&config);
+        let problems = wanted.iter().flat_map(|wanted| &wanted.problems);
+        mistakes.extend(problems.map(|it| format!("{}: {}", it.setting, it.message)));
+        if !mistakes.is_empty() {
+            let as_typed = |mistake: String| {
+                let from_option = given().find_map(|(option, name, _)| {
+                    Some(format!(
+                        "{option}:{}",
+                        mistake.strip_prefix(name)?.strip_prefix(':')?
+                    ))
+                });
+                from_option.unwrap_or(mistake)
+            };
+            return Err(Error::new(
+                Vec::from_iter(mistakes.into_iter().map(as_typed)).join("; "),
+            ));
+        }
+
+        // Cargo runs each test in the directory of its own package.
+        for (name, path) in [
+            ("PERFSCOPE_METRICS_FILE", &config.metrics_file),
+            ("PERFSCOPE_PMU_EVENTS", &config.pmu_events),
+        ] {
+            let absolute: Option<PathBuf> =
+                path.as_ref().and_then(|it| std::path::absolute(it).ok());
+            variables.extend(absolute.map(|path| (name.into(), path.into())));
+        }
+        let planned = wanted
+            .filter(|_| config.events.is_some())
+            .map(|wanted| Profile {
+                events: Vec::from_iter(wanted.events.iter().map(|it| EventInfo::named(&it.key))),
+                ..Profile::default()
+            });
+        Ok(Settings {
+            variables,
+            config,
+            planned,
+        })
+    }
+}
+
+/// `None` if nothing was chosen, and so nothing can be wrong.
+fn wanted(config: &Config) -> Option<Wanted> {
+    let request = Request {
+        events: config.events.as_deref(),
+        metrics: config.metrics.as_deref(),
+        metrics_file: config.metrics_file.as_deref(),
+        system_wide: false,
+    };
+    (request.events.or(request.metrics).is_some() || request.metrics_file.is_some()).then(|| {
+        let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
+        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
+        plan::wanted(&request, &machine, &resolver)
+    })
+}

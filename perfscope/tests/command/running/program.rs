@@ -1,0 +1,93 @@
+//! The program that the tests of `run` run: this test binary, told by a variable what to do.
+
+use std::io::BufRead;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use perfscope::{counted, scope};
+
+pub const PART: &str = "PERFSCOPE_TEST_PART";
+
+/// A shell command that plays this part.
+pub fn playing(part: &str) -> String {
+    let binary = std::env::current_exe().unwrap();
+    format!(
+        "env {PART}={part} '{}' --exact running::program::play --ignored --nocapture -q",
+        binary.display()
+    )
+}
+
+fn work(calls: u32) {
+    (0..calls).for_each(|_| drop(scope!("work")));
+}
+
+#[counted(name = "fib")]
+fn fib(n: u32) -> u32 {
+    if n < 2 { n } else { fib(n - 1) + fib(n - 2) }
+}
+
+#[test]
+#[ignore = "not a test, but the program that the tests run"]
+fn play() {
+    let Ok(part) = std::env::var(PART) else {
+        return;
+    };
+    let (part, number) = part.split_once(':').unwrap_or((&part, "0"));
+    let number: u32 = number.parse().unwrap();
+    match part {
+        "work" => work(number),
+        "fib" => assert!(fib(number) > 0),
+        "fork" => {
+            work(1);
+            // SAFETY: the harness's other thread only waits, and holds no lock.
+            if unsafe { libc::fork() } == 0 {
+                work(10);
+            } else {
+                // SAFETY: a null status is allowed.
+                unsafe { libc::wait(std::ptr::null_mut()) };
+            }
+        }
+        "killed" => {
+            work(100);
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::raise(libc::SIGKILL) };
+        }
+        "linger" => {
+            work(number);
+            println!("ready");
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        "serve" => {
+            work(3);
+            println!("ready");
+            loop {
+                std::thread::park();
+            }
+        }
+        "count-signals" => count_signals(),
+        _ => panic!("no such part"),
+    }
+    std::process::exit(0);
+}
+
+/// Says when it gets SIGINT or SIGUSR1, and at the end of its input exits with the number of SIGINTs.
+fn count_signals() {
+    static INTERRUPTS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn handler(signal: i32) {
+        INTERRUPTS.fetch_add((signal == libc::SIGINT).into(), SeqCst);
+        let line = if signal == libc::SIGINT {
+            b"int\n"
+        } else {
+            b"usr\n"
+        };
+        // SAFETY: the line has that length.
+        unsafe { libc::write(1, line.as_ptr().cast(), line.len()) };
+    }
+    for signal in [libc::SIGINT, libc::SIGUSR1] {
+        // SAFETY: the handler does only what is allowed in one.
+        unsafe { libc::signal(signal, handler as extern "C" fn(_) as usize) };
+    }
+    work(1);
+    println!("ready");
+    std::io::stdin().lock().lines().for_each(drop);
+    std::process::exit(INTERRUPTS.load(SeqCst) as i32);
+}
