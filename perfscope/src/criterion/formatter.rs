@@ -30,6 +30,7 @@ impl Formatter {
         });
         let units: Vec<&'static str> = match &*name {
             "ns" => vec!["ns", "µs", "ms", "s"],
+            "bytes" => vec!["B", "kB", "MB", "GB"],
             // Criterion asks for names that live for ever.
             _ => ["", "k ", "M ", "G ", "T "]
                 .map(|prefix| &*format!("{prefix}{name}").leak())

@@ -20,6 +20,11 @@ fn incomplete() -> Reason {
     )
 }
 
+fn all_stopped() -> Reason {
+    Reason::new(Cause::Incomplete, "the budget stopped every region")
+        .with_remedy("mark a longer one around them, or unset PERFSCOPE_BUDGET")
+}
+
 impl Profile {
     /// The values of `self.metrics.shown()` over the row's totals, in that order.
     pub(crate) fn metric_values(&self, row: &Row) -> Vec<Option<MetricValue>> {
@@ -57,7 +62,11 @@ impl Profile {
             let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
             self.unavailable
                 .entry(event.key.clone())
-                .or_insert_with(if was_opened { too_brief } else { incomplete });
+                .or_insert_with(match was_opened {
+                    true => too_brief,
+                    false if self.rows.iter().all(|row| row.is_stopped) => all_stopped,
+                    false => incomplete,
+                });
         }
         for (index, metric) in self.metrics.shown().iter().enumerate() {
             let reason = self
@@ -127,7 +136,7 @@ impl Inputs for RowInputs<'_> {
     }
 
     fn duration_ns(&self) -> Option<f64> {
-        Some(self.row.wall_ns.total as f64)
+        Some(self.row.wall()?.total as f64)
     }
 
     fn aggregated(&self) -> u32 {

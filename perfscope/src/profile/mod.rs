@@ -4,11 +4,13 @@ mod energy;
 mod histogram;
 mod merge;
 mod metrics;
+mod overhead;
 mod place;
 mod regroup;
 mod row;
 mod since;
 mod source;
+mod stopped;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -26,6 +28,7 @@ use crate::reason::Reason;
 #[cfg(feature = "cli")]
 pub(crate) use energy::still_energy_counter;
 pub(crate) use histogram::Histogram;
+pub(crate) use overhead::{Budget, Overhead, SystemCall};
 pub use place::Aggregate;
 pub(crate) use place::Place;
 pub use row::Scope;
@@ -143,18 +146,6 @@ impl Profile {
             self.warnings.push(warning);
         }
     }
-
-    /// Whether the row's calls are so short that the library's own time, which is not subtracted,
-    /// is more than a tenth of what was measured.
-    pub(crate) fn is_too_short(&self, row: &Row) -> bool {
-        let inside_ns = self
-            .overhead
-            .as_ref()
-            .map_or(0.0, |overhead| overhead.inside_ns);
-        row.scope == Scope::Thread
-            && row.open == 0
-            && (row.wall_ns.total as f64) < 10.0 * inside_ns * row.calls as f64
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -207,16 +198,6 @@ pub(crate) struct Compensation {
     pub(crate) per_call: u64,
     /// For each call of a region nested in it.
     pub(crate) per_child: u64,
-}
-
-/// What measuring cost on the machine that recorded the profile.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Overhead {
-    /// The whole cost of one empty region.
-    pub(crate) region_ns: f64,
-    /// The part of that which the region itself measures.
-    pub(crate) inside_ns: f64,
-    pub(crate) read_path: String,
 }
 
 /// Where a profile was recorded. What is not known is empty or 0.

@@ -69,6 +69,7 @@ impl Profile {
             });
         }
         self.aggregate = mode;
+        self.hand_stopped_work_to_callers();
         self.explain_missing_values();
         Ok(self)
     }

@@ -56,6 +56,8 @@ pub(crate) struct Row {
     pub(crate) counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
     pub(crate) is_async: bool,
+    /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
+    pub(crate) is_stopped: bool,
 }
 
 impl Row {
@@ -77,12 +79,18 @@ impl Row {
             call_time: Histogram::default(),
             counts: vec![None; event_count],
             is_async: false,
+            is_stopped: false,
         }
     }
 
     /// The innermost region's name.
     pub(crate) fn name(&self) -> &str {
         self.path.last().map_or("", |name| name)
+    }
+
+    /// Its wall time, unless a budget stopped measuring it.
+    pub(crate) fn wall(&self) -> Option<Split<u64>> {
+        (!self.is_stopped).then_some(self.wall_ns)
     }
 
     pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
@@ -104,9 +112,9 @@ impl Row {
     /// An event that either side did not count is not counted in the sum, since a part would pass
     /// for the whole.
     pub(crate) fn add(&mut self, other: &Row) {
-        if self.is_blank() {
+        if self.has_no_figures() {
             self.counts.clone_from(&other.counts);
-        } else if !other.is_blank() {
+        } else if !other.has_no_figures() {
             for (event, count) in self.counts.iter_mut().enumerate() {
                 *count = count
                     .zip(other.count(event))
@@ -122,6 +130,7 @@ impl Row {
         self.wall_ns.own = self.wall_ns.own.saturating_add(other.wall_ns.own);
         self.call_time.merge(&other.call_time);
         self.is_async |= other.is_async;
+        self.is_stopped |= other.is_stopped;
     }
 
     /// Adds another group's view of the same process or system scope. Both saw the same calls go
@@ -153,8 +162,10 @@ impl Row {
         (self.scope, &self.place, &self.path)
     }
 
-    fn is_blank(&self) -> bool {
-        (self.calls, self.open, self.wall_ns.total) == (0, 0, 0)
+    /// Whether nothing has happened in it, or its work is with its caller.
+    pub(super) fn has_no_figures(&self) -> bool {
+        (self.is_stopped || (self.calls, self.open) == (0, 0))
+            && self.wall_ns.total == 0
             && self.counts.iter().all(Option::is_none)
     }
 }

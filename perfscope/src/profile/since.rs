@@ -46,7 +46,7 @@ impl Profile {
         if earlier.aggregate != self.aggregate {
             return Err(refusal("it is grouped in another way"));
         }
-        for before in &earlier.rows {
+        for before in &earlier.stopped_as_in(self).rows {
             let row: Option<&mut Row> =
                 position_of(before, &period.rows).map(|at| &mut period.rows[at]);
             let Some(row) = row.filter(|row| row.calls >= before.calls) else {
@@ -63,7 +63,7 @@ impl Profile {
 }
 
 /// A thread is known by its id, since it may have been renamed.
-fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
+pub(super) fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
     let is_same_thread = |row: &Row| match (&row.place, &wanted.place) {
         (Place::Thread { id, .. }, Place::Thread { id: wanted_id, .. }) => {
             (id, row.scope, &row.path) == (wanted_id, wanted.scope, &wanted.path)

@@ -51,6 +51,14 @@ impl<'a> RowView<'a> {
         self.row.items
     }
 
+    /// Whether the region stopped being measured, to keep within `PERFSCOPE_BUDGET`.
+    ///
+    /// Its calls are exact, and its work is part of its caller's self figures. It has no counts and
+    /// no call times, and its wall times are 0 and mean nothing.
+    pub fn is_stopped(&self) -> bool {
+        self.row.is_stopped
+    }
+
     /// Total wall time in nanoseconds, summed over calls and threads.
     pub fn wall_ns(&self) -> u64 {
         self.row.wall_ns.total

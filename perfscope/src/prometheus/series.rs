@@ -64,7 +64,7 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 5] {
+fn row_families<'a>() -> [Family<&'a Row>; 6] {
     [
         Family {
             name: "perfscope_calls",
@@ -82,19 +82,25 @@ fn row_families<'a>() -> [Family<&'a Row>; 5] {
             name: "perfscope_wall_seconds",
             help: "Wall time in the region and those nested in it.",
             kind: MetricType::Counter,
-            value: |row| Some(row.wall_ns.total as f64 / NS_PER_SECOND),
+            value: |row| Some(row.wall()?.total as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_self_wall_seconds",
             help: "Wall time in the region alone.",
             kind: MetricType::Counter,
-            value: |row| Some(row.wall_ns.own as f64 / NS_PER_SECOND),
+            value: |row| Some(row.wall()?.own as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_open_calls",
             help: "Calls of the region that have not ended.",
             kind: MetricType::Gauge,
             value: |row| Some(row.open as f64),
+        },
+        Family {
+            name: "perfscope_stopped",
+            help: "A region whose calls are only counted, and whose caller has its work.",
+            kind: MetricType::Gauge,
+            value: |row| row.is_stopped.then_some(1.0),
         },
     ]
 }
@@ -187,7 +193,7 @@ fn encode_call_times(rows: &[(Labels, &Row)], encoder: &mut DescriptorEncoder) -
         "Time of one finished call.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    for (labels, row) in rows {
+    for (labels, row) in rows.iter().filter(|(_, row)| !row.is_stopped) {
         let (sum, buckets) = rebucket(&row.call_time);
         let mut series = family.encode_family(labels)?;
         series.encode_histogram::<NoLabelSet>(sum, row.call_time.calls(), &buckets, None)?;

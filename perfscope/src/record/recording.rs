@@ -126,6 +126,7 @@ impl Recording {
                 region_ns: calibration.wall_ns.whole() as f64,
                 inside_ns: calibration.wall_ns.inside as f64,
                 read_path: calibration.read_path.clone(),
+                ..Overhead::default()
             }),
             ..Profile::default()
         };

@@ -31,6 +31,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         .filter_map(|index| Some((index, profile.events.get(index)?)))
         .collect();
     let metrics = options.metrics(profile);
+    let has_stopped_rows: bool = profile.rows.iter().any(|row| row.is_stopped);
 
     let mut header: Vec<String> = FIXED_COLUMNS.map(String::from).into();
     header.extend(QUANTILES.map(|(name, _)| name.to_owned()));
@@ -43,13 +44,19 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
             .filter_map(|&index| profile.metrics().nth(index))
             .map(inert),
     );
+    // Last, so that the columns before it are in the same places with or without a budget.
+    header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
 
     let trees = tree::trees(profile, &options.sort);
     let rows = trees
         .iter()
         .flat_map(|tree| &tree.nodes)
         .map(|node| node.row);
-    let records = rows.map(|row| record(profile, row, &events, &metrics));
+    let records = rows.map(|row| {
+        let mut cells = record(profile, row, &events, &metrics);
+        cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
+        cells
+    });
 
     // Records of one length, made of strings and written to memory, cannot fail.
     let mut writer = Writer::from_writer(Vec::new());
@@ -74,8 +81,8 @@ fn record(
         row.open.to_string(),
         or_empty(row.items),
         profile.is_too_short(row).to_string(),
-        row.wall_ns.total.to_string(),
-        row.wall_ns.own.to_string(),
+        or_empty(row.wall().map(|wall| wall.total)),
+        or_empty(row.wall().map(|wall| wall.own)),
     ];
     cells.extend(QUANTILES.map(|(_, share)| or_empty(row.call_time.quantile(share))));
     for &(index, event) in events {

@@ -13,7 +13,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let weight = |row: &Row| {
         options
             .weight
-            .map_or(Some(row.wall_ns.own), |event| row.own(event))
+            .map_or(row.wall().map(|wall| wall.own), |event| row.own(event))
     };
     // Viewers add up every line, and wider scopes cover the same work again, so one is written.
     let weighed = profile
@@ -24,15 +24,22 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 
     let mut stacks = String::new();
     for (row, weight) in weighed.filter(|(row, _)| Some(row.scope) == narrowest) {
-        let group = row.place.label();
-        let names = group
-            .as_deref()
-            .into_iter()
-            .chain(row.path.iter().map(|name| &**name));
-        let frames: Vec<String> = names.map(frame).collect();
-        stacks += &format!("{} {weight}\n", frames.join(";"));
+        stacks += &format!("{} {weight}\n", stack(row));
+    }
+    // A comment that does not end in a number, which no viewer takes for a stack.
+    for row in profile.rows.iter().filter(|row| row.is_stopped) {
+        stacks += &format!(
+            "# {} was stopped, and its caller has its weight\n",
+            stack(row)
+        );
     }
     stacks
+}
+
+fn stack(row: &Row) -> String {
+    let group: Option<String> = row.place.label();
+    let names = (group.as_deref().into_iter()).chain(row.path.iter().map(|name| &**name));
+    names.map(frame).collect::<Vec<String>>().join(";")
 }
 
 /// The event that a name such as `run.page-faults.folded` asks for.

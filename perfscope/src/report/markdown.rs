@@ -1,7 +1,7 @@
 //! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
 
 use super::text::printable;
-use super::tree::{Node, Tree, is_timed_elsewhere, trees};
+use super::tree::{Node, Tree, lacks_wall_time, trees};
 use super::{Options, table, units};
 use crate::profile::{EventInfo, Profile, Row, Scope};
 
@@ -30,6 +30,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     );
 
     let mut page = format!("### {}\n", code(&table::title(profile)));
+    page.extend(table::distortion(profile).map(|text| format!("\n    {}\n", printable(&text))));
     if profile.rows.is_empty() {
         page += "\nNo regions were recorded.\n";
     }
@@ -76,7 +77,7 @@ fn cells(
     let row = node.row;
     let bound = if row.open > 0 { "≥" } else { "" };
     let wall = |ns: u64| {
-        if is_timed_elsewhere(row) {
+        if lacks_wall_time(row) {
             MISSING.to_owned()
         } else {
             format!("{bound}{}", units::duration(ns as f64))
@@ -128,6 +129,7 @@ fn cells(
 
 fn mark(profile: &Profile, row: &Row) -> &'static str {
     match (row.open, profile.is_too_short(row)) {
+        _ if row.is_stopped => " (stopped)",
         (1.., _) => " (open)",
         (0, true) => r" \*",
         (0, false) => "",

@@ -108,7 +108,9 @@ fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize
 fn duration_time(row: &Row) -> CounterValue<'static> {
     CounterValue {
         event: "duration_time".to_owned(),
-        amount: Amount::Whole(row.wall_ns.total),
+        amount: (row.wall()).map_or(Amount::Missing("<not counted>"), |wall| {
+            Amount::Whole(wall.total)
+        }),
         unit: "ns",
         running_ns: row.wall_ns.total,
         percent_running: 100,
@@ -209,6 +211,7 @@ fn csv_fields(
         row.calls.to_string(),
         row.open.to_string(),
     ]);
+    fields.extend(row.is_stopped.then(|| "stopped".to_owned()));
     fields
 }
 
@@ -266,6 +269,7 @@ fn json_members(
         ("calls", row.calls.to_string()),
         ("open", row.open.to_string()),
     ]);
+    members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
     members
 }
 

@@ -55,9 +55,10 @@ pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec
         .collect()
 }
 
-/// Work under `context().enter()` has counts where it ran, but its region's clock runs elsewhere.
-pub(super) fn is_timed_elsewhere(row: &Row) -> bool {
-    row.calls == 0 && row.open == 0 && row.wall_ns.total == 0
+/// A stopped row has none. Nor has work under `context().enter()`, which has counts where it ran,
+/// while its region's clock runs elsewhere.
+pub(super) fn lacks_wall_time(row: &Row) -> bool {
+    row.is_stopped || (row.calls, row.open, row.wall_ns.total) == (0, 0, 0)
 }
 
 /// Rows with no value go last.

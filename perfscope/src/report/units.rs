@@ -4,10 +4,19 @@ use crate::profile::EventInfo;
 
 /// A time, as `812 ns`, `1.25 ms` or `3600 s`.
 pub(crate) fn duration(ns: f64) -> String {
-    let (value, unit) = reduce(ns, &["ns", "µs", "ms", "s"]);
-    let is_whole = unit == "ns" && value.fract() == 0.0;
-    if is_whole {
-        format!("{} ns", value as i64)
+    in_units(ns, &["ns", "µs", "ms", "s"])
+}
+
+/// A size, as `64 B` or `1.05 MB`.
+fn bytes(bytes: f64) -> String {
+    in_units(bytes, &["B", "kB", "MB", "GB", "TB", "PB"])
+}
+
+/// A whole number of the first unit has no decimals.
+fn in_units(value: f64, units: &[&'static str]) -> String {
+    let (value, unit) = reduce(value, units);
+    if units.first() == Some(&unit) && value.fract() == 0.0 {
+        format!("{} {unit}", value as i64)
     } else {
         significant(value) + " " + unit
     }
@@ -55,6 +64,7 @@ pub(crate) fn quantity(event: &EventInfo, value: f64) -> String {
     let value = value * event.scale;
     match event.unit.as_str() {
         "ns" => duration(value),
+        "bytes" => bytes(value),
         "" => count(value),
         "Joules" => format!("{} J", number(value)),
         unit => format!("{} {}", number(value), super::text::printable(unit)),
@@ -145,6 +155,10 @@ mod tests {
             [
                 "0 ns", "2.50 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "3600 s"
             ]
+        );
+        assert_eq!(
+            [64.0, 999.6, 1_048_576.0].map(bytes),
+            ["64 B", "1.00 kB", "1.05 MB"]
         );
         let counts = [0.0, 9_999.0, 10_000.0, 999_500.0, u64::MAX as f64].map(count);
         assert_eq!(counts, ["0", "9999", "10.0k", "1.00M", "18.4E"]);

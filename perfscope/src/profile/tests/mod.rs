@@ -269,6 +269,8 @@ pub(crate) fn showcase() -> Profile {
         .warnings
         .push("PERFSCOPE_AGGREGATE: unknown aggregation mode `cups`; did you mean `cpu`?".into());
     profile.overhead = Some(Overhead {
+        system_call: None,
+        budget: None,
         region_ns: 24.5,
         inside_ns: 11.25,
         read_path: "registers".into(),

@@ -126,9 +126,8 @@ impl Report {
                 None => "profile".to_owned(),
             },
             facts: facts(profile),
-            warnings: profile
-                .warnings
-                .iter()
+            warnings: (table::distortion(profile).iter())
+                .chain(&profile.warnings)
                 .map(|warning| text(warning))
                 .collect(),
             notes: notes(profile, options),
@@ -240,10 +239,10 @@ impl PageRow {
         path: usize,
         group: Option<usize>,
     ) -> PageRow {
-        let by_measure = |wall_ns: u64, count: fn(&Row, usize) -> Option<u64>| {
+        let by_measure = |wall_ns: Option<u64>, count: fn(&Row, usize) -> Option<u64>| {
             let in_unit =
                 |&event: &usize| Some(count(row, event)? as f64 * profile.events.get(event)?.scale);
-            [Some(wall_ns as f64)]
+            [wall_ns.map(|ns| ns as f64)]
                 .into_iter()
                 .chain(columns.events.iter().map(in_unit))
                 .collect()
@@ -253,6 +252,7 @@ impl PageRow {
         let values = profile.metric_values(row);
         let metrics = || columns.metrics.iter().map(|&metric| *values.get(metric)?);
         let marks = [
+            (row.is_stopped, "stopped"),
             (row.open > 0, "open"),
             (row.is_async, "async"),
             (profile.is_too_short(row), "short"),
@@ -266,8 +266,8 @@ impl PageRow {
                 .into_iter()
                 .filter_map(|(applies, mark)| applies.then_some(mark))
                 .collect(),
-            total: by_measure(row.wall_ns.total, Row::total),
-            own: by_measure(row.wall_ns.own, Row::own),
+            total: by_measure(row.wall().map(|wall| wall.total), Row::total),
+            own: by_measure(row.wall().map(|wall| wall.own), Row::own),
             coverage: [1.0]
                 .into_iter()
                 .chain(columns.events.iter().map(coverage))

@@ -9,6 +9,7 @@ const TAG_MEANINGS = {
   open: "It had not ended, so its figures are lower bounds (≥).",
   async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
   short: "Too short to trust: measuring is more than a tenth of its wall time.",
+  stopped: "Too short to measure within the budget. Calls are exact; its caller has its work.",
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };

@@ -13,7 +13,9 @@ use crate::error::Error;
 use crate::event::generic_code;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
-use crate::profile::{Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row};
+use crate::profile::{
+    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row, Split,
+};
 use crate::reason::{Cause, Reason};
 use crate::tables::{catalog, select_for_keys};
 
@@ -224,6 +226,8 @@ impl RowReader {
                 self.aggregate
             )
         })?;
+        let wall_ns: Split<u64> = (saved.wall_ns.or(saved.is_stopped.then(Split::default)))
+            .ok_or("its `wall_ns` is null, but it is not stopped")?;
         let names = saved.path.iter().enumerate();
         let path = names
             .map(|(depth, name)| self.intern(&name.0, depth))
@@ -232,13 +236,14 @@ impl RowReader {
             calls: saved.calls,
             open: saved.open,
             items: saved.items,
-            wall_ns: saved.wall_ns,
+            wall_ns,
             call_time: saved
                 .call_ns
                 .as_ref()
                 .map(|times| times.histogram())
                 .unwrap_or_default(),
             is_async: saved.is_async,
+            is_stopped: saved.is_stopped,
             ..Row::empty(path, saved.scope, place, self.events.len())
         };
         let uncounted = saved
@@ -251,7 +256,7 @@ impl RowReader {
                 key,
                 count
                     .as_ref()
-                    .map(|count| count.tallies(saved.wall_ns))
+                    .map(|count| count.tallies(wall_ns))
                     .transpose(),
             )
         });

@@ -22,7 +22,9 @@ pub(super) struct SavedRow<'a> {
     #[serde(default)]
     pub(super) open: u64,
     pub(super) items: Option<u64>,
-    pub(super) wall_ns: Split<u64>,
+    /// Null only if the row is stopped. It may not be left out.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub(super) wall_ns: Option<Split<u64>>,
     #[serde(borrow)]
     pub(super) counts: Entries<'a, Option<SavedCount>>,
     /// For other programs. A loaded profile computes its metrics anew.
@@ -35,6 +37,8 @@ pub(super) struct SavedRow<'a> {
     pub(super) call_ns: Option<SavedCallTime>,
     #[serde(rename = "async", default, skip_serializing_if = "is_default")]
     pub(super) is_async: bool,
+    #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]
+    pub(super) is_stopped: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -58,7 +58,7 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
         calls: row.calls,
         open: row.open,
         items: row.items,
-        wall_ns: row.wall_ns,
+        wall_ns: row.wall(),
         counts: counts()
             .map(|(key, count)| (key, count.and_then(SavedCount::new)))
             .collect(),
@@ -72,5 +72,6 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
             .collect(),
         call_ns: SavedCallTime::new(&row.call_time),
         is_async: row.is_async,
+        is_stopped: row.is_stopped,
     }
 }

@@ -58,6 +58,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         /// The part of `own_ns` from rows that are too short to trust.
         doubtful_ns: u64,
         is_open: bool,
+        is_stopped: bool,
     }
     let mut by_name: BTreeMap<&str, Sum> = BTreeMap::new();
     for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
@@ -68,6 +69,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
             sum.doubtful_ns = sum.doubtful_ns.saturating_add(row.wall_ns.own);
         }
         sum.is_open |= row.open > 0;
+        sum.is_stopped |= row.is_stopped;
     }
     let whole: f64 = by_name.values().map(|sum| sum.own_ns as f64).sum();
     let mut sums: Vec<_> = (by_name.into_iter())
@@ -80,6 +82,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         .map(|(name, sum)| Label {
             name: printable(name).into_owned(),
             marks: match sum {
+                _ if sum.is_stopped => " (partly stopped)",
                 _ if sum.is_open => " (open)",
                 _ if sum.doubtful_ns > sum.own_ns / 2 => " *",
                 _ => "",

@@ -2,7 +2,7 @@
 
 use super::grid::{Block, Cell, Column, Style};
 use crate::profile::{EventInfo, Profile, Row, Tally};
-use crate::report::tree::{Tree, is_timed_elsewhere};
+use crate::report::tree::{Tree, lacks_wall_time};
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
@@ -13,7 +13,7 @@ pub(super) fn calls(rows: &[&Row]) -> Block {
 pub(super) fn wall_time(rows: &[&Row], trees: &[Tree], self_times: &[f64]) -> Block {
     let column = |heading, pick: fn(&Row) -> u64| {
         let cells = rows.iter().map(|row| {
-            if is_timed_elsewhere(row) {
+            if lacks_wall_time(row) {
                 return Cell::missing();
             }
             figure(row, pick(row), false, units::duration)
@@ -39,7 +39,7 @@ pub(super) fn self_time(tree: &Tree) -> f64 {
 fn self_share(trees: &[Tree], self_times: &[f64]) -> Column {
     let cells = trees.iter().zip(self_times).flat_map(|(tree, &whole)| {
         tree.nodes.iter().map(move |node| {
-            if whole == 0.0 || is_timed_elsewhere(node.row) {
+            if whole == 0.0 || lacks_wall_time(node.row) {
                 return Cell::plain("");
             }
             share_cell(node.row.wall_ns.own as f64 / whole)
@@ -205,7 +205,7 @@ pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Blo
     let mut blocks = vec![
         Block::new("", vec![Column::new("items", items)]),
         block("wall time", "per item", &|row, items| {
-            Some(units::duration(row.wall_ns.total as f64 / items))
+            Some(units::duration(row.wall()?.total as f64 / items))
         }),
     ];
     // An event that never happened in these rows would be a column of zeros.

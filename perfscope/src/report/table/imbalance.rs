@@ -37,7 +37,11 @@ impl<'a> Spread<'a> {
 
 /// Writes nothing unless rows are by thread, and some region ran on several.
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
-    let shown: HashSet<&[Arc<str>]> = shown.iter().map(|row| &*row.path).collect();
+    let mut shown: HashSet<&[Arc<str>]> = shown.iter().map(|row| &*row.path).collect();
+    // The spread of only some threads would pass for that of all.
+    for row in profile.rows.iter().filter(|row| row.is_stopped) {
+        shown.remove(&*row.path);
+    }
     let rows = || {
         profile
             .rows

@@ -122,7 +122,9 @@ fn heading(scope: Scope, place: &Place) -> Option<String> {
 }
 
 pub(super) fn marks(profile: &Profile, row: &Row) -> &'static str {
-    if row.open > 0 {
+    if row.is_stopped {
+        " (stopped)"
+    } else if row.open > 0 {
         " (open)"
     } else if profile.is_too_short(row) {
         " *"

@@ -38,6 +38,9 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     let mut metrics = figures::metrics(profile, &rows, &options.metrics(profile));
 
     let mut page = Page::new(options);
+    if let Some(text) = distortion(profile) {
+        page.note("perfscope:", Style::Caution, &text);
+    }
     page.title(&title(profile));
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
@@ -87,6 +90,17 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     }
     notes::write(&mut page, profile, &events, &metrics);
     page.finish()
+}
+
+/// What comes before all else, if measuring took much of the time.
+pub(super) fn distortion(profile: &Profile) -> Option<String> {
+    let distortion = profile.distortion()?;
+    Some(format!(
+        "about {} of the time went on measuring; set PERFSCOPE_BUDGET=5%, or PERFSCOPE_SKIP to \
+         the regions that are called most, such as {}",
+        super::units::percent(distortion.share),
+        distortion.busiest
+    ))
 }
 
 fn is_software(event: &EventInfo) -> bool {

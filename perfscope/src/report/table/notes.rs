@@ -54,7 +54,10 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
             text: text.to_owned(),
         })
     };
-    if any_row(&|row| row.open > 0) {
+    if any_row(&|row| row.is_stopped) {
+        explain("(stopped)", Style::Caution, &stopped(profile));
+    }
+    if any_row(&|row| row.open > 0 && !row.is_stopped) {
         explain(
             "≥",
             Style::Caution,
@@ -71,7 +74,7 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
             "estimated: the event shared a counter, and `ran` for only that part of the time",
         );
     }
-    if any_count(|row, index| row.own(index).is_none()) {
+    if any_count(|row, index| row.own(index).is_none() && !row.is_stopped) {
         explain(
             "-",
             Style::Plain,
@@ -99,6 +102,25 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
         explain("*", Style::Caution, &text);
     }
     notes
+}
+
+fn stopped(profile: &Profile) -> String {
+    let rows = profile.rows.iter().filter(|row| row.is_stopped);
+    let calls: u64 = rows
+        .clone()
+        .map(|row| row.calls)
+        .fold(0, u64::saturating_add);
+    let mut text: String = format!(
+        "{} row(s) were too short to measure within PERFSCOPE_BUDGET. Their {} calls are exact, \
+         and their work is in their callers' self figures",
+        rows.count(),
+        units::calls(calls)
+    );
+    if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget) {
+        let cost: String = units::duration(budget.stopped_ns.ceil());
+        text += &format!(", with about {cost} for counting each call");
+    }
+    text
 }
 
 pub(super) fn remarks(
@@ -168,7 +190,9 @@ fn has_parallel_regions(profile: &Profile) -> bool {
     let rows = || profile.rows.iter().filter(|row| row.scope == Scope::Thread);
     let parts: f64 = rows().map(|row| row.wall_ns.own as f64).sum();
     let roots = rows().filter(|row| row.path.len() == 1);
-    parts > 1.01 * roots.map(|row| row.wall_ns.total as f64).sum::<f64>()
+    // A stopped root has no total to compare with.
+    !roots.clone().any(|row| row.is_stopped)
+        && parts > 1.01 * roots.map(|row| row.wall_ns.total as f64).sum::<f64>()
 }
 
 fn list(names: &[&str]) -> String {
