@@ -1,5 +1,6 @@
 //! Code that must compile to the same instructions with and without the `marked` feature.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -82,4 +83,19 @@ pub fn measured(value: u64) -> u64 {
     #[cfg(feature = "marked")]
     let work = || perfscope::measure(work).0;
     work()
+}
+
+#[cfg(feature = "marked")]
+static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
+#[cfg(not(feature = "marked"))]
+static ALLOCATOR: System = System;
+
+#[inline(never)]
+pub fn allocating() {
+    let (first, second) = (Layout::new::<u64>(), Layout::new::<[u64; 2]>());
+    // SAFETY: each block is given back with the layout that it has, and none is used.
+    unsafe {
+        let block = black_box(ALLOCATOR.realloc(ALLOCATOR.alloc(first), first, second.size()));
+        ALLOCATOR.dealloc(block, second);
+    }
 }

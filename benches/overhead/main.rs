@@ -13,6 +13,7 @@ mod peers;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/sandbox.rs"]
 mod sandbox;
+mod spans;
 #[cfg(target_os = "linux")]
 mod switches;
 mod timing;
@@ -36,12 +37,15 @@ const REGION: &str = "perfscope";
 const REFUSED: &str = "with perf_event_open refused";
 
 /// Each configuration's name, and what it sets beyond the four software events.
-const CONFIGURATIONS: [(&str, (&str, &str)); 7] = [
+const CONFIGURATIONS: [(&str, (&str, &str)); 10] = [
     ("default", ("PERFSCOPE", "on")),
     ("among 1,000 siblings", ("PERFSCOPE", "on")),
     ("on two threads at once", ("PERFSCOPE", "on")),
     ("per CPU", ("PERFSCOPE_AGGREGATE", "cpu")),
     (REFUSED, ("PERFSCOPE", "on")),
+    ("skipped", ("PERFSCOPE_SKIP", "*empty*")),
+    ("stopped by a budget", ("PERFSCOPE_BUDGET", "1%")),
+    ("with tracing", ("PERFSCOPE", "on")),
     ("turned off", ("PERFSCOPE", "off")),
     (
         "with cycles and instructions",
@@ -67,6 +71,18 @@ fn region_and_clock() -> Vec<Case> {
     ]
 }
 
+fn named_region() -> Case {
+    case("perfscope, scope_named", || {
+        drop(scope_named(black_box("empty")))
+    })
+}
+
+fn future_polled_once() -> Case {
+    case("perfscope, a future polled once", || {
+        _ = pin!(empty_future()).poll(&mut Context::from_waker(Waker::noop()));
+    })
+}
+
 fn run_configuration(name: &str) {
     #[cfg(target_os = "linux")]
     if switches::run_if_named(name) || unmarked::run_if_named(name) {
@@ -80,12 +96,7 @@ fn run_configuration(name: &str) {
     let mut cases: Vec<Case> = region_and_clock();
     match name {
         "default" => {
-            cases.push(case("perfscope, scope_named", || {
-                drop(scope_named(black_box("empty")))
-            }));
-            cases.push(case("perfscope, a future polled once", || {
-                _ = pin!(empty_future()).poll(&mut Context::from_waker(Waker::noop()));
-            }));
+            cases.extend([named_region(), future_polled_once()]);
             let mut pending = Box::pin(endless_future());
             cases.push(case("perfscope, a later poll", move || {
                 _ = pending
@@ -100,6 +111,15 @@ fn run_configuration(name: &str) {
         }
         #[cfg(target_os = "linux")]
         REFUSED => cases.extend(peers::longer_regions()),
+        "skipped" => {
+            cases.extend([named_region(), future_polled_once()]);
+            cases.push(case("perfscope, another region", || drop(scope!("other"))));
+        }
+        "stopped by a budget" => cases.extend([named_region(), future_polled_once()]),
+        "with tracing" => {
+            cases.push(future_polled_once());
+            cases.extend(spans::all());
+        }
         "among 1,000 siblings" => {
             (0..999).for_each(|number| drop(scope_named(&number.to_string())))
         }

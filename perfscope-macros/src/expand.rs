@@ -18,7 +18,7 @@ use crate::arguments::{Arguments, Origin};
 use crate::exits::Exits;
 use crate::function::Function;
 use crate::output::{self, ReturnedFuture};
-use crate::{async_signature, attributes, parameters, receiver, tokens};
+use crate::{async_signature, attributes, instrument, parameters, receiver, tokens};
 
 pub(crate) fn count(function: &mut Function, arguments: &Arguments) {
     let has = |name: &str| (function.attributes.iter()).any(|a| attributes::is_any_of(a, &[name]));
@@ -27,7 +27,7 @@ pub(crate) fn count(function: &mut Function, arguments: &Arguments) {
         && function.attributes.iter().any(attributes::may_be_macro);
     let library = arguments.library();
     let expansion = Expansion {
-        site: site(&library, arguments),
+        site: site(&library, arguments, function),
         library,
         macros_follow,
         tracks_caller: has("track_caller"),
@@ -221,11 +221,13 @@ fn mentions_async_lint(attribute: &Attribute) -> bool {
 }
 
 /// An expression that gives the function's `&'static Site`.
-fn site(library: &Path, arguments: &Arguments) -> TokenStream {
+fn site(library: &Path, arguments: &Arguments, function: &Function) -> TokenStream {
     let site = quote!(#library::__private::Site);
+    let span = instrument::span_line(function)
+        .map(|line| quote!(.with_span(::core::module_path!(), #line)));
     match &arguments.name {
         Some(name) => quote!({
-            static SITE: #site = #site::named(#name);
+            static SITE: #site = #site::named(#name) #span;
             &SITE
         }),
         // An attribute on a method cannot see the impl block, but the path of an item that is
@@ -234,7 +236,7 @@ fn site(library: &Path, arguments: &Arguments) -> TokenStream {
             fn marker() -> &'static ::core::primitive::str {
                 ::core::any::type_name_of_val(&marker)
             }
-            static SITE: #site = #site::function(::core::module_path!(), marker);
+            static SITE: #site = #site::function(::core::module_path!(), marker) #span;
             &SITE
         }),
     }

@@ -9,6 +9,7 @@ mod container;
 mod exits;
 mod expand;
 mod function;
+mod instrument;
 mod output;
 mod parameters;
 mod receiver;

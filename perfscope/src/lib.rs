@@ -23,6 +23,8 @@
 //! | Follow work to other threads and tasks | [`context`] |
 //! | Count all threads, or all CPUs | [`process_scope`], [`system_scope`] |
 //! | Get one reading in code | [`measure`] |
+//! | Count allocations | [`Allocator`] |
+//! | Hold a test to a budget | [`assert_budget`] |
 //! | Get the report so far | [`snapshot`], [`reset`], [`Profile`] |
 //! | Choose events, metrics, grouping and output | [`Config`], or the `PERFSCOPE_*` variables that it lists |
 //!
@@ -38,6 +40,7 @@
 //! | `enabled` (default) | Without it every call and attribute compiles to nothing. A library should depend with `default-features = false`, and leave the choice to the application |
 //! | `criterion` | Criterion benchmarks measured in counters |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
+//! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
 //! | `cli` | The `perfscope` command |
 
 #![deny(missing_docs)]
@@ -48,6 +51,7 @@ extern crate self as libc;
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]
 use sys::errno::*;
 
+mod assertion;
 mod config;
 mod counters;
 mod error;
@@ -75,15 +79,18 @@ pub mod cli;
 pub mod criterion;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 
+pub use assertion::assert_budget;
 pub use config::Config;
 pub use error::Error;
 pub use evaluate::{MetricReading, Metrics};
 pub use perfscope_macros::counted;
 pub use profile::{Aggregate, Profile, RowView, Scope};
 pub use regions::{
-    Context, Counts, Guard, Reading, Wrapped, context, measure, process_scope, reset, scope_named,
-    snapshot, system_scope,
+    Allocator, Context, Counts, Guard, Reading, Wrapped, context, measure, process_scope, reset,
+    scope_named, snapshot, system_scope,
 };
 pub use report::Format;
 

@@ -285,3 +285,17 @@ pub fn the_bencher_format_has_whole_counts() {
         ended.prints(&format!(" {pages} page-faults/iter (+/- 0)"), 1);
     }
 }
+
+pub fn allocations_are_exact() {
+    for (words, report) in [
+        ("new=allocations", "16.000 allocations"),
+        ("new=allocations all-threads", "16.000 allocations"),
+        ("new=allocated-bytes", "16.000 kB"),
+    ] {
+        let project = Project::new();
+        project
+            .bench(words, "allocating")
+            .passes()
+            .reports(report, 1);
+    }
+}

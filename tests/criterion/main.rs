@@ -37,6 +37,7 @@ fn main() {
             throughput_is_per_byte_and_per_element,
             other_events_and_ratios_come_beside,
             all_threads,
+            allocations_are_exact,
             regions_inside_keep_working,
             the_settings_of_regions_do_not_apply,
             custom_loops_use_a_clone,

@@ -1,5 +1,6 @@
 //! The benchmark program that the tests run. Two variables choose its counter and its work.
 
+use std::alloc::System;
 use std::env::var;
 use std::hint::black_box;
 use std::sync::mpsc::sync_channel;
@@ -15,6 +16,9 @@ use crate::support::{Pages, refuse_call, touch_pages};
 pub const COUNTER: &str = "PERFSCOPE_TEST_COUNTER";
 /// How many pages an iteration touches.
 pub const PAGES: &str = "PERFSCOPE_TEST_PAGES";
+
+#[global_allocator]
+static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
 
 fn has_word(word: &str) -> bool {
     var(COUNTER).unwrap().split(' ').any(|given| given == word)
@@ -61,6 +65,13 @@ fn plain<M: Measurement + 'static>(criterion: &mut Criterion<M>) {
             (0..delays).for_each(|_| touch_pages(0));
             touch_pages(black_box(pages))
         })
+    });
+}
+
+fn allocating(criterion: &mut Criterion<Counter>) {
+    let blocks = pages();
+    criterion.bench_function("allocating", |bencher| {
+        bencher.iter(|| (0..blocks).for_each(|_| drop(black_box(Box::new([0_u8; 1000])))))
     });
 }
 
@@ -151,7 +162,7 @@ fn disabling(criterion: &mut Criterion<Counter>) {
 criterion_group! {
     name = in_counters;
     config = configured();
-    targets = plain, batched, throughput, pool, marked, custom, disabling
+    targets = plain, allocating, batched, throughput, pool, marked, custom, disabling
 }
 
 criterion_group!(in_wall_time, plain);

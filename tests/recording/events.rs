@@ -190,3 +190,16 @@ fn the_profile_says_where_each_count_came_from() {
         });
     }
 }
+
+#[test]
+fn allocations_are_not_counted_without_the_allocator() {
+    let events = "allocations,page-faults";
+    child().env("PERFSCOPE_EVENTS", events).check(|_| {
+        let (_, counts) = perfscope::measure(|| vec![1_u8; 100]);
+        assert_eq!(counts.get("allocations"), None);
+        let remedy = counts.unavailable("allocations").unwrap();
+        assert!(remedy.contains("#[global_allocator]") && remedy.contains("Allocator::new("));
+        let check = || perfscope::assert_budget(&[("allocations", u64::MAX)], || ());
+        assert!(std::panic::catch_unwind(check).is_err());
+    });
+}

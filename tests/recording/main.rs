@@ -6,6 +6,7 @@
 mod support;
 
 mod bracket;
+mod budget;
 mod contexts;
 mod events;
 mod faults;
@@ -16,7 +17,9 @@ mod refusal;
 mod resets;
 mod seccomp;
 mod settings;
+mod skipping;
 mod snapshots;
+mod spans;
 mod switches;
 mod tree;
 mod wide;

@@ -17,8 +17,12 @@ use crate::tables::{KnownEvent, KnownMetric, known_metrics};
 const INDENT: usize = 30;
 
 /// Each source of names, in the order shown, with its heading.
-const SECTIONS: [(&str, &str); 9] = [
+const SECTIONS: [(&str, &str); 10] = [
     ("software", "Software events"),
+    (
+        "allocation",
+        "Allocations, in a program that has perfscope::Allocator",
+    ),
     ("hardware", "Hardware events"),
     ("cache", "Cache events"),
     ("pmu", "Events that the kernel names"),

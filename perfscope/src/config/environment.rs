@@ -4,13 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::selection::parse_budget;
 use super::{Config, check_interval};
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
 type Setter = fn(&mut Config, &OsStr) -> Result<(), String>;
 
-const VARIABLES: [(&str, Setter); 13] = [
+const VARIABLES: [(&str, Setter); 15] = [
     ("PERFSCOPE", |config, value| {
         set(&mut config.enabled, switch(value)?)
     }),
@@ -52,6 +53,12 @@ const VARIABLES: [(&str, Setter); 13] = [
     }),
     ("PERFSCOPE_INTERVAL", |config, value| {
         set(&mut config.interval, interval(value)?)
+    }),
+    ("PERFSCOPE_SKIP", |config, value| {
+        set(&mut config.skip, Some(text(value)?.into()))
+    }),
+    ("PERFSCOPE_BUDGET", |config, value| {
+        set(&mut config.budget, budget(value)?)
     }),
 ];
 
@@ -132,6 +139,18 @@ fn switch(value: &OsStr) -> Result<bool, String> {
             value.display(),
             did_you_mean(&word, ["off", "on", "false", "true"])
         )),
+    }
+}
+
+fn budget(value: &OsStr) -> Result<Option<f64>, String> {
+    match text(value)? {
+        word if ["off", "none"]
+            .iter()
+            .any(|it| word.eq_ignore_ascii_case(it)) =>
+        {
+            Ok(None)
+        }
+        typed => parse_budget(typed).map(Some),
     }
 }
 

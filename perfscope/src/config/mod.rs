@@ -1,6 +1,7 @@
 //! The settings, from code and from the environment.
 
 mod environment;
+mod selection;
 #[cfg(test)]
 mod tests;
 
@@ -8,6 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::profile::Aggregate;
+
+pub(crate) use selection::{Glob, check_budget, parse_globs};
 
 /// A report takes some milliseconds, and a file is replaced for each.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -44,6 +47,8 @@ pub struct Config {
     pub(crate) perf_event: Option<bool>,
     pub(crate) signals: bool,
     pub(crate) interval: Option<Duration>,
+    pub(crate) skip: Option<String>,
+    pub(crate) budget: Option<f64>,
 }
 
 impl Default for Config {
@@ -69,6 +74,8 @@ impl Config {
             perf_event: None,
             signals: false,
             interval: None,
+            skip: None,
+            budget: None,
         }
     }
 
@@ -170,6 +177,27 @@ impl Config {
     pub fn interval(self, interval: Duration) -> Config {
         Config {
             interval: Some(interval),
+            ..self
+        }
+    }
+
+    /// A comma list of globs, such as `*::len,app::lexer::*`, for regions that are not recorded:
+    /// `PERFSCOPE_SKIP`. Their work and the regions nested in them go to the caller.
+    pub fn skip(self, globs: impl Into<String>) -> Config {
+        Config {
+            skip: unless_blank(globs.into()),
+            ..self
+        }
+    }
+
+    /// The share of a thread's CPU time that measuring may take, as 0.05 for 5%: `PERFSCOPE_BUDGET`.
+    ///
+    /// When measuring takes more, the shortest and busiest regions are
+    /// [stopped](crate::RowView::is_stopped): their calls are still counted, and their work goes to
+    /// the caller.
+    pub fn budget(self, share: f64) -> Config {
+        Config {
+            budget: Some(share),
             ..self
         }
     }

@@ -1,4 +1,5 @@
-//! What intervals came to: as plain numbers, and as sums that one thread writes, with no lock, and that any thread can read whole.
+//! What intervals came to: as plain numbers, and as sums that one thread writes with no lock, and
+//! that any thread can read whole.
 
 #[cfg(all(test, loom))]
 use loom::{
@@ -77,6 +78,8 @@ pub(crate) struct Amounts {
     pub(crate) switched_ticks: u64,
     pub(crate) slots: Vec<u64>,
     pub(crate) gaps: Gaps,
+    /// The calls in them that were counted with no edge.
+    pub(crate) unmeasured: u64,
 }
 
 impl Amounts {
@@ -118,6 +121,7 @@ impl Amounts {
     fn combine(&mut self, other: &Amounts, operation: impl Fn(u64, u64) -> u64) {
         self.running_ticks = operation(self.running_ticks, other.running_ticks);
         self.switched_ticks = operation(self.switched_ticks, other.switched_ticks);
+        self.unmeasured = operation(self.unmeasured, other.unmeasured);
         for (ours, &theirs) in self.slots.iter_mut().zip(&other.slots) {
             *ours = operation(*ours, theirs);
         }
@@ -210,6 +214,11 @@ impl SharedAmounts {
     #[inline(always)]
     pub(super) fn slots_at(&self, first: u32, count: usize) -> Option<&[Word]> {
         self.slots.get(first as usize..first as usize + count)
+    }
+
+    /// For the owner. It leaves out what the hot path with registers keeps in slots.
+    pub(crate) fn wall_ticks(&self) -> u64 {
+        (self.running_ticks.get()).wrapping_add(self.switched_ticks.get())
     }
 
     pub(super) fn slot(&self, slot: usize) -> u64 {

@@ -11,8 +11,9 @@ use super::sources::{Reading, Request, Sources};
 use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
 use crate::plan::{Plan, slot};
+use crate::profile::SystemCall;
 use crate::sys::clock::{self, Clock};
-use crate::sys::page::Glimpse;
+use crate::sys::page::RegisterRead;
 use crate::sys::process::SavedErrno;
 
 /// Under a debugger every step is a context switch, so readings would otherwise never end.
@@ -149,7 +150,7 @@ impl Meter {
         &mut self,
         amounts: Option<&SharedAmounts>,
         tick: u64,
-        earlier_reads: &[Glimpse],
+        earlier_reads: &[RegisterRead],
     ) -> Result<(), (u64, Progress)> {
         let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
         let amounts: &SharedAmounts = amounts.unwrap_or(&self.timeline.uncharged);
@@ -163,8 +164,21 @@ impl Meter {
             return Err((tick, progress));
         }
         amounts.running_ticks.add(ticks);
+        self.sources.allocations.charge_in_place(amounts);
         self.timeline.advance_to(tick);
         Ok(())
+    }
+
+    /// Charges the allocations of the current interval so far. False if they may have been made on
+    /// another CPU, which only ending the interval can tell.
+    #[inline(always)]
+    pub(crate) fn try_charge_allocations(&mut self, amounts: &SharedAmounts) -> bool {
+        let may_have_moved: bool = self.location() != Location::Anywhere
+            && (!self.has_page() || self.sources.software.may_have_changed());
+        if !may_have_moved {
+            self.sources.allocations.charge_in_place(amounts);
+        }
+        !may_have_moved
     }
 
     /// Returns whether the edge should be crossed once more, to keep this work out of the next
@@ -210,6 +224,7 @@ impl Meter {
             let _errno = SavedErrno::save();
             self.read_with_no_edge(remote, is_charged);
         }
+        self.sources.allocations.split_at_reset();
         self.is_split = true;
     }
 
@@ -299,6 +314,16 @@ impl Meter {
     #[inline(always)]
     pub(crate) fn shared_time(&self) -> u64 {
         self.timeline.start()
+    }
+
+    /// The ticks that have gone on the library's own work, plus a constant.
+    pub(crate) fn own_ticks(&self) -> u64 {
+        self.timeline.uncharged.running_ticks.get()
+    }
+
+    /// What a longer interval costs, where only `getrusage` can tell what happened in it.
+    pub(crate) fn time_system_call(&self) -> Option<SystemCall> {
+        self.sources.usage.time_system_call(self.timeline.clock)
     }
 
     /// Where the current interval began.

@@ -13,6 +13,7 @@ mod probe;
 mod process;
 mod source;
 mod sources;
+mod stopwatch;
 mod tallies;
 #[cfg(test)]
 mod tests;
@@ -25,5 +26,6 @@ pub(crate) use meter::{Delivery, Edge, Meter};
 pub(crate) use placement::Location;
 pub(crate) use probe::KernelProbe;
 pub(crate) use process::{Extent, WideCounters};
+pub(crate) use stopwatch::Stopwatch;
 pub(crate) use tallies::{Calibration, Cost, Share, Sums};
 pub(crate) use thread::{RemoteReading, ThreadCounters};

@@ -35,6 +35,10 @@ impl Probe for KernelProbe {
         seccomp::kills_on_perf_event_open()
     }
 
+    fn has_allocator(&self) -> bool {
+        crate::sys::allocations::are_counted()
+    }
+
     fn opens(&self, members: &[Attributes]) -> io::Result<()> {
         // The leader is enabled, because Arm's driver leaves a disabled one out of its check.
         let mut open: Vec<Descriptor> = Vec::new();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::amounts::Amounts;
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
-use super::source::{Change, GroupSource, Interval, Progress, SoftwareSource, UsageSource};
+use super::source::{
+    AllocationSource, Change, GroupSource, Interval, Progress, SoftwareSource, UsageSource,
+};
 use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
 use crate::plan::Plan;
@@ -16,8 +18,9 @@ use crate::sys::clock::Clock;
 #[repr(C)]
 pub(super) struct Sources {
     pub(super) software: SoftwareSource,
-    usage: UsageSource,
+    pub(super) usage: UsageSource,
     pub(super) groups: GroupSource,
+    pub(super) allocations: AllocationSource,
     pub(super) plan: &'static Plan,
     /// Owns the pages that the sources look at.
     pub(super) counters: Arc<ThreadCounters>,
@@ -64,6 +67,7 @@ impl Sources {
             software: SoftwareSource::new(&counters),
             usage: UsageSource::new(plan, &counters, clock),
             groups: GroupSource::new(plan, &counters),
+            allocations: AllocationSource::new(plan),
             plan,
             position: Position::new(plan, per_cpu),
             charges: Charges::new(plan, &counters),
@@ -155,6 +159,9 @@ impl Sources {
             charges: &mut self.charges,
         };
         let location: Location = placement.charge();
+        if self.plan.allocation_slots.is_some() && remote.is_none() {
+            self.allocations.charge(self.charges.at(location));
+        }
         if reads_groups {
             self.groups.registers.add_totals_to(&mut self.charged);
             let (software, charges) = (&self.software, &mut self.charges);
@@ -232,6 +239,7 @@ impl Sources {
             *total = *charged;
         }
         self.groups.registers.add_totals_to(totals);
+        self.allocations.copy_totals_to(totals);
     }
 }
 

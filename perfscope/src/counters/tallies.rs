@@ -3,8 +3,8 @@
 use super::amounts::{Amounts, Gaps};
 use super::coverage::Coverage;
 use super::placement::Location;
-use crate::plan::{Part, Plan, PlannedEvent, UsageField, slot};
-use crate::profile::Tally;
+use crate::plan::{Part, Plan, PlannedEvent, Source, UsageField, slot};
+use crate::profile::{SystemCall, Tally};
 use crate::sys::clock::Clock;
 
 /// What the two edges of one call add to a count.
@@ -31,12 +31,17 @@ pub(crate) struct Cost {
     pub(crate) general: Share,
     /// For a `measure` of nothing.
     pub(crate) measure: u64,
+    /// For a call that is counted with no edge.
+    pub(crate) unmeasured: u64,
 }
 
 /// The library's own cost, as measured in this process for one way of reading the counters.
 #[derive(Debug, Default)]
 pub(crate) struct Calibration {
     pub(crate) wall_ns: Share,
+    /// For a call that is counted with no edge, where there can be such.
+    pub(crate) stopped_ns: u64,
+    pub(crate) system_call: Option<SystemCall>,
     /// For each event, what is to be subtracted, if anything.
     pub(crate) events: Vec<Option<Cost>>,
     pub(crate) read_path: String,
@@ -47,6 +52,7 @@ pub(crate) struct Calibration {
 pub(crate) struct Sums {
     slots: Vec<u64>,
     gaps: Gaps,
+    unmeasured: u64,
 }
 
 impl Sums {
@@ -81,11 +87,13 @@ impl Sums {
         Sums {
             slots: sums.slots,
             gaps: sums.gaps,
+            unmeasured: sums.unmeasured,
         }
     }
 
     pub(crate) fn add(&mut self, other: &Sums) {
         self.gaps.add(other.gaps);
+        self.unmeasured = self.unmeasured.saturating_add(other.unmeasured);
         self.slots
             .resize(self.slots.len().max(other.slots.len()), 0);
         for (ours, theirs) in self.slots.iter_mut().zip(&other.slots) {
@@ -113,11 +121,17 @@ impl Sums {
         coverage: &Coverage,
         location: Location,
     ) -> Option<Tally> {
-        // An estimate from other threads would need this one's CPU time, which is unknown too.
-        if coverage.failure().is_some() || self.has_gap(plan, event) {
+        let (first, cpu_ns): (&Part, u64) = (event.parts.first()?, self.slot(slot::CPU_TIME));
+        if self.has_gap(plan, event) {
             return None;
         }
-        let cpu_ns: u64 = self.slot(slot::CPU_TIME);
+        if first.source == Source::Allocator {
+            return Some(Tally::scale(self.slot(first.slot), cpu_ns, cpu_ns));
+        }
+        // An estimate from other threads would need this one's CPU time, which is unknown too.
+        if coverage.failure().is_some() {
+            return None;
+        }
         let is_counted = |part: &Part| match plan.group_of(part) {
             // A hybrid's CPU that was offline at start-up is of no known kind, and has no groups.
             Some(group) => {
@@ -130,7 +144,7 @@ impl Sums {
                 coverage.has_software || usage_events.any(|event| event.slot == part.slot)
             }
         };
-        if !is_counted(event.parts.first()?) {
+        if !is_counted(first) {
             // With counters on every CPU, nothing of theirs is ever left without a place.
             let is_placed_elsewhere =
                 location == Location::Unknown && coverage.has_groups && cpu_ns == 0;
@@ -168,7 +182,8 @@ impl Sums {
                 .map(|group| self.slot(group.hot_slot + offset))
                 .sum()
         };
-        let edges: [(u64, u64); 4] = [
+        let edges: [(u64, u64); 5] = [
+            (self.unmeasured, cost.unmeasured),
             (hot(slot::hot::EXITS), cost.guard.inside),
             (hot(slot::hot::ENTRIES), cost.guard.outside),
             (self.slot(slot::EXITS), cost.general.inside),

@@ -1,8 +1,7 @@
 //! Picks the event to analyse, and plans it together with those beside it.
 
-use crate::config::Config;
 use crate::counters::ThreadCounters;
-use crate::plan::{METRICS_FILE, Plan, Problem, Source};
+use crate::plan::{Plan, Source};
 use crate::profile::EventInfo;
 use crate::record::Setup;
 
@@ -106,28 +105,7 @@ fn plan_together(event: &str, alone: &Setup, request: &Request) -> Result<Setup,
 }
 
 fn plan(events: &str, metrics: &str) -> Result<Setup, String> {
-    // Only the variables that describe the machine, or define names, apply to a benchmark.
-    let mut environment = Config::new();
-    environment.apply_environment();
-    let config = Config {
-        pmu_events: environment.pmu_events,
-        cpu_id: environment.cpu_id,
-        registers: environment.registers,
-        perf_event: environment.perf_event,
-        metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
-        ..Config::new().events(events).metrics(metrics)
-    };
-    let (mut setup, mistakes) = Setup::from_config(&config);
-    // The events and metrics were named in code, and only the file by a variable.
-    let describe = |problem: Problem| match problem.setting {
-        METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
-        _ => problem.message,
-    };
-    let mut messages: Vec<String> = mistakes.in_tables;
-    messages.extend(mistakes.in_settings.into_iter().map(describe));
-    if !messages.is_empty() {
-        return Err(messages.join("; "));
-    }
+    let mut setup = Setup::standalone(events, metrics)?;
     pin_analysed(&mut setup.plan);
     Ok(setup)
 }

@@ -1,13 +1,9 @@
 //! Counts what happens between a start and an end, on one thread or on all.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
 use super::choice::Choice;
-use crate::counters::{
-    Amounts, Edge, Location, Meter, SharedAmounts, Sums, ThreadCounters, WideCounters,
-};
+use crate::counters::{Amounts, Stopwatch, WideCounters};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place, Tally};
 use crate::record::Setup;
@@ -81,15 +77,8 @@ impl Sample {
 
 #[expect(clippy::large_enum_variant, reason = "there is one for a whole run")]
 pub(super) enum Source {
-    Thread(ThreadSource),
+    Thread(Stopwatch),
     Process { counters: WideCounters, start: u64 },
-}
-
-pub(super) struct ThreadSource {
-    meter: Meter,
-    /// Holds the interval that has just ended, and is otherwise clear.
-    interval: SharedAmounts,
-    copy: Amounts,
 }
 
 impl Source {
@@ -108,24 +97,16 @@ impl Source {
             let problems = problems.map(|it| it.describe("all_threads")).collect();
             return (Source::Process { counters, start: 0 }, problems);
         }
-        let counters = ThreadCounters::open(plan, cpus, false);
-        let problems = counters
-            .shortfall
-            .iter()
-            .map(|error| refusal::of_resources(error).to_string())
-            .collect();
-        let source = ThreadSource {
-            meter: Meter::new(plan, *clock, Arc::new(counters), false),
-            interval: SharedAmounts::new(plan.slot_count),
-            copy: Amounts::zero(plan.slot_count),
-        };
-        (Source::Thread(source), problems)
+        let stopwatch = Stopwatch::open(plan, *clock, cpus);
+        let describe = |error: &std::io::Error| refusal::of_resources(error).to_string();
+        let problems: Vec<String> = stopwatch.shortfall().map(describe).into_iter().collect();
+        (Source::Thread(stopwatch), problems)
     }
 
     /// Whether `getrusage` may stand in for events that the plan has perf_event count.
     pub(super) fn has_fallen_back(&self) -> bool {
         match self {
-            Source::Thread(thread) => thread.meter.counters().shortfall.is_some(),
+            Source::Thread(thread) => thread.shortfall().is_some(),
             Source::Process { counters, .. } => counters.has_fallen_back(),
         }
     }
@@ -144,7 +125,12 @@ impl Source {
     #[inline(always)]
     pub(super) fn end(&mut self, setup: &'static Setup) -> Sample {
         let (words, tallies) = match self {
-            Source::Thread(thread) => (thread.end(), Vec::new()),
+            Source::Thread(thread) => {
+                let amounts: &Amounts = thread.end();
+                let mut words = Words::from_slice(&[amounts.running_ticks, amounts.switched_ticks]);
+                words.extend_from_slice(&amounts.slots);
+                (words, Vec::new())
+            }
             Source::Process { counters, start } => {
                 let count: usize = setup.plan.events.len();
                 let tallies = counters.read(count).remove(&Place::Global);
@@ -166,8 +152,7 @@ impl Source {
     /// Asks the kernel, since events that were stopped look like a thread at rest.
     pub(super) fn check_still_counting(&mut self) {
         if let Source::Thread(thread) = self {
-            thread.meter.require_reading();
-            thread.start();
+            thread.check_still_counting();
         }
     }
 
@@ -194,31 +179,6 @@ impl Source {
             slots: slots.to_vec(),
             ..Amounts::default()
         };
-        let sums = Sums::new(&amounts, plan, setup.clock);
-        let coverage = &thread.meter.counters().coverage;
-        (plan.events.iter())
-            .map(|event| sums.tally(plan, event, coverage, Location::Anywhere))
-            .collect()
-    }
-}
-
-impl ThreadSource {
-    #[inline(always)]
-    fn start(&mut self) {
-        self.meter.end_interval(Edge::Entry, None, |_| false);
-    }
-
-    #[inline(always)]
-    fn end(&mut self) -> Words {
-        let interval: &SharedAmounts = &self.interval;
-        (self.meter).end_interval(Edge::Exit, Some(interval), |delivery| {
-            (delivery.charges.iter()).for_each(|(_, amounts)| interval.charge(amounts));
-            false
-        });
-        interval.copy_to(&mut self.copy);
-        interval.write(|| interval.clear());
-        let mut words = Words::from_slice(&[self.copy.running_ticks, self.copy.switched_ticks]);
-        words.extend_from_slice(&self.copy.slots);
-        words
+        thread.tallies(&amounts)
     }
 }

@@ -30,11 +30,10 @@ pub(super) struct Part {
 
 impl From<Encoding> for Part {
     fn from(encoding: Encoding) -> Self {
-        let is_clock = generic::is_clock(encoding.kind, encoding.config);
         Self {
+            unit: generic::unit(encoding.kind, encoding.config).to_owned(),
             encoding,
             scale: 1.0,
-            unit: if is_clock { "ns" } else { "" }.to_owned(),
         }
     }
 }
@@ -45,6 +44,7 @@ impl Encoding {
         let class = match kind {
             kind::SOFTWARE => Class::Software,
             kind::TRACEPOINT => Class::Tracepoint,
+            kind::ALLOCATION => Class::Allocation,
             _ => Class::Core,
         };
         Self {

@@ -33,6 +33,21 @@ const HARDWARE: Table = &[
     (9, &["ref-cycles"], "Cycles at a rate that frequency scaling does not change"),
 ];
 
+/// Not the kernel's. The numbers are positions in [`crate::sys::allocations::Totals`].
+#[rustfmt::skip]
+const ALLOCATION: Table = &[
+    (0, &["allocations"], "Successful requests to the global allocator"),
+    (1, &["allocated-bytes"], "Bytes that those asked for"),
+    (2, &["frees"], "Blocks given back to the global allocator"),
+    (3, &["freed-bytes"], "Bytes in those"),
+];
+
+const TABLES: [(u32, Table); 3] = [
+    (kind::SOFTWARE, SOFTWARE),
+    (kind::HARDWARE, HARDWARE),
+    (kind::ALLOCATION, ALLOCATION),
+];
+
 /// In the order of their numbers: each cache's names, and the numbers of its operations.
 const CACHES: [(&[&str], &[u64]); 7] = [
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
@@ -61,7 +76,7 @@ pub(super) struct Generic {
 
 /// `Ok(None)` if the name is not a generic one.
 pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
-    for (kind, table) in [(kind::SOFTWARE, SOFTWARE), (kind::HARDWARE, HARDWARE)] {
+    for (kind, table) in TABLES {
         for &(config, names, _) in table {
             if names.iter().any(|known| known.eq_ignore_ascii_case(name)) {
                 return Ok(Some(Generic {
@@ -93,10 +108,18 @@ pub(super) fn is_clock(kind: u32, config: u64) -> bool {
     kind == kind::SOFTWARE && config <= 1
 }
 
+pub(super) fn unit(kind: u32, config: u64) -> &'static str {
+    match (kind, config) {
+        _ if is_clock(kind, config) => "ns",
+        (kind::ALLOCATION, 1 | 3) => "bytes",
+        _ => "",
+    }
+}
+
 /// Every generic event as its usual name, its kind and a description.
 pub(crate) fn all() -> Vec<(String, u32, &'static str)> {
     let mut events = Vec::new();
-    for (kind, table) in [(kind::SOFTWARE, SOFTWARE), (kind::HARDWARE, HARDWARE)] {
+    for (kind, table) in TABLES {
         for &(_, names, description) in table {
             events.extend(
                 names

@@ -150,6 +150,13 @@ impl<'a> Lookup<'a> {
 
     /// `None` if the PMUs are not ones that count this generic event.
     fn generic(&self, event: Generic, within: Option<&[&Pmu]>, terms: &[Term]) -> Option<Parts> {
+        if event.kind == kind::ALLOCATION {
+            let part = || vec![Encoding::plain(event.kind, event.config).into()];
+            let parts = terms
+                .first()
+                .map_or_else(|| Ok(part()), |it| Err(takes_no_term(it)));
+            return within.is_none().then_some(parts);
+        }
         let is_software = event.kind == kind::SOFTWARE;
         let counts_it = |pmu: &&Pmu| match is_software {
             true => pmu.kind == kind::SOFTWARE,

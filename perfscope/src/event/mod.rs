@@ -45,6 +45,8 @@ pub(crate) mod kind {
     pub(crate) const HW_CACHE: u32 = 3;
     pub(crate) const RAW: u32 = 4;
     pub(crate) const BREAKPOINT: u32 = 5;
+    /// Not the kernel's, whose types are below 2^31: the totals of [`crate::Allocator`].
+    pub(crate) const ALLOCATION: u32 = u32::MAX;
 }
 
 /// What sort of counter an encoding needs, which decides how it can be grouped and read.
@@ -63,6 +65,8 @@ pub(crate) enum Class {
     Other,
     /// A PMU that counts only CPU-wide, on the CPUs that it names.
     Uncore,
+    /// A total that the allocator keeps, with no counter.
+    Allocation,
 }
 
 /// The fields of `perf_event_attr` that say what to count, on one PMU.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::startup::Choice;
-use crate::config::{Config, check_interval};
+use crate::config::{Config, check_budget, check_interval, parse_globs};
 use crate::error::Error;
 use crate::output::parse_destinations;
 use crate::record::this_thread;
@@ -38,7 +38,7 @@ impl Config {
             return Ok(());
         }
         // A counted allocator must not begin recording in the middle of this.
-        this_thread::unbilled(|| {
+        this_thread::uncharged(|| {
             let mut usable: Config = self.clone();
             let left_out: Vec<String> = usable.leave_out_callers_paths();
             let mistakes: Vec<String> = usable.mistakes();
@@ -80,6 +80,10 @@ impl Config {
             .interval
             .and_then(|interval| check_interval(interval).err());
         mistakes.extend(in_interval.map(|cause| format!("interval: {cause}")));
+        let (_, in_skip) = parse_globs(self.skip.as_deref().unwrap_or_default());
+        mistakes.extend(in_skip.iter().map(|cause| format!("skip: {cause}")));
+        let in_budget = self.budget.and_then(|share| check_budget(share).err());
+        mistakes.extend(in_budget.map(|cause| format!("budget: {cause}")));
         mistakes
     }
 }

@@ -58,7 +58,7 @@ impl Generation {
     }
 }
 
-const CAN_RECORD: bool = cfg!(feature = "enabled") && process::HAS_SYSTEM;
+pub(crate) const CAN_RECORD: bool = cfg!(feature = "enabled") && process::HAS_SYSTEM;
 
 #[inline(always)]
 pub(crate) fn is_off() -> bool {

@@ -69,7 +69,7 @@ pub(super) extern "C" fn at_exit() {
         true => Occasion::InterruptedEnd,
         false => Occasion::End,
     };
-    contain(|| this_thread::unbilled(|| super::session().map(|session| session.report(occasion))));
+    contain(|| this_thread::uncharged(|| super::session().map(|session| session.report(occasion))));
     signal::end_if_caught();
 }
 
@@ -167,7 +167,9 @@ pub(super) fn start_thread_if_wanted(startup: &'static Startup) {
     }
     let thread =
         (std::thread::Builder::new().name(THREAD_NAME.to_owned())).stack_size(THREAD_STACK_BYTES);
-    match signal::with_signals_blocked(|| thread.spawn(|| watch(startup))) {
+    match signal::with_signals_blocked(|| {
+        thread.spawn(|| crate::sys::allocations::uncounted(|| watch(startup)))
+    }) {
         Ok(_) if startup.reports_on_signals => signal::catch_termination(this_thread::is_busy),
         Ok(_) => {}
         Err(error) => notice(&format!(

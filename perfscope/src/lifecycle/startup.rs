@@ -6,11 +6,11 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 
 use super::{install, reporter};
-use crate::config::Config;
+use crate::config::{Config, parse_globs};
 use crate::counters::KernelProbe;
 use crate::machine::Machine;
 use crate::output::{Destination, claim_file, notice, parse_destinations};
-use crate::plan::{self, Mistakes, Plan, Request, Wanted};
+use crate::plan::{self, METRICS_FILE, Mistakes, Plan, Problem, Request, Wanted};
 use crate::profile::Host;
 use crate::record::{Setup, this_thread};
 use crate::sys::clock::Clock;
@@ -66,6 +66,13 @@ impl Startup {
             .collect();
         let (mut setup, in_choice) = Setup::from_config(&config);
         mistakes.extend(in_choice);
+        let (skip, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
+        mistakes.extend(
+            in_skip
+                .iter()
+                .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
+        );
+        (setup.skip, setup.budget) = (skip, config.budget);
         mistakes.iter().for_each(|mistake| notice(mistake));
         setup.plan.warnings.splice(0..0, mistakes);
 
@@ -124,12 +131,40 @@ impl Setup {
             clock: clock.finish(),
             aggregate: config.aggregate,
             compensates: config.compensate,
+            skip: Vec::new(),
+            budget: None,
         };
         let mistakes = Mistakes {
             in_tables: table_warnings,
             in_settings: wanted.problems,
         };
         (setup, mistakes)
+    }
+
+    /// Plans events and metrics that were named in code, for counters that are no part of the
+    /// recording. Only the variables that describe the machine, or define names, apply to those.
+    pub(crate) fn standalone(events: &str, metrics: &str) -> Result<Setup, String> {
+        let mut environment = Config::new();
+        environment.apply_environment();
+        let config = Config {
+            pmu_events: environment.pmu_events,
+            cpu_id: environment.cpu_id,
+            registers: environment.registers,
+            perf_event: environment.perf_event,
+            metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
+            ..Config::new().events(events).metrics(metrics)
+        };
+        let (setup, mistakes) = Setup::from_config(&config);
+        let describe = |problem: Problem| match problem.setting {
+            METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
+            _ => problem.message,
+        };
+        let mut messages: Vec<String> = mistakes.in_tables;
+        messages.extend(mistakes.in_settings.into_iter().map(describe));
+        match messages.is_empty() {
+            true => Ok(setup),
+            false => Err(messages.join("; ")),
+        }
     }
 }
 

@@ -1,10 +1,10 @@
-//! The metrics that need no file: ratios of the kernel's generic events.
+//! The metrics that need no file: formulas of the generic events.
 
 use super::definition::Definition;
 
 /// Name, formula, `ScaleUnit`, threshold, groups and description.
 #[rustfmt::skip]
-const GENERIC: [[&str; 6]; 15] = [
+const GENERIC: [[&str; 6]; 17] = [
     ["IPC", "instructions / cycles", "", "IPC < 1",
      "Summary;CPU", "Instructions per cycle"],
     ["CPI", "cycles / instructions", "", "",
@@ -35,6 +35,10 @@ const GENERIC: [[&str; 6]; 15] = [
      "OS", "Context switches per second of CPU time"],
     ["migration_rate", r"1e9 * cpu\-migrations / task\-clock", "1/s", "",
      "OS", "Moves to another CPU per second of CPU time"],
+    ["allocation_size", r"allocated\-bytes / allocations", "1bytes", "",
+     "Memory", "Mean size of an allocation"],
+    ["retained_bytes", r"allocated\-bytes - freed\-bytes", "1bytes", "",
+     "Memory", "Bytes allocated and not freed; negative if more were freed"],
 ];
 
 pub(super) fn definitions() -> impl Iterator<Item = Definition> {

@@ -3,12 +3,13 @@
 use std::io;
 
 use super::fit::{Fitter, Member, attributes};
-use super::planned::Uncore;
+use super::planned::{Part, Source, Uncore};
 use super::refusal;
 use super::software::{self, Driver};
 use crate::event::{Class, Encoding, Event, by_own_type};
 use crate::profile::CountSource;
 use crate::reason::{Cause, Reason};
+use crate::sys::allocations;
 use crate::sys::perf::Attributes;
 
 impl Fitter<'_> {
@@ -27,6 +28,10 @@ impl Fitter<'_> {
         let mut members: Vec<Member> = Vec::new();
         let mut absence: Option<Reason> = None;
         for encoding in event.encodings.iter().filter(is_online) {
+            if encoding.class == Class::Allocation {
+                self.add_allocation(index, encoding)?;
+                continue;
+            }
             if encoding.class == Class::Uncore {
                 self.plan.uncore.push(Uncore::new(index, encoding));
                 self.refuse(index, refusal::system_only());
@@ -75,6 +80,19 @@ impl Fitter<'_> {
         self.warn_if_on_some_cores(index, &members);
         self.warn_if_modifiers_are_ignored(event);
         Ok(members)
+    }
+
+    fn add_allocation(&mut self, event: usize, encoding: &Encoding) -> Result<(), Reason> {
+        if !self.probe.has_allocator() {
+            return Err(refusal::no_allocator());
+        }
+        let slot_count: &mut usize = &mut self.plan.slot_count;
+        let first: usize = *self.plan.allocation_slots.get_or_insert_with(|| {
+            std::mem::replace(slot_count, *slot_count + allocations::FIELDS)
+        });
+        let (slot, source) = (first + encoding.config as usize, Source::Allocator);
+        self.add_part(event, Part { slot, source });
+        Ok(())
     }
 
     /// Attributes that the kernel accepts: with the kernel's share if it may be had.

@@ -303,7 +303,7 @@ impl Fitter<'_> {
             .filter(|_| self.machine.is_hybrid())
     }
 
-    fn add_part(&mut self, event: usize, part: Part) {
+    pub(super) fn add_part(&mut self, event: usize, part: Part) {
         if let Some(event) = self.plan.events.get_mut(event) {
             event.parts.push(part);
             event.info.source = Some(part.source.into());

@@ -43,6 +43,8 @@ pub(crate) struct Plan {
     pub(crate) usage_events: Vec<UsageEvent>,
     /// Whatever has no signal to say that it changed, and so is read at every edge.
     pub(crate) groups: Vec<Group>,
+    /// The first of a slot for each of the allocator's totals, if any of them is wanted.
+    pub(crate) allocation_slots: Option<usize>,
     /// Counters that only a system scope can open.
     pub(crate) uncore: Vec<Uncore>,
     /// On a hybrid, the CPUs of each kind of core. Otherwise empty.
@@ -85,6 +87,8 @@ pub(crate) enum Source {
     Usage,
     /// A member of the group with this index in [`Plan::groups`].
     Group(usize),
+    /// [`crate::Allocator`].
+    Allocator,
 }
 
 impl From<Source> for CountSource {
@@ -92,6 +96,7 @@ impl From<Source> for CountSource {
         match source {
             Source::Software | Source::Group(_) => CountSource::PerfEvent,
             Source::Usage => CountSource::Getrusage,
+            Source::Allocator => CountSource::Allocator,
         }
     }
 }
@@ -195,7 +200,7 @@ impl Plan {
     pub(crate) fn group_of(&self, part: &Part) -> Option<&Group> {
         match part.source {
             Source::Group(index) => self.groups.get(index),
-            Source::Software | Source::Usage => None,
+            Source::Software | Source::Usage | Source::Allocator => None,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The questions that only a kernel can answer.
+//! The questions that only a kernel, or the running program, can answer.
 
 use std::io;
 
@@ -21,6 +21,8 @@ pub(crate) trait Probe {
     fn try_reading(&self, members: &[PlannedCounter]) -> Option<ReadTrial>;
     /// Whether the thread's resource usage keeps this figure.
     fn has_usage(&self, field: UsageField) -> bool;
+    /// Whether the program's allocations are counted.
+    fn has_allocator(&self) -> bool;
 }
 
 /// What it took to read all of one group.

@@ -21,6 +21,17 @@ pub(super) fn untrustworthy_pmu() -> Reason {
     Reason::new(Cause::Untrustworthy, explanation).with_remedy("check the hypervisor's virtual PMU")
 }
 
+pub(super) fn no_allocator() -> Reason {
+    if !cfg!(feature = "enabled") {
+        return Reason::unsupported("the allocator is compiled out")
+            .with_remedy("turn on perfscope's `enabled` feature");
+    }
+    Reason::unsupported("the program's global allocator is not perfscope's").with_remedy(
+        "add `#[global_allocator]` and `static ALLOCATOR: perfscope::Allocator<std::alloc::System> \
+         = perfscope::Allocator::new(std::alloc::System);`",
+    )
+}
+
 pub(super) fn offline() -> Reason {
     Reason::unsupported("every CPU that has this event is offline")
 }

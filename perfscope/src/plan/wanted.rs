@@ -9,11 +9,13 @@ use crate::metric::{
     CountOrigin, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
 };
 use crate::reason::Reason;
+use crate::sys::allocations;
 use crate::tables::{MachineEvents, MetricFile, Resolver, catalog, summarize};
 
 pub(crate) const METRICS_FILE: &str = "PERFSCOPE_METRICS_FILE";
 
 const DEFAULT_SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
+const DEFAULT_ALLOCATION: [&str; 2] = ["allocations", "allocated-bytes"];
 const DEFAULT_HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -160,6 +162,13 @@ fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolve
             hardware.into_iter().filter_map(&mut member).collect(),
             Bond::Open,
         );
+        for name in DEFAULT_ALLOCATION
+            .into_iter()
+            .filter(|_| allocations::are_counted())
+        {
+            let event = member((name.to_owned(), resolver.event(name)));
+            layout.add_group(Vec::from_iter(event), Bond::Open);
+        }
     }
     mistakes
 }

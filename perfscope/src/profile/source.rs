@@ -11,6 +11,8 @@ pub(crate) enum CountSource {
     PerfEvent,
     /// `getrusage` and the CPU clock.
     Getrusage,
+    /// `perfscope::Allocator`.
+    Allocator,
     /// Some threads, scopes or merged runs had one source, and some another.
     Mixed,
     /// One that a later version wrote.
@@ -42,6 +44,7 @@ impl fmt::Display for CountSource {
         f.write_str(match self {
             CountSource::PerfEvent => "perf_event",
             CountSource::Getrusage => "getrusage",
+            CountSource::Allocator => "the allocator",
             CountSource::Mixed => "several sources",
             CountSource::Other => "a source that this version does not know",
         })

@@ -65,10 +65,14 @@ impl<'nodes> Children<'nodes> {
     /// The key must not be in the table.
     pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'nodes Node) {
         let kind = Kind::of_call(parent, node);
+        self.insert_child(parent, key, Child { node, kind });
+    }
+
+    pub(super) fn insert_child<K>(&mut self, parent: &Node, key: &'static K, child: Child<'nodes>) {
         let entry = Entry {
             parent: address(parent),
             key: address(key),
-            child: Child { node, kind },
+            child,
         };
         self.len += 1;
         if self.len * 2 > self.entries.len() {

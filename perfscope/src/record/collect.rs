@@ -230,6 +230,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         if thread.awaits_reset {
             figures = figures.after_reset();
         } else {
+            amounts.unmeasured = figures.unmeasured;
             let sums = Sums::new(&amounts, &setup.plan, setup.clock);
             share.sums = Split {
                 total: sums.clone(),
@@ -249,6 +250,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         } = &mut share.draft;
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
+        row.is_stopped = figures.flags.has(Flags::IS_STOPPED);
         share.flags = figures.flags;
         if let Some(range) = figures.call_range {
             row.call_time = node.call_times.read(range, setup.clock);
@@ -257,12 +259,19 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
     };
     let mut nodes: Vec<(&Node, Share)> = thread.nodes.iter().map(read).collect();
     for position in (0..nodes.len()).rev() {
-        let (node, share) = &nodes[position];
-        let wall_ns: u64 = share.draft.row.wall_ns.total;
+        let (node, share) = &mut nodes[position];
+        let row: &mut Row = &mut share.draft.row;
+        // Only here is it known whether a stopped region's time is any part of its caller's.
+        let stopped_ns: u64 = match row.is_stopped {
+            true => std::mem::take(&mut row.wall_ns.own),
+            false => 0,
+        };
+        let total_ns: u64 = row.wall_ns.total;
         if let Some((parent, share)) = node.parent().and_then(|parent| nodes.get_mut(parent))
             && parent.parent().is_some()
         {
-            share.draft.row.wall_ns.total += wall_ns;
+            share.draft.row.wall_ns.total += total_ns;
+            share.draft.row.wall_ns.own += stopped_ns;
         }
     }
     nodes

@@ -5,9 +5,9 @@
 //! `cost` test.
 
 use super::children::Child;
-use super::names::Site;
 use super::node::Node;
 use super::recorder::Recorder;
+use super::site::Site;
 use super::stack::{Frame, Kind, Token};
 use crate::counters::Meter;
 

@@ -4,6 +4,7 @@
 //! *self* figures. Totals are summed at a snapshot. That is why recursion counts nothing twice,
 //! and why self values add up to the root's total.
 
+mod budget;
 mod call_times;
 mod caveats;
 mod children;
@@ -19,6 +20,10 @@ mod recorder;
 mod recording;
 mod registry;
 mod reset;
+mod selective;
+mod site;
+#[cfg(feature = "tracing")]
+mod spans;
 mod stack;
 mod store;
 mod task;
@@ -29,9 +34,11 @@ mod tree;
 mod wide;
 
 pub(crate) use names::Path;
-pub use names::Site;
 pub(crate) use owned::OwnedRecorder;
 pub(crate) use recorder::Recorder;
 pub(crate) use recording::{Recording, Setup};
+pub use site::Site;
+#[cfg(feature = "tracing")]
+pub(crate) use spans::{Parent, SpanRegion};
 pub(crate) use stack::Token;
 pub(crate) use task::{Outcome, Task};

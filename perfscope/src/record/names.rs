@@ -1,7 +1,6 @@
-//! Call sites, region names and call paths. Each name and path exists once in a process, and for
-//! good, so that an address identifies it.
+//! Region names and call paths. Each exists once in a process, and for good, so that an address
+//! identifies it.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -9,64 +8,38 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
-use crate::function_name::region_name;
+use super::site::{Site, SpanSource};
+use crate::config::Glob;
+use crate::suggest::did_you_mean;
 
 pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 256;
 /// The library's own names and paths, which are not counted against the limits.
-const OWN_ENTRIES: usize = 3;
+const OWN_ENTRIES: usize = 4;
+/// How the names of the regions that calibration runs begin. No glob skips those.
+const CALIBRATION: &str = "(calibration";
 /// A longer name is cut short, so that the limit on names also limits their memory.
 const MAX_NAME_BYTES: usize = 1024;
 
 /// The region that stands for whatever is past a limit.
 const OVERFLOW: &str = "(overflow)";
 
-/// A place in the source at which a region is entered.
-#[derive(Debug)]
-pub struct Site(Naming);
-
-#[derive(Debug)]
-enum Naming {
-    Given(&'static str),
-    Function {
-        module: &'static str,
-        marker: fn() -> &'static str,
-    },
-}
-
-impl Site {
-    /// A site whose region has this name.
-    pub const fn named(name: &'static str) -> Site {
-        Site(Naming::Given(name))
-    }
-
-    /// A site named after its function. `marker` gives the type name of an item declared there.
-    pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
-        Site(Naming::Function { module, marker })
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        match self.0 {
-            Naming::Given(name) => name.into(),
-            Naming::Function { module, marker } => region_name(module, marker()).into(),
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Name {
     /// Stands for all the sites with this name. It is the first that was entered, if there is one.
     pub(super) site: &'static Site,
     pub(super) text: Arc<str>,
+    pub(super) is_skipped: bool,
 }
 
 impl Name {
-    fn leak(text: &str, site: Option<&'static Site>) -> &'static Name {
+    fn leak(text: &str, site: Option<&'static Site>, is_skipped: bool) -> &'static Name {
         let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
         Box::leak(Box::new(Name {
             site: site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text)))),
             text: Arc::clone(text),
+            is_skipped,
         }))
     }
 }
@@ -116,17 +89,23 @@ pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
+    /// Each with whether it has matched a name.
+    skip: Vec<(&'static Glob, AtomicBool)>,
+    /// The spans of the counted functions that have been entered.
+    spans_of_functions: RwLock<Vec<SpanSource>>,
     has_overflowed: AtomicBool,
     has_cut_a_name: AtomicBool,
 }
 
 impl Names {
-    pub(super) fn new() -> Names {
-        let overflow: &'static Name = Name::leak(OVERFLOW, None);
+    pub(super) fn new(skip: &'static [Glob]) -> Names {
+        let overflow: &'static Name = Name::leak(OVERFLOW, None, false);
         Names {
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
+            skip: skip.iter().map(|glob| (glob, false.into())).collect(),
+            spans_of_functions: RwLock::default(),
             has_overflowed: AtomicBool::new(false),
             has_cut_a_name: AtomicBool::new(false),
         }
@@ -137,7 +116,26 @@ impl Names {
     }
 
     pub(super) fn of_site(&self, site: &'static Site) -> &'static Name {
+        if let Some(span) = site.span.filter(|span| !self.is_span_of_function(span)) {
+            self.spans_of_functions.write().push(span);
+        }
         self.intern_from(&site.name(), Some(site))
+    }
+
+    /// A counted function is entered before it makes its span, so the answer never changes.
+    pub(super) fn is_span_of_function(&self, span: &SpanSource) -> bool {
+        self.spans_of_functions.read().contains(span)
+    }
+
+    fn is_skipped(&self, text: &str) -> bool {
+        let mut is_skipped: bool = false;
+        for (glob, has_matched) in &self.skip {
+            if !text.starts_with(CALIBRATION) && glob.matches(text) {
+                has_matched.store(true, Ordering::Relaxed);
+                is_skipped = true;
+            }
+        }
+        is_skipped
     }
 
     fn intern_from(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
@@ -155,7 +153,7 @@ impl Names {
             Some(name) => name,
             None if names.len() >= MAX_NAMES + OWN_ENTRIES => self.note_overflow(),
             None => {
-                let name: &'static Name = Name::leak(text, site);
+                let name: &'static Name = Name::leak(text, site, self.is_skipped(text));
                 names.insert(&name.text, name);
                 name
             }
@@ -212,6 +210,21 @@ impl Names {
         self.overflow_warning(most_nodes)
             .into_iter()
             .chain(self.has_cut_a_name.load(Ordering::Relaxed).then(cut))
+            .chain(self.unmatched_globs())
+    }
+
+    fn unmatched_globs(&self) -> Vec<String> {
+        let describe = |(glob, _): &(&Glob, AtomicBool)| {
+            let (glob, names) = (glob.as_str(), self.names.read());
+            let ending: String = format!("::{glob}");
+            let advice: String = match names.keys().any(|name| name.ends_with(&ending)) {
+                true => format!("; a glob must match the whole name, as `*{ending}` does"),
+                false => did_you_mean(glob, names.keys().copied()),
+            };
+            format!("PERFSCOPE_SKIP: `{glob}` matched no region{advice}")
+        };
+        let unmatched = (self.skip.iter()).filter(|(_, has)| !has.load(Ordering::Relaxed));
+        unmatched.map(describe).collect()
     }
 
     fn overflow_warning(&self, most_nodes: usize) -> Option<String> {

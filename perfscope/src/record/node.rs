@@ -14,11 +14,15 @@ pub(super) struct Node {
     pub(super) amounts: SharedAmounts,
     calls: Word,
     closed: Word,
+    /// Calls and polls that were counted with no edge, whose instructions the caller has.
+    unmeasured: Word,
     pub(super) call_times: CallTimes,
     /// Calls that were open at the last reset. It is signed, since a future that began on one
     /// thread can end on another.
     carried: Word,
     items: Word,
+    /// Calls and polls that were measured under a budget. No reset clears it.
+    pub(super) measured: Word,
     /// `None` for the root, which takes what is done outside every region.
     pub(super) path: Option<&'static Path>,
     pub(super) location: Location,
@@ -43,13 +47,15 @@ impl Flags {
     pub(super) const MAY_BE_INTERLEAVED: Flags = Flags(4);
     /// There was no memory for the times of some calls.
     pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
+    /// To keep within the budget, its calls are only counted.
+    pub(super) const IS_STOPPED: Flags = Flags(16);
 
     pub(super) fn has(self, other: Flags) -> bool {
         self.0 & other.0 != 0
     }
 
     fn after_reset(self) -> Flags {
-        Flags(self.0 & (Flags::IS_ASYNC.0 | Flags::MAY_BE_INTERLEAVED.0))
+        Flags(self.0 & !(Flags::HAS_ITEMS.0 | Flags::LACKS_CALL_TIMES.0))
     }
 }
 
@@ -58,6 +64,7 @@ impl Flags {
 pub(super) struct Figures {
     pub(super) calls: u64,
     pub(super) closed: u64,
+    pub(super) unmeasured: u64,
     pub(super) carried: i64,
     pub(super) items: Option<u64>,
     pub(super) flags: Flags,
@@ -89,6 +96,8 @@ impl Node {
             amounts: SharedAmounts::new(slot_count),
             calls: Word::default(),
             closed: Word::default(),
+            unmeasured: Word::default(),
+            measured: Word::default(),
             call_times: CallTimes::new(),
             carried: Word::default(),
             items: Word::default(),
@@ -118,7 +127,17 @@ impl Node {
         self.calls.add(1);
     }
 
-    /// Ends a call. Call inside [`SharedAmounts::write`].
+    #[inline(always)]
+    pub(super) fn is_stopped(&self) -> bool {
+        Flags(self.flags.load(Relaxed)).has(Flags::IS_STOPPED)
+    }
+
+    #[inline(always)]
+    pub(super) fn note_unmeasured(&self) {
+        self.unmeasured.add(1);
+    }
+
+    /// Ends a call. If it has a time, call this inside [`SharedAmounts::write`].
     ///
     /// `ticks` is its time, if that belongs in the percentiles. `table` is this node's, which the
     /// hot path has looked up already.
@@ -169,6 +188,7 @@ impl Node {
         Figures {
             calls: self.calls.get(),
             closed: self.closed.get(),
+            unmeasured: self.unmeasured.get(),
             carried: self.carried.get() as i64,
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
             flags,
@@ -189,7 +209,7 @@ impl Node {
         self.amounts.write(|| {
             self.amounts.clear();
             self.carried.set(carried as u64);
-            [&self.calls, &self.closed, &self.items]
+            [&self.calls, &self.closed, &self.unmeasured, &self.items]
                 .iter()
                 .for_each(|word| word.set(0));
             self.flags.store(flags.0, Relaxed);

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::names::{Path, Site};
+use super::names::Path;
 use super::node::{Flags, Node};
 use super::recording::Recording;
 use super::registry::ThreadRecord;
 use super::reset::Resets;
+use super::selective::Selection;
+use super::site::Site;
 use super::stack::{Frame, Kind, Stack, Token};
 use super::store::NodeStore;
+use super::task::Route;
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
@@ -18,7 +21,7 @@ use crate::sys::process::SavedErrno;
 /// The fields are in the order of their use on the hot path.
 #[repr(C, align(64))]
 pub(crate) struct Recorder<'nodes> {
-    /// The node that the current interval will be charged to.
+    /// The innermost open region. The current interval will be charged to it, unless it is stopped.
     pub(super) current: &'nodes Node,
     /// How many resets this thread has carried out.
     pub(super) epoch: u64,
@@ -26,6 +29,9 @@ pub(crate) struct Recorder<'nodes> {
     pub(super) stack: Stack<'nodes>,
     pub(super) tree: Tree<'nodes>,
     pub(super) meter: Meter,
+    pub(super) selection: Selection,
+    #[cfg(feature = "tracing")]
+    pub(super) span_sites: super::spans::SpanSites,
     pub(super) recording: &'static Recording,
     /// Set once snapshots can see this thread.
     pub(super) record: Option<Arc<ThreadRecord>>,
@@ -54,7 +60,10 @@ impl<'nodes> Recorder<'nodes> {
             epoch: resets.epoch(),
             resets,
             stack: Stack::new(root),
-            has_hot_registers: meter.lone_group_size().is_some(),
+            has_hot_registers: meter.lone_group_size().is_some() && !setup.is_selective(),
+            selection: Selection::new(setup, &meter),
+            #[cfg(feature = "tracing")]
+            span_sites: Default::default(),
             cleared_at: u64::MAX,
             meter,
             tree,
@@ -72,6 +81,7 @@ impl<'nodes> Recorder<'nodes> {
         nodes.iter().for_each(Node::forget_everything);
         let registry = &self.recording.registry;
         self.record = Some(registry.add(nodes, self.meter.counters(), calibration, self.epoch));
+        self.start_budget();
         self.resume();
     }
 
@@ -94,6 +104,14 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(super) fn awaits_reset(&self) -> bool {
         self.epoch != self.resets.epoch()
+    }
+
+    /// Charges the allocations so far, which no hot path does.
+    #[inline(always)]
+    pub(crate) fn charge_allocations(&mut self) {
+        if self.awaits_reset() || !self.meter.try_charge_allocations(&self.charged().amounts) {
+            self.pause();
+        }
     }
 
     /// Deals with whatever kept [`Recorder::enter_by_registers`] from entering `site`. True if it
@@ -122,9 +140,12 @@ impl<'nodes> Recorder<'nodes> {
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
     pub(crate) fn enter(&mut self, site: &'static Site) -> Token {
+        if self.selection.is_on && !self.admit(Route::Call(site)) {
+            return Token::NONE;
+        }
         let found = (self.tree.find_node(self.current, site)).filter(|_| self.stack.has_room());
         let (node, charged): (&Node, Option<&Node>) = match found {
-            Some(node) => (node, Some(self.current)),
+            Some(node) => (node, Some(self.charged())),
             None => match self.prepare_call(site) {
                 Some(node) => (node, None),
                 None => return Token::NONE,
@@ -177,7 +198,7 @@ impl<'nodes> Recorder<'nodes> {
     /// Closes a region or a visit, wherever it is in the stack.
     #[inline(always)]
     pub(crate) fn exit(&mut self, token: Token) {
-        self.end_interval(Edge::Exit, Some(self.current));
+        self.end_interval(Edge::Exit, Some(self.charged()));
         let Some((frame, was_innermost)) = self.stack.remove(token) else {
             return;
         };
@@ -187,7 +208,7 @@ impl<'nodes> Recorder<'nodes> {
             frame.node.note(Flags::MAY_BE_INTERLEAVED);
         }
         let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
-        if frame.kind != Kind::Visit {
+        if frame.kind.is_call() {
             self.close_call(frame.node, (frame.kind == Kind::Call).then_some(ticks));
         }
     }
@@ -224,7 +245,7 @@ impl<'nodes> Recorder<'nodes> {
     /// Ends the current interval. What follows is the library's own work, until the next edge
     /// that charges no node, such as [`Recorder::resume`].
     pub(crate) fn pause(&mut self) {
-        self.end_interval(Edge::Entry, Some(self.current));
+        self.end_interval(Edge::Entry, Some(self.charged()));
     }
 
     /// [`Recorder::pause`] with a real reading, for figures that are about to be reported.
@@ -237,7 +258,7 @@ impl<'nodes> Recorder<'nodes> {
         self.end_interval(Edge::Exit, None);
     }
 
-    fn while_paused<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn while_paused<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let _errno = SavedErrno::save();
         self.pause();
         let result: T = work(self);
@@ -256,28 +277,33 @@ impl<'nodes> Recorder<'nodes> {
     /// Ends a measurement, and leaves the recorder paused.
     #[inline(always)]
     pub(crate) fn stop_measuring(&mut self) -> Amounts {
-        self.end_interval(Edge::Exit, Some(self.current));
+        self.end_interval(Edge::Exit, Some(self.charged()));
         self.totals()
     }
 
     /// The meter's totals, with a count of the regions that were entered.
-    fn totals(&self) -> Amounts {
+    pub(super) fn totals(&self) -> Amounts {
         let mut totals = Amounts::zero(self.recording.setup.plan.slot_count);
         self.meter.copy_totals_to(&mut totals);
-        totals.add_to(slot::ENTRIES, self.stack.pushes());
+        totals.unmeasured = self.selection.unmeasured;
+        totals.add_to(
+            slot::ENTRIES,
+            self.stack.pushes().wrapping_sub(totals.unmeasured),
+        );
         totals
     }
 
     /// The self figures of the region that `sites` lead to from here.
     pub(crate) fn amounts_of(&self, sites: &[&Site]) -> Amounts {
         let mut amounts = Amounts::zero(self.recording.setup.plan.slot_count);
-        if let Some(node) = sites
-            .iter()
-            .try_fold(self.current, |node, site| self.tree.find_node(node, site))
-        {
+        if let Some(node) = self.node_below(sites) {
             node.read(&mut amounts);
         }
         amounts
+    }
+
+    pub(super) fn node_below(&self, sites: &[&Site]) -> Option<&'nodes Node> {
+        (sites.iter()).try_fold(self.current, |node, site| self.tree.find_node(node, site))
     }
 
     /// Makes `node` current. There must be room on the stack.

@@ -7,10 +7,11 @@ use super::names::Names;
 use super::registry::Registry;
 use super::store::Memory;
 use super::wide::WideScopes;
+use crate::config::Glob;
 use crate::counters::{Calibration, Location};
 use crate::machine::{Machine, Topology};
 use crate::plan::Plan;
-use crate::profile::{Aggregate, Compensation, EventInfo, Overhead, Place, Profile, Scope};
+use crate::profile::{Aggregate, Budget, Compensation, EventInfo, Overhead, Place, Profile, Scope};
 use crate::reason::{Cause, Reason};
 use crate::sys::clock::Clock;
 
@@ -24,6 +25,17 @@ pub(crate) struct Setup {
     pub(crate) cpus: Vec<u32>,
     /// Whether to subtract the library's own instructions.
     pub(crate) compensates: bool,
+    /// The regions that are not recorded.
+    pub(crate) skip: Vec<Glob>,
+    /// The share of a thread's time that measuring may take.
+    pub(crate) budget: Option<f64>,
+}
+
+impl Setup {
+    /// Whether some regions may go unmeasured.
+    pub(crate) fn is_selective(&self) -> bool {
+        !self.skip.is_empty() || self.budget.is_some()
+    }
 }
 
 pub(crate) struct Recording {
@@ -42,7 +54,7 @@ impl Recording {
     pub(crate) fn new(setup: &'static Setup) -> Recording {
         let recording = Recording {
             setup,
-            names: Names::new(),
+            names: Names::new(&setup.skip),
             registry: Registry::default(),
             wide: WideScopes::default(),
             memory: Memory::default(),
@@ -126,7 +138,11 @@ impl Recording {
                 region_ns: calibration.wall_ns.whole() as f64,
                 inside_ns: calibration.wall_ns.inside as f64,
                 read_path: calibration.read_path.clone(),
-                ..Overhead::default()
+                system_call: calibration.system_call,
+                budget: (self.setup.budget).map(|share| Budget {
+                    share,
+                    stopped_ns: calibration.stopped_ns as f64,
+                }),
             }),
             ..Profile::default()
         };
@@ -154,6 +170,10 @@ impl Recording {
             .enumerate()
             .map(describe)
             .collect()
+    }
+
+    pub(crate) fn skips(&self, name: &str) -> bool {
+        self.names.intern(name).is_skipped
     }
 
     pub(crate) fn reset(&self) {

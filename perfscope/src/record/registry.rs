@@ -12,7 +12,7 @@ use crate::counters::{Calibration, Coverage, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place};
 use crate::reason::Reason;
-use crate::sys::process;
+use crate::sys::{allocations, process};
 
 /// In per-thread mode, threads that end after this many have share one group.
 pub(super) const MAX_ENDED_THREADS: usize = 4096;
@@ -214,6 +214,7 @@ impl Registry {
                 // The older one is freed outside the lock, which the thread takes at an edge.
                 drop(record.remote_reading.with(|older| older.replace(reading)));
             }
+            allocations::note_reset();
             self.resets.begin_epoch(setup.clock.continuous_now());
             Some(())
         });

@@ -26,6 +26,14 @@ impl Token {
         Token(Token::WIDE | NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
+    /// The token for each entry of the span with this id. Ids that differ only in their top two
+    /// bits are not alive together, since those count the reuses of a slot.
+    #[cfg(feature = "tracing")]
+    #[inline(always)]
+    pub(crate) fn of_span(id: u64) -> Token {
+        Token((id | Token::WIDE >> 1) & !Token::WIDE)
+    }
+
     #[inline(always)]
     pub(crate) fn is_wide(self) -> bool {
         self.0 & Token::WIDE != 0
@@ -41,12 +49,22 @@ pub(super) enum Kind {
     Recursion,
     /// Work under a path, with no call: a context, or one poll of a future.
     Visit,
+    /// A call that is counted with no edge, so that its work goes to its caller.
+    UnmeasuredCall,
+    /// The same for a visit.
+    UnmeasuredVisit,
+    /// A region that is not recorded. It never has a frame.
+    Skipped,
     /// What a frame leaves behind when it is closed under others. Moving those down each time would
     /// cost more the more there are.
     Hole,
 }
 
 impl Kind {
+    pub(super) fn is_call(self) -> bool {
+        matches!(self, Kind::Call | Kind::Recursion | Kind::UnmeasuredCall)
+    }
+
     /// The kind of call that leads from `parent` to `node`.
     #[inline(always)]
     pub(super) fn of_call(parent: &Node, node: &Node) -> Kind {
@@ -90,7 +108,8 @@ impl<'nodes> Frame<'nodes> {
                 .node
                 .close_call(Some(now.wrapping_sub(self.start)), table),
             Kind::Recursion => self.node.close_call(None, None),
-            Kind::Visit | Kind::Hole => {}
+            // Unmeasured frames are closed in `selective.rs`.
+            _ => {}
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Work that carries its call path with it: contexts, and futures between their polls.
 
+use super::children::Child;
 use super::hot::end_software_interval;
-use super::names::{Path, Site};
+use super::names::Path;
 use super::node::{Flags, Node};
 use super::recorder::Recorder;
+use super::site::Site;
 use super::stack::{Frame, Kind, Token};
 use crate::counters::Edge;
+use crate::sys::allocations::UncountedVec;
 use crate::sys::process::SavedErrno;
 
 /// How many of the innermost frames are searched for a path that is open but suspended. With no
@@ -21,7 +24,7 @@ pub(crate) struct Task {
     path: Option<&'static Path>,
     call: Option<Call>,
     /// The guards that it holds across an await, the outermost first.
-    suspended: Vec<Suspended>,
+    suspended: UncountedVec<Suspended>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +65,7 @@ impl Task {
             site: None,
             path,
             call: None,
-            suspended: Vec::new(),
+            suspended: UncountedVec::default(),
         }
     }
 
@@ -74,6 +77,29 @@ impl Task {
         }
     }
 
+    /// The route, unless there are guards to bring back as well.
+    #[inline(always)]
+    pub(super) fn plain_route(&self) -> Option<Route> {
+        self.suspended.is_empty().then(|| self.route())
+    }
+
+    #[inline(always)]
+    pub(super) fn has_call(&self) -> bool {
+        self.call.is_some()
+    }
+
+    /// A call that has begun elsewhere, to be polled but not ended.
+    #[cfg(feature = "tracing")]
+    #[inline(always)]
+    pub(super) fn resuming(path: &'static Path) -> Task {
+        let mut task = Task::under(Some(path));
+        task.call = Some(Call {
+            first_poll_tick: 0,
+            kind: Kind::Call,
+        });
+        task
+    }
+
     /// Whether dropping the future now would end a call or a guard.
     #[inline(always)]
     pub(crate) fn is_in_progress(&self) -> bool {
@@ -83,7 +109,7 @@ impl Task {
 
 /// The way to a node.
 #[derive(Clone, Copy)]
-enum Route {
+pub(super) enum Route {
     /// A region under the current one.
     Call(&'static Site),
     /// A call that is being taken up again, and that has wall time of its own wherever it runs.
@@ -105,7 +131,7 @@ impl Route {
 impl<'nodes> Recorder<'nodes> {
     /// Charges everything to `path` until [`Recorder::exit`], with no call.
     pub(crate) fn visit(&mut self, path: Option<&'static Path>) -> Token {
-        let mut charged: Option<&Node> = Some(self.current);
+        let mut charged: Option<&Node> = Some(self.charged());
         let token: Token = self.stack.new_token();
         self.follow(Route::Context(path), token, Kind::Visit, &mut charged);
         self.begin_program_work(charged);
@@ -116,14 +142,10 @@ impl<'nodes> Recorder<'nodes> {
     /// at all.
     #[inline(always)]
     pub(crate) fn begin_poll_quickly(&mut self, task: &mut Task) -> Option<Token> {
-        let (parent, route): (&Node, Route) = (self.current, task.route());
-        let node: &Node = match route {
-            _ if !task.suspended.is_empty() => return None,
-            Route::Call(site) => self.tree.find_node(parent, site)?,
-            Route::Resumption(path) if path.parent == parent.path => {
-                self.tree.find_node(parent, path.name.site)?
-            }
-            _ => self.find(route)?,
+        let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
+        let node: &Node = match self.find_under_current(route) {
+            Some(child) => child.node,
+            None => self.find(route)?,
         };
         let token: Token = self.push_after(node, Kind::Visit, end_software_interval)?;
         if let Route::Call(_) = route {
@@ -132,11 +154,25 @@ impl<'nodes> Recorder<'nodes> {
         Some(token)
     }
 
+    /// Where `route` leads, if that is one step from the current node.
+    #[inline(always)]
+    pub(super) fn find_under_current(&self, route: Route) -> Option<Child<'nodes>> {
+        let site: &Site = match route {
+            Route::Call(site) => site,
+            Route::Resumption(path) if path.parent == self.current.path => path.name.site,
+            _ => return None,
+        };
+        self.tree.find_child(self.current, site)
+    }
+
     pub(crate) fn begin_poll(&mut self, task: &mut Task) -> Token {
-        let (mut charged, route): (Option<&Node>, Route) = (Some(self.current), task.route());
+        if self.selection.is_on && !self.admit(task.route()) {
+            return Token::NONE;
+        }
+        let (mut charged, route): (Option<&Node>, Route) = (Some(self.charged()), task.route());
         let token: Token = self.stack.new_token();
         self.follow(route, token, Kind::Visit, &mut charged);
-        for guard in &task.suspended {
+        for guard in task.suspended.iter() {
             let route = Route::back_to(guard.path, guard.kind);
             self.follow(route, guard.token, guard.kind, &mut charged);
         }
@@ -161,7 +197,7 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Counts a future's call, at its first poll.
     #[inline(always)]
-    fn open_task(&self, task: &mut Task, parent: &Node, node: &Node) {
+    pub(super) fn open_task(&self, task: &mut Task, parent: &Node, node: &Node) {
         node.open_call();
         node.note(Flags::IS_ASYNC);
         task.path = node.path;
@@ -196,7 +232,7 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: Outcome) {
-        self.end_interval(Edge::Exit, Some(self.current));
+        self.end_interval(Edge::Exit, Some(self.charged()));
         let now: u64 = self.meter.program_time();
         let Some(base) = self.stack.position(token) else {
             return;
@@ -225,7 +261,7 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Takes the task's call, and gives its time if that belongs in the percentiles.
     #[inline(always)]
-    fn close_task(&self, task: &mut Task, node: &Node, outcome: Outcome) -> Option<u64> {
+    pub(super) fn close_task(&self, task: &mut Task, node: &Node, outcome: Outcome) -> Option<u64> {
         let call: Call = task.call.take()?;
         task.site = None;
         node.note(Flags::IS_ASYNC);
@@ -258,7 +294,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    fn find(&self, route: Route) -> Option<&'nodes Node> {
+    pub(super) fn find(&self, route: Route) -> Option<&'nodes Node> {
         match route {
             Route::Call(site) => self.tree.find_node(self.current, site),
             Route::Resumption(path) => {
@@ -268,7 +304,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    fn make(&mut self, route: Route) -> &'nodes Node {
+    pub(super) fn make(&mut self, route: Route) -> &'nodes Node {
         match route {
             Route::Call(site) => self.tree.child(self.current, site),
             Route::Resumption(path) => {

@@ -10,7 +10,11 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::owned::OwnedRecorder;
 use super::recorder::Recorder;
 use super::reset::Resets;
+use crate::sys::allocations;
 use crate::sys::process::SavedErrno;
+
+/// The `N` of the [`Hot`] path that leaves some regions unmeasured.
+pub(crate) const SELECTIVE: usize = 8;
 
 /// From 1 to 6, the thread is recording with the hot path for a lone group of that many registers.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -21,15 +25,26 @@ impl State {
     const BUSY: State = State(0);
     /// Recording, with the hot path for software events alone.
     const SOFTWARE: State = State(7);
+    /// Recording, with some regions skipped or under a budget.
+    const SELECTIVE: State = State(SELECTIVE as u8);
     /// Recording, with no hot path.
-    const GENERAL: State = State(8);
-    const NEW: State = State(9);
+    const GENERAL: State = State(9);
+    const NEW: State = State(10);
     /// The thread is ending, or could not start.
-    const CLOSED: State = State(10);
+    const CLOSED: State = State(11);
+
+    /// Added to any state to keep the next edge off its hot path. The allocator sets it, so that
+    /// the hot paths need not look for allocations.
+    const DETOUR: u8 = 0x80;
+
+    #[inline(always)]
+    fn plain(self) -> State {
+        State(self.0 & !State::DETOUR)
+    }
 
     #[inline(always)]
     fn is_recording(self) -> bool {
-        State::BUSY < self && self <= State::GENERAL
+        State::BUSY < self.plain() && self.plain() <= State::GENERAL
     }
 }
 
@@ -41,6 +56,8 @@ struct ThisThread {
     resets: Cell<Option<&'static Resets>>,
     /// The thread forked while it was busy, so the recorder is its parent's.
     is_orphaned: Cell<bool>,
+    /// No region may begin.
+    is_muted: Cell<bool>,
 }
 
 thread_local! {
@@ -51,6 +68,7 @@ thread_local! {
             recorder: Cell::new(ptr::null_mut()),
             resets: Cell::new(None),
             is_orphaned: Cell::new(false),
+            is_muted: Cell::new(false),
         }
     };
 }
@@ -113,7 +131,7 @@ impl ThisThread {
     #[inline(always)]
     fn while_busy<T>(&self, state_after: State, work: impl FnOnce() -> T) -> T {
         self.become_busy();
-        let result: T = work();
+        let result: T = allocations::uncounted(work);
         self.leave_busy(state_after);
         result
     }
@@ -129,7 +147,7 @@ impl ThisThread {
 
     fn take(&self, state_after: State) -> Option<*mut OwnedRecorder> {
         let state: State = self.state.get();
-        if state != State::BUSY {
+        if state.plain() != State::BUSY {
             self.state.set(state_after);
         }
         // The pointer stays, for an edge that saw the old state just before a signal handler forked.
@@ -157,19 +175,64 @@ pub(crate) fn with_owned<T>(work: impl FnOnce(&mut OwnedRecorder) -> T) -> Optio
     state.is_recording().then(|| {
         this().become_busy();
         // SAFETY: the thread was recording, and has just been made busy.
-        unsafe { this().lend(state, work) }
+        unsafe { this().lend(state, |owned| allocations::uncounted(|| work(owned))) }
     })
 }
 
 /// Whether the thread has yet to be given a recorder.
 #[inline(always)]
 pub(crate) fn is_new() -> bool {
-    this().checked_state() == State::NEW
+    this().checked_state().plain() == State::NEW
 }
 
 /// Whether the caller has interrupted the library, as a signal handler or the allocator may.
 pub(crate) fn is_busy() -> bool {
-    this().state.get() == State::BUSY
+    this().state.get().plain() == State::BUSY
+}
+
+/// Has the next edge call [`charge_allocations`].
+#[inline(always)]
+pub(crate) fn note_allocation() {
+    this()
+        .state
+        .set(State(this().state.get().0 | State::DETOUR));
+}
+
+/// Charges what has been allocated since the last edge. True if the hot path is worth another try.
+#[inline(always)]
+pub(crate) fn charge_allocations() -> bool {
+    let state: State = this().state.get();
+    if state == state.plain() || is_muted() {
+        return false;
+    }
+    this().state.set(state.plain());
+    with(|recorder| recorder.charge_allocations());
+    true
+}
+
+/// While this lives, no region begins on the thread. Those that are open can still end.
+pub(crate) struct Muted {
+    was_muted: bool,
+}
+
+impl Muted {
+    pub(crate) fn new() -> Muted {
+        note_allocation();
+        Muted {
+            was_muted: this().is_muted.replace(true),
+        }
+    }
+}
+
+impl Drop for Muted {
+    fn drop(&mut self) {
+        this().is_muted.set(self.was_muted);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is_muted() -> bool {
+    this().is_muted.get()
 }
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.
@@ -177,7 +240,9 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
     if is_new()
         && let Some(mut recorder) = this().while_busy(State::CLOSED, make)
     {
+        let is_selective: bool = recorder.lend(|recorder| recorder.selection.is_on);
         let state: State = match recorder.meter().lone_group_size() {
+            _ if is_selective => State::SELECTIVE,
             _ if recorder.meter().has_only_software() => State::SOFTWARE,
             Some(size @ 1..=6) => State(size as u8),
             _ => State::GENERAL,
@@ -194,7 +259,7 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
 ///
 /// Every caller shares the code that runs while the region is still charged, so start-up can page it in.
 #[inline(always)]
-pub(crate) fn unbilled<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn uncharged<T>(work: impl FnOnce() -> T) -> T {
     let errno: SavedErrno = stop_charging();
     let result: T = this().while_busy(this().state.get(), work);
     resume_charging(errno);
@@ -218,7 +283,7 @@ pub(crate) fn retire() {
     this().checked_state();
     if let Some(recorder) = this().take(State::CLOSED) {
         // SAFETY: the pointer came from `Box::into_raw`, and `take` has given up the only copy.
-        unsafe { Box::from_raw(recorder) }.retire();
+        allocations::uncounted(|| unsafe { Box::from_raw(recorder) }.retire());
     }
 }
 
@@ -226,7 +291,7 @@ pub(crate) fn retire() {
 /// parent's. Nothing may be freed this early, so it is left where it is.
 #[cold]
 pub(crate) fn abandon() {
-    let is_busy: bool = this().state.get() == State::BUSY;
+    let is_busy: bool = is_busy();
     // A signal handler or the allocator forked, and the work that it interrupted will put the old
     // state back. A new epoch sends the next edge to the general code, which calls this again.
     if let Some(resets) = this().resets.take().filter(|_| is_busy) {

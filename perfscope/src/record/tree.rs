@@ -9,9 +9,11 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHashSet;
 
 use super::children::{Child, Children};
-use super::names::{MAX_PATHS, Name, Path, Site};
+use super::names::{MAX_PATHS, Name, Path};
 use super::node::{Flags, Node};
 use super::recording::Recording;
+use super::site::Site;
+use super::stack::Kind;
 use super::store::{Cursor, NodeStore};
 use crate::counters::Location;
 use crate::sys::stack::OwnStack;
@@ -110,6 +112,19 @@ impl<'nodes> Tree<'nodes> {
             self.names.insert(ByText(name));
         }
         name.site
+    }
+
+    /// Whether `site`, which [`Tree::find_child`] does not know under `parent`, is not recorded.
+    pub(super) fn learn_if_skipped(&mut self, parent: &'nodes Node, site: &'static Site) -> bool {
+        let is_skipped: bool = self.recording.names.of_site(site).is_skipped;
+        if is_skipped
+            && self.children.len() < MAX_SHORTCUTS
+            && self.find_child(parent, site).is_none()
+        {
+            let (node, kind) = (parent, Kind::Skipped);
+            (self.children).insert_child(parent, site, Child { node, kind });
+        }
+        is_skipped
     }
 
     /// The node that entering `site` from `parent` leads to: for recursion, one that is above it.

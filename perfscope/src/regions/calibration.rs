@@ -21,9 +21,10 @@ const SAMPLES: usize = 5;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.
 const TURN_WAIT: Duration = Duration::from_millis(150);
 
-const PARENT_NAME: &str = "parent";
+const PARENT_NAME: &str = "(calibration)";
 static PARENT: Site = Site::named(PARENT_NAME);
-static EMPTY: Site = Site::named("empty");
+static EMPTY: Site = Site::named("(calibration: empty)");
+static STOPPED: Site = Site::named("(calibration: stopped)");
 
 /// The self counts of a parent and of its children, over one sample.
 struct Trial {
@@ -37,12 +38,18 @@ struct Round {
     guards: Trial,
     /// Only where polls take another path than guards do.
     polls: Option<Trial>,
+    /// Only where a region can be stopped.
+    stopped: Option<Trial>,
     measurement: Counts,
 }
 
 /// The calling thread's recorder must not be published yet, so that these regions are thrown away.
 pub(super) fn run(setup: &Setup) -> Calibration {
     rehearse();
+    if setup.is_selective() {
+        parent_of(|| drop(enter(&STOPPED)));
+        this_thread::with(|recorder| recorder.stop(&[&PARENT, &STOPPED]));
+    }
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
     let is_wanted = |event: &PlannedEvent| {
@@ -58,8 +65,10 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         .map(|event| is_wanted(event).then(Vec::new))
         .collect();
     let mut wall_ns: Vec<Share> = Vec::new();
+    let mut stopped_ns: Vec<u64> = Vec::new();
     let start = Instant::now();
-    while let Some(round) = Round::run() {
+    while let Some(round) = Round::run(setup) {
+        stopped_ns.extend(round.stopped(Counts::wall_ns));
         wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
         for (event, samples) in events.iter_mut().enumerate() {
             samples
@@ -76,6 +85,8 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     }
     Calibration {
         wall_ns: median_share(&wall_ns, |share| *share).unwrap_or_default(),
+        stopped_ns: median(&stopped_ns, |ns| *ns).unwrap_or_default(),
+        system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
         events: events
             .iter()
             .map(|samples| median_cost(samples.as_ref()?))
@@ -89,7 +100,7 @@ fn rehearse() {
     scope_named(PARENT_NAME).items(1);
     drop((scope_named(PARENT_NAME), context().enter()));
     empty_poll();
-    this_thread::unbilled(|| ());
+    this_thread::uncharged(|| ());
 }
 
 #[inline(always)]
@@ -134,23 +145,41 @@ impl Trial {
 }
 
 impl Round {
-    fn run() -> Option<Round> {
-        let polls_differ: bool =
-            this_thread::with(|recorder| recorder.meter().lone_group_size().is_some())?;
+    fn run(setup: &Setup) -> Option<Round> {
+        let polls_differ: bool = this_thread::with(|recorder| {
+            recorder.meter().lone_group_size().is_some() && !setup.is_selective()
+        })?;
         Some(Round {
             bare: Trial::run(|| ())?,
             guards: Trial::run(|| drop(enter(&EMPTY)))?,
             polls: polls_differ.then(|| Trial::run(empty_poll)).flatten(),
+            stopped: (setup
+                .is_selective()
+                .then(|| Trial::run(|| drop(enter(&STOPPED)))))
+            .flatten(),
             measurement: empty_measurement(),
         })
     }
 
     fn share(&self, trial: &Trial, figure: impl Fn(&Counts) -> Option<u64>) -> Option<Share> {
-        let per_call = |sum: u64| sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE;
         Some(Share {
             inside: per_call(figure(&trial.children)?),
-            outside: per_call(figure(&trial.parent)?.saturating_sub(figure(&self.bare.parent)?)),
+            outside: self.added_to_parent(trial, figure)?,
         })
+    }
+
+    fn added_to_parent(
+        &self,
+        trial: &Trial,
+        figure: impl Fn(&Counts) -> Option<u64>,
+    ) -> Option<u64> {
+        Some(per_call(
+            figure(&trial.parent)?.saturating_sub(figure(&self.bare.parent)?),
+        ))
+    }
+
+    fn stopped(&self, figure: impl Fn(&Counts) -> Option<u64>) -> Option<u64> {
+        (self.stopped.as_ref()).map_or(Some(0), |trial| self.added_to_parent(trial, figure))
     }
 
     /// `None` if the event was without a counter for part of the round.
@@ -163,8 +192,13 @@ impl Round {
             guard: self.share(&self.guards, exact)?,
             general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
             measure: exact(&self.measurement)?,
+            unmeasured: self.stopped(exact)?,
         })
     }
+}
+
+fn per_call(sum: u64) -> u64 {
+    sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE
 }
 
 fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
@@ -185,5 +219,6 @@ fn median_cost(samples: &[Cost]) -> Option<Cost> {
         guard: median_share(samples, |cost| cost.guard)?,
         general: median_share(samples, |cost| cost.general)?,
         measure: median(samples, |cost| cost.measure)?,
+        unmeasured: median(samples, |cost| cost.unmeasured)?,
     })
 }

@@ -7,6 +7,7 @@ use crate::metric::{Count, Inputs};
 use crate::plan::Plan;
 use crate::profile::{EventInfo, Tally};
 use crate::reason::Reason;
+use crate::sys::allocations::{self, UncountedVec};
 
 const NO_COUNTER: &str = "the event had no counter, or shared one and ran for under 1 ms";
 
@@ -18,7 +19,7 @@ const NO_COUNTER: &str = "the event had no counter, or shared one and ran for un
 pub struct Counts {
     plan: Option<&'static Plan>,
     /// Parallel to the plan's events.
-    tallies: Vec<Option<Tally>>,
+    tallies: UncountedVec<Option<Tally>>,
     wall_ns: u64,
 }
 
@@ -46,7 +47,7 @@ impl Counts {
     pub(super) fn new(plan: &'static Plan, tallies: Vec<Option<Tally>>, wall_ns: u64) -> Counts {
         Counts {
             plan: Some(plan),
-            tallies,
+            tallies: UncountedVec(tallies),
             wall_ns,
         }
     }
@@ -55,7 +56,7 @@ impl Counts {
     pub(super) fn none() -> Counts {
         Counts {
             plan: None,
-            tallies: Vec::new(),
+            tallies: UncountedVec::default(),
             wall_ns: 0,
         }
     }
@@ -84,14 +85,16 @@ impl Counts {
     /// One of the selected metrics, over these counts. The name's case does not matter.
     pub fn metric(&self, name: &str) -> Option<f64> {
         let index: usize = self.metric_index(name)?;
-        Some(
-            self.plan?
-                .metrics
-                .evaluate(self)
-                .get(index)?
-                .as_ref()?
-                .value,
-        )
+        allocations::uncounted(|| {
+            Some(
+                self.plan?
+                    .metrics
+                    .evaluate(self)
+                    .get(index)?
+                    .as_ref()?
+                    .value,
+            )
+        })
     }
 
     /// The wall time in nanoseconds, unless counting is off.

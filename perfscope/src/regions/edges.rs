@@ -6,7 +6,7 @@
 
 use super::thread::with_recorder;
 use crate::lifecycle;
-use crate::record::this_thread::{self, Hot};
+use crate::record::this_thread::{self, Hot, SELECTIVE};
 use crate::record::{Site, Token};
 
 // Two registers are cycles and instructions, and four are the default events.
@@ -20,6 +20,7 @@ pub(crate) fn open(site: &'static Site) -> Token {
     }
     (Hot::<2>::claim().map(|hot| open_by_registers(site, hot)))
         .or_else(|| Hot::<4>::claim().map(|hot| open_by_registers(site, hot)))
+        .or_else(|| Hot::<SELECTIVE>::claim().map(|hot| open_unmeasured(site, hot)))
         .unwrap_or_else(|| open_otherwise(site))
 }
 
@@ -32,6 +33,7 @@ pub(crate) fn close(token: Token) {
     }
     (Hot::<2>::claim().map(|hot| close_by_registers(token, hot)))
         .or_else(|| Hot::<4>::claim().map(|hot| close_by_registers(token, hot)))
+        .or_else(|| Hot::<SELECTIVE>::claim().map(|hot| close_unmeasured(token, hot)))
         .unwrap_or_else(|| close_otherwise(token));
 }
 
@@ -54,6 +56,9 @@ fn open_named_generally(name: &str) -> Token {
 
 #[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
+    if this_thread::charge_allocations() {
+        return open(site);
+    }
     (Hot::<1>::claim().map(|hot| open_by_registers(site, hot)))
         .or_else(|| Hot::<3>::claim().map(|hot| open_by_registers(site, hot)))
         .or_else(|| Hot::<5>::claim().map(|hot| open_by_registers(site, hot)))
@@ -63,6 +68,9 @@ fn open_otherwise(site: &'static Site) -> Token {
 
 #[inline(never)]
 fn close_otherwise(token: Token) {
+    if this_thread::charge_allocations() {
+        return close(token);
+    }
     (Hot::<1>::claim().map(|hot| close_by_registers(token, hot)))
         .or_else(|| Hot::<3>::claim().map(|hot| close_by_registers(token, hot)))
         .or_else(|| Hot::<5>::claim().map(|hot| close_by_registers(token, hot)))
@@ -80,6 +88,30 @@ fn open_by_registers<const N: usize>(site: &'static Site, hot: Hot<N>) -> Token 
 fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
     hot.lend(|recorder| recorder.exit_by_registers::<N>(token))
         .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+fn open_unmeasured(site: &'static Site, hot: Hot<SELECTIVE>) -> Token {
+    hot.lend(|recorder| recorder.enter_unmeasured(site))
+        .unwrap_or_else(|| open_measured(site))
+}
+
+#[inline(never)]
+fn close_unmeasured(token: Token, hot: Hot<SELECTIVE>) {
+    hot.lend(|recorder| recorder.exit_unmeasured(token))
+        .unwrap_or_else(|| close_measured(token));
+}
+
+#[inline(never)]
+fn open_measured(site: &'static Site) -> Token {
+    let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.enter_measured(site));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_measured(token: Token) {
+    let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.exit_measured(token));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| close_generally(token));
 }
 
 #[inline(never)]
@@ -108,6 +140,6 @@ fn close_generally(token: Token) {
 #[inline(never)]
 fn close_wide(token: Token) {
     if let Some(session) = lifecycle::session() {
-        this_thread::unbilled(|| lifecycle::contain(|| session.recording.close_wide(token)));
+        this_thread::uncharged(|| lifecycle::contain(|| session.recording.close_wide(token)));
     }
 }

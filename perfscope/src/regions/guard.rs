@@ -146,8 +146,8 @@ fn open_wide(extent: Extent, name: &str) -> Token {
     let Some(recording) = with_recorder(|recorder| recorder.recording()) else {
         return Token::NONE;
     };
-    this_thread::unbilled(|| lifecycle::contain(|| recording.open_wide(extent, name)))
-        .unwrap_or(Token::NONE)
+    let open = || (!recording.skips(name)).then(|| recording.open_wide(extent, name));
+    (this_thread::uncharged(|| lifecycle::contain(open)).flatten()).unwrap_or(Token::NONE)
 }
 
 #[inline(never)]
@@ -155,6 +155,6 @@ fn add_items(token: Token, items: u64) {
     if !token.is_wide() {
         this_thread::with(|recorder| recorder.add_items(token, items));
     } else if let Some(session) = lifecycle::session() {
-        session.recording.add_wide_items(token, items);
+        crate::sys::allocations::uncounted(|| session.recording.add_wide_items(token, items));
     }
 }

@@ -3,6 +3,7 @@
 //! Each item here starts with [`lifecycle::is_off`], which is a constant without the `enabled`
 //! feature. Both builds therefore have one interface, and one of them compiles to nothing.
 
+mod allocator;
 mod calibration;
 mod context;
 mod counts;
@@ -10,15 +11,16 @@ pub(crate) mod edges;
 mod future;
 mod guard;
 mod measure;
-mod polling;
+pub(crate) mod polling;
 mod returned;
 mod switched;
-mod thread;
+pub(crate) mod thread;
 
 use crate::lifecycle;
 use crate::profile::Profile;
 use crate::record::this_thread;
 
+pub use allocator::Allocator;
 pub use context::{Context, context};
 pub use counts::{Counts, Reading};
 pub use future::{Wrapped, count_future};
@@ -43,7 +45,7 @@ pub fn snapshot() -> Profile {
     if lifecycle::is_off() {
         return Profile::default();
     }
-    this_thread::unbilled(|| {
+    this_thread::uncharged(|| {
         lifecycle::contain(|| lifecycle::session().map(lifecycle::Session::profile))
             .flatten()
             .unwrap_or_default()
@@ -62,7 +64,7 @@ pub fn snapshot() -> Profile {
 #[inline(always)]
 pub fn reset() {
     if !lifecycle::is_off() {
-        this_thread::unbilled(|| {
+        this_thread::uncharged(|| {
             lifecycle::session().map(|session| lifecycle::contain(|| session.recording.reset()))
         });
     }

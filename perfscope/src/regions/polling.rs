@@ -1,7 +1,7 @@
 //! The two edges of a future's poll.
 
 use super::thread::with_recorder;
-use crate::record::this_thread::{self, Hot};
+use crate::record::this_thread::{self, Hot, SELECTIVE};
 use crate::record::{Outcome, Task, Token};
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
@@ -30,16 +30,38 @@ impl Drop for Polling<'_> {
 }
 
 #[inline(never)]
-fn begin(task: &mut Task) -> Token {
+pub(crate) fn begin(task: &mut Task) -> Token {
     let quickly = |hot: Hot<0>| hot.lend(|recorder| recorder.begin_poll_quickly(task));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| begin_generally(task))
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| begin_otherwise(task))
 }
 
 #[inline(never)]
 fn end(token: Token, task: &mut Task, outcome: Outcome) {
     let quickly =
         |hot: Hot<0>| hot.lend(|recorder| recorder.end_poll_quickly(token, task, outcome));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| end_generally(token, task, outcome));
+    (Hot::claim().and_then(quickly)).unwrap_or_else(|| end_otherwise(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_otherwise(task: &mut Task) -> Token {
+    if this_thread::charge_allocations() {
+        return begin(task);
+    }
+    let selectively = |hot: Hot<SELECTIVE>| hot.lend(|it| it.begin_poll_selectively(task));
+    (Hot::claim().and_then(selectively)).unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end_otherwise(token: Token, task: &mut Task, outcome: Outcome) {
+    if token == Token::NONE {
+        return;
+    }
+    if this_thread::charge_allocations() {
+        return end(token, task, outcome);
+    }
+    let selectively =
+        |hot: Hot<SELECTIVE>| hot.lend(|it| it.end_poll_selectively(token, task, outcome));
+    (Hot::claim().and_then(selectively)).unwrap_or_else(|| end_generally(token, task, outcome));
 }
 
 #[inline(never)]
@@ -49,7 +71,5 @@ fn begin_generally(task: &mut Task) -> Token {
 
 #[inline(never)]
 fn end_generally(token: Token, task: &mut Task, outcome: Outcome) {
-    if token != Token::NONE {
-        this_thread::with(|recorder| recorder.end_poll(token, task, outcome));
-    }
+    this_thread::with(|recorder| recorder.end_poll(token, task, outcome));
 }

@@ -9,11 +9,13 @@ use std::task::{self, Poll};
 
 use pin_project_lite::pin_project;
 
+use super::allocator;
 use super::context::{Context, context};
 use super::future::Counted;
 use super::polling::Polling;
 use crate::lifecycle;
 use crate::record::{Outcome, Site, Task};
+use crate::sys::allocations::{self, Change};
 
 /// A call whose future does not exist yet.
 pub struct Call(Task);
@@ -81,6 +83,38 @@ pub struct MaybeBoxed<T> {
     result: T,
 }
 
+/// A future in a box that only counting has made, and that no count of allocations may include.
+struct Reboxed<F> {
+    future: F,
+    /// Last, so that nothing comes between its drop and the freeing of the box.
+    _refund: Refund,
+}
+
+/// Takes back, ahead of time, the free of a box of this many bytes.
+struct Refund(usize);
+
+impl Drop for Refund {
+    fn drop(&mut self) {
+        allocator::note(Change::Free, -1, -(self.0 as i64));
+    }
+}
+
+impl<F> Reboxed<F> {
+    fn pin(future: F) -> Pin<Box<Reboxed<F>>> {
+        let _refund = Refund(size_of::<Reboxed<F>>());
+        allocations::uncounted(|| Box::pin(Reboxed { future, _refund }))
+    }
+}
+
+impl<F: Future + Unpin> Future for Reboxed<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<F::Output> {
+        Pin::new(&mut self.future).poll(context)
+    }
+}
+
 macro_rules! boxed_futures {
     ($([$($bounds:tt)*])*) => {$(
         impl<'a, T> MaybeBoxed<Pin<Box<dyn Future<Output = T> $($bounds)* + 'a>>> {
@@ -91,7 +125,7 @@ macro_rules! boxed_futures {
                     return self.result;
                 }
                 let counted: Pin<Box<dyn Future<Output = T> $($bounds)* + '_>> =
-                    Box::pin(self.call.wrap(self.result));
+                    Reboxed::pin(self.call.wrap(self.result));
                 // The coercion above gives `'a` only if `T: 'a`, which the user's function need not
                 // have declared.
                 // SAFETY: only the lifetime changes. The wrapper holds a future that is valid for

@@ -4,13 +4,17 @@ use super::calibration;
 use crate::counters::Calibration;
 use crate::lifecycle;
 use crate::record::{OwnedRecorder, Recorder, this_thread};
+use crate::sys::allocations;
 use crate::sys::process::SavedErrno;
 
-/// Lends the calling thread's recorder, which is started if need be.
+/// Lends the calling thread's recorder, which is started if need be, for something to begin.
 #[inline(always)]
-pub(super) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+pub(crate) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    if this_thread::is_muted() {
+        return None;
+    }
     if this_thread::is_new() {
-        start();
+        allocations::uncounted(start);
     }
     this_thread::with(work)
 }

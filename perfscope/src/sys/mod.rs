@@ -1,5 +1,6 @@
 //! The system interface. Nearly all of the crate's `unsafe` code is here.
 
+pub(crate) mod allocations;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
 pub(crate) mod clock;

@@ -90,7 +90,7 @@ pub(crate) struct PageView(*const Header);
 /// A register's bare value, and the [`PageView::lock`] from just before it was read. It means
 /// something only if the lock has not moved since.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Glimpse {
+pub(crate) struct RegisterRead {
     pub(crate) value: u64,
     lock: u32,
 }
@@ -159,7 +159,7 @@ impl PageView {
     pub(crate) fn read_register(self) -> Option<RegisterReading> {
         for _ in 0..READ_ATTEMPTS {
             register::order_reads();
-            let glimpse: Glimpse = self.glimpse()?;
+            let glimpse: RegisterRead = self.glimpse()?;
             register::order_work_after_reads();
             if let Some(reading) = self.confirm(glimpse) {
                 return Some(reading);
@@ -170,7 +170,7 @@ impl PageView {
 
     /// The first half of the protocol. `None` if the register may not be read.
     #[inline(always)]
-    pub(crate) fn glimpse(self) -> Option<Glimpse> {
+    pub(crate) fn glimpse(self) -> Option<RegisterRead> {
         let lock: u32 = self.lock();
         compiler_fence(Ordering::SeqCst);
         let number: u32 = field!(self, index).wrapping_sub(1);
@@ -185,7 +185,7 @@ impl PageView {
         // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
         let value: u64 = unsafe { kernel::read_register(number) };
         compiler_fence(Ordering::SeqCst);
-        Some(Glimpse { value, lock })
+        Some(RegisterRead { value, lock })
     }
 
     /// The register's bare value, if the page is still as it was at this page's `earlier` reading.
@@ -203,7 +203,10 @@ impl PageView {
 
     /// The second half. `None` if the kernel has rewritten the page since the first.
     #[inline(always)]
-    pub(crate) fn confirm(self, Glimpse { value, lock }: Glimpse) -> Option<RegisterReading> {
+    pub(crate) fn confirm(
+        self,
+        RegisterRead { value, lock }: RegisterRead,
+    ) -> Option<RegisterReading> {
         let number: u32 = field!(self, index).wrapping_sub(1);
         let offset: i64 = field!(self, offset);
         let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;

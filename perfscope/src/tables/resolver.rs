@@ -120,6 +120,7 @@ impl Resolver {
             let source = match kind {
                 kind::SOFTWARE => "software",
                 kind::HARDWARE => "hardware",
+                kind::ALLOCATION => "allocation",
                 _ => "cache",
             };
             add(name, source, description);

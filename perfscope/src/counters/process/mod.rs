@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::io;
 
 use crate::machine::Machine;
-use crate::plan::{Plan, Uncore, refusal};
+use crate::plan::{Plan, Source, Uncore, refusal};
 use crate::profile::{Aggregate, Place, Tally};
 use crate::reason::Reason;
+use crate::sys::allocations::ProcessWatch;
 use crate::sys::perf::Target;
 use crate::sys::usage::{self, Usage};
 use shortfall::Shortfall;
@@ -28,6 +29,8 @@ pub(crate) struct WideCounters {
     watches: Vec<Watch>,
     /// For events that come from the process's resource usage: where they go, and their start.
     usage_at_start: Option<(Place, Usage, u64)>,
+    /// Where the process's allocations go, which the allocator keeps for no thread or CPU.
+    allocations: Option<(Place, ProcessWatch)>,
     /// What could not be done, for the report.
     pub(crate) problems: Vec<Shortfall>,
 }
@@ -41,6 +44,8 @@ impl WideCounters {
             Place::Unplaced
         };
         let mut wide = WideCounters::empty(plan);
+        wide.allocations =
+            (plan.allocation_slots).map(|_| (nowhere.clone(), ProcessWatch::start()));
         if plan.refusal.is_none() {
             // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
             let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
@@ -131,6 +136,7 @@ impl WideCounters {
             plan,
             watches: Vec::new(),
             usage_at_start: None,
+            allocations: None,
             problems: Vec::new(),
         }
     }
@@ -146,10 +152,14 @@ impl WideCounters {
         if let Some((_, usage, cpu_ns)) = &mut self.usage_at_start {
             (*usage, *cpu_ns) = process_usage().unwrap_or_default();
         }
+        if let Some((_, watch)) = &mut self.allocations {
+            watch.restart();
+        }
     }
 
     /// What each of `event_count` events has counted since the start, by place.
     pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
+        let allocated = (self.allocations.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
@@ -199,6 +209,22 @@ impl WideCounters {
                         .saturating_sub(field.of(*first, *first_ns));
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
+                }
+            }
+        }
+        if let Some(((place, totals), first_slot)) = allocated.zip(self.plan.allocation_slots) {
+            for (index, event) in self.plan.events.iter().enumerate() {
+                for part in event
+                    .parts
+                    .iter()
+                    .filter(|it| it.source == Source::Allocator)
+                {
+                    // The allocator never stops counting, and keeps no time.
+                    add(
+                        place,
+                        index,
+                        Tally::scale(totals[part.slot - first_slot], 1, 1),
+                    );
                 }
             }
         }

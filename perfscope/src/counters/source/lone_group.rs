@@ -8,7 +8,7 @@ use crate::counters::amounts::{SharedAmounts, Word};
 use crate::counters::timeline::Timeline;
 use crate::plan::Plan;
 use crate::plan::slot::hot;
-use crate::sys::page::{Glimpse, PageView, RegisterReading};
+use crate::sys::page::{PageView, RegisterRead, RegisterReading};
 use crate::sys::{clock, register};
 
 const LARGEST_GROUP: usize = 6;
@@ -21,7 +21,7 @@ type Before<const N: usize> = [(PageView, RegisterReading); N];
 #[derive(Clone, Copy, Debug)]
 pub(in crate::counters) struct LateExit {
     pub(in crate::counters) tick: u64,
-    pub(in crate::counters) reads: [Glimpse; LARGEST_GROUP],
+    pub(in crate::counters) reads: [RegisterRead; LARGEST_GROUP],
 }
 
 impl Registers {
@@ -90,7 +90,7 @@ impl Registers {
         let before: Before<N> = list
             .each_ref()
             .map(|register| (register.page, register.last));
-        let mut reads = [Glimpse::default(); N];
+        let mut reads = [RegisterRead::default(); N];
         let tick: u64 = clock::cpu_ticks();
         for (read, (page, _)) in reads.iter_mut().zip(&before) {
             *read = page.glimpse()?;

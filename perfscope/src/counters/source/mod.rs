@@ -10,6 +10,7 @@
 //! which CPU a count belongs. A new source is a file here, a field of `Sources`, and a variant of
 //! [`crate::plan::Source`].
 
+mod allocations;
 mod groups;
 mod lone_group;
 mod multiplexing;
@@ -23,6 +24,7 @@ use super::thread::{CounterSet, RemoteReading, ThreadCounters};
 use crate::plan::Plan;
 use crate::sys::clock::Clock;
 
+pub(super) use allocations::AllocationSource;
 pub(super) use groups::GroupSource;
 pub(super) use lone_group::LateExit;
 pub(super) use registers::Progress;

@@ -9,6 +9,7 @@ use crate::counters::amounts::{Amounts, Gaps};
 use crate::counters::coverage::Failure;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::{Plan, UsageField, slot};
+use crate::profile::SystemCall;
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
 
@@ -56,6 +57,21 @@ impl UsageSource {
     #[inline(always)]
     pub(in crate::counters) fn may_have_changed(&self, ticks: u64) -> bool {
         ticks >= self.ticks_needing_reading
+    }
+
+    /// `None` if short intervals cost as much as long ones, so that calibration has seen it all.
+    pub(in crate::counters) fn time_system_call(&self, clock: Clock) -> Option<SystemCall> {
+        let time_one = |_| {
+            let start: u64 = clock.now();
+            usage::of_this_thread();
+            clock.to_ns(clock.now().saturating_sub(start))
+        };
+        (1..u64::MAX)
+            .contains(&self.ticks_needing_reading)
+            .then(|| SystemCall {
+                after_ns: TOO_SHORT_TO_FAULT_NS as f64,
+                cost_ns: (0..5).map(time_one).min().unwrap_or(0) as f64,
+            })
     }
 
     pub(in crate::counters) fn read(&mut self, interval: &Interval) -> Result<(), Failure> {

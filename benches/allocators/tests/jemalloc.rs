@@ -1,0 +1,11 @@
+//! The tests of allocations, over jemalloc.
+
+#[path = "../../../tests/allocations/counts.rs"]
+mod counts;
+#[path = "../../../tests/support/mod.rs"]
+mod support;
+
+use tikv_jemallocator::Jemalloc;
+
+#[global_allocator]
+static ALLOCATOR: perfscope::Allocator<Jemalloc> = perfscope::Allocator::new(Jemalloc);

@@ -1,0 +1,11 @@
+//! The tests of allocations, over mimalloc.
+
+#[path = "../../../tests/allocations/counts.rs"]
+mod counts;
+#[path = "../../../tests/support/mod.rs"]
+mod support;
+
+use mimalloc::MiMalloc;
+
+#[global_allocator]
+static ALLOCATOR: perfscope::Allocator<MiMalloc> = perfscope::Allocator::new(MiMalloc);

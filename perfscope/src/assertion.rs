@@ -1,0 +1,167 @@
+//! Budgets for tests.
+
+use std::fmt::Write;
+use std::hint::black_box;
+
+use parking_lot::Mutex;
+
+use crate::counters::{Amounts, Stopwatch};
+use crate::event::position_of_key;
+use crate::plan::refusal;
+use crate::profile::Tally;
+use crate::record::Setup;
+use crate::record::this_thread::{self, Muted};
+use crate::report::text::printable;
+use crate::sys::allocations;
+
+/// The least of this many empty intervals is what a start and an end add to a count. They also page
+/// in the code that does both.
+const EMPTY_INTERVALS: usize = 8;
+
+/// Runs `work`, and panics unless each event's count is at most its limit. Returns `work`'s value.
+///
+/// It is for tests, and needs no set-up. It opens counters of its own for just these events, on the
+/// calling thread, so tests can run in parallel and no setting changes what it counts. Regions that
+/// `work` enters on this thread are not recorded, and start no report.
+///
+/// Events are in perf's `-e` syntax, and clocks are in nanoseconds. The events of allocations need
+/// the [`Allocator`](crate::Allocator).
+///
+/// ```
+/// # use std::alloc::System;
+/// #[global_allocator]
+/// static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
+///
+/// # fn main() {
+/// let words = perfscope::assert_budget(&[("allocations", 0)], || "a b c".split(' ').count());
+/// assert_eq!(words, 3);
+/// # }
+/// ```
+///
+/// # Panics
+///
+/// If a count is over its limit, with all the counts. Also if an event is mistyped or cannot be
+/// counted exactly, with the cause and the remedy: a budget never passes for want of a count.
+#[track_caller]
+pub fn assert_budget<T>(limits: &[(&str, u64)], mut work: impl FnOnce() -> T) -> T {
+    let mut check: Check = match this_thread::uncharged(|| Check::new(limits)) {
+        Ok(check) => check,
+        Err(cause) => panic!("cannot check the budget: {}", printable(&cause)),
+    };
+    let muted = Muted::new();
+    start(&mut check.stopwatch);
+    // The compiler may otherwise move the work out of the measurement, or leave it out.
+    black_box(&mut work);
+    let value: T = work();
+    black_box(&value);
+    let amounts: Amounts = end(&mut check.stopwatch);
+    drop(muted);
+    match this_thread::uncharged(|| check.verdict(amounts, limits)) {
+        Ok(()) => value,
+        Err(report) => panic!("{report}"),
+    }
+}
+
+#[inline(never)]
+fn start(stopwatch: &mut Stopwatch) {
+    stopwatch.start();
+}
+
+#[inline(never)]
+fn end(stopwatch: &mut Stopwatch) -> Amounts {
+    let amounts: &Amounts = stopwatch.end();
+    allocations::uncounted(|| amounts.clone())
+}
+
+struct Check {
+    setup: &'static Setup,
+    stopwatch: Stopwatch,
+    /// For each limit, its event's position in the plan, and the library's own share of the count.
+    events: Vec<(usize, u64)>,
+}
+
+impl Check {
+    fn new(limits: &[(&str, u64)]) -> Result<Check, String> {
+        if limits.is_empty() {
+            return Err("it has no limits".to_owned());
+        }
+        let names: Vec<&str> = limits.iter().map(|(name, _)| name.trim()).collect();
+        let setup: &Setup = setup_for(&names.join(","))?;
+        let plan = &setup.plan;
+        let mut stopwatch = Stopwatch::open(plan, setup.clock, &setup.cpus);
+        let mut empty_interval = |_| {
+            start(&mut stopwatch);
+            let amounts: Amounts = end(&mut stopwatch);
+            stopwatch.tallies(&amounts)
+        };
+        let empty: Vec<Vec<Option<Tally>>> =
+            (0..EMPTY_INTERVALS).map(&mut empty_interval).collect();
+
+        let keys = plan.events.iter().map(|event| event.info.key.as_str());
+        let find = |name: &&str| {
+            let index: usize = position_of_key(keys.clone(), name)
+                .ok_or_else(|| format!("`{name}` is not one event"))?;
+            if let Some(reason) = plan.unavailable.get(&plan.events[index].info.key) {
+                return Err(format!("{name} is not counted: {reason}"));
+            }
+            let shares = empty.iter().filter_map(|tallies| exact(tallies[index]));
+            let share: Option<u64> = shares.min().filter(|_| plan.events[index].is_repeatable);
+            Ok((index, share.unwrap_or(0)))
+        };
+        Ok(Check {
+            events: names.iter().map(find).collect::<Result<_, String>>()?,
+            setup,
+            stopwatch,
+        })
+    }
+
+    fn verdict(mut self, amounts: Amounts, limits: &[(&str, u64)]) -> Result<(), String> {
+        self.stopwatch.check_still_counting();
+        let tallies: Vec<Option<Tally>> = self.stopwatch.tallies(&amounts);
+        let (mut is_met, mut lines): (bool, String) = (true, String::new());
+        for (&(name, limit), &(index, share)) in limits.iter().zip(&self.events) {
+            let count: Option<u64> = exact(tallies[index]).map(|it| it.saturating_sub(share));
+            is_met &= count.is_some_and(|count| count <= limit);
+            let unit: &str = &self.setup.plan.events[index].info.unit;
+            let finding: String = match count {
+                Some(count) => {
+                    let side: &str = if count <= limit { "within" } else { "over" };
+                    let count: String = format!("{count} {unit}");
+                    format!("{}, {side} the limit of {limit}", count.trim_end())
+                }
+                None => format!("not counted: {}", self.why_uncounted(tallies[index])),
+            };
+            _ = write!(lines, "\n  {}: {finding}", printable(name.trim()));
+        }
+        is_met
+            .then_some(())
+            .ok_or(format!("the budget is not met:{lines}"))
+    }
+
+    fn why_uncounted(&self, tally: Option<Tally>) -> String {
+        match (self.stopwatch.failure(), self.stopwatch.shortfall(), tally) {
+            (Some(failure), ..) => failure.to_string(),
+            (None, Some(error), _) => refusal::of_resources(error).to_string(),
+            (None, None, Some(_)) => {
+                "it shared a counter; give this budget fewer events".to_owned()
+            }
+            (None, None, None) => "the counters could not be read".to_owned(),
+        }
+    }
+}
+
+fn exact(tally: Option<Tally>) -> Option<u64> {
+    tally.filter(|tally| !tally.is_estimate())?.value()
+}
+
+/// Planning takes milliseconds, and a plan is never freed, so each list is planned once.
+fn setup_for(events: &str) -> Result<&'static Setup, String> {
+    static SETUPS: Mutex<Vec<(String, &'static Setup)>> = Mutex::new(Vec::new());
+    let mut setups = SETUPS.lock();
+    if let Some(&(_, setup)) = setups.iter().find(|(list, _)| list == events) {
+        return Ok(setup);
+    }
+    let setup: &'static Setup = Box::leak(Box::new(Setup::standalone(events, "")?));
+    setups.push((events.to_owned(), setup));
+    Ok(setup)
+}

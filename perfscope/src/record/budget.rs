@@ -1,0 +1,205 @@
+//! Decides which regions a thread stops measuring, to keep within `PERFSCOPE_BUDGET`.
+//!
+//! The thread earns credit with its CPU time, and spends it on edges. Every few thousand measured
+//! calls it looks at the balance. If that is negative it stops its shortest and busiest regions,
+//! for good.
+
+use super::node::{Flags, Node};
+use super::recorder::Recorder;
+use crate::counters::{Amounts, Sums};
+use crate::plan::slot;
+
+/// Measured calls and polls between two reviews. A review visits every node, so a large tree has
+/// [`CALLS_FOR_EACH_NODE`] instead.
+const CALLS_BETWEEN_REVIEWS: u64 = 4096;
+const CALLS_FOR_EACH_NODE: u64 = 4;
+
+/// Credit is kept for this much CPU time. It lets a short burst of small calls pass, but a long
+/// quiet spell cannot pay for a slow one of any length.
+const CREDIT_HORIZON_NS: f64 = 1e9;
+
+/// A review aims this far below the budget, since an edge costs real code more than an empty loop.
+const TARGET_SHARE: f64 = 0.75;
+
+/// Where measuring is nearly all the time, the rest is too uncertain to plan with. So a review
+/// leaves this share of the calls measured, and the next one sees more clearly.
+const LEAST_SHARE_KEPT: f64 = 0.125;
+
+/// The library's own time also holds snapshots. Only so much a call is put down to reading counters.
+const LONGEST_READINGS_NS: f64 = 5000.0;
+
+pub(super) struct Budget {
+    share: f64,
+    credit_ns: f64,
+    /// The calls and polls that this period was given.
+    period: u64,
+    /// At the last review: the meter's totals, the library's own ticks, and each node's activity.
+    totals: Amounts,
+    own_ticks: u64,
+    nodes: Vec<Activity>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Activity {
+    measured: u64,
+    /// With the regions nested in it, and without those that are measured.
+    ticks: u64,
+    own_ticks: u64,
+}
+
+impl Recorder<'_> {
+    /// Call while paused, once the thread has its calibration.
+    pub(super) fn start_budget(&mut self) {
+        self.selection.budget = self.recording.setup.budget.map(|share| {
+            self.selection.until_review = CALLS_BETWEEN_REVIEWS;
+            Box::new(Budget {
+                share,
+                credit_ns: 0.0,
+                period: CALLS_BETWEEN_REVIEWS,
+                totals: self.totals(),
+                own_ticks: self.meter.own_ticks(),
+                nodes: activities(self.tree.nodes()),
+            })
+        });
+    }
+
+    /// Call while paused.
+    #[cold]
+    pub(super) fn review_budget(&mut self) {
+        let Some(mut budget) = self.selection.budget.take() else {
+            return;
+        };
+        let (setup, nodes) = (self.recording.setup, self.tree.nodes());
+        let (totals, own_ticks) = (self.totals(), self.meter.own_ticks());
+        let mut period: Amounts = totals.clone();
+        period.subtract(&budget.totals);
+        let cpu_ns = Sums::new(&period, &setup.plan, setup.clock).slot(slot::CPU_TIME) as f64;
+        let calls = budget.period as f64;
+        let own_ns = setup.clock.to_ns(own_ticks.wrapping_sub(budget.own_ticks)) as f64;
+        let readings_ns: f64 = own_ns.min(calls * LONGEST_READINGS_NS);
+        let edges_ns: f64 = calls * self.calibration().map_or(0, |it| it.wall_ns.whole()) as f64;
+
+        let now: Vec<Activity> = activities(nodes);
+        if let Some(excess) = budget.excess_calls(edges_ns + readings_ns, cpu_ns + readings_ns) {
+            let long_ns: f64 = (edges_ns + readings_ns) / calls / budget.share;
+            let long_ticks: u64 = setup.clock.to_ticks(long_ns as u64);
+            for position in choose(&budget.nodes, &now, long_ticks, excess) {
+                nodes[position].note(Flags::IS_STOPPED);
+            }
+        }
+        budget.period = CALLS_BETWEEN_REVIEWS.max(CALLS_FOR_EACH_NODE * nodes.len() as u64);
+        (budget.totals, budget.own_ticks, budget.nodes) = (totals, own_ticks, now);
+        self.selection.until_review = budget.period;
+        self.selection.budget = Some(budget);
+    }
+}
+
+impl Budget {
+    /// Settles a period in which measuring took `spent_ns` of `whole_ns`. Gives how many of its
+    /// calls must no longer be measured, if any.
+    fn excess_calls(&mut self, spent_ns: f64, whole_ns: f64) -> Option<u64> {
+        let balance_ns: f64 = self.credit_ns + self.share * whole_ns - spent_ns;
+        self.credit_ns = balance_ns.clamp(0.0, self.share * CREDIT_HORIZON_NS);
+        let affordable: f64 = TARGET_SHARE * self.share * (whole_ns - spent_ns) / spent_ns;
+        let kept: f64 = affordable.clamp(LEAST_SHARE_KEPT, 1.0);
+        (balance_ns < 0.0).then_some((self.period as f64 * (1.0 - kept)) as u64)
+    }
+}
+
+fn activities(nodes: &[&Node]) -> Vec<Activity> {
+    let own = |node: &&Node| Activity {
+        measured: node.measured.get(),
+        ticks: node.amounts.wall_ticks(),
+        own_ticks: node.amounts.wall_ticks(),
+    };
+    let mut activities: Vec<Activity> = nodes.iter().map(own).collect();
+    for (position, node) in nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent() {
+            let ticks: u64 = activities[position].ticks;
+            activities[parent].ticks = activities[parent].ticks.wrapping_add(ticks);
+        } else {
+            // A context has no calls, and is never stopped.
+            activities[position].measured = 0;
+        }
+    }
+    activities
+}
+
+/// The positions of nodes that together had `excess` of the calls between two reviews. First comes
+/// the one that gives up the least time a call for the most calls.
+///
+/// A region whose own work takes `long_ticks` a call pays for its edges, and is never chosen.
+fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u64) -> Vec<usize> {
+    let candidate = |(position, now): (usize, &Activity)| {
+        let before: Activity = before.get(position).copied().unwrap_or_default();
+        let calls: u64 = now.measured.saturating_sub(before.measured);
+        // A reset may have cleared the ticks.
+        let growth = |now: u64, before: u64| now.checked_sub(before).unwrap_or(now);
+        let ticks: u64 = growth(now.ticks, before.ticks);
+        let own_ticks: u64 = growth(now.own_ticks, before.own_ticks);
+        // A single call may be a long one that has only just begun.
+        (calls > 1 && own_ticks / calls < long_ticks)
+            .then(|| ((ticks << 8) / calls / calls, position, calls))
+    };
+    let mut candidates: Vec<(u64, usize, u64)> =
+        now.iter().enumerate().filter_map(candidate).collect();
+    candidates.sort_unstable();
+    let is_needed = |&(_, _, calls): &(u64, usize, u64)| {
+        let is_needed: bool = excess > 0;
+        excess = excess.saturating_sub(calls);
+        is_needed
+    };
+    (candidates.into_iter().take_while(is_needed))
+        .map(|(_, position, _)| position)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn budget() -> Budget {
+        Budget {
+            share: 0.05,
+            credit_ns: 0.0,
+            period: 1000,
+            totals: Amounts::default(),
+            own_ticks: 0,
+            nodes: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn calls_are_given_up_only_once_the_credit_is_spent() {
+        assert_eq!(budget().excess_calls(5e4, 1e6), None);
+        assert_eq!(budget().excess_calls(1e5, 1.1e6), Some(625));
+        assert_eq!(budget().excess_calls(1e5, 1e5), Some(875));
+
+        let mut rested = budget();
+        assert_eq!(rested.excess_calls(0.0, 1e12), None);
+        assert_eq!(rested.excess_calls(5e7, 5e7), None);
+        assert_eq!(rested.excess_calls(5e7, 5e7), Some(875));
+    }
+
+    #[test]
+    fn the_short_and_busy_go_first() {
+        let activity = |(measured, ticks, own_ticks)| Activity {
+            measured,
+            ticks,
+            own_ticks,
+        };
+        let now = [
+            (1, 0, 0),               // called once
+            (400, 900_000, 100_000), // a wrapper of the next
+            (400, 800_000, 800_000),
+            (400, 8000, 8000),
+            (2, 40, 40), // short but rare
+        ]
+        .map(activity);
+        assert_eq!(choose(&[], &now, 5000, 400), [3]);
+        assert_eq!(choose(&[], &now, 5000, 401), [3, 2]);
+        assert_eq!(choose(&[], &now, 5000, 9999), [3, 2, 1, 4]);
+        assert_eq!(choose(&[], &now, 2000, 9999), [3, 1, 4]);
+        assert_eq!(choose(&now, &now, 5000, 9999), [0; 0]);
+    }
+}

@@ -1,0 +1,124 @@
+//! Tracing's spans as calls. A span's call lasts from its creation until it is closed, and each
+//! entry is a poll, on whichever thread.
+
+use rustc_hash::FxHashMap;
+
+use super::names::Path;
+use super::node::Node;
+use super::recorder::Recorder;
+use super::site::{Site, SpanSource};
+use super::stack::Token;
+use super::task::{Outcome, Route, Task};
+
+/// The site for each callsite that this thread has seen, by the address of its metadata. It has
+/// none if it is a counted function's.
+pub(super) type SpanSites = FxHashMap<usize, Option<&'static Site>>;
+
+/// Where a span's entries are charged.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SpanRegion {
+    pub(crate) path: Option<&'static Path>,
+    /// Otherwise the span has no call, and only carries the path at which it was made.
+    pub(crate) is_call: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Parent {
+    /// Whatever region is open on this thread.
+    Current,
+    Given(Option<&'static Path>),
+}
+
+impl SpanRegion {
+    #[inline(always)]
+    pub(crate) fn task(self) -> Task {
+        match self.path {
+            Some(path) if self.is_call => Task::resuming(path),
+            path => Task::under(path),
+        }
+    }
+}
+
+impl<'nodes> Recorder<'nodes> {
+    /// `describe` gives the region's name and the span's source, if the callsite is new.
+    #[inline(always)]
+    pub(crate) fn site_of_span(
+        &mut self,
+        callsite: usize,
+        describe: impl FnOnce() -> (String, Option<SpanSource>),
+    ) -> Option<&'static Site> {
+        if let Some(&site) = self.span_sites.get(&callsite) {
+            return site;
+        }
+        self.while_paused(|recorder| {
+            let ((name, source), names) = (describe(), &recorder.recording.names);
+            let is_counted: bool = source.is_some_and(|it| names.is_span_of_function(&it));
+            let site: Option<&Site> = (!is_counted).then(|| names.intern(&name).site);
+            recorder.span_sites.insert(callsite, site);
+            site
+        })
+    }
+
+    /// Begins a span's call, if it has a site that is recorded. The task is for closing it.
+    pub(crate) fn open_span(
+        &mut self,
+        site: Option<&'static Site>,
+        parent: Parent,
+    ) -> (SpanRegion, Task) {
+        let path: Option<&Path> = match parent {
+            Parent::Current => self.current.path,
+            Parent::Given(path) => path,
+        };
+        let mut task = Task::under(path);
+        let Some(site) = site.filter(|site| !(self.selection.is_on && self.skips(site))) else {
+            return (
+                SpanRegion {
+                    path,
+                    is_call: false,
+                },
+                task,
+            );
+        };
+        let parent: &Node = self.reach(Route::Context(path));
+        let node: &Node = (self.tree.find_node(parent, site))
+            .unwrap_or_else(|| self.while_paused(|it| it.tree.child(parent, site)));
+        self.note_time(node);
+        self.open_task(&mut task, parent, node);
+        (
+            SpanRegion {
+                path: node.path,
+                is_call: true,
+            },
+            task,
+        )
+    }
+
+    pub(crate) fn close_span(&mut self, path: &'static Path, task: &mut Task) {
+        let node: &Node = self.reach(Route::Resumption(path));
+        self.note_time(node);
+        let ticks: Option<u64> = self.close_task(task, node, Outcome::Ready);
+        match node.is_stopped() {
+            true => node.close_call(None, None),
+            false => self.close_call(node, ticks),
+        }
+    }
+
+    /// Lets the frame that `token` has just been given be closed by another.
+    #[inline(always)]
+    pub(crate) fn rename_frame(&mut self, token: Token, new: Token) {
+        if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
+            frame.token = new;
+        }
+    }
+
+    fn reach(&mut self, route: Route) -> &'nodes Node {
+        (self.find(route)).unwrap_or_else(|| self.while_paused(|recorder| recorder.make(route)))
+    }
+
+    /// Crosses an edge, for the time of a call of `node`, and to carry out any reset.
+    fn note_time(&mut self, node: &Node) {
+        if !node.is_stopped() || self.awaits_reset() {
+            self.pause();
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The global allocator that counts.
+
+use std::alloc::{GlobalAlloc, Layout};
+
+use crate::lifecycle::CAN_RECORD;
+use crate::record::this_thread;
+use crate::sys::allocations::{self, Change};
+
+/// Wraps any global allocator, and makes its work countable as events.
+///
+/// | Event | Counts |
+/// |---|---|
+/// | `allocations`, `allocated-bytes` | Successful requests, and the bytes asked for. Both become default events |
+/// | `frees`, `freed-bytes` | Blocks given back, in the region that gives them back |
+///
+/// A `realloc` is one allocation of the new size and one free of the old. The counts are exact, need
+/// no permission, and leave out perfscope's own allocations. Without the `enabled` feature this is
+/// just the inner allocator.
+///
+/// ```
+/// use std::alloc::System;
+///
+/// #[global_allocator]
+/// static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
+///
+/// fn main() {
+///     let (_text, counts) = perfscope::measure(|| String::with_capacity(100));
+///     assert_eq!(counts.get("allocations"), Some(1));
+///     assert_eq!(counts.get("allocated-bytes"), Some(100));
+/// }
+/// ```
+#[derive(Debug, Default)]
+pub struct Allocator<A>(A);
+
+impl<A> Allocator<A> {
+    /// Counts what `inner` does.
+    pub const fn new(inner: A) -> Allocator<A> {
+        Allocator(inner)
+    }
+}
+
+/// Counts `count` changes of `bytes` in all, or with negative numbers takes them back.
+#[inline(always)]
+pub(super) fn note(change: Change, count: i64, bytes: i64) {
+    if CAN_RECORD && allocations::add(change, count as u64, bytes as u64) {
+        this_thread::note_allocation();
+    }
+}
+
+#[inline(always)]
+fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
+    if !block.is_null() {
+        note(Change::Allocation, 1, bytes as i64);
+    }
+    block
+}
+
+// SAFETY: each method passes its arguments to the inner allocator and returns its result. Counting
+// neither allocates nor unwinds.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are passed on.
+        note_if_granted(unsafe { self.0.alloc(layout) }, layout.size())
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are passed on.
+        note_if_granted(unsafe { self.0.alloc_zeroed(layout) }, layout.size())
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        note(Change::Free, 1, layout.size() as i64);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.0.dealloc(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller's promises are passed on.
+        let moved: *mut u8 = unsafe { self.0.realloc(block, layout, new_size) };
+        if !moved.is_null() {
+            note(Change::Free, 1, layout.size() as i64);
+        }
+        note_if_granted(moved, new_size)
+    }
+}

@@ -1,0 +1,158 @@
+//! Makes each [`tracing`](https://docs.rs/tracing) span a region, with no other change to a program.
+//!
+//! ```
+//! use tracing_subscriber::prelude::*;
+//!
+//! tracing_subscriber::registry().with(perfscope::tracing::Layer::new()).init();
+//!
+//! tracing::info_span!(target: "app", "load").in_scope(|| vec![1_u8; 1 << 20]);
+//! assert_eq!(perfscope::snapshot().row(&["app::load"]).map(|row| row.calls()), Some(1));
+//! ```
+
+mod cache;
+
+use tracing_core::span::{Attributes, Id};
+use tracing_core::{Metadata, Subscriber};
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::registry::{LookupSpan, SpanRef};
+
+use crate::lifecycle;
+use crate::record::this_thread::{self, Hot};
+use crate::record::{Parent, SpanRegion, Task, Token};
+use crate::regions::thread::with_recorder;
+use crate::regions::{edges, polling};
+use crate::sys::allocations;
+use cache::Cache;
+
+/// A `tracing-subscriber` layer that records each span as one call of the region `target::name`.
+///
+/// A span is charged while it is entered, on any thread, as a future is while it is polled. The time
+/// of its call runs from its creation until it is closed. Its caller is its parent span, or a
+/// [`counted`](crate::counted) function inside that which made it. A function with both
+/// `#[counted]` and `#[instrument]` is counted once.
+///
+/// Choose spans with a filter on this layer, as for any other.
+#[derive(Debug, Default)]
+pub struct Layer {
+    cache: Cache,
+}
+
+/// What a span carries among its extensions.
+struct Recorded {
+    /// The address of the layer that put it there.
+    owner: usize,
+    region: SpanRegion,
+    call: Task,
+}
+
+impl Layer {
+    /// A layer that records into this process's profile.
+    pub fn new() -> Layer {
+        Layer::default()
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[cold]
+    fn look_up<S: for<'a> LookupSpan<'a>>(&self, span: Option<SpanRef<S>>) -> Option<SpanRegion> {
+        let span: SpanRef<S> = span?;
+        let extensions = span.extensions();
+        let recorded: &Recorded = extensions.get()?;
+        (recorded.owner == self.address()).then_some(recorded.region)
+    }
+
+    fn open<S: for<'a> LookupSpan<'a>>(
+        &self,
+        attributes: &Attributes,
+        span: SpanRef<S>,
+    ) -> Option<SpanRegion> {
+        let parent: Parent = match attributes.is_contextual() {
+            true => Parent::Current,
+            false => Parent::Given(self.look_up(span.parent()).and_then(|region| region.path)),
+        };
+        let metadata: &'static Metadata = attributes.metadata();
+        let describe = || {
+            let name: String = format!("{}::{}", metadata.target(), metadata.name());
+            (name, metadata.module_path().zip(metadata.line()))
+        };
+        let mut extensions = span.extensions_mut();
+        // A second layer of this kind leaves the span to the first.
+        if extensions.get_mut::<Recorded>().is_some() {
+            return None;
+        }
+        let (region, call) = with_recorder(|recorder| {
+            let site = recorder.site_of_span(std::ptr::from_ref(metadata).addr(), describe);
+            recorder.open_span(site, parent)
+        })?;
+        let owner: usize = self.address();
+        allocations::uncounted(|| {
+            extensions.insert(Recorded {
+                owner,
+                region,
+                call,
+            })
+        });
+        Some(region)
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if !lifecycle::is_off() {
+            let region = context
+                .span(id)
+                .and_then(|span| self.open(attributes, span));
+            self.cache.put(id.into_u64(), region);
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if !lifecycle::is_off()
+            && let Some(region) =
+                (self.cache.get(id.into_u64())).or_else(|| self.look_up(context.span(id)))
+        {
+            enter(region, Token::of_span(id.into_u64()));
+        }
+    }
+
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if !lifecycle::is_off() {
+            edges::close(Token::of_span(id.into_u64()));
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        let Some(span) = context.span(&id).filter(|_| !lifecycle::is_off()) else {
+            return;
+        };
+        let recorded: Option<Recorded> = allocations::uncounted(|| span.extensions_mut().remove());
+        if let Some(Recorded {
+            region, mut call, ..
+        }) = recorded
+            && let Some(path) = region.path.filter(|_| region.is_call)
+        {
+            // A muted thread has no recorder to lend for a beginning, but may have one for an end.
+            with_recorder(|_| ());
+            this_thread::with(|recorder| recorder.close_span(path, &mut call));
+        }
+    }
+}
+
+/// Begins a poll that `name` will end.
+#[inline(never)]
+fn enter(region: SpanRegion, name: Token) {
+    let mut task: Task = region.task();
+    let quickly = |hot: Hot<0>| {
+        hot.lend(|recorder| {
+            let token: Token = recorder.begin_poll_quickly(&mut task)?;
+            recorder.rename_frame(token, name);
+            Some(())
+        })
+    };
+    if Hot::claim().and_then(quickly).is_none() {
+        let token: Token = polling::begin(&mut task);
+        this_thread::with(|recorder| recorder.rename_frame(token, name));
+    }
+}

@@ -1,0 +1,14 @@
+//! Allocations as events. `.ci/allocators` runs the same tests over other allocators.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod budgets;
+mod counts;
+
+use std::alloc::System;
+
+#[global_allocator]
+static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
