@@ -21,6 +21,4 @@ pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::dummy;
 #[cfg(feature = "cli")]
 pub(crate) use wanted::each_alone;
-#[cfg(feature = "criterion")]
-pub(crate) use wanted::{METRICS_FILE, Problem};
-pub(crate) use wanted::{Mistakes, Request, Wanted, wanted};
+pub(crate) use wanted::{METRICS_FILE, Mistakes, Problem, Request, Wanted, wanted};
