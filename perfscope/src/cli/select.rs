@@ -45,6 +45,13 @@ pub(super) fn keep_matches_in_context(
         .iter()
         .map(|row| wanted.contains(&row.key()))
         .collect();
+    let paths: HashSet<_> = wanted
+        .iter()
+        .map(|&(scope, _, path)| (scope, path))
+        .collect();
+    for run in &mut profile.runs {
+        run.rows.retain(|row| paths.contains(&row.key()));
+    }
     let mut keep = keep.into_iter();
     profile.rows.retain(|_| keep.next().unwrap_or(false));
     Ok(())

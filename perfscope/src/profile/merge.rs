@@ -38,6 +38,8 @@ impl Profile {
         merged.merge_topologies(&parts);
         let usable = merged.merge_events(&parts);
 
+        merged.join_runs(&mut parts);
+
         let mut elapsed = BTreeMap::new();
         for mut part in parts {
             let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))

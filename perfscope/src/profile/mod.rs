@@ -8,6 +8,7 @@ mod overhead;
 mod place;
 mod regroup;
 mod row;
+mod runs;
 mod since;
 mod source;
 mod stopped;
@@ -33,6 +34,9 @@ pub use place::Aggregate;
 pub(crate) use place::Place;
 pub use row::Scope;
 pub(crate) use row::{Row, Split};
+#[cfg(feature = "cli")]
+pub(crate) use runs::RunRow;
+pub(crate) use runs::{Figure, Run, Spread};
 pub(crate) use source::CountSource;
 pub(crate) use tally::{MIN_RUNNING_NS, Tally};
 pub use view::RowView;
@@ -52,6 +56,8 @@ pub struct Profile {
     pub(crate) unavailable: BTreeMap<String, Reason>,
     pub(crate) warnings: Vec<String>,
     pub(crate) overhead: Option<Overhead>,
+    /// The runs that the rows are the sum of, if `perfscope run --repeat` made them.
+    pub(crate) runs: Vec<Run>,
 }
 
 impl Profile {

@@ -52,6 +52,8 @@ pub(crate) struct Row {
     pub(crate) items: Option<u64>,
     pub(crate) wall_ns: Split<u64>,
     pub(crate) call_time: Histogram,
+    /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
+    pub(crate) untimed_calls: u64,
     /// Parallel to the profile's events. `None` is "not counted", never zero.
     pub(crate) counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
@@ -77,6 +79,7 @@ impl Row {
             items: None,
             wall_ns: Split::default(),
             call_time: Histogram::default(),
+            untimed_calls: 0,
             counts: vec![None; event_count],
             is_async: false,
             is_stopped: false,
@@ -91,6 +94,20 @@ impl Row {
     /// Its wall time, unless a budget stopped measuring it.
     pub(crate) fn wall(&self) -> Option<Split<u64>> {
         (!self.is_stopped).then_some(self.wall_ns)
+    }
+
+    /// The calls that its totals are shared between.
+    ///
+    /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
+    /// overlapping calls of a process or system scope, but those may well be separate work.
+    #[cfg(feature = "cli")]
+    pub(crate) fn outermost_calls(&self) -> u64 {
+        match self.call_time.calls().saturating_add(self.untimed_calls) {
+            ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
+                ended.saturating_add(self.open).min(self.calls)
+            }
+            _ => self.calls,
+        }
     }
 
     pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
@@ -129,6 +146,7 @@ impl Row {
         self.wall_ns.total = self.wall_ns.total.saturating_add(other.wall_ns.total);
         self.wall_ns.own = self.wall_ns.own.saturating_add(other.wall_ns.own);
         self.call_time.merge(&other.call_time);
+        self.untimed_calls = self.untimed_calls.saturating_add(other.untimed_calls);
         self.is_async |= other.is_async;
         self.is_stopped |= other.is_stopped;
     }

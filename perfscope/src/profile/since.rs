@@ -57,6 +57,7 @@ impl Profile {
             };
             subtract(row, before);
         }
+        period.runs.clear();
         period.rows.retain(|row| !is_idle(row));
         period.regroup(self.aggregate)
     }
@@ -82,6 +83,7 @@ fn subtract(row: &mut Row, before: &Row) {
     row.items = (row.items).map(|items| items.saturating_sub(before.items.unwrap_or(0)));
     row.wall_ns.total = row.wall_ns.total.saturating_sub(before.wall_ns.total);
     row.wall_ns.own = row.wall_ns.own.saturating_sub(before.wall_ns.own);
+    row.untimed_calls = row.untimed_calls.saturating_sub(before.untimed_calls);
     row.call_time.subtract(&before.call_time);
     // An event that only the later profile lists had not been opened before.
     for (count, before) in row.counts.iter_mut().zip(&before.counts) {

@@ -251,6 +251,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
         row.is_stopped = figures.flags.has(Flags::IS_STOPPED);
+        row.untimed_calls = figures.untimed;
         share.flags = figures.flags;
         if let Some(range) = figures.call_range {
             row.call_time = node.call_times.read(range, setup.clock);

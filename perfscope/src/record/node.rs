@@ -21,6 +21,8 @@ pub(super) struct Node {
     /// thread can end on another.
     carried: Word,
     items: Word,
+    /// Outermost calls that ended and are not in `call_times`.
+    untimed: Word,
     /// Calls and polls that were measured under a budget. No reset clears it.
     pub(super) measured: Word,
     /// `None` for the root, which takes what is done outside every region.
@@ -65,6 +67,7 @@ pub(super) struct Figures {
     pub(super) calls: u64,
     pub(super) closed: u64,
     pub(super) unmeasured: u64,
+    pub(super) untimed: u64,
     pub(super) carried: i64,
     pub(super) items: Option<u64>,
     pub(super) flags: Flags,
@@ -101,6 +104,7 @@ impl Node {
             call_times: CallTimes::new(),
             carried: Word::default(),
             items: Word::default(),
+            untimed: Word::default(),
             path,
             location,
             position,
@@ -148,7 +152,13 @@ impl Node {
             && !self.call_times.record(ticks, table)
         {
             self.note(Flags::LACKS_CALL_TIMES);
+            self.note_untimed();
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_untimed(&self) {
+        self.untimed.add(1);
     }
 
     pub(super) fn add_items(&self, items: u64) {
@@ -189,6 +199,7 @@ impl Node {
             calls: self.calls.get(),
             closed: self.closed.get(),
             unmeasured: self.unmeasured.get(),
+            untimed: self.untimed.get(),
             carried: self.carried.get() as i64,
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
             flags,
@@ -209,9 +220,15 @@ impl Node {
         self.amounts.write(|| {
             self.amounts.clear();
             self.carried.set(carried as u64);
-            [&self.calls, &self.closed, &self.unmeasured, &self.items]
-                .iter()
-                .for_each(|word| word.set(0));
+            [
+                &self.calls,
+                &self.closed,
+                &self.unmeasured,
+                &self.untimed,
+                &self.items,
+            ]
+            .iter()
+            .for_each(|word| word.set(0));
             self.flags.store(flags.0, Relaxed);
             self.gaps.store(0, Relaxed);
             self.call_times.clear();

@@ -265,6 +265,9 @@ impl<'nodes> Recorder<'nodes> {
         let call: Call = task.call.take()?;
         task.site = None;
         node.note(Flags::IS_ASYNC);
+        if outcome == Outcome::Cancelled && call.kind == Kind::Call {
+            node.note_untimed();
+        }
         let start: u64 = call.first_poll_tick.max(self.resets.tick());
         (outcome == Outcome::Ready && call.kind == Kind::Call)
             .then(|| self.meter.shared_time().saturating_sub(start))

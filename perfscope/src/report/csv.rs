@@ -4,7 +4,7 @@ use ::csv::Writer;
 
 use super::text::printable;
 use super::{Options, tree};
-use crate::profile::{EventInfo, Profile, Row};
+use crate::profile::{EventInfo, Figure, Place, Profile, Row};
 
 const FIXED_COLUMNS: [&str; 10] = [
     "path",
@@ -46,6 +46,15 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     );
     // Last, so that the columns before it are in the same places with or without a budget.
     header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
+    let is_repeated: bool = profile.runs.len() > 1;
+    if is_repeated {
+        header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(String::from));
+        header.extend(
+            events
+                .iter()
+                .map(|(_, event)| inert(&event.key) + ".stddev"),
+        );
+    }
 
     let trees = tree::trees(profile, &options.sort);
     let rows = trees
@@ -55,6 +64,9 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let records = rows.map(|row| {
         let mut cells = record(profile, row, &events, &metrics);
         cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
+        if is_repeated {
+            cells.extend(deviations(profile, row, &events));
+        }
         cells
     });
 
@@ -100,6 +112,29 @@ fn record(
                 .and_then(|value| Some(value.as_ref()?.value)),
         )
     }));
+    cells
+}
+
+/// The number of runs, and how much one run's totals vary. That is not known for a single group.
+fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> Vec<String> {
+    let cell = |figure: Figure, scale: Option<f64>| -> String {
+        let spread = profile
+            .spread(row, figure)
+            .filter(|_| row.place == Place::Global);
+        or_empty(
+            spread
+                .zip(scale)
+                .map(|(spread, scale)| spread.deviation * scale),
+        )
+    };
+    let mut cells: Vec<String> = vec![profile.runs.len().to_string()];
+    cells.extend([Figure::Calls, Figure::Wall].map(|figure| cell(figure, Some(1.0))));
+    for &(index, event) in events {
+        cells.push(cell(
+            Figure::Event(&event.key),
+            row.total(index).and(Some(event.scale)),
+        ));
+    }
     cells
 }
 

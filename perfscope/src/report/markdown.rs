@@ -2,7 +2,7 @@
 
 use super::text::printable;
 use super::tree::{Node, Tree, lacks_wall_time, trees};
-use super::{Options, table, units};
+use super::{Options, spread, table, units};
 use crate::profile::{EventInfo, Profile, Row, Scope};
 
 /// The table's mark for a value that was not counted, which its notes explain.
@@ -34,13 +34,15 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     if profile.rows.is_empty() {
         page += "\nNo regions were recorded.\n";
     }
-    for tree in trees(profile, &options.sort) {
-        page.extend(heading(&tree).map(|heading| format!("\n#### {heading}\n")));
+    let trees: Vec<Tree> = trees(profile, &options.sort);
+    for tree in &trees {
+        page.extend(heading(tree).map(|heading| format!("\n#### {heading}\n")));
         page.extend(["\n", &head]);
         for node in &tree.nodes {
             page += &table_line(&cells(profile, node, &events, &metrics));
         }
     }
+    page += &spread_table(profile, &trees, &events);
     // Notes quote users' text, and nothing in an indented block is markup.
     let notes = table::notes_alone(profile, options);
     if !notes.trim().is_empty() {
@@ -53,6 +55,37 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         );
     }
     page
+}
+
+/// Empty without repeated runs.
+fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)]) -> String {
+    let rows = Vec::from_iter(
+        trees
+            .iter()
+            .flat_map(|tree| &tree.nodes)
+            .map(|node| node.row),
+    );
+    let regions: Vec<Row> = spread::regions(profile, &rows);
+    if regions.is_empty() {
+        return String::new();
+    }
+    let columns = spread::columns(profile, &regions, events);
+    let mut header: Vec<String> = vec!["Region".to_owned()];
+    header.extend(columns.iter().map(|column| cell_code(column.title)));
+    let rule: String = "--:|".repeat(columns.len());
+    let mut text: String = format!("\n#### One run\n\n{}|:--|{rule}\n", table_line(&header));
+    for (line, region) in regions.iter().enumerate() {
+        let mut cells: Vec<String> = vec![cell_code(&region.path.join(" > "))];
+        if region.scope != Scope::Thread {
+            cells[0] += &format!(" (whole {})", region.scope.name());
+        }
+        cells.extend(columns.iter().map(|column| match &column.cells[line] {
+            Some([mean, deviation]) => format!("{} {deviation}", plain(mean)),
+            None => MISSING.to_owned(),
+        }));
+        text += &table_line(&cells);
+    }
+    text
 }
 
 fn heading(tree: &Tree) -> Option<String> {

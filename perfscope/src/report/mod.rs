@@ -13,6 +13,7 @@ pub(crate) mod markdown;
 mod matrix;
 mod options;
 mod perf_stat;
+mod spread;
 pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod tree;

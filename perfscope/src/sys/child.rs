@@ -239,6 +239,16 @@ mod platform {
         i32::try_from(id).is_ok_and(|id| id > 0 && unsafe { libc::kill(id, 0) } == 0)
     }
 
+    /// Standard input as a file of its own, which shares its position.
+    pub(crate) fn standard_input() -> Option<std::fs::File> {
+        use std::os::fd::AsFd;
+        Some(io::stdin().as_fd().try_clone_to_owned().ok()?.into())
+    }
+
+    pub(crate) fn killed_by(signal: i32) -> ExitStatus {
+        ExitStatus::from_raw(signal)
+    }
+
     /// Ends this process as the program ended. A shell stops a script only if Ctrl-C killed its
     /// child, so a status of 130 would not do.
     pub(crate) fn end_as(status: ExitStatus) -> ExitCode {
@@ -286,6 +296,14 @@ mod platform {
 
     pub(crate) fn is_running(_id: u32) -> bool {
         false
+    }
+
+    pub(crate) fn standard_input() -> Option<std::fs::File> {
+        None
+    }
+
+    pub(crate) fn killed_by(_signal: i32) -> ExitStatus {
+        ExitStatus::default()
     }
 
     /// A status has 32 bits here, which an `ExitCode` cannot hold.

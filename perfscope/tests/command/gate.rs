@@ -271,3 +271,32 @@ fn a_file_gets_the_comparison_and_the_log_the_verdict() {
     to(&["-o", "./new.json"]).is_refused("is one of the profiles");
     to(&["-o", "absent/d.md"]).is_refused("cannot write absent/d.md");
 }
+
+#[test]
+fn calls_that_have_no_time_for_other_reasons_are_not_taken_for_recursion() {
+    let old = recursive(10, 10, 100);
+    for (field, value) in [("untimed_calls", json!(9)), ("async", json!(true))] {
+        let mut new = recursive(10, 1, 100);
+        new["rows"][0][field] = value;
+        with_budget(&old, &new, &[]).exits(0);
+    }
+    let [mut old, mut overlapping] = [old, recursive(10, 1, 100)];
+    for run in [&mut old, &mut overlapping] {
+        run["rows"][0]["scope"] = json!("process");
+    }
+    with_budget(&old, &overlapping, &[]).exits(0);
+}
+
+#[test]
+fn a_region_that_was_no_longer_measured_is_not_taken_for_a_free_one() {
+    let old = profile(&[("main", 1, 100), ("main/hot", 5, 10)]);
+    let mut new = old.clone();
+    let hot = &mut new["rows"][1];
+    (hot["stopped"], hot["wall_ns"], hot["counts"]) = (json!(true), Value::Null, json!({}));
+    for budget in ["--fail-over=wall=5%", "--fail-over=page-faults=5%"] {
+        diff(&old, &new, &[budget]).is_refused("PERFSCOPE_BUDGET stopped measuring `main > hot`");
+        diff(&old, &new, &[budget, "--only", "main"]).exits(0);
+    }
+    let table = diff(&old, &new, &["--fail-over", "calls=0%"]).exits(0);
+    assert_eq!(line(&table, "hot")[5..], ["1.00", "µs", "-", "2", "-"]);
+}

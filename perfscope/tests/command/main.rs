@@ -6,6 +6,7 @@ mod doctor;
 mod gate;
 #[cfg(target_os = "linux")]
 mod list;
+mod repeated;
 mod report;
 #[cfg(target_os = "linux")]
 mod restricted;

@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 
 use super::budget::Per;
+use super::noise::{Samples, Schedule};
 use crate::event::position_of_key;
-use crate::profile::{EventInfo, Profile, Row};
+use crate::profile::{EventInfo, Figure, Profile, Row, Run, RunRow};
 use crate::suggest::did_you_mean;
 
 /// The name by which wall time is compared and given a budget.
@@ -21,6 +22,7 @@ pub(super) struct Comparison<'a> {
     old: &'a Profile,
     new: &'a Profile,
     pub(super) per: Per,
+    pub(super) schedule: Schedule,
     /// In the order of [`Row::key`].
     pub(super) regions: Vec<Region<'a>>,
     /// Calls, wall time, and the events that both runs counted in the same way.
@@ -97,25 +99,13 @@ impl Measure {
     fn sum(&self, row: &Row, side: usize) -> Option<u64> {
         match self.kind {
             Kind::Calls => Some(row.calls),
-            Kind::Wall => Some(row.wall_ns.total),
+            Kind::Wall => Some(row.wall()?.total),
             Kind::Event {
                 indices,
                 keeps_overhead: true,
             } => row.count(indices[side])?.total.uncompensated(),
             Kind::Event { indices, .. } => row.total(indices[side]),
         }
-    }
-}
-
-/// The calls that a row's totals are shared between.
-///
-/// A recursive call's work is part of the outermost call's. Dividing by all of them would hide a
-/// recursion that has grown, since its calls grow as fast as its work. Only outermost calls are
-/// timed, which tells them from the rest.
-fn outermost_calls(row: &Row) -> u64 {
-    match row.call_time.calls() {
-        0 => row.calls,
-        timed => timed.saturating_add(row.open).min(row.calls),
     }
 }
 
@@ -147,6 +137,7 @@ impl<'a> Comparison<'a> {
             old,
             new,
             per,
+            schedule: Schedule::of([old, new]),
             regions: pair_up(&old.rows, &new.rows),
             measures: vec![calls, wall],
             warnings: Vec::new(),
@@ -173,7 +164,7 @@ impl<'a> Comparison<'a> {
         [self.old, self.new]
     }
 
-    /// The old and the new figure: for one call, or in total.
+    /// The old and the new figure: for one call, or the total of one run.
     pub(super) fn values(&self, measure: &Measure, region: Region) -> [Option<f64>; 2] {
         self.figures(measure, region, measure.per)
     }
@@ -188,11 +179,31 @@ impl<'a> Comparison<'a> {
             let row: &Row = region.sides()[side]?;
             let shares: u64 = match per {
                 // Work that outlasts a reset is charged to a row that has had no call since.
-                Per::Call => outermost_calls(row).max(1),
-                Per::Total => 1,
+                Per::Call => row.outermost_calls().max(1),
+                Per::Total => self.profiles()[side].runs.len().max(1) as u64,
             };
             Some(measure.sum(row, side)? as f64 / shares as f64)
         })
+    }
+
+    /// The region's figure in each run. A profile that was not repeated has no runs.
+    pub(super) fn samples(&self, measure: &Measure, region: Region, per: Per) -> Samples {
+        let figure: Figure = match measure.kind {
+            Kind::Calls => Figure::Calls,
+            Kind::Wall => Figure::Wall,
+            Kind::Event { .. } => Figure::Event(&measure.info.key),
+        };
+        let row: &Row = region.latest();
+        let sample = |run: &Run| -> Option<f64> {
+            let outermost = |it: &RunRow| it.calls.saturating_sub(it.recursive_calls).max(1);
+            let shares: u64 = match per {
+                Per::Call => outermost(run.row(row)?),
+                Per::Total => 1,
+            };
+            Some(run.total(row, figure)? as f64 / shares as f64)
+        };
+        self.profiles()
+            .map(|profile| profile.runs.iter().map(sample).collect())
     }
 
     /// The index of the measure that the user means by `typed`, or why there is none.
@@ -210,7 +221,7 @@ impl<'a> Comparison<'a> {
     /// Whether a figure for one call of this region is for fewer calls than the table shows.
     pub(super) fn is_recursive(&self, region: Region) -> bool {
         let mut rows = region.sides().into_iter().flatten();
-        self.per == Per::Call && rows.any(|row| outermost_calls(row) < row.calls)
+        self.per == Per::Call && rows.any(|row| row.outermost_calls() < row.calls)
     }
 
     fn why_not_compared(&self, key: &str) -> String {

@@ -17,13 +17,22 @@ struct Document<'a> {
     old: String,
     new: String,
     per: Per,
+    runs: Runs,
     /// `None` if there are no budgets.
     verdict: Option<&'static str>,
     budgets: Vec<SavedLimit<'a>>,
     over_budget: Vec<SavedFinding<'a>>,
+    too_noisy: Vec<SavedFinding<'a>>,
     under_floor: Vec<SavedFinding<'a>>,
     warnings: &'a [String],
     rows: Vec<SavedRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct Runs {
+    old: usize,
+    new: usize,
+    took_turns: bool,
 }
 
 #[derive(Serialize)]
@@ -41,6 +50,7 @@ struct SavedFinding<'a> {
     event: &'a str,
     #[serde(flatten)]
     figures: Figures,
+    noise_percent: Option<f64>,
     budget_percent: f64,
 }
 
@@ -90,20 +100,29 @@ pub(super) fn render(
         scope: comparison.regions[finding.region].latest().scope,
         event: key(&judgement.limits[finding.limit]),
         figures: Figures::of([Some(finding.old), Some(finding.new)]),
+        noise_percent: finding.noise_percent(),
         budget_percent: judgement.limits[finding.limit].percent,
     };
     let findings = |outcome: Outcome| judgement.with(outcome).map(finding).collect();
+    let [old_runs, new_runs] = comparison.profiles().map(|it| it.runs.len().max(1));
     let document = Document {
         old: old.display().to_string(),
         new: new.display().to_string(),
         per: comparison.per,
+        runs: Runs {
+            old: old_runs,
+            new: new_runs,
+            took_turns: comparison.schedule.took_turns(),
+        },
         verdict: match judgement.limits.as_slice() {
             [] => None,
             _ if judgement.has(Outcome::Over) => Some("over_budget"),
+            _ if judgement.has(Outcome::TooNoisy) => Some("too_noisy"),
             _ => Some("within_budget"),
         },
         budgets: judgement.limits.iter().map(limit).collect(),
         over_budget: findings(Outcome::Over),
+        too_noisy: findings(Outcome::TooNoisy),
         under_floor: findings(Outcome::UnderFloor),
         warnings: &comparison.warnings,
         rows: (0..sheet.lines.len())

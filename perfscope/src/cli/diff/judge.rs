@@ -1,7 +1,8 @@
 //! Holds each region that both profiles have to each budget.
 
-use super::budget::{Budget, Floor};
+use super::budget::{Budget, Floor, Per};
 use super::compare::{Comparison, Measure, Region, change};
+use super::noise::Samples;
 use crate::error::Error;
 use crate::profile::Scope;
 
@@ -23,12 +24,24 @@ pub(super) struct Finding {
     pub(super) limit: usize,
     pub(super) old: f64,
     pub(super) new: f64,
+    /// How far chance alone could move `new` against the limit, if the runs were repeated.
+    pub(super) noise: Option<f64>,
     pub(super) outcome: Outcome,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+impl Finding {
+    /// The noise as a percentage of the old figure, as the change is.
+    pub(super) fn noise_percent(&self) -> Option<f64> {
+        Some(self.noise? / self.old * 100.0).filter(|percent| percent.is_finite())
+    }
+}
+
+/// From the worst to the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Outcome {
     Over,
+    /// The runs vary so much that it may be on either side of the budget.
+    TooNoisy,
     /// It grew by more than the budget's share, but its total by no more than the floor.
     UnderFloor,
 }
@@ -60,21 +73,19 @@ impl Judgement {
             set_floor(comparison, &mut limits, floor)
                 .map_err(|cause| Error::new(format!("--floor: {}: {cause}", floor.event)))?;
         }
-        let mut findings: Vec<Finding> = Vec::new();
+        let mut checks: Vec<Check> = Vec::new();
         for (index, (limit, budget)) in limits.iter_mut().zip(budgets).enumerate() {
             let pairs: Vec<(usize, [f64; 2])> =
                 pairs(comparison, limit).map_err(|cause| cannot_check(budget, &cause))?;
             limit.regions = pairs.len();
-            findings.extend(pairs.into_iter().filter_map(|(region, [old, new])| {
-                Some(Finding {
-                    outcome: outcome(comparison, limit, region, [old, new])?,
-                    region,
-                    limit: index,
-                    old,
-                    new,
-                })
+            checks.extend(pairs.into_iter().map(|(region, figures)| Check {
+                region,
+                limit: index,
+                figures,
             }));
         }
+        let judge = |check: &Check| check.judge(comparison, &limits[check.limit], checks.len());
+        let mut findings: Vec<Finding> = checks.iter().filter_map(judge).collect();
         findings.sort_by(|a, b| change(b.old, b.new).total_cmp(&change(a.old, a.new)));
         Ok(Judgement { limits, findings })
     }
@@ -122,6 +133,17 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
         match comparison.values(measure, region) {
             [Some(old), Some(new)] => pairs.push((index, [old, new])),
             _ if is_uncore && row.scope != Scope::System => {}
+            _ if region
+                .sides()
+                .into_iter()
+                .flatten()
+                .any(|row| row.is_stopped) =>
+            {
+                return Err(format!(
+                    "PERFSCOPE_BUDGET stopped measuring `{}`; record without it, or choose regions with --only",
+                    row.path.join(" > "),
+                ));
+            }
             [old, _] => {
                 return Err(format!(
                     "the {} run did not count it in `{}`; count fewer events, or choose regions with --filter",
@@ -137,23 +159,49 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
     }
 }
 
-/// `None` if the region is within the limit.
-fn outcome(
-    comparison: &Comparison,
-    limit: &Limit,
+/// One region against one limit.
+struct Check {
     region: usize,
-    [old, new]: [f64; 2],
-) -> Option<Outcome> {
-    // The margin keeps a change of exactly the budget from failing by rounding.
-    if change(old, new) <= limit.percent * (1.0 + 1e-12) {
-        return None;
-    }
-    let measure: &Measure = &comparison.measures[limit.measure];
-    match (
-        limit.floor,
-        comparison.totals(measure, comparison.regions[region]),
-    ) {
-        (Some(floor), [Some(old), Some(new)]) if new - old <= floor => Some(Outcome::UnderFloor),
-        _ => Some(Outcome::Over),
+    limit: usize,
+    /// The old and the new.
+    figures: [f64; 2],
+}
+
+impl Check {
+    /// `None` if the region is within the limit. `checks` is the number of all checks, since each
+    /// is one more chance of a false alarm.
+    fn judge(&self, comparison: &Comparison, limit: &Limit, checks: usize) -> Option<Finding> {
+        let measure: &Measure = &comparison.measures[limit.measure];
+        let region: Region = comparison.regions[self.region];
+        let noise_in = |per: Per, factor: f64| -> Option<f64> {
+            let samples: Samples = comparison.samples(measure, region, per);
+            comparison.schedule.margin(&samples, factor, checks)
+        };
+        let [old, new] = self.figures;
+        let noise: Option<f64> = noise_in(measure.per, 1.0 + limit.percent / 100.0);
+        // The last factor keeps a change of exactly the budget from failing by rounding.
+        let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
+        if !exceeds(new + noise.unwrap_or(0.0)) {
+            return None;
+        }
+
+        let above_floor: Option<f64> = match (limit.floor, comparison.totals(measure, region)) {
+            (Some(floor), [Some(old), Some(new)]) => Some(new - old - floor),
+            _ => None,
+        };
+        let outcome: Outcome = match above_floor {
+            Some(..=0.0) => exceeds(new).then_some(Outcome::UnderFloor)?,
+            Some(excess) if excess <= noise_in(Per::Total, 1.0).unwrap_or(0.0) => Outcome::TooNoisy,
+            _ if exceeds(new - noise.unwrap_or(0.0)) => Outcome::Over,
+            _ => Outcome::TooNoisy,
+        };
+        Some(Finding {
+            region: self.region,
+            limit: self.limit,
+            old,
+            new,
+            noise,
+            outcome,
+        })
     }
 }

@@ -9,6 +9,7 @@ mod compare;
 mod json;
 mod judge;
 mod markdown;
+mod noise;
 mod sheet;
 mod table;
 mod verdict;

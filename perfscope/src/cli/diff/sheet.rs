@@ -65,13 +65,11 @@ impl<'a> Sheet<'a> {
 
         let mut outcomes: HashMap<(usize, usize), Outcome> = HashMap::new();
         for finding in &judgement.findings {
-            // An event may have two budgets, and to be over either is to be over.
+            // An event may have two budgets, and the worse outcome is shown.
             let known: &mut Outcome = outcomes
                 .entry((finding.region, budgeted[finding.limit]))
                 .or_insert(finding.outcome);
-            if finding.outcome == Outcome::Over {
-                *known = Outcome::Over;
-            }
+            *known = finding.outcome.min(*known);
         }
         Sheet {
             trees,
@@ -113,6 +111,7 @@ impl<'a> Sheet<'a> {
         let change: f64 = change(old, new);
         match self.outcome(series, line) {
             Some(Outcome::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
+            Some(Outcome::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
             _ if change == 0.0 => Cell::new("=", Style::Dim),
             _ if change.abs() < NOTABLE_CHANGE => Cell::new(percent(change), Style::Dim),
             _ => Cell::new(percent(change), Style::Bold),

@@ -5,6 +5,7 @@ use super::judge::{Finding, Judgement, Limit, Outcome};
 use super::sheet::{percent, qualifier, quantity};
 use crate::profile::{Row, Scope};
 use crate::report::table::grid::Style;
+use crate::report::units;
 
 /// The table marks every finding. The verdict spells out the worst of each kind.
 const MOST_FINDINGS: usize = 20;
@@ -36,9 +37,23 @@ pub(super) fn remarks(comparison: &Comparison, unchanged: &[&str], quote: Quote)
             "one call of a recursive function is an outermost call, with all that it leads to";
         notes.push(Note::new("note:", Style::Bold, text.to_owned()));
     }
+    notes.extend(runs(comparison).map(|text| Note::new("note:", Style::Bold, text)));
     let warnings = comparison.warnings.iter();
     notes.extend(warnings.map(|text| Note::new("warning:", Style::Caution, quote(text))));
     notes
+}
+
+/// How the runs were made, if they were repeated.
+fn runs(comparison: &Comparison) -> Option<String> {
+    let [old, new] = comparison.profiles().map(|it| it.runs.len().max(1));
+    let order: &str = match comparison.schedule.took_turns() {
+        true => "which took turns",
+        false => {
+            "which did not take turns, so a drift in the machine's speed can pass for a change in time"
+        }
+    };
+    (comparison.schedule.is_repeated())
+        .then(|| format!("the figures are means of {old} old and {new} new runs, {order}"))
 }
 
 /// Which budgets were kept, and by which regions the others were not.
@@ -57,8 +72,13 @@ pub(super) fn verdict(comparison: &Comparison, judgement: &Judgement, quote: Quo
         }
     };
     list(Outcome::Over, "over budget:", Style::Alert);
+    list(Outcome::TooNoisy, "too noisy to judge:", Style::Caution);
 
-    if !judgement.has(Outcome::Over) && !judgement.limits.is_empty() {
+    if judgement.has(Outcome::TooNoisy) {
+        let text: &str = "noise fails no budget; to judge those regions, repeat more often, let the \
+                          two programs take turns, or choose a steadier event";
+        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
+    } else if !judgement.has(Outcome::Over) && !judgement.limits.is_empty() {
         let kept = judgement.limits.iter().enumerate().map(|(index, limit)| {
             let measure: &Measure = &comparison.measures[limit.measure];
             let excused = judgement.with(Outcome::UnderFloor);
@@ -91,8 +111,16 @@ fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Qu
     if old == new && measure.info.unit.is_empty() && finding.old != finding.new {
         [old, new] = [finding.old, finding.new].map(|it| (it * measure.info.scale).to_string());
     }
+    let noise: String = match (
+        finding.noise.filter(|&it| it > 0.0),
+        finding.noise_percent(),
+    ) {
+        (Some(_), Some(percent)) => format!(" ±{}%", units::number(percent)),
+        (Some(noise), None) => format!(" ±{}", amount(measure, noise, quote)),
+        (None, _) => String::new(),
+    };
     format!(
-        "{}{scope}: {} {old} → {new}{} ({}, budget {}%)",
+        "{}{scope}: {} {old} → {new}{} ({}{noise}, budget {}%)",
         quote(&row.path.join(" > ")),
         quote(&measure.info.key),
         qualifier(measure),

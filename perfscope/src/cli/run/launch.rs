@@ -20,9 +20,10 @@ const WAIT_FOR_COUNTED: Duration = Duration::from_secs(10);
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
-/// One run of the program.
-pub(super) struct Run {
-    pub(super) status: ExitStatus,
+/// How the program ended, and what it recorded.
+pub(super) struct Ended {
+    /// A failure here is that of a later run, which could not be made.
+    pub(super) status: Result<ExitStatus, Failure>,
     pub(super) profile: Profile,
 }
 
@@ -71,7 +72,7 @@ impl<'a> Launcher<'a> {
         }
     }
 
-    pub(super) fn run(&mut self) -> Result<Run, Failure> {
+    pub(super) fn run(&mut self) -> Result<Ended, Failure> {
         let inbox: Inbox = Inbox::new().map_err(Failure::Other)?;
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]);
@@ -90,7 +91,10 @@ impl<'a> Launcher<'a> {
             .iter()
             .map(|word| word.to_string_lossy().into_owned());
         profile.host.command = words.collect();
-        Ok(Run { status, profile })
+        Ok(Ended {
+            status: Ok(status),
+            profile,
+        })
     }
 
     fn wait_for_the_rest(&mut self, inbox: &Inbox) {

@@ -6,6 +6,7 @@
 mod inbox;
 mod launch;
 mod outputs;
+mod repeat;
 mod settings;
 
 use std::ffi::OsString;
@@ -18,7 +19,7 @@ use crate::error::Error;
 use crate::output::notice;
 use crate::profile::Aggregate;
 use crate::sys::child;
-use launch::{Launcher, Run};
+use launch::{Ended, Failure, Launcher};
 use outputs::Outputs;
 use settings::Settings;
 
@@ -36,6 +37,9 @@ pub(super) struct Arguments {
     /// Also write this file, in the format of its extension; `none` for no table; may be repeated
     #[arg(short, long, value_name = "FILE")]
     output: Vec<PathBuf>,
+    /// Run the program this many times, and keep each run's totals to show their spread
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
     /// The share of each thread's time that measuring may take, such as 5%
     #[arg(long, value_name = "PCT%")]
     budget: Option<String>,
@@ -51,14 +55,21 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         outputs.check_weights(planned)?;
     }
 
-    let outcome = Launcher::new(&arguments.program, &settings.variables).run();
-    let Run { status, profile } = match outcome {
-        Ok(run) => run,
-        Err(failure) => {
-            let (message, status) = failure.explain(&arguments.program[0]);
-            notice(&message);
-            return Ok(ExitCode::from(status));
-        }
+    let mut launcher = Launcher::new(&arguments.program, &settings.variables);
+    let outcome: Result<Ended, Failure> = match arguments.repeat {
+        Some(times) => repeat::run(&mut launcher, times),
+        None => launcher.run(),
+    };
+    // From here on Ctrl-C ends the command, in case an output is a pipe that nobody reads.
+    drop(launcher);
+    let fail = |failure: Failure| -> ExitCode {
+        let (message, status) = failure.explain(&arguments.program[0]);
+        notice(&message);
+        ExitCode::from(status)
+    };
+    let Ended { status, profile } = match outcome {
+        Ok(ended) => ended,
+        Err(failure) => return Ok(fail(failure)),
     };
 
     let is_saved: bool = outputs.deliver(&profile);
@@ -70,9 +81,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         ));
     }
     super::leave_for_exit(profile);
-    Ok(match is_saved || !status.success() {
-        true => child::end_as(status),
-        false => ExitCode::from(BAD_INPUT),
+    Ok(match status {
+        Err(failure) => fail(failure),
+        Ok(status) if status.success() && !is_saved => ExitCode::from(BAD_INPUT),
+        Ok(status) => child::end_as(status),
     })
 }
 

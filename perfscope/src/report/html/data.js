@@ -34,6 +34,7 @@
  * @property {(number | null)[]} total By measure.
  * @property {(number | null)[]} own By measure.
  * @property {number[]} coverage By measure.
+ * @property {([number, number] | null)[]} [spread] By measure: one run's mean, and its deviation in %.
  * @property {(number | null)[]} metrics
  * @property {number[]} flagged The metrics that are past their threshold.
  * @property {CallTimes | null} times

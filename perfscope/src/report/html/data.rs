@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::profile::{Aggregate, Histogram, Place, Profile, Row, Scope};
+use crate::profile::{Aggregate, Figure, Histogram, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
 
@@ -59,6 +59,8 @@ struct PageRow {
     total: Vec<Option<f64>>,
     own: Vec<Option<f64>>,
     coverage: Vec<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spread: Vec<Option<[f64; 2]>>,
     metrics: Vec<Option<f64>>,
     flagged: Vec<usize>,
     times: Option<CallTimes>,
@@ -249,6 +251,18 @@ impl PageRow {
         };
         let coverage =
             |&event: &usize| row.count(event).map_or(0.0, |count| count.total.coverage());
+        let mut spread: Vec<Option<[f64; 2]>> = Vec::new();
+        if profile.runs.len() > 1 && group.is_none() {
+            let events = columns
+                .events
+                .iter()
+                .filter_map(|&it| profile.events.get(it));
+            let figures = events.map(|event| (Figure::Event(&event.key), event.scale));
+            for (figure, scale) in [(Figure::Wall, 1.0)].into_iter().chain(figures) {
+                spread
+                    .push((profile.spread(row, figure)).map(|it| [it.mean * scale, it.percent()]));
+            }
+        }
         let values = profile.metric_values(row);
         let metrics = || columns.metrics.iter().map(|&metric| *values.get(metric)?);
         let marks = [
@@ -272,6 +286,7 @@ impl PageRow {
                 .into_iter()
                 .chain(columns.events.iter().map(coverage))
                 .collect(),
+            spread,
             metrics: metrics().map(|metric| Some(metric?.value)).collect(),
             flagged: (metrics().enumerate())
                 .filter_map(|(index, metric)| metric?.past_threshold?.then_some(index))

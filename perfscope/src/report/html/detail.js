@@ -3,7 +3,7 @@
 import { ancestry, figure, report } from "./data.js";
 import { histogram } from "./distribution.js";
 import { byId, definitions, element, explain } from "./dom.js";
-import { exact, NOT_COUNTED, quantity } from "./numbers.js";
+import { exact, NOT_COUNTED, percent, quantity } from "./numbers.js";
 import { state, watch } from "./state.js";
 import { marked, metricTip } from "./tips.js";
 
@@ -26,6 +26,23 @@ function countTable(row) {
     return element("tr", "", element("th", "", name), ...cells);
   });
   return element("table", "", element("tr", "", ...head), ...body);
+}
+
+/**
+ * The totals of one run, if the program was run several times.
+ * @param {Row} row
+ */
+function spreadTable({ spread }) {
+  if (!spread) return [];
+  const head = ["one run", "mean", "spread"].map((title) => element("th", "", title));
+  const body = report.measures.flatMap(({ name, unit }, measure) => {
+    const figures = spread[measure];
+    if (!figures) return [];
+    const texts = [quantity(figures[0], unit), `±${percent(figures[1] / 100)}`];
+    const cells = texts.map((text) => element("td", "", text));
+    return [element("tr", "", element("th", "", name), ...cells)];
+  });
+  return [element("table", "", element("tr", "", ...head), ...body)];
 }
 
 /** @param {Row} row */
@@ -60,6 +77,7 @@ function drawDetail() {
     element("p", "", summary.join(" · ")),
     ...(row.times ? histogram(row.times) : []),
     countTable(row),
+    ...spreadTable(row),
     metricList(row),
   );
 }

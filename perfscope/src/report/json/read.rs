@@ -14,7 +14,7 @@ use crate::event::generic_code;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::profile::{
-    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row, Split,
+    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row, Run, Split,
 };
 use crate::reason::{Cause, Reason};
 use crate::tables::{catalog, select_for_keys};
@@ -37,6 +37,8 @@ pub(super) struct SavedProfile<'a> {
     unavailable: BTreeMap<String, Reason>,
     #[serde(default)]
     warnings: Vec<String>,
+    #[serde(default)]
+    runs: Vec<Run>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
     rows: Vec<&'a RawValue>,
@@ -203,8 +205,12 @@ impl RowReader {
             unavailable: saved.unavailable,
             warnings: saved.warnings,
             overhead: saved.overhead,
+            runs: saved.runs,
             metrics: MetricSet::default(),
         };
+        for run in &mut profile.runs {
+            run.rows.sort_by(|a, b| a.key().cmp(&b.key()));
+        }
         match saved.metric_definitions {
             Some(metrics) => profile.metrics = metrics,
             None => restore_metrics(&mut profile, saved.rows.first().copied()),
@@ -246,6 +252,12 @@ impl RowReader {
             is_stopped: saved.is_stopped,
             ..Row::empty(path, saved.scope, place, self.events.len())
         };
+        // The first release did not tell cancelled futures from recursive ones, which are rarer.
+        let ended: u64 = row.calls.saturating_sub(row.open);
+        row.untimed_calls = saved.untimed_calls.unwrap_or(match row.is_async {
+            true => ended.saturating_sub(row.call_time.calls()),
+            false => 0,
+        });
         let uncounted = saved
             .uncounted
             .0

@@ -35,6 +35,9 @@ pub(super) struct SavedRow<'a> {
     pub(super) uncounted: Entries<'a, SavedTallies>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) call_ns: Option<SavedCallTime>,
+    /// Never absent from a future's row, except in files of the first release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) untimed_calls: Option<u64>,
     #[serde(rename = "async", default, skip_serializing_if = "is_default")]
     pub(super) is_async: bool,
     #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]

@@ -18,6 +18,9 @@ pub(crate) fn render(profile: &Profile) -> String {
     field(&mut out, "overhead", &profile.overhead);
     field(&mut out, "unavailable", &profile.unavailable);
     field(&mut out, "warnings", &profile.warnings);
+    if !profile.runs.is_empty() {
+        field(&mut out, "runs", &profile.runs);
+    }
     out.extend_from_slice(b"\"rows\": [");
     for (index, row) in profile.rows.iter().enumerate() {
         out.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
@@ -71,6 +74,7 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
             })
             .collect(),
         call_ns: SavedCallTime::new(&row.call_time),
+        untimed_calls: Some(row.untimed_calls).filter(|&calls| calls > 0 || row.is_async),
         is_async: row.is_async,
         is_stopped: row.is_stopped,
     }

@@ -2,6 +2,7 @@
 
 use super::grid::{Block, Cell, Column, Style};
 use crate::profile::{EventInfo, Profile, Row, Tally};
+use crate::report::spread::SpreadColumn;
 use crate::report::tree::{Tree, lacks_wall_time};
 use crate::report::units;
 
@@ -186,6 +187,18 @@ pub(super) fn call_time(rows: &[&Row]) -> Block {
         Column::new(heading, cells)
     });
     Block::new("time of one call", columns.collect())
+}
+
+pub(super) fn spread(column: SpreadColumn) -> Block {
+    let part = |heading: &str, part: usize| -> Column {
+        let cell = |texts: &[String; 2]| Cell::plain(texts[part].clone());
+        let cells = column
+            .cells
+            .iter()
+            .map(|it| it.as_ref().map_or_else(Cell::missing, cell));
+        Column::new(heading, cells)
+    };
+    Block::new(column.title, vec![part("mean", 0), part("spread", 1)])
 }
 
 /// For rows that have items.

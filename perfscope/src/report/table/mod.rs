@@ -9,8 +9,8 @@ mod notes;
 #[cfg(test)]
 mod tests;
 
-use super::Options;
 use super::tree::trees;
+use super::{Options, spread};
 use crate::event::{generic_code, kind};
 use crate::profile::{Aggregate, EventInfo, Profile, Row};
 use grid::{Page, Style};
@@ -84,6 +84,16 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             &[blocks],
         );
     }
+    let regions: Vec<Row> = spread::regions(profile, &rows);
+    if !regions.is_empty() {
+        let columns = spread::columns(profile, &regions, &events).into_iter();
+        let labels = short_paths.labels(profile, &Vec::from_iter(&regions));
+        page.grid(
+            "one run",
+            &labels,
+            &[columns.map(figures::spread).collect()],
+        );
+    }
     imbalance::write(&mut page, profile, &short_paths, &rows);
     if rows.len() < profile.rows.len() {
         digest::write(&mut page, profile, rows.len());
@@ -140,6 +150,9 @@ pub(super) fn title(profile: &Profile) -> String {
     }
     if profile.aggregate != Aggregate::Global {
         title.extend([", by ", group_kind(profile)]);
+    }
+    if let runs @ 2.. = profile.runs.len() {
+        title += &format!(", sum of {runs} runs");
     }
     title
 }

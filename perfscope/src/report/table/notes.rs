@@ -129,6 +129,11 @@ pub(super) fn remarks(
     metrics: &MetricBlocks,
 ) -> Vec<String> {
     let mut remarks = Vec::new();
+    if let runs @ 2.. = profile.runs.len() {
+        remarks.push(format!(
+            "totals are sums over {runs} runs; ± is the standard deviation of one run's total"
+        ));
+    }
     for (cause, names) in profile.unavailable_by_cause() {
         remarks.push(format!("{} not counted: {cause}", list(&names)));
     }

@@ -1,6 +1,7 @@
 //! `perfscope run`
 
 mod program;
+mod repeating;
 mod signals;
 
 use std::fs;
@@ -102,13 +103,7 @@ fn every_process_is_added_up_in_one_report() {
         "{}",
         outcome.stderr
     );
-    assert_eq!(
-        line(&outcome.stderr, "work")
-            .iter()
-            .filter(|it| **it == "11111")
-            .count(),
-        1
-    );
+    assert_eq!(line(&outcome.stderr, "11111")[0], "work");
     assert_eq!(place.calls(), 11_111);
     assert!(!outcome.stderr.contains("left out"), "{}", outcome.stderr);
     assert_eq!(place.files(), ["out.json", "out.md"]);
@@ -233,6 +228,7 @@ fn mistakes_are_refused_before_the_program_is_run() {
         (&["-e", "{task-clock"], "--events: "),
         (&["-e", " "], "--events: the value is empty"),
         (&["-M", "IPX"], "--metrics: "),
+        (&["--budget", "much"], "--budget: "),
         (&["-a", "threed"], "did you mean `thread`?"),
         (&["-o", "run.jsn"], "did you mean `.json`?"),
         (&["-o", "absent/run.json"], "there is no directory"),
@@ -292,4 +288,23 @@ fn a_recursion_that_has_grown_is_over_budget() {
     // Each run made one outermost call, which therefore has all of the time.
     let whole = place.profile().row(&["fib"]).unwrap().wall_ns();
     assert_eq!(counts["wall"]["new"], whole as f64);
+}
+
+#[test]
+fn a_cancelled_future_is_a_call_and_a_recursive_one_is_not() {
+    for cancelled in [0, 7, 10] {
+        let place = Place::new();
+        place
+            .run(&[], &playing(&format!("cancel:{cancelled}")))
+            .exits(0);
+        let result =
+            perfscope(&place.dir, &["diff", "out.json", "out.json", "-f", "json"]).exits(0);
+        let counts = &serde_json::from_str::<Value>(&result).unwrap()["rows"][0]["counts"];
+        assert_eq!(counts["calls"]["new"], 30.0);
+        let whole = place.profile().row(&["descend"]).unwrap().wall_ns();
+        assert_eq!(
+            (counts["wall"]["new"].as_f64().unwrap() * 10.0).round(),
+            whole as f64
+        );
+    }
 }

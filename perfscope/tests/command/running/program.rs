@@ -25,6 +25,16 @@ fn fib(n: u32) -> u32 {
     if n < 2 { n } else { fib(n - 1) + fib(n - 2) }
 }
 
+fn descend(depth: u32, stalls: bool) -> std::pin::Pin<Box<dyn Future<Output = ()>>> {
+    Box::pin(perfscope::scope_future!("descend", async move {
+        match depth {
+            0 if stalls => std::future::pending().await,
+            0 => {}
+            _ => descend(depth - 1, stalls).await,
+        }
+    }))
+}
+
 #[test]
 #[ignore = "not a test, but the program that the tests run"]
 fn play() {
@@ -36,6 +46,14 @@ fn play() {
     match part {
         "work" => work(number),
         "fib" => assert!(fib(number) > 0),
+        "cancel" => {
+            // Of ten outermost calls, each of which makes two more, this many are cancelled.
+            for call in 0..10 {
+                let mut future = descend(2, call < number);
+                let _ = (future.as_mut())
+                    .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+            }
+        }
         "fork" => {
             work(1);
             // SAFETY: the harness's other thread only waits, and holds no lock.
