@@ -10,7 +10,6 @@ mod closed;
 mod concurrency;
 mod descriptors;
 mod exit;
-mod filters;
 mod fork;
 mod harness;
 mod interleaving;
