@@ -204,8 +204,10 @@ fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>)
     else {
         return destination;
     };
-    warnings.push(format!(
-        "another copy of perfscope in this process writes {name}, so this one writes {other_name}"
-    ));
+    if !name.ends_with(crate::output::handover::ENDING) {
+        warnings.push(format!(
+            "another copy of perfscope in this process writes {name}, so this one writes {other_name}"
+        ));
+    }
     Destination::File(other_name)
 }

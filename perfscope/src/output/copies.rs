@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::replace;
+use super::{handover, replace};
 use crate::sys::markers;
 
 /// Reserves `name` for this copy. If another has it, returns a name to use instead.
@@ -10,7 +10,9 @@ pub(crate) fn claim_file(name: &str) -> Option<String> {
     let path = Path::new(name);
     let is_free = |name: &str| markers::claim(&format!("file-{:016x}", fingerprint(name)));
     let can_be_shared = |existing| replace::is_written_in_place(path, &existing);
-    if path.metadata().is_ok_and(can_be_shared) || is_free(name) {
+    // The first release reserves nothing. Where any name will do, the plain one is left to it.
+    let may_keep: bool = !name.ends_with(handover::ENDING);
+    if path.metadata().is_ok_and(can_be_shared) || (may_keep && is_free(name)) {
         return None;
     }
     (2..)

@@ -113,6 +113,39 @@ fn turns_show_what_a_drift_hides() {
 }
 
 #[test]
+fn many_turns_see_past_jumps_and_still_catch_a_rare_regression() {
+    let verdict = |old: &[u64], new: &[u64], times| {
+        let (old, new) = (
+            runs_from(0, 2, &old.repeat(times)),
+            runs_from(1, 2, &new.repeat(times)),
+        );
+        judged(&old, &new, &[]).1
+    };
+    // In two turns of five, the machine's speed changes between the old program and the new.
+    let old = [1000, 1000, 1000, 2000, 1000];
+    assert_eq!(
+        verdict(&old, &[1140, 1150, 2300, 1150, 1160], 8),
+        "over_budget"
+    );
+    assert_eq!(
+        verdict(&old, &[1040, 1050, 2100, 1050, 1060], 8),
+        "within_budget"
+    );
+    assert_eq!(
+        verdict(&old, &[1140, 1150, 2300, 1150, 1160], 3),
+        "too_noisy"
+    );
+    assert_eq!(
+        verdict(&[1000; 5], &[1000, 1000, 1000, 1000, 9000], 4),
+        "too_noisy"
+    );
+    assert_eq!(
+        verdict(&[1000; 5], &[1000, 1000, 1000, 1000, 9000], 20),
+        "over_budget"
+    );
+}
+
+#[test]
 fn a_floor_is_for_one_run_and_settles_small_regions() {
     let (old, new) = (runs(&[30, 28, 32]), runs(&[38, 30, 34]));
     assert_eq!(judged(&old, &new, &[]).1, "too_noisy");

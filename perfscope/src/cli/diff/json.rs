@@ -51,6 +51,8 @@ struct SavedFinding<'a> {
     #[serde(flatten)]
     figures: Figures,
     noise_percent: Option<f64>,
+    typical_change_percent: Option<f64>,
+    typical_noise_percent: Option<f64>,
     budget_percent: f64,
 }
 
@@ -100,7 +102,9 @@ pub(super) fn render(
         scope: comparison.regions[finding.region].latest().scope,
         event: key(&judgement.limits[finding.limit]),
         figures: Figures::of([Some(finding.old), Some(finding.new)]),
-        noise_percent: finding.noise_percent(),
+        noise_percent: finding.noise.and_then(|it| finding.in_percent(it)),
+        typical_change_percent: finding.typical.map(|it| change(finding.old, it.value)),
+        typical_noise_percent: finding.typical.and_then(|it| finding.in_percent(it.margin)),
         budget_percent: judgement.limits[finding.limit].percent,
     };
     let findings = |outcome: Outcome| judgement.with(outcome).map(finding).collect();

@@ -2,7 +2,7 @@
 
 use super::budget::{Budget, Floor, Per};
 use super::compare::{Comparison, Measure, Region, change};
-use super::noise::Samples;
+use super::noise::{Estimate, Samples, Schedule};
 use crate::error::Error;
 use crate::profile::Scope;
 
@@ -26,13 +26,15 @@ pub(super) struct Finding {
     pub(super) new: f64,
     /// How far chance alone could move `new` against the limit, if the runs were repeated.
     pub(super) noise: Option<f64>,
+    /// What `new` would be if every turn were a typical one, if there were many turns.
+    pub(super) typical: Option<Estimate>,
     pub(super) outcome: Outcome,
 }
 
 impl Finding {
-    /// The noise as a percentage of the old figure, as the change is.
-    pub(super) fn noise_percent(&self) -> Option<f64> {
-        Some(self.noise? / self.old * 100.0).filter(|percent| percent.is_finite())
+    /// A margin as a percentage of the old figure, as the change is.
+    pub(super) fn in_percent(&self, margin: f64) -> Option<f64> {
+        Some(margin / self.old * 100.0).filter(|percent| percent.is_finite())
     }
 }
 
@@ -173,26 +175,47 @@ impl Check {
     fn judge(&self, comparison: &Comparison, limit: &Limit, checks: usize) -> Option<Finding> {
         let measure: &Measure = &comparison.measures[limit.measure];
         let region: Region = comparison.regions[self.region];
-        let noise_in = |per: Per, factor: f64| -> Option<f64> {
-            let samples: Samples = comparison.samples(measure, region, per);
-            comparison.schedule.margin(&samples, factor, checks)
+        let schedule: &Schedule = &comparison.schedule;
+        let samples: Samples = comparison.samples(measure, region, measure.per);
+        let ([old, new], factor) = (self.figures, 1.0 + limit.percent / 100.0);
+        let noise: Option<f64> = schedule.margin(&samples, factor, checks);
+        let typical: Option<Estimate> =
+            schedule
+                .typical(&samples, factor, checks)
+                .map(|it| Estimate {
+                    value: factor * old + it.value,
+                    ..it
+                });
+        let mean = Estimate {
+            value: new,
+            margin: noise.unwrap_or(0.0),
         };
-        let [old, new] = self.figures;
-        let noise: Option<f64> = noise_in(measure.per, 1.0 + limit.percent / 100.0);
         // The last factor keeps a change of exactly the budget from failing by rounding.
         let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
-        if !exceeds(new + noise.unwrap_or(0.0)) {
+        // The mean says on which side of the budget the region is. Either test can make that sure.
+        let is_sure: bool = [mean]
+            .into_iter()
+            .chain(typical)
+            .any(|it| match exceeds(new) {
+                true => exceeds(it.value - it.margin),
+                false => !exceeds(it.value + it.margin),
+            });
+        if is_sure && !exceeds(new) {
             return None;
         }
 
+        let noise_in_total = || -> f64 {
+            let totals: Samples = comparison.samples(measure, region, Per::Total);
+            schedule.margin(&totals, 1.0, checks).unwrap_or(0.0)
+        };
         let above_floor: Option<f64> = match (limit.floor, comparison.totals(measure, region)) {
             (Some(floor), [Some(old), Some(new)]) => Some(new - old - floor),
             _ => None,
         };
         let outcome: Outcome = match above_floor {
             Some(..=0.0) => exceeds(new).then_some(Outcome::UnderFloor)?,
-            Some(excess) if excess <= noise_in(Per::Total, 1.0).unwrap_or(0.0) => Outcome::TooNoisy,
-            _ if exceeds(new - noise.unwrap_or(0.0)) => Outcome::Over,
+            Some(excess) if excess <= noise_in_total() => Outcome::TooNoisy,
+            _ if is_sure => Outcome::Over,
             _ => Outcome::TooNoisy,
         };
         Some(Finding {
@@ -201,6 +224,7 @@ impl Check {
             old,
             new,
             noise,
+            typical,
             outcome,
         })
     }

@@ -6,6 +6,10 @@
 //! A shared machine's speed drifts, often by far more than a budget. If the two programs took
 //! turns, each turn is compared with its neighbour, and the drift cancels. Otherwise the runs are
 //! two separate samples, and a drift between the samples cannot be told from a change in the code.
+//!
+//! The speed also jumps, and a pair of turns with a jump in it says nothing about the code. So many
+//! turns get a second test, of the middle half of their differences, which needs about a third as
+//! many runs. The first test stays, since only it sees a regression that shows in few of the runs.
 
 use distrs::StudentsT;
 
@@ -16,6 +20,16 @@ const FALSE_ALARMS: f64 = 0.01;
 
 /// With fewer turns, t is so large that pairing loses more than it gains.
 const FEWEST_TURNS: usize = 5;
+
+/// The same for the second test, which leaves out half of the turns.
+const FEWEST_TO_TRIM: usize = 20;
+
+/// A figure, and how far chance could have moved it.
+#[derive(Clone, Copy)]
+pub(super) struct Estimate {
+    pub(super) value: f64,
+    pub(super) margin: f64,
+}
 
 /// A figure in each of the old and of the new runs. `None` where a run has no such figure.
 pub(super) type Samples = [Vec<Option<f64>>; 2];
@@ -65,23 +79,55 @@ impl Schedule {
     /// How far chance could move `mean(new) - factor × mean(old)`, in one of `checks` checks.
     /// `None` if neither side has two values.
     pub(super) fn margin(&self, samples: &Samples, factor: f64, checks: usize) -> Option<f64> {
-        let error: Uncertainty =
-            (self.paired(samples, factor)).or_else(|| self.apart(samples, factor))?;
-        if error.variance == 0.0 {
-            return Some(0.0);
-        }
-        let confidence: f64 = 1.0 - FALSE_ALARMS / checks.max(1) as f64;
-        Some(StudentsT::ppf(confidence, error.freedom.max(1.0)) * error.variance.sqrt())
+        let differences: Vec<f64> = self.differences(samples, factor);
+        let error: Uncertainty = match differences.len() {
+            ..FEWEST_TURNS => self.apart(samples, factor)?,
+            _ => Uncertainty::of_mean(&differences)?,
+        };
+        Some(error.margin(self.tests(checks)))
     }
 
-    fn paired(&self, samples: &Samples, factor: f64) -> Option<Uncertainty> {
+    /// `new - factor × old` in a typical pair of turns, if there were many. That is the mean of the
+    /// middle half, whose error Tukey and McLaughlin get by moving the rest to that half's edges.
+    pub(super) fn typical(
+        &self,
+        samples: &Samples,
+        factor: f64,
+        checks: usize,
+    ) -> Option<Estimate> {
+        let differences: Vec<f64> = self.differences(samples, factor);
+        let count: usize = Some(differences.len()).filter(|&it| it >= FEWEST_TO_TRIM)?;
+        let mut sorted: Vec<f64> = differences.clone();
+        sorted.sort_by(f64::total_cmp);
+        let middle: &[f64] = &sorted[count / 4..count - count / 4];
+        let (least, most): (f64, f64) = (*middle.first()?, *middle.last()?);
+        let moved: Vec<f64> = differences.iter().map(|it| it.clamp(least, most)).collect();
+        let kept: f64 = middle.len() as f64;
+        let error = Uncertainty {
+            variance: Uncertainty::of_mean(&moved)?.variance * (count as f64 / kept).powi(2),
+            freedom: kept - 1.0,
+        };
+        Some(Estimate {
+            value: Spread::of(middle)?.mean,
+            margin: error.margin(self.tests(checks)),
+        })
+    }
+
+    fn tests(&self, checks: usize) -> usize {
+        match self.turns.len() {
+            ..FEWEST_TO_TRIM => checks,
+            _ => 2 * checks,
+        }
+    }
+
+    /// `new - factor × old` for each pair of turns that has both.
+    fn differences(&self, samples: &Samples, factor: f64) -> Vec<f64> {
         let mean = |turn: &[Vec<usize>; 2], side: usize| -> Option<f64> {
             let values: Vec<f64> = pick(&samples[side], &turn[side]);
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
         let difference = |turn| Some(mean(turn, 1)? - factor * mean(turn, 0)?);
-        let differences: Vec<f64> = self.turns.iter().filter_map(difference).collect();
-        Uncertainty::of_mean(&differences).filter(|_| differences.len() >= FEWEST_TURNS)
+        self.turns.iter().filter_map(difference).collect()
     }
 
     /// Welch's test, for two samples that may vary by different amounts.
@@ -124,6 +170,15 @@ struct Uncertainty {
 }
 
 impl Uncertainty {
+    /// Each of the `tests` gets an equal share of the false alarms.
+    fn margin(self, tests: usize) -> f64 {
+        let confidence: f64 = 1.0 - FALSE_ALARMS / tests.max(1) as f64;
+        match self.variance {
+            0.0 => 0.0,
+            variance => StudentsT::ppf(confidence, self.freedom.max(1.0)) * variance.sqrt(),
+        }
+    }
+
     /// Takes values in the order of time. Runs that resemble their neighbours saw the same spell of
     /// a slow or a fast machine, so they count as fewer: n (1 - r) / (1 + r), for a correlation r.
     fn of_mean(values: &[f64]) -> Option<Uncertainty> {
@@ -219,6 +274,16 @@ mod tests {
             margin([1.0, 1.0, 1.0, 1.0, 9.0, 9.0, 9.0, 9.0]),
             mixed * (13.0_f64 / 3.0).sqrt(),
         );
+    }
+
+    #[test]
+    fn a_typical_turn_is_not_moved_by_jumps() {
+        let starts = [0, 1].map(|side| (0..20).map(|turn| 2 * turn + side).collect());
+        let new = [9.0, 11.0, -500.0, 900.0].repeat(5);
+        let typical = Schedule::new(&starts, true).typical(&samples(&[0.0; 20], &new), 1.0, 5);
+        assert_eq!(typical.unwrap().value, 10.0);
+        // Moved to the edges, ten are 9 and ten are 11. Ten are kept, and there are ten tests.
+        assert_near(typical.map(|it| it.margin), 4.297 * 2.0 / 19f64.sqrt());
     }
 
     #[test]

@@ -111,14 +111,19 @@ fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Qu
     if old == new && measure.info.unit.is_empty() && finding.old != finding.new {
         [old, new] = [finding.old, finding.new].map(|it| (it * measure.info.scale).to_string());
     }
-    let noise: String = match (
-        finding.noise.filter(|&it| it > 0.0),
-        finding.noise_percent(),
-    ) {
-        (Some(_), Some(percent)) => format!(" ±{}%", units::number(percent)),
-        (Some(noise), None) => format!(" ±{}", amount(measure, noise, quote)),
-        (None, _) => String::new(),
+    let plus_or_minus = |margin: f64| match finding.in_percent(margin) {
+        _ if margin == 0.0 => String::new(),
+        Some(percent) => format!(" ±{}%", units::number(percent)),
+        None => format!(" ±{}", amount(measure, margin, quote)),
     };
+    let mut noise: String = plus_or_minus(finding.noise.unwrap_or(0.0));
+    if let Some(typical) = finding.typical.filter(|_| !noise.is_empty()) {
+        let growth: String = percent(change(finding.old, typical.value));
+        noise += &format!(
+            ", in a typical turn {growth}{}",
+            plus_or_minus(typical.margin)
+        );
+    }
     format!(
         "{}{scope}: {} {old} → {new}{} ({}{noise}, budget {}%)",
         quote(&row.path.join(" > ")),

@@ -82,8 +82,6 @@ impl Inbox {
             true => Profile::default(),
             false => Profile::merge(parts)?,
         };
-        // Each copy of the library in a process has had a file of its own, and all are added up.
-        sum.warnings.retain(|warning| !warning.contains(ENDING));
         sum.warnings.extend(warnings);
         Ok(sum)
     }

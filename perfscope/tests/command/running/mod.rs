@@ -123,6 +123,18 @@ fn a_process_id_that_comes_round_again_loses_nothing() {
 }
 
 #[test]
+fn two_copies_of_the_library_in_one_process_are_added_up() {
+    let place = Place::new();
+    let outcome = place.run(&[], &playing("two-copies"));
+    assert!(
+        !outcome.stderr.contains("another copy"),
+        "{}",
+        outcome.stderr
+    );
+    assert_eq!(place.calls(), 11);
+}
+
+#[test]
 fn a_process_that_leaves_no_profile_is_missed() {
     let place = Place::new();
     let script = format!("{}; {}", playing("killed"), playing("work:2"));

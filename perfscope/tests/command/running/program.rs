@@ -54,6 +54,13 @@ fn play() {
                     .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
             }
         }
+        "two-copies" => {
+            work(1);
+            // The first release, as another copy in this process, writes the name as it is given.
+            let name = std::env::var("PERFSCOPE_OUTPUT").unwrap();
+            let name = name.replace("%p", &std::process::id().to_string());
+            std::fs::write(name, crate::profile(&[("work", 10, 0)]).to_string()).unwrap();
+        }
         "fork" => {
             work(1);
             // SAFETY: the harness's other thread only waits, and holds no lock.
