@@ -115,6 +115,8 @@ fn fork_and_check(seed: u64) {
     // SAFETY: the child only does marked work, and never returns.
     let child = unsafe { libc::fork() };
     if child == 0 {
+        // SAFETY: the call takes only an integer. It turns a hang into a failure.
+        unsafe { libc::alarm(60) };
         let passed = std::panic::catch_unwind(|| {
             assert_eq!(totals().rows().len(), 0);
             work_after_fork(seed);
@@ -188,7 +190,27 @@ fn run_work(workers: &[Worker], random: &mut fastrand::Rng, disturb: impl FnOnce
     all
 }
 
+/// The kernel compacts memory in bursts of seconds, in which any page may fault. A run that is
+/// repeated for that reason would otherwise meet the same burst.
+fn wait_until_no_page_is_being_moved() {
+    let moved = || {
+        let figures = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
+        let mut lines = figures.lines();
+        lines
+            .find(|line| line.starts_with("pgmigrate_success"))
+            .map(str::to_owned)
+    };
+    for pause in [100].into_iter().chain([1000; 20]) {
+        let before = moved();
+        thread::sleep(std::time::Duration::from_millis(pause));
+        if moved() == before {
+            return;
+        }
+    }
+}
+
 fn soak(case: &str) {
+    wait_until_no_page_is_being_moved();
     if case == "refused" {
         refuse_call(libc::SYS_perf_event_open, libc::EPERM);
     }
