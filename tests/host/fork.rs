@@ -66,6 +66,14 @@ fn a_child_neither_crashes_nor_touches_its_parents_figures() {
 }
 
 #[test]
+fn a_child_from_before_the_first_region_reports_as_the_program_itself() {
+    let ended = child().env("PERFSCOPE_OUTPUT", "out.json").check(|_| {
+        forked(|| drop(scope!("daemon")));
+    });
+    assert_eq!(row(&ended.profile("out.json"), &["daemon"]).calls(), 1);
+}
+
+#[test]
 fn recursion_folds_under_a_context_from_before_the_fork() {
     child().check(|_| {
         let _guard = scope!("a");

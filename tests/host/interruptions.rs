@@ -156,3 +156,45 @@ fn after_a_fork_from_inside_the_library_both_processes_count_their_own_work() {
         status.is_some()
     });
 }
+
+#[test]
+fn a_child_can_count_though_its_fork_began_just_before_the_first_region() {
+    static HAS_FORK_BEGUN: AtomicBool = AtomicBool::new(false);
+    static IS_STARTING: AtomicBool = AtomicBool::new(false);
+    fn wait_for(flag: &AtomicBool) {
+        while !flag.load(SeqCst) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+    extern "C" fn before_fork() {
+        HAS_FORK_BEGUN.store(true, SeqCst);
+        wait_for(&IS_STARTING);
+    }
+    extern "C" fn stop_for_good(_: i32) {
+        IS_STARTING.store(true, SeqCst);
+        wait_for(&AtomicBool::new(false));
+    }
+    child().check(|_| {
+        std::thread::spawn(|| {
+            wait_for(&HAS_FORK_BEGUN);
+            COUNTDOWN.set(Some(3));
+            drop(scope!("first"));
+        });
+        let mut status = -1;
+        // SAFETY: the handlers are plain functions, the alarms turn a hang into a failure, and the
+        // other thread is stopped outside the allocator's lock.
+        unsafe {
+            libc::alarm(20);
+            libc::signal(libc::SIGUSR1, stop_for_good as extern "C" fn(i32) as usize);
+            libc::pthread_atfork(Some(before_fork), None, None);
+            let pid = libc::fork();
+            if pid == 0 {
+                libc::alarm(10);
+                drop(scope!("in-child"));
+                libc::_exit(totals().row(&["in-child"]).is_none().into());
+            }
+            libc::waitpid(pid, &mut status, 0);
+        }
+        assert_eq!(status, 0);
+    });
+}

@@ -6,7 +6,7 @@
 //! the library cannot know. So no wait is endless, and at worst a child keeps a descriptor.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::signal;
@@ -17,6 +17,9 @@ const MOST_PAUSES: u32 = 10_000;
 
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// What [`watch`] was given. A `OnceLock` would not do, since a fork could catch it half set.
+static IN_CHILD: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     /// The calling thread's part of [`FORKS`]. Other fork handlers may enter regions.
@@ -38,16 +41,29 @@ pub(super) fn excluded_from<T>(change: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Has every fork wait for its turn, and run `in_child` before it returns in the child.
+/// Has every fork wait for its turn, and run `in_child` before it returns in the child. Any number
+/// of threads may call this at once, with the same function.
 pub(crate) fn watch(in_child: extern "C" fn()) {
-    #[cfg(unix)]
-    // SAFETY: the hooks are plain functions, which the C library forgets if they are unloaded.
-    unsafe {
-        libc::pthread_atfork(Some(before), Some(after), Some(after_in_child));
-        libc::pthread_atfork(None, None, Some(in_child));
+    IN_CHILD.store(in_child as *mut (), SeqCst);
+    add_hooks();
+}
+
+/// The first region would be too late. A fork that another thread has begun by then runs no hook
+/// that is added after that, and its child would wait for ever for start-up to finish.
+#[cfg(all(feature = "enabled", target_os = "linux", not(miri)))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = add_hooks;
+
+extern "C" fn add_hooks() {
+    static HAS_HOOKS: AtomicBool = AtomicBool::new(false);
+    if !HAS_HOOKS.swap(true, SeqCst) {
+        #[cfg(unix)]
+        // SAFETY: the hooks are plain functions, which the C library forgets if they are unloaded.
+        unsafe {
+            libc::pthread_atfork(Some(before), Some(after), Some(after_in_child))
+        };
     }
-    #[cfg(not(unix))]
-    let _ = in_child;
 }
 
 #[cfg(unix)]
@@ -73,4 +89,9 @@ extern "C" fn after_in_child() {
     after();
     FORKS.store(OWN_FORKS.get(), SeqCst);
     CHANGES.store(0, SeqCst);
+    // SAFETY: the pointer is null, which is `None`, or else the function that `watch` was given.
+    let in_child: Option<extern "C" fn()> = unsafe { std::mem::transmute(IN_CHILD.load(SeqCst)) };
+    if let Some(in_child) = in_child {
+        in_child();
+    }
 }
