@@ -78,8 +78,30 @@ pub(crate) struct Amounts {
     pub(crate) switched_ticks: u64,
     pub(crate) slots: Vec<u64>,
     pub(crate) gaps: Gaps,
-    /// The calls in them that were counted with no edge.
-    pub(crate) unmeasured: u64,
+    pub(crate) unmeasured: Unmeasured,
+}
+
+/// A figure for each kind of call that is counted with no edge. Their instructions are subtracted
+/// from their callers' as those of edges are.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Unmeasured {
+    pub(crate) frames: u64,
+    pub(crate) leaves: u64,
+}
+
+impl Unmeasured {
+    pub(super) fn combine(self, other: Unmeasured, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Unmeasured {
+            frames: operation(self.frames, other.frames),
+            leaves: operation(self.leaves, other.leaves),
+        }
+    }
+
+    /// What these calls come to, at a `cost` for one of each kind.
+    pub(crate) fn times(self, cost: Unmeasured) -> u64 {
+        let Unmeasured { frames, leaves } = self.combine(cost, u64::saturating_mul);
+        frames.saturating_add(leaves)
+    }
 }
 
 impl Amounts {
@@ -121,7 +143,7 @@ impl Amounts {
     fn combine(&mut self, other: &Amounts, operation: impl Fn(u64, u64) -> u64) {
         self.running_ticks = operation(self.running_ticks, other.running_ticks);
         self.switched_ticks = operation(self.switched_ticks, other.switched_ticks);
-        self.unmeasured = operation(self.unmeasured, other.unmeasured);
+        self.unmeasured = self.unmeasured.combine(other.unmeasured, &operation);
         for (ours, &theirs) in self.slots.iter_mut().zip(&other.slots) {
             *ours = operation(*ours, theirs);
         }

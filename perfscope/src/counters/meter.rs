@@ -13,7 +13,7 @@ use super::timeline::Timeline;
 use crate::plan::{Plan, slot};
 use crate::profile::SystemCall;
 use crate::sys::clock::{self, Clock};
-use crate::sys::page::RegisterRead;
+use crate::sys::page::BareRead;
 use crate::sys::process::SavedErrno;
 
 /// Under a debugger every step is a context switch, so readings would otherwise never end.
@@ -150,7 +150,7 @@ impl Meter {
         &mut self,
         amounts: Option<&SharedAmounts>,
         tick: u64,
-        earlier_reads: &[RegisterRead],
+        earlier_reads: &[BareRead],
     ) -> Result<(), (u64, Progress)> {
         let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
         let amounts: &SharedAmounts = amounts.unwrap_or(&self.timeline.uncharged);
@@ -173,7 +173,7 @@ impl Meter {
     /// another CPU, which only ending the interval can tell.
     #[inline(always)]
     pub(crate) fn try_charge_allocations(&mut self, amounts: &SharedAmounts) -> bool {
-        let may_have_moved: bool = self.location() != Location::Anywhere
+        let may_have_moved: bool = self.sources.tells_cpus_apart()
             && (!self.has_page() || self.sources.software.may_have_changed());
         if !may_have_moved {
             self.sources.allocations.charge_in_place(amounts);

@@ -20,7 +20,7 @@ mod tests;
 mod thread;
 mod timeline;
 
-pub(crate) use amounts::{Amounts, Gaps, SharedAmounts, Word};
+pub(crate) use amounts::{Amounts, Gaps, SharedAmounts, Unmeasured, Word};
 pub(crate) use coverage::{Coverage, Failure};
 pub(crate) use meter::{Delivery, Edge, Meter};
 pub(crate) use placement::Location;

@@ -21,7 +21,7 @@ pub(crate) enum Location {
 pub(super) struct Position {
     /// Known only if something depends on it.
     cpu: Option<u32>,
-    tells_cpus_apart: bool,
+    pub(super) tells_cpus_apart: bool,
     /// On a hybrid, the CPU decides which groups are counting.
     needs_cpu: bool,
 }

@@ -228,6 +228,11 @@ impl Sources {
         self.position.location()
     }
 
+    #[inline(always)]
+    pub(super) fn tells_cpus_apart(&self) -> bool {
+        self.position.tells_cpus_apart
+    }
+
     pub(super) fn restart_groups(&mut self) {
         self.groups.restart(&self.counters, self.position.cpu());
     }

@@ -1,6 +1,6 @@
 //! From the slots of some amounts to each event's scaled count.
 
-use super::amounts::{Amounts, Gaps};
+use super::amounts::{Amounts, Gaps, Unmeasured};
 use super::coverage::Coverage;
 use super::placement::Location;
 use crate::plan::{Part, Plan, PlannedEvent, Source, UsageField, slot};
@@ -32,14 +32,14 @@ pub(crate) struct Cost {
     /// For a `measure` of nothing.
     pub(crate) measure: u64,
     /// For a call that is counted with no edge.
-    pub(crate) unmeasured: u64,
+    pub(crate) unmeasured: Unmeasured,
 }
 
 /// The library's own cost, as measured in this process for one way of reading the counters.
 #[derive(Debug, Default)]
 pub(crate) struct Calibration {
     pub(crate) wall_ns: Share,
-    /// For a call that is counted with no edge, where there can be such.
+    /// For the call of a stopped leaf, where there can be such.
     pub(crate) stopped_ns: u64,
     pub(crate) system_call: Option<SystemCall>,
     /// For each event, what is to be subtracted, if anything.
@@ -52,7 +52,7 @@ pub(crate) struct Calibration {
 pub(crate) struct Sums {
     slots: Vec<u64>,
     gaps: Gaps,
-    unmeasured: u64,
+    unmeasured: Unmeasured,
 }
 
 impl Sums {
@@ -93,7 +93,9 @@ impl Sums {
 
     pub(crate) fn add(&mut self, other: &Sums) {
         self.gaps.add(other.gaps);
-        self.unmeasured = self.unmeasured.saturating_add(other.unmeasured);
+        self.unmeasured = self
+            .unmeasured
+            .combine(other.unmeasured, u64::saturating_add);
         self.slots
             .resize(self.slots.len().max(other.slots.len()), 0);
         for (ours, theirs) in self.slots.iter_mut().zip(&other.slots) {
@@ -182,14 +184,15 @@ impl Sums {
                 .map(|group| self.slot(group.hot_slot + offset))
                 .sum()
         };
-        let edges: [(u64, u64); 5] = [
-            (self.unmeasured, cost.unmeasured),
+        let edges: [(u64, u64); 4] = [
             (hot(slot::hot::EXITS), cost.guard.inside),
             (hot(slot::hot::ENTRIES), cost.guard.outside),
             (self.slot(slot::EXITS), cost.general.inside),
             (self.slot(slot::ENTRIES), cost.general.outside),
         ];
         let shares = edges.map(|(edges, each)| edges.saturating_mul(each));
-        shares.into_iter().fold(0, u64::saturating_add)
+        shares
+            .into_iter()
+            .fold(self.unmeasured.times(cost.unmeasured), u64::saturating_add)
     }
 }

@@ -37,8 +37,8 @@ const HARDWARE: Table = &[
 #[rustfmt::skip]
 const ALLOCATION: Table = &[
     (0, &["allocations"], "Successful requests to the global allocator"),
-    (1, &["allocated-bytes"], "Bytes that those asked for"),
-    (2, &["frees"], "Blocks given back to the global allocator"),
+    (2, &["allocated-bytes"], "Bytes that those asked for"),
+    (1, &["frees"], "Blocks given back to the global allocator"),
     (3, &["freed-bytes"], "Bytes in those"),
 ];
 
@@ -111,7 +111,7 @@ pub(super) fn is_clock(kind: u32, config: u64) -> bool {
 pub(super) fn unit(kind: u32, config: u64) -> &'static str {
     match (kind, config) {
         _ if is_clock(kind, config) => "ns",
-        (kind::ALLOCATION, 1 | 3) => "bytes",
+        (kind::ALLOCATION, 2 | 3) => "bytes",
         _ => "",
     }
 }

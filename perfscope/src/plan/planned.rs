@@ -25,7 +25,7 @@ pub(crate) mod slot {
 
     /// The slots that follow each group's members, for the hot path to reach with one index.
     pub(crate) mod hot {
-        /// Ticks that are steady, and for which the group was running.
+        /// Ticks for which the thread and the group were both running.
         pub(crate) const TICKS: usize = 0;
         /// As [`super::ENTRIES`] and [`super::EXITS`], but these edges take fewer instructions.
         pub(crate) const ENTRIES: usize = 1;
@@ -41,7 +41,7 @@ pub(crate) struct Plan {
     pub(crate) software: Software,
     /// The events that can be had from `getrusage` and the thread's CPU clock.
     pub(crate) usage_events: Vec<UsageEvent>,
-    /// Whatever has no signal to say that it changed, and so is read at every edge.
+    /// Whatever has no mapped page to show that it changed, and so is read at every edge.
     pub(crate) groups: Vec<Group>,
     /// The first of a slot for each of the allocator's totals, if any of them is wanted.
     pub(crate) allocation_slots: Option<usize>,
@@ -105,7 +105,7 @@ impl From<Source> for CountSource {
 /// out. They form one group, which is never multiplexed.
 #[derive(Debug, Default)]
 pub(crate) struct Software {
-    /// The leader's page gives the signal. Empty where perf_event_open(2) is refused.
+    /// The leader's page shows when any has changed. Empty where perf_event_open(2) is refused.
     pub(crate) members: Vec<PlannedCounter>,
     /// Whether the leader is the only member that a fault can change.
     pub(crate) leader_counts_all_faults: bool,

@@ -12,9 +12,10 @@ impl Profile {
         for position in 0..self.rows.len() {
             let (earlier, later) = self.rows.split_at_mut(position);
             let row: &mut Row = &mut later[0];
-            if !row.is_stopped || row.has_no_figures() {
+            if !row.is_stopped {
                 continue;
             }
+            row.items = None;
             let measured_caller = |depth: usize| {
                 let key = (row.scope, &row.place, &row.path[..depth]);
                 let at: usize = earlier.binary_search_by(|it| it.key().cmp(&key)).ok()?;

@@ -4,7 +4,7 @@
 //! calls it looks at the balance. If that is negative it stops its shortest and busiest regions,
 //! for good.
 
-use super::node::{Flags, Node};
+use super::node::Node;
 use super::recorder::Recorder;
 use crate::counters::{Amounts, Sums};
 use crate::plan::slot;
@@ -69,7 +69,7 @@ impl Recorder<'_> {
         let Some(mut budget) = self.selection.budget.take() else {
             return;
         };
-        let (setup, nodes) = (self.recording.setup, self.tree.nodes());
+        let (setup, nodes) = (self.recording.setup, self.tree.nodes().to_vec());
         let (totals, own_ticks) = (self.totals(), self.meter.own_ticks());
         let mut period: Amounts = totals.clone();
         period.subtract(&budget.totals);
@@ -79,13 +79,13 @@ impl Recorder<'_> {
         let readings_ns: f64 = own_ns.min(calls * LONGEST_READINGS_NS);
         let edges_ns: f64 = calls * self.calibration().map_or(0, |it| it.wall_ns.whole()) as f64;
 
-        let now: Vec<Activity> = activities(nodes);
+        let now: Vec<Activity> = activities(&nodes);
         if let Some(excess) = budget.excess_calls(edges_ns + readings_ns, cpu_ns + readings_ns) {
             let long_ns: f64 = (edges_ns + readings_ns) / calls / budget.share;
             let long_ticks: u64 = setup.clock.to_ticks(long_ns as u64);
-            for position in choose(&budget.nodes, &now, long_ticks, excess) {
-                nodes[position].note(Flags::IS_STOPPED);
-            }
+            let chosen: Vec<usize> = choose(&budget.nodes, &now, long_ticks, excess);
+            self.tree
+                .stop(chosen.into_iter().map(|position| nodes[position]));
         }
         budget.period = CALLS_BETWEEN_REVIEWS.max(CALLS_FOR_EACH_NODE * nodes.len() as u64);
         (budget.totals, budget.own_ticks, budget.nodes) = (totals, own_ticks, now);

@@ -15,11 +15,9 @@ use crate::sys::clock::Clock;
 /// Eight buckets an octave put every time within 5.9% of its bucket's middle.
 const STEP_BITS: u32 = 3;
 /// 2^47 ticks are 13 hours at 3 GHz. Longer calls share the last bucket; the maximum stays exact.
-const BUCKETS: usize = 47 << STEP_BITS;
-
-/// A float's exponent and leading mantissa bits are just such a bucket number.
-const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - STEP_BITS;
-const BUCKET_OF_ONE: u64 = 1f64.to_bits() >> DROPPED_BITS;
+const OCTAVES: usize = 47;
+const LONGEST_TICKS: u64 = (1 << OCTAVES) - 1;
+const BUCKETS: usize = OCTAVES << STEP_BITS;
 
 /// An entry of the list has a bucket's number, and then its calls in this many bits.
 const CALLS_BITS: u32 = 7;
@@ -78,10 +76,8 @@ impl CallTimes {
         let Some(Table(buckets)) = table else {
             return self.add_to_list(bucket_of(ticks) as u16);
         };
-        // Only what is off either end of the scale needs the steps that `bucket_of` adds.
-        match buckets.get(unbounded_bucket_of(ticks) as usize) {
-            Some(bucket) => bucket.add(1),
-            None => buckets[bucket_of(ticks)].add(1),
+        if let Some(bucket) = buckets.get(bucket_of(ticks)) {
+            bucket.add(1);
         }
         true
     }
@@ -133,24 +129,22 @@ impl CallTimes {
     }
 }
 
-#[inline(always)]
-fn unbounded_bucket_of(ticks: u64) -> u64 {
-    // The signed conversion is a single instruction.
-    ((ticks as i64 as f64).to_bits() >> DROPPED_BITS).wrapping_sub(BUCKET_OF_ONE)
-}
-
+/// The octave and the next bits. Converting to a float would give the same, but the next edge has
+/// to wait for this, and that takes twice as long.
 #[inline(always)]
 fn bucket_of(ticks: u64) -> usize {
-    if ticks == 0 {
-        0
-    } else {
-        unbounded_bucket_of(ticks).min(BUCKETS as u64 - 1) as usize
-    }
+    let ticks: u64 = ticks.min(LONGEST_TICKS);
+    let octave: u32 = (ticks | 1).ilog2();
+    let step: u64 = (ticks << STEP_BITS >> octave) % (1 << STEP_BITS);
+    ((octave as usize) << STEP_BITS) + step as usize
 }
 
 /// The harmonic mean of a bucket's ends, which is equally far from both in relative terms.
 fn middle_of(bucket: usize) -> u64 {
-    let start = |bucket: usize| f64::from_bits((bucket as u64 + BUCKET_OF_ONE) << DROPPED_BITS);
+    let steps: usize = 1 << STEP_BITS;
+    let start = |bucket: usize| {
+        (((steps + bucket % steps) as u64) << (bucket / steps)) as f64 / steps as f64
+    };
     let (low, high): (f64, f64) = (start(bucket), start(bucket + 1));
     (2.0 * low * high / (low + high)) as u64
 }

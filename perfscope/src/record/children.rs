@@ -4,6 +4,8 @@
 //! one cache line, however many siblings a region has. The standard map costs as much as the rest
 //! of an empty region.
 
+use rustc_hash::FxHashSet;
+
 use super::node::Node;
 use super::stack::Kind;
 
@@ -62,13 +64,25 @@ impl<'nodes> Children<'nodes> {
         Some(entry.child)
     }
 
-    /// The key must not be in the table.
-    pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, node: &'nodes Node) {
-        let kind = Kind::of_call(parent, node);
-        self.insert_child(parent, key, Child { node, kind });
+    /// Gives the calls of stopped nodes their kind.
+    pub(super) fn mark_stopped(&mut self) {
+        let is_call =
+            |entry: &&mut Entry| entry.parent != VACANT && entry.child.kind != Kind::Skipped;
+        let mut calls: Vec<&mut Entry> = self.entries.iter_mut().filter(is_call).collect();
+        let callers: FxHashSet<usize> = calls.iter().map(|entry| entry.parent).collect();
+        for Entry { child, .. } in calls
+            .iter_mut()
+            .filter(|entry| entry.child.node.is_stopped())
+        {
+            child.kind = match callers.contains(&address(child.node)) {
+                true => Kind::UnmeasuredCall,
+                false => Kind::StoppedLeaf,
+            };
+        }
     }
 
-    pub(super) fn insert_child<K>(&mut self, parent: &Node, key: &'static K, child: Child<'nodes>) {
+    /// The key must not be in the table.
+    pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, child: Child<'nodes>) {
         let entry = Entry {
             parent: address(parent),
             key: address(key),

@@ -18,6 +18,12 @@ impl<'nodes> Recorder<'nodes> {
         self.enter_after(site, end_software_interval)
     }
 
+    /// [`Recorder::charge_allocations`] where no region is stopped. False if it has done nothing.
+    #[inline(always)]
+    pub(crate) fn charge_allocations_quickly(&mut self) -> bool {
+        !self.awaits_reset() && self.meter.try_charge_allocations(&self.current.amounts)
+    }
+
     /// [`Recorder::enter`] for a lone group of `N` registers. They are read after the lookup, so
     /// that the library's share of the region is always the same.
     #[inline(always)]
@@ -55,14 +61,9 @@ impl<'nodes> Recorder<'nodes> {
         if self.awaits_reset() {
             return None;
         }
-        let token: Token = self.stack.try_push(|token| {
-            Some(Frame {
-                token,
-                node,
-                resume,
-                start: end_interval(&mut self.meter, resume)?,
-                kind,
-            })
+        let token: Token = self.stack.try_push(node, resume, kind, |frame| {
+            frame.start = end_interval(&mut self.meter, resume)?;
+            Some(())
         })?;
         self.current = node;
         Some(token)
@@ -75,7 +76,6 @@ impl<'nodes> Recorder<'nodes> {
         let table = frame
             .table_for_hot_path()
             .filter(|_| !self.awaits_reset())?;
-        let frame: Frame = *frame;
         let now: u64 = end_software_interval(&mut self.meter, self.current)?;
         frame.node.amounts.write(|| frame.close(now, table));
         self.current = frame.resume;

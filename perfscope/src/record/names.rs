@@ -16,7 +16,7 @@ pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 256;
 /// The library's own names and paths, which are not counted against the limits.
-const OWN_ENTRIES: usize = 4;
+const OWN_ENTRIES: usize = 5;
 /// How the names of the regions that calibration runs begin. No glob skips those.
 const CALIBRATION: &str = "(calibration";
 /// A longer name is cut short, so that the limit on names also limits their memory.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::call_times::{CallTimes, Table};
 use super::names::Path;
-use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Word};
+use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Unmeasured, Word};
 
 /// Only its thread writes a node. The fields that every call writes come first.
 #[derive(Debug)]
@@ -14,8 +14,9 @@ pub(super) struct Node {
     pub(super) amounts: SharedAmounts,
     calls: Word,
     closed: Word,
-    /// Calls and polls that were counted with no edge, whose instructions the caller has.
-    unmeasured: Word,
+    /// As in [`Unmeasured`]. The leaves' calls are not among those above.
+    unmeasured_frames: Word,
+    leaf_calls: Word,
     pub(super) call_times: CallTimes,
     /// Calls that were open at the last reset. It is signed, since a future that began on one
     /// thread can end on another.
@@ -66,7 +67,7 @@ impl Flags {
 pub(super) struct Figures {
     pub(super) calls: u64,
     pub(super) closed: u64,
-    pub(super) unmeasured: u64,
+    pub(super) unmeasured: Unmeasured,
     pub(super) untimed: u64,
     pub(super) carried: i64,
     pub(super) items: Option<u64>,
@@ -99,7 +100,8 @@ impl Node {
             amounts: SharedAmounts::new(slot_count),
             calls: Word::default(),
             closed: Word::default(),
-            unmeasured: Word::default(),
+            unmeasured_frames: Word::default(),
+            leaf_calls: Word::default(),
             measured: Word::default(),
             call_times: CallTimes::new(),
             carried: Word::default(),
@@ -138,7 +140,12 @@ impl Node {
 
     #[inline(always)]
     pub(super) fn note_unmeasured(&self) {
-        self.unmeasured.add(1);
+        self.unmeasured_frames.add(1);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_leaf_call(&self) {
+        self.leaf_calls.add(1);
     }
 
     /// Ends a call. If it has a time, call this inside [`SharedAmounts::write`].
@@ -195,10 +202,11 @@ impl Node {
 
     fn figures(&self) -> Figures {
         let flags = Flags(self.flags.load(Relaxed));
+        let (frames, leaves): (u64, u64) = (self.unmeasured_frames.get(), self.leaf_calls.get());
         Figures {
-            calls: self.calls.get(),
-            closed: self.closed.get(),
-            unmeasured: self.unmeasured.get(),
+            calls: self.calls.get().wrapping_add(leaves),
+            closed: self.closed.get().wrapping_add(leaves),
+            unmeasured: Unmeasured { frames, leaves },
             untimed: self.untimed.get(),
             carried: self.carried.get() as i64,
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
@@ -223,7 +231,8 @@ impl Node {
             [
                 &self.calls,
                 &self.closed,
-                &self.unmeasured,
+                &self.unmeasured_frames,
+                &self.leaf_calls,
                 &self.untimed,
                 &self.items,
             ]

@@ -288,7 +288,7 @@ impl<'nodes> Recorder<'nodes> {
         totals.unmeasured = self.selection.unmeasured;
         totals.add_to(
             slot::ENTRIES,
-            self.stack.pushes().wrapping_sub(totals.unmeasured),
+            self.stack.pushes().wrapping_sub(totals.unmeasured.frames),
         );
         totals
     }

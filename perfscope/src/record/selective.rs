@@ -1,19 +1,20 @@
 //! Edges on a thread where some regions are skipped, or may be stopped by a budget.
 //!
 //! Such a thread has a state of its own in [`super::this_thread`], so that other threads' hot paths
-//! know nothing of this. A skipped call is one lookup. A stopped call is counted and gets a frame,
-//! so that the regions inside it keep their paths, but it reads no clock and no counter.
+//! know nothing of this. A skipped call is one lookup. A stopped call is also counted, and reads no
+//! clock and no counter. It gets a frame only if regions have been entered inside it, so that those
+//! keep their paths.
 
 use super::budget::Budget;
 use super::children::Child;
 use super::hot::end_software_interval;
-use super::node::{Flags, Node};
+use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
 use super::site::Site;
 use super::stack::{Frame, Kind, Token};
 use super::task::{Outcome, Route, Task};
-use crate::counters::Meter;
+use crate::counters::{Meter, Unmeasured};
 
 /// How many unmeasured frames are searched for their caller. Past that the innermost's node is
 /// charged, whose work goes to the caller on its path: the same one, unless there is recursion.
@@ -22,8 +23,7 @@ const FRAMES_SEARCHED: usize = 64;
 pub(super) struct Selection {
     pub(super) is_on: bool,
     has_only_software: bool,
-    /// The frames that were pushed with no edge.
-    pub(super) unmeasured: u64,
+    pub(super) unmeasured: Unmeasured,
     /// The calls and polls that may be measured before the budget is next looked at.
     pub(super) until_review: u64,
     pub(super) budget: Option<Box<Budget>>,
@@ -34,7 +34,7 @@ impl Selection {
         Selection {
             is_on: setup.is_selective(),
             has_only_software: meter.has_only_software(),
-            unmeasured: 0,
+            unmeasured: Unmeasured::default(),
             until_review: u64::MAX,
             budget: None,
         }
@@ -64,16 +64,23 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn enter_unmeasured(&mut self, site: &'static Site) -> Option<Token> {
         let Child { node, kind } = self.tree.find_child(self.current, site)?;
-        if kind == Kind::Skipped {
-            return Some(Token::NONE);
+        match kind {
+            Kind::StoppedLeaf => self.count_leaf(node),
+            Kind::UnmeasuredCall => self
+                .push_unmeasured(node, kind)
+                .inspect(|_| node.open_call()),
+            Kind::Skipped => Some(Token::NONE),
+            _ => None,
         }
-        // Direct recursion needs no edge, since the caller's row is its own.
-        if !node.is_stopped() && !std::ptr::eq(node, self.current) {
-            return None;
-        }
-        let token: Token = self.push_unmeasured(node, Kind::UnmeasuredCall)?;
-        node.open_call();
-        Some(token)
+    }
+
+    #[inline(always)]
+    fn count_leaf(&mut self, node: &Node) -> Option<Token> {
+        (!self.awaits_reset()).then(|| {
+            self.selection.unmeasured.leaves += 1;
+            node.count_leaf_call();
+            Token::NONE
+        })
     }
 
     #[inline(always)]
@@ -81,17 +88,9 @@ impl<'nodes> Recorder<'nodes> {
         if self.awaits_reset() {
             return None;
         }
-        let token: Token = self.stack.try_push(|token| {
-            Some(Frame {
-                token,
-                node,
-                resume: self.current,
-                start: 0,
-                kind,
-            })
-        })?;
+        let token: Token = (self.stack).try_push(node, self.current, kind, |_| Some(()))?;
         self.current = node;
-        self.selection.unmeasured += 1;
+        self.selection.unmeasured.frames += 1;
         node.note_unmeasured();
         Some(token)
     }
@@ -100,6 +99,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn enter_measured(&mut self, site: &'static Site) -> Option<Token> {
         let Child { node, kind } = self.tree.find_child(self.current, site)?;
+        matches!(kind, Kind::Call | Kind::Recursion).then_some(())?;
         let token: Token = self.push_measured(node, kind)?;
         node.open_call();
         Some(token)
@@ -149,10 +149,19 @@ impl<'nodes> Recorder<'nodes> {
     /// The hot path of a poll, measured or not.
     #[inline(always)]
     pub(crate) fn begin_poll_selectively(&mut self, task: &mut Task) -> Option<Token> {
+        if task.is_left_out {
+            return Some(Token::NONE);
+        }
         let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
         let Child { node, kind } = self.find_under_current(route)?;
         let token: Token = match kind {
-            Kind::Skipped => return Some(Token::NONE),
+            Kind::Skipped | Kind::StoppedLeaf if matches!(route, Route::Call(_)) => {
+                if kind == Kind::StoppedLeaf {
+                    self.count_leaf(node)?;
+                }
+                task.is_left_out = true;
+                return Some(Token::NONE);
+            }
             _ if node.is_stopped() => self.push_unmeasured(node, Kind::UnmeasuredVisit)?,
             _ => self.push_measured(node, Kind::Visit)?,
         };
@@ -209,7 +218,7 @@ impl<'nodes> Recorder<'nodes> {
     /// Stops the region that `sites` lead to from here, for calibration to find what that costs.
     pub(crate) fn stop(&mut self, sites: &[&Site]) {
         if let Some(node) = self.node_below(sites) {
-            node.note(Flags::IS_STOPPED);
+            self.tree.stop([node]);
         }
     }
 }

@@ -53,7 +53,10 @@ pub(super) enum Kind {
     UnmeasuredCall,
     /// The same for a visit.
     UnmeasuredVisit,
-    /// A region that is not recorded. It never has a frame.
+    /// A call of a stopped region in which no other has ever been entered. It is counted as opened
+    /// and closed at once, and has no frame.
+    StoppedLeaf,
+    /// A region that is not recorded. It has no frame either.
     Skipped,
     /// What a frame leaves behind when it is closed under others. Moving those down each time would
     /// cost more the more there are.
@@ -103,13 +106,10 @@ impl<'nodes> Frame<'nodes> {
     /// Ends the call, if there is one. Call inside a write to the node's amounts.
     #[inline(always)]
     pub(super) fn close(&self, now: u64, table: Option<&Table>) {
-        match self.kind {
-            Kind::Call => self
-                .node
-                .close_call(Some(now.wrapping_sub(self.start)), table),
-            Kind::Recursion => self.node.close_call(None, None),
-            // Unmeasured frames are closed in `selective.rs`.
-            _ => {}
+        match table {
+            Some(_) => (self.node).close_call(Some(now.wrapping_sub(self.start)), table),
+            None if self.kind == Kind::Recursion => self.node.close_call(None, None),
+            None => {}
         }
     }
 }
@@ -176,17 +176,23 @@ impl<'nodes> Stack<'nodes> {
         (self.depth, self.holes) = (kept, 0);
     }
 
-    /// Pushes the frame that `make` gives for a new token. It is not called unless there is room.
+    /// Pushes a frame for `node`, if there is room and `finish` then completes it. The frame is
+    /// written first, so that nothing has to be kept in registers meanwhile.
     #[inline(always)]
     pub(super) fn try_push(
         &mut self,
-        make: impl FnOnce(Token) -> Option<Frame<'nodes>>,
+        node: &'nodes Node,
+        resume: &'nodes Node,
+        kind: Kind,
+        finish: impl FnOnce(&mut Frame<'nodes>) -> Option<()>,
     ) -> Option<Token> {
-        let (depth, token): (usize, Token) = (self.depth, Token(self.last_token.wrapping_add(1)));
-        let slot: &mut Frame = self.frames.get_mut(depth)?;
-        *slot = make(token)?;
-        (self.depth, self.last_token) = (depth + 1, token.0);
-        Some(token)
+        let frame: &mut Frame = self.frames.get_mut(self.depth)?;
+        (frame.node, frame.resume, frame.kind) = (node, resume, kind);
+        finish(frame)?;
+        self.last_token = self.last_token.wrapping_add(1);
+        frame.token = Token(self.last_token);
+        self.depth += 1;
+        Some(frame.token)
     }
 
     /// Grows by one for each frame that is pushed.

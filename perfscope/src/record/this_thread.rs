@@ -13,19 +13,24 @@ use super::reset::Resets;
 use crate::sys::allocations;
 use crate::sys::process::SavedErrno;
 
-/// The `N` of the [`Hot`] path that leaves some regions unmeasured.
-pub(crate) const SELECTIVE: usize = 8;
+// The states that have a hot path. From 1 to 6, it is that for a lone group of so many registers.
 
-/// From 1 to 6, the thread is recording with the hot path for a lone group of that many registers.
+/// Software events alone.
+pub(crate) const SOFTWARE: usize = 7;
+/// Some regions are skipped, or may be stopped by a budget.
+pub(crate) const SELECTIVE: usize = 8;
+/// Added to any state by the allocator, so that no hot path has to look for allocations.
+pub(crate) const ALLOCATED: usize = 0x10;
+/// Added to any state while no region may begin.
+const MUTED: usize = 0x20;
+
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct State(u8);
 
 impl State {
     /// Zero, which Arm can store with one instruction.
     const BUSY: State = State(0);
-    /// Recording, with the hot path for software events alone.
-    const SOFTWARE: State = State(7);
-    /// Recording, with some regions skipped or under a budget.
+    const SOFTWARE: State = State(SOFTWARE as u8);
     const SELECTIVE: State = State(SELECTIVE as u8);
     /// Recording, with no hot path.
     const GENERAL: State = State(9);
@@ -33,13 +38,24 @@ impl State {
     /// The thread is ending, or could not start.
     const CLOSED: State = State(11);
 
-    /// Added to any state to keep the next edge off its hot path. The allocator sets it, so that
-    /// the hot paths need not look for allocations.
-    const DETOUR: u8 = 0x80;
+    #[inline(always)]
+    fn has(self, flag: usize) -> bool {
+        self.0 & flag as u8 != 0
+    }
+
+    #[inline(always)]
+    fn with(self, flag: usize) -> State {
+        State(self.0 | flag as u8)
+    }
+
+    #[inline(always)]
+    fn without(self, flag: usize) -> State {
+        State(self.0 & !flag as u8)
+    }
 
     #[inline(always)]
     fn plain(self) -> State {
-        State(self.0 & !State::DETOUR)
+        self.without(ALLOCATED | MUTED)
     }
 
     #[inline(always)]
@@ -56,8 +72,6 @@ struct ThisThread {
     resets: Cell<Option<&'static Resets>>,
     /// The thread forked while it was busy, so the recorder is its parent's.
     is_orphaned: Cell<bool>,
-    /// No region may begin.
-    is_muted: Cell<bool>,
 }
 
 thread_local! {
@@ -68,21 +82,22 @@ thread_local! {
             recorder: Cell::new(ptr::null_mut()),
             resets: Cell::new(None),
             is_orphaned: Cell::new(false),
-            is_muted: Cell::new(false),
         }
     };
 }
 
-/// The sole right to the recorder of a thread that has the hot path for `N` registers, where 0
-/// stands for software events alone. The thread is busy until [`Hot::lend`] returns, so there is
-/// never a second.
+/// The sole right to the recorder of a thread that is in the state `N`. The thread is busy until
+/// [`Hot::lend`] returns, so there is never a second.
 #[must_use]
 pub(crate) struct Hot<const N: usize>(&'static ThisThread);
 
 impl<const N: usize> Hot<N> {
-    const STATE: State = if N == 0 {
-        State::SOFTWARE
-    } else {
+    const STATE: State = {
+        let plain: usize = N & !ALLOCATED;
+        assert!(
+            0 < plain && plain <= SELECTIVE,
+            "only a thread that records has a recorder"
+        );
         State(N as u8)
     };
 
@@ -98,6 +113,27 @@ impl<const N: usize> Hot<N> {
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
         // SAFETY: `claim` found the thread recording, and made it busy.
         unsafe { self.0.lend(Self::STATE, |owned| owned.lend(work)) }
+    }
+}
+
+impl Hot<{ SOFTWARE | ALLOCATED }> {
+    /// Clears the way for the usual hot path, or else gives up the claim.
+    #[inline(always)]
+    pub(crate) fn charge_allocations(self) -> Option<Hot<SOFTWARE>> {
+        #[inline(always)]
+        fn charge(owned: &mut OwnedRecorder) -> bool {
+            owned.lend(
+                #[inline(always)]
+                |recorder| recorder.charge_allocations_quickly(),
+            )
+        }
+        // SAFETY: `claim` found the thread recording, and made it busy. So the pointer is valid,
+        // and this is the only reference.
+        if unsafe { charge(&mut *self.0.recorder.get()) } {
+            return Some(Hot(self.0));
+        }
+        self.0.leave_busy(Self::STATE);
+        None
     }
 }
 
@@ -179,6 +215,17 @@ pub(crate) fn with_owned<T>(work: impl FnOnce(&mut OwnedRecorder) -> T) -> Optio
     })
 }
 
+/// [`with`] for a lookup, which allocates nothing and crosses no edge.
+#[inline(always)]
+pub(crate) fn peek<T>(work: impl FnOnce(&Recorder) -> T) -> Option<T> {
+    let state: State = this().state.get();
+    state.is_recording().then(|| {
+        this().become_busy();
+        // SAFETY: the thread was recording, and has just been made busy.
+        unsafe { this().lend(state, |owned| owned.lend(|recorder| work(recorder))) }
+    })
+}
+
 /// Whether the thread has yet to be given a recorder.
 #[inline(always)]
 pub(crate) fn is_new() -> bool {
@@ -190,24 +237,21 @@ pub(crate) fn is_busy() -> bool {
     this().state.get().plain() == State::BUSY
 }
 
-/// Has the next edge call [`charge_allocations`].
+/// Has the next edge charge the thread's allocations.
 #[inline(always)]
 pub(crate) fn note_allocation() {
-    this()
-        .state
-        .set(State(this().state.get().0 | State::DETOUR));
+    this().state.update(|state| state.with(ALLOCATED));
 }
 
-/// Charges what has been allocated since the last edge. True if the hot path is worth another try.
+/// Charges what has been allocated since the last edge. True if a hot path is worth another try.
 #[inline(always)]
 pub(crate) fn charge_allocations() -> bool {
-    let state: State = this().state.get();
-    if state == state.plain() || is_muted() {
-        return false;
+    #[inline(never)]
+    fn charge() {
+        this().state.update(|state| state.without(ALLOCATED));
+        with(|recorder| recorder.charge_allocations());
     }
-    this().state.set(state.plain());
-    with(|recorder| recorder.charge_allocations());
-    true
+    this().state.get().has(ALLOCATED).then(charge).is_some()
 }
 
 /// While this lives, no region begins on the thread. Those that are open can still end.
@@ -217,22 +261,23 @@ pub(crate) struct Muted {
 
 impl Muted {
     pub(crate) fn new() -> Muted {
-        note_allocation();
-        Muted {
-            was_muted: this().is_muted.replace(true),
-        }
+        let was_muted: bool = is_muted();
+        this().state.update(|state| state.with(MUTED));
+        Muted { was_muted }
     }
 }
 
 impl Drop for Muted {
     fn drop(&mut self) {
-        this().is_muted.set(self.was_muted);
+        if !self.was_muted {
+            this().state.update(|state| state.without(MUTED));
+        }
     }
 }
 
 #[inline(always)]
 pub(crate) fn is_muted() -> bool {
-    this().is_muted.get()
+    this().state.get().has(MUTED)
 }
 
 /// Gives a new thread the recorder that `make` returns. With none, it never records.

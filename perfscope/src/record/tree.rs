@@ -122,7 +122,7 @@ impl<'nodes> Tree<'nodes> {
             && self.find_child(parent, site).is_none()
         {
             let (node, kind) = (parent, Kind::Skipped);
-            (self.children).insert_child(parent, site, Child { node, kind });
+            (self.children).insert(parent, site, Child { node, kind });
         }
         is_skipped
     }
@@ -151,7 +151,7 @@ impl<'nodes> Tree<'nodes> {
             && self.children.len() < MAX_SHORTCUTS
             && self.find_child(parent, site).is_none()
         {
-            self.children.insert(parent, site, node);
+            self.link(parent, site, node);
         }
         node
     }
@@ -187,7 +187,7 @@ impl<'nodes> Tree<'nodes> {
         };
         let root: &Node = self.detached(location, None);
         let detached: &Node = self.append(Some(path), location, None);
-        self.children.insert(root, path, detached);
+        self.link(root, path, detached);
         detached
     }
 
@@ -212,6 +212,23 @@ impl<'nodes> Tree<'nodes> {
         }
     }
 
+    fn link<K>(&mut self, parent: &Node, key: &'static K, node: &'nodes Node) {
+        // Direct recursion needs no edge, since the caller's row is its own. Only the hot path of a
+        // selective thread has a way to leave it out.
+        let is_direct: bool = std::ptr::eq(parent, node) && self.recording.setup.is_selective();
+        let kind: Kind = match is_direct || node.is_stopped() {
+            true => Kind::UnmeasuredCall,
+            false => Kind::of_call(parent, node),
+        };
+        self.children.insert(parent, key, Child { node, kind });
+    }
+
+    /// From now on the calls of these nodes are only counted.
+    pub(super) fn stop(&mut self, nodes: impl IntoIterator<Item = &'nodes Node>) {
+        (nodes.into_iter()).for_each(|node| node.note(Flags::IS_STOPPED));
+        self.children.mark_stopped();
+    }
+
     pub(super) fn add_table(&self, node: &'nodes Node) {
         self.cursor.add_table(node);
     }
@@ -223,7 +240,7 @@ impl<'nodes> Tree<'nodes> {
             if memory.tables.used() < memory.eager_tables {
                 self.add_table(node);
             }
-            self.children.insert(parent, path.name.site, node);
+            self.link(parent, path.name.site, node);
             node
         })
     }

@@ -40,19 +40,51 @@ impl<A> Allocator<A> {
 }
 
 /// Counts `count` changes of `bytes` in all, or with negative numbers takes them back.
-#[inline(always)]
 pub(super) fn note(change: Change, count: i64, bytes: i64) {
-    if CAN_RECORD && allocations::add(change, count as u64, bytes as u64) {
+    if allocations::add(change, count as u64, bytes as u64) {
         this_thread::note_allocation();
     }
 }
 
+/// [`note`] for one change, where there is no news.
+#[inline(always)]
+fn note_quickly(change: Change, bytes: usize) {
+    if CAN_RECORD {
+        allocations::add_to_thread(change, 1, bytes as u64);
+        this_thread::note_allocation();
+    }
+}
+
+// The rare ways are tail calls, so that the usual ones need keep nothing in registers across a call.
+
 #[inline(always)]
 fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
-    if !block.is_null() {
+    #[cold]
+    #[inline(never)]
+    fn with_news(block: *mut u8, bytes: usize) -> *mut u8 {
         note(Change::Allocation, 1, bytes as i64);
+        // Otherwise the compiler sees that the caller has the result already, and keeps it there.
+        std::hint::black_box(block)
+    }
+    if CAN_RECORD && !block.is_null() {
+        if allocations::has_news() {
+            return with_news(block, bytes);
+        }
+        note_quickly(Change::Allocation, bytes);
     }
     block
+}
+
+impl<A: GlobalAlloc> Allocator<A> {
+    /// # Safety
+    /// As for [`GlobalAlloc::dealloc`].
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_with_news(&self, block: *mut u8, layout: Layout) {
+        note(Change::Free, 1, layout.size() as i64);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.0.dealloc(block, layout) }
+    }
 }
 
 // SAFETY: each method passes its arguments to the inner allocator and returns its result. Counting
@@ -72,7 +104,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        note(Change::Free, 1, layout.size() as i64);
+        if CAN_RECORD && allocations::has_news() {
+            // SAFETY: the caller's promises are passed on.
+            return unsafe { self.dealloc_with_news(block, layout) };
+        }
+        note_quickly(Change::Free, layout.size());
         // SAFETY: the caller's promises are passed on.
         unsafe { self.0.dealloc(block, layout) }
     }
@@ -81,8 +117,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
         let moved: *mut u8 = unsafe { self.0.realloc(block, layout, new_size) };
-        if !moved.is_null() {
-            note(Change::Free, 1, layout.size() as i64);
+        match CAN_RECORD && !moved.is_null() {
+            true if allocations::has_news() => note(Change::Free, 1, layout.size() as i64),
+            true => note_quickly(Change::Free, layout.size()),
+            false => {}
         }
         note_if_granted(moved, new_size)
     }

@@ -9,7 +9,7 @@ use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
-use crate::counters::{Amounts, Calibration, Cost, Share};
+use crate::counters::{Amounts, Calibration, Cost, Share, Unmeasured};
 use crate::plan::PlannedEvent;
 use crate::profile::Tally;
 use crate::record::{Recorder, Setup, Site, this_thread};
@@ -25,6 +25,7 @@ const PARENT_NAME: &str = "(calibration)";
 static PARENT: Site = Site::named(PARENT_NAME);
 static EMPTY: Site = Site::named("(calibration: empty)");
 static STOPPED: Site = Site::named("(calibration: stopped)");
+static LEAF: Site = Site::named("(calibration: stopped leaf)");
 
 /// The self counts of a parent and of its children, over one sample.
 struct Trial {
@@ -38,8 +39,9 @@ struct Round {
     guards: Trial,
     /// Only where polls take another path than guards do.
     polls: Option<Trial>,
-    /// Only where a region can be stopped.
+    /// Only where regions can be stopped.
     stopped: Option<Trial>,
+    leaves: Option<Trial>,
     measurement: Counts,
 }
 
@@ -47,8 +49,15 @@ struct Round {
 pub(super) fn run(setup: &Setup) -> Calibration {
     rehearse();
     if setup.is_selective() {
-        parent_of(|| drop(enter(&STOPPED)));
-        this_thread::with(|recorder| recorder.stop(&[&PARENT, &STOPPED]));
+        // Its recursion keeps the first from being a leaf.
+        parent_of(|| {
+            let _outer = enter(&STOPPED);
+            drop(enter(&STOPPED));
+        });
+        parent_of(|| drop(enter(&LEAF)));
+        for site in [&STOPPED, &LEAF] {
+            this_thread::with(|recorder| recorder.stop(&[&PARENT, site]));
+        }
     }
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
@@ -68,7 +77,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     let mut stopped_ns: Vec<u64> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup) {
-        stopped_ns.extend(round.stopped(Counts::wall_ns));
+        stopped_ns.extend(round.stopped(&round.leaves, Counts::wall_ns));
         wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
         for (event, samples) in events.iter_mut().enumerate() {
             samples
@@ -157,6 +166,10 @@ impl Round {
                 .is_selective()
                 .then(|| Trial::run(|| drop(enter(&STOPPED)))))
             .flatten(),
+            leaves: (setup
+                .is_selective()
+                .then(|| Trial::run(|| drop(enter(&LEAF)))))
+            .flatten(),
             measurement: empty_measurement(),
         })
     }
@@ -178,8 +191,12 @@ impl Round {
         ))
     }
 
-    fn stopped(&self, figure: impl Fn(&Counts) -> Option<u64>) -> Option<u64> {
-        (self.stopped.as_ref()).map_or(Some(0), |trial| self.added_to_parent(trial, figure))
+    fn stopped(
+        &self,
+        trial: &Option<Trial>,
+        figure: impl Fn(&Counts) -> Option<u64>,
+    ) -> Option<u64> {
+        (trial.as_ref()).map_or(Some(0), |trial| self.added_to_parent(trial, figure))
     }
 
     /// `None` if the event was without a counter for part of the round.
@@ -192,7 +209,10 @@ impl Round {
             guard: self.share(&self.guards, exact)?,
             general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
             measure: exact(&self.measurement)?,
-            unmeasured: self.stopped(exact)?,
+            unmeasured: Unmeasured {
+                frames: self.stopped(&self.stopped, exact)?,
+                leaves: self.stopped(&self.leaves, exact)?,
+            },
         })
     }
 }
@@ -219,6 +239,9 @@ fn median_cost(samples: &[Cost]) -> Option<Cost> {
         guard: median_share(samples, |cost| cost.guard)?,
         general: median_share(samples, |cost| cost.general)?,
         measure: median(samples, |cost| cost.measure)?,
-        unmeasured: median(samples, |cost| cost.unmeasured)?,
+        unmeasured: Unmeasured {
+            frames: median(samples, |cost| cost.unmeasured.frames)?,
+            leaves: median(samples, |cost| cost.unmeasured.leaves)?,
+        },
     })
 }

@@ -1,81 +1,98 @@
 //! Sends each edge of a guard's region down the cheapest path that its thread has.
 //!
 //! Nothing here is inlined into the program, so that a marked function stays small and the
-//! library's share of every region is the same. Each function leaves all but its common case to
-//! another, and so has few registers to save.
+//! library's share of every region is the same. [`open`] and [`close`] only choose, and each
+//! function after them leaves all but its common case to another, so none saves registers that it
+//! does not need.
 
 use super::thread::with_recorder;
 use crate::lifecycle;
-use crate::record::this_thread::{self, Hot, SELECTIVE};
+use crate::record::this_thread::{self, ALLOCATED, Hot, SELECTIVE, SOFTWARE};
 use crate::record::{Site, Token};
+
+/// Tail-calls the first of these functions whose [`Hot`] path the thread is on.
+macro_rules! try_hot_paths {
+    ($argument:expr; $($path:expr),+ $(,)?) => {$(
+        if let Some(hot) = Hot::claim() {
+            return $path($argument, hot);
+        }
+    )+};
+}
+pub(super) use try_hot_paths;
 
 // Two registers are cycles and instructions, and four are the default events.
 
 #[inline(never)]
 pub(crate) fn open(site: &'static Site) -> Token {
-    if let Some(hot) = Hot::<0>::claim() {
-        return hot
-            .lend(|recorder| recorder.enter_quickly(site))
-            .unwrap_or_else(|| open_generally(site));
-    }
-    (Hot::<2>::claim().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<4>::claim().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<SELECTIVE>::claim().map(|hot| open_unmeasured(site, hot)))
-        .unwrap_or_else(|| open_otherwise(site))
+    try_hot_paths!(site; open_software, open_unmeasured::<SELECTIVE>, open_by_registers::<2>);
+    open_otherwise(site)
 }
 
 #[inline(never)]
 pub(crate) fn close(token: Token) {
-    if let Some(hot) = Hot::<0>::claim() {
-        return hot
-            .lend(|recorder| recorder.exit_quickly(token))
-            .unwrap_or_else(|| close_generally(token));
-    }
-    (Hot::<2>::claim().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<4>::claim().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<SELECTIVE>::claim().map(|hot| close_unmeasured(token, hot)))
-        .unwrap_or_else(|| close_otherwise(token));
-}
-
-#[inline(never)]
-pub(super) fn open_named(name: &str) -> Token {
-    let quickly =
-        |hot: Hot<0>| hot.lend(|recorder| recorder.enter_quickly(recorder.find_site(name)?));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| open_named_generally(name))
-}
-
-#[inline(never)]
-fn open_named_generally(name: &str) -> Token {
-    let site = with_recorder(|recorder| {
-        recorder
-            .find_site(name)
-            .unwrap_or_else(|| recorder.make_site(name))
-    });
-    site.map_or(Token::NONE, open)
+    try_hot_paths!(token; close_software, close_unmeasured::<SELECTIVE>, close_by_registers::<2>);
+    close_otherwise(token);
 }
 
 #[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
-    if this_thread::charge_allocations() {
-        return open(site);
-    }
-    (Hot::<1>::claim().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<3>::claim().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<5>::claim().map(|hot| open_by_registers(site, hot)))
-        .or_else(|| Hot::<6>::claim().map(|hot| open_by_registers(site, hot)))
-        .unwrap_or_else(|| open_generally(site))
+    try_hot_paths!(site;
+        open_after_allocating, open_by_registers::<4>, open_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+    );
+    open_rarely(site)
 }
 
 #[inline(never)]
 fn close_otherwise(token: Token) {
-    if this_thread::charge_allocations() {
-        return close(token);
+    try_hot_paths!(token;
+        close_after_allocating, close_by_registers::<4>, close_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+    );
+    close_rarely(token);
+}
+
+#[inline(never)]
+fn open_rarely(site: &'static Site) -> Token {
+    try_hot_paths!(site;
+        open_by_registers::<1>, open_by_registers::<3>, open_by_registers::<5>, open_by_registers::<6>,
+    );
+    match this_thread::charge_allocations() {
+        true => open(site),
+        false => open_generally(site),
     }
-    (Hot::<1>::claim().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<3>::claim().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<5>::claim().map(|hot| close_by_registers(token, hot)))
-        .or_else(|| Hot::<6>::claim().map(|hot| close_by_registers(token, hot)))
+}
+
+#[inline(never)]
+fn close_rarely(token: Token) {
+    try_hot_paths!(token;
+        close_by_registers::<1>, close_by_registers::<3>, close_by_registers::<5>, close_by_registers::<6>,
+    );
+    match this_thread::charge_allocations() {
+        true => close(token),
+        false => close_generally(token),
+    }
+}
+
+#[inline(never)]
+fn open_software(site: &'static Site, hot: Hot<SOFTWARE>) -> Token {
+    hot.lend(|recorder| recorder.enter_quickly(site))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_software(token: Token, hot: Hot<SOFTWARE>) {
+    hot.lend(|recorder| recorder.exit_quickly(token))
         .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+fn open_after_allocating(site: &'static Site, hot: Hot<{ SOFTWARE | ALLOCATED }>) -> Token {
+    (hot.charge_allocations()).map_or_else(|| open_generally(site), |hot| open_software(site, hot))
+}
+
+#[inline(never)]
+fn close_after_allocating(token: Token, hot: Hot<{ SOFTWARE | ALLOCATED }>) {
+    (hot.charge_allocations())
+        .map_or_else(|| close_generally(token), |hot| close_software(token, hot));
 }
 
 #[inline(never)]
@@ -90,28 +107,43 @@ fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
         .unwrap_or_else(|| close_generally(token));
 }
 
+/// The same region is charged after such an edge as before, so any allocations can wait.
 #[inline(never)]
-fn open_unmeasured(site: &'static Site, hot: Hot<SELECTIVE>) -> Token {
+fn open_unmeasured<const STATE: usize>(site: &'static Site, hot: Hot<STATE>) -> Token {
     hot.lend(|recorder| recorder.enter_unmeasured(site))
         .unwrap_or_else(|| open_measured(site))
 }
 
 #[inline(never)]
-fn close_unmeasured(token: Token, hot: Hot<SELECTIVE>) {
+fn close_unmeasured<const STATE: usize>(token: Token, hot: Hot<STATE>) {
     hot.lend(|recorder| recorder.exit_unmeasured(token))
         .unwrap_or_else(|| close_measured(token));
 }
 
 #[inline(never)]
 fn open_measured(site: &'static Site) -> Token {
+    this_thread::charge_allocations();
     let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.enter_measured(site));
     (Hot::claim().and_then(quickly)).unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
 fn close_measured(token: Token) {
+    this_thread::charge_allocations();
     let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.exit_measured(token));
     (Hot::claim().and_then(quickly)).unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+pub(super) fn open_named(name: &str) -> Token {
+    let site: Option<&Site> = this_thread::peek(|recorder| recorder.find_site(name)).flatten();
+    site.map_or_else(|| open_new_name(name), open)
+}
+
+#[cold]
+#[inline(never)]
+fn open_new_name(name: &str) -> Token {
+    with_recorder(|recorder| recorder.make_site(name)).map_or(Token::NONE, open)
 }
 
 #[inline(never)]

@@ -87,7 +87,7 @@ pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
             .map_or(0, |cost| {
                 cost.measure
                     .saturating_add(cost.guard.whole().saturating_mul(sums.slot(slot::ENTRIES)))
-                    .saturating_add(cost.unmeasured.saturating_mul(amounts.unmeasured))
+                    .saturating_add(amounts.unmeasured.times(cost.unmeasured))
             });
         Some(Tally { overhead, ..tally })
     };

@@ -1,7 +1,8 @@
 //! The two edges of a future's poll.
 
+use super::edges::try_hot_paths;
 use super::thread::with_recorder;
-use crate::record::this_thread::{self, Hot, SELECTIVE};
+use crate::record::this_thread::{self, Hot, SELECTIVE, SOFTWARE};
 use crate::record::{Outcome, Task, Token};
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
@@ -25,43 +26,67 @@ impl Polling<'_> {
 impl Drop for Polling<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        end(self.token, self.task, self.outcome);
+        if self.token != Token::NONE {
+            end(self.token, self.task, self.outcome);
+        }
     }
 }
 
 #[inline(never)]
 pub(crate) fn begin(task: &mut Task) -> Token {
-    let quickly = |hot: Hot<0>| hot.lend(|recorder| recorder.begin_poll_quickly(task));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| begin_otherwise(task))
+    try_hot_paths!(task; begin_software, begin_selectively);
+    begin_otherwise(task)
 }
 
 #[inline(never)]
 fn end(token: Token, task: &mut Task, outcome: Outcome) {
-    let quickly =
-        |hot: Hot<0>| hot.lend(|recorder| recorder.end_poll_quickly(token, task, outcome));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| end_otherwise(token, task, outcome));
+    if let Some(hot) = Hot::claim() {
+        return end_software(token, task, outcome, hot);
+    }
+    if let Some(hot) = Hot::claim() {
+        return end_selectively(token, task, outcome, hot);
+    }
+    end_otherwise(token, task, outcome);
 }
 
 #[inline(never)]
 fn begin_otherwise(task: &mut Task) -> Token {
-    if this_thread::charge_allocations() {
-        return begin(task);
+    match this_thread::charge_allocations() {
+        true => begin(task),
+        false => begin_generally(task),
     }
-    let selectively = |hot: Hot<SELECTIVE>| hot.lend(|it| it.begin_poll_selectively(task));
-    (Hot::claim().and_then(selectively)).unwrap_or_else(|| begin_generally(task))
 }
 
 #[inline(never)]
 fn end_otherwise(token: Token, task: &mut Task, outcome: Outcome) {
-    if token == Token::NONE {
-        return;
+    match this_thread::charge_allocations() {
+        true => end(token, task, outcome),
+        false => end_generally(token, task, outcome),
     }
-    if this_thread::charge_allocations() {
-        return end(token, task, outcome);
-    }
-    let selectively =
-        |hot: Hot<SELECTIVE>| hot.lend(|it| it.end_poll_selectively(token, task, outcome));
-    (Hot::claim().and_then(selectively)).unwrap_or_else(|| end_generally(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_software(task: &mut Task, hot: Hot<SOFTWARE>) -> Token {
+    hot.lend(|recorder| recorder.begin_poll_quickly(task))
+        .unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end_software(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SOFTWARE>) {
+    hot.lend(|recorder| recorder.end_poll_quickly(token, task, outcome))
+        .unwrap_or_else(|| end_generally(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_selectively(task: &mut Task, hot: Hot<SELECTIVE>) -> Token {
+    hot.lend(|recorder| recorder.begin_poll_selectively(task))
+        .unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end_selectively(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SELECTIVE>) {
+    hot.lend(|recorder| recorder.end_poll_selectively(token, task, outcome))
+        .unwrap_or_else(|| end_generally(token, task, outcome));
 }
 
 #[inline(never)]

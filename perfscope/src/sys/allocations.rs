@@ -10,16 +10,21 @@ use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Allocations, their bytes, frees, and their bytes. An event's `config` is its index here.
+/// Allocations, frees, and then the bytes of each. An event's `config` is its index here.
+///
+/// A count is not next to its bytes, since the compiler would then add both with slower vector
+/// instructions.
 pub(crate) type Totals = [u64; FIELDS];
 pub(crate) const FIELDS: usize = 4;
 
-/// The index of a count in [`Totals`]. Its bytes come next.
+/// The index of a count in [`Totals`]. Its bytes are [`TO_BYTES`] further on.
 #[derive(Clone, Copy)]
 pub(crate) enum Change {
     Allocation = 0,
-    Free = 2,
+    Free = 1,
 }
+
+const TO_BYTES: usize = 2;
 
 /// On cache lines of its own.
 #[repr(align(128))]
@@ -72,24 +77,23 @@ impl ThisThread {
     }
 }
 
-/// Counts `count` changes of `bytes` in all. Both wrap around, so they can be taken back. False if
-/// they were the library's own.
+/// Whether a change needs [`add`], and not just [`add_to_thread`].
 #[inline(always)]
-pub(crate) fn add(change: Change, count: u64, bytes: u64) -> bool {
-    let has_news: bool = NEWS.0.load(Ordering::Relaxed) != THIS.with(|this| this.old_news.get());
-    if has_news && !follow_news(change, count, bytes) {
-        return false;
-    }
-    THIS.with(|this| {
-        this.totals[change as usize].update(|total| total.wrapping_add(count));
-        this.totals[change as usize + 1].update(|total| total.wrapping_add(bytes));
-    });
-    true
+pub(crate) fn has_news() -> bool {
+    NEWS.0.load(Ordering::Relaxed) != THIS.with(|this| this.old_news.get())
 }
 
-#[cold]
-#[inline(never)]
-fn follow_news(change: Change, count: u64, bytes: u64) -> bool {
+#[inline(always)]
+pub(crate) fn add_to_thread(change: Change, count: u64, bytes: u64) {
+    THIS.with(|this| {
+        this.totals[change as usize].update(|total| total.wrapping_add(count));
+        this.totals[change as usize + TO_BYTES].update(|total| total.wrapping_add(bytes));
+    });
+}
+
+/// Counts `count` changes of `bytes` in all. Both wrap around, so they can be taken back. False if
+/// they were the library's own.
+pub(crate) fn add(change: Change, count: u64, bytes: u64) -> bool {
     THIS.with(|this| {
         if this.old_news.get() == UNCOUNTED {
             this.has_left_one_out.set(true);
@@ -100,12 +104,13 @@ fn follow_news(change: Change, count: u64, bytes: u64) -> bool {
         if news.is_multiple_of(ONE_RESET) {
             this.old_news.set(news);
         } else {
-            let address = std::ptr::from_ref(this).addr() as u64;
-            let Apart(totals) =
-                &PROCESS[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
+            let hash: u64 =
+                (std::ptr::from_ref(this).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let Apart(totals) = &PROCESS[(hash >> 60) as usize];
             totals[change as usize].fetch_add(count, Ordering::Relaxed);
-            totals[change as usize + 1].fetch_add(bytes, Ordering::Relaxed);
+            totals[change as usize + TO_BYTES].fetch_add(bytes, Ordering::Relaxed);
         }
+        add_to_thread(change, count, bytes);
         true
     })
 }

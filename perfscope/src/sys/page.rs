@@ -90,7 +90,7 @@ pub(crate) struct PageView(*const Header);
 /// A register's bare value, and the [`PageView::lock`] from just before it was read. It means
 /// something only if the lock has not moved since.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct RegisterRead {
+pub(crate) struct BareRead {
     pub(crate) value: u64,
     lock: u32,
 }
@@ -159,9 +159,9 @@ impl PageView {
     pub(crate) fn read_register(self) -> Option<RegisterReading> {
         for _ in 0..READ_ATTEMPTS {
             register::order_reads();
-            let glimpse: RegisterRead = self.glimpse()?;
+            let bare: BareRead = self.read_bare()?;
             register::order_work_after_reads();
-            if let Some(reading) = self.confirm(glimpse) {
+            if let Some(reading) = self.confirm(bare) {
                 return Some(reading);
             }
         }
@@ -170,7 +170,7 @@ impl PageView {
 
     /// The first half of the protocol. `None` if the register may not be read.
     #[inline(always)]
-    pub(crate) fn glimpse(self) -> Option<RegisterRead> {
+    pub(crate) fn read_bare(self) -> Option<BareRead> {
         let lock: u32 = self.lock();
         compiler_fence(Ordering::SeqCst);
         let number: u32 = field!(self, index).wrapping_sub(1);
@@ -185,16 +185,16 @@ impl PageView {
         // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
         let value: u64 = unsafe { kernel::read_register(number) };
         compiler_fence(Ordering::SeqCst);
-        Some(RegisterRead { value, lock })
+        Some(BareRead { value, lock })
     }
 
     /// The register's bare value, if the page is still as it was at this page's `earlier` reading.
     #[inline(always)]
-    pub(crate) fn glimpse_again(self, earlier: &RegisterReading) -> Option<u64> {
+    pub(crate) fn read_bare_again(self, earlier: &RegisterReading) -> Option<u64> {
         let number: u32 = earlier.number;
         (self.lock() == earlier.lock).then(|| {
             compiler_fence(Ordering::SeqCst);
-            // SAFETY: as in `glimpse`, whose checks still hold while the lock has not moved.
+            // SAFETY: as in `read_bare`, whose checks still hold while the lock has not moved.
             let value: u64 = unsafe { kernel::read_register(number) };
             compiler_fence(Ordering::SeqCst);
             value
@@ -203,10 +203,7 @@ impl PageView {
 
     /// The second half. `None` if the kernel has rewritten the page since the first.
     #[inline(always)]
-    pub(crate) fn confirm(
-        self,
-        RegisterRead { value, lock }: RegisterRead,
-    ) -> Option<RegisterReading> {
+    pub(crate) fn confirm(self, BareRead { value, lock }: BareRead) -> Option<RegisterReading> {
         let number: u32 = field!(self, index).wrapping_sub(1);
         let offset: i64 = field!(self, offset);
         let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;

@@ -17,7 +17,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use crate::lifecycle;
-use crate::record::this_thread::{self, Hot};
+use crate::record::this_thread::{self, Hot, SOFTWARE};
 use crate::record::{Parent, SpanRegion, Task, Token};
 use crate::regions::thread::with_recorder;
 use crate::regions::{edges, polling};
@@ -144,7 +144,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 #[inline(never)]
 fn enter(region: SpanRegion, name: Token) {
     let mut task: Task = region.task();
-    let quickly = |hot: Hot<0>| {
+    let quickly = |hot: Hot<SOFTWARE>| {
         hot.lend(|recorder| {
             let token: Token = recorder.begin_poll_quickly(&mut task)?;
             recorder.rename_frame(token, name);

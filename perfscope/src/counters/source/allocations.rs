@@ -36,7 +36,10 @@ impl AllocationSource {
         if let Some((first_slot, growth)) = self.take()
             && let Some(words) = amounts.slots_at(first_slot as u32, FIELDS)
         {
-            amounts.write(|| (words.iter().zip(growth)).for_each(|(word, more)| word.add(more)));
+            amounts.write(
+                #[inline(always)]
+                || (0..FIELDS).for_each(|at| words[at].add(growth[at])),
+            );
         }
     }
 

@@ -8,7 +8,7 @@ use crate::counters::amounts::{SharedAmounts, Word};
 use crate::counters::timeline::Timeline;
 use crate::plan::Plan;
 use crate::plan::slot::hot;
-use crate::sys::page::{PageView, RegisterRead, RegisterReading};
+use crate::sys::page::{BareRead, PageView, RegisterReading};
 use crate::sys::{clock, register};
 
 const LARGEST_GROUP: usize = 6;
@@ -21,7 +21,7 @@ type Before<const N: usize> = [(PageView, RegisterReading); N];
 #[derive(Clone, Copy, Debug)]
 pub(in crate::counters) struct LateExit {
     pub(in crate::counters) tick: u64,
-    pub(in crate::counters) reads: [RegisterRead; LARGEST_GROUP],
+    pub(in crate::counters) reads: [BareRead; LARGEST_GROUP],
 }
 
 impl Registers {
@@ -59,7 +59,7 @@ impl Registers {
         // The clock's own barrier keeps the register reads after the program's work too.
         let tick: u64 = clock::cpu_ticks();
         for (value, (page, last)) in values.iter_mut().zip(&before) {
-            *value = page.glimpse_again(last)?;
+            *value = page.read_bare_again(last)?;
         }
         register::order_work_after_reads();
         let slots: &[Word] = slots_if_undisturbed(list, before, amounts)?;
@@ -90,10 +90,10 @@ impl Registers {
         let before: Before<N> = list
             .each_ref()
             .map(|register| (register.page, register.last));
-        let mut reads = [RegisterRead::default(); N];
+        let mut reads = [BareRead::default(); N];
         let tick: u64 = clock::cpu_ticks();
         for (read, (page, _)) in reads.iter_mut().zip(&before) {
-            *read = page.glimpse()?;
+            *read = page.read_bare()?;
         }
         register::order_work_after_reads();
         if let Some((amounts, checked)) = check()

@@ -1,7 +1,7 @@
 //! Follows hardware counters through their registers, for as long as the kernel leaves them be.
 
 use crate::counters::amounts::{Amounts, SharedAmounts};
-use crate::sys::page::{PageView, RegisterRead, RegisterReading};
+use crate::sys::page::{BareRead, PageView, RegisterReading};
 
 #[derive(Debug)]
 #[repr(C)]
@@ -79,7 +79,7 @@ impl Registers {
         &mut self,
         amounts: &SharedAmounts,
         now: u64,
-        earlier: &[RegisterRead],
+        earlier: &[BareRead],
     ) -> Progress {
         amounts.write(|| {
             let mut moved: u32 = u32::from(!self.are_complete);

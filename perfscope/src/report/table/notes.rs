@@ -118,7 +118,7 @@ fn stopped(profile: &Profile) -> String {
     );
     if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget) {
         let cost: String = units::duration(budget.stopped_ns.ceil());
-        text += &format!(", with about {cost} for counting each call");
+        text += &format!(", with {cost} or more for counting each call");
     }
     text
 }
