@@ -106,6 +106,23 @@ in_crate() {
     (cd "$scratch/$1" && CARGO_TARGET_DIR=$target/outside "${@:2}")
 }
 
+# fetch_crate NAME VERSION DIRECTORY: a copy of a crate from the registry, which depends on perfscope.
+fetch_crate() {
+    new_crate fetch 2024 <<<"$1 = { version = \"=$2\", default-features = false }"
+    touch "$scratch/fetch/src/lib.rs"
+    (cd "$scratch/fetch" && cargo vendor --quiet --respect-source-config --versioned-dirs >/dev/null)
+    mv "$scratch/fetch/vendor/$1-$2" "$3"
+    printf '[dependencies.perfscope]\npath = "%s"\n' "$root/perfscope" >>"$3/Cargo.toml"
+}
+
+# mark_crate DIRECTORY: puts the attribute on each top-level item that takes it, keeping the line
+# numbers. Test code is left, since clippy forgets the `cfg(test)` of an item with any attribute macro.
+mark_crate() {
+    local item='(pub(\([a-z]+\))? )?(async )?(unsafe )?(fn |impl\b|trait |mod \w+ \{)'
+    find "$1/src" -name '*.rs' -exec \
+        sed -i -E -e '/^#\[cfg\(test\)\]/{n;b}' -e "s/^$item/#[perfscope::counted] &/" {} +
+}
+
 # Linux's event tables are GPL-2.0 and no part of this project, so use a copy that lies nearby.
 find_event_tables() {
     local tables

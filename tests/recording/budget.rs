@@ -72,6 +72,18 @@ fn the_same_holds_where_perf_event_open_is_refused() {
 }
 
 #[test]
+fn a_region_that_is_first_entered_inside_a_stopped_leaf_goes_to_its_caller() {
+    budgeted().check(|_| {
+        let _outer = scope!("outer");
+        (1..10_000).for_each(tiny);
+        tiny(0);
+        let profile = totals();
+        assert_stopped(&profile, &["outer", "tiny"], 10_000);
+        assert_eq!(calls_and_faults(&profile, &["outer", "rare"]), (1, 2));
+    });
+}
+
+#[test]
 fn regions_that_are_long_or_few_are_never_stopped() {
     budgeted().check(|_| {
         let _outer = scope!("outer");
