@@ -72,14 +72,17 @@ fn the_same_holds_where_perf_event_open_is_refused() {
 }
 
 #[test]
-fn a_region_that_is_first_entered_inside_a_stopped_leaf_goes_to_its_caller() {
+fn a_region_that_is_first_entered_inside_a_stopped_one_has_its_path() {
     budgeted().check(|_| {
         let _outer = scope!("outer");
         (1..10_000).for_each(tiny);
         tiny(0);
         let profile = totals();
         assert_stopped(&profile, &["outer", "tiny"], 10_000);
-        assert_eq!(calls_and_faults(&profile, &["outer", "rare"]), (1, 2));
+        assert_eq!(
+            calls_and_faults(&profile, &["outer", "tiny", "rare"]),
+            (1, 2)
+        );
     });
 }
 
@@ -174,6 +177,102 @@ fn work_around_a_stopped_call_of_an_ancestor_stays_with_the_region_that_did_it()
             calls_and_faults(&profile, &["outer", "short", "long"]),
             (3, 15)
         );
+    });
+}
+
+#[test]
+fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
+    fn open(level: usize) -> perfscope::Guard {
+        match level {
+            0 => scope!("a"),
+            1 => scope!("b"),
+            _ => scope!("c"),
+        }
+    }
+    #[counted(name = "task")]
+    async fn task(rounds: u64) {
+        (0..rounds).for_each(|_| drop(open(0)));
+        let _held = open(0);
+        pause().await;
+        let _long = scope!("long");
+        touch_pages(1);
+    }
+    budgeted().check(|_| {
+        let outer = scope!("outer");
+        (0..CALLS).for_each(|_| [0, 1, 2].map(open).into_iter().rev().for_each(drop));
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut guards = [0, 1, 2].map(open);
+            random.bool().then(|| drop(scope!("inside")));
+            random.shuffle(&mut guards);
+            drop(guards);
+            drop(scope!("after"));
+        }
+        let mut tasks = [CALLS, 0].map(|rounds| Box::pin(task(rounds)));
+        for is_ready in [false, true] {
+            for task in &mut tasks {
+                assert_eq!(poll_once(task.as_mut()).is_ready(), is_ready);
+                drop(scope!("after"));
+            }
+        }
+        drop(outer);
+
+        let profile = totals();
+        assert_stopped(&profile, &["outer", "a", "b", "c"], CALLS + 200);
+        assert_stopped(&profile, &["outer", "task", "a"], CALLS + 2);
+        assert_eq!(
+            calls_and_faults(&profile, &["outer", "task", "a", "long"]),
+            (2, 2)
+        );
+        assert_eq!(row(&profile, &["outer", "after"]).calls(), 204);
+        assert_eq!(profile.rows().len(), 9, "{profile}");
+    });
+}
+
+#[test]
+fn a_signal_handler_with_a_region_of_its_own_does_not_derail_stopped_calls() {
+    extern "C" fn handler(_: i32) {
+        drop(scope!("handler"));
+    }
+    fn nested() {
+        let _first = scope!("first");
+        let _second = scope!("second");
+        drop(scope!("third"));
+    }
+    budgeted().check(|_| {
+        let outer = scope!("outer");
+        // Every path is made beforehand, since making one in a handler would allocate.
+        handler(0);
+        let guards = (
+            scope!("first"),
+            handler(0),
+            scope!("second"),
+            handler(0),
+            scope!("third"),
+            handler(0),
+        );
+        drop((guards.4, guards.2, guards.0));
+        (0..CALLS).for_each(|_| nested());
+        // SAFETY: the handler only enters a region, which the library allows.
+        let target = unsafe {
+            libc::signal(
+                libc::SIGUSR1,
+                handler as extern "C" fn(i32) as libc::sighandler_t,
+            );
+            libc::pthread_self()
+        };
+        let mut calls = CALLS + 1;
+        // SAFETY: this thread outlives the sender.
+        let send =
+            move |_| unsafe { (libc::pthread_kill(target, libc::SIGUSR1), libc::usleep(20)).0 };
+        let sender = std::thread::spawn(move || (0..3000).map(send).sum::<i32>());
+        while !sender.is_finished() {
+            nested();
+            calls += 1;
+        }
+        drop((outer, scope!("after")));
+        assert_stopped(&totals(), &["outer", "first", "second", "third"], calls);
+        assert_eq!(row(&totals(), &["outer", "after"]).calls(), 1);
     });
 }
 

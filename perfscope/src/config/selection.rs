@@ -1,19 +1,30 @@
 //! Which regions are not measured: the forms of `PERFSCOPE_SKIP` and `PERFSCOPE_BUDGET`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use glob::Pattern;
 
 /// One item of `PERFSCOPE_SKIP`.
-#[derive(Clone, Debug)]
-pub(crate) struct Glob(Pattern);
+#[derive(Debug)]
+pub(crate) struct Glob {
+    pattern: Pattern,
+    has_matched: AtomicBool,
+}
 
 impl Glob {
     /// A name such as `<[u8] as app::Scan>::find` matches itself, though it reads as a pattern.
     pub(crate) fn matches(&self, name: &str) -> bool {
-        self.as_str() == name || self.0.matches(name)
+        let matches: bool = self.as_str() == name || self.pattern.matches(name);
+        self.has_matched.fetch_or(matches, Ordering::Relaxed);
+        matches
+    }
+
+    pub(crate) fn has_matched(&self) -> bool {
+        self.has_matched.load(Ordering::Relaxed)
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        self.0.as_str()
+        self.pattern.as_str()
     }
 }
 
@@ -33,7 +44,10 @@ pub(crate) fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
     let (mut globs, mut mistakes): (Vec<Glob>, Vec<String>) = (Vec::new(), Vec::new());
     for item in items.filter(|item| !item.is_empty()) {
         match Pattern::new(item) {
-            Ok(pattern) => globs.push(Glob(pattern)),
+            Ok(pattern) => globs.push(Glob {
+                pattern,
+                has_matched: AtomicBool::new(false),
+            }),
             Err(_) if item.contains("**") => {
                 mistakes.push(format!("`{item}` is not a glob: one `*` matches `::` too"));
             }

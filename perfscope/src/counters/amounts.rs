@@ -86,21 +86,21 @@ pub(crate) struct Amounts {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Unmeasured {
     pub(crate) frames: u64,
-    pub(crate) leaves: u64,
+    pub(crate) shortcuts: u64,
 }
 
 impl Unmeasured {
     pub(super) fn combine(self, other: Unmeasured, operation: impl Fn(u64, u64) -> u64) -> Self {
         Unmeasured {
             frames: operation(self.frames, other.frames),
-            leaves: operation(self.leaves, other.leaves),
+            shortcuts: operation(self.shortcuts, other.shortcuts),
         }
     }
 
     /// What these calls come to, at a `cost` for one of each kind.
     pub(crate) fn times(self, cost: Unmeasured) -> u64 {
-        let Unmeasured { frames, leaves } = self.combine(cost, u64::saturating_mul);
-        frames.saturating_add(leaves)
+        let Unmeasured { frames, shortcuts } = self.combine(cost, u64::saturating_mul);
+        frames.saturating_add(shortcuts)
     }
 }
 

@@ -293,6 +293,11 @@ impl Meter {
             .any(|event| event.is_repeatable && !event.parts.is_empty());
     }
 
+    /// Whether any event has the library's share subtracted.
+    pub(crate) fn subtracts_own_share(&self) -> bool {
+        self.restarts_groups
+    }
+
     /// Starts the groups that need `read()` afresh, as the last step of an entry.
     ///
     /// What an edge does after its own reading varies, and so could not be subtracted.

@@ -39,7 +39,7 @@ pub(crate) struct Cost {
 #[derive(Debug, Default)]
 pub(crate) struct Calibration {
     pub(crate) wall_ns: Share,
-    /// For the call of a stopped leaf, where there can be such.
+    /// For a stopped call that takes a shortcut, where there can be such.
     pub(crate) stopped_ns: u64,
     pub(crate) system_call: Option<SystemCall>,
     /// For each event, what is to be subtracted, if anything.

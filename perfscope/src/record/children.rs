@@ -4,8 +4,6 @@
 //! one cache line, however many siblings a region has. The standard map costs as much as the rest
 //! of an empty region.
 
-use rustc_hash::FxHashSet;
-
 use super::node::Node;
 use super::stack::Kind;
 
@@ -64,20 +62,24 @@ impl<'nodes> Children<'nodes> {
         Some(entry.child)
     }
 
-    /// Gives the calls of stopped nodes their kind.
+    /// Gives the calls of nodes that have just been stopped their kind.
     pub(super) fn mark_stopped(&mut self) {
-        let is_call =
-            |entry: &&mut Entry| entry.parent != VACANT && entry.child.kind != Kind::Skipped;
-        let mut calls: Vec<&mut Entry> = self.entries.iter_mut().filter(is_call).collect();
-        let callers: FxHashSet<usize> = calls.iter().map(|entry| entry.parent).collect();
-        for Entry { child, .. } in calls
-            .iter_mut()
-            .filter(|entry| entry.child.node.is_stopped())
-        {
-            child.kind = match callers.contains(&address(child.node)) {
-                true => Kind::UnmeasuredCall,
-                false => Kind::StoppedLeaf,
-            };
+        for Entry { child, .. } in &mut self.entries {
+            if matches!(child.kind, Kind::Call | Kind::Recursion) && child.node.is_stopped() {
+                child.kind = Kind::NewlyStopped;
+            }
+        }
+    }
+
+    pub(super) fn set_kind<K>(&mut self, parent: &Node, key: &K, kind: Kind) {
+        let (parent, key): (usize, usize) = (address(parent), address(key));
+        let (home, mask): (usize, usize) = (self.home(parent, key), self.mask());
+        for position in (home..).take(self.entries.len()) {
+            let entry: &mut Entry = &mut self.entries[position & mask];
+            if (entry.parent, entry.key) == (parent, key) {
+                entry.child.kind = kind;
+                return;
+            }
         }
     }
 

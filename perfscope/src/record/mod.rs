@@ -21,6 +21,7 @@ mod recording;
 mod registry;
 mod reset;
 mod selective;
+pub(crate) mod shortcuts;
 mod site;
 #[cfg(feature = "tracing")]
 mod spans;
@@ -37,6 +38,7 @@ pub(crate) use names::Path;
 pub(crate) use owned::OwnedRecorder;
 pub(crate) use recorder::Recorder;
 pub(crate) use recording::{Recording, Setup};
+pub(crate) use site::Mark;
 pub use site::Site;
 #[cfg(feature = "tracing")]
 pub(crate) use spans::{Parent, SpanRegion};

@@ -16,7 +16,7 @@ pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 256;
 /// The library's own names and paths, which are not counted against the limits.
-const OWN_ENTRIES: usize = 5;
+const OWN_ENTRIES: usize = 4;
 /// How the names of the regions that calibration runs begin. No glob skips those.
 const CALIBRATION: &str = "(calibration";
 /// A longer name is cut short, so that the limit on names also limits their memory.
@@ -89,8 +89,7 @@ pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
-    /// Each with whether it has matched a name.
-    skip: Vec<(&'static Glob, AtomicBool)>,
+    skip: &'static [Glob],
     /// The spans of the counted functions that have been entered.
     spans_of_functions: RwLock<Vec<SpanSource>>,
     has_overflowed: AtomicBool,
@@ -104,7 +103,7 @@ impl Names {
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
-            skip: skip.iter().map(|glob| (glob, false.into())).collect(),
+            skip,
             spans_of_functions: RwLock::default(),
             has_overflowed: AtomicBool::new(false),
             has_cut_a_name: AtomicBool::new(false),
@@ -128,14 +127,9 @@ impl Names {
     }
 
     fn is_skipped(&self, text: &str) -> bool {
-        let mut is_skipped: bool = false;
-        for (glob, has_matched) in &self.skip {
-            if !text.starts_with(CALIBRATION) && glob.matches(text) {
-                has_matched.store(true, Ordering::Relaxed);
-                is_skipped = true;
-            }
-        }
-        is_skipped
+        // Every glob is asked, so that each knows whether it has matched.
+        let matches = self.skip.iter().filter(|glob| glob.matches(text));
+        !text.starts_with(CALIBRATION) && matches.count() > 0
     }
 
     fn intern_from(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
@@ -214,7 +208,7 @@ impl Names {
     }
 
     fn unmatched_globs(&self) -> Vec<String> {
-        let describe = |(glob, _): &(&Glob, AtomicBool)| {
+        let describe = |glob: &Glob| {
             let (glob, names) = (glob.as_str(), self.names.read());
             let ending: String = format!("::{glob}");
             let advice: String = match names.keys().any(|name| name.ends_with(&ending)) {
@@ -223,7 +217,7 @@ impl Names {
             };
             format!("PERFSCOPE_SKIP: `{glob}` matched no region{advice}")
         };
-        let unmatched = (self.skip.iter()).filter(|(_, has)| !has.load(Ordering::Relaxed));
+        let unmatched = (self.skip.iter()).filter(|glob| !glob.has_matched());
         unmatched.map(describe).collect()
     }
 

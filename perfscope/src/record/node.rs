@@ -2,8 +2,11 @@
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use once_cell::race::OnceBox;
+
 use super::call_times::{CallTimes, Table};
 use super::names::Path;
+use super::shortcuts::Shortcuts;
 use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Unmeasured, Word};
 
 /// Only its thread writes a node. The fields that every call writes come first.
@@ -14,9 +17,10 @@ pub(super) struct Node {
     pub(super) amounts: SharedAmounts,
     calls: Word,
     closed: Word,
-    /// As in [`Unmeasured`]. The leaves' calls are not among those above.
+    /// The calls and polls that got a frame and no edge.
     unmeasured_frames: Word,
-    leaf_calls: Word,
+    /// Its calls that take a shortcut are counted there, and not above.
+    pub(super) shortcuts: OnceBox<Shortcuts>,
     pub(super) call_times: CallTimes,
     /// Calls that were open at the last reset. It is signed, since a future that began on one
     /// thread can end on another.
@@ -76,13 +80,16 @@ pub(super) struct Figures {
 }
 
 impl Figures {
-    /// What a reset leaves: only the calls that are still open.
+    /// What a reset leaves: the calls that are still open, and later ones that took a shortcut.
     pub(super) fn after_reset(&self) -> Figures {
         Figures {
             carried: self
                 .carried
                 .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
             flags: self.flags.after_reset(),
+            // The reset has dealt with these itself.
+            calls: self.unmeasured.shortcuts,
+            closed: self.unmeasured.shortcuts,
             ..Figures::default()
         }
     }
@@ -101,7 +108,7 @@ impl Node {
             calls: Word::default(),
             closed: Word::default(),
             unmeasured_frames: Word::default(),
-            leaf_calls: Word::default(),
+            shortcuts: OnceBox::new(),
             measured: Word::default(),
             call_times: CallTimes::new(),
             carried: Word::default(),
@@ -143,11 +150,6 @@ impl Node {
         self.unmeasured_frames.add(1);
     }
 
-    #[inline(always)]
-    pub(super) fn count_leaf_call(&self) {
-        self.leaf_calls.add(1);
-    }
-
     /// Ends a call. If it has a time, call this inside [`SharedAmounts::write`].
     ///
     /// `ticks` is its time, if that belongs in the percentiles. `table` is this node's, which the
@@ -166,6 +168,12 @@ impl Node {
     #[inline(always)]
     pub(super) fn note_untimed(&self) {
         self.untimed.add(1);
+    }
+
+    /// How many tables it has, of call times and of shortcuts.
+    pub(super) fn tables(&self) -> usize {
+        let has_shortcuts: bool = self.shortcuts.get().is_some_and(Shortcuts::has_table);
+        usize::from(self.call_times.table().is_some()) + usize::from(has_shortcuts)
     }
 
     pub(super) fn add_items(&self, items: u64) {
@@ -202,11 +210,14 @@ impl Node {
 
     fn figures(&self) -> Figures {
         let flags = Flags(self.flags.load(Relaxed));
-        let (frames, leaves): (u64, u64) = (self.unmeasured_frames.get(), self.leaf_calls.get());
+        let (frames, shortcuts): (u64, u64) = (
+            self.unmeasured_frames.get(),
+            self.shortcuts.get().map_or(0, Shortcuts::calls_since_reset),
+        );
         Figures {
-            calls: self.calls.get().wrapping_add(leaves),
-            closed: self.closed.get().wrapping_add(leaves),
-            unmeasured: Unmeasured { frames, leaves },
+            calls: self.calls.get().wrapping_add(shortcuts),
+            closed: self.closed.get().wrapping_add(shortcuts),
+            unmeasured: Unmeasured { frames, shortcuts },
             untimed: self.untimed.get(),
             carried: self.carried.get() as i64,
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
@@ -222,6 +233,12 @@ impl Node {
     /// Leaves the node as if it had never been entered.
     pub(super) fn forget_everything(&self) {
         self.restart_from(Figures::default());
+        self.reset_shortcuts();
+    }
+
+    /// The part of a reset that is carried out by the thread that calls for it.
+    pub(super) fn reset_shortcuts(&self) {
+        self.shortcuts.get().into_iter().for_each(Shortcuts::reset);
     }
 
     fn restart_from(&self, Figures { carried, flags, .. }: Figures) {
@@ -232,7 +249,6 @@ impl Node {
                 &self.calls,
                 &self.closed,
                 &self.unmeasured_frames,
-                &self.leaf_calls,
                 &self.untimed,
                 &self.items,
             ]

@@ -11,7 +11,6 @@ use super::selective::Selection;
 use super::site::Site;
 use super::stack::{Frame, Kind, Stack, Token};
 use super::store::NodeStore;
-use super::task::Route;
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
@@ -140,7 +139,7 @@ impl<'nodes> Recorder<'nodes> {
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
     pub(crate) fn enter(&mut self, site: &'static Site) -> Token {
-        if self.selection.is_on && !self.admit(Route::Call(site)) {
+        if self.selection.is_on && !self.admit_guard(site) {
             return Token::NONE;
         }
         let found = (self.tree.find_node(self.current, site)).filter(|_| self.stack.has_room());
@@ -285,7 +284,10 @@ impl<'nodes> Recorder<'nodes> {
     pub(super) fn totals(&self) -> Amounts {
         let mut totals = Amounts::zero(self.recording.setup.plan.slot_count);
         self.meter.copy_totals_to(&mut totals);
-        totals.unmeasured = self.selection.unmeasured;
+        totals.unmeasured.frames = self.selection.unmeasured_frames;
+        if self.selection.is_on && self.meter.subtracts_own_share() {
+            totals.unmeasured.shortcuts = self.shortcut_calls();
+        }
         totals.add_to(
             slot::ENTRIES,
             self.stack.pushes().wrapping_sub(totals.unmeasured.frames),

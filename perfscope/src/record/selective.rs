@@ -1,9 +1,9 @@
 //! Edges on a thread where some regions are skipped, or may be stopped by a budget.
 //!
 //! Such a thread has a state of its own in [`super::this_thread`], so that other threads' hot paths
-//! know nothing of this. A skipped call is one lookup. A stopped call is also counted, and reads no
-//! clock and no counter. It gets a frame only if regions have been entered inside it, so that those
-//! keep their paths.
+//! know nothing of this. A skipped call is one lookup. A stopped call is counted and gets a frame,
+//! so that the regions inside it keep their paths, but it reads no clock and no counter. Most
+//! guards come here only once, and after that take [`super::shortcuts`].
 
 use super::budget::Budget;
 use super::children::Child;
@@ -14,7 +14,7 @@ use super::recording::Setup;
 use super::site::Site;
 use super::stack::{Frame, Kind, Token};
 use super::task::{Outcome, Route, Task};
-use crate::counters::{Meter, Unmeasured};
+use crate::counters::Meter;
 
 /// How many unmeasured frames are searched for their caller. Past that the innermost's node is
 /// charged, whose work goes to the caller on its path: the same one, unless there is recursion.
@@ -23,7 +23,8 @@ const FRAMES_SEARCHED: usize = 64;
 pub(super) struct Selection {
     pub(super) is_on: bool,
     has_only_software: bool,
-    pub(super) unmeasured: Unmeasured,
+    /// The frames that were pushed with no edge.
+    pub(super) unmeasured_frames: u64,
     /// The calls and polls that may be measured before the budget is next looked at.
     pub(super) until_review: u64,
     pub(super) budget: Option<Box<Budget>>,
@@ -34,7 +35,7 @@ impl Selection {
         Selection {
             is_on: setup.is_selective(),
             has_only_software: meter.has_only_software(),
-            unmeasured: Unmeasured::default(),
+            unmeasured_frames: 0,
             until_review: u64::MAX,
             budget: None,
         }
@@ -65,7 +66,6 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn enter_unmeasured(&mut self, site: &'static Site) -> Option<Token> {
         let Child { node, kind } = self.tree.find_child(self.current, site)?;
         match kind {
-            Kind::StoppedLeaf => self.count_leaf(node),
             Kind::UnmeasuredCall => self
                 .push_unmeasured(node, kind)
                 .inspect(|_| node.open_call()),
@@ -75,22 +75,13 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     #[inline(always)]
-    fn count_leaf(&mut self, node: &Node) -> Option<Token> {
-        (!self.awaits_reset()).then(|| {
-            self.selection.unmeasured.leaves += 1;
-            node.count_leaf_call();
-            Token::NONE
-        })
-    }
-
-    #[inline(always)]
     fn push_unmeasured(&mut self, node: &'nodes Node, kind: Kind) -> Option<Token> {
         if self.awaits_reset() {
             return None;
         }
         let token: Token = (self.stack).try_push(node, self.current, kind, |_| Some(()))?;
         self.current = node;
-        self.selection.unmeasured.frames += 1;
+        self.selection.unmeasured_frames += 1;
         node.note_unmeasured();
         Some(token)
     }
@@ -149,19 +140,10 @@ impl<'nodes> Recorder<'nodes> {
     /// The hot path of a poll, measured or not.
     #[inline(always)]
     pub(crate) fn begin_poll_selectively(&mut self, task: &mut Task) -> Option<Token> {
-        if task.is_left_out {
-            return Some(Token::NONE);
-        }
         let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
         let Child { node, kind } = self.find_under_current(route)?;
         let token: Token = match kind {
-            Kind::Skipped | Kind::StoppedLeaf if matches!(route, Route::Call(_)) => {
-                if kind == Kind::StoppedLeaf {
-                    self.count_leaf(node)?;
-                }
-                task.is_left_out = true;
-                return Some(Token::NONE);
-            }
+            Kind::Skipped => return Some(Token::NONE),
             _ if node.is_stopped() => self.push_unmeasured(node, Kind::UnmeasuredVisit)?,
             _ => self.push_measured(node, Kind::Visit)?,
         };
@@ -206,6 +188,25 @@ impl<'nodes> Recorder<'nodes> {
             self.note_measured(node);
         }
         true
+    }
+
+    /// [`Recorder::admit`] for a guard, which also clears the way for its later calls.
+    #[inline(never)]
+    pub(super) fn admit_guard(&mut self, site: &'static Site) -> bool {
+        let newly_stopped = |recorder: &Self| {
+            let child: Child = recorder.tree.find_child(recorder.current, site)?;
+            (child.kind == Kind::NewlyStopped).then_some(child.node)
+        };
+        if newly_stopped(self).is_some() {
+            // Pausing may move the thread to another CPU's nodes.
+            self.while_paused(|recorder| {
+                if let Some(node) = newly_stopped(recorder) {
+                    recorder.tree.leave_unmeasured(recorder.current, site);
+                    recorder.add_shortcut(site, node);
+                }
+            });
+        }
+        self.admit(Route::Call(site))
     }
 
     pub(super) fn skips(&mut self, site: &'static Site) -> bool {

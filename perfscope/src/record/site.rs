@@ -1,15 +1,33 @@
 //! The places in a program's source at which regions are entered.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicI16, AtomicU8, Ordering::Relaxed};
 
 use crate::function_name::region_name;
 
 /// A place in the source at which a region is entered.
+///
+/// Every entry reads it, so it shares its cache line with nothing that the program writes.
 #[derive(Debug)]
+#[repr(align(64))]
 pub struct Site {
+    /// 0, [`LEFT_OUT`], or the number of a [`Mark::Stopped`].
+    mark: AtomicI16,
     naming: Naming,
     /// The span that `#[tracing::instrument]` makes for the same function.
     pub(super) span: Option<SpanSource>,
+}
+
+const LEFT_OUT: i16 = -1;
+
+/// What the program's own code does at an entry.
+pub(crate) enum Mark {
+    /// It calls the library.
+    None,
+    /// Nothing, since the region is skipped or counting is off.
+    LeftOut,
+    /// It looks for a shortcut with this number, since some thread has stopped some path to it.
+    Stopped(u8),
 }
 
 /// A span's module path and line, as its metadata gives them.
@@ -28,6 +46,7 @@ impl Site {
     /// A site whose region has this name.
     pub const fn named(name: &'static str) -> Site {
         Site {
+            mark: AtomicI16::new(0),
             naming: Naming::Given(name),
             span: None,
         }
@@ -36,6 +55,7 @@ impl Site {
     /// A site named after its function. `marker` gives the type name of an item declared there.
     pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
         Site {
+            mark: AtomicI16::new(0),
             naming: Naming::Function { module, marker },
             span: None,
         }
@@ -46,6 +66,34 @@ impl Site {
         Site {
             span: Some((module, line)),
             ..self
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&self) -> Mark {
+        match self.mark.load(Relaxed) {
+            0 => Mark::None,
+            ..0 => Mark::LeftOut,
+            number => Mark::Stopped(number as u8),
+        }
+    }
+
+    pub(crate) fn leave_out(&self) {
+        self.mark.store(LEFT_OUT, Relaxed);
+    }
+
+    /// The site's number, which it gets now if it has none. The first 255 sites to ask get one.
+    pub(super) fn take_number(&self) -> Option<u8> {
+        static TAKEN: AtomicU8 = AtomicU8::new(0);
+        if let Mark::None = self.mark() {
+            let taken: u8 = TAKEN
+                .fetch_update(Relaxed, Relaxed, |it| it.checked_add(1))
+                .ok()?;
+            _ = (self.mark).compare_exchange(0, i16::from(taken) + 1, Relaxed, Relaxed);
+        }
+        match self.mark() {
+            Mark::Stopped(number) => Some(number),
+            Mark::None | Mark::LeftOut => None,
         }
     }
 

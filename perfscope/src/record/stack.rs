@@ -10,8 +10,11 @@ pub(super) const MAX_OPEN_CALLS: usize = 65_536;
 /// How far down a frame is first looked for. Nearly every one is at the top.
 const NEAR_THE_TOP: usize = 8;
 
-/// Identifies an open region to the guard that will close it. A guard holds nothing else, so it
+/// Identifies an open region to the guard that will close it. It owns nothing, so it
 /// does no harm whenever it is dropped: late, early, after a fork or never.
+///
+/// The top two bits tell its kind: 00 for a guard or a poll, 01 for a span, 10 for a process or
+/// system scope, and 11 for a call that took a shortcut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Token(u64);
 
@@ -34,9 +37,27 @@ impl Token {
         Token((id | Token::WIDE >> 1) & !Token::WIDE)
     }
 
+    /// The token of a call that took a shortcut to the place at this address.
+    #[inline(always)]
+    pub(super) fn of_place(address: usize) -> Token {
+        Token(!(address as u64))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_of_place(self) -> bool {
+        self.0 >> 62 == 0b11
+    }
+
     #[inline(always)]
     pub(crate) fn is_wide(self) -> bool {
-        self.0 & Token::WIDE != 0
+        self.0 >> 62 == 0b10
+    }
+
+    /// Whether it is for a frame that the recorder made when the region began. It takes one test,
+    /// which is all that a measured call's exit has to make.
+    #[inline(always)]
+    pub(crate) fn is_of_frame(self) -> bool {
+        self.0 as i64 > 0
     }
 }
 
@@ -53,9 +74,8 @@ pub(super) enum Kind {
     UnmeasuredCall,
     /// The same for a visit.
     UnmeasuredVisit,
-    /// A call of a stopped region in which no other has ever been entered. It is counted as opened
-    /// and closed at once, and has no frame.
-    StoppedLeaf,
+    /// An `UnmeasuredCall` that has yet to be given a shortcut. It never has a frame.
+    NewlyStopped,
     /// A region that is not recorded. It has no frame either.
     Skipped,
     /// What a frame leaves behind when it is closed under others. Moving those down each time would
@@ -165,6 +185,13 @@ impl<'nodes> Stack<'nodes> {
             }
         }
         self.has_room()
+    }
+
+    /// Makes room for at least this many frames in all. Frames may move.
+    pub(super) fn reserve(&mut self, frames: usize) {
+        while self.frames.len() < frames.min(MAX_OPEN_CALLS) {
+            self.frames = self.frames.repeat(2).into();
+        }
     }
 
     pub(super) fn remove_holes(&mut self) {

@@ -116,18 +116,19 @@ impl<'nodes> Cursor<'nodes> {
     /// Gives one of the store's nodes a table of call times.
     pub(super) fn add_table(&self, node: &Node) {
         if node.call_times.table().is_none() {
-            self.memory.tables.used.fetch_add(1, Relaxed);
+            self.count_table();
             node.call_times.add_table();
         }
+    }
+
+    pub(super) fn count_table(&self) {
+        self.memory.tables.used.fetch_add(1, Relaxed);
     }
 }
 
 impl Drop for NodeStore {
     fn drop(&mut self) {
-        let tables: usize = self
-            .iter()
-            .filter_map(|node| node.call_times.table())
-            .count();
+        let tables: usize = self.iter().map(Node::tables).sum();
         self.memory.tables.used.fetch_sub(tables, Relaxed);
         self.memory
             .nodes

@@ -25,8 +25,6 @@ pub(crate) struct Task {
     call: Option<Call>,
     /// The guards that it holds across an await, the outermost first.
     suspended: UncountedVec<Suspended>,
-    /// Its polls are not recorded, since its region is skipped, or a stopped leaf.
-    pub(super) is_left_out: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +66,6 @@ impl Task {
             path,
             call: None,
             suspended: UncountedVec::default(),
-            is_left_out: false,
         }
     }
 
@@ -169,7 +166,7 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     pub(crate) fn begin_poll(&mut self, task: &mut Task) -> Token {
-        if self.selection.is_on && (task.is_left_out || !self.admit(task.route())) {
+        if self.selection.is_on && !self.admit(task.route()) {
             return Token::NONE;
         }
         let (mut charged, route): (Option<&Node>, Route) = (Some(self.charged()), task.route());

@@ -10,6 +10,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use super::owned::OwnedRecorder;
 use super::recorder::Recorder;
 use super::reset::Resets;
+use super::shortcuts;
 use crate::sys::allocations;
 use crate::sys::process::SavedErrno;
 
@@ -111,8 +112,11 @@ impl<const N: usize> Hot<N> {
 
     #[inline(always)]
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
+        let is_selective: bool = N & !ALLOCATED == SELECTIVE;
+        let lend =
+            |owned: &mut OwnedRecorder| owned.lend(|it| with_every_frame(it, is_selective, work));
         // SAFETY: `claim` found the thread recording, and made it busy.
-        unsafe { self.0.lend(Self::STATE, |owned| owned.lend(work)) }
+        unsafe { self.0.lend(Self::STATE, lend) }
     }
 }
 
@@ -182,6 +186,7 @@ impl ThisThread {
     }
 
     fn take(&self, state_after: State) -> Option<*mut OwnedRecorder> {
+        shortcuts::leave();
         let state: State = self.state.get();
         if state.plain() != State::BUSY {
             self.state.set(state_after);
@@ -189,6 +194,23 @@ impl ThisThread {
         // The pointer stays, for an edge that saw the old state just before a signal handler forked.
         state.is_recording().then(|| self.recorder.get())
     }
+}
+
+/// Runs `work` with a frame for every call that is open, on a thread where some may have none.
+#[inline(always)]
+fn with_every_frame<T>(
+    recorder: &mut Recorder,
+    is_selective: bool,
+    work: impl FnOnce(&mut Recorder) -> T,
+) -> T {
+    if is_selective {
+        recorder.close_shortcuts();
+    }
+    let result: T = work(recorder);
+    if is_selective {
+        recorder.open_shortcuts();
+    }
+    result
 }
 
 /// `LocalKey::with` is not reliably inlined around a large closure, so only the address is taken.
@@ -202,7 +224,7 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    with_owned(|owned| owned.lend(work))
+    with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, work)))
 }
 
 #[inline(always)]

@@ -117,6 +117,9 @@ impl<'nodes> Tree<'nodes> {
     /// Whether `site`, which [`Tree::find_child`] does not know under `parent`, is not recorded.
     pub(super) fn learn_if_skipped(&mut self, parent: &'nodes Node, site: &'static Site) -> bool {
         let is_skipped: bool = self.recording.names.of_site(site).is_skipped;
+        if is_skipped {
+            site.leave_out();
+        }
         if is_skipped
             && self.children.len() < MAX_SHORTCUTS
             && self.find_child(parent, site).is_none()
@@ -216,8 +219,9 @@ impl<'nodes> Tree<'nodes> {
         // Direct recursion needs no edge, since the caller's row is its own. Only the hot path of a
         // selective thread has a way to leave it out.
         let is_direct: bool = std::ptr::eq(parent, node) && self.recording.setup.is_selective();
-        let kind: Kind = match is_direct || node.is_stopped() {
-            true => Kind::UnmeasuredCall,
+        let kind: Kind = match node.is_stopped() {
+            _ if is_direct => Kind::UnmeasuredCall,
+            true => Kind::NewlyStopped,
             false => Kind::of_call(parent, node),
         };
         self.children.insert(parent, key, Child { node, kind });
@@ -227,6 +231,16 @@ impl<'nodes> Tree<'nodes> {
     pub(super) fn stop(&mut self, nodes: impl IntoIterator<Item = &'nodes Node>) {
         (nodes.into_iter()).for_each(|node| node.note(Flags::IS_STOPPED));
         self.children.mark_stopped();
+    }
+
+    /// Sends entries of a stopped `site` under `parent` down the unmeasured hot path.
+    pub(super) fn leave_unmeasured(&mut self, parent: &Node, site: &Site) {
+        self.children.set_kind(parent, site, Kind::UnmeasuredCall);
+    }
+
+    /// Counts a table of shortcuts against the limit on tables.
+    pub(super) fn count_table(&self) {
+        self.cursor.count_table();
     }
 
     pub(super) fn add_table(&self, node: &'nodes Node) {

@@ -25,7 +25,6 @@ const PARENT_NAME: &str = "(calibration)";
 static PARENT: Site = Site::named(PARENT_NAME);
 static EMPTY: Site = Site::named("(calibration: empty)");
 static STOPPED: Site = Site::named("(calibration: stopped)");
-static LEAF: Site = Site::named("(calibration: stopped leaf)");
 
 /// The self counts of a parent and of its children, over one sample.
 struct Trial {
@@ -39,9 +38,9 @@ struct Round {
     guards: Trial,
     /// Only where polls take another path than guards do.
     polls: Option<Trial>,
-    /// Only where regions can be stopped.
-    stopped: Option<Trial>,
-    leaves: Option<Trial>,
+    /// The two kinds of unmeasured call, only where there can be such. Recursion is of the first.
+    frames: Option<Trial>,
+    shortcuts: Option<Trial>,
     measurement: Counts,
 }
 
@@ -49,15 +48,11 @@ struct Round {
 pub(super) fn run(setup: &Setup) -> Calibration {
     rehearse();
     if setup.is_selective() {
-        // Its recursion keeps the first from being a leaf.
-        parent_of(|| {
-            let _outer = enter(&STOPPED);
-            drop(enter(&STOPPED));
-        });
-        parent_of(|| drop(enter(&LEAF)));
-        for site in [&STOPPED, &LEAF] {
-            this_thread::with(|recorder| recorder.stop(&[&PARENT, site]));
-        }
+        parent_of(|| drop(enter(&STOPPED)));
+        this_thread::with(|recorder| recorder.stop(&[&PARENT, &STOPPED]));
+        // These make the shortcut, and the way for recursion.
+        parent_of(|| drop(enter(&STOPPED)));
+        parent_of(|| drop(enter(&PARENT)));
     }
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
@@ -77,7 +72,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     let mut stopped_ns: Vec<u64> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup) {
-        stopped_ns.extend(round.stopped(&round.leaves, Counts::wall_ns));
+        stopped_ns.extend(round.stopped(&round.shortcuts, Counts::wall_ns));
         wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
         for (event, samples) in events.iter_mut().enumerate() {
             samples
@@ -162,13 +157,13 @@ impl Round {
             bare: Trial::run(|| ())?,
             guards: Trial::run(|| drop(enter(&EMPTY)))?,
             polls: polls_differ.then(|| Trial::run(empty_poll)).flatten(),
-            stopped: (setup
+            frames: (setup
+                .is_selective()
+                .then(|| Trial::run(|| drop(enter(&PARENT)))))
+            .flatten(),
+            shortcuts: (setup
                 .is_selective()
                 .then(|| Trial::run(|| drop(enter(&STOPPED)))))
-            .flatten(),
-            leaves: (setup
-                .is_selective()
-                .then(|| Trial::run(|| drop(enter(&LEAF)))))
             .flatten(),
             measurement: empty_measurement(),
         })
@@ -210,8 +205,8 @@ impl Round {
             general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
             measure: exact(&self.measurement)?,
             unmeasured: Unmeasured {
-                frames: self.stopped(&self.stopped, exact)?,
-                leaves: self.stopped(&self.leaves, exact)?,
+                frames: self.stopped(&self.frames, exact)?,
+                shortcuts: self.stopped(&self.shortcuts, exact)?,
             },
         })
     }
@@ -241,7 +236,7 @@ fn median_cost(samples: &[Cost]) -> Option<Cost> {
         measure: median(samples, |cost| cost.measure)?,
         unmeasured: Unmeasured {
             frames: median(samples, |cost| cost.unmeasured.frames)?,
-            leaves: median(samples, |cost| cost.unmeasured.leaves)?,
+            shortcuts: median(samples, |cost| cost.unmeasured.shortcuts)?,
         },
     })
 }

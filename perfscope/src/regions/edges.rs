@@ -155,7 +155,12 @@ fn open_generally(site: &'static Site) -> Token {
     match token {
         Some(Some(token)) => token,
         Some(None) => open(site),
-        None => Token::NONE,
+        None => {
+            if lifecycle::is_off() {
+                site.leave_out();
+            }
+            Token::NONE
+        }
     }
 }
 

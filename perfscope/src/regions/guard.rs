@@ -7,7 +7,8 @@ use super::switched::Switched;
 use super::thread::with_recorder;
 use crate::counters::Extent;
 use crate::lifecycle;
-use crate::record::{Site, Token, this_thread};
+use crate::record::shortcuts::{self, Return};
+use crate::record::{Mark, Site, Token, this_thread};
 
 /// Keeps a region open until it is dropped.
 ///
@@ -20,7 +21,7 @@ use crate::record::{Site, Token, this_thread};
 #[derive(Debug)]
 #[must_use = "the region ends when the guard is dropped; bind it to a name such as `_guard`"]
 pub struct Guard {
-    token: Switched<Token>,
+    token: Switched<(Token, Return)>,
     /// It stands for a frame on its own thread's stack.
     not_send: PhantomData<*const ()>,
 }
@@ -33,18 +34,15 @@ impl Guard {
         } else {
             open()
         };
-        Guard {
-            token: Switched::new(token),
-            not_send: PhantomData,
-        }
+        Guard::new(token, Return::NONE)
     }
 
     #[inline(always)]
-    fn token(&self) -> Option<Token> {
-        self.token
-            .get()
-            .copied()
-            .filter(|token| *token != Token::NONE)
+    fn new(token: Token, way_back: Return) -> Guard {
+        Guard {
+            token: Switched::new((token, way_back)),
+            not_send: PhantomData,
+        }
     }
 
     /// Adds to the number of items that this region handled, which gives the report its per-item
@@ -57,7 +55,9 @@ impl Guard {
     /// ```
     #[inline]
     pub fn items(&mut self, items: u64) {
-        if let Some(token) = self.token() {
+        if let Some(&(token, _)) = self.token.get()
+            && (token.is_of_frame() || token.is_wide())
+        {
             add_items(token, items);
         }
     }
@@ -66,7 +66,9 @@ impl Guard {
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(token) = self.token() {
+        if let Some(&(token, way_back)) = self.token.get()
+            && (token.is_of_frame() || (token != Token::NONE && !shortcuts::exit(token, way_back)))
+        {
             close(token);
         }
     }
@@ -93,7 +95,20 @@ macro_rules! scope {
 /// What `#[counted]` and `scope!` expand to.
 #[inline(always)]
 pub fn enter(site: &'static Site) -> Guard {
-    Guard::open(|| open(site))
+    // The site's mark also says when counting is off, so that an entry has one thing to test.
+    let mark: Mark = if lifecycle::CAN_RECORD {
+        site.mark()
+    } else {
+        Mark::LeftOut
+    };
+    let (token, way_back): (Token, Return) = match mark {
+        Mark::None => (open(site), Return::NONE),
+        Mark::LeftOut => (Token::NONE, Return::NONE),
+        Mark::Stopped(number) => {
+            shortcuts::enter(number).unwrap_or_else(|| (open(site), Return::NONE))
+        }
+    };
+    Guard::new(token, way_back)
 }
 
 /// Opens a region whose name is known only at run time. It costs a hash lookup more than [`scope!`].
