@@ -73,10 +73,7 @@ pub(crate) fn session() -> Option<&'static Session> {
 /// This process's session, which begins now if need be. `None` if counting is off.
 pub(crate) fn begin() -> Option<&'static Session> {
     // Before anything that a fork could catch half done.
-    static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
-    if !WATCHES_FORKS.swap(true, Ordering::Relaxed) {
-        forks::watch(in_forked_child);
-    }
+    forks::watch(in_forked_child);
     let start = || contain(Session::start).flatten();
     let session: Option<&Session> = Generation::current().session.get_or_init(start).as_ref();
     if session.is_none() {

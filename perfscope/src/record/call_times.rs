@@ -14,10 +14,9 @@ use crate::sys::clock::Clock;
 
 /// Eight buckets an octave put every time within 5.9% of its bucket's middle.
 const STEP_BITS: u32 = 3;
+const STEPS: usize = 1 << STEP_BITS;
 /// 2^47 ticks are 13 hours at 3 GHz. Longer calls share the last bucket; the maximum stays exact.
-const OCTAVES: usize = 47;
-const LONGEST_TICKS: u64 = (1 << OCTAVES) - 1;
-const BUCKETS: usize = OCTAVES << STEP_BITS;
+const BUCKETS: usize = (47 - STEP_BITS as usize + 1) * STEPS;
 
 /// An entry of the list has a bucket's number, and then its calls in this many bits.
 const CALLS_BITS: u32 = 7;
@@ -76,9 +75,7 @@ impl CallTimes {
         let Some(Table(buckets)) = table else {
             return self.add_to_list(bucket_of(ticks) as u16);
         };
-        if let Some(bucket) = buckets.get(bucket_of(ticks)) {
-            bucket.add(1);
-        }
+        buckets[bucket_of(ticks)].add(1);
         true
     }
 
@@ -129,21 +126,20 @@ impl CallTimes {
     }
 }
 
-/// The octave and the next bits. Converting to a float would give the same, but the next edge has
-/// to wait for this, and that takes twice as long.
+/// The octave and the leading bits. Below two octaves' steps, each tick has a bucket of its own.
+///
+/// Converting to a float would give much the same, but the next edge waits for it twice as long.
 #[inline(always)]
 fn bucket_of(ticks: u64) -> usize {
-    let ticks: u64 = ticks.min(LONGEST_TICKS);
-    let octave: u32 = (ticks | 1).ilog2();
-    let step: u64 = (ticks << STEP_BITS >> octave) % (1 << STEP_BITS);
-    ((octave as usize) << STEP_BITS) + step as usize
+    let shift: u32 = (ticks | STEPS as u64).ilog2() - STEP_BITS;
+    (shift as usize * STEPS + (ticks >> shift) as usize).min(BUCKETS - 1)
 }
 
 /// The harmonic mean of a bucket's ends, which is equally far from both in relative terms.
 fn middle_of(bucket: usize) -> u64 {
-    let steps: usize = 1 << STEP_BITS;
     let start = |bucket: usize| {
-        (((steps + bucket % steps) as u64) << (bucket / steps)) as f64 / steps as f64
+        let shift: usize = (bucket / STEPS).saturating_sub(1);
+        (((bucket - shift * STEPS) as u64) << shift) as f64
     };
     let (low, high): (f64, f64) = (start(bucket), start(bucket + 1));
     (2.0 * low * high / (low + high)) as u64

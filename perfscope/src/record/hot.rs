@@ -4,11 +4,12 @@
 //! code in [`super::recorder`]. After changing one, run the `overhead` benchmark and the guest's
 //! `cost` test.
 
+use super::call_times::Table;
 use super::children::Child;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::site::Site;
-use super::stack::{Frame, Kind, Token};
+use super::stack::{Frame, Kind, Stack, Token};
 use crate::counters::Meter;
 
 impl<'nodes> Recorder<'nodes> {
@@ -72,12 +73,13 @@ impl<'nodes> Recorder<'nodes> {
     /// [`Recorder::exit`] for software events alone.
     #[inline(always)]
     pub(crate) fn exit_quickly(&mut self, token: Token) -> Option<()> {
-        let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
-        let table = frame
-            .table_for_hot_path()
-            .filter(|_| !self.awaits_reset())?;
-        let now: u64 = end_software_interval(&mut self.meter, self.current)?;
-        frame.node.amounts.write(|| frame.close(now, table));
+        let node: &Node = self.current;
+        let (depth, frame, table) = usual_exit(&self.stack, node, token)?;
+        if self.awaits_reset() {
+            return None;
+        }
+        let now: u64 = end_software_interval(&mut self.meter, node)?;
+        node.amounts.write(|| frame.close(node, now, table));
         self.current = frame.resume;
         self.stack.pop_to(depth);
         Some(())
@@ -87,22 +89,37 @@ impl<'nodes> Recorder<'nodes> {
     /// checked, so that the region ends at the same instruction whatever has changed.
     #[inline(always)]
     pub(crate) fn exit_by_registers<const N: usize>(&mut self, token: Token) -> Option<()> {
+        let node: &Node = self.current;
         let check = || {
-            let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
-            let is_usual: bool =
-                self.epoch == self.resets.epoch() && std::ptr::eq(frame.node, self.current);
-            let table = frame.table_for_hot_path().filter(|_| is_usual)?;
-            Some((&frame.node.amounts, (depth, *frame, table)))
+            if self.epoch != self.resets.epoch() {
+                return None;
+            }
+            Some((&node.amounts, usual_exit(&self.stack, node, token)?))
         };
         let (depth, resume) =
             (self.meter).exit_by_registers::<N, _, _>(check, |(depth, frame, table), now| {
-                frame.close(now, table);
+                frame.close(node, now, table);
                 (depth, frame.resume)
             })?;
         self.current = resume;
         self.stack.pop_to(depth);
         Some(())
     }
+}
+
+/// The depth without the token's frame, that frame, and what closing it needs. `None` unless it is
+/// the innermost, and the thread is still on the CPU on which the call began.
+#[inline(always)]
+fn usual_exit<'a, 'nodes>(
+    stack: &'a Stack<'nodes>,
+    current: &'nodes Node,
+    token: Token,
+) -> Option<(usize, &'a Frame<'nodes>, Option<&'nodes Table>)> {
+    let (depth, frame): (usize, &Frame) = stack.top_if(token)?;
+    if !std::ptr::eq(frame.node, current) {
+        return None;
+    }
+    Some((depth, frame, frame.table_for_hot_path(current)?))
 }
 
 /// Charges `node`, and gives the program's time.

@@ -60,6 +60,11 @@ pub(crate) struct Return(*const Place);
 
 impl Return {
     pub(crate) const NONE: Return = Return(ptr::null());
+
+    #[inline(always)]
+    pub(crate) fn is_some(self) -> bool {
+        !self.0.is_null()
+    }
 }
 
 /// Counts a call, if the site with this number is stopped here.
@@ -205,7 +210,7 @@ impl<'nodes> Recorder<'nodes> {
         // If a signal handler made frames in the middle of an entry, their calls have since ended
         // without them.
         while !self.push_frames_down_to(node)
-            && let Some(&mut top) = self.stack.top().filter(|top| top.token.is_of_place())
+            && let Some(&mut top) = self.stack.top().filter(|top| !top.token.is_the_librarys())
         {
             self.current = top.resume;
             self.stack.truncate(self.stack.frames().len() - 1);

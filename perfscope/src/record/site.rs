@@ -11,23 +11,28 @@ use crate::function_name::region_name;
 #[derive(Debug)]
 #[repr(align(64))]
 pub struct Site {
-    /// 0, [`LEFT_OUT`], or the number of a [`Mark::Stopped`].
+    /// A [`Mark`].
     mark: AtomicI16,
     naming: Naming,
     /// The span that `#[tracing::instrument]` makes for the same function.
     pub(super) span: Option<SpanSource>,
 }
 
-const LEFT_OUT: i16 = -1;
+/// What the program's own code does at an entry. An enum would be decoded there, at twice the size.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Mark(i16);
 
-/// What the program's own code does at an entry.
-pub(crate) enum Mark {
+impl Mark {
     /// It calls the library.
-    None,
-    /// Nothing, since the region is skipped or counting is off.
-    LeftOut,
-    /// It looks for a shortcut with this number, since some thread has stopped some path to it.
-    Stopped(u8),
+    pub(crate) const NONE: Mark = Mark(0);
+    /// It does nothing, since the region is skipped or counting is off.
+    pub(crate) const LEFT_OUT: Mark = Mark(-1);
+
+    /// With any other mark, it looks for a shortcut with this number.
+    #[inline(always)]
+    pub(crate) fn number(self) -> u8 {
+        self.0 as u8
+    }
 }
 
 /// A span's module path and line, as its metadata gives them.
@@ -71,30 +76,23 @@ impl Site {
 
     #[inline(always)]
     pub(crate) fn mark(&self) -> Mark {
-        match self.mark.load(Relaxed) {
-            0 => Mark::None,
-            ..0 => Mark::LeftOut,
-            number => Mark::Stopped(number as u8),
-        }
+        Mark(self.mark.load(Relaxed))
     }
 
     pub(crate) fn leave_out(&self) {
-        self.mark.store(LEFT_OUT, Relaxed);
+        self.mark.store(Mark::LEFT_OUT.0, Relaxed);
     }
 
     /// The site's number, which it gets now if it has none. The first 255 sites to ask get one.
     pub(super) fn take_number(&self) -> Option<u8> {
         static TAKEN: AtomicU8 = AtomicU8::new(0);
-        if let Mark::None = self.mark() {
+        if self.mark() == Mark::NONE {
             let taken: u8 = TAKEN
                 .fetch_update(Relaxed, Relaxed, |it| it.checked_add(1))
                 .ok()?;
             _ = (self.mark).compare_exchange(0, i16::from(taken) + 1, Relaxed, Relaxed);
         }
-        match self.mark() {
-            Mark::Stopped(number) => Some(number),
-            Mark::None | Mark::LeftOut => None,
-        }
+        u8::try_from(self.mark().0).ok()
     }
 
     pub(super) fn name(&self) -> Cow<'static, str> {

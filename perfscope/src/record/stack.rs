@@ -13,15 +13,16 @@ const NEAR_THE_TOP: usize = 8;
 /// Identifies an open region to the guard that will close it. It owns nothing, so it
 /// does no harm whenever it is dropped: late, early, after a fork or never.
 ///
-/// The top two bits tell its kind: 00 for a guard or a poll, 01 for a span, 10 for a process or
-/// system scope, and 11 for a call that took a shortcut.
+/// The top bits tell its kind: 100 for a guard or a poll, 101 for a span, and 11 for a process or
+/// system scope. For a call that took a shortcut it is an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Token(u64);
 
 impl Token {
     /// For a region that is not being recorded.
     pub(crate) const NONE: Token = Token(0);
-    const WIDE: u64 = 1 << 63;
+    const FRAME: u64 = 0b100 << 61;
+    const WIDE: u64 = 0b11 << 62;
 
     /// A token for a process or system scope, which is on no thread's stack.
     pub(super) fn new_wide() -> Token {
@@ -29,35 +30,29 @@ impl Token {
         Token(Token::WIDE | NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// The token for each entry of the span with this id. Ids that differ only in their top two
-    /// bits are not alive together, since those count the reuses of a slot.
+    /// The token for each entry of the span with this id. Ids that differ only in their top bits
+    /// are not alive together, since those count the reuses of a slot.
     #[cfg(feature = "tracing")]
     #[inline(always)]
     pub(crate) fn of_span(id: u64) -> Token {
-        Token((id | Token::WIDE >> 1) & !Token::WIDE)
+        Token(0b101 << 61 | id << 3 >> 3)
     }
 
     /// The token of a call that took a shortcut to the place at this address.
     #[inline(always)]
     pub(super) fn of_place(address: usize) -> Token {
-        Token(!(address as u64))
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_of_place(self) -> bool {
-        self.0 >> 62 == 0b11
+        Token(address as u64)
     }
 
     #[inline(always)]
     pub(crate) fn is_wide(self) -> bool {
-        self.0 >> 62 == 0b10
+        self.0 >= Token::WIDE
     }
 
-    /// Whether it is for a frame that the recorder made when the region began. It takes one test,
-    /// which is all that a measured call's exit has to make.
+    /// Whether the library was called to begin the region, and so must be to end it.
     #[inline(always)]
-    pub(crate) fn is_of_frame(self) -> bool {
-        self.0 as i64 > 0
+    pub(crate) fn is_the_librarys(self) -> bool {
+        self.0 >= Token::FRAME
     }
 }
 
@@ -114,21 +109,22 @@ pub(super) struct Frame<'nodes> {
 }
 
 impl<'nodes> Frame<'nodes> {
-    /// What [`Frame::close`] needs of the node. `None` if the hot path cannot close this frame.
+    /// What [`Frame::close`] needs of its `node`. `None` if the hot path cannot close this frame.
     #[inline(always)]
-    pub(super) fn table_for_hot_path(&self) -> Option<Option<&'nodes Table>> {
+    pub(super) fn table_for_hot_path(&self, node: &'nodes Node) -> Option<Option<&'nodes Table>> {
         match self.kind {
-            Kind::Call => self.node.call_times.table().map(Some),
+            Kind::Call => node.call_times.table().map(Some),
             _ => Some(None),
         }
     }
 
-    /// Ends the call, if there is one. Call inside a write to the node's amounts.
+    /// Ends the call, if there is one. Call inside a write to the amounts of `node`, which is this
+    /// frame's.
     #[inline(always)]
-    pub(super) fn close(&self, now: u64, table: Option<&Table>) {
+    pub(super) fn close(&self, node: &Node, now: u64, table: Option<&Table>) {
         match table {
-            Some(_) => (self.node).close_call(Some(now.wrapping_sub(self.start)), table),
-            None if self.kind == Kind::Recursion => self.node.close_call(None, None),
+            Some(_) => node.close_call(Some(now.wrapping_sub(self.start)), table),
+            None if self.kind == Kind::Recursion => node.close_call(None, None),
             None => {}
         }
     }
@@ -157,7 +153,7 @@ impl<'nodes> Stack<'nodes> {
         Stack {
             frames: vec![filler; 8].into(),
             depth: 0,
-            last_token: (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 16)) << 46,
+            last_token: Token::FRAME | (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 15)) << 46,
             holes: 0,
         }
     }
@@ -213,12 +209,12 @@ impl<'nodes> Stack<'nodes> {
         kind: Kind,
         finish: impl FnOnce(&mut Frame<'nodes>) -> Option<()>,
     ) -> Option<Token> {
-        let frame: &mut Frame = self.frames.get_mut(self.depth)?;
+        let depth: usize = self.depth;
+        let frame: &mut Frame = self.frames.get_mut(depth)?;
         (frame.node, frame.resume, frame.kind) = (node, resume, kind);
         finish(frame)?;
-        self.last_token = self.last_token.wrapping_add(1);
-        frame.token = Token(self.last_token);
-        self.depth += 1;
+        frame.token = Token(self.last_token.wrapping_add(1));
+        (self.depth, self.last_token) = (depth + 1, frame.token.0);
         Some(frame.token)
     }
 

@@ -56,7 +56,7 @@ impl Guard {
     #[inline]
     pub fn items(&mut self, items: u64) {
         if let Some(&(token, _)) = self.token.get()
-            && (token.is_of_frame() || token.is_wide())
+            && token.is_the_librarys()
         {
             add_items(token, items);
         }
@@ -66,9 +66,15 @@ impl Guard {
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(&(token, way_back)) = self.token.get()
-            && (token.is_of_frame() || (token != Token::NONE && !shortcuts::exit(token, way_back)))
-        {
+        let Some(&(token, way_back)) = self.token.get() else {
+            return;
+        };
+        // The compiler knows `way_back` on each way through `enter`, and mostly drops its test.
+        let has_ended: bool = match way_back.is_some() {
+            true => shortcuts::exit(token, way_back),
+            false => token == Token::NONE,
+        };
+        if !has_ended {
             close(token);
         }
     }
@@ -99,16 +105,18 @@ pub fn enter(site: &'static Site) -> Guard {
     let mark: Mark = if lifecycle::CAN_RECORD {
         site.mark()
     } else {
-        Mark::LeftOut
+        Mark::LEFT_OUT
     };
-    let (token, way_back): (Token, Return) = match mark {
-        Mark::None => (open(site), Return::NONE),
-        Mark::LeftOut => (Token::NONE, Return::NONE),
-        Mark::Stopped(number) => {
-            shortcuts::enter(number).unwrap_or_else(|| (open(site), Return::NONE))
-        }
-    };
-    Guard::new(token, way_back)
+    // The less there is here, the likelier a small function is to be inlined as it was unmarked.
+    if mark == Mark::LEFT_OUT {
+        return Guard::new(Token::NONE, Return::NONE);
+    }
+    if mark != Mark::NONE
+        && let Some((token, way_back)) = shortcuts::enter(mark.number())
+    {
+        return Guard::new(token, way_back);
+    }
+    Guard::new(open(site), Return::NONE)
 }
 
 /// Opens a region whose name is known only at run time. It costs a hash lookup more than [`scope!`].

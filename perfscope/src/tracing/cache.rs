@@ -75,7 +75,7 @@ impl Cache {
         fence(Ordering::Acquire);
         let is_whole: bool =
             id_before == id && slot.id.load(Ordering::Relaxed) == id && id != BEING_WRITTEN;
-        is_whole.then(|| SpanRegion {
+        is_whole.then_some(SpanRegion {
             // SAFETY: `put` stores only null and references that live for ever.
             path: unsafe { path.as_ref() },
             is_call,

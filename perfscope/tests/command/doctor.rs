@@ -189,7 +189,7 @@ fn verifying_fails_where_the_counts_are_not_those_of_the_work() {
     assert_eq!(verdicts(&text, "page-faults").last().unwrap(), "ok");
 
     if !counts_software() {
-        return eprintln!("skipped: counters that never start: perf_event is refused here");
+        return crate::skip("counters that never start: perf_event is refused here");
     }
     const PERF_EVENT_IOC_ENABLE: u32 = 0x2400;
     let text = feigning(libc::SYS_ioctl, Some(PERF_EVENT_IOC_ENABLE));
