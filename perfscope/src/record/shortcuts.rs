@@ -60,11 +60,6 @@ pub(crate) struct Return(*const Place);
 
 impl Return {
     pub(crate) const NONE: Return = Return(ptr::null());
-
-    #[inline(always)]
-    pub(crate) fn is_some(self) -> bool {
-        !self.0.is_null()
-    }
 }
 
 /// Counts a call, if the site with this number is stopped here.

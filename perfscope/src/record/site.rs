@@ -28,6 +28,11 @@ impl Mark {
     /// It does nothing, since the region is skipped or counting is off.
     pub(crate) const LEFT_OUT: Mark = Mark(-1);
 
+    #[inline(always)]
+    pub(crate) fn is_left_out(self) -> bool {
+        self.0 < 0
+    }
+
     /// With any other mark, it looks for a shortcut with this number.
     #[inline(always)]
     pub(crate) fn number(self) -> u8 {

@@ -66,15 +66,10 @@ impl Guard {
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(&(token, way_back)) = self.token.get() else {
-            return;
-        };
-        // The compiler knows `way_back` on each way through `enter`, and mostly drops its test.
-        let has_ended: bool = match way_back.is_some() {
-            true => shortcuts::exit(token, way_back),
-            false => token == Token::NONE,
-        };
-        if !has_ended {
+        if let Some(&(token, way_back)) = self.token.get()
+            && (token.is_the_librarys()
+                || (token != Token::NONE && !shortcuts::exit(token, way_back)))
+        {
             close(token);
         }
     }
@@ -108,7 +103,7 @@ pub fn enter(site: &'static Site) -> Guard {
         Mark::LEFT_OUT
     };
     // The less there is here, the likelier a small function is to be inlined as it was unmarked.
-    if mark == Mark::LEFT_OUT {
+    if mark.is_left_out() {
         return Guard::new(Token::NONE, Return::NONE);
     }
     if mark != Mark::NONE
