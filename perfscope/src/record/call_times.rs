@@ -70,8 +70,12 @@ impl CallTimes {
     /// `table` is this node's, if it has one. False if only the extremes had room for the call.
     #[inline(always)]
     pub(super) fn record(&self, ticks: u64, table: Option<&Table>) -> bool {
-        self.shortest.set(self.shortest.get().min(ticks));
-        self.longest.set(self.longest.get().max(ticks));
+        let (shortest, longest): (u64, u64) = (self.shortest.get(), self.longest.get());
+        if !(shortest..=longest).contains(&ticks) {
+            rarely();
+            self.shortest.set(shortest.min(ticks));
+            self.longest.set(longest.max(ticks));
+        }
         let Some(Table(buckets)) = table else {
             return self.add_to_list(bucket_of(ticks) as u16);
         };
@@ -125,6 +129,10 @@ impl CallTimes {
         histogram
     }
 }
+
+/// Has the compiler lay out the caller's branch away from the usual way.
+#[cold]
+fn rarely() {}
 
 /// The octave and the leading bits. Below two octaves' steps, each tick has a bucket of its own.
 ///

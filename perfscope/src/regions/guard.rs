@@ -103,13 +103,13 @@ pub fn enter(site: &'static Site) -> Guard {
         Mark::LEFT_OUT
     };
     // The less there is here, the likelier a small function is to be inlined as it was unmarked.
-    if mark.is_left_out() {
-        return Guard::new(Token::NONE, Return::NONE);
-    }
-    if mark != Mark::NONE
-        && let Some((token, way_back)) = shortcuts::enter(mark.number())
-    {
-        return Guard::new(token, way_back);
+    if mark != Mark::NONE {
+        if mark.is_left_out() {
+            return Guard::new(Token::NONE, Return::NONE);
+        }
+        if let Some((token, way_back)) = shortcuts::enter(mark.number()) {
+            return Guard::new(token, way_back);
+        }
     }
     Guard::new(open(site), Return::NONE)
 }
