@@ -10,6 +10,7 @@ mod closed;
 mod concurrency;
 mod descriptors;
 mod exit;
+mod filters;
 mod fork;
 mod harness;
 mod interleaving;

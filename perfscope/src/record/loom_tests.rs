@@ -1,7 +1,7 @@
 //! A recorder's writes against a snapshot's reads, in every order that the memory model allows.
 
 use loom::sync::Arc;
-use loom::sync::atomic::Ordering::Relaxed;
+use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::node::{Figures, Node};
 use super::reset::{NodesEpoch, Resets};
@@ -75,25 +75,25 @@ fn a_reset_keeps_an_open_call_exactly_once() {
     });
 }
 
-/// One thread's node with an open call, and what the owner and a snapshot share about resets.
+/// What one thread and a snapshot share about resets.
+///
+/// A single word stands for the thread's nodes. The tests above show that a node is read whole, and
+/// with a real one here the orders would be too many to try.
 struct Thread {
-    node: Node,
+    amount: AtomicU64,
     resets: Resets,
     epoch: NodesEpoch,
     /// Stands for the reading that a reset leaves for the thread.
-    remote_reading: loom::sync::atomic::AtomicU64,
+    remote_reading: AtomicU64,
 }
 
 impl Thread {
     fn with_seven_charged() -> Arc<Thread> {
-        let node = Node::new(None, Location::Anywhere, 0, None, 2);
-        node.open_call();
-        node.charge(&amounts(7));
         Arc::new(Thread {
-            node,
+            amount: AtomicU64::new(7),
             resets: Resets::default(),
             epoch: NodesEpoch::new(0),
-            remote_reading: Default::default(),
+            remote_reading: AtomicU64::new(0),
         })
     }
 
@@ -102,9 +102,9 @@ impl Thread {
         if self.resets.epoch() != epoch {
             epoch = self.resets.acquire_epoch();
             assert!(self.remote_reading.load(Relaxed) >= epoch);
-            self.epoch.catch_up(epoch, || self.node.reset());
+            self.epoch.catch_up(epoch, || self.amount.store(0, Relaxed));
         }
-        self.node.charge(&amounts(1));
+        self.amount.store(self.amount.load(Relaxed) + 1, Relaxed);
         epoch
     }
 
@@ -113,43 +113,41 @@ impl Thread {
         self.resets.begin_epoch(0);
     }
 
-    /// The open calls and the amount, as in `ThreadRecord::collect_into`.
-    fn snapshot(&self) -> (i64, u64) {
-        let (is_behind, mut amounts) = (self.epoch.is_behind(&self.resets), Amounts::zero(2));
-        let figures: Figures = self.node.read(&mut amounts);
-        let amount: u64 = if is_behind { 0 } else { amounts.switched_ticks };
-        (figures.after_reset().carried, amount)
+    /// As in `ThreadRecord::collect_into`.
+    fn snapshot(&self) -> u64 {
+        let is_behind = self.epoch.is_behind(&self.resets);
+        let amount = self.amount.load(Relaxed);
+        if is_behind { 0 } else { amount }
     }
 }
 
 #[test]
 fn nothing_from_before_a_reset_is_seen_after_it() {
-    model(|| {
-        let thread: Arc<Thread> = Thread::with_seven_charged();
+    loom::model(|| {
+        let thread = Thread::with_seven_charged();
         let theirs = Arc::clone(&thread);
         let owner = loom::thread::spawn(move || theirs.edge(0));
         thread.reset(1);
-        let (open, amount) = thread.snapshot();
-        assert!(open == 1 && amount <= 1, "{open} open, {amount}");
-
-        let epoch: u64 = owner.join().unwrap();
+        let during = thread.snapshot();
+        let epoch = owner.join().unwrap();
+        assert!(during <= epoch, "{during} in epoch {epoch}");
         assert_eq!(thread.edge(epoch), 1);
-        assert_eq!(thread.snapshot(), (1, 1 + epoch));
+        assert_eq!(thread.snapshot(), 1 + epoch);
     });
 }
 
 #[test]
 fn a_reset_during_the_clearing_for_another_is_not_lost() {
-    model(|| {
-        let thread: Arc<Thread> = Thread::with_seven_charged();
+    loom::model(|| {
+        let thread = Thread::with_seven_charged();
         thread.reset(1);
         let theirs = Arc::clone(&thread);
         let owner = loom::thread::spawn(move || theirs.edge(0));
         thread.reset(2);
-        let during: (i64, u64) = thread.snapshot();
+        let during = thread.snapshot();
         // What the owner charged in the first epoch belongs to neither snapshot.
         let kept = u64::from(owner.join().unwrap() == 2);
-        assert!(during.0 == 1 && during.1 <= kept, "{during:?}");
-        assert_eq!(thread.snapshot(), (1, kept));
+        assert!(during <= kept, "{during}");
+        assert_eq!(thread.snapshot(), kept);
     });
 }

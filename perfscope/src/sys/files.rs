@@ -23,6 +23,7 @@ mod platform {
     use std::time::{Duration, Instant};
 
     use super::Stream;
+    use crate::sys::seccomp::{self, Call};
     use crate::sys::streams::{self, OpenFile};
 
     /// How long a reader may take nothing before a write gives up on it.
@@ -165,8 +166,11 @@ mod platform {
 
     /// Gives `file` the permissions of `model`, and its owner too where that is allowed.
     pub(crate) fn copy_access(model: &Metadata, file: &File) -> io::Result<()> {
-        let _ = fchown(file, None, Some(model.gid()));
-        let _ = fchown(file, Some(model.uid()), None);
+        let owners = |file: &Metadata| (file.uid(), file.gid());
+        if owners(&file.metadata()?) != owners(model) && seccomp::is_survivable(Call::Fchown) {
+            let _ = fchown(file, None, Some(model.gid()));
+            let _ = fchown(file, Some(model.uid()), None);
+        }
         file.set_permissions(model.permissions())
     }
 

@@ -8,8 +8,8 @@ pub(crate) use platform::*;
 
 /// Whether no other copy has claimed `name`. Of two that claim it at once, both may be refused.
 pub(crate) fn claim(name: &str) -> bool {
-    add(name);
-    count(name) <= 1
+    let own: usize = add(name).into();
+    count(name) <= own
 }
 
 #[cfg(target_os = "linux")]
@@ -17,17 +17,25 @@ mod platform {
     use std::fs::File;
     use std::io::{BufRead, BufReader};
 
-    pub(crate) fn add(name: &str) {
+    use crate::sys::seccomp::{self, Call};
+
+    /// Whether the marker could be made.
+    pub(crate) fn add(name: &str) -> bool {
+        if !seccomp::is_survivable(Call::MemfdCreate) {
+            return false;
+        }
         let name: String = format!("perfscope-{name}\0");
         // SAFETY: the name ends in a zero, the kernel chooses the address, and the descriptor is
         // this function's own.
         unsafe {
             let fd = libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC) as i32;
-            if fd >= 0 {
-                let anywhere: *mut libc::c_void = std::ptr::null_mut();
-                libc::mmap(anywhere, 1, libc::PROT_NONE, libc::MAP_PRIVATE, fd, 0);
-                libc::close(fd);
+            if fd < 0 {
+                return false;
             }
+            let anywhere: *mut libc::c_void = std::ptr::null_mut();
+            let start = libc::mmap(anywhere, 1, libc::PROT_NONE, libc::MAP_PRIVATE, fd, 0);
+            libc::close(fd);
+            start != libc::MAP_FAILED
         }
     }
 
@@ -44,7 +52,9 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    pub(crate) fn add(_name: &str) {}
+    pub(crate) fn add(_name: &str) -> bool {
+        false
+    }
 
     pub(crate) fn count(_name: &str) -> usize {
         0
