@@ -21,21 +21,26 @@ static DIVAN: divan::AllocProfiler = divan::AllocProfiler::system();
 
 const LAYOUT: Layout = Layout::new::<[u64; 8]>();
 
-/// Each half is a call, as it is to a global allocator.
+/// Each half is a call with the parameters that the compiler gives a global allocator.
 #[inline(always)]
 fn allocate_and_free<A: GlobalAlloc>(allocator: &A) {
     #[inline(never)]
-    fn allocate<A: GlobalAlloc>(allocator: &A, layout: Layout) -> *mut u8 {
-        // SAFETY: the layout is not empty.
-        unsafe { allocator.alloc(layout) }
+    fn allocate<A: GlobalAlloc>(size: usize, align: usize, allocator: &A) -> *mut u8 {
+        // SAFETY: these are of a layout that is not empty.
+        unsafe { allocator.alloc(Layout::from_size_align_unchecked(size, align)) }
     }
     #[inline(never)]
-    fn free<A: GlobalAlloc>(allocator: &A, block: *mut u8, layout: Layout) {
+    fn free<A: GlobalAlloc>(block: *mut u8, size: usize, align: usize, allocator: &A) {
         // SAFETY: the caller has just got this block, with this layout.
-        unsafe { allocator.dealloc(block, layout) }
+        unsafe { allocator.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
     }
-    let layout: Layout = black_box(LAYOUT);
-    free(allocator, black_box(allocate(allocator, layout)), layout);
+    let (size, align): (usize, usize) = black_box((LAYOUT.size(), LAYOUT.align()));
+    free(
+        black_box(allocate(size, align, allocator)),
+        size,
+        align,
+        allocator,
+    );
 }
 
 /// hotpath keeps counts for the function that is being measured.

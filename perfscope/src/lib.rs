@@ -30,7 +30,7 @@
 //!
 //! What could not be counted is never 0: it has no value, and a reason. With no PMU, or where
 //! perf_event is refused, there are still calls, wall time, CPU time, faults and context switches.
-//! Off Linux there are calls and wall time, except on `wasm32-unknown-unknown`, which has no clock
+//! Off Linux there are calls, wall time and allocations, except on `wasm32-unknown-unknown`, which has no clock
 //! and records nothing.
 //!
 //! # Features

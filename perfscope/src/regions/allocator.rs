@@ -75,16 +75,16 @@ fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
     block
 }
 
-impl<A: GlobalAlloc> Allocator<A> {
-    /// # Safety
-    /// As for [`GlobalAlloc::dealloc`].
-    #[cold]
-    #[inline(never)]
-    unsafe fn dealloc_with_news(&self, block: *mut u8, layout: Layout) {
-        note(Change::Free, 1, layout.size() as i64);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { self.0.dealloc(block, layout) }
-    }
+/// Its parameters are in the order in which the usual way has them in registers.
+///
+/// # Safety
+/// As for [`GlobalAlloc::dealloc`].
+#[cold]
+#[inline(never)]
+unsafe fn dealloc_with_news(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
+    note(Change::Free, 1, size as i64);
+    // SAFETY: the caller's promises are passed on, with the layout that it gave.
+    unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
 }
 
 // SAFETY: each method passes its arguments to the inner allocator and returns its result. Counting
@@ -106,7 +106,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if CAN_RECORD && allocations::has_news() {
             // SAFETY: the caller's promises are passed on.
-            return unsafe { self.dealloc_with_news(block, layout) };
+            return unsafe { dealloc_with_news(block, layout.size(), layout.align(), &self.0) };
         }
         note_quickly(Change::Free, layout.size());
         // SAFETY: the caller's promises are passed on.
