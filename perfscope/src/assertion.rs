@@ -86,7 +86,13 @@ impl Check {
             return Err("it has no limits".to_owned());
         }
         let names: Vec<&str> = limits.iter().map(|(name, _)| name.trim()).collect();
-        let setup: &Setup = setup_for(&names.join(","))?;
+        let is_metric =
+            |name: &&&str| !name.is_empty() && Setup::standalone("task-clock", name).is_ok();
+        let setup: &Setup = setup_for(&names.join(",")).map_err(|mistake| {
+            (names.iter().find(is_metric)).map_or(mistake, |name| {
+                format!("`{name}` is a metric; give limits to the events that it is made of")
+            })
+        })?;
         let plan = &setup.plan;
         let mut stopwatch = Stopwatch::open(plan, setup.clock, &setup.cpus);
         let mut empty_interval = |_| {

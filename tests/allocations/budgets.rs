@@ -49,6 +49,7 @@ fn what_cannot_be_counted_never_passes() {
         ("allocations:k", "takes no modifiers"),
         ("allocations,frees", "is not one event"),
         ("", "is not one event"),
+        ("retained_bytes", "is a metric"),
     ];
     cases.extend((!has_pmu()).then_some(("instructions", "instructions is not counted")));
     for (event, cause) in cases {

@@ -296,6 +296,35 @@ fn futures_are_stopped_too() {
 }
 
 #[test]
+fn a_stopped_future_keeps_its_path_wherever_it_is_polled() {
+    #[counted(name = "step")]
+    async fn step(is_long: bool) {
+        pause().await;
+        let _long = is_long.then(|| scope!("long"));
+        pause().await;
+    }
+    budgeted().check(|_| {
+        for name in ["first", "second"] {
+            let _caller = perfscope::scope_named(name);
+            (0..CALLS).for_each(|_| block_on(step(false)));
+        }
+        let first = scope!("first");
+        let mut moved = Box::pin(step(true));
+        assert!(poll_once(moved.as_mut()).is_pending());
+        drop(first);
+        let second = scope!("second");
+        block_on(moved);
+        drop(second);
+
+        let profile = totals();
+        assert_stopped(&profile, &["first", "step"], CALLS + 1);
+        assert_stopped(&profile, &["second", "step"], CALLS);
+        assert_eq!(row(&profile, &["first", "step", "long"]).calls(), 1);
+        assert_eq!(profile.rows().len(), 5, "{profile}");
+    });
+}
+
+#[test]
 fn every_format_marks_a_stopped_row_and_gives_it_no_figure() {
     budgeted().env("PERFSCOPE_EVENTS", FAULTS).check(|_| {
         run_tiny_calls();
@@ -381,4 +410,15 @@ fn the_report_opens_with_the_share_of_measuring_only_if_that_is_large_and_unbudg
             (is_said, is_said)
         );
     }
+}
+
+#[test]
+fn stopped_calls_are_not_recorded_while_a_budget_is_asserted() {
+    budgeted().check(|_| {
+        let _outer = scope!("outer");
+        (0..CALLS).for_each(tiny);
+        perfscope::assert_budget(&[(FAULTS, 100)], || (1..100).for_each(tiny));
+        tiny(1);
+        assert_stopped(&totals(), &["outer", "tiny"], CALLS + 1);
+    });
 }

@@ -299,3 +299,72 @@ fn a_budget_stops_short_spans() {
         );
     });
 }
+
+#[test]
+fn the_entries_of_a_skipped_span_do_not_get_its_parent_stopped() {
+    let child = child().env("PERFSCOPE_SKIP", "t::hot");
+    child.env("PERFSCOPE_BUDGET", "1%").check(|_| {
+        subscribe(Layer::new());
+        let outer = info_span!(target: "t", "outer").entered();
+        let hot = info_span!(target: "t", "hot");
+        (0..20_000).for_each(|_| hot.in_scope(|| ()));
+        hot.in_scope(|| touch_pages(100));
+        drop(outer);
+        assert_faults(&["t::outer"], 1);
+    });
+}
+
+#[test]
+fn a_span_that_is_left_on_another_thread_gets_a_warning() {
+    child().check(|_| {
+        subscribe(Layer::new());
+        let span = info_span!(target: "t", "moved");
+        let entered = span.enter();
+        std::thread::scope(|threads| threads.spawn(|| drop(entered)).join().unwrap());
+        let is_warning = |text: &String| text.starts_with("in t::moved, guards");
+        assert!(totals().warnings().iter().any(is_warning), "{}", totals());
+    });
+}
+
+#[test]
+fn an_entry_while_a_budget_is_asserted_leaves_the_outer_one_open() {
+    child().check(|_| {
+        subscribe(Layer::new());
+        let span = info_span!(target: "t", "outer");
+        span.in_scope(|| {
+            perfscope::assert_budget(&[(FAULTS, 100)], || span.in_scope(|| ()));
+            touch_pages(1000);
+        });
+        assert_eq!(
+            row(&totals(), &["t::outer"]).count(FAULTS).unwrap() / 1000,
+            1
+        );
+    });
+}
+
+#[test]
+fn another_layers_panic_can_still_be_caught() {
+    use tracing_subscriber::{Registry, layer::Context};
+    struct Panicking;
+    impl tracing_subscriber::Layer<Registry> for Panicking {
+        fn on_record(
+            &self,
+            id: &tracing::Id,
+            _: &tracing::span::Record,
+            context: Context<Registry>,
+        ) {
+            let span = context.span(id).unwrap();
+            let _locked = span.extensions_mut();
+            panic!("with the extensions locked");
+        }
+    }
+    child().check(|_| {
+        subscribe(Panicking.and_then(Layer::new()));
+        let work = || {
+            _ = info_span!("poisoned", field = 0)
+                .entered()
+                .record("field", 1)
+        };
+        assert!(std::panic::catch_unwind(work).is_err());
+    });
+}

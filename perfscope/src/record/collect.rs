@@ -80,12 +80,14 @@ impl Share {
     }
 }
 
+#[expect(clippy::mutable_key_type, reason = "a path is hashed by its address")]
 impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
         // By depth, so that each level can be added to the one above it in a single pass.
         let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
-            let Some(path) = node.path.filter(|_| !share.is_blank()) else {
+            let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
+            let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
                 continue;
             };
             self.has_fallen_back |= !thread.coverage.has_software();

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 
+use super::recording::Setup;
 use super::site::{Site, SpanSource};
 use crate::config::Glob;
 use crate::suggest::did_you_mean;
@@ -15,8 +16,6 @@ use crate::suggest::did_you_mean;
 pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 256;
-/// The library's own names and paths, which are not counted against the limits.
-const OWN_ENTRIES: usize = 4;
 /// How the names of the regions that calibration runs begin. No glob skips those.
 const CALIBRATION: &str = "(calibration";
 /// A longer name is cut short, so that the limit on names also limits their memory.
@@ -89,6 +88,8 @@ pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
+    /// The library's own names and paths, which are not counted against the limits.
+    own_entries: usize,
     skip: &'static [Glob],
     /// The spans of the counted functions that have been entered.
     spans_of_functions: RwLock<Vec<SpanSource>>,
@@ -97,13 +98,15 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn new(skip: &'static [Glob]) -> Names {
+    pub(super) fn new(setup: &'static Setup) -> Names {
         let overflow: &'static Name = Name::leak(OVERFLOW, None, false);
         Names {
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
-            skip,
+            // The overflow row's, and those that calibration uses.
+            own_entries: 3 + usize::from(setup.is_selective()),
+            skip: &setup.skip,
             spans_of_functions: RwLock::default(),
             has_overflowed: AtomicBool::new(false),
             has_cut_a_name: AtomicBool::new(false),
@@ -139,13 +142,13 @@ impl Names {
         let text: &str = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
         match self.names.read() {
             names if names.contains_key(text) => return names[text],
-            names if names.len() >= MAX_NAMES + OWN_ENTRIES => return self.note_overflow(),
+            names if names.len() >= MAX_NAMES + self.own_entries => return self.note_overflow(),
             _ => {}
         }
         let mut names = self.names.write();
         match names.get(text) {
             Some(name) => name,
-            None if names.len() >= MAX_NAMES + OWN_ENTRIES => self.note_overflow(),
+            None if names.len() >= MAX_NAMES + self.own_entries => self.note_overflow(),
             None => {
                 let name: &'static Name = Name::leak(text, site, self.is_skipped(text));
                 names.insert(&name.text, name);
@@ -174,7 +177,7 @@ impl Names {
         }
         let depth: usize = parent.map_or(0, |parent| parent.depth) + 1;
         let mut paths = self.paths.write();
-        let is_full: bool = paths.len() >= MAX_PATHS + OWN_ENTRIES || depth > MAX_DEPTH;
+        let is_full: bool = paths.len() >= MAX_PATHS + self.own_entries || depth > MAX_DEPTH;
         // Every path may have its one overflow row, which at most doubles their number.
         if is_full && !is_overflow(name) && !paths.contains_key(&key) {
             drop(paths);

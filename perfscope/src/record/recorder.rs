@@ -11,6 +11,7 @@ use super::selective::Selection;
 use super::site::Site;
 use super::stack::{Frame, Kind, Stack, Token};
 use super::store::NodeStore;
+use super::task::Route;
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
@@ -139,7 +140,7 @@ impl<'nodes> Recorder<'nodes> {
     /// share of the region is the same on its first entry as on any other.
     #[inline(always)]
     pub(crate) fn enter(&mut self, site: &'static Site) -> Token {
-        if self.selection.is_on && !self.admit_guard(site) {
+        if self.selection.is_on && !self.admit(Route::Call(site)) {
             return Token::NONE;
         }
         let found = (self.tree.find_node(self.current, site)).filter(|_| self.stack.has_room());

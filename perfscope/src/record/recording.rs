@@ -54,7 +54,7 @@ impl Recording {
     pub(crate) fn new(setup: &'static Setup) -> Recording {
         let recording = Recording {
             setup,
-            names: Names::new(&setup.skip),
+            names: Names::new(setup),
             registry: Registry::default(),
             wide: WideScopes::default(),
             memory: Memory::default(),

@@ -3,7 +3,7 @@
 //! Such a thread has a state of its own in [`super::this_thread`], so that other threads' hot paths
 //! know nothing of this. A skipped call is one lookup. A stopped call is counted and gets a frame,
 //! so that the regions inside it keep their paths, but it reads no clock and no counter. Most
-//! guards come here only once, and after that take [`super::shortcuts`].
+//! sites come here only once, and after that take [`super::shortcuts`].
 
 use super::budget::Budget;
 use super::children::Child;
@@ -141,9 +141,14 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn begin_poll_selectively(&mut self, task: &mut Task) -> Option<Token> {
         let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
+        if matches!(route, Route::Context(path) if path == parent.path) {
+            // The same region is charged either way, as under a span that is skipped.
+            return self.push_unmeasured(parent, Kind::UnmeasuredVisit);
+        }
         let Child { node, kind } = self.find_under_current(route)?;
         let token: Token = match kind {
             Kind::Skipped => return Some(Token::NONE),
+            Kind::NewlyStopped if matches!(route, Route::Call(_)) => return None,
             _ if node.is_stopped() => self.push_unmeasured(node, Kind::UnmeasuredVisit)?,
             _ => self.push_measured(node, Kind::Visit)?,
         };
@@ -176,23 +181,26 @@ impl<'nodes> Recorder<'nodes> {
     /// counts against the budget.
     #[inline(never)]
     pub(super) fn admit(&mut self, route: Route) -> bool {
-        if let Route::Call(site) = route
-            && self.skips(site)
-        {
-            return false;
+        if let Route::Call(site) = route {
+            if self.skips(site) {
+                return false;
+            }
+            self.add_shortcut_if_due(site);
         }
         if self.selection.until_review == 0 {
             self.while_paused(Recorder::review_budget);
         }
-        if let Some(node) = self.find(route) {
+        // Stopping a context's region would not spare its edges.
+        if let Some(node) = self
+            .find(route)
+            .filter(|_| !matches!(route, Route::Context(_)))
+        {
             self.note_measured(node);
         }
         true
     }
 
-    /// [`Recorder::admit`] for a guard, which also clears the way for its later calls.
-    #[inline(never)]
-    pub(super) fn admit_guard(&mut self, site: &'static Site) -> bool {
+    fn add_shortcut_if_due(&mut self, site: &'static Site) {
         let newly_stopped = |recorder: &Self| {
             let child: Child = recorder.tree.find_child(recorder.current, site)?;
             (child.kind == Kind::NewlyStopped).then_some(child.node)
@@ -206,7 +214,6 @@ impl<'nodes> Recorder<'nodes> {
                 }
             });
         }
-        self.admit(Route::Call(site))
     }
 
     pub(super) fn skips(&mut self, site: &'static Site) -> bool {

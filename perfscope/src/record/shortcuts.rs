@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use super::names::Path;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::site::Site;
@@ -28,8 +29,9 @@ type Table = [AtomicPtr<Place>; 256];
 pub(crate) struct Place {
     children: AtomicPtr<Table>,
     calls: AtomicU64,
-    /// The node's position.
+    /// The node's position, and its path.
     node: u32,
+    path: Option<&'static Path>,
 }
 
 /// What a node has if it is stopped, or has stopped children. Only its thread writes to it, but for
@@ -47,7 +49,7 @@ pub(super) struct Shortcuts {
 }
 
 static NO_CHILDREN: Table = [const { AtomicPtr::new(ptr::null_mut()) }; 256];
-static NOWHERE: Place = Place::of(0);
+static NOWHERE: Place = Place::of(0, None);
 
 thread_local! {
     /// Always [`NOWHERE`], or a place of a node that the thread's recorder owns.
@@ -62,34 +64,58 @@ impl Return {
     pub(crate) const NONE: Return = Return(ptr::null());
 }
 
-/// Counts a call, if the site with this number is stopped here.
+/// The thread's place, and the one to which the site with this number leads if it is stopped there.
 #[inline(always)]
-pub(crate) fn enter(number: u8) -> Option<(Token, Return)> {
+fn look_up<'a>(number: u8) -> Option<(Return, &'a Place)> {
     let place: *const Place = PLACE.get();
     // SAFETY: places and their tables live as long as their nodes, and `leave` is called before the
-    // recorder lets go of those.
+    // recorder lets go of those. No caller keeps the reference.
     let child: &Place = unsafe {
         let children: &Table = &*(*place).children.load(Relaxed);
         children[usize::from(number)].load(Relaxed).as_ref()?
     };
-    // It has one writer, and so needs no locked instruction.
-    child
-        .calls
-        .store(child.calls.load(Relaxed).wrapping_add(1), Relaxed);
-    PLACE.set(child);
-    Some((Token::of_place(ptr::from_ref(child).addr()), Return(place)))
+    Some((Return(place), child))
 }
 
-/// Ends a call that [`enter`] began. False if it has a frame by now, or is not the innermost.
-///
-/// A token from before a fork or from another kind of region matches no place of this recorder's.
 #[inline(always)]
-pub(crate) fn exit(token: Token, Return(place): Return) -> bool {
+fn move_to(place: &Place) -> Token {
+    PLACE.set(place);
+    Token::of_place(ptr::from_ref(place).addr())
+}
+
+/// Counts a call, if the site with this number is stopped here. Also gives the call's path.
+#[inline(always)]
+pub(crate) fn enter(number: u8) -> Option<(Token, Return, Option<&'static Path>)> {
+    let (way_back, child) = look_up(number)?;
+    // It has one writer, and so needs no locked instruction.
+    (child.calls).store(child.calls.load(Relaxed).wrapping_add(1), Relaxed);
+    Some((move_to(child), way_back, child.path))
+}
+
+/// [`enter`] for a later poll of a call, if the site still leads to that call's `path`.
+#[inline(always)]
+pub(super) fn resume(number: u8, path: Option<&'static Path>) -> Option<(Token, Return)> {
+    let (way_back, child) = look_up(number).filter(|(_, child)| child.path == path)?;
+    Some((move_to(child), way_back))
+}
+
+/// Ends a call or a poll that took a shortcut, unless it has a frame by now or is not the innermost.
+/// True if there is anything left to end.
+///
+/// A token from before a fork matches no place of this recorder's.
+#[inline(always)]
+pub(crate) fn exit_or_defer(token: Token, Return(place): Return) -> bool {
+    if token.is_the_librarys() {
+        return true;
+    }
+    if token == Token::NONE {
+        return false;
+    }
     let is_innermost: bool = token == Token::of_place(PLACE.get().addr());
     if is_innermost {
         PLACE.set(place);
     }
-    is_innermost
+    !is_innermost
 }
 
 /// Sends every entry to the recorder from now on, and gives the place until now.
@@ -99,11 +125,12 @@ pub(super) fn leave() -> *const Place {
 }
 
 impl Place {
-    const fn of(node: u32) -> Place {
+    const fn of(node: u32, path: Option<&'static Path>) -> Place {
         Place {
             children: AtomicPtr::new((&raw const NO_CHILDREN).cast_mut()),
             calls: AtomicU64::new(0),
             node,
+            path,
         }
     }
 }
@@ -112,8 +139,8 @@ impl Shortcuts {
     fn of(node: &Node) -> &Shortcuts {
         node.shortcuts.get_or_init(|| {
             Box::new(Shortcuts {
-                entered: Place::of(node.position),
-                settled: Place::of(node.position),
+                entered: Place::of(node.position, node.path),
+                settled: Place::of(node.position, node.path),
                 table: OnceBox::new(),
                 calls_at_reset: AtomicU64::new(0),
             })

@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::names::Path;
-use super::node::Node;
+use super::node::{Flags, Node};
 use super::recorder::Recorder;
 use super::site::{Site, SpanSource};
 use super::stack::Token;
@@ -101,6 +101,18 @@ impl<'nodes> Recorder<'nodes> {
             true => node.close_call(None, None),
             false => self.close_call(node, ticks),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_frame(&self, token: Token) -> bool {
+        self.stack.position(token).is_some()
+    }
+
+    /// For a span that is left on a thread that did not enter it. The one that did goes on charging it.
+    #[cold]
+    pub(crate) fn note_stray_exit(&mut self, path: &'static Path) {
+        let node: &Node = self.reach(Route::Resumption(path));
+        node.note(Flags::MAY_BE_INTERLEAVED);
     }
 
     /// Lets the frame that `token` has just been given be closed by another.

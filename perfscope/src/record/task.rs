@@ -5,7 +5,8 @@ use super::hot::end_software_interval;
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::recorder::Recorder;
-use super::site::Site;
+use super::shortcuts::{self, Return};
+use super::site::{Mark, Site};
 use super::stack::{Frame, Kind, Token};
 use crate::counters::Edge;
 use crate::sys::allocations::UncountedVec;
@@ -74,6 +75,44 @@ impl Task {
         match (self.call, self.site) {
             (None, Some(site)) => Route::Call(site),
             (call, _) => Route::back_to(self.path, call.map_or(Kind::Visit, |call| call.kind)),
+        }
+    }
+
+    /// Begins a poll with no call into the library, if the region is left out or stopped here.
+    #[inline(always)]
+    pub(crate) fn take_shortcut(&mut self) -> Option<(Token, Return)> {
+        let mark: Mark = Some(self.site?.mark()).filter(|mark| *mark != Mark::NONE)?;
+        match self.call {
+            _ if mark.is_left_out() => Some((Token::NONE, Return::NONE)),
+            _ if !self.suspended.is_empty() => None,
+            Some(_) if self.took_shortcut() => shortcuts::resume(mark.number(), self.path),
+            Some(_) => None,
+            None => {
+                let (token, way_back, path) = shortcuts::enter(mark.number())?;
+                let (first_poll_tick, kind) = (0, Kind::UnmeasuredVisit);
+                (self.path, self.call) = (
+                    path,
+                    Some(Call {
+                        first_poll_tick,
+                        kind,
+                    }),
+                );
+                Some((token, way_back))
+            }
+        }
+    }
+
+    /// Whether its call began by a shortcut, which counted it as closed too.
+    #[inline(always)]
+    fn took_shortcut(&self) -> bool {
+        (self.call).is_some_and(|call| call.kind == Kind::UnmeasuredVisit)
+    }
+
+    /// Call before the end of the last poll. It leaves the recorder only a call that it has to close.
+    #[inline(always)]
+    pub(crate) fn finish_shortcut(&mut self) {
+        if self.took_shortcut() {
+            (self.site, self.call) = (None, None);
         }
     }
 

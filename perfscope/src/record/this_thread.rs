@@ -224,7 +224,12 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, work)))
+    let result: Option<T> =
+        with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, work)));
+    if is_muted() {
+        shortcuts::leave();
+    }
+    result
 }
 
 #[inline(always)]
@@ -285,6 +290,8 @@ impl Muted {
     pub(crate) fn new() -> Muted {
         let was_muted: bool = is_muted();
         this().state.update(|state| state.with(MUTED));
+        // This closes the shortcuts, which would go on counting calls.
+        with(|_| ());
         Muted { was_muted }
     }
 }

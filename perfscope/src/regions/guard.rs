@@ -67,8 +67,7 @@ impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(&(token, way_back)) = self.token.get()
-            && (token.is_the_librarys()
-                || (token != Token::NONE && !shortcuts::exit(token, way_back)))
+            && shortcuts::exit_or_defer(token, way_back)
         {
             close(token);
         }
@@ -107,7 +106,7 @@ pub fn enter(site: &'static Site) -> Guard {
         if mark.is_left_out() {
             return Guard::new(Token::NONE, Return::NONE);
         }
-        if let Some((token, way_back)) = shortcuts::enter(mark.number()) {
+        if let Some((token, way_back, _)) = shortcuts::enter(mark.number()) {
             return Guard::new(token, way_back);
         }
     }

@@ -2,12 +2,14 @@
 
 use super::edges::try_hot_paths;
 use super::thread::with_recorder;
+use crate::record::shortcuts::{self, Return};
 use crate::record::this_thread::{self, Hot, SELECTIVE, SOFTWARE};
 use crate::record::{Outcome, Task, Token};
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
 pub(super) struct Polling<'a> {
     token: Token,
+    way_back: Return,
     task: &'a mut Task,
     pub(super) outcome: Outcome,
 }
@@ -15,8 +17,11 @@ pub(super) struct Polling<'a> {
 impl Polling<'_> {
     #[inline(always)]
     pub(super) fn begin(task: &mut Task) -> Polling<'_> {
+        let (token, way_back) =
+            (task.take_shortcut()).unwrap_or_else(|| (begin(task), Return::NONE));
         Polling {
-            token: begin(task),
+            token,
+            way_back,
             task,
             outcome: Outcome::Cancelled,
         }
@@ -26,7 +31,10 @@ impl Polling<'_> {
 impl Drop for Polling<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.token != Token::NONE {
+        if self.outcome != Outcome::Pending {
+            self.task.finish_shortcut();
+        }
+        if shortcuts::exit_or_defer(self.token, self.way_back) {
             end(self.token, self.task, self.outcome);
         }
     }

@@ -11,6 +11,8 @@
 
 mod cache;
 
+use std::cell::Cell;
+
 use tracing_core::span::{Attributes, Id};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
@@ -37,6 +39,11 @@ pub struct Layer {
     cache: Cache,
 }
 
+thread_local! {
+    /// The entries that got no frame because a budget is being asserted, and so have none to close.
+    static MUTED_ENTRIES: Cell<usize> = const { Cell::new(0) };
+}
+
 /// What a span carries among its extensions.
 struct Recorded {
     /// The address of the layer that put it there.
@@ -58,9 +65,23 @@ impl Layer {
     #[cold]
     fn look_up<S: for<'a> LookupSpan<'a>>(&self, span: Option<SpanRef<S>>) -> Option<SpanRegion> {
         let span: SpanRef<S> = span?;
-        let extensions = span.extensions();
-        let recorded: &Recorded = extensions.get()?;
-        (recorded.owner == self.address()).then_some(recorded.region)
+        // Another layer may have panicked with the extensions locked, after which taking them does.
+        lifecycle::contain(|| {
+            let extensions = span.extensions();
+            let recorded: &Recorded = extensions.get()?;
+            (recorded.owner == self.address()).then_some(recorded.region)
+        })?
+    }
+
+    #[inline(always)]
+    fn region_of<S>(&self, id: &Id, context: &Context<'_, S>) -> Option<SpanRegion>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+    {
+        if lifecycle::is_off() {
+            return None;
+        }
+        (self.cache.get(id.into_u64())).or_else(|| self.look_up(context.span(id)))
     }
 
     fn open<S: for<'a> LookupSpan<'a>>(
@@ -109,17 +130,24 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if !lifecycle::is_off()
-            && let Some(region) =
-                (self.cache.get(id.into_u64())).or_else(|| self.look_up(context.span(id)))
-        {
-            enter(region, Token::of_span(id.into_u64()));
+        match self.region_of(id, &context) {
+            Some(_) if this_thread::is_muted() => MUTED_ENTRIES.set(MUTED_ENTRIES.get() + 1),
+            Some(region) => enter(region, Token::of_span(id.into_u64())),
+            None => {}
         }
     }
 
-    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        if !lifecycle::is_off() {
-            edges::close(Token::of_span(id.into_u64()));
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        let Some(region) = self.region_of(id, &context) else {
+            return;
+        };
+        let token = Token::of_span(id.into_u64());
+        if this_thread::is_muted() && MUTED_ENTRIES.get() > 0 {
+            MUTED_ENTRIES.set(MUTED_ENTRIES.get() - 1);
+        } else if this_thread::peek(|recorder| recorder.has_frame(token)) == Some(true) {
+            edges::close(token);
+        } else if let Some(path) = region.path {
+            with_recorder(|recorder| recorder.note_stray_exit(path));
         }
     }
 
@@ -127,7 +155,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let Some(span) = context.span(&id).filter(|_| !lifecycle::is_off()) else {
             return;
         };
-        let recorded: Option<Recorded> = allocations::uncounted(|| span.extensions_mut().remove());
+        let recorded: Option<Recorded> = allocations::uncounted(|| {
+            lifecycle::contain(|| span.extensions_mut().remove()).flatten()
+        });
         if let Some(Recorded {
             region, mut call, ..
         }) = recorded

@@ -113,9 +113,12 @@ fn stopped(profile: &Profile) -> String {
     let mut text: String = format!(
         "{} row(s) were too short to measure within PERFSCOPE_BUDGET. Their {} calls are exact, \
          and their work is in their callers' self figures",
-        rows.count(),
+        rows.clone().count(),
         units::calls(calls)
     );
+    if rows.clone().any(|row| row.path.len() == 1) {
+        text += " (or in no row, for those with no caller)";
+    }
     if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget) {
         let cost: String = units::duration(budget.stopped_ns.ceil());
         text += &format!(", with {cost} or more for counting each call");
