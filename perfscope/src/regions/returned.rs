@@ -141,7 +141,7 @@ boxed_futures! {
     [+ Unpin] [+ Send + Unpin] [+ Sync + Unpin] [+ Send + Sync + Unpin]
 }
 
-/// The fallback of [`MaybeBoxed`].
+/// The fallback of `MaybeBoxed`.
 pub trait NotBoxed<T> {
     /// Completes the call, and gives the result as it is.
     fn into_counted(self) -> T;
