@@ -68,6 +68,7 @@ mod reason;
 mod record;
 mod regions;
 mod report;
+mod sampling;
 mod suggest;
 mod sys;
 mod tables;

@@ -6,6 +6,7 @@ mod list;
 mod parallel;
 mod report;
 mod run;
+mod samples;
 mod select;
 mod survey;
 

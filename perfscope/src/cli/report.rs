@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
 use crate::report::format::FORMATS;
-use crate::report::{Format, Options, SortKey, folded};
+use crate::report::{Format, Options, folded};
 use crate::sys::files::Stream;
 use crate::tables::select_for_saved;
 
@@ -31,7 +31,8 @@ pub(super) struct Arguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// Order each region's children by wall, self, calls, name, an event or a metric
+    /// Order each region's children by wall, self, calls, name, a percentile such as p99, an
+    /// event or a metric
     #[arg(short, long, value_name = "KEY", default_value = "wall")]
     sort: String,
     /// Show only regions whose name contains this, with their callers and callees; may be repeated
@@ -141,7 +142,7 @@ fn options(
         None => output::options_for(Stream::Out),
     };
     options.width = arguments.width.map(usize::from).or(options.width);
-    options.sort = sort_key(&arguments.sort, profile)?;
+    options.sort = select::sort_key(&arguments.sort, profile)?;
     if !arguments.columns.is_empty() {
         // Calls and wall time are always shown, but it is no mistake to ask for them.
         let known: Vec<&str> = ["calls", "wall"]
@@ -154,37 +155,7 @@ fn options(
     if let Some(typed) = &arguments.event {
         let known: Vec<&str> = ["wall"].into_iter().chain(profile.events()).collect();
         options.weight =
-            counted_event("--event", select::name("--event", typed, &known)?, profile)?;
+            select::counted_event("--event", select::name("--event", typed, &known)?, profile)?;
     }
     Ok(options)
-}
-
-fn sort_key(typed: &str, profile: &Profile) -> Result<SortKey, Error> {
-    let words = ["wall", "self", "calls", "name"].into_iter();
-    let known: Vec<&str> = words
-        .chain(profile.events())
-        .chain(profile.metrics())
-        .collect();
-    Ok(match select::name("--sort", typed, &known)? {
-        "wall" => SortKey::Wall,
-        "self" => SortKey::SelfWall,
-        "calls" => SortKey::Calls,
-        "name" => SortKey::Name,
-        name => match counted_event("--sort", name, profile)? {
-            Some(event) => SortKey::Event(event),
-            None => profile
-                .metric_index(name)
-                .map_or(SortKey::Wall, SortKey::Metric),
-        },
-    })
-}
-
-/// The index of `name` if it is an event, unless nothing can be done with it.
-fn counted_event(option: &str, name: &str, profile: &Profile) -> Result<Option<usize>, Error> {
-    match profile.unavailable(name) {
-        Some(reason) => Err(Error::new(format!(
-            "{option}: {name} was not counted: {reason}"
-        ))),
-        None => Ok(profile.event_index(name)),
-    }
 }

@@ -6,6 +6,7 @@ use std::slice;
 use crate::error::Error;
 use crate::event::position_of_key;
 use crate::profile::{Profile, Row};
+use crate::report::SortKey;
 use crate::suggest::did_you_mean;
 
 /// Whether a name in the row's path contains one of the patterns, ignoring case.
@@ -115,4 +116,38 @@ pub(super) fn names(option: &str, lists: &[String], known: &[&str]) -> Result<Ve
         }
     }
     Ok(chosen)
+}
+
+pub(super) fn sort_key(typed: &str, profile: &Profile) -> Result<SortKey, Error> {
+    let words = ["wall", "self", "calls", "name"].into_iter();
+    let known: Vec<&str> = words
+        .chain(profile.events())
+        .chain(profile.metrics())
+        .collect();
+    Ok(match name("--sort", typed, &known)? {
+        "wall" => SortKey::Wall,
+        "self" => SortKey::SelfWall,
+        "calls" => SortKey::Calls,
+        "name" => SortKey::Name,
+        name => match counted_event("--sort", name, profile)? {
+            Some(event) => SortKey::Event(event),
+            None => profile
+                .metric_index(name)
+                .map_or(SortKey::Wall, SortKey::Metric),
+        },
+    })
+}
+
+/// The index of `name` if it is an event, unless nothing can be done with it.
+pub(super) fn counted_event(
+    option: &str,
+    name: &str,
+    profile: &Profile,
+) -> Result<Option<usize>, Error> {
+    match profile.unavailable(name) {
+        Some(reason) => Err(Error::new(format!(
+            "{option}: {name} was not counted: {reason}"
+        ))),
+        None => Ok(profile.event_index(name)),
+    }
 }

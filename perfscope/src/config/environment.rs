@@ -11,7 +11,7 @@ use crate::suggest::{did_you_mean, nearest};
 
 type Setter = fn(&mut Config, &OsStr) -> Result<(), String>;
 
-const VARIABLES: [(&str, Setter); 15] = [
+const VARIABLES: &[(&str, Setter)] = &[
     ("PERFSCOPE", |config, value| {
         set(&mut config.enabled, switch(value)?)
     }),
@@ -59,6 +59,9 @@ const VARIABLES: [(&str, Setter); 15] = [
     }),
     ("PERFSCOPE_BUDGET", |config, value| {
         set(&mut config.budget, budget(value)?)
+    }),
+    ("PERFSCOPE_SAMPLE", |config, value| {
+        set(&mut config.sample, unless_off(value)?.map(str::to_owned))
     }),
 ];
 
@@ -142,16 +145,17 @@ fn switch(value: &OsStr) -> Result<bool, String> {
     }
 }
 
-fn budget(value: &OsStr) -> Result<Option<f64>, String> {
-    match text(value)? {
-        word if ["off", "none"]
+fn unless_off(value: &OsStr) -> Result<Option<&str>, String> {
+    let is_off = |word: &&str| {
+        ["off", "none"]
             .iter()
-            .any(|it| word.eq_ignore_ascii_case(it)) =>
-        {
-            Ok(None)
-        }
-        typed => parse_budget(typed).map(Some),
-    }
+            .any(|it| word.eq_ignore_ascii_case(it))
+    };
+    Ok(Some(text(value)?).filter(|word| !is_off(word)))
+}
+
+fn budget(value: &OsStr) -> Result<Option<f64>, String> {
+    unless_off(value)?.map(parse_budget).transpose()
 }
 
 fn interval(value: &OsStr) -> Result<Option<Duration>, String> {

@@ -49,6 +49,7 @@ pub struct Config {
     pub(crate) interval: Option<Duration>,
     pub(crate) skip: Option<String>,
     pub(crate) budget: Option<f64>,
+    pub(crate) sample: Option<String>,
 }
 
 impl Default for Config {
@@ -76,6 +77,7 @@ impl Config {
             interval: None,
             skip: None,
             budget: None,
+            sample: None,
         }
     }
 
@@ -198,6 +200,17 @@ impl Config {
     pub fn budget(self, share: f64) -> Config {
         Config {
             budget: Some(share),
+            ..self
+        }
+    }
+
+    /// The event to sample inside regions, such as `task-clock` or `page-faults`:
+    /// `PERFSCOPE_SAMPLE`.
+    ///
+    /// This starts a thread.
+    pub fn sample(self, event: impl Into<String>) -> Config {
+        Config {
+            sample: unless_blank(event.into()),
             ..self
         }
     }

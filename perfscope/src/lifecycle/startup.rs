@@ -13,6 +13,7 @@ use crate::output::{Destination, claim_file, notice, parse_destinations};
 use crate::plan::{self, METRICS_FILE, Mistakes, Plan, Problem, Request, Wanted};
 use crate::profile::Host;
 use crate::record::{Setup, this_thread};
+use crate::sampling::SamplePlan;
 use crate::sys::clock::Clock;
 use crate::sys::files;
 use crate::sys::plugin::Plugin;
@@ -73,6 +74,10 @@ impl Startup {
                 .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
         );
         (setup.skip, setup.budget) = (skip, config.budget);
+        match SamplePlan::new(&config, &setup.machine, &setup.plan) {
+            Ok(sample) => setup.sample = sample,
+            Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
+        }
         mistakes.iter().for_each(|mistake| notice(mistake));
         setup.plan.warnings.splice(0..0, mistakes);
 
@@ -133,6 +138,7 @@ impl Setup {
             compensates: config.compensate,
             skip: Vec::new(),
             budget: None,
+            sample: None,
         };
         let mistakes = Mistakes {
             in_tables: table_warnings,

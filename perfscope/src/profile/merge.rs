@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::regroup::{combine, may_coarsen};
+use super::samples::Samples;
 use super::{Aggregate, CountSource, EventInfo, Profile, Row, Scope};
 use crate::error::Error;
 use crate::machine::CpuPlace;
@@ -39,6 +40,7 @@ impl Profile {
         let usable = merged.merge_events(&parts);
 
         merged.join_runs(&mut parts);
+        Samples::merge(&mut parts, &mut merged);
 
         let mut elapsed = BTreeMap::new();
         for mut part in parts {

@@ -9,6 +9,7 @@ mod place;
 mod regroup;
 mod row;
 mod runs;
+pub(crate) mod samples;
 mod since;
 mod source;
 mod stopped;
@@ -58,6 +59,7 @@ pub struct Profile {
     pub(crate) overhead: Option<Overhead>,
     /// The runs that the rows are the sum of, if `perfscope run --repeat` made them.
     pub(crate) runs: Vec<Run>,
+    pub(crate) samples: Option<samples::Samples>,
 }
 
 impl Profile {

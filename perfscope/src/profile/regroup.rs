@@ -68,6 +68,11 @@ impl Profile {
                 Scope::Process | Scope::System => row.add_simultaneous(other),
             });
         }
+        if let Some(samples) = &mut self.samples {
+            samples.regroup(&|place| {
+                destination(place, mode, &self.topology).unwrap_or(Place::Unplaced)
+            });
+        }
         self.aggregate = mode;
         self.hand_stopped_work_to_callers();
         self.explain_missing_values();

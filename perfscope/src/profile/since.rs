@@ -57,6 +57,9 @@ impl Profile {
             };
             subtract(row, before);
         }
+        if let (Some(samples), Some(earlier)) = (&mut period.samples, &earlier.samples) {
+            samples.subtract(earlier);
+        }
         period.runs.clear();
         period.rows.retain(|row| !is_idle(row));
         period.regroup(self.aggregate)

@@ -12,22 +12,22 @@ use parking_lot::ReentrantMutex;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct Lock<T>(ReentrantMutex<RefCell<T>>);
+pub(crate) struct Lock<T>(ReentrantMutex<RefCell<T>>);
 
 impl<T> Lock<T> {
-    pub(super) fn new(value: T) -> Lock<T> {
+    pub(crate) fn new(value: T) -> Lock<T> {
         Lock(ReentrantMutex::new(RefCell::new(value)))
     }
 
     /// `None` at once if this thread holds the lock already, and in the end if another keeps it.
-    pub(super) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         Some(work(
             &mut *self.0.try_lock_for(PATIENCE)?.try_borrow_mut().ok()?,
         ))
     }
 
     /// `None` at once if anybody holds the lock.
-    pub(super) fn with_if_free<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    pub(crate) fn with_if_free<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         Some(work(&mut *self.0.try_lock()?.try_borrow_mut().ok()?))
     }
 }

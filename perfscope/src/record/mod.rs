@@ -10,11 +10,12 @@ mod caveats;
 mod children;
 mod collect;
 mod hot;
-mod lock;
+pub(crate) mod lock;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod names;
 mod node;
+mod observed;
 mod owned;
 mod recorder;
 mod recording;

@@ -15,6 +15,7 @@ use super::task::Route;
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
+use crate::sampling::Sampler;
 use crate::sys::descriptors;
 use crate::sys::process::SavedErrno;
 
@@ -30,6 +31,7 @@ pub(crate) struct Recorder<'nodes> {
     pub(super) tree: Tree<'nodes>,
     pub(super) meter: Meter,
     pub(super) selection: Selection,
+    pub(super) sampler: Option<Box<Sampler>>,
     #[cfg(feature = "tracing")]
     pub(super) span_sites: super::spans::SpanSites,
     pub(super) recording: &'static Recording,
@@ -39,7 +41,7 @@ pub(crate) struct Recorder<'nodes> {
     generation: u32,
     /// Whether entries have a hot path with registers, and the stack's count of pushes when the
     /// way was last cleared for it.
-    has_hot_registers: bool,
+    pub(crate) has_hot_registers: bool,
     cleared_at: u64,
 }
 
@@ -60,7 +62,10 @@ impl<'nodes> Recorder<'nodes> {
             epoch: resets.epoch(),
             resets,
             stack: Stack::new(root),
-            has_hot_registers: meter.lone_group_size().is_some() && !setup.is_selective(),
+            has_hot_registers: meter.lone_group_size().is_some()
+                && !setup.is_selective()
+                && !setup.is_observed(),
+            sampler: None,
             selection: Selection::new(setup, &meter),
             #[cfg(feature = "tracing")]
             span_sites: Default::default(),
@@ -82,6 +87,7 @@ impl<'nodes> Recorder<'nodes> {
         let registry = &self.recording.registry;
         self.record = Some(registry.add(nodes, self.meter.counters(), calibration, self.epoch));
         self.start_budget();
+        self.sampler = self.recording.sampling.start(self.recording.setup);
         self.resume();
     }
 

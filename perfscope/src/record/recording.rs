@@ -13,6 +13,7 @@ use crate::machine::{Machine, Topology};
 use crate::plan::Plan;
 use crate::profile::{Aggregate, Budget, Compensation, EventInfo, Overhead, Place, Profile, Scope};
 use crate::reason::{Cause, Reason};
+use crate::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
@@ -29,12 +30,18 @@ pub(crate) struct Setup {
     pub(crate) skip: Vec<Glob>,
     /// The share of a thread's time that measuring may take.
     pub(crate) budget: Option<f64>,
+    pub(crate) sample: Option<SamplePlan>,
 }
 
 impl Setup {
     /// Whether some regions may go unmeasured.
     pub(crate) fn is_selective(&self) -> bool {
         !self.skip.is_empty() || self.budget.is_some()
+    }
+
+    /// Whether anything is kept beyond each path's sums.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.sample.is_some()
     }
 }
 
@@ -44,6 +51,7 @@ pub(crate) struct Recording {
     pub(super) registry: Registry,
     pub(super) wide: WideScopes,
     pub(super) memory: Memory,
+    pub(super) sampling: Sampling,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
     /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
@@ -58,6 +66,7 @@ impl Recording {
             registry: Registry::default(),
             wide: WideScopes::default(),
             memory: Memory::default(),
+            sampling: Sampling::default(),
             topology: Lock::default(),
             calibrations: Default::default(),
         };
@@ -147,6 +156,7 @@ impl Recording {
             ..Profile::default()
         };
         self.wide.qualify(self.setup, &mut profile);
+        self.sampling.add_to(&mut profile, self.setup);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
             warnings: vec![error.to_string()],
             ..Profile::default()
@@ -179,6 +189,7 @@ impl Recording {
     pub(crate) fn reset(&self) {
         self.wide.reset(self.setup);
         self.registry.reset(self.setup);
+        self.sampling.reset();
     }
 
     /// Learns where a CPU is while it is sure to be online.

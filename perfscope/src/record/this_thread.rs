@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::owned::OwnedRecorder;
 use super::recorder::Recorder;
+use super::recording::Setup;
 use super::reset::Resets;
 use super::shortcuts;
 use crate::sys::allocations;
@@ -20,6 +21,8 @@ use crate::sys::process::SavedErrno;
 pub(crate) const SOFTWARE: usize = 7;
 /// Some regions are skipped, or may be stopped by a budget.
 pub(crate) const SELECTIVE: usize = 8;
+/// Software events alone, on a thread that keeps more than sums.
+pub(crate) const OBSERVED: usize = 9;
 /// Added to any state by the allocator, so that no hot path has to look for allocations.
 pub(crate) const ALLOCATED: usize = 0x10;
 /// Added to any state while no region may begin.
@@ -33,11 +36,12 @@ impl State {
     const BUSY: State = State(0);
     const SOFTWARE: State = State(SOFTWARE as u8);
     const SELECTIVE: State = State(SELECTIVE as u8);
+    const OBSERVED: State = State(OBSERVED as u8);
     /// Recording, with no hot path.
-    const GENERAL: State = State(9);
-    const NEW: State = State(10);
+    const GENERAL: State = State(10);
+    const NEW: State = State(11);
     /// The thread is ending, or could not start.
-    const CLOSED: State = State(11);
+    const CLOSED: State = State(12);
 
     #[inline(always)]
     fn has(self, flag: usize) -> bool {
@@ -96,7 +100,7 @@ impl<const N: usize> Hot<N> {
     const STATE: State = {
         let plain: usize = N & !ALLOCATED;
         assert!(
-            0 < plain && plain <= SELECTIVE,
+            0 < plain && plain <= OBSERVED,
             "only a thread that records has a recorder"
         );
         State(N as u8)
@@ -113,8 +117,10 @@ impl<const N: usize> Hot<N> {
     #[inline(always)]
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
         let is_selective: bool = N & !ALLOCATED == SELECTIVE;
-        let lend =
-            |owned: &mut OwnedRecorder| owned.lend(|it| with_every_frame(it, is_selective, work));
+        let may_sample: bool = is_selective || N & !ALLOCATED == OBSERVED;
+        let lend = |owned: &mut OwnedRecorder| {
+            owned.lend(|it| with_every_frame(it, is_selective, may_sample, work))
+        };
         // SAFETY: `claim` found the thread recording, and made it busy.
         unsafe { self.0.lend(Self::STATE, lend) }
     }
@@ -201,12 +207,16 @@ impl ThisThread {
 fn with_every_frame<T>(
     recorder: &mut Recorder,
     is_selective: bool,
+    may_sample: bool,
     work: impl FnOnce(&mut Recorder) -> T,
 ) -> T {
     if is_selective {
         recorder.close_shortcuts();
     }
     let result: T = work(recorder);
+    if may_sample && recorder.sampler.is_some() {
+        recorder.follow_with_sampler();
+    }
     if is_selective {
         recorder.open_shortcuts();
     }
@@ -225,7 +235,7 @@ fn this() -> &'static ThisThread {
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     let result: Option<T> =
-        with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, work)));
+        with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, true, work)));
     if is_muted() {
         shortcuts::leave();
     }
@@ -314,11 +324,14 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
     if is_new()
         && let Some(mut recorder) = this().while_busy(State::CLOSED, make)
     {
-        let is_selective: bool = recorder.lend(|recorder| recorder.selection.is_on);
+        let setup: &Setup = recorder.lend(|recorder| recorder.recording.setup);
         let state: State = match recorder.meter().lone_group_size() {
-            _ if is_selective => State::SELECTIVE,
-            _ if recorder.meter().has_only_software() => State::SOFTWARE,
-            Some(size @ 1..=6) => State(size as u8),
+            _ if setup.is_selective() => State::SELECTIVE,
+            _ if recorder.meter().has_only_software() => match setup.is_observed() {
+                true => State::OBSERVED,
+                false => State::SOFTWARE,
+            },
+            Some(size @ 1..=6) if !setup.is_observed() => State(size as u8),
             _ => State::GENERAL,
         };
         this()

@@ -150,9 +150,7 @@ impl Trial {
 
 impl Round {
     fn run(setup: &Setup) -> Option<Round> {
-        let polls_differ: bool = this_thread::with(|recorder| {
-            recorder.meter().lone_group_size().is_some() && !setup.is_selective()
-        })?;
+        let polls_differ: bool = this_thread::with(|recorder| recorder.has_hot_registers)?;
         Some(Round {
             bare: Trial::run(|| ())?,
             guards: Trial::run(|| drop(enter(&EMPTY)))?,

@@ -7,7 +7,7 @@
 
 use super::thread::with_recorder;
 use crate::lifecycle;
-use crate::record::this_thread::{self, ALLOCATED, Hot, SELECTIVE, SOFTWARE};
+use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SELECTIVE, SOFTWARE};
 use crate::record::{Site, Token};
 
 /// Tail-calls the first of these functions whose [`Hot`] path the thread is on.
@@ -37,7 +37,8 @@ pub(crate) fn close(token: Token) {
 #[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
     try_hot_paths!(site;
-        open_after_allocating, open_by_registers::<4>, open_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+        open_after_allocating, open_by_registers::<4>, open_observed,
+        open_unmeasured::<{ SELECTIVE | ALLOCATED }>,
     );
     open_rarely(site)
 }
@@ -45,7 +46,8 @@ fn open_otherwise(site: &'static Site) -> Token {
 #[inline(never)]
 fn close_otherwise(token: Token) {
     try_hot_paths!(token;
-        close_after_allocating, close_by_registers::<4>, close_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+        close_after_allocating, close_by_registers::<4>, close_observed,
+        close_unmeasured::<{ SELECTIVE | ALLOCATED }>,
     );
     close_rarely(token);
 }
@@ -80,6 +82,18 @@ fn open_software(site: &'static Site, hot: Hot<SOFTWARE>) -> Token {
 
 #[inline(never)]
 fn close_software(token: Token, hot: Hot<SOFTWARE>) {
+    hot.lend(|recorder| recorder.exit_quickly(token))
+        .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
+fn open_observed(site: &'static Site, hot: Hot<OBSERVED>) -> Token {
+    hot.lend(|recorder| recorder.enter_quickly(site))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_observed(token: Token, hot: Hot<OBSERVED>) {
     hot.lend(|recorder| recorder.exit_quickly(token))
         .unwrap_or_else(|| close_generally(token));
 }

@@ -18,6 +18,7 @@ pub(crate) mod plugin;
 pub(crate) mod process;
 pub(crate) mod register;
 pub(crate) mod rehearsal;
+pub(crate) mod sampling;
 pub(crate) mod seccomp;
 pub(crate) mod signal;
 pub(crate) mod stack;

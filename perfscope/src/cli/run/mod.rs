@@ -43,6 +43,9 @@ pub(super) struct Arguments {
     /// The share of each thread's time that measuring may take, such as 5%
     #[arg(long, value_name = "PCT%")]
     budget: Option<String>,
+    /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
+    #[arg(long, value_name = "EVENT")]
+    sample: Option<String>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
@@ -67,11 +70,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         notice(&message);
         ExitCode::from(status)
     };
-    let Ended { status, profile } = match outcome {
+    let Ended {
+        status,
+        mut profile,
+    } = match outcome {
         Ok(ended) => ended,
         Err(failure) => return Ok(fail(failure)),
     };
 
+    super::samples::name(&mut profile);
     let is_saved: bool = outputs.deliver(&profile);
     if profile.rows.is_empty() && outputs.is_outermost() {
         notice(&no_regions(

@@ -9,6 +9,7 @@ use crate::error::Error;
 use crate::machine::Machine;
 use crate::plan::{self, Request, Wanted};
 use crate::profile::{EventInfo, Profile};
+use crate::sampling::SamplePlan;
 use crate::tables::Resolver;
 
 pub(super) struct Settings {
@@ -23,7 +24,7 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn new(arguments: &Arguments) -> Result<Settings, Error> {
         let list = |values: &[String]| (!values.is_empty()).then(|| values.join(","));
-        let options: [(&str, &str, Option<String>); 4] = [
+        let options: [(&str, &str, Option<String>); 5] = [
             ("--events", "PERFSCOPE_EVENTS", list(&arguments.events)),
             ("--metrics", "PERFSCOPE_METRICS", list(&arguments.metrics)),
             (
@@ -32,6 +33,7 @@ impl Settings {
                 arguments.aggregate.map(|mode| mode.name().to_owned()),
             ),
             ("--budget", "PERFSCOPE_BUDGET", arguments.budget.clone()),
+            ("--sample", "PERFSCOPE_SAMPLE", arguments.sample.clone()),
         ];
         let given = || {
             (options.iter())
@@ -54,6 +56,8 @@ impl Settings {
         let wanted: Option<Wanted> = wanted(&config);
         let problems = wanted.iter().flat_map(|wanted| &wanted.problems);
         mistakes.extend(problems.map(|it| format!("{}: {}", it.setting, it.message)));
+        let in_sample: Option<String> = SamplePlan::check(&config).err();
+        mistakes.extend(in_sample.map(|cause| format!("PERFSCOPE_SAMPLE: {cause}")));
         if !mistakes.is_empty() {
             let as_typed = |mistake: String| {
                 let from_option = given().find_map(|(option, name, _)| {

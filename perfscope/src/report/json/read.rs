@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::event::generic_code;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
+use crate::profile::samples::Samples;
 use crate::profile::{
     Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row, Run, Split,
 };
@@ -39,6 +40,7 @@ pub(super) struct SavedProfile<'a> {
     warnings: Vec<String>,
     #[serde(default)]
     runs: Vec<Run>,
+    samples: Option<Samples>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
     rows: Vec<&'a RawValue>,
@@ -206,6 +208,7 @@ impl RowReader {
             warnings: saved.warnings,
             overhead: saved.overhead,
             runs: saved.runs,
+            samples: saved.samples,
             metrics: MetricSet::default(),
         };
         for run in &mut profile.runs {

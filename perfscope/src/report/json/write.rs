@@ -21,6 +21,9 @@ pub(crate) fn render(profile: &Profile) -> String {
     if !profile.runs.is_empty() {
         field(&mut out, "runs", &profile.runs);
     }
+    if let Some(samples) = &profile.samples {
+        field(&mut out, "samples", samples);
+    }
     out.extend_from_slice(b"\"rows\": [");
     for (index, row) in profile.rows.iter().enumerate() {
         out.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });

@@ -6,6 +6,7 @@ pub(crate) mod grid;
 mod imbalance;
 pub(crate) mod labels;
 mod notes;
+mod samples;
 #[cfg(test)]
 mod tests;
 
@@ -94,6 +95,7 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             &[columns.map(figures::spread).collect()],
         );
     }
+    samples::write(&mut page, profile, options, &short_paths, &rows);
     imbalance::write(&mut page, profile, &short_paths, &rows);
     if rows.len() < profile.rows.len() {
         digest::write(&mut page, profile, rows.len());
