@@ -9,6 +9,7 @@ mod run;
 mod samples;
 mod select;
 mod survey;
+mod valgrind;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;

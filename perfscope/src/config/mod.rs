@@ -216,6 +216,28 @@ impl Config {
     }
 }
 
+impl Config {
+    /// Turns off what means nothing under the simulator, with a message for each.
+    pub(crate) fn drop_what_needs_a_real_machine(&mut self) -> Vec<String> {
+        let is_by_cpu: bool = self.aggregate.is_by_cpu();
+        if is_by_cpu {
+            self.aggregate = Aggregate::Global;
+        }
+        let settings = [
+            (
+                is_by_cpu,
+                "PERFSCOPE_AGGREGATE: the simulator has no CPUs to tell apart",
+            ),
+            (
+                self.sample.take().is_some(),
+                "PERFSCOPE_SAMPLE: the simulator takes no samples",
+            ),
+        ];
+        let dropped = settings.into_iter().filter(|&(was_set, _)| was_set);
+        dropped.map(|(_, message)| message.to_owned()).collect()
+    }
+}
+
 fn unless_blank(text: String) -> Option<String> {
     Some(text).filter(|text| !text.trim().is_empty())
 }

@@ -43,16 +43,18 @@ impl Word {
 
 /// Counts that some amounts cannot vouch for, as a set of bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Gaps(pub(crate) u8);
+pub(crate) struct Gaps(pub(crate) u16);
 
 impl Gaps {
     pub(crate) const NONE: Gaps = Gaps(0);
     /// The amounts were read in the middle of a write.
     pub(crate) const TORN: Gaps = Gaps(1);
+    /// The simulator did not show what was counted.
+    pub(crate) const NOT_SIMULATED: Gaps = Gaps(2);
 
     /// A reset could not tell how much of this count came before it.
     pub(super) fn of_usage(field: UsageField) -> Gaps {
-        Gaps(2 << field as u8)
+        Gaps(4 << field as u8)
     }
 
     pub(crate) fn add(&mut self, other: Gaps) {
@@ -64,7 +66,7 @@ impl Gaps {
     }
 
     pub(crate) fn has_usage(self) -> bool {
-        self.0 & !Gaps::TORN.0 != 0
+        self.0 & !(Gaps::TORN.0 | Gaps::NOT_SIMULATED.0) != 0
     }
 }
 
@@ -243,7 +245,7 @@ impl SharedAmounts {
         (self.running_ticks.get()).wrapping_add(self.switched_ticks.get())
     }
 
-    pub(super) fn slot(&self, slot: usize) -> u64 {
+    pub(crate) fn slot(&self, slot: usize) -> u64 {
         self.slots.get(slot).map_or(0, Word::get)
     }
 

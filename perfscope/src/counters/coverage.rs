@@ -23,6 +23,7 @@ pub(crate) enum Failure {
     Disabled,
     ReadRefused,
     UsageRefused,
+    SimulatorLost,
 }
 
 impl Coverage {
@@ -44,9 +45,9 @@ impl Coverage {
 
     /// Nothing tells when a failure began, so after one, none of the thread's counts can be trusted.
     pub(crate) fn failure(&self) -> Option<Failure> {
-        use Failure::{Closed, Disabled, ReadRefused, UsageRefused};
+        use Failure::{Closed, Disabled, ReadRefused, SimulatorLost, UsageRefused};
         let code: u8 = self.failure.load(Ordering::Relaxed);
-        let mut all = [Closed, Disabled, ReadRefused, UsageRefused].into_iter();
+        let mut all = [Closed, Disabled, ReadRefused, UsageRefused, SimulatorLost].into_iter();
         all.find(|failure| *failure as u8 == code)
     }
 
@@ -78,6 +79,10 @@ impl fmt::Display for Failure {
             Failure::UsageRefused => {
                 "getrusage() or the thread's CPU clock began to fail, as in a sandbox that was \
                  entered after the first region; allow the calls there"
+            }
+            Failure::SimulatorLost => {
+                "Valgrind's log could no longer be read, as when the program is out of descriptors, \
+                 changes its root or its user, or has Callgrind clear its counts"
             }
         })
     }

@@ -12,6 +12,7 @@ use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
 use crate::plan::{Plan, slot};
 use crate::profile::SystemCall;
+use crate::sys::callgrind;
 use crate::sys::clock::{self, Clock};
 use crate::sys::page::BareRead;
 use crate::sys::process::SavedErrno;
@@ -111,7 +112,7 @@ impl Meter {
         {
             return outcome;
         }
-        if let Some(amounts) = amounts.filter(|_| !self.sources.plan.groups.is_empty()) {
+        if let Some(amounts) = amounts.filter(|_| self.is_share_counted()) {
             let slot: usize = match edge {
                 Edge::Entry => slot::ENTRIES,
                 Edge::Exit => slot::EXITS,
@@ -119,6 +120,13 @@ impl Meter {
             amounts.add_to(slot, 1);
         }
         self.end_from_memory(amounts, self.timeline.clock.now(), &[])
+    }
+
+    /// Whether the edge that is being crossed adds instructions of the library's to a count.
+    #[inline(always)]
+    fn is_share_counted(&self) -> bool {
+        let plan: &Plan = self.sources.plan;
+        !plan.groups.is_empty() || (plan.is_simulated() && !callgrind::is_up_to_date())
     }
 
     #[inline(never)]
@@ -351,7 +359,7 @@ impl Meter {
 
     /// Whether [`Meter::end_software_interval`] may be used.
     pub(crate) fn has_only_software(&self) -> bool {
-        self.timeline.clock.is_cpu_counter() && self.sources.plan.groups.is_empty()
+        self.timeline.clock.is_cpu_counter() && !self.sources.plan.is_read_at_every_edge()
     }
 
     /// If [`Meter::enter_by_registers`] may be used now, with what `N`.
@@ -386,6 +394,7 @@ impl Meter {
     /// How the counters are being read, in words for the report.
     pub(crate) fn read_path(&self) -> String {
         let software: &str = match self.sources.counters.coverage.has_software {
+            _ if self.sources.plan.is_simulated() => "Callgrind's log",
             true if self.has_page() && !self.sources.plan.compares_clocks() => "mapped memory",
             true => "read()",
             false if self.sources.plan.usage_events.is_empty() => "the clock alone",

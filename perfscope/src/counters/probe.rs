@@ -9,7 +9,7 @@ use crate::event::kind;
 use crate::plan::{self, PlannedCounter, Probe, ReadTrial, UsageField};
 use crate::sys::clock::Clock;
 use crate::sys::perf::{Attributes, Descriptor, Target};
-use crate::sys::{kernel, register, seccomp, usage, workload};
+use crate::sys::{callgrind, kernel, register, seccomp, usage, workload};
 
 pub(crate) struct KernelProbe;
 
@@ -37,6 +37,10 @@ impl Probe for KernelProbe {
 
     fn has_allocator(&self) -> bool {
         crate::sys::allocations::are_counted()
+    }
+
+    fn check_simulator(&self) -> Option<callgrind::Status> {
+        callgrind::check()
     }
 
     fn opens(&self, members: &[Attributes]) -> io::Result<()> {

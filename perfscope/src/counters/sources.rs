@@ -6,7 +6,8 @@ use super::amounts::Amounts;
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
-    AllocationSource, Change, GroupSource, Interval, Progress, SoftwareSource, UsageSource,
+    AllocationSource, Change, GroupSource, Interval, Progress, SimulatorSource, SoftwareSource,
+    UsageSource,
 };
 use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
@@ -21,6 +22,7 @@ pub(super) struct Sources {
     pub(super) usage: UsageSource,
     pub(super) groups: GroupSource,
     pub(super) allocations: AllocationSource,
+    simulator: Option<SimulatorSource>,
     pub(super) plan: &'static Plan,
     /// Owns the pages that the sources look at.
     pub(super) counters: Arc<ThreadCounters>,
@@ -68,6 +70,7 @@ impl Sources {
             usage: UsageSource::new(plan, &counters, clock),
             groups: GroupSource::new(plan, &counters),
             allocations: AllocationSource::new(plan),
+            simulator: plan.simulator_slots.map(SimulatorSource::new),
             plan,
             position: Position::new(plan, per_cpu),
             charges: Charges::new(plan, &counters),
@@ -161,6 +164,10 @@ impl Sources {
         let location: Location = placement.charge();
         if self.plan.allocation_slots.is_some() && remote.is_none() {
             self.allocations.charge(self.charges.at(location));
+        }
+        if let Some(simulator) = &mut self.simulator {
+            let outcome = simulator.read_and_charge(self.charges.at(location));
+            self.counters.coverage.note(outcome);
         }
         if reads_groups {
             self.groups.registers.add_totals_to(&mut self.charged);

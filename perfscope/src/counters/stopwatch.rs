@@ -11,6 +11,7 @@ use super::tallies::Sums;
 use super::thread::ThreadCounters;
 use crate::plan::Plan;
 use crate::profile::Tally;
+use crate::sys::callgrind::Pause;
 use crate::sys::clock::Clock;
 
 pub(crate) struct Stopwatch {
@@ -47,11 +48,13 @@ impl Stopwatch {
 
     #[inline(always)]
     pub(crate) fn start(&mut self) {
+        let _pause: Option<Pause> = Pause::begin();
         self.meter.end_interval(Edge::Entry, None, |_| false);
     }
 
     #[inline(always)]
     pub(crate) fn end(&mut self) -> &Amounts {
+        let _pause: Option<Pause> = Pause::begin();
         let interval: &SharedAmounts = &self.interval;
         (self.meter).end_interval(Edge::Exit, Some(interval), |delivery| {
             (delivery.charges.iter()).for_each(|(_, amounts)| interval.charge(amounts));

@@ -143,7 +143,9 @@ impl Sums {
             }
             None => {
                 let mut usage_events = plan.usage_events.iter();
-                coverage.has_software || usage_events.any(|event| event.slot == part.slot)
+                coverage.has_software
+                    || part.source == Source::Simulator
+                    || usage_events.any(|event| event.slot == part.slot)
             }
         };
         if !is_counted(first) {
@@ -170,8 +172,10 @@ impl Sums {
     fn has_gap(&self, plan: &Plan, event: &PlannedEvent) -> bool {
         let is_missing = |part: &Part| {
             let mut usage_events = plan.usage_events.iter();
-            usage_events
-                .any(|usage| usage.slot == part.slot && self.gaps.has(Gaps::of_usage(usage.field)))
+            (part.source == Source::Simulator && self.gaps.has(Gaps::NOT_SIMULATED))
+                || usage_events.any(|usage| {
+                    usage.slot == part.slot && self.gaps.has(Gaps::of_usage(usage.field))
+                })
         };
         self.gaps != Gaps::NONE && (self.gaps.has(Gaps::TORN) || event.parts.iter().any(is_missing))
     }

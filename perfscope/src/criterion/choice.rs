@@ -62,7 +62,8 @@ impl Choice {
         let threads = if self.all_threads { ".all-threads" } else { "" };
         // `:u`, and a want of permission, come to the same.
         let name: &str = event.key.strip_suffix(":u").unwrap_or(&event.key);
-        format!("{name}{user}{threads}")
+        let simulated = if event.simulated { ".simulated" } else { "" };
+        format!("{name}{user}{threads}{simulated}")
     }
 }
 

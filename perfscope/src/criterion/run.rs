@@ -251,6 +251,7 @@ impl Run {
         };
         Row {
             calls: iterations,
+            is_simulated: self.choice.setup.plan.is_simulated(),
             wall_ns: unsplit(self.choice.setup.clock.to_ns(sum.wall_ticks())),
             counts: self
                 .tallies(sum)

@@ -11,10 +11,10 @@ use crate::report::{Options, units};
 pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> String {
     let rows: &[Row] = &profile.rows;
     let mut page = Page::new(options);
-    page.title(match rows.iter().any(|row| row.scope == Scope::Process) {
-        true => "perfscope: mean of one iteration, all threads",
-        false => "perfscope: mean of one iteration",
-    });
+    let mut title: String = "perfscope: mean of one iteration".to_owned();
+    title.extend((rows.iter().any(|row| row.scope == Scope::Process)).then_some(", all threads"));
+    title.extend(profile.is_simulated().then_some(", simulated"));
+    page.title(&title);
     let label = |row: &Row| Label {
         name: printable(row.name()).into_owned(),
         ..Label::default()
@@ -79,13 +79,16 @@ fn counts(profile: &Profile) -> Vec<Block> {
     };
     let wall_time = |row: &Row| {
         Some(Cell::plain(units::duration(
-            row.wall_ns.total as f64 / row.calls as f64,
+            row.wall()?.total as f64 / row.calls as f64,
         )))
     };
     (profile.events.iter().enumerate())
         .filter(is_shown)
         .map(of_event)
-        .chain([block("wall time", profile.rows.iter().map(wall_time))])
+        .chain(
+            (!profile.is_simulated())
+                .then(|| block("wall time", profile.rows.iter().map(wall_time))),
+        )
         .collect()
 }
 

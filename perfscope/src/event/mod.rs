@@ -37,6 +37,12 @@ pub(crate) fn is_clock(name: &str) -> bool {
     generic_code(name).is_some_and(|(kind, config)| generic::is_clock(kind, config))
 }
 
+/// Whether an event's key is `instructions`, in user space at least.
+pub(crate) fn is_instructions(key: &str) -> bool {
+    let name: &str = key.strip_suffix(":u").unwrap_or(key);
+    name.eq_ignore_ascii_case("instructions")
+}
+
 /// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.
 pub(crate) mod kind {
     pub(crate) const HARDWARE: u32 = 0;

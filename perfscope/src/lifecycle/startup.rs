@@ -14,6 +14,7 @@ use crate::plan::{self, METRICS_FILE, Mistakes, Plan, Problem, Request, Wanted};
 use crate::profile::Host;
 use crate::record::{Setup, this_thread};
 use crate::sampling::SamplePlan;
+use crate::sys::callgrind;
 use crate::sys::clock::Clock;
 use crate::sys::files;
 use crate::sys::plugin::Plugin;
@@ -55,6 +56,9 @@ impl Startup {
             return None;
         }
         files::limit_stalls();
+        if callgrind::attach() {
+            mistakes.extend(config.drop_what_needs_a_real_machine());
+        }
         let (destinations, in_output) =
             parse_destinations(config.output.as_deref().unwrap_or_default());
         mistakes.extend(
@@ -74,6 +78,9 @@ impl Startup {
                 .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
         );
         (setup.skip, setup.budget) = (skip, config.budget);
+        if setup.plan.is_simulated() {
+            setup.clock = Clock::stopped();
+        }
         match SamplePlan::new(&config, &setup.machine, &setup.plan) {
             Ok(sample) => setup.sample = sample,
             Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
@@ -98,12 +105,7 @@ impl Choice {
     pub(super) fn of(config: &Config) -> Choice {
         let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
         let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
-        let request = Request {
-            events: config.events.as_deref(),
-            metrics: config.metrics.as_deref(),
-            metrics_file: config.metrics_file.as_deref(),
-            system_wide: false,
-        };
+        let request = Request::of(config, callgrind::attach());
         let wanted: Wanted = plan::wanted(&request, &machine, &resolver);
         Choice {
             machine,
@@ -185,6 +187,7 @@ impl Host {
                 .map(|word| word.to_string_lossy().into_owned())
                 .collect(),
             pid: std::process::id(),
+            simulator: String::new(),
         }
     }
 }

@@ -58,7 +58,7 @@ impl Profile {
     ///
     /// If no format has that extension, or writing fails. The old file is then unchanged.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        write_file(path.as_ref(), &render_for(self, path.as_ref())?)
+        write_file(path.as_ref(), render_for(self, path.as_ref())?)
     }
 }
 
@@ -74,8 +74,8 @@ fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
     Ok(format.render(profile, &options))
 }
 
-pub(crate) fn write_file(path: &Path, text: &str) -> Result<(), Error> {
-    replace::write(path, text.as_bytes()).map_err(|cause| {
+pub(crate) fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    replace::write(path, bytes.as_ref()).map_err(|cause| {
         let cause: String = match (cause.kind(), cause.raw_os_error()) {
             (io::ErrorKind::TimedOut, None) => "its reader has stopped reading".to_owned(),
             _ => cause.to_string(),

@@ -82,7 +82,11 @@ impl Fitter<'_> {
         Ok(members)
     }
 
-    fn add_allocation(&mut self, event: usize, encoding: &Encoding) -> Result<(), Reason> {
+    pub(super) fn add_allocation(
+        &mut self,
+        event: usize,
+        encoding: &Encoding,
+    ) -> Result<(), Reason> {
         if !self.probe.has_allocator() {
             return Err(refusal::no_allocator());
         }

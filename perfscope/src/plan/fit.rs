@@ -3,6 +3,7 @@
 use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
 use super::probe::Probe;
 use super::refusal;
+use super::simulated;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
 use crate::config::Config;
@@ -43,11 +44,17 @@ pub(super) struct Fitter<'a> {
 }
 
 pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config: &Config) -> Plan {
-    let hybrid_pmus = machine.core_pmus().iter().filter(|_| machine.is_hybrid());
+    let hybrid_pmus = machine
+        .core_pmus()
+        .iter()
+        .filter(|_| machine.is_hybrid() && !wanted.is_simulated);
     let core_kinds: Vec<Vec<u32>> = hybrid_pmus
         .map(|pmu| pmu.cpus.clone().unwrap_or_default())
         .collect();
-    let refusal: Option<Reason> = refusal_of_everything(machine, probe, config);
+    let refusal: Option<Reason> = match wanted.is_simulated {
+        true => Some(simulated::not_simulated()),
+        false => refusal_of_everything(machine, probe, config),
+    };
     // On x86, opening the machine's only hardware event allocates buffers on every CPU, and closing
     // it frees them (`x86_reserve_hardware`). Each trial below would do both.
     let events = wanted.events.iter().flat_map(|it| &it.event);
@@ -71,6 +78,9 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
     };
     for event in &wanted.events {
         fitter.list(&event.key, &event.event);
+    }
+    if wanted.is_simulated {
+        return fitter.finish_simulated(wanted);
     }
     for group in &wanted.groups {
         fitter.add_group(wanted, group);
@@ -350,7 +360,7 @@ impl Uncore {
     }
 }
 
-pub(super) fn attributes(encoding: &Encoding) -> Attributes {
+pub(crate) fn attributes(encoding: &Encoding) -> Attributes {
     Attributes {
         kind: encoding.kind,
         config: [
@@ -376,7 +386,8 @@ pub(super) fn attributes(encoding: &Encoding) -> Attributes {
 fn counts_instructions(encoding: &Encoding) -> bool {
     const GENERIC: u64 = 1;
     match encoding.kind {
-        _ if encoding.class != Class::Core => false,
+        // The library's share of the kernel's is whatever interrupts happen to come.
+        _ if encoding.class != Class::Core || encoding.exclude_user => false,
         // On a hybrid the upper half names the PMU.
         kind::HARDWARE => encoding.config & 0xffff_ffff == GENERIC,
         kind::HW_CACHE => false,

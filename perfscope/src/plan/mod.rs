@@ -4,12 +4,13 @@
 //! [`Plan`] that the kernel will really carry out.
 
 mod admit;
-mod fit;
+pub(crate) mod fit;
 mod layout;
 mod planned;
 mod probe;
 mod reading;
 pub(crate) mod refusal;
+pub(crate) mod simulated;
 mod software;
 mod wanted;
 

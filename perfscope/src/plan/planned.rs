@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) groups: Vec<Group>,
     /// The first of a slot for each of the allocator's totals, if any of them is wanted.
     pub(crate) allocation_slots: Option<usize>,
+    /// Under the simulator, the first of a slot for each of its columns. Nothing is opened then.
+    pub(crate) simulator_slots: Option<usize>,
     /// Counters that only a system scope can open.
     pub(crate) uncore: Vec<Uncore>,
     /// On a hybrid, the CPUs of each kind of core. Otherwise empty.
@@ -89,6 +91,8 @@ pub(crate) enum Source {
     Group(usize),
     /// [`crate::Allocator`].
     Allocator,
+    /// One of Callgrind's columns.
+    Simulator,
 }
 
 impl From<Source> for CountSource {
@@ -97,6 +101,7 @@ impl From<Source> for CountSource {
             Source::Software | Source::Group(_) => CountSource::PerfEvent,
             Source::Usage => CountSource::Getrusage,
             Source::Allocator => CountSource::Allocator,
+            Source::Simulator => CountSource::Simulator,
         }
     }
 }
@@ -200,7 +205,7 @@ impl Plan {
     pub(crate) fn group_of(&self, part: &Part) -> Option<&Group> {
         match part.source {
             Source::Group(index) => self.groups.get(index),
-            Source::Software | Source::Usage | Source::Allocator => None,
+            Source::Software | Source::Usage | Source::Allocator | Source::Simulator => None,
         }
     }
 
@@ -216,6 +221,15 @@ impl Plan {
                 event.source = Some(CountSource::Mixed);
             }
         }
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.simulator_slots.is_some()
+    }
+
+    /// Whether it has events whose counts change with every instruction.
+    pub(crate) fn is_read_at_every_edge(&self) -> bool {
+        !self.groups.is_empty() || self.is_simulated()
     }
 
     pub(crate) fn core_kind_of(&self, cpu: u32) -> Option<usize> {

@@ -12,7 +12,7 @@ const PARANOID_REFUSES_ALL: i32 = 3;
 
 pub(crate) fn no_pmu() -> Reason {
     Reason::unsupported("this machine exposes no hardware counters (virtual machine?)")
-        .with_remedy("use bare metal, or an instance type or hypervisor setting with a virtual PMU")
+        .with_remedy("use `perfscope run --simulate`, bare metal, or a virtual PMU")
 }
 
 pub(super) fn untrustworthy_pmu() -> Reason {
@@ -109,7 +109,7 @@ pub(super) fn of_everything(error: &io::Error, machine: &Machine) -> Reason {
 }
 
 /// Why one event does not open, when others do.
-pub(super) fn of_event(error: &io::Error, class: Class, machine: &Machine) -> Reason {
+pub(crate) fn of_event(error: &io::Error, class: Class, machine: &Machine) -> Reason {
     let is_hardware: bool = matches!(class, Class::Core | Class::Topdown);
     let because = |explanation: &str| Reason::new(cause_of(error), explanation);
     match error.raw_os_error() {

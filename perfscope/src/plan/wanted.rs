@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
-use crate::event::{Event, EventError};
+use super::simulated;
+use crate::config::Config;
+use crate::event::{Event, EventError, is_instructions};
 use crate::machine::Machine;
 use crate::metric::{
     CountOrigin, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
@@ -25,6 +27,19 @@ pub(crate) struct Request<'a> {
     pub(crate) metrics_file: Option<&'a Path>,
     /// Decides `#target_cpu` and `#core_wide`.
     pub(crate) system_wide: bool,
+    pub(crate) is_simulated: bool,
+}
+
+impl Request<'_> {
+    pub(crate) fn of(config: &Config, is_simulated: bool) -> Request<'_> {
+        Request {
+            events: config.events.as_deref(),
+            metrics: config.metrics.as_deref(),
+            metrics_file: config.metrics_file.as_deref(),
+            system_wide: false,
+            is_simulated,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +50,7 @@ pub(crate) struct Wanted {
     pub(crate) groups: Vec<WantedGroup>,
     pub(crate) metrics: MetricSet,
     pub(crate) problems: Vec<Problem>,
+    pub(crate) is_simulated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,7 +97,7 @@ impl IntoIterator for Mistakes {
 
 pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Wanted {
     let mut layout = Layout::new(MachineEvents::new(resolver), machine);
-    let in_events = add_chosen_events(&mut layout, request.events, resolver);
+    let in_events = add_chosen_events(&mut layout, request, resolver);
 
     let file = (request.metrics_file.map(MetricFile::read)).unwrap_or_default();
     let facts = MachineFacts::of(machine, request.system_wide);
@@ -97,6 +113,7 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     layout.satisfy(selection.demands());
 
     let mut wanted = number(layout, &selection);
+    wanted.is_simulated = request.is_simulated;
     let (mut in_list, mut in_file) = (Vec::new(), file.problems);
     for mistake in selection.mistakes() {
         match (mistake, request.metrics_file) {
@@ -133,7 +150,11 @@ pub(crate) fn each_alone(
 }
 
 /// Returns the mistakes in the list, whose events are left out.
-fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolver) -> Vec<String> {
+fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> Vec<String> {
+    let default: &str = match request.is_simulated {
+        true => simulated::DEFAULT_EVENTS,
+        false => DEFAULT_SOFTWARE,
+    };
     let mut mistakes = Vec::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
         Err(EventError::Invalid(mistake)) => {
@@ -142,7 +163,7 @@ fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolve
         }
         event => Some((name, event.map_err(Reason::from))),
     };
-    for group in resolver.list(list.unwrap_or(DEFAULT_SOFTWARE)) {
+    for group in resolver.list(request.events.unwrap_or(default)) {
         let events = (group.members.iter()).filter_map(|(_, event)| event.as_ref().ok());
         let must_lead =
             (events.flat_map(|event| &event.encodings)).any(|e| e.pinned || e.exclusive);
@@ -156,19 +177,22 @@ fn add_chosen_events(layout: &mut Layout, list: Option<&str>, resolver: &Resolve
             bond,
         );
     }
-    if list.is_none() {
-        let hardware = DEFAULT_HARDWARE.map(|name| (name.to_owned(), resolver.event(name)));
-        layout.add_group(
-            hardware.into_iter().filter_map(&mut member).collect(),
-            Bond::Open,
-        );
-        for name in DEFAULT_ALLOCATION
-            .into_iter()
-            .filter(|_| allocations::are_counted())
-        {
-            let event = member((name.to_owned(), resolver.event(name)));
-            layout.add_group(Vec::from_iter(event), Bond::Open);
-        }
+    let mut add = |layout: &mut Layout, names: &[&str]| {
+        let events = names
+            .iter()
+            .map(|&name| (name.to_owned(), resolver.event(name)));
+        layout.add_group(events.filter_map(&mut member).collect(), Bond::Open);
+    };
+    if request.events.is_none() && !request.is_simulated {
+        add(layout, &DEFAULT_HARDWARE);
+    }
+    if request.events.is_none() && allocations::are_counted() {
+        (DEFAULT_ALLOCATION.iter()).for_each(|name| add(layout, &[name]));
+    }
+    // They take the place of time, by which rows are ordered and the budget is kept.
+    let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
+    if request.is_simulated && !chosen.any(|it| is_instructions(&it.name) && it.event.is_ok()) {
+        add(layout, &["instructions"]);
     }
     mistakes
 }

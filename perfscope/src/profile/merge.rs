@@ -19,12 +19,13 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// If there are no profiles.
+    /// If there are no profiles, or only some are [simulated](Profile::is_simulated).
     pub fn merge(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile, Error> {
         let mut parts = in_common_mode(profiles.into_iter().collect())?;
         let [first, others @ ..] = parts.as_slice() else {
             return Err(Error::new("there are no profiles to merge"));
         };
+        Profile::check_all_or_none_simulated(parts.iter(), "add up")?;
         if others.is_empty() {
             return Ok(parts.swap_remove(0));
         }
@@ -95,6 +96,7 @@ impl Profile {
         keep_if_same(&mut self.host.cpu, &part.host.cpu);
         keep_if_same(&mut self.host.command, &part.host.command);
         keep_if_same(&mut self.host.pid, &part.host.pid);
+        keep_if_same(&mut self.host.simulator, &part.host.simulator);
         // The slowest machine decides which rows are too short to trust.
         let inside_ns =
             |profile: &Profile| profile.overhead.as_ref().map(|overhead| overhead.inside_ns);

@@ -10,6 +10,7 @@ mod regroup;
 mod row;
 mod runs;
 pub(crate) mod samples;
+mod simulated;
 mod since;
 mod source;
 mod stopped;
@@ -168,6 +169,8 @@ pub(crate) struct EventInfo {
     /// `None` if the event was not counted, or its profile does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<CountSource>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) simulated: bool,
 }
 
 impl EventInfo {
@@ -184,12 +187,15 @@ impl EventInfo {
             user_only: false,
             compensation: None,
             source: None,
+            simulated: false,
         }
     }
 
     /// What keeps two runs' counts of one event from being added or compared, if anything.
     pub(crate) fn clash_with(&self, other: &EventInfo) -> Option<&'static str> {
-        if self.user_only != other.user_only {
+        if self.simulated != other.simulated {
+            Some("whether it was simulated or measured")
+        } else if self.user_only != other.user_only {
             Some("whether the kernel was counted or user space only")
         } else if (&self.unit, self.scale) != (&other.unit, other.scale) {
             Some("its unit or scale")
@@ -217,4 +223,7 @@ pub(crate) struct Host {
     pub(crate) cpu: String,
     pub(crate) command: Vec<String>,
     pub(crate) pid: u32,
+    /// Its name and version, such as `valgrind-3.19.0`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) simulator: String,
 }

@@ -60,6 +60,8 @@ pub(crate) struct Row {
     pub(crate) is_async: bool,
     /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
     pub(crate) is_stopped: bool,
+    /// Its profile is simulated, so it has no times.
+    pub(crate) is_simulated: bool,
 }
 
 impl Row {
@@ -83,6 +85,7 @@ impl Row {
             counts: vec![None; event_count],
             is_async: false,
             is_stopped: false,
+            is_simulated: false,
         }
     }
 
@@ -91,9 +94,9 @@ impl Row {
         self.path.last().map_or("", |name| name)
     }
 
-    /// Its wall time, unless a budget stopped measuring it.
+    /// Its wall time, unless that is the simulator's, or a budget stopped measuring it.
     pub(crate) fn wall(&self) -> Option<Split<u64>> {
-        (!self.is_stopped).then_some(self.wall_ns)
+        (!self.is_stopped && !self.is_simulated).then_some(self.wall_ns)
     }
 
     /// The calls that its totals are shared between.

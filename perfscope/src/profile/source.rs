@@ -13,6 +13,8 @@ pub(crate) enum CountSource {
     Getrusage,
     /// `perfscope::Allocator`.
     Allocator,
+    /// Callgrind.
+    Simulator,
     /// Some threads, scopes or merged runs had one source, and some another.
     Mixed,
     /// One that a later version wrote.
@@ -45,6 +47,7 @@ impl fmt::Display for CountSource {
             CountSource::PerfEvent => "perf_event",
             CountSource::Getrusage => "getrusage",
             CountSource::Allocator => "the allocator",
+            CountSource::Simulator => "the simulator",
             CountSource::Mixed => "several sources",
             CountSource::Other => "a source that this version does not know",
         })

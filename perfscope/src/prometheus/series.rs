@@ -64,7 +64,7 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 6] {
+fn row_families<'a>() -> [Family<&'a Row>; 7] {
     [
         Family {
             name: "perfscope_calls",
@@ -101,6 +101,12 @@ fn row_families<'a>() -> [Family<&'a Row>; 6] {
             help: "A region whose calls are only counted, and whose caller has its work.",
             kind: MetricType::Gauge,
             value: |row| row.is_stopped.then_some(1.0),
+        },
+        Family {
+            name: "perfscope_simulated",
+            help: "A region whose counts are the simulator's, and which has no times.",
+            kind: MetricType::Gauge,
+            value: |row| row.is_simulated.then_some(1.0),
         },
     ]
 }
@@ -193,7 +199,7 @@ fn encode_call_times(rows: &[(Labels, &Row)], encoder: &mut DescriptorEncoder) -
         "Time of one finished call.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    for (labels, row) in rows.iter().filter(|(_, row)| !row.is_stopped) {
+    for (labels, row) in rows.iter().filter(|(_, row)| row.wall().is_some()) {
         let (sum, buckets) = rebucket(&row.call_time);
         let mut series = family.encode_family(labels)?;
         series.encode_histogram::<NoLabelSet>(sum, row.call_time.calls(), &buckets, None)?;

@@ -3,11 +3,15 @@
 //! The thread earns credit with its CPU time, and spends it on edges. Every few thousand measured
 //! calls it looks at the balance. If that is negative it stops its shortest and busiest regions,
 //! for good.
+//!
+//! Under the simulator, instructions stand in for nanoseconds, so that every run stops the same
+//! regions at the same calls.
 
 use super::node::Node;
 use super::recorder::Recorder;
 use crate::counters::{Amounts, Sums};
-use crate::plan::slot;
+use crate::plan::{Plan, slot};
+use crate::sys::callgrind::column;
 
 /// Measured calls and polls between two reviews. A review visits every node, so a large tree has
 /// [`CALLS_FOR_EACH_NODE`] instead.
@@ -27,6 +31,12 @@ const LEAST_SHARE_KEPT: f64 = 0.125;
 
 /// The library's own time also holds snapshots. Only so much a call is put down to reading counters.
 const LONGEST_READINGS_NS: f64 = 5000.0;
+
+/// The instructions that the simulator runs in the time that it takes to read both edges of a call.
+const SIMULATED_CALL_COST: f64 = 25_000.0;
+
+/// The credit that a thread begins with there, in calls. A short program is measured whole.
+const SIMULATED_FREE_CALLS: f64 = 4096.0;
 
 pub(super) struct Budget {
     share: f64,
@@ -54,11 +64,14 @@ impl Recorder<'_> {
             self.selection.until_review = CALLS_BETWEEN_REVIEWS;
             Box::new(Budget {
                 share,
-                credit_ns: 0.0,
+                credit_ns: match self.recording.setup.plan.is_simulated() {
+                    true => SIMULATED_FREE_CALLS * SIMULATED_CALL_COST,
+                    false => 0.0,
+                },
                 period: CALLS_BETWEEN_REVIEWS,
                 totals: self.totals(),
                 own_ticks: self.meter.own_ticks(),
-                nodes: activities(self.tree.nodes()),
+                nodes: activities(self.tree.nodes(), &self.recording.setup.plan),
             })
         });
     }
@@ -78,10 +91,20 @@ impl Recorder<'_> {
         let own_ns = setup.clock.to_ns(own_ticks.wrapping_sub(budget.own_ticks)) as f64;
         let readings_ns: f64 = own_ns.min(calls * LONGEST_READINGS_NS);
         let edges_ns: f64 = calls * self.calibration().map_or(0, |it| it.wall_ns.whole()) as f64;
+        let (spent_ns, whole_ns): (f64, f64) = match setup.plan.simulator_slots {
+            Some(first) => {
+                let spent: f64 = calls * SIMULATED_CALL_COST;
+                (
+                    spent,
+                    spent + period.slot(first + column::INSTRUCTIONS) as f64,
+                )
+            }
+            None => (edges_ns + readings_ns, cpu_ns + readings_ns),
+        };
 
-        let now: Vec<Activity> = activities(&nodes);
-        if let Some(excess) = budget.excess_calls(edges_ns + readings_ns, cpu_ns + readings_ns) {
-            let long_ns: f64 = (edges_ns + readings_ns) / calls / budget.share;
+        let now: Vec<Activity> = activities(&nodes, &setup.plan);
+        if let Some(excess) = budget.excess_calls(spent_ns, whole_ns) {
+            let long_ns: f64 = spent_ns / calls / budget.share;
             let long_ticks: u64 = setup.clock.to_ticks(long_ns as u64);
             let chosen: Vec<usize> = choose(&budget.nodes, &now, long_ticks, excess);
             self.tree
@@ -106,11 +129,15 @@ impl Budget {
     }
 }
 
-fn activities(nodes: &[&Node]) -> Vec<Activity> {
+fn activities(nodes: &[&Node], plan: &Plan) -> Vec<Activity> {
+    let ticks = |node: &Node| match plan.simulator_slots {
+        Some(first) => node.amounts.slot(first + column::INSTRUCTIONS),
+        None => node.amounts.wall_ticks(),
+    };
     let own = |node: &&Node| Activity {
         measured: node.measured.get(),
-        ticks: node.amounts.wall_ticks(),
-        own_ticks: node.amounts.wall_ticks(),
+        ticks: ticks(node),
+        own_ticks: ticks(node),
     };
     let mut activities: Vec<Activity> = nodes.iter().map(own).collect();
     for (position, node) in nodes.iter().enumerate().rev() {

@@ -15,6 +15,7 @@ enum Caveat {
     Failed(Failure),
     Torn,
     SpansReset,
+    NotSimulated,
     Interleaved,
     LacksCallTimes,
 }
@@ -29,6 +30,7 @@ impl Caveats {
             failure.map(Caveat::Failed),
             gaps.has(Gaps::TORN).then_some(Caveat::Torn),
             gaps.has_usage().then_some(Caveat::SpansReset),
+            (gaps.has(Gaps::NOT_SIMULATED)).then_some(Caveat::NotSimulated),
             (flags.has(Flags::MAY_BE_INTERLEAVED)).then_some(Caveat::Interleaved),
             (flags.has(Flags::LACKS_CALL_TIMES)).then_some(Caveat::LacksCallTimes),
         ];
@@ -41,7 +43,9 @@ impl Caveats {
     pub(super) fn cause_of_missing_counts(&self) -> Option<String> {
         match &self.0.first()?.0 {
             Caveat::Failed(failure) => Some(failure.to_string()),
-            caveat @ (Caveat::Torn | Caveat::SpansReset) => Some(caveat.explanation()),
+            caveat @ (Caveat::Torn | Caveat::SpansReset | Caveat::NotSimulated) => {
+                Some(caveat.explanation())
+            }
             Caveat::Interleaved | Caveat::LacksCallTimes => None,
         }
     }
@@ -74,6 +78,9 @@ impl Caveat {
             Caveat::SpansReset => {
                 "some events are not counted: reset() could not read another thread's totals \
                  from /proc, as when the process is out of descriptors"
+            }
+            Caveat::NotSimulated => {
+                "events are not counted: Callgrind does not show the counts of a signal handler"
             }
             Caveat::Interleaved => {
                 "guards were dropped out of order or made in a coroutine. A guard that is held \

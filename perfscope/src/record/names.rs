@@ -72,7 +72,7 @@ impl Path {
         std::iter::successors(Some(self), |path| path.parent)
     }
 
-    pub(super) fn names(&'static self) -> Vec<Arc<str>> {
+    pub(crate) fn names(&'static self) -> Vec<Arc<str>> {
         let mut names: Vec<Arc<str>> = Vec::with_capacity(self.depth);
         names.extend(self.upwards().map(|path| Arc::clone(&path.name.text)));
         names.reverse();

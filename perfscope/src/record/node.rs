@@ -1,6 +1,6 @@
 //! One call path's figures on one thread.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
@@ -37,7 +37,7 @@ pub(super) struct Node {
     pub(super) position: u32,
     parent: u32,
     flags: AtomicU8,
-    gaps: AtomicU8,
+    gaps: AtomicU16,
 }
 
 const NO_PARENT: u32 = u32::MAX;
@@ -119,7 +119,7 @@ impl Node {
             position,
             parent: parent.unwrap_or(NO_PARENT),
             flags: AtomicU8::new(0),
-            gaps: AtomicU8::new(0),
+            gaps: AtomicU16::new(0),
         }
     }
 

@@ -13,6 +13,7 @@ use super::recording::Setup;
 use super::reset::Resets;
 use super::shortcuts;
 use crate::sys::allocations;
+use crate::sys::callgrind::Pause;
 use crate::sys::process::SavedErrno;
 
 // The states that have a hot path. From 1 to 6, it is that for a lone group of so many registers.
@@ -234,8 +235,11 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub(crate) fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    let result: Option<T> =
-        with_owned(|owned| owned.lend(|it| with_every_frame(it, it.selection.is_on, true, work)));
+    let result: Option<T> = with_owned(|owned| {
+        // So the simulator sees the same few instructions of every edge, whatever it has to do.
+        let _pause: Option<Pause> = Pause::begin();
+        owned.lend(|it| with_every_frame(it, it.selection.is_on, true, work))
+    });
     if is_muted() {
         shortcuts::leave();
     }

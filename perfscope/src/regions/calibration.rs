@@ -54,11 +54,14 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         parent_of(|| drop(enter(&STOPPED)));
         parent_of(|| drop(enter(&PARENT)));
     }
+    if setup.plan.is_simulated() {
+        parent_of(|| drop(enter(&EMPTY)));
+    }
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
     let is_wanted = |event: &PlannedEvent| {
         setup.compensates
-            && has_groups == Some(true)
+            && (has_groups == Some(true) || setup.plan.is_simulated())
             && event.is_repeatable
             && !event.parts.is_empty()
     };
@@ -83,7 +86,10 @@ pub(super) fn run(setup: &Setup) -> Calibration {
             .iter()
             .flatten()
             .all(|samples| samples.len() >= SAMPLES);
-        if wall_ns.len() >= SAMPLES && (has_all || start.elapsed() > TURN_WAIT) {
+        // The simulator gives the same counts every time, and is slow to read.
+        if setup.plan.is_simulated()
+            || (wall_ns.len() >= SAMPLES && (has_all || start.elapsed() > TURN_WAIT))
+        {
             break;
         }
     }

@@ -97,9 +97,9 @@ impl Counts {
         })
     }
 
-    /// The wall time in nanoseconds, unless counting is off.
+    /// The wall time in nanoseconds, unless counting is off or the counts are simulated.
     pub fn wall_ns(&self) -> Option<u64> {
-        self.plan.map(|_| self.wall_ns)
+        (!self.plan?.is_simulated()).then_some(self.wall_ns)
     }
 
     /// The events that were asked for.
@@ -182,7 +182,7 @@ impl Inputs for Counts {
     }
 
     fn duration_ns(&self) -> Option<f64> {
-        Some(self.wall_ns as f64)
+        Some(self.wall_ns()? as f64)
     }
 
     fn aggregated(&self) -> u32 {

@@ -46,6 +46,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     );
     // Last, so that the columns before it are in the same places with or without a budget.
     header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
+    header.extend(profile.is_simulated().then(|| "simulated".to_owned()));
     let is_repeated: bool = profile.runs.len() > 1;
     if is_repeated {
         header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(String::from));
@@ -64,6 +65,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let records = rows.map(|row| {
         let mut cells = record(profile, row, &events, &metrics);
         cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
+        cells.extend(profile.is_simulated().then(|| true.to_string()));
         if is_repeated {
             cells.extend(deviations(profile, row, &events));
         }

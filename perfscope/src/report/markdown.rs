@@ -1,20 +1,29 @@
 //! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
 
 use super::text::printable;
-use super::tree::{Node, Tree, lacks_wall_time, trees};
+use super::tree::{Node, Tree, shown_weight, trees};
 use super::{Options, spread, table, units};
-use crate::profile::{EventInfo, Profile, Row, Scope};
+use crate::profile::{EventInfo, Profile, Row, Scope, Split};
 
 /// The table's mark for a value that was not counted, which its notes explain.
 const MISSING: &str = "-";
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
-    let events = options.counted_events(profile);
+    let all_events = options.counted_events(profile);
+    let mut events = all_events.clone();
+    events.retain(|&(index, _)| Some(index) != profile.simulated_instructions());
     let metrics = options.metrics_with_values(profile);
 
-    let mut header = ["Region", "Calls", "Wall", "Self", "p50", "p99"]
-        .map(String::from)
-        .to_vec();
+    let figures: &[&str] = match profile.is_simulated() {
+        true => &["Instructions", "Self"],
+        false => &["Wall", "Self", "p50", "p99"],
+    };
+    let mut header = Vec::from_iter(
+        ["Region", "Calls"]
+            .iter()
+            .chain(figures)
+            .map(|it| it.to_string()),
+    );
     header.extend(events.iter().map(|(_, event)| cell_code(&event.key)));
     let described = metrics
         .iter()
@@ -42,7 +51,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
             page += &table_line(&cells(profile, node, &events, &metrics));
         }
     }
-    page += &spread_table(profile, &trees, &events);
+    page += &spread_table(profile, &trees, &all_events);
     // Notes quote users' text, and nothing in an indented block is markup.
     let notes = table::notes_alone(profile, options);
     if !notes.trim().is_empty() {
@@ -109,12 +118,10 @@ fn cells(
 ) -> Vec<String> {
     let row = node.row;
     let bound = if row.open > 0 { "≥" } else { "" };
-    let wall = |ns: u64| {
-        if lacks_wall_time(row) {
-            MISSING.to_owned()
-        } else {
-            format!("{bound}{}", units::duration(ns as f64))
-        }
+    let (_, format) = units::of_weight(profile);
+    let weight = |pick: fn(Split<u64>) -> u64| match shown_weight(profile, row) {
+        Some(weight) => format!("{bound}{}", format(pick(weight) as f64)),
+        None => MISSING.to_owned(),
     };
     let call_time = |share| {
         row.call_time
@@ -150,12 +157,15 @@ fn cells(
     let mut cells = vec![
         name,
         row.calls.to_string(),
-        wall(row.wall_ns.total),
-        wall(row.wall_ns.own),
+        weight(|it| it.total),
+        weight(|it| it.own),
     ];
-    let optional = ([call_time(0.5), call_time(0.99)].into_iter())
-        .chain(events.iter().map(count))
-        .chain(metrics.iter().map(metric));
+    let optional = ([0.5, 0.99]
+        .into_iter()
+        .filter(|_| !row.is_simulated)
+        .map(call_time))
+    .chain(events.iter().map(count))
+    .chain(metrics.iter().map(metric));
     cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())));
     cells
 }

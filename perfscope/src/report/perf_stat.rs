@@ -212,6 +212,7 @@ fn csv_fields(
         row.open.to_string(),
     ]);
     fields.extend(row.is_stopped.then(|| "stopped".to_owned()));
+    fields.extend(row.is_simulated.then(|| "simulated".to_owned()));
     fields
 }
 
@@ -270,6 +271,7 @@ fn json_members(
         ("open", row.open.to_string()),
     ]);
     members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
+    members.extend(row.is_simulated.then(|| ("simulated", true.to_string())));
     members
 }
 

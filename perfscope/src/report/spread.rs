@@ -46,10 +46,10 @@ pub(super) fn columns<'a>(
             cells: cells.collect(),
         }
     };
-    let mut columns: Vec<SpreadColumn> = vec![
-        column("calls", Figure::Calls, &units::count),
-        column("wall time", Figure::Wall, &units::duration),
-    ];
+    let mut columns: Vec<SpreadColumn> = vec![column("calls", Figure::Calls, &units::count)];
+    if !profile.is_simulated() {
+        columns.push(column("wall time", Figure::Wall, &units::duration));
+    }
     for (_, event) in events {
         let format = |mean: f64| units::quantity(event, mean);
         columns.push(column(&event.key, Figure::Event(&event.key), &format));

@@ -1,7 +1,7 @@
 //! The order in which every report shows rows: one tree for each scope and group, costliest first.
 
 use super::SortKey;
-use crate::profile::{Place, Profile, Row, Scope};
+use crate::profile::{Place, Profile, Row, Scope, Split};
 
 /// The rows of one scope in one group.
 pub(crate) struct Tree<'a> {
@@ -55,17 +55,22 @@ pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec
         .collect()
 }
 
-/// A stopped row has none. Nor has work under `context().enter()`, which has counts where it ran,
+/// A stopped or simulated row has none. Nor has work under `context().enter()`, which has counts where it ran,
 /// while its region's clock runs elsewhere.
 pub(super) fn lacks_wall_time(row: &Row) -> bool {
-    row.is_stopped || (row.calls, row.open, row.wall_ns.total) == (0, 0, 0)
+    row.wall().is_none() || (row.calls, row.open, row.wall_ns.total) == (0, 0, 0)
+}
+
+/// [`Profile::weight`], where that is the row's own to show.
+pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
+    (profile.weight(row)).filter(|_| row.is_simulated || !lacks_wall_time(row))
 }
 
 /// Rows with no value go last.
 fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
     let cost = match *sort {
-        SortKey::Wall => Some(row.wall_ns.total as f64),
-        SortKey::SelfWall => Some(row.wall_ns.own as f64),
+        SortKey::Wall => profile.weight(row).map(|it| it.total as f64),
+        SortKey::SelfWall => profile.weight(row).map(|it| it.own as f64),
         SortKey::Calls => Some(row.calls as f64),
         SortKey::Name => None,
         SortKey::Event(event) => row.total(event).map(|count| count as f64),

@@ -1,6 +1,6 @@
 //! Numbers for people: three significant digits and a scaled unit, whatever the locale.
 
-use crate::profile::EventInfo;
+use crate::profile::{EventInfo, Profile};
 
 /// A time, as `812 ns`, `1.25 ms` or `3600 s`.
 pub(crate) fn duration(ns: f64) -> String {
@@ -68,6 +68,14 @@ pub(crate) fn quantity(event: &EventInfo, value: f64) -> String {
         "" => count(value),
         "Joules" => format!("{} J", number(value)),
         unit => format!("{} {}", number(value), super::text::printable(unit)),
+    }
+}
+
+/// The name of [`Profile::weight`], and how to write an amount of it.
+pub(crate) fn of_weight(profile: &Profile) -> (&'static str, fn(f64) -> String) {
+    match profile.is_simulated() {
+        true => ("instructions", count),
+        false => ("wall time", duration),
     }
 }
 

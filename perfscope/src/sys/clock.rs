@@ -19,6 +19,8 @@ enum Kind {
     CpuCounter(&'static Continuity),
     /// Ticks are nanoseconds since this instant, for want of a usable CPU counter.
     Portable(Instant),
+    /// Always 0.
+    Stopped,
 }
 
 /// A clock whose rate is still being measured. Start-up work fills the wait.
@@ -50,11 +52,21 @@ impl Clock {
         }
     }
 
+    /// For the simulator. Its time is not the program's, and code that took another branch from one
+    /// run to the next would leave the simulated caches and predictor in another state.
+    pub(crate) fn stopped() -> Clock {
+        Clock {
+            kind: Kind::Stopped,
+            ns_per_tick: 1.0,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn now(&self) -> u64 {
         match self.kind {
             Kind::CpuCounter(_) => cpu_ticks(),
             Kind::Portable(origin) => ns_since(origin),
+            Kind::Stopped => 0,
         }
     }
 
@@ -66,7 +78,7 @@ impl Clock {
                 let ns: u64 = ns_since(continuity.origin);
                 (ns, cpu_ticks())
             }),
-            Kind::Portable(_) => 0,
+            Kind::Portable(_) | Kind::Stopped => 0,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The system interface. Nearly all of the crate's `unsafe` code is here.
 
 pub(crate) mod allocations;
+pub(crate) mod callgrind;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
 pub(crate) mod clock;

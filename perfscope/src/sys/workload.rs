@@ -33,7 +33,6 @@ pub(crate) fn touch_fresh_pages(_count: usize) -> bool {
 
 /// Runs `count` instructions, which must be even and not 0. False if this architecture has no such
 /// loop.
-#[cfg(feature = "cli")]
 pub(crate) fn run_instructions(count: u64) -> bool {
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the loop touches only its own register and the flags.

@@ -25,7 +25,7 @@ pub(super) struct Comparison<'a> {
     pub(super) schedule: Schedule,
     /// In the order of [`Row::key`].
     pub(super) regions: Vec<Region<'a>>,
-    /// Calls, wall time, and the events that both runs counted in the same way.
+    /// Calls, wall time unless the runs were simulated, and the events that both runs counted in the same way.
     pub(super) measures: Vec<Measure>,
     pub(super) warnings: Vec<String>,
 }
@@ -139,7 +139,10 @@ impl<'a> Comparison<'a> {
             per,
             schedule: Schedule::of([old, new]),
             regions: pair_up(&old.rows, &new.rows),
-            measures: vec![calls, wall],
+            measures: [calls]
+                .into_iter()
+                .chain((!new.is_simulated()).then_some(wall))
+                .collect(),
             warnings: Vec::new(),
         };
         comparison.compare_hosts();
@@ -218,6 +221,22 @@ impl<'a> Comparison<'a> {
             .ok_or_else(|| self.why_not_compared(key))
     }
 
+    /// The regions that both runs have, and that a budget stopped measuring in either.
+    pub(super) fn stopped(&self) -> impl Iterator<Item = Region<'a>> {
+        let is_stopped = |region: &Region| matches!(region, Region::Both { old, new } if old.is_stopped || new.is_stopped);
+        self.regions.iter().copied().filter(is_stopped)
+    }
+
+    /// Whether both runs measured a region that `row` is nested in, whose totals have its work.
+    pub(super) fn has_measured_caller(&self, row: &Row) -> bool {
+        (1..row.path.len()).any(|depth| {
+            let key = (row.scope, &row.place, &row.path[..depth]);
+            (self.regions.binary_search_by(|it| it.latest().key().cmp(&key))).is_ok_and(|at| {
+                matches!(self.regions[at], Region::Both { old, new } if !old.is_stopped && !new.is_stopped)
+            })
+        })
+    }
+
     /// Whether a figure for one call of this region is for fewer calls than the table shows.
     pub(super) fn is_recursive(&self, region: Region) -> bool {
         let mut rows = region.sides().into_iter().flatten();
@@ -232,6 +251,9 @@ impl<'a> Comparison<'a> {
             .is_some()
         {
             return self.match_event(key).err().unwrap_or_default();
+        }
+        if key == WALL {
+            return "simulated runs have no times; give a budget to `instructions`".to_owned();
         }
         if self.new.metric_index(key).is_some() {
             return "it is a metric; give a budget to an event, `wall` or `calls`".to_owned();
@@ -283,6 +305,7 @@ impl<'a> Comparison<'a> {
             ("CPU", &old.cpu, &new.cpu),
             ("CPU count", &old_cpus, &new_cpus),
             ("kernel", &old.kernel, &new.kernel),
+            ("simulator", &old.simulator, &new.simulator),
         ]
         .into_iter()
         .filter(|(_, old, new)| old != new)

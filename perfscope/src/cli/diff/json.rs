@@ -18,6 +18,7 @@ struct Document<'a> {
     new: String,
     per: Per,
     runs: Runs,
+    simulated: bool,
     /// `None` if there are no budgets.
     verdict: Option<&'static str>,
     budgets: Vec<SavedLimit<'a>>,
@@ -113,6 +114,7 @@ pub(super) fn render(
         old: old.display().to_string(),
         new: new.display().to_string(),
         per: comparison.per,
+        simulated: comparison.profiles()[1].is_simulated(),
         runs: Runs {
             old: old_runs,
             new: new_runs,

@@ -4,7 +4,7 @@ use super::budget::{Budget, Floor, Per};
 use super::compare::{Comparison, Measure, Region, change};
 use super::noise::{Estimate, Samples, Schedule};
 use crate::error::Error;
-use crate::profile::Scope;
+use crate::profile::{Profile, Scope};
 
 /// A budget, tied to what it limits.
 pub(super) struct Limit {
@@ -61,6 +61,7 @@ impl Judgement {
         budgets: &[Budget],
         floors: &[Floor],
     ) -> Result<Judgement, Error> {
+        Profile::check_all_or_none_simulated(comparison.profiles().into_iter(), "compare")?;
         let mut limits: Vec<Limit> = Vec::new();
         for budget in budgets {
             limits.push(Limit {
@@ -129,20 +130,18 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
     });
     let mut pairs: Vec<(usize, [f64; 2])> = Vec::new();
     for (index, &region) in comparison.regions.iter().enumerate() {
-        let Region::Both { new: row, .. } = region else {
+        let Region::Both { old, new: row } = region else {
             continue;
         };
+        let is_stopped: bool = old.is_stopped || row.is_stopped;
         match comparison.values(measure, region) {
             [Some(old), Some(new)] => pairs.push((index, [old, new])),
             _ if is_uncore && row.scope != Scope::System => {}
-            _ if region
-                .sides()
-                .into_iter()
-                .flatten()
-                .any(|row| row.is_stopped) =>
-            {
+            _ if is_stopped && comparison.has_measured_caller(row) => {}
+            _ if is_stopped => {
                 return Err(format!(
-                    "PERFSCOPE_BUDGET stopped measuring `{}`; record without it, or choose regions with --only",
+                    "PERFSCOPE_BUDGET stopped measuring `{}`, and no caller that is compared has its work; \
+                     record with `--budget off`, or choose other regions with --only",
                     row.path.join(" > "),
                 ));
             }

@@ -31,7 +31,7 @@ pub(super) struct Sheet<'a> {
     pub(super) trees: Vec<Tree<'a>>,
     /// One for each node of the trees, in their order.
     pub(super) lines: Vec<Line<'a>>,
-    /// Calls and wall time come first.
+    /// Calls and any wall time come first.
     pub(super) series: Vec<Series<'a>>,
     /// By the indices of the region and the measure.
     outcomes: HashMap<(usize, usize), Outcome>,
@@ -46,7 +46,9 @@ impl<'a> Sheet<'a> {
         columns: Option<&[String]>,
     ) -> Sheet<'a> {
         let rows: Vec<&Row> = comparison.regions.iter().map(|it| it.latest()).collect();
-        let trees: Vec<Tree> = tree::of_sorted(&rows, |row| row.wall_ns.total as f64);
+        let trees: Vec<Tree> = tree::of_sorted(&rows, |row| {
+            (comparison.profiles()[1].weight(row)).map_or(0.0, |weight| weight.total as f64)
+        });
         let mut lines: Vec<Line> = Vec::with_capacity(rows.len());
         for tree in &trees {
             let first: usize = lines.len();

@@ -37,6 +37,16 @@ pub(super) fn remarks(comparison: &Comparison, unchanged: &[&str], quote: Quote)
             "one call of a recursive function is an outermost call, with all that it leads to";
         notes.push(Note::new("note:", Style::Bold, text.to_owned()));
     }
+    if comparison.profiles()[1].is_simulated() {
+        let text: &str = "both runs were simulated, so there are no times";
+        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
+    }
+    if let count @ 1.. = comparison.stopped().count() {
+        let text: String = format!(
+            "{count} region(s) were stopped by PERFSCOPE_BUDGET, and their work is judged as part of their callers'"
+        );
+        notes.push(Note::new("note:", Style::Bold, text));
+    }
     notes.extend(runs(comparison).map(|text| Note::new("note:", Style::Bold, text)));
     let warnings = comparison.warnings.iter();
     notes.extend(warnings.map(|text| Note::new("warning:", Style::Caution, quote(text))));

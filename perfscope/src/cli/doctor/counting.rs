@@ -2,6 +2,7 @@
 
 use super::{Finding, advice, by_standing, plural};
 use crate::cli::survey::{Standing, Survey, metric_standings, try_on_cpu};
+use crate::cli::valgrind::Valgrind;
 use crate::counters::KernelProbe;
 use crate::event::{Vendor, generic_events, kind};
 use crate::plan::{self, Plan, Request, refusal};
@@ -43,6 +44,14 @@ pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Finding> {
     ]);
     findings.extend(energy(survey));
     findings
+}
+
+pub(super) fn simulator() -> Finding {
+    let subject = "instructions, branches and cache events by `perfscope run --simulate`";
+    match Valgrind::find() {
+        Ok(valgrind) => Finding::works(format!("{subject}, with {}", valgrind.version)),
+        Err(reason) => Finding::missing(subject, reason),
+    }
 }
 
 fn generic_names(wanted: u32) -> Vec<String> {

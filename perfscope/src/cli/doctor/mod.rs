@@ -88,7 +88,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     mistakes.extend(in_choice);
 
     let survey = Survey::new(&config);
-    let counting = counting::findings(&survey, &setup.plan);
+    let mut counting = counting::findings(&survey, &setup.plan);
+    counting.push(counting::simulator());
     for warning in survey.resolver.take_warnings() {
         if !mistakes.contains(&warning) {
             mistakes.push(warning);

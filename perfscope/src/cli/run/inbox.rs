@@ -14,6 +14,9 @@ use crate::sys::child;
 /// How many of the processes that left nothing are named.
 const MOST_NAMED: usize = 5;
 
+pub(super) const NOT_SIMULATED: &str = "left out: a process that was not simulated, as when it \
+    was built with an older perfscope or its environment was cleared";
+
 /// It is removed when dropped.
 pub(super) struct Inbox {
     directory: TempDir,
@@ -41,6 +44,10 @@ impl Inbox {
         Ok(Inbox { directory })
     }
 
+    pub(super) fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
     /// The value of `PERFSCOPE_OUTPUT` that leads here.
     pub(super) fn address(&self) -> PathBuf {
         self.directory.path().join(format!("%p{ENDING}"))
@@ -53,7 +60,7 @@ impl Inbox {
     }
 
     /// The sum of the profiles, with a warning if some are missing from it.
-    pub(super) fn collect(self) -> Result<Profile, Error> {
+    pub(super) fn collect(self, is_simulated: bool) -> Result<Profile, Error> {
         let files: Vec<PathBuf> = self.files().map_err(|cause| {
             Error::new(format!(
                 "cannot read the profiles in {}: {cause}",
@@ -65,6 +72,11 @@ impl Inbox {
         let (mut parts, mut warnings): (Vec<Profile>, Vec<String>) = (Vec::new(), Vec::new());
         for loaded in parallel::map(&written, |file| Profile::load(file)) {
             match loaded {
+                // Its times would be Valgrind's.
+                Ok(part) if is_simulated && !part.is_simulated() => {
+                    warnings.retain(|it| it != NOT_SIMULATED);
+                    warnings.push(NOT_SIMULATED.to_owned());
+                }
                 Ok(part) => parts.push(part),
                 Err(cause) => warnings.push(format!("a process is left out: {cause}")),
             }

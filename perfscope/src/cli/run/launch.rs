@@ -5,9 +5,13 @@ use std::io::{self, ErrorKind};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use super::inbox::Inbox;
+use super::inbox::{Inbox, NOT_SIMULATED};
+use super::progress;
+use super::settings::Settings;
+use crate::cli::valgrind::{self, Valgrind};
 use crate::error::Error;
 use crate::output::notice;
+use crate::plan::simulated;
 use crate::profile::Profile;
 use crate::sys::child::Supervisor;
 
@@ -20,9 +24,12 @@ const WAIT_FOR_COUNTED: Duration = Duration::from_secs(10);
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
+/// Lines of Valgrind's logs that are shown after a failure.
+const MOST_COMPLAINTS: usize = 30;
+
 /// How the program ended, and what it recorded.
 pub(super) struct Ended {
-    /// A failure here is that of a later run, which could not be made.
+    /// A failure here is the simulator's, or that of a later run which could not be made.
     pub(super) status: Result<ExitStatus, Failure>,
     pub(super) profile: Profile,
 }
@@ -56,17 +63,17 @@ impl Failure {
 pub(super) struct Launcher<'a> {
     /// The program, and then its arguments.
     words: &'a [OsString],
-    variables: &'a [(OsString, OsString)],
+    settings: &'a Settings,
     pub(super) supervisor: Supervisor,
     /// An earlier run has left a process behind, so to find one is no reason to wait.
     has_daemons: bool,
 }
 
 impl<'a> Launcher<'a> {
-    pub(super) fn new(words: &'a [OsString], variables: &'a [(OsString, OsString)]) -> Self {
+    pub(super) fn new(words: &'a [OsString], settings: &'a Settings) -> Self {
         Launcher {
             words,
-            variables,
+            settings,
             supervisor: Supervisor::new(),
             has_daemons: false,
         }
@@ -74,27 +81,52 @@ impl<'a> Launcher<'a> {
 
     pub(super) fn run(&mut self) -> Result<Ended, Failure> {
         let inbox: Inbox = Inbox::new().map_err(Failure::Other)?;
-        let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]);
-        command.envs(self.variables.iter().cloned());
-        command.env("PERFSCOPE_OUTPUT", inbox.address());
-        let status: ExitStatus = self.supervisor.run(command).map_err(Failure::CannotStart)?;
+        let valgrind: Option<&Valgrind> = self.settings.valgrind.as_ref();
+        let status: ExitStatus = match valgrind {
+            None => self.supervise(Command::new(&self.words[0]), 1, &inbox)?,
+            Some(valgrind) => {
+                let command: Command = valgrind.command(inbox.path());
+                progress::while_showing(inbox.path(), || self.supervise(command, 0, &inbox))?
+            }
+        };
+        if !status.success() {
+            let complaints: Vec<String> = valgrind::complaints(inbox.path());
+            (complaints.iter().take(MOST_COMPLAINTS)).for_each(|line| notice(line));
+        }
         self.wait_for_the_rest(&inbox);
 
         // The program has run, so its status must not be lost with its profiles.
-        let mut profile: Profile = inbox.collect().unwrap_or_else(|error| Profile {
-            warnings: vec![error.to_string()],
-            ..Profile::default()
-        });
+        let mut profile: Profile =
+            inbox
+                .collect(valgrind.is_some())
+                .unwrap_or_else(|error| Profile {
+                    warnings: vec![error.to_string()],
+                    ..Profile::default()
+                });
         let words = self
             .words
             .iter()
             .map(|word| word.to_string_lossy().into_owned());
         profile.host.command = words.collect();
-        Ok(Ended {
-            status: Ok(status),
-            profile,
-        })
+        profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
+        let status: Result<ExitStatus, Failure> = match valgrind.and(why_not_simulated(&profile)) {
+            Some(cause) if status.success() => Err(Failure::Other(Error::new(cause))),
+            _ => Ok(status),
+        };
+        Ok(Ended { status, profile })
+    }
+
+    /// Runs `command`, which lacks the program's words from `first_word` on.
+    fn supervise(
+        &mut self,
+        mut command: Command,
+        first_word: usize,
+        inbox: &Inbox,
+    ) -> Result<ExitStatus, Failure> {
+        command.args(&self.words[first_word..]);
+        command.envs(self.settings.variables.iter().cloned());
+        command.env("PERFSCOPE_OUTPUT", inbox.address());
+        self.supervisor.run(command).map_err(Failure::CannotStart)
     }
 
     fn wait_for_the_rest(&mut self, inbox: &Inbox) {
@@ -118,5 +150,15 @@ impl<'a> Launcher<'a> {
                 "the program has left processes running, and what they go on to do is not counted",
             );
         }
+    }
+}
+
+/// A job that asked for simulated counts must not pass with none.
+fn why_not_simulated(profile: &Profile) -> Option<String> {
+    let failed_check = simulated::failed_check();
+    match profile.unavailable.values().any(|it| *it == failed_check) {
+        true => Some(failed_check.to_string()),
+        false => (profile.warnings.iter().any(|it| it == NOT_SIMULATED) && profile.rows.is_empty())
+            .then(|| "no process was simulated".to_owned()),
     }
 }

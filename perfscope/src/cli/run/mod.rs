@@ -6,6 +6,7 @@
 mod inbox;
 mod launch;
 mod outputs;
+mod progress;
 mod repeat;
 mod settings;
 
@@ -40,7 +41,11 @@ pub(super) struct Arguments {
     /// Run the program this many times, and keep each run's totals to show their spread
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
-    /// The share of each thread's time that measuring may take, such as 5%
+    /// Count instructions, branches and cache events under Valgrind, on a machine with no counters
+    #[arg(long)]
+    simulate: bool,
+    /// The share of each thread's time that measuring may take, such as 5%, or `off`
+    /// [default: 20% with --simulate, and otherwise off]
     #[arg(long, value_name = "PCT%")]
     budget: Option<String>,
     /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
@@ -58,7 +63,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         outputs.check_weights(planned)?;
     }
 
-    let mut launcher = Launcher::new(&arguments.program, &settings.variables);
+    let mut launcher = Launcher::new(&arguments.program, &settings);
     let outcome: Result<Ended, Failure> = match arguments.repeat {
         Some(times) => repeat::run(&mut launcher, times),
         None => launcher.run(),

@@ -4,13 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Arguments;
+use crate::cli::valgrind::Valgrind;
 use crate::config::Config;
 use crate::error::Error;
 use crate::machine::Machine;
-use crate::plan::{self, Request, Wanted};
+use crate::plan::{self, Request, Wanted, simulated};
 use crate::profile::{EventInfo, Profile};
 use crate::sampling::SamplePlan;
 use crate::tables::Resolver;
+
+/// A reading takes the simulator as long as thousands of instructions do.
+const SIMULATED_BUDGET: &str = "20%";
 
 pub(super) struct Settings {
     /// What the program gets on top of the command's own environment.
@@ -19,6 +23,7 @@ pub(super) struct Settings {
     pub(super) config: Config,
     /// The events that it will count, as a profile with no rows. `None` if its code may choose them.
     pub(super) planned: Option<Profile>,
+    pub(super) valgrind: Option<Valgrind>,
 }
 
 impl Settings {
@@ -45,15 +50,19 @@ impl Settings {
         let mut variables: Vec<(OsString, OsString)> =
             Vec::from_iter(given().map(|(_, name, value)| (name.into(), value.into())));
         // Without it, Ctrl-C would end a server before it has written anything.
-        if std::env::var_os("PERFSCOPE_SIGNALS").is_none_or(|value| value.is_empty()) {
-            variables.push(("PERFSCOPE_SIGNALS".into(), "on".into()));
+        set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
+        if arguments.simulate {
+            set_default(&mut variables, "PERFSCOPE_BUDGET", SIMULATED_BUDGET);
         }
 
         let inherited = std::env::vars_os()
             .filter(|(name, _)| variables.iter().all(|(replaced, _)| replaced != name));
         let mut config = Config::new();
         let mut mistakes: Vec<String> = config.apply(inherited.chain(variables.iter().cloned()));
-        let wanted: Option<Wanted> = wanted(&config);
+        if arguments.simulate {
+            mistakes.extend(config.drop_what_needs_a_real_machine());
+        }
+        let wanted: Option<Wanted> = wanted(&config, arguments.simulate);
         let problems = wanted.iter().flat_map(|wanted| &wanted.problems);
         mistakes.extend(problems.map(|it| format!("{}: {}", it.setting, it.message)));
         let in_sample: Option<String> = SamplePlan::check(&config).err();
@@ -82,6 +91,8 @@ impl Settings {
                 path.as_ref().and_then(|it| std::path::absolute(it).ok());
             variables.extend(absolute.map(|path| (name.into(), path.into())));
         }
+        let valgrind: Option<Valgrind> =
+            (arguments.simulate.then(|| simulator_for(wanted.as_ref()))).transpose()?;
         let planned = wanted
             .filter(|_| config.events.is_some())
             .map(|wanted| Profile {
@@ -92,18 +103,36 @@ impl Settings {
             variables,
             config,
             planned,
+            valgrind,
         })
     }
 }
 
+/// Sets a variable that neither an option nor the command's environment has set.
+fn set_default(variables: &mut Vec<(OsString, OsString)>, name: &str, value: &str) {
+    if std::env::var_os(name).is_none_or(|value| value.is_empty())
+        && variables.iter().all(|(given, _)| given != name)
+    {
+        variables.push((name.into(), value.into()));
+    }
+}
+
+fn simulator_for(wanted: Option<&Wanted>) -> Result<Valgrind, Error> {
+    let valgrind =
+        Valgrind::find().map_err(|reason| Error::new(format!("--simulate: {reason}")))?;
+    let mut events = wanted
+        .iter()
+        .flat_map(|it| &it.events)
+        .flat_map(|it| &it.event);
+    Ok(Valgrind {
+        simulates_caches: events.any(simulated::needs_caches),
+        ..valgrind
+    })
+}
+
 /// `None` if nothing was chosen, and so nothing can be wrong.
-fn wanted(config: &Config) -> Option<Wanted> {
-    let request = Request {
-        events: config.events.as_deref(),
-        metrics: config.metrics.as_deref(),
-        metrics_file: config.metrics_file.as_deref(),
-        system_wide: false,
-    };
+fn wanted(config: &Config, is_simulated: bool) -> Option<Wanted> {
+    let request = Request::of(config, is_simulated);
     (request.events.or(request.metrics).is_some() || request.metrics_file.is_some()).then(|| {
         let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
         let resolver = Resolver::new(&machine, config.pmu_events.as_deref());

@@ -12,6 +12,7 @@ use crate::plan::{Plan, Source, Uncore, refusal};
 use crate::profile::{Aggregate, Place, Tally};
 use crate::reason::Reason;
 use crate::sys::allocations::ProcessWatch;
+use crate::sys::callgrind::{self, Costs};
 use crate::sys::perf::Target;
 use crate::sys::usage::{self, Usage};
 use shortfall::Shortfall;
@@ -31,6 +32,8 @@ pub(crate) struct WideCounters {
     usage_at_start: Option<(Place, Usage, u64)>,
     /// Where the process's allocations go, which the allocator keeps for no thread or CPU.
     allocations: Option<(Place, ProcessWatch)>,
+    /// Under the simulator, where its counts of all threads go, and their start.
+    simulated: Option<(Place, Option<Costs>)>,
     /// What could not be done, for the report.
     pub(crate) problems: Vec<Shortfall>,
 }
@@ -46,6 +49,7 @@ impl WideCounters {
         let mut wide = WideCounters::empty(plan);
         wide.allocations =
             (plan.allocation_slots).map(|_| (nowhere.clone(), ProcessWatch::start()));
+        wide.simulated = plan.is_simulated().then(|| (nowhere.clone(), None));
         if plan.refusal.is_none() {
             // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
             let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
@@ -137,6 +141,7 @@ impl WideCounters {
             watches: Vec::new(),
             usage_at_start: None,
             allocations: None,
+            simulated: None,
             problems: Vec::new(),
         }
     }
@@ -155,10 +160,14 @@ impl WideCounters {
         if let Some((_, watch)) = &mut self.allocations {
             watch.restart();
         }
+        if let Some((_, start)) = &mut self.simulated {
+            *start = simulated_costs();
+        }
     }
 
     /// What each of `event_count` events has counted since the start, by place.
     pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
+        let costs_now: Option<Costs> = self.simulated.as_ref().and_then(|_| simulated_costs());
         let allocated = (self.allocations.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
@@ -212,14 +221,10 @@ impl WideCounters {
                 }
             }
         }
-        if let Some(((place, totals), first_slot)) = allocated.zip(self.plan.allocation_slots) {
+        // These sources never stop counting, and keep no time.
+        let mut add_totals = |source: Source, first_slot: usize, place: &Place, totals: &[u64]| {
             for (index, event) in self.plan.events.iter().enumerate() {
-                for part in event
-                    .parts
-                    .iter()
-                    .filter(|it| it.source == Source::Allocator)
-                {
-                    // The allocator never stops counting, and keeps no time.
+                for part in event.parts.iter().filter(|it| it.source == source) {
                     add(
                         place,
                         index,
@@ -227,6 +232,15 @@ impl WideCounters {
                     );
                 }
             }
+        };
+        if let Some(((place, totals), first_slot)) = allocated.zip(self.plan.allocation_slots) {
+            add_totals(Source::Allocator, first_slot, place, &totals);
+        }
+        if let (Some((place, Some(start))), Some(now), Some(first_slot)) =
+            (&self.simulated, costs_now, self.plan.simulator_slots)
+        {
+            let growth: Costs = std::array::from_fn(|at| now[at].saturating_sub(start[at]));
+            add_totals(Source::Simulator, first_slot, place, &growth);
         }
         places
     }
@@ -254,4 +268,8 @@ impl WideCounters {
 
 fn process_usage() -> Option<(Usage, u64)> {
     usage::of_process().zip(usage::process_cpu_ns())
+}
+
+fn simulated_costs() -> Option<Costs> {
+    callgrind::read().map(|status| status.process)
 }

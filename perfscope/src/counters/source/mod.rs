@@ -16,6 +16,7 @@ mod lone_group;
 mod multiplexing;
 mod readings;
 mod registers;
+mod simulator;
 mod software;
 mod usage;
 
@@ -28,6 +29,7 @@ pub(super) use allocations::AllocationSource;
 pub(super) use groups::GroupSource;
 pub(super) use lone_group::LateExit;
 pub(super) use registers::Progress;
+pub(super) use simulator::SimulatorSource;
 pub(super) use software::SoftwareSource;
 pub(super) use usage::UsageSource;
 

@@ -38,7 +38,8 @@ pub(in crate::counters) struct UsageSource {
 impl UsageSource {
     pub(in crate::counters) fn new(plan: &Plan, counters: &ThreadCounters, clock: Clock) -> Self {
         // A count of CPU time is also what a thread's missing hardware counts are estimated from.
-        let has_nothing_to_read: bool = plan.usage_events.is_empty() && plan.groups.is_empty();
+        let has_nothing_to_read: bool =
+            plan.usage_events.is_empty() && !plan.is_read_at_every_edge();
         UsageSource {
             ticks_needing_reading: match counters.anywhere.software {
                 Some(_) => u64::MAX,

@@ -276,6 +276,7 @@ pub(crate) fn showcase() -> Profile {
         read_path: "registers".into(),
     });
     profile.host = Host {
+        simulator: String::new(),
         hostname: "builder".into(),
         kernel: "6.12.0".into(),
         cpu: "Example CPU".into(),

@@ -235,8 +235,9 @@ impl RowReader {
                 self.aggregate
             )
         })?;
-        let wall_ns: Split<u64> = (saved.wall_ns.or(saved.is_stopped.then(Split::default)))
-            .ok_or("its `wall_ns` is null, but it is not stopped")?;
+        let has_no_time = || saved.is_stopped || self.events.iter().any(|event| event.simulated);
+        let wall_ns: Split<u64> = (saved.wall_ns.or_else(|| has_no_time().then(Split::default)))
+            .ok_or("its `wall_ns` is null, but it is not stopped or simulated")?;
         let names = saved.path.iter().enumerate();
         let path = names
             .map(|(depth, name)| self.intern(&name.0, depth))

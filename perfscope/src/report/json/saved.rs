@@ -22,7 +22,7 @@ pub(super) struct SavedRow<'a> {
     #[serde(default)]
     pub(super) open: u64,
     pub(super) items: Option<u64>,
-    /// Null only if the row is stopped. It may not be left out.
+    /// Null only if the row is stopped or simulated. It may not be left out.
     #[serde(deserialize_with = "Option::deserialize")]
     pub(super) wall_ns: Option<Split<u64>>,
     #[serde(borrow)]

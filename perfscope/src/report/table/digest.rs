@@ -13,7 +13,7 @@ use crate::report::units;
 const LISTED_REGIONS: usize = 20;
 
 /// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
-pub(super) fn keep_costliest(trees: &mut [Tree], limit: usize) {
+pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize) {
     let mut ranked = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {
         // A parallel region can have more time than its caller, which must then rank as high.
@@ -21,7 +21,7 @@ pub(super) fn keep_costliest(trees: &mut [Tree], limit: usize) {
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             most_by_depth.resize(node.depth + 2, 0);
             let below = most_by_depth.pop().unwrap_or(0);
-            let most = node.row.wall_ns.total.max(below);
+            let most = profile.weight(node.row).map_or(0, |it| it.total).max(below);
             if let Some(among_siblings) = most_by_depth.last_mut() {
                 *among_siblings = most.max(*among_siblings);
             }
@@ -64,7 +64,9 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
     for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
         let sum = by_name.entry(row.name()).or_default();
         sum.calls = sum.calls.saturating_add(row.calls);
-        sum.own_ns = sum.own_ns.saturating_add(row.wall_ns.own);
+        sum.own_ns = sum
+            .own_ns
+            .saturating_add(profile.weight(row).map_or(0, |it| it.own));
         if profile.is_too_short(row) {
             sum.doubtful_ns = sum.doubtful_ns.saturating_add(row.wall_ns.own);
         }
@@ -92,19 +94,20 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         .collect();
     let sums = || sums.iter().map(|(_, sum)| sum);
     let calls = sums().map(|sum| Cell::plain(units::calls(sum.calls)));
-    let own = sums().map(|sum| Cell::plain(units::duration(sum.own_ns as f64)));
+    let (title, format) = units::of_weight(profile);
+    let own = sums().map(|sum| Cell::plain(format(sum.own_ns as f64)));
     let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
     let time = vec![Column::new("self", own), Column::new("self share", shares)];
     let blocks = vec![
         Block::new("", vec![Column::new("calls", calls)]),
-        Block::new("wall time", time),
+        Block::new(title, time),
     ];
     if !labels.is_empty() {
         page.grid("region, over all its callers", &labels, &[blocks]);
     }
     page.end_line();
     let advice = format!(
-        "the tree shows the {shown} rows with the most wall time, out of {}; for all of them, set \
+        "the tree shows the {shown} rows with the most {title}, out of {}; for all of them, set \
          PERFSCOPE_OUTPUT to a file such as run.html, run.txt or run.json",
         profile.rows.len()
     );

@@ -1,9 +1,9 @@
 //! The right-hand side of the table: one block of columns for each kind of figure.
 
 use super::grid::{Block, Cell, Column, Style};
-use crate::profile::{EventInfo, Profile, Row, Tally};
+use crate::profile::{EventInfo, Profile, Row, Split, Tally};
 use crate::report::spread::SpreadColumn;
-use crate::report::tree::{Tree, lacks_wall_time};
+use crate::report::tree::{Tree, shown_weight};
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
@@ -11,40 +11,43 @@ pub(super) fn calls(rows: &[&Row]) -> Block {
     Block::new("", vec![Column::new("calls", cells)])
 }
 
-pub(super) fn wall_time(rows: &[&Row], trees: &[Tree], self_times: &[f64]) -> Block {
-    let column = |heading, pick: fn(&Row) -> u64| {
+pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums: &[f64]) -> Block {
+    let (title, format) = units::of_weight(profile);
+    let column = |heading, pick: fn(Split<u64>) -> u64| {
         let cells = rows.iter().map(|row| {
-            if lacks_wall_time(row) {
-                return Cell::missing();
-            }
-            figure(row, pick(row), false, units::duration)
+            shown_weight(profile, row).map_or_else(Cell::missing, |weight| {
+                figure(row, pick(weight), false, format)
+            })
         });
         Column::new(heading, cells)
     };
     Block::new(
-        "wall time",
+        title,
         vec![
-            column("total", |row| row.wall_ns.total),
-            column("self", |row| row.wall_ns.own),
-            self_share(trees, self_times),
+            column("total", |weight| weight.total),
+            column("self", |weight| weight.own),
+            self_share(profile, trees, self_sums),
         ],
     )
 }
 
-pub(super) fn self_time(tree: &Tree) -> f64 {
-    let rows = tree.nodes.iter().map(|node| node.row);
-    rows.map(|row| row.wall_ns.own as f64).sum()
+pub(super) fn self_sum(profile: &Profile, tree: &Tree) -> f64 {
+    let weights = tree
+        .nodes
+        .iter()
+        .filter_map(|node| profile.weight(node.row));
+    weights.map(|weight| weight.own as f64).sum()
 }
 
 /// Each row's part of its tree's self time, which includes that of rows that are not shown.
-fn self_share(trees: &[Tree], self_times: &[f64]) -> Column {
-    let cells = trees.iter().zip(self_times).flat_map(|(tree, &whole)| {
-        tree.nodes.iter().map(move |node| {
-            if whole == 0.0 || lacks_wall_time(node.row) {
-                return Cell::plain("");
-            }
-            share_cell(node.row.wall_ns.own as f64 / whole)
-        })
+fn self_share(profile: &Profile, trees: &[Tree], self_sums: &[f64]) -> Column {
+    let cells = trees.iter().zip(self_sums).flat_map(|(tree, &whole)| {
+        tree.nodes
+            .iter()
+            .map(move |node| match shown_weight(profile, node.row) {
+                Some(weight) if whole > 0.0 => share_cell(weight.own as f64 / whole),
+                _ => Cell::plain(""),
+            })
     });
     Column::new("self share", cells)
 }
@@ -215,12 +218,12 @@ pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Blo
     let items = rows
         .iter()
         .map(|row| Cell::plain(units::count(row.items.unwrap_or(0) as f64)));
-    let mut blocks = vec![
-        Block::new("", vec![Column::new("items", items)]),
-        block("wall time", "per item", &|row, items| {
+    let mut blocks = vec![Block::new("", vec![Column::new("items", items)])];
+    if rows.iter().any(|row| !row.is_simulated) {
+        blocks.push(block("wall time", "per item", &|row, items| {
             Some(units::duration(row.wall()?.total as f64 / items))
-        }),
-    ];
+        }));
+    }
     // An event that never happened in these rows would be a column of zeros.
     let happened = |index| {
         rows.iter()

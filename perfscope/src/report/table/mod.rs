@@ -21,9 +21,12 @@ const CPU_TIME: &str = "task-clock";
 
 pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     let mut trees = trees(profile, &options.sort);
-    let self_times: Vec<f64> = trees.iter().map(figures::self_time).collect();
+    let self_sums: Vec<f64> = trees
+        .iter()
+        .map(|it| figures::self_sum(profile, it))
+        .collect();
     if let Some(limit) = options.row_limit {
-        digest::keep_costliest(&mut trees, limit);
+        digest::keep_costliest(profile, &mut trees, limit);
     }
     let rows: Vec<&Row> = trees
         .iter()
@@ -49,10 +52,11 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
         let (clock, counts): (Vec<_>, Vec<_>) = events
             .iter()
             .copied()
+            .filter(|&(index, _)| Some(index) != profile.simulated_instructions())
             .partition(|(_, event)| event.key == CPU_TIME);
         let mut time = vec![
             figures::calls(&rows),
-            figures::wall_time(&rows, &trees, &self_times),
+            figures::weight(profile, &rows, &trees, &self_sums),
         ];
         time.extend(figures::events(&rows, &clock));
         let mut families = vec![time];
@@ -153,6 +157,7 @@ pub(super) fn title(profile: &Profile) -> String {
     if profile.aggregate != Aggregate::Global {
         title.extend([", by ", group_kind(profile)]);
     }
+    title.extend(profile.is_simulated().then_some(", simulated"));
     if let runs @ 2.. = profile.runs.len() {
         title += &format!(", sum of {runs} runs");
     }

@@ -119,7 +119,9 @@ fn stopped(profile: &Profile) -> String {
     if rows.clone().any(|row| row.path.len() == 1) {
         text += " (or in no row, for those with no caller)";
     }
-    if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget) {
+    if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget)
+        && !profile.is_simulated()
+    {
         let cost: String = units::duration(budget.stopped_ns.ceil());
         text += &format!(", with {cost} or more for counting each call");
     }
@@ -132,6 +134,12 @@ pub(super) fn remarks(
     metrics: &MetricBlocks,
 ) -> Vec<String> {
     let mut remarks = Vec::new();
+    if profile.is_simulated() {
+        remarks.push(
+            "simulated: the counts are Callgrind's, of user space only, and there are no times"
+                .to_owned(),
+        );
+    }
     if let runs @ 2.. = profile.runs.len() {
         remarks.push(format!(
             "totals are sums over {runs} runs; ± is the standard deviation of one run's total"
@@ -150,7 +158,7 @@ pub(super) fn remarks(
     }
     let user_only: Vec<&str> = events
         .iter()
-        .filter(|(_, event)| event.user_only)
+        .filter(|(_, event)| event.user_only && !event.simulated)
         .map(|(_, event)| &*event.key)
         .collect();
     if !user_only.is_empty() {
@@ -167,7 +175,11 @@ pub(super) fn remarks(
             ));
         }
     }
-    if profile.rows.iter().any(|row| row.is_async) {
+    if profile
+        .rows
+        .iter()
+        .any(|row| row.is_async && !row.is_simulated)
+    {
         remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
     }
     if has_parallel_regions(profile) {

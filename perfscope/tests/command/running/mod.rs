@@ -3,6 +3,8 @@
 mod program;
 mod repeating;
 mod signals;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod simulating;
 
 use std::fs;
 

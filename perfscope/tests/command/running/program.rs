@@ -89,6 +89,8 @@ fn play() {
             }
         }
         "count-signals" => count_signals(),
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        _ if part.starts_with("simulated-") => super::simulating::play(&part[10..], number.into()),
         _ => panic!("no such part"),
     }
     std::process::exit(0);

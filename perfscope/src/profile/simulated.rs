@@ -1,0 +1,56 @@
+//! Profiles that were recorded under the simulator. They have no times: instructions take their place.
+
+use super::{Histogram, Profile, Row, Split};
+use crate::error::Error;
+use crate::event::is_instructions;
+
+impl Profile {
+    /// Whether the counts are from `perfscope run --simulate`.
+    ///
+    /// Such a profile has no call times, and its wall times are 0 and mean nothing.
+    pub fn is_simulated(&self) -> bool {
+        self.events.iter().any(|event| event.simulated)
+    }
+
+    /// The event that stands in for wall time, if the profile is simulated.
+    pub(crate) fn simulated_instructions(&self) -> Option<usize> {
+        (self.events.iter()).position(|event| event.simulated && is_instructions(&event.key))
+    }
+
+    /// What rows are ranked by: wall time, or simulated instructions.
+    pub(crate) fn weight(&self, row: &Row) -> Option<Split<u64>> {
+        if !row.is_simulated {
+            return row.wall();
+        }
+        let event: usize = self.simulated_instructions()?;
+        Some(Split {
+            total: row.total(event)?,
+            own: row.own(event)?,
+        })
+    }
+
+    pub(crate) fn withhold_simulated_times(&mut self) {
+        if !self.is_simulated() {
+            return;
+        }
+        for row in &mut self.rows {
+            let call_time: Histogram = std::mem::take(&mut row.call_time);
+            row.untimed_calls = row.untimed_calls.saturating_add(call_time.calls());
+            (row.wall_ns, row.is_simulated) = (Split::default(), true);
+        }
+    }
+
+    /// Refuses profiles of which only some are simulated. `verb` is what was to be done with them.
+    pub(crate) fn check_all_or_none_simulated<'a>(
+        profiles: impl Iterator<Item = &'a Profile> + Clone,
+        verb: &str,
+    ) -> Result<(), Error> {
+        let is_measured = |it: &Profile| !it.is_simulated() && !it.rows.is_empty();
+        match profiles.clone().any(Profile::is_simulated) && profiles.into_iter().any(is_measured) {
+            true => Err(Error::new(format!(
+                "cannot {verb} simulated and measured profiles; record all or none with --simulate"
+            ))),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Valgrind's log, as the channel on which Callgrind answers.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::{LOG_ENDING, request};
+
+pub(super) struct Log {
+    directory: PathBuf,
+}
+
+thread_local! {
+    /// A process's id, and the descriptor through which its Valgrind writes. A fork gets a new log.
+    static WRITER: Cell<Option<(u32, i32)>> = const { Cell::new(None) };
+}
+
+impl Log {
+    pub(super) fn new(directory: &Path) -> Log {
+        Log {
+            directory: directory.to_owned(),
+        }
+    }
+
+    /// The answer to `status internal`. Each overwrites the last, so the log does not grow.
+    ///
+    /// The file is opened anew each time, so the program has no descriptor of ours to close.
+    pub(super) fn status(&self) -> io::Result<String> {
+        let process: u32 = std::process::id();
+        let path: PathBuf = self.directory.join(format!("{process}{LOG_ENDING}"));
+        let writer: i32 = match WRITER.get() {
+            Some((owner, writer)) if owner == process => writer,
+            _ => platform::find_writer(&path.canonicalize()?).ok_or(io::ErrorKind::NotFound)?,
+        };
+        WRITER.set(Some((process, writer)));
+
+        let file: File = File::open(path)?;
+        // Other threads run whenever this one makes a system call.
+        while let Err(error) = file.lock() {
+            (error.kind() == io::ErrorKind::Interrupted)
+                .then_some(())
+                .ok_or(error)?;
+        }
+        let answer: io::Result<String> = ask(&file, writer);
+        // Closing the file would leave it locked, if a child that was forked meanwhile has a copy.
+        file.unlock().and(answer)
+    }
+}
+
+fn ask(mut log: &File, writer: i32) -> io::Result<String> {
+    platform::seek(writer, true)?;
+    request::monitor_command(c"status internal");
+    let mut bytes: Vec<u8> = vec![0; platform::seek(writer, false)?];
+    log.read_exact(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use super::{Path, io};
+
+    /// More than Valgrind keeps for itself, just past the limit that it shows the program.
+    const RESERVED_DESCRIPTORS: i32 = 32;
+
+    /// They are tried one by one, since later versions leave them out of directory listings.
+    pub(super) fn find_writer(log: &Path) -> Option<i32> {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        let first: i32 = i32::try_from(limit.rlim_max).ok()?;
+        (first..first.saturating_add(RESERVED_DESCRIPTORS))
+            .find(|fd| std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok_and(|it| it == log))
+    }
+
+    /// The descriptor's position, after going back to the start if it `rewinds`.
+    pub(super) fn seek(descriptor: i32, rewinds: bool) -> io::Result<usize> {
+        let whence: i32 = if rewinds {
+            libc::SEEK_SET
+        } else {
+            libc::SEEK_CUR
+        };
+        // SAFETY: the call takes no pointer, and the program cannot close Valgrind's descriptors.
+        usize::try_from(unsafe { libc::lseek(descriptor, 0, whence) })
+            .map_err(|_| io::Error::last_os_error())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use super::{Path, io};
+
+    pub(super) fn find_writer(_log: &Path) -> Option<i32> {
+        None
+    }
+
+    pub(super) fn seek(_descriptor: i32, _rewinds: bool) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
