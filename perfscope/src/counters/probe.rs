@@ -39,7 +39,7 @@ impl Probe for KernelProbe {
         crate::sys::allocations::are_counted()
     }
 
-    fn check_simulator(&self) -> Option<callgrind::Status> {
+    fn check_simulator(&self) -> Option<&'static callgrind::Layout> {
         callgrind::check()
     }
 

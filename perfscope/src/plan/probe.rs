@@ -3,7 +3,7 @@
 use std::io;
 
 use super::planned::{PlannedCounter, UsageField};
-use crate::sys::callgrind::Status;
+use crate::sys::callgrind::Layout;
 use crate::sys::perf::{Attributes, Descriptor};
 
 /// Each question is about the calling thread.
@@ -24,8 +24,8 @@ pub(crate) trait Probe {
     fn has_usage(&self, field: UsageField) -> bool;
     /// Whether the program's allocations are counted.
     fn has_allocator(&self) -> bool;
-    /// The simulator's counts so far, if it counts a loop of known length.
-    fn check_simulator(&self) -> Option<Status>;
+    /// What the simulator counts, if it counts a loop of known length.
+    fn check_simulator(&self) -> Option<&'static Layout>;
 }
 
 /// What it took to read all of one group.

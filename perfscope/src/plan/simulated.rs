@@ -5,7 +5,7 @@ use super::planned::{Part, Plan, Source};
 use super::wanted::Wanted;
 use crate::event::{Class, Encoding, Event, generic_code};
 use crate::reason::{Cause, Reason};
-use crate::sys::callgrind::{COLUMNS, Status};
+use crate::sys::callgrind::{COLUMNS, Layout};
 
 /// What is counted unless other events are chosen.
 pub(super) const DEFAULT_EVENTS: &str = "instructions,branches,branch-misses";
@@ -73,10 +73,10 @@ impl Fitter<'_> {
     pub(super) fn finish_simulated(mut self, wanted: &Wanted) -> Plan {
         self.plan.simulator_slots = Some(self.plan.slot_count);
         self.plan.slot_count += COLUMNS.len();
-        let status: Option<Status> = self.probe.check_simulator();
+        let layout: Option<&'static Layout> = self.probe.check_simulator();
         for (index, wanted) in wanted.events.iter().enumerate() {
             if let Ok(event) = &wanted.event
-                && let Err(reason) = self.add_simulated(index, event, status.as_ref())
+                && let Err(reason) = self.add_simulated(index, event, layout)
             {
                 self.refuse(index, reason);
             }
@@ -84,12 +84,12 @@ impl Fitter<'_> {
         self.plan
     }
 
-    /// `status` is `None` if the simulator failed its check.
+    /// `layout` is `None` if the simulator failed its check.
     fn add_simulated(
         &mut self,
         index: usize,
         event: &Event,
-        status: Option<&Status>,
+        layout: Option<&Layout>,
     ) -> Result<(), Reason> {
         if let [encoding] = &event.encodings[..]
             && encoding.class == Class::Allocation
@@ -101,9 +101,9 @@ impl Fitter<'_> {
         (planned.info.simulated, planned.info.user_only) = (true, true);
         planned.is_repeatable = names.iter().all(|name| REPEATABLE.contains(name));
 
-        let status: &Status = status.ok_or_else(failed_check)?;
+        let layout: &Layout = layout.ok_or_else(failed_check)?;
         let columns = (0..COLUMNS.len()).filter(|&at| names.contains(&COLUMNS[at]));
-        if !columns.clone().all(|at| status.is_counted[at]) {
+        if !columns.clone().all(|at| layout.has(at)) {
             return Err(Reason::unsupported("the caches were not simulated")
                 .with_remedy("name this event to `perfscope run --simulate`, with -e"));
         }

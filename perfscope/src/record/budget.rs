@@ -9,6 +9,7 @@
 
 use super::node::Node;
 use super::recorder::Recorder;
+use super::recording::Setup;
 use crate::counters::{Amounts, Sums};
 use crate::plan::{Plan, slot};
 use crate::sys::callgrind::column;
@@ -35,8 +36,9 @@ const LONGEST_READINGS_NS: f64 = 5000.0;
 /// The instructions that the simulator runs in the time that it takes to read both edges of a call.
 const SIMULATED_CALL_COST: f64 = 25_000.0;
 
-/// The credit that a thread begins with there, in calls. A short program is measured whole.
-const SIMULATED_FREE_CALLS: f64 = 4096.0;
+/// [`CALLS_BETWEEN_REVIEWS`] there. A thread begins with credit for as many, so that a short
+/// program is measured whole.
+const SIMULATED_CALLS_BETWEEN_REVIEWS: u64 = 1024;
 
 pub(super) struct Budget {
     share: f64,
@@ -60,18 +62,20 @@ struct Activity {
 impl Recorder<'_> {
     /// Call while paused, once the thread has its calibration.
     pub(super) fn start_budget(&mut self) {
-        self.selection.budget = self.recording.setup.budget.map(|share| {
-            self.selection.until_review = CALLS_BETWEEN_REVIEWS;
+        let setup: &Setup = self.recording.setup;
+        let period: u64 = shortest_period(&setup.plan);
+        self.selection.budget = setup.budget.map(|share| {
+            self.selection.until_review = period;
             Box::new(Budget {
                 share,
-                credit_ns: match self.recording.setup.plan.is_simulated() {
-                    true => SIMULATED_FREE_CALLS * SIMULATED_CALL_COST,
+                credit_ns: match setup.plan.is_simulated() {
+                    true => period as f64 * SIMULATED_CALL_COST,
                     false => 0.0,
                 },
-                period: CALLS_BETWEEN_REVIEWS,
+                period,
                 totals: self.totals(),
                 own_ticks: self.meter.own_ticks(),
-                nodes: activities(self.tree.nodes(), &self.recording.setup.plan),
+                nodes: activities(self.tree.nodes(), &setup.plan),
             })
         });
     }
@@ -110,7 +114,7 @@ impl Recorder<'_> {
             self.tree
                 .stop(chosen.into_iter().map(|position| nodes[position]));
         }
-        budget.period = CALLS_BETWEEN_REVIEWS.max(CALLS_FOR_EACH_NODE * nodes.len() as u64);
+        budget.period = shortest_period(&setup.plan).max(CALLS_FOR_EACH_NODE * nodes.len() as u64);
         (budget.totals, budget.own_ticks, budget.nodes) = (totals, own_ticks, now);
         self.selection.until_review = budget.period;
         self.selection.budget = Some(budget);
@@ -126,6 +130,13 @@ impl Budget {
         let affordable: f64 = TARGET_SHARE * self.share * (whole_ns - spent_ns) / spent_ns;
         let kept: f64 = affordable.clamp(LEAST_SHARE_KEPT, 1.0);
         (balance_ns < 0.0).then_some((self.period as f64 * (1.0 - kept)) as u64)
+    }
+}
+
+fn shortest_period(plan: &Plan) -> u64 {
+    match plan.is_simulated() {
+        true => SIMULATED_CALLS_BETWEEN_REVIEWS,
+        false => CALLS_BETWEEN_REVIEWS,
     }
 }
 

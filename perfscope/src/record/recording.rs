@@ -34,9 +34,10 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// Whether some regions may go unmeasured.
+    /// Whether some regions may go unmeasured. Under the simulator every edge goes that way, which
+    /// pauses it early.
     pub(crate) fn is_selective(&self) -> bool {
-        !self.skip.is_empty() || self.budget.is_some()
+        !self.skip.is_empty() || self.budget.is_some() || self.plan.is_simulated()
     }
 
     /// Whether anything is kept beyond each path's sums.

@@ -5,10 +5,11 @@
 //! function after them leaves all but its common case to another, so none saves registers that it
 //! does not need.
 
-use super::thread::with_recorder;
+use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
 use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SELECTIVE, SOFTWARE};
 use crate::record::{Site, Token};
+use crate::sys::callgrind::Pause;
 
 /// Tail-calls the first of these functions whose [`Hot`] path the thread is on.
 macro_rules! try_hot_paths {
@@ -124,12 +125,14 @@ fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
 /// The same region is charged after such an edge as before, so any allocations can wait.
 #[inline(never)]
 fn open_unmeasured<const STATE: usize>(site: &'static Site, hot: Hot<STATE>) -> Token {
+    let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.enter_unmeasured(site))
         .unwrap_or_else(|| open_measured(site))
 }
 
 #[inline(never)]
 fn close_unmeasured<const STATE: usize>(token: Token, hot: Hot<STATE>) {
+    let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.exit_unmeasured(token))
         .unwrap_or_else(|| close_measured(token));
 }
@@ -162,6 +165,10 @@ fn open_new_name(name: &str) -> Token {
 
 #[inline(never)]
 fn open_generally(site: &'static Site) -> Token {
+    // So that a thread's first region begins with the same instructions as any other.
+    if start_if_new() {
+        return open(site);
+    }
     // Where a hot path with registers has failed, it is tried again once its way is clear, so that
     // the region begins with the same instructions as ever.
     let token: Option<Option<Token>> =

@@ -1,10 +1,11 @@
 //! The two edges of a future's poll.
 
 use super::edges::try_hot_paths;
-use super::thread::with_recorder;
+use super::thread::{start_if_new, with_recorder};
 use crate::record::shortcuts::{self, Return};
 use crate::record::this_thread::{self, Hot, SELECTIVE, SOFTWARE};
 use crate::record::{Outcome, Task, Token};
+use crate::sys::callgrind::Pause;
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
 pub(super) struct Polling<'a> {
@@ -87,18 +88,23 @@ fn end_software(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SOFTWA
 
 #[inline(never)]
 fn begin_selectively(task: &mut Task, hot: Hot<SELECTIVE>) -> Token {
+    let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.begin_poll_selectively(task))
         .unwrap_or_else(|| begin_generally(task))
 }
 
 #[inline(never)]
 fn end_selectively(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SELECTIVE>) {
+    let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.end_poll_selectively(token, task, outcome))
         .unwrap_or_else(|| end_generally(token, task, outcome));
 }
 
 #[inline(never)]
 fn begin_generally(task: &mut Task) -> Token {
+    if start_if_new() {
+        return begin(task);
+    }
     with_recorder(|recorder| recorder.begin_poll(task)).unwrap_or(Token::NONE)
 }
 

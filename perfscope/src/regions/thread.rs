@@ -19,6 +19,12 @@ pub(crate) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<
     this_thread::with(work)
 }
 
+/// Whether the thread had no recorder, and now has.
+#[inline(always)]
+pub(super) fn start_if_new() -> bool {
+    this_thread::is_new() && with_recorder(|_| ()).is_some()
+}
+
 #[cold]
 #[inline(never)]
 fn start() {

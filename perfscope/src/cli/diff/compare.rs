@@ -244,6 +244,11 @@ impl<'a> Comparison<'a> {
     }
 
     fn why_not_compared(&self, key: &str) -> String {
+        if !self.regions.is_empty() && self.stopped().count() == self.regions.len() {
+            return "PERFSCOPE_BUDGET stopped measuring every region that is compared; \
+                    record with `--budget off`, or compare their callers"
+                .to_owned();
+        }
         if self
             .old
             .find_event(key)

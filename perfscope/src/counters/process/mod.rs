@@ -161,13 +161,16 @@ impl WideCounters {
             watch.restart();
         }
         if let Some((_, start)) = &mut self.simulated {
-            *start = simulated_costs();
+            *start = callgrind::of_process();
         }
     }
 
     /// What each of `event_count` events has counted since the start, by place.
     pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
-        let costs_now: Option<Costs> = self.simulated.as_ref().and_then(|_| simulated_costs());
+        let costs_now: Option<Costs> = self
+            .simulated
+            .as_ref()
+            .and_then(|_| callgrind::of_process());
         let allocated = (self.allocations.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
@@ -268,8 +271,4 @@ impl WideCounters {
 
 fn process_usage() -> Option<(Usage, u64)> {
     usage::of_process().zip(usage::process_cpu_ns())
-}
-
-fn simulated_costs() -> Option<Costs> {
-    callgrind::read().map(|status| status.process)
 }

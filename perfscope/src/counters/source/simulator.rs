@@ -23,7 +23,7 @@ impl SimulatorSource {
         amounts: &mut Amounts,
     ) -> Result<(), Failure> {
         let has_run: bool = !callgrind::is_up_to_date();
-        let now: Costs = callgrind::read().ok_or(Failure::SimulatorLost)?.thread;
+        let now: Costs = callgrind::of_this_thread().ok_or(Failure::SimulatorLost)?;
         let before: Costs = std::mem::replace(&mut self.charged, now);
         // Callgrind keeps a signal handler's counts apart from its thread's, and does not show them.
         if has_run && now[column::INSTRUCTIONS] == before[column::INSTRUCTIONS] {

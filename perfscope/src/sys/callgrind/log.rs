@@ -1,59 +1,52 @@
 //! Valgrind's log, as the channel on which Callgrind answers.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::{LOG_ENDING, request};
 
+/// Valgrind settles where answers go at the first question. So the processes that are forked after
+/// that share this log, though each has another for Valgrind's own messages.
 pub(super) struct Log {
-    directory: PathBuf,
-}
-
-thread_local! {
-    /// A process's id, and the descriptor through which its Valgrind writes. A fork gets a new log.
-    static WRITER: Cell<Option<(u32, i32)>> = const { Cell::new(None) };
+    path: PathBuf,
+    /// The descriptor through which Valgrind writes.
+    writer: Option<i32>,
 }
 
 impl Log {
-    pub(super) fn new(directory: &Path) -> Log {
+    pub(super) fn find(directory: &Path) -> Log {
+        let path: PathBuf = directory.join(format!("{}{LOG_ENDING}", std::process::id()));
         Log {
-            directory: directory.to_owned(),
+            writer: (path.canonicalize().ok()).and_then(|path| platform::find_writer(&path)),
+            path,
         }
     }
 
     /// The answer to `status internal`. Each overwrites the last, so the log does not grow.
     ///
     /// The file is opened anew each time, so the program has no descriptor of ours to close.
-    pub(super) fn status(&self) -> io::Result<String> {
-        let process: u32 = std::process::id();
-        let path: PathBuf = self.directory.join(format!("{process}{LOG_ENDING}"));
-        let writer: i32 = match WRITER.get() {
-            Some((owner, writer)) if owner == process => writer,
-            _ => platform::find_writer(&path.canonicalize()?).ok_or(io::ErrorKind::NotFound)?,
-        };
-        WRITER.set(Some((process, writer)));
-
-        let file: File = File::open(path)?;
-        // Other threads run whenever this one makes a system call.
+    pub(super) fn status(&self) -> io::Result<Vec<u8>> {
+        let writer: i32 = self.writer.ok_or(io::ErrorKind::NotFound)?;
+        let file: File = File::open(&self.path)?;
+        // Other threads run whenever this one makes a system call, and forks at any time.
         while let Err(error) = file.lock() {
             (error.kind() == io::ErrorKind::Interrupted)
                 .then_some(())
                 .ok_or(error)?;
         }
-        let answer: io::Result<String> = ask(&file, writer);
+        let answer: io::Result<Vec<u8>> = ask(&file, writer);
         // Closing the file would leave it locked, if a child that was forked meanwhile has a copy.
         file.unlock().and(answer)
     }
 }
 
-fn ask(mut log: &File, writer: i32) -> io::Result<String> {
+fn ask(mut log: &File, writer: i32) -> io::Result<Vec<u8>> {
     platform::seek(writer, true)?;
     request::monitor_command(c"status internal");
     let mut bytes: Vec<u8> = vec![0; platform::seek(writer, false)?];
     log.read_exact(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
 }
 
 #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@
 
 mod log;
 mod request;
-pub(crate) mod status;
+mod status;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -16,7 +16,7 @@ use once_cell::race::OnceBox;
 
 use super::{allocations, workload};
 use log::Log;
-pub(crate) use status::{COLUMNS, Costs, Status, column};
+pub(crate) use status::{COLUMNS, Costs, Layout, column};
 
 /// Names the directory of Valgrind's logs. The command and the program may be of different
 /// versions, so this and the logs' names must stay.
@@ -28,11 +28,13 @@ pub(crate) const LOG_ENDING: &str = ".log";
 /// Set once start-up has found the process to be under the simulator.
 static LOG: OnceBox<Log> = OnceBox::new();
 
+static LAYOUT: OnceBox<Layout> = OnceBox::new();
+
 #[derive(Clone, Copy)]
 enum Collection {
     On,
     /// With what has been read in this pause, which cannot have changed since.
-    Paused(Option<Status>),
+    Paused(Option<Costs>),
     /// A reading is under way, which a signal handler must not wait for.
     Reading,
 }
@@ -44,7 +46,7 @@ thread_local! {
 /// Whether the process runs under the simulator. From then on it can be paused and read.
 pub(crate) fn attach() -> bool {
     let directory = std::env::var_os(VARIABLE).filter(|_| request::is_under_valgrind());
-    (directory.map(|path| LOG.get_or_init(|| Box::new(Log::new(Path::new(&path)))))).is_some()
+    (directory.map(|path| LOG.get_or_init(|| Box::new(Log::find(Path::new(&path)))))).is_some()
 }
 
 /// While this lives, Callgrind counts nothing on the calling thread.
@@ -82,27 +84,46 @@ pub(crate) fn is_up_to_date() -> bool {
     matches!(COLLECTION.get(), Collection::Paused(Some(_)))
 }
 
-/// The counts so far. `None` if the log cannot be read, or is not as expected.
-pub(crate) fn read() -> Option<Status> {
+/// The calling thread's counts so far. `None` if the log cannot be read, or is not as expected.
+pub(crate) fn of_this_thread() -> Option<Costs> {
     let _pause: Option<Pause> = Pause::begin();
-    let Collection::Paused(known) = COLLECTION.replace(Collection::Reading) else {
-        return None;
-    };
-    let ask = || allocations::uncounted(|| Status::parse(&LOG.get()?.status().ok()?));
-    let status: Option<Status> = known.or_else(ask);
-    COLLECTION.set(Collection::Paused(status));
-    status
+    if let Collection::Paused(None) = COLLECTION.get() {
+        COLLECTION.set(Collection::Paused(ask(Layout::thread)));
+    }
+    match COLLECTION.get() {
+        Collection::Paused(costs) => costs,
+        Collection::On | Collection::Reading => None,
+    }
 }
 
-/// The counts so far, if two loops of known length read as they should. The log's layout is not
+/// The same for all threads together.
+pub(crate) fn of_process() -> Option<Costs> {
+    let _pause: Option<Pause> = Pause::begin();
+    ask(Layout::process)
+}
+
+fn ask(read: fn(&Layout, &[u8]) -> Option<Costs>) -> Option<Costs> {
+    let paused @ Collection::Paused(_) = COLLECTION.replace(Collection::Reading) else {
+        return None;
+    };
+    let costs: Option<Costs> = allocations::uncounted(|| {
+        let answer: Vec<u8> = LOG.get()?.status().ok()?;
+        let layout = LAYOUT.get_or_try_init(|| Layout::of(&answer).map(Box::new).ok_or(()));
+        read(layout.ok()?, &answer)
+    });
+    COLLECTION.set(paused);
+    costs
+}
+
+/// What is counted, if two loops of known length read as they should. The log's layout is not
 /// documented, so it is not trusted without this.
-pub(crate) fn check() -> Option<Status> {
+pub(crate) fn check() -> Option<&'static Layout> {
     const LENGTH: u64 = 20_000;
     #[inline(never)]
     fn count_loop(length: u64) -> Option<[u64; 2]> {
-        let before: Option<Status> = read();
+        let before: Option<Costs> = of_this_thread();
         workload::run_instructions(length);
-        let (after, before): (Costs, Costs) = (read()?.thread, before?.thread);
+        let (after, before): (Costs, Costs) = (of_this_thread()?, before?);
         Some(
             [column::INSTRUCTIONS, column::CONDITIONAL]
                 .map(|at| after[at].wrapping_sub(before[at])),
@@ -110,5 +131,5 @@ pub(crate) fn check() -> Option<Status> {
     }
     let (short, long) = (count_loop(LENGTH)?, count_loop(2 * LENGTH)?);
     let growth: [u64; 2] = [0, 1].map(|at| long[at].wrapping_sub(short[at]));
-    read().filter(|_| growth == [LENGTH, LENGTH / 2])
+    LAYOUT.get().filter(|_| growth == [LENGTH, LENGTH / 2])
 }

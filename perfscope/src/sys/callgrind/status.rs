@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! events: Ir Bc Bcm Bi Bim
+//! threads: 1 2
 //! current-tid: 2
 //! events-1: 166985 31934 3553 703 197
 //! events-1-0: 40376 5489 433 440 70      one of that thread's frames
@@ -22,73 +23,107 @@ pub(crate) mod column {
 /// A count for each of [`COLUMNS`].
 pub(crate) type Costs = [u64; COLUMNS.len()];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Status {
-    /// Of the thread that asked.
-    pub(crate) thread: Costs,
-    /// Of all threads, those that have ended included.
-    pub(crate) process: Costs,
-    pub(crate) is_counted: [bool; COLUMNS.len()],
-}
+/// Which of [`COLUMNS`] each of the answer's columns is.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout(Vec<Option<usize>>);
 
-impl Status {
-    pub(crate) fn parse(text: &str) -> Option<Status> {
-        let mut status = Status::default();
-        let mut positions: Vec<Option<usize>> = Vec::new();
-        let (mut current, mut has_current): (&str, bool) = ("", false);
-        for (key, values) in text.lines().filter_map(|line| line.split_once(':')) {
-            let words = values.split_ascii_whitespace();
-            match (key, key.strip_prefix("events-")) {
-                ("current-tid", _) => current = values.trim(),
-                ("events", _) => {
-                    let position = |name: &str| COLUMNS.iter().position(|known| *known == name);
-                    positions = words.map(position).collect();
-                    (positions.iter().flatten()).for_each(|&at| status.is_counted[at] = true);
-                }
-                (_, Some(thread)) if !thread.contains('-') => {
-                    let mut costs = Costs::default();
-                    for (index, word) in words.enumerate() {
-                        if let Some(at) = *positions.get(index)? {
-                            costs[at] = word.parse().ok()?;
-                            status.process[at] = status.process[at].checked_add(costs[at])?;
-                        }
-                    }
-                    if thread == current {
-                        (status.thread, has_current) = (costs, true);
-                    }
-                }
-                _ => {}
+impl Layout {
+    pub(crate) fn of(answer: &[u8]) -> Option<Layout> {
+        let position = |name: &str| COLUMNS.iter().position(|known| *known == name);
+        let names = value_of("events", answer)?.split_ascii_whitespace();
+        Some(Layout(names.map(position).collect())).filter(|it| it.has(column::INSTRUCTIONS))
+    }
+
+    pub(crate) fn has(&self, column: usize) -> bool {
+        self.0.contains(&Some(column))
+    }
+
+    /// The counts of the thread that asked.
+    pub(crate) fn thread(&self, answer: &[u8]) -> Option<Costs> {
+        self.add(value_of("current-tid", answer)?, answer, Costs::default())
+    }
+
+    /// The counts of all threads, those that have ended included.
+    pub(crate) fn process(&self, answer: &[u8]) -> Option<Costs> {
+        let mut threads = value_of("threads", answer)?.split_ascii_whitespace();
+        threads.try_fold(Costs::default(), |sum, thread| {
+            self.add(thread, answer, sum)
+        })
+    }
+
+    fn add(&self, thread: &str, answer: &[u8], mut sum: Costs) -> Option<Costs> {
+        let words = value_of(&["events-", thread].concat(), answer)?.split_ascii_whitespace();
+        for (index, word) in words.enumerate() {
+            if let Some(at) = *self.0.get(index)? {
+                sum[at] = sum[at].checked_add(word.parse().ok()?)?;
             }
         }
-        (has_current && status.is_counted[column::INSTRUCTIONS]).then_some(status)
+        Some(sum)
     }
+}
+
+/// The rest of the line that begins with `key`, which is not the first.
+fn value_of<'a>(key: &str, answer: &'a [u8]) -> Option<&'a str> {
+    let lead: String = ["\n", key, ": "].concat();
+    let rest: &[u8] = &answer[find(lead.as_bytes(), answer)? + lead.len()..];
+    str::from_utf8(&rest[..find(b"\n", rest)?]).ok()
+}
+
+/// Most of an answer is stacks. The C library skips them quickly even in an unoptimised build, where
+/// a search in Rust would take the simulator milliseconds.
+#[cfg(target_os = "linux")]
+fn find(needle: &[u8], bytes: &[u8]) -> Option<usize> {
+    // SAFETY: each pointer is valid for its length.
+    let found = unsafe {
+        libc::memmem(
+            bytes.as_ptr().cast(),
+            bytes.len(),
+            needle.as_ptr().cast(),
+            needle.len(),
+        )
+    };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn find(needle: &[u8], bytes: &[u8]) -> Option<usize> {
+    bytes.windows(needle.len()).position(|it| it == needle)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const HEAD: &str = "instrumentation: on\nevents: Ir Dr Ge Bc\ncurrent-tid: 2\n";
+    const HEAD: &str = "instrumentation: on\nevents: Ir Dr Ge Bc\nthreads: 1 2\ncurrent-tid: 2\n";
 
     #[test]
     fn threads_are_told_from_frames_and_columns_go_by_name() {
-        let body =
-            "events-1: 100 7 9 20\nevents-1-0: 50 1 1 1\nfunction-1-0: a::b\nevents-2: 5 3\n";
-        let status = Status::parse(&[HEAD, body].concat()).unwrap();
-        assert_eq!(status.thread[..6], [5, 0, 0, 0, 0, 3]);
-        assert_eq!(status.process[..6], [105, 20, 0, 0, 0, 10]);
-        assert_eq!(status.is_counted[..3], [true, true, false]);
+        let body = "events-1: 100 7 9 20\nevents-2-0: 50 1 1 1\nevents-21: 9\nevents-2: 5 3\n";
+        let answer = [HEAD, body].concat().into_bytes();
+        let layout = Layout::of(&answer).unwrap();
+        assert_eq!(layout.thread(&answer).unwrap()[..6], [5, 0, 0, 0, 0, 3]);
+        assert_eq!(
+            layout.process(&answer).unwrap()[..6],
+            [105, 20, 0, 0, 0, 10]
+        );
+        assert_eq!([1, 2].map(|column| layout.has(column)), [true, false]);
     }
 
     #[test]
     fn another_layout_gives_no_counts() {
+        let layout = Layout::of(HEAD.as_bytes()).unwrap();
         for body in [
             "",
             "events-1: 1\n",
             "events-2: 1,000\n",
             "events-2: 1 2 3 4 5\n",
+            "events-2: 1",
         ] {
-            assert_eq!(Status::parse(&[HEAD, body].concat()), None, "{body}");
+            assert_eq!(
+                layout.thread([HEAD, body].concat().as_bytes()),
+                None,
+                "{body}"
+            );
         }
     }
 }
