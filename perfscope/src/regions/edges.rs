@@ -58,7 +58,8 @@ fn open_rarely(site: &'static Site) -> Token {
     try_hot_paths!(site;
         open_by_registers::<1>, open_by_registers::<3>, open_by_registers::<5>, open_by_registers::<6>,
     );
-    match this_thread::charge_allocations() {
+    // Trying again lets a thread's first region begin with the same instructions as any other.
+    match this_thread::charge_allocations() || start_if_new() {
         true => open(site),
         false => open_generally(site),
     }
@@ -165,10 +166,6 @@ fn open_new_name(name: &str) -> Token {
 
 #[inline(never)]
 fn open_generally(site: &'static Site) -> Token {
-    // So that a thread's first region begins with the same instructions as any other.
-    if start_if_new() {
-        return open(site);
-    }
     // Where a hot path with registers has failed, it is tried again once its way is clear, so that
     // the region begins with the same instructions as ever.
     let token: Option<Option<Token>> =

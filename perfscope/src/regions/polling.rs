@@ -60,7 +60,7 @@ fn end(token: Token, task: &mut Task, outcome: Outcome) {
 
 #[inline(never)]
 fn begin_otherwise(task: &mut Task) -> Token {
-    match this_thread::charge_allocations() {
+    match this_thread::charge_allocations() || start_if_new() {
         true => begin(task),
         false => begin_generally(task),
     }
@@ -102,9 +102,6 @@ fn end_selectively(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SEL
 
 #[inline(never)]
 fn begin_generally(task: &mut Task) -> Token {
-    if start_if_new() {
-        return begin(task);
-    }
     with_recorder(|recorder| recorder.begin_poll(task)).unwrap_or(Token::NONE)
 }
 
