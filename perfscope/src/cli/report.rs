@@ -1,8 +1,11 @@
 //! `perfscope report`
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::SystemTime;
 
+use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
 use crate::error::Error;
 use crate::output::{self, Destination};
@@ -26,8 +29,8 @@ pub(super) struct Arguments {
     /// Your own metrics, in perf's JSON form; all are shown unless --metrics chooses
     #[arg(long, value_name = "FILE")]
     metrics_file: Option<PathBuf>,
-    #[arg(short, long, help = format_help())]
-    format: Option<Format>,
+    #[arg(short, long, help = format_help(), value_parser = parse_format)]
+    format: Option<Output>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -44,15 +47,58 @@ pub(super) struct Arguments {
     /// The event that weighs folded stacks [default: wall time]
     #[arg(short, long)]
     event: Option<String>,
+    /// Write the sampled call chains as folded stacks, each below its region
+    #[arg(long, conflicts_with = "event")]
+    samples: bool,
+    /// Also look for symbols in this binary or debug file, if its build id fits; may be repeated
+    #[arg(long, value_name = "FILE")]
+    symbols: Vec<PathBuf>,
     /// The table's width, from 60 [default: 100, or the terminal's if that is less]
     #[arg(short, long, value_name = "COLUMNS", value_parser = clap::value_parser!(u16).range(60..=10_000))]
     width: Option<u16>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Report(Format),
+    Export(Export),
+}
+
+fn parse_format(typed: &str) -> Result<Output, Error> {
+    match typed.trim().eq_ignore_ascii_case("pprof") {
+        true => Ok(Output::Export(Export::Pprof)),
+        false => typed.parse().map(Output::Report),
+    }
+}
+
+fn chosen_output(arguments: &Arguments, file: Option<&Path>) -> Result<Output, Error> {
+    let output: Output = match (arguments.format, file, file.and_then(Export::for_path)) {
+        (Some(Output::Report(Format::Folded)), _, Some(Export::Stacks)) => {
+            Output::Export(Export::Stacks)
+        }
+        (Some(output), ..) => output,
+        (None, _, Some(export)) => Output::Export(export),
+        (None, Some(file), None) => Output::Report(Format::for_path(file)?),
+        (None, None, _) if arguments.samples => Output::Export(Export::Stacks),
+        (None, None, _) => Output::Report(Format::Table),
+    };
+    match output {
+        Output::Report(Format::Folded) if arguments.samples => Ok(Output::Export(Export::Stacks)),
+        Output::Report(_) if arguments.samples => Err(Error::new(
+            "--samples writes folded stacks; give `-f folded`, or leave it out: the table, HTML, \
+             JSON and pprof have the samples anyway",
+        )),
+        Output::Export(Export::Pprof) if file.is_none() && io::stdout().is_terminal() => Err(
+            Error::new("pprof is not text; give a file, as in `-o run.pb.gz`"),
+        ),
+        _ => Ok(output),
+    }
+}
+
 fn format_help() -> String {
     let names: Vec<&str> = FORMATS.iter().map(|&(_, name, _)| name).collect();
     format!(
-        "One of {} [default: by the extension of OUT, or table]",
+        "One of {}, pprof [default: by the extension of OUT, or table]",
         names.join(", ")
     )
 }
@@ -62,11 +108,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         .output
         .as_deref()
         .filter(|path| *path != Path::new("-"));
-    let format = match (arguments.format, file) {
-        (Some(format), _) => format,
-        (None, Some(file)) => Format::for_path(file)?,
-        (None, None) => Format::Table,
-    };
+    let output: Output = chosen_output(arguments, file)?;
     let profiles = parallel::map(&arguments.files, |file| load(file, arguments.aggregate));
     let mut profile = Profile::merge(profiles.into_iter().collect::<Result<Vec<_>, _>>()?)?;
     let problems = choose_metrics(arguments, &mut profile);
@@ -76,21 +118,46 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
     if !arguments.filter.is_empty() {
         select::keep_matches_in_context(&mut profile, &arguments.filter)?;
+        samples::keep_those_of_rows(&mut profile);
     }
+    samples::name_with(&mut profile, &arguments.symbols)?;
 
     let options = options(arguments, &profile, file)?;
-    // `--event` overrides whatever the name says.
-    if let (Format::Folded, Some(file), None) = (format, file, &arguments.event) {
-        folded::check_file_name(&profile, file, options.weight)?;
-    }
-    let text = format.render(&profile, &options);
+    let bytes: Vec<u8> = match output {
+        Output::Report(format) => {
+            // `--event` overrides whatever the name says.
+            if let (Format::Folded, Some(file), None) = (format, file, &arguments.event) {
+                folded::check_file_name(&profile, file, options.weight)?;
+            }
+            format.render(&profile, &options).into_bytes()
+        }
+        Output::Export(export) => {
+            let bytes: Vec<u8> = export.render(&profile, &options, last_saved(&arguments.files))?;
+            // Nothing that reads these would show them.
+            profile.warnings.iter().for_each(|it| output::notice(it));
+            bytes
+        }
+    };
     match file {
-        None => super::print(&text)?,
-        Some(file) => output::write_file(file, &text)
+        None => match Stream::Out.write(&bytes) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                return Err(Error::new(format!(
+                    "cannot write to standard output: {error}"
+                )));
+            }
+            _ => {}
+        },
+        Some(file) => output::write_file(file, &bytes)
             .inspect_err(|_| output::deliver(&profile, &[Destination::Stderr]))?,
     }
     super::leave_for_exit(profile);
     Ok(super::status(&problems))
+}
+
+/// A profile does not say when it was recorded, but its file does.
+fn last_saved(files: &[PathBuf]) -> Option<SystemTime> {
+    let times = files.iter().map(|file| file.metadata()?.modified());
+    times.flatten().max()
 }
 
 /// Returns the mistakes in the list and the file, which spoil only the metrics that they are in.

@@ -9,12 +9,8 @@ use crate::profile::Profile;
 use crate::record::this_thread;
 use crate::sys::files::Stream;
 use crate::sys::rehearsal::{self, Outcome};
+use crate::sys::sampling::own_thread;
 use crate::sys::{descriptors, process, signal};
-
-const THREAD_NAME: &str = "perfscope";
-
-/// Rust's default, which the environment could otherwise change.
-const THREAD_STACK_BYTES: usize = 2 << 20;
 
 /// How often the thread looks whether the program's own threads have all ended.
 const LAST_THREAD_CHECK: Duration = Duration::from_millis(500);
@@ -165,13 +161,9 @@ pub(super) fn start_thread_if_wanted(startup: &'static Startup) {
     {
         return;
     }
-    let thread =
-        (std::thread::Builder::new().name(THREAD_NAME.to_owned())).stack_size(THREAD_STACK_BYTES);
-    match signal::with_signals_blocked(|| {
-        thread.spawn(|| crate::sys::allocations::uncounted(|| watch(startup)))
-    }) {
-        Ok(_) if startup.reports_on_signals => signal::catch_termination(this_thread::is_busy),
-        Ok(_) => {}
+    match own_thread::start(|| watch(startup)) {
+        Ok(()) if startup.reports_on_signals => signal::catch_termination(this_thread::is_busy),
+        Ok(()) => {}
         Err(error) => notice(&format!(
             "there will be a report only at exit: no thread could be started: {error}"
         )),
@@ -186,7 +178,7 @@ fn watch(startup: &Startup) {
     };
     let interval: Duration = startup.interval.unwrap_or(Duration::MAX);
     let mut last = Instant::now();
-    while !process::has_only_threads_named(THREAD_NAME) {
+    while !own_thread::is_program_gone() {
         let timeout: Duration = interval.saturating_sub(last.elapsed());
         if let Some(signal) = signal::wait(timeout.min(LAST_THREAD_CHECK)) {
             session.report(Occasion::End);

@@ -1,11 +1,15 @@
 //! Folded stacks, as inferno, speedscope and flamegraph.pl read them: `a;b;c 42`, weighed by self.
 
+#[cfg(feature = "cli")]
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Options;
 use super::text::printable;
 use crate::error::Error;
 use crate::event::generic_code;
+#[cfg(feature = "cli")]
+use crate::profile::samples::Samples;
 use crate::profile::{Profile, Row};
 use crate::suggest::nearest;
 
@@ -36,6 +40,30 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     stacks
 }
 
+/// The sampled call chains, each below its region's path, weighed by the sampled event.
+#[cfg(feature = "cli")]
+pub(crate) fn render_samples(profile: &Profile, samples: &Samples) -> String {
+    let mut text = String::new();
+    for row in &profile.rows {
+        let mut weights: BTreeMap<String, u64> = BTreeMap::new();
+        for sampled in samples.stacks_of(profile, row) {
+            let frames = sampled.frames.iter().map(|it| frame(&it.function));
+            let sum: &mut u64 = weights.entry(Vec::from_iter(frames).join(";")).or_default();
+            *sum = sum.saturating_add(sampled.amount.weight);
+        }
+        for (frames, weight) in weights {
+            text += &format!("{};{frames} {weight}\n", stack(row));
+        }
+    }
+    text
+}
+
+/// Whether the name, such as `run.samples.folded`, asks for the sampled call chains.
+pub(crate) fn is_named_for_samples(path: &Path) -> bool {
+    let name: String = path.to_string_lossy().to_ascii_lowercase();
+    name.ends_with(".samples.folded")
+}
+
 fn stack(row: &Row) -> String {
     let group: Option<String> = row.place.label();
     let names = (group.as_deref().into_iter()).chain(row.path.iter().map(|name| &**name));
@@ -60,6 +88,9 @@ pub(crate) fn check_file_name(
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let last_part = stem.rsplit('.').next().unwrap_or_default();
     let cause = match weight.and_then(|index| Some((index, profile.events().nth(index)?))) {
+        _ if is_named_for_samples(path) => "only the command writes sampled stacks; use \
+            `perfscope run --sample`, or save a JSON profile for `perfscope report --samples`"
+            .to_owned(),
         Some((index, _)) if profile.is_counted(index) || profile.rows.is_empty() => return Ok(()),
         Some((_, event)) => {
             let reason = profile

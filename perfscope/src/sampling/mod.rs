@@ -1,57 +1,173 @@
 //! Samples taken inside regions.
+//!
+//! The kernel writes each thread's samples to a ring, and the thread notes which region they belong
+//! to. One thread of the library's, the collector, empties all the rings into one table. Only
+//! addresses are kept: the command gives them names.
 
-use crate::config::Config;
-use crate::machine::Machine;
-use crate::plan::Plan;
+mod code;
+mod collection;
+mod plan;
+mod table;
+mod thread;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::lifecycle::contain;
+use crate::plan::refusal;
 use crate::profile::Profile;
-use crate::record::{Path, Setup};
+use crate::reason::Reason;
+use crate::record::lock::Lock;
+use crate::record::{Setup, this_thread};
+use crate::sys::process;
+use crate::sys::sampling::{Ring, own_thread, wait_for_any};
+use collection::Collection;
+use plan::Method;
+use thread::SampledThread;
 
-/// What start-up decided about `PERFSCOPE_SAMPLE`.
-pub(crate) struct SamplePlan;
+pub(crate) use plan::SamplePlan;
+pub(crate) use thread::Sampler;
 
-impl SamplePlan {
-    /// `None` if nothing is to be sampled. An error is a mistake in the setting.
-    pub(crate) fn new(_: &Config, _: &Machine, _: &Plan) -> Result<Option<SamplePlan>, String> {
-        Ok(None)
-    }
+/// A ring's size, and the longest that the collector sleeps. A ring that is half full wakes it, but
+/// only once it has woken and learnt of that ring.
+const STEADY: (u64, Duration) = (128 << 10, Duration::from_millis(100));
+const BURSTY: (u64, Duration) = (512 << 10, Duration::from_millis(10));
 
-    /// Finds a mistake in the setting, with no call to the kernel.
-    #[cfg(feature = "cli")]
-    pub(crate) fn check(_: &Config) -> Result<(), String> {
-        Ok(())
-    }
-}
+/// How often the collector looks whether the program's own threads have all ended.
+const LAST_THREAD_CHECK: Duration = Duration::from_millis(400);
+
+/// In place of the collector's id, while it has none.
+const NO_COLLECTOR: u32 = 0;
+const COLLECTOR_IS_STARTING: u32 = u32::MAX;
 
 /// The samples of one process.
 #[derive(Default)]
-pub(crate) struct Sampling;
+pub(crate) struct Sampling {
+    collection: Lock<Option<Collection>>,
+    /// The process that has the rings. A copy of it, in which a report is tried, has none.
+    process: AtomicU32,
+    collector: AtomicU32,
+}
+
+impl Method {
+    fn ring_bytes_and_sleep(&self) -> (u64, Duration) {
+        if self.may_burst { BURSTY } else { STEADY }
+    }
+}
 
 impl Sampling {
     /// Begins to sample the calling thread.
-    pub(crate) fn start(&'static self, _: &'static Setup) -> Option<Box<Sampler>> {
-        None
+    pub(crate) fn start(&'static self, setup: &'static Setup) -> Option<Box<Sampler>> {
+        let method: &Method = setup.sample.as_ref()?.method.as_ref().ok()?;
+        self.process.store(process::id(), Relaxed);
+        let (thread, is_first) = self.collection.with(|collection| {
+            let is_first: bool = collection.is_none();
+            let collection: &mut Collection =
+                collection.get_or_insert_with(|| Collection::new(method, setup.aggregate));
+            (
+                collection.add_thread(open_ring(method, collection.ring_bytes())),
+                is_first,
+            )
+        })?;
+        if is_first {
+            self.start_collector(method);
+        }
+        Some(Box::new(Sampler::new(thread?, self)))
+    }
+
+    fn start_collector(&'static self, method: &'static Method) {
+        self.collector.store(COLLECTOR_IS_STARTING, Relaxed);
+        if let Err(error) = own_thread::start(|| _ = contain(|| self.collect_for_ever(method))) {
+            self.collector.store(NO_COLLECTOR, Relaxed);
+            self.with_collection(|collection| collection.no_collector = Some(error.to_string()));
+        }
+    }
+
+    /// Returns once the program has no thread of its own left.
+    fn collect_for_ever(&self, method: &Method) {
+        this_thread::install(|| None);
+        self.collector.store(process::thread_id(), Relaxed);
+        let mut last_check = Instant::now();
+        loop {
+            let threads: Option<Vec<Arc<SampledThread>>> = self.with_collection(|collection| {
+                collection.collect();
+                collection.threads().cloned().collect()
+            });
+            let rings = threads.iter().flatten().map(|thread| &thread.ring);
+            wait_for_any(rings, method.ring_bytes_and_sleep().1);
+            if last_check.elapsed() >= LAST_THREAD_CHECK {
+                if own_thread::is_program_gone() {
+                    return;
+                }
+                last_check = Instant::now();
+            }
+        }
+    }
+
+    /// Waits until the collector's thread can be told from the program's, but not for long: it
+    /// cannot start while the caller is in a library's constructor.
+    pub(crate) fn wait_for_collector(&self) {
+        let is_starting = |_: &u32| self.collector.load(Relaxed) == COLLECTOR_IS_STARTING;
+        for _ in (0..1000).take_while(is_starting) {
+            std::thread::sleep(Duration::from_micros(200));
+        }
     }
 
     /// Adds the samples so far, and any warnings, to a profile that is yet to be regrouped.
-    pub(crate) fn add_to(&self, _: &mut Profile, _: &Setup) {}
-
-    pub(crate) fn reset(&self) {}
-}
-
-/// One thread's sampling. It is dropped as the thread ends.
-pub(crate) struct Sampler;
-
-impl Sampler {
-    /// Whether samples have been taken that [`Sampler::drain`] has yet to see.
-    #[inline(always)]
-    pub(crate) fn has_samples(&self) -> bool {
-        false
+    pub(crate) fn add_to(&self, profile: &mut Profile, setup: &Setup) {
+        let Some(SamplePlan { name, method }) = &setup.sample else {
+            return;
+        };
+        if let Err(reason) = method {
+            return profile.warn(format!("{name} was not sampled: {reason}"));
+        }
+        let is_original: bool = self.process.load(Relaxed) == process::id();
+        let mut add = |collection: &mut Option<Collection>| {
+            if let Some(collection) = collection {
+                if is_original {
+                    collection.collect();
+                }
+                collection.add_to(profile, name);
+            }
+        };
+        // In a copy, the collector may have left the lock held for good.
+        let added: Option<()> = match is_original {
+            true => self.collection.with(&mut add),
+            false => self.collection.with_if_free(&mut add).or(Some(())),
+        };
+        if added.is_none() {
+            profile.warn(
+                "the samples are missing: a thread was stopped for good inside perfscope, as by a \
+                 signal whose handler exits"
+                    .to_owned(),
+            );
+        }
     }
 
-    /// Gives the pending samples to the region that was last moved to. No region is being charged.
-    pub(crate) fn drain(&mut self) {}
+    pub(crate) fn reset(&self) {
+        self.with_collection(Collection::reset);
+    }
 
-    /// Samples from here on belong to `path`, or with none to no region.
-    #[inline(always)]
-    pub(crate) fn move_to(&mut self, _path: Option<&'static Path>) {}
+    /// Called by the thread itself, as it ends.
+    fn retire(&self, thread: &Arc<SampledThread>) {
+        self.with_collection(|collection| collection.remove_thread(thread));
+    }
+
+    fn with_collection<T>(&self, work: impl FnOnce(&mut Collection) -> T) -> Option<T> {
+        (self.process.load(Relaxed) == process::id())
+            .then(|| self.collection.with(|it| it.as_mut().map(work))?)?
+    }
+}
+
+/// A ring that samples the calling thread from now on.
+fn open_ring(method: &Method, bytes_in_use: u64) -> Result<Ring, Reason> {
+    let events = Ring::open_events(&method.events).map_err(|it| refusal::of_resources(&it))?;
+    let (bytes, _) = method.ring_bytes_and_sleep();
+    let ring: Ring = Ring::map(events, method.rate, bytes, bytes_in_use).map_err(|error| {
+        Reason::unsupported(format!("no memory could be locked for samples: {error}"))
+            .with_remedy("raise `ulimit -l` or kernel.perf_event_mlock_kb")
+    })?;
+    ring.start().map_err(|it| refusal::of_resources(&it))?;
+    Ok(ring)
 }

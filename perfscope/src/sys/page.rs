@@ -18,6 +18,7 @@ pub(super) struct Header {
     pub(super) pmc_width: u16,
     _unread: [u8; 974],
     pub(super) data_head: u64,
+    pub(super) data_tail: u64,
 }
 
 /// `cap_user_rdpmc`. Registers are read only on little-endian machines, where it is bit 2.
@@ -38,17 +39,21 @@ pub(crate) struct Page {
     listed: Option<&'static mappings::Entry>,
 }
 
-// SAFETY: the mapping belongs to the process. Another thread may only unmap it: reading goes
-// through `Page::view`, whose contract keeps it to the thread that the event counts.
+// SAFETY: the mapping belongs to the process. Counts are read through `Page::view`, whose contract
+// keeps that to the thread that the event counts, and a sample ring's positions are atomic.
 unsafe impl Send for Page {}
 // SAFETY: as above.
 unsafe impl Sync for Page {}
 
 impl Page {
-    pub(super) fn map(fd: i32, pages: usize) -> io::Result<Page> {
+    /// Owns what `map` gives for this number of pages.
+    pub(super) fn map(
+        pages: usize,
+        map: impl FnOnce(usize) -> io::Result<NonNull<u8>>,
+    ) -> io::Result<Page> {
         // A child forked by a handler in the middle would take its parent's mapping for its own.
         signal::with_signals_blocked(|| {
-            let start: NonNull<u8> = kernel::map(fd, pages)?;
+            let start: NonNull<u8> = map(pages)?;
             Ok(Page {
                 header: start.cast(),
                 pages,
@@ -56,6 +61,12 @@ impl Page {
                 listed: mappings::list(start, pages),
             })
         })
+    }
+
+    /// The start of the mapping.
+    #[inline(always)]
+    pub(super) fn header(&self) -> *mut Header {
+        self.header.as_ptr()
     }
 
     /// A handle without a lifetime, so that it can be kept beside its owner.

@@ -27,6 +27,17 @@ pub(crate) struct Attributes {
     pub(crate) read_group: bool,
     /// Write an empty sample at every occurrence, which moves [`Page::head`].
     pub(crate) sample_each: bool,
+    /// Write samples with call chains, for a [`super::sampling::Ring`].
+    pub(crate) sample_stacks: Option<Rate>,
+}
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rate {
+    /// Once in this many occurrences, which for a clock are nanoseconds.
+    Period(u64),
+    /// About this many times a second. The kernel adapts the period, and gives it with each sample.
+    Frequency(u64),
 }
 
 /// What an event watches.
@@ -89,7 +100,14 @@ impl Descriptor {
 
     /// Maps the event's header page, and after it a one-page sample ring if `with_ring`.
     pub(crate) fn map(&self, with_ring: bool) -> io::Result<Page> {
-        Page::map(self.fd, if with_ring { 2 } else { 1 })
+        Page::map(if with_ring { 2 } else { 1 }, |pages| {
+            kernel::map(self.fd, pages)
+        })
+    }
+
+    /// The number, for a call that must first check [`Descriptor::is_open`].
+    pub(super) fn number(&self) -> i32 {
+        self.fd
     }
 }
 

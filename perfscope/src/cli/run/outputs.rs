@@ -3,12 +3,14 @@
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use crate::cli::samples::Export;
 use crate::error::Error;
 use crate::output::handover::{self, ENDING};
 use crate::output::{self, Destination, notice, parse_destinations};
 use crate::profile::Profile;
-use crate::report::{Format, folded};
+use crate::report::{Format, Options, folded};
 use crate::sys::files::Stream;
 
 pub(super) struct Outputs {
@@ -44,7 +46,11 @@ impl Outputs {
     }
 
     fn add_list(&mut self, list: &str) -> Result<(), String> {
-        let (destinations, problems) = parse_destinations(list);
+        // The library refuses what only the command can write.
+        let (exports, others): (Vec<&str>, Vec<&str>) = (list.split(',').map(str::trim))
+            .partition(|name| Export::for_path(Path::new(name)).is_some());
+        (exports.iter()).try_for_each(|name| self.add_file(name.into()))?;
+        let (destinations, problems) = parse_destinations(&others.join(","));
         if !problems.is_empty() {
             return Err(problems.join("; "));
         }
@@ -58,7 +64,9 @@ impl Outputs {
             Some(text) => text.replace("%p", &std::process::id().to_string()).into(),
             None => name,
         };
-        Format::for_path(&file).map_err(|error| error.to_string())?;
+        if Export::for_path(&file).is_none() {
+            Format::for_path(&file).map_err(|error| error.to_string())?;
+        }
         try_writing(&file).map_err(|cause| format!("cannot write {}: {cause}", file.display()))?;
         if !self.files.contains(&file) {
             self.files.push(file);
@@ -68,7 +76,9 @@ impl Outputs {
 
     /// Refuses folded stacks that are named after an event which `planned` lacks.
     pub(super) fn check_weights(&self, planned: &Profile) -> Result<(), Error> {
-        let is_folded = |file: &&PathBuf| Format::for_path(file) == Ok(Format::Folded);
+        let is_folded = |file: &&PathBuf| {
+            Format::for_path(file) == Ok(Format::Folded) && Export::for_path(file).is_none()
+        };
         self.files.iter().filter(is_folded).try_for_each(|file| {
             folded::check_file_name(planned, file, folded::weight_in_name(planned, file))
         })
@@ -83,7 +93,7 @@ impl Outputs {
     ///
     /// A profile with no rows is saved too, or an earlier run's file would pass for this one's.
     pub(super) fn deliver(&self, profile: &Profile) -> bool {
-        let failures = (self.files.iter()).filter_map(|file| profile.save(file).err());
+        let failures = (self.files.iter()).filter_map(|file| save(profile, file).err());
         let mut is_saved: bool = failures.map(|error| notice(&error.to_string())).count() == 0;
         handover::announce(&self.above);
         is_saved &= output::save_files(profile, self.above.iter().filter_map(Destination::file));
@@ -97,6 +107,15 @@ impl Outputs {
         }
         is_saved
     }
+}
+
+fn save(profile: &Profile, file: &Path) -> Result<(), Error> {
+    let Some(export) = Export::for_path(file) else {
+        return profile.save(file);
+    };
+    let bytes: Vec<u8> = (export.render(profile, &Options::default(), Some(SystemTime::now())))
+        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", file.display())))?;
+    output::write_file(file, bytes)
 }
 
 /// Whether it is in the form of `PERFSCOPE_OUTPUT`, and not one name that has a comma in it.

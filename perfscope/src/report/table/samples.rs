@@ -1,8 +1,238 @@
 //! Each region's most sampled functions.
 
-use super::grid::Page;
-use super::labels::ShortPaths;
-use crate::profile::{Profile, Row};
-use crate::report::Options;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 
-pub(super) fn write(_: &mut Page, _: &Profile, _: &Options, _: &ShortPaths, _shown: &[&Row]) {}
+use super::figures::share_cell;
+use super::grid::{Block, Cell, Column, Label, Page, Style};
+use super::labels::ShortPaths;
+use crate::profile::samples::{Amount, Kind, NamedFrame, NamedStack, Samples};
+use crate::profile::{Profile, Row};
+use crate::report::text::{printable, shorten};
+use crate::report::{Options, units};
+
+const MOST_FUNCTIONS: usize = 10;
+const LEAST_SHARE: f64 = 0.01;
+
+/// The short table has this many regions, and divides about this many functions among them.
+const SHORT_REGIONS: usize = 4;
+const SHORT_FUNCTIONS: f64 = 10.0;
+const FEWEST_FUNCTIONS: usize = 2;
+
+/// Under a function stand those inlined into it that have this share of the region by themselves.
+const LEAST_INLINED_SHARE: f64 = 0.1;
+
+const LINE_COLUMNS: usize = 24;
+
+struct Region<'a> {
+    row: &'a Row,
+    stacks: Vec<NamedStack<'a>>,
+    amount: Amount,
+}
+
+/// The samples of one function in one region.
+#[derive(Default)]
+struct Function<'a> {
+    amount: Amount,
+    lines: HashMap<(&'a str, u32), u64>,
+    inlined: HashMap<&'a str, Function<'a>>,
+}
+
+/// One line of the table.
+struct Line {
+    label: Label,
+    count: u64,
+    share: Cell,
+    in_kernel: Cell,
+    source: Cell,
+}
+
+pub(super) fn write(
+    page: &mut Page,
+    profile: &Profile,
+    options: &Options,
+    short_paths: &ShortPaths,
+    shown: &[&Row],
+) {
+    let Some(samples) = profile.samples.as_ref().filter(|_| !shown.is_empty()) else {
+        return;
+    };
+    let mut regions: Vec<Region> = (shown.iter())
+        .map(|row| Region::new(row, samples.stacks_of(profile, row)))
+        .filter(|region| region.amount.weight > 0)
+        .collect();
+    if regions.is_empty() {
+        page.end_line();
+        let text: String = format!("no sample of {} fell in these regions", samples.subject());
+        return page.note("note:", Style::Bold, &text);
+    }
+    let (sampled, is_short): (usize, bool) = (regions.len(), options.row_limit.is_some());
+    let whole: f64 = regions.iter().map(|it| it.amount.weight as f64).sum();
+    if is_short && sampled > SHORT_REGIONS {
+        let mut heaviest: Vec<(Reverse<u64>, usize)> = (regions.iter().enumerate())
+            .map(|(at, region)| (Reverse(region.amount.weight), at))
+            .collect();
+        heaviest.sort_unstable();
+        let mut kept = (0..).map(|at| heaviest[..SHORT_REGIONS].iter().any(|it| it.1 == at));
+        regions.retain(|_| kept.next() == Some(true));
+    }
+
+    let rows: Vec<&Row> = regions.iter().map(|region| region.row).collect();
+    let mut lines: Vec<Line> = Vec::new();
+    for (region, label) in regions.iter().zip(short_paths.labels(profile, &rows)) {
+        lines.push(Line {
+            label: Label { marks: "", ..label },
+            count: region.amount.count,
+            share: Cell::default(),
+            in_kernel: region.share_in_kernel(samples, profile),
+            source: Cell::default(),
+        });
+        let due: f64 = (SHORT_FUNCTIONS * region.amount.weight as f64 / whole).round();
+        let room: usize = match is_short {
+            true => (due as usize).max(FEWEST_FUNCTIONS),
+            false => MOST_FUNCTIONS,
+        };
+        region.add_functions(room, &mut lines);
+    }
+    write_lines(page, samples, lines);
+
+    if sampled > regions.len() {
+        let others: usize = sampled - regions.len();
+        let text: String = format!("a report in a file has the samples of {others} more regions");
+        page.note("note:", Style::Bold, &text);
+    }
+    if !samples.is_looked_up && !samples.locations.is_empty() {
+        let text: &str = "to name these addresses, start the program with `perfscope run`, or save a \
+            JSON profile for `perfscope report`";
+        page.note("note:", Style::Bold, text);
+    }
+}
+
+fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>) {
+    let column =
+        |heading: &str, cell: fn(&Line) -> Cell| Column::new(heading, lines.iter().map(cell));
+    let mut figures: Vec<Column> = vec![
+        column("samples", |line| Cell::plain(units::calls(line.count))),
+        column("of region", |line| line.share.clone()),
+    ];
+    if samples.is_clock {
+        figures.push(column("kernel", |line| line.in_kernel.clone()));
+    }
+    let mut blocks: Vec<Block> = vec![Block::new(&samples.subject(), figures)];
+    if lines.iter().any(|line| !line.source.text.is_empty()) {
+        let sources: Column = column("hottest line", |line| line.source.clone());
+        blocks.push(Block::new("", vec![sources]));
+    }
+    let labels: Vec<Label> = lines.into_iter().map(|line| line.label).collect();
+    page.grid("region, and its top functions", &labels, &[blocks]);
+}
+
+impl<'a> Region<'a> {
+    fn new(row: &'a Row, stacks: Vec<NamedStack<'a>>) -> Region<'a> {
+        let mut amount = Amount::default();
+        stacks.iter().for_each(|stack| amount.add(stack.amount));
+        Region {
+            row,
+            stacks,
+            amount,
+        }
+    }
+
+    fn add_functions(&self, room: usize, lines: &mut Vec<Line>) {
+        let mut functions: HashMap<(&str, Kind), Function> = HashMap::new();
+        for stack in &self.stacks {
+            // Work in the kernel is listed by the function that entered it.
+            let frames: &[NamedFrame] = match &stack.frames[..] {
+                [callers @ .., _] if stack.kind == Kind::Kernel && !callers.is_empty() => callers,
+                frames => frames,
+            };
+            let start: usize = frames.iter().rposition(|it| !it.is_inlined).unwrap_or(0);
+            let code: &[NamedFrame] = &frames[start..];
+            // A line of the standard library says less than the program's line that called it.
+            let own: usize = code.iter().rposition(|it| !is_standard(it)).unwrap_or(0);
+            let function = functions
+                .entry((&code[0].function, stack.kind))
+                .or_default();
+            function.add(&code[own], stack.amount);
+            if own > 0 {
+                let inlined = function.inlined.entry(&code[own].function).or_default();
+                inlined.add(&code[own], stack.amount);
+            }
+        }
+        let whole: f64 = self.amount.weight as f64;
+        for ((name, kind), function) in heaviest(&functions, LEAST_SHARE * whole).take(room) {
+            let marks: &str = match kind {
+                Kind::Kernel if name != "[kernel]" => " [kernel]",
+                _ => "",
+            };
+            lines.push(function.line("  ", name, marks, whole));
+            for (name, inlined) in heaviest(&function.inlined, LEAST_INLINED_SHARE * whole) {
+                lines.push(inlined.line("    ", name, " (inlined)", whole));
+            }
+        }
+    }
+
+    fn share_in_kernel(&self, samples: &Samples, profile: &Profile) -> Cell {
+        let weight_of = |kind: Kind| -> f64 {
+            let stacks = self.stacks.iter().filter(|stack| stack.kind == kind);
+            stacks.map(|stack| stack.amount.weight as f64).sum()
+        };
+        let (user, kernel): (f64, f64) = (weight_of(Kind::User), weight_of(Kind::Kernel));
+        let text: Option<String> = match samples.user_only {
+            false => (user + kernel > 0.0).then(|| units::percent(kernel / (user + kernel))),
+            true => (samples.unsampled_share(profile, self.row, self.amount))
+                .map(|share| format!("~{:.0}%", share * 100.0)),
+        };
+        text.map_or_else(Cell::missing, Cell::plain)
+    }
+}
+
+fn is_standard(frame: &NamedFrame) -> bool {
+    let marks: [&str; 3] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
+    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
+}
+
+/// Those with at least this weight, the heaviest first.
+fn heaviest<'a, 'b, Key: Copy + Ord>(
+    functions: &'a HashMap<Key, Function<'b>>,
+    least: f64,
+) -> impl Iterator<Item = (Key, &'a Function<'b>)> {
+    let mut heavy: Vec<(Key, &Function)> = (functions.iter().map(|(&key, it)| (key, it)))
+        .filter(|(_, function)| function.amount.weight as f64 >= least)
+        .collect();
+    heavy.sort_unstable_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
+    heavy.into_iter()
+}
+
+impl<'a> Function<'a> {
+    fn add(&mut self, frame: &NamedFrame<'a>, amount: Amount) {
+        self.amount.add(amount);
+        if let Some(line) = frame.file.zip(frame.line) {
+            let weight: &mut u64 = self.lines.entry(line).or_default();
+            *weight = weight.saturating_add(amount.weight);
+        }
+    }
+
+    fn line(&self, indent: &str, name: &str, marks: &'static str, whole: f64) -> Line {
+        let hottest = (self.lines.iter()).max_by_key(|&(line, weight)| (weight, Reverse(line)));
+        let source: Option<String> = hottest.map(|(&(file, line), _)| {
+            // Crates have many files with these names, so their directory is shown too.
+            let is_common: bool = file.ends_with("/mod.rs");
+            let cut = file.rmatch_indices('/').nth(usize::from(is_common));
+            let text: String = format!("{}:{line}", cut.map_or(file, |(at, _)| &file[at + 1..]));
+            shorten(&printable(&text), LINE_COLUMNS).into_owned()
+        });
+        Line {
+            label: Label {
+                heading: None,
+                indent: indent.to_owned(),
+                name: printable(name).into_owned(),
+                marks,
+            },
+            count: self.amount.count,
+            share: share_cell(self.amount.weight as f64 / whole),
+            in_kernel: Cell::default(),
+            source: Cell::plain(source.unwrap_or_default()),
+        }
+    }
+}

@@ -3,11 +3,12 @@
 use std::io;
 use std::mem::offset_of;
 use std::ptr::{self, NonNull};
+use std::time::Duration;
 
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
 use crate::sys::page::Header;
-use crate::sys::perf::{Attributes, Target};
+use crate::sys::perf::{Attributes, Rate, Target};
 use crate::sys::{descriptors, process};
 
 const _: () = {
@@ -17,6 +18,7 @@ const _: () = {
     assert!(offset_of!(Header, capabilities) == offset_of!(perf_event_mmap_page, __bindgen_anon_1));
     assert!(offset_of!(Header, pmc_width) == offset_of!(perf_event_mmap_page, pmc_width));
     assert!(offset_of!(Header, data_head) == offset_of!(perf_event_mmap_page, data_head));
+    assert!(offset_of!(Header, data_tail) == offset_of!(perf_event_mmap_page, data_tail));
 };
 
 pub(crate) fn open(
@@ -103,7 +105,74 @@ fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
         attr.set_watermark(1);
         attr.__bindgen_anon_2.wakeup_watermark = i32::MAX as u32;
     }
+    if let Some(rate) = attributes.sample_stacks {
+        ask_for_stacks(&mut attr, rate);
+    }
     attr
+}
+
+/// Asks for the fields that [`crate::sys::sampling::Record`] is parsed from.
+fn ask_for_stacks(attr: &mut perf_event_attr, rate: Rate) {
+    let mut fields: u64 = u64::from(bindings::PERF_SAMPLE_CPU | bindings::PERF_SAMPLE_CALLCHAIN);
+    match rate {
+        // A software event that is asked for its period ignores it, and samples every occurrence.
+        Rate::Period(period) => attr.__bindgen_anon_1.sample_period = period,
+        Rate::Frequency(hertz) => {
+            attr.set_freq(1);
+            attr.__bindgen_anon_1.sample_freq = hertz;
+            fields |= u64::from(bindings::PERF_SAMPLE_PERIOD);
+        }
+    }
+    // A function that has made no frame keeps its return address in one of these places.
+    if cfg!(target_arch = "x86_64") {
+        fields |= u64::from(bindings::PERF_SAMPLE_STACK_USER);
+        attr.sample_stack_user = 16;
+    } else if cfg!(target_arch = "aarch64") {
+        const LINK_REGISTER: u32 = 30;
+        fields |= u64::from(bindings::PERF_SAMPLE_REGS_USER);
+        attr.sample_regs_user = 1 << LINK_REGISTER;
+    }
+    attr.sample_type = fields;
+    // Without this an ordinary user is refused, even if the kernel itself is excluded.
+    attr.set_exclude_callchain_kernel(1);
+}
+
+/// Sends the samples of `fd` to the ring of `owner`.
+pub(crate) fn share_ring(fd: i32, owner: i32) -> io::Result<()> {
+    // SAFETY: the request takes an integer, and touches none of this process's memory.
+    if unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(fd, owner as _) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+/// Sleeps until one of these events' rings is half full, or for `timeout`. Gives the positions of
+/// those that can never be waited for again, as when their thread has ended.
+pub(crate) fn wait_for_rings(fds: &[i32], timeout: Duration) -> Vec<usize> {
+    let entry = |&fd: &i32| libc::pollfd {
+        fd,
+        events: libc::POLLIN,
+        revents: 0,
+    };
+    let mut entries: Vec<libc::pollfd> = fds.iter().map(entry).collect();
+    let milliseconds: i32 = timeout.as_millis() as i32;
+    // SAFETY: the entries are writable, and as many as the call is told.
+    if unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) } < 0 {
+        std::thread::sleep(timeout);
+    }
+    let has_ended = |&at: &usize| entries[at].revents & !libc::POLLIN != 0;
+    (0..entries.len()).filter(has_ended).collect()
+}
+
+/// How much memory `ulimit -l` lets the process lock, which is where rings lie.
+pub(crate) fn lock_limit() -> u64 {
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::getrlimit64(libc::RLIMIT_MEMLOCK, &mut limit) };
+    limit.rlim_cur
 }
 
 pub(crate) fn enable(fd: i32) -> io::Result<()> {
@@ -143,18 +212,18 @@ pub(crate) fn close(fd: i32) {
 
 /// Maps read-only, which makes a sample ring overwrite itself instead of filling up.
 pub(crate) fn map(fd: i32, pages: usize) -> io::Result<NonNull<u8>> {
+    map_with(libc::PROT_READ, fd, pages)
+}
+
+/// Maps a ring in which the kernel overwrites no sample before it has been read.
+pub(crate) fn map_writable(fd: i32, pages: usize) -> io::Result<NonNull<u8>> {
+    map_with(libc::PROT_READ | libc::PROT_WRITE, fd, pages)
+}
+
+fn map_with(protection: i32, fd: i32, pages: usize) -> io::Result<NonNull<u8>> {
     let length: usize = pages * page_size();
     // SAFETY: the kernel chooses the address, so no existing mapping is replaced.
-    let start = unsafe {
-        libc::mmap(
-            ptr::null_mut(),
-            length,
-            libc::PROT_READ,
-            libc::MAP_SHARED,
-            fd,
-            0,
-        )
-    };
+    let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, libc::MAP_SHARED, fd, 0) };
     NonNull::new(start.cast::<u8>())
         .filter(|_| start != libc::MAP_FAILED)
         .ok_or_else(io::Error::last_os_error)
@@ -167,7 +236,7 @@ pub(crate) unsafe fn unmap(start: NonNull<u8>, pages: usize) {
     unsafe { libc::munmap(start.as_ptr().cast(), pages * page_size()) };
 }
 
-fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     // SAFETY: the call has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

@@ -8,6 +8,9 @@ use crate::sys::kernel::real;
 use crate::sys::perf::{Attributes, Target};
 use crate::sys::register;
 
+// Samples with call chains are not simulated.
+pub(crate) use real::{lock_limit, map_writable, page_size, share_ring, wait_for_rings};
+
 pub(crate) fn open(
     attributes: &Attributes,
     target: Target,

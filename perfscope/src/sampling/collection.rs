@@ -1,0 +1,197 @@
+//! Empties the threads' rings into the table, and keeps account of what is missing from it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::code::Code;
+use super::plan::Method;
+use super::table::{Owner, Table};
+use super::thread::{Reader, SampledThread};
+use crate::profile::samples::{Amount, Samples};
+use crate::profile::{Aggregate, Place, Profile, Scope};
+use crate::reason::Reason;
+use crate::record::Path;
+use crate::sys::perf::Rate;
+use crate::sys::process;
+use crate::sys::sampling::{Record, Ring};
+
+pub(super) struct Collection {
+    method: &'static Method,
+    mode: Aggregate,
+    readers: Vec<Reader>,
+    code: Code,
+    table: Table,
+    /// The threads that have been sampled since the last reset.
+    thread_count: u64,
+    /// How many threads could not be, and why the last could not.
+    unsampled: Option<(u64, Reason)>,
+    /// Why the collector's thread could not be started.
+    pub(super) no_collector: Option<String>,
+    /// The last sample's weight and CPU, which stand in for those of lost samples.
+    latest: (u64, u32),
+    was_throttled: bool,
+    /// Whether a thread ended with its ring full, so that the kernel never said what it dropped.
+    has_untold_loss: bool,
+}
+
+impl Collection {
+    pub(super) fn new(method: &'static Method, mode: Aggregate) -> Collection {
+        let mut code = Code::default();
+        code.surround(|| ());
+        Collection {
+            method,
+            mode,
+            readers: Vec::new(),
+            code,
+            table: Table::default(),
+            thread_count: 0,
+            unsampled: None,
+            no_collector: None,
+            latest: (0, 0),
+            was_throttled: false,
+            has_untold_loss: false,
+        }
+    }
+
+    pub(super) fn threads(&self) -> impl Iterator<Item = &Arc<SampledThread>> {
+        self.readers.iter().map(|reader| &reader.thread)
+    }
+
+    pub(super) fn ring_bytes(&self) -> u64 {
+        self.threads().map(|thread| thread.ring.bytes()).sum()
+    }
+
+    /// Adds the calling thread, if it has a ring.
+    pub(super) fn add_thread(&mut self, ring: Result<Ring, Reason>) -> Option<Arc<SampledThread>> {
+        match ring {
+            Ok(ring) => {
+                let thread = Arc::new(SampledThread::new(ring, process::thread_id()));
+                self.readers.push(Reader::new(Arc::clone(&thread)));
+                self.thread_count += 1;
+                Some(thread)
+            }
+            Err(reason) => {
+                let earlier: u64 = self.unsampled.as_ref().map_or(0, |(count, _)| *count);
+                self.unsampled = Some((earlier + 1, reason));
+                None
+            }
+        }
+    }
+
+    pub(super) fn remove_thread(&mut self, thread: &Arc<SampledThread>) {
+        self.collect();
+        let at: Option<usize> = self.threads().position(|it| Arc::ptr_eq(it, thread));
+        if let Some(at) = at {
+            self.has_untold_loss |= self.readers.swap_remove(at).may_have_lost();
+        }
+    }
+
+    pub(super) fn collect(&mut self) {
+        (self.code).surround(|| self.readers.iter_mut().for_each(Reader::look));
+        for reader in &mut self.readers {
+            let id: u32 = reader.thread.id;
+            let owner = |path: Option<&'static Path>, cpu: u32| {
+                let group: Option<u32> = match self.mode {
+                    Aggregate::Global => None,
+                    Aggregate::Thread => Some(id),
+                    _ => Some(cpu),
+                };
+                path.map(|path| Owner { path, group })
+            };
+            reader.read(|path, record| match record {
+                Record::Sample(sample) => {
+                    let weight: u64 = match self.method.rate {
+                        Rate::Period(period) => period,
+                        Rate::Frequency(_) => sample.period.unwrap_or_default(),
+                    };
+                    self.latest = (weight, sample.cpu);
+                    if let Some(owner) = owner(path, sample.cpu) {
+                        self.table.add(owner, &sample, weight, &self.code);
+                    }
+                }
+                Record::Lost(count) => {
+                    let (weight, cpu) = (self.latest.0.saturating_mul(count), self.latest.1);
+                    (self.table).add_lost(owner(path, cpu), Amount { count, weight });
+                }
+                Record::Throttled => self.was_throttled = true,
+            });
+        }
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.collect();
+        self.readers.iter_mut().for_each(Reader::forget_losses);
+        self.table = Table::default();
+        self.thread_count = self.readers.len() as u64;
+        (self.was_throttled, self.has_untold_loss) = (false, false);
+    }
+
+    pub(super) fn add_to(&self, profile: &mut Profile, event: &str) {
+        let gaps: Vec<String> = self.gaps(event);
+        let mut samples = Samples {
+            event: event.to_owned(),
+            is_clock: self.method.is_clock,
+            user_only: self.method.is_user_only(),
+            threads: self.thread_count,
+            is_partial: !gaps.is_empty(),
+            modules: self.code.modules.clone(),
+            ..Samples::default()
+        };
+        // A thread's name is its rows'. One that has none ended after too many others.
+        let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
+        let threads: HashMap<u32, &Place> =
+            HashMap::from_iter(rows.filter_map(|row| match row.place {
+                Place::Thread { id, .. } => Some((id, &row.place)),
+                _ => None,
+            }));
+        self.table.copy_to(&mut samples, |group| match group {
+            None => Place::Global,
+            Some(cpu) if self.mode.is_by_cpu() => Place::Cpu(cpu),
+            Some(id) => (threads.get(&id).or(threads.get(&0)))
+                .map_or(Place::Unplaced, |&place| place.clone()),
+        });
+        profile.samples = (self.thread_count > 0).then(|| samples.tidied());
+        profile.warnings.extend(gaps);
+        if let count @ 1.. = self.table.shortened {
+            profile.warn(format!(
+                "{count} samples lack their callers: the memory for call chains was full"
+            ));
+        }
+    }
+
+    /// A warning for each way in which samples are missing.
+    fn gaps(&self, event: &str) -> Vec<String> {
+        let less_often: String = format!("sample less often, as with `{event}/period=N/`");
+        let mut gaps: Vec<String> = Vec::new();
+        if let Some((count, reason)) = &self.unsampled {
+            let all: u64 = count + self.thread_count;
+            gaps.push(format!(
+                "{event} was not sampled on {count} of {all} threads: {reason}"
+            ));
+        }
+        let is_untold: bool =
+            self.has_untold_loss || self.readers.iter().any(Reader::may_have_lost);
+        let loss: Option<String> = match (self.table.lost, is_untold) {
+            (0, false) => None,
+            (0, true) => Some("samples may have been lost".to_owned()),
+            (lost, false) => Some(format!("{lost} samples were lost")),
+            (lost, true) => Some(format!("at least {lost} samples were lost")),
+        };
+        gaps.extend(loss.map(|loss| match &self.no_collector {
+            Some(error) => format!("{loss}: no thread could be started to collect them: {error}"),
+            None => format!("{loss}: they came faster than they were collected; {less_often}"),
+        }));
+        if self.was_throttled {
+            gaps.push(format!(
+                "samples are missing: the kernel held them to kernel.perf_event_max_sample_rate; \
+                 {less_often}"
+            ));
+        }
+        if let count @ 1.. = self.table.left_out {
+            gaps.push(format!(
+                "{count} samples at new addresses are left out: the memory for samples was full"
+            ));
+        }
+        gaps
+    }
+}
