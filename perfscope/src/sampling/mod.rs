@@ -37,17 +37,12 @@ const BURSTY: (u64, Duration) = (512 << 10, Duration::from_millis(10));
 /// How often the collector looks whether the program's own threads have all ended.
 const LAST_THREAD_CHECK: Duration = Duration::from_millis(400);
 
-/// In place of the collector's id, while it has none.
-const NO_COLLECTOR: u32 = 0;
-const COLLECTOR_IS_STARTING: u32 = u32::MAX;
-
 /// The samples of one process.
 #[derive(Default)]
 pub(crate) struct Sampling {
     collection: Lock<Option<Collection>>,
     /// The process that has the rings. A copy of it, in which a report is tried, has none.
     process: AtomicU32,
-    collector: AtomicU32,
 }
 
 impl Method {
@@ -77,9 +72,8 @@ impl Sampling {
     }
 
     fn start_collector(&'static self, method: &'static Method) {
-        self.collector.store(COLLECTOR_IS_STARTING, Relaxed);
-        if let Err(error) = own_thread::start(|| _ = contain(|| self.collect_for_ever(method))) {
-            self.collector.store(NO_COLLECTOR, Relaxed);
+        let collect = || _ = contain(|| self.collect_for_ever(method));
+        if let Err(error) = own_thread::start_collector(collect) {
             self.with_collection(|collection| collection.no_collector = Some(error.to_string()));
         }
     }
@@ -87,7 +81,6 @@ impl Sampling {
     /// Returns once the program has no thread of its own left.
     fn collect_for_ever(&self, method: &Method) {
         this_thread::install(|| None);
-        self.collector.store(process::thread_id(), Relaxed);
         let mut last_check = Instant::now();
         loop {
             let threads: Option<Vec<Arc<SampledThread>>> = self.with_collection(|collection| {
@@ -102,15 +95,6 @@ impl Sampling {
                 }
                 last_check = Instant::now();
             }
-        }
-    }
-
-    /// Waits until the collector's thread can be told from the program's, but not for long: it
-    /// cannot start while the caller is in a library's constructor.
-    pub(crate) fn wait_for_collector(&self) {
-        let is_starting = |_: &u32| self.collector.load(Relaxed) == COLLECTOR_IS_STARTING;
-        for _ in (0..1000).take_while(is_starting) {
-            std::thread::sleep(Duration::from_micros(200));
         }
     }
 

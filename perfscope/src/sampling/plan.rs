@@ -61,7 +61,6 @@ impl SamplePlan {
     }
 
     /// Finds a mistake in the setting, with no call to the kernel.
-    #[cfg(feature = "cli")]
     pub(crate) fn check(config: &Config) -> Result<(), String> {
         config.sample.as_ref().map_or(Ok(()), |text| {
             let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
@@ -226,7 +225,7 @@ fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attri
             ..plan::attributes(encoding)
         };
         match error.raw_os_error() {
-            Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(counted).is_ok() => {
+            Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(counted.clone()).is_ok() => {
                 Reason::unsupported("this machine counts the event, but will not sample it")
                     .with_remedy(
                         "sample task-clock, or check that kernel.perf_event_max_sample_rate is \

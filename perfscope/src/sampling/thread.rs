@@ -98,12 +98,17 @@ impl Sampler {
     pub(crate) fn move_to(&mut self, path: Option<&'static Path>) {
         self.thread.current.set(path);
     }
+
+    /// Samples from here to the next [`Sampler::move_to`] are of the library's own work.
+    pub(crate) fn set_aside(&mut self) {
+        self.drain();
+        self.move_to(None);
+    }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        self.drain();
-        self.move_to(None);
+        self.set_aside();
         self.sampling.retire(&self.thread);
     }
 }

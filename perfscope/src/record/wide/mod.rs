@@ -51,7 +51,6 @@ impl Recording {
             }
             // All this comes before the counters start, so that they do not count it.
             self.note_topology();
-            self.sampling.wait_for_collector();
             let (guards, name): (Vec<Token>, Arc<str>) = (vec![token], Arc::clone(name));
             state.open.reserve(1);
             let counters: WideCounters = self.wide.start_counters(extent, self.setup, state);
