@@ -84,6 +84,8 @@ impl Config {
         mistakes.extend(in_skip.iter().map(|cause| format!("skip: {cause}")));
         let in_budget = self.budget.and_then(|share| check_budget(share).err());
         mistakes.extend(in_budget.map(|cause| format!("budget: {cause}")));
+        let in_sample = crate::sampling::SamplePlan::check(self).err();
+        mistakes.extend(in_sample.map(|cause| format!("sample: {cause}")));
         mistakes
     }
 }

@@ -4,7 +4,7 @@
 //! [`Plan`] that the kernel will really carry out.
 
 mod admit;
-pub(crate) mod fit;
+mod fit;
 mod layout;
 mod planned;
 mod probe;
@@ -14,7 +14,7 @@ pub(crate) mod simulated;
 mod software;
 mod wanted;
 
-pub(crate) use fit::fit;
+pub(crate) use fit::{attributes, fit};
 pub(crate) use planned::{
     Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, UsageEvent, UsageField, slot,
 };

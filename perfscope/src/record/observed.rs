@@ -4,26 +4,25 @@
 //! know nothing of this.
 
 use super::recorder::Recorder;
-use crate::sys::allocations;
 
 impl Recorder<'_> {
     /// Tells the sampler which region is current. Call after anything that may have changed that.
     #[inline(always)]
     pub(super) fn follow_with_sampler(&mut self) {
-        if self.sampler.as_ref().is_some_and(|it| it.has_samples()) {
-            self.drain_samples();
-        }
         let path = self.charged().path;
         if let Some(sampler) = &mut self.sampler {
+            if sampler.has_samples() {
+                sampler.drain();
+            }
             sampler.move_to(path);
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn drain_samples(&mut self) {
-        allocations::uncounted(|| {
-            self.while_paused(|recorder| recorder.sampler.as_mut().map(|it| it.drain()))
-        });
+    /// Keeps the library's own work, up to the next [`Recorder::follow_with_sampler`], out of every
+    /// region's samples.
+    pub(super) fn set_sampler_aside(&mut self) {
+        if let Some(sampler) = &mut self.sampler {
+            sampler.set_aside();
+        }
     }
 }

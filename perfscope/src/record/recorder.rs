@@ -233,6 +233,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(never)]
     fn add_table(&mut self, node: &'nodes Node) {
         let _errno = SavedErrno::save();
+        self.set_sampler_aside();
         self.tree.add_table(node);
         self.resume();
     }
@@ -252,6 +253,7 @@ impl<'nodes> Recorder<'nodes> {
     /// that charges no node, such as [`Recorder::resume`].
     pub(crate) fn pause(&mut self) {
         self.end_interval(Edge::Entry, Some(self.charged()));
+        self.set_sampler_aside();
     }
 
     /// [`Recorder::pause`] with a real reading, for figures that are about to be reported.

@@ -361,6 +361,7 @@ pub(crate) fn uncharged<T>(work: impl FnOnce() -> T) -> T {
 fn stop_charging() -> SavedErrno {
     let errno = SavedErrno::save();
     with(|recorder| recorder.pause_with_reading());
+    with_owned(|owned| owned.lend(|recorder| recorder.set_sampler_aside()));
     errno
 }
 

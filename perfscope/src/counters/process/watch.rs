@@ -42,7 +42,7 @@ fn thread_ids() -> io::Result<Vec<u32>> {
     if crate::sys::kernel::simulated::with(|_| ()).is_some() {
         return Ok(vec![process::thread_id()]);
     }
-    process::thread_ids()
+    crate::sys::sampling::own_thread::ids_without_collector()
 }
 
 /// Opens counters on every thread, on each of `cpus`.
