@@ -10,6 +10,9 @@ mod doctor;
 mod exactness;
 mod metrics;
 mod multiplexing;
+mod sampling;
+#[path = "../sampling/stacks.rs"]
+mod stacks;
 
 const INSTRUCTIONS: &str = "instructions:u";
 

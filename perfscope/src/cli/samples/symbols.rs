@@ -75,11 +75,24 @@ impl<'a> Symbols<'a> {
             let name: Option<Cow<str>> = frame.function.as_ref().and_then(|it| it.demangle().ok());
             let place: Option<&addr2line::Location> = frame.location.as_ref();
             frames.push(Frame {
-                function: name.unwrap_or_default().into_owned(),
+                function: without_arguments(&name.unwrap_or_default()).to_owned(),
                 file: place.and_then(|place| place.file).map(str::to_owned),
                 line: place.and_then(|place| place.line).filter(|&line| line > 0),
             });
         }
         Some(frames)
+    }
+}
+
+/// With line tables alone, an inlined function has a bare name and all its generic arguments in full,
+/// as in `next<core::slice::iter::Iter<u8>>`.
+fn without_arguments(name: &str) -> &str {
+    match name.split_once('<') {
+        Some((bare, _))
+            if !bare.is_empty() && !bare.contains([':', ' ']) && name.ends_with('>') =>
+        {
+            bare
+        }
+        _ => name,
     }
 }

@@ -3,8 +3,6 @@
 mod combine;
 mod named;
 mod saved;
-#[cfg(test)]
-mod tests;
 
 use std::fmt::Write;
 use std::fs::Metadata;

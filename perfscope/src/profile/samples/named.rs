@@ -145,7 +145,13 @@ impl Samples {
 /// How many frames say no more than the row's path does: those down to the function that is its
 /// innermost region. The sampled function itself is always kept.
 fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
-    let position_of = |region: &Arc<str>| frames.iter().position(|it| it.function == **region);
+    let position_of = |region: &Arc<str>| {
+        // With line tables alone, an inlined function's name lacks its path.
+        let bare: Option<&str> = region.rsplit_once("::").map(|(_, bare)| bare);
+        let is_bare = |it: &NamedFrame| it.is_inlined && Some(&*it.function) == bare;
+        (frames.iter().position(|it| it.function == **region))
+            .or_else(|| frames.iter().position(is_bare))
+    };
     let last_above: Option<usize> = (row.path.iter().rev().find_map(position_of))
         .or_else(|| (frames.iter()).position(|it| it.function.contains(START_OF_THREAD)));
     last_above.map_or(0, |last| (last + 1).min(frames.len() - 1))

@@ -24,6 +24,9 @@ const LEAST_INLINED_SHARE: f64 = 0.1;
 
 const LINE_COLUMNS: usize = 24;
 
+/// A longer name loses its generic arguments and its trait, and then its modules if need be.
+const LONG_NAME: usize = 40;
+
 struct Region<'a> {
     row: &'a Row,
     stacks: Vec<NamedStack<'a>>,
@@ -192,6 +195,40 @@ fn is_standard(frame: &NamedFrame) -> bool {
     (frame.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
 }
 
+/// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.
+fn brief(name: &str) -> String {
+    if name.len() <= LONG_NAME {
+        return name.to_owned();
+    }
+    let (mut short, mut depth): (String, usize) = (String::new(), 0);
+    let mut rest: &str = name.strip_prefix('<').unwrap_or(name);
+    let mut is_in_type: bool = rest.len() < name.len();
+    while let Some(next) = rest.chars().next() {
+        // An arrow, as in `fn() -> u8`, closes nothing.
+        let token: &str = &rest[..if rest.starts_with("->") {
+            2
+        } else {
+            next.len_utf8()
+        }];
+        match token {
+            "<" => depth += 1,
+            " " if depth == 0 && is_in_type && rest.starts_with(" as ") => {
+                (depth, is_in_type) = (1, false);
+            }
+            ">" if depth > 0 => depth -= 1,
+            ">" if is_in_type => is_in_type = false,
+            _ if depth == 0 => short.push_str(token),
+            _ => {}
+        }
+        rest = &rest[token.len()..];
+    }
+    match depth {
+        0 => short.replace("::::", "::").trim_end_matches(':').to_owned(),
+        // It was no bracket, as in C++'s `operator<`.
+        _ => name.to_owned(),
+    }
+}
+
 /// Those with at least this weight, the heaviest first.
 fn heaviest<'a, 'b, Key: Copy + Ord>(
     functions: &'a HashMap<Key, Function<'b>>,
@@ -226,7 +263,7 @@ impl<'a> Function<'a> {
             label: Label {
                 heading: None,
                 indent: indent.to_owned(),
-                name: printable(name).into_owned(),
+                name: printable(&brief(name)).into_owned(),
                 marks,
             },
             count: self.amount.count,
@@ -234,5 +271,29 @@ impl<'a> Function<'a> {
             in_kernel: Cell::default(),
             source: Cell::plain(source.unwrap_or_default()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::brief;
+
+    #[test]
+    fn a_long_name_loses_its_trait_and_its_arguments() {
+        for (name, short) in [
+            (
+                "<app::Parser<F> as core::iter::Iterator>::next",
+                "app::Parser::next",
+            ),
+            (
+                "<alloc::vec::Vec<fn() -> app::Token>>::push::<u8>",
+                "alloc::vec::Vec::push",
+            ),
+            ("<app::Ast as Drop>::drop", "<app::Ast as Drop>::drop"),
+        ] {
+            assert_eq!(brief(name), short);
+        }
+        let operator: &str = "geometry::operator<(Point const&, Point const&)";
+        assert_eq!(brief(operator), operator);
     }
 }

@@ -1,0 +1,57 @@
+//! Sampling beside `perf record`: how far their shares agree, and what each costs.
+//!
+//! The program that is sampled is this one, started again with the name of a workload.
+
+mod accuracy;
+mod cost;
+mod workloads;
+
+use std::env;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+const WORKLOAD: &str = "PERFSCOPE_BENCH_WORKLOAD";
+
+fn main() -> ExitCode {
+    if let Ok(name) = env::var(WORKLOAD) {
+        workloads::run(&name);
+        return ExitCode::SUCCESS;
+    }
+    if Command::new("perf").arg("--version").output().is_err() {
+        eprintln!("skipped: perf is not on PATH");
+        return ExitCode::SUCCESS;
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let filter: Option<String> = env::args().skip(1).find(|word| !word.starts_with('-'));
+    for (name, part) in [
+        ("accuracy", accuracy::run as fn(&Path)),
+        ("cost", cost::run),
+    ] {
+        if filter.as_ref().is_none_or(|filter| filter == name) {
+            part(directory.path());
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+/// This program with a workload, started by the `wrapper` if there is one.
+fn workload(name: &str, wrapper: &[&str], directory: &Path) -> Command {
+    let program = env::current_exe().unwrap();
+    let mut words = wrapper.iter().map(Path::new).chain([&*program]);
+    let mut command = Command::new(words.next().unwrap());
+    (command.args(words).current_dir(directory))
+        .env(WORKLOAD, name)
+        .env("PERFSCOPE_OUTPUT", "none")
+        .env_remove("PERFSCOPE_SAMPLE");
+    command
+}
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
