@@ -1,6 +1,6 @@
 //! Samples of a hardware event.
 
-use perfscope::{Profile, scope};
+use perfscope::Profile;
 
 use crate::stacks::*;
 use crate::support::*;
@@ -26,7 +26,7 @@ fn sampled_instructions_split_as_the_work_does_and_the_counts_stay_exact() {
         child.case(event).check(|event| {
             let work: [(&str, u64); 2] = [("light", 10_000_000), ("heavy", 30_000_000)];
             for (name, instructions) in work.repeat(10) {
-                let _region = scope(name);
+                let _region = perfscope::scope_named(name);
                 caller(instructions);
             }
             let profile: Profile = totals();

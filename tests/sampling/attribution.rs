@@ -18,7 +18,7 @@ fn compute(millions: u64) {
 }
 
 fn faults_in(name: &str, faults: usize) {
-    let _region = scope(name);
+    let _region = perfscope::scope_named(name);
     touch_pages(faults);
 }
 
@@ -50,7 +50,7 @@ fn the_time_of_one_function_splits_as_its_regions_exact_times_do() {
     sampling("task-clock").ordinary_user().check(|_| {
         for _ in 0..20 {
             for (name, millions) in [("light", 40), ("heavy", 120)] {
-                let _region = scope(name);
+                let _region = perfscope::scope_named(name);
                 compute(millions);
             }
             let _region = scope!("asleep");
@@ -100,7 +100,9 @@ fn the_librarys_own_work_is_in_no_regions_samples() {
     sampling(FAULTS).check(|_| {
         let names: Vec<String> = (0..3000).map(|index| format!("r{index}")).collect();
         let outer = scope!("outer");
-        names.iter().for_each(|name| drop(scope(name)));
+        names
+            .iter()
+            .for_each(|name| drop(perfscope::scope_named(name)));
         std::mem::forget(perfscope::snapshot());
         touch_pages(10);
         drop(outer);
@@ -191,7 +193,9 @@ fn a_region_that_is_far_longer_than_its_ring_keeps_its_samples_or_says_how_many_
 #[test]
 fn with_no_thread_to_collect_them_the_loss_is_stated_and_has_its_region() {
     require_sampling!();
-    sampling(FAULTS).check(|_| {
+    // Trying the call in a child would need `clone` too.
+    let child: Child = sampling(FAULTS).env("PERFSCOPE_PERF_EVENT", "on");
+    child.check(|_| {
         refuse_call(libc::SYS_clone3, libc::EAGAIN);
         refuse_call(libc::SYS_clone, libc::EAGAIN);
         faults_in("long", 20_000);
@@ -217,7 +221,10 @@ fn the_table_tells_a_region_in_the_kernel_from_one_in_user_space() {
     sampling("task-clock").check_everywhere(|_| {
         pin_to(allowed_cpus()[0]);
         let busy = |name: &str, work: &mut dyn FnMut()| {
-            let (_region, end) = (scope(name), cpu_time() + Duration::from_millis(400));
+            let (_region, end) = (
+                perfscope::scope_named(name),
+                cpu_time() + Duration::from_millis(400),
+            );
             while cpu_time() < end {
                 work();
             }

@@ -42,7 +42,7 @@ fn fault_in_regions(regions: usize) {
     let _outer = scope!("outer");
     for index in 1..=regions {
         let (name, pages) = (format!("r{index}"), Pages::new(index * 1600));
-        let _region = scope(&name);
+        let _region = perfscope::scope_named(&name);
         fill(&pages, index * 100);
     }
 }

@@ -70,7 +70,7 @@ impl Library {
                 std::mem::transmute(libc::dlsym(self.0, name.as_ptr()));
             let page_size: i64 = libc::sysconf(libc::_SC_PAGESIZE);
             found(pages.start(), 0, page_size);
-            let _region = scope(region);
+            let _region = perfscope::scope_named(region);
             found(pages.start(), PAGES as i64, page_size);
         }
     }
@@ -192,7 +192,7 @@ fn a_file_that_is_not_the_one_that_ran_gives_addresses_and_a_message() {
             std::fs::write("later.json", report(&profile, &["-f", "json"])).unwrap();
             let table: String = prose(&report_file("later.json", &["--symbols", "kept.so"]));
             assert!(
-                table.contains(" writer 500 ") && !table.contains("addresses"),
+                table.contains(" writer 500 ") && !table.contains("shown as"),
                 "{table}"
             );
             assert!(!perfscope(&["report", "later.json", "--symbols", "lib.so"]));

@@ -9,7 +9,7 @@ use crate::support::*;
 /// A real profile's rows, with made-up samples of files that do not exist.
 fn profile_with(regions: usize, function: &str) -> Value {
     let names: Vec<String> = (0..regions).map(|index| format!("r{index}")).collect();
-    names.iter().for_each(|it| drop(perfscope::scope(it)));
+    names.iter().for_each(|it| drop(perfscope::scope_named(it)));
     let mut profile: Value = serde_json::from_str(&totals().render(Format::Json)).unwrap();
     let location = |index: usize| {
         let frame = json!({"function": format!("{function}{index}"), "file": "a.rs", "line": 7});

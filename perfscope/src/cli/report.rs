@@ -78,8 +78,10 @@ fn chosen_output(arguments: &Arguments, file: Option<&Path>) -> Result<Output, E
         }
         (Some(output), ..) => output,
         (None, _, Some(export)) => Output::Export(export),
+        _ if arguments.samples && file.and_then(Path::extension).is_none() => {
+            Output::Export(Export::Stacks)
+        }
         (None, Some(file), None) => Output::Report(Format::for_path(file)?),
-        (None, None, _) if arguments.samples => Output::Export(Export::Stacks),
         (None, None, _) => Output::Report(Format::Table),
     };
     match output {

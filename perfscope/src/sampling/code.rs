@@ -22,6 +22,9 @@ struct Segment {
     range: Range<u64>,
     bias: u64,
     module: u32,
+    /// How many objects have been loaded after this one and are still there. `None` if it was loaded
+    /// with the program, and so stays.
+    later_objects: Option<u64>,
 }
 
 /// Where code lay at one moment.
@@ -33,9 +36,13 @@ struct Layout {
 }
 
 impl Layout {
-    fn find(&self, address: u64) -> Option<FileAddress> {
+    fn segment_at(&self, address: u64) -> Option<&Segment> {
         let at: usize = (self.segments).partition_point(|it| it.range.end <= address);
-        let segment: &Segment = (self.segments.get(at)).filter(|it| it.range.contains(&address))?;
+        (self.segments.get(at)).filter(|it| it.range.contains(&address))
+    }
+
+    fn find(&self, address: u64) -> Option<FileAddress> {
+        let segment: &Segment = self.segment_at(address)?;
         Some(FileAddress {
             module: segment.module,
             address: address.wrapping_sub(segment.bias),
@@ -76,15 +83,25 @@ impl Code {
         } else if before.changes.loads == after.changes.loads {
             before.find(address)
         } else {
-            // One library may have taken another's place, before the sample or after it.
-            (after.find(address)).filter(|&found| before.find(address) == Some(found))
+            // Others may have come and gone at this address, even if the same library is there again.
+            // But objects are listed as they were loaded, so the new ones are among the last.
+            let loads: u64 = after.changes.loads.wrapping_sub(before.changes.loads);
+            let later_objects: Option<u64> = after.segment_at(address)?.later_objects;
+            after
+                .find(address)
+                .filter(|_| later_objects.is_none_or(|later| later >= loads))
         }
     }
 
     fn read_layout(&mut self) -> Layout {
         let (objects, changes) = loaded::objects();
         let mut segments: Vec<Segment> = Vec::new();
-        for object in objects {
+        let (count, permanent) = (
+            objects.len(),
+            objects.iter().rposition(|it| it.is_permanent),
+        );
+        for (index, object) in objects.into_iter().enumerate() {
+            let later_objects = (Some(index) > permanent).then_some((count - 1 - index) as u64);
             let Some(module) = self.index_of(&object) else {
                 continue;
             };
@@ -94,6 +111,7 @@ impl Code {
                     range,
                     bias: object.bias,
                     module,
+                    later_objects,
                 };
                 segments.insert(at, segment);
             }
@@ -149,6 +167,7 @@ mod tests {
             range: start..start + 100,
             bias: start,
             module,
+            later_objects: (module > 0).then_some(0),
         };
         let library: Option<Segment> = library.map(|module| segment(1000, module));
         Layout {
@@ -164,6 +183,7 @@ mod tests {
             (layout(Some(1), 2, 0), layout(None, 2, 1), Some(1)),
             (layout(Some(1), 2, 0), layout(Some(2), 3, 1), None),
             (layout(None, 1, 0), layout(Some(2), 3, 1), None),
+            (layout(Some(1), 2, 0), layout(Some(1), 4, 2), None),
         ] {
             let modules: Vec<Module> = Vec::new();
             let code = Code {

@@ -19,6 +19,9 @@ pub(crate) struct Object {
     /// What was added to the file's own addresses.
     pub(crate) bias: u64,
     pub(crate) code: Vec<Range<u64>>,
+    /// Whether it is the program or the dynamic linker. Those, and all that are listed before them,
+    /// are never unloaded.
+    pub(crate) is_permanent: bool,
 }
 
 #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
@@ -41,7 +44,7 @@ mod platform {
         changes
     }
 
-    /// The objects, and the changes that led to them.
+    /// The objects in the order of their loading, and the changes that led to them.
     pub(crate) fn objects() -> (Vec<Object>, Changes) {
         let (mut objects, mut changes) = (Vec::new(), Changes::default());
         visit(&mut |info| {
@@ -104,14 +107,20 @@ mod platform {
         };
         let mut notes = headers.iter().filter(|it| it.p_type == libc::PT_NOTE);
         // glibc gives the program no name. musl gives the one that it was started by.
-        // SAFETY: the call has no preconditions.
-        let own_headers: usize = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
-        let is_program: bool = info.dlpi_phdr.addr() == own_headers;
+        // SAFETY: the calls have no preconditions.
+        let (own_headers, linker) = unsafe {
+            (
+                libc::getauxval(libc::AT_PHDR),
+                libc::getauxval(libc::AT_BASE),
+            )
+        };
+        let is_program: bool = info.dlpi_phdr.addr() as u64 == own_headers;
         Object {
             name: (!is_program).then(|| OsStr::from_bytes(name).into()),
             build_id: notes.find_map(id_in).unwrap_or_default().to_vec(),
             bias: info.dlpi_addr,
             code: segments(libc::PF_X).collect(),
+            is_permanent: is_program || info.dlpi_addr == linker,
         }
     }
 
