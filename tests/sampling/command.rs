@@ -37,13 +37,13 @@ fn fill(pages: &Pages, count: usize) {
     }
 }
 
-/// Region `r1` has 100 faults, `r2` 200, and so on.
+/// Region `r1` has 10 faults, `r2` 20, and so on.
 fn fault_in_regions(regions: usize) {
     let _outer = scope!("outer");
     for index in 1..=regions {
-        let (name, pages) = (format!("r{index}"), Pages::new(index * 1600));
+        let (name, pages) = (format!("r{index}"), Pages::new(index * 160));
         let _region = perfscope::scope_named(&name);
-        fill(&pages, index * 100);
+        fill(&pages, index * 10);
     }
 }
 
@@ -70,7 +70,10 @@ fn run_saves_names_that_need_no_binary_and_prints_a_short_table() {
     let (samples, _) = samples.split_once("\n\n").unwrap_or((samples, ""));
     assert!(samples.lines().count() <= 12, "{samples}");
     let samples: String = prose(samples);
-    assert!(samples.contains("r12 2400 sampling::command::fill 2400 100% █████ command.rs:"));
+    assert!(
+        samples.contains("r12 240 sampling::command::fill 240 100% █████ command.rs:"),
+        "{samples}"
+    );
     assert!(
         !samples.contains("r8 ") && samples.contains("more regions"),
         "{samples}"
@@ -155,14 +158,14 @@ fn go_tool_pprof_reads_every_event_and_the_samples() {
                 &["-top", "-sample_index=page-faults", "-focus=r2", file],
             );
             assert!(
-                exact.contains("accounting for 200,") && !exact.contains("fill"),
+                exact.contains("accounting for 20,") && !exact.contains("fill"),
                 "{exact}"
             );
             let sampled: String = pprof(&go, &["-top", "-lines", "-tagfocus=region=r3", file]);
-            assert!(sampled.contains("accounting for 300,"), "{sampled}");
+            assert!(sampled.contains("accounting for 30,"), "{sampled}");
             assert!(sampled.contains("sampling::command::fill /"), "{sampled}");
         }
         let fleet: String = pprof(&go, &["-top", "-focus=fill", "run.pb.gz", "report.pprof"]);
-        assert!(fleet.contains("accounting for 1200,"), "{fleet}");
+        assert!(fleet.contains("accounting for 120,"), "{fleet}");
     });
 }

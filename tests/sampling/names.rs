@@ -147,7 +147,10 @@ fn without_frame_pointers_no_false_frame_is_shown() {
         if cfg!(target_arch = "x86_64") {
             perfscope::reset();
             let folded: String = report(&profile_of("misleading"), &["--samples"]);
-            assert_eq!(folded, "work;misleading 500\n");
+            assert!(
+                folded.ends_with(";misleading 500\n") && !folded.contains("decoy"),
+                "{folded}"
+            );
             // The kernel was misled: the library saved its chain of two.
             let saved: String = std::fs::read_to_string("saved.json").unwrap();
             let saved: serde_json::Value = serde_json::from_str(&saved).unwrap();

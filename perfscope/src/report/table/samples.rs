@@ -178,7 +178,7 @@ impl<'a> Region<'a> {
     fn share_in_kernel(&self, samples: &Samples, profile: &Profile) -> Cell {
         let weight_of = |kind: Kind| -> f64 {
             let stacks = self.stacks.iter().filter(|stack| stack.kind == kind);
-            stacks.map(|stack| stack.amount.weight as f64).sum()
+            stacks.fold(0.0, |sum, stack| sum + stack.amount.weight as f64)
         };
         let (user, kernel): (f64, f64) = (weight_of(Kind::User), weight_of(Kind::Kernel));
         let text: Option<String> = match samples.user_only {
