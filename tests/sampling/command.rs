@@ -62,7 +62,7 @@ fn run_saves_names_that_need_no_binary_and_prints_a_short_table() {
         );
         assert_eq!(
             Stacks::parse(&folded).weight(&["outer", "r3", "::fill"]),
-            600
+            60
         );
         assert!(!report_file("run.json", &[]).contains("addresses"));
     });

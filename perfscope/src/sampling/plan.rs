@@ -5,8 +5,7 @@ use std::io;
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
 use crate::machine::{Machine, parse_number};
-use crate::plan::fit::attributes;
-use crate::plan::{Plan, refusal};
+use crate::plan::{self, Plan, refusal};
 use crate::reason::{Cause, Reason};
 use crate::sys::perf::{Attributes, Rate};
 use crate::sys::sampling::Ring;
@@ -208,7 +207,7 @@ fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attri
     };
     let wanted = Attributes {
         sample_stacks: Some(rate),
-        ..attributes(encoding)
+        ..plan::attributes(encoding)
     };
     let by_other_name = |error: io::Error| {
         let own: Encoding = (error.raw_os_error() == Some(libc::ENOENT))
@@ -223,7 +222,7 @@ fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attri
         let counted = Attributes {
             exclude_kernel: true,
             exclude_hv: true,
-            ..attributes(encoding)
+            ..plan::attributes(encoding)
         };
         match error.raw_os_error() {
             Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(counted.clone()).is_ok() => {
