@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::browser::Browser;
 use crate::samples::{self, AWKWARD_NAMES};
 
-fn expect(profile: &Profile, steps: &str, expected: Value) {
+pub fn expect(profile: &Profile, steps: &str, expected: Value) {
     if let Some(browser) = Browser::find() {
         assert_eq!(browser.run(&profile.render(Format::Html), steps), expected);
     }
@@ -15,7 +15,7 @@ fn expect(profile: &Profile, steps: &str, expected: Value) {
 #[test]
 fn the_tree_sorts_with_the_uncounted_last_either_way() {
     let steps = "
-        const after = (column) => (press('#tree', column), names().join(' '));
+        const after = (column) => (headingOf(column).firstChild.click(), names().join(' '));
         return [names().join(' '), after('wall time'), after('region'), after('instructions'), after('instructions')];";
     let (parse_first, load_first) = ("main parse lex load", "main load parse lex");
     expect(
@@ -39,7 +39,7 @@ fn the_tree_collapses_filters_and_follows_the_keyboard() {
         lineOf('parse').querySelector('.twisty').click(); look();
         one('#collapse').click(); look();
         set('#filter', ' LEX', 'input'); look();
-        set('#filter', '', 'input');
+        set('#filter', '', 'input'); one('#expand').click();
         lineOf('main').click(); key('ArrowDown'); key('ArrowLeft'); look();
         return [...seen, one('#detail h2').textContent];";
     let expected = json!([
@@ -79,10 +79,10 @@ fn the_flame_graph_switches_event_and_zooms() {
         return [byWall, byInstructions, admitsGap, zoomed, frameShare('parse')];";
     let expected = json!([
         [100, 60, 40, 30],
-        [100, 86, 57, null],
+        [100, 60, 40, 20],
         true,
         [100, 100, 67, null],
-        86
+        60
     ]);
     expect(&samples::app(), steps, expected);
 }
@@ -103,11 +103,11 @@ fn hovering_shows_a_formula_and_a_bin_of_the_distribution() {
     document["rows"][3]["call_ns"] = json!({ "min": 1024, "max": 65536, "histogram": [[1024, 20], [1264, 10], [1280, 5], [65536, 10]] });
     let steps = "
         lineOf('lex').click();
-        return [hover(withText('#tree th button', 'per_fault')), all('.histogram .bar').map(hover)];";
+        return [hover(headingOf('per_fault').firstChild), all('.histogram .bar').map(hover)];";
     let bins = [
-        "30 calls1.02 µs to 1.28 µs",
-        "5 calls1.28 µs to 1.54 µs",
-        "10 calls65.5 µs to 81.9 µs",
+        "20 calls near 1.03 µs",
+        "15 calls near 1.27 µs to 1.29 µs",
+        "10 calls near 65.5 µs",
     ];
     let formula = "per_faultinstructions / faultsAbout per_fault";
     expect(&samples::load(&document), steps, json!([formula, bins]));
@@ -227,13 +227,12 @@ fn the_page_follows_the_colour_scheme() {
     let steps = "
         const red = Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]);
         return red < 128;";
-    for (flag, is_dark) in [
-        ("--blink-settings=preferredColorScheme=0", true),
-        ("--blink-settings=preferredColorScheme=1", false),
-    ] {
-        let Some(browser) = Browser::find() else {
-            return;
-        };
-        assert_eq!(browser.with_flag(flag).run(&page, steps), json!(is_dark));
+    let Some(browser) = Browser::find() else {
+        return;
+    };
+    let mut tab = browser.open(&page);
+    for (scheme, is_dark) in [("dark", true), ("light", false)] {
+        tab.set_colour_scheme(scheme);
+        assert_eq!(tab.run(steps), json!(is_dark));
     }
 }

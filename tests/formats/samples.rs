@@ -39,7 +39,7 @@ pub const AWKWARD_NAMES: [(&str, &str); 20] = [
 ];
 
 /// A row in which each call took the same time, and page faults are microseconds of wall time.
-fn row(path: &[&str], group: Option<&str>, calls: u64, total_us: u64, self_us: u64) -> Value {
+pub fn row(path: &[&str], group: Option<&str>, calls: u64, total_us: u64, self_us: u64) -> Value {
     let call_ns = total_us * 1000 / calls;
     json!({
         "path": path, "group": group, "calls": calls,
@@ -65,7 +65,7 @@ fn metric(name: &str, formula: &str, keys: [&str; 2], unit: &str, step: usize) -
     })
 }
 
-fn document(aggregate: &str, rows: Vec<Value>) -> Value {
+pub fn document(aggregate: &str, rows: Vec<Value>) -> Value {
     let cpu = |cpu| json!({ "cpu": cpu, "core": 0, "die": 0, "socket": 0, "node": 0 });
     let quotient = |a, b| json!({ "formula": "a / b", "inputs": { "a": { "count": a }, "b": { "count": b } } });
     let mut per_fault = metric(
@@ -194,6 +194,46 @@ pub fn awkward() -> Profile {
     Profile::from_json(&renamed).unwrap()
 }
 
+/// Recorded in the arm64 guest, where two groups of events took turns on six counters.
+///
+/// `main` calls `compute`, which calls `step` and `brief`, and then `finish`. The last two were over
+/// within one turn: `brief` in that of `instructions:u`, and `finish` in that of `cycles`.
+pub fn multiplexed() -> Profile {
+    Profile::from_json(include_str!("multiplexed.json")).unwrap()
+}
+
+/// A row that a budget stopped measuring.
+pub fn stopped_row(path: &[&str], calls: u64) -> Value {
+    json!({ "path": path, "calls": calls, "wall_ns": null, "counts": {}, "stopped": true })
+}
+
+/// A chain of calls, whose long names differ only in the number at their end.
+pub fn deep(levels: usize) -> Profile {
+    let name = |level: usize| format!("compiler::passes::Visitor::visit_nested_expression_{level}");
+    let names: Vec<String> = (0..levels).map(name).collect();
+    let path: Vec<&str> = names.iter().map(String::as_str).collect();
+    let rows = (0..levels).map(|level| {
+        row(
+            &path[..=level],
+            None,
+            5,
+            (levels - level) as u64 * 1000,
+            1000,
+        )
+    });
+    load(&document("global", rows.collect()))
+}
+
+/// `work` takes 1 ms on each of 32 threads, but 33 ms on the eighth.
+pub fn uneven_pool() -> Profile {
+    let rows = (0..32).map(|thread| {
+        let time_us: u64 = if thread == 7 { 33_000 } else { 1000 };
+        let label: String = format!("a-pool-with-a-long-name-{}", 4100 + thread);
+        row(&["work"], Some(&label), 5, time_us, time_us)
+    });
+    load(&document("thread", rows.collect()))
+}
+
 pub fn empty() -> Profile {
     load(&document("global", Vec::new()))
 }
@@ -215,4 +255,19 @@ pub fn large(paths: usize, threads: usize) -> Profile {
         )
     });
     load(&document("thread", rows.collect()))
+}
+
+/// One region under the simulator, whose times are the simulator's and must not be shown.
+pub fn simulated(instructions: u64) -> Profile {
+    let count = |total: u64| json!({ "total": total, "self": total, "coverage": 1.0 });
+    let mut events: [Value; 2] = [event("branches", ""), event("instructions", "")];
+    events
+        .iter_mut()
+        .for_each(|it| it["simulated"] = json!(true));
+    let mut main: Value = row(&["main"], None, 2, 10, 10);
+    main["counts"] = json!({ "branches": count(90), "instructions": count(instructions) });
+    load(&json!({
+        "format": 1, "aggregate": "global", "events": events, "rows": [main],
+        "overhead": { "region_ns": 900.0, "inside_ns": 400.0, "read_path": "the simulator" },
+    }))
 }

@@ -1,4 +1,7 @@
-// The profile as `html/data.rs` writes it, and the call tree of one group.
+// The profile as `html/data.rs` writes it, and the regions of one group.
+
+import { chain } from "./common/dom.js";
+import { addBranch, state } from "./common/state.js";
 
 /**
  * Wall time or an event. Time is in "ns".
@@ -8,12 +11,12 @@
 /** @typedef {{name: string, formula: string, description: string, unit: string}} Metric */
 
 /**
- * One call path. A parent comes before its children.
- * @typedef {{name: string, parent: number | null, scope: string}} Path
+ * One call path. A parent comes before its children. `first` is the first path of this name.
+ * @typedef {{name: string, parent: number | null, scope: string, first: number}} Path
  */
 
 /**
- * Call times in nanoseconds. A bin is `[index, calls]`; `binsPerOctave` equal ones fill a doubling.
+ * Call times in nanoseconds. A bin is `[time, calls]`, and they ascend.
  * @typedef {object} CallTimes
  * @property {number} min
  * @property {number} p50
@@ -24,19 +27,21 @@
  */
 
 /**
- * One path in one group. Null means not counted, and must never be drawn as 0.
+ * One path or one name, in one group. Null means not counted, and must never be drawn as 0.
  * @typedef {object} Row
  * @property {number} path
  * @property {number | null} group Null for the sum over all groups.
  * @property {number} calls
+ * @property {number} [outermost] The calls that were not recursive, if any were.
  * @property {number | null} items
  * @property {string[]} marks Why the row needs care, such as "open".
  * @property {(number | null)[]} total By measure.
  * @property {(number | null)[]} own By measure.
- * @property {number[]} coverage By measure.
+ * @property {([number, number] | null)[]} [coverage] By measure, of total and self, unless all are 1.
  * @property {([number, number] | null)[]} [spread] By measure: one run's mean, and its deviation in %.
  * @property {(number | null)[]} metrics
- * @property {number[]} flagged The metrics that are past their threshold.
+ * @property {number[]} [flagged] The metrics that are past their threshold.
+ * @property {number[]} [estimated] The metrics that are made from estimates.
  * @property {CallTimes | null} times
  */
 
@@ -48,68 +53,109 @@
  * @property {string[]} notes
  * @property {string} groupKind
  * @property {string[]} groups
- * @property {number} binsPerOctave
+ * @property {number} runs
+ * @property {boolean} simulated Then there are no times, and the first measure is instructions.
  * @property {Measure[]} measures
  * @property {Metric[]} metrics
  * @property {Path[]} paths
  * @property {Row[]} rows
+ * @property {Row[]} sums One for each name that has several rows in a group, by its first path.
  */
 
 /**
- * A path in the chosen group. It has no row if only its descendants ran there.
- * @typedef {object} Region
- * @property {number} path
- * @property {string} name
- * @property {string} scope
- * @property {number} depth
- * @property {Row | null} row
- * @property {Region | null} parent
- * @property {Region[]} children
+ * A path or a name in the chosen group. A path has no row if only its descendants ran there.
+ * @typedef {import("./common/state.js").Branch<Row | null>} Region
  */
-
-/** @typedef {"Total" | "Self" | "Per call" | "Per item"} Basis */
 
 /** @type {Report} */
 export const report = JSON.parse(document.getElementById("profile")?.textContent ?? "");
 
-/**
- * The regions that ran in `group`, by path. Parents come before their children.
- * @param {number | null} group
- */
-export function regionsOf(group) {
-  const rows = new Map(
-    report.rows.filter((row) => row.group === group).map((row) => [row.path, row]),
-  );
-  const needed = new Set(rows.keys());
-  for (const path of needed) {
-    const { parent } = report.paths[path];
-    if (parent !== null) needed.add(parent);
-  }
+/** A path's id is its index. The ids of names follow those. */
+export const FIRST_NAME_ID = report.paths.length;
 
-  /** @type {Map<number, Region>} */
-  const regions = new Map();
-  for (const path of [...needed].sort((a, b) => a - b)) {
-    const { name, scope, parent: parentPath } = report.paths[path];
-    const parent = parentPath === null ? null : (regions.get(parentPath) ?? null);
-    const depth = parent ? parent.depth + 1 : 0;
-    const region = { path, name, scope, depth, parent, row: rows.get(path) ?? null, children: [] };
-    parent?.children.push(region);
-    regions.set(path, region);
+/** @param {number} id */
+export function pathOf(id) {
+  return report.paths[id % FIRST_NAME_ID];
+}
+
+/** @param {number} id Of a path or a name. */
+export function nameId(id) {
+  return FIRST_NAME_ID + pathOf(id).first;
+}
+
+/** @param {Row[]} rows */
+function ofChosenGroup(rows) {
+  /** @type {(Row | null)[]} */
+  const byPath = report.paths.map(() => null);
+  for (const row of rows) if (row.group === state.group) byPath[row.path] = row;
+  return byPath;
+}
+
+function buildTree() {
+  const rows = ofChosenGroup(report.rows);
+  const isNeeded = rows.map(Boolean);
+  for (let id = rows.length - 1; id >= 0; id -= 1) {
+    const { parent } = report.paths[id];
+    if (isNeeded[id] && parent !== null) isNeeded[parent] = true;
+  }
+  /** @type {(Region | null)[]} */
+  const regions = [];
+  report.paths.forEach((path, id) => {
+    const parent = path.parent === null ? null : regions[path.parent];
+    regions.push(isNeeded[id] ? addBranch(id, path, parent, rows[id]) : null);
+  });
+  return regions.filter((region) => region !== null);
+}
+
+/** Each name, with the paths that end in it as its children. */
+function buildFlat() {
+  const sums = ofChosenGroup(report.sums);
+  /** @type {(Region | null)[]} */
+  const names = sums.map(() => null);
+  /** @type {Region[]} */
+  const regions = [];
+  for (const region of callTree()) {
+    const { id, row } = region;
+    const { first } = report.paths[id];
+    if (!row) continue;
+    if (!names[first]) {
+      names[first] = addBranch(nameId(id), region, null, sums[first] ?? row);
+      regions.push(names[first]);
+    }
+    if (region.parent || sums[first]) regions.push(addBranch(id, region, names[first], row));
   }
   return regions;
+}
+
+/** @param {() => Region[]} build */
+function keptForGroup(build) {
+  /** @type {{group: number | null, regions: Region[]} | undefined} */
+  let kept;
+  return () => {
+    if (kept?.group !== state.group) kept = { group: state.group, regions: build() };
+    return kept.regions;
+  };
+}
+
+/** The regions of the chosen group, parents first. */
+export const callTree = keptForGroup(buildTree);
+export const flatList = keptForGroup(buildFlat);
+
+export function listedRegions() {
+  return state.view === "Tree" ? callTree() : flatList();
 }
 
 /**
  * @param {Row} row
  * @param {number} measure
- * @param {Basis} basis
+ * @param {string} basis "Total", "Self", "Per call" or "Per item".
  */
 export function figure(row, measure, basis) {
   if (basis === "Self") return row.own[measure];
   const total = row.total[measure];
   if (basis === "Total" || total === null) return total;
-  const divisor = basis === "Per call" ? row.calls : row.items;
-  return divisor ? total / divisor : null;
+  const divisor = basis === "Per call" ? (row.outermost ?? row.calls) : row.items;
+  return divisor && !row.marks.includes("partly stopped") ? total / divisor : null;
 }
 
 /**
@@ -118,17 +164,22 @@ export function figure(row, measure, basis) {
  * @param {number} measure
  */
 export function isTimedElsewhere(row, measure) {
-  return measure === 0 && row.calls === 0 && row.total[0] === 0;
+  return report.measures[measure].name === "wall time" && !row.calls && row.total[0] === null;
 }
 
 /**
- * The names above `path`, outermost first.
- * @param {number} path
+ * The names above a path, outermost first.
+ * @param {number} id
  */
-export function ancestry(path) {
+export function callersOf(id) {
   const names = [];
-  for (let at = report.paths[path].parent; at !== null; at = report.paths[at].parent) {
+  for (let at = pathOf(id).parent; at !== null; at = report.paths[at].parent) {
     names.push(report.paths[at].name);
   }
-  return names.reverse().join(" › ");
+  return names.reverse();
+}
+
+/** @param {number} id Of a path or a name. */
+export function whereabouts(id) {
+  return id < FIRST_NAME_ID ? chain(callersOf(id)) : "over all its callers";
 }

@@ -1,16 +1,13 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::profile::{Aggregate, Figure, Histogram, Place, Profile, Row, Scope};
+use super::rows::{Columns, Measure, PageRow};
+use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
-
-/// An octave is cut into equal parts, as `Histogram` cuts it. They are coarser than the recorder's
-/// buckets of clock ticks, so that rounding leaves no bin empty.
-const BINS_PER_OCTAVE: u32 = 4;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,15 +18,18 @@ pub(super) struct Report {
     notes: Vec<String>,
     group_kind: &'static str,
     groups: Vec<String>,
-    bins_per_octave: u32,
-    measures: Vec<Measure>,
+    runs: usize,
+    simulated: bool,
+    measures: Vec<PageMeasure>,
     metrics: Vec<PageMetric>,
     paths: Vec<Path>,
     rows: Vec<PageRow>,
+    /// For the flat view. A name with one row in a group needs none.
+    sums: Vec<PageRow>,
 }
 
 #[derive(Serialize)]
-struct Measure {
+struct PageMeasure {
     name: String,
     unit: String,
 }
@@ -47,50 +47,14 @@ struct Path {
     name: String,
     parent: Option<usize>,
     scope: Scope,
-}
-
-#[derive(Serialize)]
-struct PageRow {
-    path: usize,
-    group: Option<usize>,
-    calls: u64,
-    items: Option<u64>,
-    marks: Vec<&'static str>,
-    total: Vec<Option<f64>>,
-    own: Vec<Option<f64>>,
-    coverage: Vec<f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    spread: Vec<Option<[f64; 2]>>,
-    metrics: Vec<Option<f64>>,
-    flagged: Vec<usize>,
-    times: Option<CallTimes>,
-}
-
-#[derive(Serialize)]
-struct CallTimes {
-    min: u64,
-    p50: u64,
-    p90: u64,
-    p99: u64,
-    max: u64,
-    bins: Vec<(u32, u64)>,
-}
-
-/// The events and metrics that get a column. The notes say why the others have none.
-struct Columns {
-    events: Vec<usize>,
-    metrics: Vec<usize>,
+    /// The first path that ends in this name, in this scope.
+    first: usize,
 }
 
 impl Report {
     pub(super) fn new(profile: &Profile, options: &Options) -> Report {
-        let events = options
-            .counted_events(profile)
-            .iter()
-            .map(|&(index, _)| index)
-            .collect();
-        let columns = Columns {
-            events,
+        let columns: Columns = Columns {
+            measures: choose_measures(profile, options),
             metrics: options.metrics_with_values(profile),
         };
 
@@ -104,18 +68,32 @@ impl Report {
             .then(|| profile.aggregate(Aggregate::Global).ok())
             .flatten();
         let mut paths = Paths::default();
-        let mut rows = Vec::new();
+        let (mut rows, mut sums): (Vec<PageRow>, Vec<PageRow>) = (Vec::new(), Vec::new());
         for source in summed.iter().chain([profile]) {
-            rows.extend(source.rows.iter().filter_map(|row| {
-                let group = groups.binary_search(&&row.place).ok();
-                Some(PageRow::new(
-                    source,
-                    row,
-                    &columns,
-                    paths.index_of(row)?,
-                    group,
-                ))
-            }));
+            // A profile's rows are in the order of their scopes and groups.
+            for together in
+                (source.rows).chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
+            {
+                let group: Option<usize> = groups.binary_search(&&together[0].place).ok();
+                let mut by_name: Vec<(usize, &Row)> = Vec::new();
+                for row in together {
+                    let Some(path) = paths.index_of(row) else {
+                        continue;
+                    };
+                    rows.push(PageRow::of_path(source, row, &columns, (path, group)));
+                    by_name.push((paths.list[path].first, row));
+                }
+                by_name.sort_by_key(|&(first, _)| first);
+                for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
+                    let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
+                    sums.push(PageRow::of_name(
+                        source,
+                        &parts,
+                        &columns,
+                        (named[0].0, group),
+                    ));
+                }
+            }
         }
 
         let command: Vec<&str> = profile.host.command.iter().map(String::as_str).collect();
@@ -138,11 +116,13 @@ impl Report {
                 .iter()
                 .map(|place| text(&place.to_string()))
                 .collect(),
-            bins_per_octave: BINS_PER_OCTAVE,
+            runs: profile.runs.len().max(1),
+            simulated: profile.is_simulated(),
             measures: measures(profile, &columns),
             metrics: metrics(profile, &columns),
             paths: paths.list,
             rows,
+            sums,
         }
     }
 }
@@ -157,8 +137,13 @@ fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
         ("host", text(&host.hostname)),
         ("CPU", text(&host.cpu)),
         ("kernel", text(&host.kernel)),
+        ("simulator", text(&host.simulator)),
     ];
-    facts.extend(profile.overhead.as_ref().map(|overhead| {
+    let overhead = profile
+        .overhead
+        .as_ref()
+        .filter(|_| !profile.is_simulated());
+    facts.extend(overhead.map(|overhead| {
         let cost = units::duration(overhead.region_ns.round());
         (
             "cost of a region",
@@ -175,16 +160,24 @@ fn notes(profile: &Profile, options: &Options) -> Vec<String> {
     remarks.iter().map(|remark| text(remark)).collect()
 }
 
-fn measures(profile: &Profile, columns: &Columns) -> Vec<Measure> {
-    let events = columns
-        .events
-        .iter()
-        .filter_map(|&event| profile.events.get(event));
-    let named = [("wall time", "ns")]
+/// Wall time comes first, or the simulated instructions that stand in for it.
+fn choose_measures(profile: &Profile, options: &Options) -> Vec<Measure> {
+    let stand_in: Option<usize> = profile.simulated_instructions();
+    let events = options.counted_events(profile).into_iter();
+    let others = events.filter(|&(event, _)| Some(event) != stand_in);
+    [stand_in.map_or(Measure::Wall, Measure::Event)]
         .into_iter()
-        .chain(events.map(|event| (&*event.key, &*event.unit)));
+        .chain(others.map(|(event, _)| Measure::Event(event)))
+        .collect()
+}
+
+fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
+    let named = columns.measures.iter().map(|measure| match *measure {
+        Measure::Wall => ("wall time", "ns"),
+        Measure::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
+    });
     named
-        .map(|(name, unit)| Measure {
+        .map(|(name, unit)| PageMeasure {
             name: text(name),
             unit: text(unit),
         })
@@ -199,7 +192,8 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
     shown
         .map(|metric| PageMetric {
             name: text(&metric.name),
-            formula: text(&metric.formula),
+            // A backslash only keeps the parser from reading `task-clock` as a subtraction.
+            formula: text(&metric.formula.replace('\\', "")),
             description: text(&metric.description),
             unit: text(&metric.unit),
         })
@@ -211,6 +205,7 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
 struct Paths<'a> {
     list: Vec<Path>,
     indices: HashMap<(Scope, Option<usize>, &'a str), usize>,
+    firsts: HashMap<(Scope, &'a str), usize>,
 }
 
 impl<'a> Paths<'a> {
@@ -221,99 +216,16 @@ impl<'a> Paths<'a> {
                     .indices
                     .entry((row.scope, parent, name))
                     .or_insert_with(|| {
+                        let index: usize = self.list.len();
                         self.list.push(Path {
                             name: text(name),
                             parent,
                             scope: row.scope,
+                            first: *self.firsts.entry((row.scope, name)).or_insert(index),
                         });
-                        self.list.len() - 1
+                        index
                     }),
             )
-        })
-    }
-}
-
-impl PageRow {
-    fn new(
-        profile: &Profile,
-        row: &Row,
-        columns: &Columns,
-        path: usize,
-        group: Option<usize>,
-    ) -> PageRow {
-        let by_measure = |wall_ns: Option<u64>, count: fn(&Row, usize) -> Option<u64>| {
-            let in_unit =
-                |&event: &usize| Some(count(row, event)? as f64 * profile.events.get(event)?.scale);
-            [wall_ns.map(|ns| ns as f64)]
-                .into_iter()
-                .chain(columns.events.iter().map(in_unit))
-                .collect()
-        };
-        let coverage =
-            |&event: &usize| row.count(event).map_or(0.0, |count| count.total.coverage());
-        let mut spread: Vec<Option<[f64; 2]>> = Vec::new();
-        if profile.runs.len() > 1 && group.is_none() {
-            let events = columns
-                .events
-                .iter()
-                .filter_map(|&it| profile.events.get(it));
-            let figures = events.map(|event| (Figure::Event(&event.key), event.scale));
-            for (figure, scale) in [(Figure::Wall, 1.0)].into_iter().chain(figures) {
-                spread
-                    .push((profile.spread(row, figure)).map(|it| [it.mean * scale, it.percent()]));
-            }
-        }
-        let values = profile.metric_values(row);
-        let metrics = || columns.metrics.iter().map(|&metric| *values.get(metric)?);
-        let marks = [
-            (row.is_stopped, "stopped"),
-            (row.open > 0, "open"),
-            (row.is_async, "async"),
-            (profile.is_too_short(row), "short"),
-        ];
-        PageRow {
-            path,
-            group,
-            calls: row.calls,
-            items: row.items,
-            marks: marks
-                .into_iter()
-                .filter_map(|(applies, mark)| applies.then_some(mark))
-                .collect(),
-            total: by_measure(row.wall().map(|wall| wall.total), Row::total),
-            own: by_measure(row.wall().map(|wall| wall.own), Row::own),
-            coverage: [1.0]
-                .into_iter()
-                .chain(columns.events.iter().map(coverage))
-                .collect(),
-            spread,
-            metrics: metrics().map(|metric| Some(metric?.value)).collect(),
-            flagged: (metrics().enumerate())
-                .filter_map(|(index, metric)| metric?.past_threshold?.then_some(index))
-                .collect(),
-            times: CallTimes::new(&row.call_time),
-        }
-    }
-}
-
-impl CallTimes {
-    fn new(times: &Histogram) -> Option<CallTimes> {
-        let mut bins: BTreeMap<u32, u64> = BTreeMap::new();
-        for (range, calls) in times.buckets() {
-            let ns = (*range.start()).max(1);
-            let octave = ns.ilog2();
-            let above = (ns - (1 << octave)) as f64 / f64::from(octave).exp2();
-            let part = (above * f64::from(BINS_PER_OCTAVE)) as u32;
-            let bin = bins.entry(octave * BINS_PER_OCTAVE + part).or_default();
-            *bin = bin.saturating_add(calls);
-        }
-        Some(CallTimes {
-            min: times.min()?,
-            p50: times.quantile(0.5)?,
-            p90: times.quantile(0.9)?,
-            p99: times.quantile(0.99)?,
-            max: times.max()?,
-            bins: bins.into_iter().collect(),
         })
     }
 }

@@ -1,31 +1,47 @@
 // Everything about the selected region.
 
-import { ancestry, figure, report } from "./data.js";
-import { histogram } from "./distribution.js";
-import { byId, definitions, element, explain } from "./dom.js";
-import { exact, NOT_COUNTED, percent, quantity } from "./numbers.js";
-import { state, watch } from "./state.js";
-import { marked, metricTip } from "./tips.js";
+import { button, byId, element, explain, fill, regionName } from "./common/dom.js";
+import { exact, percent, quantity } from "./common/numbers.js";
+import { choose, state, watch } from "./common/state.js";
+import { callersOf, FIRST_NAME_ID, figure, listedRegions, report, whereabouts } from "./data.js";
+import { callCount, histogram } from "./distribution.js";
+import { TAG_MEANINGS } from "./legend.js";
+import { marked, metricValue, metricValueTip, regionTip, whyAbsent } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./data.js").Region} Region */
+/** @typedef {import("./common/dom.js").Content} Content */
+
+const MOST_CALLERS = 6;
+
+/**
+ * Nothing if there are no lines. A line with one cell spans the table, to say why it has no more.
+ * @param {string[]} titles
+ * @param {Content[][]} body Each line's heading, and then its cells.
+ */
+function smallTable(titles, body) {
+  const rows = body.map(([title, ...texts]) => {
+    const cells = texts.map((text) => element("td", "", text));
+    if (cells.length < titles.length - 1) {
+      Object.assign(cells[0], { className: "absent", colSpan: titles.length - 1 });
+    }
+    return element("tr", "", element("th", "", title), ...cells);
+  });
+  const head = element("tr", "", ...titles.map((title) => element("th", "", title)));
+  return rows.length > 0 ? element("table", "", head, ...rows) : "";
+}
 
 /** @param {Row} row */
 function countTable(row) {
-  /** @type {import("./data.js").Basis[]} */
+  if (row.marks.includes("stopped")) return "";
   const bases = ["Total", "Self", row.items ? "Per item" : "Per call"];
-  const head = ["", ...bases].map((basis) => element("th", "", basis.toLowerCase()));
-  const body = report.measures.map(({ name }, measure) => {
-    if (row.total[measure] === null) {
-      const absent = element("td", "absent", NOT_COUNTED);
-      absent.colSpan = bases.length;
-      return element("tr", "", element("th", "", name), absent);
-    }
-    const cells = bases.map((basis) =>
-      element("td", "", marked(figure(row, measure, basis), row, measure)),
-    );
-    return element("tr", "", element("th", "", name), ...cells);
+  const body = report.measures.flatMap(({ name }, measure) => {
+    const figures = bases.map((it) => marked(figure(row, measure, it), row, measure, it));
+    if (row.total[measure] === null) return [[name, whyAbsent(row, measure)]];
+    const cause = row.own[measure] === null ? [["", `self ${whyAbsent(row, measure)}`]] : [];
+    return [[name, ...figures], ...cause];
   });
-  return element("table", "", element("tr", "", ...head), ...body);
+  return smallTable(["", ...bases.map((basis) => basis.toLowerCase())], body);
 }
 
 /**
@@ -33,55 +49,80 @@ function countTable(row) {
  * @param {Row} row
  */
 function spreadTable({ spread }) {
-  if (!spread) return [];
-  const head = ["one run", "mean", "spread"].map((title) => element("th", "", title));
   const body = report.measures.flatMap(({ name, unit }, measure) => {
-    const figures = spread[measure];
-    if (!figures) return [];
-    const texts = [quantity(figures[0], unit), `±${percent(figures[1] / 100)}`];
-    const cells = texts.map((text) => element("td", "", text));
-    return [element("tr", "", element("th", "", name), ...cells)];
+    const figures = spread?.[measure];
+    return figures ? [[name, quantity(figures[0], unit), `±${percent(figures[1] / 100)}`]] : [];
   });
-  return [element("table", "", element("tr", "", ...head), ...body)];
+  return smallTable([`one of ${report.runs} runs`, "mean", "spread"], body);
 }
 
 /** @param {Row} row */
 function metricList(row) {
-  const entries = definitions(
-    report.metrics.map(({ name, unit }, index) => {
-      const value = row.metrics[index];
-      return [name, value === null ? "no value" : quantity(value, unit)];
-    }),
-  );
-  entries.forEach((entry, index) => {
-    entry.classList.toggle("flagged", row.flagged.includes(index));
-    explain(entry, () => metricTip(report.metrics[index]));
+  if (row.marks.includes("stopped")) return "";
+  const entries = report.metrics.map(({ name }, index) => {
+    const entry = element(
+      "div",
+      "",
+      element("dt", "explained", name),
+      metricValue("dd", row, index),
+    );
+    entry.tabIndex = 0;
+    explain(entry, () => metricValueTip(row, index));
+    return entry;
   });
   return element("dl", "metrics", ...entries);
 }
 
+/**
+ * Where a name was called from, costliest first. Each leads to its place in the tree.
+ * @param {Region} region
+ */
+function callerTable({ id, children }) {
+  if (id < FIRST_NAME_ID) return [];
+  const { measure } = state;
+  const callers = children.flatMap(({ row }) => row ?? []);
+  callers.sort((a, b) => (b.total[measure] ?? -1) - (a.total[measure] ?? -1));
+  const body = callers.slice(0, MOST_CALLERS).map((row) => {
+    const act = () => {
+      choose({ view: "Tree", selected: row.path });
+      byId("tree").focus();
+    };
+    const link = button("link", act, regionName(callersOf(row.path).at(-1) ?? "no caller"));
+    explain(link, () => regionTip(row.path, row, measure));
+    return [link, quantity(row.calls), marked(row.total[measure], row, measure, "Total")];
+  });
+  const more = callers.length - body.length;
+  return [
+    smallTable(["called from", "calls", `${report.measures[measure].name}, total`], body),
+    more > 0 ? element("p", "", `Unfold its row for ${exact(more)} more.`) : "",
+  ];
+}
+
 function drawDetail() {
-  const row = state.selected === null ? null : state.regions.get(state.selected)?.row;
-  if (!row) {
-    byId("detail").replaceChildren(element("p", "empty", "Select a region that ran here."));
+  const region = listedRegions().find(({ id }) => id === state.selected);
+  if (!region?.row) {
+    fill(byId("detail"), [element("p", "empty", "Select a region that ran here.")]);
     return;
   }
+  const { id, name, row } = region;
   const summary = [
-    `${exact(row.calls)} ${row.calls === 1 ? "call" : "calls"}`,
-    ...(row.items === null ? [] : [`${exact(row.items)} items`]),
-    ...row.marks,
+    callCount(row.calls),
+    row.outermost && `${exact(row.outermost)} outermost`,
+    row.items !== null && `${exact(row.items)} items`,
   ];
-  byId("detail").replaceChildren(
-    element("p", "ancestry", ancestry(row.path)),
-    element("h2", "", report.paths[row.path].name),
-    element("p", "", summary.join(" · ")),
+  fill(byId("detail"), [
+    element("p", "ancestry", whereabouts(id)),
+    element("h2", "", name),
+    element("p", "", summary.filter(Boolean).join(" · ")),
+    ...row.marks.map((it) => element("p", "remark", element("em", "tag", it), TAG_MEANINGS[it])),
     ...(row.times ? histogram(row.times) : []),
+    ...callerTable(region),
     countTable(row),
-    ...spreadTable(row),
+    spreadTable(row),
     metricList(row),
-  );
+  ]);
 }
 
 export function startDetail() {
-  watch(["group", "selected"], drawDetail);
+  watch(["group", "view", "measure", "selected"], drawDetail);
 }

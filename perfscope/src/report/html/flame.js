@@ -1,142 +1,86 @@
-// The flame graph, callers on top.
+// The flame graph of the regions.
 
-import { report } from "./data.js";
-import { byId, element, explain, fill, regionName } from "./dom.js";
-import { choose, matchesFilter, state, watch } from "./state.js";
-import { marked, regionTip } from "./tips.js";
+import { byId, element, explain } from "./common/dom.js";
+import { drawFrames, outlineFrames, startFrames } from "./common/frames.js";
+import { NOT_COUNTED, quantity } from "./common/numbers.js";
+import { state, watch } from "./common/state.js";
+import { callTree, isTimedElsewhere, nameId, report } from "./data.js";
+import { marksOf, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
 
-const FRAME_HEIGHT = 24;
-/** Narrower frames are left out until zoomed in on, which bounds the number of elements. */
-const NARROWEST_FRAME = 1 / 500;
-
-/** @type {number | null} */
-let zoomedPath = null;
-
 /**
- * A frame is as wide as its self plus its children. That is its total, except that children
- * which ran in parallel or were scaled separately always fit.
- */
-function frameWeights() {
-  /** @type {Map<Region, number>} */
-  const weights = new Map();
-  for (const region of [...state.regions.values()].reverse()) {
-    const children = region.children.reduce((sum, child) => sum + (weights.get(child) ?? 0), 0);
-    weights.set(region, children + (region.row?.own[state.measure] ?? 0));
-  }
-  return weights;
-}
-
-/**
+ * A region whose time is kept elsewhere lacks nothing here, and only holds its children.
  * @param {Region} region
- * @param {number} left
- * @param {number} width
- * @param {number} hottest The largest self value on show.
  */
-function frame(region, left, width, hottest) {
-  const own = region.row?.own[state.measure] ?? null;
-  const { row, name } = region;
-  const label = row ? marked(row.total[state.measure], row, state.measure) : "";
-  const made = element("button", "frame", regionName(name), element("i", "", label));
-  made.dataset.path = String(region.path);
-  made.classList.toggle("uncounted", own === null);
-  made.classList.toggle("faded", !matchesFilter(region.name));
-  made.style.left = `${left * 100}%`;
-  made.style.width = `${width * 100}%`;
-  made.style.top = `${region.depth * FRAME_HEIGHT}px`;
-  made.style.setProperty("--heat", String(Math.min(Math.sqrt((own ?? 0) / hottest), 1)));
-  made.addEventListener("click", () => {
-    zoomTo(region.path);
-    choose({ selected: region.path });
-  });
-  explain(made, () => regionTip(region.path, region.row, state.measure));
-  return made;
+function totalOf({ row }) {
+  return row && !isTimedElsewhere(row, state.measure) ? row.total[state.measure] : 0;
+}
+
+/** @param {Region} region */
+function ownOf({ row }) {
+  return row?.own[state.measure] ?? 0;
 }
 
 /**
- * @param {Region[]} roots
- * @param {(region: Region) => number} weight
+ * The figure that sets the width, marked where that is not the region's total.
+ * @param {Region} region
+ * @param {number | null} weight
  */
-function band(roots, weight) {
-  const whole = roots.reduce((sum, root) => sum + weight(root), 0);
-  if (whole === 0) return element("p", "empty", "Nothing to draw for this event.");
-
-  const placed = [];
-  for (let above = roots[0].parent; above; above = above.parent) {
-    placed.push({ region: above, left: 0, width: 1 });
-  }
-  const pending = [{ siblings: roots, start: 0 }];
-  for (const { siblings, start } of pending) {
-    let left = start;
-    for (const region of [...siblings].sort((a, b) => weight(b) - weight(a))) {
-      const width = weight(region) / whole;
-      if (width < NARROWEST_FRAME) break;
-      placed.push({ region, left, width });
-      pending.push({ siblings: region.children, start: left });
-      left += width;
-    }
-  }
-  if (placed.length === 0) {
-    return element(
-      "p",
-      "empty",
-      "Every region is too narrow to draw. Double-click one in the table.",
-    );
-  }
-
-  const hottest = placed.reduce(
-    (most, { region }) => Math.max(most, region.row?.own[state.measure] ?? 0),
-    Number.MIN_VALUE,
+function frameLabel(region, weight) {
+  const { row } = region;
+  if (weight === null) return row?.marks.includes("stopped") ? "stopped" : NOT_COUNTED;
+  const total = totalOf(region);
+  const [text, totalText] = [weight, total].map((it) =>
+    quantity(it, report.measures[state.measure].unit),
   );
-  const deepest = placed.reduce((most, { region }) => Math.max(most, region.depth), 0);
-  const made = element("div", "band");
-  made.style.height = `${(deepest + 1) * FRAME_HEIGHT}px`;
-  fill(
-    made,
-    placed.map(({ region, left, width }) => frame(region, left, width, hottest)),
-  );
-  return made;
+  const marks = row ? marksOf(row, state.measure, "Total") : "";
+  if (total === null) return `≥${marks.replace("≥", "")}${text}`;
+  return (text === totalText ? "" : "Σ ") + marks + text;
 }
 
 function drawFlame() {
-  const weights = frameWeights();
-  const regions = [...state.regions.values()];
-  const zoomed = zoomedPath === null ? undefined : state.regions.get(zoomedPath);
-  const roots = zoomed ? [zoomed] : regions.filter((region) => region.parent === null);
+  const regions = callTree();
+  const hottest = regions.reduce((most, it) => Math.max(most, ownOf(it)), Number.MIN_VALUE);
+  let hasSums = false;
+  drawFrames({
+    branches: regions,
+    total: totalOf,
+    own: ownOf,
+    label: frameLabel,
+    dress: (/** @type {Region} */ region, frame) => {
+      const isSum = frame.lastChild?.textContent?.startsWith("Σ") ?? false;
+      hasSums ||= isSum;
+      const isHatched = totalOf(region) !== 0 && region.row?.own[state.measure] === null;
+      frame.classList.toggle("uncounted", isHatched);
+      frame.style.setProperty("--heat", String(Math.sqrt(ownOf(region) / hottest)));
+      explain(frame, () => [
+        ...regionTip(region.id, region.row, state.measure),
+        isSum ? element("p", "", "Σ is its self plus its children, which sets its width.") : "",
+      ]);
+    },
+  });
 
-  // Process and system regions cover the same work as thread regions, so each scope has a band.
-  const bands = [...new Set(roots.map((root) => root.scope))].flatMap((scope) => [
-    ...(scope === "thread" ? [] : [element("h3", "", `Whole ${scope}`)]),
-    band(
-      roots.filter((root) => root.scope === scope),
-      (region) => weights.get(region) ?? 0,
-    ),
-  ]);
-  fill(byId("flame"), bands.length > 0 ? bands : [element("p", "empty", "No region has run.")]);
-
-  const missing = regions.filter((region) => region.row?.own[state.measure] === null).length;
-  byId("flame-caption").textContent =
-    `Width is ${report.measures[state.measure].name} with children, and colour is self. Click to zoom.` +
-    (missing > 0 ? ` Not counted in ${missing} of ${regions.length} regions.` : "");
-  byId("unzoom").hidden = !zoomed;
+  const missing = regions.filter((region) => totalOf(region) === null).length;
+  byId("flame-caption").textContent = [
+    `Width is ${report.measures[state.measure].name} with children, and colour is self.`,
+    hasSums && "Σ is self plus children where that exceeds the total, as in parallel work.",
+    missing && `Not counted in ${missing} of ${regions.length} regions.`,
+    byId("flame").querySelector(".uncounted") && "Hatched: self was not counted.",
+    byId("flame").querySelector(".unscaled") && "Dashed: not to scale.",
+    "Click to zoom.",
+  ]
+    .filter(Boolean)
+    .join(" ");
   outlineSelected();
 }
 
 function outlineSelected() {
-  const flame = byId("flame");
-  flame.querySelector(".selected")?.classList.remove("selected");
-  flame.querySelector(`[data-path="${state.selected}"]`)?.classList.add("selected");
-}
-
-/** @param {number | null} path */
-export function zoomTo(path) {
-  zoomedPath = path;
-  drawFlame();
+  outlineFrames((id) => id === state.selected || nameId(id) === state.selected);
 }
 
 export function startFlame() {
-  byId("unzoom").addEventListener("click", () => zoomTo(null));
-  watch(["measure", "group", "filter"], drawFlame);
+  startFrames();
+  watch(["measure", "group", "filter", "zoom"], drawFlame);
   watch(["selected"], outlineSelected);
 }

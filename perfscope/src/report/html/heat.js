@@ -1,16 +1,27 @@
 // The heat map of regions by thread, CPU or other group.
 
-import { figure, isTimedElsewhere, report } from "./data.js";
-import { byId, element, explain, fill } from "./dom.js";
-import { choose, matchesFilter, state, watch } from "./state.js";
-import { explainedTag, marked, regionTip } from "./tips.js";
+import {
+  button,
+  byId,
+  element,
+  explain,
+  fillKeepingFocus,
+  moveByArrows,
+  regionName,
+} from "./common/dom.js";
+import { choose, matchesFilter, state, watch } from "./common/state.js";
+import { figure, isTimedElsewhere, report, whereabouts } from "./data.js";
+import { explainedTag } from "./legend.js";
+import { marked, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
 const MOST_PATHS = 24;
 const MOST_GROUPS = 256;
-/** With more groups than this, cells are too narrow for their numbers. */
-const MOST_LABELLED_GROUPS = 16;
+/** A narrower cell has no room for its number. */
+const LABELLED_CELL_WIDTH = 84;
+/** From here on, an even split would take a third less time than the busiest group does. */
+const NOTABLE_IMBALANCE = 1.5;
 
 /** @param {Row} row */
 function heatValue(row) {
@@ -36,58 +47,111 @@ function hottestKeys(rows, keyOf, limit) {
 /**
  * @param {Row | undefined} row
  * @param {number} peak
- * @param {boolean} labelled
+ * @param {boolean} isLabelled
  */
-function heatCell(row, peak, labelled) {
-  if (!row || isTimedElsewhere(row, state.measure)) return element("td", "");
+function heatCell(row, peak, isLabelled) {
+  if (!row) return element("td", "");
+  const { group, path } = row;
   const value = heatValue(row);
-  const cell = element("td", value === null ? "uncounted" : "heated");
-  if (value !== null) cell.style.setProperty("--heat", String(peak > 0 ? value / peak : 0));
-  if (labelled) cell.append(marked(value, row, state.measure));
-  cell.addEventListener("click", () => choose({ group: row.group, selected: row.path }));
-  explain(cell, () => regionTip(row.path, row, state.measure));
-  return cell;
+  const text = marked(value, row, state.measure, state.basis);
+  const act = () => {
+    const isChosen = state.group === group && state.selected === path;
+    choose({ group: isChosen ? null : group, selected: path });
+  };
+  const made = button(value === null ? "uncounted" : "heated", act, isLabelled ? text : "");
+  made.ariaLabel = `${report.groups[group ?? 0]}: ${text}`;
+  made.dataset.group = String(group);
+  if (value !== null) made.style.setProperty("--heat", String(peak > 0 ? value / peak : 0));
+  explain(made, () => regionTip(path, row, state.measure));
+  return element("td", "", made);
+}
+
+/**
+ * The largest figure over the mean of the groups that ran the region.
+ * @param {Row[]} rows
+ * @param {number} peak
+ */
+function imbalanceCell(rows, peak) {
+  // The spread of only some groups would pass for that of all.
+  if (rows.length < 2 || peak === 0 || rows.some((row) => heatValue(row) === null)) {
+    return element("td", "imbalance absent", "–");
+  }
+  const ratio = (peak * rows.length) / rows.reduce((sum, row) => sum + (heatValue(row) ?? 0), 0);
+  return element("td", `imbalance${ratio < NOTABLE_IMBALANCE ? "" : " uneven"}`, ratio.toFixed(2));
+}
+
+/**
+ * @param {number} path
+ * @param {number[]} shown All paths in the map. A caller is named only to tell two of them apart.
+ */
+function heatLabel(path, shown) {
+  const { name, scope, parent, first } = report.paths[path];
+  const label = element("div", "", regionName(name));
+  if (parent !== null && shown.some((it) => it !== path && report.paths[it].first === first)) {
+    label.append(element("i", "", "in"), regionName(report.paths[parent].name));
+  }
+  if (scope !== "thread") label.append(explainedTag(scope));
+  explain(label, () => [element("p", "", whereabouts(path)), element("strong", "", name)]);
+  return element("th", "", label);
 }
 
 function drawHeat() {
   const matching = report.rows.filter(
-    (row) => row.group !== null && matchesFilter(report.paths[row.path].name),
+    (row) =>
+      row.group !== null &&
+      !isTimedElsewhere(row, state.measure) &&
+      matchesFilter(report.paths[row.path].name),
   );
   const paths = hottestKeys(matching, (row) => row.path, MOST_PATHS);
   const rows = matching.filter((row) => paths.keys.includes(row.path));
   const groups = hottestKeys(rows, (row) => row.group ?? 0, MOST_GROUPS);
   groups.keys.sort((a, b) => a - b);
-  const labelled = groups.keys.length <= MOST_LABELLED_GROUPS;
+  const isLabelled = groups.keys.length * LABELLED_CELL_WIDTH < innerWidth * 0.55;
 
-  const head = groups.keys.map((group) =>
-    element("th", "", element("bdi", "", report.groups[group])),
-  );
+  const head = groups.keys.map((group) => {
+    const made = element("th", "", regionName(report.groups[group]));
+    made.dataset.group = String(group);
+    explain(made, () => [report.groups[group]]);
+    return made;
+  });
   const body = paths.keys.map((path) => {
     const ofPath = rows.filter((row) => row.path === path);
     const byGroup = new Map(ofPath.map((row) => [row.group, row]));
     const peak = ofPath.reduce((most, row) => Math.max(most, heatValue(row) ?? 0), 0);
-    const { name, scope, parent } = report.paths[path];
-    const caller = parent === null ? "" : ` in ${report.paths[parent].name}`;
-    const label = element("th", "", element("bdi", "", name), element("i", "", caller));
-    if (scope !== "thread") label.append(explainedTag(scope));
-    const cells = groups.keys.map((group) => heatCell(byGroup.get(group), peak, labelled));
-    return element("tr", "", label, ...cells);
+    const cells = groups.keys.map((group) => heatCell(byGroup.get(group), peak, isLabelled));
+    return element("tr", "", heatLabel(path, paths.keys), imbalanceCell(ofPath, peak), ...cells);
   });
-  const table = element("table", labelled ? "" : "dense");
-  fill(table, [element("tr", "", element("th", ""), ...head), ...body]);
-  byId("heat").replaceChildren(table);
+  const titles = element("tr", "", element("th", ""), element("th", "", "max/mean"), ...head);
+  const table = element("table", isLabelled ? "" : "dense", titles, ...body);
+  const nothing = element("p", "empty", "No region to show.");
+  fillKeepingFocus(byId("heat"), [body.length > 0 ? table : nothing], "button");
 
   const limits = [
     ...(paths.outOf > MOST_PATHS ? [`${MOST_PATHS} of ${paths.outOf} regions`] : []),
     ...(groups.outOf > MOST_GROUPS ? [`${MOST_GROUPS} of ${groups.outOf} columns`] : []),
   ];
   byId("heat-caption").textContent =
-    `${report.measures[state.measure].name}, ${state.basis.toLowerCase()}, shaded within each row.` +
+    `${report.measures[state.measure].name}, ${state.basis.toLowerCase()}, shaded within each row. max/mean is 1 for an even split.` +
     (limits.length > 0 ? ` The largest ${limits.join(" and ")}; filter to see others.` : "");
+  markChosenGroup();
+}
+
+function markChosenGroup() {
+  for (const cell of byId("heat").querySelectorAll(".chosen")) cell.classList.remove("chosen");
+  for (const cell of byId("heat").querySelectorAll(`[data-group="${state.group}"]`)) {
+    cell.classList.add("chosen");
+  }
+  byId("ungroup").hidden = state.group === null;
+  byId("ungroup").textContent = `Showing only ${report.groups[state.group ?? 0]} ✕`;
 }
 
 export function startHeat() {
   byId("heat-section").hidden = report.groups.length === 0;
+  if (report.groups.length === 0) return;
   byId("heat-title").textContent = `Regions by ${report.groupKind}`;
+  byId("ungroup").addEventListener("click", () => choose({ group: null }));
+  moveByArrows(byId("heat"));
+  addEventListener("resize", drawHeat);
   watch(["measure", "basis", "filter"], drawHeat);
+  watch(["group"], markChosenGroup);
 }

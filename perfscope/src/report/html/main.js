@@ -1,45 +1,37 @@
 // Fills in the page and connects its controls.
 
-import { report } from "./data.js";
+import { byPosition, keepInAddress } from "./common/address.js";
+import { describe, offerChoices, startFilter } from "./common/controls.js";
+import { byId, element, fill } from "./common/dom.js";
+import { choose, state, watch } from "./common/state.js";
+import { callTree, FIRST_NAME_ID, listedRegions, nameId, pathOf, report } from "./data.js";
 import { startDetail } from "./detail.js";
-import { byId, definitions, element, fill, hideTip } from "./dom.js";
 import { startFlame } from "./flame.js";
 import { startHeat } from "./heat.js";
-import { choose, state, watch } from "./state.js";
-import { startTree } from "./tree.js";
+import { drawLegend } from "./legend.js";
+import { columns, costliestPath, startTable } from "./table.js";
 
-function describeRun() {
-  document.title = `${report.title} · perfscope`;
-  byId("title").textContent = report.title;
-  fill(byId("facts"), definitions(report.facts));
-  fill(
-    byId("warnings"),
-    report.warnings.map((warning) => element("p", "warning", warning)),
-  );
-  fill(
-    byId("notes"),
-    report.notes.map((note) => element("li", "", note)),
-  );
-  byId("notes-section").hidden = report.notes.length === 0;
+const VIEWS = ["Tree", "Flat"];
+const BASES = ["Total", "Self", "Per call"];
+if (report.rows.some((row) => row.items !== null)) BASES.push("Per item");
+
+/** @param {number} measure */
+function sortingBy(measure) {
+  return { sort: columns.findIndex((column) => column.measure === measure), ascending: false };
 }
 
 /**
- * A row of buttons that set one part of the state.
- * @template {"measure" | "basis"} Part
- * @param {string} id
- * @param {Part} part
- * @param {[string, (typeof state)[Part]][]} options Labels and values.
+ * The selection follows into the other view. A flat list is read for its self figures.
+ * @param {string} view
  */
-function offerChoices(id, part, options) {
-  const buttons = options.map(([label, value]) => {
-    const button = element("button", "", label);
-    button.addEventListener("click", () => choose({ [part]: value }));
-    watch([part], () => {
-      button.ariaPressed = String(state[part] === value);
-    });
-    return button;
-  });
-  fill(byId(id), buttons);
+function switchingTo(view) {
+  if (view === state.view) return {};
+  const region = listedRegions().find(({ id }) => id === state.selected);
+  const [from, to] = view === "Flat" ? ["Total", "Self"] : ["Self", "Total"];
+  return {
+    basis: state.basis === from ? to : state.basis,
+    selected: region ? (view === "Flat" ? nameId(region.id) : costliestPath(region)) : null,
+  };
 }
 
 function startControls() {
@@ -47,16 +39,12 @@ function startControls() {
     "measures",
     "measure",
     report.measures.map(({ name }, index) => [name, index]),
+    sortingBy,
   );
-
-  /** @type {import("./data.js").Basis[]} */
-  const bases = ["Total", "Self", "Per call"];
-  if (report.rows.some((row) => row.items !== null)) bases.push("Per item");
-  offerChoices(
-    "bases",
-    "basis",
-    bases.map((basis) => [basis, basis]),
-  );
+  /** @type {(words: string[]) => [string, string][]} */
+  const named = (words) => words.map((word) => [word, word]);
+  offerChoices("views", "view", named(VIEWS), switchingTo);
+  offerChoices("bases", "basis", named(BASES));
 
   const group = /** @type {HTMLSelectElement} */ (byId("group"));
   group.hidden = report.groups.length === 0;
@@ -70,26 +58,42 @@ function startControls() {
   watch(["group"], () => {
     group.selectedIndex = state.group === null ? 0 : state.group + 1;
   });
-
-  const filter = /** @type {HTMLInputElement} */ (byId("filter"));
-  filter.addEventListener("input", () => choose({ filter: filter.value.trim().toLowerCase() }));
-  addEventListener("scroll", hideTip, { capture: true, passive: true });
+  startFilter();
 }
 
-/** The region with the most self wall time, which is where a reader usually starts. */
+/** The region with the most self time, which is where a reader usually starts. */
 function hottestPath() {
   let hottest = null;
-  for (const { row } of state.regions.values()) {
+  for (const { row } of callTree()) {
     if (row && (hottest === null || (row.own[0] ?? 0) > (hottest.own[0] ?? 0))) hottest = row;
   }
   return hottest?.path ?? null;
 }
 
-describeRun();
+function startAddress() {
+  /** @param {number} count */
+  const ids = (count) => ({
+    values: [...Array(count).keys()],
+    word: (/** @type {number} */ id) => `${id}.${pathOf(id).name}`,
+  });
+  keepInAddress({
+    measure: byPosition(report.measures.map(({ name }) => name)),
+    group: byPosition(report.groups),
+    view: { values: VIEWS, word: String },
+    basis: { values: BASES, word: String },
+    sort: { values: [-1, ...columns.keys()], word: (index) => columns[index]?.name ?? "region" },
+    selected: ids(2 * FIRST_NAME_ID),
+    zoom: ids(FIRST_NAME_ID),
+  });
+}
+
+choose({ ...sortingBy(0), selected: hottestPath() });
+startAddress();
+describe(report);
+if (report.simulated) byId("title").after(element("em", "tag", "simulated"));
+drawLegend();
 startControls();
 startFlame();
-startTree();
+startTable();
 startDetail();
 startHeat();
-choose({ selected: hottestPath() });
-byId("tree").scrollTop = 0;

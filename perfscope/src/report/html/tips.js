@@ -1,25 +1,12 @@
 // What the views say about a figure, beside it and on hover.
 
-import { ancestry, isTimedElsewhere, report } from "./data.js";
-import { definitions, element, explain } from "./dom.js";
-import { exact, percent, quantity } from "./numbers.js";
+import { definitions, element } from "./common/dom.js";
+import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
+import { isTimedElsewhere, pathOf, report, whereabouts } from "./data.js";
 
-/** @type {Record<string, string>} */
-const TAG_MEANINGS = {
-  open: "It had not ended, so its figures are lower bounds (≥).",
-  async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
-  short: "Too short to trust: measuring is more than a tenth of its wall time.",
-  stopped: "Too short to measure within the budget. Calls are exact; its caller has its work.",
-  process: "Counts every thread of the process, so it overlaps the other regions.",
-  system: "Counts every CPU of the machine, so it overlaps the other regions.",
-};
+/** @typedef {import("./data.js").Row} Row */
 
-/** @param {string} tag A row's mark or scope. */
-export function explainedTag(tag) {
-  const made = element("em", "tag", tag);
-  explain(made, () => [element("p", "", TAG_MEANINGS[tag])]);
-  return made;
-}
+export const ONLY_CHILDREN = "Only its children ran here.";
 
 /** @param {import("./data.js").Metric} metric */
 export function metricTip(metric) {
@@ -31,45 +18,101 @@ export function metricTip(metric) {
 }
 
 /**
- * @param {number} path
- * @param {import("./data.js").Row | null} row
+ * The share of the time for which the event had a counter. Null if it had none to share.
+ * @param {Row} row
+ * @param {number} measure
+ * @param {string} basis
+ */
+function coverageOf({ coverage }, measure, basis) {
+  return coverage ? (coverage[measure]?.[Number(basis === "Self")] ?? null) : 1;
+}
+
+/**
+ * Why a total or a self figure is missing.
+ * @param {Row} row
  * @param {number} measure
  */
-export function regionTip(path, row, measure) {
-  const heading = [
-    element("p", "", ancestry(path)),
-    element("strong", "", report.paths[path].name),
-  ];
-  if (row === null) return [...heading, element("p", "", "Only its children ran here.")];
+export function whyAbsent(row, measure) {
+  if (row.marks.includes("stopped")) return "not measured: the budget stopped it";
+  if (isTimedElsewhere(row, measure)) return `timed on the ${report.groupKind} where it began`;
+  return coverageOf(row, measure, "Total") === null
+    ? `${NOT_COUNTED}: it had no counter here`
+    : `${NOT_COUNTED}: it shared a counter, and had it for under 1 ms`;
+}
+
+/**
+ * @param {number} id
+ * @param {Row | null} row
+ * @param {number} measure
+ */
+export function regionTip(id, row, measure) {
+  const heading = [element("p", "", whereabouts(id)), element("strong", "", pathOf(id).name)];
+  if (row === null) return [...heading, element("p", "", ONLY_CHILDREN)];
 
   const { name, unit } = report.measures[measure];
   /** @type {[string, string][]} */
-  const pairs = [
-    ["calls", exact(row.calls)],
-    [`${name}, total`, exact(row.total[measure], unit)],
-    [`${name}, self`, exact(row.own[measure], unit)],
-  ];
+  const pairs = [["calls", exact(row.calls)]];
   if (row.group !== null) pairs.unshift([report.groupKind, report.groups[row.group]]);
-  if (isEstimate(row, measure)) pairs.push(["scaled from", percent(row.coverage[measure])]);
+  for (const basis of row.total[measure] === null ? ["Total"] : ["Total", "Self"]) {
+    const value = (basis === "Self" ? row.own : row.total)[measure];
+    const share = coverageOf(row, measure, basis) ?? 1;
+    const source = share < 1 ? `, from ${percent(share)} of the time` : "";
+    pairs.push([
+      `${name}, ${basis.toLowerCase()}`,
+      value === null
+        ? whyAbsent(row, measure)
+        : marksOf(row, measure, basis) + exact(value, unit) + source,
+    ]);
+  }
   return [...heading, element("dl", "", ...definitions(pairs))];
 }
 
 /**
- * @param {import("./data.js").Row} row
+ * As the terminal's table has them: "≥" for a lower bound, "~" for an estimate.
+ * @param {Row} row
  * @param {number} measure
+ * @param {string} basis
  */
-function isEstimate(row, measure) {
-  return row.total[measure] !== null && row.coverage[measure] < 1;
+export function marksOf(row, measure, basis) {
+  const isLowerBound = row.marks.includes("open") || row.marks.includes("partly stopped");
+  return (isLowerBound ? "≥" : "") + ((coverageOf(row, measure, basis) ?? 1) < 1 ? "~" : "");
 }
 
 /**
- * A figure of `row`, marked as the table marks it: "≥" for a lower bound, "~" for an estimate.
- * @param {number | null} value
- * @param {import("./data.js").Row} row
+ * @param {number | null} value A figure of `row`.
+ * @param {Row} row
  * @param {number} measure
+ * @param {string} basis
  */
-export function marked(value, row, measure) {
-  if (value === null || isTimedElsewhere(row, measure)) return "–";
-  const marks = (row.marks.includes("open") ? "≥" : "") + (isEstimate(row, measure) ? "~" : "");
-  return marks + quantity(value, report.measures[measure].unit);
+export function marked(value, row, measure, basis) {
+  if (value === null) return "–";
+  return marksOf(row, measure, basis) + quantity(value, report.measures[measure].unit);
+}
+
+/**
+ * @template {"td" | "dd"} Tag
+ * @param {Tag} tag
+ * @param {Row} row
+ * @param {number} index
+ */
+export function metricValue(tag, row, index) {
+  const value = row.metrics[index];
+  if (value === null) return element(tag, "absent", "–");
+  const isFlagged = row.flagged?.includes(index);
+  const marks = (isFlagged ? "! " : "") + (row.estimated?.includes(index) ? "~" : "");
+  const text = marks + quantity(value, report.metrics[index].unit);
+  return element(tag, isFlagged ? "flagged" : "", text);
+}
+
+/**
+ * @param {Row} row
+ * @param {number} index
+ */
+export function metricValueTip(row, index) {
+  const remarks = [
+    row.metrics[index] === null && "No value: an event was not counted here, or a divisor is 0.",
+    row.estimated?.includes(index) && "It is made from estimates (~).",
+    row.flagged?.includes(index) && "It is past its threshold (!).",
+  ];
+  return [...metricTip(report.metrics[index]), remarks.filter(Boolean).join(" ")];
 }

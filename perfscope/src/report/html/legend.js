@@ -1,0 +1,78 @@
+// What the marks, the tags and the less usual events mean.
+
+import { byId, element, explain, fill } from "./common/dom.js";
+import { report } from "./data.js";
+
+/** @type {Record<string, string>} */
+export const TAG_MEANINGS = {
+  open: "It had not ended, so its figures are lower bounds (≥).",
+  async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
+  short: "Too short to trust: measuring is more than a tenth of its wall time.",
+  stopped:
+    "Too short to measure within PERFSCOPE_BUDGET. Its calls are exact, and its work is in its caller's self.",
+  "partly stopped":
+    "The budget stopped it under some callers. Its calls are exact, and its other figures leave those out (≥).",
+  recursive:
+    "It called itself. Every call is counted, but call times and figures per call are of outermost calls.",
+  process: "Counts every thread of the process, so it overlaps the other regions.",
+  system: "Counts every CPU of the machine, so it overlaps the other regions.",
+};
+
+/** @type {Map<string, string>} */
+export const EVENT_MEANINGS = new Map([
+  ["task-clock", "CPU time: how long the region's threads were running."],
+  ["allocations", "Requests to Rust's global allocator, counted exactly. A realloc is one."],
+  ["allocated-bytes", "The bytes that allocations asked for, whether or not they were freed."],
+  ["frees", "Blocks given back to the allocator, in the region that gave them back."],
+  ["freed-bytes", "The bytes in the blocks that were given back."],
+]);
+
+export const SPREAD_MEANING = `The program ran ${report.runs} times, and figures are sums of all the runs. ± is the standard deviation of one run's total, as a share of the mean.`;
+
+/** @param {string} tag A row's mark or scope. */
+export function explainedTag(tag) {
+  const made = element("em", "tag", tag);
+  explain(made, () => [element("p", "", TAG_MEANINGS[tag])]);
+  return made;
+}
+
+/** Explains what this profile has, and nothing else. */
+export function drawLegend() {
+  const rows = report.rows.concat(report.sums);
+  const tags = new Set(rows.flatMap(({ marks }) => marks));
+  for (const { scope } of report.paths) tags.add(scope);
+
+  /** @type {(applies: unknown, term: import("./common/dom.js").Content, meaning?: string) => Node[]} */
+  const entry = (applies, term, meaning = "") =>
+    applies ? [element("dt", "", term), element("dd", "", meaning)] : [];
+  fill(byId("legend"), [
+    ...entry(
+      report.simulated,
+      "simulated",
+      "A simulator counted these events, in user space only. Its caches and branch predictor are models, and there are no times.",
+    ),
+    ...entry(true, "total, self", "With and without the regions that it called."),
+    ...entry(
+      rows.some(({ coverage }) => coverage?.some((shares) => shares && shares[0] < 1)),
+      "~",
+      "An estimate. The event shared a counter, and was scaled up from the time that it had one. A metric made from an estimate is one too.",
+    ),
+    ...entry(
+      rows.some(({ own, metrics }) => own.includes(null) || metrics.includes(null)),
+      "–",
+      "No value, which is not 0. Point at it or select its row for the cause.",
+    ),
+    ...entry(
+      rows.some(({ flagged }) => flagged),
+      element("span", "flagged", "! red"),
+      "A metric that is past its threshold, and so worth a look.",
+    ),
+    ...entry(report.runs > 1, "±", SPREAD_MEANING),
+    ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>
+      entry(tags.has(tag), element("em", "tag", tag), meaning),
+    ),
+    ...report.measures.flatMap(({ name }) =>
+      entry(EVENT_MEANINGS.has(name), name, EVENT_MEANINGS.get(name)),
+    ),
+  ]);
+}

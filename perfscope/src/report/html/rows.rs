@@ -1,0 +1,210 @@
+//! The figures of one path or one name, as the page's script reads them.
+
+use serde::Serialize;
+
+use crate::profile::{Figure, Histogram, Place, Profile, Row, Scope, Split, Spread, Tally};
+use crate::report::tree::lacks_wall_time;
+
+/// What the page can weigh regions by.
+#[derive(Clone, Copy)]
+pub(super) enum Measure {
+    Wall,
+    Event(usize),
+}
+
+/// The measures and metrics that get a column. The notes say why the others have none.
+pub(super) struct Columns {
+    pub(super) measures: Vec<Measure>,
+    pub(super) metrics: Vec<usize>,
+}
+
+#[derive(Serialize)]
+pub(super) struct PageRow {
+    path: usize,
+    group: Option<usize>,
+    calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outermost: Option<u64>,
+    items: Option<u64>,
+    marks: Vec<&'static str>,
+    total: Vec<Option<f64>>,
+    own: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    coverage: Vec<Option<[f64; 2]>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spread: Vec<Option<[f64; 2]>>,
+    metrics: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flagged: Vec<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    estimated: Vec<usize>,
+    times: Option<CallTimes>,
+}
+
+#[derive(Serialize)]
+struct CallTimes {
+    min: u64,
+    p50: u64,
+    p90: u64,
+    p99: u64,
+    max: u64,
+    bins: Vec<(u64, u64)>,
+}
+
+impl PageRow {
+    pub(super) fn of_path(
+        profile: &Profile,
+        row: &Row,
+        columns: &Columns,
+        (path, group): (usize, Option<usize>),
+    ) -> PageRow {
+        let by_measure = |wall_ns: fn(Split<u64>) -> u64, count: fn(&Row, usize) -> Option<u64>| {
+            let figure = |measure: &Measure| match *measure {
+                Measure::Wall => (!lacks_wall_time(row)).then_some(wall_ns(row.wall_ns) as f64),
+                Measure::Event(event) => {
+                    Some(count(row, event)? as f64 * profile.events.get(event)?.scale)
+                }
+            };
+            columns.measures.iter().map(figure).collect()
+        };
+        let values = profile.metric_values(row);
+        let metric = |column: usize| *values.get(columns.metrics[column])?;
+        let metrics = || 0..columns.metrics.len();
+        let is_estimate = |key: &String| {
+            (profile.find_event(key).and_then(|event| row.count(event)))
+                .is_some_and(|count| count.total.is_estimate())
+        };
+        let outermost: Option<u64> = outermost_calls(row).filter(|&calls| calls < row.calls);
+        let marks = [
+            (row.is_stopped, "stopped"),
+            (row.open > 0, "open"),
+            (row.is_async && !row.is_simulated, "async"),
+            (!row.is_simulated && profile.is_too_short(row), "short"),
+            (outermost.is_some(), "recursive"),
+        ];
+        PageRow {
+            path,
+            group,
+            calls: row.calls,
+            outermost,
+            items: row.items,
+            marks: marks
+                .into_iter()
+                .filter_map(|(applies, mark)| applies.then_some(mark))
+                .collect(),
+            total: by_measure(|wall| wall.total, Row::total),
+            own: by_measure(|wall| wall.own, Row::own),
+            coverage: coverage(row, columns),
+            spread: spread(profile, &[row], columns),
+            metrics: metrics().map(|it| Some(metric(it)?.value)).collect(),
+            flagged: metrics()
+                .filter(|&it| metric(it).is_some_and(|value| value.past_threshold == Some(true)))
+                .collect(),
+            estimated: metrics()
+                .filter(|&it| metric(it).is_some())
+                .filter(|&it| (profile.metrics.keys(columns.metrics[it]).iter()).any(is_estimate))
+                .collect(),
+            times: CallTimes::new(&row.call_time),
+        }
+    }
+
+    /// The sum of `rows`, which are those of one name in one group, and at least one.
+    pub(super) fn of_name(
+        profile: &Profile,
+        rows: &[&Row],
+        columns: &Columns,
+        key: (usize, Option<usize>),
+    ) -> PageRow {
+        let mut measured = rows.iter().filter(|row| !row.is_stopped);
+        let mut sum: Row = (measured.next()).map_or_else(|| rows[0].clone(), |it| counted_once(it));
+        measured.for_each(|row| sum.add(&counted_once(row)));
+
+        let mut made: PageRow = PageRow::of_path(profile, &sum, columns, key);
+        made.calls = (rows.iter()).fold(0, |calls, row| calls.saturating_add(row.calls));
+        made.spread = spread(profile, rows, columns);
+        if !sum.is_stopped && rows.iter().any(|row| row.is_stopped) {
+            made.marks.push("partly stopped");
+        }
+        made
+    }
+}
+
+/// The recorder folds recursion into one row, but a profile from elsewhere may nest a name in itself.
+fn is_nested_in_itself(row: &Row) -> bool {
+    (row.path.split_last()).is_some_and(|(name, callers)| callers.contains(name))
+}
+
+/// What a row adds to the sum for its name.
+fn counted_once(row: &Row) -> Row {
+    let mut part: Row = row.clone();
+    if is_nested_in_itself(row) {
+        (part.wall_ns.total, part.untimed_calls) = (0, 0);
+        part.call_time = Histogram::default();
+        (part.counts.iter_mut().flatten()).for_each(|count| count.total = Tally::default());
+    }
+    part
+}
+
+/// `None` where the row cannot tell them from recursive calls.
+fn outermost_calls(row: &Row) -> Option<u64> {
+    let ended: u64 = row.call_time.calls().saturating_add(row.untimed_calls);
+    (ended > 0 && row.scope == Scope::Thread && !row.is_stopped)
+        .then_some(ended.saturating_add(row.open))
+}
+
+/// Of the total and of self. Empty if every measure had a counter throughout, as most do.
+fn coverage(row: &Row, columns: &Columns) -> Vec<Option<[f64; 2]>> {
+    const WHOLE: Option<[f64; 2]> = Some([1.0; 2]);
+    let shares = columns.measures.iter().map(|measure| match *measure {
+        Measure::Wall => WHOLE,
+        Measure::Event(event) => {
+            (row.count(event)).map(|it| [it.total.coverage(), it.own.coverage()])
+        }
+    });
+    match shares.clone().all(|share| share == WHOLE) {
+        true => Vec::new(),
+        false => shares.collect(),
+    }
+}
+
+/// For the sum of `rows`: one run's mean, and its deviation in percent. Runs keep no groups.
+fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f64; 2]>> {
+    if profile.runs.len() < 2 || rows.iter().any(|row| row.place != Place::Global) {
+        return Vec::new();
+    }
+    let of_measure = |measure: &Measure| {
+        let (figure, scale): (Figure, f64) = match *measure {
+            Measure::Wall => (Figure::Wall, 1.0),
+            Measure::Event(event) => {
+                let event = profile.events.get(event)?;
+                (Figure::Event(&event.key), event.scale)
+            }
+        };
+        let parts = (rows.iter()).filter(|row| rows.len() == 1 || !is_nested_in_itself(row));
+        let totals = profile.runs.iter().map(|run| {
+            (parts
+                .clone()
+                .map(|row| Some(run.total(row, figure)? as f64)))
+            .sum::<Option<f64>>()
+        });
+        let spread: Spread = Spread::of(&totals.collect::<Option<Vec<f64>>>()?)?;
+        Some([spread.mean * scale, spread.percent()])
+    };
+    columns.measures.iter().map(of_measure).collect()
+}
+
+impl CallTimes {
+    fn new(times: &Histogram) -> Option<CallTimes> {
+        let (min, max): (u64, u64) = (times.min()?, times.max()?);
+        let bins = (times.buckets())
+            .map(|(range, calls)| (range.start().midpoint(*range.end()).clamp(min, max), calls));
+        Some(CallTimes {
+            min,
+            p50: times.quantile(0.5)?,
+            p90: times.quantile(0.9)?,
+            p99: times.quantile(0.99)?,
+            max,
+            bins: bins.collect(),
+        })
+    }
+}
