@@ -4,6 +4,7 @@ mod browser;
 mod choosing;
 mod folded;
 mod html;
+mod html_diff;
 mod html_figures;
 mod html_flat;
 mod html_layout;

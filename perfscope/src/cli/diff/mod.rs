@@ -6,6 +6,7 @@
 mod budget;
 mod choice;
 mod compare;
+mod html;
 mod json;
 mod judge;
 mod markdown;
@@ -54,7 +55,7 @@ pub(super) struct Arguments {
     /// Show only these events and metrics, besides those with a budget
     #[arg(short, long, value_name = "LIST")]
     columns: Vec<String>,
-    /// One of table, markdown, json [default: by the extension of OUT, or table]
+    /// One of table, markdown, json, html [default: by the extension of OUT, or table]
     #[arg(short, long)]
     format: Option<Format>,
     /// Write to this file instead of standard output, and the verdict to standard error
@@ -104,6 +105,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     options.width = arguments.width.map(usize::from).or(options.width);
     let text: String = match format {
         Format::Json => json::render(files, &comparison, &judgement, &sheet),
+        Format::Html => html::render(files, &comparison, &judgement, &sheet),
         Format::Markdown => markdown::render(&title, &comparison, &judgement, &sheet),
         _ => table::render(&title, &comparison, &judgement, &sheet, &options),
     };
@@ -131,9 +133,9 @@ fn choose_format(given: Option<Format>, output: Option<&Path>) -> Result<Format,
         _ => given.or(Some(Format::Table)),
     };
     format
-        .filter(|format| matches!(format, Format::Table | Format::Markdown | Format::Json))
+        .filter(|format| matches!(format, Format::Table | Format::Markdown | Format::Json | Format::Html))
         .ok_or_else(|| {
-            Error::new("a comparison is written as table (.txt), markdown (.md) or json (.json)")
+            Error::new("a comparison is written as html (.html), table (.txt), markdown (.md) or json (.json)")
         })
 }
 

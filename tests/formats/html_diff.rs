@@ -1,0 +1,157 @@
+//! The page that `perfscope diff` writes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use perfscope::Profile;
+use serde_json::{Value, json};
+
+use crate::browser::{Browser, Tab};
+use crate::samples::{self, AWKWARD_NAMES, row};
+
+/// The page, and how the command ended.
+fn compare(old: &Profile, new: &Profile, options: &[&str]) -> (String, ExitCode) {
+    let folder = tempfile::tempdir().unwrap();
+    let files: [PathBuf; 3] =
+        ["old.json", "new.json", "diff.html"].map(|it| folder.path().join(it));
+    old.save(&files[0]).unwrap();
+    new.save(&files[1]).unwrap();
+    let [old, new, page] = files.each_ref().map(|file| file.to_str().unwrap());
+    let words = ["perfscope", "diff", old, new, "-o", page].into_iter();
+    let status: ExitCode =
+        perfscope::cli::run(words.chain(options.iter().copied()).map(OsString::from));
+    (std::fs::read_to_string(page).unwrap(), status)
+}
+
+fn open(old: &Profile, new: &Profile, options: &[&str]) -> Option<Tab> {
+    Some(Browser::find()?.open(&compare(old, new, options).0))
+}
+
+/// The app, in which `lex` has grown by half, `parse` has shrunk, and `check` has replaced `load`.
+fn changed_app() -> Profile {
+    let rows: Vec<Value> = vec![
+        row(&["main"], None, 1, 10_000, 2500),
+        row(&["main", "check"], None, 2, 2500, 2500),
+        row(&["main", "parse"], None, 4, 5000, 2000),
+        row(&["main", "parse", "lex"], None, 20, 3000, 3000),
+    ];
+    samples::load(&samples::document("global", rows))
+}
+
+const BUDGET: [&str; 2] = ["--fail-over", "page-faults=10%"];
+
+#[test]
+fn the_status_is_the_verdict_and_the_format_can_be_named() {
+    let (page, status) = compare(&samples::app(), &changed_app(), &BUDGET);
+    assert!(page.starts_with("<!doctype html>") && page.contains("default-src 'none'"));
+    assert_eq!(status, ExitCode::from(1));
+    let (page, status) = compare(&samples::app(), &samples::app(), &["-f", "html"]);
+    assert!(page.starts_with("<!doctype html>"));
+    assert_eq!(status, ExitCode::SUCCESS);
+}
+
+#[test]
+fn what_is_over_budget_comes_first_and_leads_to_its_row() {
+    let Some(mut tab) = open(&samples::app(), &changed_app(), &BUDGET) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "const opening = [texts('.verdict li'), pressed(), names()[0], texts('#tree th').slice(1, 3), ['budget', 'page-faults per call'].map((column) => cellOf('lex', column).textContent)];
+        press('#views', 'Tree');
+        lineOf('main').click();
+        press('#measures', 'wall');
+        one('.verdict button').click();
+        return [...opening, names().slice(0, 3), selectedName(), pressed()[0]];",
+    );
+    let expected: Value = json!([
+        ["over budget: main > parse > lex: page-faults 100 → 150 per call (+50.0%, budget 10%)"],
+        ["page-faults", "New", "List"],
+        "lex",
+        ["budget", "page-faults per call"],
+        ["! page-faults", "100 → 150! +50%"],
+        ["main", "parse", "lex"],
+        "lex",
+        "page-faults"
+    ]);
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn the_flame_graph_has_the_widths_of_either_run_and_the_colours_of_the_change() {
+    let Some(mut tab) = open(&samples::app(), &changed_app(), &[]) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "const look = () => ['parse', 'lex', 'check', 'load'].map((name) =>
+            frameOf(name) && [frameShare(name), frameLabel(name), frameOf(name).matches('.grew')]);
+        const now = look();
+        press('#bases', 'Old');
+        return [now, look(), all('.verdict').length];",
+    );
+    let now = json!([
+        [50, "5.00 ms · -16.7%", false],
+        [30, "3.00 ms · +50%", true],
+        [25, "2.50 ms · new", true],
+        null
+    ]);
+    let old = json!([
+        [60, "6.00 ms · -16.7%", false],
+        [40, "4.00 ms · +50%", true],
+        null,
+        [30, "3.00 ms · vanished", false]
+    ]);
+    assert_eq!(seen, json!([now, old, 0]));
+}
+
+#[test]
+fn estimates_are_marked_and_what_a_run_lacks_is_never_0() {
+    let Some(mut tab) = open(&samples::app(), &changed_app(), &[]) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "press('#measures', 'instructions'); press('#bases', 'Old');
+        return [['lex', 'check', 'load'].map((name) => cellOf(name, 'instructions per call').textContent), frameLabel('load'), legend()];",
+    );
+    let cells: [&str; 3] = ["~300 → ~450+50%", "– → ~3.75k–", "– → ––"];
+    let legend: [&str; 5] = ["old → new", "~", "–", "new", "vanished"];
+    assert_eq!(seen, json!([cells, "not counted", legend]));
+}
+
+#[test]
+fn simulated_runs_open_with_their_instructions() {
+    let Some(mut tab) = open(&samples::simulated(700), &samples::simulated(770), &[]) else {
+        return;
+    };
+    let seen: Value = tab.run("return [texts('header .tag'), pressed()[0], frameLabel('main')];");
+    assert_eq!(seen, json!([["simulated"], "instructions", "770 · +10%"]));
+}
+
+#[test]
+fn awkward_names_stay_text() {
+    let Some(mut tab) = open(&samples::awkward(), &samples::awkward(), &BUDGET) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "for (const name of names()) lineOf(name).click();
+        for (const target of all('.frame, td, .name')) hover(target);
+        return [names(), all('img').length, texts('.verdict li')];",
+    );
+    let shown = AWKWARD_NAMES.map(|(_, shown)| shown);
+    assert_eq!(seen, json!([shown, 0, ["within budget: page-faults +10%"]]));
+}
+
+#[test]
+fn it_can_be_read_in_a_narrow_window_in_both_colour_schemes() {
+    let Some(mut tab) = open(&samples::app(), &changed_app(), &BUDGET) else {
+        return;
+    };
+    tab.set_window(700, 800);
+    let steps: &str = "
+        const cut = all('#tree td').filter((cell) => cell.scrollWidth > cell.clientWidth);
+        return [faintTexts(), cut.length, document.documentElement.scrollWidth <= innerWidth];";
+    for scheme in ["light", "dark"] {
+        tab.set_colour_scheme(scheme);
+        assert_eq!(tab.run(steps), json!([[], 0, true]), "in {scheme}");
+    }
+}
