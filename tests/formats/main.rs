@@ -9,6 +9,7 @@ mod html_figures;
 mod html_flat;
 mod html_layout;
 mod html_navigation;
+mod html_sampled;
 mod markdown;
 mod perf_stat;
 mod prometheus;

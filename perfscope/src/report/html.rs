@@ -4,6 +4,7 @@
 
 mod data;
 mod rows;
+mod samples;
 
 use serde::Serialize;
 
@@ -29,8 +30,9 @@ const COMMON_SCRIPTS: [&str; 9] = [
     include_str!("html/common/grid.js"),
     include_str!("html/common/frames.js"),
 ];
-const SCRIPTS: [&str; 9] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("html/data.js"),
+    include_str!("html/samples.js"),
     include_str!("html/legend.js"),
     include_str!("html/tips.js"),
     include_str!("html/distribution.js"),

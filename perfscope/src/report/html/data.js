@@ -27,6 +27,16 @@ import { addBranch, state } from "./common/state.js";
  */
 
 /**
+ * A function's index, the index of its caller among the frames, its samples, and their weight.
+ * @typedef {[number, number | null, number, number]} Sampled
+ */
+
+/**
+ * `measure` is the one that the samples divide, if their event was also counted.
+ * @typedef {{subject: string, measure: number | null, hasNames: boolean, functions: string[]}} Sampling
+ */
+
+/**
  * One path or one name, in one group. Null means not counted, and must never be drawn as 0.
  * @typedef {object} Row
  * @property {number} path
@@ -43,6 +53,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {number[]} [flagged] The metrics that are past their threshold.
  * @property {number[]} [estimated] The metrics that are made from estimates.
  * @property {CallTimes | null} times
+ * @property {{count: number, weight: number, top: Sampled[], frames: Sampled[]}} [samples] Of its self.
  */
 
 /**
@@ -55,6 +66,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {string[]} groups
  * @property {number} runs
  * @property {boolean} simulated Then there are no times, and the first measure is instructions.
+ * @property {Sampling | null} sampling
  * @property {Measure[]} measures
  * @property {Metric[]} metrics
  * @property {Path[]} paths

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::rows::{Columns, Measure, PageRow};
+use super::samples::Sampling;
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -20,6 +21,7 @@ pub(super) struct Report {
     groups: Vec<String>,
     runs: usize,
     simulated: bool,
+    sampling: Option<Sampling>,
     measures: Vec<PageMeasure>,
     metrics: Vec<PageMetric>,
     paths: Vec<Path>,
@@ -69,7 +71,10 @@ impl Report {
             .flatten();
         let mut paths = Paths::default();
         let (mut rows, mut sums): (Vec<PageRow>, Vec<PageRow>) = (Vec::new(), Vec::new());
+        let mut sampling: Option<Sampling> =
+            (profile.samples.as_ref()).map(|it| Sampling::new(profile, it, &columns));
         for source in summed.iter().chain([profile]) {
+            let mut samples_of = |rows: &[&Row]| sampling.as_mut()?.of_rows(source, rows);
             // A profile's rows are in the order of their scopes and groups.
             for together in
                 (source.rows).chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
@@ -80,18 +85,16 @@ impl Report {
                     let Some(path) = paths.index_of(row) else {
                         continue;
                     };
-                    rows.push(PageRow::of_path(source, row, &columns, (path, group)));
+                    let made: PageRow = PageRow::of_path(source, row, &columns, (path, group));
+                    rows.push(made.with_samples(samples_of(&[row])));
                     by_name.push((paths.list[path].first, row));
                 }
                 by_name.sort_by_key(|&(first, _)| first);
                 for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
                     let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
-                    sums.push(PageRow::of_name(
-                        source,
-                        &parts,
-                        &columns,
-                        (named[0].0, group),
-                    ));
+                    let made: PageRow =
+                        PageRow::of_name(source, &parts, &columns, (named[0].0, group));
+                    sums.push(made.with_samples(samples_of(&parts)));
                 }
             }
         }
@@ -118,6 +121,7 @@ impl Report {
                 .collect(),
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
+            sampling,
             measures: measures(profile, &columns),
             metrics: metrics(profile, &columns),
             paths: paths.list,

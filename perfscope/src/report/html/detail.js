@@ -57,6 +57,18 @@ function spreadTable({ spread }) {
 }
 
 /** @param {Row} row */
+function sampleTable({ samples }) {
+  if (!samples || !report.sampling) return "";
+  const { functions } = report.sampling;
+  const body = samples.top.map(([index, , count, weight]) => {
+    const name = element("div", "function", regionName(functions[index]));
+    explain(name, () => [functions[index]]);
+    return [name, exact(count), `≈${percent(weight / samples.weight)}`];
+  });
+  return smallTable(["sampled in its self", "samples", `of ${exact(samples.count)}`], body);
+}
+
+/** @param {Row} row */
 function metricList(row) {
   if (row.marks.includes("stopped")) return "";
   const entries = report.metrics.map(({ name }, index) => {
@@ -117,6 +129,7 @@ function drawDetail() {
     ...row.marks.map((it) => element("p", "remark", element("em", "tag", it), TAG_MEANINGS[it])),
     ...(row.times ? histogram(row.times) : []),
     ...callerTable(region),
+    sampleTable(row),
     countTable(row),
     spreadTable(row),
     metricList(row),

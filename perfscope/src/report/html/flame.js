@@ -1,10 +1,17 @@
-// The flame graph of the regions.
+// The flame graph of the regions, and of the functions that were sampled in them.
 
 import { byId, element, explain } from "./common/dom.js";
 import { drawFrames, outlineFrames, startFrames } from "./common/frames.js";
-import { NOT_COUNTED, quantity } from "./common/numbers.js";
+import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
-import { callTree, isTimedElsewhere, nameId, report } from "./data.js";
+import { callTree, isTimedElsewhere, nameId, pathOf, report } from "./data.js";
+import {
+  regionsAndSamples,
+  sampledFrames,
+  sampledPart,
+  shareOfRegion,
+  showsSamples,
+} from "./samples.js";
 import { marksOf, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
@@ -13,7 +20,9 @@ import { marksOf, regionTip } from "./tips.js";
  * A region whose time is kept elsewhere lacks nothing here, and only holds its children.
  * @param {Region} region
  */
-function totalOf({ row }) {
+function totalOf({ id, row }) {
+  const sampled = row ? undefined : sampledFrames.get(id);
+  if (sampled) return shareOfRegion(sampled) * sampledPart(sampled.row);
   return row && !isTimedElsewhere(row, state.measure) ? row.total[state.measure] : 0;
 }
 
@@ -34,9 +43,24 @@ function frameLabel(region, weight) {
   const [text, totalText] = [weight, total].map((it) =>
     quantity(it, report.measures[state.measure].unit),
   );
+  if (sampledFrames.has(region.id))
+    return `≈${quantity(Math.round(weight), report.measures[state.measure].unit)}`;
   const marks = row ? marksOf(row, state.measure, "Total") : "";
   if (total === null) return `≥${marks.replace("≥", "")}${text}`;
   return (text === totalText ? "" : "Σ ") + marks + text;
+}
+
+/**
+ * @param {import("./samples.js").SampledFrame} sampled
+ * @param {HTMLElement} frame
+ */
+function dressSampled(sampled, frame) {
+  const share = `${percent(shareOfRegion(sampled))} of those in ${pathOf(sampled.row.path).name}`;
+  frame.classList.add("sampled");
+  explain(frame, () => [
+    element("strong", "", sampled.name),
+    element("p", "", `Sampled, with what it called: ${exact(sampled.count)} samples, ${share}.`),
+  ]);
 }
 
 function drawFlame() {
@@ -44,11 +68,14 @@ function drawFlame() {
   const hottest = regions.reduce((most, it) => Math.max(most, ownOf(it)), Number.MIN_VALUE);
   let hasSums = false;
   drawFrames({
-    branches: regions,
+    branches: regionsAndSamples(),
     total: totalOf,
-    own: ownOf,
+    own: (region) => ownOf(region) - (region.row ? sampledPart(region.row) : 0),
+    selects: ({ id }) => sampledFrames.get(id)?.row.path ?? id,
     label: frameLabel,
     dress: (/** @type {Region} */ region, frame) => {
+      const sampled = sampledFrames.get(region.id);
+      if (sampled) return dressSampled(sampled, frame);
       const isSum = frame.lastChild?.textContent?.startsWith("Σ") ?? false;
       hasSums ||= isSum;
       const isHatched = totalOf(region) !== 0 && region.row?.own[state.measure] === null;
@@ -64,6 +91,7 @@ function drawFlame() {
   const missing = regions.filter((region) => totalOf(region) === null).length;
   byId("flame-caption").textContent = [
     `Width is ${report.measures[state.measure].name} with children, and colour is self.`,
+    samplingRemark(),
     hasSums && "Σ is self plus children where that exceeds the total, as in parallel work.",
     missing && `Not counted in ${missing} of ${regions.length} regions.`,
     byId("flame").querySelector(".uncounted") && "Hatched: self was not counted.",
@@ -75,8 +103,15 @@ function drawFlame() {
   outlineSelected();
 }
 
+function samplingRemark() {
+  const sampled = report.measures[report.sampling?.measure ?? -1];
+  if (showsSamples())
+    return "Green frames (≈) are sampled functions, which divide a region's self.";
+  return sampled && `Choose ${sampled.name} for the sampled functions.`;
+}
+
 function outlineSelected() {
-  outlineFrames((id) => id === state.selected || nameId(id) === state.selected);
+  outlineFrames((id) => !sampledFrames.has(id) && [id, nameId(id)].includes(state.selected ?? -1));
 }
 
 export function startFlame() {

@@ -67,6 +67,14 @@ export function drawLegend() {
       element("span", "flagged", "! red"),
       "A metric that is past its threshold, and so worth a look.",
     ),
+    ...entry(
+      report.sampling,
+      "≈",
+      `From samples of ${report.sampling?.subject}, so it varies by chance, the more so the fewer they are. Regions are counted, not sampled.` +
+        (report.sampling?.hasNames
+          ? ""
+          : " To name the addresses, make this page with `perfscope run` or `perfscope report`."),
+    ),
     ...entry(report.runs > 1, "±", SPREAD_MEANING),
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>
       entry(tags.has(tag), element("em", "tag", tag), meaning),

@@ -9,6 +9,7 @@ import { startDetail } from "./detail.js";
 import { startFlame } from "./flame.js";
 import { startHeat } from "./heat.js";
 import { drawLegend } from "./legend.js";
+import { sampledFrames } from "./samples.js";
 import { columns, costliestPath, startTable } from "./table.js";
 
 const VIEWS = ["Tree", "Flat"];
@@ -61,33 +62,38 @@ function startControls() {
   startFilter();
 }
 
-/** The region with the most self time, which is where a reader usually starts. */
+/** The region with the largest self, which is where a reader usually starts. */
 function hottestPath() {
   let hottest = null;
   for (const { row } of callTree()) {
-    if (row && (hottest === null || (row.own[0] ?? 0) > (hottest.own[0] ?? 0))) hottest = row;
+    if (
+      row &&
+      (hottest === null || (row.own[state.measure] ?? 0) > (hottest.own[state.measure] ?? 0))
+    )
+      hottest = row;
   }
   return hottest?.path ?? null;
 }
 
 function startAddress() {
-  /** @param {number} count */
-  const ids = (count) => ({
-    values: [...Array(count).keys()],
-    word: (/** @type {number} */ id) => `${id}.${pathOf(id).name}`,
-  });
+  const ids = {
+    values: [...Array(2 * FIRST_NAME_ID).keys()],
+    word: (/** @type {number} */ id) => `${id}.${(sampledFrames.get(id) ?? pathOf(id)).name}`,
+  };
   keepInAddress({
     measure: byPosition(report.measures.map(({ name }) => name)),
     group: byPosition(report.groups),
     view: { values: VIEWS, word: String },
     basis: { values: BASES, word: String },
     sort: { values: [-1, ...columns.keys()], word: (index) => columns[index]?.name ?? "region" },
-    selected: ids(2 * FIRST_NAME_ID),
-    zoom: ids(FIRST_NAME_ID),
+    selected: ids,
+    zoom: { ...ids, values: [...report.paths.keys(), ...sampledFrames.keys()] },
   });
 }
 
-choose({ ...sortingBy(0), selected: hottestPath() });
+const firstMeasure = report.sampling?.measure ?? 0;
+choose({ ...sortingBy(firstMeasure), measure: firstMeasure });
+choose({ selected: hottestPath() });
 startAddress();
 describe(report);
 if (report.simulated) byId("title").after(element("em", "tag", "simulated"));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::samples::RowSamples;
 use crate::profile::{Figure, Histogram, Place, Profile, Row, Scope, Split, Spread, Tally};
 use crate::report::tree::lacks_wall_time;
 
@@ -39,6 +40,8 @@ pub(super) struct PageRow {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     estimated: Vec<usize>,
     times: Option<CallTimes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<RowSamples>,
 }
 
 #[derive(Serialize)]
@@ -105,7 +108,12 @@ impl PageRow {
                 .filter(|&it| (profile.metrics.keys(columns.metrics[it]).iter()).any(is_estimate))
                 .collect(),
             times: CallTimes::new(&row.call_time),
+            samples: None,
         }
+    }
+
+    pub(super) fn with_samples(self, samples: Option<RowSamples>) -> PageRow {
+        PageRow { samples, ..self }
     }
 
     /// The sum of `rows`, which are those of one name in one group, and at least one.

@@ -12,6 +12,7 @@ import { choose, matchesFilter, state } from "./state.js";
  * @property {(branch: AnyBranch) => number | null} total Null if it was not counted.
  * @property {(branch: AnyBranch) => number} own What is known to lie outside its children.
  * @property {(branch: AnyBranch, weight: number | null) => string} label
+ * @property {(branch: AnyBranch) => number} [selects] What a click selects, if not the branch itself.
  * @property {(branch: AnyBranch, frame: HTMLElement) => void} dress Gives its colour and its tip.
  */
 
@@ -45,7 +46,8 @@ function weigh({ branches, total, own }) {
  * @param {number | null} zoom Where a click leads, if anywhere.
  */
 function frame(flame, branch, label, zoom) {
-  const act = () => choose({ selected: branch.id, zoom: zoom ?? state.zoom });
+  const act = () =>
+    choose({ selected: flame.selects?.(branch) ?? branch.id, zoom: zoom ?? state.zoom });
   const made = button("frame", act, regionName(branch.name), element("i", "", label));
   made.dataset.id = String(branch.id);
   made.classList.toggle("faded", !matchesFilter(branch.name));
@@ -136,8 +138,10 @@ export function drawFrames(flame) {
     ),
   ]);
   const area = byId("flame");
+  const focused = /** @type {HTMLElement | null} */ (area.querySelector(":focus"));
+  const preferred = focused?.dataset.id ?? state.selected;
   const content = bands.length > 0 ? bands : [element("p", "empty", "No region has run.")];
-  fillKeepingFocus(area, content, `[data-id="${state.selected}"]`);
+  fillKeepingFocus(area, content, `[data-id="${preferred}"]`);
   if (zoomed) area.scrollTop = (zoomed.depth - 2) * FRAME_HEIGHT;
   byId("unzoom").hidden = !zoomed;
 }

@@ -1,0 +1,59 @@
+// Sampled functions, as branches below the regions in which they ran.
+
+import { addBranch, state } from "./common/state.js";
+import { callTree, FIRST_NAME_ID, report } from "./data.js";
+
+/** @typedef {import("./data.js").Region} Region */
+/** @typedef {import("./data.js").Row} Row */
+
+/**
+ * @typedef {object} SampledFrame
+ * @property {string} name
+ * @property {Row} row Of its region.
+ * @property {number | null} caller An id, unless its region is next above it.
+ * @property {number} count
+ * @property {number} weight
+ */
+
+/** @type {Map<number, SampledFrame>} By id, callers first. The ids follow those of names. */
+export const sampledFrames = new Map();
+for (const row of report.rows) {
+  const firstId = 2 * FIRST_NAME_ID + sampledFrames.size;
+  row.samples?.frames.forEach(([index, caller, count, weight], at) => {
+    const name = report.sampling?.functions[index] ?? "";
+    const callerId = caller === null ? null : firstId + caller;
+    sampledFrames.set(firstId + at, { name, row, caller: callerId, count, weight });
+  });
+}
+
+export function showsSamples() {
+  return report.sampling?.measure === state.measure;
+}
+
+/**
+ * How much of a row's self its samples stand for. Chance can take them past it, but self is exact.
+ * @param {Row} row
+ */
+export function sampledPart({ samples, own }) {
+  return showsSamples() ? Math.min(samples?.weight ?? 0, own[state.measure] ?? 0) : 0;
+}
+
+/** @param {SampledFrame} frame */
+export function shareOfRegion({ row, weight }) {
+  return weight / (row.samples?.weight ?? weight);
+}
+
+/** The call tree, or a copy with the sampled frames, which the table must not see. */
+export function regionsAndSamples() {
+  if (!showsSamples()) return callTree();
+  /** @type {Map<number | undefined, Region>} */
+  const copies = new Map();
+  for (const region of callTree()) {
+    copies.set(region.id, addBranch(region.id, region, copies.get(region.parent?.id), region.row));
+  }
+  for (const [id, { name, row, caller }] of sampledFrames) {
+    if (row.group !== state.group) continue;
+    copies.set(id, addBranch(id, { name, scope: "thread" }, copies.get(caller ?? row.path), null));
+  }
+  return [...copies.values()];
+}
