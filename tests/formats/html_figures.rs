@@ -110,6 +110,37 @@ fn a_recursive_row_says_that_its_times_are_of_outermost_calls() {
 }
 
 #[test]
+fn a_call_that_ends_on_another_thread_is_not_taken_for_recursion() {
+    let task = |name: &str, thread: &str, begun: u64, ended: u64| {
+        let mut task: Value = row(&[name], Some(thread), ended, 6000, 6000);
+        (task["calls"], task["async"]) = (json!(begun), json!(true));
+        task["untimed_calls"] = json!(0);
+        task
+    };
+    let rows: Vec<Value> = vec![
+        task("moves", "worker-1", 6, 2),
+        task("moves", "worker-2", 2, 6),
+        task("recurses", "worker-1", 9, 2),
+        task("recurses", "worker-2", 9, 6),
+    ];
+    let steps: &str = "
+        press('#bases', 'Per call');
+        return ['Every thread', 'worker-1'].map((group) => {
+            set('#group', group, 'change');
+            return ['moves', 'recurses'].map((name) => [lineOf(name).textContent.includes('recursive'), cellOf(name, 'wall time').textContent]);
+        });";
+    let expected: Value = json!([
+        [[false, "1.50 ms"], [true, "1.50 ms"]],
+        [[false, "1.00 ms"], [true, "–"]]
+    ]);
+    expect(
+        &samples::load(&samples::document("thread", rows)),
+        steps,
+        expected,
+    );
+}
+
+#[test]
 fn a_stopped_row_keeps_its_calls_and_says_where_its_work_is() {
     let rows: Vec<Value> = vec![
         row(&["scan"], None, 1, 5000, 5000),

@@ -1,6 +1,6 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -69,33 +69,15 @@ impl Report {
         let summed = (!groups.is_empty())
             .then(|| profile.aggregate(Aggregate::Global).ok())
             .flatten();
-        let mut paths = Paths::default();
-        let (mut rows, mut sums): (Vec<PageRow>, Vec<PageRow>) = (Vec::new(), Vec::new());
-        let mut sampling: Option<Sampling> =
-            (profile.samples.as_ref()).map(|it| Sampling::new(profile, it, &columns));
+        let mut body: Body = Body {
+            sampling: (profile.samples.as_ref()).map(|it| Sampling::new(profile, it, &columns)),
+            ..Body::default()
+        };
         for source in summed.iter().chain([profile]) {
-            let mut samples_of = |rows: &[&Row]| sampling.as_mut()?.of_rows(source, rows);
             // A profile's rows are in the order of their scopes and groups.
-            for together in
-                (source.rows).chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
-            {
-                let group: Option<usize> = groups.binary_search(&&together[0].place).ok();
-                let mut by_name: Vec<(usize, &Row)> = Vec::new();
-                for row in together {
-                    let Some(path) = paths.index_of(row) else {
-                        continue;
-                    };
-                    let made: PageRow = PageRow::of_path(source, row, &columns, (path, group));
-                    rows.push(made.with_samples(samples_of(&[row])));
-                    by_name.push((paths.list[path].first, row));
-                }
-                by_name.sort_by_key(|&(first, _)| first);
-                for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
-                    let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
-                    let made: PageRow =
-                        PageRow::of_name(source, &parts, &columns, (named[0].0, group));
-                    sums.push(made.with_samples(samples_of(&parts)));
-                }
+            for rows in (source.rows).chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place)) {
+                let group: Option<usize> = groups.binary_search(&&rows[0].place).ok();
+                body.add_group(source, rows, &columns, group);
             }
         }
 
@@ -121,12 +103,12 @@ impl Report {
                 .collect(),
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
-            sampling,
+            sampling: body.sampling,
             measures: measures(profile, &columns),
             metrics: metrics(profile, &columns),
-            paths: paths.list,
-            rows,
-            sums,
+            paths: body.paths.list,
+            rows: body.rows,
+            sums: body.sums,
         }
     }
 }
@@ -202,6 +184,58 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
             unit: text(&metric.unit),
         })
         .collect()
+}
+
+/// What grows with the profile's rows.
+#[derive(Default)]
+struct Body<'a> {
+    paths: Paths<'a>,
+    rows: Vec<PageRow>,
+    sums: Vec<PageRow>,
+    sampling: Option<Sampling>,
+    /// Over all groups: paths, and names by their first path.
+    recursive_paths: HashSet<usize>,
+    recursive_names: HashSet<usize>,
+}
+
+impl<'a> Body<'a> {
+    /// `rows` are those of one scope in one group. The sum of all groups must come first.
+    fn add_group(
+        &mut self,
+        profile: &Profile,
+        rows: &'a [Row],
+        columns: &Columns,
+        group: Option<usize>,
+    ) {
+        let mut samples_of = |rows: &[&Row]| self.sampling.as_mut()?.of_rows(profile, rows);
+        let mut by_name: Vec<(usize, &Row)> = Vec::new();
+        for row in rows {
+            let Some(path) = self.paths.index_of(row) else {
+                continue;
+            };
+            let first: usize = self.paths.list[path].first;
+            let mut made: PageRow = PageRow::of_path(profile, row, columns, (path, group));
+            if group.is_some() {
+                made.correct_recursion(row, self.recursive_paths.contains(&path));
+            } else if made.is_recursive() {
+                self.recursive_paths.insert(path);
+            }
+            self.rows.push(made.with_samples(samples_of(&[row])));
+            by_name.push((first, row));
+        }
+        by_name.sort_by_key(|&(first, _)| first);
+        for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
+            let (first, row): (usize, &Row) = named[0];
+            let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
+            let mut made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
+            if group.is_some() {
+                made.correct_recursion(row, self.recursive_names.contains(&first));
+            } else if made.is_recursive() {
+                self.recursive_names.insert(first);
+            }
+            self.sums.push(made.with_samples(samples_of(&parts)));
+        }
+    }
 }
 
 /// Numbers each call path once, parents first, whether or not they have rows.

@@ -1,5 +1,6 @@
 // What the marks, the tags and the less usual events mean.
 
+import { legendEntry } from "./common/controls.js";
 import { byId, element, explain, fill } from "./common/dom.js";
 import { report } from "./data.js";
 
@@ -42,32 +43,29 @@ export function drawLegend() {
   const tags = new Set(rows.flatMap(({ marks }) => marks));
   for (const { scope } of report.paths) tags.add(scope);
 
-  /** @type {(applies: unknown, term: import("./common/dom.js").Content, meaning?: string) => Node[]} */
-  const entry = (applies, term, meaning = "") =>
-    applies ? [element("dt", "", term), element("dd", "", meaning)] : [];
   fill(byId("legend"), [
-    ...entry(
+    ...legendEntry(
       report.simulated,
       "simulated",
       "A simulator counted these events, in user space only. Its caches and branch predictor are models, and there are no times.",
     ),
-    ...entry(true, "total, self", "With and without the regions that it called."),
-    ...entry(
+    ...legendEntry(true, "total, self", "With and without the regions that it called."),
+    ...legendEntry(
       rows.some(({ coverage }) => coverage?.some((shares) => shares && shares[0] < 1)),
       "~",
       "An estimate. The event shared a counter, and was scaled up from the time that it had one. A metric made from an estimate is one too.",
     ),
-    ...entry(
+    ...legendEntry(
       rows.some(({ own, metrics }) => own.includes(null) || metrics.includes(null)),
       "–",
       "No value, which is not 0. Point at it or select its row for the cause.",
     ),
-    ...entry(
+    ...legendEntry(
       rows.some(({ flagged }) => flagged),
       element("span", "flagged", "! red"),
       "A metric that is past its threshold, and so worth a look.",
     ),
-    ...entry(
+    ...legendEntry(
       report.sampling,
       "≈",
       `From samples of ${report.sampling?.subject}, so it varies by chance, the more so the fewer they are. Regions are counted, not sampled.` +
@@ -75,12 +73,12 @@ export function drawLegend() {
           ? ""
           : " To name the addresses, make this page with `perfscope run` or `perfscope report`."),
     ),
-    ...entry(report.runs > 1, "±", SPREAD_MEANING),
+    ...legendEntry(report.runs > 1, "±", SPREAD_MEANING),
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>
-      entry(tags.has(tag), element("em", "tag", tag), meaning),
+      legendEntry(tags.has(tag), element("em", "tag", tag), meaning),
     ),
     ...report.measures.flatMap(({ name }) =>
-      entry(EVENT_MEANINGS.has(name), name, EVENT_MEANINGS.get(name)),
+      legendEntry(EVENT_MEANINGS.has(name), name, EVENT_MEANINGS.get(name)),
     ),
   ]);
 }

@@ -1,7 +1,7 @@
 // Fills in the page and connects its controls.
 
 import { byPosition, keepInAddress } from "./common/address.js";
-import { describe, offerChoices, startFilter } from "./common/controls.js";
+import { describe, offerChoices, offerWords, startFilter } from "./common/controls.js";
 import { byId, element, fill } from "./common/dom.js";
 import { choose, state, watch } from "./common/state.js";
 import { callTree, FIRST_NAME_ID, listedRegions, nameId, pathOf, report } from "./data.js";
@@ -42,10 +42,8 @@ function startControls() {
     report.measures.map(({ name }, index) => [name, index]),
     sortingBy,
   );
-  /** @type {(words: string[]) => [string, string][]} */
-  const named = (words) => words.map((word) => [word, word]);
-  offerChoices("views", "view", named(VIEWS), switchingTo);
-  offerChoices("bases", "basis", named(BASES));
+  offerWords("views", "view", VIEWS, switchingTo);
+  offerWords("bases", "basis", BASES);
 
   const group = /** @type {HTMLSelectElement} */ (byId("group"));
   group.hidden = report.groups.length === 0;

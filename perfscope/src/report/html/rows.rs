@@ -24,6 +24,7 @@ pub(super) struct PageRow {
     path: usize,
     group: Option<usize>,
     calls: u64,
+    /// Only if some calls were recursive, and 0 if it is not known how many.
     #[serde(skip_serializing_if = "Option::is_none")]
     outermost: Option<u64>,
     items: Option<u64>,
@@ -110,6 +111,23 @@ impl PageRow {
             times: CallTimes::new(&row.call_time),
             samples: None,
         }
+    }
+
+    pub(super) fn is_recursive(&self) -> bool {
+        self.outermost.is_some()
+    }
+
+    /// For a row of one group, in which a call that ended in another looks like a recursive one.
+    /// Only the sum of all groups knows if it `is_recursive`.
+    pub(super) fn correct_recursion(&mut self, row: &Row, is_recursive: bool) {
+        let ends_where_it_began: bool =
+            matches!(row.place, Place::Thread { .. }) && !self.marks.contains(&"async");
+        if is_recursive && ends_where_it_began {
+            return;
+        }
+        self.marks.retain(|&mark| mark != "recursive");
+        self.marks.extend(is_recursive.then_some("recursive"));
+        self.outermost = is_recursive.then_some(0);
     }
 
     pub(super) fn with_samples(self, samples: Option<RowSamples>) -> PageRow {

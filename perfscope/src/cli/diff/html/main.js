@@ -1,7 +1,12 @@
 // Fills in the page of a comparison and connects its controls.
 
 import { byPosition, keepInAddress } from "../../../report/html/common/address.js";
-import { describe, offerChoices, startFilter } from "../../../report/html/common/controls.js";
+import {
+  describe,
+  offerChoices,
+  offerWords,
+  startFilter,
+} from "../../../report/html/common/controls.js";
 import { button, byId, element } from "../../../report/html/common/dom.js";
 import { choose } from "../../../report/html/common/state.js";
 import { callTree, comparison } from "./data.js";
@@ -65,10 +70,8 @@ offerChoices(
   measures.map((name, index) => [name, index]),
   sortingBy,
 );
-/** @type {(words: string[]) => [string, string][]} */
-const named = (words) => words.map((word) => [word, word]);
-offerChoices("views", "view", named(VIEWS));
-offerChoices("bases", "basis", named(RUNS));
+offerWords("views", "view", VIEWS);
+offerWords("bases", "basis", RUNS);
 startFilter();
 startFlame();
 startTable();

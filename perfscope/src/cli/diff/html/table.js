@@ -1,5 +1,6 @@
 // The table of old and new figures, and the same for the selected region alone.
 
+import { legendEntry } from "../../../report/html/common/controls.js";
 import { byId, element, explain, fill, regionName } from "../../../report/html/common/dom.js";
 import { startGrid } from "../../../report/html/common/grid.js";
 import { CHARACTER_WIDTH } from "../../../report/html/common/headings.js";
@@ -152,30 +153,31 @@ function drawDetail() {
 function drawLegend() {
   const cells = comparison.lines.flatMap((line) => line.cells);
   const tags = new Set(comparison.lines.flatMap(tagsOf));
-  /** @type {(applies: boolean, term: Node | string, meaning: string) => Node[]} */
-  const entry = (applies, term, meaning) =>
-    applies ? [element("dt", "", term), element("dd", "", meaning)] : [];
   fill(byId("legend"), [
-    ...entry(true, "old → new", "With the regions that it called. A heading sorts by the change."),
+    ...legendEntry(
+      true,
+      "old → new",
+      "With the regions that it called. A heading sorts by the change.",
+    ),
     ...OUTCOMES.flatMap(([name, text, meaning]) =>
-      entry(
+      legendEntry(
         cells.some(({ outcome }) => outcome === name),
         element("span", `change ${name}`, text),
         meaning,
       ),
     ),
-    ...entry(
+    ...legendEntry(
       cells.some(({ signs }) => signs?.join().includes("~")),
       "~",
       "An estimate: the event shared a counter, and was scaled up from the time that it had one.",
     ),
-    ...entry(
+    ...legendEntry(
       cells.some(({ values }) => values.includes(null)),
       "–",
       "No value, which is not 0: that run did not enter the region, or did not count the event there.",
     ),
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>
-      entry(tags.has(tag), element("em", "tag", tag), meaning),
+      legendEntry(tags.has(tag), element("em", "tag", tag), meaning),
     ),
   ]);
 }

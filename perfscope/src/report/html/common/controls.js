@@ -40,6 +40,30 @@ export function offerChoices(id, part, options, besides) {
   fill(byId(id), buttons);
 }
 
+/**
+ * @param {string} id
+ * @param {"basis" | "view"} part
+ * @param {string[]} words Each is a label and a value.
+ * @param {(word: string) => Partial<typeof state>} [besides]
+ */
+export function offerWords(id, part, words, besides) {
+  offerChoices(
+    id,
+    part,
+    words.map((word) => [word, word]),
+    besides,
+  );
+}
+
+/**
+ * A line of the legend, if the page has what it explains.
+ * @param {unknown} applies
+ * @param {import("./dom.js").Content} term
+ */
+export function legendEntry(applies, term, meaning = "") {
+  return applies ? [element("dt", "", term), element("dd", "", meaning)] : [];
+}
+
 export function startFilter() {
   const filter = /** @type {HTMLInputElement} */ (byId("filter"));
   const typed = () => filter.value.trim().toLowerCase();

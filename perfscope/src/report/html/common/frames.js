@@ -21,6 +21,8 @@ const FRAME_HEIGHT = 24;
 const NARROWEST_FRAME = 1 / 500;
 /** A frame that was not counted has no width of its own, and takes this much if there is room. */
 const [NARROWEST_UNCOUNTED, WIDEST_UNCOUNTED] = [0.12, 0.2];
+/** Even the widest page has no room for a label in this, so the browser need not lay one out. */
+const WIDEST_BLANK_FRAME = 1 / 60;
 const MOST_SET_ASIDE = 12;
 
 /**
@@ -49,6 +51,7 @@ function frame(flame, branch, label, zoom) {
   const act = () =>
     choose({ selected: flame.selects?.(branch) ?? branch.id, zoom: zoom ?? state.zoom });
   const made = button("frame", act, regionName(branch.name), element("i", "", label));
+  made.ariaLabel = `${branch.name} ${label}`;
   made.dataset.id = String(branch.id);
   made.classList.toggle("faded", !matchesFilter(branch.name));
   flame.dress(branch, made);
@@ -66,6 +69,7 @@ function band(flame, roots, weights) {
   let deepest = -1;
   /** @type {(branch: AnyBranch, left: number, width: number, drawn: HTMLElement) => void} */
   const place = ({ depth }, left, width, drawn) => {
+    if (width < WIDEST_BLANK_FRAME) drawn.classList.add("blank");
     drawn.style.left = `${left * 100}%`;
     drawn.style.width = `${width * 100}%`;
     drawn.style.top = `${depth * FRAME_HEIGHT}px`;
