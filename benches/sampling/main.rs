@@ -4,6 +4,9 @@
 
 mod accuracy;
 mod cost;
+#[allow(dead_code)]
+#[path = "../../tests/support/work.rs"]
+mod support;
 mod workloads;
 
 use std::env;

@@ -1,10 +1,12 @@
 //! What is sampled: pulldown-cmark parsing this project's manual, and two simpler loads.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use perfscope::scope;
 use pulldown_cmark::{Event, Options, Parser};
+
+use crate::support;
 
 const TEXT: &str = concat!(
     include_str!("../../README.md"),
@@ -14,15 +16,15 @@ const TEXT: &str = concat!(
     include_str!("../../docs/regions.md"),
 );
 
-/// Those that are timed print the nanoseconds of one unit of work in their best batch.
+/// Those that are timed print the CPU time of one unit of work, in nanoseconds, for each batch.
 pub fn run(name: &str) {
     let _whole = scope!("whole");
     match name {
         "time" => (0..4000).for_each(|_| parse()),
         "faults" => parse_and_keep(),
-        "parser" => print_best(20, 30, parse),
-        "arithmetic" => print_best(20, 30, arithmetic),
-        "empty region" => print_best(30, 100_000, || drop(scope!("empty"))),
+        "parser" => time_batches(30, parse),
+        "arithmetic" => time_batches(30, arithmetic),
+        "empty region" => time_batches(200_000, || drop(scope!("empty"))),
         _ => panic!("there is no workload named {name}"),
     }
 }
@@ -46,13 +48,13 @@ fn arithmetic() {
     black_box((0..black_box(200_000)).fold(black_box(1), step));
 }
 
-/// A batch lasts about 10 ms, so that even the best has its share of samples.
-fn print_best(batches: u32, units: u32, unit: impl Fn()) {
-    let time = |_| {
-        let start = Instant::now();
+/// Runs a batch for each line of input. It lasts about 10 ms, and so has its share of samples.
+fn time_batches(units: u32, unit: impl Fn()) {
+    support::pin_to(support::allowed_cpus()[0]);
+    for _ in std::io::stdin().lines() {
+        let start: Duration = support::cpu_time();
         (0..units).for_each(|_| unit());
-        start.elapsed()
-    };
-    let best: Duration = (0..batches).map(time).min().unwrap();
-    println!("{}", best.as_nanos() as f64 / f64::from(units));
+        let time: Duration = support::cpu_time() - start;
+        println!("{}", time.as_nanos() as f64 / f64::from(units));
+    }
 }

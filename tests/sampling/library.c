@@ -19,6 +19,24 @@ int outer(char *start, long pages, long page_size) {
     return 1;
 }
 
+/* The bits of `route` choose the functions through which the fault is reached. */
+#define TURN(name)                                                                                  \
+    APART int name(char *page, long route) {                                                        \
+        return (route < 2 ? (*page = 1) : (route & 1 ? left : right)(page, route >> 1)) + route;    \
+    }
+APART int left(char *page, long route);
+APART int right(char *page, long route);
+TURN(left)
+TURN(right)
+
+/* No two of its faults ever have the same call chain. */
+int wander(char *start, long pages, long page_size) {
+    static long route = 1L << 60;
+    for (long page = 0; page < pages; page++)
+        left(start + page * page_size, route++);
+    return 1;
+}
+
 #if defined __x86_64__ && defined MISLEADING
 APART int decoy(int number) { return number * 3; }
 

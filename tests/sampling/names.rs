@@ -257,3 +257,27 @@ fn a_library_that_takes_anothers_place_does_not_get_its_samples() {
         }
     });
 }
+
+#[test]
+fn past_the_limit_on_memory_new_chains_lose_their_callers_and_no_sample_is_dropped() {
+    require_tools!();
+    sampling(FAULTS).check(|_| {
+        build("lib.so", "writer", &FRAME_POINTERS);
+        let library = Library::open("lib.so");
+        // Each chain takes over 1 KiB, and a ring holds only two calls' samples, so some may be lost.
+        let is_full =
+            |profile: &Profile| profile.warnings().concat().contains("lack their callers");
+        let mut rounds = (0..100).map(|_| {
+            for _ in 0..20 {
+                library.call("wander", "work");
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            totals()
+        });
+        let full: Profile = rounds.find(is_full).unwrap();
+        let later: Profile = rounds.next().unwrap();
+        let size = |profile: &Profile| profile.render(perfscope::Format::Json).len();
+        assert!(size(&later) < size(&full) + 10_000);
+        assert!(!later.warnings().concat().contains("left out"));
+    });
+}

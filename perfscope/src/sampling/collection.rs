@@ -1,6 +1,6 @@
 //! Empties the threads' rings into the table, and keeps account of what is missing from it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::code::Code;
@@ -8,12 +8,15 @@ use super::plan::Method;
 use super::table::{Owner, Table};
 use super::thread::{Reader, SampledThread};
 use crate::profile::samples::{Amount, Samples};
-use crate::profile::{Aggregate, Place, Profile, Scope};
+use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::reason::Reason;
 use crate::record::Path;
 use crate::sys::perf::Rate;
 use crate::sys::process;
 use crate::sys::sampling::{Record, Ring};
+
+/// The times of a hybrid's events are read one after another, and so never add up exactly.
+const FULL_COVERAGE: f64 = 0.95;
 
 pub(super) struct Collection {
     method: &'static Method,
@@ -32,6 +35,8 @@ pub(super) struct Collection {
     was_throttled: bool,
     /// Whether a thread ended with its ring full, so that the kernel never said what it dropped.
     has_untold_loss: bool,
+    /// Whether a thread that has ended had to take turns at a hardware counter.
+    has_taken_turns: bool,
 }
 
 impl Collection {
@@ -50,6 +55,7 @@ impl Collection {
             latest: (0, 0),
             was_throttled: false,
             has_untold_loss: false,
+            has_taken_turns: false,
         }
     }
 
@@ -84,10 +90,16 @@ impl Collection {
         if let Some(at) = at {
             self.has_untold_loss |= self.readers.swap_remove(at).may_have_lost();
         }
+        self.has_taken_turns |= self.takes_turns(thread);
+    }
+
+    fn takes_turns(&self, thread: &SampledThread) -> bool {
+        self.method.is_hardware && thread.ring.coverage().is_some_and(|it| it < FULL_COVERAGE)
     }
 
     pub(super) fn collect(&mut self) {
         (self.code).surround(|| self.readers.iter_mut().for_each(Reader::look));
+        let is_user_only: bool = self.method.is_user_only();
         for reader in &mut self.readers {
             let id: u32 = reader.thread.id;
             let owner = |path: Option<&'static Path>, cpu: u32| {
@@ -99,7 +111,9 @@ impl Collection {
                 path.map(|path| Owner { path, group })
             };
             reader.read(|path, record| match record {
-                Record::Sample(sample) => {
+                Record::Sample(mut sample) => {
+                    // A counter's interrupt comes a little late, and the kernel may be running by then.
+                    sample.is_in_kernel &= !is_user_only;
                     let weight: u64 = match self.method.rate {
                         Rate::Period(period) => period,
                         Rate::Frequency(_) => sample.period.unwrap_or_default(),
@@ -150,6 +164,9 @@ impl Collection {
             Some(id) => (threads.get(&id).or(threads.get(&0)))
                 .map_or(Place::Unplaced, |&place| place.clone()),
         });
+        if self.mode.is_by_cpu() {
+            follow_unplaced_rows(&mut samples, profile);
+        }
         profile.samples = (self.thread_count > 0).then(|| samples.tidied());
         profile.warnings.extend(gaps);
         if let count @ 1.. = self.table.shortened {
@@ -181,6 +198,12 @@ impl Collection {
             Some(error) => format!("{loss}: no thread could be started to collect them: {error}"),
             None => format!("{loss}: they came faster than they were collected; {less_often}"),
         }));
+        if self.has_taken_turns || self.threads().any(|it| self.takes_turns(it)) {
+            gaps.push(format!(
+                "{event} was sampled for only part of the time: it had to share the hardware \
+                 counters; count fewer events"
+            ));
+        }
         if self.was_throttled {
             gaps.push(format!(
                 "samples are missing: the kernel held them to kernel.perf_event_max_sample_rate; \
@@ -193,5 +216,16 @@ impl Collection {
             ));
         }
         gaps
+    }
+}
+
+/// A thread that could not be counted on each CPU has no rows there to show its samples.
+fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
+    let rows: HashSet<_> = profile.rows.iter().map(Row::key).collect();
+    for stack in &mut samples.stacks {
+        let has_row = |place: &Place| rows.contains(&(Scope::Thread, place, &stack.path[..]));
+        if !has_row(&stack.place) && has_row(&Place::Unplaced) {
+            stack.place = Place::Unplaced;
+        }
     }
 }

@@ -30,6 +30,7 @@ pub(super) struct Method {
     pub(super) events: Vec<Attributes>,
     pub(super) rate: Rate,
     pub(super) is_clock: bool,
+    pub(super) is_hardware: bool,
     /// Whether nothing keeps samples from coming much faster than [`HERTZ`].
     pub(super) may_burst: bool,
 }
@@ -175,6 +176,7 @@ impl Method {
             events,
             rate,
             is_clock,
+            is_hardware,
             may_burst: period.is_some() || !(is_clock || is_hardware),
         })
     }

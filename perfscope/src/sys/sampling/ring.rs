@@ -85,6 +85,17 @@ impl Ring {
         self.events.iter().try_for_each(Descriptor::enable)
     }
 
+    /// The share of the thread's running time for which one of the events had a counter.
+    pub(crate) fn coverage(&self) -> Option<f64> {
+        let (mut enabled, mut running): (u64, u64) = (0, 0);
+        for event in &self.events {
+            let mut words: [u64; 3] = [0; 3];
+            event.read(&mut words).then_some(())?;
+            (enabled, running) = (enabled.max(words[1]), running + words[2]);
+        }
+        (enabled > 0).then(|| running as f64 / enabled as f64)
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.bytes
     }
