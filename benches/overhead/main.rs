@@ -37,7 +37,7 @@ const REGION: &str = "perfscope";
 const REFUSED: &str = "with perf_event_open refused";
 
 /// Each configuration's name, and what it sets beyond the four software events.
-const CONFIGURATIONS: [(&str, (&str, &str)); 10] = [
+const CONFIGURATIONS: [(&str, (&str, &str)); 13] = [
     ("default", ("PERFSCOPE", "on")),
     ("among 1,000 siblings", ("PERFSCOPE", "on")),
     ("on two threads at once", ("PERFSCOPE", "on")),
@@ -46,6 +46,9 @@ const CONFIGURATIONS: [(&str, (&str, &str)); 10] = [
     ("skipped", ("PERFSCOPE_SKIP", "*empty*")),
     ("stopped by a budget", ("PERFSCOPE_BUDGET", "1%")),
     ("with tracing", ("PERFSCOPE", "on")),
+    ("with waits", ("PERFSCOPE_WAITS", "on")),
+    ("keeping the slowest", ("PERFSCOPE_SLOWEST", "10")),
+    ("with a timeline", ("PERFSCOPE_TIMELINE", "on")),
     ("turned off", ("PERFSCOPE", "off")),
     (
         "with cycles and instructions",
@@ -83,6 +86,13 @@ fn future_polled_once() -> Case {
     })
 }
 
+fn later_poll() -> Case {
+    let mut pending = Box::pin(endless_future());
+    case("perfscope, a later poll", move || {
+        _ = (pending.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
+    })
+}
+
 fn run_configuration(name: &str) {
     #[cfg(target_os = "linux")]
     if switches::run_if_named(name) || unmarked::run_if_named(name) {
@@ -96,13 +106,7 @@ fn run_configuration(name: &str) {
     let mut cases: Vec<Case> = region_and_clock();
     match name {
         "default" => {
-            cases.extend([named_region(), future_polled_once()]);
-            let mut pending = Box::pin(endless_future());
-            cases.push(case("perfscope, a later poll", move || {
-                _ = pending
-                    .as_mut()
-                    .poll(&mut Context::from_waker(Waker::noop()));
-            }));
+            cases.extend([named_region(), future_polled_once(), later_poll()]);
             cases.push(case("perfscope, measure", || {
                 drop(perfscope::measure(|| ()))
             }));
@@ -116,7 +120,13 @@ fn run_configuration(name: &str) {
             cases.push(case("perfscope, another region", || drop(scope!("other"))));
         }
         "stopped by a budget" => cases.extend([named_region(), future_polled_once()]),
-        "with tracing" => {
+        "keeping the slowest" => {
+            cases.extend([future_polled_once(), later_poll()]);
+            cases.push(case("perfscope, with a label", || {
+                scope!("labelled").label(black_box(4711))
+            }));
+        }
+        "with tracing" | "with a timeline" => {
             cases.push(future_polled_once());
             cases.extend(spans::all());
         }

@@ -12,6 +12,7 @@ const NO_EDGE: &str = "pipe: counters open, and no edge";
 const REGIONS: &str = "pipe: a region around each read";
 const ORDINARY: &str = "pipe: the same, as an ordinary user";
 const REFUSED: &str = "pipe: the same, with perf_event_open refused";
+const WAITS: &str = "pipe: a region around each read, with waits";
 
 /// Each case has a process of its own, so they take turns this often to share the noise.
 const TURNS: usize = 3;
@@ -29,7 +30,7 @@ pub fn run_if_named(name: &str) -> bool {
     match name {
         ORDINARY => sandbox::become_ordinary_user(),
         REFUSED => sandbox::refuse_call(libc::SYS_perf_event_open, libc::EPERM),
-        OFF | NO_EDGE | REGIONS => {}
+        OFF | NO_EDGE | REGIONS | WAITS => {}
         _ => return false,
     }
     crate::unmarked::work::pin_to(crate::unmarked::work::allowed_cpus()[0]);
@@ -54,11 +55,15 @@ pub fn run_if_named(name: &str) -> bool {
 }
 
 pub fn print_table() {
-    let cases: [&str; 5] = [OFF, NO_EDGE, REGIONS, ORDINARY, REFUSED];
-    let mut best = [f64::INFINITY; 5];
+    let cases: [&str; 6] = [OFF, NO_EDGE, REGIONS, ORDINARY, REFUSED, WAITS];
+    let mut best = [f64::INFINITY; 6];
     for _ in 0..TURNS {
         for (name, best) in cases.iter().zip(&mut best) {
-            let setting = ("PERFSCOPE", if *name == OFF { "off" } else { "on" });
+            let setting: (&str, &str) = match *name {
+                OFF => ("PERFSCOPE", "off"),
+                WAITS => ("PERFSCOPE_WAITS", "on"),
+                _ => ("PERFSCOPE", "on"),
+            };
             *best = best.min(crate::times_in_child(name, setting)[0].1);
         }
     }

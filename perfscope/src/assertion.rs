@@ -157,7 +157,7 @@ impl Check {
 }
 
 fn exact(tally: Option<Tally>) -> Option<u64> {
-    tally.filter(|tally| !tally.is_estimate())?.value()
+    tally?.exact()
 }
 
 /// Planning takes milliseconds, and a plan is never freed, so each list is planned once.

@@ -23,6 +23,7 @@
 //! | Follow work to other threads and tasks | [`context`] |
 //! | Count all threads, or all CPUs | [`process_scope`], [`system_scope`] |
 //! | Get one reading in code | [`measure`] |
+//! | Name a call, in case it is among the slowest | [`Guard::label`], [`label`] |
 //! | Count allocations | [`Allocator`] |
 //! | Hold a test to a budget | [`assert_budget`] |
 //! | Get the report so far | [`snapshot`], [`reset`], [`Profile`] |
@@ -90,8 +91,8 @@ pub use evaluate::{MetricReading, Metrics};
 pub use perfscope_macros::counted;
 pub use profile::{Aggregate, Profile, RowView, Scope};
 pub use regions::{
-    Allocator, Context, Counts, Guard, Reading, Wrapped, context, measure, process_scope, reset,
-    scope_named, snapshot, system_scope,
+    Allocator, Context, Counts, Guard, Reading, Wrapped, context, label, measure, process_scope,
+    reset, scope_named, snapshot, system_scope,
 };
 pub use report::Format;
 

@@ -17,8 +17,9 @@ use crate::tables::{KnownEvent, KnownMetric, known_metrics};
 const INDENT: usize = 30;
 
 /// Each source of names, in the order shown, with its heading.
-const SECTIONS: [(&str, &str); 10] = [
+const SECTIONS: [(&str, &str); 11] = [
     ("software", "Software events"),
+    ("wait", "Waits, which need no permission"),
     (
         "allocation",
         "Allocations, in a program that has perfscope::Allocator",

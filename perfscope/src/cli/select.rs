@@ -119,12 +119,21 @@ pub(super) fn names(option: &str, lists: &[String], known: &[&str]) -> Result<Ve
 }
 
 pub(super) fn sort_key(typed: &str, profile: &Profile) -> Result<SortKey, Error> {
-    let words = ["wall", "self", "calls", "name"].into_iter();
+    if let Some(share) = quantile(typed).filter(|_| profile.metric_index(typed.trim()).is_none()) {
+        return match (0.0..=1.0).contains(&share) {
+            true => Ok(SortKey::Quantile(share)),
+            false => Err(Error::new(format!(
+                "--sort: `{typed}` is not a percentile from p0 to p100, such as p99.9"
+            ))),
+        };
+    }
+    let words = ["elapsed", "wall", "self", "calls", "name"].into_iter();
     let known: Vec<&str> = words
         .chain(profile.events())
         .chain(profile.metrics())
         .collect();
     Ok(match name("--sort", typed, &known)? {
+        "elapsed" => SortKey::Elapsed,
         "wall" => SortKey::Wall,
         "self" => SortKey::SelfWall,
         "calls" => SortKey::Calls,
@@ -136,6 +145,18 @@ pub(super) fn sort_key(typed: &str, profile: &Profile) -> Result<SortKey, Error>
                 .map_or(SortKey::Wall, SortKey::Metric),
         },
     })
+}
+
+/// The share of calls that `p99.9`, `min`, `median` or `max` stands for.
+fn quantile(typed: &str) -> Option<f64> {
+    match &*typed.trim().to_ascii_lowercase() {
+        "min" => Some(0.0),
+        "median" => Some(0.5),
+        "max" => Some(1.0),
+        // As the CSV and the JSON spell p99.9.
+        "p999" => Some(0.999),
+        other => Some(other.strip_prefix('p')?.parse::<f64>().ok()? / 100.0),
+    }
 }
 
 /// The index of `name` if it is an event, unless nothing can be done with it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::selection::parse_budget;
-use super::{Config, check_interval};
+use super::{Config, check_interval, check_slowest};
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
@@ -59,6 +59,15 @@ const VARIABLES: &[(&str, Setter)] = &[
     }),
     ("PERFSCOPE_BUDGET", |config, value| {
         set(&mut config.budget, budget(value)?)
+    }),
+    ("PERFSCOPE_WAITS", |config, value| {
+        set(&mut config.waits, switch(value)?)
+    }),
+    ("PERFSCOPE_SLOWEST", |config, value| {
+        set(&mut config.slowest, slowest(value)?)
+    }),
+    ("PERFSCOPE_TIMELINE", |config, value| {
+        set(&mut config.timeline, switch(value)?)
     }),
     ("PERFSCOPE_SAMPLE", |config, value| {
         set(&mut config.sample, unless_off(value)?.map(str::to_owned))
@@ -156,6 +165,13 @@ fn unless_off(value: &OsStr) -> Result<Option<&str>, String> {
 
 fn budget(value: &OsStr) -> Result<Option<f64>, String> {
     unless_off(value)?.map(parse_budget).transpose()
+}
+
+fn slowest(value: &OsStr) -> Result<usize, String> {
+    let typed: &str = unless_off(value)?.unwrap_or("0");
+    let calls: usize = (typed.parse())
+        .map_err(|_| format!("expected a number of calls, such as 5, not `{typed}`"))?;
+    check_slowest(calls)
 }
 
 fn interval(value: &OsStr) -> Result<Option<Duration>, String> {

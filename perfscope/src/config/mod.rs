@@ -15,6 +15,8 @@ pub(crate) use selection::{Glob, check_budget, parse_globs};
 /// A report takes some milliseconds, and a file is replaced for each.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
+const MOST_SLOWEST: usize = 100;
+
 /// Sets in code whatever the environment can. No set-up is needed otherwise.
 ///
 /// A variable that is set overrides its setting here, so that a built program can be steered.
@@ -50,6 +52,9 @@ pub struct Config {
     pub(crate) skip: Option<String>,
     pub(crate) budget: Option<f64>,
     pub(crate) sample: Option<String>,
+    pub(crate) waits: bool,
+    pub(crate) slowest: usize,
+    pub(crate) timeline: bool,
 }
 
 impl Default for Config {
@@ -78,6 +83,9 @@ impl Config {
             skip: None,
             budget: None,
             sample: None,
+            waits: false,
+            slowest: 0,
+            timeline: false,
         }
     }
 
@@ -204,6 +212,29 @@ impl Config {
         }
     }
 
+    /// Whether to add `run-queue-time`, `blocked-time`, `voluntary-switches` and
+    /// `involuntary-switches` to the events: `PERFSCOPE_WAITS`.
+    ///
+    /// They make the first edge after a context switch slower, and no other.
+    pub fn waits(self, waits: bool) -> Config {
+        Config { waits, ..self }
+    }
+
+    /// How many of each row's slowest calls to keep, up to 100: `PERFSCOPE_SLOWEST`.
+    pub fn slowest(self, calls: usize) -> Config {
+        Config {
+            slowest: calls,
+            ..self
+        }
+    }
+
+    /// Whether to keep the latest calls for a [timeline](crate::Format::Trace): `PERFSCOPE_TIMELINE`.
+    ///
+    /// An output that is named `*.trace.json` turns it on too.
+    pub fn timeline(self, timeline: bool) -> Config {
+        Config { timeline, ..self }
+    }
+
     /// The event to sample inside regions, such as `task-clock` or `page-faults`:
     /// `PERFSCOPE_SAMPLE`.
     ///
@@ -232,6 +263,14 @@ impl Config {
                 self.sample.take().is_some(),
                 "PERFSCOPE_SAMPLE: the simulator takes no samples",
             ),
+            (
+                std::mem::take(&mut self.slowest) > 0,
+                "PERFSCOPE_SLOWEST: the simulator has no times",
+            ),
+            (
+                std::mem::take(&mut self.timeline),
+                "PERFSCOPE_TIMELINE: the simulator has no times",
+            ),
         ];
         let dropped = settings.into_iter().filter(|&(was_set, _)| was_set);
         dropped.map(|(_, message)| message.to_owned()).collect()
@@ -240,6 +279,12 @@ impl Config {
 
 fn unless_blank(text: String) -> Option<String> {
     Some(text).filter(|text| !text.trim().is_empty())
+}
+
+pub(crate) fn check_slowest(calls: usize) -> Result<usize, String> {
+    (calls <= MOST_SLOWEST)
+        .then_some(calls)
+        .ok_or_else(|| format!("{calls} is over the limit of {MOST_SLOWEST} calls for each row"))
 }
 
 pub(crate) fn check_interval(interval: Duration) -> Result<Duration, String> {

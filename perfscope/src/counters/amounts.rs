@@ -124,8 +124,18 @@ impl Amounts {
         }
     }
 
-    pub(super) fn add(&mut self, other: &Amounts) {
+    pub(crate) fn add(&mut self, other: &Amounts) {
         self.combine(other, u64::wrapping_add);
+    }
+
+    /// Zeroes it in place.
+    pub(crate) fn clear(&mut self) {
+        let mut slots: Vec<u64> = std::mem::take(&mut self.slots);
+        slots.fill(0);
+        *self = Amounts {
+            slots,
+            ..Amounts::default()
+        };
     }
 
     /// The running ticks, with those that the hot path keeps in each group's own slot.

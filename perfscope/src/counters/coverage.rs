@@ -10,6 +10,7 @@ use super::placement::Location;
 pub(crate) struct Coverage {
     pub(super) has_software: bool,
     pub(super) has_groups: bool,
+    pub(super) has_schedstat: bool,
     /// The CPUs that have counters of their own, in per-CPU mode.
     pub(super) own_counters_on: Option<Vec<u32>>,
     /// The first [`Failure`], or 0.

@@ -160,6 +160,12 @@ impl Placement<'_> {
             }
             switches => self.charge_switches(switches, location),
         }
+        let left: Location = if self.usage.switches() == 1 {
+            origin
+        } else {
+            location
+        };
+        (self.usage).charge_kinds_of_switches(self.interval, self.charges.at(left));
         self.charges.at(self.destination).switched_ticks += waiting_ticks;
         location
     }

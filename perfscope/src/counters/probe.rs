@@ -9,6 +9,7 @@ use crate::event::kind;
 use crate::plan::{self, PlannedCounter, Probe, ReadTrial, UsageField};
 use crate::sys::clock::Clock;
 use crate::sys::perf::{Attributes, Descriptor, Target};
+use crate::sys::schedstat::Schedstat;
 use crate::sys::{callgrind, kernel, register, seccomp, usage, workload};
 
 pub(crate) struct KernelProbe;
@@ -127,7 +128,7 @@ impl Probe for KernelProbe {
     fn has_usage(&self, field: UsageField) -> bool {
         // A sandbox such as gVisor answers `getrusage`, and leaves some of its figures at 0.
         let is_kept = |field: UsageField, provoke: fn()| {
-            let figure = || usage::of_this_thread().map(|usage| field.of(usage, 0));
+            let figure = || field.of(usage::of_this_thread()?, 0);
             figure() > Some(0) || {
                 provoke();
                 figure() > Some(0)
@@ -141,8 +142,15 @@ impl Probe for KernelProbe {
                 is_kept(UsageField::Faults, || _ = workload::touch_fresh_pages(1))
             }
             // Linux keeps every figure, and a thread that has yet to be switched out need not sleep.
-            UsageField::ContextSwitches => {
-                self.has_usage(UsageField::Faults) || is_kept(field, || thread::sleep(SHORT_SLEEP))
+            UsageField::ContextSwitches
+            | UsageField::VoluntarySwitches
+            | UsageField::InvoluntarySwitches => {
+                self.has_usage(UsageField::Faults)
+                    || is_kept(UsageField::ContextSwitches, || thread::sleep(SHORT_SLEEP))
+            }
+            UsageField::RunQueueTime | UsageField::BlockedTime => {
+                self.has_usage(UsageField::ContextSwitches)
+                    && Schedstat::of_this_thread().is_ok_and(|it| it.run_queue_ns().is_some())
             }
         }
     }

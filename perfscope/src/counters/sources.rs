@@ -7,11 +7,11 @@ use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
     AllocationSource, Change, GroupSource, Interval, Progress, SimulatorSource, SoftwareSource,
-    UsageSource,
+    UsageSource, WaitSource,
 };
 use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
-use crate::plan::Plan;
+use crate::plan::{Plan, slot};
 use crate::sys::clock::Clock;
 
 /// The fields that the hot path uses come first.
@@ -22,6 +22,7 @@ pub(super) struct Sources {
     pub(super) usage: UsageSource,
     pub(super) groups: GroupSource,
     pub(super) allocations: AllocationSource,
+    waits: Option<WaitSource>,
     simulator: Option<SimulatorSource>,
     pub(super) plan: &'static Plan,
     /// Owns the pages that the sources look at.
@@ -70,6 +71,7 @@ impl Sources {
             usage: UsageSource::new(plan, &counters, clock),
             groups: GroupSource::new(plan, &counters),
             allocations: AllocationSource::new(plan),
+            waits: WaitSource::new(&counters),
             simulator: plan.simulator_slots.map(SimulatorSource::new),
             plan,
             position: Position::new(plan, per_cpu),
@@ -133,6 +135,11 @@ impl Sources {
         let may_be_switched: bool = interval.may_be_switched();
         let mut after: u64 = before;
         if may_be_switched {
+            if let Some(waits) = &mut self.waits {
+                self.counters
+                    .coverage
+                    .note(waits.read(&interval, &self.usage));
+            }
             self.position.update();
             after = remote.map_or_else(|| timeline.now(), |remote| remote.ended);
         }
@@ -162,6 +169,15 @@ impl Sources {
             charges: &mut self.charges,
         };
         let location: Location = placement.charge();
+        if let Some(waits) = self.waits.as_mut().filter(|_| may_be_switched) {
+            let charges = self.charges.list().iter();
+            let cpu_ns: u64 = charges
+                .map(|(_, amounts)| amounts.slot(slot::CPU_TIME))
+                .sum();
+            // A wait belongs where the wall time of it does.
+            let amounts: &mut Amounts = self.charges.at(self.position.location());
+            waits.charge(&interval, &self.usage, cpu_ns, amounts);
+        }
         if self.plan.allocation_slots.is_some() && remote.is_none() {
             self.allocations.charge(self.charges.at(location));
         }

@@ -134,6 +134,12 @@ impl Sums {
         if coverage.failure().is_some() {
             return None;
         }
+        let mut usage_events = plan.usage_events.iter();
+        if !coverage.has_schedstat
+            && usage_events.any(|it| it.slot == first.slot && it.field.needs_schedstat())
+        {
+            return None;
+        }
         let is_counted = |part: &Part| match plan.group_of(part) {
             // A hybrid's CPU that was offline at start-up is of no known kind, and has no groups.
             Some(group) => {
@@ -167,6 +173,28 @@ impl Sums {
             tally.add(&Tally::scale(self.slot(part.slot), enabled, running));
         }
         Some(tally)
+    }
+
+    /// Each event's count in one stretch of a thread, whose slot of entries counts the regions in
+    /// it. `own_share` is what the stretch's own two edges add.
+    pub(crate) fn tallies_of_stretch(
+        &self,
+        plan: &Plan,
+        coverage: &Coverage,
+        calibration: Option<&Calibration>,
+        own_share: impl Fn(&Cost) -> u64,
+    ) -> Vec<Option<Tally>> {
+        let tally = |(index, event): (usize, &PlannedEvent)| {
+            let tally: Tally = self.tally(plan, event, coverage, Location::Anywhere)?;
+            let cost: Option<Cost> = calibration.and_then(|costs| *costs.events.get(index)?);
+            let overhead: u64 = cost.map_or(0, |cost| {
+                own_share(&cost)
+                    .saturating_add(cost.guard.whole().saturating_mul(self.slot(slot::ENTRIES)))
+                    .saturating_add(self.unmeasured.times(cost.unmeasured))
+            });
+            Some(Tally { overhead, ..tally })
+        };
+        plan.events.iter().enumerate().map(tally).collect()
     }
 
     fn has_gap(&self, plan: &Plan, event: &PlannedEvent) -> bool {

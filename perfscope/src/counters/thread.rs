@@ -7,6 +7,7 @@ use super::coverage::{Coverage, Failure};
 use super::group::OpenGroup;
 use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
+use crate::sys::schedstat::Schedstat;
 use crate::sys::usage::{self, Usage};
 use crate::sys::{descriptors, process};
 
@@ -32,6 +33,7 @@ pub(crate) struct ThreadCounters {
     pub(super) word_count: usize,
     /// Whether a reading after a switch looks at the thread's resource usage too.
     pub(super) needs_usage: bool,
+    pub(super) schedstat: Option<Schedstat>,
     pub(crate) coverage: Arc<Coverage>,
     /// Why this thread has less than was planned.
     pub(crate) shortfall: Option<io::Error>,
@@ -47,6 +49,7 @@ pub(crate) struct RemoteReading {
     pub(super) words: Vec<u64>,
     pub(super) usage: Option<Usage>,
     pub(super) cpu_ns: Option<u64>,
+    pub(super) run_queue_ns: Option<u64>,
 }
 
 impl CounterSet {
@@ -72,6 +75,7 @@ impl ThreadCounters {
             per_cpu: Vec::new(),
             word_count: 0,
             needs_usage: false,
+            schedstat: None,
             coverage: Arc::default(),
             shortfall: None,
         };
@@ -79,6 +83,13 @@ impl ThreadCounters {
         if plan.refusal.is_none() {
             let outcome = counters.open_all(plan, cpus, per_cpu, &mut coverage);
             counters.shortfall = outcome.err().or(counters.shortfall);
+        }
+        if (plan.usage_events.iter()).any(|event| event.field.needs_schedstat()) {
+            match Schedstat::of_this_thread() {
+                Ok(schedstat) => counters.schedstat = Some(schedstat),
+                Err(error) => _ = counters.shortfall.get_or_insert(error),
+            }
+            coverage.has_schedstat = counters.schedstat.is_some();
         }
         counters.needs_usage = per_cpu || counters.usage_events(plan).count() > 0;
         counters.coverage = Arc::new(coverage);
@@ -255,6 +266,7 @@ impl ThreadCounters {
             words,
             usage,
             cpu_ns: usage::thread_cpu_ns(self.thread_id),
+            run_queue_ns: self.schedstat.as_ref().and_then(Schedstat::run_queue_ns),
             ended: clock.continuous_now(),
         }
     }

@@ -159,7 +159,7 @@ impl Benchmark {
             .map_err(|cause| Error::new(format!("cannot read {}: {cause}", file.display())))?;
         let (label, source) = (serde_json::json!(label), serde_json::json!(source));
         let field: String = format!("{{\"perfscope\":{label},\"perfscope_source\":{source},");
-        write_file(&file, &text.replacen('{', &field, 1))
+        write_file(&file, text.replacen('{', &field, 1))
     }
 
     /// Criterion saves the name last of all, once it has printed its report.

@@ -42,10 +42,29 @@ const ALLOCATION: Table = &[
     (3, &["freed-bytes"], "Bytes in those"),
 ];
 
-const TABLES: [(u32, Table); 3] = [
+/// The names of the events of [`kind::SCHEDULER`].
+pub(crate) mod wait {
+    pub(crate) const RUN_QUEUE_TIME: &str = "run-queue-time";
+    pub(crate) const BLOCKED_TIME: &str = "blocked-time";
+    pub(crate) const VOLUNTARY: &str = "voluntary-switches";
+    pub(crate) const INVOLUNTARY: &str = "involuntary-switches";
+    /// In the order of their numbers.
+    pub(crate) const ALL: [&str; 4] = [RUN_QUEUE_TIME, BLOCKED_TIME, VOLUNTARY, INVOLUNTARY];
+}
+
+#[rustfmt::skip]
+const SCHEDULER: Table = &[
+    (0, &[wait::RUN_QUEUE_TIME], "Time that the thread was ready to run, and had no CPU"),
+    (1, &[wait::BLOCKED_TIME], "Time that the thread slept or waited"),
+    (2, &[wait::VOLUNTARY], "Context switches at which the thread blocked"),
+    (3, &[wait::INVOLUNTARY], "Context switches at which it was preempted"),
+];
+
+const TABLES: [(u32, Table); 4] = [
     (kind::SOFTWARE, SOFTWARE),
     (kind::HARDWARE, HARDWARE),
     (kind::ALLOCATION, ALLOCATION),
+    (kind::SCHEDULER, SCHEDULER),
 ];
 
 /// In the order of their numbers: each cache's names, and the numbers of its operations.
@@ -111,6 +130,7 @@ pub(super) fn is_clock(kind: u32, config: u64) -> bool {
 pub(super) fn unit(kind: u32, config: u64) -> &'static str {
     match (kind, config) {
         _ if is_clock(kind, config) => "ns",
+        (kind::SCHEDULER, 0 | 1) => "ns",
         (kind::ALLOCATION, 2 | 3) => "bytes",
         _ => "",
     }

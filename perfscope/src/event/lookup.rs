@@ -150,7 +150,7 @@ impl<'a> Lookup<'a> {
 
     /// `None` if the PMUs are not ones that count this generic event.
     fn generic(&self, event: Generic, within: Option<&[&Pmu]>, terms: &[Term]) -> Option<Parts> {
-        if event.kind == kind::ALLOCATION {
+        if matches!(event.kind, kind::ALLOCATION | kind::SCHEDULER) {
             let part = || vec![Encoding::plain(event.kind, event.config).into()];
             let parts = terms
                 .first()

@@ -20,6 +20,7 @@ use std::fmt;
 use crate::reason::{Cause, Reason};
 
 pub(crate) use generic::all as generic_events;
+pub(crate) use generic::wait;
 pub(crate) use key::position_of_key;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
 pub(crate) use own_type::by_own_type;
@@ -43,6 +44,21 @@ pub(crate) fn is_instructions(key: &str) -> bool {
     name.eq_ignore_ascii_case("instructions")
 }
 
+/// What is counted unless events are chosen.
+pub(crate) mod defaults {
+    pub(crate) const SOFTWARE: [&str; 4] = [
+        "task-clock",
+        "page-faults",
+        "context-switches",
+        "cpu-migrations",
+    ];
+    pub(crate) const HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
+    /// In a program that has the allocator.
+    pub(crate) const ALLOCATION: [&str; 2] = ["allocations", "allocated-bytes"];
+    /// In place of the first two lists.
+    pub(crate) const SIMULATED: [&str; 3] = ["instructions", "branches", "branch-misses"];
+}
+
 /// The fixed values of `perf_event_attr::type`. Other PMUs get theirs at boot.
 pub(crate) mod kind {
     pub(crate) const HARDWARE: u32 = 0;
@@ -53,6 +69,8 @@ pub(crate) mod kind {
     pub(crate) const BREAKPOINT: u32 = 5;
     /// Not the kernel's, whose types are below 2^31: the totals of [`crate::Allocator`].
     pub(crate) const ALLOCATION: u32 = u32::MAX;
+    /// Nor is this: what the scheduler keeps for every thread.
+    pub(crate) const SCHEDULER: u32 = u32::MAX - 1;
 }
 
 /// What sort of counter an encoding needs, which decides how it can be grouped and read.
@@ -73,6 +91,8 @@ pub(crate) enum Class {
     Uncore,
     /// A total that the allocator keeps, with no counter.
     Allocation,
+    /// A figure that the scheduler keeps for every thread, with no counter.
+    Scheduler,
 }
 
 /// The fields of `perf_event_attr` that say what to count, on one PMU.

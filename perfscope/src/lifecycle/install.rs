@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::startup::Choice;
-use crate::config::{Config, check_budget, check_interval, parse_globs};
+use crate::config::{Config, check_budget, check_interval, check_slowest, parse_globs};
 use crate::error::Error;
 use crate::output::parse_destinations;
 use crate::record::this_thread;
@@ -84,6 +84,11 @@ impl Config {
         mistakes.extend(in_skip.iter().map(|cause| format!("skip: {cause}")));
         let in_budget = self.budget.and_then(|share| check_budget(share).err());
         mistakes.extend(in_budget.map(|cause| format!("budget: {cause}")));
+        mistakes.extend(
+            check_slowest(self.slowest)
+                .err()
+                .map(|cause| format!("slowest: {cause}")),
+        );
         let in_sample = crate::sampling::SamplePlan::check(self).err();
         mistakes.extend(in_sample.map(|cause| format!("sample: {cause}")));
         mistakes

@@ -56,9 +56,6 @@ impl Startup {
             return None;
         }
         files::limit_stalls();
-        if callgrind::attach() {
-            mistakes.extend(config.drop_what_needs_a_real_machine());
-        }
         let (destinations, in_output) =
             parse_destinations(config.output.as_deref().unwrap_or_default());
         mistakes.extend(
@@ -69,6 +66,10 @@ impl Startup {
         let destinations: Vec<Destination> = (destinations.into_iter().map(anchored))
             .map(|destination| apart_from_other_copies(destination, &mut mistakes))
             .collect();
+        config.timeline |= destinations.iter().any(Destination::is_timeline);
+        if callgrind::attach() {
+            mistakes.extend(config.drop_what_needs_a_real_machine());
+        }
         let (mut setup, in_choice) = Setup::from_config(&config);
         mistakes.extend(in_choice);
         let (skip, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
@@ -78,6 +79,7 @@ impl Startup {
                 .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
         );
         (setup.skip, setup.budget) = (skip, config.budget);
+        (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
         if setup.plan.is_simulated() {
             setup.clock = Clock::stopped();
         }
@@ -141,6 +143,8 @@ impl Setup {
             skip: Vec::new(),
             budget: None,
             sample: None,
+            slowest: 0,
+            has_timeline: false,
         };
         let mistakes = Mistakes {
             in_tables: table_warnings,

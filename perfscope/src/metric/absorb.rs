@@ -10,6 +10,7 @@ impl MetricSet {
         if *self == MetricSet::default() {
             return self.clone_from(other);
         }
+        self.is_automatic &= other.is_automatic;
         for definition in &other.definitions {
             if !self
                 .definitions

@@ -50,6 +50,7 @@ impl Selection<'_> {
         let users = self.catalog.all(Origin::User).map(|found| found.definition);
         let definitions = users.chain(self.graph.vendor_definitions.iter().copied());
         MetricSet {
+            is_automatic: false,
             shown,
             steps,
             machine: self.catalog.facts.clone(),

@@ -40,6 +40,9 @@ pub(crate) struct MetricSet {
     pub(super) shown: Vec<Metric>,
     /// Every formula once, after those that it refers to.
     pub(super) steps: Vec<Step>,
+    /// Nobody asked for these: they are those that the chosen events allow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_automatic: bool,
     // The rest lets other metrics be selected for the same counts later.
     pub(crate) machine: MachineFacts,
     /// The user's own, selected or not, and the vendor's that were used.

@@ -13,6 +13,10 @@ pub(crate) enum Destination {
 }
 
 impl Destination {
+    pub(crate) fn is_timeline(&self) -> bool {
+        (self.file()).is_some_and(|name| Format::for_path(Path::new(name)) == Ok(Format::Trace))
+    }
+
     pub(crate) fn file(&self) -> Option<&str> {
         match self {
             Destination::Stderr => None,

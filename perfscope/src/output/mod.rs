@@ -71,6 +71,9 @@ fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
     if format == Format::Folded {
         crate::report::folded::check_file_name(profile, path, options.weight)?;
     }
+    if format == Format::Trace {
+        crate::report::trace::check(profile)?;
+    }
     Ok(format.render(profile, &options))
 }
 
@@ -115,9 +118,11 @@ pub(crate) fn short_table(profile: &Profile) -> String {
     table(profile, Some(ROWS_ON_STDERR))
 }
 
-fn table(profile: &Profile, row_limit: Option<usize>) -> String {
+/// Brief if it has a limit.
+pub(crate) fn table(profile: &Profile, row_limit: Option<usize>) -> String {
     let options = Options {
         row_limit,
+        is_brief: row_limit.is_some(),
         ..options_for(Stream::Err)
     };
     // On a terminal the program's own output comes just before, and may not have ended its line.

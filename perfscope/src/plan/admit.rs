@@ -32,6 +32,13 @@ impl Fitter<'_> {
                 self.add_allocation(index, encoding)?;
                 continue;
             }
+            if encoding.class == Class::Scheduler {
+                let field = software::usage_field(encoding).filter(|&it| self.probe.has_usage(it));
+                let field = field.ok_or_else(refusal::no_scheduler_figures)?;
+                let part: Part = software::add(&mut self.plan, None, Some(field), Driver::Switches);
+                self.add_part(index, part);
+                continue;
+            }
             if encoding.class == Class::Uncore {
                 self.plan.uncore.push(Uncore::new(index, encoding));
                 self.refuse(index, refusal::system_only());

@@ -155,17 +155,33 @@ pub(crate) enum UsageField {
     MinorFaults,
     MajorFaults,
     ContextSwitches,
+    VoluntarySwitches,
+    InvoluntarySwitches,
+    /// From the thread's `schedstat`.
+    RunQueueTime,
+    /// What is left of the wall time.
+    BlockedTime,
 }
 
 impl UsageField {
-    pub(crate) fn of(self, usage: Usage, cpu_ns: u64) -> u64 {
-        match self {
+    /// `None` if the resource usage has no such total.
+    pub(crate) fn of(self, usage: Usage, cpu_ns: u64) -> Option<u64> {
+        Some(match self {
             UsageField::CpuTime => cpu_ns,
             UsageField::Faults => usage.minor_faults.wrapping_add(usage.major_faults),
             UsageField::MinorFaults => usage.minor_faults,
             UsageField::MajorFaults => usage.major_faults,
-            UsageField::ContextSwitches => usage.context_switches,
-        }
+            UsageField::ContextSwitches => {
+                (usage.voluntary_switches).wrapping_add(usage.involuntary_switches)
+            }
+            UsageField::VoluntarySwitches => usage.voluntary_switches,
+            UsageField::InvoluntarySwitches => usage.involuntary_switches,
+            UsageField::RunQueueTime | UsageField::BlockedTime => return None,
+        })
+    }
+
+    pub(crate) fn needs_schedstat(self) -> bool {
+        matches!(self, UsageField::RunQueueTime | UsageField::BlockedTime)
     }
 }
 

@@ -32,6 +32,11 @@ pub(super) fn no_allocator() -> Reason {
     )
 }
 
+pub(super) fn no_scheduler_figures() -> Reason {
+    Reason::unsupported("this system does not show a thread's waits")
+        .with_remedy("use Linux with CONFIG_SCHED_INFO, and with /proc mounted")
+}
+
 pub(super) fn offline() -> Reason {
     Reason::unsupported("every CPU that has this event is offline")
 }

@@ -7,9 +7,6 @@ use crate::event::{Class, Encoding, Event, generic_code};
 use crate::reason::{Cause, Reason};
 use crate::sys::callgrind::{COLUMNS, Layout};
 
-/// What is counted unless other events are chosen.
-pub(super) const DEFAULT_EVENTS: &str = "instructions,branches,branch-misses";
-
 /// Each event as the sum of some of Callgrind's columns.
 const EVENTS: [(&str, &[&str]); 17] = [
     ("instructions", &["Ir"]),

@@ -50,6 +50,10 @@ pub(super) fn usage_field(encoding: &Encoding) -> Option<UsageField> {
         (Class::Software, id::CONTEXT_SWITCHES) if !encoding.exclude_kernel => {
             Some(UsageField::ContextSwitches)
         }
+        (Class::Scheduler, 0) => Some(UsageField::RunQueueTime),
+        (Class::Scheduler, 1) => Some(UsageField::BlockedTime),
+        (Class::Scheduler, 2) => Some(UsageField::VoluntarySwitches),
+        (Class::Scheduler, 3) => Some(UsageField::InvoluntarySwitches),
         _ => None,
     }
 }

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
-use super::simulated;
 use crate::config::Config;
-use crate::event::{Event, EventError, is_instructions};
+use crate::event::{Event, EventError, defaults, is_instructions, wait};
 use crate::machine::Machine;
 use crate::metric::{
     CountOrigin, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
@@ -16,10 +15,6 @@ use crate::tables::{MachineEvents, MetricFile, Resolver, catalog, summarize};
 
 pub(crate) const METRICS_FILE: &str = "PERFSCOPE_METRICS_FILE";
 
-const DEFAULT_SOFTWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations";
-const DEFAULT_ALLOCATION: [&str; 2] = ["allocations", "allocated-bytes"];
-const DEFAULT_HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
-
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Request<'a> {
     pub(crate) events: Option<&'a str>,
@@ -28,6 +23,8 @@ pub(crate) struct Request<'a> {
     /// Decides `#target_cpu` and `#core_wide`.
     pub(crate) system_wide: bool,
     pub(crate) is_simulated: bool,
+    /// Whether to count the events of waits beside the others.
+    pub(crate) adds_waits: bool,
 }
 
 impl Request<'_> {
@@ -38,6 +35,7 @@ impl Request<'_> {
             metrics_file: config.metrics_file.as_deref(),
             system_wide: false,
             is_simulated,
+            adds_waits: config.waits && !is_simulated,
         }
     }
 }
@@ -113,6 +111,7 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     layout.satisfy(selection.demands());
 
     let mut wanted = number(layout, &selection);
+    wanted.metrics.is_automatic = request.metrics.is_none() && request.metrics_file.is_none();
     wanted.is_simulated = request.is_simulated;
     let (mut in_list, mut in_file) = (Vec::new(), file.problems);
     for mistake in selection.mistakes() {
@@ -151,9 +150,9 @@ pub(crate) fn each_alone(
 
 /// Returns the mistakes in the list, whose events are left out.
 fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> Vec<String> {
-    let default: &str = match request.is_simulated {
-        true => simulated::DEFAULT_EVENTS,
-        false => DEFAULT_SOFTWARE,
+    let default: String = match request.is_simulated {
+        true => defaults::SIMULATED.join(","),
+        false => defaults::SOFTWARE.join(","),
     };
     let mut mistakes = Vec::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
@@ -163,7 +162,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
         }
         event => Some((name, event.map_err(Reason::from))),
     };
-    for group in resolver.list(request.events.unwrap_or(default)) {
+    for group in resolver.list(request.events.unwrap_or(&default)) {
         let events = (group.members.iter()).filter_map(|(_, event)| event.as_ref().ok());
         let must_lead =
             (events.flat_map(|event| &event.encodings)).any(|e| e.pinned || e.exclusive);
@@ -184,10 +183,16 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
         layout.add_group(events.filter_map(&mut member).collect(), Bond::Open);
     };
     if request.events.is_none() && !request.is_simulated {
-        add(layout, &DEFAULT_HARDWARE);
+        add(layout, &defaults::HARDWARE);
     }
     if request.events.is_none() && allocations::are_counted() {
-        (DEFAULT_ALLOCATION.iter()).for_each(|name| add(layout, &[name]));
+        (defaults::ALLOCATION.iter()).for_each(|name| add(layout, &[name]));
+    }
+    for name in wait::ALL.into_iter().filter(|_| request.adds_waits) {
+        let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
+        if !chosen.any(|it| it.name.eq_ignore_ascii_case(name)) {
+            add(layout, &[name]);
+        }
     }
     // They take the place of time, by which rows are ordered and the budget is kept.
     let mut chosen = layout.groups.iter().flat_map(|group| &group.members);

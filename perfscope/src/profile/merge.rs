@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
-use super::{Aggregate, CountSource, EventInfo, Profile, Row, Scope};
+use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
 use crate::error::Error;
 use crate::machine::CpuPlace;
 use crate::reason::{Cause, Reason};
@@ -32,11 +32,30 @@ impl Profile {
         let mut merged = Profile {
             aggregate: first.aggregate,
             host: first.host.clone(),
+            // Past the shortest list, slower calls may be missing.
+            slowest_limit: (parts
+                .iter()
+                .map(|part| part.slowest_limit)
+                .filter(|&it| it > 0)
+                .min())
+            .unwrap_or(0),
+            process_cpu: (others.iter()).fold(first.process_cpu, |sum, part| {
+                ProcessCpu::combine(sum, part.process_cpu, u64::saturating_add)
+            }),
             ..Profile::default()
         };
         parts
             .iter()
             .for_each(|part| merged.absorb_description(part));
+        if merged.slowest_limit > 0
+            && parts
+                .iter()
+                .any(|it| it.slowest_limit == 0 && !it.rows.is_empty())
+        {
+            merged.warn(
+                "the slowest calls are of only those merged profiles that kept any".to_owned(),
+            );
+        }
         merged.merge_topologies(&parts);
         let usable = merged.merge_events(&parts);
 
@@ -54,7 +73,11 @@ impl Profile {
                     .iter()
                     .map(|&source| row.count(source?).copied())
                     .collect();
+                for call in &mut row.slowest {
+                    call.counts = sources.iter().map(|&source| call.count(source?)).collect();
+                }
             }
+            merged.timelines.append(&mut part.timelines);
             for (key, run) in whole_scopes(&part.rows) {
                 elapsed
                     .entry(key)

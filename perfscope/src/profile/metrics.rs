@@ -31,6 +31,13 @@ impl Profile {
         self.metrics.evaluate(&RowInputs { profile: self, row })
     }
 
+    /// Whether the `metric`th metric is made from a count that was scaled for multiplexing.
+    pub(crate) fn is_estimated_metric(&self, row: &Row, metric: usize) -> bool {
+        let mut counts =
+            (self.metrics.keys(metric).iter()).filter_map(|key| row.count(self.find_event(key)?));
+        counts.any(|count| count.total.is_estimate())
+    }
+
     pub(crate) fn replace_metrics(&mut self, metrics: MetricSet) {
         for metric in std::mem::replace(&mut self.metrics, metrics).shown() {
             if self.event_index(&metric.name).is_none() {

@@ -1,6 +1,8 @@
 //! The recorded data as plain values: scaled, grouped and merged. Nothing here touches the system.
 
 mod energy;
+#[cfg(feature = "cli")]
+mod flat;
 mod histogram;
 mod merge;
 mod metrics;
@@ -12,18 +14,21 @@ mod runs;
 pub(crate) mod samples;
 mod simulated;
 mod since;
+mod slowest;
 mod source;
 mod stopped;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
+mod timeline;
 mod view;
+mod waits;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::position_of_key;
+use crate::event::{position_of_key, wait};
 use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::reason::Reason;
@@ -39,9 +44,12 @@ pub(crate) use row::{Row, Split};
 #[cfg(feature = "cli")]
 pub(crate) use runs::RunRow;
 pub(crate) use runs::{Figure, Run, Spread};
+pub(crate) use slowest::SlowCall;
 pub(crate) use source::CountSource;
 pub(crate) use tally::{MIN_RUNNING_NS, Tally};
+pub(crate) use timeline::{Slice, SliceKind, Timeline, Track};
 pub use view::RowView;
+pub(crate) use waits::{CPU_TIME, Polls, ProcessCpu, TimeSplit};
 
 /// What every region cost, up to some moment. `Display` prints the table.
 #[derive(Clone, Debug, Default)]
@@ -60,6 +68,13 @@ pub struct Profile {
     pub(crate) overhead: Option<Overhead>,
     /// The runs that the rows are the sum of, if `perfscope run --repeat` made them.
     pub(crate) runs: Vec<Run>,
+    /// Each root is a region over all its callers, and any rows below it divide it by caller.
+    pub(crate) is_flat: bool,
+    /// How many of its slowest calls a row keeps.
+    pub(crate) slowest_limit: usize,
+    /// One for each process that kept one.
+    pub(crate) timelines: Vec<Timeline>,
+    pub(crate) process_cpu: Option<ProcessCpu>,
     pub(crate) samples: Option<samples::Samples>,
 }
 
@@ -178,7 +193,7 @@ impl EventInfo {
     pub(crate) fn named(key: &str) -> EventInfo {
         let is_clock = matches!(
             key.split([':', '#']).next(),
-            Some("task-clock" | "cpu-clock")
+            Some("task-clock" | "cpu-clock" | wait::RUN_QUEUE_TIME | wait::BLOCKED_TIME)
         );
         EventInfo {
             key: key.to_owned(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Histogram, Place, Tally};
+use super::{Histogram, Place, Polls, SlowCall, Tally};
 
 /// Whose work a row counts.
 #[derive(
@@ -58,6 +58,9 @@ pub(crate) struct Row {
     pub(crate) counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
     pub(crate) is_async: bool,
+    pub(crate) polls: Option<Polls>,
+    /// After `regroup`, the slowest first.
+    pub(crate) slowest: Vec<SlowCall>,
     /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
     pub(crate) is_stopped: bool,
     /// Its profile is simulated, so it has no times.
@@ -84,6 +87,8 @@ impl Row {
             untimed_calls: 0,
             counts: vec![None; event_count],
             is_async: false,
+            polls: None,
+            slowest: Vec::new(),
             is_stopped: false,
             is_simulated: false,
         }
@@ -103,7 +108,6 @@ impl Row {
     ///
     /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
     /// overlapping calls of a process or system scope, but those may well be separate work.
-    #[cfg(feature = "cli")]
     pub(crate) fn outermost_calls(&self) -> u64 {
         match self.call_time.calls().saturating_add(self.untimed_calls) {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
@@ -111,6 +115,11 @@ impl Row {
             }
             _ => self.calls,
         }
+    }
+
+    /// Whether some of its calls were made inside others, and so have no call time of their own.
+    pub(crate) fn is_recursive(&self) -> bool {
+        self.outermost_calls() < self.calls
     }
 
     pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
@@ -141,6 +150,13 @@ impl Row {
                     .map(|(ours, theirs)| sum(ours, theirs));
             }
         }
+        // A future's row in a profile of the first release does not have its polls.
+        let lacks_polls = |row: &Row| row.is_async && row.polls.is_none() && row.wall_ns.total > 0;
+        match (lacks_polls(self) || lacks_polls(other), &other.polls) {
+            (true, _) => self.polls = None,
+            (false, Some(polls)) => self.polls.get_or_insert_default().add(polls),
+            (false, None) => {}
+        }
         self.calls = self.calls.saturating_add(other.calls);
         self.open = self.open.saturating_add(other.open);
         if let Some(items) = other.items {
@@ -150,6 +166,7 @@ impl Row {
         self.wall_ns.own = self.wall_ns.own.saturating_add(other.wall_ns.own);
         self.call_time.merge(&other.call_time);
         self.untimed_calls = self.untimed_calls.saturating_add(other.untimed_calls);
+        self.slowest.extend_from_slice(&other.slowest);
         self.is_async |= other.is_async;
         self.is_stopped |= other.is_stopped;
     }

@@ -36,6 +36,7 @@ impl Profile {
         for row in &mut self.rows {
             let call_time: Histogram = std::mem::take(&mut row.call_time);
             row.untimed_calls = row.untimed_calls.saturating_add(call_time.calls());
+            (row.polls.iter_mut()).for_each(|polls| polls.longest_ns = None);
             (row.wall_ns, row.is_simulated) = (Split::default(), true);
         }
     }

@@ -1,6 +1,6 @@
 //! The difference between two snapshots of one run.
 
-use super::{Place, Profile, Row, Split, Tally};
+use super::{Place, ProcessCpu, Profile, Row, Split, Tally};
 use crate::error::Error;
 
 impl Profile {
@@ -12,6 +12,7 @@ impl Profile {
     ///
     /// A call counts in the period in which it began, and its time enters the percentiles in the one
     /// in which it ended. The fastest and the slowest call may be as approximate as the percentiles.
+    /// A period has those of the whole run's slowest calls that ended in it, and no timeline.
     ///
     /// ```
     /// let mut last = perfscope::snapshot();
@@ -61,6 +62,9 @@ impl Profile {
             samples.subtract(earlier);
         }
         period.runs.clear();
+        period.timelines.clear();
+        period.process_cpu =
+            ProcessCpu::combine(self.process_cpu, earlier.process_cpu, u64::saturating_sub);
         period.rows.retain(|row| !is_idle(row));
         period.regroup(self.aggregate)
     }
@@ -88,6 +92,10 @@ fn subtract(row: &mut Row, before: &Row) {
     row.wall_ns.own = row.wall_ns.own.saturating_sub(before.wall_ns.own);
     row.untimed_calls = row.untimed_calls.saturating_sub(before.untimed_calls);
     row.call_time.subtract(&before.call_time);
+    row.slowest.retain(|call| !before.slowest.contains(call));
+    if let (Some(polls), Some(before)) = (&mut row.polls, &before.polls) {
+        polls.subtract(before);
+    }
     // An event that only the later profile lists had not been opened before.
     for (count, before) in row.counts.iter_mut().zip(&before.counts) {
         *count = count.zip(*before).map(|(now, before)| Split {

@@ -67,6 +67,11 @@ impl Tally {
         Some(self.uncompensated()?.saturating_sub(self.overhead))
     }
 
+    /// The count, unless it is an estimate.
+    pub(crate) fn exact(&self) -> Option<u64> {
+        self.value().filter(|_| !self.is_estimate())
+    }
+
     /// As [`Tally::value`], with the library's own share left in.
     pub(crate) fn uncompensated(&self) -> Option<u64> {
         if !self.is_estimate() {

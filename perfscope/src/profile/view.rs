@@ -99,6 +99,21 @@ impl<'a> RowView<'a> {
         self.row.call_time.quantile(quantile)
     }
 
+    /// How often a future was polled, or a span entered. `None` for any other region.
+    pub fn polls(&self) -> Option<u64> {
+        Some(self.row.polls?.count)
+    }
+
+    /// The longest of those polls in nanoseconds, for which the executor's thread could do nothing else.
+    pub fn longest_poll_ns(&self) -> Option<u64> {
+        self.row.polls?.longest_ns
+    }
+
+    /// The nanoseconds between the polls of a future, or in which a span was not entered.
+    pub fn suspended_ns(&self) -> Option<u64> {
+        self.row.suspended_ns()
+    }
+
     /// One of the profile's metrics, over this row's totals. The name's case does not matter.
     pub fn metric(&self, name: &str) -> Option<f64> {
         let index = self.profile.metric_index(name)?;

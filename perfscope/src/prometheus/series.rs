@@ -64,7 +64,7 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 7] {
+fn row_families<'a>() -> [Family<&'a Row>; 9] {
     [
         Family {
             name: "perfscope_calls",
@@ -89,6 +89,18 @@ fn row_families<'a>() -> [Family<&'a Row>; 7] {
             help: "Wall time in the region alone.",
             kind: MetricType::Counter,
             value: |row| Some(row.wall()?.own as f64 / NS_PER_SECOND),
+        },
+        Family {
+            name: "perfscope_polls",
+            help: "Polls of the future, or entries of the span.",
+            kind: MetricType::Counter,
+            value: |row| Some(row.polls?.count as f64),
+        },
+        Family {
+            name: "perfscope_longest_poll_seconds",
+            help: "The longest of those so far.",
+            kind: MetricType::Gauge,
+            value: |row| Some(row.polls?.longest_ns? as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_open_calls",

@@ -8,7 +8,7 @@ use super::node::{Figures, Flags, Node};
 use super::recording::Setup;
 use super::store::NodeStore;
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
-use crate::profile::{Place, Row, Scope, Split, Tally};
+use crate::profile::{Place, Polls, Row, Scope, Split, Tally};
 
 /// One thread, as it is to be collected.
 pub(super) struct ThreadView<'a> {
@@ -254,6 +254,15 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
         row.is_stopped = figures.flags.has(Flags::IS_STOPPED);
         row.untimed_calls = figures.untimed;
+        row.polls =
+            figures.polls.map(
+                |[count, longest_ticks, suspended_ticks, lifetime_ticks]| Polls {
+                    count,
+                    longest_ns: (count > 0).then(|| setup.clock.to_ns(longest_ticks)),
+                    suspended_ns: setup.clock.to_ns(suspended_ticks),
+                    lifetime_ns: setup.clock.to_ns(lifetime_ticks),
+                },
+            );
         share.flags = figures.flags;
         if let Some(range) = figures.call_range {
             row.call_time = node.call_times.read(range, setup.clock);

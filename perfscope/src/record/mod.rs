@@ -9,6 +9,7 @@ mod call_times;
 mod caveats;
 mod children;
 mod collect;
+mod history;
 mod hot;
 pub(crate) mod lock;
 #[cfg(all(test, loom))]
@@ -17,13 +18,16 @@ mod names;
 mod node;
 mod observed;
 mod owned;
+mod polls;
 mod recorder;
 mod recording;
 mod registry;
 mod reset;
+mod sampled;
 mod selective;
 pub(crate) mod shortcuts;
 mod site;
+mod slowest;
 #[cfg(feature = "tracing")]
 mod spans;
 mod stack;
@@ -32,9 +36,11 @@ mod task;
 #[cfg(test)]
 mod tests;
 pub(crate) mod this_thread;
+mod timeline;
 mod tree;
 mod wide;
 
+pub(crate) use history::Label;
 pub(crate) use names::Path;
 pub(crate) use owned::OwnedRecorder;
 pub(crate) use recorder::Recorder;

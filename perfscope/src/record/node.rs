@@ -6,6 +6,7 @@ use once_cell::race::OnceBox;
 
 use super::call_times::{CallTimes, Table};
 use super::names::Path;
+use super::polls::Polls;
 use super::shortcuts::Shortcuts;
 use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Unmeasured, Word};
 
@@ -22,6 +23,8 @@ pub(super) struct Node {
     /// Its calls that take a shortcut are counted there, and not above.
     pub(super) shortcuts: OnceBox<Shortcuts>,
     pub(super) call_times: CallTimes,
+    /// Only the node of a future or a span has these.
+    pub(super) polls: OnceBox<Polls>,
     /// Calls that were open at the last reset. It is signed, since a future that began on one
     /// thread can end on another.
     carried: Word,
@@ -77,6 +80,8 @@ pub(super) struct Figures {
     pub(super) items: Option<u64>,
     pub(super) flags: Flags,
     pub(super) call_range: Option<(u64, u64)>,
+    /// As [`Polls::words`].
+    pub(super) polls: Option<[u64; 4]>,
 }
 
 impl Figures {
@@ -111,6 +116,7 @@ impl Node {
             shortcuts: OnceBox::new(),
             measured: Word::default(),
             call_times: CallTimes::new(),
+            polls: OnceBox::new(),
             carried: Word::default(),
             items: Word::default(),
             untimed: Word::default(),
@@ -170,6 +176,13 @@ impl Node {
         self.untimed.add(1);
     }
 
+    #[inline(always)]
+    pub(super) fn note_poll(&self, ticks: u64) {
+        if let Some(polls) = self.polls.get() {
+            polls.note(ticks);
+        }
+    }
+
     /// How many tables it has, of call times and of shortcuts.
     pub(super) fn tables(&self) -> usize {
         let has_shortcuts: bool = self.shortcuts.get().is_some_and(Shortcuts::has_table);
@@ -223,6 +236,7 @@ impl Node {
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
             flags,
             call_range: self.call_times.range(),
+            polls: self.polls.get().map(|polls| polls.words().map(Word::get)),
         }
     }
 
@@ -254,6 +268,7 @@ impl Node {
             ]
             .iter()
             .for_each(|word| word.set(0));
+            (self.polls.get().into_iter().flat_map(Polls::words)).for_each(|word| word.set(0));
             self.flags.store(flags.0, Relaxed);
             self.gaps.store(0, Relaxed);
             self.call_times.clear();

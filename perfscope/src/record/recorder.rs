@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::history::MaybeHistory;
 use super::names::Path;
 use super::node::{Flags, Node};
+use super::observed::Observer;
 use super::recording::Recording;
 use super::registry::ThreadRecord;
 use super::reset::Resets;
@@ -31,6 +33,9 @@ pub(crate) struct Recorder<'nodes> {
     pub(super) tree: Tree<'nodes>,
     pub(super) meter: Meter,
     pub(super) selection: Selection,
+    pub(super) observer: Option<Box<Observer>>,
+    /// Grows whenever anything but time may have been charged.
+    pub(super) changes: u64,
     pub(super) sampler: Option<Box<Sampler>>,
     #[cfg(feature = "tracing")]
     pub(super) span_sites: super::spans::SpanSites,
@@ -65,6 +70,8 @@ impl<'nodes> Recorder<'nodes> {
             has_hot_registers: meter.lone_group_size().is_some()
                 && !setup.is_selective()
                 && !setup.is_observed(),
+            observer: Observer::new(setup),
+            changes: 0,
             sampler: None,
             selection: Selection::new(setup, &meter),
             #[cfg(feature = "tracing")]
@@ -87,6 +94,7 @@ impl<'nodes> Recorder<'nodes> {
         let registry = &self.recording.registry;
         self.record = Some(registry.add(nodes, self.meter.counters(), calibration, self.epoch));
         self.start_budget();
+        self.start_observing();
         self.sampler = self.recording.sampling.start(self.recording.setup);
         self.resume();
     }
@@ -115,6 +123,7 @@ impl<'nodes> Recorder<'nodes> {
     /// Charges the allocations so far, which no hot path does.
     #[inline(always)]
     pub(crate) fn charge_allocations(&mut self) {
+        self.changes += 1;
         if self.awaits_reset() || !self.meter.try_charge_allocations(&self.charged().amounts) {
             self.pause();
         }
@@ -165,6 +174,7 @@ impl<'nodes> Recorder<'nodes> {
             (frame.node, frame.start) = (self.current, self.meter.program_time());
         }
         self.current.open_call();
+        self.observe_entry(token, MaybeHistory::default());
         token
     }
 
@@ -216,7 +226,10 @@ impl<'nodes> Recorder<'nodes> {
         let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
         if frame.kind.is_call() {
             self.close_call(frame.node, (frame.kind == Kind::Call).then_some(ticks));
+        } else if frame.kind == Kind::Poll {
+            frame.node.note_poll(ticks);
         }
+        self.observe_exit(&frame);
     }
 
     /// Ends a call of `node`, just after an edge. `ticks` is its time, if that belongs in the
@@ -292,7 +305,12 @@ impl<'nodes> Recorder<'nodes> {
     /// The meter's totals, with a count of the regions that were entered.
     pub(super) fn totals(&self) -> Amounts {
         let mut totals = Amounts::zero(self.recording.setup.plan.slot_count);
-        self.meter.copy_totals_to(&mut totals);
+        self.copy_totals_to(&mut totals);
+        totals
+    }
+
+    pub(super) fn copy_totals_to(&self, totals: &mut Amounts) {
+        self.meter.copy_totals_to(totals);
         totals.unmeasured.frames = self.selection.unmeasured_frames;
         if self.selection.is_on && self.meter.subtracts_own_share() {
             totals.unmeasured.shortcuts = self.shortcut_calls();
@@ -301,7 +319,6 @@ impl<'nodes> Recorder<'nodes> {
             slot::ENTRIES,
             self.stack.pushes().wrapping_sub(totals.unmeasured.frames),
         );
-        totals
     }
 
     /// The self figures of the region that `sites` lead to from here.
@@ -341,6 +358,7 @@ impl<'nodes> Recorder<'nodes> {
     /// a node, or to none if it was the library's own work.
     #[inline(never)]
     pub(super) fn end_interval(&mut self, edge: Edge, charged: Option<&'nodes Node>) {
+        self.changes += 1;
         let mut reset: Option<(u64, u64)> = match self.awaits_reset() {
             true => self.split_at_reset(charged.is_some()),
             false => None,
@@ -388,6 +406,7 @@ impl<'nodes> Recorder<'nodes> {
             .as_ref()
             .and_then(|record| record.take_remote_reading());
         self.meter.split_at_reset(remote.as_ref(), is_charged);
+        self.restart_observing(epoch);
         Some((epoch, self.meter.program_time()))
     }
 }

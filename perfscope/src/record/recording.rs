@@ -1,20 +1,24 @@
 //! Everything that one process has recorded, and the profile that is made from it.
 
 use std::sync::OnceLock;
+use std::time::UNIX_EPOCH;
 
 use super::lock::Lock;
 use super::names::Names;
 use super::registry::Registry;
+use super::slowest::Slowest;
 use super::store::Memory;
+use super::timeline::FlightRecorder;
 use super::wide::WideScopes;
 use crate::config::Glob;
-use crate::counters::{Calibration, Location};
+use crate::counters::{Calibration, Location, Word};
 use crate::machine::{Machine, Topology};
 use crate::plan::Plan;
 use crate::profile::{Aggregate, Budget, Compensation, EventInfo, Overhead, Place, Profile, Scope};
 use crate::reason::{Cause, Reason};
 use crate::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
+use crate::sys::usage;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
 pub(crate) struct Setup {
@@ -31,6 +35,9 @@ pub(crate) struct Setup {
     /// The share of a thread's time that measuring may take.
     pub(crate) budget: Option<f64>,
     pub(crate) sample: Option<SamplePlan>,
+    /// How many of each row's slowest calls to keep.
+    pub(crate) slowest: usize,
+    pub(crate) has_timeline: bool,
 }
 
 impl Setup {
@@ -42,7 +49,12 @@ impl Setup {
 
     /// Whether anything is kept beyond each path's sums.
     pub(crate) fn is_observed(&self) -> bool {
-        self.sample.is_some()
+        self.sample.is_some() || self.keeps_calls()
+    }
+
+    /// Whether anything is kept of single calls.
+    pub(crate) fn keeps_calls(&self) -> bool {
+        self.slowest > 0 || self.has_timeline
     }
 }
 
@@ -53,10 +65,21 @@ pub(crate) struct Recording {
     pub(super) wide: WideScopes,
     pub(super) memory: Memory,
     pub(super) sampling: Sampling,
+    pub(super) slowest: Slowest,
+    pub(super) timeline: FlightRecorder,
+    pub(super) origin: Origin,
+    /// The process's CPU time at the last reset.
+    earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
     /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
     pub(crate) calibrations: [OnceLock<Calibration>; 4],
+}
+
+/// When recording began, in continuous ticks and since 1970.
+pub(super) struct Origin {
+    pub(super) tick: u64,
+    pub(super) unix_us: u64,
 }
 
 impl Recording {
@@ -68,6 +91,13 @@ impl Recording {
             wide: WideScopes::default(),
             memory: Memory::default(),
             sampling: Sampling::default(),
+            slowest: Slowest::default(),
+            timeline: FlightRecorder::default(),
+            origin: Origin {
+                tick: setup.clock.continuous_now(),
+                unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+            },
+            earlier_cpu_ns: Word::default(),
             topology: Lock::default(),
             calibrations: Default::default(),
         };
@@ -80,6 +110,7 @@ impl Recording {
         let Setup {
             plan, aggregate, ..
         } = self.setup;
+        let cpu_ns: Option<u64> = usage::process_cpu_ns();
         let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
         let collected = self
@@ -113,6 +144,7 @@ impl Recording {
         }
         events.extend(energy_events);
         let mut rows = collected.into_rows(events.len());
+        self.slowest.add_to(&mut rows, &mut warnings);
         rows.extend(wide_rows);
         let mut unavailable = plan.unavailable.clone();
         for row in &mut rows {
@@ -154,8 +186,15 @@ impl Recording {
                     stopped_ns: calibration.stopped_ns as f64,
                 }),
             }),
+            slowest_limit: self.setup.slowest,
+            timelines: Vec::from_iter(
+                (self.setup.has_timeline.then(|| self.timeline.collect(self))).flatten(),
+            ),
             ..Profile::default()
         };
+        if let Some(ns) = cpu_ns {
+            profile.note_process_cpu_time(ns.saturating_sub(self.earlier_cpu_ns.get()));
+        }
         self.wide.qualify(self.setup, &mut profile);
         self.sampling.add_to(&mut profile, self.setup);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
@@ -191,6 +230,9 @@ impl Recording {
         self.wide.reset(self.setup);
         self.registry.reset(self.setup);
         self.sampling.reset();
+        self.slowest.reset();
+        self.timeline.reset();
+        (self.earlier_cpu_ns).set(usage::process_cpu_ns().unwrap_or(0));
     }
 
     /// Learns where a CPU is while it is sure to be online.

@@ -22,6 +22,7 @@ const FRAMES_SEARCHED: usize = 64;
 
 pub(super) struct Selection {
     pub(super) is_on: bool,
+    /// And nothing is kept of single calls, so that a measured one has a hot path.
     has_only_software: bool,
     /// The frames that were pushed with no edge.
     pub(super) unmeasured_frames: u64,
@@ -34,7 +35,7 @@ impl Selection {
     pub(super) fn new(setup: &Setup, meter: &Meter) -> Selection {
         Selection {
             is_on: setup.is_selective(),
-            has_only_software: meter.has_only_software(),
+            has_only_software: meter.has_only_software() && !setup.keeps_calls(),
             unmeasured_frames: 0,
             until_review: u64::MAX,
             budget: None,
@@ -150,11 +151,12 @@ impl<'nodes> Recorder<'nodes> {
             Kind::Skipped => return Some(Token::NONE),
             Kind::NewlyStopped if matches!(route, Route::Call(_)) => return None,
             _ if node.is_stopped() => self.push_unmeasured(node, Kind::UnmeasuredVisit)?,
-            _ => self.push_measured(node, Kind::Visit)?,
+            _ => node
+                .polls
+                .get()
+                .and_then(|_| self.push_measured(node, Kind::Poll))?,
         };
-        if let Route::Call(_) = route {
-            self.open_task(task, parent, node);
-        }
+        self.open_or_resume(task, route, parent, node);
         Some(token)
     }
 
@@ -168,7 +170,7 @@ impl<'nodes> Recorder<'nodes> {
         let node: &Node = self.stack.top_if(token)?.1.node;
         if self.exit_unmeasured(token).is_none() {
             self.selection.has_only_software.then_some(())?;
-            return self.end_poll_quickly(token, task, outcome);
+            return self.end_poll_quickly::<false>(token, task, outcome);
         }
         if outcome != Outcome::Pending && task.has_call() {
             self.close_task(task, node, outcome);

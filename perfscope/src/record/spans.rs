@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::history::{History, Label, MaybeHistory};
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::recorder::Recorder;
@@ -95,12 +96,52 @@ impl<'nodes> Recorder<'nodes> {
 
     pub(crate) fn close_span(&mut self, path: &'static Path, task: &mut Task) {
         let node: &Node = self.reach(Route::Resumption(path));
+        if node.polls.get().is_none() {
+            self.while_paused(|_| node.polls.get_or_init(Box::default));
+        }
         self.note_time(node);
         let ticks: Option<u64> = self.close_task(task, node, Outcome::Ready);
+        if let Some((polls, ticks)) = node.polls.get().zip(ticks) {
+            polls.lifetime_ticks.add(ticks);
+        }
         match node.is_stopped() {
             true => node.close_call(None, None),
             false => self.close_call(node, ticks),
         }
+        let is_slow = |&ticks: &u64| {
+            self.observer
+                .as_ref()
+                .is_some_and(|it| it.may_be_slow(node, ticks))
+        };
+        if let Some(ticks) = ticks.filter(is_slow) {
+            let (began, epoch) = (self.meter.shared_time().saturating_sub(ticks), self.epoch);
+            let history: &mut History = self.history_in(&mut task.history);
+            history.catch_up(epoch);
+            self.keep_if_slow(node, ticks, began, history);
+        }
+        self.recycle(task.history.take());
+    }
+
+    /// The label of a span's call, for its fields to be written to.
+    pub(crate) fn label_of_span<'a>(&mut self, task: &'a mut Task) -> &'a mut Label {
+        &mut self.history_in(&mut task.history).label
+    }
+
+    /// Adds the entry that this thread has just left to its span's call.
+    pub(crate) fn add_last_entry_to(&mut self, task: &mut Task) {
+        let last: Option<MaybeHistory> = self.observer.as_mut().map(|it| it.of_last_span.take());
+        let last: MaybeHistory = last.unwrap_or_default();
+        if let Some(entry) = &last.0 {
+            let history: &mut History = self.history_in(&mut task.history);
+            history.catch_up(entry.epoch);
+            history.amounts.add(&entry.amounts);
+            history.polls += entry.polls;
+            history.inside_ticks += entry.inside_ticks;
+            if !entry.label.as_str().is_empty() {
+                history.label.clone_from(&entry.label);
+            }
+        }
+        self.recycle(last);
     }
 
     #[inline(always)]
@@ -120,6 +161,9 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn rename_frame(&mut self, token: Token, new: Token) {
         if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
             frame.token = new;
+        }
+        if let Some(observer) = &mut self.observer {
+            observer.rename(token, new);
         }
     }
 

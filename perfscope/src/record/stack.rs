@@ -63,11 +63,13 @@ pub(super) enum Kind {
     Call,
     /// A call of a region that was open already.
     Recursion,
-    /// Work under a path, with no call: a context, or one poll of a future.
+    /// Work under a path, with no call: a context, or one poll of a wrapped future.
     Visit,
+    /// One poll of a future that is a call, or one entry of a span.
+    Poll,
     /// A call that is counted with no edge, so that its work goes to its caller.
     UnmeasuredCall,
-    /// The same for a visit.
+    /// The same for a visit or a poll.
     UnmeasuredVisit,
     /// An `UnmeasuredCall` that has yet to be given a shortcut. It never has a frame.
     NewlyStopped,
@@ -125,6 +127,7 @@ impl<'nodes> Frame<'nodes> {
         match table {
             Some(_) => node.close_call(Some(now.wrapping_sub(self.start)), table),
             None if self.kind == Kind::Recursion => node.close_call(None, None),
+            None if self.kind == Kind::Poll => node.note_poll(now.wrapping_sub(self.start)),
             None => {}
         }
     }
@@ -253,6 +256,12 @@ impl<'nodes> Stack<'nodes> {
     #[inline(always)]
     pub(super) fn pop_to(&mut self, depth: usize) {
         self.depth = depth;
+    }
+
+    /// The frame that [`Stack::pop_to`] has just popped.
+    #[inline(always)]
+    pub(super) fn last_popped(&self) -> Option<&Frame<'nodes>> {
+        self.frames.get(self.depth)
     }
 
     /// Pops the frame at `position` and all above it.

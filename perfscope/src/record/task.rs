@@ -1,6 +1,7 @@
 //! Work that carries its call path with it: contexts, and futures between their polls.
 
 use super::children::Child;
+use super::history::MaybeHistory;
 use super::hot::end_software_interval;
 use super::names::Path;
 use super::node::{Flags, Node};
@@ -26,20 +27,36 @@ pub(crate) struct Task {
     call: Option<Call>,
     /// The guards that it holds across an await, the outermost first.
     suspended: UncountedVec<Suspended>,
+    /// What its polls so far came to, if single calls are being kept.
+    pub(crate) history: MaybeHistory,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Call {
     first_poll_tick: u64,
+    /// When its last poll ended, or 0 if that is not known.
+    suspended_at: u64,
     kind: Kind,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Call {
+    #[inline(always)]
+    fn new(first_poll_tick: u64, kind: Kind) -> Call {
+        Call {
+            first_poll_tick,
+            suspended_at: 0,
+            kind,
+        }
+    }
+}
+
+#[derive(Debug)]
 struct Suspended {
     token: Token,
     path: Option<&'static Path>,
     kind: Kind,
     ticks_so_far: u64,
+    history: MaybeHistory,
 }
 
 /// How a poll ended.
@@ -67,6 +84,7 @@ impl Task {
             path,
             call: None,
             suspended: UncountedVec::default(),
+            history: MaybeHistory::default(),
         }
     }
 
@@ -89,14 +107,7 @@ impl Task {
             Some(_) => None,
             None => {
                 let (token, way_back, path) = shortcuts::enter(mark.number())?;
-                let (first_poll_tick, kind) = (0, Kind::UnmeasuredVisit);
-                (self.path, self.call) = (
-                    path,
-                    Some(Call {
-                        first_poll_tick,
-                        kind,
-                    }),
-                );
+                (self.path, self.call) = (path, Some(Call::new(0, Kind::UnmeasuredVisit)));
                 Some((token, way_back))
             }
         }
@@ -132,10 +143,7 @@ impl Task {
     #[inline(always)]
     pub(super) fn resuming(path: &'static Path) -> Task {
         let mut task = Task::under(Some(path));
-        task.call = Some(Call {
-            first_poll_tick: 0,
-            kind: Kind::Call,
-        });
+        task.call = Some(Call::new(0, Kind::Call));
         task
     }
 
@@ -165,6 +173,15 @@ impl Route {
             _ => Route::Context(path),
         }
     }
+
+    /// The kind of frame for a poll that goes this way.
+    #[inline(always)]
+    pub(super) fn kind_of_poll(self) -> Kind {
+        match self {
+            Route::Call(_) | Route::Resumption(_) => Kind::Poll,
+            Route::Context(_) => Kind::Visit,
+        }
+    }
 }
 
 impl<'nodes> Recorder<'nodes> {
@@ -174,6 +191,10 @@ impl<'nodes> Recorder<'nodes> {
         let token: Token = self.stack.new_token();
         self.follow(Route::Context(path), token, Kind::Visit, &mut charged);
         self.begin_program_work(charged);
+        if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
+            frame.start = self.meter.program_time();
+            self.observe_entry(token, MaybeHistory::default());
+        }
         token
     }
 
@@ -186,10 +207,12 @@ impl<'nodes> Recorder<'nodes> {
             Some(child) => child.node,
             None => self.find(route)?,
         };
-        let token: Token = self.push_after(node, Kind::Visit, end_software_interval)?;
-        if let Route::Call(_) = route {
-            self.open_task(task, parent, node);
+        let kind: Kind = route.kind_of_poll();
+        if kind == Kind::Poll {
+            node.polls.get()?;
         }
+        let token: Token = self.push_after(node, kind, end_software_interval)?;
+        self.open_or_resume(task, route, parent, node);
         Some(token)
     }
 
@@ -210,7 +233,7 @@ impl<'nodes> Recorder<'nodes> {
         }
         let (mut charged, route): (Option<&Node>, Route) = (Some(self.charged()), task.route());
         let token: Token = self.stack.new_token();
-        self.follow(route, token, Kind::Visit, &mut charged);
+        self.follow(route, token, route.kind_of_poll(), &mut charged);
         for guard in task.suspended.iter() {
             let route = Route::back_to(guard.path, guard.kind);
             self.follow(route, guard.token, guard.kind, &mut charged);
@@ -224,14 +247,53 @@ impl<'nodes> Recorder<'nodes> {
         let Some((poll, guards)) = self.stack.frames_mut()[base..].split_first_mut() else {
             return Token::NONE;
         };
-        for (frame, guard) in guards.iter_mut().zip(task.suspended.drain(..)) {
+        poll.start = now;
+        for (frame, guard) in guards.iter_mut().zip(task.suspended.iter()) {
             frame.start = now.wrapping_sub(guard.ticks_so_far);
         }
+        let (parent, mut node): (&Node, &Node) = (poll.resume, poll.node);
         if let Route::Call(_) = route {
-            let parent: &Node = poll.resume;
-            self.open_task(task, parent, self.current);
+            node = self.current;
+        }
+        self.open_or_resume(task, route, parent, node);
+        self.observe_entry(token, task.history.take());
+        for guard in task.suspended.drain(..) {
+            self.observe_entry(guard.token, guard.history);
         }
         token
+    }
+
+    /// Call just after the edge that began a poll of `node`.
+    #[inline(always)]
+    pub(super) fn open_or_resume(&self, task: &mut Task, route: Route, parent: &Node, node: &Node) {
+        match (route, task.call, node.polls.get()) {
+            (Route::Call(_), ..) => self.open_task(task, parent, node),
+            (
+                _,
+                Some(Call {
+                    suspended_at: tick @ 1..,
+                    kind: Kind::Call,
+                    ..
+                }),
+                Some(polls),
+            ) => {
+                let since: u64 = tick.max(self.resets.tick());
+                (polls.suspended_ticks).add(self.meter.shared_time().saturating_sub(since));
+            }
+            _ => {}
+        }
+    }
+
+    /// Call just after the edge that ended the poll of this frame, at the program's time `now`.
+    #[inline(always)]
+    fn note_end_of_poll(&self, poll: &Frame, now: u64, task: &mut Task, outcome: Outcome) {
+        // To drop a future is not to poll it.
+        if poll.kind == Kind::Poll && outcome != Outcome::Cancelled {
+            poll.node.note_poll(now.wrapping_sub(poll.start));
+        }
+        if let Some(call) = task.call.as_mut().filter(|_| outcome == Outcome::Pending) {
+            call.suspended_at = self.meter.shared_time();
+        }
     }
 
     /// Counts a future's call, at its first poll.
@@ -240,33 +302,39 @@ impl<'nodes> Recorder<'nodes> {
         node.open_call();
         node.note(Flags::IS_ASYNC);
         task.path = node.path;
-        task.call = Some(Call {
-            first_poll_tick: self.meter.shared_time(),
-            kind: Kind::of_call(parent, node),
-        });
+        task.call = Some(Call::new(
+            self.meter.shared_time(),
+            Kind::of_call(parent, node),
+        ));
     }
 
     /// [`Recorder::end_poll`] for software events alone, where the future holds no guard.
     #[inline(always)]
-    pub(crate) fn end_poll_quickly(
+    pub(crate) fn end_poll_quickly<const IS_OBSERVED: bool>(
         &mut self,
         token: Token,
         task: &mut Task,
         outcome: Outcome,
     ) -> Option<()> {
-        let (depth, &Frame { node, resume, .. }) = self.stack.top_if(token)?;
+        let (depth, &frame): (usize, &Frame) = self.stack.top_if(token)?;
+        let node: &Node = frame.node;
         let table = node.call_times.table();
         let ends_call: bool = outcome != Outcome::Pending && task.call.is_some();
         if self.awaits_reset() || (ends_call && table.is_none()) {
             return None;
         }
-        end_software_interval(&mut self.meter, self.current)?;
+        let now: u64 = end_software_interval(&mut self.meter, self.current)?;
+        self.note_end_of_poll(&frame, now, task, outcome);
+        let mut ticks: Option<u64> = None;
         if let (true, Some(table)) = (ends_call, table) {
-            let ticks: Option<u64> = self.close_task(task, node, outcome);
+            ticks = self.close_task(task, node, outcome);
             node.amounts.write(|| node.close_call(ticks, Some(table)));
         }
-        self.current = resume;
+        self.current = frame.resume;
         self.stack.pop_to(depth);
+        if IS_OBSERVED {
+            self.observe_end_of_poll(&frame, task, outcome, ticks);
+        }
         Some(())
     }
 
@@ -286,13 +354,20 @@ impl<'nodes> Recorder<'nodes> {
             path: frame.node.path,
             kind: frame.kind,
             ticks_so_far: now.wrapping_sub(frame.start),
+            history: MaybeHistory::default(),
         }));
         self.current = poll.resume;
         self.stack.truncate(base);
+        for guard in task.suspended.iter_mut().rev() {
+            guard.history = self.observe_suspension(guard.token, guard.path);
+        }
+        self.note_end_of_poll(&poll, now, task, outcome);
+        let mut ticks: Option<u64> = None;
         if outcome != Outcome::Pending && task.call.is_some() {
-            let ticks: Option<u64> = self.close_task(task, poll.node, outcome);
+            ticks = self.close_task(task, poll.node, outcome);
             self.close_call(poll.node, ticks);
         }
+        self.observe_end_of_poll(&poll, task, outcome, ticks);
         if task.suspended.capacity() != capacity {
             self.resume();
         }
@@ -321,7 +396,8 @@ impl<'nodes> Recorder<'nodes> {
         kind: Kind,
         charged: &mut Option<&'nodes Node>,
     ) {
-        if let Some(node) = self.find(route).filter(|_| self.stack.has_room()) {
+        let is_ready = |node: &&Node| kind != Kind::Poll || node.polls.get().is_some();
+        if let Some(node) = (self.find(route).filter(is_ready)).filter(|_| self.stack.has_room()) {
             return self.push(token, node, kind);
         }
         let _errno = SavedErrno::save();
@@ -329,6 +405,9 @@ impl<'nodes> Recorder<'nodes> {
             self.end_interval(Edge::Entry, charged.take());
         }
         let node: &Node = self.make(route);
+        if kind == Kind::Poll {
+            node.polls.get_or_init(Box::default);
+        }
         if self.stack.make_room() {
             self.push(token, node, kind);
         } else {

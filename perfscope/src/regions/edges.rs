@@ -90,13 +90,13 @@ fn close_software(token: Token, hot: Hot<SOFTWARE>) {
 
 #[inline(never)]
 fn open_observed(site: &'static Site, hot: Hot<OBSERVED>) -> Token {
-    hot.lend(|recorder| recorder.enter_quickly(site))
+    hot.lend(|recorder| recorder.enter_observed(site))
         .unwrap_or_else(|| open_generally(site))
 }
 
 #[inline(never)]
 fn close_observed(token: Token, hot: Hot<OBSERVED>) {
-    hot.lend(|recorder| recorder.exit_quickly(token))
+    hot.lend(|recorder| recorder.exit_observed(token))
         .unwrap_or_else(|| close_generally(token));
 }
 

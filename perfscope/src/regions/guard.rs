@@ -1,5 +1,6 @@
 //! The guard that keeps a region open, and the ways to get one.
 
+use std::fmt::Display;
 use std::marker::PhantomData;
 
 use super::edges::{close, open, open_named};
@@ -8,7 +9,7 @@ use super::thread::with_recorder;
 use crate::counters::Extent;
 use crate::lifecycle;
 use crate::record::shortcuts::{self, Return};
-use crate::record::{Mark, Site, Token, this_thread};
+use crate::record::{Label, Mark, Site, Token, this_thread};
 
 /// Keeps a region open until it is dropped.
 ///
@@ -59,6 +60,26 @@ impl Guard {
             && token.is_the_librarys()
         {
             add_items(token, items);
+        }
+    }
+
+    /// Names this call, such as by its request, for when it is among the
+    /// [slowest](crate::Config::slowest) or on the [timeline](crate::Config::timeline).
+    ///
+    /// With neither turned on, `label` is not formatted. Otherwise it is formatted now, since it may
+    /// borrow what is gone by the end of the call. That allocates nothing, and keeps 120 bytes.
+    ///
+    /// ```
+    /// let id = 7;
+    /// let mut guard = perfscope::scope!("request");
+    /// guard.label(format_args!("id={id}"));
+    /// ```
+    #[inline]
+    pub fn label(&mut self, label: impl Display) {
+        if let Some(&(token, _)) = self.token.get()
+            && token.is_the_librarys()
+        {
+            set_label(Some(token), &label);
         }
     }
 }
@@ -126,6 +147,31 @@ pub fn enter(site: &'static Site) -> Guard {
 #[inline(always)]
 pub fn scope_named(name: &str) -> Guard {
     Guard::open(|| open_named(name))
+}
+
+/// [`Guard::label`] for the innermost call, as in a [`counted`](crate::counted) function or future,
+/// which has no guard to hand.
+///
+/// ```
+/// #[perfscope::counted]
+/// async fn serve(path: &str) {
+///     perfscope::label(path);
+/// }
+/// ```
+#[inline]
+pub fn label(label: impl Display) {
+    if !lifecycle::is_off() {
+        set_label(None, &label);
+    }
+}
+
+#[inline(never)]
+fn set_label(token: Option<Token>, label: &dyn Display) {
+    if this_thread::peek(|recorder| recorder.recording().setup.keeps_calls()) == Some(true) {
+        // Before the thread is busy, since this runs the program's own code.
+        let label = Label::of(label);
+        this_thread::with(|recorder| recorder.label(token, &label));
+    }
 }
 
 /// Counts every thread of the process until the guard is dropped, with no annotation in them.

@@ -2,9 +2,8 @@
 
 use super::counts::Counts;
 use super::thread::with_recorder;
-use crate::counters::{Amounts, Calibration, Location, Sums};
+use crate::counters::{Amounts, Sums};
 use crate::lifecycle;
-use crate::plan::{PlannedEvent, slot};
 use crate::profile::Tally;
 use crate::record::{Recorder, Setup, this_thread};
 use crate::sys::descriptors;
@@ -75,30 +74,17 @@ fn end(start: &mut Option<Start>) -> Counts {
 /// Scales what the thread's meter gave for some intervals.
 pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
     let Setup { plan, clock, .. } = recorder.recording().setup;
-    let calibration: Option<&Calibration> = recorder.calibration();
-    let (sums, coverage) = (
-        Sums::new(amounts, plan, *clock),
-        &recorder.meter().counters().coverage,
+    let coverage = &recorder.meter().counters().coverage;
+    let tallies: Vec<Option<Tally>> = Sums::new(amounts, plan, *clock).tallies_of_stretch(
+        plan,
+        coverage,
+        recorder.calibration(),
+        |cost| cost.measure,
     );
-    let tally = |(index, event): (usize, &PlannedEvent)| {
-        let tally: Tally = sums.tally(plan, event, coverage, Location::Anywhere)?;
-        let overhead: u64 = calibration
-            .and_then(|costs| *costs.events.get(index)?)
-            .map_or(0, |cost| {
-                cost.measure
-                    .saturating_add(cost.guard.whole().saturating_mul(sums.slot(slot::ENTRIES)))
-                    .saturating_add(amounts.unmeasured.times(cost.unmeasured))
-            });
-        Some(Tally { overhead, ..tally })
-    };
     let wall_ns: u64 = clock.to_ns(
         amounts
             .all_running_ticks(plan)
             .wrapping_add(amounts.switched_ticks),
     );
-    Counts::new(
-        plan,
-        plan.events.iter().enumerate().map(tally).collect(),
-        wall_ns,
-    )
+    Counts::new(plan, tallies, wall_ns)
 }

@@ -24,7 +24,7 @@ pub use allocator::Allocator;
 pub use context::{Context, context};
 pub use counts::{Counts, Reading};
 pub use future::{Wrapped, count_future};
-pub use guard::{Guard, enter, process_scope, scope_named, system_scope};
+pub use guard::{Guard, enter, label, process_scope, scope_named, system_scope};
 pub use measure::measure;
 pub use returned::{Call, NotBoxed, Returned, call_once};
 

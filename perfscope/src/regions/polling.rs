@@ -3,7 +3,7 @@
 use super::edges::try_hot_paths;
 use super::thread::{start_if_new, with_recorder};
 use crate::record::shortcuts::{self, Return};
-use crate::record::this_thread::{self, Hot, SELECTIVE, SOFTWARE};
+use crate::record::this_thread::{self, Hot, OBSERVED, SELECTIVE, SOFTWARE};
 use crate::record::{Outcome, Task, Token};
 use crate::sys::callgrind::Pause;
 
@@ -43,7 +43,7 @@ impl Drop for Polling<'_> {
 
 #[inline(never)]
 pub(crate) fn begin(task: &mut Task) -> Token {
-    try_hot_paths!(task; begin_software, begin_selectively);
+    try_hot_paths!(task; begin_software, begin_selectively, begin_observed);
     begin_otherwise(task)
 }
 
@@ -54,6 +54,9 @@ fn end(token: Token, task: &mut Task, outcome: Outcome) {
     }
     if let Some(hot) = Hot::claim() {
         return end_selectively(token, task, outcome, hot);
+    }
+    if let Some(hot) = Hot::claim() {
+        return end_observed(token, task, outcome, hot);
     }
     end_otherwise(token, task, outcome);
 }
@@ -82,7 +85,19 @@ fn begin_software(task: &mut Task, hot: Hot<SOFTWARE>) -> Token {
 
 #[inline(never)]
 fn end_software(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SOFTWARE>) {
-    hot.lend(|recorder| recorder.end_poll_quickly(token, task, outcome))
+    hot.lend(|recorder| recorder.end_poll_quickly::<false>(token, task, outcome))
+        .unwrap_or_else(|| end_generally(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_observed(task: &mut Task, hot: Hot<OBSERVED>) -> Token {
+    hot.lend(|recorder| recorder.begin_poll_observed(task))
+        .unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end_observed(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<OBSERVED>) {
+    hot.lend(|recorder| recorder.end_poll_quickly::<true>(token, task, outcome))
         .unwrap_or_else(|| end_generally(token, task, outcome));
 }
 

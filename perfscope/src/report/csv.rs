@@ -18,6 +18,7 @@ const FIXED_COLUMNS: [&str; 10] = [
     "wall_ns",
     "wall_ns.self",
 ];
+const POLL_COLUMNS: [&str; 3] = ["polls", "longest_poll_ns", "suspended_ns"];
 const QUANTILES: [(&str, f64); 5] = [
     ("min_ns", 0.0),
     ("p50_ns", 0.5),
@@ -44,7 +45,8 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
             .filter_map(|&index| profile.metrics().nth(index))
             .map(inert),
     );
-    // Last, so that the columns before it are in the same places with or without a budget.
+    // The first release had only the columns so far, which stay in their places.
+    header.push("p999_ns".to_owned());
     header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
     header.extend(profile.is_simulated().then(|| "simulated".to_owned()));
     let is_repeated: bool = profile.runs.len() > 1;
@@ -57,6 +59,14 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         );
     }
 
+    let has_polls: bool = profile.rows.iter().any(|row| row.polls.is_some());
+    header.extend(
+        POLL_COLUMNS
+            .into_iter()
+            .filter(|_| has_polls)
+            .map(String::from),
+    );
+
     let trees = tree::trees(profile, &options.sort);
     let rows = trees
         .iter()
@@ -64,10 +74,22 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         .map(|node| node.row);
     let records = rows.map(|row| {
         let mut cells = record(profile, row, &events, &metrics);
+        cells.push(or_empty(row.call_time.quantile(0.999)));
         cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
         cells.extend(profile.is_simulated().then(|| true.to_string()));
         if is_repeated {
             cells.extend(deviations(profile, row, &events));
+        }
+        if has_polls {
+            let longest_ns: Option<u64> = row.polls.and_then(|polls| polls.longest_ns);
+            cells.extend(
+                [
+                    row.polls.map(|polls| polls.count),
+                    longest_ns,
+                    row.suspended_ns(),
+                ]
+                .map(or_empty),
+            );
         }
         cells
     });

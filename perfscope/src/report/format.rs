@@ -36,6 +36,9 @@ pub enum Format {
     PerfCsv,
     /// `perf-json` or `.perf.json`: the layout of `perf stat -j`, with the region added.
     PerfJson,
+    /// `trace` or `.trace.json`: the latest calls on each thread, for Perfetto. The profile must
+    /// have been recorded with a [timeline](crate::Config::timeline).
+    Trace,
 }
 
 /// Each format's name, and the endings of the file names that choose it.
@@ -48,6 +51,7 @@ pub(crate) const FORMATS: &[(Format, &str, &[&str])] = &[
     (Format::Folded, "folded", &["folded"]),
     (Format::PerfCsv, "perf-csv", &["perf.csv"]),
     (Format::PerfJson, "perf-json", &["perf.json", "jsonl"]),
+    (Format::Trace, "trace", &["trace.json"]),
 ];
 
 impl Format {
@@ -61,6 +65,7 @@ impl Format {
             Format::Folded => super::folded::render(profile, options),
             Format::PerfCsv => super::perf_stat::render_csv(profile, options),
             Format::PerfJson => super::perf_stat::render_json(profile, options),
+            Format::Trace => super::trace::render(profile),
         }
     }
 

@@ -52,13 +52,15 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         }
     }
     page += &spread_table(profile, &trees, &all_events);
-    // Notes quote users' text, and nothing in an indented block is markup.
-    let notes = table::notes_alone(profile, options);
-    if !notes.trim().is_empty() {
+    // These quote users' text, and nothing in an indented block is markup.
+    let texts = [
+        table::waits_and_slowest_alone(profile, options),
+        table::notes_alone(profile, options),
+    ];
+    for text in texts.iter().filter(|text| !text.trim().is_empty()) {
         page.push('\n');
         page.extend(
-            notes
-                .trim_matches('\n')
+            text.trim_matches('\n')
                 .lines()
                 .map(|line| format!("    {line}\n")),
         );
@@ -140,7 +142,12 @@ fn cells(
     let values = profile.metric_values(row);
     let metric = |&index: &usize| {
         let value = values.get(index)?.as_ref()?;
-        let number = units::number(value.value);
+        let estimate: &str = if profile.is_estimated_metric(row, index) {
+            r"\~"
+        } else {
+            ""
+        };
+        let number = format!("{estimate}{}", units::number(value.value));
         Some(if value.past_threshold == Some(true) {
             format!("**! {number}**")
         } else {
@@ -175,6 +182,7 @@ fn mark(profile: &Profile, row: &Row) -> &'static str {
         _ if row.is_stopped => " (stopped)",
         (1.., _) => " (open)",
         (0, true) => r" \*",
+        (0, false) if row.is_recursive() => " (recursive)",
         (0, false) => "",
     }
 }

@@ -180,7 +180,7 @@ impl Machine {
 }
 
 fn check(profile: &Profile, expected: &Rows, case: &str) {
-    for &(format, ..) in FORMATS {
+    for &(format, ..) in FORMATS.iter().filter(|it| it.0 != Format::Trace) {
         let text = format.render(
             profile,
             &Options {

@@ -16,6 +16,7 @@ mod perf_stat;
 mod spread;
 pub(crate) mod table;
 pub(crate) mod text;
+pub(crate) mod trace;
 pub(crate) mod tree;
 pub(crate) mod units;
 

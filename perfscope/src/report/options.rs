@@ -18,20 +18,26 @@ pub(crate) struct Options {
     pub(crate) colour: bool,
     /// The most rows that the table's tree shows. All, if `None`.
     pub(crate) row_limit: Option<usize>,
+    /// Whether the table shows only what a first look needs.
+    pub(crate) is_brief: bool,
 }
 
 /// What orders the children of a region. Numbers descend, and names break ties.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(
     not(feature = "cli"),
     allow(dead_code, reason = "only the command sorts")
 )]
 pub(crate) enum SortKey {
+    /// Wall time, and the time for which a future was suspended.
     #[default]
+    Elapsed,
     Wall,
     SelfWall,
     Calls,
     Name,
+    /// Of the time of one call, from 0 to 1.
+    Quantile(f64),
     Event(usize),
     Metric(usize),
 }

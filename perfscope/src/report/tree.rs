@@ -67,8 +67,12 @@ pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
 }
 
 /// Rows with no value go last.
-fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
+pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
     let cost = match *sort {
+        SortKey::Elapsed => profile
+            .weight(row)
+            .map(|it| it.total as f64 + row.suspended_ns().unwrap_or(0) as f64),
+        SortKey::Quantile(share) => row.call_time.quantile(share).map(|ns| ns as f64),
         SortKey::Wall => profile.weight(row).map(|it| it.total as f64),
         SortKey::SelfWall => profile.weight(row).map(|it| it.own as f64),
         SortKey::Calls => Some(row.calls as f64),

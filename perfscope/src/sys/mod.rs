@@ -20,6 +20,7 @@ pub(crate) mod process;
 pub(crate) mod register;
 pub(crate) mod rehearsal;
 pub(crate) mod sampling;
+pub(crate) mod schedstat;
 pub(crate) mod seccomp;
 pub(crate) mod signal;
 pub(crate) mod stack;

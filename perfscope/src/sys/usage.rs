@@ -5,7 +5,8 @@
 pub(crate) struct Usage {
     pub(crate) minor_faults: u64,
     pub(crate) major_faults: u64,
-    pub(crate) context_switches: u64,
+    pub(crate) voluntary_switches: u64,
+    pub(crate) involuntary_switches: u64,
 }
 
 pub(crate) use platform::*;
@@ -34,15 +35,20 @@ mod platform {
         // The thread's name comes first, in parentheses, and may itself hold any bytes.
         let stat = String::from_utf8_lossy(&stat);
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let context_switches: u64 = String::from_utf8_lossy(&status)
-            .lines()
-            .filter_map(|line| line.split_once("voluntary_ctxt_switches:"))
-            .filter_map(|(_, count)| count.trim().parse::<u64>().ok())
-            .sum();
+        let status = String::from_utf8_lossy(&status);
+        let switches = |key: &str| -> Option<u64> {
+            (status
+                .lines()
+                .find_map(|line| line.strip_prefix(key))?
+                .trim()
+                .parse())
+            .ok()
+        };
         Some(Usage {
             minor_faults: fields.get(7)?.parse().ok()?,
             major_faults: fields.get(9)?.parse().ok()?,
-            context_switches,
+            voluntary_switches: switches("voluntary_ctxt_switches:")?,
+            involuntary_switches: switches("nonvoluntary_ctxt_switches:")?,
         })
     }
 
@@ -66,7 +72,8 @@ mod platform {
         (unsafe { libc::getrusage(who, &mut usage) } == 0).then(|| Usage {
             minor_faults: usage.ru_minflt as u64,
             major_faults: usage.ru_majflt as u64,
-            context_switches: (usage.ru_nvcsw as u64).wrapping_add(usage.ru_nivcsw as u64),
+            voluntary_switches: usage.ru_nvcsw as u64,
+            involuntary_switches: usage.ru_nivcsw as u64,
         })
     }
 
@@ -142,7 +149,8 @@ pub(crate) mod simulated {
         call(|calls| calls.usage += 1).map(|truth| Usage {
             minor_faults: truth.faults,
             major_faults: 0,
-            context_switches: truth.switches,
+            voluntary_switches: truth.switches,
+            involuntary_switches: 0,
         })
     }
 

@@ -121,6 +121,7 @@ impl Resolver {
                 kind::SOFTWARE => "software",
                 kind::HARDWARE => "hardware",
                 kind::ALLOCATION => "allocation",
+                kind::SCHEDULER => "wait",
                 _ => "cache",
             };
             add(name, source, description);

@@ -10,21 +10,23 @@
 //! ```
 
 mod cache;
+mod fields;
 
 use std::cell::Cell;
 
-use tracing_core::span::{Attributes, Id};
+use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use crate::lifecycle;
 use crate::record::this_thread::{self, Hot, SOFTWARE};
-use crate::record::{Parent, SpanRegion, Task, Token};
+use crate::record::{Parent, Recorder, SpanRegion, Task, Token};
 use crate::regions::thread::with_recorder;
 use crate::regions::{edges, polling};
 use crate::sys::allocations;
 use cache::Cache;
+use fields::Fields;
 
 /// A `tracing-subscriber` layer that records each span as one call of the region `target::name`.
 ///
@@ -84,6 +86,42 @@ impl Layer {
         (self.cache.get(id.into_u64())).or_else(|| self.look_up(context.span(id)))
     }
 
+    /// Lends the span's call, if it has one of this layer's.
+    fn with_call<S: Subscriber + for<'a> LookupSpan<'a>, T>(
+        &self,
+        id: &Id,
+        context: &Context<'_, S>,
+        work: impl FnOnce(&mut Recorder, &mut Task) -> T,
+    ) -> Option<T> {
+        let span: SpanRef<S> = context.span(id)?;
+        lifecycle::contain(|| {
+            let mut extensions = span.extensions_mut();
+            let recorded: &mut Recorded = (extensions.get_mut::<Recorded>())
+                .filter(|it| it.owner == self.address() && it.region.is_call)?;
+            this_thread::with(|recorder| work(recorder, &mut recorded.call))
+        })?
+    }
+
+    /// Fields cannot be kept until it is known whether the call was slow, so they are written now.
+    #[inline(always)]
+    fn add_to_label<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &Id,
+        context: &Context<'_, S>,
+        record: impl FnOnce(&mut Fields),
+    ) {
+        let copy = |recorder: &mut Recorder, call: &mut Task| recorder.label_of_span(call).clone();
+        if keeps_slowest()
+            && let Some(mut label) = self.with_call(id, context, copy)
+        {
+            // With nothing locked, since a field's `Debug` is the program's own code.
+            record(&mut Fields(&mut label));
+            let store =
+                |recorder: &mut Recorder, call: &mut Task| *recorder.label_of_span(call) = label;
+            self.with_call(id, context, store);
+        }
+    }
+
     fn open<S: for<'a> LookupSpan<'a>>(
         &self,
         attributes: &Attributes,
@@ -126,7 +164,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
                 .span(id)
                 .and_then(|span| self.open(attributes, span));
             self.cache.put(id.into_u64(), region);
+            self.add_to_label(id, &context, |fields| attributes.record(fields));
         }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        self.add_to_label(id, &context, |fields| values.record(fields));
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
@@ -146,6 +189,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             MUTED_ENTRIES.set(MUTED_ENTRIES.get() - 1);
         } else if this_thread::peek(|recorder| recorder.has_frame(token)) == Some(true) {
             edges::close(token);
+            if keeps_slowest() {
+                self.with_call(id, &context, |recorder, call| {
+                    recorder.add_last_entry_to(call)
+                });
+            }
         } else if let Some(path) = region.path {
             with_recorder(|recorder| recorder.note_stray_exit(path));
         }
@@ -168,6 +216,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             this_thread::with(|recorder| recorder.close_span(path, &mut call));
         }
     }
+}
+
+#[inline(always)]
+fn keeps_slowest() -> bool {
+    !lifecycle::is_off() && this_thread::peek(|it| it.recording().setup.slowest > 0) == Some(true)
 }
 
 /// Begins a poll that `name` will end.

@@ -154,7 +154,11 @@ fn faults(bench: &Bench) -> Outcome {
 }
 
 fn sleeps(bench: &Bench) -> Outcome {
-    let switches = || usage::of_this_thread().map_or(0, |usage| usage.context_switches);
+    let switches = || {
+        usage::of_this_thread().map_or(0, |usage| {
+            usage.voluntary_switches + usage.involuntary_switches
+        })
+    };
     let before: u64 = switches();
     let ((), profile) = bench.count(|| (0..SLEEPS).for_each(|_| std::thread::sleep(SLEEP)));
     // The thread may also have been preempted.

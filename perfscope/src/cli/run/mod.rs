@@ -48,6 +48,9 @@ pub(super) struct Arguments {
     /// [default: 20% with --simulate, and otherwise off]
     #[arg(long, value_name = "PCT%")]
     budget: Option<String>,
+    /// Keep this many of each region's slowest calls, with their own counts
+    #[arg(long, value_name = "N")]
+    slowest: Option<String>,
     /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
     #[arg(long, value_name = "EVENT")]
     sample: Option<String>,

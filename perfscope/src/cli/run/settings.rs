@@ -8,6 +8,7 @@ use crate::cli::valgrind::Valgrind;
 use crate::config::Config;
 use crate::error::Error;
 use crate::machine::Machine;
+use crate::output::{Destination, parse_destinations};
 use crate::plan::{self, Request, Wanted, simulated};
 use crate::profile::{EventInfo, Profile};
 use crate::sampling::SamplePlan;
@@ -29,7 +30,7 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn new(arguments: &Arguments) -> Result<Settings, Error> {
         let list = |values: &[String]| (!values.is_empty()).then(|| values.join(","));
-        let options: [(&str, &str, Option<String>); 5] = [
+        let options: [(&str, &str, Option<String>); 7] = [
             ("--events", "PERFSCOPE_EVENTS", list(&arguments.events)),
             ("--metrics", "PERFSCOPE_METRICS", list(&arguments.metrics)),
             (
@@ -39,6 +40,12 @@ impl Settings {
             ),
             ("--budget", "PERFSCOPE_BUDGET", arguments.budget.clone()),
             ("--sample", "PERFSCOPE_SAMPLE", arguments.sample.clone()),
+            ("--slowest", "PERFSCOPE_SLOWEST", arguments.slowest.clone()),
+            (
+                "--output",
+                "PERFSCOPE_TIMELINE",
+                wants_timeline(arguments).then(|| "on".to_owned()),
+            ),
         ];
         let given = || {
             (options.iter())
@@ -53,6 +60,8 @@ impl Settings {
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
         if arguments.simulate {
             set_default(&mut variables, "PERFSCOPE_BUDGET", SIMULATED_BUDGET);
+        } else if arguments.events.is_empty() && is_unset("PERFSCOPE_EVENTS") {
+            set_default(&mut variables, "PERFSCOPE_WAITS", "on");
         }
 
         let inherited = std::env::vars_os()
@@ -110,11 +119,23 @@ impl Settings {
 
 /// Sets a variable that neither an option nor the command's environment has set.
 fn set_default(variables: &mut Vec<(OsString, OsString)>, name: &str, value: &str) {
-    if std::env::var_os(name).is_none_or(|value| value.is_empty())
-        && variables.iter().all(|(given, _)| given != name)
-    {
+    if is_unset(name) && variables.iter().all(|(given, _)| given != name) {
         variables.push((name.into(), value.into()));
     }
+}
+
+fn is_unset(name: &str) -> bool {
+    std::env::var_os(name).is_none_or(|value| value.is_empty())
+}
+
+/// The program is not told the names of the outputs, so it cannot see this for itself.
+fn wants_timeline(arguments: &Arguments) -> bool {
+    let inherited = std::env::var_os("PERFSCOPE_OUTPUT").filter(|_| arguments.output.is_empty());
+    let mut lists = (arguments.output.iter().cloned()).chain(inherited.map(PathBuf::from));
+    lists.any(|list| {
+        let (destinations, _) = parse_destinations(&list.to_string_lossy());
+        destinations.iter().any(Destination::is_timeline)
+    })
 }
 
 fn simulator_for(wanted: Option<&Wanted>) -> Result<Valgrind, Error> {

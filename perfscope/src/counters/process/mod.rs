@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use crate::machine::Machine;
-use crate::plan::{Plan, Source, Uncore, refusal};
+use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
 use crate::profile::{Aggregate, Place, Tally};
 use crate::reason::Reason;
 use crate::sys::allocations::ProcessWatch;
@@ -215,10 +215,14 @@ impl WideCounters {
                     (usage.is_only_source || self.watches.is_empty())
                         && event.parts.iter().any(|part| part.slot == usage.slot)
                 });
-                if let Some(field) = usage_event.map(|event| event.field) {
-                    let count = field
-                        .of(last, last_ns)
-                        .saturating_sub(field.of(*first, *first_ns));
+                let growth = |field: UsageField| {
+                    Some(
+                        field
+                            .of(last, last_ns)?
+                            .saturating_sub(field.of(*first, *first_ns)?),
+                    )
+                };
+                if let Some(count) = usage_event.and_then(|event| growth(event.field)) {
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
                 }

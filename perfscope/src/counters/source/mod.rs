@@ -19,6 +19,7 @@ mod registers;
 mod simulator;
 mod software;
 mod usage;
+mod waits;
 
 use super::placement::Location;
 use super::thread::{CounterSet, RemoteReading, ThreadCounters};
@@ -32,6 +33,7 @@ pub(super) use registers::Progress;
 pub(super) use simulator::SimulatorSource;
 pub(super) use software::SoftwareSource;
 pub(super) use usage::UsageSource;
+pub(super) use waits::WaitSource;
 
 /// What the sources know of an interval that is being ended by a reading.
 pub(super) struct Interval<'a> {

@@ -111,8 +111,9 @@ impl UsageSource {
         self.pending(UsageField::ContextSwitches)
     }
 
-    fn pending(&self, field: UsageField) -> u64 {
-        (field.of(self.usage.read, 0)).saturating_sub(field.of(self.usage.charged, 0))
+    pub(super) fn pending(&self, field: UsageField) -> u64 {
+        let total = |usage: Usage| field.of(usage, 0).unwrap_or(0);
+        total(self.usage.read).saturating_sub(total(self.usage.charged))
     }
 
     /// Charges CPU time and faults. Switches may belong to another CPU, and are charged apart.
@@ -122,7 +123,9 @@ impl UsageSource {
         }
         for event in interval.counters.usage_events(interval.plan) {
             match event.field {
-                UsageField::ContextSwitches => {}
+                UsageField::ContextSwitches
+                | UsageField::VoluntarySwitches
+                | UsageField::InvoluntarySwitches => {}
                 UsageField::CpuTime => amounts.add_to(event.slot, self.cpu_time(interval)),
                 field => self.charge_field(field, event.slot, self.pending(field), amounts),
             }
@@ -139,6 +142,19 @@ impl UsageSource {
         let events = interval.counters.usage_events(interval.plan);
         for event in events.filter(|event| event.field == UsageField::ContextSwitches) {
             self.charge_field(event.field, event.slot, switches, amounts);
+        }
+    }
+
+    /// Charges all the pending switches by their kinds, which no CPU's page tells apart.
+    pub(in crate::counters) fn charge_kinds_of_switches(
+        &self,
+        interval: &Interval,
+        amounts: &mut Amounts,
+    ) {
+        for event in &interval.plan.usage_events {
+            if let UsageField::VoluntarySwitches | UsageField::InvoluntarySwitches = event.field {
+                self.charge_field(event.field, event.slot, self.pending(event.field), amounts);
+            }
         }
     }
 

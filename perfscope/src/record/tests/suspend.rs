@@ -21,7 +21,7 @@ fn poll(thread: &mut Thread, task: &mut Task, work_ns: u64, outcome: Outcome) {
         let token =
             (recorder.begin_poll_quickly(task)).unwrap_or_else(|| recorder.begin_poll(task));
         kernel(|kernel| kernel.work(work_ns));
-        (recorder.end_poll_quickly(token, task, outcome))
+        (recorder.end_poll_quickly::<false>(token, task, outcome))
             .unwrap_or_else(|| recorder.end_poll(token, task, outcome));
     });
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::saved::{Entries, SavedRow};
+use super::saved::{Entries, SavedRow, SavedSlowCall};
 use super::{FORMAT, one_pass};
 use crate::error::Error;
 use crate::event::generic_code;
@@ -15,7 +15,8 @@ use crate::machine::Topology;
 use crate::metric::MetricSet;
 use crate::profile::samples::Samples;
 use crate::profile::{
-    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Profile, Row, Run, Split,
+    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Polls, ProcessCpu, Profile, Row, Run,
+    SlowCall, Split, Timeline,
 };
 use crate::reason::{Cause, Reason};
 use crate::tables::{catalog, select_for_keys};
@@ -40,6 +41,10 @@ pub(super) struct SavedProfile<'a> {
     warnings: Vec<String>,
     #[serde(default)]
     runs: Vec<Run>,
+    process_cpu: Option<ProcessCpu>,
+    slowest_limit: Option<usize>,
+    #[serde(default)]
+    timelines: Vec<Timeline>,
     samples: Option<Samples>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
@@ -152,6 +157,8 @@ fn restore_sources(profile: &mut Profile) {
 pub(super) struct RowReader {
     file_bytes: usize,
     rows: Vec<Row>,
+    /// Each may take as much room for counts as a row.
+    slow_calls: usize,
     aggregate: Aggregate,
     events: Vec<EventInfo>,
     event_indices: HashMap<String, usize>,
@@ -177,6 +184,7 @@ impl RowReader {
         Ok(RowReader {
             file_bytes,
             rows: Vec::new(),
+            slow_calls: 0,
             aggregate,
             events,
             event_indices,
@@ -187,7 +195,8 @@ impl RowReader {
     /// Rows may leave events out, but each takes room for all, so a small file could ask for any
     /// amount of memory.
     pub(super) fn check_room(&self, rows_to_come: usize) -> Result<(), Error> {
-        let counts = (self.rows.len() + rows_to_come).saturating_mul(self.events.len());
+        let counts =
+            (self.rows.len() + self.slow_calls + rows_to_come).saturating_mul(self.events.len());
         if counts > self.file_bytes.max(1 << 20) {
             return Err(damaged("its rows lack most of its events"));
         }
@@ -198,6 +207,7 @@ impl RowReader {
         for row in &mut self.rows {
             row.counts.resize(self.events.len(), None);
         }
+        let longest_list: Option<usize> = self.rows.iter().map(|row| row.slowest.len()).max();
         let mut profile = Profile {
             aggregate: self.aggregate,
             host: saved.host,
@@ -208,6 +218,10 @@ impl RowReader {
             warnings: saved.warnings,
             overhead: saved.overhead,
             runs: saved.runs,
+            slowest_limit: saved.slowest_limit.or(longest_list).unwrap_or(0),
+            is_flat: false,
+            timelines: saved.timelines,
+            process_cpu: saved.process_cpu,
             samples: saved.samples,
             metrics: MetricSet::default(),
         };
@@ -253,6 +267,12 @@ impl RowReader {
                 .map(|times| times.histogram())
                 .unwrap_or_default(),
             is_async: saved.is_async,
+            polls: saved.polls.map(|count| Polls {
+                count,
+                longest_ns: saved.longest_poll_ns,
+                suspended_ns: saved.suspended_ns.unwrap_or(0),
+                lifetime_ns: saved.lifetime_ns,
+            }),
             is_stopped: saved.is_stopped,
             ..Row::empty(path, saved.scope, place, self.events.len())
         };
@@ -283,8 +303,36 @@ impl RowReader {
                 *slot = count?;
             }
         }
+        self.slow_calls += saved.slowest.len();
+        if !saved.slowest.is_empty() && self.check_room(0).is_err() {
+            return Err("its slowest calls lack most of the events".to_owned());
+        }
+        row.slowest = saved
+            .slowest
+            .iter()
+            .map(|call| self.slow_call(call))
+            .collect();
         self.rows.push(row);
         Ok(())
+    }
+
+    fn slow_call(&self, saved: &SavedSlowCall) -> SlowCall {
+        let mut counts: Vec<Option<u64>> = Vec::new();
+        for (key, count) in &saved.counts.0 {
+            if let Some(&event) = self.event_indices.get(&*key.0) {
+                counts.resize(counts.len().max(event + 1), None);
+                counts[event] = *count;
+            }
+        }
+        SlowCall {
+            call_ns: saved.call_ns,
+            wall_ns: saved.wall_ns.unwrap_or(saved.call_ns),
+            start_ns: saved.start_ns,
+            started_us: saved.started_us,
+            thread: saved.thread.0.to_string(),
+            label: saved.label.as_ref().map(|label| label.0.to_string()),
+            counts,
+        }
     }
 
     /// Adds the event if the file's `events` did not list it.

@@ -40,8 +40,35 @@ pub(super) struct SavedRow<'a> {
     pub(super) untimed_calls: Option<u64>,
     #[serde(rename = "async", default, skip_serializing_if = "is_default")]
     pub(super) is_async: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) polls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) longest_poll_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) suspended_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) lifetime_ns: u64,
+    #[serde(borrow, default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) slowest: Vec<SavedSlowCall<'a>>,
     #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]
     pub(super) is_stopped: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a slow call")]
+pub(super) struct SavedSlowCall<'a> {
+    pub(super) call_ns: u64,
+    pub(super) wall_ns: Option<u64>,
+    #[serde(default)]
+    pub(super) start_ns: u64,
+    #[serde(default)]
+    pub(super) started_us: u64,
+    #[serde(borrow)]
+    pub(super) thread: Text<'a>,
+    #[serde(borrow)]
+    pub(super) label: Option<Text<'a>>,
+    #[serde(borrow)]
+    pub(super) counts: Entries<'a, Option<u64>>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -152,6 +179,8 @@ pub(super) struct SavedCallTime {
     p50: u64,
     #[serde(skip_deserializing)]
     p99: u64,
+    #[serde(skip_deserializing)]
+    p999: u64,
     max: u64,
     /// Each bucket's lowest time, and its calls.
     histogram: Vec<(u64, u64)>,
@@ -163,6 +192,7 @@ impl SavedCallTime {
             min: times.min()?,
             p50: times.quantile(0.5)?,
             p99: times.quantile(0.99)?,
+            p999: times.quantile(0.999)?,
             max: times.max()?,
             histogram: times
                 .buckets()

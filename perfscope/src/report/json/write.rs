@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use super::FORMAT;
-use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedTallies, Text};
-use crate::profile::{Profile, Row};
+use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedSlowCall, SavedTallies, Text};
+use crate::profile::{Profile, Row, SlowCall};
 
 pub(crate) fn render(profile: &Profile) -> String {
     let mut out = format!("{{\n\"format\": {FORMAT},\n").into_bytes();
@@ -20,6 +20,15 @@ pub(crate) fn render(profile: &Profile) -> String {
     field(&mut out, "warnings", &profile.warnings);
     if !profile.runs.is_empty() {
         field(&mut out, "runs", &profile.runs);
+    }
+    if let Some(process_cpu) = &profile.process_cpu {
+        field(&mut out, "process_cpu", process_cpu);
+    }
+    if profile.slowest_limit > 0 {
+        field(&mut out, "slowest_limit", &profile.slowest_limit);
+    }
+    if !profile.timelines.is_empty() {
+        field(&mut out, "timelines", &profile.timelines);
     }
     if let Some(samples) = &profile.samples {
         field(&mut out, "samples", samples);
@@ -79,6 +88,29 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
         call_ns: SavedCallTime::new(&row.call_time),
         untimed_calls: Some(row.untimed_calls).filter(|&calls| calls > 0 || row.is_async),
         is_async: row.is_async,
+        polls: row.polls.map(|polls| polls.count),
+        longest_poll_ns: row.polls.and_then(|polls| polls.longest_ns),
+        suspended_ns: row.wall().and(row.polls).map(|polls| polls.suspended_ns),
+        lifetime_ns: row.polls.map_or(0, |polls| polls.lifetime_ns),
+        slowest: row
+            .slowest
+            .iter()
+            .map(|call| saved_call(profile, call))
+            .collect(),
         is_stopped: row.is_stopped,
+    }
+}
+
+fn saved_call<'a>(profile: &'a Profile, call: &'a SlowCall) -> SavedSlowCall<'a> {
+    SavedSlowCall {
+        call_ns: call.call_ns,
+        wall_ns: Some(call.wall_ns),
+        start_ns: call.start_ns,
+        started_us: call.started_us,
+        thread: Text::from(&*call.thread),
+        label: call.label.as_deref().map(Text::from),
+        counts: (profile.events().enumerate())
+            .map(|(event, key)| (key, call.count(event)))
+            .collect(),
     }
 }

@@ -15,6 +15,7 @@ pub(super) fn rows(format: Format, text: &str) -> Rows {
         Format::Folded => folded(text, &mut rows),
         Format::PerfCsv => perf_csv(text, &mut rows),
         Format::PerfJson => perf_json(text, &mut rows),
+        Format::Trace => unreachable!("a timeline has no rows"),
     }
     rows.0
 }

@@ -3,7 +3,7 @@
 use super::grid::{Block, Cell, Column, Style};
 use crate::profile::{EventInfo, Profile, Row, Split, Tally};
 use crate::report::spread::SpreadColumn;
-use crate::report::tree::{Tree, shown_weight};
+use crate::report::tree::{Node, Tree, shown_weight};
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
@@ -32,9 +32,11 @@ pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums
 }
 
 pub(super) fn self_sum(profile: &Profile, tree: &Tree) -> f64 {
+    let is_part = |node: &&Node| !profile.is_flat || node.depth == 0;
     let weights = tree
         .nodes
         .iter()
+        .filter(is_part)
         .filter_map(|node| profile.weight(node.row));
     weights.map(|weight| weight.own as f64).sum()
 }
@@ -73,7 +75,7 @@ fn bar(share: f64) -> String {
 
 /// One block for each event. Each row is visited once, since a large profile's rows do not stay in
 /// the cache from one column to the next.
-pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Block> {
+pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)], has_self: bool) -> Vec<Block> {
     let start = |_| (Column::empty("total"), Column::empty("self"), Vec::new());
     let mut parts = Vec::from_iter(events.iter().map(start));
     for row in rows {
@@ -94,7 +96,8 @@ pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Block
         .iter()
         .zip(parts)
         .map(|((_, event), (totals, owns, coverages))| {
-            let mut columns = vec![totals, owns];
+            let mut columns = vec![totals];
+            columns.extend(has_self.then_some(owns));
             if coverages.iter().flatten().any(|&coverage| coverage < 1.0) {
                 let cell = |coverage| Cell::new(units::percent(coverage), Style::Dim);
                 let cells = (coverages.into_iter()).map(|it| it.map_or_else(Cell::missing, cell));
@@ -157,13 +160,21 @@ pub(super) fn metrics<'a>(
         {
             result.past_threshold.push(&metric.name);
         }
-        let cells = values().map(|value| match value {
-            None => Cell::missing(),
-            Some(value) if value.past_threshold == Some(true) => {
-                Cell::new(format!("! {}", units::number(value.value)), Style::Alert)
+        let cells = values().zip(rows).map(|(value, row)| {
+            let Some(value) = value else {
+                return Cell::missing();
+            };
+            let mark: &str = if profile.is_estimated_metric(row, index) {
+                "~"
+            } else {
+                ""
+            };
+            let text: String = format!("{mark}{}", units::number(value.value));
+            match value.past_threshold {
+                Some(true) => Cell::new(format!("! {text}"), Style::Alert),
+                _ if value.value == 0.0 => Cell::new(text, Style::Dim),
+                _ => Cell::plain(text),
             }
-            Some(value) if value.value == 0.0 => Cell::new("0", Style::Dim),
-            Some(value) => Cell::plain(units::number(value.value)),
         });
         result.blocks.push(Block::new(
             &metric.name,
@@ -179,9 +190,11 @@ pub(super) fn has_telling_call_times(row: &Row) -> bool {
 }
 
 pub(super) fn call_time(rows: &[&Row]) -> Block {
-    let quantiles = |row: &&Row| [0.0, 0.5, 0.99, 1.0].map(|it| row.call_time.quantile(it));
-    let times: Vec<[Option<u64>; 4]> = rows.iter().map(quantiles).collect();
-    let headings = ["min", "p50", "p99", "max"].into_iter().enumerate();
+    let quantiles = |row: &&Row| [0.0, 0.5, 0.99, 0.999, 1.0].map(|it| row.call_time.quantile(it));
+    let times: Vec<[Option<u64>; 5]> = rows.iter().map(quantiles).collect();
+    let headings = ["min", "p50", "p99", "p99.9", "max"]
+        .into_iter()
+        .enumerate();
     let columns = headings.map(|(index, heading)| {
         let cell = |ns| Cell::plain(units::duration(ns as f64));
         let cells = times

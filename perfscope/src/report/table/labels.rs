@@ -8,6 +8,8 @@ use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
 
+pub(super) const RECURSIVE: &str = " (recursive)";
+
 /// One label for each node. `room` is the least width that labels will be given.
 pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
     // Indentation may take half of the room. Deeper rows state their depth instead.

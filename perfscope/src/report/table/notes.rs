@@ -1,12 +1,21 @@
 //! What must be said under the table for its numbers to be read rightly.
 
+use super::Shown;
 use super::figures::MetricBlocks;
 use super::grid::{Page, Style};
-use crate::profile::{EventInfo, Place, Profile, Row, Scope};
+use crate::profile::{EventInfo, Place, ProcessCpu, Profile, Row, Scope};
 use crate::report::units;
 
 /// A vendor's metric group can lack dozens of events for one cause.
 const MOST_NAMES: usize = 12;
+
+const HOW_TO_SEE_ALL: &str =
+    "for every count, metric and percentile, use --all or PERFSCOPE_OUTPUT=run.txt (or .html)";
+
+/// CPU time outside every region is worth a remark from this share and this amount on. Start-up
+/// alone takes some milliseconds.
+const NOTABLE_OUTSIDE_SHARE: f64 = 0.2;
+const NOTABLE_OUTSIDE_NS: u64 = 20_000_000;
 
 struct Note {
     lead: &'static str,
@@ -17,11 +26,18 @@ struct Note {
 pub(super) fn write(
     page: &mut Page,
     profile: &Profile,
-    events: &[(usize, &EventInfo)],
+    shown: &Shown,
     metrics: &MetricBlocks,
+    shades: Option<String>,
 ) {
-    let mut notes = legend(profile, events, metrics);
-    let remarks = remarks(profile, events, metrics);
+    let mut notes = Vec::from_iter(shades.map(|text| Note {
+        lead: "spent:",
+        style: Style::Plain,
+        text,
+    }));
+    notes.extend(legend(profile, &shown.events, metrics));
+    let mut remarks = remarks(profile, shown, metrics);
+    remarks.extend((shown.is_brief && !profile.rows.is_empty()).then(|| HOW_TO_SEE_ALL.to_owned()));
     notes.extend(remarks.into_iter().map(|text| Note {
         lead: "note:",
         style: Style::Bold,
@@ -128,12 +144,12 @@ fn stopped(profile: &Profile) -> String {
     text
 }
 
-pub(super) fn remarks(
-    profile: &Profile,
-    events: &[(usize, &EventInfo)],
-    metrics: &MetricBlocks,
-) -> Vec<String> {
-    let mut remarks = Vec::new();
+pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) -> Vec<String> {
+    let events: &[(usize, &EventInfo)] = &shown.events;
+    let mut remarks = Vec::from_iter(outside_regions(profile));
+    if !shown.zeros.is_empty() {
+        remarks.push(format!("0 in every row: {}", list(&shown.zeros)));
+    }
     if profile.is_simulated() {
         remarks.push(
             "simulated: the counts are Callgrind's, of user space only, and there are no times"
@@ -145,8 +161,12 @@ pub(super) fn remarks(
             "totals are sums over {runs} runs; ± is the standard deviation of one run's total"
         ));
     }
-    for (cause, names) in profile.unavailable_by_cause() {
-        remarks.push(format!("{} not counted: {cause}", list(&names)));
+    for (cause, mut names) in profile.unavailable_by_cause() {
+        if shown.is_brief && profile.metrics.is_automatic {
+            names.retain(|name| profile.event_index(name).is_some());
+        }
+        remarks
+            .extend((!names.is_empty()).then(|| format!("{} not counted: {cause}", list(&names))));
     }
     let mut unexplained = metrics.without_values.clone();
     unexplained.retain(|name| profile.unavailable(name).is_none());
@@ -182,7 +202,12 @@ pub(super) fn remarks(
     {
         remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
     }
-    if has_parallel_regions(profile) {
+    if (profile.rows.iter()).any(|row| row.is_recursive() && row.call_time.calls() > 0) {
+        remarks.push(
+            "the time of one call of a recursive region is that of an outermost call".to_owned(),
+        );
+    }
+    if has_parallel_regions(profile) && !profile.is_flat {
         remarks.push(
             "wall time adds up over threads and tasks, so a region can have more than its caller"
                 .to_owned(),
@@ -203,6 +228,22 @@ pub(super) fn remarks(
         ));
     }
     remarks
+}
+
+fn outside_regions(profile: &Profile) -> Option<String> {
+    let ProcessCpu {
+        total_ns,
+        outside_ns,
+    } = profile.process_cpu?;
+    let share: f64 = outside_ns as f64 / total_ns as f64;
+    let runs: u64 = profile.runs.len().max(1) as u64;
+    (share >= NOTABLE_OUTSIDE_SHARE && outside_ns / runs >= NOTABLE_OUTSIDE_NS).then(|| {
+        format!(
+            "{} of the process's CPU time, {}, lay outside every region",
+            units::percent(share),
+            units::duration(outside_ns as f64)
+        )
+    })
 }
 
 /// Whether the self times add up to visibly more than the roots' totals.

@@ -14,11 +14,10 @@ fn plan(fake: &FakeMachine, events: &str, metrics: &str, file: &str) -> Wanted {
     let path = fake.root().join("metrics.json");
     std::fs::write(&path, file).unwrap();
     let request = Request {
-        is_simulated: false,
         events: Some(events).filter(|it| !it.is_empty()),
         metrics: Some(metrics).filter(|it| !it.is_empty()),
         metrics_file: Some(path.as_path()).filter(|_| !file.is_empty()),
-        system_wide: false,
+        ..Request::default()
     };
     let machine = fake.machine();
     let wanted = wanted(&request, &machine, &Resolver::new(&machine, None));

@@ -1,0 +1,30 @@
+//! What a node keeps of a future or a span, beyond what it keeps of any call.
+
+use crate::counters::Word;
+
+#[derive(Debug, Default)]
+pub(super) struct Polls {
+    pub(super) count: Word,
+    pub(super) longest_ticks: Word,
+    /// Between the polls of a future's outermost calls.
+    pub(super) suspended_ticks: Word,
+    /// From creation to close, of a span's. An entry cannot tell when the span was last left.
+    pub(super) lifetime_ticks: Word,
+}
+
+impl Polls {
+    #[inline(always)]
+    pub(super) fn note(&self, ticks: u64) {
+        self.count.add(1);
+        (self.longest_ticks).set(self.longest_ticks.get().max(ticks));
+    }
+
+    pub(super) fn words(&self) -> [&Word; 4] {
+        [
+            &self.count,
+            &self.longest_ticks,
+            &self.suspended_ticks,
+            &self.lifetime_ticks,
+        ]
+    }
+}

@@ -1,0 +1,115 @@
+//! Where each region's time went: as a bar beside the tree, and in figures below it.
+
+use super::grid::{Block, Cell, Column, Page, Style};
+use super::labels::ShortPaths;
+use crate::profile::{Profile, Row, TimeSplit};
+use crate::report::units;
+
+/// For each of [`TimeSplit::NAMES`].
+const SHADES: [&str; 4] = ["█", "▒", "░", "·"];
+const BAR_WIDTH: f64 = 10.0;
+
+/// A wait with this share of a region's time stands out.
+const NOTABLE_SHARE: f64 = 0.25;
+
+/// `None` if no row has its waits counted.
+pub(super) fn bars(profile: &Profile, rows: &[&Row]) -> Option<Block> {
+    let all: Vec<Option<[f64; 4]>> = rows
+        .iter()
+        .map(|row| profile.time_split(row).shares())
+        .collect();
+    let cells = all
+        .iter()
+        .map(|shares| Cell::plain(shares.map(bar).unwrap_or_default()));
+    (all.iter().any(Option::is_some)).then(|| Block::new("", vec![Column::new("spent", cells)]))
+}
+
+fn bar(shares: [f64; 4]) -> String {
+    let (mut text, mut drawn, mut sum): (String, usize, f64) = (String::new(), 0, 0.0);
+    for (share, shade) in shares.into_iter().zip(SHADES) {
+        sum += share;
+        let end: usize = (sum * BAR_WIDTH).round() as usize;
+        text += &shade.repeat(end - drawn);
+        drawn = end;
+    }
+    text
+}
+
+/// What the bars' shades mean, if there are bars.
+pub(super) fn legend(profile: &Profile) -> Option<String> {
+    let with_bars =
+        || (profile.rows.iter()).filter(|row| profile.time_split(row).shares().is_some());
+    with_bars().next()?;
+    let [running, ready, blocked, suspended] = SHADES;
+    let mut text =
+        format!("{running} running  {ready} ready, and waiting for a CPU  {blocked} blocked");
+    if with_bars().any(|row| row.suspended_ns().is_some()) {
+        text += &format!("  {suspended} suspended between polls");
+    }
+    Some(text)
+}
+
+/// A column for each part of the time that any of `splits` has. A large wait is marked.
+pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
+    let column = |(part, name): (usize, &str)| {
+        let cell = |split: &TimeSplit| {
+            let whole: f64 = split.0.iter().flatten().map(|&ns| ns as f64).sum();
+            split.0[part].map_or_else(Cell::missing, |ns| {
+                let style: Style = match ns {
+                    0 => Style::Dim,
+                    _ if part > 0 && ns as f64 >= NOTABLE_SHARE * whole => Style::Caution,
+                    _ => Style::Plain,
+                };
+                Cell::new(units::duration(ns as f64), style)
+            })
+        };
+        (splits.iter().any(|split| split.0[part].is_some()))
+            .then(|| Column::new(name, splits.iter().map(cell)))
+    };
+    TimeSplit::NAMES
+        .into_iter()
+        .enumerate()
+        .filter_map(column)
+        .collect()
+}
+
+/// Writes nothing unless waits were counted, or there are futures.
+pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, rows: &[&Row]) {
+    let has_waits = |row: &&Row| row.polls.is_some() || profile.time_split(row).shares().is_some();
+    let rows: Vec<&Row> = rows.iter().copied().filter(has_waits).collect();
+    if rows.is_empty() {
+        return;
+    }
+    let splits: Vec<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
+    let times: Vec<Column> = columns(&splits);
+    let mut blocks =
+        Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
+    if rows.iter().any(|row| row.polls.is_some()) {
+        let column = |heading: &str, text: fn(&Row) -> Option<String>| {
+            let cells = rows
+                .iter()
+                .map(|row| text(row).map_or_else(Cell::missing, Cell::plain));
+            Column::new(heading, cells)
+        };
+        let mut polls = vec![column("count", |row| Some(units::calls(row.polls?.count)))];
+        if !profile.is_simulated() {
+            polls.push(column("longest", |row| {
+                Some(units::duration(row.polls?.longest_ns? as f64))
+            }));
+        }
+        blocks.push(Block::new("polls", polls));
+    }
+    page.grid("region", &short_paths.labels(profile, &rows), &[blocks]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::bar;
+
+    #[test]
+    fn a_bar_is_always_of_one_width() {
+        assert_eq!(bar([0.25, 0.25, 0.25, 0.25]), "███▒▒░░░··");
+        assert_eq!(bar([0.01, 0.0, 0.0, 0.99]), "··········");
+        assert_eq!(bar([0.34, 0.33, 0.33, 0.0]), "███▒▒▒▒░░░");
+    }
+}
