@@ -10,6 +10,7 @@ mod html_flat;
 mod html_layout;
 mod html_navigation;
 mod html_sampled;
+mod html_waits;
 mod markdown;
 mod perf_stat;
 mod prometheus;

@@ -5,6 +5,7 @@
 mod data;
 mod rows;
 mod samples;
+mod waits;
 
 use serde::Serialize;
 
@@ -30,9 +31,10 @@ const COMMON_SCRIPTS: [&str; 9] = [
     include_str!("html/common/grid.js"),
     include_str!("html/common/frames.js"),
 ];
-const SCRIPTS: [&str; 10] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("html/data.js"),
     include_str!("html/samples.js"),
+    include_str!("html/waits.js"),
     include_str!("html/legend.js"),
     include_str!("html/tips.js"),
     include_str!("html/distribution.js"),

@@ -22,8 +22,21 @@ import { addBranch, state } from "./common/state.js";
  * @property {number} p50
  * @property {number} p90
  * @property {number} p99
+ * @property {number} p999
  * @property {number} max
  * @property {[number, number][]} bins
+ */
+
+/** @typedef {(number | null)[]} Split Nanoseconds running, ready, blocked and suspended. */
+
+/**
+ * @typedef {object} SlowCall
+ * @property {number} ns
+ * @property {number} start Since its process's first region.
+ * @property {string} thread
+ * @property {string | null} label
+ * @property {Split | null} split
+ * @property {(number | null)[]} counts By measure.
  */
 
 /**
@@ -53,6 +66,10 @@ import { addBranch, state } from "./common/state.js";
  * @property {number[]} [flagged] The metrics that are past their threshold.
  * @property {number[]} [estimated] The metrics that are made from estimates.
  * @property {CallTimes | null} times
+ * @property {Split} [split]
+ * @property {boolean} [isSplitEstimated]
+ * @property {[number, number | null]} [polls] How many, and the longest.
+ * @property {SlowCall[]} [slowest]
  * @property {{count: number, weight: number, top: Sampled[], frames: Sampled[]}} [samples] Of its self.
  */
 

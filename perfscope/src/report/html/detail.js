@@ -1,35 +1,18 @@
 // Everything about the selected region.
 
-import { button, byId, element, explain, fill, regionName } from "./common/dom.js";
-import { exact, percent, quantity } from "./common/numbers.js";
+import { button, byId, element, explain, fill, regionName, smallTable } from "./common/dom.js";
+import { duration, exact, percent, quantity } from "./common/numbers.js";
 import { choose, state, watch } from "./common/state.js";
 import { callersOf, FIRST_NAME_ID, figure, listedRegions, report, whereabouts } from "./data.js";
 import { callCount, histogram } from "./distribution.js";
 import { TAG_MEANINGS } from "./legend.js";
 import { marked, metricValue, metricValueTip, regionTip, whyAbsent } from "./tips.js";
+import { slowestTable, splitTable } from "./waits.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Region} Region */
-/** @typedef {import("./common/dom.js").Content} Content */
 
 const MOST_CALLERS = 6;
-
-/**
- * Nothing if there are no lines. A line with one cell spans the table, to say why it has no more.
- * @param {string[]} titles
- * @param {Content[][]} body Each line's heading, and then its cells.
- */
-function smallTable(titles, body) {
-  const rows = body.map(([title, ...texts]) => {
-    const cells = texts.map((text) => element("td", "", text));
-    if (cells.length < titles.length - 1) {
-      Object.assign(cells[0], { className: "absent", colSpan: titles.length - 1 });
-    }
-    return element("tr", "", element("th", "", title), ...cells);
-  });
-  const head = element("tr", "", ...titles.map((title) => element("th", "", title)));
-  return rows.length > 0 ? element("table", "", head, ...rows) : "";
-}
 
 /** @param {Row} row */
 function countTable(row) {
@@ -120,6 +103,8 @@ function drawDetail() {
   const summary = [
     callCount(row.calls),
     row.outermost && `${exact(row.outermost)} outermost`,
+    row.polls && `${exact(row.polls[0])} ${row.polls[0] === 1 ? "poll" : "polls"}`,
+    row.polls?.[1] && `longest poll ${duration(row.polls[1])}`,
     row.items !== null && `${exact(row.items)} items`,
   ];
   fill(byId("detail"), [
@@ -129,6 +114,8 @@ function drawDetail() {
     ...row.marks.map((it) => element("p", "remark", element("em", "tag", it), TAG_MEANINGS[it])),
     ...(row.times ? histogram(row.times) : []),
     ...callerTable(region),
+    splitTable(row),
+    slowestTable(row),
     sampleTable(row),
     countTable(row),
     spreadTable(row),

@@ -67,10 +67,14 @@ export function histogram(times) {
     const range = [...new Set([from, to].map(duration))].join(" to ");
     explain(made[index], () => [element("strong", "", callCount(calls)), ` near ${range}`]);
   });
-  const quantiles = /** @type {const} */ (["min", "p50", "p90", "p99", "max"]);
+  const quantiles = /** @type {const} */ (["min", "p50", "p90", "p99", "p999", "max"]);
   return [
     element("div", "histogram", ...made),
     element("div", "axis", ...ticks.map((ns) => element("span", "", duration(ns)))),
-    element("dl", "quantiles", ...definitions(quantiles.map((q) => [q, duration(times[q])]))),
+    element(
+      "dl",
+      "quantiles",
+      ...definitions(quantiles.map((q) => [q === "p999" ? "p99.9" : q, duration(times[q])])),
+    ),
   ];
 }

@@ -3,6 +3,7 @@
 import { legendEntry } from "./common/controls.js";
 import { byId, element, explain, fill } from "./common/dom.js";
 import { report } from "./data.js";
+import { partName, TIME_PARTS } from "./waits.js";
 
 /** @type {Record<string, string>} */
 export const TAG_MEANINGS = {
@@ -22,6 +23,8 @@ export const TAG_MEANINGS = {
 /** @type {Map<string, string>} */
 export const EVENT_MEANINGS = new Map([
   ["task-clock", "CPU time: how long the region's threads were running."],
+  ["run-queue-time", "The time spent ready: waiting for a CPU."],
+  ["blocked-time", "The time spent blocked."],
   ["allocations", "Requests to Rust's global allocator, counted exactly. A realloc is one."],
   ["allocated-bytes", "The bytes that allocations asked for, whether or not they were freed."],
   ["frees", "Blocks given back to the allocator, in the region that gave them back."],
@@ -72,6 +75,23 @@ export function drawLegend() {
         (report.sampling?.hasNames
           ? ""
           : " To name the addresses, make this page with `perfscope run` or `perfscope report`."),
+    ),
+    ...TIME_PARTS.flatMap(([, meaning], part) =>
+      legendEntry(
+        rows.some(({ split }) => typeof split?.[part] === "number"),
+        partName(part),
+        meaning,
+      ),
+    ),
+    ...legendEntry(
+      rows.some(({ polls }) => polls),
+      "polls",
+      "How often a future was polled, or a span entered. During a poll its thread can run no other task.",
+    ),
+    ...legendEntry(
+      rows.some(({ slowest }) => slowest),
+      "slowest calls",
+      "Listed for the selected region, by label or by when they began. Point at one for its own counts.",
     ),
     ...legendEntry(report.runs > 1, "±", SPREAD_MEANING),
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::samples::RowSamples;
+use super::waits::Waits;
 use crate::profile::{Figure, Histogram, Place, Profile, Row, Scope, Split, Spread, Tally};
 use crate::report::tree::lacks_wall_time;
 
@@ -41,6 +42,8 @@ pub(super) struct PageRow {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     estimated: Vec<usize>,
     times: Option<CallTimes>,
+    #[serde(flatten)]
+    waits: Waits,
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<RowSamples>,
 }
@@ -51,6 +54,7 @@ struct CallTimes {
     p50: u64,
     p90: u64,
     p99: u64,
+    p999: u64,
     max: u64,
     bins: Vec<(u64, u64)>,
 }
@@ -78,7 +82,7 @@ impl PageRow {
             (profile.find_event(key).and_then(|event| row.count(event)))
                 .is_some_and(|count| count.total.is_estimate())
         };
-        let outermost: Option<u64> = outermost_calls(row).filter(|&calls| calls < row.calls);
+        let outermost: Option<u64> = Some(row.outermost_calls()).filter(|&calls| calls < row.calls);
         let marks = [
             (row.is_stopped, "stopped"),
             (row.open > 0, "open"),
@@ -109,6 +113,7 @@ impl PageRow {
                 .filter(|&it| (profile.metrics.keys(columns.metrics[it]).iter()).any(is_estimate))
                 .collect(),
             times: CallTimes::new(&row.call_time),
+            waits: Waits::new(profile, row, columns),
             samples: None,
         }
     }
@@ -165,17 +170,13 @@ fn counted_once(row: &Row) -> Row {
     let mut part: Row = row.clone();
     if is_nested_in_itself(row) {
         (part.wall_ns.total, part.untimed_calls) = (0, 0);
-        part.call_time = Histogram::default();
+        (part.call_time, part.slowest) = (Histogram::default(), Vec::new());
+        part.polls
+            .iter_mut()
+            .for_each(|polls| polls.lifetime_ns = 0);
         (part.counts.iter_mut().flatten()).for_each(|count| count.total = Tally::default());
     }
     part
-}
-
-/// `None` where the row cannot tell them from recursive calls.
-fn outermost_calls(row: &Row) -> Option<u64> {
-    let ended: u64 = row.call_time.calls().saturating_add(row.untimed_calls);
-    (ended > 0 && row.scope == Scope::Thread && !row.is_stopped)
-        .then_some(ended.saturating_add(row.open))
 }
 
 /// Of the total and of self. Empty if every measure had a counter throughout, as most do.
@@ -229,6 +230,7 @@ impl CallTimes {
             p50: times.quantile(0.5)?,
             p90: times.quantile(0.9)?,
             p99: times.quantile(0.99)?,
+            p999: times.quantile(0.999)?,
             max,
             bins: bins.collect(),
         })

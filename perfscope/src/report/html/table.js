@@ -16,12 +16,14 @@ import {
   ONLY_CHILDREN,
   regionTip,
 } from "./tips.js";
+import { splitSummary, splitTable, timeShares } from "./waits.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Region} Region */
 /** @typedef {import("./common/headings.js").Column} Column */
 
 const FIGURE_WIDTH = 92;
+const NOT_POLLED = "Known only for futures and spans.";
 
 /** @type {Map<string, number>} The largest figure of the chosen event in each scope. */
 const largestByScope = new Map();
@@ -116,11 +118,44 @@ const spreadColumn = column(
   { width: 76, tip: () => [`Of ${report.measures[state.measure].name}. ${SPREAD_MEANING}`] },
 );
 
+const splitColumn = column(
+  "its time",
+  (row) =>
+    timeShares(row.split)
+      ?.slice(1)
+      .reduce((sum, share) => sum + share) ?? null,
+  (row) => {
+    const shares = timeShares(row.split);
+    if (!shares) return absentCell("Running, ready and blocked time were not all counted here.");
+    const made = element("td", "", splitSummary(shares, row.isSplitEstimated));
+    explain(made, () => [splitTable(row)]);
+    return made;
+  },
+  { width: 168, tip: () => ["Where its total went. Sorts by the share that was not running."] },
+);
+
+const pollColumns = [
+  column(
+    "polls",
+    (row) => row.polls?.[0] ?? null,
+    ({ polls }) => (polls ? element("td", "", quantity(polls[0])) : absentCell(NOT_POLLED)),
+    { width: 64 },
+  ),
+  column(
+    "longest poll",
+    (row) => row.polls?.[1] ?? null,
+    ({ polls }) => (polls?.[1] ? element("td", "", duration(polls[1])) : absentCell(NOT_POLLED)),
+    {},
+  ),
+];
+
 export const columns = [
   callsColumn,
   ...measureColumns.slice(0, 1),
   ...(report.runs > 1 ? [spreadColumn] : []),
+  ...(report.rows.some(({ split }) => timeShares(split)) ? [splitColumn] : []),
   ...(report.rows.some(({ times }) => times) ? [callTimeColumn] : []),
+  ...(report.rows.some(({ polls }) => polls) ? pollColumns.slice(0, report.simulated ? 1 : 2) : []),
   ...measureColumns.slice(1),
   ...metricColumns,
 ];

@@ -142,3 +142,20 @@ export function fillKeepingFocus(area, content, preferred) {
   for (const it of buttons) it.tabIndex = it === stop ? 0 : -1;
   if (hadFocus) stop?.focus({ preventScroll: true });
 }
+
+/**
+ * Nothing if there are no lines. A line with one cell spans the table, to say why it has no more.
+ * @param {string[]} titles
+ * @param {Content[][]} body Each line's heading, and then its cells.
+ */
+export function smallTable(titles, body) {
+  const rows = body.map(([title, ...texts]) => {
+    const cells = texts.map((text) => element("td", "", text));
+    if (cells.length < titles.length - 1) {
+      Object.assign(cells[0], { className: "absent", colSpan: titles.length - 1 });
+    }
+    return element("tr", "", element("th", "", title), ...cells);
+  });
+  const head = element("tr", "", ...titles.map((title) => element("th", "", title)));
+  return rows.length > 0 ? element("table", "", head, ...rows) : "";
+}

@@ -1,0 +1,94 @@
+// Where a region's time went, and its slowest calls.
+
+import { definitions, element, explain, smallTable } from "./common/dom.js";
+import { duration, exact, NOT_COUNTED, percent } from "./common/numbers.js";
+import { report } from "./data.js";
+
+/** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./data.js").Split} Split */
+
+/** In the order of a `Split`. */
+export const TIME_PARTS = [
+  ["running", "On a CPU."],
+  ["ready", "Able to run, but waiting for a CPU."],
+  ["blocked", "Asleep, or waiting for a lock, for I/O or for another thread."],
+  ["suspended", "A future, between its polls."],
+];
+
+/**
+ * Each part's share of the sum. Null unless the three that every thread has were all counted.
+ * @param {Split | null | undefined} split
+ */
+export function timeShares(split) {
+  if (!split || split.slice(0, 3).includes(null)) return null;
+  const parts = split.map((ns) => ns ?? 0);
+  const whole = parts.reduce((sum, ns) => sum + ns);
+  return whole > 0 ? parts.map((ns) => ns / whole) : null;
+}
+
+/** @param {number} part */
+export function partName(part) {
+  const [name] = TIME_PARTS[part];
+  return element("span", "", element("span", `swatch ${name}`), name);
+}
+
+/**
+ * A bar of all the parts, and the largest in words.
+ * @param {number[]} shares
+ * @param {boolean} [isEstimated]
+ */
+export function splitSummary(shares, isEstimated) {
+  const parts = shares.map((share, part) => {
+    const made = element("span", TIME_PARTS[part][0]);
+    made.style.width = `${share * 100}%`;
+    return made;
+  });
+  const most = Math.max(...shares);
+  const [name] = TIME_PARTS[shares.indexOf(most)];
+  const words = `${isEstimated ? "~" : ""}${Math.round(most * 100)}% ${name}`;
+  return element("div", "split", element("div", "", ...parts), words);
+}
+
+/** @param {Row} row */
+export function splitTable({ split, isSplitEstimated, marks, group }) {
+  if (!split) return "";
+  const shares = timeShares(split);
+  const isLowerBound = marks.includes("open") || marks.includes("partly stopped");
+  const sign = (isLowerBound ? "≥" : "") + (isSplitEstimated ? "~" : "");
+  const body = split.flatMap((ns, part) => {
+    const name = partName(part);
+    if (ns !== null) return [[name, sign + duration(ns), shares ? percent(shares[part]) : "–"]];
+    if (part < 3) return [[name, NOT_COUNTED]];
+    const why = group === null ? NOT_COUNTED : `known only for every ${report.groupKind} together`;
+    return marks.includes("async") ? [[name, why]] : [];
+  });
+  return smallTable(["its time", "total", "share"], body);
+}
+
+/** @param {import("./data.js").SlowCall} call */
+function callTip({ ns, start, thread, label, split, counts }) {
+  /** @type {[string, string][]} */
+  const pairs = [
+    ["began", `${duration(start)} after the first region`],
+    ["ended on", thread],
+  ];
+  const suspended = split?.[3] ?? null;
+  if (suspended !== null) pairs.push(["suspended", duration(suspended)]);
+  report.measures.forEach(({ name, unit }, measure) => {
+    const count = counts[measure];
+    pairs.push([name, unit === "ns" && count !== null ? duration(count) : exact(count, unit)]);
+  });
+  return [element("strong", "", label ?? duration(ns)), element("dl", "", ...definitions(pairs))];
+}
+
+/** @param {Row} row */
+export function slowestTable({ slowest = [] }) {
+  const body = slowest.map((call) => {
+    const name = element("div", "slow explained", call.label ?? `at ${duration(call.start)}`);
+    name.tabIndex = 0;
+    explain(name, () => callTip(call));
+    const shares = timeShares(call.split);
+    return [name, duration(call.ns), shares ? splitSummary(shares) : ""];
+  });
+  return smallTable(["slowest calls", "time", ""], body);
+}

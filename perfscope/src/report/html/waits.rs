@@ -1,0 +1,80 @@
+//! Where a row's time went, and its slowest calls, as `waits.js` reads them.
+
+use serde::Serialize;
+
+use super::rows::{Columns, Measure};
+use crate::profile::{Profile, Row, SlowCall, TimeSplit};
+use crate::report::text::printable;
+
+/// The parts of a page's row that only some profiles have.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Waits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    split: Option<[Option<u64>; 4]>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_split_estimated: bool,
+    /// How many, and the longest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    polls: Option<(u64, Option<u64>)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    slowest: Vec<PageCall>,
+}
+
+#[derive(Serialize)]
+struct PageCall {
+    ns: u64,
+    start: u64,
+    thread: String,
+    label: Option<String>,
+    split: Option<[Option<u64>; 4]>,
+    counts: Vec<Option<f64>>,
+}
+
+impl Waits {
+    pub(super) fn new(profile: &Profile, row: &Row, columns: &Columns) -> Waits {
+        // The sum for a name has the slowest calls of all its rows.
+        let mut slowest: Vec<&SlowCall> = row.slowest.iter().collect();
+        slowest.sort_by_key(|call| std::cmp::Reverse(call.call_ns));
+        slowest.truncate(if row.is_simulated {
+            0
+        } else {
+            profile.slowest_limit
+        });
+
+        let mut clocks = profile.time_events().into_iter().flatten();
+        Waits {
+            split: if_telling(profile.time_split(row)),
+            is_split_estimated: clocks
+                .any(|event| row.count(event).is_some_and(|it| it.total.is_estimate())),
+            polls: row.polls.map(|polls| (polls.count, polls.longest_ns)),
+            slowest: (slowest.iter())
+                .map(|call| PageCall::new(profile, row, call, columns))
+                .collect(),
+        }
+    }
+}
+
+/// Running time alone is no split, and has its own column.
+fn if_telling(TimeSplit(parts): TimeSplit) -> Option<[Option<u64>; 4]> {
+    parts[1..].iter().any(Option::is_some).then_some(parts)
+}
+
+impl PageCall {
+    fn new(profile: &Profile, row: &Row, call: &SlowCall, columns: &Columns) -> PageCall {
+        let count = |measure: &Measure| match *measure {
+            Measure::Wall => Some(call.wall_ns as f64),
+            Measure::Event(event) => {
+                Some(call.count(event)? as f64 * profile.events.get(event)?.scale)
+            }
+        };
+        PageCall {
+            ns: call.call_ns,
+            start: call.start_ns,
+            thread: printable(&call.thread).into_owned(),
+            label: call.label.as_deref().map(|it| printable(it).into_owned()),
+            split: if_telling(profile.time_split_of_call(row, call)),
+            counts: columns.measures.iter().map(count).collect(),
+        }
+    }
+}
