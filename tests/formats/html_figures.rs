@@ -178,8 +178,8 @@ fn allocations_and_the_spread_of_runs_are_shown_and_explained() {
     let steps: &str = "
         const cells = ['spread', 'allocations', 'allocated-bytes'].map((column) => cellOf('work', column).textContent);
         press('#measures', 'allocations');
-        return [cells, cellOf('work', 'spread').textContent, legend(), texts('#legend dd')[1].startsWith('The program ran 3 times')];";
-    let legend: [&str; 4] = ["total, self", "±", "allocations", "allocated-bytes"];
+        return [cells, cellOf('work', 'spread').textContent, legend(), texts('#legend dd')[2].startsWith('The program ran 3 times')];";
+    let legend: [&str; 5] = ["total, self", "–", "±", "allocations", "allocated-bytes"];
     let expected: Value = json!([["±10.0%", "6", "3.00 kB"], "±0.0%", legend, true]);
     expect(&samples::load(&document), steps, expected);
 }

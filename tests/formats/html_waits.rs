@@ -70,12 +70,12 @@ fn time_is_split_explained_and_sorted_by_the_share_not_running() {
 #[test]
 fn a_future_has_its_polls_and_is_suspended_only_over_all_threads() {
     let steps: &str = "
-        const cells = ['its time', 'polls', 'longest poll'].map((column) => cellOf('serve', column).textContent);
+        const cells = ['its time', 'polls', 'longest poll', 'suspended'].map((column) => cellOf('serve', column).textContent);
         const [summary, whole] = [texts('#detail > p')[1], detailLine('suspended')];
         set('#group', 'worker-1', 'change');
         return [cells, summary, whole, detailLine('suspended'), ['suspended', 'polls'].map((term) => legend().includes(term))];";
     let expected: Value = json!([
-        ["80% suspended", "7", "2.00 ms"],
+        ["80% suspended", "7", "2.00 ms", "16.0 ms"],
         "2 calls · 7 polls · longest poll 2.00 ms",
         ["16.0 ms", "80.0%"],
         ["known only for every thread together"],

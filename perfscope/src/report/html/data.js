@@ -196,6 +196,11 @@ export function isTimedElsewhere(row, measure) {
   return report.measures[measure].name === "wall time" && !row.calls && row.total[0] === null;
 }
 
+/** @param {Row} row */
+export function isLowerBound({ marks }) {
+  return marks.includes("open") || marks.includes("partly stopped");
+}
+
 /**
  * The names above a path, outermost first.
  * @param {number} id

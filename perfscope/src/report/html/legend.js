@@ -25,6 +25,8 @@ export const EVENT_MEANINGS = new Map([
   ["task-clock", "CPU time: how long the region's threads were running."],
   ["run-queue-time", "The time spent ready: waiting for a CPU."],
   ["blocked-time", "The time spent blocked."],
+  ["voluntary-switches", "How often a thread gave up its CPU in order to wait."],
+  ["involuntary-switches", "How often a thread that could have run on lost its CPU."],
   ["allocations", "Requests to Rust's global allocator, counted exactly. A realloc is one."],
   ["allocated-bytes", "The bytes that allocations asked for, whether or not they were freed."],
   ["frees", "Blocks given back to the allocator, in the region that gave them back."],
@@ -59,7 +61,7 @@ export function drawLegend() {
       "An estimate. The event shared a counter, and was scaled up from the time that it had one. A metric made from an estimate is one too.",
     ),
     ...legendEntry(
-      rows.some(({ own, metrics }) => own.includes(null) || metrics.includes(null)),
+      true,
       "–",
       "No value, which is not 0. Point at it or select its row for the cause.",
     ),

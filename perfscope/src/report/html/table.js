@@ -5,7 +5,15 @@ import { startGrid } from "./common/grid.js";
 import { CHARACTER_WIDTH } from "./common/headings.js";
 import { duration, percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
-import { callersOf, FIRST_NAME_ID, figure, listedRegions, report, whereabouts } from "./data.js";
+import {
+  callersOf,
+  FIRST_NAME_ID,
+  figure,
+  isLowerBound,
+  listedRegions,
+  report,
+  whereabouts,
+} from "./data.js";
 import { sparkline } from "./distribution.js";
 import { EVENT_MEANINGS, explainedTag, SPREAD_MEANING } from "./legend.js";
 import {
@@ -131,7 +139,7 @@ const splitColumn = column(
     explain(made, () => [splitTable(row)]);
     return made;
   },
-  { width: 168, tip: () => ["Where its total went. Sorts by the share that was not running."] },
+  { width: 180, tip: () => ["Where its total went. Sorts by the share that was not running."] },
 );
 
 const pollColumns = [
@@ -147,6 +155,16 @@ const pollColumns = [
     ({ polls }) => (polls?.[1] ? element("td", "", duration(polls[1])) : absentCell(NOT_POLLED)),
     {},
   ),
+  column(
+    "suspended",
+    (row) => row.split?.[3] ?? null,
+    (row) => {
+      const ns = row.split?.[3] ?? null;
+      if (ns === null) return absentCell("Known only for futures and spans, over all groups.");
+      return element("td", "", (isLowerBound(row) ? "≥" : "") + duration(ns));
+    },
+    {},
+  ),
 ];
 
 export const columns = [
@@ -155,7 +173,9 @@ export const columns = [
   ...(report.runs > 1 ? [spreadColumn] : []),
   ...(report.rows.some(({ split }) => timeShares(split)) ? [splitColumn] : []),
   ...(report.rows.some(({ times }) => times) ? [callTimeColumn] : []),
-  ...(report.rows.some(({ polls }) => polls) ? pollColumns.slice(0, report.simulated ? 1 : 2) : []),
+  ...(report.rows.some(({ polls }) => polls)
+    ? pollColumns.slice(0, report.simulated ? 1 : undefined)
+    : []),
   ...measureColumns.slice(1),
   ...metricColumns,
 ];

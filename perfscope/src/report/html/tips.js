@@ -2,7 +2,7 @@
 
 import { definitions, element } from "./common/dom.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
-import { isTimedElsewhere, pathOf, report, whereabouts } from "./data.js";
+import { isLowerBound, isTimedElsewhere, pathOf, report, whereabouts } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -74,8 +74,7 @@ export function regionTip(id, row, measure) {
  * @param {string} basis
  */
 export function marksOf(row, measure, basis) {
-  const isLowerBound = row.marks.includes("open") || row.marks.includes("partly stopped");
-  return (isLowerBound ? "≥" : "") + ((coverageOf(row, measure, basis) ?? 1) < 1 ? "~" : "");
+  return (isLowerBound(row) ? "≥" : "") + ((coverageOf(row, measure, basis) ?? 1) < 1 ? "~" : "");
 }
 
 /**

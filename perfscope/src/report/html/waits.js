@@ -2,7 +2,7 @@
 
 import { definitions, element, explain, smallTable } from "./common/dom.js";
 import { duration, exact, NOT_COUNTED, percent } from "./common/numbers.js";
-import { report } from "./data.js";
+import { isLowerBound, report } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Split} Split */
@@ -14,6 +14,8 @@ export const TIME_PARTS = [
   ["blocked", "Asleep, or waiting for a lock, for I/O or for another thread."],
   ["suspended", "A future, between its polls."],
 ];
+
+const wereWaitsCounted = report.rows.some(({ split }) => typeof split?.[2] === "number");
 
 /**
  * Each part's share of the sum. Null unless the three that every thread has were all counted.
@@ -50,15 +52,16 @@ export function splitSummary(shares, isEstimated) {
 }
 
 /** @param {Row} row */
-export function splitTable({ split, isSplitEstimated, marks, group }) {
+export function splitTable(row) {
+  const { split, isSplitEstimated, marks, group } = row;
   if (!split) return "";
   const shares = timeShares(split);
-  const isLowerBound = marks.includes("open") || marks.includes("partly stopped");
-  const sign = (isLowerBound ? "≥" : "") + (isSplitEstimated ? "~" : "");
+  const sign = (isLowerBound(row) ? "≥" : "") + (isSplitEstimated ? "~" : "");
   const body = split.flatMap((ns, part) => {
     const name = partName(part);
     if (ns !== null) return [[name, sign + duration(ns), shares ? percent(shares[part]) : "–"]];
-    if (part < 3) return [[name, NOT_COUNTED]];
+    if (part < 3)
+      return [[name, wereWaitsCounted ? NOT_COUNTED : "record with PERFSCOPE_WAITS=on"]];
     const why = group === null ? NOT_COUNTED : `known only for every ${report.groupKind} together`;
     return marks.includes("async") ? [[name, why]] : [];
   });
