@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::samples::RowSamples;
 use super::waits::Waits;
-use crate::profile::{Figure, Histogram, Place, Profile, Row, Scope, Split, Spread, Tally};
+use crate::profile::{Figure, Histogram, Place, Profile, Row, Split, Spread, Tally};
 use crate::report::tree::lacks_wall_time;
 
 /// What the page can weigh regions by.
