@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::budget::Per;
 use super::compare::{Comparison, Kind, Region, WALL};
 use super::judge::{Judgement, Outcome};
 use super::sheet::{Series, Sheet};
@@ -61,20 +60,29 @@ struct PageLine {
     parent: Option<usize>,
     scope: Scope,
     marks: Vec<&'static str>,
-    cells: Vec<PageCell>,
+    /// By series: the old and the new value, and then the totals of one run if those differ from them.
+    figures: Vec<Vec<Figure>>,
+    /// The rest are by series too, and most lines need none.
+    #[serde(skip_serializing_if = "are_all_none")]
+    signs: Vec<Option<[&'static str; 2]>>,
+    #[serde(skip_serializing_if = "are_all_none")]
+    outcomes: Vec<Option<&'static str>>,
 }
 
-/// One series on one line. Each pair is the old and the new.
-#[derive(Serialize)]
-struct PageCell {
-    values: [Option<f64>; 2],
-    /// Of one run, if they are not the values.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    totals: Option<[Option<f64>; 2]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    signs: Option<[&'static str; 2]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<&'static str>,
+/// Written without `.0` if it is whole, since a large page's loading time goes by its size.
+struct Figure(Option<f64>);
+
+impl Serialize for Figure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(value) if value as i64 as f64 == value => serializer.serialize_i64(value as i64),
+            other => other.serialize(serializer),
+        }
+    }
+}
+
+fn are_all_none<T>(values: &[Option<T>]) -> bool {
+    values.iter().all(Option::is_none)
 }
 
 pub(super) fn render(
@@ -196,8 +204,14 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
             marks: (marks.into_iter())
                 .filter_map(|(applies, mark)| applies.then_some(mark))
                 .collect(),
-            cells: (sheet.series.iter())
-                .map(|series| cell(comparison, sheet, series, line))
+            figures: (sheet.series.iter())
+                .map(|it| figures(comparison, region, it, line))
+                .collect(),
+            signs: (sheet.series.iter())
+                .map(|it| signs(comparison, region, it))
+                .collect(),
+            outcomes: (sheet.series.iter())
+                .map(|it| sheet.outcome(it, line).map(outcome_name))
                 .collect(),
         });
         callers.push(line);
@@ -205,26 +219,30 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
     lines
 }
 
-fn cell(comparison: &Comparison, sheet: &Sheet, series: &Series, line: usize) -> PageCell {
-    let (_, region) = sheet.lines[line];
+fn figures(comparison: &Comparison, region: Region, series: &Series, line: usize) -> Vec<Figure> {
+    let values: [Option<f64>; 2] = series.values[line];
+    let totals =
+        (series.measure.map(|(_, it)| comparison.totals(it, region))).filter(|it| *it != values);
     let scale: f64 = series.measure.map_or(1.0, |(_, it)| it.info.scale);
-    let scaled = |pair: [Option<f64>; 2]| pair.map(|value| Some(value? * scale));
-    let per_call = series.measure.filter(|(_, it)| it.per == Per::Call);
-    let signs: [&str; 2] = [0, 1].map(|side| {
-        (region.sides()[side]).map_or("", |row| {
-            sign(comparison.profiles()[side], row, series, side)
-        })
-    });
-    PageCell {
-        values: scaled(series.values[line]),
-        totals: per_call.map(|(_, measure)| scaled(comparison.totals(measure, region))),
-        signs: (signs != ["", ""]).then_some(signs),
-        outcome: sheet.outcome(series, line).map(|outcome| match outcome {
-            Outcome::Over => "over",
-            Outcome::TooNoisy => "noisy",
-            Outcome::UnderFloor => "floor",
-        }),
+    (values.into_iter().chain(totals.into_iter().flatten()))
+        .map(|value| Figure(value.map(|it| it * scale)))
+        .collect()
+}
+
+fn outcome_name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Over => "over",
+        Outcome::TooNoisy => "noisy",
+        Outcome::UnderFloor => "floor",
     }
+}
+
+fn signs(comparison: &Comparison, region: Region, series: &Series) -> Option<[&'static str; 2]> {
+    let signs: [&str; 2] = [0, 1].map(|side| {
+        let profile: &Profile = comparison.profiles()[side];
+        region.sides()[side].map_or("", |row| sign(profile, row, series, side))
+    });
+    (signs != ["", ""]).then_some(signs)
 }
 
 /// What goes before a figure: `≥` if it is a lower bound, and `~` if it is an estimate.

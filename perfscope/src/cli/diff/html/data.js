@@ -14,19 +14,17 @@ import { addBranch } from "../../../report/html/common/state.js";
  * @property {boolean} hasColumn False if nothing in it changed.
  */
 
-/** @typedef {[number | null, number | null]} Pair The old and the new. Null is never drawn as 0. */
-
 /**
- * @typedef {object} Cell
- * @property {Pair} values What is compared.
- * @property {Pair} [totals] Of one run, if they are not the values.
- * @property {[string, string]} [signs] What goes before each figure, such as "~".
- * @property {"over" | "noisy" | "floor"} [outcome]
- */
-
-/**
- * One call path. A parent comes before its children.
- * @typedef {{name: string, parent: number | null, scope: string, marks: string[], cells: Cell[]}} Line
+ * One call path. A parent comes before its children. Each list is by series.
+ * @typedef {object} Line
+ * @property {string} name
+ * @property {number | null} parent
+ * @property {string} scope
+ * @property {string[]} marks
+ * @property {(number | null)[][]} figures The old and the new value, and then the totals of one run
+ * if those differ from them. Null is never drawn as 0.
+ * @property {([string, string] | null)[]} [signs] What goes before each figure, such as "~".
+ * @property {("over" | "noisy" | "floor" | null)[]} [outcomes]
  */
 
 /**
@@ -64,18 +62,23 @@ export function whereabouts(id) {
 
 /**
  * In percent. Any growth from nothing is infinite.
- * @param {Cell} cell
+ * @param {Line} line
+ * @param {number} series
  */
-export function changeOf({ values: [old, now] }) {
+export function changeOf({ figures }, series) {
+  const [old, now] = figures[series];
   if (old === null || now === null) return null;
   return old === now ? 0 : ((now - old) / Math.abs(old)) * 100;
 }
 
-/** @param {Cell} cell */
-export function changeText(cell) {
-  const change = changeOf(cell);
+/**
+ * @param {Line} line
+ * @param {number} series
+ */
+export function changeText(line, series) {
+  const change = changeOf(line, series);
   if (change === null) return "–";
-  const mark = { over: "! ", noisy: "? ", floor: "", none: "" }[cell.outcome ?? "none"];
+  const mark = { over: "! ", noisy: "? ", floor: "", none: "" }[line.outcomes?.[series] ?? "none"];
   if (change === 0) return `${mark}=`;
   if (!Number.isFinite(change)) return `${mark}from 0`;
   return `${mark}${change > 0 ? "+" : ""}${quantity(change, "%")}`;
@@ -85,13 +88,12 @@ export function changeText(cell) {
  * @param {Line} line
  * @param {number} series
  */
-export function changeElement({ cells }, series) {
-  const cell = cells[series];
-  const change = changeOf(cell) ?? 0;
+export function changeElement(line, series) {
+  const change = changeOf(line, series) ?? 0;
   // Whether more is worse depends on the metric.
   const direction = comparison.series[series].isMetric ? "" : change > 0 ? "more" : "less";
   const tone = Math.abs(change) < NOTABLE_CHANGE ? "absent" : direction;
-  return element("span", `change ${cell.outcome ?? tone}`, changeText(cell));
+  return element("span", `change ${line.outcomes?.[series] ?? tone}`, changeText(line, series));
 }
 
 /**
@@ -99,10 +101,10 @@ export function changeElement({ cells }, series) {
  * @param {number} series
  * @param {number} side 0 for the old run, and 1 for the new.
  */
-export function figureText({ cells }, series, side) {
-  const { values, signs } = cells[series];
-  if (values[side] === null) return "–";
-  return (signs?.[side] ?? "") + quantity(values[side], comparison.series[series].unit);
+export function figureText({ figures, signs }, series, side) {
+  const value = figures[series][side];
+  if (value === null) return "–";
+  return (signs?.[series]?.[side] ?? "") + quantity(value, comparison.series[series].unit);
 }
 
 /**

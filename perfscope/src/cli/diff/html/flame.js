@@ -18,8 +18,7 @@ function shownSide() {
 
 /** @param {Region} region */
 function totalOf({ row }) {
-  const { values, totals } = row.cells[state.measure];
-  return didRun(row, shownSide()) ? (totals ?? values)[shownSide()] : 0;
+  return didRun(row, shownSide()) ? (row.figures[state.measure].at(shownSide() - 2) ?? null) : 0;
 }
 
 /**
@@ -28,15 +27,15 @@ function totalOf({ row }) {
  * @param {number | null} weight
  */
 function frameLabel(region, weight) {
-  const { marks, cells } = region.row;
+  const { marks, signs } = region.row;
   if (weight === null) return marks.includes("stopped") ? "stopped" : NOT_COUNTED;
-  const [cell, total] = [cells[state.measure], totalOf(region)];
+  const total = totalOf(region);
   const { unit } = comparison.series[state.measure];
   const [text, totalText] = [weight, total].map((it) => quantity(it, unit));
-  const sign = cell.signs?.[shownSide()] ?? "";
+  const sign = signs?.[state.measure]?.[shownSide()] ?? "";
   const figure = total === null ? `≥${text}` : (text === totalText ? "" : "Σ ") + sign + text;
   const status = marks.find((mark) => mark === "new" || mark === "vanished");
-  return `${figure} · ${status ?? changeText(cell)}`;
+  return `${figure} · ${status ?? changeText(region.row, state.measure)}`;
 }
 
 /**
@@ -45,11 +44,14 @@ function frameLabel(region, weight) {
  */
 function dress(region, frame) {
   const { row } = region;
-  const cell = row.cells[state.measure];
-  const change = didRun(row, 0) ? (didRun(row, 1) ? changeOf(cell) : -Infinity) : Infinity;
+  const change = didRun(row, 0)
+    ? didRun(row, 1)
+      ? changeOf(row, state.measure)
+      : -Infinity
+    : Infinity;
   if (change === null) frame.classList.add("uncounted");
   else frame.classList.add(change > 0 ? "grew" : "shrank");
-  frame.classList.toggle("over", cell.outcome === "over");
+  frame.classList.toggle("over", row.outcomes?.[state.measure] === "over");
   const strength = Math.min(Math.abs(change ?? 0) / STRONGEST_CHANGE, 1);
   frame.style.setProperty("--heat", String(strength));
   explain(frame, () => [

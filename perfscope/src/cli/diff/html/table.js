@@ -37,22 +37,19 @@ const OUTCOMES = /** @type {const} */ ([
   ["over", "! over", "It grew by more than its budget allows."],
 ]);
 
-/** @type {Map<Line, number>} An index into `OUTCOMES`, or -1. */
-const outcomes = new Map(
-  comparison.lines.map((line) => [
-    line,
-    OUTCOMES.map(([name]) => line.cells.some(({ outcome }) => outcome === name)).lastIndexOf(true),
-  ]),
-);
-
-/** The worst outcome in or below each line, so that sorting the tree leads to it. */
-const outcomesBelow = new Map(outcomes);
-for (const { row, parent } of [...callTree].reverse()) {
-  const worst = Math.max(...[row, parent?.row ?? row].map((it) => outcomesBelow.get(it) ?? -1));
-  if (parent) outcomesBelow.set(parent.row, worst);
+/** @type {Map<Line, number>} An index into `OUTCOMES`, for the lines that have one. */
+const outcomes = new Map();
+/** @type {Map<Line, number>} The worst in or below each line, so that sorting the tree leads to it. */
+const outcomesBelow = new Map();
+for (const region of callTree.filter(({ row }) => row.outcomes)) {
+  const worst = OUTCOMES.map(([name]) => region.row.outcomes?.includes(name)).lastIndexOf(true);
+  outcomes.set(region.row, worst);
+  for (let at = /** @type {Region | null} */ (region); at; at = at.parent) {
+    outcomesBelow.set(at.row, Math.max(worst, outcomesBelow.get(at.row) ?? 0));
+  }
 }
 
-export const hasFindings = [...outcomes.values()].some((outcome) => outcome >= 0);
+export const hasFindings = outcomes.size > 0;
 
 /** @type {Column} */
 const budgetColumn = {
@@ -61,11 +58,11 @@ const budgetColumn = {
   // Among equal outcomes, the greatest growth comes first.
   value: (/** @type {Line} */ line) => {
     const outcome = (state.view === "Tree" ? outcomesBelow : outcomes).get(line) ?? -1;
-    return outcome * 4 + Math.atan((changeOf(line.cells[state.measure]) ?? 0) / 100);
+    return outcome * 4 + Math.atan((changeOf(line, state.measure) ?? 0) / 100);
   },
   cell: ({ row }) => {
     const [name, label] = OUTCOMES[outcomes.get(row) ?? -1] ?? ["", ""];
-    const events = comparison.series.filter((_, series) => row.cells[series].outcome === name);
+    const events = comparison.series.filter((_, series) => row.outcomes?.[series] === name);
     const named = events.map((series) => series.name).join(", ");
     const text = name === "over" || name === "noisy" ? `${label[0]} ${named}` : label;
     const made = element("td", "", element("span", `change ${name}`, text));
@@ -98,9 +95,9 @@ export const columns = comparison.series.flatMap(({ name, unit, qualifier, hasCo
     explain(made, () => figuresTip(region, series));
     return made;
   };
-  const value = (/** @type {Line} */ line) => changeOf(line.cells[series]);
+  const value = (/** @type {Line} */ line) => changeOf(line, series);
   const unitWidth = /^(ns|bytes|%|\/s)$/.test(unit) ? 0 : unit.length * CHARACTER_WIDTH;
-  const hasSigns = comparison.lines.some(({ cells }) => cells[series].signs);
+  const hasSigns = comparison.lines.some(({ signs }) => signs?.[series]);
   const width = (name === "calls" ? 190 : 228) + 2 * unitWidth + (hasSigns ? 28 : 0);
   return hasColumn ? [{ name: name + qualifier, width, measure: series, value, cell }] : [];
 });
@@ -110,7 +107,7 @@ export const columns = comparison.series.flatMap(({ name, unit, qualifier, hasCo
  */
 function rankOf({ measure = 0 }) {
   if (measure === comparison.first) return 0;
-  return comparison.lines.some(({ cells }) => cells[measure].outcome) ? 1 : measure > 0 ? 2 : 3;
+  return comparison.lines.some((line) => line.outcomes?.[measure]) ? 1 : measure > 0 ? 2 : 3;
 }
 columns.sort((a, b) => rankOf(a) - rankOf(b));
 if (hasFindings) columns.unshift(budgetColumn);
@@ -151,8 +148,8 @@ function drawDetail() {
 }
 
 function drawLegend() {
-  const cells = comparison.lines.flatMap((line) => line.cells);
-  const tags = new Set(comparison.lines.flatMap(tagsOf));
+  const { lines } = comparison;
+  const tags = new Set(lines.flatMap(tagsOf));
   fill(byId("legend"), [
     ...legendEntry(
       true,
@@ -161,18 +158,18 @@ function drawLegend() {
     ),
     ...OUTCOMES.flatMap(([name, text, meaning]) =>
       legendEntry(
-        cells.some(({ outcome }) => outcome === name),
+        lines.some((line) => line.outcomes?.includes(name)),
         element("span", `change ${name}`, text),
         meaning,
       ),
     ),
     ...legendEntry(
-      cells.some(({ signs }) => signs?.join().includes("~")),
+      lines.some(({ signs }) => signs?.join().includes("~")),
       "~",
       "An estimate: the event shared a counter, and was scaled up from the time that it had one.",
     ),
     ...legendEntry(
-      cells.some(({ values }) => values.includes(null)),
+      lines.some(({ figures }) => figures.some((values) => values.includes(null))),
       "–",
       "No value, which is not 0: that run did not enter the region, or did not count the event there.",
     ),
