@@ -12,6 +12,7 @@ use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
 use crate::report::format::FORMATS;
 use crate::report::{Format, Options, folded};
+use crate::suggest::nearest;
 use crate::sys::files::Stream;
 use crate::tables::select_for_saved;
 
@@ -65,9 +66,14 @@ enum Output {
 }
 
 fn parse_format(typed: &str) -> Result<Output, Error> {
-    match typed.trim().eq_ignore_ascii_case("pprof") {
-        true => Ok(Output::Export(Export::Pprof)),
-        false => typed.parse().map(Output::Report),
+    let name: String = typed.trim().to_ascii_lowercase();
+    match typed.parse() {
+        Ok(format) => Ok(Output::Report(format)),
+        Err(_) if name == "pprof" => Ok(Output::Export(Export::Pprof)),
+        Err(_) if nearest(&name, ["pprof"]).is_some() => Err(Error::new(format!(
+            "unknown format `{name}`; did you mean `pprof`?"
+        ))),
+        Err(error) => Err(error),
     }
 }
 

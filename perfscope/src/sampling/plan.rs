@@ -234,6 +234,11 @@ fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attri
                          at least 1000",
                     )
             }
+            // The usual remedy offers a simulator, which cannot sample.
+            Some(_) if encoding.class == Class::Core && machine.core_pmus().is_empty() => {
+                Reason::unsupported("this machine exposes no hardware counters (virtual machine?)")
+                    .with_remedy("sample task-clock, or use bare metal or a virtual PMU")
+            }
             _ => refusal::of_event(&error, encoding.class, machine),
         }
     };

@@ -22,7 +22,10 @@ const FEWEST_FUNCTIONS: usize = 2;
 /// Under a function stand those inlined into it that have this share of the region by themselves.
 const LEAST_INLINED_SHARE: f64 = 0.1;
 
-const LINE_COLUMNS: usize = 24;
+const LINE_COLUMNS: usize = 22;
+
+/// A narrower table would have to list every function again to show its line.
+const WIDTH_FOR_LINES: usize = 80;
 
 /// A longer name loses its generic arguments and its trait, and then its modules if need be.
 const LONG_NAME: usize = 40;
@@ -97,7 +100,8 @@ pub(super) fn write(
         };
         region.add_functions(room, &mut lines);
     }
-    write_lines(page, samples, lines);
+    let is_wide: bool = options.width.is_none_or(|it| it >= WIDTH_FOR_LINES);
+    write_lines(page, samples, lines, is_wide);
 
     if sampled > regions.len() {
         let others: usize = sampled - regions.len();
@@ -111,7 +115,7 @@ pub(super) fn write(
     }
 }
 
-fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>) {
+fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>, is_wide: bool) {
     let column =
         |heading: &str, cell: fn(&Line) -> Cell| Column::new(heading, lines.iter().map(cell));
     let mut figures: Vec<Column> = vec![
@@ -122,7 +126,7 @@ fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>) {
         figures.push(column("kernel", |line| line.in_kernel.clone()));
     }
     let mut blocks: Vec<Block> = vec![Block::new(&samples.subject(), figures)];
-    if lines.iter().any(|line| !line.source.text.is_empty()) {
+    if is_wide && lines.iter().any(|line| !line.source.text.is_empty()) {
         let sources: Column = column("hottest line", |line| line.source.clone());
         blocks.push(Block::new("", vec![sources]));
     }
