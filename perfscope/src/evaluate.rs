@@ -40,11 +40,20 @@ pub struct Metrics {
 
 impl Metrics {
     /// The built-in metrics alone.
+    ///
+    /// ```
+    /// let metrics = perfscope::Metrics::new();
+    /// ```
     pub fn new() -> Metrics {
         Metrics::default()
     }
 
     /// The built-in metrics, and those of a file in perf's JSON form.
+    ///
+    /// ```no_run
+    /// let metrics = perfscope::Metrics::from_file("metrics.json")?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -55,6 +64,12 @@ impl Metrics {
     }
 
     /// As [`from_file`](Self::from_file), given the file's text.
+    ///
+    /// ```
+    /// let json = r#"[{"MetricName": "per_row", "MetricExpr": "cycles / rows"}]"#;
+    /// let metrics = perfscope::Metrics::from_json(json)?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn from_json(json: &str) -> Result<Metrics, Error> {
         Self::from_parsed(MetricFile::parse(json, "metrics"))
     }
@@ -72,6 +87,12 @@ impl Metrics {
     }
 
     /// The mistakes in the file, each with its line and cause.
+    ///
+    /// ```
+    /// let json = r#"[{"MetricName": "per_row", "MetricExpr": "cycles / rows"}]"#;
+    /// assert!(perfscope::Metrics::from_json(json)?.problems().is_empty());
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn problems(&self) -> &[Error] {
         &self.problems
     }
@@ -81,6 +102,13 @@ impl Metrics {
     /// Counts are named as the formulas name them, without backslashes. Clocks, `duration_time`,
     /// `user_time` and `system_time` are in nanoseconds. A count that is left out, or is not
     /// finite, leaves every metric that needs it with no value.
+    ///
+    /// ```
+    /// let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings.len(), 2);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -133,6 +161,15 @@ impl Inputs for Supplied<'_> {
 }
 
 /// One metric, as [`Metrics::evaluate`] computed it.
+///
+/// ```
+/// let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+/// let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+/// for reading in readings {
+///     println!("{}: {:?}", reading.name(), reading.value());
+/// }
+/// # Ok::<(), perfscope::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct MetricReading {
     metric: Metric,
@@ -141,26 +178,61 @@ pub struct MetricReading {
 
 impl MetricReading {
     /// The metric's name.
+    ///
+    /// ```
+    /// # let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// # let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings[0].name(), "branch_miss");
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn name(&self) -> &str {
         &self.metric.name
     }
 
     /// The value, multiplied by the number in `ScaleUnit`. It is never infinite or NaN.
+    ///
+    /// ```
+    /// # let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// # let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings[0].value(), Some(10.0));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn value(&self) -> Option<f64> {
         Some(self.value?.value)
     }
 
     /// The unit in `ScaleUnit`, such as `%`; empty if there is none.
+    ///
+    /// ```
+    /// # let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// # let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings[0].unit(), "%");
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn unit(&self) -> &str {
         &self.metric.unit
     }
 
     /// Whether `MetricThreshold` holds; `None` if there is none, or it has no value.
+    ///
+    /// ```
+    /// # let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// # let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings[0].past_threshold(), Some(true));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn past_threshold(&self) -> Option<bool> {
         self.value?.past_threshold
     }
 
     /// Why there is no value; `None` if there is one.
+    ///
+    /// ```
+    /// # let counts = [("branches", 50.0), ("branch-misses", 5.0)];
+    /// # let readings = perfscope::Metrics::new().evaluate("branch_miss,IPC", counts)?;
+    /// assert_eq!(readings[1].reason().is_some(), readings[1].value().is_none());
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn reason(&self) -> Option<&str> {
         let otherwise = "it divides by zero, overflows, or lacks `duration_time`";
         let reason = self

@@ -86,7 +86,7 @@ pub mod tracing;
 
 pub use assertion::assert_budget;
 pub use config::Config;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use evaluate::{MetricReading, Metrics};
 pub use perfscope_macros::counted;
 pub use profile::{Aggregate, Profile, RowView, Scope};

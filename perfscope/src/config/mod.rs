@@ -65,6 +65,11 @@ impl Default for Config {
 
 impl Config {
     /// The default settings.
+    ///
+    /// ```
+    /// perfscope::Config::new().install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub const fn new() -> Config {
         Config {
             enabled: true,
@@ -90,11 +95,21 @@ impl Config {
     }
 
     /// Whether to count at all: `PERFSCOPE`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().enabled(cfg!(debug_assertions)).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn enabled(self, enabled: bool) -> Config {
         Config { enabled, ..self }
     }
 
     /// The events to count in place of the default ones, in perf's `-e` syntax: `PERFSCOPE_EVENTS`.
+    ///
+    /// ```
+    /// perfscope::Config::new().events("task-clock,{cycles,instructions}:u").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn events(self, list: impl Into<String>) -> Config {
         Config {
             events: unless_blank(list.into()),
@@ -104,6 +119,11 @@ impl Config {
 
     /// Metrics and metric groups, as for perf's `-M`: `PERFSCOPE_METRICS`. The events that they
     /// need are added.
+    ///
+    /// ```
+    /// perfscope::Config::new().metrics("IPC,Cache").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn metrics(self, list: impl Into<String>) -> Config {
         Config {
             metrics: unless_blank(list.into()),
@@ -112,6 +132,11 @@ impl Config {
     }
 
     /// A file of metrics in perf's JSON form: `PERFSCOPE_METRICS_FILE`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().metrics_file("metrics.json").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn metrics_file(self, path: impl Into<PathBuf>) -> Config {
         Config {
             metrics_file: Some(path.into()),
@@ -121,6 +146,11 @@ impl Config {
 
     /// A copy of Linux's `pmu-events/arch` directory, for vendors' events and metrics:
     /// `PERFSCOPE_PMU_EVENTS`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().pmu_events("linux/tools/perf/pmu-events/arch").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn pmu_events(self, directory: impl Into<PathBuf>) -> Config {
         Config {
             pmu_events: Some(directory.into()),
@@ -130,6 +160,11 @@ impl Config {
 
     /// The CPU whose tables to use in place of this one's, such as `GenuineIntel-6-55-4`:
     /// `PERF_CPUID`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().cpu_id("GenuineIntel-6-55-4").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn cpu_id(self, id: impl Into<String>) -> Config {
         Config {
             cpu_id: unless_blank(id.into()),
@@ -138,12 +173,22 @@ impl Config {
     }
 
     /// How rows are grouped: `PERFSCOPE_AGGREGATE`.
+    ///
+    /// ```
+    /// perfscope::Config::new().aggregate(perfscope::Aggregate::Thread).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn aggregate(self, aggregate: Aggregate) -> Config {
         Config { aggregate, ..self }
     }
 
     /// Where the report goes, as a comma list of `stderr`, `none` or files: `PERFSCOPE_OUTPUT`.
     /// A file's extension picks its format, and `%p` stands for the process id.
+    ///
+    /// ```
+    /// perfscope::Config::new().output("stderr,run-%p.json").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn output(self, list: impl Into<String>) -> Config {
         Config {
             output: unless_blank(list.into()),
@@ -152,12 +197,22 @@ impl Config {
     }
 
     /// Whether to subtract the library's own instructions: `PERFSCOPE_COMPENSATE`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().compensate(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn compensate(self, compensate: bool) -> Config {
         Config { compensate, ..self }
     }
 
     /// Whether hardware counters may be read from their registers, with no system call:
     /// `PERFSCOPE_REGISTERS`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().registers(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn registers(self, registers: bool) -> Config {
         Config { registers, ..self }
     }
@@ -167,6 +222,11 @@ impl Config {
     ///
     /// By default, a thread that has a seccomp filter first tries the call in a child process, in
     /// case the filter kills for it. With either value there is no such trial.
+    ///
+    /// ```
+    /// perfscope::Config::new().perf_event(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn perf_event(self, perf_event: bool) -> Config {
         Config {
             perf_event: Some(perf_event),
@@ -177,6 +237,11 @@ impl Config {
     /// Whether to report before SIGINT or SIGTERM ends the process: `PERFSCOPE_SIGNALS`.
     ///
     /// This starts a thread, and installs a handler for each of the two signals that has none.
+    ///
+    /// ```
+    /// perfscope::Config::new().signals(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn signals(self, signals: bool) -> Config {
         Config { signals, ..self }
     }
@@ -184,6 +249,11 @@ impl Config {
     /// Also reports the totals so far at this interval, of at least 100 ms: `PERFSCOPE_INTERVAL`.
     ///
     /// This starts a thread.
+    ///
+    /// ```
+    /// perfscope::Config::new().interval(std::time::Duration::from_secs(10)).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn interval(self, interval: Duration) -> Config {
         Config {
             interval: Some(interval),
@@ -193,6 +263,11 @@ impl Config {
 
     /// A comma list of globs, such as `*::len,app::lexer::*`, for regions that are not recorded:
     /// `PERFSCOPE_SKIP`. Their work and the regions nested in them go to the caller.
+    ///
+    /// ```
+    /// perfscope::Config::new().skip("*::len,app::lexer::*").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn skip(self, globs: impl Into<String>) -> Config {
         Config {
             skip: unless_blank(globs.into()),
@@ -205,6 +280,11 @@ impl Config {
     /// When measuring takes more, the shortest and busiest regions are
     /// [stopped](crate::RowView::is_stopped): their calls are still counted, and their work goes to
     /// the caller.
+    ///
+    /// ```
+    /// perfscope::Config::new().budget(0.05).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn budget(self, share: f64) -> Config {
         Config {
             budget: Some(share),
@@ -216,11 +296,21 @@ impl Config {
     /// `involuntary-switches` to the events: `PERFSCOPE_WAITS`.
     ///
     /// They make the first edge after a context switch slower, and no other.
+    ///
+    /// ```
+    /// perfscope::Config::new().waits(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn waits(self, waits: bool) -> Config {
         Config { waits, ..self }
     }
 
     /// How many of each row's slowest calls to keep, up to 100: `PERFSCOPE_SLOWEST`.
+    ///
+    /// ```
+    /// perfscope::Config::new().slowest(5).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn slowest(self, calls: usize) -> Config {
         Config {
             slowest: calls,
@@ -231,6 +321,11 @@ impl Config {
     /// Whether to keep the latest calls for a [timeline](crate::Format::Trace): `PERFSCOPE_TIMELINE`.
     ///
     /// An output that is named `*.trace.json` turns it on too.
+    ///
+    /// ```
+    /// perfscope::Config::new().timeline(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn timeline(self, timeline: bool) -> Config {
         Config { timeline, ..self }
     }
@@ -239,6 +334,11 @@ impl Config {
     /// `PERFSCOPE_SAMPLE`.
     ///
     /// This starts a thread.
+    ///
+    /// ```
+    /// perfscope::Config::new().sample("task-clock").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn sample(self, event: impl Into<String>) -> Config {
         Config {
             sample: unless_blank(event.into()),

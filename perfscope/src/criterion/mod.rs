@@ -55,6 +55,13 @@ pub use source::Sample;
 /// Criterion rejects samples that are 0, and panics on samples that are all equal. Each count is
 /// therefore raised by at most one part in 10⁹ (10⁶ in a debug build), and 0 becomes about 10⁻³⁰
 /// for each iteration. Neither is printed as a count, or enters the saved profile.
+///
+/// ```
+/// # use perfscope::criterion::Counter;
+/// fn sum(criterion: &mut criterion::Criterion<Counter>) {
+///     criterion.bench_function("sum", |bencher| bencher.iter(|| (0..100_u64).sum::<u64>()));
+/// }
+/// ```
 #[derive(Clone)]
 #[must_use = "a counter does nothing until criterion is given it"]
 pub struct Counter {
@@ -64,6 +71,11 @@ pub struct Counter {
 
 impl Counter {
     /// Has criterion analyse `event`, in perf's `-e` syntax, on the benchmark's own thread.
+    ///
+    /// ```
+    /// # use perfscope::criterion::Counter;
+    /// let counter = Counter::new("instructions");
+    /// ```
     pub fn new(event: impl Into<String>) -> Counter {
         Counter::of(Request {
             candidates: vec![event.into()],
@@ -72,6 +84,11 @@ impl Counter {
     }
 
     /// Names an event to analyse where none of the earlier ones can be counted.
+    ///
+    /// ```
+    /// # use perfscope::criterion::Counter;
+    /// let counter = Counter::new("instructions").fallback("task-clock");
+    /// ```
     pub fn fallback(mut self, event: impl Into<String>) -> Counter {
         self.request.candidates.push(event.into());
         Counter::of(self.request)
@@ -79,6 +96,11 @@ impl Counter {
 
     /// Also counts these events, and reports them for each iteration. One that cannot be counted
     /// has no value, and the run goes on.
+    ///
+    /// ```
+    /// # use perfscope::criterion::Counter;
+    /// let counter = Counter::new("instructions").events("cycles,page-faults");
+    /// ```
     pub fn events(mut self, list: impl Into<String>) -> Counter {
         self.request.events.push(list.into());
         Counter::of(self.request)
@@ -86,12 +108,22 @@ impl Counter {
 
     /// Reports these metrics and groups, as for perf's `-M`, and counts the events that they need.
     /// The default is the built-in metrics that the chosen events allow.
+    ///
+    /// ```
+    /// # use perfscope::criterion::Counter;
+    /// let counter = Counter::new("instructions").metrics("IPC");
+    /// ```
     pub fn metrics(mut self, list: impl Into<String>) -> Counter {
         self.request.metrics.push(list.into());
         Counter::of(self.request)
     }
 
     /// Counts every thread of the process, for code that uses a pool.
+    ///
+    /// ```
+    /// # use perfscope::criterion::Counter;
+    /// let counter = Counter::new("instructions").all_threads();
+    /// ```
     pub fn all_threads(mut self) -> Counter {
         self.request.all_threads = true;
         Counter::of(self.request)
@@ -102,6 +134,11 @@ impl Counter {
     ///
     /// `Criterion::default().with_measurement(counter)` also works, but shares `target/criterion`
     /// with wall time and other events, and so must refuse to run against their baselines.
+    ///
+    /// ```no_run
+    /// # use perfscope::criterion::Counter;
+    /// let criterion = Counter::new("task-clock").into_criterion().sample_size(20);
+    /// ```
     pub fn into_criterion(self) -> Criterion<Counter> {
         let directory = self.run().use_own_directory();
         Criterion::default()

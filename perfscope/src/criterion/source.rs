@@ -13,6 +13,15 @@ type Words = SmallVec<[u64; 32]>;
 
 /// What a [`Counter`](super::Counter) counted over some iterations. Only that counter, and its
 /// clones, can use it.
+///
+/// ```no_run
+/// # use perfscope::criterion::Counter;
+/// use criterion::measurement::Measurement;
+///
+/// let counter = Counter::new("task-clock");
+/// let start = counter.start();
+/// let sample: perfscope::criterion::Sample = counter.end(start);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Sample {
     /// The address of the set-up that gives the rest its meaning.

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::startup::Choice;
 use crate::config::{Config, check_budget, check_interval, check_slowest, parse_globs};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::output::parse_destinations;
 use crate::record::this_thread;
 
@@ -27,6 +27,16 @@ impl Config {
     /// Makes these the settings, in place of any that were installed before.
     ///
     /// Without the `enabled` feature, and on `wasm32-unknown-unknown`, it does nothing.
+    ///
+    /// ```
+    /// use perfscope::{Config, ErrorKind};
+    ///
+    /// Config::new().output("none").install()?;
+    /// drop(perfscope::scope!("first"));
+    /// let late = Config::new().install().map_err(|error| error.kind());
+    /// assert_eq!(late, Err(ErrorKind::AlreadyRecording));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -50,7 +60,8 @@ impl Config {
                     installed.config = self;
                     Ok(())
                 }
-                _ => Err(Error::new(
+                _ => Err(Error::of(
+                    ErrorKind::AlreadyRecording,
                     "recording has begun; install the configuration before the first region",
                 )),
             }

@@ -34,25 +34,36 @@ const ROWS_ON_STDERR: usize = 60;
 impl Profile {
     /// Reads a profile that was saved as JSON, by this version or an earlier one.
     ///
+    /// ```no_run
+    /// let profile = perfscope::Profile::load("run.json")?;
+    /// println!("{profile}");
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the file cannot be read, or is cut short, damaged, not a profile, or from a newer version.
     pub fn load(path: impl AsRef<Path>) -> Result<Profile, Error> {
         let path = path.as_ref();
-        let read = || -> Result<Profile, Box<dyn std::error::Error>> {
-            let mut reader = BufReader::new(File::open(path)?);
-            json::check_start(reader.fill_buf()?)?;
-            let mut bytes = Vec::new();
-            reader.read_to_end(&mut bytes)?;
-            Ok(json::parse(&bytes)?)
+        let read = || -> Result<Profile, Error> {
+            let mut reader = BufReader::new(File::open(path).map_err(Error::io)?);
+            json::check_start(reader.fill_buf().map_err(Error::io)?)?;
+            let mut bytes: Vec<u8> = Vec::new();
+            reader.read_to_end(&mut bytes).map_err(Error::io)?;
+            json::parse(&bytes)
         };
-        read().map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))
+        read().map_err(|cause| cause.after(format_args!("cannot read {}", path.display())))
     }
 
     /// Writes the profile in the [`Format`] that the path's extension stands for.
     ///
     /// A file is replaced in one step, and keeps its permissions. Pipes and devices are written in
     /// place.
+    ///
+    /// ```no_run
+    /// perfscope::snapshot().save("run.html")?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -79,11 +90,13 @@ fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
 
 pub(crate) fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
     replace::write(path, bytes.as_ref()).map_err(|cause| {
-        let cause: String = match (cause.kind(), cause.raw_os_error()) {
-            (io::ErrorKind::TimedOut, None) => "its reader has stopped reading".to_owned(),
-            _ => cause.to_string(),
+        let cause: io::Error = match (cause.kind(), cause.raw_os_error()) {
+            (kind @ io::ErrorKind::TimedOut, None) => {
+                io::Error::new(kind, "its reader has stopped reading")
+            }
+            _ => cause,
         };
-        Error::new(format!("cannot write {}: {cause}", path.display()))
+        Error::io(cause).after(format_args!("cannot write {}", path.display()))
     })
 }
 

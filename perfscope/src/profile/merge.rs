@@ -17,6 +17,13 @@ impl Profile {
     /// every profile has no value in the rows that this affects, and a warning says so. Another
     /// warns if an event's counts came from perf_event in some profiles and `getrusage` in others.
     ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let sum = perfscope::Profile::merge([profile.clone(), profile])?;
+    /// assert_eq!(sum.row(&["main"]).unwrap().count("cycles"), Some(8000));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If there are no profiles, or only some are [simulated](Profile::is_simulated).

@@ -52,6 +52,12 @@ pub use view::RowView;
 pub(crate) use waits::{CPU_TIME, Polls, ProcessCpu, TimeSplit};
 
 /// What every region cost, up to some moment. `Display` prints the table.
+///
+/// ```
+/// drop(perfscope::scope!("work"));
+/// let profile: perfscope::Profile = perfscope::snapshot();
+/// assert!(profile.to_string().contains("work"));
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub(crate) aggregate: Aggregate,
@@ -80,11 +86,25 @@ pub struct Profile {
 
 impl Profile {
     /// Every row, by scope, group and path, so that parents come before their children.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let names: Vec<&str> = profile.rows().map(|row| row.name()).collect();
+    /// assert_eq!(names, ["main", "parse"]);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn rows(&self) -> impl ExactSizeIterator<Item = RowView<'_>> + Clone {
         self.rows.iter().map(|row| RowView { profile: self, row })
     }
 
     /// The first row with this path. Unless the profile is global, each group may have one.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// assert!(profile.row(&["main", "parse"]).is_some());
+    /// assert!(profile.row(&["parse"]).is_none());
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn row(&self, path: &[&str]) -> Option<RowView<'_>> {
         self.rows().find(|view| {
             view.row
@@ -96,16 +116,34 @@ impl Profile {
     }
 
     /// How the rows are grouped.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// assert_eq!(profile.aggregation(), perfscope::Aggregate::Thread);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn aggregation(&self) -> Aggregate {
         self.aggregate
     }
 
     /// The events that were asked for, as they were spelled, with repeats as `name#2`.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// assert!(profile.events().eq(["cycles", "instructions", "branches"]));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn events(&self) -> impl Iterator<Item = &str> {
         self.events.iter().map(|event| event.key.as_str())
     }
 
     /// The names of the selected metrics.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// assert!(profile.metrics().eq(["IPC"]));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn metrics(&self) -> impl Iterator<Item = &str> {
         self.metrics
             .shown()
@@ -114,6 +152,12 @@ impl Profile {
     }
 
     /// Why an event or a metric has no value, if it is unavailable.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// assert_eq!(profile.unavailable("branches"), Some("no PMU"));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn unavailable(&self, name: &str) -> Option<&str> {
         let metric: Option<&str> = (self.metric_index(name)).and_then(|at| self.metrics().nth(at));
         let event: Option<&str> = (self.find_event(name)).and_then(|at| self.events().nth(at));
@@ -125,6 +169,14 @@ impl Profile {
     }
 
     /// Bad settings, limits that were reached, and whatever else affects how to read the numbers.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// for warning in profile.warnings() {
+    ///     eprintln!("{warning}");
+    /// }
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -9,6 +9,10 @@ use crate::machine::Topology;
 use crate::suggest::nearest;
 
 /// How a profile's rows are grouped, as with `perf stat --per-thread`, `--per-core` and so on.
+///
+/// ```
+/// assert_eq!("core".parse(), Ok(perfscope::Aggregate::Core));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Aggregate {

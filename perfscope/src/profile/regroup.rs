@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Aggregate, Place, Profile, Row, Scope};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::machine::Topology;
 
 impl Profile {
@@ -11,6 +11,13 @@ impl Profile {
     ///
     /// A profile recorded by CPU can be grouped by core, die, socket or node, on any machine, since
     /// it carries its topology. Any profile can be made global.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let global = profile.aggregate(perfscope::Aggregate::Global)?;
+    /// assert_eq!(global.row(&["main"]).unwrap().group(), None);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -28,9 +35,12 @@ impl Profile {
             && !matches!(mode, Aggregate::Cpu | Aggregate::Global)
             && self.topology.cpus.is_empty()
         {
-            return Err(Error::new(format!(
-                "this profile does not say which {mode} each CPU belongs to: it holds no topology"
-            )));
+            return Err(Error::of(
+                ErrorKind::Incompatible,
+                format!(
+                    "this profile does not say which {mode} each CPU belongs to: it holds no topology"
+                ),
+            ));
         }
         if mode == self.aggregate {
             return Ok(self);
@@ -135,8 +145,11 @@ fn destination(place: &Place, mode: Aggregate, topology: &Topology) -> Option<Pl
 
 fn lacks_detail(from: Aggregate, to: Aggregate) -> Error {
     let needed = if to.is_by_cpu() { Aggregate::Cpu } else { to };
-    Error::new(format!(
-        "this profile's aggregation is `{from}`, which lacks the detail for `{to}`; \
+    Error::of(
+        ErrorKind::Incompatible,
+        format!(
+            "this profile's aggregation is `{from}`, which lacks the detail for `{to}`; \
          record it with PERFSCOPE_AGGREGATE={needed}"
-    ))
+        ),
+    )
 }

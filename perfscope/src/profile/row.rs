@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::{Histogram, Place, Polls, SlowCall, Tally};
 
 /// Whose work a row counts.
+///
+/// ```
+/// drop(perfscope::process_scope("solve"));
+/// let profile = perfscope::snapshot();
+/// assert_eq!(profile.row(&["solve"]).unwrap().scope(), perfscope::Scope::Process);
+/// ```
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]

@@ -1,13 +1,20 @@
 //! Profiles that were recorded under the simulator. They have no times: instructions take their place.
 
 use super::{Histogram, Profile, Row, Split};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::event::is_instructions;
 
 impl Profile {
     /// Whether the counts are from `perfscope run --simulate`.
     ///
     /// Such a profile has no call times, and its wall times are 0 and mean nothing.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let key = if profile.is_simulated() { "instructions" } else { "cycles" };
+    /// assert_eq!(profile.row(&["main"]).unwrap().count(key), Some(4000));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn is_simulated(&self) -> bool {
         self.events.iter().any(|event| event.simulated)
     }
@@ -48,9 +55,12 @@ impl Profile {
     ) -> Result<(), Error> {
         let is_measured = |it: &Profile| !it.is_simulated() && !it.rows.is_empty();
         match profiles.clone().any(Profile::is_simulated) && profiles.into_iter().any(is_measured) {
-            true => Err(Error::new(format!(
-                "cannot {verb} simulated and measured profiles; record all or none with --simulate"
-            ))),
+            true => Err(Error::of(
+                ErrorKind::Incompatible,
+                format!(
+                    "cannot {verb} simulated and measured profiles; record all or none with --simulate"
+                ),
+            )),
             false => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! The difference between two snapshots of one run.
 
 use super::{Place, ProcessCpu, Profile, Row, Split, Tally};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 
 impl Profile {
     /// What was recorded between an `earlier` snapshot of the same process and this one.
@@ -31,8 +31,12 @@ impl Profile {
     /// If `earlier` has something that this profile lacks: it is of another run, or the later of the
     /// two, or there was a reset between them.
     pub fn since(&self, earlier: &Profile) -> Result<Profile, Error> {
-        let refusal =
-            |cause: &str| Error::new(format!("cannot subtract the earlier profile: {cause}"));
+        let refusal = |cause: &str| {
+            Error::of(
+                ErrorKind::Incompatible,
+                format!("cannot subtract the earlier profile: {cause}"),
+            )
+        };
         let mut period: Profile = self.clone();
         if earlier.rows.is_empty() {
             return Ok(period);

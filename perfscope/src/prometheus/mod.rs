@@ -45,6 +45,16 @@ use monotonic::HighWater;
 /// Gives a registry the totals of every region, on each scrape.
 ///
 /// Register one with `Registry::register_collector`. The [module](self) lists the series.
+///
+/// ```
+/// let mut registry = prometheus_client::registry::Registry::default();
+/// registry.register_collector(Box::new(perfscope::prometheus::Collector::new()));
+///
+/// drop(perfscope::scope!("work"));
+/// let mut text = String::new();
+/// prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+/// assert!(text.contains("perfscope_calls_total"));
+/// ```
 #[derive(Debug, Default)]
 pub struct Collector {
     exported: Mutex<HighWater>,
@@ -52,6 +62,11 @@ pub struct Collector {
 
 impl Collector {
     /// A collector that has exported nothing yet.
+    ///
+    /// ```
+    /// let mut registry = prometheus_client::registry::Registry::default();
+    /// registry.register_collector(Box::new(perfscope::prometheus::Collector::new()));
+    /// ```
     pub fn new() -> Collector {
         Collector::default()
     }

@@ -34,6 +34,13 @@ pub struct Allocator<A>(A);
 
 impl<A> Allocator<A> {
     /// Counts what `inner` does.
+    ///
+    /// ```
+    /// # use std::alloc::System;
+    /// #[global_allocator]
+    /// static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
+    /// # fn main() {}
+    /// ```
     pub const fn new(inner: A) -> Allocator<A> {
         Allocator(inner)
     }

@@ -10,6 +10,14 @@ use crate::record::{Path, Task, Token, this_thread};
 /// A region's place in the call tree, which other threads and tasks can do work under.
 ///
 /// It stays valid after the region has closed.
+///
+/// ```
+/// struct Job {
+///     origin: perfscope::Context,
+/// }
+///
+/// let job = Job { origin: perfscope::context() };
+/// ```
 #[derive(Clone, Debug)]
 pub struct Context {
     path: Switched<Option<&'static Path>>,
@@ -47,6 +55,17 @@ impl Context {
     /// The thread's own regions are suspended meanwhile, so nothing counts twice, even if a pool
     /// runs the work inline. No call is added, and work on another thread leaves the region's wall
     /// time alone.
+    ///
+    /// ```
+    /// let _guard = perfscope::scope!("solve");
+    /// let parent = perfscope::context();
+    /// let worker = std::thread::spawn(move || {
+    ///     let _in = parent.enter();
+    ///     drop(perfscope::scope!("part"));
+    /// });
+    /// worker.join().unwrap();
+    /// assert!(perfscope::snapshot().row(&["solve", "part"]).is_some());
+    /// ```
     #[inline(always)]
     pub fn enter(&self) -> Guard {
         Guard::open(|| visit(self.path()))

@@ -15,6 +15,12 @@ const NO_COUNTER: &str = "the event had no counter, or shared one and ran for un
 ///
 /// Events are named as they were spelled in the settings, or by an alias, with repeats as `name#2`,
 /// `name#3`.
+///
+/// ```
+/// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+/// println!("{counts:?}");
+/// # Ok::<(), perfscope::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Counts {
     plan: Option<&'static Plan>,
@@ -24,6 +30,13 @@ pub struct Counts {
 }
 
 /// One event's count with the details behind it, from [`Counts::reading`].
+///
+/// ```
+/// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+/// if let Some(reading) = counts.reading("task-clock") {
+///     assert_eq!(reading.unit, "ns");
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Reading {
@@ -64,11 +77,23 @@ impl Counts {
     /// The event's count, scaled if it was multiplexed. Clocks are in nanoseconds.
     ///
     /// `None` if it was not counted; [`Counts::unavailable`] says why.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// if let Some(faults) = counts.get("page-faults") {
+    ///     println!("{faults} faults");
+    /// }
+    /// ```
     pub fn get(&self, event: &str) -> Option<u64> {
         self.find(event)?.1.value()
     }
 
     /// The event's count with its raw value and times. `None` if it could not be opened.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// let was_scaled = counts.reading("cycles").is_some_and(|it| it.running < it.enabled);
+    /// ```
     pub fn reading(&self, event: &str) -> Option<Reading> {
         let (info, tally) = self.find(event)?;
         Some(Reading {
@@ -83,6 +108,12 @@ impl Counts {
     }
 
     /// One of the selected metrics, over these counts. The name's case does not matter.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// println!("IPC: {:?}", counts.metric("IPC"));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
     pub fn metric(&self, name: &str) -> Option<f64> {
         let index: usize = self.metric_index(name)?;
         allocations::uncounted(|| {
@@ -98,11 +129,21 @@ impl Counts {
     }
 
     /// The wall time in nanoseconds, unless counting is off or the counts are simulated.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// assert!(counts.wall_ns().is_some());
+    /// ```
     pub fn wall_ns(&self) -> Option<u64> {
         (!self.plan?.is_simulated()).then_some(self.wall_ns)
     }
 
     /// The events that were asked for.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// assert!(counts.events().any(|event| event == "page-faults"));
+    /// ```
     pub fn events(&self) -> impl Iterator<Item = &str> {
         self.plan
             .iter()
@@ -111,6 +152,11 @@ impl Counts {
     }
 
     /// Why an event or a metric has no value; `None` if it has one.
+    ///
+    /// ```
+    /// let (_, counts) = perfscope::measure(|| vec![1_u8; 1 << 20]);
+    /// assert_eq!(counts.unavailable("cycles").is_some(), counts.get("cycles").is_none());
+    /// ```
     pub fn unavailable(&self, name: &str) -> Option<&str> {
         let Some(plan) = self.plan else {
             return Some("counting is off");

@@ -12,6 +12,12 @@ use crate::record::{Outcome, Site, Task};
 
 pin_project! {
     /// A future whose polls count under a region, from [`Context::wrap`](crate::Context::wrap).
+    ///
+    /// ```
+    /// fn in_this_region<F: Future>(future: F) -> perfscope::Wrapped<F> {
+    ///     perfscope::context().wrap(future)
+    /// }
+    /// ```
     #[derive(Debug)]
     #[must_use = "futures do nothing unless they are polled"]
     pub struct Wrapped<F> {

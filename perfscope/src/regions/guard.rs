@@ -19,6 +19,12 @@ use crate::record::{Label, Mark, Site, Token, this_thread};
 /// Inside a `#[counted]` or [wrapped](crate::Context::wrap) future, a guard is suspended whenever
 /// the future is. In any other future, a guard that is held across an `.await` measures its whole
 /// thread, other tasks included.
+///
+/// ```
+/// let guard: perfscope::Guard = perfscope::scope!("load");
+/// drop(guard);
+/// assert_eq!(perfscope::snapshot().row(&["load"]).unwrap().open(), 0);
+/// ```
 #[derive(Debug)]
 #[must_use = "the region ends when the guard is dropped; bind it to a name such as `_guard`"]
 pub struct Guard {

@@ -135,6 +135,12 @@ fn hint(typed: &str, prefix: &str, known: Vec<&str>) -> String {
 
 impl Profile {
     /// The profile as text in `format`.
+    ///
+    /// ```
+    /// drop(perfscope::scope!("work"));
+    /// let csv = perfscope::snapshot().render(perfscope::Format::Csv);
+    /// assert!(csv.starts_with("path,region,"));
+    /// ```
     pub fn render(&self, format: Format) -> String {
         format.render(self, &Options::default())
     }

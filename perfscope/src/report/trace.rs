@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::table::title;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::profile::{Profile, Slice, SliceKind, Timeline, Track};
 
 /// Linux's thread ids are below this, so a multiple of it makes an id that no thread has.
@@ -15,7 +15,8 @@ const LANE_STEP: u64 = 1 << 22;
 /// Refuses to write a trace that would be empty for want of a setting.
 pub(crate) fn check(profile: &Profile) -> Result<(), Error> {
     match profile.timelines.is_empty() && !profile.rows.is_empty() {
-        true => Err(Error::new(
+        true => Err(Error::of(
+            ErrorKind::Incompatible,
             "this profile has no timeline; record it with PERFSCOPE_TIMELINE=on",
         )),
         false => Ok(()),

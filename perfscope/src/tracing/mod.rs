@@ -36,6 +36,14 @@ use fields::Fields;
 /// `#[counted]` and `#[instrument]` is counted once.
 ///
 /// Choose spans with a filter on this layer, as for any other.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// let only_info = tracing_subscriber::filter::LevelFilter::INFO;
+/// let layer = perfscope::tracing::Layer::new().with_filter(only_info);
+/// tracing_subscriber::registry().with(layer).init();
+/// ```
 #[derive(Debug, Default)]
 pub struct Layer {
     cache: Cache,
@@ -56,6 +64,12 @@ struct Recorded {
 
 impl Layer {
     /// A layer that records into this process's profile.
+    ///
+    /// ```
+    /// use tracing_subscriber::prelude::*;
+    ///
+    /// tracing_subscriber::registry().with(perfscope::tracing::Layer::new()).init();
+    /// ```
     pub fn new() -> Layer {
         Layer::default()
     }

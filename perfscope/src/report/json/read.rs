@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::saved::{Entries, SavedRow, SavedSlowCall};
 use super::{FORMAT, one_pass};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::event::generic_code;
 use crate::machine::Topology;
 use crate::metric::MetricSet;
@@ -54,6 +54,13 @@ pub(super) struct SavedProfile<'a> {
 impl Profile {
     /// Reads a profile that was rendered as [`Format::Json`](crate::Format::Json).
     ///
+    /// ```
+    /// drop(perfscope::scope!("work"));
+    /// let json = perfscope::snapshot().render(perfscope::Format::Json);
+    /// assert!(perfscope::Profile::from_json(&json)?.row(&["work"]).is_some());
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the text is cut short, damaged, not a profile, or in a newer version's format.
@@ -70,9 +77,10 @@ pub(crate) fn check_start(start: &[u8]) -> Result<(), Error> {
         .trim_ascii_start()
     {
         [] | [b'{', ..] => Ok(()),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            Err(Error::new("the file is in UTF-16; convert it to UTF-8"))
-        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Error::of(
+            ErrorKind::InvalidProfile,
+            "the file is in UTF-16; convert it to UTF-8",
+        )),
         _ => Err(foreign("it is not a JSON object")),
     }
 }
@@ -373,7 +381,7 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
         rows: Option<IgnoredAny>,
     }
     if json.trim_ascii().is_empty() {
-        return Error::new("the file is empty");
+        return Error::of(ErrorKind::InvalidProfile, "the file is empty");
     }
     let marks = match serde_json::Deserializer::from_slice(json)
         .into_iter::<Marks>()
@@ -381,10 +389,13 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
     {
         Some(Ok(marks)) => marks,
         Some(Err(error)) if error.is_eof() || stops_within_a_number(json, &error) => {
-            return Error::new(format!(
-                "the profile is truncated: it stops short, in line {}",
-                error.line()
-            ));
+            return Error::of(
+                ErrorKind::InvalidProfile,
+                format!(
+                    "the profile is truncated: it stops short, in line {}",
+                    error.line()
+                ),
+            );
         }
         Some(Err(error)) => return damaged(format!("it is not valid JSON: {error}")),
         None => return damaged(error),
@@ -413,9 +424,12 @@ fn check_format(format: u64) -> Result<(), Error> {
     match format {
         0 => Err(foreign("there is no format 0")),
         1..=FORMAT => Ok(()),
-        _ => Err(Error::new(format!(
-            "the profile is in format {format}, which is newer than this version's format {FORMAT}; upgrade perfscope"
-        ))),
+        _ => Err(Error::of(
+            ErrorKind::NewerFormat,
+            format!(
+                "the profile is in format {format}, which is newer than this version's format {FORMAT}; upgrade perfscope"
+            ),
+        )),
     }
 }
 
@@ -429,9 +443,15 @@ fn without_position(error: &serde_json::Error) -> String {
 }
 
 fn foreign(cause: &str) -> Error {
-    Error::new(format!("not a perfscope profile: {cause}"))
+    Error::of(
+        ErrorKind::InvalidProfile,
+        format!("not a perfscope profile: {cause}"),
+    )
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("the profile is damaged: {cause}"))
+    Error::of(
+        ErrorKind::InvalidProfile,
+        format!("the profile is damaged: {cause}"),
+    )
 }
