@@ -121,7 +121,7 @@ fn the_descriptor_is_neither_leaked_nor_taken_from_the_program() {
             std::fs::read_link(format!("/proc/self/fd/{fd}"))
                 .is_ok_and(|it| it.ends_with("schedstat"))
         };
-        (0..256).filter(is_held).collect()
+        (0..1100).filter(is_held).collect()
     }
     child().env("PERFSCOPE_WAITS", "on").check(|_| {
         let reused = std::thread::spawn(|| {

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
 use crate::report::format::FORMATS;
-use crate::report::{Format, Options, folded};
+use crate::report::{Format, Options, folded, trace};
 use crate::suggest::nearest;
 use crate::sys::files::Stream;
 use crate::tables::select_for_saved;
@@ -35,10 +35,19 @@ pub(super) struct Arguments {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// Order each region's children by wall, self, calls, name, a percentile such as p99, an
-    /// event or a metric
-    #[arg(short, long, value_name = "KEY", default_value = "wall")]
-    sort: String,
+    /// Order each region's children by elapsed, wall, self, calls, name, a percentile such as
+    /// p99, an event or a metric [default: elapsed, or self with --flat]
+    #[arg(short, long, value_name = "KEY")]
+    sort: Option<String>,
+    /// Print the full table, and not the brief one
+    #[arg(long)]
+    all: bool,
+    /// One row for each name, over all its callers
+    #[arg(long)]
+    flat: bool,
+    /// The flat view, with what came from each caller below each name
+    #[arg(long)]
+    callers: bool,
     /// Show only regions whose name contains this, with their callers and callees; may be repeated
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
@@ -57,6 +66,12 @@ pub(super) struct Arguments {
     /// The table's width, from 60 [default: 100, or the terminal's if that is less]
     #[arg(short, long, value_name = "COLUMNS", value_parser = clap::value_parser!(u16).range(60..=10_000))]
     width: Option<u16>,
+}
+
+impl Arguments {
+    fn is_flat(&self) -> bool {
+        self.flat || self.callers
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,6 +106,18 @@ fn chosen_output(arguments: &Arguments, file: Option<&Path>) -> Result<Output, E
         (None, None, _) => Output::Report(Format::Table),
     };
     match output {
+        Output::Report(Format::Html) if arguments.is_flat() => Err(Error::new(
+            "the page has a flat view of its own; leave out --flat",
+        )),
+        Output::Report(Format::Trace) | Output::Export(_) if arguments.is_flat() => Err(
+            Error::new("timelines and samples need their call paths; leave out --flat"),
+        ),
+        Output::Report(Format::Folded) if arguments.samples && arguments.is_flat() => {
+            Err(Error::new("samples need their call paths; leave out --flat"))
+        }
+        Output::Report(Format::Folded) if arguments.callers => Err(Error::new(
+            "folded stacks would count each name again for its callers; leave out --callers",
+        )),
         Output::Report(Format::Folded) if arguments.samples => Ok(Output::Export(Export::Stacks)),
         Output::Report(_) if arguments.samples => Err(Error::new(
             "--samples writes folded stacks; give `-f folded`, or leave it out: the table, HTML, \
@@ -124,18 +151,27 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if !problems.is_empty() && profile.metrics().next().is_none() {
         return Ok(ExitCode::from(BAD_INPUT));
     }
-    if !arguments.filter.is_empty() {
+    if arguments.is_flat() {
+        profile.flatten(arguments.callers);
+    }
+    if !arguments.filter.is_empty() && arguments.is_flat() {
+        select::keep_matching_names(&mut profile, &arguments.filter)?;
+    } else if !arguments.filter.is_empty() {
         select::keep_matches_in_context(&mut profile, &arguments.filter)?;
         samples::keep_those_of_rows(&mut profile);
     }
     samples::name_with(&mut profile, &arguments.symbols)?;
 
-    let options = options(arguments, &profile, file)?;
+    let mut options = options(arguments, &profile, file)?;
+    options.is_brief &= output == Output::Report(Format::Table);
     let bytes: Vec<u8> = match output {
         Output::Report(format) => {
             // `--event` overrides whatever the name says.
             if let (Format::Folded, Some(file), None) = (format, file, &arguments.event) {
                 folded::check_file_name(&profile, file, options.weight)?;
+            }
+            if format == Format::Trace {
+                trace::check(&profile)?;
             }
             format.render(&profile, &options).into_bytes()
         }
@@ -214,10 +250,14 @@ fn options(
             weight: folded::weight_in_name(profile, file),
             ..Options::default()
         },
-        None => output::options_for(Stream::Out),
+        None => Options {
+            is_brief: !arguments.all,
+            ..output::options_for(Stream::Out)
+        },
     };
     options.width = arguments.width.map(usize::from).or(options.width);
-    options.sort = select::sort_key(&arguments.sort, profile)?;
+    let usual_order: &str = if arguments.is_flat() { "self" } else { "elapsed" };
+    options.sort = select::sort_key(arguments.sort.as_deref().unwrap_or(usual_order), profile)?;
     if !arguments.columns.is_empty() {
         // Calls and wall time are always shown, but it is no mistake to ask for them.
         let known: Vec<&str> = ["calls", "wall"]

@@ -58,6 +58,21 @@ pub(super) fn keep_matches_in_context(
     Ok(())
 }
 
+/// Keeps the names of a flat profile that match, each with its callers.
+pub(super) fn keep_matching_names(profile: &mut Profile, patterns: &[String]) -> Result<(), Error> {
+    let is_named = |row: &Row, pattern: &String| {
+        let name: &str = row.path.first().map_or("", |name| name);
+        name.to_lowercase().contains(&pattern.to_lowercase())
+    };
+    for pattern in patterns {
+        if !profile.rows.iter().any(|row| is_named(row, pattern)) {
+            return Err(no_match(profile.rows.iter(), pattern));
+        }
+    }
+    (profile.rows).retain(|row| patterns.iter().any(|pattern| is_named(row, pattern)));
+    Ok(())
+}
+
 pub(super) fn no_match<'a>(rows: impl Iterator<Item = &'a Row>, pattern: &str) -> Error {
     Error::new(format!(
         "--filter: no region's name contains `{pattern}`{}",

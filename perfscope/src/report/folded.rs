@@ -17,7 +17,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let weight = |row: &Row| {
         options
             .weight
-            .map_or(row.wall().map(|wall| wall.own), |event| row.own(event))
+            .map_or(profile.weight(row).map(|it| it.own), |event| row.own(event))
     };
     // Viewers add up every line, and wider scopes cover the same work again, so one is written.
     let weighed = profile
@@ -66,7 +66,9 @@ pub(crate) fn is_named_for_samples(path: &Path) -> bool {
 
 fn stack(row: &Row) -> String {
     let group: Option<String> = row.place.label();
-    let names = (group.as_deref().into_iter()).chain(row.path.iter().map(|name| &**name));
+    let names = (row.is_simulated.then_some("[simulated]").into_iter())
+        .chain(group.as_deref())
+        .chain(row.path.iter().map(|name| &**name));
     names.map(frame).collect::<Vec<String>>().join(";")
 }
 

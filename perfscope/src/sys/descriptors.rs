@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::{kernel, perf, process};
+use super::{kernel, perf, process, schedstat};
 
 /// The library holds at most one in this many of the descriptors that the process may have.
 pub(crate) const SHARE: u64 = 4;
@@ -66,6 +66,28 @@ pub(crate) fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 
+/// Leaves the low numbers to the program: `select` takes none from `FD_SETSIZE` up, and a program
+/// that closes a standard stream expects its next `open` to get that number.
+#[cfg(target_os = "linux")]
+pub(super) fn move_up(fd: i32) -> io::Result<i32> {
+    const ABOVE_STREAMS: i32 = libc::STDERR_FILENO + 1;
+    let limit: u64 = process::descriptor_limit();
+    let high: i32 = (limit - limit / SHARE).min(libc::FD_SETSIZE as u64) as i32;
+    for lowest in [high.max(ABOVE_STREAMS), ABOVE_STREAMS] {
+        if fd >= lowest {
+            return Ok(fd);
+        }
+        // SAFETY: the call takes only integers.
+        let moved: i32 = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, lowest) };
+        if moved >= 0 {
+            kernel::close(fd);
+            return Ok(moved);
+        }
+    }
+    kernel::close(fd);
+    Err(io::Error::from_raw_os_error(libc::EMFILE))
+}
+
 pub(super) fn remember(fd: i32) {
     if let Some(word) = OPEN.get(fd as usize / 64) {
         word.fetch_or(1 << (fd % 64), Relaxed);
@@ -90,7 +112,7 @@ pub(crate) fn disown_after_fork() {
             (0..64)
                 .filter(|bit| bits >> bit & 1 == 1)
                 .map(|bit| index as i32 * 64 + bit)
-                .filter(|&fd| perf::is_still_event(fd, None))
+                .filter(|&fd| perf::is_still_event(fd, None) || schedstat::is_ours(fd))
                 .for_each(kernel::close);
         }
     }

@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 
 use super::descriptors::Lease;
 use super::forks;
+pub(super) use platform::is_ours;
 
 /// One thread's `schedstat` file. It is held open, since opening takes ten times as long as reading.
 #[derive(Debug)]
@@ -20,7 +21,7 @@ impl Schedstat {
     pub(crate) fn of_this_thread() -> io::Result<Schedstat> {
         forks::excluded_from(|| {
             let lease = Lease::take()?;
-            let file: File = File::open("/proc/thread-self/schedstat")?;
+            let file: File = platform::open()?;
             let identity: (u64, u64) = platform::identity(&file)?;
             platform::remember(&file);
             Ok(Schedstat {
@@ -67,11 +68,29 @@ impl Drop for Schedstat {
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use std::os::fd::AsRawFd;
-    use std::os::unix::fs::{FileExt, MetadataExt};
+    use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+    use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
     use super::{File, io};
     use crate::sys::descriptors;
+
+    /// These flags do nothing to a file that is only read, so no program would give them to one.
+    const MARK: i32 = libc::O_SYNC | libc::O_NONBLOCK;
+
+    pub(super) fn open() -> io::Result<File> {
+        let file: File =
+            (File::options().read(true).custom_flags(MARK)).open("/proc/thread-self/schedstat")?;
+        let fd: i32 = descriptors::move_up(file.into_raw_fd())?;
+        // SAFETY: the descriptor is open, and nothing else owns it.
+        Ok(unsafe { File::from_raw_fd(fd) })
+    }
+
+    /// For a forked child, which has the numbers of the descriptors and cannot reach their owners.
+    pub(in crate::sys) fn is_ours(fd: i32) -> bool {
+        // SAFETY: the call takes only integers.
+        let flags: i32 = unsafe { libc::fcntl(fd, libc::F_GETFL) };
+        flags >= 0 && flags & (libc::O_ACCMODE | MARK) == libc::O_RDONLY | MARK
+    }
 
     pub(super) fn identity(file: &File) -> io::Result<(u64, u64)> {
         file.metadata().map(|found| (found.dev(), found.ino()))
@@ -93,6 +112,14 @@ mod platform {
 #[cfg(not(target_os = "linux"))]
 mod platform {
     use super::{File, io};
+
+    pub(super) fn open() -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(in crate::sys) fn is_ours(_fd: i32) -> bool {
+        false
+    }
 
     pub(super) fn identity(_file: &File) -> io::Result<(u64, u64)> {
         Err(io::ErrorKind::Unsupported.into())

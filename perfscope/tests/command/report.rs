@@ -43,7 +43,7 @@ fn format_1_opens_with_everything_that_it_holds() {
         by_core.rows().next().unwrap().group().as_deref(),
         Some("S0-D0-C0")
     );
-    assert_eq!(report(&[]).exits(0), profile.render(Format::Table));
+    assert_eq!(report(&["--all"]).exits(0), profile.render(Format::Table));
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn an_unwritable_path_gives_a_message_and_the_table() {
 
 #[test]
 fn output_is_the_same_in_every_locale_and_has_no_colour_in_a_pipe() {
-    let mut command = command(Path::new("."), &["report", FIXTURE]);
+    let mut command = command(Path::new("."), &["report", FIXTURE, "--all"]);
     command
         .env("LC_ALL", "de_DE.UTF-8")
         .env("TERM", "xterm")

@@ -54,6 +54,9 @@ pub(super) struct Arguments {
     /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
     #[arg(long, value_name = "EVENT")]
     sample: Option<String>,
+    /// Print the full table, and not the brief one
+    #[arg(long)]
+    all: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
@@ -87,7 +90,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     };
 
     super::samples::name(&mut profile);
-    let is_saved: bool = outputs.deliver(&profile);
+    let is_saved: bool = outputs.deliver(&profile, arguments.all);
     if profile.rows.is_empty() && outputs.is_outermost() {
         notice(&no_regions(
             arguments,

@@ -92,14 +92,13 @@ impl Outputs {
     /// Whether every file was written. If not, standard error gets the whole table in its place.
     ///
     /// A profile with no rows is saved too, or an earlier run's file would pass for this one's.
-    pub(super) fn deliver(&self, profile: &Profile) -> bool {
+    pub(super) fn deliver(&self, profile: &Profile, wants_all: bool) -> bool {
         let failures = (self.files.iter()).filter_map(|file| save(profile, file).err());
         let mut is_saved: bool = failures.map(|error| notice(&error.to_string())).count() == 0;
         handover::announce(&self.above);
         is_saved &= output::save_files(profile, self.above.iter().filter_map(Destination::file));
-        if !profile.rows.is_empty() && !is_saved {
-            let table: String = Format::Table.render(profile, &output::options_for(Stream::Err));
-            let _ = Stream::Err.write(table.as_bytes());
+        if !profile.rows.is_empty() && (!is_saved || self.has_table && wants_all) {
+            let _ = Stream::Err.write(output::table(profile, None).as_bytes());
         } else if !profile.rows.is_empty() && self.has_table {
             let _ = Stream::Err.write(output::short_table(profile).as_bytes());
         } else if self.is_outermost() {

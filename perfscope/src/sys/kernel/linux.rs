@@ -45,28 +45,7 @@ pub(crate) fn open(
     if fd < 0 {
         return Err(io::Error::last_os_error());
     }
-    move_up(fd)
-}
-
-/// Leaves the low numbers to the program: `select` takes none from `FD_SETSIZE` up, and a program
-/// that closes a standard stream expects its next `open` to get that number.
-fn move_up(fd: i32) -> io::Result<i32> {
-    const ABOVE_STREAMS: i32 = libc::STDERR_FILENO + 1;
-    let limit: u64 = process::descriptor_limit();
-    let high: i32 = (limit - limit / descriptors::SHARE).min(libc::FD_SETSIZE as u64) as i32;
-    for lowest in [high.max(ABOVE_STREAMS), ABOVE_STREAMS] {
-        if fd >= lowest {
-            return Ok(fd);
-        }
-        // SAFETY: the call takes only integers.
-        let moved: i32 = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, lowest) };
-        if moved >= 0 {
-            close(fd);
-            return Ok(moved);
-        }
-    }
-    close(fd);
-    Err(io::Error::from_raw_os_error(libc::EMFILE))
+    descriptors::move_up(fd)
 }
 
 fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {

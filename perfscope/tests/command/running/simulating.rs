@@ -169,7 +169,7 @@ fn known_loops_are_counted_and_nothing_else_is_invented() {
     assert_eq!(saved["events"][0]["simulated"], true);
     assert_eq!(saved["rows"][0]["wall_ns"], Value::Null);
     use Format::*;
-    for format in [Table, Csv, Markdown, PerfCsv, PerfJson] {
+    for format in [Table, Csv, Markdown, PerfCsv, PerfJson, Folded] {
         assert!(profile.render(format).contains("simulated"), "{format:?}");
     }
 }
