@@ -59,9 +59,9 @@ fn the_table_marks_estimates_thresholds_and_what_was_not_counted() {
         rows,
         [
             "Region|Calls|Wall|Self|p50|p99|task-clock|page-faults|instructions|per_fault|per_ns (insn)",
-            "main|1|10.0 ms|1.00 ms|10.0 ms|10.0 ms|5.00 ms|10.0k|~30.0k|! 3.00|0.0060",
-            ".parse|4|6.00 ms|2.00 ms|1.50 ms|1.50 ms|3.00 ms|6000|~18.0k|! 3.00|0.0060",
-            "..lex|40|4.00 ms|4.00 ms|100 µs|100 µs|2.00 ms|4000|~12.0k|! 3.00|0.0060",
+            "main|1|10.0 ms|1.00 ms|10.0 ms|10.0 ms|5.00 ms|10.0k|~30.0k|! ~3.00|~0.0060",
+            ".parse|4|6.00 ms|2.00 ms|1.50 ms|1.50 ms|3.00 ms|6000|~18.0k|! ~3.00|~0.0060",
+            "..lex|40|4.00 ms|4.00 ms|100 µs|100 µs|2.00 ms|4000|~12.0k|! ~3.00|~0.0060",
             ".load|2|3.00 ms|3.00 ms|1.50 ms|1.50 ms|1.50 ms|3000|-|-|-",
         ]
     );

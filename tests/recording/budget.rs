@@ -347,7 +347,7 @@ fn every_format_marks_a_stopped_row_and_gives_it_no_figure() {
             line(Format::Markdown, "`tiny`").ends_with("(stopped) | 100000 | - | - | - | - | - |")
         );
         assert!(line(Format::Csv, "calls").ends_with(",stopped"));
-        assert!(line(Format::Csv, "tiny,").ends_with(",100000,0,,false,,,,,,,,,,,true"));
+        assert!(line(Format::Csv, "tiny,").ends_with(",100000,0,,false,,,,,,,,,,,,true"));
         for event in [FAULTS, "duration_time"] {
             let all = profile.render(Format::PerfCsv);
             let mut lines = all.lines().filter(|it| it.ends_with(",stopped"));

@@ -190,3 +190,21 @@ fn a_period_has_its_own_call_times_and_cannot_span_a_reset() {
         }
     });
 }
+
+#[test]
+fn a_suspended_guard_starts_again_at_a_reset() {
+    const BEFORE: std::time::Duration = std::time::Duration::from_millis(300);
+    child().check(|_| {
+        let mut future = std::pin::pin!(perfscope::scope_future!("future", async {
+            let _held = perfscope::scope!("held");
+            std::thread::sleep(BEFORE);
+            pause().await;
+        }));
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        assert!(future.as_mut().poll(&mut context).is_pending());
+        perfscope::reset();
+        assert!(future.as_mut().poll(&mut context).is_ready());
+        let longest = row(&totals(), &["future", "held"]).call_time_ns(1.0);
+        assert!(longest.unwrap() < BEFORE.as_nanos() as u64);
+    });
+}

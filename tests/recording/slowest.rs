@@ -239,3 +239,19 @@ fn a_count_past_the_limit_is_refused() {
     let error = perfscope::Config::new().slowest(101).install().unwrap_err();
     assert!(error.to_string().contains("limit of 100"), "{error}");
 }
+
+#[test]
+fn stopped_guards_that_are_held_across_awaits_use_up_nothing() {
+    keeping("1").env("PERFSCOPE_BUDGET", "1%").check(|_| {
+        for _ in 0..50_000 {
+            block_on(perfscope::scope_future!("future", async {
+                let _held = scope!("held");
+                pause().await;
+            }));
+        }
+        request(1, || std::thread::sleep(SLOW));
+        let profile = perfscope::snapshot();
+        assert!(row(&profile, &["future", "held"]).is_stopped());
+        assert_eq!(labels(&slowest(&profile, "request")), ["id=1"]);
+    });
+}

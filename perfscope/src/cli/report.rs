@@ -112,9 +112,9 @@ fn chosen_output(arguments: &Arguments, file: Option<&Path>) -> Result<Output, E
         Output::Report(Format::Trace) | Output::Export(_) if arguments.is_flat() => Err(
             Error::new("timelines and samples need their call paths; leave out --flat"),
         ),
-        Output::Report(Format::Folded) if arguments.samples && arguments.is_flat() => {
-            Err(Error::new("samples need their call paths; leave out --flat"))
-        }
+        Output::Report(Format::Folded) if arguments.samples && arguments.is_flat() => Err(
+            Error::new("samples need their call paths; leave out --flat"),
+        ),
         Output::Report(Format::Folded) if arguments.callers => Err(Error::new(
             "folded stacks would count each name again for its callers; leave out --callers",
         )),
@@ -256,7 +256,11 @@ fn options(
         },
     };
     options.width = arguments.width.map(usize::from).or(options.width);
-    let usual_order: &str = if arguments.is_flat() { "self" } else { "elapsed" };
+    let usual_order: &str = if arguments.is_flat() {
+        "self"
+    } else {
+        "elapsed"
+    };
     options.sort = select::sort_key(arguments.sort.as_deref().unwrap_or(usual_order), profile)?;
     if !arguments.columns.is_empty() {
         // Calls and wall time are always shown, but it is no mistake to ask for them.

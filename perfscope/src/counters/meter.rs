@@ -386,7 +386,7 @@ impl Meter {
     }
 
     /// Numbers the ways of reading that cost differently, the cheapest first.
-    pub(crate) fn way(&self) -> usize {
+    pub(crate) fn read_cost_rank(&self) -> usize {
         let reads_groups: bool = !self.sources.plan.groups.is_empty() && !self.uses_registers();
         2 * usize::from(!self.has_page()) + usize::from(reads_groups)
     }

@@ -79,7 +79,8 @@ impl<'a> Spec<'a> {
             // `perf list` and vendors' tools print it with every event, and `perf stat` ignores it.
             value()?;
         } else if term.is_for_sampling() {
-            let message = format!("the term `{key}` is for sampling; perfscope only counts");
+            let message =
+                format!("the term `{key}` is for sampling, where perfscope takes only `period`");
             return Err(invalid(&message));
         } else if term.is("percore") {
             return Err(invalid(

@@ -26,8 +26,8 @@ const CREDIT_HORIZON_NS: f64 = 1e9;
 /// A review aims this far below the budget, since an edge costs real code more than an empty loop.
 const TARGET_SHARE: f64 = 0.75;
 
-/// Where measuring is nearly all the time, the rest is too uncertain to plan with. So a review
-/// leaves this share of the calls measured, and the next one sees more clearly.
+/// When measuring takes nearly all the time, the estimate of the program's own is poor. So a review
+/// leaves at least this share of the calls measured, and the next one corrects it.
 const LEAST_SHARE_KEPT: f64 = 0.125;
 
 /// The library's own time also holds snapshots. Only so much a call is put down to reading counters.
@@ -47,16 +47,17 @@ pub(super) struct Budget {
     period: u64,
     /// At the last review: the meter's totals, the library's own ticks, and each node's activity.
     totals: Amounts,
-    own_ticks: u64,
+    library_ticks: u64,
     nodes: Vec<Activity>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Activity {
     measured: u64,
-    /// With the regions nested in it, and without those that are measured.
+    /// With the regions nested in it.
     ticks: u64,
-    own_ticks: u64,
+    /// Without those of them that are measured.
+    self_ticks: u64,
 }
 
 impl Recorder<'_> {
@@ -74,7 +75,7 @@ impl Recorder<'_> {
                 },
                 period,
                 totals: self.totals(),
-                own_ticks: self.meter.own_ticks(),
+                library_ticks: self.meter.own_ticks(),
                 nodes: activities(self.tree.nodes(), &setup.plan),
             })
         });
@@ -87,12 +88,14 @@ impl Recorder<'_> {
             return;
         };
         let (setup, nodes) = (self.recording.setup, self.tree.nodes().to_vec());
-        let (totals, own_ticks) = (self.totals(), self.meter.own_ticks());
+        let (totals, library_ticks) = (self.totals(), self.meter.own_ticks());
         let mut period: Amounts = totals.clone();
         period.subtract(&budget.totals);
         let cpu_ns = Sums::new(&period, &setup.plan, setup.clock).slot(slot::CPU_TIME) as f64;
         let calls = budget.period as f64;
-        let own_ns = setup.clock.to_ns(own_ticks.wrapping_sub(budget.own_ticks)) as f64;
+        let own_ns = setup
+            .clock
+            .to_ns(library_ticks.wrapping_sub(budget.library_ticks)) as f64;
         let readings_ns: f64 = own_ns.min(calls * LONGEST_READINGS_NS);
         let edges_ns: f64 = calls * self.calibration().map_or(0, |it| it.wall_ns.whole()) as f64;
         let (spent_ns, whole_ns): (f64, f64) = match setup.plan.simulator_slots {
@@ -115,7 +118,7 @@ impl Recorder<'_> {
                 .stop(chosen.into_iter().map(|position| nodes[position]));
         }
         budget.period = shortest_period(&setup.plan).max(CALLS_FOR_EACH_NODE * nodes.len() as u64);
-        (budget.totals, budget.own_ticks, budget.nodes) = (totals, own_ticks, now);
+        (budget.totals, budget.library_ticks, budget.nodes) = (totals, library_ticks, now);
         self.selection.until_review = budget.period;
         self.selection.budget = Some(budget);
     }
@@ -148,7 +151,7 @@ fn activities(nodes: &[&Node], plan: &Plan) -> Vec<Activity> {
     let own = |node: &&Node| Activity {
         measured: node.measured.get(),
         ticks: ticks(node),
-        own_ticks: ticks(node),
+        self_ticks: ticks(node),
     };
     let mut activities: Vec<Activity> = nodes.iter().map(own).collect();
     for (position, node) in nodes.iter().enumerate().rev() {
@@ -163,8 +166,8 @@ fn activities(nodes: &[&Node], plan: &Plan) -> Vec<Activity> {
     activities
 }
 
-/// The positions of nodes that together had `excess` of the calls between two reviews. First comes
-/// the one that gives up the least time a call for the most calls.
+/// The positions of nodes that together had `excess` of the calls between two reviews. They are
+/// ranked by time per call ÷ calls, the lowest first, so the short and busy go first.
 ///
 /// A region whose own work takes `long_ticks` a call pays for its edges, and is never chosen.
 fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u64) -> Vec<usize> {
@@ -174,9 +177,10 @@ fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u6
         // A reset may have cleared the ticks.
         let growth = |now: u64, before: u64| now.checked_sub(before).unwrap_or(now);
         let ticks: u64 = growth(now.ticks, before.ticks);
-        let own_ticks: u64 = growth(now.own_ticks, before.own_ticks);
+        let self_ticks: u64 = growth(now.self_ticks, before.self_ticks);
         // A single call may be a long one that has only just begun.
-        (calls > 1 && own_ticks / calls < long_ticks)
+        // The shift keeps precision in the divisions.
+        (calls > 1 && self_ticks / calls < long_ticks)
             .then(|| ((ticks << 8) / calls / calls, position, calls))
     };
     let mut candidates: Vec<(u64, usize, u64)> =
@@ -202,7 +206,7 @@ mod tests {
             credit_ns: 0.0,
             period: 1000,
             totals: Amounts::default(),
-            own_ticks: 0,
+            library_ticks: 0,
             nodes: Vec::new(),
         }
     }
@@ -221,10 +225,10 @@ mod tests {
 
     #[test]
     fn the_short_and_busy_go_first() {
-        let activity = |(measured, ticks, own_ticks)| Activity {
+        let activity = |(measured, ticks, self_ticks)| Activity {
             measured,
             ticks,
-            own_ticks,
+            self_ticks,
         };
         let now = [
             (1, 0, 0),               // called once

@@ -26,6 +26,9 @@ pub(super) const MAX_OPEN: usize = 1024;
 /// Unused histories that a thread holds on to, so that a future's call need not allocate one.
 const MAX_SPARE: usize = 64;
 
+/// In place of a count of changes, for totals that must be copied again.
+const STALE: u64 = u64::MAX;
+
 pub(super) struct Observer {
     /// The first `open` are of the frames that are being observed, the outermost first.
     starts: Vec<Start>,
@@ -80,7 +83,7 @@ impl Observer {
         open.iter().rposition(|start| start.token == token)
     }
 
-    /// Takes a start off the stack. Until the next entry it is at the position that this gives.
+    /// Takes a start off the stack. Gives its new position, which holds until the next entry.
     #[inline(always)]
     fn close(&mut self, token: Token) -> Option<usize> {
         let position: usize = self.position(token)?;
@@ -95,6 +98,11 @@ impl Observer {
     #[inline(never)]
     fn move_to_top(&mut self, position: usize) {
         self.starts[position..=self.open].rotate_left(1);
+    }
+
+    #[inline(always)]
+    fn keeps_slowest(&self) -> bool {
+        self.first_threshold == 0
     }
 
     #[inline(always)]
@@ -158,7 +166,7 @@ impl<'nodes> Recorder<'nodes> {
             for start in &mut observer.starts[..observer.open] {
                 recorder.note_start(start);
                 // The interval that is being ended is yet to be charged.
-                start.changes = u64::MAX;
+                start.changes = STALE;
                 (start.history.0.iter_mut()).for_each(|history| history.catch_up(epoch));
             }
         });
@@ -204,18 +212,18 @@ impl<'nodes> Recorder<'nodes> {
         let slot_count: usize = self.recording.setup.plan.slot_count;
         let blank = || Start {
             token: Token::NONE,
-            changes: u64::MAX,
+            changes: STALE,
             tick: 0,
             program_time: 0,
             history: MaybeHistory::default(),
-            // Not zeros, which the allocator may give without having touched them.
+            // Ones, so that the pages fault now and not inside a region.
             totals: Amounts {
                 slots: vec![1; slot_count],
                 ..Amounts::default()
             },
         };
         if self.observer.as_ref().is_some_and(|it| it.open < MAX_OPEN) {
-            self.aside(|_, observer| {
+            self.run_uncharged(|_, observer| {
                 observer
                     .starts
                     .resize_with((2 * observer.open).max(8), blank)
@@ -282,7 +290,7 @@ impl<'nodes> Recorder<'nodes> {
         };
         let slow_ticks: Option<u64> = ticks.filter(|&ticks| observer.may_be_slow(poll.node, ticks));
         let goes_on: bool =
-            outcome == Outcome::Pending && poll.kind == Kind::Poll && observer.first_threshold == 0;
+            outcome == Outcome::Pending && poll.kind == Kind::Poll && observer.keeps_slowest();
         if goes_on
             || slow_ticks.is_some()
             || observer.timeline.is_some()
@@ -367,7 +375,7 @@ impl<'nodes> Recorder<'nodes> {
             history.inside_ticks += ended.saturating_sub(began);
         }
         if is_full {
-            self.aside(|_, observer| observer.timeline.as_ref().map(Writer::hand_over));
+            self.run_uncharged(|_, observer| observer.timeline.as_ref().map(Writer::hand_over));
         }
         history
     }
@@ -394,7 +402,7 @@ impl<'nodes> Recorder<'nodes> {
             let slot_count: usize = self.recording.setup.plan.slot_count;
             let new = || Box::new(History::new(slot_count));
             (self.observer.as_mut().and_then(|it| it.spare.pop()))
-                .or_else(|| self.aside(|_, _| new()))
+                .or_else(|| self.run_uncharged(|_, _| new()))
                 .unwrap_or_else(new)
         })
     }
@@ -422,7 +430,7 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     /// Runs work that may allocate or wait, and charges it to no region.
-    pub(super) fn aside<T>(
+    pub(super) fn run_uncharged<T>(
         &mut self,
         work: impl FnOnce(&mut Self, &mut Observer) -> T,
     ) -> Option<T> {

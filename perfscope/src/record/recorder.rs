@@ -44,10 +44,10 @@ pub(crate) struct Recorder<'nodes> {
     pub(super) record: Option<Arc<ThreadRecord>>,
     /// Which process this is the recorder of. It differs in a forked child.
     generation: u32,
-    /// Whether entries have a hot path with registers, and the stack's count of pushes when the
-    /// way was last cleared for it.
+    /// Whether entries have a hot path with registers.
     pub(crate) has_hot_registers: bool,
-    cleared_at: u64,
+    /// The stack's count of pushes when that path was last prepared, so that an entry retries once.
+    prepared_at: u64,
 }
 
 impl<'nodes> Recorder<'nodes> {
@@ -76,7 +76,7 @@ impl<'nodes> Recorder<'nodes> {
             selection: Selection::new(setup, &meter),
             #[cfg(feature = "tracing")]
             span_sites: Default::default(),
-            cleared_at: u64::MAX,
+            prepared_at: u64::MAX,
             meter,
             tree,
             recording,
@@ -132,14 +132,14 @@ impl<'nodes> Recorder<'nodes> {
     /// Deals with whatever kept [`Recorder::enter_by_registers`] from entering `site`. True if it
     /// is worth another try, which it is once for each entry.
     #[inline(always)]
-    pub(crate) fn clear_the_way(&mut self, site: &'static Site) -> bool {
-        self.has_hot_registers && self.clear_the_way_once(site)
+    pub(crate) fn prepare_hot_entry(&mut self, site: &'static Site) -> bool {
+        self.has_hot_registers && self.prepare_hot_entry_once(site)
     }
 
     #[cold]
-    fn clear_the_way_once(&mut self, site: &'static Site) -> bool {
+    fn prepare_hot_entry_once(&mut self, site: &'static Site) -> bool {
         let pushes: u64 = self.stack.pushes();
-        if std::mem::replace(&mut self.cleared_at, pushes) == pushes
+        if std::mem::replace(&mut self.prepared_at, pushes) == pushes
             || !self.meter.reads_from_memory()
         {
             return false;

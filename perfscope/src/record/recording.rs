@@ -230,7 +230,7 @@ impl Recording {
         self.wide.reset(self.setup);
         self.registry.reset(self.setup);
         self.sampling.reset();
-        self.slowest.reset();
+        self.slowest.reset(self.registry.resets.epoch());
         self.timeline.reset();
         (self.earlier_cpu_ns).set(usage::process_cpu_ns().unwrap_or(0));
     }

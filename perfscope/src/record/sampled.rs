@@ -9,7 +9,7 @@ impl Recorder<'_> {
         let path = self.charged().path;
         if let Some(sampler) = &mut self.sampler {
             if sampler.has_samples() {
-                sampler.drain();
+                sampler.note_pending_samples();
             }
             sampler.move_to(path);
         }

@@ -30,6 +30,8 @@ pub(super) struct Slowest {
 
 #[derive(Default)]
 struct Kept {
+    /// The reset since which the calls were made.
+    epoch: u64,
     /// Each list has the slowest first.
     rows: FxHashMap<(&'static Path, Place), Vec<SlowCall>>,
     calls: usize,
@@ -48,6 +50,16 @@ fn without_name(place: &Place) -> Place {
 }
 
 impl Kept {
+    /// A thread may learn of a reset, and offer a call, before the one that resets has come here.
+    fn catch_up(&mut self, epoch: u64) {
+        if epoch > self.epoch {
+            *self = Kept {
+                epoch,
+                ..Kept::default()
+            };
+        }
+    }
+
     /// Gives the nanoseconds that a further call has to beat.
     fn offer(
         &mut self,
@@ -78,8 +90,8 @@ impl Slowest {
         self.was_too_deep.store(true, Relaxed);
     }
 
-    pub(super) fn reset(&self) {
-        drop(self.kept.with(std::mem::take));
+    pub(super) fn reset(&self, epoch: u64) {
+        self.kept.with(|kept| kept.catch_up(epoch));
         self.was_too_deep.store(false, Relaxed);
     }
 
@@ -121,7 +133,7 @@ impl Recorder<'_> {
     #[cold]
     #[inline(never)]
     pub(super) fn keep_if_slow(&mut self, node: &Node, ticks: u64, began: u64, history: &History) {
-        self.aside(|recorder, observer| {
+        self.run_uncharged(|recorder, observer| {
             let (recording, setup) = (recorder.recording, recorder.recording.setup);
             let place: Place = match (node.location, setup.aggregate) {
                 (Location::Cpu(cpu), _) => Place::Cpu(cpu),
@@ -136,8 +148,10 @@ impl Recorder<'_> {
             let describe = || recorder.describe(call_ns, began, history);
             // A call that ended before a reset must not be kept after it.
             let offer = |kept: &mut Kept| {
-                (!recorder.awaits_reset())
-                    .then(|| kept.offer(row, setup.slowest, call_ns, describe))
+                (history.epoch == recorder.resets.epoch()).then(|| {
+                    kept.catch_up(history.epoch);
+                    kept.offer(row, setup.slowest, call_ns, describe)
+                })
             };
             let threshold_ns: u64 = recording.slowest.kept.with(offer)??;
             observer.thresholds.resize(recorder.tree.nodes().len(), 0);

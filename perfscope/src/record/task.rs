@@ -55,7 +55,9 @@ struct Suspended {
     token: Token,
     path: Option<&'static Path>,
     kind: Kind,
+    /// Its time, which counts only if there has been no reset since that `epoch` began.
     ticks_so_far: u64,
+    epoch: u64,
     history: MaybeHistory,
 }
 
@@ -119,7 +121,8 @@ impl Task {
         (self.call).is_some_and(|call| call.kind == Kind::UnmeasuredVisit)
     }
 
-    /// Call before the end of the last poll. It leaves the recorder only a call that it has to close.
+    /// Call before the end of the last poll. It forgets a call that a shortcut has counted, so that
+    /// it is not closed twice.
     #[inline(always)]
     pub(crate) fn finish_shortcut(&mut self) {
         if self.took_shortcut() {
@@ -249,7 +252,10 @@ impl<'nodes> Recorder<'nodes> {
         };
         poll.start = now;
         for (frame, guard) in guards.iter_mut().zip(task.suspended.iter()) {
-            frame.start = now.wrapping_sub(guard.ticks_so_far);
+            frame.start = match guard.epoch == self.epoch {
+                true => now.wrapping_sub(guard.ticks_so_far),
+                false => now,
+            };
         }
         let (parent, mut node): (&Node, &Node) = (poll.resume, poll.node);
         if let Route::Call(_) = route {
@@ -258,7 +264,10 @@ impl<'nodes> Recorder<'nodes> {
         self.open_or_resume(task, route, parent, node);
         self.observe_entry(token, task.history.take());
         for guard in task.suspended.drain(..) {
-            self.observe_entry(guard.token, guard.history);
+            // The exit of one that is not measured would never tell the observer.
+            if !matches!(guard.kind, Kind::UnmeasuredCall | Kind::UnmeasuredVisit) {
+                self.observe_entry(guard.token, guard.history);
+            }
         }
         token
     }
@@ -354,6 +363,7 @@ impl<'nodes> Recorder<'nodes> {
             path: frame.node.path,
             kind: frame.kind,
             ticks_so_far: now.wrapping_sub(frame.start),
+            epoch: self.epoch,
             history: MaybeHistory::default(),
         }));
         self.current = poll.resume;
@@ -368,6 +378,7 @@ impl<'nodes> Recorder<'nodes> {
             self.close_call(poll.node, ticks);
         }
         self.observe_end_of_poll(&poll, task, outcome, ticks);
+        // The vector grew, and that allocation's time belongs to no region.
         if task.suspended.capacity() != capacity {
             self.resume();
         }

@@ -169,7 +169,7 @@ fn open_generally(site: &'static Site) -> Token {
     // Where a hot path with registers has failed, it is tried again once its way is clear, so that
     // the region begins with the same instructions as ever.
     let token: Option<Option<Token>> =
-        with_recorder(|recorder| (!recorder.clear_the_way(site)).then(|| recorder.enter(site)));
+        with_recorder(|recorder| (!recorder.prepare_hot_entry(site)).then(|| recorder.enter(site)));
     match token {
         Some(Some(token)) => token,
         Some(None) => open(site),

@@ -39,8 +39,9 @@ fn start() {
                 .arm()
                 .then(|| OwnedRecorder::new(&session.recording))
         });
-        let (recording, way) =
-            this_thread::with(|recorder| (recorder.recording(), recorder.meter().way()))?;
+        let (recording, way) = this_thread::with(|recorder| {
+            (recorder.recording(), recorder.meter().read_cost_rank())
+        })?;
         let calibration: Option<&Calibration> = (recording.calibrations.get(way))
             .map(|cell| cell.get_or_init(|| calibration::run(recording.setup)));
         this_thread::with_owned(|recorder| recorder.publish(calibration))

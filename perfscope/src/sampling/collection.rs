@@ -30,8 +30,6 @@ pub(super) struct Collection {
     unsampled: Option<(u64, Reason)>,
     /// Why the collector's thread could not be started.
     pub(super) no_collector: Option<String>,
-    /// The last sample's weight and CPU, which stand in for those of lost samples.
-    latest: (u64, u32),
     was_throttled: bool,
     /// Whether a thread ended with its ring full, so that the kernel never said what it dropped.
     has_untold_loss: bool,
@@ -42,6 +40,7 @@ pub(super) struct Collection {
 impl Collection {
     pub(super) fn new(method: &'static Method, mode: Aggregate) -> Collection {
         let mut code = Code::default();
+        // This notes the files that are loaded now.
         code.surround(|| ());
         Collection {
             method,
@@ -52,7 +51,6 @@ impl Collection {
             thread_count: 0,
             unsampled: None,
             no_collector: None,
-            latest: (0, 0),
             was_throttled: false,
             has_untold_loss: false,
             has_taken_turns: false,
@@ -110,6 +108,7 @@ impl Collection {
                 };
                 path.map(|path| Owner { path, group })
             };
+            let mut latest: (u64, u32) = reader.latest;
             reader.read(|path, record| match record {
                 Record::Sample(mut sample) => {
                     // A counter's interrupt comes a little late, and the kernel may be running by then.
@@ -118,17 +117,18 @@ impl Collection {
                         Rate::Period(period) => period,
                         Rate::Frequency(_) => sample.period.unwrap_or_default(),
                     };
-                    self.latest = (weight, sample.cpu);
+                    latest = (weight, sample.cpu);
                     if let Some(owner) = owner(path, sample.cpu) {
                         self.table.add(owner, &sample, weight, &self.code);
                     }
                 }
                 Record::Lost(count) => {
-                    let (weight, cpu) = (self.latest.0.saturating_mul(count), self.latest.1);
+                    let (weight, cpu) = (latest.0.saturating_mul(count), latest.1);
                     (self.table).add_lost(owner(path, cpu), Amount { count, weight });
                 }
                 Record::Throttled => self.was_throttled = true,
             });
+            reader.latest = latest;
         }
     }
 
@@ -137,7 +137,11 @@ impl Collection {
         self.readers.iter_mut().for_each(Reader::forget_losses);
         self.table = Table::default();
         self.thread_count = self.readers.len() as u64;
-        (self.was_throttled, self.has_untold_loss) = (false, false);
+        (
+            self.was_throttled,
+            self.has_untold_loss,
+            self.has_taken_turns,
+        ) = (false, false, false);
     }
 
     pub(super) fn add_to(&self, profile: &mut Profile, event: &str) {
@@ -151,7 +155,7 @@ impl Collection {
             modules: self.code.modules.clone(),
             ..Samples::default()
         };
-        // A thread's name is its rows'. One that has none ended after too many others.
+        // Threads are named as in the rows. Those that ended after too many others share id 0.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
         let threads: HashMap<u32, &Place> =
             HashMap::from_iter(rows.filter_map(|row| match row.place {
@@ -178,7 +182,10 @@ impl Collection {
 
     /// A warning for each way in which samples are missing.
     fn gaps(&self, event: &str) -> Vec<String> {
-        let less_often: String = format!("sample less often, as with `{event}/period=N/`");
+        let less_often: String = match event.contains(['/', ':']) {
+            true => "sample less often, with a `period=N` term".to_owned(),
+            false => format!("sample less often, as with `{event}/period=N/`"),
+        };
         let mut gaps: Vec<String> = Vec::new();
         if let Some((count, reason)) = &self.unsampled {
             let all: u64 = count + self.thread_count;

@@ -126,6 +126,10 @@ fn without_period(name: &str) -> String {
             let colon: &str = if modifiers.is_empty() { "" } else { ":" };
             [event, colon, modifiers.trim_start_matches(':')].concat()
         }
+        [pmu, terms, modifiers] => {
+            let others = terms.split(',').filter(|term| period_value(term).is_none());
+            [pmu, &Vec::from_iter(others).join(","), modifiers].join("/")
+        }
         _ => name.to_owned(),
     }
 }

@@ -72,7 +72,7 @@ impl Sampler {
         }
     }
 
-    /// Whether samples have been taken that [`Sampler::drain`] has yet to see.
+    /// Whether samples have been taken that [`Sampler::note_pending_samples`] has yet to see.
     #[inline(always)]
     pub(crate) fn has_samples(&self) -> bool {
         self.thread.ring.head() != self.noted_head
@@ -81,7 +81,7 @@ impl Sampler {
     /// Gives the pending samples to the region that was last moved to.
     #[cold]
     #[inline(never)]
-    pub(crate) fn drain(&mut self) {
+    pub(crate) fn note_pending_samples(&mut self) {
         let thread: &SampledThread = &self.thread;
         let head: u64 = thread.ring.head();
         if std::mem::replace(&mut self.noted_head, head) != head {
@@ -101,7 +101,7 @@ impl Sampler {
 
     /// Samples from here to the next [`Sampler::move_to`] are of the library's own work.
     pub(crate) fn set_aside(&mut self) {
-        self.drain();
+        self.note_pending_samples();
         self.move_to(None);
     }
 }
@@ -124,6 +124,8 @@ pub(super) struct Reader {
     last_path: Option<&'static Path>,
     /// The head at which the ring was found full, until a later record has been read.
     full_at: Option<u64>,
+    /// The last sample's weight and CPU, which stand in for those of lost samples.
+    pub(super) latest: (u64, u32),
 }
 
 impl Reader {
@@ -134,6 +136,7 @@ impl Reader {
             head: 0,
             last_path: None,
             full_at: None,
+            latest: (0, 0),
         }
     }
 
@@ -175,7 +178,7 @@ impl Reader {
             }
             each(self.last_path, record);
         });
-        // The notes that are left lie past the head, so no new one can take their place.
+        // The notes up to the head are used up before the ring is freed, so that they cannot overflow.
         path_at(self.head);
         let start: u64 = thread.ring.release_to(self.head);
         let head: u64 = thread.ring.head();

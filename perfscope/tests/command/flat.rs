@@ -15,7 +15,10 @@ fn report(options: &[&str]) -> Outcome {
         ("main/walk/walk", 6, 60),
     ]);
     tree["rows"][3]["counts"]["page-faults"] = json!({"total": 117, "self": 7, "coverage": 1.0});
-    perfscope(&saved(&tree, &tree), &[&["report", "old.json"], options].concat())
+    perfscope(
+        &saved(&tree, &tree),
+        &[&["report", "old.json"], options].concat(),
+    )
 }
 
 #[test]
@@ -23,7 +26,11 @@ fn each_name_is_one_row_and_recursion_counts_once() {
     let flat = Profile::from_json(&report(&["--flat", "-f", "json"]).exits(0)).unwrap();
     let figures = |name| {
         let row = flat.row(&[name]).unwrap();
-        (row.calls(), row.count("page-faults"), row.self_count("page-faults"))
+        (
+            row.calls(),
+            row.count("page-faults"),
+            row.self_count("page-faults"),
+        )
     };
     assert_eq!(flat.rows().count(), 4);
     assert_eq!(figures("hash"), (35, Some(350), Some(350)));
@@ -31,7 +38,10 @@ fn each_name_is_one_row_and_recursion_counts_once() {
 
     let table = report(&["--flat"]).exits(0);
     let position = |name| table.find(name).unwrap();
-    assert!(["hash", "walk", "load", "main"].map(position).is_sorted(), "{table}");
+    assert!(
+        ["hash", "walk", "load", "main"].map(position).is_sorted(),
+        "{table}"
+    );
     let stacks = report(&["--flat", "-f", "folded", "-e", "page-faults"]).exits(0);
     assert!(stacks.lines().any(|line| line == "hash 350"), "{stacks}");
 }

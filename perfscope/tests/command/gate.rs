@@ -266,8 +266,8 @@ fn a_file_gets_the_comparison_and_the_log_the_verdict() {
             .exits(1)
             .starts_with("### ")
     );
-    to(&["-o", "d.html"]).is_refused("table (.txt), markdown (.md) or json (.json)");
-    to(&["-f", "csv"]).is_refused("table (.txt), markdown (.md) or json (.json)");
+    to(&["-o", "d.csv"]).is_refused("table (.txt), markdown (.md)");
+    to(&["-f", "csv"]).is_refused("table (.txt), markdown (.md)");
     to(&["-o", "./new.json"]).is_refused("is one of the profiles");
     to(&["-o", "absent/d.md"]).is_refused("cannot write absent/d.md");
 }
@@ -294,8 +294,10 @@ fn a_region_that_was_no_longer_measured_is_not_taken_for_a_free_one() {
     let hot = &mut new["rows"][1];
     (hot["stopped"], hot["wall_ns"], hot["counts"]) = (json!(true), Value::Null, json!({}));
     for budget in ["--fail-over=wall=5%", "--fail-over=page-faults=5%"] {
-        diff(&old, &new, &[budget]).is_refused("PERFSCOPE_BUDGET stopped measuring `main > hot`");
-        diff(&old, &new, &[budget, "--only", "main"]).exits(0);
+        // Its caller has its work, and is judged for both.
+        diff(&old, &new, &[budget]).exits(0);
+        diff(&old, &new, &[budget, "--only", "hot"])
+            .is_refused("PERFSCOPE_BUDGET stopped measuring");
     }
     let table = diff(&old, &new, &["--fail-over", "calls=0%"]).exits(0);
     assert_eq!(line(&table, "hot")[5..], ["1.00", "µs", "-", "2", "-"]);

@@ -59,6 +59,10 @@ impl Schedule {
         let streaks: Vec<&[(usize, usize)]> = all.chunk_by(|a, b| a.0 == b.0).collect();
         let pair = |two: &[&[(usize, usize)]]| [0, 1].map(|side| runs(&two.concat(), side));
         let mut turns: Vec<[Vec<usize>; 2]> = streaks.chunks_exact(2).map(pair).collect();
+        // The means have the runs of an unpaired last turn, so the margin must have them too.
+        if let (Some(last), [unpaired]) = (turns.last_mut(), streaks.chunks_exact(2).remainder()) {
+            (unpaired.iter()).for_each(|&(side, run)| last[side].push(run));
+        }
         if turns.len() < FEWEST_TURNS || !is_one_machine {
             turns.clear();
         }
@@ -81,14 +85,14 @@ impl Schedule {
     pub(super) fn margin(&self, samples: &Samples, factor: f64, checks: usize) -> Option<f64> {
         let differences: Vec<f64> = self.differences(samples, factor);
         let error: Uncertainty = match differences.len() {
-            ..FEWEST_TURNS => self.apart(samples, factor)?,
+            ..FEWEST_TURNS => self.unpaired_uncertainty(samples, factor)?,
             _ => Uncertainty::of_mean(&differences)?,
         };
         Some(error.margin(self.tests(checks)))
     }
 
-    /// `new - factor × old` in a typical pair of turns, if there were many. That is the mean of the
-    /// middle half, whose error Tukey and McLaughlin get by moving the rest to that half's edges.
+    /// `new - factor × old` in a typical pair of turns, if there were many. That is the 25% trimmed
+    /// mean, with the winsorized variance of Tukey and McLaughlin.
     pub(super) fn typical(
         &self,
         samples: &Samples,
@@ -131,7 +135,7 @@ impl Schedule {
     }
 
     /// Welch's test, for two samples that may vary by different amounts.
-    fn apart(&self, samples: &Samples, factor: f64) -> Option<Uncertainty> {
+    fn unpaired_uncertainty(&self, samples: &Samples, factor: f64) -> Option<Uncertainty> {
         let [mut old, new] = [0, 1].map(|side| pick(&samples[side], &self.orders[side]));
         old.iter_mut().for_each(|value| *value *= factor);
         // A side with one run is taken to vary as the other does.
@@ -262,6 +266,13 @@ mod tests {
                 .unwrap()
                 > 100.0
         );
+    }
+
+    #[test]
+    fn a_slow_run_after_the_last_pair_widens_the_margin() {
+        let starts = [vec![1, 3, 5, 7, 9], vec![0, 2, 4, 6, 8, 10]];
+        let both = samples(&[100.0; 5], &[100.0, 100.0, 100.0, 100.0, 100.0, 200.0]);
+        assert!(Schedule::new(&starts, true).margin(&both, 1.0, 1) > Some(100.0 / 6.0));
     }
 
     #[test]

@@ -45,7 +45,7 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
     let read_path = recorder.meter().read_path();
     let shortfall = recorder.meter().counters().shortfall.as_ref();
     let shortfall = shortfall.map(refusal::of_resources);
-    let way = recorder.meter().way();
+    let way = recorder.meter().read_cost_rank();
     // The bits of `Meter::way`.
     let (lacks_signal, reads_groups) = (way & 2 != 0, way & 1 != 0);
     this_thread::install(|| Some(recorder));

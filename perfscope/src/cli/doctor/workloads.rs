@@ -66,7 +66,7 @@ impl Bench {
         let bench = Bench {
             setup,
             // One of the bits of `Meter::way`.
-            has_mapped_page: recorder.meter().way() & 2 == 0,
+            has_mapped_page: recorder.meter().read_cost_rank() & 2 == 0,
             shortfall: shortfall.map(refusal::of_resources),
             recording,
         };

@@ -18,7 +18,7 @@ use super::binary::Binary;
 pub(super) enum Return {
     /// In the frame that the frame pointer points at, so the chain's next entry is its caller.
     InFrame,
-    /// In one of the places that a sample copies.
+    /// In what a sample copies: the link register on Arm, or the top two words of the stack on x86.
     InSample {
         place: usize,
         /// Whether the frame pointer is still as the caller left it.

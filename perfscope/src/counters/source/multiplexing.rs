@@ -149,8 +149,8 @@ impl Times<'_> {
 
     /// Whether a CPU's group stood still for just as long as that CPU's software group did.
     ///
-    /// A hypervisor may pause the thread between the readings of the two. On that CPU this sets
-    /// their running times apart, and elsewhere their stopped times, but never both.
+    /// A hypervisor may pause the thread between the readings of the two. That skews their running
+    /// times or their stopped times, never both. So equal stopped times mean no multiplexing.
     fn stopped_only_elsewhere(&self, set: &CounterSet, group: &OpenGroup) -> bool {
         let is_alike = |software: &OpenGroup| {
             let stopped: u64 = self.software.time_stopped(software);

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
+use crate::sys::descriptors;
 use crate::sys::page::Header;
 use crate::sys::perf::{Attributes, Rate, Target};
-use crate::sys::{descriptors, process};
 
 const _: () = {
     assert!(offset_of!(Header, lock) == offset_of!(perf_event_mmap_page, lock));
