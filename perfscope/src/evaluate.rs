@@ -2,11 +2,11 @@
 
 mod profile;
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::Error;
+use crate::compact::Map;
 use crate::machine::Machine;
 use crate::metric::{Count, Definition, Inputs, MachineFacts, Metric, MetricValue, Mistake};
 use crate::reason::Reason;
@@ -120,7 +120,7 @@ impl Metrics {
         counts: impl IntoIterator<Item = (K, f64)>,
     ) -> Result<Vec<MetricReading>, Error> {
         let counts: Vec<(K, f64)> = counts.into_iter().collect();
-        let mut supplied = Supplied(HashMap::new());
+        let mut supplied = Supplied(Map::new());
         let mut keys = Vec::new();
         for (name, value) in &counts {
             let name = name.as_ref();
@@ -144,7 +144,7 @@ impl Metrics {
     }
 }
 
-struct Supplied<'a>(HashMap<&'a str, f64>);
+struct Supplied<'a>(Map<&'a str, f64>);
 
 impl Inputs for Supplied<'_> {
     fn count(&self, key: &str) -> Option<Count> {

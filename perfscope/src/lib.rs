@@ -53,6 +53,7 @@ extern crate self as libc;
 use sys::errno::*;
 
 mod assertion;
+mod compact;
 mod config;
 mod counters;
 mod error;

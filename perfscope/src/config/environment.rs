@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::selection::parse_budget;
 use super::{Config, check_interval, check_slowest};
+use crate::compact::Order;
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
@@ -97,7 +98,7 @@ impl Config {
                 None => problems.extend(misspelling(name)),
             }
         }
-        problems.sort();
+        problems.order();
         problems
     }
 }

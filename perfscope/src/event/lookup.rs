@@ -5,6 +5,7 @@ use super::generic::{self, Generic};
 use super::syntax::{self, Spec, Target};
 use super::terms::{self, Term};
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
+use crate::compact::Order;
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 
 /// The vendor's event names. The first call may be slow, so they are asked last.
@@ -286,7 +287,7 @@ impl<'a> Lookup<'a> {
             let cpus = parse_cpu_list(list).or_else(|| self.machine.pmu(list).map(of_pmu));
             chosen.extend(cpus.ok_or_else(|| unknown::pmu(self.machine, list))?);
         }
-        chosen.sort_unstable();
+        chosen.order();
         let mut kept = Vec::new();
         for mut part in parts {
             let all = part

@@ -98,7 +98,7 @@ pub(crate) enum Class {
 /// The fields of `perf_event_attr` that say what to count, on one PMU.
 ///
 /// Exclusion bits are set only on request, because PMUs such as `msr` and `power` refuse them all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Encoding {
     pub(crate) kind: u32,
     pub(crate) config: u64,

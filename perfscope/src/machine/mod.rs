@@ -11,9 +11,9 @@ mod tests;
 mod topology;
 mod tracefs;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use crate::compact::Set;
 use crate::reason::Reason;
 use crate::sys::sysfs::{self, KernelDir};
 
@@ -285,6 +285,6 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
 
 /// How many different values there are; unknown if any one is.
 fn count_distinct<T: Ord>(values: impl Iterator<Item = Option<T>>) -> Option<usize> {
-    let distinct: BTreeSet<T> = values.collect::<Option<_>>()?;
+    let distinct: Set<T> = values.collect::<Option<_>>()?;
     Some(distinct.len()).filter(|&count| count > 0)
 }

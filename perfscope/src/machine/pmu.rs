@@ -1,9 +1,9 @@
 //! A performance monitoring unit, as described under `/sys/bus/event_source/devices`.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::topology::read_cpu_list;
+use crate::compact::{Map, Order};
 use crate::sys::sysfs::KernelDir;
 
 #[derive(Debug)]
@@ -15,7 +15,7 @@ pub(crate) struct Pmu {
     /// For a core PMU, the CPUs that have it. For another, the CPUs to open it on.
     pub(crate) cpus: Option<Vec<u32>>,
     dir: KernelDir,
-    formats: OnceLock<BTreeMap<String, Format>>,
+    formats: OnceLock<Map<String, Format>>,
     alias_names: OnceLock<Vec<String>>,
     user_read_config1: OnceLock<u64>,
 }
@@ -82,7 +82,7 @@ impl Pmu {
     }
 
     /// The terms that this PMU takes, by lower-case name.
-    pub(crate) fn formats(&self) -> &BTreeMap<String, Format> {
+    pub(crate) fn formats(&self) -> &Map<String, Format> {
         self.formats.get_or_init(|| {
             let read = |name: String| Some((name.to_lowercase(), self.read_format(&name)?));
             self.dir
@@ -199,7 +199,7 @@ pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {
         .filter_map(|name| Pmu::read(devices, name, true))
         .collect();
     let first_cpu = |pmu: &Pmu| pmu.cpus.as_ref()?.first().copied();
-    pmus.sort_by_key(|pmu| first_cpu(pmu).unwrap_or(u32::MAX));
+    pmus.order_by_key(|pmu| first_cpu(pmu).unwrap_or(u32::MAX));
     pmus
 }
 

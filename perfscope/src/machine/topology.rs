@@ -1,10 +1,9 @@
 //! Which core, die, socket and node each CPU belongs to.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::CPU_DIR;
+use crate::compact::{Map, Order};
 use crate::sys::sysfs::KernelDir;
 
 const NODE_DIR: &str = "sys/devices/system/node";
@@ -68,7 +67,7 @@ impl Topology {
 
     /// Adds what a later reading knows, and keeps the CPUs that have since gone offline.
     pub(crate) fn absorb(&mut self, newer: Topology) {
-        let mut places = BTreeMap::new();
+        let mut places = Map::new();
         for new in self.cpus.iter().chain(&newer.cpus) {
             let known: &mut CpuPlace = places.entry(new.cpu).or_default();
             *known = CpuPlace {
@@ -84,8 +83,8 @@ impl Topology {
 }
 
 /// Each CPU's node.
-fn read_nodes(dir: &KernelDir) -> BTreeMap<u32, u32> {
-    let mut nodes = BTreeMap::new();
+fn read_nodes(dir: &KernelDir) -> Map<u32, u32> {
+    let mut nodes = Map::new();
     for name in dir.list("") {
         if let Some(Ok(node)) = name.strip_prefix("node").map(str::parse::<u32>) {
             let cpus = read_cpu_list(dir, &format!("{name}/cpulist")).unwrap_or_default();
@@ -110,7 +109,7 @@ pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
         }
         cpus.extend(first..=last);
     }
-    cpus.sort_unstable();
+    cpus.order();
     cpus.dedup();
     Some(cpus)
 }

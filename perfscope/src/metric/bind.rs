@@ -1,7 +1,6 @@
 //! Ties each selected metric to the copies of its events that run together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::catalog::Origin;
 use super::events::{CountOrigin, EventId};
@@ -9,16 +8,17 @@ use super::node::{Link, Node};
 use super::selection::Selection;
 use super::set::{Metric, MetricSet};
 use super::step::{Source, Step, StepText};
+use crate::compact::{Map, Set};
 
 /// The group whose copies a metric reads, if any holds more than one of its events.
 type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [Node],
-    copies: HashMap<EventId, Vec<&'a CountOrigin>>,
-    group_sizes: HashMap<usize, usize>,
+    copies: Map<EventId, Vec<&'a CountOrigin>>,
+    group_sizes: Map<usize, usize>,
     steps: Vec<Step>,
-    bound: HashMap<(usize, Home), usize>,
+    bound: Map<(usize, Home), usize>,
 }
 
 impl Selection<'_> {
@@ -67,10 +67,10 @@ impl<'a> Binder<'a> {
     fn new(nodes: &'a [Node], counters: &'a [(EventId, CountOrigin)]) -> Self {
         let mut binder = Self {
             nodes,
-            copies: HashMap::new(),
-            group_sizes: HashMap::new(),
+            copies: Map::new(),
+            group_sizes: Map::new(),
             steps: Vec::new(),
-            bound: HashMap::new(),
+            bound: Map::new(),
         };
         for (id, counter) in counters {
             binder.copies.entry(*id).or_default().push(counter);
@@ -90,10 +90,10 @@ impl<'a> Binder<'a> {
 
     fn home(&self, events: &[EventId]) -> Home {
         // For each group, how many of the hardware events it holds, and how many in all.
-        let mut held: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
+        let mut held: Map<usize, (usize, usize)> = Map::new();
         for &id in events {
             let groups = self.copies_of(id).map(|copy| (copy.group, copy.hardware));
-            for (group, is_hardware) in groups.collect::<BTreeSet<_>>() {
+            for &(group, is_hardware) in groups.collect::<Set<_>>().iter() {
                 let (hardware, all) = held.entry(group).or_default();
                 *hardware += usize::from(is_hardware);
                 *all += 1;
@@ -112,7 +112,7 @@ impl<'a> Binder<'a> {
 
     /// Makes the steps of a node and of all that it refers to, unless they exist.
     fn step(&mut self, root: usize, home: Home) -> Option<usize> {
-        let mut unbound = BTreeSet::new();
+        let mut unbound = Set::new();
         let mut pending = vec![root];
         while let Some(at) = pending.pop() {
             if !self.bound.contains_key(&(at, home)) && unbound.insert(at) {
@@ -124,7 +124,7 @@ impl<'a> Binder<'a> {
             }
         }
         // In ascending order, nodes come after those that they link to.
-        for at in unbound {
+        for &at in unbound.iter() {
             let node = self.nodes.get(at)?;
             let source = |link| self.source(link, home).unwrap_or(Source::Missing);
             let text = StepText {

@@ -1,11 +1,11 @@
 //! The metrics that a name can mean, and which of them wins.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::{HashMap, HashSet};
 
 use super::definition::Definition;
 use super::facts::MachineFacts;
 use super::{builtin, topdown};
+use crate::compact::{Map, Set};
 use crate::suggest::did_you_mean;
 
 /// Where a definition comes from. An earlier source hides a later one's metric of the same name.
@@ -18,7 +18,7 @@ pub(crate) enum Origin {
     Placeholder,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct DefinitionId {
     pub(super) origin: Origin,
     index: usize,
@@ -35,15 +35,15 @@ struct Table {
     origin: Origin,
     definitions: Vec<Definition>,
     /// By lower-case name. A name has several positions if it is defined for several PMUs.
-    positions: HashMap<String, Vec<usize>>,
+    positions: Map<String, Vec<usize>>,
 }
 
 impl Table {
     /// Of duplicates on one PMU, the first wins.
     fn new(origin: Origin, mut definitions: Vec<Definition>) -> Self {
-        let mut seen = HashSet::new();
+        let mut seen = Set::new();
         definitions.retain(|metric| seen.insert((metric.name.clone(), metric.pmu.clone())));
-        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut positions: Map<String, Vec<usize>> = Map::new();
         for (index, definition) in definitions.iter().enumerate() {
             let name = definition.name.to_lowercase();
             positions.entry(name).or_default().push(index);

@@ -1,14 +1,13 @@
 //! How metrics find their events: on a live machine, or among counts that already exist.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{Meaning, add_modifiers, on_pmu, without_copy_number};
+use crate::compact::Map;
 use crate::reason::Reason;
 
 /// An event that a formula names.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct EventName {
     /// As the formula has it, with the selection's modifiers.
     pub(crate) spelled: String,
@@ -62,8 +61,8 @@ pub(crate) struct CountOrigin {
 /// Finds events by name among existing counts, and so opens nothing.
 #[derive(Default)]
 pub(crate) struct ExistingCounts {
-    by_key: HashMap<String, Found>,
-    by_meaning: HashMap<Meaning, Found>,
+    by_key: Map<String, Found>,
+    by_meaning: Map<Meaning, Found>,
     /// Each set of modifiers that some count has, starting with none.
     filters: Vec<String>,
     is_hybrid: bool,
@@ -96,7 +95,7 @@ impl ExistingCounts {
         &mut self,
         counters: Vec<CountOrigin>,
     ) -> Vec<(EventId, CountOrigin)> {
-        let mut ids = HashMap::new();
+        let mut ids = Map::new();
         let offer = |counter: CountOrigin| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
             let next = ids.len();

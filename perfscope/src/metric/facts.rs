@@ -1,9 +1,8 @@
 //! What formulas may ask about a machine.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use crate::compact::Map;
 use crate::machine::{CpuId, Machine};
 
 /// The `#literals`. Each is also a tool event when written without the `#`.
@@ -45,7 +44,7 @@ pub(crate) struct MachineFacts {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) topdown_pmus: Vec<String>,
     /// Those that the machine states.
-    pub(super) literals: BTreeMap<String, f64>,
+    pub(super) literals: Map<String, f64>,
     pub(super) nmi_watchdog: bool,
 }
 

@@ -3,8 +3,6 @@
 //! Each metric is visited once and the walk keeps its own stack, so a chain of any length takes
 //! linear time and constant stack.
 
-use std::collections::HashMap;
-
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
 use super::definition::Definition;
 use super::events::{EventFinder, EventName, Found};
@@ -13,6 +11,7 @@ use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
+use crate::compact::Map;
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -22,7 +21,7 @@ const MAX_EVENTS: usize = 256;
 const CYCLE_NAMES: usize = 32;
 
 /// What a selection adds to a definition, and hands down to the metrics that it refers to.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Variant {
     pub(super) modifiers: String,
     pub(super) pmu: Option<String>,
@@ -50,7 +49,7 @@ pub(super) struct Graph<'a> {
     catalog: &'a Catalog<'a>,
     /// Each after those that it links to.
     pub(super) nodes: Vec<Node>,
-    states: HashMap<(DefinitionId, Variant), State>,
+    states: Map<(DefinitionId, Variant), State>,
     pub(super) vendor_definitions: Vec<&'a Definition>,
 }
 
@@ -59,7 +58,7 @@ impl<'a> Graph<'a> {
         Self {
             catalog,
             nodes: Vec::new(),
-            states: HashMap::new(),
+            states: Map::new(),
             vendor_definitions: Vec::new(),
         }
     }

@@ -1,10 +1,10 @@
 //! A formula whose names have been resolved, or the reason why they could not be.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::events::EventId;
 use super::step::Source;
+use crate::compact::{Map, Order};
 use crate::reason::{Cause, Reason};
 
 /// Why a metric can have no value.
@@ -67,7 +67,7 @@ pub(super) enum Link {
 pub(super) struct Node {
     pub(super) formula: String,
     /// By the text of each leaf.
-    pub(super) links: BTreeMap<String, Link>,
+    pub(super) links: Map<String, Link>,
     /// The usable events that it reads, directly or not, in order of first use.
     pub(super) needs: Vec<EventId>,
     /// Likewise, those that the machine lacks.
@@ -102,6 +102,6 @@ impl Node {
 
 pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
     let mut known = ids.clone();
-    known.sort_unstable();
+    known.order();
     ids.extend(more.iter().filter(|id| known.binary_search(id).is_err()));
 }

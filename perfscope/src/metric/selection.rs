@@ -1,6 +1,5 @@
 //! From the names that the user lists to the metrics that are shown, and the events they need.
 
-use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
@@ -9,6 +8,7 @@ use super::events::{EventFinder, EventId, ExistingCounts};
 use super::graph::{Graph, Variant};
 use super::node::{Fault, FaultKind, Node, extend_unique};
 use super::spelling::MODIFIERS;
+use crate::compact::{Map, Set};
 
 /// A selected metric.
 pub(super) struct Choice<'a> {
@@ -21,7 +21,7 @@ pub(super) struct Choice<'a> {
 }
 
 /// What one selected metric asks of the plan.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Demand {
     /// Its value's and its threshold's events. If it can have no value, only those that the
     /// machine lacks: counting the others would serve nothing.
@@ -33,7 +33,7 @@ pub(crate) struct Demand {
 }
 
 /// One thing that is wrong with a selection.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mistake {
     InList(String),
     InDefinition(String),
@@ -50,9 +50,9 @@ pub(crate) struct Selection<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) graph: Graph<'a>,
     pub(super) choices: Vec<Choice<'a>>,
-    chosen: HashSet<(DefinitionId, Variant)>,
+    chosen: Set<(DefinitionId, Variant)>,
     mistakes: Vec<Mistake>,
-    reported: HashSet<Mistake>,
+    reported: Set<Mistake>,
 }
 
 impl<'a> Selection<'a> {
@@ -61,9 +61,9 @@ impl<'a> Selection<'a> {
             catalog,
             graph: Graph::new(catalog),
             choices: Vec::new(),
-            chosen: HashSet::new(),
+            chosen: Set::new(),
             mistakes: Vec::new(),
-            reported: HashSet::new(),
+            reported: Set::new(),
         }
     }
 
@@ -137,7 +137,7 @@ impl<'a> Selection<'a> {
     /// Each metric with its modifiers and the name that selected it.
     fn read_list<'l>(&mut self, list: &'l str) -> Vec<(Match<'a>, &'l str, &'l str)> {
         let mut selected = Vec::new();
-        let mut seen = HashSet::new();
+        let mut seen = Set::new();
         for item in list.split(',').map(str::trim) {
             if item.is_empty() || item.eq_ignore_ascii_case("none") || !seen.insert(item) {
                 continue;
@@ -164,7 +164,7 @@ impl<'a> Selection<'a> {
 
     /// The modifiers with which all of a metric's events are among the counts.
     fn allowed_modifiers(&mut self, metric: Match<'a>, counts: &mut ExistingCounts) -> Vec<String> {
-        let mut event_sets = HashSet::new();
+        let mut event_sets = Set::new();
         let mut allowed = counts.filters();
         allowed.retain(|modifiers| {
             let variant = self.variant(metric, modifiers, 0);
@@ -272,7 +272,7 @@ impl<'a> Selection<'a> {
             }
         };
         let mut names: Vec<String> = self.choices.iter().map(plain_name).collect();
-        let mut uses: HashMap<String, usize> = HashMap::new();
+        let mut uses: Map<String, usize> = Map::new();
         for name in &names {
             *uses.entry(name.clone()).or_default() += 1;
         }
@@ -290,8 +290,8 @@ impl<'a> Selection<'a> {
 /// Hands out `name`, then `name#2`, `name#3` and so on.
 #[derive(Default)]
 pub(crate) struct UniqueKeys {
-    taken: HashSet<String>,
-    copies: HashMap<String, usize>,
+    taken: Set<String>,
+    copies: Map<String, usize>,
 }
 
 impl UniqueKeys {

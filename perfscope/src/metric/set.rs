@@ -114,7 +114,7 @@ impl MetricSet {
                 threshold_step: (!threshold.is_empty()).then_some(value_step + 1),
             });
             for text in [formula, threshold].into_iter().filter(|t| !t.is_empty()) {
-                let mut inputs = std::collections::BTreeMap::new();
+                let mut inputs = crate::compact::Map::new();
                 for leaf in super::parser::parse(text).unwrap().leaves {
                     let leaf = leaf.to_string();
                     let source = match set.shown.iter().find(|metric| metric.name == leaf) {

@@ -1,11 +1,10 @@
 //! One formula with each of its leaves tied to a source of values.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::formula::{Formula, FormulaError};
 use super::parser::parse;
+use crate::compact::Map;
 
 /// The count of one event in one row, in the event's unit (nanoseconds for clocks).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +55,7 @@ pub(super) enum Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StepText {
     pub(super) formula: String,
-    pub(super) inputs: BTreeMap<String, Source>,
+    pub(super) inputs: Map<String, Source>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use super::refusal;
 use super::simulated;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
+use crate::compact::Order;
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, by_own_type, kind};
 use crate::machine::Machine;
@@ -144,7 +145,7 @@ impl Fitter<'_> {
         let mut kinds: Vec<Option<usize>> = (members.iter())
             .filter_map(|member| self.core_kind(member.encoding).map(Some))
             .collect();
-        kinds.sort_unstable();
+        kinds.order();
         kinds.dedup();
         if kinds.is_empty() {
             kinds.push(None);

@@ -4,8 +4,8 @@
 //! metric's sake. Any other event counts all the time, and one copy serves every metric.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
 
+use crate::compact::{Order, Set};
 use crate::event::{Class, Encoding, Event};
 use crate::machine::{CpuId, Machine};
 use crate::metric::{Demand, EventId};
@@ -52,7 +52,7 @@ pub(super) struct Layout<'a> {
     pub(super) events: MachineEvents<'a>,
     pub(super) groups: Vec<Group>,
     /// Every event that has a copy.
-    placed: HashSet<EventId>,
+    placed: Set<EventId>,
     added: usize,
     /// How many general counters a group can be expected to get.
     capacity: usize,
@@ -74,7 +74,7 @@ impl<'a> Layout<'a> {
         Self {
             events,
             groups: Vec::new(),
-            placed: HashSet::new(),
+            placed: Set::new(),
             added: 0,
             capacity,
         }
@@ -109,7 +109,7 @@ impl<'a> Layout<'a> {
     /// Opens and groups what the selected metrics need.
     pub(super) fn satisfy<'d>(&mut self, demands: impl Iterator<Item = &'d Demand>) {
         let mut together = Vec::new();
-        let mut seen = HashSet::new();
+        let mut seen = Set::new();
         for demand in demands.filter(|&demand| seen.insert(demand)) {
             for &id in &demand.events {
                 if !self.placed.contains(&id) {
@@ -118,15 +118,15 @@ impl<'a> Layout<'a> {
                     self.groups.push(Group { members, bond });
                 }
             }
-            let mut ids: BTreeSet<EventId> = demand.events.iter().copied().collect();
-            ids.retain(|&id| self.events.is_hardware(id));
+            let ids = demand.events.iter().copied();
+            let ids: Set<EventId> = ids.filter(|&id| self.events.is_hardware(id)).collect();
             if demand.grouped && ids.len() > 1 && self.cost(&ids) <= MOST_COUNTERS {
                 together.push((ids, demand.may_open));
             }
         }
         self.gather_topdown();
         // Larger sets first, since smaller ones may then fit inside them.
-        together.sort_by_key(|(ids, _)| Reverse(ids.len()));
+        together.order_by_key(|(ids, _)| Reverse(ids.len()));
         for (ids, may_open) in together {
             self.bring_together(&ids, may_open);
         }
@@ -145,12 +145,12 @@ impl<'a> Layout<'a> {
     }
 
     /// How many general counters these take. Intel's top-down events have a register of their own.
-    fn cost(&self, ids: &BTreeSet<EventId>) -> usize {
+    fn cost(&self, ids: &Set<EventId>) -> usize {
         let takes_one = |&&id: &&EventId| self.encodings(id).iter().any(|e| e.class == Class::Core);
         ids.iter().filter(takes_one).count()
     }
 
-    fn bring_together(&mut self, ids: &BTreeSet<EventId>, may_open: bool) {
+    fn bring_together(&mut self, ids: &Set<EventId>, may_open: bool) {
         // A set that would fit alone must not depend on a group that will have to be split.
         let limit = match self.cost(ids) {
             cost if cost <= self.capacity => self.capacity,
@@ -168,35 +168,40 @@ impl<'a> Layout<'a> {
             .filter(|(_, group)| group.bond == Bond::Open && ids.iter().any(|&id| group.holds(id)));
         let mut candidates: Vec<(usize, &Group)> = overlapping.collect();
         // Single events cost nothing extra. Of the rest, prefer those that save the most copies.
-        candidates.sort_by_key(|(_, group)| {
+        candidates.order_by_key(|(_, group)| {
             let shared = group.ids().filter(|id| ids.contains(id)).count();
             (group.members.len() == 1, Reverse(shared))
         });
         let limit = self.capacity.max(self.cost(ids));
-        let (mut merged, mut held) = (BTreeSet::new(), BTreeSet::new());
+        let (mut merged, mut held) = (Vec::new(), Set::new());
         for (index, group) in candidates {
-            let all = (ids.iter().chain(&held).copied()).chain(group.ids());
+            let all = (ids.iter().chain(held.iter()).copied()).chain(group.ids());
             if group.ids().all(|id| !held.contains(&id)) && self.cost(&all.collect()) <= limit {
-                merged.insert(index);
+                merged.push(index);
                 held.extend(group.ids());
             }
         }
-        let missing: Vec<EventId> = ids.difference(&held).copied().collect();
+        let missing: Vec<EventId> = ids
+            .iter()
+            .copied()
+            .filter(|id| !held.contains(id))
+            .collect();
         if may_open || missing.is_empty() {
             let copies = missing.into_iter().filter_map(|id| self.new_copy(id));
             let copies = copies.collect();
+            merged.order();
             self.merge(&merged, copies);
         }
     }
 
-    /// Makes one group of the given ones and these members, in the place of the first.
-    fn merge(&mut self, indices: &BTreeSet<usize>, mut members: Vec<Member>) {
+    /// Makes one group of the given ones, which ascend, and of these members, in the place of the first.
+    fn merge(&mut self, indices: &[usize], mut members: Vec<Member>) {
         for &index in indices.iter().rev() {
             if index < self.groups.len() {
                 members.append(&mut self.groups.remove(index).members);
             }
         }
-        members.sort_by_key(|member| member.order);
+        members.order_by_key(|member| member.order);
         let place = indices.first().copied().unwrap_or(usize::MAX);
         let bond = Bond::Open;
         (self.groups).insert(place.min(self.groups.len()), Group { members, bond });
@@ -220,12 +225,12 @@ impl<'a> Layout<'a> {
                 _ => None,
             };
             if let Some(slots) = slots_of(group) {
-                let mut held = HashSet::new();
+                let mut held = Set::new();
                 let alike = (self.groups.iter().enumerate().skip(index)).filter(|(_, other)| {
                     slots_of(other).as_ref() == Some(&slots)
                         && other.ids().all(|id| held.insert(id))
                 });
-                let alike = alike.map(|(index, _)| index).collect();
+                let alike: Vec<usize> = alike.map(|(index, _)| index).collect();
                 self.merge(&alike, Vec::new());
             }
             index += 1;

@@ -3,8 +3,7 @@
 //! Every call path has one row of numbers, its *slots*. The plan gives each counter and each time
 //! a slot, and says which slots make up each event of the report.
 
-use std::collections::BTreeMap;
-
+use crate::compact::Map;
 use crate::metric::MetricSet;
 use crate::profile::{CountSource, EventInfo};
 use crate::reason::Reason;
@@ -56,7 +55,7 @@ pub(crate) struct Plan {
     pub(crate) slot_count: usize,
     pub(crate) metrics: MetricSet,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: BTreeMap<String, Reason>,
+    pub(crate) unavailable: Map<String, Reason>,
     pub(crate) warnings: Vec<String>,
     /// Why perf_event_open(2) cannot be used at all.
     pub(crate) refusal: Option<Reason>,

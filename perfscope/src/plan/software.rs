@@ -1,6 +1,7 @@
 //! Plans the software events that can be followed without reading them.
 
 use super::planned::{Part, Plan, PlannedCounter, Source, UsageEvent, UsageField};
+use crate::compact::Order;
 use crate::event::{Class, Encoding, kind};
 use crate::sys::perf::Attributes;
 
@@ -139,7 +140,7 @@ pub(super) fn choose_leader(plan: &mut Plan) {
         }
     };
     let members: &mut [PlannedCounter] = &mut plan.software.members;
-    members.sort_by_key(|member| member.slot != leader_slot);
+    members.order_by_key(|member| member.slot != leader_slot);
     if let Some(leader) = members.first_mut() {
         leader.attributes.sample_each = fault_count > 0;
     }

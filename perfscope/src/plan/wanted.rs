@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
+use crate::compact::Order;
 use crate::config::Config;
 use crate::event::{Event, EventError, defaults, is_instructions, wait};
 use crate::machine::Machine;
@@ -239,7 +240,7 @@ fn number(layout: Layout, selection: &Selection) -> Wanted {
         });
         members.extend(group.members.into_iter().map(|member| (index, member)));
     }
-    members.sort_by_key(|(_, member)| member.order);
+    members.order_by_key(|(_, member)| member.order);
 
     let mut keys = UniqueKeys::default();
     let mut counters = Vec::new();

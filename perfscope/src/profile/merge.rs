@@ -1,11 +1,11 @@
 //! Adds up several runs.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
 use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
+use crate::compact::Map;
 use crate::error::Error;
 use crate::machine::CpuPlace;
 use crate::reason::{Cause, Reason};
@@ -69,7 +69,7 @@ impl Profile {
         merged.join_runs(&mut parts);
         Samples::merge(&mut parts, &mut merged);
 
-        let mut elapsed = BTreeMap::new();
+        let mut elapsed = Map::new();
         for mut part in parts {
             let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))
                 .map(|(event, &usable)| part.find_event(&event.key).filter(|_| usable))
@@ -134,7 +134,7 @@ impl Profile {
             self.overhead.clone_from(&part.overhead);
         }
         self.metrics.absorb(&part.metrics);
-        for (name, reason) in &part.unavailable {
+        for (name, reason) in part.unavailable.iter() {
             self.unavailable
                 .entry(name.clone())
                 .or_insert_with(|| reason.clone());
@@ -145,7 +145,7 @@ impl Profile {
     }
 
     fn merge_topologies(&mut self, parts: &[Profile]) {
-        let mut places: BTreeMap<u32, CpuPlace> = BTreeMap::new();
+        let mut places: Map<u32, CpuPlace> = Map::new();
         for place in parts.iter().flat_map(|part| &part.topology.cpus) {
             if places.entry(place.cpu).or_insert(*place) != place {
                 if self.aggregate.is_by_cpu() {
@@ -244,8 +244,8 @@ fn in_common_mode(mut profiles: Vec<Profile>) -> Result<Vec<Profile>, Error> {
 }
 
 /// Each process and system scope of one run, over all of its groups.
-fn whole_scopes(rows: &[Row]) -> BTreeMap<(Scope, Vec<Arc<str>>), Row> {
-    let mut scopes = BTreeMap::new();
+fn whole_scopes(rows: &[Row]) -> Map<(Scope, Vec<Arc<str>>), Row> {
+    let mut scopes = Map::new();
     for row in rows.iter().filter(|row| row.scope != Scope::Thread) {
         scopes
             .entry((row.scope, row.path.clone()))

@@ -1,6 +1,7 @@
 //! Each row's metrics, from that row's counts, and the reasons for values that are missing.
 
 use super::{Place, Profile, Row, Scope};
+use crate::compact::Order;
 use crate::metric::{Count, Inputs, MetricSet, MetricValue};
 use crate::reason::{Cause, Reason};
 
@@ -109,7 +110,7 @@ impl Profile {
     /// Each cause in `unavailable` once, with the events and then the metrics that it affects.
     pub(crate) fn unavailable_by_cause(&self) -> Vec<(&str, Vec<&str>)> {
         let mut entries: Vec<_> = self.unavailable.iter().collect();
-        entries.sort_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
+        entries.order_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
         let mut causes: Vec<(&str, Vec<&str>)> = Vec::new();
         for (name, reason) in entries {
             let is_shared =

@@ -24,10 +24,9 @@ mod timeline;
 mod view;
 mod waits;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use crate::compact::Map;
 use crate::event::{position_of_key, wait};
 use crate::machine::Topology;
 use crate::metric::MetricSet;
@@ -69,7 +68,7 @@ pub struct Profile {
     /// After `regroup`, sorted by [`Row::key`] and free of repeats.
     pub(crate) rows: Vec<Row>,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: BTreeMap<String, Reason>,
+    pub(crate) unavailable: Map<String, Reason>,
     pub(crate) warnings: Vec<String>,
     pub(crate) overhead: Option<Overhead>,
     /// The runs that the rows are the sum of, if `perfscope run --repeat` made them.

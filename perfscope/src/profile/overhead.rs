@@ -1,10 +1,9 @@
 //! What measuring cost, and how much of a profile it is.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Profile, Row, Scope};
+use crate::compact::Map;
 
 /// Past this share, measuring changes the figures too much for them to be read without a warning.
 const DISTORTING_SHARE: f64 = 0.1;
@@ -83,7 +82,7 @@ impl Profile {
         if measuring_ns < NEGLIGIBLE_NS || measuring_ns <= DISTORTING_SHARE * whole_ns {
             return None;
         }
-        let mut calls: BTreeMap<&str, u64> = BTreeMap::new();
+        let mut calls: Map<&str, u64> = Map::new();
         for row in self.rows.iter().filter(is_measured) {
             let sum: &mut u64 = calls.entry(row.name()).or_default();
             *sum = sum.saturating_add(row.calls);

@@ -1,8 +1,7 @@
 //! The one aggregation routine, for every mode.
 
-use std::collections::HashMap;
-
 use super::{Aggregate, Place, Profile, Row, Scope};
+use crate::compact::{Map, Order};
 use crate::error::{Error, ErrorKind};
 use crate::machine::Topology;
 
@@ -55,7 +54,7 @@ impl Profile {
         // Repeats within a group are further calls, whatever the scope, so they go first.
         combine(&mut self.rows, Row::add);
 
-        let mut moves: HashMap<Place, Option<Place>> = HashMap::new();
+        let mut moves: Map<Place, Option<Place>> = Map::new();
         let mut has_moved = false;
         for row in &mut self.rows {
             let destination = moves
@@ -97,7 +96,7 @@ pub(super) fn combine(rows: &mut Vec<Row>, add: impl Fn(&mut Row, &Row)) {
     if rows.is_sorted_by(|a, b| a.key() < b.key()) {
         return;
     }
-    rows.sort_by(|a, b| a.key().cmp(&b.key()));
+    rows.order_by(|a, b| a.key().cmp(&b.key()));
     rows.dedup_by(|later, kept| {
         let is_repeat = later.key() == kept.key();
         if is_repeat {

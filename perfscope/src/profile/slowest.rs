@@ -1,6 +1,7 @@
 //! The slowest calls of each row.
 
 use super::Profile;
+use crate::compact::Order;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SlowCall {
@@ -30,7 +31,7 @@ impl Profile {
     pub(super) fn trim_slowest(&mut self) {
         for row in self.rows.iter_mut().filter(|row| !row.slowest.is_empty()) {
             row.slowest
-                .sort_by_key(|call| (std::cmp::Reverse(call.call_ns), call.started_us));
+                .order_by_key(|call| (std::cmp::Reverse(call.call_ns), call.started_us));
             row.slowest.truncate(self.slowest_limit);
         }
     }

@@ -26,12 +26,13 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
         collector.0.lock().0 = Profile {
             events: ["task-clock", "instructions", "cycles"]
                 .map(EventInfo::named)
-                .into(),
+                .into_iter()
+                .collect(),
             unavailable: [(
                 "cycles".into(),
                 crate::reason::Reason::unsupported("no PMU"),
             )]
-            .into(),
+            .into_iter().collect(),
             rows,
             ..Profile::default()
         };

@@ -10,6 +10,7 @@
 use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
+use crate::compact::Order;
 use crate::counters::{Amounts, Sums};
 use crate::plan::{Plan, slot};
 use crate::sys::callgrind::column;
@@ -185,7 +186,7 @@ fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u6
     };
     let mut candidates: Vec<(u64, usize, u64)> =
         now.iter().enumerate().filter_map(candidate).collect();
-    candidates.sort_unstable();
+    candidates.order();
     let is_needed = |&(_, _, calls): &(u64, usize, u64)| {
         let is_needed: bool = excess > 0;
         excess = excess.saturating_sub(calls);

@@ -1,10 +1,10 @@
 //! What a reader has to know about some rows, gathered while they are collected.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::names::Path;
 use super::node::Flags;
+use crate::compact::Set;
 use crate::counters::{Failure, Gaps};
 
 /// How many regions a warning names.
@@ -22,7 +22,7 @@ enum Caveat {
 
 /// Each caveat with the name of each region that it applies to.
 #[derive(Clone, Default)]
-pub(super) struct Caveats(BTreeSet<(Caveat, Arc<str>)>);
+pub(super) struct Caveats(Set<(Caveat, Arc<str>)>);
 
 impl Caveats {
     pub(super) fn note(&mut self, path: &Path, flags: Flags, gaps: Gaps, failure: Option<Failure>) {

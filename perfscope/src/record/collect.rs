@@ -7,6 +7,7 @@ use super::names::Path;
 use super::node::{Figures, Flags, Node};
 use super::recording::Setup;
 use super::store::NodeStore;
+use crate::compact::Order;
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
 use crate::profile::{Place, Polls, Row, Scope, Split, Tally};
 
@@ -199,7 +200,7 @@ impl Collected {
             taken as u64
         };
         let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
-        drafts.sort_by(|((_, first), _), ((_, second), _)| first.cmp(second));
+        drafts.order_by(|((_, first), _), ((_, second), _)| first.cmp(second));
         let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
             let Draft {
                 mut row,

@@ -9,6 +9,7 @@ use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
+use crate::compact::Order;
 use crate::counters::{Amounts, Calibration, Cost, Share, Unmeasured};
 use crate::plan::PlannedEvent;
 use crate::profile::Tally;
@@ -222,7 +223,7 @@ fn per_call(sum: u64) -> u64 {
 
 fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
     let mut figures: Vec<u64> = samples.iter().map(figure).collect();
-    figures.sort_unstable();
+    figures.order();
     figures.get(figures.len() / 2).copied()
 }
 

@@ -1,11 +1,10 @@
 //! Folded stacks, as inferno, speedscope and flamegraph.pl read them: `a;b;c 42`, weighed by self.
 
-#[cfg(feature = "cli")]
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Options;
 use super::text::printable;
+use crate::compact::Map;
 use crate::error::Error;
 use crate::event::generic_code;
 #[cfg(feature = "cli")]
@@ -45,7 +44,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 pub(crate) fn render_samples(profile: &Profile, samples: &Samples) -> String {
     let mut text = String::new();
     for row in &profile.rows {
-        let mut weights: BTreeMap<String, u64> = BTreeMap::new();
+        let mut weights: Map<String, u64> = Map::new();
         for sampled in samples.stacks_of(profile, row) {
             let frames = sampled.frames.iter().map(|it| frame(&it.function));
             let sum: &mut u64 = weights.entry(Vec::from_iter(frames).join(";")).or_default();

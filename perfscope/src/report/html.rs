@@ -10,6 +10,7 @@ mod waits;
 use serde::Serialize;
 
 use super::{Format, Options};
+use crate::compact::Buffer;
 use crate::profile::Profile;
 
 const PAGE: &str = include_str!("html/common/page.html");
@@ -57,9 +58,9 @@ impl Format {
         let script: String = sources.map(|source| after_imports(source)).collect();
 
         // Only `<` can end a script element early, and in JSON it occurs only within strings.
-        let json: String = serde_json::to_string(data)
-            .unwrap_or_default()
-            .replace('<', r"\u003c");
+        let mut json = Buffer::default();
+        json.push_json(data);
+        let json: String = json.into_string().replace('<', r"\u003c");
 
         let head_end: String = format!(
             "<style>\n{}{style}</style>\n</head>",

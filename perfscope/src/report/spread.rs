@@ -1,6 +1,7 @@
 //! The spread between repeated runs, as the table and Markdown show it.
 
 use super::units;
+use crate::compact::Set;
 use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread};
 
 /// The mean of one figure in each region, and its deviation.
@@ -14,7 +15,7 @@ pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> Vec<Row> {
     if profile.runs.len() < 2 {
         return Vec::new();
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = Set::new();
     let mut regions: Vec<Row> = Vec::new();
     for row in rows
         .iter()

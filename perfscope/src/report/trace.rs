@@ -6,6 +6,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::table::title;
+use crate::compact::Order;
 use crate::error::{Error, ErrorKind};
 use crate::profile::{Profile, Slice, SliceKind, Timeline, Track};
 
@@ -63,7 +64,7 @@ fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
 fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: u64) {
     // Of two that begin together, the one that ended later is the outer.
     let mut slices: Vec<&Slice> = track.slices.iter().rev().collect();
-    slices.sort_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
+    slices.order_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
     // For each lane, when the slices that are open in it end.
     let mut lanes: Vec<Vec<u64>> = Vec::new();
     for slice @ &Slice(_, _, start_ns, length_ns, ..) in slices {

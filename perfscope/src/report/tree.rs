@@ -1,6 +1,7 @@
 //! The order in which every report shows rows: one tree for each scope and group, costliest first.
 
 use super::SortKey;
+use crate::compact::Order;
 use crate::profile::{Place, Profile, Row, Scope, Split};
 
 /// The rows of one scope in one group.
@@ -36,7 +37,7 @@ impl Node<'_> {
 /// Thread rows first, then process and system rows, each in the order of their groups.
 pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
     let mut rows: Vec<&Row> = profile.rows.iter().collect();
-    rows.sort_by_key(|row| row.key());
+    rows.order_by_key(|row| row.key());
     of_sorted(&rows, |row| cost(profile, row, sort))
 }
 
@@ -121,7 +122,7 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
         let (depth, inherited) = nodes
             .last()
             .map_or((0, 0), |p| (p.depth + 1, p.row.path.len()));
-        siblings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+        siblings.order_by(|a, b| b.cost.total_cmp(&a.cost));
         pending.extend(
             siblings
                 .iter()

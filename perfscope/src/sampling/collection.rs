@@ -1,12 +1,12 @@
 //! Empties the threads' rings into the table, and keeps account of what is missing from it.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::code::Code;
 use super::plan::Method;
 use super::table::{Owner, Table};
 use super::thread::{Reader, SampledThread};
+use crate::compact::{Map, Set};
 use crate::profile::samples::{Amount, Samples};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::reason::Reason;
@@ -157,11 +157,10 @@ impl Collection {
         };
         // Threads are named as in the rows. Those that ended after too many others share id 0.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
-        let threads: HashMap<u32, &Place> =
-            HashMap::from_iter(rows.filter_map(|row| match row.place {
-                Place::Thread { id, .. } => Some((id, &row.place)),
-                _ => None,
-            }));
+        let threads: Map<u32, &Place> = Map::from_iter(rows.filter_map(|row| match row.place {
+            Place::Thread { id, .. } => Some((id, &row.place)),
+            _ => None,
+        }));
         self.table.copy_to(&mut samples, |group| match group {
             None => Place::Global,
             Some(cpu) if self.mode.is_by_cpu() => Place::Cpu(cpu),
@@ -228,7 +227,7 @@ impl Collection {
 
 /// A thread that could not be counted on each CPU has no rows there to show its samples.
 fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
-    let rows: HashSet<_> = profile.rows.iter().map(Row::key).collect();
+    let rows: Set<_> = profile.rows.iter().map(Row::key).collect();
     for stack in &mut samples.stacks {
         let has_row = |place: &Place| rows.contains(&(Scope::Thread, place, &stack.path[..]));
         if !has_row(&stack.place) && has_row(&Place::Unplaced) {

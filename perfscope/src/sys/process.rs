@@ -90,7 +90,7 @@ mod platform {
         let mut ids: Vec<u32> = std::fs::read_dir("/proc/self/task")?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .collect();
-        ids.sort_unstable();
+        crate::compact::Order::order(&mut ids[..]);
         Ok(ids)
     }
 

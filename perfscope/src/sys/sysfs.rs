@@ -1,5 +1,6 @@
 //! Reading the kernel's small text files under `/sys` and `/proc`.
 
+use crate::compact::Order;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -52,7 +53,7 @@ impl KernelDir {
             .map_while(Result::ok)
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect();
-        names.sort_unstable();
+        names.order();
         Ok(names)
     }
 

@@ -1,11 +1,11 @@
 //! A copy of Linux's `pmu-events/arch` directory: which of its files describe this machine.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::definition::is_encoding_field;
 use super::file::{Entry, TableFile, read_text};
+use crate::compact::{Map, Order};
 use crate::machine::{CpuId, Machine};
 
 const MAPFILE: &str = "mapfile.csv";
@@ -106,7 +106,7 @@ fn read_directory(dir: &Path, problems: &mut Vec<String>) -> Vec<TableFile> {
         // `metricgroups.json` only describes groups. Archivers and editors leave dot files.
         name.ends_with(".json") && !name.ends_with("metricgroups.json") && !name.starts_with('.')
     });
-    paths.sort();
+    paths.order();
     let read = |path: &PathBuf| {
         TableFile::read(path)
             .map_err(|problem| problems.push(problem))
@@ -136,7 +136,7 @@ fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut V
         return;
     }
     let standard_files = read_directory(arch, problems);
-    let mut standard = HashMap::new();
+    let mut standard = Map::new();
     for entry in standard_files.iter().flat_map(|file| &file.entries) {
         if let Some(name) = entry.text("EventName").or(entry.text("MetricName")) {
             standard.entry(name.to_lowercase()).or_insert(entry);

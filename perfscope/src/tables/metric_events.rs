@@ -1,13 +1,12 @@
 //! The events of one machine, numbered so that every spelling of one event gets the same number.
 
-use std::collections::HashMap;
-
 use super::Resolver;
+use crate::compact::Map;
 use crate::event::{Class, Encoding, Event, EventError};
 use crate::metric::{EventFinder, EventId, EventName, Found, Meaning, is_cpu_time, on_pmu};
 use crate::reason::Reason;
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Identity {
     /// With the bits of the scale.
     Encoded(Vec<Encoding>, u64),
@@ -18,8 +17,8 @@ pub(crate) struct MachineEvents<'a> {
     resolver: &'a Resolver,
     /// By id: the first spelling, and the event or why there is none.
     events: Vec<(String, Result<Event, Reason>)>,
-    ids: HashMap<Identity, EventId>,
-    answers: HashMap<EventName, Found>,
+    ids: Map<Identity, EventId>,
+    answers: Map<EventName, Found>,
 }
 
 impl<'a> MachineEvents<'a> {
@@ -27,8 +26,8 @@ impl<'a> MachineEvents<'a> {
         Self {
             resolver,
             events: Vec::new(),
-            ids: HashMap::new(),
-            answers: HashMap::new(),
+            ids: Map::new(),
+            answers: Map::new(),
         }
     }
 

@@ -2,7 +2,6 @@
 //!
 //! Each object is read by itself, so that a mistake in one, even in its JSON, spares the others.
 
-use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 
@@ -10,6 +9,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::file::read_text;
+use crate::compact::Map;
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -45,7 +45,7 @@ impl MetricFile {
             text,
             source,
             line_starts: (text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
-            first_definitions: HashMap::new(),
+            first_definitions: Map::new(),
             file: Self::default(),
         };
         if text.contains('\0') {
@@ -91,7 +91,7 @@ struct Reader<'a> {
     /// Of every line but the first.
     line_starts: Vec<usize>,
     /// Where each name was first defined for each PMU.
-    first_definitions: HashMap<(String, String), String>,
+    first_definitions: Map<(String, String), String>,
     file: MetricFile,
 }
 
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     fn define(&mut self, start: &'a str, Fields(fields): Fields<'a>) {
-        let mut texts = BTreeMap::new();
+        let mut texts = Map::new();
         let (mut place, mut defect, mut is_event) = (start, None, false);
         for (key, value) in &fields {
             is_event |= matches!(key.as_str(), "EventName" | "ArchStdEvent");

@@ -1,9 +1,9 @@
 //! Gathers metrics from the user's file and the vendor's tables, and selects among them.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{MachineEvents, MetricFile, Resolver};
+use crate::compact::{Map, Set};
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
@@ -44,7 +44,7 @@ fn vendor_definitions(resolver: &Resolver) -> Vec<Definition> {
 
 /// Each message once, and no more of them than anyone would read.
 pub(crate) fn summarize(mut messages: Vec<String>) -> Vec<String> {
-    let mut seen = HashSet::new();
+    let mut seen = Set::new();
     messages.retain(|message| seen.insert(message.clone()));
     if messages.len() > MOST_MESSAGES {
         let left_out = messages.split_off(MOST_MESSAGES).len();
@@ -95,7 +95,7 @@ pub(crate) fn select_for_keys(
     keys: &[&str],
     list: Option<&str>,
 ) -> (MetricSet, Vec<Mistake>) {
-    let known: HashMap<&str, &CountOrigin> = (known.iter())
+    let known: Map<&str, &CountOrigin> = (known.iter())
         .map(|counter| (counter.key.as_str(), counter))
         .collect();
     let describe = |(index, key): (usize, &&str)| match known.get(key) {
@@ -152,8 +152,8 @@ pub(crate) fn known_metrics(
     }
 
     let event = |&id: &usize| events.get(id)?.1.clone().ok();
-    let mut first_origins = HashMap::new();
-    let mut listed = HashSet::new();
+    let mut first_origins = Map::new();
+    let mut listed = Set::new();
     let mut metrics = Vec::new();
     for (origin, definition, needs) in selection.usable() {
         let name = definition.name.to_lowercase();

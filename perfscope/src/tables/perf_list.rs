@@ -1,6 +1,5 @@
 //! Vendor events and metrics from the installed `perf list`, restated as table entries.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
@@ -146,7 +145,7 @@ fn described<const N: usize>(description: &str, fields: [(&str, &str); N]) -> En
 /// that perf prints under each of its groups.
 fn tidy(listed: Vec<Entry>) -> Vec<Entry> {
     let mut entries: Vec<Entry> = Vec::new();
-    let mut metrics = HashMap::new();
+    let mut metrics = crate::compact::Map::new();
     for mut entry in listed {
         let unit = unit(&entry);
         entry.fields.remove("Unit");

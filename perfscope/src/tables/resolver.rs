@@ -1,6 +1,5 @@
 //! The one place to ask what an event's name means.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -9,6 +8,7 @@ use parking_lot::Mutex;
 use super::file::{Entry, TableFile};
 use super::perf_command::Perf;
 use super::{definition, directory, perf_list};
+use crate::compact::{Map, Set};
 use crate::event::{self, Definition, Event, EventError, EventGroup, Lookup, Vendor, kind};
 use crate::machine::Machine;
 
@@ -40,7 +40,7 @@ pub(crate) struct KnownEvent {
 pub(super) struct Tables {
     files: Vec<TableFile>,
     /// For each event's name in lower case, the files and entries that define it.
-    events: BTreeMap<String, Vec<(usize, usize)>>,
+    events: Map<String, Vec<(usize, usize)>>,
     /// What to tell the user if there are no events.
     absence: String,
     /// Why metrics are missing. Only someone who asks for them is told, and only once.
@@ -126,7 +126,7 @@ impl Resolver {
             };
             add(name, source, description);
         }
-        let mut in_sysfs = BTreeSet::new();
+        let mut in_sysfs = Set::new();
         for pmu in self.machine.pmus() {
             for name in pmu.alias_names() {
                 in_sysfs.insert(name.to_lowercase());
@@ -231,7 +231,7 @@ impl Vendor for Resolver {
 
 impl Tables {
     fn new(files: Vec<TableFile>, absence: String, metrics_warning: Option<String>) -> Self {
-        let mut events = BTreeMap::<String, Vec<_>>::new();
+        let mut events = Map::<String, Vec<_>>::new();
         for (file_index, file) in files.iter().enumerate() {
             for (entry_index, entry) in file.entries.iter().enumerate() {
                 if let Some(name) = entry.text("EventName") {

@@ -4,9 +4,9 @@ mod scaling;
 mod shortfall;
 mod watch;
 
-use std::collections::BTreeMap;
 use std::io;
 
+use crate::compact::Map;
 use crate::machine::Machine;
 use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
 use crate::profile::{Aggregate, Place, Tally};
@@ -166,7 +166,7 @@ impl WideCounters {
     }
 
     /// What each of `event_count` events has counted since the start, by place.
-    pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
+    pub(crate) fn read(&self, event_count: usize) -> Map<Place, Vec<Option<Tally>>> {
         let costs_now: Option<Costs> = self
             .simulated
             .as_ref()
@@ -182,7 +182,7 @@ impl WideCounters {
             .flat_map(|(_, counters)| counters.iter().flatten())
             .any(|reading| reading.enabled > 0);
 
-        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
+        let mut places: Map<Place, Vec<Option<Tally>>> = Map::new();
         let mut add = |place: &Place, event: usize, tally: Tally| {
             let tallies = places
                 .entry(place.clone())
@@ -192,7 +192,7 @@ impl WideCounters {
             }
         };
         for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
-            let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
+            let mut events: Map<usize, Vec<Option<Reading>>> = Map::new();
             for ((event, _), reading) in watch.counters.iter().zip(readings) {
                 events
                     .entry(*event)

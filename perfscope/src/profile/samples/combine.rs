@@ -1,16 +1,15 @@
 //! Adds, regroups and subtracts samples.
 
-use std::collections::HashMap;
-
 use super::{Location, Module, Samples, Stack};
+use crate::compact::{Map, Order};
 use crate::event::position_of_key;
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
 struct Sum {
     samples: Samples,
-    modules: HashMap<Module, u32>,
-    locations: HashMap<(u32, u64), u32>,
+    modules: Map<Module, u32>,
+    locations: Map<(u32, u64), u32>,
 }
 
 impl Sum {
@@ -24,8 +23,8 @@ impl Sum {
                 stacks: Vec::new(),
                 ..*model
             },
-            modules: HashMap::new(),
-            locations: HashMap::new(),
+            modules: Map::new(),
+            locations: Map::new(),
         }
     }
 
@@ -85,7 +84,7 @@ impl Samples {
     }
 
     pub(super) fn combine_stacks(&mut self) {
-        self.stacks.sort_unstable_by(|a, b| a.key().cmp(&b.key()));
+        self.stacks.order_by(|a, b| a.key().cmp(&b.key()));
         self.stacks.dedup_by(|later, kept| {
             let is_repeat: bool = later.key() == kept.key();
             if is_repeat {
@@ -151,8 +150,8 @@ impl Samples {
             _ => None,
         };
         let places = self.stacks.iter().map(|stack| &stack.place);
-        let threads: HashMap<u32, &Place> =
-            HashMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
+        let threads: Map<u32, &Place> =
+            Map::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
         let mut sum = Sum::like(self);
         let stacks: Vec<Stack> = sum.adopt(self);
         let earlier: Vec<Stack> = sum.adopt(earlier);

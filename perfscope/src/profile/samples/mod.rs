@@ -37,7 +37,7 @@ pub(crate) struct Samples {
 }
 
 /// A program or a shared library.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Module {
     pub(crate) path: String,
     pub(crate) build_id: Option<String>,

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 
 fn by_group(profile: &Profile, event: &str) -> Vec<(String, Option<u64>)> {

@@ -3,7 +3,6 @@
 mod energy;
 mod scope;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +10,7 @@ use super::lock::Lock;
 use super::recording::{Recording, Setup};
 use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
+use crate::compact::Map;
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{EventInfo, Place, Profile, Row, Scope};
 use energy::Energy;
@@ -20,7 +20,7 @@ const ROWS_ARE_MISSING: &str = "the rows of process and system scopes are missin
     stopped for good inside perfscope, as by a signal whose handler exits";
 
 /// Finished rows, by their kind, name and group.
-type Rows = BTreeMap<(Scope, Arc<str>, Place), Row>;
+type Rows = Map<(Scope, Arc<str>, Place), Row>;
 
 #[derive(Default)]
 struct State {
@@ -148,7 +148,7 @@ impl WideScopes {
 
     pub(super) fn reset(&self, setup: &Setup) {
         self.state.with(|state| {
-            state.closed.clear();
+            state.closed = Rows::new();
             let has_fallen_back: bool = state.open.iter().any(|it| it.counters.has_fallen_back());
             self.has_fallen_back.store(has_fallen_back, Relaxed);
             state.open.iter_mut().for_each(|scope| scope.restart(setup));

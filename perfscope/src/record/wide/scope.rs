@@ -1,8 +1,8 @@
 //! One open process or system scope, and the rows that it comes to.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::compact::Map;
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{Aggregate, Place, Row, Scope, Split, Tally};
 use crate::record::{Setup, Token};
@@ -54,7 +54,7 @@ impl OpenScope {
 
     pub(super) fn rows(&self, setup: &Setup, event_count: usize) -> Vec<Row> {
         let elapsed_ns: u64 = self.elapsed_ns(setup);
-        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = self.counters.read(event_count);
+        let mut places: Map<Place, Vec<Option<Tally>>> = self.counters.read(event_count);
         let nowhere: Place = if setup.aggregate == Aggregate::Global {
             Place::Global
         } else {

@@ -1,11 +1,10 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
-use std::collections::{HashMap, HashSet};
-
 use serde::Serialize;
 
 use super::rows::{Columns, Measure, PageRow};
 use super::samples::Sampling;
+use crate::compact::{Map, Order, Set};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -62,7 +61,7 @@ impl Report {
 
         let mut groups: Vec<&Place> = profile.rows.iter().map(|row| &row.place).collect();
         groups.retain(|place| **place != Place::Global);
-        groups.sort_unstable();
+        groups.order();
         groups.dedup();
 
         // The page adds nothing up, since metrics and percentiles cannot be had from sums.
@@ -194,8 +193,8 @@ struct Body<'a> {
     sums: Vec<PageRow>,
     sampling: Option<Sampling>,
     /// Over all groups: paths, and names by their first path.
-    recursive_paths: HashSet<usize>,
-    recursive_names: HashSet<usize>,
+    recursive_paths: Set<usize>,
+    recursive_names: Set<usize>,
 }
 
 impl<'a> Body<'a> {
@@ -223,7 +222,7 @@ impl<'a> Body<'a> {
             self.rows.push(made.with_samples(samples_of(&[row])));
             by_name.push((first, row));
         }
-        by_name.sort_by_key(|&(first, _)| first);
+        by_name.order_by_key(|&(first, _)| first);
         for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
             let (first, row): (usize, &Row) = named[0];
             let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
@@ -242,8 +241,8 @@ impl<'a> Body<'a> {
 #[derive(Default)]
 struct Paths<'a> {
     list: Vec<Path>,
-    indices: HashMap<(Scope, Option<usize>, &'a str), usize>,
-    firsts: HashMap<(Scope, &'a str), usize>,
+    indices: Map<(Scope, Option<usize>, &'a str), usize>,
+    firsts: Map<(Scope, &'a str), usize>,
 }
 
 impl<'a> Paths<'a> {

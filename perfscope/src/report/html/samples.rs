@@ -1,11 +1,11 @@
 //! The sampled functions of each row, as `samples.js` reads them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use serde::Serialize;
 
 use super::rows::{Columns, Measure};
+use crate::compact::{Map, Order};
 use crate::event::is_clock;
 use crate::profile::samples::{Amount, NamedStack, Samples};
 use crate::profile::{Profile, Row};
@@ -26,7 +26,7 @@ pub(super) struct Sampling {
     has_names: bool,
     functions: Vec<String>,
     #[serde(skip)]
-    indices: HashMap<String, usize>,
+    indices: Map<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +62,7 @@ impl Sampling {
             measure: columns.measures.iter().position(is_sampled),
             has_names: samples.is_looked_up || samples.locations.is_empty(),
             functions: Vec::new(),
-            indices: HashMap::new(),
+            indices: Map::new(),
         }
     }
 
@@ -96,7 +96,7 @@ impl Sampling {
 
     /// Inlined code counts for the function that it is part of.
     fn top(&mut self, stacks: &[NamedStack]) -> Vec<Node> {
-        let mut sums: HashMap<usize, Node> = HashMap::new();
+        let mut sums: Map<usize, Node> = Map::new();
         for stack in stacks {
             if let Some(frame) = stack
                 .frames
@@ -109,14 +109,14 @@ impl Sampling {
             }
         }
         let mut top: Vec<Node> = sums.into_values().collect();
-        top.sort_unstable_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
+        top.order_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
         top.truncate(MOST_FUNCTIONS);
         top
     }
 
     fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<Node> {
         let mut nodes: Vec<Node> = Vec::new();
-        let mut positions: HashMap<(Option<usize>, usize), usize> = HashMap::new();
+        let mut positions: Map<(Option<usize>, usize), usize> = Map::new();
         for stack in stacks {
             let mut caller: Option<usize> = None;
             for frame in &stack.frames {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::rows::{Columns, Measure};
+use crate::compact::Order;
 use crate::profile::{Profile, Row, SlowCall, TimeSplit};
 use crate::report::text::printable;
 
@@ -35,7 +36,7 @@ impl Waits {
     pub(super) fn new(profile: &Profile, row: &Row, columns: &Columns) -> Waits {
         // The sum for a name has the slowest calls of all its rows.
         let mut slowest: Vec<&SlowCall> = row.slowest.iter().collect();
-        slowest.sort_by_key(|call| std::cmp::Reverse(call.call_ns));
+        slowest.order_by_key(|call| std::cmp::Reverse(call.call_ns));
         slowest.truncate(if row.is_simulated {
             0
         } else {

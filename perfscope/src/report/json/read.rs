@@ -1,6 +1,5 @@
 //! Reads a saved profile, or says why it cannot be read.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::saved::{Entries, SavedRow, SavedSlowCall};
 use super::{FORMAT, one_pass};
+use crate::compact::{Map, Order, Set};
 use crate::error::{Error, ErrorKind};
 use crate::event::generic_code;
 use crate::machine::Topology;
@@ -36,7 +36,7 @@ pub(super) struct SavedProfile<'a> {
     pub(super) metric_definitions: Option<MetricSet>,
     overhead: Option<Overhead>,
     #[serde(default)]
-    unavailable: BTreeMap<String, Reason>,
+    unavailable: Map<String, Reason>,
     #[serde(default)]
     warnings: Vec<String>,
     #[serde(default)]
@@ -169,9 +169,9 @@ pub(super) struct RowReader {
     slow_calls: usize,
     aggregate: Aggregate,
     events: Vec<EventInfo>,
-    event_indices: HashMap<String, usize>,
+    event_indices: Map<String, usize>,
     /// One copy of each region name, however many paths it is in.
-    names: HashSet<Arc<str>>,
+    names: Set<Arc<str>>,
 }
 
 impl RowReader {
@@ -180,7 +180,7 @@ impl RowReader {
         check_format(saved.format)?;
         let aggregate = saved.aggregate.parse().map_err(damaged)?;
         let events = std::mem::take(&mut saved.events);
-        let mut event_indices = HashMap::new();
+        let mut event_indices = Map::new();
         for (index, event) in events.iter().enumerate() {
             if event_indices.insert(event.key.clone(), index).is_some() {
                 return Err(damaged(format!(
@@ -196,7 +196,7 @@ impl RowReader {
             aggregate,
             events,
             event_indices,
-            names: HashSet::new(),
+            names: Set::new(),
         })
     }
 
@@ -234,7 +234,7 @@ impl RowReader {
             metrics: MetricSet::default(),
         };
         for run in &mut profile.runs {
-            run.rows.sort_by(|a, b| a.key().cmp(&b.key()));
+            run.rows.order_by(|a, b| a.key().cmp(&b.key()));
         }
         match saved.metric_definitions {
             Some(metrics) => profile.metrics = metrics,

@@ -6,10 +6,13 @@ use serde::Serialize;
 
 use super::FORMAT;
 use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedSlowCall, SavedTallies, Text};
+use crate::compact::Buffer;
 use crate::profile::{Profile, Row, SlowCall};
 
 pub(crate) fn render(profile: &Profile) -> String {
-    let mut out = format!("{{\n\"format\": {FORMAT},\n").into_bytes();
+    let mut out = Buffer::default();
+    out.push(b"{\n");
+    field(&mut out, "format", &FORMAT);
     field(&mut out, "aggregate", &profile.aggregate.name());
     field(&mut out, "host", &profile.host);
     field(&mut out, "topology", &profile.topology);
@@ -33,25 +36,20 @@ pub(crate) fn render(profile: &Profile) -> String {
     if let Some(samples) = &profile.samples {
         field(&mut out, "samples", samples);
     }
-    out.extend_from_slice(b"\"rows\": [");
+    out.push(b"\"rows\": [");
     for (index, row) in profile.rows.iter().enumerate() {
-        out.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
-        value(&mut out, &saved_row(profile, row));
+        out.push(if index == 0 { b"\n" } else { b",\n" });
+        out.push_json(&saved_row(profile, row));
     }
-    out.extend_from_slice(b"\n]\n}\n");
-    String::from_utf8(out).unwrap_or_default()
+    out.push(b"\n]\n}\n");
+    out.into_string()
 }
 
-fn field(out: &mut Vec<u8>, name: &str, content: &impl Serialize) {
-    value(out, &name);
-    out.extend_from_slice(b": ");
-    value(out, content);
-    out.extend_from_slice(b",\n");
-}
-
-fn value(out: &mut Vec<u8>, content: &impl Serialize) {
-    // Writing to memory fails only for a map whose keys are not strings, and there is none.
-    let _ = serde_json::to_writer(out, content);
+fn field(out: &mut Buffer, name: &str, content: &impl Serialize) {
+    out.push_json(&name);
+    out.push(b": ");
+    out.push_json(content);
+    out.push(b",\n");
 }
 
 fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {

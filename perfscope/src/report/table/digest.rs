@@ -1,10 +1,10 @@
 //! What stands in for a tree that is too long to read: its costliest paths, and a flat list.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, Label, Page, Style};
+use crate::compact::{Map, Order};
 use crate::profile::{Profile, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -28,11 +28,11 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
             ranked.push((Reverse(most), tree_index, index));
         }
     }
-    ranked.sort_unstable();
+    ranked.order();
     let mut kept: Vec<(usize, usize)> = (ranked.iter().take(limit))
         .map(|&(_, tree_index, index)| (tree_index, index))
         .collect();
-    kept.sort_unstable();
+    kept.order();
 
     for (tree_index, tree) in trees.iter_mut().enumerate() {
         let nodes = std::mem::take(&mut tree.nodes).into_iter().enumerate();
@@ -60,7 +60,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         is_open: bool,
         is_stopped: bool,
     }
-    let mut by_name: BTreeMap<&str, Sum> = BTreeMap::new();
+    let mut by_name: Map<&str, Sum> = Map::new();
     for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
         let sum = by_name.entry(row.name()).or_default();
         sum.calls = sum.calls.saturating_add(row.calls);
@@ -77,7 +77,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
     let mut sums: Vec<_> = (by_name.into_iter())
         .filter(|(_, sum)| sum.own_ns > 0)
         .collect();
-    sums.sort_by_key(|(_, sum)| Reverse(sum.own_ns));
+    sums.order_by_key(|(_, sum)| Reverse(sum.own_ns));
     sums.truncate(LISTED_REGIONS);
 
     let labels: Vec<Label> = (sums.iter())

@@ -1,10 +1,10 @@
 //! How evenly each region's work was spread over the threads that ran it.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
+use crate::compact::{Map, Order, Set};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -37,11 +37,11 @@ impl<'a> Spread<'a> {
 
 /// Writes nothing unless rows are by thread, and some region ran on several.
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
-    let mut shown: HashSet<&[Arc<str>]> = shown.iter().map(|row| &*row.path).collect();
     // The spread of only some threads would pass for that of all.
-    for row in profile.rows.iter().filter(|row| row.is_stopped) {
-        shown.remove(&*row.path);
-    }
+    let stopped = profile.rows.iter().filter(|row| row.is_stopped);
+    let stopped: Set<&[Arc<str>]> = stopped.map(|row| &*row.path).collect();
+    let shown = shown.iter().map(|row| &*row.path);
+    let shown: Set<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
     let rows = || {
         profile
             .rows
@@ -52,7 +52,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
     let clock = profile
         .event_index(super::CPU_TIME)
         .filter(|&clock| rows().all(|row| row.total(clock).is_some()));
-    let mut paths: BTreeMap<(Scope, &[Arc<str>]), Vec<_>> = BTreeMap::new();
+    let mut paths: Map<(Scope, &[Arc<str>]), Vec<_>> = Map::new();
     for row in rows().filter(|row| clock.is_some() || row.scope == Scope::Thread) {
         let ns = clock
             .and_then(|clock| row.total(clock))
@@ -70,7 +70,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
         return;
     }
     // The most time to be gained comes first.
-    spreads.sort_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
+    spreads.order_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
 
     let column =
         |heading, cell: fn(&Spread) -> Cell| Column::new(heading, spreads.iter().map(cell));

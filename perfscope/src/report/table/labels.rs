@@ -1,9 +1,9 @@
 //! The left-hand side of the table: group headings, tree lines, names and marks.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::grid::Label;
+use crate::compact::{Map, Order};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -52,12 +52,12 @@ pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
 /// Names rows that are shown without their ancestors, by as little of the path as tells them apart.
 pub(super) struct ShortPaths<'a> {
     /// How many of its last names each path needs, if one is not enough.
-    needed: HashMap<&'a [Arc<str>], usize>,
+    needed: Map<&'a [Arc<str>], usize>,
 }
 
 impl<'a> ShortPaths<'a> {
     pub(super) fn new(profile: &'a Profile) -> ShortPaths<'a> {
-        let mut uses: HashMap<&str, usize> = HashMap::with_capacity(profile.rows.len());
+        let mut uses: Map<&str, usize> = Map::new();
         for row in &profile.rows {
             *uses.entry(row.name()).or_default() += 1;
         }
@@ -68,9 +68,9 @@ impl<'a> ShortPaths<'a> {
             .filter(|row| uses.contains_key(row.name()));
         let mut paths = Vec::from_iter(namesakes.map(|row| &*row.path));
         // In this order, the path that ends most like another is next to it.
-        paths.sort_unstable_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
+        paths.order_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
         paths.dedup();
-        let mut needed = HashMap::new();
+        let mut needed = Map::new();
         for (a, b) in paths.iter().zip(paths.iter().skip(1)) {
             let endings = a.iter().rev().zip(b.iter().rev());
             let shared = endings.take_while(|(a, b)| a == b).count();

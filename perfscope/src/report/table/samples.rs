@@ -1,11 +1,11 @@
 //! Each region's most sampled functions.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, Label, Page, Style};
 use super::labels::ShortPaths;
+use crate::compact::{Map, Order};
 use crate::profile::samples::{Amount, Kind, NamedFrame, NamedStack, Samples};
 use crate::profile::{Profile, Row};
 use crate::report::text::{printable, shorten};
@@ -40,8 +40,8 @@ struct Region<'a> {
 #[derive(Default)]
 struct Function<'a> {
     amount: Amount,
-    lines: HashMap<(&'a str, u32), u64>,
-    inlined: HashMap<&'a str, Function<'a>>,
+    lines: Map<(&'a str, u32), u64>,
+    inlined: Map<&'a str, Function<'a>>,
 }
 
 /// One line of the table.
@@ -78,7 +78,7 @@ pub(super) fn write(
         let mut heaviest: Vec<(Reverse<u64>, usize)> = (regions.iter().enumerate())
             .map(|(at, region)| (Reverse(region.amount.weight), at))
             .collect();
-        heaviest.sort_unstable();
+        heaviest.order();
         let mut kept = (0..).map(|at| heaviest[..SHORT_REGIONS].iter().any(|it| it.1 == at));
         regions.retain(|_| kept.next() == Some(true));
     }
@@ -146,7 +146,7 @@ impl<'a> Region<'a> {
     }
 
     fn add_functions(&self, room: usize, lines: &mut Vec<Line>) {
-        let mut functions: HashMap<(&str, Kind), Function> = HashMap::new();
+        let mut functions: Map<(&str, Kind), Function> = Map::new();
         for stack in &self.stacks {
             // Work in the kernel is listed by the function that entered it.
             let frames: &[NamedFrame] = match &stack.frames[..] {
@@ -235,13 +235,13 @@ fn brief(name: &str) -> String {
 
 /// Those with at least this weight, the heaviest first.
 fn heaviest<'a, 'b, Key: Copy + Ord>(
-    functions: &'a HashMap<Key, Function<'b>>,
+    functions: &'a Map<Key, Function<'b>>,
     least: f64,
 ) -> impl Iterator<Item = (Key, &'a Function<'b>)> {
     let mut heavy: Vec<(Key, &Function)> = (functions.iter().map(|(&key, it)| (key, it)))
         .filter(|(_, function)| function.amount.weight as f64 >= least)
         .collect();
-    heavy.sort_unstable_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
+    heavy.order_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
     heavy.into_iter()
 }
 
