@@ -9,7 +9,11 @@ cd "$root"
 # Downloads live outside the source tree, so that every checkout shares them.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/perfscope
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-minimum_rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1.0/p' Cargo.toml)
+
+# oldest_rust SECTION: the `rust-version` in this section of the workspace's manifest, in full.
+oldest_rust() {
+    sed -n "/^\[$1\]/,/^\[/"'s/^rust-version = "\(.*\)"$/\1.0/p' Cargo.toml
+}
 
 say() {
     printf '\n== %s\n' "$*" >&2
@@ -54,20 +58,22 @@ has_targets() {
     done
 }
 
-# use_minimum_rust TARGET...: puts the oldest supported Rust, able to build for these targets, first
+# use_rust VERSION TARGET...: puts this Rust, able to build for these targets, first
 # on PATH. conda-forge is preferred because it works where rustup's servers are out of reach.
-use_minimum_rust() {
-    local prefix=$cache/rust-$minimum_rust action=create triple packages=("rust=$minimum_rust")
+use_rust() {
+    local version=$1
+    shift
+    local prefix=$cache/rust-$version action=create triple packages=("rust=$version")
     if have micromamba; then
         [[ -x $prefix/bin/rustc ]] && action=install
         if [[ $action == create ]] || ! has_targets "$prefix/bin/rustc" "$@"; then
-            say "Installing Rust $minimum_rust in $prefix"
-            for triple; do packages+=("rust-std-$triple=$minimum_rust"); done
+            say "Installing Rust $version in $prefix"
+            for triple; do packages+=("rust-std-$triple=$version"); done
             micromamba "$action" --yes --quiet --prefix "$prefix" -c conda-forge "${packages[@]}" >&2
         fi
     else
-        rustup toolchain install "$minimum_rust" --profile minimal -c clippy "${@/#/--target=}" >&2
-        prefix=$(rustc "+$minimum_rust" --print sysroot)
+        rustup toolchain install "$version" --profile minimal -c clippy "${@/#/--target=}" >&2
+        prefix=$(rustc "+$version" --print sysroot)
     fi
     PATH=$prefix/bin:$PATH
 }
@@ -78,7 +84,7 @@ use_arm64_rust() {
         need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
     fi
-    has_targets rustc aarch64-unknown-linux-gnu || use_minimum_rust aarch64-unknown-linux-gnu
+    has_targets rustc aarch64-unknown-linux-gnu || use_rust "$(oldest_rust package)" aarch64-unknown-linux-gnu
 }
 
 # Sets `scratch` to a directory outside the checkout, which is removed when the script ends.

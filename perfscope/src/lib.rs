@@ -74,6 +74,7 @@ mod sampling;
 mod suggest;
 mod sys;
 mod tables;
+mod text;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -26,13 +26,13 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
         collector.0.lock().0 = Profile {
             events: ["task-clock", "instructions", "cycles"]
                 .map(EventInfo::named)
-                .into_iter()
-                .collect(),
+                .into(),
             unavailable: [(
                 "cycles".into(),
                 crate::reason::Reason::unsupported("no PMU"),
             )]
-            .into_iter().collect(),
+            .into_iter()
+            .collect(),
             rows,
             ..Profile::default()
         };

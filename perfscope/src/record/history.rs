@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use crate::counters::Amounts;
 use crate::sys::allocations;
+use crate::text::start_within;
 
 /// A longer label is cut short, with an ellipsis within this length.
 pub(crate) const MAX_LABEL_BYTES: usize = 120;
@@ -112,10 +113,10 @@ impl Write for Label {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         const ELLIPSIS: &str = "…";
         if !self.is_cut {
-            let fitting: usize = text.floor_char_boundary(MAX_LABEL_BYTES - self.length);
-            self.push(&text[..fitting]);
-            if fitting < text.len() {
-                self.length = (self.as_str()).floor_char_boundary(MAX_LABEL_BYTES - ELLIPSIS.len());
+            let fitting: &str = start_within(text, MAX_LABEL_BYTES - self.length);
+            self.push(fitting);
+            if fitting.len() < text.len() {
+                self.length = start_within(self.as_str(), MAX_LABEL_BYTES - ELLIPSIS.len()).len();
                 self.push(ELLIPSIS);
                 self.is_cut = true;
             }

@@ -12,6 +12,7 @@ use super::recording::Setup;
 use super::site::{Site, SpanSource};
 use crate::config::Glob;
 use crate::suggest::did_you_mean;
+use crate::text::start_within;
 
 pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
@@ -139,7 +140,7 @@ impl Names {
         if text.len() > MAX_NAME_BYTES {
             self.has_cut_a_name.store(true, Ordering::Relaxed);
         }
-        let text: &str = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
+        let text: &str = start_within(text, MAX_NAME_BYTES);
         match self.names.read() {
             names if names.contains_key(text) => return names[text],
             names if names.len() >= MAX_NAMES + self.own_entries => return self.note_overflow(),

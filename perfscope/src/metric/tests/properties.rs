@@ -87,7 +87,7 @@ fn no_text_panics_the_parser() {
             _ => random_formula(&mut rng, 2),
         };
         for _ in 0..rng.usize(1..if text.is_empty() { 10 } else { 3 }) {
-            let at = text.floor_char_boundary(rng.usize(..=text.len()));
+            let at = crate::text::start_within(&text, rng.usize(..=text.len())).len();
             text.insert_str(at, pick(&mut rng, &PIECES));
         }
         match parse(&text) {

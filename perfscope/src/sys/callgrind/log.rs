@@ -30,14 +30,14 @@ impl Log {
         let writer: i32 = self.writer.ok_or(io::ErrorKind::NotFound)?;
         let file: File = File::open(&self.path)?;
         // Other threads run whenever this one makes a system call, and forks at any time.
-        while let Err(error) = file.lock() {
+        while let Err(error) = platform::set_lock(&file, true) {
             (error.kind() == io::ErrorKind::Interrupted)
                 .then_some(())
                 .ok_or(error)?;
         }
         let answer: io::Result<Vec<u8>> = ask(&file, writer);
         // Closing the file would leave it locked, if a child that was forked meanwhile has a copy.
-        file.unlock().and(answer)
+        platform::set_lock(&file, false).and(answer)
     }
 }
 
@@ -51,7 +51,9 @@ fn ask(mut log: &File, writer: i32) -> io::Result<Vec<u8>> {
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use super::{Path, io};
+    use std::os::fd::AsRawFd;
+
+    use super::{File, Path, io};
 
     /// More than Valgrind keeps for itself, just past the limit that it shows the program.
     const RESERVED_DESCRIPTORS: i32 = 32;
@@ -69,6 +71,16 @@ mod platform {
             .find(|fd| std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok_and(|it| it == log))
     }
 
+    /// Waits for an exclusive lock on the file, or gives it up. `File::lock` needs Rust 1.89.
+    pub(super) fn set_lock(file: &File, locks: bool) -> io::Result<()> {
+        let operation: i32 = if locks { libc::LOCK_EX } else { libc::LOCK_UN };
+        // SAFETY: the call takes no pointer.
+        match unsafe { libc::flock(file.as_raw_fd(), operation) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
     /// The descriptor's position, after going back to the start if it `rewinds`.
     pub(super) fn seek(descriptor: i32, rewinds: bool) -> io::Result<usize> {
         let whence: i32 = if rewinds {
@@ -84,7 +96,11 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    use super::{Path, io};
+    use super::{File, Path, io};
+
+    pub(super) fn set_lock(_file: &File, _locks: bool) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     pub(super) fn find_writer(_log: &Path) -> Option<i32> {
         None
