@@ -67,6 +67,54 @@ fn an_output_of_that_name_gets_calls_and_polls_with_their_counts() {
 }
 
 #[test]
+fn chromes_importer_finds_each_threads_tree() {
+    let Some(engine) = std::env::var_os("PERFSCOPE_TEST_TRACE_ENGINE") else {
+        return skip("PERFSCOPE_TEST_TRACE_ENGINE is not set; .ci/test sets it");
+    };
+    let ended = child()
+        .env("PERFSCOPE_OUTPUT", "run.trace.json")
+        .check(|_| {
+            let serve = || {
+                let mut request = scope!("request");
+                request.label("id=\"7\"\n");
+                block_on(perfscope::scope_future!("fetch", async {
+                    touch_pages(20);
+                    pause().await;
+                    let _nap = scope!("nap");
+                    std::thread::sleep(std::time::Duration::from_millis(5));
+                }));
+            };
+            let workers = ["first", "second"].map(|name| {
+                let builder = std::thread::Builder::new().name(name.into());
+                builder.spawn(serve).unwrap()
+            });
+            for worker in workers {
+                worker.join().unwrap();
+            }
+        });
+    let script = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/recording/import_trace.mjs"
+    );
+    let imported = std::process::Command::new("node")
+        .arg(script)
+        .arg(engine)
+        .arg(ended.directory.path().join("run.trace.json"))
+        .output()
+        .unwrap();
+    assert!(imported.status.success(), "{imported:?}");
+    let threads: Value = serde_json::from_slice(&imported.stdout).unwrap();
+    for thread in ["first", "second"] {
+        let (request, polls) = (&threads[thread][0], &threads[thread][0]["children"]);
+        assert_eq!(request["arguments"]["label"], "id=\"7\"\n", "{threads}");
+        assert_eq!([&polls[0]["name"], &polls[1]["name"]], ["fetch"; 2]);
+        assert!(polls[0]["arguments"][FAULTS].as_u64() >= Some(20));
+        let nap = &polls[1]["children"][0];
+        assert!(nap["name"] == "nap" && nap["microseconds"].as_f64() >= Some(5000.0));
+    }
+}
+
+#[test]
 fn it_keeps_the_latest_calls_and_counts_the_rest() {
     child().env("PERFSCOPE_TIMELINE", "on").check(|_| {
         const CALLS: u64 = 300_000;

@@ -3,7 +3,7 @@ use crate::metric::MetricSet;
 use crate::profile::tests::{
     HOSTILE_NAMES, MS, ipc, leaf, random, recorded, row, showcase, thread,
 };
-use crate::profile::{Aggregate, Place, Profile, Tally};
+use crate::profile::{Aggregate, Place, ProcessCpu, Profile, Tally};
 use crate::report::text::width;
 use crate::report::{Options, SortKey};
 
@@ -298,4 +298,50 @@ fn a_long_tree_gives_way_to_its_costliest_paths_and_a_flat_list() {
         "{table}"
     );
     assert!(!profile.to_string().contains("out of"));
+}
+
+#[test]
+fn a_percentile_orders_regions_by_that_call() {
+    let with_calls = |name, usual_ms: u64, rare_ms: u64| {
+        let mut row = row(
+            name,
+            Place::Global,
+            (995 * usual_ms + 5 * rare_ms) * MS,
+            &[],
+        );
+        (row.calls, row.call_time) = (1000, Default::default());
+        row.call_time.record(usual_ms * MS, 995);
+        row.call_time.record(rare_ms * MS, 5);
+        row
+    };
+    let rows = vec![with_calls("spiky", 1, 90), with_calls("steady", 10, 10)];
+    let profile = recorded(&[], rows).regroup(Aggregate::Global).unwrap();
+    let is_spiky_first = |share| {
+        let options = Options {
+            sort: SortKey::Quantile(share),
+            ..Options::default()
+        };
+        let table = render(&profile, &options);
+        table.find("spiky").unwrap() < table.find("steady").unwrap()
+    };
+    assert_eq!([0.5, 0.99, 0.999].map(is_spiky_first), [false, false, true]);
+}
+
+#[test]
+fn cpu_time_outside_every_region_is_remarked_on_when_it_is_much() {
+    let remark = |total_ms: u64, outside_ms: u64| {
+        let mut profile = recorded(&[], vec![row("a", Place::Global, MS, &[])]);
+        profile.process_cpu = Some(ProcessCpu {
+            total_ns: total_ms * MS,
+            outside_ns: outside_ms * MS,
+        });
+        let table = table(profile, Aggregate::Global);
+        let line = table.lines().find(|line| line.contains("outside every"));
+        line.map(str::to_owned)
+    };
+    assert_eq!(
+        remark(1000, 750).unwrap(),
+        "note: 75% of the process's CPU time, 750 ms, lay outside every region"
+    );
+    assert_eq!([remark(1000, 10), remark(2, 1)], [None, None]);
 }

@@ -322,3 +322,24 @@ fn a_cancelled_future_is_a_call_and_a_recursive_one_is_not() {
         );
     }
 }
+
+#[test]
+fn a_recursive_row_says_that_its_times_are_of_outermost_calls() {
+    let report = |part| Place::new().run(&["--all"], &playing(part)).stderr;
+    let (recursive, plain) = (report("fib:5"), report("fib:1"));
+    assert_eq!(line(&recursive, "fib")[..3], ["fib", "(recursive)", "15"]);
+    assert!(recursive.contains("an outermost call"), "{recursive}");
+    assert!(!plain.contains("recursive"), "{plain}");
+}
+
+#[test]
+fn the_slowest_calls_of_several_processes_are_kept() {
+    let place = Place::new();
+    let script = format!("{0}; {0}", playing("work:10"));
+    let outcome = place.run(&["--slowest", "3"], &script);
+    assert!(outcome.stderr.contains("slowest"), "{}", outcome.stderr);
+    let saved = place.profile().render(perfscope::Format::Json);
+    let saved: Value = serde_json::from_str(&saved).unwrap();
+    assert_eq!(saved["rows"][0]["slowest"].as_array().unwrap().len(), 3);
+    assert_eq!(place.calls(), 20);
+}
