@@ -13,7 +13,7 @@ pub fn find(names: &[&str]) -> Option<PathBuf> {
         let why = format!("{} is not on PATH", names[0]);
         let is_required =
             std::env::var("PERFSCOPE_TEST_REQUIRE_TOOLS").is_ok_and(|value| value == "1");
-        assert!(!is_required, "{why}; .ci/reports installs it");
+        assert!(!is_required, "{why}; .ci/reports or .ci/tools installs it");
         // `eprintln!` would be hidden, since the test passes.
         let test = std::thread::current();
         let line = format!("skipped {}: {why}\n", test.name().unwrap_or_default());

@@ -55,7 +55,11 @@ fn known_contention_is_run_queue_time() {
         pin_to(cpu);
         let (mut ready, mut preempted) = (0, 0);
         std::thread::scope(|threads| {
-            threads.spawn(|| while !is_done.load(SeqCst) {});
+            threads.spawn(|| {
+                while !is_done.load(SeqCst) {
+                    std::hint::black_box(());
+                }
+            });
             let _guard = scope!("contend");
             (ready, preempted) = (ready_by_the_kernel(), preemptions());
             spin(Duration::from_millis(150));

@@ -36,8 +36,8 @@ const SECTIONS: [(&str, &str); 11] = [
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Part of a name, a whole name with * and ?, a metric group, or one of software, hardware,
-    /// cache, pmu, vendor, tracepoint and metric
+    /// Part of a name, a whole name with * and ?, a metric group, or one of software, wait,
+    /// allocation, hardware, cache, pmu, vendor, tracepoint and metric
     pattern: Option<String>,
 }
 

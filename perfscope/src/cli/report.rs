@@ -151,7 +151,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     if !problems.is_empty() && profile.metrics().next().is_none() {
         return Ok(ExitCode::from(BAD_INPUT));
     }
-    if arguments.is_flat() {
+    if arguments.is_flat() || profile.is_flat {
         profile.flatten(arguments.callers);
     }
     if !arguments.filter.is_empty() && arguments.is_flat() {

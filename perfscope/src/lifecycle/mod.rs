@@ -6,7 +6,6 @@ mod reporter;
 mod standby;
 mod startup;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
@@ -15,7 +14,7 @@ use once_cell::sync::OnceCell;
 use crate::profile::{Host, Profile};
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;
-use crate::sys::{descriptors, forks, mappings, process};
+use crate::sys::{descriptors, forks, mappings, panics, process};
 
 pub(crate) use startup::Startup;
 
@@ -74,7 +73,7 @@ pub(crate) fn session() -> Option<&'static Session> {
 pub(crate) fn begin() -> Option<&'static Session> {
     // Before anything that a fork could catch half done.
     forks::watch(in_forked_child);
-    let start = || contain(Session::start).flatten();
+    let start = || panics::contain(Session::start).flatten();
     let session: Option<&Session> = Generation::current().session.get_or_init(start).as_ref();
     if session.is_none() {
         OFF.0.store(true, Ordering::Relaxed);
@@ -87,11 +86,6 @@ extern "C" fn in_forked_child() {
     descriptors::disown_after_fork();
     mappings::replace_after_fork();
     this_thread::abandon();
-}
-
-/// Keeps a fault in the library's slow paths from unwinding into the program.
-pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
 impl Session {

@@ -4,23 +4,9 @@ use std::path::Path;
 
 use crate::config::Config;
 use crate::output::{Destination, parse_destinations};
-use crate::sys::{process, seccomp};
+use crate::sys::process;
 
 impl Config {
-    /// Lets the environment override the settings, unless the program is privileged. Returns the
-    /// mistakes in it, and what was left out.
-    pub(crate) fn apply_environment(&mut self) -> Vec<String> {
-        let mistakes: Vec<String> = match process::is_privileged() {
-            true => self.leave_out_callers_paths(),
-            false => self.apply(std::env::vars_os()),
-        };
-        // The setting promises that no child is started, and the first trial comes before the plan.
-        if self.perf_event.is_some() {
-            seccomp::forbid_trials();
-        }
-        mistakes
-    }
-
     /// The caller chooses the working directory, and what the inherited descriptors lead to.
     pub(super) fn leave_out_callers_paths(&mut self) -> Vec<String> {
         let mut warnings: Vec<String> = Vec::new();

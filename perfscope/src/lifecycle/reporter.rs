@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::{Generation, Session, Startup, contain};
+use super::{Generation, Session, Startup};
 use crate::output::{self, Destination, notice};
 use crate::profile::Profile;
 use crate::record::this_thread;
 use crate::sys::files::Stream;
+use crate::sys::panics::contain;
 use crate::sys::rehearsal::{self, Outcome};
 use crate::sys::sampling::own_thread;
 use crate::sys::{descriptors, process, signal};

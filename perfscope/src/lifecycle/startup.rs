@@ -17,8 +17,10 @@ use crate::sampling::SamplePlan;
 use crate::sys::callgrind;
 use crate::sys::clock::Clock;
 use crate::sys::files;
+use crate::sys::panics;
 use crate::sys::plugin::Plugin;
 use crate::sys::process::{self, ThreadEndHook};
+use crate::sys::seccomp;
 use crate::sys::sysfs::KernelDir;
 use crate::tables::Resolver;
 
@@ -38,6 +40,22 @@ pub(super) struct Choice {
     pub(super) machine: Machine,
     pub(super) wanted: Wanted,
     table_warnings: Vec<String>,
+}
+
+impl Config {
+    /// Lets the environment override the settings, unless the program is privileged. Returns the
+    /// mistakes in it, and what was left out.
+    pub(crate) fn apply_environment(&mut self) -> Vec<String> {
+        let mistakes: Vec<String> = match process::is_privileged() {
+            true => self.leave_out_callers_paths(),
+            false => self.apply(std::env::vars_os()),
+        };
+        // The setting promises that no child is started, and the first trial comes before the plan.
+        if self.perf_event.is_some() {
+            seccomp::forbid_trials();
+        }
+        mistakes
+    }
 }
 
 impl Startup {
@@ -93,7 +111,7 @@ impl Startup {
         process::at_exit(reporter::at_exit);
         Some(Startup {
             plugin: Plugin::keep_loaded(),
-            thread_end: ThreadEndHook::new(|| _ = super::contain(this_thread::retire)),
+            thread_end: ThreadEndHook::new(|| _ = panics::contain(this_thread::retire)),
             host: Host::of(&setup.machine),
             setup,
             destinations,

@@ -12,6 +12,9 @@ impl Profile {
     /// One row for each name in each group. `with_callers` puts below it a row for each caller,
     /// with the calls that came from there.
     pub(crate) fn flatten(&mut self, with_callers: bool) {
+        if self.is_flat {
+            return self.rows.retain(|row| with_callers || row.path.len() == 1);
+        }
         let flat_paths = |path: &[Arc<str>]| -> Vec<Vec<Arc<str>>> {
             match path {
                 [.., caller, name] if with_callers => {

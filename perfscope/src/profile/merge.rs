@@ -6,7 +6,7 @@ use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
 use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
 use crate::compact::Map;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::machine::CpuPlace;
 use crate::reason::{Cause, Reason};
 
@@ -32,13 +32,14 @@ impl Profile {
         let [first, others @ ..] = parts.as_slice() else {
             return Err(Error::new("there are no profiles to merge"));
         };
-        Profile::check_all_or_none_simulated(parts.iter(), "add up")?;
+        Profile::check_same_kind(&Vec::from_iter(&parts), "add up")?;
         if others.is_empty() {
             return Ok(parts.swap_remove(0));
         }
         let mut merged = Profile {
             aggregate: first.aggregate,
             host: first.host.clone(),
+            is_flat: parts.iter().any(|part| part.is_flat),
             // Past the shortest list, slower calls may be missing.
             slowest_limit: (parts
                 .iter()
@@ -112,6 +113,25 @@ impl Profile {
         merged.forget_reasons_for_what_is_counted();
         let mode = merged.aggregate;
         merged.regroup(mode)
+    }
+
+    /// Refuses profiles whose figures mean different things. `verb` is what was to be done with them.
+    pub(crate) fn check_same_kind(profiles: &[&Profile], verb: &str) -> Result<(), Error> {
+        let is_mixed = |is_special: fn(&Profile) -> bool| {
+            profiles.iter().any(|it| is_special(it))
+                && (profiles.iter()).any(|it| !is_special(it) && !it.rows.is_empty())
+        };
+        let kinds: &str = if is_mixed(Profile::is_simulated) {
+            "simulated and measured profiles; record all or none with --simulate"
+        } else if is_mixed(|it| it.is_flat) {
+            "flat views and call trees; save all or none with --flat"
+        } else {
+            return Ok(());
+        };
+        Err(Error::of(
+            ErrorKind::Incompatible,
+            format!("cannot {verb} {kinds}"),
+        ))
     }
 
     /// Keeps what is true of every part.

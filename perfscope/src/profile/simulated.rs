@@ -1,7 +1,6 @@
 //! Profiles that were recorded under the simulator. They have no times: instructions take their place.
 
 use super::{Histogram, Profile, Row, Split};
-use crate::error::{Error, ErrorKind};
 use crate::event::is_instructions;
 
 impl Profile {
@@ -45,23 +44,6 @@ impl Profile {
             row.untimed_calls = row.untimed_calls.saturating_add(call_time.calls());
             (row.polls.iter_mut()).for_each(|polls| polls.longest_ns = None);
             (row.wall_ns, row.is_simulated) = (Split::default(), true);
-        }
-    }
-
-    /// Refuses profiles of which only some are simulated. `verb` is what was to be done with them.
-    pub(crate) fn check_all_or_none_simulated<'a>(
-        profiles: impl Iterator<Item = &'a Profile> + Clone,
-        verb: &str,
-    ) -> Result<(), Error> {
-        let is_measured = |it: &Profile| !it.is_simulated() && !it.rows.is_empty();
-        match profiles.clone().any(Profile::is_simulated) && profiles.into_iter().any(is_measured) {
-            true => Err(Error::of(
-                ErrorKind::Incompatible,
-                format!(
-                    "cannot {verb} simulated and measured profiles; record all or none with --simulate"
-                ),
-            )),
-            false => Ok(()),
         }
     }
 }

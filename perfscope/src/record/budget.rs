@@ -112,6 +112,7 @@ impl Recorder<'_> {
 
         let now: Vec<Activity> = activities(&nodes, &setup.plan);
         if let Some(excess) = budget.excess_calls(spent_ns, whole_ns) {
+            // Under the simulator these are instructions, and its clock has one tick to each.
             let long_ns: f64 = spent_ns / calls / budget.share;
             let long_ticks: u64 = setup.clock.to_ticks(long_ns as u64);
             let chosen: Vec<usize> = choose(&budget.nodes, &now, long_ticks, excess);

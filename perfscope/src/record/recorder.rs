@@ -366,28 +366,31 @@ impl<'nodes> Recorder<'nodes> {
         let amounts = charged.map(|node| &node.amounts);
         self.meter
             .end_interval(edge, amounts, |Delivery { charges, location }| {
-                let (node_count, was_reset): (usize, bool) =
-                    (self.tree.nodes().len(), reset.is_some());
-                // After the reading, so that no region is charged for the clearing.
-                if let Some((epoch, time)) = reset.take() {
-                    carry_out_reset(
-                        epoch,
-                        time,
-                        &self.tree,
-                        &mut self.stack,
-                        self.record.as_deref(),
-                    );
-                    self.epoch = epoch;
-                }
-                if let Some(node) = charged {
-                    for (location, amounts) in charges {
-                        self.tree.same_path_at(node, *location).charge(amounts);
+                // On a CPU that is new to the thread this makes nodes, which takes page faults.
+                Sampler::apart_from_regions(self.sampler.as_deref_mut(), || {
+                    let (node_count, was_reset): (usize, bool) =
+                        (self.tree.nodes().len(), reset.is_some());
+                    // After the reading, so that no region is charged for the clearing.
+                    if let Some((epoch, time)) = reset.take() {
+                        carry_out_reset(
+                            epoch,
+                            time,
+                            &self.tree,
+                            &mut self.stack,
+                            self.record.as_deref(),
+                        );
+                        self.epoch = epoch;
                     }
-                }
-                if self.current.location != location {
-                    migrate(location, &mut self.current, &mut self.tree, &mut self.stack);
-                }
-                was_reset || self.tree.nodes().len() != node_count
+                    if let Some(node) = charged {
+                        for (location, amounts) in charges {
+                            self.tree.same_path_at(node, *location).charge(amounts);
+                        }
+                    }
+                    if self.current.location != location {
+                        migrate(location, &mut self.current, &mut self.tree, &mut self.stack);
+                    }
+                    was_reset || self.tree.nodes().len() != node_count
+                })
             });
     }
 

@@ -10,6 +10,7 @@ use crate::lifecycle;
 use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SELECTIVE, SOFTWARE};
 use crate::record::{Site, Token};
 use crate::sys::callgrind::Pause;
+use crate::sys::panics;
 
 /// Tail-calls the first of these functions whose [`Hot`] path the thread is on.
 macro_rules! try_hot_paths {
@@ -195,6 +196,6 @@ fn close_generally(token: Token) {
 #[inline(never)]
 fn close_wide(token: Token) {
     if let Some(session) = lifecycle::session() {
-        this_thread::uncharged(|| lifecycle::contain(|| session.recording.close_wide(token)));
+        this_thread::uncharged(|| panics::contain(|| session.recording.close_wide(token)));
     }
 }

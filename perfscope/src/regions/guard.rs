@@ -10,6 +10,7 @@ use crate::counters::Extent;
 use crate::lifecycle;
 use crate::record::shortcuts::{self, Return};
 use crate::record::{Label, Mark, Site, Token, this_thread};
+use crate::sys::panics;
 
 /// Keeps a region open until it is dropped.
 ///
@@ -216,7 +217,7 @@ fn open_wide(extent: Extent, name: &str) -> Token {
         return Token::NONE;
     };
     let open = || (!recording.skips(name)).then(|| recording.open_wide(extent, name));
-    (this_thread::uncharged(|| lifecycle::contain(open)).flatten()).unwrap_or(Token::NONE)
+    (this_thread::uncharged(|| panics::contain(open)).flatten()).unwrap_or(Token::NONE)
 }
 
 #[inline(never)]

@@ -19,6 +19,7 @@ pub(crate) mod thread;
 use crate::lifecycle;
 use crate::profile::Profile;
 use crate::record::this_thread;
+use crate::sys::panics;
 
 pub use allocator::Allocator;
 pub use context::{Context, context};
@@ -46,7 +47,7 @@ pub fn snapshot() -> Profile {
         return Profile::default();
     }
     this_thread::uncharged(|| {
-        lifecycle::contain(|| lifecycle::session().map(lifecycle::Session::profile))
+        panics::contain(|| lifecycle::session().map(lifecycle::Session::profile))
             .flatten()
             .unwrap_or_default()
     })
@@ -65,7 +66,7 @@ pub fn snapshot() -> Profile {
 pub fn reset() {
     if !lifecycle::is_off() {
         this_thread::uncharged(|| {
-            lifecycle::session().map(|session| lifecycle::contain(|| session.recording.reset()))
+            lifecycle::session().map(|session| panics::contain(|| session.recording.reset()))
         });
     }
 }

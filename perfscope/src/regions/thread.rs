@@ -5,6 +5,7 @@ use crate::counters::Calibration;
 use crate::lifecycle;
 use crate::record::{OwnedRecorder, Recorder, this_thread};
 use crate::sys::allocations;
+use crate::sys::panics;
 use crate::sys::process::SavedErrno;
 
 /// Lends the calling thread's recorder, which is started if need be, for something to begin.
@@ -29,7 +30,7 @@ pub(super) fn start_if_new() -> bool {
 #[inline(never)]
 fn start() {
     let _errno = SavedErrno::save();
-    lifecycle::contain(|| {
+    panics::contain(|| {
         this_thread::install(|| {
             let session = lifecycle::begin()?;
             // Without the hook, each thread would leave its descriptors behind.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Options;
 use super::text::printable;
+#[cfg(feature = "cli")]
 use crate::compact::Map;
 use crate::error::Error;
 use crate::event::generic_code;

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::lifecycle::contain;
 use crate::plan::refusal;
 use crate::profile::Profile;
 use crate::reason::Reason;
 use crate::record::lock::Lock;
 use crate::record::{Setup, this_thread};
+use crate::sys::panics::contain;
 use crate::sys::process;
 use crate::sys::sampling::{Ring, own_thread, wait_for_any};
 use collection::Collection;

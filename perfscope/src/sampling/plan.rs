@@ -61,6 +61,12 @@ impl SamplePlan {
         Ok(Some(SamplePlan { name, method }))
     }
 
+    /// Why nothing will be sampled, if so.
+    #[cfg(feature = "cli")]
+    pub(crate) fn obstacle(&self) -> Option<&Reason> {
+        self.method.as_ref().err()
+    }
+
     /// Finds a mistake in the setting, with no call to the kernel.
     pub(crate) fn check(config: &Config) -> Result<(), String> {
         config.sample.as_ref().map_or(Ok(()), |text| {
@@ -259,7 +265,7 @@ mod tests {
             ("page-faults", "page-faults", None),
             ("page-faults/period=7/", "page-faults", Some(7)),
             ("cycles/Period = 0x10/u", "cycles:u", Some(16)),
-            ("cpu/event=1,period=9/", "cpu/event=1,period=9/", Some(9)),
+            ("cpu/event=1,period=9/", "cpu/event=1/", Some(9)),
         ] {
             assert_eq!(
                 (&*without_period(text), period_in(text)),

@@ -104,6 +104,24 @@ impl Sampler {
         self.note_pending_samples();
         self.move_to(None);
     }
+
+    /// Runs some of the library's own work, whose samples belong to no region.
+    pub(crate) fn apart_from_regions<T>(
+        sampler: Option<&mut Sampler>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let held = sampler.map(|sampler| {
+            let path: Option<&'static Path> = sampler.thread.current.get();
+            sampler.set_aside();
+            (sampler, path)
+        });
+        let result: T = work();
+        if let Some((sampler, path)) = held {
+            sampler.note_pending_samples();
+            sampler.move_to(path);
+        }
+        result
+    }
 }
 
 impl Drop for Sampler {

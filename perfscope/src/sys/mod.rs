@@ -14,6 +14,7 @@ pub(crate) mod kernel;
 pub(crate) mod mappings;
 pub(crate) mod markers;
 pub(crate) mod page;
+pub(crate) mod panics;
 pub(crate) mod perf;
 pub(crate) mod plugin;
 pub(crate) mod process;

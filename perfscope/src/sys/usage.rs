@@ -69,7 +69,7 @@ mod platform {
         // SAFETY: the structure holds only integers.
         let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
         // SAFETY: the pointer is valid for the call.
-        (unsafe { libc::getrusage(who, &mut usage) } == 0).then(|| Usage {
+        (unsafe { libc::getrusage(who, &mut usage) } == 0).then_some(Usage {
             minor_faults: usage.ru_minflt as u64,
             major_faults: usage.ru_majflt as u64,
             voluntary_switches: usage.ru_nvcsw as u64,

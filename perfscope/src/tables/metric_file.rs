@@ -152,7 +152,7 @@ impl<'a> Reader<'a> {
         };
         let earlier_lines = text.split_inclusive('\n').take(error.line().max(1) - 1);
         let offset = earlier_lines.map(str::len).sum::<usize>() + error.column().max(1) - 1;
-        let from = |offset| text.get(text.ceil_char_boundary(offset)..);
+        let from = |offset: usize| (offset.min(text.len())..).find_map(|start| text.get(start..));
         let message = error.to_string();
         let cause = match message.rsplit_once(" at line ") {
             Some(("invalid escape", _)) => "invalid escape; in JSON, write each backslash twice",

@@ -25,6 +25,7 @@ use crate::record::{Parent, Recorder, SpanRegion, Task, Token};
 use crate::regions::thread::with_recorder;
 use crate::regions::{edges, polling};
 use crate::sys::allocations;
+use crate::sys::panics;
 use cache::Cache;
 use fields::Fields;
 
@@ -82,7 +83,7 @@ impl Layer {
     fn look_up<S: for<'a> LookupSpan<'a>>(&self, span: Option<SpanRef<S>>) -> Option<SpanRegion> {
         let span: SpanRef<S> = span?;
         // Another layer may have panicked with the extensions locked, after which taking them does.
-        lifecycle::contain(|| {
+        panics::contain(|| {
             let extensions = span.extensions();
             let recorded: &Recorded = extensions.get()?;
             (recorded.owner == self.address()).then_some(recorded.region)
@@ -108,7 +109,7 @@ impl Layer {
         work: impl FnOnce(&mut Recorder, &mut Task) -> T,
     ) -> Option<T> {
         let span: SpanRef<S> = context.span(id)?;
-        lifecycle::contain(|| {
+        panics::contain(|| {
             let mut extensions = span.extensions_mut();
             let recorded: &mut Recorded = (extensions.get_mut::<Recorded>())
                 .filter(|it| it.owner == self.address() && it.region.is_call)?;
@@ -217,9 +218,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let Some(span) = context.span(&id).filter(|_| !lifecycle::is_off()) else {
             return;
         };
-        let recorded: Option<Recorded> = allocations::uncounted(|| {
-            lifecycle::contain(|| span.extensions_mut().remove()).flatten()
-        });
+        let recorded: Option<Recorded> =
+            allocations::uncounted(|| panics::contain(|| span.extensions_mut().remove()).flatten());
         if let Some(Recorded {
             region, mut call, ..
         }) = recorded

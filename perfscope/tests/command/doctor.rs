@@ -27,6 +27,7 @@ fn it_agrees_with_the_kernel_and_gives_a_cause_for_all_that_is_missing() {
     assert!(finding(&text, "ok software events:").contains("task-clock"));
     let has = |start| findings(&text).iter().any(|it| it.starts_with(start));
     assert_eq!(has("missing perf_event"), !counts_software(), "{text}");
+    assert_eq!(has("ok samples of task-clock"), counts_software(), "{text}");
     assert_eq!(has("ok hardware events: cycles"), counts_cycles(), "{text}");
     for finding in findings(&text).iter().filter(|it| !it.starts_with("ok")) {
         assert!(finding.contains(" cause: "), "{finding}");
@@ -96,11 +97,15 @@ fn mistakes_in_the_settings_are_named_and_set_the_status() {
         ("PERFSCOPE_EVENTS", "cs,cylces"),
         ("PERFSCOPE_AGGREGATE", "cups"),
         ("PERFSCOPE_OUTPUT", "run.jsno"),
+        ("PERFSCOPE_SAMPLE", "page-fault"),
+        ("PERFSCOPE_SKIP", "[a"),
     ];
     let text = run(with(&["doctor"], &variables)).exits(2);
     assert!(finding(&text, "wrong PERFSCOPE_EVENTS").contains("`cycles`"));
     assert!(finding(&text, "wrong PERFSCOPE_AGGREGATE").contains("`cpu`"));
     assert!(finding(&text, "wrong PERFSCOPE_OUTPUT").contains("`.json`"));
+    assert!(finding(&text, "wrong PERFSCOPE_SAMPLE").contains("`page-faults`"));
+    assert!(finding(&text, "wrong PERFSCOPE_SKIP").contains("not closed"));
     finding(&text, "missing all counting");
 }
 

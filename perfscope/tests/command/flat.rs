@@ -63,3 +63,20 @@ fn formats_that_need_paths_are_refused() {
     report(&["--callers", "-f", "folded"]).is_refused("leave out --callers");
     report(&["-f", "trace"]).is_refused("has no timeline");
 }
+
+#[test]
+fn a_saved_flat_view_is_not_taken_for_a_tree() {
+    let flat = report(&["--flat", "--callers", "-f", "json"]).exits(0);
+    let flat: Value = serde_json::from_str(&flat).unwrap();
+    let dir = saved(&flat, &profile(&[("main", 1, 0)]));
+    let again = |options: &[&str]| perfscope(&dir, &[&["report", "old.json"], options].concat());
+    for options in [
+        &["--flat", "-f", "csv"][..],
+        &["--flat", "--callers", "-f", "csv"],
+    ] {
+        assert_eq!(again(options).exits(0), report(options).exits(0));
+    }
+    assert!(!again(&["-f", "folded"]).exits(0).contains("from "));
+    again(&["new.json"]).is_refused("cannot add up flat views and call trees");
+    perfscope(&dir, &["diff", "old.json", "new.json"]).is_refused("cannot compare flat views");
+}

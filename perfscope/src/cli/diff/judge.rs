@@ -61,7 +61,7 @@ impl Judgement {
         budgets: &[Budget],
         floors: &[Floor],
     ) -> Result<Judgement, Error> {
-        Profile::check_all_or_none_simulated(comparison.profiles().into_iter(), "compare")?;
+        Profile::check_same_kind(&comparison.profiles(), "compare")?;
         let mut limits: Vec<Limit> = Vec::new();
         for budget in budgets {
             limits.push(Limit {

@@ -18,8 +18,8 @@ use crate::profile::{Profile, Spread};
 /// The most that unchanged code should fail by chance, in all of a comparison's checks together.
 const FALSE_ALARMS: f64 = 0.01;
 
-/// With fewer turns, t is so large that pairing loses more than it gains.
-const FEWEST_TURNS: usize = 5;
+/// With fewer pairs of turns, t is so large that pairing loses more than it gains.
+const FEWEST_PAIRS: usize = 5;
 
 /// The same for the second test, which leaves out half of the turns.
 const FEWEST_TO_TRIM: usize = 20;
@@ -39,7 +39,7 @@ pub(super) struct Schedule {
     /// The old and the new runs, as indices in the order of their starts.
     orders: [Vec<usize>; 2],
     /// If the programs took turns: the runs of each turn, paired with those of the one after it.
-    turns: Vec<[Vec<usize>; 2]>,
+    pairs: Vec<[Vec<usize>; 2]>,
 }
 
 impl Schedule {
@@ -58,22 +58,22 @@ impl Schedule {
         };
         let streaks: Vec<&[(usize, usize)]> = all.chunk_by(|a, b| a.0 == b.0).collect();
         let pair = |two: &[&[(usize, usize)]]| [0, 1].map(|side| runs(&two.concat(), side));
-        let mut turns: Vec<[Vec<usize>; 2]> = streaks.chunks_exact(2).map(pair).collect();
+        let mut pairs: Vec<[Vec<usize>; 2]> = streaks.chunks_exact(2).map(pair).collect();
         // The means have the runs of an unpaired last turn, so the margin must have them too.
-        if let (Some(last), [unpaired]) = (turns.last_mut(), streaks.chunks_exact(2).remainder()) {
+        if let (Some(last), [unpaired]) = (pairs.last_mut(), streaks.chunks_exact(2).remainder()) {
             (unpaired.iter()).for_each(|&(side, run)| last[side].push(run));
         }
-        if turns.len() < FEWEST_TURNS || !is_one_machine {
-            turns.clear();
+        if pairs.len() < FEWEST_PAIRS || !is_one_machine {
+            pairs.clear();
         }
         Schedule {
             orders: [0, 1].map(|side| runs(&all, side)),
-            turns,
+            pairs,
         }
     }
 
     pub(super) fn took_turns(&self) -> bool {
-        !self.turns.is_empty()
+        !self.pairs.is_empty()
     }
 
     pub(super) fn is_repeated(&self) -> bool {
@@ -85,7 +85,7 @@ impl Schedule {
     pub(super) fn margin(&self, samples: &Samples, factor: f64, checks: usize) -> Option<f64> {
         let differences: Vec<f64> = self.differences(samples, factor);
         let error: Uncertainty = match differences.len() {
-            ..FEWEST_TURNS => self.unpaired_uncertainty(samples, factor)?,
+            ..FEWEST_PAIRS => self.unpaired_uncertainty(samples, factor)?,
             _ => Uncertainty::of_mean(&differences)?,
         };
         Some(error.margin(self.tests(checks)))
@@ -118,7 +118,7 @@ impl Schedule {
     }
 
     fn tests(&self, checks: usize) -> usize {
-        match self.turns.len() {
+        match self.pairs.len() {
             ..FEWEST_TO_TRIM => checks,
             _ => 2 * checks,
         }
@@ -131,7 +131,7 @@ impl Schedule {
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
         let difference = |turn| Some(mean(turn, 1)? - factor * mean(turn, 0)?);
-        self.turns.iter().filter_map(difference).collect()
+        self.pairs.iter().filter_map(difference).collect()
     }
 
     /// Welch's test, for two samples that may vary by different amounts.

@@ -17,6 +17,7 @@ use crate::profile::Host;
 use crate::reason::Reason;
 use crate::record::Setup;
 use crate::report::table::grid::{Page, Style};
+use crate::sampling::SamplePlan;
 use crate::sys::files::Stream;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,9 +87,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     // A recorder borrows its set-up for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
     mistakes.extend(in_choice);
+    mistakes.extend(super::mistakes_in_skip_and_sample(&config));
 
     let survey = Survey::new(&config);
     let mut counting = counting::findings(&survey, &setup.plan);
+    counting.extend(sampling(&config, setup));
     counting.push(counting::simulator());
     for warning in survey.resolver.take_warnings() {
         if !mistakes.contains(&warning) {
@@ -110,6 +113,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
     super::print(&page.finish())?;
     Ok(super::status(&mistakes))
+}
+
+/// Whether the chosen event can be sampled, or else `task-clock`. `None` if the choice is a mistake.
+fn sampling(config: &Config, setup: &Setup) -> Option<Finding> {
+    let event: &str = config.sample.as_deref().unwrap_or("task-clock");
+    let config: Config = config.clone().sample(event);
+    let plan: SamplePlan = SamplePlan::new(&config, &setup.machine, &setup.plan).ok()??;
+    let subject: String = format!("samples of {event}");
+    Some(match plan.obstacle() {
+        Some(reason) => Finding::missing(subject, reason.clone()),
+        None => Finding::works(subject),
+    })
 }
 
 fn describe_machine(machine: &Machine) -> String {

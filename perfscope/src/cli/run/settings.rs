@@ -11,7 +11,6 @@ use crate::machine::Machine;
 use crate::output::{Destination, parse_destinations};
 use crate::plan::{self, Request, Wanted, simulated};
 use crate::profile::{EventInfo, Profile};
-use crate::sampling::SamplePlan;
 use crate::tables::Resolver;
 
 /// A reading takes the simulator as long as thousands of instructions do.
@@ -74,8 +73,7 @@ impl Settings {
         let wanted: Option<Wanted> = wanted(&config, arguments.simulate);
         let problems = wanted.iter().flat_map(|wanted| &wanted.problems);
         mistakes.extend(problems.map(|it| format!("{}: {}", it.setting, it.message)));
-        let in_sample: Option<String> = SamplePlan::check(&config).err();
-        mistakes.extend(in_sample.map(|cause| format!("PERFSCOPE_SAMPLE: {cause}")));
+        mistakes.extend(crate::cli::mistakes_in_skip_and_sample(&config));
         if !mistakes.is_empty() {
             let as_typed = |mistake: String| {
                 let from_option = given().find_map(|(option, name, _)| {

@@ -41,6 +41,8 @@ pub(super) struct SavedProfile<'a> {
     warnings: Vec<String>,
     #[serde(default)]
     runs: Vec<Run>,
+    #[serde(default)]
+    flat: bool,
     process_cpu: Option<ProcessCpu>,
     slowest_limit: Option<usize>,
     #[serde(default)]
@@ -227,7 +229,7 @@ impl RowReader {
             overhead: saved.overhead,
             runs: saved.runs,
             slowest_limit: saved.slowest_limit.or(longest_list).unwrap_or(0),
-            is_flat: false,
+            is_flat: saved.flat,
             timelines: saved.timelines,
             process_cpu: saved.process_cpu,
             samples: saved.samples,

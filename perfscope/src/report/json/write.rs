@@ -21,6 +21,9 @@ pub(crate) fn render(profile: &Profile) -> String {
     field(&mut out, "overhead", &profile.overhead);
     field(&mut out, "unavailable", &profile.unavailable);
     field(&mut out, "warnings", &profile.warnings);
+    if profile.is_flat {
+        field(&mut out, "flat", &true);
+    }
     if !profile.runs.is_empty() {
         field(&mut out, "runs", &profile.runs);
     }

@@ -251,9 +251,11 @@ fn mistakes_are_refused_before_the_program_is_run() {
     ] {
         place.run(options, "touch ran").is_refused(cause);
     }
-    let mut command = place.command(&[], "touch ran");
-    command.env("PERFSCOPE_AGGREGATE", "threed");
-    run(command).is_refused("PERFSCOPE_AGGREGATE: ");
+    for (name, value) in [("PERFSCOPE_AGGREGATE", "threed"), ("PERFSCOPE_SKIP", "[a")] {
+        let mut command = place.command(&[], "touch ran");
+        command.env(name, value);
+        run(command).is_refused(&format!("{name}: "));
+    }
     assert_eq!(place.files(), [""; 0]);
 }
 
@@ -327,7 +329,7 @@ fn a_cancelled_future_is_a_call_and_a_recursive_one_is_not() {
 fn a_recursive_row_says_that_its_times_are_of_outermost_calls() {
     let report = |part| Place::new().run(&["--all"], &playing(part)).stderr;
     let (recursive, plain) = (report("fib:5"), report("fib:1"));
-    assert_eq!(line(&recursive, "fib")[..3], ["fib", "(recursive)", "15"]);
+    assert!(line(&recursive, "(recursive)").starts_with(&["fib", "(recursive)", "15"]));
     assert!(recursive.contains("an outermost call"), "{recursive}");
     assert!(!plain.contains("recursive"), "{plain}");
 }
