@@ -47,12 +47,12 @@ fn the_faults_of_one_function_split_exactly_between_its_regions() {
 #[test]
 fn the_nodes_that_are_made_for_a_new_cpu_are_in_no_regions_samples() {
     require_sampling!();
-    require!(allowed_cpus().len() > 1, "it needs two CPUs");
+    crate::require!(allowed_cpus().len() > 1, "it needs two CPUs");
     let child = sampling(FAULTS).env("PERFSCOPE_AGGREGATE", "cpu");
     child.check(|_| {
         let cpus = allowed_cpus();
         pin_to(cpus[0]);
-        let names = Vec::from_iter((0..60).map(|depth| format!("level {depth}")));
+        let names = Vec::from_iter((0..60).map(|depth| format!("level-{depth}")));
         let mut open = Vec::with_capacity(names.len());
         open.extend(names.iter().map(|name| perfscope::scope_named(name)));
         let innermost = scope!("innermost");
@@ -60,7 +60,7 @@ fn the_nodes_that_are_made_for_a_new_cpu_are_in_no_regions_samples() {
         touch_pages(10);
         drop(innermost);
         let stacks = Stacks::of(&totals());
-        assert_eq!(stacks.weight(&["level 59"]), 10, "{stacks:?}");
+        assert_eq!(stacks.weight(&["level-59"]), 10, "{stacks:?}");
     });
 }
 

@@ -345,3 +345,16 @@ fn cpu_time_outside_every_region_is_remarked_on_when_it_is_much() {
     );
     assert_eq!([remark(1000, 10), remark(2, 1)], [None, None]);
 }
+
+#[test]
+fn call_times_mark_the_regions_that_are_recursive() {
+    let rows = [("flat", 2), ("deep", 9)].map(|(name, calls)| {
+        let mut row = row(name, Place::Global, 2 * MS, &[]);
+        (row.calls, row.call_time) = (calls, Default::default());
+        row.call_time.record(MS, 2);
+        row
+    });
+    let table = table(recorded(&[], rows.to_vec()), Aggregate::Global);
+    assert_eq!(words(&table, "(recursive)")[0], "deep");
+    assert_eq!(table.matches("(recursive)").count(), 1);
+}

@@ -329,7 +329,6 @@ fn a_cancelled_future_is_a_call_and_a_recursive_one_is_not() {
 fn a_recursive_row_says_that_its_times_are_of_outermost_calls() {
     let report = |part| Place::new().run(&["--all"], &playing(part)).stderr;
     let (recursive, plain) = (report("fib:5"), report("fib:1"));
-    assert!(line(&recursive, "(recursive)").starts_with(&["fib", "(recursive)", "15"]));
     assert!(recursive.contains("an outermost call"), "{recursive}");
     assert!(!plain.contains("recursive"), "{plain}");
 }
