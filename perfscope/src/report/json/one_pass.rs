@@ -14,6 +14,7 @@ use super::read::{RowReader, SavedProfile};
 use crate::profile::Profile;
 
 /// The profile with its rows as they come, unless the file is in another order or at fault.
+#[inline]
 pub(super) fn read(json: &[u8]) -> Option<Profile> {
     let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).ok()?);
     let profile = parser.deserialize_map(RowsLast { bytes: json.len() });

@@ -1,4 +1,7 @@
 //! Reads a saved profile, or says why it cannot be read.
+//!
+//! The way from `Profile::load` to the deserializers is `#[inline]`, though not for speed. They are
+//! an eighth of the library's code, and are thus compiled only in a program that reads profiles.
 
 use std::sync::Arc;
 
@@ -66,6 +69,7 @@ impl Profile {
     /// # Errors
     ///
     /// If the text is cut short, damaged, not a profile, or in a newer version's format.
+    #[inline]
     pub fn from_json(json: &str) -> Result<Profile, Error> {
         parse(json.as_bytes())
     }
@@ -87,6 +91,7 @@ pub(crate) fn check_start(start: &[u8]) -> Result<(), Error> {
     }
 }
 
+#[inline]
 pub(crate) fn parse(json: &[u8]) -> Result<Profile, Error> {
     check_start(json)?;
     let json = json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json);
@@ -95,6 +100,7 @@ pub(crate) fn parse(json: &[u8]) -> Result<Profile, Error> {
     profile.regroup(aggregate)
 }
 
+#[inline]
 fn in_two_passes(json: &[u8]) -> Result<Profile, Error> {
     let mut saved: SavedProfile =
         serde_json::from_slice(json).map_err(|error| diagnose(json, &error))?;
@@ -110,6 +116,7 @@ fn in_two_passes(json: &[u8]) -> Result<Profile, Error> {
 }
 
 /// A file without formulas gets the built-in metrics of the names in its rows.
+#[inline]
 fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     #[derive(Deserialize)]
     struct Named<'a> {
@@ -135,6 +142,7 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
 }
 
 /// The first release wrote no sources, but where its read path speaks for every count, it tells them.
+#[inline]
 fn restore_sources(profile: &mut Profile) {
     let is_one_run: bool = profile.host.pid != 0;
     if !is_one_run || profile.events.iter().any(|event| event.source.is_some()) {
@@ -178,6 +186,7 @@ pub(super) struct RowReader {
 
 impl RowReader {
     /// Takes the events out of `saved`, since rows may add to them.
+    #[inline]
     pub(super) fn new(saved: &mut SavedProfile, file_bytes: usize) -> Result<RowReader, Error> {
         check_format(saved.format)?;
         let aggregate = saved.aggregate.parse().map_err(damaged)?;
@@ -213,6 +222,7 @@ impl RowReader {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn finish(mut self, saved: SavedProfile) -> Profile {
         for row in &mut self.rows {
             row.counts.resize(self.events.len(), None);
@@ -247,6 +257,7 @@ impl RowReader {
         profile
     }
 
+    #[inline]
     pub(super) fn push(&mut self, saved: &SavedRow) -> Result<(), String> {
         if saved.path.is_empty() {
             return Err("its path is empty".to_owned());
@@ -326,6 +337,7 @@ impl RowReader {
         Ok(())
     }
 
+    #[inline]
     fn slow_call(&self, saved: &SavedSlowCall) -> SlowCall {
         let mut counts: Vec<Option<u64>> = Vec::new();
         for (key, count) in &saved.counts.0 {
@@ -376,6 +388,7 @@ impl RowReader {
 }
 
 /// Looks past the parser's complaint, which for a newer or a foreign file is only a symptom.
+#[inline]
 fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
     #[derive(Deserialize)]
     struct Marks {
@@ -415,6 +428,7 @@ fn diagnose(json: &[u8], error: &serde_json::Error) -> Error {
 }
 
 /// The parser calls `1.` an invalid number, even where the text ends there.
+#[inline]
 fn stops_within_a_number(json: &[u8], error: &serde_json::Error) -> bool {
     let lines = || json.split(|&byte| byte == b'\n');
     matches!(json.last(), Some(b'.' | b'e' | b'E' | b'-' | b'+'))
