@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use parking_lot::ReentrantMutex;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 /// Another holder may itself be waiting for the thread that is exiting.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -21,9 +21,13 @@ impl<T> Lock<T> {
 
     /// `None` at once if this thread holds the lock already, and in the end if another keeps it.
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        Some(work(
-            &mut *self.0.try_lock_for(PATIENCE)?.try_borrow_mut().ok()?,
-        ))
+        Some(work(&mut *self.wait()?.try_borrow_mut().ok()?))
+    }
+
+    /// Apart from [`Lock::with`], so that it is not compiled again for each closure.
+    #[inline(never)]
+    fn wait(&self) -> Option<ReentrantMutexGuard<'_, RefCell<T>>> {
+        self.0.try_lock_for(PATIENCE)
     }
 
     /// `None` at once if anybody holds the lock.
