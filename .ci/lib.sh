@@ -10,7 +10,7 @@ cd "$root"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/perfscope
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # The importer of Chrome's performance panel, which .ci/reports installs.
-trace_engine=$cache/npm/node_modules/@paulirish/trace_engine
+export PERFSCOPE_TEST_TRACE_ENGINE=$cache/npm/node_modules/@paulirish/trace_engine
 
 # oldest_rust SECTION: the `rust-version` in this section of the workspace's manifest, in full.
 oldest_rust() {

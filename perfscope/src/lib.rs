@@ -38,7 +38,7 @@
 //!
 //! | Feature | Effect |
 //! |---|---|
-//! | `enabled` (default) | Without it every call and attribute compiles to nothing. A library should depend with `default-features = false`, and leave the choice to the application |
+//! | `enabled` (default) | Without it every call and attribute compiles to nothing. A library should depend with `default-features = false`, or make the dependency optional, which also saves its build time |
 //! | `criterion` | Criterion benchmarks measured in counters |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
 //! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
