@@ -337,3 +337,39 @@ fn they_are_still_counted_once_the_counters_have_failed() {
         assert_blocks(&totals(), &["last"], 6);
     });
 }
+
+#[test]
+fn the_report_of_seven_regions_with_allocations_and_waits_fits_in_30_lines() {
+    let child = child().env("PERFSCOPE_WAITS", "on");
+    let ended = child.env("PERFSCOPE_OUTPUT", "stderr").check(|_| {
+        // The regions of examples/pipeline.rs.
+        let enter = |name: &str| {
+            let guard = scope_named(&format!("pipeline::{name}"));
+            allocate(100);
+            touch_pages(20);
+            guard
+        };
+        let _run = enter("run");
+        for name in ["generate", "parse", "sort"] {
+            drop(enter(name));
+        }
+        let _build = enter("Index::build");
+        let parent = perfscope::context();
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                let _in = parent.enter();
+                (0..50).for_each(|_| drop(enter("Index::of_chunk")));
+            });
+        });
+        drop(enter("Index::merge"));
+    });
+    let report = &ended.stderr;
+    for shown in ["of_chunk", "spent", "allocations", "page-faults"] {
+        assert!(report.contains(shown), "no {shown} in\n{report}");
+    }
+    // A PMU adds columns of its own.
+    if has_pmu() {
+        return skip("the count of lines, on a machine with a PMU");
+    }
+    assert!(report.lines().count() <= 30, "{report}");
+}
