@@ -29,7 +29,9 @@ pub(super) struct Switched<T>(std::marker::PhantomData<T>);
 #[cfg(not(feature = "enabled"))]
 impl<T> Switched<T> {
     #[inline(always)]
-    pub(super) fn new(_value: T) -> Self {
+    pub(super) fn new(value: T) -> Self {
+        // It is new and owns nothing yet. Dropping it would leave its destructor in the program.
+        std::mem::forget(value);
         Switched(std::marker::PhantomData)
     }
 
