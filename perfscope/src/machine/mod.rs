@@ -15,7 +15,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::compact::Set;
 use crate::reason::Reason;
-use crate::sys::sysfs::{self, KernelDir};
+use crate::sys::cpuid;
+use crate::sys::sysfs::KernelDir;
 
 pub(crate) use cpu_id::CpuId;
 pub(crate) use pmu::{Alias, Format, Pmu};
@@ -210,7 +211,7 @@ impl Machine {
         if self.cpuinfo_field("vendor_id")? != "GenuineIntel" {
             return None;
         }
-        let stated = self.is_host().then(sysfs::stated_tsc_frequency).flatten();
+        let stated = self.is_host().then(cpuid::stated_tsc_frequency).flatten();
         stated.or_else(|| {
             let (_, nominal) = self.cpuinfo_field("model name")?.rsplit_once('@')?;
             let gigahertz: f64 = nominal.trim().strip_suffix("GHz")?.parse().ok()?;

@@ -133,7 +133,7 @@ mod tests {
     fn a_long_label_is_cut_between_characters() {
         assert_eq!(Label::of(&"x".repeat(120)).as_str(), "x".repeat(120));
         assert_eq!(Label::of(&"x".repeat(121)).as_str(), "x".repeat(117) + "…");
-        let in_parts = format_args!("{}{}{}", "é".repeat(59), "語", "x");
-        assert_eq!(Label::of(&in_parts).as_str(), "é".repeat(58) + "…");
+        let in_parts = Label::of(&format_args!("{}{}{}", "é".repeat(59), "語", "x"));
+        assert_eq!(in_parts.as_str(), "é".repeat(58) + "…");
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod callgrind;
 #[cfg(feature = "cli")]
 pub(crate) mod child;
 pub(crate) mod clock;
+pub(crate) mod cpuid;
 pub(crate) mod descriptors;
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]
 pub(crate) mod errno;

@@ -17,7 +17,7 @@ pub(super) fn every_core_has(number: u32) -> bool {
     if cfg!(target_arch = "aarch64") {
         return number <= LAST_ARM_COUNTER;
     }
-    is_on_both_intel_cores(number) || !is_intel_hybrid()
+    is_on_both_intel_cores(number) || !super::cpuid::is_intel_hybrid()
 }
 
 /// Efficiency cores have had at least six general counters and the first three fixed ones.
@@ -25,18 +25,6 @@ pub(super) fn every_core_has(number: u32) -> bool {
 pub(super) fn is_on_both_intel_cores(number: u32) -> bool {
     const FIXED: u32 = 1 << 30;
     number < 6 || number.wrapping_sub(FIXED) < 3
-}
-
-#[cfg(target_arch = "x86_64")]
-fn is_intel_hybrid() -> bool {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-    static IS_HYBRID: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
-    IS_HYBRID.get_or_init(|| __cpuid(0).eax >= 7 && __cpuid_count(7, 0).edx & (1 << 15) != 0)
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn is_intel_hybrid() -> bool {
-    false
 }
 
 /// Keeps the register reads that follow from being done before what precedes them.

@@ -61,20 +61,3 @@ impl KernelDir {
         self.try_list(relative).unwrap_or_default()
     }
 }
-
-/// The time-stamp counter's frequency in Hz, where CPUID leaf 0x15 states it.
-pub(crate) fn stated_tsc_frequency() -> Option<f64> {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::__cpuid;
-        const TSC_LEAF: u32 = 0x15;
-        if __cpuid(0).eax >= TSC_LEAF {
-            let leaf = __cpuid(TSC_LEAF);
-            let (denominator, numerator, crystal_hz) = (leaf.eax, leaf.ebx, leaf.ecx);
-            if denominator != 0 && numerator != 0 && crystal_hz != 0 {
-                return Some(f64::from(crystal_hz) * f64::from(numerator) / f64::from(denominator));
-            }
-        }
-    }
-    None
-}
