@@ -68,7 +68,10 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     let files: [&Path; 2] = [&arguments.old, &arguments.new];
-    let output: Option<&Path> = arguments.output.as_deref().filter(|path| *path != "-");
+    let output: Option<&Path> = arguments
+        .output
+        .as_deref()
+        .filter(|path| path.as_os_str() != "-");
     let format: Format = choose_format(arguments.format, output)?;
     if let Some(output) = output {
         check_is_no_input(output, files)?;
