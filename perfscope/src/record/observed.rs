@@ -120,7 +120,7 @@ impl Observer {
 }
 
 impl<'nodes> Recorder<'nodes> {
-    /// [`Recorder::enter_quickly`] on such a thread, or on one that is sampled.
+    /// [`Recorder::enter_quickly`] on such a thread.
     #[inline(always)]
     pub(crate) fn enter_observed(&mut self, site: &'static Site) -> Option<Token> {
         let token: Token = self.enter_quickly(site)?;
@@ -131,10 +131,8 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn exit_observed(&mut self, token: Token) -> Option<()> {
         self.exit_quickly(token)?;
-        if self.observer.is_some() {
-            let frame: Frame = *self.stack.last_popped()?;
-            self.observe_exit(&frame);
-        }
+        let frame: Frame = *self.stack.last_popped()?;
+        self.observe_exit(&frame);
         Some(())
     }
 
@@ -182,7 +180,11 @@ impl<'nodes> Recorder<'nodes> {
             Some(start) if start.changes == self.changes => {
                 (start.tick, start.program_time) =
                     (self.meter.shared_time(), self.meter.program_time());
-                (start.token, start.history) = (token, history);
+                start.token = token;
+                // A start that is not in use has no history, and a guard brings none.
+                if history.0.is_some() {
+                    start.history = history;
+                }
                 observer.open += 1;
             }
             _ => self.observe_entry_after_change(token, history),

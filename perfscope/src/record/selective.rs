@@ -62,10 +62,26 @@ impl<'nodes> Recorder<'nodes> {
             .map_or(self.current, |frame| frame.resume)
     }
 
+    /// The hot path of an entry, measured or not.
+    #[inline(always)]
+    pub(crate) fn enter_selectively(&mut self, site: &'static Site) -> Option<Token> {
+        let child: Child = self.tree.find_child(self.current, site)?;
+        if !matches!(child.kind, Kind::Call | Kind::Recursion) {
+            return self.enter_unmeasured_child(child);
+        }
+        let token: Token = self.push_measured(child.node, child.kind)?;
+        child.node.open_call();
+        Some(token)
+    }
+
     /// The hot path of an entry that is not measured.
     #[inline(always)]
     pub(crate) fn enter_unmeasured(&mut self, site: &'static Site) -> Option<Token> {
-        let Child { node, kind } = self.tree.find_child(self.current, site)?;
+        self.enter_unmeasured_child(self.tree.find_child(self.current, site)?)
+    }
+
+    #[inline(always)]
+    fn enter_unmeasured_child(&mut self, Child { node, kind }: Child<'nodes>) -> Option<Token> {
         match kind {
             Kind::UnmeasuredCall => self
                 .push_unmeasured(node, kind)
@@ -84,16 +100,6 @@ impl<'nodes> Recorder<'nodes> {
         self.current = node;
         self.selection.unmeasured_frames += 1;
         node.note_unmeasured();
-        Some(token)
-    }
-
-    /// The hot path of an entry that is measured.
-    #[inline(always)]
-    pub(crate) fn enter_measured(&mut self, site: &'static Site) -> Option<Token> {
-        let Child { node, kind } = self.tree.find_child(self.current, site)?;
-        matches!(kind, Kind::Call | Kind::Recursion).then_some(())?;
-        let token: Token = self.push_measured(node, kind)?;
-        node.open_call();
         Some(token)
     }
 
@@ -131,9 +137,12 @@ impl<'nodes> Recorder<'nodes> {
         Some(())
     }
 
-    /// The hot path of an exit that [`Recorder::exit_unmeasured`] has left.
+    /// The hot path of an exit, measured or not.
     #[inline(always)]
-    pub(crate) fn exit_measured(&mut self, token: Token) -> Option<()> {
+    pub(crate) fn exit_selectively(&mut self, token: Token) -> Option<()> {
+        if self.exit_unmeasured(token).is_some() {
+            return Some(());
+        }
         self.selection.has_only_software.then_some(())?;
         self.exit_quickly(token)
     }

@@ -22,8 +22,10 @@ use crate::sys::process::SavedErrno;
 pub(crate) const SOFTWARE: usize = 7;
 /// Some regions are skipped, or may be stopped by a budget.
 pub(crate) const SELECTIVE: usize = 8;
-/// Software events alone, on a thread that keeps more than sums.
+/// Software events alone, on a thread that keeps single calls. It may be sampled too.
 pub(crate) const OBSERVED: usize = 9;
+/// Software events alone, on a thread that is sampled and keeps no single calls.
+pub(crate) const SAMPLED: usize = 10;
 /// Added to any state by the allocator, so that no hot path has to look for allocations.
 pub(crate) const ALLOCATED: usize = 0x10;
 /// Added to any state while no region may begin.
@@ -38,11 +40,12 @@ impl State {
     const SOFTWARE: State = State(SOFTWARE as u8);
     const SELECTIVE: State = State(SELECTIVE as u8);
     const OBSERVED: State = State(OBSERVED as u8);
+    const SAMPLED: State = State(SAMPLED as u8);
     /// Recording, with no hot path.
-    const GENERAL: State = State(10);
-    const NEW: State = State(11);
+    const GENERAL: State = State(11);
+    const NEW: State = State(12);
     /// The thread is ending, or could not start.
-    const CLOSED: State = State(12);
+    const CLOSED: State = State(13);
 
     #[inline(always)]
     fn has(self, flag: usize) -> bool {
@@ -101,7 +104,7 @@ impl<const N: usize> Hot<N> {
     const STATE: State = {
         let plain: usize = N & !ALLOCATED;
         assert!(
-            0 < plain && plain <= OBSERVED,
+            0 < plain && plain <= SAMPLED,
             "only a thread that records has a recorder"
         );
         State(N as u8)
@@ -331,9 +334,10 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
         let setup: &Setup = recorder.lend(|recorder| recorder.recording.setup);
         let state: State = match recorder.meter().lone_group_size() {
             _ if setup.is_selective() => State::SELECTIVE,
-            _ if recorder.meter().has_only_software() => match setup.is_observed() {
-                true => State::OBSERVED,
-                false => State::SOFTWARE,
+            _ if recorder.meter().has_only_software() => match setup.sample {
+                _ if setup.keeps_calls() => State::OBSERVED,
+                Some(_) => State::SAMPLED,
+                None => State::SOFTWARE,
             },
             Some(size @ 1..=6) if !setup.is_observed() => State(size as u8),
             _ => State::GENERAL,

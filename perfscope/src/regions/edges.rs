@@ -7,7 +7,7 @@
 
 use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
-use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SELECTIVE, SOFTWARE};
+use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SAMPLED, SELECTIVE, SOFTWARE};
 use crate::record::{Site, Token};
 use crate::sys::callgrind::Pause;
 use crate::sys::panics;
@@ -26,21 +26,21 @@ pub(super) use try_hot_paths;
 
 #[inline(never)]
 pub(crate) fn open(site: &'static Site) -> Token {
-    try_hot_paths!(site; open_software, open_unmeasured::<SELECTIVE>, open_by_registers::<2>);
+    try_hot_paths!(site; open_software, open_selectively, open_by_registers::<2>);
     open_otherwise(site)
 }
 
 #[inline(never)]
 pub(crate) fn close(token: Token) {
-    try_hot_paths!(token; close_software, close_unmeasured::<SELECTIVE>, close_by_registers::<2>);
+    try_hot_paths!(token; close_software, close_selectively, close_by_registers::<2>);
     close_otherwise(token);
 }
 
 #[inline(never)]
 fn open_otherwise(site: &'static Site) -> Token {
     try_hot_paths!(site;
-        open_after_allocating, open_by_registers::<4>, open_observed,
-        open_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+        open_after_allocating, open_by_registers::<4>, open_observed, open_sampled,
+        open_unmeasured,
     );
     open_rarely(site)
 }
@@ -48,8 +48,8 @@ fn open_otherwise(site: &'static Site) -> Token {
 #[inline(never)]
 fn close_otherwise(token: Token) {
     try_hot_paths!(token;
-        close_after_allocating, close_by_registers::<4>, close_observed,
-        close_unmeasured::<{ SELECTIVE | ALLOCATED }>,
+        close_after_allocating, close_by_registers::<4>, close_observed, close_sampled,
+        close_unmeasured,
     );
     close_rarely(token);
 }
@@ -102,6 +102,18 @@ fn close_observed(token: Token, hot: Hot<OBSERVED>) {
 }
 
 #[inline(never)]
+fn open_sampled(site: &'static Site, hot: Hot<SAMPLED>) -> Token {
+    hot.lend(|recorder| recorder.cross_sampled(|it| it.enter_quickly(site)))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_sampled(token: Token, hot: Hot<SAMPLED>) {
+    hot.lend(|recorder| recorder.cross_sampled(|it| it.exit_quickly(token)))
+        .unwrap_or_else(|| close_generally(token));
+}
+
+#[inline(never)]
 fn open_after_allocating(site: &'static Site, hot: Hot<{ SOFTWARE | ALLOCATED }>) -> Token {
     (hot.charge_allocations()).map_or_else(|| open_generally(site), |hot| open_software(site, hot))
 }
@@ -124,33 +136,41 @@ fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
         .unwrap_or_else(|| close_generally(token));
 }
 
-/// The same region is charged after such an edge as before, so any allocations can wait.
 #[inline(never)]
-fn open_unmeasured<const STATE: usize>(site: &'static Site, hot: Hot<STATE>) -> Token {
+fn open_selectively(site: &'static Site, hot: Hot<SELECTIVE>) -> Token {
+    let _pause: Option<Pause> = Pause::begin();
+    hot.lend(|recorder| recorder.enter_selectively(site))
+        .unwrap_or_else(|| open_generally(site))
+}
+
+#[inline(never)]
+fn close_selectively(token: Token, hot: Hot<SELECTIVE>) {
+    let _pause: Option<Pause> = Pause::begin();
+    hot.lend(|recorder| recorder.exit_selectively(token))
+        .unwrap_or_else(|| close_generally(token));
+}
+
+/// The same region is charged after an edge that is not measured as before, so allocations can wait.
+#[inline(never)]
+fn open_unmeasured(site: &'static Site, hot: Hot<{ SELECTIVE | ALLOCATED }>) -> Token {
     let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.enter_unmeasured(site))
-        .unwrap_or_else(|| open_measured(site))
+        .unwrap_or_else(|| {
+            this_thread::charge_allocations();
+            try_hot_paths!(site; open_selectively);
+            open_generally(site)
+        })
 }
 
 #[inline(never)]
-fn close_unmeasured<const STATE: usize>(token: Token, hot: Hot<STATE>) {
+fn close_unmeasured(token: Token, hot: Hot<{ SELECTIVE | ALLOCATED }>) {
     let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.exit_unmeasured(token))
-        .unwrap_or_else(|| close_measured(token));
-}
-
-#[inline(never)]
-fn open_measured(site: &'static Site) -> Token {
-    this_thread::charge_allocations();
-    let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.enter_measured(site));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_measured(token: Token) {
-    this_thread::charge_allocations();
-    let quickly = |hot: Hot<SELECTIVE>| hot.lend(|recorder| recorder.exit_measured(token));
-    (Hot::claim().and_then(quickly)).unwrap_or_else(|| close_generally(token));
+        .unwrap_or_else(|| {
+            this_thread::charge_allocations();
+            try_hot_paths!(token; close_selectively);
+            close_generally(token);
+        });
 }
 
 #[inline(never)]

@@ -3,8 +3,8 @@
 use super::edges::try_hot_paths;
 use super::thread::{start_if_new, with_recorder};
 use crate::record::shortcuts::{self, Return};
-use crate::record::this_thread::{self, Hot, OBSERVED, SELECTIVE, SOFTWARE};
-use crate::record::{Outcome, Task, Token};
+use crate::record::this_thread::{self, Hot, OBSERVED, SAMPLED, SELECTIVE, SOFTWARE};
+use crate::record::{Outcome, Recorder, Task, Token};
 use crate::sys::callgrind::Pause;
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
@@ -63,6 +63,7 @@ fn end(token: Token, task: &mut Task, outcome: Outcome) {
 
 #[inline(never)]
 fn begin_otherwise(task: &mut Task) -> Token {
+    try_hot_paths!(task; begin_sampled);
     match this_thread::charge_allocations() || start_if_new() {
         true => begin(task),
         false => begin_generally(task),
@@ -71,6 +72,9 @@ fn begin_otherwise(task: &mut Task) -> Token {
 
 #[inline(never)]
 fn end_otherwise(token: Token, task: &mut Task, outcome: Outcome) {
+    if let Some(hot) = Hot::claim() {
+        return end_sampled(token, task, outcome, hot);
+    }
     match this_thread::charge_allocations() {
         true => end(token, task, outcome),
         false => end_generally(token, task, outcome),
@@ -98,6 +102,19 @@ fn begin_observed(task: &mut Task, hot: Hot<OBSERVED>) -> Token {
 #[inline(never)]
 fn end_observed(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<OBSERVED>) {
     hot.lend(|recorder| recorder.end_poll_quickly::<true>(token, task, outcome))
+        .unwrap_or_else(|| end_generally(token, task, outcome));
+}
+
+#[inline(never)]
+fn begin_sampled(task: &mut Task, hot: Hot<SAMPLED>) -> Token {
+    hot.lend(|recorder| recorder.cross_sampled(|it| it.begin_poll_quickly(task)))
+        .unwrap_or_else(|| begin_generally(task))
+}
+
+#[inline(never)]
+fn end_sampled(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SAMPLED>) {
+    let end = |recorder: &mut Recorder| recorder.end_poll_quickly::<false>(token, task, outcome);
+    hot.lend(|recorder| recorder.cross_sampled(end))
         .unwrap_or_else(|| end_generally(token, task, outcome));
 }
 
