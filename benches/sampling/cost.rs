@@ -24,10 +24,6 @@ struct Side(Child, BufReader<ChildStdout>);
 impl Side {
     fn start(name: &str, wrapper: &str, directory: &Path) -> Side {
         let mut command = workload(name, &Vec::from_iter(wrapper.split(' ')), directory);
-        // Whether glibc gives memory back after each parse depends on what else is on the heap. That
-        // alone changes the parser's time by a third, in either direction.
-        command.env("MALLOC_TRIM_THRESHOLD_", "100000000");
-        command.env("MALLOC_MMAP_THRESHOLD_", "10000000");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child: Child = command.spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());

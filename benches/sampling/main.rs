@@ -45,7 +45,11 @@ fn workload(name: &str, wrapper: &[&str], directory: &Path) -> Command {
     (command.args(words).current_dir(directory))
         .env(WORKLOAD, name)
         .env("PERFSCOPE_OUTPUT", "none")
-        .env_remove("PERFSCOPE_SAMPLE");
+        .env_remove("PERFSCOPE_SAMPLE")
+        // Whether glibc gives memory back after each parse depends on what else is on the heap. That
+        // alone changes the parser's time by a third, in either direction.
+        .env("MALLOC_TRIM_THRESHOLD_", "100000000")
+        .env("MALLOC_MMAP_THRESHOLD_", "10000000");
     command
 }
 

@@ -59,7 +59,7 @@ fn columns_of(event: &Event) -> Option<&'static [&'static str]> {
     found.map(|&(_, columns)| columns)
 }
 
-/// Whether the simulator has to model the caches for `event`, which makes it three times as slow.
+/// Whether the simulator has to model the caches for `event`, which makes it twice as slow.
 #[cfg(feature = "cli")]
 pub(crate) fn needs_caches(event: &Event) -> bool {
     let is_of_a_cache = |name: &&str| *name != "Ir" && !name.starts_with('B');
