@@ -185,22 +185,26 @@ fn open_new_name(name: &str) -> Token {
     with_recorder(|recorder| recorder.make_site(name)).map_or(Token::NONE, open)
 }
 
+/// Where a hot path with registers has failed, it is tried again once its way is clear, so that the
+/// region begins with the same instructions as ever. That has to be a tail call, or this function's
+/// return would be counted in the region. So the rest of the work is in another.
 #[inline(never)]
 fn open_generally(site: &'static Site) -> Token {
-    // Where a hot path with registers has failed, it is tried again once its way is clear, so that
-    // the region begins with the same instructions as ever.
-    let token: Option<Option<Token>> =
-        with_recorder(|recorder| (!recorder.prepare_hot_entry(site)).then(|| recorder.enter(site)));
-    match token {
-        Some(Some(token)) => token,
-        Some(None) => open(site),
-        None => {
+    match enter_or_clear_the_way(site) {
+        Some(token) => token,
+        None => open(site),
+    }
+}
+
+#[inline(never)]
+fn enter_or_clear_the_way(site: &'static Site) -> Option<Token> {
+    with_recorder(|recorder| (!recorder.prepare_hot_entry(site)).then(|| recorder.enter(site)))
+        .unwrap_or_else(|| {
             if lifecycle::is_off() {
                 site.leave_out();
             }
-            Token::NONE
-        }
-    }
+            Some(Token::NONE)
+        })
 }
 
 #[inline(never)]
