@@ -165,12 +165,12 @@ fn futures_and_contexts_stay_close() {
             run_instructions(10_000);
         }
         let profile = totals();
-        // Their edges differ a little from a guard's, which is what is subtracted.
+        // Where counters need `read()`, a guard's share is subtracted, and theirs differs a little.
         for path in ["task", "parent"] {
             assert_near(
                 row(&profile, &[path]).count(INSTRUCTIONS).unwrap(),
                 1_000_000,
-                tolerance(100 * 60, 1_000_000),
+                tolerance(100 * 30, 1_000_000),
             );
         }
     });

@@ -144,7 +144,10 @@ impl Meter {
             return Some(self.end_from_memory(amounts, tick, &[]));
         }
         let LateExit { tick, reads } = late_exit.filter(|late| is_current(&late.tick))?;
-        amounts?.add_to(self.sources.groups.registers.hot_exits_slot()?, 1);
+        amounts?.add_to(
+            self.sources.groups.registers.hot_slot()? + slot::hot::EXITS,
+            1,
+        );
         Some(self.end_from_memory(amounts, tick, &reads))
     }
 
@@ -288,6 +291,13 @@ impl Meter {
             groups, software, ..
         } = &mut self.sources;
         (groups.registers).exit::<N, C, T>(timeline, software, late, check, close)
+    }
+
+    /// Counts an entry of a context whose exit will be by the registers.
+    pub(crate) fn count_visit(&self, amounts: &SharedAmounts) {
+        if let Some(first) = self.sources.groups.registers.hot_slot() {
+            amounts.add_to(first + slot::hot::VISITS, 1);
+        }
     }
 
     /// Makes the next edge ask the kernel, which is the only way to learn that the events stopped.

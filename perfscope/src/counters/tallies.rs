@@ -29,6 +29,8 @@ pub(crate) struct Cost {
     pub(crate) guard: Share,
     /// For edges that are not on the hot path, such as a future's.
     pub(crate) general: Share,
+    /// How much more than a guard's a context's edges add to its region, where there is a hot path.
+    pub(crate) visit: u64,
     /// For a `measure` of nothing.
     pub(crate) measure: u64,
     /// For a call that is counted with no edge.
@@ -216,9 +218,10 @@ impl Sums {
                 .map(|group| self.slot(group.hot_slot + offset))
                 .sum()
         };
-        let edges: [(u64, u64); 4] = [
+        let edges: [(u64, u64); 5] = [
             (hot(slot::hot::EXITS), cost.guard.inside),
             (hot(slot::hot::ENTRIES), cost.guard.outside),
+            (hot(slot::hot::VISITS), cost.visit),
             (self.slot(slot::EXITS), cost.general.inside),
             (self.slot(slot::ENTRIES), cost.general.outside),
         ];

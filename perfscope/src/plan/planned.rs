@@ -29,7 +29,9 @@ pub(crate) mod slot {
         /// As [`super::ENTRIES`] and [`super::EXITS`], but these edges take fewer instructions.
         pub(crate) const ENTRIES: usize = 1;
         pub(crate) const EXITS: usize = 2;
-        pub(crate) const COUNT: usize = 3;
+        /// How often a context led here. It is entered the general way, and left by the hot path.
+        pub(crate) const VISITS: usize = 3;
+        pub(crate) const COUNT: usize = 4;
     }
 }
 

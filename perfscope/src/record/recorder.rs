@@ -323,8 +323,12 @@ impl<'nodes> Recorder<'nodes> {
 
     /// The self figures of the region that `sites` lead to from here.
     pub(crate) fn amounts_of(&self, sites: &[&Site]) -> Amounts {
+        self.amounts_of_node(self.node_below(sites))
+    }
+
+    pub(super) fn amounts_of_node(&self, node: Option<&Node>) -> Amounts {
         let mut amounts = Amounts::zero(self.recording.setup.plan.slot_count);
-        if let Some(node) = self.node_below(sites) {
+        if let Some(node) = node {
             node.read(&mut amounts);
         }
         amounts

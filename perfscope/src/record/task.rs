@@ -9,7 +9,7 @@ use super::recorder::Recorder;
 use super::shortcuts::{self, Return};
 use super::site::{Mark, Site};
 use super::stack::{Frame, Kind, Token};
-use crate::counters::Edge;
+use crate::counters::{Amounts, Edge};
 use crate::sys::allocations::UncountedVec;
 use crate::sys::process::SavedErrno;
 
@@ -194,6 +194,9 @@ impl<'nodes> Recorder<'nodes> {
         let token: Token = self.stack.new_token();
         self.follow(Route::Context(path), token, Kind::Visit, &mut charged);
         self.begin_program_work(charged);
+        if self.has_hot_registers {
+            self.meter.count_visit(&self.current.amounts);
+        }
         if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
             frame.start = self.meter.program_time();
             self.observe_entry(token, MaybeHistory::default());
@@ -241,7 +244,7 @@ impl<'nodes> Recorder<'nodes> {
             let route = Route::back_to(guard.path, guard.kind);
             self.follow(route, guard.token, guard.kind, &mut charged);
         }
-        self.begin_program_work(charged);
+        self.end_interval(Edge::Entry, charged);
 
         let now: u64 = self.meter.program_time();
         let Some(base) = self.stack.position(token) else {
@@ -269,6 +272,8 @@ impl<'nodes> Recorder<'nodes> {
                 self.observe_entry(guard.token, guard.history);
             }
         }
+        // Last, since a poll has more to do after its edge than the guard whose share is subtracted.
+        self.meter.restart_groups();
         token
     }
 
@@ -446,6 +451,11 @@ impl<'nodes> Recorder<'nodes> {
             Route::Context(path) => (self.find_context(path))
                 .unwrap_or_else(|| self.tree.detached(self.current.location, path)),
         }
+    }
+
+    /// [`Recorder::amounts_of`] the node to which a context with this `path` leads.
+    pub(crate) fn amounts_of_context(&self, path: Option<&'static Path>) -> Amounts {
+        self.amounts_of_node(self.find_context(path))
     }
 
     /// The node for `path` if that is open on this thread, even if it is suspended. Otherwise its

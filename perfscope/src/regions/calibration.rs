@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::task::{self, Waker};
 use std::time::{Duration, Instant};
 
-use super::context::context;
+use super::context::{Context, context};
 use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
@@ -37,8 +37,9 @@ struct Trial {
 struct Round {
     bare: Trial,
     guards: Trial,
-    /// Only where polls take another path than guards do.
+    /// Only where polls and contexts take another path than guards do.
     polls: Option<Trial>,
+    visits: Option<Trial>,
     /// The two kinds of unmeasured call, only where there can be such. Recursion is of the first.
     frames: Option<Trial>,
     shortcuts: Option<Trial>,
@@ -138,11 +139,28 @@ fn parent_of(child: impl Fn()) {
 
 impl Trial {
     fn run(child: impl Fn()) -> Option<Trial> {
+        Trial::around(None, &|| parent_of(&child))
+    }
+
+    fn of_visits() -> Option<Trial> {
+        let context: Context = {
+            let _empty = enter(&EMPTY);
+            context()
+        };
+        Trial::around(Some(&context), &|| parent_of(|| drop(context.enter())))
+    }
+
+    /// The children are the visits of a `context` if there is one, and otherwise the empty regions.
+    fn around(context: Option<&Context>, sample: &dyn Fn()) -> Option<Trial> {
         let amounts = |recorder: &mut Recorder| {
-            [&[&PARENT][..], &[&PARENT, &EMPTY]].map(|path| recorder.amounts_of(path))
+            let children: Amounts = match context {
+                Some(context) => recorder.amounts_of_context(context.path()),
+                None => recorder.amounts_of(&[&PARENT, &EMPTY]),
+            };
+            [recorder.amounts_of(&[&PARENT]), children]
         };
         let before: [Amounts; 2] = this_thread::with(amounts)?;
-        parent_of(child);
+        sample();
         this_thread::with(|recorder| {
             let [mut parent, mut children] = amounts(recorder);
             parent.subtract(&before[0]);
@@ -159,6 +177,9 @@ impl Round {
     fn run(setup: &Setup) -> Option<Round> {
         let polls_differ: bool = this_thread::with(|recorder| recorder.has_hot_registers)?;
         Some(Round {
+            // First, since a node made after the empty region's could displace that in the table of
+            // children, and its longer lookup would then be subtracted from every call.
+            visits: polls_differ.then(Trial::of_visits).flatten(),
             bare: Trial::run(|| ())?,
             guards: Trial::run(|| drop(enter(&EMPTY)))?,
             polls: polls_differ.then(|| Trial::run(empty_poll)).flatten(),
@@ -205,8 +226,11 @@ impl Round {
             let tally: Tally = (*counts.tallies().get(event)?)?;
             (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
         };
+        let guard: Share = self.share(&self.guards, exact)?;
+        let visit: Share = self.share(self.visits.as_ref().unwrap_or(&self.guards), exact)?;
         Some(Cost {
-            guard: self.share(&self.guards, exact)?,
+            guard,
+            visit: visit.inside.saturating_sub(guard.inside),
             general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
             measure: exact(&self.measurement)?,
             unmeasured: Unmeasured {
@@ -238,6 +262,7 @@ fn median_cost(samples: &[Cost]) -> Option<Cost> {
     Some(Cost {
         guard: median_share(samples, |cost| cost.guard)?,
         general: median_share(samples, |cost| cost.general)?,
+        visit: median(samples, |cost| cost.visit)?,
         measure: median(samples, |cost| cost.measure)?,
         unmeasured: Unmeasured {
             frames: median(samples, |cost| cost.unmeasured.frames)?,

@@ -85,7 +85,7 @@ impl Context {
     }
 
     #[inline(always)]
-    fn path(&self) -> Option<&'static Path> {
+    pub(super) fn path(&self) -> Option<&'static Path> {
         *self.path.get()?
     }
 }

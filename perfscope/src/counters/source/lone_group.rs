@@ -113,9 +113,9 @@ impl Registers {
         None
     }
 
-    /// The slot that counts the exits which this file began.
-    pub(in crate::counters) fn hot_exits_slot(&self) -> Option<usize> {
-        Some(self.list.last()?.slot + 1 + hot::EXITS)
+    /// The first of the slots in [`hot`].
+    pub(in crate::counters) fn hot_slot(&self) -> Option<usize> {
+        Some(self.list.last()?.slot + 1)
     }
 }
 
