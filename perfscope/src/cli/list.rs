@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-use super::survey::{Standing, Survey, worst};
+use super::survey::{Standing, Survey, TOP_DOWN, metric_standings, worst};
 use crate::error::Error;
 use crate::event::{glob, is_glob, position_of_key};
 use crate::output;
@@ -61,6 +61,15 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 
     let mut entries = event_entries(&survey, &events, &pattern);
     entries.extend(metric_entries(&survey, &metrics, &pattern));
+    // Where the CPU has no such method, no metric is in the group.
+    if entries.is_empty() && pattern.text.eq_ignore_ascii_case(TOP_DOWN) {
+        entries.push(Entry {
+            name: TOP_DOWN.to_owned(),
+            source: "built-in metric".to_owned(),
+            paragraphs: Vec::new(),
+            standing: worst(metric_standings(&survey.plan_top_down()).map(|(_, it)| it)),
+        });
+    }
     let is_missing = |entry: &Entry| matches!(entry.standing, Standing::Missing(_));
     let (missing, usable): (Vec<Entry>, Vec<Entry>) = entries.into_iter().partition(is_missing);
     if usable.is_empty() {

@@ -6,11 +6,13 @@ use crate::config::Config;
 use crate::counters::KernelProbe;
 use crate::event::Event;
 use crate::machine::Machine;
-use crate::plan::{self, Plan, refusal};
+use crate::plan::{self, Plan, Request, refusal};
 use crate::profile::still_energy_counter;
 use crate::reason::Reason;
 use crate::sys::perf::{Attributes, Descriptor, Target};
 use crate::tables::Resolver;
+
+pub(super) const TOP_DOWN: &str = "TopdownL1";
 
 /// An energy counter moves about this often, and is given many such steps to do so.
 const ENERGY_STEP: Duration = Duration::from_millis(1);
@@ -60,6 +62,17 @@ impl Survey {
         worst(self.try_names([name]))
     }
 
+    /// What a program would count for the first level of top-down analysis.
+    pub(super) fn plan_top_down(&self) -> Plan {
+        let request = Request {
+            events: Some("task-clock"),
+            metrics: Some(TOP_DOWN),
+            ..Request::default()
+        };
+        let wanted = plan::wanted(&request, &self.machine, &self.resolver);
+        plan::fit(&wanted, &self.machine, &KernelProbe, &self.config)
+    }
+
     /// One tracepoint answers for all, because the kernel takes tens of milliseconds to close each.
     pub(super) fn try_tracepoints(&self) -> Standing {
         let names = match self.machine.tracefs() {
@@ -78,7 +91,9 @@ impl Survey {
 
 pub(super) fn event_standing(plan: &Plan, index: usize) -> Standing {
     let event = plan.events.get(index);
-    let Some(reason) = event.and_then(|event| plan.unavailable.get(&event.info.key)) else {
+    let reason = event.and_then(|event| plan.unavailable.get(&event.info.key));
+    // The command's own allocator says nothing of a program's.
+    let Some(reason) = reason.filter(|&reason| *reason != refusal::no_allocator()) else {
         return Standing::Counted;
     };
     // One unit answers for all that are like it.

@@ -21,7 +21,7 @@ pub(super) fn untrustworthy_pmu() -> Reason {
     Reason::new(Cause::Untrustworthy, explanation).with_remedy("check the hypervisor's virtual PMU")
 }
 
-pub(super) fn no_allocator() -> Reason {
+pub(crate) fn no_allocator() -> Reason {
     if !cfg!(feature = "enabled") {
         return Reason::unsupported("the allocator is compiled out")
             .with_remedy("turn on perfscope's `enabled` feature");

@@ -28,7 +28,11 @@ fn a_pattern_is_part_of_a_name_a_glob_a_group_or_a_kind() {
         ("FAULT", "page-faults minor-faults major-faults fault_rate"),
         ("m??or-*", "minor-faults major-faults"),
         ("summary", "cpu_util"),
-        ("built-in", "cpu_util fault_rate switch_rate"),
+        ("allocated", "allocated-bytes"),
+        (
+            "built-in",
+            "cpu_util fault_rate switch_rate allocation_size retained_bytes",
+        ),
     ] {
         let text = list_stand_ins(pattern, &[]).exits(0);
         assert_eq!(names(&text).join(" "), expected);
@@ -40,6 +44,8 @@ fn a_pattern_is_part_of_a_name_a_glob_a_group_or_a_kind() {
 #[test]
 fn when_nothing_is_listed_it_says_why() {
     list_stand_ins("ipc", &[]).is_refused("IPC cannot be counted here: perf_event_open is blocked");
+    list_stand_ins("topdownl1", &[("PERF_CPUID", "CentaurHauls-6-15-2")])
+        .is_refused("TopdownL1 cannot be counted here: no top-down method is built in");
     list_stand_ins("pagefaults", &[]).is_refused("did you mean `page-faults`?");
     list_stand_ins("[*", &[]).is_refused("not a valid pattern");
 }

@@ -1,11 +1,10 @@
 //! What this user can count on this machine. Each finding comes from trying it.
 
 use super::{Finding, advice, by_standing, plural};
-use crate::cli::survey::{Standing, Survey, metric_standings, try_on_cpu};
+use crate::cli::survey::{Standing, Survey, TOP_DOWN, metric_standings, try_on_cpu};
 use crate::cli::valgrind::Valgrind;
-use crate::counters::KernelProbe;
 use crate::event::{Vendor, generic_events, kind};
-use crate::plan::{self, Plan, Request, refusal};
+use crate::plan::{self, Plan, refusal};
 use crate::sys::perf::{Attributes, Descriptor, Target};
 
 pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Finding> {
@@ -80,21 +79,8 @@ fn cache_events(survey: &Survey) -> Option<Finding> {
     })
 }
 
-fn top_down(
-    Survey {
-        machine,
-        resolver,
-        config,
-    }: &Survey,
-) -> Vec<Finding> {
-    let request = Request {
-        events: Some("task-clock"),
-        metrics: Some("TopdownL1"),
-        ..Request::default()
-    };
-    let wanted = plan::wanted(&request, machine, resolver);
-    let plan = plan::fit(&wanted, machine, &KernelProbe, config);
-    by_standing("TopdownL1", metric_standings(&plan))
+fn top_down(survey: &Survey) -> Vec<Finding> {
+    by_standing(TOP_DOWN, metric_standings(&survey.plan_top_down()))
 }
 
 fn watchdog(survey: &Survey) -> Option<Finding> {
