@@ -332,13 +332,12 @@ pub(crate) fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
         && let Some(mut recorder) = this().while_busy(State::CLOSED, make)
     {
         let setup: &Setup = recorder.lend(|recorder| recorder.recording.setup);
+        let has_only_software: bool = recorder.meter().has_only_software();
         let state: State = match recorder.meter().lone_group_size() {
             _ if setup.is_selective() => State::SELECTIVE,
-            _ if recorder.meter().has_only_software() => match setup.sample {
-                _ if setup.keeps_calls() => State::OBSERVED,
-                Some(_) => State::SAMPLED,
-                None => State::SOFTWARE,
-            },
+            _ if has_only_software && setup.keeps_calls() => State::OBSERVED,
+            _ if has_only_software && setup.sample.is_some() => State::SAMPLED,
+            _ if has_only_software => State::SOFTWARE,
             Some(size @ 1..=6) if !setup.is_observed() => State(size as u8),
             _ => State::GENERAL,
         };
