@@ -5,6 +5,7 @@ use std::hint::black_box;
 
 use parking_lot::Mutex;
 
+use crate::compact::Text;
 use crate::counters::{Amounts, Stopwatch};
 use crate::event::position_of_key;
 use crate::plan::refusal;
@@ -83,7 +84,7 @@ struct Check {
 impl Check {
     fn new(limits: &[(&str, u64)]) -> Result<Check, String> {
         if limits.is_empty() {
-            return Err("it has no limits".to_owned());
+            return Err("it has no limits".owned());
         }
         let names: Vec<&str> = limits.iter().map(|(name, _)| name.trim()).collect();
         let is_metric =
@@ -148,10 +149,8 @@ impl Check {
         match (self.stopwatch.failure(), self.stopwatch.shortfall(), tally) {
             (Some(failure), ..) => failure.to_string(),
             (None, Some(error), _) => refusal::of_resources(error).to_string(),
-            (None, None, Some(_)) => {
-                "it shared a counter; give this budget fewer events".to_owned()
-            }
-            (None, None, None) => "the counters could not be read".to_owned(),
+            (None, None, Some(_)) => "it shared a counter; give this budget fewer events".owned(),
+            (None, None, None) => "the counters could not be read".owned(),
         }
     }
 }
@@ -168,6 +167,6 @@ fn setup_for(events: &str) -> Result<&'static Setup, String> {
         return Ok(setup);
     }
     let setup: &'static Setup = Box::leak(Box::new(Setup::standalone(events, "")?));
-    setups.push((events.to_owned(), setup));
+    setups.push((events.owned(), setup));
     Ok(setup)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::Error;
-use crate::compact::Map;
+use crate::compact::{List, Map};
 use crate::machine::Machine;
 use crate::metric::{Count, Definition, Inputs, MachineFacts, Metric, MetricValue, Mistake};
 use crate::reason::Reason;
@@ -33,8 +33,8 @@ use crate::tables::{MetricFile, catalog, select_for_keys, summarize};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    definitions: Vec<Definition>,
-    problems: Vec<Error>,
+    definitions: List<Definition>,
+    problems: List<Error>,
     machine: OnceLock<MachineFacts>,
 }
 
@@ -119,9 +119,9 @@ impl Metrics {
         selection: &str,
         counts: impl IntoIterator<Item = (K, f64)>,
     ) -> Result<Vec<MetricReading>, Error> {
-        let counts: Vec<(K, f64)> = counts.into_iter().collect();
+        let counts: List<(K, f64)> = counts.into_iter().collect();
         let mut supplied = Supplied(Map::new());
-        let mut keys = Vec::new();
+        let mut keys = List::new();
         for (name, value) in &counts {
             let name = name.as_ref();
             if supplied.0.insert(name, *value).is_some() {

@@ -4,6 +4,8 @@
 //! them become `module::Type::method` or `module::<Type as Trait>::method`, with the impl block's
 //! module. Text in no known form is passed through, since `type_name` promises no format.
 
+use crate::compact::{List, Text};
+
 /// `module` is the function's `module_path!()`, and `marker_type_name` the `type_name` of an item
 /// declared in its body.
 pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
@@ -20,7 +22,7 @@ pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
         // Closures, async blocks and `const _` have no name that a reader would look for.
         .filter(|name| !name.starts_with('{') && **name != "_")
         .map(|name| without_paths(&without_parameters(&as_owner(name))));
-    let name: Vec<String> = std::iter::once(module.clone()).chain(names).collect();
+    let name: List<String> = std::iter::once(module.clone()).chain(names).collect();
     name.join("::")
 }
 
@@ -28,12 +30,12 @@ pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
 fn as_owner(segment: &str) -> String {
     let inside = segment.strip_prefix("<impl ");
     let Some(inside) = inside.and_then(|rest| rest.strip_suffix('>')) else {
-        return segment.to_owned();
+        return segment.owned();
     };
     match split_outside_brackets(inside, " for ").as_slice() {
         [implemented, owner] => format!("<{owner} as {implemented}>"),
         _ if inside.starts_with("dyn ") => format!("<{inside}>"),
-        _ => inside.to_owned(),
+        _ => inside.owned(),
     }
 }
 
@@ -94,8 +96,8 @@ fn is_name_character(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let mut parts = Vec::new();
+fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> List<&'a str> {
+    let mut parts = List::new();
     let mut start = 0;
     for (at, _) in outside_brackets(text) {
         let is_separator = text.get(at..).is_some_and(|t| t.starts_with(separator));

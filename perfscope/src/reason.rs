@@ -45,6 +45,7 @@ pub(crate) struct Reason {
 }
 
 impl Reason {
+    #[inline(never)]
     pub(crate) fn new(cause: Cause, explanation: impl Into<String>) -> Reason {
         let text: String = explanation.into();
         Reason {
@@ -54,11 +55,13 @@ impl Reason {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn unsupported(explanation: impl Into<String>) -> Reason {
         Reason::new(Cause::Unsupported, explanation)
     }
 
     /// Adds what the user can do about it.
+    #[inline(never)]
     pub(crate) fn with_remedy(mut self, remedy: &str) -> Reason {
         self.text.extend([BEFORE_REMEDY, remedy]);
         self

@@ -12,6 +12,7 @@ impl Buffer {
         self.0.extend_from_slice(bytes);
     }
 
+    #[inline(never)]
     pub(crate) fn push_json(&mut self, content: &impl serde::Serialize) {
         // Writing to memory fails only for a map whose keys are not strings, and there is none.
         let _ = serde_json::to_writer(self, content);

@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 
+use super::List;
+
 /// A longer block is split, so that an insertion moves little however large the map is.
 const LONGEST_BLOCK: usize = 256;
 
 /// The positions of the entries in the order of their keys, cut into blocks. None is empty.
 #[derive(Clone, Default)]
-pub(super) struct Index(Vec<Vec<usize>>);
+pub(super) struct Index(List<List<usize>>);
 
 /// Where a missing key belongs.
 #[derive(Clone, Copy)]
@@ -43,11 +45,11 @@ impl Index {
     #[inline(never)]
     pub(super) fn insert(&mut self, Gap { block, offset }: Gap, position: usize) {
         if self.0.is_empty() {
-            self.0.push(Vec::new());
+            self.0.push(List::new());
         }
         self.0[block].insert(offset, position);
         if self.0[block].len() > LONGEST_BLOCK {
-            let upper: Vec<usize> = self.0[block].split_off(LONGEST_BLOCK / 2);
+            let upper: List<usize> = self.0[block].split_off(LONGEST_BLOCK / 2).into();
             self.0.insert(block + 1, upper);
         }
     }
@@ -63,8 +65,8 @@ impl Index {
     }
 
     #[inline(never)]
-    pub(super) fn to_vec(&self) -> Vec<usize> {
-        self.0.concat()
+    pub(super) fn to_list(&self) -> List<usize> {
+        self.positions().collect()
     }
 
     pub(super) fn positions(&self) -> Positions<'_> {
@@ -79,7 +81,7 @@ impl Index {
 #[derive(Clone)]
 pub(super) struct Positions<'a> {
     block: &'a [usize],
-    later: &'a [Vec<usize>],
+    later: &'a [List<usize>],
 }
 
 impl Iterator for Positions<'_> {

@@ -5,13 +5,15 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::List;
 use super::index::{Gap, Index};
 use super::sort::arrange;
 
 #[derive(Clone)]
 pub(crate) struct Map<K, V> {
-    /// In the order of their insertion.
-    entries: Vec<(K, V)>,
+    /// In the order of their insertion. They are apart from the values so that maps with one type of key share its code.
+    keys: List<K>,
+    values: List<V>,
     index: Index,
 }
 
@@ -25,22 +27,22 @@ pub(crate) struct Entry<'a, K, V> {
 impl<K, V> Map<K, V> {
     pub(crate) fn new() -> Self {
         Map {
-            entries: Vec::new(),
+            keys: List::new(),
+            values: List::new(),
             index: Index::default(),
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.keys.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.keys.is_empty()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> + Clone {
-        let entries = self.index.positions().map(|at| &self.entries[at]);
-        entries.map(|(key, value)| (key, value))
+        (self.index.positions()).map(|at| (&self.keys[at], &self.values[at]))
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &K> + Clone {
@@ -53,23 +55,22 @@ impl<K, V> Map<K, V> {
 
     /// In no particular order.
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.entries.iter_mut().map(|(_, value)| value)
+        self.values.iter_mut()
     }
 
-    pub(crate) fn into_values(self) -> impl Iterator<Item = V> {
-        self.into_iter().map(|(_, value)| value)
-    }
-
-    /// The entries, in order.
-    pub(crate) fn into_vec(mut self) -> Vec<(K, V)> {
-        arrange(&mut self.entries, self.index.to_vec());
-        self.entries
+    pub(crate) fn into_values(mut self) -> impl Iterator<Item = V> {
+        arrange(&mut self.values, self.index.to_list());
+        self.values.into_iter()
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
-        let mut entries: Vec<(K, V)> = std::mem::take(self).into_vec();
-        entries.retain_mut(|(key, value)| keep(key, value));
-        (self.index, self.entries) = (Index::in_order(entries.len()), entries);
+        for (key, mut value) in std::mem::take(self) {
+            if keep(&key, &mut value) {
+                self.keys.push(key);
+                self.values.push(value);
+            }
+        }
+        self.index = Index::in_order(self.len());
     }
 }
 
@@ -78,9 +79,10 @@ impl<K: Ord, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.index.find(&|at| self.entries[at].0.borrow().cmp(key))
+        find(&self.index, &self.keys, key)
     }
 
+    #[inline(never)]
     pub(crate) fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
@@ -88,12 +90,13 @@ impl<K: Ord, V> Map<K, V> {
         Some(self.get_key_value(key)?.1)
     }
 
+    #[inline(never)]
     pub(super) fn get_key_value<Q: Ord + ?Sized>(&self, key: &Q) -> Option<(&K, &V)>
     where
         K: Borrow<Q>,
     {
-        let (key, value) = self.entries.get(self.find(key).ok()?)?;
-        Some((key, value))
+        let at: usize = self.find(key).ok()?;
+        self.keys.get(at).zip(self.values.get(at))
     }
 
     pub(crate) fn contains_key<Q: Ord + ?Sized>(&self, key: &Q) -> bool
@@ -111,7 +114,8 @@ impl<K: Ord, V> Map<K, V> {
     {
         let at: usize = self.find(key).ok()?;
         self.index.remove(at);
-        Some(self.entries.remove(at).1)
+        self.keys.remove(at);
+        Some(self.values.remove(at))
     }
 
     pub(crate) fn entry(&mut self, key: K) -> Entry<'_, K, V> {
@@ -125,7 +129,7 @@ impl<K: Ord, V> Map<K, V> {
     #[inline(never)]
     pub(crate) fn insert(&mut self, key: K, value: V) -> Option<V> {
         match self.find(&key) {
-            Ok(at) => Some(std::mem::replace(&mut self.entries[at].1, value)),
+            Ok(at) => Some(std::mem::replace(&mut self.values[at], value)),
             Err(gap) => {
                 self.fill(gap, key, value);
                 None
@@ -135,17 +139,23 @@ impl<K: Ord, V> Map<K, V> {
 
     #[inline(never)]
     fn fill(&mut self, gap: Gap, key: K, value: V) -> usize {
-        let at: usize = self.entries.len();
-        self.entries.push((key, value));
+        let at: usize = self.len();
+        self.keys.push(key);
+        self.values.push(value);
         self.index.insert(gap, at);
         at
     }
 }
 
+#[inline(never)]
+fn find<K: Borrow<Q>, Q: Ord + ?Sized>(index: &Index, keys: &[K], key: &Q) -> Result<usize, Gap> {
+    index.find(&|at| keys[at].borrow().cmp(key))
+}
+
 impl<'a, K: Ord, V> Entry<'a, K, V> {
     pub(crate) fn or_insert_with(self, value: impl FnOnce() -> V) -> &'a mut V {
         let at: usize = (self.found).unwrap_or_else(|gap| self.map.fill(gap, self.key, value()));
-        &mut self.map.entries[at].1
+        &mut self.map.values[at]
     }
 
     pub(crate) fn or_insert(self, value: V) -> &'a mut V {
@@ -161,7 +171,7 @@ impl<'a, K: Ord, V> Entry<'a, K, V> {
 
     pub(crate) fn and_modify(self, modify: impl FnOnce(&mut V)) -> Self {
         if let Ok(at) = self.found {
-            modify(&mut self.map.entries[at].1);
+            modify(&mut self.map.values[at]);
         }
         self
     }
@@ -184,10 +194,13 @@ impl<K, V> Default for Map<K, V> {
 
 impl<K, V> IntoIterator for Map<K, V> {
     type Item = (K, V);
-    type IntoIter = std::vec::IntoIter<(K, V)>;
+    type IntoIter = std::iter::Zip<std::vec::IntoIter<K>, std::vec::IntoIter<V>>;
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.into_vec().into_iter()
+    #[inline(never)]
+    fn into_iter(mut self) -> Self::IntoIter {
+        arrange(&mut self.keys, self.index.to_list());
+        arrange(&mut self.values, self.index.to_list());
+        self.keys.into_iter().zip(self.values)
     }
 }
 

@@ -6,13 +6,17 @@
 
 mod buffer;
 mod index;
+mod list;
 mod map;
 mod set;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod text;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use list::List;
 pub(crate) use map::Map;
 pub(crate) use set::Set;
 pub(crate) use sort::Order;
+pub(crate) use text::Text;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::selection::parse_budget;
 use super::{Config, check_interval, check_slowest};
-use crate::compact::Order;
+use crate::compact::{List, Order, Text};
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
@@ -71,7 +71,7 @@ const VARIABLES: &[(&str, Setter)] = &[
         set(&mut config.timeline, switch(value)?)
     }),
     ("PERFSCOPE_SAMPLE", |config, value| {
-        set(&mut config.sample, unless_off(value)?.map(str::to_owned))
+        set(&mut config.sample, unless_off(value)?.map(str::owned))
     }),
 ];
 
@@ -80,8 +80,8 @@ impl Config {
     pub(crate) fn apply(
         &mut self,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> Vec<String> {
-        let mut problems: Vec<String> = Vec::new();
+    ) -> List<String> {
+        let mut problems: List<String> = List::new();
         for (name, value) in variables {
             let (Some(name), value) = (name.to_str(), unwrapped(&value)) else {
                 continue;
@@ -122,7 +122,7 @@ fn misspelling(name: &str) -> Option<String> {
     let setting: String = name
         .to_ascii_uppercase()
         .strip_prefix("PERFSCOPE_")?
-        .to_owned();
+        .owned();
     let known = VARIABLES
         .iter()
         .filter_map(|(known, _)| known.strip_prefix("PERFSCOPE_"));
@@ -132,6 +132,7 @@ fn misspelling(name: &str) -> Option<String> {
     ))
 }
 
+#[inline(never)]
 fn text(value: &OsStr) -> Result<&str, String> {
     value
         .to_str()
@@ -156,11 +157,7 @@ fn switch(value: &OsStr) -> Result<bool, String> {
 }
 
 fn unless_off(value: &OsStr) -> Result<Option<&str>, String> {
-    let is_off = |word: &&str| {
-        ["off", "none"]
-            .iter()
-            .any(|it| word.eq_ignore_ascii_case(it))
-    };
+    let is_off = |word: &&str| ["off", "none"].iter().any(|it| word.eq_any_case(it));
     Ok(Some(text(value)?).filter(|word| !is_off(word)))
 }
 

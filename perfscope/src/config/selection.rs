@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::Pattern;
 
+use crate::compact::List;
+
 /// One item of `PERFSCOPE_SKIP`.
 #[derive(Debug)]
 pub(crate) struct Glob {
@@ -29,7 +31,7 @@ impl Glob {
 }
 
 /// The globs of a comma list, and a message for each that is left out.
-pub(crate) fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
+pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
     // The commas in a name such as `Map<K, V>::get` separate nothing.
     let mut depth: usize = 0;
     let is_separator = |letter: char| {
@@ -41,7 +43,7 @@ pub(crate) fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
         letter == '\n' || (letter == ',' && depth == 0)
     };
     let items = list.split(is_separator).map(str::trim);
-    let (mut globs, mut mistakes): (Vec<Glob>, Vec<String>) = (Vec::new(), Vec::new());
+    let (mut globs, mut mistakes): (List<Glob>, List<String>) = (List::new(), List::new());
     for item in items.filter(|item| !item.is_empty()) {
         match Pattern::new(item) {
             Ok(pattern) => globs.push(Glob {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::group::{OpenGroup, word};
+use crate::compact::List;
 use crate::event::kind;
 use crate::plan::{self, PlannedCounter, Probe, ReadTrial, UsageField};
 use crate::sys::clock::Clock;
@@ -46,7 +47,7 @@ impl Probe for KernelProbe {
 
     fn opens(&self, members: &[Attributes]) -> io::Result<()> {
         // The leader is enabled, because Arm's driver leaves a disabled one out of its check.
-        let mut open: Vec<Descriptor> = Vec::new();
+        let mut open: List<Descriptor> = List::new();
         for member in members {
             open.push(Descriptor::open(
                 member,
@@ -63,7 +64,7 @@ impl Probe for KernelProbe {
         let Ok(group) = started(members.iter().cloned()) else {
             return Some(false);
         };
-        let mut words: Vec<u64> = vec![0; group.words().end];
+        let mut words: List<u64> = List::repeated(0, group.words().end);
         let clock = Clock::portable();
         let deadline: u64 = clock.now() + DEADLINE_NS;
         while is_there() {
@@ -107,12 +108,12 @@ impl Probe for KernelProbe {
 
     fn try_reading(&self, members: &[PlannedCounter]) -> Option<ReadTrial> {
         let group = OpenGroup::start(members, register::CAN_READ, None, 0).ok()?;
-        let mut words: Vec<u64> = vec![0; group.words().end];
+        let mut words: List<u64> = List::repeated(0, group.words().end);
         let by_call_ns: u64 = fastest(|| group.read(&mut words));
         if words[word::RUNNING] == 0 {
             return None;
         }
-        let mut counts: Vec<u64> = vec![0; members.len()];
+        let mut counts: List<u64> = List::repeated(0, members.len());
         let mut is_allowed: bool = false;
         let register_ns: u64 = fastest(|| is_allowed |= read_registers(&group, &mut counts));
         let bare = started([plan::dummy()]).ok();
@@ -169,7 +170,7 @@ fn read_registers(group: &OpenGroup, counts: &mut [u64]) -> bool {
 
 /// Counts only grow, so one from a register must lie between those of a `read()` on either side.
 fn disagrees(group: &OpenGroup, counts: &mut [u64]) -> bool {
-    let [mut before, mut after] = [(); 2].map(|()| vec![0u64; group.words().end]);
+    let [mut before, mut after] = [(); 2].map(|()| List::repeated(0u64, group.words().end));
     group.read(&mut before);
     let was_read: bool = read_registers(group, counts);
     group.read(&mut after);

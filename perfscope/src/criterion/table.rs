@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::choice::ANALYSED;
+use crate::compact::List;
 use crate::profile::{EventInfo, Profile, Row, Scope};
 use crate::report::table::grid::{Block, Cell, Column, Label, Page, Style};
 use crate::report::text::printable;
@@ -19,7 +20,7 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
         name: printable(row.name()).into_owned(),
         ..Label::default()
     };
-    let labels: Vec<Label> = rows.iter().map(label).collect();
+    let labels: List<Label> = rows.iter().map(label).collect();
     page.grid("benchmark", &labels, &[counts(profile), metrics(profile)]);
 
     page.end_line();
@@ -39,7 +40,7 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
         .events
         .iter()
         .filter(|event| event.user_only && !is_repeat(event));
-    let user_only: Vec<&str> = user_only.map(|event| event.key.as_str()).collect();
+    let user_only: List<&str> = user_only.map(|event| event.key.as_str()).collect();
     if !user_only.is_empty() {
         note(&format!(
             "counted in user space only: {}",
@@ -65,7 +66,7 @@ fn is_repeat(event: &EventInfo) -> bool {
     event.key.contains('#')
 }
 
-fn counts(profile: &Profile) -> Vec<Block> {
+fn counts(profile: &Profile) -> List<Block> {
     let is_shown =
         |&(index, event): &(usize, &EventInfo)| profile.is_counted(index) && !is_repeat(event);
     let of_event = |(index, event): (usize, &EventInfo)| {
@@ -92,13 +93,13 @@ fn counts(profile: &Profile) -> Vec<Block> {
         .collect()
 }
 
-fn metrics(profile: &Profile) -> Vec<Block> {
-    let values: Vec<_> = profile
+fn metrics(profile: &Profile) -> List<Block> {
+    let values: List<_> = profile
         .rows
         .iter()
         .map(|row| profile.metric_values(row))
         .collect();
-    let mut blocks: Vec<Block> = Vec::new();
+    let mut blocks: List<Block> = List::new();
     for (index, metric) in profile.metrics.shown().iter().enumerate() {
         let column = || {
             values
@@ -121,5 +122,5 @@ fn metrics(profile: &Profile) -> Vec<Block> {
 
 fn block(heading: &str, cells: impl Iterator<Item = Option<Cell>>) -> Block {
     let cells = cells.map(|cell| cell.unwrap_or_else(Cell::missing));
-    Block::new("", vec![Column::new(heading, cells)])
+    Block::new("", List::from([Column::new(heading, cells)]))
 }

@@ -1,6 +1,7 @@
 //! Hardware breakpoints: `mem:address[/length][:access]`.
 
 use super::{Class, Encoding, EventError, kind};
+use crate::compact::Text;
 use crate::machine::parse_number;
 
 // The values of `bp_type`, from `linux/hw_breakpoint.h`.
@@ -18,7 +19,7 @@ const EXECUTE_LENGTH: u64 = if cfg!(target_arch = "aarch64") {
 /// What follows `mem:`, if the event is a breakpoint.
 pub(super) fn strip_prefix(text: &str) -> Option<&str> {
     let (prefix, rest) = text.split_at_checked("mem:".len())?;
-    prefix.eq_ignore_ascii_case("mem:").then_some(rest)
+    prefix.eq_any_case("mem:").then_some(rest)
 }
 
 /// Reads what follows `mem:`, and returns the modifiers that remain.
@@ -74,7 +75,7 @@ fn parse_access(letters: &str) -> Result<Option<u32>, EventError> {
     }
     if access > EXECUTE {
         let message = "a breakpoint watches execution or data, not both";
-        return Err(EventError::invalid(message.to_owned()));
+        return Err(EventError::invalid(message.owned()));
     }
     Ok((access != 0).then_some(access))
 }

@@ -2,6 +2,7 @@
 
 use super::terms::{self, Term};
 use super::{Class, Encoding, EventError, generic, kind};
+use crate::compact::{List, Text};
 use crate::machine::{Alias, Machine, Pmu};
 
 /// On a hybrid, a generic event names its PMU in the high half of `config`.
@@ -31,7 +32,7 @@ pub(super) struct Part {
 impl From<Encoding> for Part {
     fn from(encoding: Encoding) -> Self {
         Self {
-            unit: generic::unit(encoding.kind, encoding.config).to_owned(),
+            unit: generic::unit(encoding.kind, encoding.config).owned(),
             encoding,
             scale: 1.0,
         }
@@ -89,9 +90,14 @@ impl Encoding {
 }
 
 /// A generic event on each of these core PMUs. With none, the kernel has the last word.
-pub(super) fn generic_parts(machine: &Machine, kind: u32, config: u64, pmus: &[&Pmu]) -> Vec<Part> {
+pub(super) fn generic_parts(
+    machine: &Machine,
+    kind: u32,
+    config: u64,
+    pmus: &[&Pmu],
+) -> List<Part> {
     if pmus.is_empty() {
-        return vec![Encoding::plain(kind, config).into()];
+        return List::from([Encoding::plain(kind, config).into()]);
     }
     let on = |pmu: &&Pmu| Encoding::generic(kind, config, pmu, machine.is_hybrid()).into();
     pmus.iter().map(on).collect()
@@ -140,7 +146,7 @@ pub(super) fn part(
 }
 
 /// A definition's terms, less its sampling period and the parameters that the user fills in.
-fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<Vec<Term<'a>>, EventError> {
+fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<List<Term<'a>>, EventError> {
     let mut terms = terms::parse(&definition.terms);
     terms.retain(|term| !term.is_for_sampling() && !typed.iter().any(|own| own.is(term.key)));
     match terms.iter().find(|term| term.value == Some("?")) {

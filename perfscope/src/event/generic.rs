@@ -1,6 +1,7 @@
 //! The events that have the same name and number on every machine (`linux/perf_event.h`).
 
 use super::{EventError, kind};
+use crate::compact::{List, Text};
 
 /// Each event's `config`, its names with the usual one first, and what it counts.
 type Table = &'static [(u64, &'static [&'static str], &'static str)];
@@ -97,7 +98,7 @@ pub(super) struct Generic {
 pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
     for (kind, table) in TABLES {
         for &(config, names, _) in table {
-            if names.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            if names.iter().any(|known| known.eq_any_case(name)) {
                 return Ok(Some(Generic {
                     kind,
                     config,
@@ -112,7 +113,7 @@ pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
     let (_, operations) = CACHES.get(cache as usize).copied().unwrap_or_default();
     if !operations.contains(&operation) {
         return Err(EventError::invalid(
-            "that cache has no such operation".to_owned(),
+            "that cache has no such operation".owned(),
         ));
     }
     Ok(Some(Generic {
@@ -137,8 +138,8 @@ pub(super) fn unit(kind: u32, config: u64) -> &'static str {
 }
 
 /// Every generic event as its usual name, its kind and a description.
-pub(crate) fn all() -> Vec<(String, u32, &'static str)> {
-    let mut events = Vec::new();
+pub(crate) fn all() -> List<(String, u32, &'static str)> {
+    let mut events = List::new();
     for (kind, table) in TABLES {
         for &(_, names, description) in table {
             events.extend(
@@ -185,7 +186,7 @@ fn take_word<'a, const N: usize>(text: &'a str, sets: [&[&str]; N]) -> Option<(u
         spellings.iter().find_map(|word| {
             let (head, rest) = text.split_at_checked(word.len())?;
             let rest = rest.strip_prefix('-').or(rest.is_empty().then_some(""))?;
-            head.eq_ignore_ascii_case(word).then_some((number, rest))
+            head.eq_any_case(word).then_some((number, rest))
         })
     })
 }

@@ -6,6 +6,7 @@ use super::lookup::Lookup;
 use super::modifiers::Modifiers;
 use super::syntax::{self, Spec, Target};
 use super::{Event, EventError, EventGroup, tracepoint};
+use crate::compact::{List, Text};
 
 const LONGEST_LIST: usize = 64 << 10;
 
@@ -29,12 +30,12 @@ impl Lookup<'_> {
         resolve().map_err(|error| failure(text, error).1)
     }
 
-    pub(crate) fn list(&self, text: &str) -> Vec<EventGroup> {
+    pub(crate) fn list(&self, text: &str) -> List<EventGroup> {
         if text.len() > LONGEST_LIST {
             let message = format!("an event list has at most {LONGEST_LIST} bytes");
-            return vec![refused(text, &message)];
+            return List::from([refused(text, &message)]);
         }
-        let mut groups = Vec::new();
+        let mut groups = List::new();
         let mut room = MOST_EVENTS;
         let mut rest = skip_commas(text);
         while !rest.is_empty() {
@@ -53,13 +54,13 @@ impl Lookup<'_> {
     }
 
     /// Stops soon after `room` events, since the caller then refuses them all.
-    fn item(&self, item: Item, room: usize) -> Vec<EventGroup> {
+    fn item(&self, item: Item, room: usize) -> List<EventGroup> {
         match item {
             Item::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
-            Item::Broken { text, cause } => vec![refused(text, cause)],
+            Item::Broken { text, cause } => List::from([refused(text, cause)]),
             Item::Group { text, inside, tail } => {
                 let group = self.group(inside, tail, room);
-                vec![group.unwrap_or_else(|error| alone(failed_member(text, error)))]
+                List::from([group.unwrap_or_else(|error| alone(failed_member(text, error)))])
             }
         }
     }
@@ -67,11 +68,11 @@ impl Lookup<'_> {
     fn group(&self, inside: &str, tail: &str, room: usize) -> Result<EventGroup, EventError> {
         if !tail.is_empty() && !tail.starts_with(':') {
             let message = "after `}` comes a comma, or `:` and modifiers";
-            return Err(EventError::invalid(message.to_owned()));
+            return Err(EventError::invalid(message.owned()));
         }
         let shared = Modifiers::parse(tail)?;
         let mut group = EventGroup {
-            members: Vec::new(),
+            members: List::new(),
             braced: true,
             weak: shared.is_weak(),
         };
@@ -84,14 +85,14 @@ impl Lookup<'_> {
             rest = skip_commas(after);
         }
         if group.members.is_empty() {
-            return Err(EventError::invalid("the group is empty".to_owned()));
+            return Err(EventError::invalid("the group is empty".owned()));
         }
         Ok(group)
     }
 
     /// One event, or as many as a tracepoint pattern matches. `group` holds the enclosing group's
     /// modifiers, and whether this text comes first in it.
-    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> Vec<Member> {
+    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> List<Member> {
         let member = |text: &str, is_first: bool| {
             let mut spec = syntax::parse(text)?;
             match group {
@@ -102,7 +103,7 @@ impl Lookup<'_> {
         };
         let texts = match self.expand(text) {
             Ok(texts) => texts,
-            Err(error) => return vec![failed_member(text, error)],
+            Err(error) => return List::from([failed_member(text, error)]),
         };
         let resolve = |(index, text): (usize, &String)| match member(text, index == 0) {
             Ok(event) => (event.name.clone(), Ok(event)),
@@ -112,12 +113,12 @@ impl Lookup<'_> {
     }
 
     /// Replaces a tracepoint pattern by each name that it matches.
-    fn expand(&self, text: &str) -> Result<Vec<String>, EventError> {
+    fn expand(&self, text: &str) -> Result<List<String>, EventError> {
         let Target::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
-            return Ok(vec![text.to_owned()]);
+            return Ok(List::from([text.owned()]));
         };
         if !syntax::is_glob(subsystem) && !syntax::is_glob(event) {
-            return Ok(vec![text.to_owned()]);
+            return Ok(List::from([text.owned()]));
         }
         let names = tracepoint::matching(self.machine, subsystem, event)?;
         if names.len() > MOST_EVENTS {
@@ -138,7 +139,7 @@ impl Lookup<'_> {
 fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
     if spec.modifiers.is_weak() {
         let message = "the modifier `W` is for groups, as in `{cycles,instructions}:W`";
-        return Err(EventError::invalid(message.to_owned()));
+        return Err(EventError::invalid(message.owned()));
     }
     Ok(())
 }
@@ -146,7 +147,7 @@ fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
 fn join_group(spec: &mut Spec, shared: &Modifiers, is_leader: bool) -> Result<(), EventError> {
     if spec.modifiers.needs_leader() && !is_leader {
         let message = "the modifiers `D` and `e` go on the group, or on its first event";
-        return Err(EventError::invalid(message.to_owned()));
+        return Err(EventError::invalid(message.owned()));
     }
     spec.modifiers = spec.modifiers.within(shared, is_leader);
     Ok(())
@@ -225,14 +226,14 @@ fn skip_commas(text: &str) -> &str {
 
 fn alone(member: Member) -> EventGroup {
     EventGroup {
-        members: vec![member],
+        members: List::from([member]),
         braced: false,
         weak: false,
     }
 }
 
 fn refused(text: &str, cause: &str) -> EventGroup {
-    alone(failed_member(text, EventError::invalid(cause.to_owned())))
+    alone(failed_member(text, EventError::invalid(cause.owned())))
 }
 
 fn failed_member(text: &str, error: EventError) -> Member {
@@ -249,7 +250,7 @@ fn failure(text: &str, error: EventError) -> (String, EventError) {
             .take(QUOTED_CHARS)
             .chain("...".chars())
             .collect(),
-        false => text.to_owned(),
+        false => text.owned(),
     };
     let error = match error {
         EventError::Invalid(mut bad) if bad.name.as_ref() != Some(&quoted) => {
@@ -259,5 +260,5 @@ fn failure(text: &str, error: EventError) -> (String, EventError) {
         error => error,
     };
     let given_name = syntax::parse(text).ok().and_then(|spec| spec.name);
-    (given_name.map_or(quoted, str::to_owned), error)
+    (given_name.map_or(quoted, str::owned), error)
 }

@@ -98,6 +98,7 @@ impl Modifiers {
         Err(EventError::Unsupported(reason))
     }
 
+    #[inline(never)]
     fn has(&self, letter: char) -> bool {
         self.0.contains(letter)
     }

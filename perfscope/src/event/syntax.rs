@@ -3,6 +3,7 @@
 use super::modifiers::Modifiers;
 use super::terms::{self, Term};
 use super::{Encoding, EventError, breakpoint, generic};
+use crate::compact::{List, Text};
 use crate::machine::parse_number;
 
 /// The longest event in Linux's metrics is about a tenth of this.
@@ -12,11 +13,11 @@ pub(super) const LONGEST_EVENT: usize = 1024;
 pub(super) struct Spec<'a> {
     pub(super) target: Target<'a>,
     /// The terms that say what to count.
-    pub(super) terms: Vec<Term<'a>>,
+    pub(super) terms: List<Term<'a>>,
     /// From `name=`.
     pub(super) name: Option<&'a str>,
     /// From `cpu=`: CPU lists, or names of core PMUs.
-    pub(super) cpus: Vec<&'a str>,
+    pub(super) cpus: List<&'a str>,
     pub(super) modifiers: Modifiers,
     /// Those that its name shows, without its group's.
     pub(super) own_modifiers: Modifiers,
@@ -56,9 +57,9 @@ pub(super) fn parse(text: &str) -> Result<Spec<'_>, EventError> {
     let modifiers = Modifiers::parse(&format!("{letters}{tail}"))?;
     let mut spec = Spec {
         target,
-        terms: Vec::new(),
+        terms: List::new(),
         name: None,
-        cpus: Vec::new(),
+        cpus: List::new(),
         own_modifiers: modifiers.clone(),
         modifiers,
     };
@@ -144,6 +145,7 @@ fn check_name(name: &str) -> Result<(), EventError> {
     }
 }
 
+#[inline(never)]
 pub(crate) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '['])
 }
@@ -160,5 +162,5 @@ pub(crate) fn glob(pattern: &str) -> Result<regex_lite::Regex, EventError> {
 }
 
 fn invalid(message: &str) -> EventError {
-    EventError::invalid(message.to_owned())
+    EventError::invalid(message.owned())
 }

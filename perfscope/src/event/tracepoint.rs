@@ -2,6 +2,7 @@
 
 use super::syntax::{glob, is_glob};
 use super::{Class, Encoding, EventError, kind};
+use crate::compact::{List, Text};
 use crate::machine::{Machine, Tracefs};
 use crate::suggest::did_you_mean;
 
@@ -12,12 +13,12 @@ pub(super) fn encode(
 ) -> Result<Encoding, EventError> {
     if is_glob(subsystem) || is_glob(event) {
         let message = "a pattern stands for several events, and one is needed here";
-        return Err(EventError::invalid(message.to_owned()));
+        return Err(EventError::invalid(message.owned()));
     }
     let tracefs = machine.tracefs().map_err(EventError::Unsupported)?;
     let typed = format!("{subsystem}:{event}");
-    let names = tracefs.names(|name| name.eq_ignore_ascii_case(subsystem));
-    let name = names.iter().find(|name| name.eq_ignore_ascii_case(&typed));
+    let names = tracefs.names(|name| name.eq_any_case(subsystem));
+    let name = names.iter().find(|name| name.eq_any_case(&typed));
     let name = name.ok_or_else(|| unknown(&tracefs, &typed))?;
     Ok(Encoding {
         kind: kind::TRACEPOINT,
@@ -32,13 +33,13 @@ pub(super) fn matching(
     machine: &Machine,
     subsystem: &str,
     event: &str,
-) -> Result<Vec<String>, EventError> {
+) -> Result<List<String>, EventError> {
     let (subsystems, whole) = (glob(subsystem)?, glob(&format!("{subsystem}:{event}"))?);
     let tracefs = machine.tracefs().map_err(EventError::Unsupported)?;
     let mut names = tracefs.names(|name| subsystems.is_match(name));
     names.retain(|name| whole.is_match(name));
     if names.is_empty() {
-        return Err(EventError::invalid("no tracepoint matches".to_owned()));
+        return Err(EventError::invalid("no tracepoint matches".owned()));
     }
     Ok(names)
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 
+use crate::compact::Text;
 use crate::profile::{Host, Profile};
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;
@@ -122,7 +123,7 @@ impl Session {
                 "page faults are overstated: memory was short, so each report was tried in a copy of \
                  the process, after which the first write to every page faults again; raise \
                  `ulimit -v` or `ulimit -d`, or unset PERFSCOPE_INTERVAL"
-                    .to_owned(),
+                    .owned(),
             );
         }
         profile

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::{Generation, Session, Startup};
+use crate::compact::List;
 use crate::output::{self, Destination, notice};
 use crate::profile::Profile;
 use crate::record::this_thread;
@@ -98,7 +99,8 @@ impl Session {
     }
 
     fn deliver(&self) {
-        let mut destinations: Vec<Destination> = self.startup.own_destinations().cloned().collect();
+        let mut destinations: List<Destination> =
+            self.startup.own_destinations().cloned().collect();
         let profile: Profile = self.profile();
         // A program that only calls `measure` has no table to show.
         if profile.rows.is_empty() {

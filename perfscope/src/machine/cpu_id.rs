@@ -6,6 +6,7 @@ use std::str::FromStr;
 use regex_lite::RegexBuilder;
 
 use super::parse_number;
+use crate::compact::Text;
 
 /// MIDR_EL1's variant and revision fields: the `r` and the `p` of "r1p2".
 const ARM_RELEASE_BITS: u64 = 0x00f0_000f;
@@ -26,7 +27,7 @@ pub(crate) enum CpuId {
 impl CpuId {
     pub(super) fn from_cpuinfo<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
         Some(Self::X86 {
-            vendor: field("vendor_id")?.to_owned(),
+            vendor: field("vendor_id")?.owned(),
             family: field("cpu family")?.parse().ok()?,
             model: field("model")?.parse().ok()?,
             stepping: field("stepping").and_then(|text| text.parse().ok()),
@@ -98,7 +99,7 @@ fn parse_x86(text: &str) -> Option<CpuId> {
     let hex = |digits| u32::from_str_radix(digits, 16).ok();
     let mut parts = text.splitn(4, '-');
     Some(CpuId::X86 {
-        vendor: parts.next()?.to_owned(),
+        vendor: parts.next()?.owned(),
         family: parts.next()?.parse().ok()?,
         model: hex(parts.next()?)?,
         stepping: match parts.next() {

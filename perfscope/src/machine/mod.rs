@@ -13,7 +13,7 @@ mod tracefs;
 
 use std::sync::{Arc, OnceLock};
 
-use crate::compact::Set;
+use crate::compact::{List, Set, Text};
 use crate::reason::Reason;
 use crate::sys::cpuid;
 use crate::sys::sysfs::KernelDir;
@@ -36,8 +36,8 @@ struct Facts {
     cpu_id_override: Option<Result<CpuId, String>>,
     detected_cpu_id: OnceLock<Option<CpuId>>,
     cpuinfo: OnceLock<String>,
-    core_pmus: OnceLock<Vec<Pmu>>,
-    other_pmus: OnceLock<Vec<Pmu>>,
+    core_pmus: OnceLock<List<Pmu>>,
+    other_pmus: OnceLock<List<Pmu>>,
     topology: OnceLock<Topology>,
     core_count: OnceLock<Option<usize>>,
     /// Keeps a fake machine's files for as long as they can be read.
@@ -85,6 +85,7 @@ impl Machine {
 
     /// The PMUs inside the CPU cores, in the order of their first CPUs: none in most virtual
     /// machines, two or more on a hybrid.
+    #[inline(never)]
     pub(crate) fn core_pmus(&self) -> &[Pmu] {
         self.0
             .core_pmus
@@ -107,7 +108,7 @@ impl Machine {
     }
 
     pub(crate) fn pmu(&self, name: &str) -> Option<&Pmu> {
-        self.pmus().find(|pmu| pmu.name.eq_ignore_ascii_case(name))
+        self.pmus().find(|pmu| pmu.name.eq_any_case(name))
     }
 
     /// The id that selects event tables. On big.LITTLE it is the first online CPU's.
@@ -141,16 +142,16 @@ impl Machine {
         if let Some(CpuId::Arm { midr }) = self.midr(&[0]) {
             return Some(cpu_id::arm_core_name(midr));
         }
-        self.cpuinfo_field("model name").map(str::to_owned)
+        self.cpuinfo_field("model name").map(str::owned)
     }
 
     /// The CPUs that exist, online or not.
-    pub(crate) fn present_cpus(&self) -> Vec<u32> {
+    pub(crate) fn present_cpus(&self) -> List<u32> {
         topology::read_cpu_list(&self.cpu_dir(), "present").unwrap_or_else(|| self.online_cpus())
     }
 
     /// The CPUs that are online now. Empty without sysfs.
-    pub(crate) fn online_cpus(&self) -> Vec<u32> {
+    pub(crate) fn online_cpus(&self) -> List<u32> {
         topology::read_cpu_list(&self.cpu_dir(), "online").unwrap_or_default()
     }
 
@@ -244,7 +245,7 @@ impl Machine {
         };
         let on_x86 = format!("{PMU_DIR}/{}/rdpmc", self.core_pmus().first()?.name);
         switch(&on_x86, format!("echo 1 > /{on_x86}")).or_else(|| {
-            let turn_on = "sysctl kernel.perf_user_access=1".to_owned();
+            let turn_on = "sysctl kernel.perf_user_access=1".owned();
             switch("proc/sys/kernel/perf_user_access", turn_on)
         })
     }

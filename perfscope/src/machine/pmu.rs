@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::topology::read_cpu_list;
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order, Text};
 use crate::sys::sysfs::KernelDir;
 
 #[derive(Debug)]
@@ -13,10 +13,10 @@ pub(crate) struct Pmu {
     pub(crate) kind: u32,
     pub(crate) is_core: bool,
     /// For a core PMU, the CPUs that have it. For another, the CPUs to open it on.
-    pub(crate) cpus: Option<Vec<u32>>,
+    pub(crate) cpus: Option<List<u32>>,
     dir: KernelDir,
     formats: OnceLock<Map<String, Format>>,
-    alias_names: OnceLock<Vec<String>>,
+    alias_names: OnceLock<List<String>>,
     user_read_config1: OnceLock<u64>,
 }
 
@@ -70,7 +70,7 @@ impl Pmu {
     fn read(devices: &KernelDir, name: &str, is_core: bool) -> Option<Self> {
         let dir = devices.join(name);
         Some(Self {
-            name: name.to_owned(),
+            name: name.owned(),
             kind: dir.parse("type")?,
             is_core,
             cpus: read_cpu_list(&dir, if is_core { "cpus" } else { "cpumask" }),
@@ -122,7 +122,7 @@ impl Pmu {
 
     fn alias_file(&self, name: &str) -> Option<&String> {
         let mut files = self.alias_names().iter();
-        files.find(|file| file.eq_ignore_ascii_case(name))
+        files.find(|file| file.eq_any_case(name))
     }
 
     /// A file in the PMU's `caps` directory.
@@ -186,12 +186,12 @@ fn is_instance_number(word: &str) -> bool {
     word.bytes().all(|b| b.is_ascii_hexdigit()) && word.bytes().any(|b| b.is_ascii_digit())
 }
 
-pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {
+pub(super) fn read_core(devices: &KernelDir) -> List<Pmu> {
     // The usual case needs no listing.
     if let Some(only) = Pmu::read(devices, "cpu", true) {
-        return vec![only];
+        return List::from([only]);
     }
-    let mut pmus: Vec<Pmu> = devices
+    let mut pmus: List<Pmu> = devices
         .list("")
         .iter()
         .filter(|name| !name.starts_with("uncore_"))
@@ -203,7 +203,7 @@ pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {
     pmus
 }
 
-pub(super) fn read_others(devices: &KernelDir, core: &[Pmu]) -> Vec<Pmu> {
+pub(super) fn read_others(devices: &KernelDir, core: &[Pmu]) -> List<Pmu> {
     devices
         .list("")
         .iter()

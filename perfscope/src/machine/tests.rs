@@ -24,7 +24,7 @@ fn finds_the_core_pmus() {
     );
     let hybrid = fake::alder_lake().machine();
     assert_eq!(core_names(&hybrid), ["cpu_core", "cpu_atom"]);
-    assert_eq!(hybrid.core_pmus()[1].cpus, Some(vec![4, 5, 6, 7]));
+    assert_eq!(hybrid.core_pmus()[1].cpus, Some([4, 5, 6, 7].into()));
     assert!(fake::big_little().machine().is_hybrid());
 }
 
@@ -193,8 +193,8 @@ fn hotplug_loses_no_cpu() {
 
 #[test]
 fn cpu_lists() {
-    assert_eq!(parse_cpu_list("8,0-2"), Some(vec![0, 1, 2, 8]));
-    assert_eq!(parse_cpu_list(""), Some(vec![]));
+    assert_eq!(parse_cpu_list("8,0-2"), Some([0, 1, 2, 8].into()));
+    assert_eq!(parse_cpu_list(""), Some([].into()));
     for bad in ["3-1", "x", "0-4294967295"] {
         assert_eq!(parse_cpu_list(bad), None, "{bad}");
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CPU_DIR;
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order};
 use crate::sys::sysfs::KernelDir;
 
 const NODE_DIR: &str = "sys/devices/system/node";
@@ -25,7 +25,7 @@ pub(crate) struct CpuPlace {
 /// The places of the CPUs that have been seen online. CPU numbers may have gaps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Topology {
-    pub(crate) cpus: Vec<CpuPlace>,
+    pub(crate) cpus: List<CpuPlace>,
 }
 
 impl Topology {
@@ -94,13 +94,13 @@ fn read_nodes(dir: &KernelDir) -> Map<u32, u32> {
     nodes
 }
 
-pub(super) fn read_cpu_list(dir: &KernelDir, file: &str) -> Option<Vec<u32>> {
+pub(super) fn read_cpu_list(dir: &KernelDir, file: &str) -> Option<List<u32>> {
     parse_cpu_list(&dir.read(file)?)
 }
 
 /// The CPUs of a list such as `0-3,8`, in order.
-pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
-    let mut cpus = Vec::new();
+pub(crate) fn parse_cpu_list(text: &str) -> Option<List<u32>> {
+    let mut cpus = List::new();
     for range in text.split(',').filter(|range| !range.trim().is_empty()) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);

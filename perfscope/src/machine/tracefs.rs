@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use crate::compact::List;
 use crate::reason::{Cause, Reason};
 use crate::sys::sysfs::KernelDir;
 
@@ -10,7 +11,7 @@ const MOUNT_POINTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing
 /// The `events` directory of a mounted tracefs.
 pub(crate) struct Tracefs {
     events: KernelDir,
-    subsystems: Vec<String>,
+    subsystems: List<String>,
 }
 
 impl Tracefs {
@@ -31,8 +32,8 @@ impl Tracefs {
     }
 
     /// `subsystem:event` for every tracepoint in the chosen subsystems.
-    pub(crate) fn names(&self, in_subsystem: impl Fn(&str) -> bool) -> Vec<String> {
-        let mut names = Vec::new();
+    pub(crate) fn names(&self, in_subsystem: impl Fn(&str) -> bool) -> List<String> {
+        let mut names = List::new();
         for subsystem in self.subsystems.iter().filter(|name| in_subsystem(name)) {
             let mut events = self.events.list(subsystem);
             events.retain(|event| event != "enable" && event != "filter");

@@ -8,24 +8,24 @@ use super::node::{Link, Node};
 use super::selection::Selection;
 use super::set::{Metric, MetricSet};
 use super::step::{Source, Step, StepText};
-use crate::compact::{Map, Set};
+use crate::compact::{List, Map, Set, Text};
 
 /// The group whose copies a metric reads, if any holds more than one of its events.
 type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [Node],
-    copies: Map<EventId, Vec<&'a CountOrigin>>,
+    copies: Map<EventId, List<&'a CountOrigin>>,
     group_sizes: Map<usize, usize>,
-    steps: Vec<Step>,
+    steps: List<Step>,
     bound: Map<(usize, Home), usize>,
 }
 
 impl Selection<'_> {
     /// `counters` are all that the rows will hold, each with the event that it is a copy of.
-    pub(crate) fn bind(&self, counters: Vec<(EventId, CountOrigin)>) -> MetricSet {
+    pub(crate) fn bind(&self, counters: List<(EventId, CountOrigin)>) -> MetricSet {
         let mut binder = Binder::new(&self.graph.nodes, &counters);
-        let mut shown = Vec::with_capacity(self.choices.len());
+        let mut shown = List::new();
         for (choice, name) in self.choices.iter().zip(self.names()) {
             let definition = choice.metric.definition;
             let home = binder.home(&choice.demand.events);
@@ -36,9 +36,9 @@ impl Selection<'_> {
             let (scale, unit) = definition.scale_and_unit().unwrap_or((1.0, ""));
             shown.push(Metric {
                 name,
-                formula: definition.formula.trim().to_owned(),
+                formula: definition.formula.trim().owned(),
                 description: definition.description.clone(),
-                unit: unit.to_owned(),
+                unit: unit.owned(),
                 unavailable: choice.fault.as_ref().map(|fault| (*fault.reason).clone()),
                 scale,
                 keys: (events.iter().filter_map(|&id| binder.key(id, home))).collect(),
@@ -46,7 +46,7 @@ impl Selection<'_> {
                 threshold_step: choice.threshold.and_then(|node| binder.step(node, home)),
             });
         }
-        let steps = binder.steps;
+        let steps: List<Step> = binder.into_steps();
         let users = self.catalog.all(Origin::User).map(|found| found.definition);
         let definitions = users.chain(self.graph.vendor_definitions.iter().copied());
         MetricSet {
@@ -69,7 +69,7 @@ impl<'a> Binder<'a> {
             nodes,
             copies: Map::new(),
             group_sizes: Map::new(),
-            steps: Vec::new(),
+            steps: List::new(),
             bound: Map::new(),
         };
         for (id, counter) in counters {
@@ -77,6 +77,10 @@ impl<'a> Binder<'a> {
             *binder.group_sizes.entry(counter.group).or_default() += 1;
         }
         binder
+    }
+
+    fn into_steps(self) -> List<Step> {
+        self.steps
     }
 
     fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a CountOrigin> {
@@ -113,7 +117,7 @@ impl<'a> Binder<'a> {
     /// Makes the steps of a node and of all that it refers to, unless they exist.
     fn step(&mut self, root: usize, home: Home) -> Option<usize> {
         let mut unbound = Set::new();
-        let mut pending = vec![root];
+        let mut pending = List::from([root]);
         while let Some(at) = pending.pop() {
             if !self.bound.contains_key(&(at, home)) && unbound.insert(at) {
                 let links = self.nodes.get(at)?.links.values();

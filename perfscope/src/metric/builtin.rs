@@ -1,6 +1,7 @@
 //! The metrics that need no file: formulas of the generic events.
 
 use super::definition::Definition;
+use crate::compact::Text;
 
 /// Name, formula, `ScaleUnit`, threshold, groups and description.
 #[rustfmt::skip]
@@ -48,7 +49,7 @@ pub(super) fn definitions() -> impl Iterator<Item = Definition> {
             formula: formula.into(),
             scale_unit: scale_unit.into(),
             threshold: threshold.into(),
-            groups: groups.split(';').map(str::to_owned).collect(),
+            groups: groups.split(';').map(str::owned).collect(),
             description: description.into(),
             ..Definition::default()
         },

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::facts::MachineFacts;
 use super::formula::Formula;
 use super::parser::parse;
+use crate::compact::{List, Text};
 use crate::suggest::did_you_mean;
 
 /// The fields of perf's JSON form that change what a metric means or how it is shown.
@@ -47,7 +48,7 @@ pub(crate) struct Definition {
     pub(crate) formula: String,
     pub(crate) threshold: String,
     pub(crate) description: String,
-    pub(crate) groups: Vec<String>,
+    pub(crate) groups: List<String>,
     pub(crate) scale_unit: String,
     /// The `Unit` field.
     pub(crate) pmu: String,
@@ -60,27 +61,27 @@ pub(crate) struct Definition {
     #[serde(skip)]
     pub(super) constraint: String,
     #[serde(skip)]
-    pub(super) ungrouped_through: Vec<String>,
+    pub(super) ungrouped_through: List<String>,
     pub(super) aggregation: String,
     /// How to open the names that only a vendor's table would otherwise know.
     #[serde(skip)]
-    pub(super) encodings: Vec<(&'static str, String)>,
+    pub(super) encodings: List<(&'static str, String)>,
 }
 
 impl Definition {
     /// `field` gives the text of each of [`FIELDS`].
     pub(crate) fn from_fields<'a>(origin: String, field: impl Fn(&str) -> Option<&'a str>) -> Self {
-        let text = |key| field(key).unwrap_or_default().trim().to_owned();
+        let text = |key| field(key).unwrap_or_default().trim().owned();
         let list = |key| {
             // A group whose name held a comma could never be selected.
             let names = field(key).unwrap_or_default().split([';', ',']);
             let names = names.map(str::trim).filter(|name| !name.is_empty());
-            names.map(str::to_owned).collect()
+            names.map(str::owned).collect()
         };
         Self {
             name: text("MetricName"),
             // Untrimmed, so that columns are the writer's.
-            formula: field("MetricExpr").unwrap_or_default().to_owned(),
+            formula: field("MetricExpr").unwrap_or_default().owned(),
             threshold: text("MetricThreshold"),
             description: match text("BriefDescription") {
                 brief if brief.is_empty() => text("PublicDescription"),
@@ -94,12 +95,12 @@ impl Definition {
             constraint: text("MetricConstraint"),
             ungrouped_through: list("MetricgroupNoGroup"),
             aggregation: text("AggregationMode"),
-            encodings: Vec::new(),
+            encodings: List::new(),
         }
     }
 
     /// Every mistake that shows without a machine.
-    pub(crate) fn mistakes(&self) -> Vec<String> {
+    pub(crate) fn mistakes(&self) -> List<String> {
         let value = self.parse_formula().and_then(|_| self.scale_and_unit());
         let threshold = self.parse_threshold().and_then(Result::err);
         let constraint = (self.constraint().is_none() && !self.constraint.is_empty()).then(|| {
@@ -122,6 +123,7 @@ impl Definition {
     }
 
     /// A message that says which metric is at fault, and where to find it.
+    #[inline(never)]
     pub(crate) fn blame(&self, cause: impl std::fmt::Display) -> String {
         match self.origin.as_str() {
             "" => format!("metric `{}`: {cause}", self.name),
@@ -162,7 +164,7 @@ impl Definition {
     }
 
     fn constraint(&self) -> Option<Constraint> {
-        let is_named = |(name, _): &(&str, _)| name.eq_ignore_ascii_case(&self.constraint);
+        let is_named = |(name, _): &(&str, _)| name.eq_any_case(&self.constraint);
         CONSTRAINTS.into_iter().find(is_named).map(|(_, when)| when)
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{Meaning, add_modifiers, on_pmu, without_copy_number};
-use crate::compact::Map;
+use crate::compact::{List, Map, Text};
 use crate::reason::Reason;
 
 /// An event that a formula names.
@@ -64,14 +64,14 @@ pub(crate) struct ExistingCounts {
     by_key: Map<String, Found>,
     by_meaning: Map<Meaning, Found>,
     /// Each set of modifiers that some count has, starting with none.
-    filters: Vec<String>,
+    filters: List<String>,
     is_hybrid: bool,
 }
 
 impl ExistingCounts {
     pub(crate) fn new(is_hybrid: bool) -> Self {
         Self {
-            filters: vec![String::new()],
+            filters: List::from([String::new()]),
             is_hybrid,
             ..Self::default()
         }
@@ -82,7 +82,7 @@ impl ExistingCounts {
         let name = without_copy_number(key);
         let meaning = Meaning::of(&add_modifiers(name, modifiers));
         if meaning == Meaning::of(name) {
-            self.by_key.insert(key.to_owned(), found.clone());
+            self.by_key.insert(key.owned(), found.clone());
         }
         if !self.filters.contains(&meaning.filters) {
             self.filters.push(meaning.filters.clone());
@@ -93,8 +93,8 @@ impl ExistingCounts {
     /// Offers the counts of a finished profile, and returns each with the event that it copies.
     pub(crate) fn offer_counters(
         &mut self,
-        counters: Vec<CountOrigin>,
-    ) -> Vec<(EventId, CountOrigin)> {
+        counters: List<CountOrigin>,
+    ) -> List<(EventId, CountOrigin)> {
         let mut ids = Map::new();
         let offer = |counter: CountOrigin| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
@@ -110,10 +110,11 @@ impl ExistingCounts {
         counters.into_iter().map(offer).collect()
     }
 
-    pub(super) fn filters(&self) -> Vec<String> {
+    pub(super) fn filters(&self) -> List<String> {
         self.filters.clone()
     }
 
+    #[inline(never)]
     fn named(&self, name: &str) -> Option<&Found> {
         (self.by_key.get(name)).or_else(|| self.by_meaning.get(&Meaning::of(name)))
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::compact::Map;
+use crate::compact::{List, Map, Text};
 use crate::machine::{CpuId, Machine};
 
 /// The `#literals`. Each is also a tool event when written without the `#`.
@@ -29,9 +29,7 @@ pub(super) const TOPDOWN_EVENTS: [&str; 4] = [
 ];
 
 pub(super) fn literal_named(name: &str) -> Option<&'static str> {
-    LITERALS
-        .into_iter()
-        .find(|known| known.eq_ignore_ascii_case(name))
+    LITERALS.into_iter().find(|known| known.eq_any_case(name))
 }
 
 /// Saved with the profile, so that a metric chosen later sees the machine that did the counting.
@@ -39,10 +37,10 @@ pub(super) fn literal_named(name: &str) -> Option<&'static str> {
 #[serde(default)]
 pub(crate) struct MachineFacts {
     pub(crate) cpu_id: Option<String>,
-    pub(super) core_pmus: Vec<String>,
+    pub(super) core_pmus: List<String>,
     /// The core PMUs for which the kernel lists all of [`TOPDOWN_EVENTS`].
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) topdown_pmus: Vec<String>,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub(super) topdown_pmus: List<String>,
     /// Those that the machine states.
     pub(super) literals: Map<String, f64>,
     pub(super) nmi_watchdog: bool,
@@ -79,7 +77,7 @@ impl MachineFacts {
                 .map(|pmu| pmu.name.clone())
                 .collect(),
             literals: (literals.into_iter())
-                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                .filter_map(|(name, value)| Some((name.owned(), value?)))
                 .collect(),
             nmi_watchdog: machine.nmi_watchdog(),
         }

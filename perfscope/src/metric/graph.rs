@@ -11,7 +11,7 @@ use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
-use crate::compact::Map;
+use crate::compact::{List, Map, Text};
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -34,7 +34,7 @@ struct Frame<'a> {
     metric: Match<'a>,
     variant: Variant,
     /// Last first.
-    unresolved: Vec<Leaf>,
+    unresolved: List<Leaf>,
     node: Node,
 }
 
@@ -48,18 +48,18 @@ enum State {
 pub(super) struct Graph<'a> {
     catalog: &'a Catalog<'a>,
     /// Each after those that it links to.
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: List<Node>,
     states: Map<(DefinitionId, Variant), State>,
-    pub(super) vendor_definitions: Vec<&'a Definition>,
+    pub(super) vendor_definitions: List<&'a Definition>,
 }
 
 impl<'a> Graph<'a> {
     pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
         Self {
             catalog,
-            nodes: Vec::new(),
+            nodes: List::new(),
             states: Map::new(),
-            vendor_definitions: Vec::new(),
+            vendor_definitions: List::new(),
         }
     }
 
@@ -131,7 +131,7 @@ impl<'a> Graph<'a> {
         let mut frame = Frame {
             metric,
             variant,
-            unresolved: Vec::new(),
+            unresolved: List::new(),
             node: Node::default(),
         };
         text.clone_into(&mut frame.node.formula);
@@ -163,7 +163,7 @@ impl<'a> Graph<'a> {
                 facts.literal(literal_named(name)?)
             }
             Leaf::HasEvent(name) => Some(f64::from(
-                name.eq_ignore_ascii_case("duration_time")
+                name.eq_any_case("duration_time")
                     || matches!(events.find(&frame.event(name)), Found::Usable { .. }),
             )),
             Leaf::CpuMatches(pattern) => Some(f64::from(facts.cpu()?.matches(pattern))),
@@ -173,7 +173,7 @@ impl<'a> Graph<'a> {
 
     /// The metrics that hide an event of this name: those of the same source, and for the user's
     /// formulas the built-in ones.
-    fn local_metrics(&self, name: &str, frame: &Frame) -> Vec<Match<'a>> {
+    fn local_metrics(&self, name: &str, frame: &Frame) -> List<Match<'a>> {
         let origin = frame.metric.id.origin;
         match self.catalog.referenced(origin, name) {
             none if none.is_empty() && origin == Origin::User => {
@@ -184,7 +184,7 @@ impl<'a> Graph<'a> {
     }
 
     fn walk(&mut self, root: Frame<'a>, events: &mut dyn EventFinder) -> usize {
-        let mut stack = Vec::new();
+        let mut stack = List::new();
         let mut frame = root;
         loop {
             frame.enforce_event_limit();
@@ -246,7 +246,7 @@ impl<'a> Graph<'a> {
         if !metrics.is_empty() {
             return self.pick_for_pmu(&metrics, frame);
         }
-        if name.eq_ignore_ascii_case("duration_time") {
+        if name.eq_any_case("duration_time") {
             frame.link(leaf, Link::Fixed(Source::Duration), 1);
             return None;
         }
@@ -368,7 +368,7 @@ fn not_known(leaf: &Leaf) -> Fault {
 
 /// perf's tool events that count nanoseconds, which formulas see as seconds.
 pub(crate) fn is_cpu_time(name: &str) -> bool {
-    name.eq_ignore_ascii_case("user_time") || name.eq_ignore_ascii_case("system_time")
+    name.eq_any_case("user_time") || name.eq_any_case("system_time")
 }
 
 impl Frame<'_> {
@@ -421,7 +421,7 @@ impl Frame<'_> {
 
 fn describe_cycle<'a>(first: &Definition, members: impl Iterator<Item = &'a Frame<'a>>) -> String {
     let mut names = members.map(|frame| frame.metric.definition.name.as_str());
-    let mut path: Vec<&str> = names.by_ref().take(CYCLE_NAMES).collect();
+    let mut path: List<&str> = names.by_ref().take(CYCLE_NAMES).collect();
     path.extend(names.next().map(|_| "..."));
     path.push(&first.name);
     first.blame(format_args!(

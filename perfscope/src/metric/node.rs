@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::events::EventId;
 use super::step::Source;
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order};
 use crate::reason::{Cause, Reason};
 
 /// Why a metric can have no value.
@@ -36,6 +36,7 @@ impl Fault {
         }
     }
 
+    #[inline(never)]
     pub(super) fn bad_definition(message: String) -> Fault {
         Fault {
             kind: FaultKind::BadDefinition,
@@ -69,14 +70,15 @@ pub(super) struct Node {
     /// By the text of each leaf.
     pub(super) links: Map<String, Link>,
     /// The usable events that it reads, directly or not, in order of first use.
-    pub(super) needs: Vec<EventId>,
+    pub(super) needs: List<EventId>,
     /// Likewise, those that the machine lacks.
-    pub(super) lacking: Vec<EventId>,
+    pub(super) lacking: List<EventId>,
     pub(super) fault: Option<Fault>,
 }
 
 impl Node {
     /// Keeps the most serious fault, and of those the first.
+    #[inline(never)]
     pub(super) fn fail(&mut self, fault: Fault) {
         if self
             .fault
@@ -100,8 +102,13 @@ impl Node {
     }
 }
 
-pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
+#[inline(never)]
+pub(super) fn extend_unique(ids: &mut List<EventId>, more: &[EventId]) {
     let mut known = ids.clone();
     known.order();
-    ids.extend(more.iter().filter(|id| known.binary_search(id).is_err()));
+    ids.extend(
+        more.iter()
+            .filter(|id| known.binary_search(id).is_err())
+            .copied(),
+    );
 }

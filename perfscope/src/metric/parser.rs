@@ -2,6 +2,7 @@
 
 use super::formula::{Formula, FormulaError, Leaf, Node, Operator};
 use super::lexer::{Lexer, Token};
+use crate::compact::List;
 use crate::suggest::nearest;
 
 /// The longest formula in the vendors' tables has about 2,000 bytes, and the deepest 8 levels.
@@ -58,8 +59,8 @@ pub(super) fn parse(text: &str) -> Result<Formula, FormulaError> {
     let mut parser = Parser {
         lexer: Lexer::new(text),
         formula: Formula::default(),
-        operands: Vec::new(),
-        pending: Vec::new(),
+        operands: List::new(),
+        pending: List::new(),
         nesting: 0,
     };
     loop {
@@ -75,9 +76,9 @@ struct Parser<'a> {
     lexer: Lexer<'a>,
     formula: Formula,
     /// Nodes that no operator has taken yet.
-    operands: Vec<usize>,
+    operands: List<usize>,
     /// Each with its column.
-    pending: Vec<(Pending, usize)>,
+    pending: List<(Pending, usize)>,
     nesting: usize,
 }
 

@@ -8,7 +8,7 @@ use super::events::{EventFinder, EventId, ExistingCounts};
 use super::graph::{Graph, Variant};
 use super::node::{Fault, FaultKind, Node, extend_unique};
 use super::spelling::MODIFIERS;
-use crate::compact::{Map, Set};
+use crate::compact::{List, Map, Set, Text};
 
 /// A selected metric.
 pub(super) struct Choice<'a> {
@@ -25,7 +25,7 @@ pub(super) struct Choice<'a> {
 pub(crate) struct Demand {
     /// Its value's and its threshold's events. If it can have no value, only those that the
     /// machine lacks: counting the others would serve nothing.
-    pub(crate) events: Vec<EventId>,
+    pub(crate) events: List<EventId>,
     /// Whether its hardware events should be in one group.
     pub(crate) grouped: bool,
     /// Whether events may be opened, or opened again, for it.
@@ -49,9 +49,9 @@ impl fmt::Display for Mistake {
 pub(crate) struct Selection<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) graph: Graph<'a>,
-    pub(super) choices: Vec<Choice<'a>>,
+    pub(super) choices: List<Choice<'a>>,
     chosen: Set<(DefinitionId, Variant)>,
-    mistakes: Vec<Mistake>,
+    mistakes: List<Mistake>,
     reported: Set<Mistake>,
 }
 
@@ -60,9 +60,9 @@ impl<'a> Selection<'a> {
         Self {
             catalog,
             graph: Graph::new(catalog),
-            choices: Vec::new(),
+            choices: List::new(),
             chosen: Set::new(),
-            mistakes: Vec::new(),
+            mistakes: List::new(),
             reported: Set::new(),
         }
     }
@@ -79,7 +79,7 @@ impl<'a> Selection<'a> {
         for (metric, modifiers, through) in self.read_list(list) {
             let mut allowed = self.allowed_modifiers(metric, counts);
             if !modifiers.is_empty() || allowed.first().is_none_or(String::is_empty) {
-                allowed = vec![modifiers.to_owned()];
+                allowed = List::from([modifiers.owned()]);
             }
             for modifiers in allowed {
                 self.add(metric, &modifiers, through, counts);
@@ -118,7 +118,7 @@ impl<'a> Selection<'a> {
             Some((
                 metric.id.origin,
                 metric.definition,
-                &*self.node(*value)?.needs,
+                self.node(*value)?.needs.as_slice(),
             ))
         })
     }
@@ -135,11 +135,11 @@ impl<'a> Selection<'a> {
     }
 
     /// Each metric with its modifiers and the name that selected it.
-    fn read_list<'l>(&mut self, list: &'l str) -> Vec<(Match<'a>, &'l str, &'l str)> {
-        let mut selected = Vec::new();
+    fn read_list<'l>(&mut self, list: &'l str) -> List<(Match<'a>, &'l str, &'l str)> {
+        let mut selected = List::new();
         let mut seen = Set::new();
         for item in list.split(',').map(str::trim) {
-            if item.is_empty() || item.eq_ignore_ascii_case("none") || !seen.insert(item) {
+            if item.is_empty() || item.eq_any_case("none") || !seen.insert(item) {
                 continue;
             }
             let (name, modifiers) = item.rsplit_once(':').unwrap_or((item, ""));
@@ -151,7 +151,7 @@ impl<'a> Selection<'a> {
                 continue;
             }
             let metrics = self.catalog.select(name);
-            if metrics.is_empty() && !name.eq_ignore_ascii_case("No_group") {
+            if metrics.is_empty() && !name.eq_any_case("No_group") {
                 let hint = self.catalog.suggest(name, true);
                 self.report(Mistake::InList(format!(
                     "unknown metric or group `{name}`{hint}"
@@ -163,7 +163,11 @@ impl<'a> Selection<'a> {
     }
 
     /// The modifiers with which all of a metric's events are among the counts.
-    fn allowed_modifiers(&mut self, metric: Match<'a>, counts: &mut ExistingCounts) -> Vec<String> {
+    fn allowed_modifiers(
+        &mut self,
+        metric: Match<'a>,
+        counts: &mut ExistingCounts,
+    ) -> List<String> {
         let mut event_sets = Set::new();
         let mut allowed = counts.filters();
         allowed.retain(|modifiers| {
@@ -182,7 +186,7 @@ impl<'a> Selection<'a> {
 
     fn variant(&self, metric: Match<'a>, modifiers: &str, parameter: u32) -> Variant {
         Variant {
-            modifiers: modifiers.to_owned(),
+            modifiers: modifiers.owned(),
             pmu: self.graph.core_type(metric.definition),
             parameter,
         }
@@ -197,7 +201,7 @@ impl<'a> Selection<'a> {
     ) {
         let (definition, facts) = (metric.definition, &self.catalog.facts);
         let grouped = !definition.forbids_grouping(facts)
-            && !(definition.ungrouped_through.iter()).any(|g| g.eq_ignore_ascii_case(through));
+            && !(definition.ungrouped_through.iter()).any(|g| g.eq_any_case(through));
         for parameter in 0..definition.parameter_values(facts).unwrap_or(1) {
             let variant = self.variant(metric, modifiers, parameter);
             if self.chosen.insert((metric.id, variant.clone())) {
@@ -259,7 +263,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The names to show, parallel to the choices. Modifiers appear only where they tell two apart.
-    pub(super) fn names(&self) -> Vec<String> {
+    pub(super) fn names(&self) -> List<String> {
         let plain_name = |choice: &Choice| {
             let definition = choice.metric.definition;
             let mut name = definition.name.clone();
@@ -271,7 +275,7 @@ impl<'a> Selection<'a> {
                 None => name,
             }
         };
-        let mut names: Vec<String> = self.choices.iter().map(plain_name).collect();
+        let mut names: List<String> = self.choices.iter().map(plain_name).collect();
         let mut uses: Map<String, usize> = Map::new();
         for name in &names {
             *uses.entry(name.clone()).or_default() += 1;
@@ -296,11 +300,11 @@ pub(crate) struct UniqueKeys {
 
 impl UniqueKeys {
     pub(crate) fn claim(&mut self, name: &str) -> String {
-        let copies = self.copies.entry(name.to_owned()).or_default();
+        let copies = self.copies.entry(name.owned()).or_default();
         loop {
             *copies += 1;
             let key = match *copies {
-                1 => name.to_owned(),
+                1 => name.owned(),
                 number => format!("{name}#{number}"),
             };
             if self.taken.insert(key.clone()) {

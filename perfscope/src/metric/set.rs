@@ -6,6 +6,7 @@ use super::definition::Definition;
 use super::events::CountOrigin;
 use super::facts::MachineFacts;
 use super::step::{Inputs, Outcome, Scratch, Step};
+use crate::compact::List;
 use crate::reason::Reason;
 
 /// One selected metric.
@@ -20,7 +21,7 @@ pub(crate) struct Metric {
     /// Why it can never have a value, if that was known when it was selected.
     pub(crate) unavailable: Option<Reason>,
     pub(super) scale: f64,
-    pub(super) keys: Vec<String>,
+    pub(super) keys: List<String>,
     pub(super) value_step: Option<usize>,
     pub(super) threshold_step: Option<usize>,
 }
@@ -37,17 +38,17 @@ pub(crate) struct MetricValue {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct MetricSet {
-    pub(super) shown: Vec<Metric>,
+    pub(super) shown: List<Metric>,
     /// Every formula once, after those that it refers to.
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: List<Step>,
     /// Nobody asked for these: they are those that the chosen events allow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_automatic: bool,
     // The rest lets other metrics be selected for the same counts later.
     pub(crate) machine: MachineFacts,
     /// The user's own, selected or not, and the vendor's that were used.
-    pub(crate) definitions: Vec<Definition>,
-    pub(crate) counters: Vec<CountOrigin>,
+    pub(crate) definitions: List<Definition>,
+    pub(crate) counters: List<CountOrigin>,
 }
 
 impl MetricSet {
@@ -69,8 +70,8 @@ impl MetricSet {
     }
 
     /// The value of each metric of [`Self::shown`].
-    pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> Vec<Option<MetricValue>> {
-        let mut outcomes: Vec<Outcome> = Vec::with_capacity(self.steps.len());
+    pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> List<Option<MetricValue>> {
+        let mut outcomes: List<Outcome> = List::new();
         let mut scratch = Scratch::default();
         for step in &self.steps {
             outcomes.push(step.run(inputs, &outcomes, &mut scratch));
@@ -109,7 +110,7 @@ impl MetricSet {
                 unit: unit.into(),
                 unavailable: None,
                 scale,
-                keys: Vec::new(),
+                keys: List::new(),
                 value_step: Some(value_step),
                 threshold_step: (!threshold.is_empty()).then_some(value_step + 1),
             });

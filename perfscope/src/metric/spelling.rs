@@ -1,5 +1,6 @@
 //! The ways in which one event can be written.
 
+use crate::compact::Text;
 use crate::event::{generic_code, kind};
 
 pub(super) const MODIFIERS: &str = "ukhGHIDeWpPSbXR";
@@ -28,7 +29,7 @@ fn split_modifiers(name: &str) -> (&str, &str) {
 
 pub(super) fn add_modifiers(name: &str, added: &str) -> String {
     if added.is_empty() {
-        return name.to_owned();
+        return name.owned();
     }
     let (event, own) = split_modifiers(name);
     let separator = if event.ends_with(['/', '@']) { "" } else { ":" };
@@ -44,7 +45,7 @@ pub(crate) fn on_pmu(name: &str, pmu: &str) -> String {
         None => format!("{pmu}/{event}/{modifiers}"),
         Some(("cpu", terms)) => format!("{pmu}/{terms}{modifiers}"),
         Some((prefix, _)) if prefix == pmu || matches!(prefix, "cpu_core" | "cpu_atom") => {
-            name.to_owned()
+            name.owned()
         }
         Some((event, terms)) => format!("{pmu}/{event},{terms}{modifiers}"),
     }
@@ -86,7 +87,7 @@ impl Meaning {
         let bare = bare.unwrap_or(&lower);
         let event = match generic_code(bare) {
             Some((kind, config)) => Name::Generic { kind, config },
-            None => Name::Other(bare.to_owned()),
+            None => Name::Other(bare.owned()),
         };
         // The kernel's two clocks run at every privilege level, whatever they are asked.
         let is_clock = matches!(

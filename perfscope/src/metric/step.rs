@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::formula::{Formula, FormulaError};
 use super::parser::parse;
-use crate::compact::Map;
+use crate::compact::{List, Map};
 
 /// The count of one event in one row, in the event's unit (nanoseconds for clocks).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +64,7 @@ pub(super) struct Step {
     text: StepText,
     formula: Formula,
     /// Parallel to the formula's leaves.
-    sources: Vec<Source>,
+    sources: List<Source>,
 }
 
 impl TryFrom<StepText> for Step {
@@ -152,8 +152,8 @@ impl Outcome {
 /// Buffers that the steps of one row share.
 #[derive(Default)]
 pub(super) struct Scratch {
-    leaves: Vec<Outcome>,
-    nodes: Vec<f64>,
+    leaves: List<Outcome>,
+    nodes: List<f64>,
 }
 
 impl Step {

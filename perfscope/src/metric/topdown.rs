@@ -4,6 +4,7 @@
 
 use super::definition::Definition;
 use super::facts::{MachineFacts, TOPDOWN_EVENTS};
+use crate::compact::List;
 use crate::machine::CpuId;
 
 #[derive(Clone, Copy)]
@@ -60,22 +61,22 @@ const BACKEND_STALL: Category = category(
 
 /// The method for one kind of core.
 struct Method {
-    formulas: Vec<(Category, String)>,
-    encodings: Vec<(&'static str, String)>,
+    formulas: List<(Category, String)>,
+    encodings: List<(&'static str, String)>,
 }
 
-fn raw(events: &[(&'static str, u64)]) -> Vec<(&'static str, String)> {
+fn raw(events: &[(&'static str, u64)]) -> List<(&'static str, String)> {
     let spell = |&(name, config): &(&'static str, u64)| (name, format!("r{config:x}"));
     events.iter().map(spell).collect()
 }
 
 /// Empty for a CPU whose method is not built in.
-pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
+pub(super) fn definitions(facts: &MachineFacts) -> List<Definition> {
     let has_pmu = |name: &str| facts.core_pmus.iter().any(|pmu| pmu == name);
     // Hybrid models with their small cores fused or switched off have a plain `cpu` PMU.
     let big_pmu = if has_pmu("cpu_core") { "cpu_core" } else { "" };
     let cpu: Option<CpuId> = facts.cpu();
-    let mut methods: Vec<(&str, Method)> = Vec::new();
+    let mut methods: List<(&str, Method)> = List::new();
     methods.extend(
         cpu.as_ref()
             .and_then(|cpu| Some((big_pmu, method_for(cpu, big_pmu)?))),
@@ -97,14 +98,14 @@ pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
 }
 
 /// What `TopdownL1` selects where neither this module nor the vendor's tables define it.
-pub(super) fn placeholders(facts: &MachineFacts) -> Vec<Definition> {
+pub(super) fn placeholders(facts: &MachineFacts) -> List<Definition> {
     let cpu = facts.cpu_id.as_deref().unwrap_or("unknown");
     let reason = format!("no top-down method is built in for this CPU ({cpu})");
     let placeholder = |category: Category| Definition {
         defect: Some(reason.clone()),
         ..category.definition(String::new())
     };
-    Vec::from([FRONTEND, BACKEND, BAD_SPECULATION, RETIRING].map(placeholder))
+    List::from([FRONTEND, BACKEND, BAD_SPECULATION, RETIRING].map(placeholder))
 }
 
 impl Category {
@@ -117,7 +118,7 @@ impl Category {
                 false => String::new(),
             },
             description: self.description.into(),
-            groups: vec!["TopdownL1".into()],
+            groups: List::from(["TopdownL1".into()]),
             scale_unit: "100%".into(),
             ..Definition::default()
         }
@@ -125,7 +126,7 @@ impl Category {
 }
 
 impl Method {
-    fn definitions(self, pmu: &str) -> Vec<Definition> {
+    fn definitions(self, pmu: &str) -> List<Definition> {
         let define = |(category, formula): (Category, String)| Definition {
             pmu: pmu.into(),
             encodings: self.encodings.clone(),
@@ -191,7 +192,7 @@ fn skylake() -> Method {
         "4 * (int_misc.recovery_cycles_any / 2 if #smt_on else int_misc.recovery_cycles)";
     let (issued, retired) = ("uops_issued.any", "uops_retired.retire_slots");
     Method {
-        formulas: vec![
+        formulas: List::from([
             (FRONTEND, format!("idq_uops_not_delivered.core / {slots}")),
             (
                 BACKEND,
@@ -202,7 +203,7 @@ fn skylake() -> Method {
                 format!("({issued} - {retired} + {recovery}) / {slots}"),
             ),
             (RETIRING, format!("{retired} / {slots}")),
-        ],
+        ]),
         encodings: raw(&[
             ("cpu_clk_unhalted.thread", 0x3c),
             ("cpu_clk_unhalted.thread_any", 0x20_003c),
@@ -248,12 +249,12 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
     let aliases = TOPDOWN_EVENTS.into_iter().chain(["slots"]);
     encodings.extend(aliases.map(|alias| (alias, format!("{pmu}/{alias}/"))));
     Method {
-        formulas: vec![
+        formulas: List::from([
             (FRONTEND, frontend),
             (BACKEND, backend),
             (BAD_SPECULATION, bad_speculation),
             (RETIRING, share("retiring")),
-        ],
+        ]),
         encodings,
     }
 }
@@ -261,24 +262,24 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
 /// Intel's small cores count slots with ordinary events.
 fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> Method {
     let share = |event: &str| format!("{event} / ({width} * cpu_clk_unhalted.core)");
-    let mut events = vec![
+    let mut events = List::from([
         ("cpu_clk_unhalted.core", 0x3c),
         ("topdown_fe_bound.all", 0x71),
         ("topdown_be_bound.all", 0x74),
         ("topdown_retiring.all", retiring),
-    ];
+    ]);
     events.extend(bad_speculation.map(|config| ("topdown_bad_speculation.all", config)));
     let bad_speculation = match bad_speculation {
         Some(_) => share("topdown_bad_speculation.all"),
         None => "1 - frontend_bound - backend_bound - retiring".into(),
     };
     Method {
-        formulas: vec![
+        formulas: List::from([
             (FRONTEND, share("topdown_fe_bound.all")),
             (BACKEND, share("topdown_be_bound.all")),
             (BAD_SPECULATION, bad_speculation),
             (RETIRING, share("topdown_retiring.all")),
-        ],
+        ]),
         encodings: raw(&events),
     }
 }
@@ -297,13 +298,13 @@ fn zen(width: u32) -> Method {
     let backend = "de_no_dispatch_per_slot.backend_stalls";
     let contention = "de_no_dispatch_per_slot.smt_contention";
     Method {
-        formulas: vec![
+        formulas: List::from([
             (FRONTEND, share(frontend)),
             (BACKEND, share(backend)),
             (BAD_SPECULATION, share("(de_src_op_disp.all - ex_ret_ops)")),
             (RETIRING, share("ex_ret_ops")),
             (SMT_CONTENTION, share(contention)),
-        ],
+        ]),
         encodings: raw(&[
             ("ls_not_halted_cyc", 0x76),
             (frontend, 0x1_0000_01a0),
@@ -329,7 +330,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
     });
     let used = format!("(1 - {})", share("stall_slot", true));
     Method {
-        formulas: vec![
+        formulas: List::from([
             (
                 FRONTEND,
                 share("stall_slot_frontend", true) + &frontend_flushes,
@@ -343,7 +344,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
                 format!("{used} * (1 - op_retired / op_spec) + {}", flushes(4)),
             ),
             (RETIRING, format!("{used} * op_retired / op_spec")),
-        ],
+        ]),
         encodings: raw(&[
             ("cpu_cycles", 0x11),
             ("br_mis_pred", 0x10),
@@ -359,10 +360,10 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
 /// N1 counts stalled cycles, not slots, so it has no four-way split.
 fn neoverse_n1() -> Method {
     Method {
-        formulas: vec![
+        formulas: List::from([
             (FRONTEND_STALL, "stall_frontend / cpu_cycles".into()),
             (BACKEND_STALL, "stall_backend / cpu_cycles".into()),
-        ],
+        ]),
         encodings: raw(&[
             ("cpu_cycles", 0x11),
             ("stall_frontend", 0x23),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::compact::{List, Text};
 use crate::report::Format;
 use crate::suggest::nearest;
 
@@ -28,8 +29,8 @@ impl Destination {
 /// The valid parts of a comma list, and a message for each of the others.
 ///
 /// A list with nothing valid in it means standard error, so that a typo does not lose the run.
-pub(crate) fn parse_destinations(list: &str) -> (Vec<Destination>, Vec<String>) {
-    let (mut destinations, mut problems) = (Vec::new(), Vec::new());
+pub(crate) fn parse_destinations(list: &str) -> (List<Destination>, List<String>) {
+    let (mut destinations, mut problems) = (List::new(), List::new());
     let mut wants_none = false;
     for part in list
         .split(',')
@@ -57,15 +58,15 @@ fn parse(part: &str) -> Result<Option<Destination>, String> {
         // A bare word is far more likely a mistyped keyword than a file's name.
         _ if !part.contains(['.', '/', '\\']) => {
             let hint = match nearest(&word, ["stderr", "none"]) {
-                _ if word == "stdout" => "did you mean `/dev/stdout`?".to_owned(),
+                _ if word == "stdout" => "did you mean `/dev/stdout`?".owned(),
                 Some(keyword) => format!("did you mean `{keyword}`?"),
                 None => "give `stderr`, `none` or a file with an extension, such as `profile.json`"
-                    .to_owned(),
+                    .owned(),
             };
             Err(format!("unknown destination `{part}`; {hint}"))
         }
         _ => match Format::for_path(Path::new(part)) {
-            Ok(_) => Ok(Some(Destination::File(part.to_owned()))),
+            Ok(_) => Ok(Some(Destination::File(part.owned()))),
             Err(error) => Err(error.to_string()),
         },
     }

@@ -15,6 +15,7 @@ use std::hint::black_box;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
+use crate::compact::List;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::report::folded::weight_in_name;
@@ -48,7 +49,7 @@ impl Profile {
         let read = || -> Result<Profile, Error> {
             let mut reader = BufReader::new(File::open(path).map_err(Error::io)?);
             json::check_start(reader.fill_buf().map_err(Error::io)?)?;
-            let mut bytes: Vec<u8> = Vec::new();
+            let mut bytes: List<u8> = List::new();
             reader.read_to_end(&mut bytes).map_err(Error::io)?;
             json::parse(&bytes)
         };

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use crate::compact::{Order, Set};
+use crate::compact::{List, Order, Set, Text};
 use crate::event::{Class, Encoding, Event};
 use crate::machine::{CpuId, Machine};
 use crate::metric::{Demand, EventId};
@@ -34,7 +34,7 @@ pub(super) enum Bond {
 }
 
 pub(super) struct Group {
-    pub(super) members: Vec<Member>,
+    pub(super) members: List<Member>,
     pub(super) bond: Bond,
 }
 
@@ -50,7 +50,7 @@ impl Group {
 
 pub(super) struct Layout<'a> {
     pub(super) events: MachineEvents<'a>,
-    pub(super) groups: Vec<Group>,
+    pub(super) groups: List<Group>,
     /// Every event that has a copy.
     placed: Set<EventId>,
     added: usize,
@@ -73,16 +73,17 @@ impl<'a> Layout<'a> {
         };
         Self {
             events,
-            groups: Vec::new(),
+            groups: List::new(),
             placed: Set::new(),
             added: 0,
             capacity,
         }
     }
 
-    pub(super) fn add_group(&mut self, members: Vec<(String, Result<Event, Reason>)>, bond: Bond) {
+    #[inline(never)]
+    pub(super) fn add_group(&mut self, members: List<(String, Result<Event, Reason>)>, bond: Bond) {
         let member = |(name, event)| self.member(name, event);
-        let members: Vec<Member> = members.into_iter().map(member).collect();
+        let members: List<Member> = members.into_iter().map(member).collect();
         if !members.is_empty() {
             self.groups.push(Group { members, bond });
         }
@@ -108,12 +109,12 @@ impl<'a> Layout<'a> {
 
     /// Opens and groups what the selected metrics need.
     pub(super) fn satisfy<'d>(&mut self, demands: impl Iterator<Item = &'d Demand>) {
-        let mut together = Vec::new();
+        let mut together = List::new();
         let mut seen = Set::new();
         for demand in demands.filter(|&demand| seen.insert(demand)) {
             for &id in &demand.events {
                 if !self.placed.contains(&id) {
-                    let members = Vec::from_iter(self.new_copy(id));
+                    let members = List::from_iter(self.new_copy(id));
                     let bond = Bond::Open;
                     self.groups.push(Group { members, bond });
                 }
@@ -166,14 +167,14 @@ impl<'a> Layout<'a> {
 
         let overlapping = (self.groups.iter().enumerate())
             .filter(|(_, group)| group.bond == Bond::Open && ids.iter().any(|&id| group.holds(id)));
-        let mut candidates: Vec<(usize, &Group)> = overlapping.collect();
+        let mut candidates: List<(usize, &Group)> = overlapping.collect();
         // Single events cost nothing extra. Of the rest, prefer those that save the most copies.
         candidates.order_by_key(|(_, group)| {
             let shared = group.ids().filter(|id| ids.contains(id)).count();
             (group.members.len() == 1, Reverse(shared))
         });
         let limit = self.capacity.max(self.cost(ids));
-        let (mut merged, mut held) = (Vec::new(), Set::new());
+        let (mut merged, mut held) = (List::new(), Set::new());
         for (index, group) in candidates {
             let all = (ids.iter().chain(held.iter()).copied()).chain(group.ids());
             if group.ids().all(|id| !held.contains(&id)) && self.cost(&all.collect()) <= limit {
@@ -181,7 +182,7 @@ impl<'a> Layout<'a> {
                 held.extend(group.ids());
             }
         }
-        let missing: Vec<EventId> = ids
+        let missing: List<EventId> = ids
             .iter()
             .copied()
             .filter(|id| !held.contains(id))
@@ -195,7 +196,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Makes one group of the given ones, which ascend, and of these members, in the place of the first.
-    fn merge(&mut self, indices: &[usize], mut members: Vec<Member>) {
+    fn merge(&mut self, indices: &[usize], mut members: List<Member>) {
         for &index in indices.iter().rev() {
             if index < self.groups.len() {
                 members.append(&mut self.groups.remove(index).members);
@@ -230,8 +231,8 @@ impl<'a> Layout<'a> {
                     slots_of(other).as_ref() == Some(&slots)
                         && other.ids().all(|id| held.insert(id))
                 });
-                let alike: Vec<usize> = alike.map(|(index, _)| index).collect();
-                self.merge(&alike, Vec::new());
+                let alike: List<usize> = alike.map(|(index, _)| index).collect();
+                self.merge(&alike, List::new());
             }
             index += 1;
         }
@@ -260,11 +261,11 @@ impl<'a> Layout<'a> {
     fn new_slots(&mut self, encoding: Encoding) -> Member {
         let name = match (&encoding.pmu, &encoding.cpus) {
             (Some(pmu), Some(_)) => format!("{pmu}/slots/"),
-            _ => "slots".to_owned(),
+            _ => "slots".owned(),
         };
         let event = Event {
             name: name.clone(),
-            encodings: vec![encoding],
+            encodings: List::from([encoding]),
             unit: String::new(),
             scale: 1.0,
         };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
-use crate::compact::Order;
+use crate::compact::{List, Order, Text};
 use crate::config::Config;
 use crate::event::{Event, EventError, defaults, is_instructions, wait};
 use crate::machine::Machine;
@@ -44,11 +44,11 @@ impl Request<'_> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
     /// The chosen events in their order, then those added for metrics.
-    pub(crate) events: Vec<WantedEvent>,
+    pub(crate) events: List<WantedEvent>,
     /// Every event is in exactly one.
-    pub(crate) groups: Vec<WantedGroup>,
+    pub(crate) groups: List<WantedGroup>,
     pub(crate) metrics: MetricSet,
-    pub(crate) problems: Vec<Problem>,
+    pub(crate) problems: List<Problem>,
     pub(crate) is_simulated: bool,
 }
 
@@ -63,7 +63,7 @@ pub(crate) struct WantedEvent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WantedGroup {
     /// Positions in [`Wanted::events`], leader first.
-    pub(crate) members: Vec<usize>,
+    pub(crate) members: List<usize>,
     /// The user asked for exactly this group. Any other may be split if it does not fit.
     pub(crate) strict: bool,
 }
@@ -79,8 +79,8 @@ pub(crate) struct Problem {
 #[derive(Debug)]
 pub(crate) struct Mistakes {
     /// What could not be read of the vendor's tables.
-    pub(crate) in_tables: Vec<String>,
-    pub(crate) in_settings: Vec<Problem>,
+    pub(crate) in_tables: List<String>,
+    pub(crate) in_settings: List<Problem>,
 }
 
 impl IntoIterator for Mistakes {
@@ -114,7 +114,7 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     let mut wanted = number(layout, &selection);
     wanted.metrics.is_automatic = request.metrics.is_none() && request.metrics_file.is_none();
     wanted.is_simulated = request.is_simulated;
-    let (mut in_list, mut in_file) = (Vec::new(), file.problems);
+    let (mut in_list, mut in_file) = (List::new(), file.problems);
     for mistake in selection.mistakes() {
         match (mistake, request.metrics_file) {
             (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_string()),
@@ -135,27 +135,27 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
 /// Each event in a group of its own and at its own position, to find out which of them open.
 #[cfg(feature = "cli")]
 pub(crate) fn each_alone(
-    events: Vec<Result<Event, Reason>>,
+    events: List<Result<Event, Reason>>,
     machine: &Machine,
     resolver: &Resolver,
 ) -> Wanted {
     let mut layout = Layout::new(MachineEvents::new(resolver), machine);
     for (position, event) in events.into_iter().enumerate() {
-        layout.add_group(vec![(position.to_string(), event)], Bond::Weak);
+        layout.add_group(List::from([(position.to_string(), event)]), Bond::Weak);
     }
     // This gives top-down events the `slots` that they cannot open without.
     layout.satisfy(std::iter::empty());
-    let no_metrics = catalog(MachineFacts::default(), Vec::new(), None);
+    let no_metrics = catalog(MachineFacts::default(), List::new(), None);
     number(layout, &Selection::new(&no_metrics))
 }
 
 /// Returns the mistakes in the list, whose events are left out.
-fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> Vec<String> {
+fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> List<String> {
     let default: String = match request.is_simulated {
         true => defaults::SIMULATED.join(","),
         false => defaults::SOFTWARE.join(","),
     };
-    let mut mistakes = Vec::new();
+    let mut mistakes = List::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
         Err(EventError::Invalid(mistake)) => {
             mistakes.push(mistake.message);
@@ -180,7 +180,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     let mut add = |layout: &mut Layout, names: &[&str]| {
         let events = names
             .iter()
-            .map(|&name| (name.to_owned(), resolver.event(name)));
+            .map(|&name| (name.owned(), resolver.event(name)));
         layout.add_group(events.filter_map(&mut member).collect(), Bond::Open);
     };
     if request.events.is_none() && !request.is_simulated {
@@ -191,7 +191,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     }
     for name in wait::ALL.into_iter().filter(|_| request.adds_waits) {
         let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
-        if !chosen.any(|it| it.name.eq_ignore_ascii_case(name)) {
+        if !chosen.any(|it| it.name.eq_any_case(name)) {
             add(layout, &[name]);
         }
     }
@@ -232,7 +232,7 @@ fn modifiers_of(member: &Member) -> String {
 /// Gives each copy its key and position, and binds the metrics to them.
 fn number(layout: Layout, selection: &Selection) -> Wanted {
     let mut wanted = Wanted::default();
-    let mut members = Vec::new();
+    let mut members = List::new();
     for (index, group) in layout.groups.into_iter().enumerate() {
         wanted.groups.push(WantedGroup {
             members: group.members.iter().map(|member| member.order).collect(),
@@ -243,7 +243,7 @@ fn number(layout: Layout, selection: &Selection) -> Wanted {
     members.order_by_key(|(_, member)| member.order);
 
     let mut keys = UniqueKeys::default();
-    let mut counters = Vec::new();
+    let mut counters = List::new();
     for (group, member) in members {
         let key = keys.claim(&member.name);
         let sources = member

@@ -1,5 +1,7 @@
 //! The distribution of call times.
 
+use crate::compact::List;
+
 /// 64 buckets an octave: the middle of a bucket is within 0.8% of everything in it.
 const PRECISION_BITS: u32 = 6;
 
@@ -7,14 +9,14 @@ const PRECISION_BITS: u32 = 6;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Histogram {
     /// Each bucket's lowest time and its calls, in ascending order.
-    buckets: Vec<(u64, u64)>,
+    buckets: List<(u64, u64)>,
     range: Option<(u64, u64)>,
 }
 
 impl Histogram {
     pub(crate) fn with_capacity(buckets: usize) -> Histogram {
         Histogram {
-            buckets: Vec::with_capacity(buckets),
+            buckets: List::with_capacity(buckets),
             range: None,
         }
     }
@@ -81,6 +83,7 @@ impl Histogram {
         self.range.map(|(_, max)| max)
     }
 
+    #[inline(never)]
     pub(crate) fn calls(&self) -> u64 {
         self.buckets
             .iter()

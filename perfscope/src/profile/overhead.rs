@@ -53,6 +53,7 @@ pub(crate) struct Distortion<'a> {
 impl Profile {
     /// Whether the row's calls are so short that the library's own time, which is not subtracted,
     /// is more than a tenth of what was measured.
+    #[inline(never)]
     pub(crate) fn is_too_short(&self, row: &Row) -> bool {
         let inside_ns: f64 = self.overhead.as_ref().map_or(0.0, |it| it.inside_ns);
         row.scope == Scope::Thread

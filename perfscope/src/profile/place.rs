@@ -171,6 +171,7 @@ impl Place {
     }
 
     /// perf's label. The global group has none.
+    #[inline(never)]
     pub(crate) fn label(&self) -> Option<String> {
         (*self != Place::Global).then(|| self.to_string())
     }

@@ -1,7 +1,7 @@
 //! The one aggregation routine, for every mode.
 
 use super::{Aggregate, Place, Profile, Row, Scope};
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order};
 use crate::error::{Error, ErrorKind};
 use crate::machine::Topology;
 
@@ -92,7 +92,7 @@ impl Profile {
 }
 
 /// Sorts the rows, and folds those with one key into the first.
-pub(super) fn combine(rows: &mut Vec<Row>, add: impl Fn(&mut Row, &Row)) {
+pub(super) fn combine(rows: &mut List<Row>, add: impl Fn(&mut Row, &Row)) {
     if rows.is_sorted_by(|a, b| a.key() < b.key()) {
         return;
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Histogram, Place, Polls, SlowCall, Tally};
+use crate::compact::List;
 
 /// Whose work a row counts.
 ///
@@ -49,7 +50,7 @@ pub(crate) struct Split<T> {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Row {
     /// Region names from the root down.
-    pub(crate) path: Vec<Arc<str>>,
+    pub(crate) path: List<Arc<str>>,
     pub(crate) scope: Scope,
     pub(crate) place: Place,
     pub(crate) calls: u64,
@@ -61,12 +62,12 @@ pub(crate) struct Row {
     /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
     pub(crate) untimed_calls: u64,
     /// Parallel to the profile's events. `None` is "not counted", never zero.
-    pub(crate) counts: Vec<Option<Split<Tally>>>,
+    pub(crate) counts: List<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
     pub(crate) is_async: bool,
     pub(crate) polls: Option<Polls>,
     /// After `regroup`, the slowest first.
-    pub(crate) slowest: Vec<SlowCall>,
+    pub(crate) slowest: List<SlowCall>,
     /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
     pub(crate) is_stopped: bool,
     /// Its profile is simulated, so it has no times.
@@ -76,7 +77,7 @@ pub(crate) struct Row {
 impl Row {
     /// A row in which nothing has happened and no event is counted. Adding to it gives the other.
     pub(crate) fn empty(
-        path: Vec<Arc<str>>,
+        path: List<Arc<str>>,
         scope: Scope,
         place: Place,
         event_count: usize,
@@ -91,10 +92,10 @@ impl Row {
             wall_ns: Split::default(),
             call_time: Histogram::default(),
             untimed_calls: 0,
-            counts: vec![None; event_count],
+            counts: List::repeated(None, event_count),
             is_async: false,
             polls: None,
-            slowest: Vec::new(),
+            slowest: List::new(),
             is_stopped: false,
             is_simulated: false,
         }
@@ -133,11 +134,13 @@ impl Row {
     }
 
     /// The reported total of the profile's `event`th event.
+    #[inline(never)]
     pub(crate) fn total(&self, event: usize) -> Option<u64> {
         self.count(event)?.total.value()
     }
 
     /// The reported self count of the profile's `event`th event.
+    #[inline(never)]
     pub(crate) fn own(&self, event: usize) -> Option<u64> {
         self.total(event).and(self.count(event)?.own.value())
     }

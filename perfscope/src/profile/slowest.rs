@@ -1,7 +1,7 @@
 //! The slowest calls of each row.
 
 use super::Profile;
-use crate::compact::Order;
+use crate::compact::{List, Order};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SlowCall {
@@ -17,7 +17,7 @@ pub(crate) struct SlowCall {
     pub(crate) thread: String,
     pub(crate) label: Option<String>,
     /// Its totals, parallel to the profile's events. One that would be an estimate is `None`.
-    pub(crate) counts: Vec<Option<u64>>,
+    pub(crate) counts: List<Option<u64>>,
 }
 
 impl SlowCall {

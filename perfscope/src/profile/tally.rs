@@ -53,6 +53,7 @@ impl Tally {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn add(&mut self, other: &Tally) {
         self.raw = self.raw.saturating_add(other.raw);
         self.enabled = self.enabled.saturating_add(other.enabled);
@@ -63,6 +64,7 @@ impl Tally {
     }
 
     /// The count to report, or `None` if the event ran too briefly for an estimate.
+    #[inline(never)]
     pub(crate) fn value(&self) -> Option<u64> {
         Some(self.uncompensated()?.saturating_sub(self.overhead))
     }
@@ -73,6 +75,7 @@ impl Tally {
     }
 
     /// As [`Tally::value`], with the library's own share left in.
+    #[inline(never)]
     pub(crate) fn uncompensated(&self) -> Option<u64> {
         if !self.is_estimate() {
             return Some(self.scaled);
@@ -99,6 +102,7 @@ impl Tally {
 }
 
 /// `count * wanted_ns / seen_ns`, to the nearest integer.
+#[inline(never)]
 fn extrapolate(count: u64, wanted_ns: u64, seen_ns: u64) -> u64 {
     let seen = u128::from(seen_ns.max(1));
     let estimate = (u128::from(count) * u128::from(wanted_ns) + seen / 2) / seen;

@@ -66,11 +66,13 @@ impl Row {
 
 impl Profile {
     /// The events of the first three of [`TimeSplit::NAMES`].
+    #[inline(never)]
     pub(crate) fn time_events(&self) -> [Option<usize>; 3] {
         [CPU_TIME, wait::RUN_QUEUE_TIME, wait::BLOCKED_TIME].map(|key| self.event_index(key))
     }
 
     /// Of the row's totals, which include the work that other threads did for it.
+    #[inline(never)]
     pub(crate) fn time_split(&self, row: &Row) -> TimeSplit {
         let [running, ready, blocked] = self.time_events().map(|event| row.total(event?));
         TimeSplit([running, ready, blocked, row.suspended_ns()])

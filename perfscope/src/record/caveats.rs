@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::names::Path;
 use super::node::Flags;
-use crate::compact::Set;
+use crate::compact::{List, Set, Text};
 use crate::counters::{Failure, Gaps};
 
 /// How many regions a warning names.
@@ -50,15 +50,15 @@ impl Caveats {
         }
     }
 
-    pub(super) fn warnings(&self) -> Vec<String> {
-        let all: Vec<&(Caveat, Arc<str>)> = self.0.iter().collect();
+    pub(super) fn warnings(&self) -> List<String> {
+        let all: List<&(Caveat, Arc<str>)> = self.0.iter().collect();
         let describe = |alike: &[&(Caveat, Arc<str>)]| {
             let names = alike.iter().take(NAMED_REGIONS).map(|(_, name)| &**name);
             let others: String = match alike.len().saturating_sub(NAMED_REGIONS) {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            let names: String = names.collect::<Vec<&str>>().join(", ");
+            let names: String = names.collect::<List<&str>>().join(", ");
             format!("in {names}{others}, {}", alike[0].0.explanation())
         };
         all.chunk_by(|one, next| one.0 == next.0)
@@ -91,6 +91,6 @@ impl Caveat {
                 "percentiles are of only some calls: the memory for call times is used up"
             }
         }
-        .to_owned()
+        .owned()
     }
 }

@@ -7,7 +7,7 @@ use super::names::Path;
 use super::node::{Figures, Flags, Node};
 use super::recording::Setup;
 use super::store::NodeStore;
-use crate::compact::Order;
+use crate::compact::{List, Order};
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
 use crate::profile::{Place, Polls, Row, Scope, Split, Tally};
 
@@ -48,7 +48,7 @@ pub(super) struct Collected {
 impl Draft {
     fn blank() -> Draft {
         Draft {
-            row: Row::empty(Vec::new(), Scope::Thread, Place::Global, 0),
+            row: Row::empty(List::new(), Scope::Thread, Place::Global, 0),
             closed: 0,
             carried: 0,
         }
@@ -85,7 +85,7 @@ impl Share {
 impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
         // By depth, so that each level can be added to the one above it in a single pass.
-        let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
+        let mut levels: List<HashMap<(&'static Path, Location), Share>> = List::new();
         for (node, share) in read_nodes(thread, setup) {
             let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
@@ -94,7 +94,9 @@ impl Collected {
             self.has_fallen_back |= !thread.coverage.has_software();
             let (gaps, failure) = (share.sums.own.gaps(), thread.coverage.failure());
             self.caveats.note(path, share.flags, gaps, failure);
-            levels.resize_with(levels.len().max(path.depth), HashMap::default);
+            if levels.len() < path.depth {
+                levels.resize_with(path.depth, HashMap::default);
+            }
             let sum = levels[path.depth - 1]
                 .entry((path, node.location))
                 .or_insert_with(Share::blank);
@@ -185,7 +187,7 @@ impl Collected {
             .collect();
     }
 
-    pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
+    pub(super) fn into_rows(self, event_count: usize) -> List<Row> {
         // A future can begin in one group and end in another, so only a path as a whole knows how
         // many of its calls were open at the last reset, and how many are open now.
         let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::default();
@@ -199,7 +201,7 @@ impl Collected {
             *balance -= taken;
             taken as u64
         };
-        let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
+        let mut drafts: List<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
         drafts.order_by(|((_, first), _), ((_, second), _)| first.cmp(second));
         let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
             let Draft {
@@ -225,7 +227,7 @@ impl Collected {
 }
 
 /// Each node's own figures, and its total wall time.
-fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Share)> {
+fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> List<(&'a Node, Share)> {
     let mut amounts = Amounts::zero(setup.plan.slot_count);
     let read = |node: &'a Node| {
         let mut share = Share::blank();
@@ -270,7 +272,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         }
         (node, share)
     };
-    let mut nodes: Vec<(&Node, Share)> = thread.nodes.iter().map(read).collect();
+    let mut nodes: List<(&Node, Share)> = thread.nodes.iter().map(read).collect();
     for position in (0..nodes.len()).rev() {
         let (node, share) = &mut nodes[position];
         let row: &mut Row = &mut share.draft.row;

@@ -15,6 +15,7 @@ use super::node::Node;
 use super::observed::MAX_OPEN;
 use super::recorder::Recorder;
 use super::registry::ended_threads;
+use crate::compact::{List, Text};
 use crate::counters::{Amounts, Location, Sums};
 use crate::profile::{Aggregate, Place, Row, Scope, SlowCall};
 use crate::sys::process;
@@ -115,7 +116,7 @@ impl Slowest {
             .iter()
             .enumerate()
             .filter(|(_, row)| row.scope == Scope::Thread);
-        let positions: FxHashMap<(Vec<Arc<str>>, Place), usize> = of_threads
+        let positions: FxHashMap<(List<Arc<str>>, Place), usize> = of_threads
             .map(|(at, row)| ((row.path.clone(), without_name(&row.place)), at))
             .collect();
         for ((path, place), calls) in lists {
@@ -179,8 +180,8 @@ impl Recorder<'_> {
             thread: format!("{}-{}", process::this_thread_name(), process::thread_id()),
             label: Some(history.label.as_str())
                 .filter(|it| !it.is_empty())
-                .map(str::to_owned),
-            counts: Vec::from_iter(tallies.iter().map(|tally| tally.as_ref()?.exact())),
+                .map(str::owned),
+            counts: List::from_iter(tallies.iter().map(|tally| tally.as_ref()?.exact())),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::history::MAX_LABEL_BYTES;
 use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
+use crate::compact::List;
 use crate::counters::{Amounts, Calibration, Coverage, Sums, Unmeasured};
 use crate::profile::{self, SliceKind, Tally, Timeline, Track};
 use crate::sys::process;
@@ -233,7 +234,7 @@ impl FlightRecorder {
         for chunk in chunks.iter().filter(|chunk| !chunk.slices.is_empty()) {
             let thread: &Thread = chunk.thread.as_deref()?;
             let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
-                let (id, name, slices) = (thread.id, thread.name.clone(), Vec::new());
+                let (id, name, slices) = (thread.id, thread.name.clone(), List::new());
                 timeline.tracks.push(Track { id, name, slices });
                 timeline.tracks.len() - 1
             });

@@ -4,6 +4,7 @@ use ::csv::Writer;
 
 use super::text::printable;
 use super::{Options, tree};
+use crate::compact::{List, Text};
 use crate::profile::{EventInfo, Figure, Place, Profile, Row};
 
 const FIXED_COLUMNS: [&str; 10] = [
@@ -28,14 +29,14 @@ const QUANTILES: [(&str, f64); 5] = [
 ];
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
-    let events: Vec<(usize, &EventInfo)> = (options.events(profile).into_iter())
+    let events: List<(usize, &EventInfo)> = (options.events(profile).into_iter())
         .filter_map(|index| Some((index, profile.events.get(index)?)))
         .collect();
     let metrics = options.metrics(profile);
     let has_stopped_rows: bool = profile.rows.iter().any(|row| row.is_stopped);
 
-    let mut header: Vec<String> = FIXED_COLUMNS.map(String::from).into();
-    header.extend(QUANTILES.map(|(name, _)| name.to_owned()));
+    let mut header: List<String> = FIXED_COLUMNS.map(String::from).into();
+    header.extend(QUANTILES.map(|(name, _)| name.owned()));
     for (_, event) in &events {
         header.extend(["", ".self", ".coverage"].map(|part| inert(&event.key) + part));
     }
@@ -46,9 +47,9 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
             .map(inert),
     );
     // The first release had only the columns so far, which stay in their places.
-    header.push("p999_ns".to_owned());
-    header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
-    header.extend(profile.is_simulated().then(|| "simulated".to_owned()));
+    header.push("p999_ns".owned());
+    header.extend(has_stopped_rows.then(|| "stopped".owned()));
+    header.extend(profile.is_simulated().then(|| "simulated".owned()));
     let is_repeated: bool = profile.runs.len() > 1;
     if is_repeated {
         header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(String::from));
@@ -107,11 +108,11 @@ fn record(
     row: &Row,
     events: &[(usize, &EventInfo)],
     metrics: &[usize],
-) -> Vec<String> {
-    let mut cells = vec![
+) -> List<String> {
+    let mut cells = List::from([
         inert(&row.path.join(" > ")),
         inert(row.name()),
-        row.scope.name().to_owned(),
+        row.scope.name().owned(),
         inert(&row.place.to_string()),
         row.calls.to_string(),
         row.open.to_string(),
@@ -119,7 +120,7 @@ fn record(
         profile.is_too_short(row).to_string(),
         or_empty(row.wall().map(|wall| wall.total)),
         or_empty(row.wall().map(|wall| wall.own)),
-    ];
+    ]);
     cells.extend(QUANTILES.map(|(_, share)| or_empty(row.call_time.quantile(share))));
     for &(index, event) in events {
         cells.push(in_unit(event, row.total(index)));
@@ -140,7 +141,7 @@ fn record(
 }
 
 /// The number of runs, and how much one run's totals vary. That is not known for a single group.
-fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> Vec<String> {
+fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> List<String> {
     let cell = |figure: Figure, scale: Option<f64>| -> String {
         let spread = profile
             .spread(row, figure)
@@ -151,7 +152,7 @@ fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> V
                 .map(|(spread, scale)| spread.deviation * scale),
         )
     };
-    let mut cells: Vec<String> = vec![profile.runs.len().to_string()];
+    let mut cells: List<String> = List::from([profile.runs.len().to_string()]);
     cells.extend([Figure::Calls, Figure::Wall].map(|figure| cell(figure, Some(1.0))));
     for &(index, event) in events {
         cells.push(cell(
@@ -171,6 +172,7 @@ fn in_unit(event: &EventInfo, count: Option<u64>) -> String {
     }
 }
 
+#[inline(never)]
 fn or_empty(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
@@ -180,7 +182,7 @@ fn inert(text: &str) -> String {
     not_a_formula(
         text.split('\n')
             .map(printable)
-            .collect::<Vec<_>>()
+            .collect::<List<_>>()
             .join("\n"),
     )
 }

@@ -6,6 +6,7 @@ use super::Options;
 use super::text::printable;
 #[cfg(feature = "cli")]
 use crate::compact::Map;
+use crate::compact::{List, Text};
 use crate::error::Error;
 use crate::event::generic_code;
 #[cfg(feature = "cli")]
@@ -48,7 +49,9 @@ pub(crate) fn render_samples(profile: &Profile, samples: &Samples) -> String {
         let mut weights: Map<String, u64> = Map::new();
         for sampled in samples.stacks_of(profile, row) {
             let frames = sampled.frames.iter().map(|it| frame(&it.function));
-            let sum: &mut u64 = weights.entry(Vec::from_iter(frames).join(";")).or_default();
+            let sum: &mut u64 = weights
+                .entry(List::from_iter(frames).join(";"))
+                .or_default();
             *sum = sum.saturating_add(sampled.amount.weight);
         }
         for (frames, weight) in weights {
@@ -69,7 +72,7 @@ fn stack(row: &Row) -> String {
     let names = (row.is_simulated.then_some("[simulated]").into_iter())
         .chain(group.as_deref())
         .chain(row.path.iter().map(|name| &**name));
-    names.map(frame).collect::<Vec<String>>().join(";")
+    names.map(frame).collect::<List<String>>().join(";")
 }
 
 /// The event that a name such as `run.page-faults.folded` asks for.
@@ -92,7 +95,7 @@ pub(crate) fn check_file_name(
     let cause = match weight.and_then(|index| Some((index, profile.events().nth(index)?))) {
         _ if is_named_for_samples(path) => "only the command writes sampled stacks; use \
             `perfscope run --sample`, or save a JSON profile for `perfscope report --samples`"
-            .to_owned(),
+            .owned(),
         Some((index, _)) if profile.is_counted(index) || profile.rows.is_empty() => return Ok(()),
         Some((_, event)) => {
             let reason = profile
@@ -128,7 +131,7 @@ fn frame(name: &str) -> String {
         frame = format!("{head}\u{a0}{tail}");
     }
     if frame.trim().is_empty() {
-        "(unnamed)".to_owned()
+        "(unnamed)".owned()
     } else {
         frame
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::Options;
+use crate::compact::List;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::suggest::nearest;
@@ -126,7 +127,7 @@ impl FromStr for Format {
     }
 }
 
-fn hint(typed: &str, prefix: &str, known: Vec<&str>) -> String {
+fn hint(typed: &str, prefix: &str, known: List<&str>) -> String {
     match nearest(typed, known.iter().copied()) {
         Some(name) => format!("did you mean `{prefix}{name}`?"),
         None => format!("choose from {prefix}{}", known.join(&format!(", {prefix}"))),

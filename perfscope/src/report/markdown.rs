@@ -3,6 +3,7 @@
 use super::text::printable;
 use super::tree::{Node, Tree, shown_weight, trees};
 use super::{Options, spread, table, units};
+use crate::compact::{List, Text};
 use crate::profile::{EventInfo, Profile, Row, Scope, Split};
 
 /// The table's mark for a value that was not counted, which its notes explain.
@@ -18,7 +19,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         true => &["Instructions", "Self"],
         false => &["Wall", "Self", "p50", "p99"],
     };
-    let mut header = Vec::from_iter(
+    let mut header = List::from_iter(
         ["Region", "Calls"]
             .iter()
             .chain(figures)
@@ -43,7 +44,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     if profile.rows.is_empty() {
         page += "\nNo regions were recorded.\n";
     }
-    let trees: Vec<Tree> = trees(profile, &options.sort);
+    let trees: List<Tree> = trees(profile, &options.sort);
     for tree in &trees {
         page.extend(heading(tree).map(|heading| format!("\n#### {heading}\n")));
         page.extend(["\n", &head]);
@@ -70,29 +71,29 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 
 /// Empty without repeated runs.
 fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)]) -> String {
-    let rows = Vec::from_iter(
+    let rows = List::from_iter(
         trees
             .iter()
             .flat_map(|tree| &tree.nodes)
             .map(|node| node.row),
     );
-    let regions: Vec<Row> = spread::regions(profile, &rows);
+    let regions: List<Row> = spread::regions(profile, &rows);
     if regions.is_empty() {
         return String::new();
     }
     let columns = spread::columns(profile, &regions, events);
-    let mut header: Vec<String> = vec!["Region".to_owned()];
+    let mut header: List<String> = List::from(["Region".owned()]);
     header.extend(columns.iter().map(|column| cell_code(column.title)));
     let rule: String = "--:|".repeat(columns.len());
     let mut text: String = format!("\n#### One run\n\n{}|:--|{rule}\n", table_line(&header));
     for (line, region) in regions.iter().enumerate() {
-        let mut cells: Vec<String> = vec![cell_code(&region.path.join(" > "))];
+        let mut cells: List<String> = List::from([cell_code(&region.path.join(" > "))]);
         if region.scope != Scope::Thread {
             cells[0] += &format!(" (whole {})", region.scope.name());
         }
         cells.extend(columns.iter().map(|column| match &column.cells[line] {
             Some([mean, deviation]) => format!("{} {deviation}", plain(mean)),
-            None => MISSING.to_owned(),
+            None => MISSING.owned(),
         }));
         text += &table_line(&cells);
     }
@@ -101,7 +102,7 @@ fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)
 
 fn heading(tree: &Tree) -> Option<String> {
     let scope = (tree.scope != Scope::Thread).then(|| format!("Whole {}", tree.scope.name()));
-    let parts: Vec<String> = scope
+    let parts: List<String> = scope
         .into_iter()
         .chain(tree.place.label().as_deref().map(code))
         .collect();
@@ -117,13 +118,13 @@ fn cells(
     node: &Node,
     events: &[(usize, &EventInfo)],
     metrics: &[usize],
-) -> Vec<String> {
+) -> List<String> {
     let row = node.row;
     let bound = if row.open > 0 { "≥" } else { "" };
     let (_, format) = units::of_weight(profile);
     let weight = |pick: fn(Split<u64>) -> u64| match shown_weight(profile, row) {
         Some(weight) => format!("{bound}{}", format(pick(weight) as f64)),
-        None => MISSING.to_owned(),
+        None => MISSING.owned(),
     };
     let call_time = |share| {
         row.call_time
@@ -161,19 +162,19 @@ fn cells(
         cell_code(&node.label()),
         mark(profile, row)
     );
-    let mut cells = vec![
+    let mut cells = List::from([
         name,
         row.calls.to_string(),
         weight(|it| it.total),
         weight(|it| it.own),
-    ];
+    ]);
     let optional = ([0.5, 0.99]
         .into_iter()
         .filter(|_| !row.is_simulated)
         .map(call_time))
     .chain(events.iter().map(count))
     .chain(metrics.iter().map(metric));
-    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())));
+    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.owned())));
     cells
 }
 
@@ -193,7 +194,7 @@ pub(crate) fn plain(quantity: &str) -> String {
         .chars()
         .all(|c| c.is_alphanumeric() || " .-".contains(c));
     if is_inert {
-        quantity.to_owned()
+        quantity.owned()
     } else {
         cell_code(quantity)
     }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use super::format::FORMATS;
 use super::{Format, Options};
+use crate::compact::List;
 use crate::profile::tests::{MS, ipc, recorded, row, thread, topology};
 use crate::profile::{Aggregate, Place, Profile, Split, Tally};
 
@@ -117,14 +118,14 @@ impl Machine {
             let (cycles, instructions) = work(n);
             let [mut outer, mut inner] =
                 ["outer", "outer/inner"].map(|path| row(path, place.clone(), 12 * MS, &[]));
-            outer.counts = vec![
+            outer.counts = List::from([
                 split(3 * cycles, cycles),
                 split(2 * instructions, instructions),
-            ];
-            inner.counts = vec![
+            ]);
+            inner.counts = List::from([
                 split(2 * cycles, 2 * cycles),
                 split(instructions, instructions),
-            ];
+            ]);
             inner.calls = 5;
             rows.extend([inner, outer]);
         }

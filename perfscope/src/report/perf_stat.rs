@@ -1,11 +1,10 @@
 //! The layouts of `perf stat -x,` and `perf stat -j`. perf's fields keep their positions and keys,
 //! and the region's come after them.
 
-use serde_json::Value;
-
 use super::csv::not_a_formula;
-use super::text::printable;
+use super::text::{printable, quoted};
 use super::{Options, tree};
+use crate::compact::{List, Text};
 use crate::metric::{Metric, MetricValue};
 use crate::profile::{Aggregate, EventInfo, Place, Profile, Row};
 
@@ -33,22 +32,23 @@ enum Amount {
 }
 
 pub(super) fn render_csv(profile: &Profile, options: &Options) -> String {
-    render(profile, options, |line| csv_fields(line).join(","))
+    render(profile, options, &|line| csv_fields(line).join(","))
 }
 
 pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
-    render(profile, options, |line| {
+    render(profile, options, &|line| {
         let members = json_members(line, profile.aggregate).into_iter();
-        let members: Vec<_> = members
+        let members: List<_> = members
             .map(|(key, value)| format!("\"{key}\" : {value}"))
             .collect();
         format!("{{{}}}", members.join(", "))
     })
 }
 
-fn render(profile: &Profile, options: &Options, layout: impl Fn(Line) -> String) -> String {
+#[inline(never)]
+fn render(profile: &Profile, options: &Options, layout: &dyn Fn(Line) -> String) -> String {
     let events = options.events(profile);
-    let metrics: Vec<_> = (options.metrics(profile).into_iter())
+    let metrics: List<_> = (options.metrics(profile).into_iter())
         .map(|metric| (metric, host_event(profile, metric, &events)))
         .collect();
     let shows_cpus = profile.aggregate.is_by_cpu() && profile.aggregate != Aggregate::Cpu;
@@ -107,7 +107,7 @@ fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize
 
 fn duration_time(row: &Row) -> CounterValue<'static> {
     CounterValue {
-        event: "duration_time".to_owned(),
+        event: "duration_time".owned(),
         amount: (row.wall()).map_or(Amount::Missing("<not counted>"), |wall| {
             Amount::Whole(wall.total)
         }),
@@ -166,6 +166,7 @@ fn metric_unit(metric: &Metric) -> String {
     }
 }
 
+#[inline(never)]
 fn csv_fields(
     Line {
         row,
@@ -173,8 +174,8 @@ fn csv_fields(
         counter,
         metric,
     }: Line,
-) -> Vec<String> {
-    let mut fields: Vec<String> = row
+) -> List<String> {
+    let mut fields: List<String> = row
         .place
         .label()
         .as_deref()
@@ -188,7 +189,7 @@ fn csv_fields(
             // perf's two decimals would round a region of a few microseconds to nothing.
             Amount::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
             Amount::Scaled(value) => format!("{value:.2}"),
-            Amount::Missing(why) => why.to_owned(),
+            Amount::Missing(why) => why.owned(),
         };
         let percent = format!("{}.00", counter.percent_running);
         [
@@ -207,12 +208,12 @@ fn csv_fields(
     }));
     fields.push(unquoted(&row.path.join(" > ")));
     fields.extend([
-        row.scope.name().to_owned(),
+        row.scope.name().owned(),
         row.calls.to_string(),
         row.open.to_string(),
     ]);
-    fields.extend(row.is_stopped.then(|| "stopped".to_owned()));
-    fields.extend(row.is_simulated.then(|| "simulated".to_owned()));
+    fields.extend(row.is_stopped.then(|| "stopped".owned()));
+    fields.extend(row.is_simulated.then(|| "simulated".owned()));
     fields
 }
 
@@ -226,6 +227,7 @@ fn unquoted(text: &str) -> String {
 }
 
 /// Keys, and values that are JSON already: perf's numbers have a fixed number of decimals.
+#[inline(never)]
 fn json_members(
     Line {
         row,
@@ -234,8 +236,8 @@ fn json_members(
         metric,
     }: Line,
     mode: Aggregate,
-) -> Vec<(&'static str, String)> {
-    let mut members = Vec::new();
+) -> List<(&'static str, String)> {
+    let mut members = List::new();
     match &row.place {
         Place::Global => {}
         Place::Cpu(cpu) => members.push(("cpu", quoted(&cpu.to_string()))),
@@ -246,7 +248,7 @@ fn json_members(
         let value = match counter.amount {
             Amount::Whole(count) => format!("{count}.000000"),
             Amount::Scaled(value) => format!("{value:.6}"),
-            Amount::Missing(why) => why.to_owned(),
+            Amount::Missing(why) => why.owned(),
         };
         members.extend([
             ("counter-value", quoted(&value)),
@@ -273,8 +275,4 @@ fn json_members(
     members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
     members.extend(row.is_simulated.then(|| ("simulated", true.to_string())));
     members
-}
-
-fn quoted(text: &str) -> String {
-    Value::from(text).to_string()
 }

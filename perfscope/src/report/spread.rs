@@ -1,22 +1,22 @@
 //! The spread between repeated runs, as the table and Markdown show it.
 
 use super::units;
-use crate::compact::Set;
+use crate::compact::{List, Set};
 use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread};
 
 /// The mean of one figure in each region, and its deviation.
 pub(super) struct SpreadColumn<'a> {
     pub(super) title: &'a str,
-    pub(super) cells: Vec<Option<[String; 2]>>,
+    pub(super) cells: List<Option<[String; 2]>>,
 }
 
 /// Each region of `rows` once, as a row with no group and no figures. None without repeated runs.
-pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> Vec<Row> {
+pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> List<Row> {
     if profile.runs.len() < 2 {
-        return Vec::new();
+        return List::new();
     }
     let mut seen = Set::new();
-    let mut regions: Vec<Row> = Vec::new();
+    let mut regions: List<Row> = List::new();
     for row in rows
         .iter()
         .filter(|row| seen.insert((row.scope, &row.path)))
@@ -31,7 +31,7 @@ pub(super) fn columns<'a>(
     profile: &Profile,
     regions: &[Row],
     events: &[(usize, &'a EventInfo)],
-) -> Vec<SpreadColumn<'a>> {
+) -> List<SpreadColumn<'a>> {
     let column = |title: &'a str, figure: Figure, format: &dyn Fn(f64) -> String| {
         let cell = |spread: Spread| {
             [
@@ -47,7 +47,8 @@ pub(super) fn columns<'a>(
             cells: cells.collect(),
         }
     };
-    let mut columns: Vec<SpreadColumn> = vec![column("calls", Figure::Calls, &units::count)];
+    let mut columns: List<SpreadColumn> =
+        List::from([column("calls", Figure::Calls, &units::count)]);
     if !profile.is_simulated() {
         columns.push(column("wall time", Figure::Wall, &units::duration));
     }

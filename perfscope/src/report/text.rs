@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::compact::{Buffer, List, Text};
+
 /// `text` with everything that could move the cursor, break the line or reverse its direction
 /// written as an escape, such as `\n` or `\u{1b}`.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
@@ -67,7 +69,7 @@ pub(crate) fn shorten_name(name: &str, columns: usize) -> Cow<'_, str> {
     if width(name) <= columns {
         return Cow::Borrowed(name);
     }
-    let names: Vec<String> = name.split(" > ").map(owner_and_function).collect();
+    let names: List<String> = name.split(" > ").map(owner_and_function).collect();
     Cow::Owned(shorten(&names.join(" > "), columns).into_owned())
 }
 
@@ -77,7 +79,7 @@ fn owner_and_function(name: &str) -> String {
     let (Some(function), Some(owner), Some(_)) =
         (segments.next(), segments.next(), segments.next())
     else {
-        return name.to_owned();
+        return name.owned();
     };
     let implementor = owner
         .strip_prefix('<')
@@ -97,15 +99,15 @@ fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> impl Iterator<I
 }
 
 /// Breaks printable `text` at spaces, and within a word that is longer than a line.
-pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+pub(crate) fn wrap(text: &str, columns: usize) -> List<String> {
+    let mut lines: List<String> = List::new();
     for word in text.split(' ').flat_map(|word| pieces(word, columns)) {
         match lines.last_mut() {
             Some(line) if width(line) + 1 + width(word) <= columns => {
                 line.push(' ');
                 line.push_str(word);
             }
-            _ => lines.push(word.to_owned()),
+            _ => lines.push(word.owned()),
         }
     }
     lines
@@ -123,6 +125,14 @@ fn pieces(word: &str, columns: usize) -> impl Iterator<Item = &str> {
         rest = (!tail.is_empty()).then_some(tail);
         Some(piece)
     })
+}
+
+/// As a JSON string.
+#[inline(never)]
+pub(super) fn quoted(text: &str) -> String {
+    let mut json = Buffer::default();
+    json.push_json(&text);
+    json.into_string()
 }
 
 #[cfg(test)]

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use serde_json::Value;
-
 use super::table::title;
-use crate::compact::Order;
+use super::text::quoted;
+use crate::compact::{List, Order};
 use crate::error::{Error, ErrorKind};
 use crate::profile::{Profile, Slice, SliceKind, Timeline, Track};
 
@@ -52,7 +51,7 @@ pub(super) fn render(profile: &Profile) -> String {
 }
 
 fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
-    let name = Value::from(name);
+    let name: String = quoted(name);
     _ = writeln!(
         out,
         r#"{{"ph":"M","name":"{kind}","pid":{pid},"tid":{tid},"args":{{"name":{name}}}}},"#
@@ -63,20 +62,20 @@ fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
 /// go to further lanes.
 fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: u64) {
     // Of two that begin together, the one that ended later is the outer.
-    let mut slices: Vec<&Slice> = track.slices.iter().rev().collect();
+    let mut slices: List<&Slice> = track.slices.iter().rev().collect();
     slices.order_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
     // For each lane, when the slices that are open in it end.
-    let mut lanes: Vec<Vec<u64>> = Vec::new();
+    let mut lanes: List<List<u64>> = List::new();
     for slice @ &Slice(_, _, start_ns, length_ns, ..) in slices {
         let end_ns: u64 = start_ns.saturating_add(length_ns);
-        let has_room = |open: &mut Vec<u64>| {
+        let has_room = |open: &mut List<u64>| {
             while open.pop_if(|ends| *ends <= start_ns).is_some() {}
             open.last().is_none_or(|&ends| end_ns <= ends)
         };
         let lane: usize = lanes.iter_mut().position(has_room).unwrap_or(lanes.len());
         let tid: u64 = u64::from(track.id) + LANE_STEP * lane as u64;
         if lane == lanes.len() {
-            lanes.push(Vec::new());
+            lanes.push(List::new());
             let note: &str = if lane > 0 { " (overlapping)" } else { "" };
             write_name(
                 out,
@@ -93,7 +92,7 @@ fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: 
 
 fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, slice: &Slice) {
     let Slice(name, kind, start_ns, length_ns, counts, label) = slice;
-    let name = Value::from(timeline.names.get(*name).map_or("?", String::as_str));
+    let name: String = quoted(timeline.names.get(*name).map_or("?", String::as_str));
     let category: &str = match kind {
         SliceKind::Call => "call",
         SliceKind::Poll => "poll",
@@ -105,11 +104,11 @@ fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, 
         microseconds(*length_ns),
     );
     let counted = (timeline.events.iter().zip(counts))
-        .filter_map(|(key, count)| Some(format!("{}:{}", Value::from(&**key), (*count)?)));
-    let label = (!label.is_empty()).then(|| format!("\"label\":{}", Value::from(&**label)));
+        .filter_map(|(key, count)| Some(format!("{}:{}", quoted(key), (*count)?)));
+    let label = (!label.is_empty()).then(|| format!("\"label\":{}", quoted(label)));
     let (pid, arguments) = (
         timeline.pid,
-        Vec::from_iter(label.into_iter().chain(counted)).join(","),
+        List::from_iter(label.into_iter().chain(counted)).join(","),
     );
     _ = writeln!(
         out,

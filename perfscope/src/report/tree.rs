@@ -1,7 +1,7 @@
 //! The order in which every report shows rows: one tree for each scope and group, costliest first.
 
 use super::SortKey;
-use crate::compact::Order;
+use crate::compact::{List, Order};
 use crate::profile::{Place, Profile, Row, Scope, Split};
 
 /// The rows of one scope in one group.
@@ -9,7 +9,7 @@ pub(crate) struct Tree<'a> {
     pub(crate) scope: Scope,
     pub(crate) place: &'a Place,
     /// Depth first, so a node's descendants follow it.
-    pub(crate) nodes: Vec<Node<'a>>,
+    pub(crate) nodes: List<Node<'a>>,
 }
 
 pub(crate) struct Node<'a> {
@@ -35,14 +35,14 @@ impl Node<'_> {
 }
 
 /// Thread rows first, then process and system rows, each in the order of their groups.
-pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
-    let mut rows: Vec<&Row> = profile.rows.iter().collect();
+pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> List<Tree<'a>> {
+    let mut rows: List<&Row> = profile.rows.iter().collect();
     rows.order_by_key(|row| row.key());
     of_sorted(&rows, |row| cost(profile, row, sort))
 }
 
 /// As [`trees`], for rows in the order of [`Row::key`].
-pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Tree<'a>> {
+pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Tree<'a>> {
     rows.chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
         .filter_map(|rows| {
             let first = rows.first()?;
@@ -63,6 +63,7 @@ pub(super) fn lacks_wall_time(row: &Row) -> bool {
 }
 
 /// [`Profile::weight`], where that is the row's own to show.
+#[inline(never)]
 pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
     (profile.weight(row)).filter(|_| row.is_simulated || !lacks_wall_time(row))
 }
@@ -90,15 +91,15 @@ pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
 }
 
 /// Takes rows sorted by path. Nothing recurses, since a loaded profile can be of any depth.
-fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
+fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Node<'a>> {
     struct Branch<'a> {
         row: &'a Row,
         index: usize,
         cost: f64,
     }
-    let mut roots = Vec::new();
-    let mut children: Vec<Vec<Branch>> = rows.iter().map(|_| Vec::new()).collect();
-    let mut ancestors: Vec<(usize, &Row)> = Vec::new();
+    let mut roots = List::new();
+    let mut children: List<List<Branch>> = rows.iter().map(|_| List::new()).collect();
+    let mut ancestors: List<(usize, &Row)> = List::new();
     for (index, &row) in rows.iter().enumerate() {
         while ancestors
             .pop_if(|(_, ancestor)| !row.path.starts_with(&ancestor.path))
@@ -115,8 +116,8 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
         ancestors.push((index, row));
     }
 
-    let mut nodes: Vec<Node> = Vec::with_capacity(rows.len());
-    let mut pending: Vec<Node> = Vec::new();
+    let mut nodes: List<Node> = List::new();
+    let mut pending: List<Node> = List::new();
     let mut siblings = roots;
     loop {
         let (depth, inherited) = nodes

@@ -1,5 +1,6 @@
 //! Numbers for people: three significant digits and a scaled unit, whatever the locale.
 
+use crate::compact::Text;
 use crate::profile::{EventInfo, Profile};
 
 /// A time, as `812 ns`, `1.25 ms` or `3600 s`.
@@ -32,6 +33,7 @@ pub(crate) fn count(value: f64) -> String {
 }
 
 /// People check call counts against their loops, so these stay exact for longer.
+#[inline(never)]
 pub(crate) fn calls(calls: u64) -> String {
     if calls < 10_000_000 {
         calls.to_string()
@@ -53,8 +55,8 @@ pub(crate) fn number(value: f64) -> String {
 /// A share from 0 to 1, as `42%`. Only none is `0%`, and only all is `100%`.
 pub(crate) fn percent(share: f64) -> String {
     match share * 100.0 {
-        percent if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
-        percent if percent > 99.0 && percent < 100.0 => "99%".to_owned(),
+        percent if percent > 0.0 && percent < 1.0 => "<1%".owned(),
+        percent if percent > 99.0 && percent < 100.0 => "99%".owned(),
         percent => fixed(percent, 0) + "%",
     }
 }
@@ -94,7 +96,7 @@ fn reduce(mut value: f64, units: &[&'static str]) -> (f64, &'static str) {
 
 fn significant(value: f64) -> String {
     match value.abs() {
-        0.0 => "0".to_owned(),
+        0.0 => "0".owned(),
         // Something that happened must not round to nothing.
         ..0.000_95 => format!("{value:.1e}"),
         ..0.009_5 => fixed(value, 4),

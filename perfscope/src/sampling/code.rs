@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::compact::{List, Text};
 use crate::profile::samples::Module;
 use crate::sys::sampling::loaded::{self, Changes, Object};
 
@@ -31,7 +32,7 @@ struct Segment {
 #[derive(Clone, Default)]
 struct Layout {
     /// In the order of their addresses.
-    segments: Vec<Segment>,
+    segments: List<Segment>,
     changes: Changes,
 }
 
@@ -53,7 +54,7 @@ impl Layout {
 #[derive(Default)]
 pub(super) struct Code {
     /// Every file that has been loaded.
-    pub(super) modules: Vec<Module>,
+    pub(super) modules: List<Module>,
     /// The layouts from before and after the samples that are being read.
     before: Layout,
     after: Layout,
@@ -95,7 +96,7 @@ impl Code {
 
     fn read_layout(&mut self) -> Layout {
         let (objects, changes) = loaded::objects();
-        let mut segments: Vec<Segment> = Vec::new();
+        let mut segments: List<Segment> = List::new();
         let (count, permanent) = (
             objects.len(),
             objects.iter().rposition(|it| it.is_permanent),
@@ -151,7 +152,7 @@ fn describe(object: &Object) -> Module {
     let path = path.to_string_lossy();
     let has_id: bool = !object.build_id.is_empty();
     Module {
-        path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
+        path: path.strip_suffix(" (deleted)").unwrap_or(&path).owned(),
         build_id: has_id.then(|| Module::spell_build_id(&object.build_id)),
         stamp: (file.metadata().ok().filter(|_| !has_id)).and_then(|it| Module::stamp_of(&it)),
     }
@@ -187,7 +188,7 @@ mod tests {
         ] {
             let modules: Vec<Module> = Vec::new();
             let code = Code {
-                modules,
+                modules: modules.into(),
                 before,
                 after,
             };

@@ -6,7 +6,7 @@ use super::code::Code;
 use super::plan::Method;
 use super::table::{Owner, Table};
 use super::thread::{Reader, SampledThread};
-use crate::compact::{Map, Set};
+use crate::compact::{List, Map, Set, Text};
 use crate::profile::samples::{Amount, Samples};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::reason::Reason;
@@ -21,7 +21,7 @@ const FULL_COVERAGE: f64 = 0.95;
 pub(super) struct Collection {
     method: &'static Method,
     mode: Aggregate,
-    readers: Vec<Reader>,
+    readers: List<Reader>,
     code: Code,
     table: Table,
     /// The threads that have been sampled since the last reset.
@@ -45,7 +45,7 @@ impl Collection {
         Collection {
             method,
             mode,
-            readers: Vec::new(),
+            readers: List::new(),
             code,
             table: Table::default(),
             thread_count: 0,
@@ -145,9 +145,9 @@ impl Collection {
     }
 
     pub(super) fn add_to(&self, profile: &mut Profile, event: &str) {
-        let gaps: Vec<String> = self.gaps(event);
+        let gaps: List<String> = self.gaps(event);
         let mut samples = Samples {
-            event: event.to_owned(),
+            event: event.owned(),
             is_clock: self.method.is_clock,
             user_only: self.method.is_user_only(),
             threads: self.thread_count,
@@ -167,6 +167,7 @@ impl Collection {
             Some(id) => (threads.get(&id).or(threads.get(&0)))
                 .map_or(Place::Unplaced, |&place| place.clone()),
         });
+        drop(threads);
         if self.mode.is_by_cpu() {
             follow_unplaced_rows(&mut samples, profile);
         }
@@ -180,12 +181,12 @@ impl Collection {
     }
 
     /// A warning for each way in which samples are missing.
-    fn gaps(&self, event: &str) -> Vec<String> {
+    fn gaps(&self, event: &str) -> List<String> {
         let less_often: String = match event.contains(['/', ':']) {
-            true => "sample less often, with a `period=N` term".to_owned(),
+            true => "sample less often, with a `period=N` term".owned(),
             false => format!("sample less often, as with `{event}/period=N/`"),
         };
-        let mut gaps: Vec<String> = Vec::new();
+        let mut gaps: List<String> = List::new();
         if let Some((count, reason)) = &self.unsampled {
             let all: u64 = count + self.thread_count;
             gaps.push(format!(
@@ -196,7 +197,7 @@ impl Collection {
             self.has_untold_loss || self.readers.iter().any(Reader::may_have_lost);
         let loss: Option<String> = match (self.table.lost, is_untold) {
             (0, false) => None,
-            (0, true) => Some("samples may have been lost".to_owned()),
+            (0, true) => Some("samples may have been lost".owned()),
             (lost, false) => Some(format!("{lost} samples were lost")),
             (lost, true) => Some(format!("at least {lost} samples were lost")),
         };

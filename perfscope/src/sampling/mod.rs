@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::compact::{List, Text};
 use crate::plan::refusal;
 use crate::profile::Profile;
 use crate::reason::Reason;
@@ -83,7 +84,7 @@ impl Sampling {
         this_thread::install(|| None);
         let mut last_check = Instant::now();
         loop {
-            let threads: Option<Vec<Arc<SampledThread>>> = self.with_collection(|collection| {
+            let threads: Option<List<Arc<SampledThread>>> = self.with_collection(|collection| {
                 collection.collect();
                 collection.threads().cloned().collect()
             });
@@ -124,7 +125,7 @@ impl Sampling {
             profile.warn(
                 "the samples are missing: a thread was stopped for good inside perfscope, as by a \
                  signal whose handler exits"
-                    .to_owned(),
+                    .owned(),
             );
         }
     }

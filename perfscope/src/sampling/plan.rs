@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::compact::{List, Text};
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
 use crate::machine::{Machine, parse_number};
@@ -27,7 +28,7 @@ pub(crate) struct SamplePlan {
 /// A way to sample that the kernel has accepted.
 pub(super) struct Method {
     /// One for each kind of core that has the event.
-    pub(super) events: Vec<Attributes>,
+    pub(super) events: List<Attributes>,
     pub(super) rate: Rate,
     pub(super) is_clock: bool,
     pub(super) is_hardware: bool,
@@ -113,7 +114,7 @@ impl Choice {
 /// The value of a `period` term.
 fn period_value(term: &str) -> Option<&str> {
     let (key, value) = term.split_once('=')?;
-    (key.trim().eq_ignore_ascii_case("period")).then_some(value.trim())
+    (key.trim().eq_any_case("period")).then_some(value.trim())
 }
 
 fn period_in(text: &str) -> Result<Option<u64>, String> {
@@ -127,16 +128,16 @@ fn period_in(text: &str) -> Result<Option<u64>, String> {
 
 /// `page-faults` for `page-faults/period=9/`, which is the name of the event that is counted.
 fn without_period(name: &str) -> String {
-    match name.splitn(3, '/').collect::<Vec<&str>>()[..] {
+    match name.splitn(3, '/').collect::<List<&str>>()[..] {
         [event, term, modifiers] if !term.contains(',') && period_value(term).is_some() => {
             let colon: &str = if modifiers.is_empty() { "" } else { ":" };
             [event, colon, modifiers.trim_start_matches(':')].concat()
         }
         [pmu, terms, modifiers] => {
             let others = terms.split(',').filter(|term| period_value(term).is_none());
-            [pmu, &Vec::from_iter(others).join(","), modifiers].join("/")
+            [pmu, &List::from_iter(others).join(","), modifiers].join("/")
         }
-        _ => name.to_owned(),
+        _ => name.owned(),
     }
 }
 
@@ -176,9 +177,9 @@ impl Method {
             None => Rate::Period(1),
         };
         // A core PMU whose CPUs are all offline stays in sysfs, but opens nothing.
-        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(Vec::new()));
+        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(List::new()));
         let events = online.map(|encoding| negotiate(encoding, rate, machine));
-        let events: Vec<Attributes> = events.collect::<Result<_, _>>()?;
+        let events: List<Attributes> = events.collect::<Result<_, _>>()?;
         if events.is_empty() {
             return Err(Reason::unsupported("its CPUs are all offline"));
         }

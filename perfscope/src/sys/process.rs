@@ -186,7 +186,7 @@ mod platform {
     }
 
     pub(crate) fn this_thread_name() -> String {
-        "thread".to_owned()
+        "thread".owned()
     }
 
     pub(crate) fn thread_name(_id: u32) -> Option<String> {

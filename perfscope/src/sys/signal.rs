@@ -205,6 +205,7 @@ mod platform {
     }
 
     /// Takes `signal` on the calling thread, since every other may be stopped or have it blocked.
+    #[inline(never)]
     fn raise_with(signal: i32, disposition: libc::sighandler_t) {
         set_disposition(signal, disposition);
         // SAFETY: a signal set holds only integers, and the calls are allowed in a signal handler.

@@ -1,6 +1,6 @@
 //! Reading the kernel's small text files under `/sys` and `/proc`.
 
-use crate::compact::Order;
+use crate::compact::{List, Order, Text};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -36,9 +36,10 @@ impl KernelDir {
         File::open(self.0.join(relative))?
             .take(READ_LIMIT as u64)
             .read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+        Ok(String::from_utf8_lossy(&bytes).trim().owned())
     }
 
+    #[inline(never)]
     pub(crate) fn read(&self, relative: &str) -> Option<String> {
         self.try_read(relative).ok()
     }
@@ -48,8 +49,8 @@ impl KernelDir {
     }
 
     /// The names in a subdirectory, sorted.
-    pub(crate) fn try_list(&self, relative: &str) -> io::Result<Vec<String>> {
-        let mut names: Vec<String> = fs::read_dir(self.0.join(relative))?
+    pub(crate) fn try_list(&self, relative: &str) -> io::Result<List<String>> {
+        let mut names: List<String> = fs::read_dir(self.0.join(relative))?
             .map_while(Result::ok)
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect();
@@ -57,7 +58,8 @@ impl KernelDir {
         Ok(names)
     }
 
-    pub(crate) fn list(&self, relative: &str) -> Vec<String> {
+    #[inline(never)]
+    pub(crate) fn list(&self, relative: &str) -> List<String> {
         self.try_list(relative).unwrap_or_default()
     }
 }

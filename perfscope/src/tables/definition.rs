@@ -1,8 +1,7 @@
 //! From an event's JSON fields to the terms of its PMU.
 
-use serde_json::Value;
-
-use super::file::{Entry, TableFile};
+use super::file::{Entry, Field, TableFile};
+use crate::compact::{List, Text};
 use crate::event::{Definition, EventError};
 use crate::machine::{Alias, parse_number};
 
@@ -77,11 +76,11 @@ pub(super) fn define(file: &TableFile, entry: &Entry) -> Definition {
 
 fn pmu_name(file: &TableFile, entry: &Entry) -> String {
     let Some(unit) = entry.text("Unit") else {
-        return file.pmu.as_deref().unwrap_or("default_core").to_owned();
+        return file.pmu.as_deref().unwrap_or("default_core").owned();
     };
     let renamed = RENAMED_UNITS
         .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(unit));
+        .find(|(name, _)| name.eq_any_case(unit));
     renamed.map_or(unit, |(_, pmu)| pmu).to_lowercase()
 }
 
@@ -93,7 +92,7 @@ fn alias(entry: &Entry) -> Result<Alias, String> {
     Ok(Alias {
         terms: terms(entry)?,
         scale,
-        unit: unit.to_owned(),
+        unit: unit.owned(),
     })
 }
 
@@ -106,13 +105,10 @@ fn terms(entry: &Entry) -> Result<String, String> {
         return Ok(terms.replace("=None", "=0"));
     }
     let name = entry.text("EventName").unwrap_or_default();
-    if let Some((_, terms)) = FIXED_EVENTS
-        .iter()
-        .find(|fixed| fixed.0.eq_ignore_ascii_case(name))
-    {
-        return Ok((*terms).to_owned());
+    if let Some((_, terms)) = FIXED_EVENTS.iter().find(|fixed| fixed.0.eq_any_case(name)) {
+        return Ok((*terms).owned());
     }
-    let mut values = Vec::new();
+    let mut values = List::new();
     for (field, term) in SELECTORS {
         values.extend(number(entry, field)?.map(|value| (term, value)));
     }
@@ -128,7 +124,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
     if let (Some(index), Some(value)) = (nonzero("MSRIndex")?, nonzero("MSRValue")?) {
         values.push((extra_register(index)?, value));
     }
-    let mut terms: Vec<String> = values
+    let mut terms: List<String> = values
         .iter()
         .map(|(term, value)| format!("{term}={value:#x}"))
         .collect();
@@ -137,7 +133,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
         entry
             .text("Filter")
             .filter(|text| text.contains('='))
-            .map(str::to_owned),
+            .map(str::owned),
     );
     Ok(terms.join(","))
 }
@@ -153,11 +149,10 @@ fn extra_register(index: u64) -> Result<&'static str, String> {
 
 /// A numeric field. Where a list offers alternatives, the kernel wants the first.
 fn number(entry: &Entry, field: &str) -> Result<Option<u64>, String> {
-    let text = match entry.fields.get(field) {
-        None | Some(Value::Null) => return Ok(None),
-        Some(Value::String(text)) if text.trim().is_empty() => return Ok(None),
-        Some(Value::String(text)) => text.clone(),
-        Some(other) => other.to_string(),
+    let text: &str = match entry.fields.get(field) {
+        None | Some(Field::Null) => return Ok(None),
+        Some(Field::Text(text)) if text.trim().is_empty() => return Ok(None),
+        Some(Field::Text(text) | Field::Other(text)) => text,
     };
     let first = text.split(',').next().and_then(parse_number);
     first

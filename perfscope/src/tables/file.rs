@@ -3,8 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+
+use crate::compact::{List, Map, Text};
 
 /// Many times the largest file in Linux's tables.
 const LARGEST_FILE: u64 = 32 << 20;
@@ -14,7 +17,7 @@ pub(crate) struct TableFile {
     pub(crate) path: PathBuf,
     /// On big.LITTLE, the core PMU that entries without a `Unit` belong to.
     pub(crate) pmu: Option<String>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: List<Entry>,
 }
 
 /// One object of a file: an event, a metric, or something that is neither.
@@ -22,13 +25,44 @@ pub(crate) struct TableFile {
 pub(crate) struct Entry {
     /// The line of its opening brace; 0 if it came from `perf list`.
     pub(crate) line: usize,
-    pub(crate) fields: Map<String, Value>,
+    pub(crate) fields: Map<String, Field>,
+}
+
+/// What matters of a JSON value here. `serde_json::Value` would add 40 kB to every program.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Field {
+    Null,
+    Text(String),
+    /// A number, or anything else, as it was written.
+    Other(String),
+}
+
+impl Field {
+    pub(super) fn is_text(&self, expected: &str) -> bool {
+        matches!(self, Field::Text(text) if text == expected)
+    }
+}
+
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
+        match <&RawValue>::deserialize(deserializer)?.get() {
+            "null" => Ok(Field::Null),
+            json if json.starts_with('"') => serde_json::from_str(json)
+                .map(Field::Text)
+                .map_err(D::Error::custom),
+            json => Ok(Field::Other(json.owned())),
+        }
+    }
 }
 
 impl Entry {
     /// A field that is a string, and not an empty one.
+    #[inline(never)]
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
-        Some(self.fields.get(key)?.as_str()?.trim()).filter(|text| !text.is_empty())
+        match self.fields.get(key)? {
+            Field::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
+            _ => None,
+        }
     }
 }
 
@@ -36,9 +70,9 @@ impl TableFile {
     /// An error gives the path, the line and the cause.
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
         let text = read_text(path)?;
-        let objects: Vec<&RawValue> =
+        let objects: List<&RawValue> =
             serde_json::from_str(&text).map_err(|error| describe(path, 1, &error))?;
-        let mut entries = Vec::with_capacity(objects.len());
+        let mut entries = List::new();
         let (mut line, mut counted_up_to) = (1, 0);
         for object in objects {
             // The raw value borrows from `text`, so its address gives its position.
@@ -58,6 +92,7 @@ impl TableFile {
     }
 
     /// `path:line`, to begin a message about an entry.
+    #[inline(never)]
     pub(crate) fn locate(&self, entry: &Entry) -> String {
         match entry.line {
             0 => self.path.display().to_string(),
@@ -79,7 +114,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let bytes = fs::read(path).map_err(|error| problem(&error))?;
     // Descriptions in some vendors' files are not UTF-8, and editors add byte order marks.
     let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.trim_start_matches('\u{feff}').owned())
 }
 
 /// Restates an error in JSON that begins at `first_line` of a file.

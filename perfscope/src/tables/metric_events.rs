@@ -1,7 +1,7 @@
 //! The events of one machine, numbered so that every spelling of one event gets the same number.
 
 use super::Resolver;
-use crate::compact::Map;
+use crate::compact::{List, Map, Text};
 use crate::event::{Class, Encoding, Event, EventError};
 use crate::metric::{EventFinder, EventId, EventName, Found, Meaning, is_cpu_time, on_pmu};
 use crate::reason::Reason;
@@ -9,14 +9,14 @@ use crate::reason::Reason;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Identity {
     /// With the bits of the scale.
-    Encoded(Vec<Encoding>, u64),
+    Encoded(List<Encoding>, u64),
     Unavailable(Meaning),
 }
 
 pub(crate) struct MachineEvents<'a> {
     resolver: &'a Resolver,
     /// By id: the first spelling, and the event or why there is none.
-    events: Vec<(String, Result<Event, Reason>)>,
+    events: List<(String, Result<Event, Reason>)>,
     ids: Map<Identity, EventId>,
     answers: Map<EventName, Found>,
 }
@@ -25,7 +25,7 @@ impl<'a> MachineEvents<'a> {
     pub(crate) fn new(resolver: &'a Resolver) -> Self {
         Self {
             resolver,
-            events: Vec::new(),
+            events: List::new(),
             ids: Map::new(),
             answers: Map::new(),
         }
@@ -44,7 +44,7 @@ impl<'a> MachineEvents<'a> {
             Err(_) => Identity::Unavailable(Meaning::of(name)),
         };
         *self.ids.entry(identity).or_insert_with(|| {
-            self.events.push((name.to_owned(), event));
+            self.events.push((name.owned(), event));
             self.events.len() - 1
         })
     }

@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::file::read_text;
-use crate::compact::Map;
+use crate::compact::{List, Map, Text};
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -22,9 +22,9 @@ const MOST_PROBLEMS: usize = 1000;
 #[derive(Debug, Default)]
 pub(crate) struct MetricFile {
     /// Those with a mistake too, so that their names do not fall through to other metrics.
-    pub(crate) definitions: Vec<Definition>,
+    pub(crate) definitions: List<Definition>,
     /// Each with the path, the line and the cause.
-    pub(crate) problems: Vec<String>,
+    pub(crate) problems: List<String>,
 }
 
 impl MetricFile {
@@ -32,8 +32,8 @@ impl MetricFile {
         match read_text(path) {
             Ok(text) => Self::parse(&text, &path.display().to_string()),
             Err(problem) => Self {
-                definitions: Vec::new(),
-                problems: vec![problem],
+                definitions: List::new(),
+                problems: List::from([problem]),
             },
         }
     }
@@ -61,11 +61,11 @@ impl MetricFile {
 }
 
 /// An object's fields in order, repeats included. Each value borrows from the file's text.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
+struct Fields<'a>(List<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(Vec::new()))
+        deserializer.deserialize_map(Fields(List::new()))
     }
 }
 
@@ -89,13 +89,14 @@ struct Reader<'a> {
     text: &'a str,
     source: &'a str,
     /// Of every line but the first.
-    line_starts: Vec<usize>,
+    line_starts: List<usize>,
     /// Where each name was first defined for each PMU.
     first_definitions: Map<(String, String), String>,
     file: MetricFile,
 }
 
 impl<'a> Reader<'a> {
+    #[inline(never)]
     fn locate(&self, place: &str) -> String {
         let offset = (place.as_ptr().addr()).saturating_sub(self.text.as_ptr().addr());
         let line = self.line_starts.partition_point(|&start| start <= offset) + 1;
@@ -169,10 +170,7 @@ impl<'a> Reader<'a> {
         let (mut place, mut defect, mut is_event) = (start, None, false);
         for (key, value) in &fields {
             is_event |= matches!(key.as_str(), "EventName" | "ArchStdEvent");
-            let Some(field) = FIELDS
-                .into_iter()
-                .find(|f| f.eq_ignore_ascii_case(key.trim()))
-            else {
+            let Some(field) = FIELDS.into_iter().find(|f| f.eq_any_case(key.trim())) else {
                 let meant = nearest(key, FIELDS).filter(|_| !IGNORED_FIELDS.contains(&&**key));
                 if let Some(meant) = meant.filter(|_| !is_event) {
                     let cause = format!("unknown field `{key}`; did you mean `{meant}`?");
@@ -200,7 +198,7 @@ impl<'a> Reader<'a> {
             return;
         }
         if !texts.contains_key("MetricExpr") {
-            defect.get_or_insert((start, "MetricExpr is missing".to_owned()));
+            defect.get_or_insert((start, "MetricExpr is missing".owned()));
         }
         if let Some((place, cause)) = defect {
             definition.origin = self.locate(place);
@@ -230,7 +228,7 @@ fn field_text(field: &str, value: &RawValue) -> Option<String> {
     }
     match field {
         "MetricExpr" | "ScaleUnit" => json.parse::<f64>().ok().map(|number| number.to_string()),
-        "MetricGroup" => Some(serde_json::from_str::<Vec<String>>(json).ok()?.join(";")),
+        "MetricGroup" => Some(serde_json::from_str::<List<String>>(json).ok()?.join(";")),
         _ => None,
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::file::TableFile;
 use super::perf_list;
+use crate::compact::Text;
 use crate::machine::Machine;
 use crate::sys::process;
 
@@ -30,13 +31,13 @@ impl Perf {
     pub(super) fn list(&self, machine: &Machine) -> Result<TableFile, String> {
         // The caller chooses the search path, and much else that steers perf.
         if process::is_privileged() {
-            return Err("a privileged program does not run perf".to_owned());
+            return Err("a privileged program does not run perf".owned());
         }
         let deadline = Instant::now() + self.time_limit;
         perf_list::load(|arguments| {
             let output = child::output(self.command(arguments, machine), deadline);
             output.map_err(|error| match error.kind() {
-                std::io::ErrorKind::NotFound => "perf is not installed".to_owned(),
+                std::io::ErrorKind::NotFound => "perf is not installed".owned(),
                 _ => format!("`perf list` failed: {error}"),
             })
         })

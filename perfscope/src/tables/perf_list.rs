@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Map, Value};
-
-use super::file::{Entry, TableFile};
+use super::file::{Entry, Field, TableFile};
+use crate::compact::{List, Map, Text};
 
 /// perf 6.2 and later. Naming the sections spares it from probing every generic event.
 const JSON_ARGUMENTS: [&str; 4] = ["list", "--json", "pmu", "metric"];
@@ -45,8 +44,8 @@ pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
     unowned
 }
 
-fn parse_json(output: &str) -> Option<Vec<Entry>> {
-    let objects: Vec<Map<String, Value>> = serde_json::from_str(output).ok()?;
+fn parse_json(output: &str) -> Option<List<Entry>> {
+    let objects: List<Map<String, Field>> = serde_json::from_str(output).ok()?;
     Some(
         objects
             .into_iter()
@@ -57,8 +56,8 @@ fn parse_json(output: &str) -> Option<Vec<Entry>> {
 
 /// Headings start in the first column and names in the third. Under a name come its description in
 /// brackets, and then an event's encoding or a metric's formula and threshold.
-fn parse_text(output: &str) -> Vec<Entry> {
-    let mut entries = Vec::new();
+fn parse_text(output: &str) -> List<Entry> {
+    let mut entries = List::new();
     let (mut in_metrics, mut group) = (false, "");
     let mut lines = output.lines().peekable();
     while let Some(line) = lines.next() {
@@ -70,7 +69,7 @@ fn parse_text(output: &str) -> Vec<Entry> {
             }
             continue;
         };
-        let mut details = Vec::new();
+        let mut details = List::new();
         while let Some(detail) = lines.next_if(|line| line.starts_with("    ")) {
             details.push(detail.trim());
         }
@@ -90,7 +89,7 @@ fn text_event(name: &str, details: &[&str]) -> Option<Entry> {
     let name = name.split_whitespace().next()?;
     Some(described(
         &description,
-        [("EventName", name), ("Encoding", encoding)],
+        &[("EventName", name), ("Encoding", encoding)],
     ))
 }
 
@@ -108,57 +107,56 @@ fn text_metric(name: &str, group: &str, details: &[&str]) -> Option<Entry> {
         ("MetricExpr", formula),
         ("MetricThreshold", threshold),
     ];
-    Some(described(description, fields))
+    Some(described(description, &fields))
 }
 
 /// The texts in brackets, each of which perf may have wrapped over several lines.
-fn bracketed(lines: &[&str]) -> Vec<String> {
-    let mut parts = Vec::new();
+fn bracketed(lines: &[&str]) -> List<String> {
+    let mut parts = List::new();
     let mut open: Option<String> = None;
     for line in lines {
         open = match open {
             Some(start) => Some(format!("{start} {line}")),
-            None => line.strip_prefix('[').map(str::to_owned),
+            None => line.strip_prefix('[').map(str::owned),
         };
         if let Some(whole) = open.as_ref().and_then(|text| text.strip_suffix(']')) {
-            parts.push(whole.trim().to_owned());
+            parts.push(whole.trim().owned());
             open = None;
         }
     }
     parts
 }
 
-fn described<const N: usize>(description: &str, fields: [(&str, &str); N]) -> Entry {
+fn described(description: &str, fields: &[(&str, &str)]) -> Entry {
     let fields = fields
-        .into_iter()
+        .iter()
+        .copied()
         .chain([("BriefDescription", description)]);
     let present = fields.filter(|(_, value)| !value.is_empty());
     Entry {
         line: 0,
         fields: present
-            .map(|(key, value)| (key.to_owned(), value.into()))
+            .map(|(key, value)| (key.owned(), Field::Text(value.owned())))
             .collect(),
     }
 }
 
 /// Keeps what has an encoding or a formula, gives it its `Unit`, and joins the copies of a metric
 /// that perf prints under each of its groups.
-fn tidy(listed: Vec<Entry>) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = Vec::new();
-    let mut metrics = crate::compact::Map::new();
+fn tidy(listed: List<Entry>) -> List<Entry> {
+    let mut entries: List<Entry> = List::new();
+    let mut metrics = Map::new();
     for mut entry in listed {
         let unit = unit(&entry);
         entry.fields.remove("Unit");
         entry
             .fields
-            .extend(unit.clone().map(|unit| ("Unit".to_owned(), unit.into())));
+            .extend(unit.clone().map(|unit| ("Unit".owned(), Field::Text(unit))));
         entry
             .fields
-            .retain(|key, value| key != "MetricGroup" || *value != "No_group");
+            .retain(|key, value| key != "MetricGroup" || !value.is_text("No_group"));
         if let (Some(name), Some(_)) = (entry.text("MetricName"), entry.text("MetricExpr")) {
-            let index = *metrics
-                .entry((unit, name.to_owned()))
-                .or_insert(entries.len());
+            let index = *metrics.entry((unit, name.owned())).or_insert(entries.len());
             match entries.get_mut(index) {
                 Some(first) => add_group(first, &entry),
                 None => entries.push(entry),
@@ -187,13 +185,13 @@ fn unit(entry: &Entry) -> Option<String> {
         .text("Unit")
         .or_else(in_description)
         .or_else(in_encoding)?;
-    (unit != "cpu" && unit != "default_core").then(|| unit.to_owned())
+    (unit != "cpu" && unit != "default_core").then(|| unit.owned())
 }
 
 fn add_group(metric: &mut Entry, copy: &Entry) {
     let groups = [metric.text("MetricGroup"), copy.text("MetricGroup")];
-    let joined = groups.into_iter().flatten().collect::<Vec<_>>().join(";");
+    let joined = groups.into_iter().flatten().collect::<List<_>>().join(";");
     metric
         .fields
-        .insert("MetricGroup".to_owned(), joined.into());
+        .insert("MetricGroup".owned(), Field::Text(joined));
 }

@@ -78,6 +78,7 @@ fn nothing_is_loaded_without_a_vendor_name() {
 fn energy_events_carry_their_scale_and_unit() {
     let [event] = Resolver::new(&fake::sapphire_rapids().machine(), None)
         .energy_events()
+        .into_vec()
         .try_into()
         .unwrap();
     assert_eq!(
@@ -85,7 +86,7 @@ fn energy_events_carry_their_scale_and_unit() {
         ("power/energy-pkg/", "Joules")
     );
     assert_eq!(event.scale, 0.5f64.powi(32));
-    assert_eq!(event.encodings[0].cpus, Some(vec![0, 4]));
+    assert_eq!(event.encodings[0].cpus, Some([0, 4].into()));
     assert!(
         Resolver::new(&fake::no_pmu().machine(), None)
             .energy_events()

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Arguments;
 use crate::cli::valgrind::Valgrind;
+use crate::compact::List;
 use crate::config::Config;
 use crate::error::Error;
 use crate::machine::Machine;
@@ -66,7 +67,7 @@ impl Settings {
         let inherited = std::env::vars_os()
             .filter(|(name, _)| variables.iter().all(|(replaced, _)| replaced != name));
         let mut config = Config::new();
-        let mut mistakes: Vec<String> = config.apply(inherited.chain(variables.iter().cloned()));
+        let mut mistakes: List<String> = config.apply(inherited.chain(variables.iter().cloned()));
         if arguments.simulate {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }
@@ -103,7 +104,11 @@ impl Settings {
         let planned = wanted
             .filter(|_| config.events.is_some())
             .map(|wanted| Profile {
-                events: Vec::from_iter(wanted.events.iter().map(|it| EventInfo::named(&it.key))),
+                events: wanted
+                    .events
+                    .iter()
+                    .map(|it| EventInfo::named(&it.key))
+                    .collect(),
                 ..Profile::default()
             });
         Ok(Settings {

@@ -69,7 +69,11 @@ impl Rig {
         let pmus = (machine.core_pmus().iter().zip(pmus))
             .map(|(pmu, &(counters, speed))| CorePmu {
                 kind: pmu.kind,
-                cpus: pmu.cpus.clone().unwrap_or_else(|| machine.present_cpus()),
+                cpus: pmu
+                    .cpus
+                    .clone()
+                    .unwrap_or_else(|| machine.present_cpus())
+                    .into_vec(),
                 counters,
                 held: machine.nmi_watchdog().into(),
                 speed,

@@ -94,7 +94,7 @@ fn a_hybrid_counts_on_each_core_pmu() {
     let atom = bench.only("cpu_atom/cycles/");
     assert_eq!((atom.kind, atom.config), (0, 10 << 32));
     assert_eq!(atom.pmu.as_deref(), Some("cpu_atom"));
-    assert_eq!(atom.cpus, Some(vec![4, 5, 6, 7]));
+    assert_eq!(atom.cpus, Some([4, 5, 6, 7].into()));
     assert_eq!(bench.only("0:0xa00000000"), atom);
 
     let arm = Bench::on(fake::big_little());

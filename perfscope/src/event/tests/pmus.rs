@@ -61,13 +61,13 @@ fn uncore_events_cover_every_instance() {
             "{text}"
         );
         assert_eq!(event.encodings[1].class, Class::Uncore);
-        assert_eq!(event.encodings[1].cpus, Some(vec![0, 4]));
+        assert_eq!(event.encodings[1].cpus, Some([0, 4].into()));
     }
     assert_eq!(
         bench.codes("uncore_cha_1/event=0x35,umask=0xc817fe01/"),
         [(21, 0x00c8_17fe_0000_0135)]
     );
-    assert_eq!(bench.only("power/energy-pkg,cpu=4/").cpus, Some(vec![4]));
+    assert_eq!(bench.only("power/energy-pkg,cpu=4/").cpus, Some([4].into()));
     assert_eq!(bench.only("msr/tsc/").class, Class::Other);
 }
 

@@ -55,7 +55,8 @@ fn pruning_never_changes_a_value() {
                 Leaf::Literal(name) => facts().literal(name).unwrap(),
                 leaf => Row::of(&counts).count(&leaf.to_string()).unwrap().value,
             };
-            let expected = Some(whole.evaluate(leaf, &mut Vec::new())).filter(|it| !it.is_nan());
+            let expected =
+                Some(whole.evaluate(leaf, &mut Default::default())).filter(|it| !it.is_nan());
 
             let mut row = Row::of(&counts);
             row.0.retain(|event, _| opened(&set).contains(event));

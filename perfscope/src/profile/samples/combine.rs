@@ -1,7 +1,7 @@
 //! Adds, regroups and subtracts samples.
 
 use super::{Location, Module, Samples, Stack};
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order};
 use crate::event::position_of_key;
 use crate::profile::{Place, Profile};
 
@@ -18,9 +18,9 @@ impl Sum {
         Sum {
             samples: Samples {
                 event: model.event.clone(),
-                modules: Vec::new(),
-                locations: Vec::new(),
-                stacks: Vec::new(),
+                modules: List::new(),
+                locations: List::new(),
+                stacks: List::new(),
                 ..*model
             },
             modules: Map::new(),
@@ -29,9 +29,9 @@ impl Sum {
     }
 
     /// The stacks of `part`, with their locations moved into the sum's.
-    fn adopt(&mut self, part: &Samples) -> Vec<Stack> {
-        let mut moved: Vec<Option<u32>> = vec![None; part.locations.len()];
-        let mut stacks: Vec<Stack> = part.stacks.clone();
+    fn adopt(&mut self, part: &Samples) -> List<Stack> {
+        let mut moved: List<Option<u32>> = List::repeated(None, part.locations.len());
+        let mut stacks: List<Stack> = part.stacks.clone();
         for stack in &mut stacks {
             let callers = stack.unchecked.iter_mut().flatten().flatten();
             for index in stack.locations.iter_mut().chain(callers) {
@@ -68,7 +68,7 @@ impl Sum {
         index
     }
 
-    fn finish(mut self, stacks: Vec<Stack>) -> Samples {
+    fn finish(mut self, stacks: List<Stack>) -> Samples {
         self.samples.stacks = stacks;
         self.samples.combine_stacks();
         self.samples
@@ -79,7 +79,7 @@ impl Samples {
     /// The same samples in order, without repeats, and without what no stack refers to.
     pub(crate) fn tidied(&self) -> Samples {
         let mut sum = Sum::like(self);
-        let stacks: Vec<Stack> = sum.adopt(self);
+        let stacks: List<Stack> = sum.adopt(self);
         sum.finish(stacks)
     }
 
@@ -98,7 +98,7 @@ impl Samples {
     pub(in crate::profile) fn merge(parts: &mut [Profile], merged: &mut Profile) {
         let is_unsampled = |part: &Profile| part.samples.is_none() && !part.rows.is_empty();
         let unsampled: usize = parts.iter().filter(|part| is_unsampled(part)).count();
-        let all: Vec<Samples> = parts
+        let all: List<Samples> = parts
             .iter_mut()
             .filter_map(|it| it.samples.take())
             .collect();
@@ -126,7 +126,7 @@ impl Samples {
         sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
         sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
-        let stacks: Vec<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
+        let stacks: List<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
         merged.samples = Some(sum.finish(stacks));
     }
 
@@ -153,8 +153,8 @@ impl Samples {
         let threads: Map<u32, &Place> =
             Map::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
         let mut sum = Sum::like(self);
-        let stacks: Vec<Stack> = sum.adopt(self);
-        let earlier: Vec<Stack> = sum.adopt(earlier);
+        let stacks: List<Stack> = sum.adopt(self);
+        let earlier: List<Stack> = sum.adopt(earlier);
         let mut rest: Samples = sum.finish(stacks);
         for mut before in earlier {
             if let Some(&place) = thread_id(&before.place).and_then(|id| threads.get(&id)) {
@@ -169,6 +169,7 @@ impl Samples {
                 amount.weight = amount.weight.saturating_sub(before.amount.weight);
             }
         }
+        drop(threads);
         rest.stacks.retain(|stack| stack.amount.count > 0);
         *self = rest.tidied();
     }

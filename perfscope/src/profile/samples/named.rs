@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Amount, Kind, Location, Module, Samples, Stack};
+use crate::compact::List;
 use crate::event::is_clock;
 use crate::profile::{Profile, Row, Scope};
 
@@ -14,7 +15,7 @@ const START_OF_THREAD: &str = "__rust_begin_short_backtrace";
 pub(crate) struct NamedStack<'a> {
     /// From the outermost below the region to the innermost, and never none. The last may be
     /// `[kernel]`, `[lost]` or `[unknown]`.
-    pub(crate) frames: Vec<NamedFrame<'a>>,
+    pub(crate) frames: List<NamedFrame<'a>>,
     pub(crate) kind: Kind,
     pub(crate) amount: Amount,
 }
@@ -46,9 +47,9 @@ impl<'a> NamedFrame<'a> {
 impl Samples {
     /// The stacks that were sampled in `row` itself, and not in a region nested in it. As with its
     /// counts, that includes those of regions that a budget stopped.
-    pub(crate) fn stacks_of<'a>(&'a self, profile: &Profile, row: &Row) -> Vec<NamedStack<'a>> {
+    pub(crate) fn stacks_of<'a>(&'a self, profile: &Profile, row: &Row) -> List<NamedStack<'a>> {
         if row.scope != Scope::Thread || row.is_stopped {
-            return Vec::new();
+            return List::new();
         }
         let is_stopped = |path: &[Arc<str>]| {
             let key = (Scope::Thread, &row.place, path);
@@ -98,11 +99,12 @@ impl Samples {
     }
 
     fn name(&self, stack: &Stack, row: &Row) -> NamedStack<'_> {
-        let mut frames: Vec<NamedFrame> = Vec::new();
+        let mut frames: List<NamedFrame> = List::new();
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
         }
-        frames.drain(..frames_above(&frames, row));
+        let above: usize = frames_above(&frames, row);
+        frames.drain(..above);
         let last: Option<&str> = match stack.kind {
             Kind::Kernel => Some("[kernel]"),
             Kind::Lost => Some("[lost]"),
@@ -116,7 +118,7 @@ impl Samples {
         }
     }
 
-    fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut Vec<NamedFrame<'a>>) {
+    fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut List<NamedFrame<'a>>) {
         let module: &Module = &self.modules[location.module as usize];
         match &location.source {
             Some(source) if !source.frames.is_empty() => {

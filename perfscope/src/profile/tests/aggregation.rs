@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::compact::List;
 
 fn by_group(profile: &Profile, event: &str) -> Vec<(String, Option<u64>)> {
     profile
@@ -148,7 +149,7 @@ fn missing_topology_files_lose_no_count() {
         cpu: 1,
         ..CpuPlace::default()
     };
-    profile.topology.cpus = vec![
+    profile.topology.cpus = List::from([
         CpuPlace {
             cpu: 0,
             core: Some(4),
@@ -156,7 +157,7 @@ fn missing_topology_files_lose_no_count() {
             ..bare
         },
         bare,
-    ];
+    ]);
     let groups = |mode| by_group(&profile.clone().regroup(mode).unwrap(), "faults");
     assert_eq!(
         groups(Aggregate::Core),
@@ -247,7 +248,7 @@ fn an_event_that_ran_too_briefly_has_a_reason_until_it_adds_up() {
     for profile in [&profile, &loaded] {
         assert_eq!(
             profile.unavailable_by_cause(),
-            [(brief, vec!["cycles", "IPC"])]
+            [(brief, ["cycles", "IPC"].into())]
         );
         assert!(
             profile

@@ -10,7 +10,7 @@ use super::lock::Lock;
 use super::recording::{Recording, Setup};
 use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
-use crate::compact::Map;
+use crate::compact::{Map, Text};
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{EventInfo, Place, Profile, Row, Scope};
 use energy::Energy;
@@ -134,7 +134,7 @@ impl WideScopes {
                 state.warnings.clone(),
             )
         };
-        let missing = || (Vec::new(), Vec::new(), vec![ROWS_ARE_MISSING.to_owned()]);
+        let missing = || (Vec::new(), Vec::new(), vec![ROWS_ARE_MISSING.owned()]);
         self.state.with(collect).unwrap_or_else(missing)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::compact::Map;
+use crate::compact::{List, Map};
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{Aggregate, Place, Row, Scope, Split, Tally};
 use crate::record::{Setup, Token};
@@ -76,7 +76,7 @@ impl OpenScope {
             Extent::System => (Scope::System, vec![false; event_count]),
         };
         let row = |(place, tallies): (Place, Vec<Option<Tally>>)| {
-            let mut row = Row::empty(vec![Arc::clone(&self.name)], scope, place, 0);
+            let mut row = Row::empty(List::from([Arc::clone(&self.name)]), scope, place, 0);
             (row.calls, row.open, row.items) = (self.calls, self.guards.len() as u64, self.items);
             row.wall_ns = Split {
                 total: elapsed_ns,
@@ -107,7 +107,7 @@ impl OpenScope {
         let counted: Vec<u32> = self
             .counters
             .cpus_counted_throughout(self.elapsed_ns(setup));
-        let online: Vec<u32> = setup.machine.online_cpus();
+        let online: List<u32> = setup.machine.online_cpus();
         let missed: Vec<String> = (online.iter().filter(|cpu| !counted.contains(cpu)))
             .map(|cpu| format!("CPU{cpu}"))
             .collect();

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::rows::{Columns, Measure, PageRow};
 use super::samples::Sampling;
-use crate::compact::{Map, Order, Set};
+use crate::compact::{List, Map, Order, Set, Text};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -13,20 +13,20 @@ use crate::report::{Options, table, units};
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
     title: String,
-    facts: Vec<(&'static str, String)>,
-    warnings: Vec<String>,
-    notes: Vec<String>,
+    facts: List<(&'static str, String)>,
+    warnings: List<String>,
+    notes: List<String>,
     group_kind: &'static str,
-    groups: Vec<String>,
+    groups: List<String>,
     runs: usize,
     simulated: bool,
     sampling: Option<Sampling>,
-    measures: Vec<PageMeasure>,
-    metrics: Vec<PageMetric>,
-    paths: Vec<Path>,
-    rows: Vec<PageRow>,
+    measures: List<PageMeasure>,
+    metrics: List<PageMetric>,
+    paths: List<Path>,
+    rows: List<PageRow>,
     /// For the flat view. A name with one row in a group needs none.
-    sums: Vec<PageRow>,
+    sums: List<PageRow>,
 }
 
 #[derive(Serialize)]
@@ -59,7 +59,7 @@ impl Report {
             metrics: options.metrics_with_values(profile),
         };
 
-        let mut groups: Vec<&Place> = profile.rows.iter().map(|row| &row.place).collect();
+        let mut groups: List<&Place> = profile.rows.iter().map(|row| &row.place).collect();
         groups.retain(|place| **place != Place::Global);
         groups.order();
         groups.dedup();
@@ -80,14 +80,14 @@ impl Report {
             }
         }
 
-        let command: Vec<&str> = profile.host.command.iter().map(String::as_str).collect();
+        let command: List<&str> = profile.host.command.iter().map(String::as_str).collect();
         Report {
             title: match command.split_first() {
                 Some((program, arguments)) => {
                     let name = program.rsplit('/').next().unwrap_or(program);
                     text(&[&[name], arguments].concat().join(" "))
                 }
-                None => "profile".to_owned(),
+                None => "profile".owned(),
             },
             facts: facts(profile),
             warnings: (table::distortion(profile).iter())
@@ -112,18 +112,19 @@ impl Report {
     }
 }
 
+#[inline(never)]
 fn text(raw: &str) -> String {
     printable(raw).into_owned()
 }
 
-fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
+fn facts(profile: &Profile) -> List<(&'static str, String)> {
     let host = &profile.host;
-    let mut facts = vec![
+    let mut facts = List::from([
         ("host", text(&host.hostname)),
         ("CPU", text(&host.cpu)),
         ("kernel", text(&host.kernel)),
         ("simulator", text(&host.simulator)),
-    ];
+    ]);
     let overhead = profile
         .overhead
         .as_ref()
@@ -140,13 +141,13 @@ fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
 }
 
 /// The table's remarks, without its legend and its warnings: the page shows those in its own way.
-fn notes(profile: &Profile, options: &Options) -> Vec<String> {
+fn notes(profile: &Profile, options: &Options) -> List<String> {
     let remarks = table::remarks(profile, options);
     remarks.iter().map(|remark| text(remark)).collect()
 }
 
 /// Wall time comes first, or the simulated instructions that stand in for it.
-fn choose_measures(profile: &Profile, options: &Options) -> Vec<Measure> {
+fn choose_measures(profile: &Profile, options: &Options) -> List<Measure> {
     let stand_in: Option<usize> = profile.simulated_instructions();
     let events = options.counted_events(profile).into_iter();
     let others = events.filter(|&(event, _)| Some(event) != stand_in);
@@ -156,7 +157,7 @@ fn choose_measures(profile: &Profile, options: &Options) -> Vec<Measure> {
         .collect()
 }
 
-fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
+fn measures(profile: &Profile, columns: &Columns) -> List<PageMeasure> {
     let named = columns.measures.iter().map(|measure| match *measure {
         Measure::Wall => ("wall time", "ns"),
         Measure::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
@@ -169,7 +170,7 @@ fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
         .collect()
 }
 
-fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
+fn metrics(profile: &Profile, columns: &Columns) -> List<PageMetric> {
     let shown = columns
         .metrics
         .iter()
@@ -189,8 +190,8 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
 #[derive(Default)]
 struct Body<'a> {
     paths: Paths<'a>,
-    rows: Vec<PageRow>,
-    sums: Vec<PageRow>,
+    rows: List<PageRow>,
+    sums: List<PageRow>,
     sampling: Option<Sampling>,
     /// Over all groups: paths, and names by their first path.
     recursive_paths: Set<usize>,
@@ -207,7 +208,7 @@ impl<'a> Body<'a> {
         group: Option<usize>,
     ) {
         let mut samples_of = |rows: &[&Row]| self.sampling.as_mut()?.of_rows(profile, rows);
-        let mut by_name: Vec<(usize, &Row)> = Vec::new();
+        let mut by_name: List<(usize, &Row)> = List::new();
         for row in rows {
             let Some(path) = self.paths.index_of(row) else {
                 continue;
@@ -225,7 +226,7 @@ impl<'a> Body<'a> {
         by_name.order_by_key(|&(first, _)| first);
         for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
             let (first, row): (usize, &Row) = named[0];
-            let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
+            let parts: List<&Row> = named.iter().map(|&(_, row)| row).collect();
             let mut made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
             if group.is_some() {
                 made.correct_recursion(row, self.recursive_names.contains(&first));
@@ -240,7 +241,7 @@ impl<'a> Body<'a> {
 /// Numbers each call path once, parents first, whether or not they have rows.
 #[derive(Default)]
 struct Paths<'a> {
-    list: Vec<Path>,
+    list: List<Path>,
     indices: Map<(Scope, Option<usize>, &'a str), usize>,
     firsts: Map<(Scope, &'a str), usize>,
 }

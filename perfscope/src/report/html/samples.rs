@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::rows::{Columns, Measure};
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order, Text};
 use crate::event::is_clock;
 use crate::profile::samples::{Amount, NamedStack, Samples};
 use crate::profile::{Profile, Row};
@@ -24,7 +24,7 @@ pub(super) struct Sampling {
     /// The measure that the samples divide, if their event was also counted.
     measure: Option<usize>,
     has_names: bool,
-    functions: Vec<String>,
+    functions: List<String>,
     #[serde(skip)]
     indices: Map<String, usize>,
 }
@@ -34,9 +34,9 @@ pub(super) struct RowSamples {
     #[serde(flatten)]
     amount: Amount,
     /// Where the samples fell, the heaviest first.
-    top: Vec<Node>,
+    top: List<Node>,
     /// Callers first, each with all that it called.
-    frames: Vec<Node>,
+    frames: List<Node>,
 }
 
 /// A function's index, the index of its caller among the frames, its samples, and their weight.
@@ -61,7 +61,7 @@ impl Sampling {
             subject: printable(&samples.subject()).into_owned(),
             measure: columns.measures.iter().position(is_sampled),
             has_names: samples.is_looked_up || samples.locations.is_empty(),
-            functions: Vec::new(),
+            functions: List::new(),
             indices: Map::new(),
         }
     }
@@ -69,7 +69,7 @@ impl Sampling {
     /// Of one path's row, or of all the rows of a name, which the flame graph does not draw.
     pub(super) fn of_rows(&mut self, profile: &Profile, rows: &[&Row]) -> Option<RowSamples> {
         let samples: &Samples = profile.samples.as_ref()?;
-        let stacks: Vec<NamedStack> = (rows.iter())
+        let stacks: List<NamedStack> = (rows.iter())
             .flat_map(|row| samples.stacks_of(profile, row))
             .collect();
         let mut amount: Amount = Amount::default();
@@ -79,7 +79,7 @@ impl Sampling {
             top: self.top(&stacks),
             frames: match rows {
                 [_] => self.frames(&stacks, LEAST_SHARE * amount.weight as f64),
-                _ => Vec::new(),
+                _ => List::new(),
             },
         })
     }
@@ -88,14 +88,13 @@ impl Sampling {
         if let Some(&index) = self.indices.get(function) {
             return index;
         }
-        self.indices
-            .insert(function.to_owned(), self.functions.len());
+        self.indices.insert(function.owned(), self.functions.len());
         self.functions.push(printable(function).into_owned());
         self.functions.len() - 1
     }
 
     /// Inlined code counts for the function that it is part of.
-    fn top(&mut self, stacks: &[NamedStack]) -> Vec<Node> {
+    fn top(&mut self, stacks: &[NamedStack]) -> List<Node> {
         let mut sums: Map<usize, Node> = Map::new();
         for stack in stacks {
             if let Some(frame) = stack
@@ -108,14 +107,14 @@ impl Sampling {
                 (sums.entry(function).or_insert(Node(function, None, 0, 0))).add(stack.amount);
             }
         }
-        let mut top: Vec<Node> = sums.into_values().collect();
+        let mut top: List<Node> = sums.into_values().collect();
         top.order_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
         top.truncate(MOST_FUNCTIONS);
         top
     }
 
-    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<Node> {
-        let mut nodes: Vec<Node> = Vec::new();
+    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> List<Node> {
+        let mut nodes: List<Node> = List::new();
         let mut positions: Map<(Option<usize>, usize), usize> = Map::new();
         for stack in stacks {
             let mut caller: Option<usize> = None;
@@ -131,8 +130,8 @@ impl Sampling {
         }
 
         // A caller weighs at least as much as its callee, so every kept frame keeps its caller.
-        let mut kept: Vec<Node> = Vec::new();
-        let mut moved_to: Vec<usize> = Vec::with_capacity(nodes.len());
+        let mut kept: List<Node> = List::new();
+        let mut moved_to: List<usize> = List::new();
         for Node(function, caller, count, weight) in nodes {
             moved_to.push(kept.len());
             if weight as f64 >= least_weight {

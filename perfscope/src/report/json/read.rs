@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::saved::{Entries, SavedRow, SavedSlowCall};
 use super::{FORMAT, one_pass};
-use crate::compact::{Map, Order, Set};
+use crate::compact::{List, Map, Order, Set, Text};
 use crate::error::{Error, ErrorKind};
 use crate::event::generic_code;
 use crate::machine::Topology;
@@ -35,25 +35,25 @@ pub(super) struct SavedProfile<'a> {
     #[serde(default)]
     topology: Topology,
     #[serde(default)]
-    events: Vec<EventInfo>,
+    events: List<EventInfo>,
     pub(super) metric_definitions: Option<MetricSet>,
     overhead: Option<Overhead>,
     #[serde(default)]
     unavailable: Map<String, Reason>,
     #[serde(default)]
-    warnings: Vec<String>,
+    warnings: List<String>,
     #[serde(default)]
-    runs: Vec<Run>,
+    runs: List<Run>,
     #[serde(default)]
     flat: bool,
     process_cpu: Option<ProcessCpu>,
     slowest_limit: Option<usize>,
     #[serde(default)]
-    timelines: Vec<Timeline>,
+    timelines: List<Timeline>,
     samples: Option<Samples>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
-    rows: Vec<&'a RawValue>,
+    rows: List<&'a RawValue>,
 }
 
 impl Profile {
@@ -126,8 +126,8 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     let Some(Ok(Named { metrics })) = row.map(|row| serde_json::from_str(row.get())) else {
         return;
     };
-    let names: Vec<&str> = metrics.0.iter().map(|(name, _)| &*name.0).collect();
-    let built_in = catalog(profile.metrics.machine.clone(), Vec::new(), None);
+    let names: List<&str> = metrics.0.iter().map(|(name, _)| &*name.0).collect();
+    let built_in = catalog(profile.metrics.machine.clone(), List::new(), None);
     let keys: Vec<&str> = profile.events().collect();
     (profile.metrics, _) = select_for_keys(&built_in, &[], &keys, Some(&names.join(",")));
     for name in names {
@@ -135,7 +135,7 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
             let reason = || Reason::new(Cause::Unknown, "the file does not hold its formula");
             profile
                 .unavailable
-                .entry(name.to_owned())
+                .entry(name.owned())
                 .or_insert_with(reason);
         }
     }
@@ -174,11 +174,11 @@ fn restore_sources(profile: &mut Profile) {
 
 pub(super) struct RowReader {
     file_bytes: usize,
-    rows: Vec<Row>,
+    rows: List<Row>,
     /// Each may take as much room for counts as a row.
     slow_calls: usize,
     aggregate: Aggregate,
-    events: Vec<EventInfo>,
+    events: List<EventInfo>,
     event_indices: Map<String, usize>,
     /// One copy of each region name, however many paths it is in.
     names: Set<Arc<str>>,
@@ -202,7 +202,7 @@ impl RowReader {
         }
         Ok(RowReader {
             file_bytes,
-            rows: Vec::new(),
+            rows: List::new(),
             slow_calls: 0,
             aggregate,
             events,
@@ -260,7 +260,7 @@ impl RowReader {
     #[inline]
     pub(super) fn push(&mut self, saved: &SavedRow) -> Result<(), String> {
         if saved.path.is_empty() {
-            return Err("its path is empty".to_owned());
+            return Err("its path is empty".owned());
         }
         let group = saved.group.as_ref().map(|label| &*label.0);
         let place = Place::from_label(group, self.aggregate).ok_or_else(|| {
@@ -326,7 +326,7 @@ impl RowReader {
         }
         self.slow_calls += saved.slowest.len();
         if !saved.slowest.is_empty() && self.check_room(0).is_err() {
-            return Err("its slowest calls lack most of the events".to_owned());
+            return Err("its slowest calls lack most of the events".owned());
         }
         row.slowest = saved
             .slowest
@@ -339,10 +339,12 @@ impl RowReader {
 
     #[inline]
     fn slow_call(&self, saved: &SavedSlowCall) -> SlowCall {
-        let mut counts: Vec<Option<u64>> = Vec::new();
+        let mut counts: List<Option<u64>> = List::new();
         for (key, count) in &saved.counts.0 {
             if let Some(&event) = self.event_indices.get(&*key.0) {
-                counts.resize(counts.len().max(event + 1), None);
+                if counts.len() <= event {
+                    counts.resize(event + 1, None);
+                }
                 counts[event] = *count;
             }
         }
@@ -366,7 +368,7 @@ impl RowReader {
         {
             return likely;
         }
-        *self.event_indices.entry(key.to_owned()).or_insert_with(|| {
+        *self.event_indices.entry(key.owned()).or_insert_with(|| {
             self.events.push(EventInfo::named(key));
             self.events.len() - 1
         })
@@ -455,7 +457,7 @@ fn without_position(error: &serde_json::Error) -> String {
     message
         .rsplit_once(" at line ")
         .map_or(&*message, |(cause, _)| cause)
-        .to_owned()
+        .owned()
 }
 
 fn foreign(cause: &str) -> Error {

@@ -7,13 +7,14 @@ use std::marker::PhantomData;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::compact::List;
 use crate::profile::{Histogram, MIN_RUNNING_NS, Scope, Split, Tally};
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a row")]
 pub(super) struct SavedRow<'a> {
     #[serde(borrow)]
-    pub(super) path: Vec<Text<'a>>,
+    pub(super) path: List<Text<'a>>,
     #[serde(borrow)]
     pub(super) group: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -48,8 +49,8 @@ pub(super) struct SavedRow<'a> {
     pub(super) suspended_ns: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lifetime_ns: u64,
-    #[serde(borrow, default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) slowest: Vec<SavedSlowCall<'a>>,
+    #[serde(borrow, default, skip_serializing_if = "List::is_empty")]
+    pub(super) slowest: List<SavedSlowCall<'a>>,
     #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]
     pub(super) is_stopped: bool,
 }
@@ -183,7 +184,7 @@ pub(super) struct SavedCallTime {
     p999: u64,
     max: u64,
     /// Each bucket's lowest time, and its calls.
-    histogram: Vec<(u64, u64)>,
+    histogram: List<(u64, u64)>,
 }
 
 impl SavedCallTime {
@@ -223,7 +224,7 @@ impl<'a> From<&'a str> for Text<'a> {
 }
 
 /// A JSON object whose keys keep their order.
-pub(super) struct Entries<'a, T>(pub(super) Vec<(Text<'a>, T)>);
+pub(super) struct Entries<'a, T>(pub(super) List<(Text<'a>, T)>);
 
 impl<T> Entries<'_, T> {
     fn is_empty(&self) -> bool {
@@ -233,7 +234,7 @@ impl<T> Entries<'_, T> {
 
 impl<T> Default for Entries<'_, T> {
     fn default() -> Self {
-        Entries(Vec::new())
+        Entries(List::new())
     }
 }
 

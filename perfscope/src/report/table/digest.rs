@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, Label, Page, Style};
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order};
 use crate::profile::{Profile, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -14,10 +14,10 @@ const LISTED_REGIONS: usize = 20;
 
 /// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
 pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize) {
-    let mut ranked = Vec::new();
+    let mut ranked = List::new();
     for (tree_index, tree) in trees.iter().enumerate() {
         // A parallel region can have more time than its caller, which must then rank as high.
-        let mut most_by_depth: Vec<u64> = Vec::new();
+        let mut most_by_depth: List<u64> = List::new();
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             most_by_depth.resize(node.depth + 2, 0);
             let below = most_by_depth.pop().unwrap_or(0);
@@ -29,7 +29,7 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
         }
     }
     ranked.order();
-    let mut kept: Vec<(usize, usize)> = (ranked.iter().take(limit))
+    let mut kept: List<(usize, usize)> = (ranked.iter().take(limit))
         .map(|&(_, tree_index, index)| (tree_index, index))
         .collect();
     kept.order();
@@ -40,7 +40,7 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
             .filter(|&(index, _)| kept.binary_search(&(tree_index, index)).is_ok())
             .map(|(_, node)| node)
             .collect();
-        let mut has_later_sibling: Vec<bool> = Vec::new();
+        let mut has_later_sibling: List<bool> = List::new();
         for node in tree.nodes.iter_mut().rev() {
             has_later_sibling.resize(node.depth + 1, false);
             node.is_last_child = has_later_sibling.pop() != Some(true);
@@ -74,13 +74,13 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         sum.is_stopped |= row.is_stopped;
     }
     let whole: f64 = by_name.values().map(|sum| sum.own_ns as f64).sum();
-    let mut sums: Vec<_> = (by_name.into_iter())
+    let mut sums: List<_> = (by_name.into_iter())
         .filter(|(_, sum)| sum.own_ns > 0)
         .collect();
     sums.order_by_key(|(_, sum)| Reverse(sum.own_ns));
     sums.truncate(LISTED_REGIONS);
 
-    let labels: Vec<Label> = (sums.iter())
+    let labels: List<Label> = (sums.iter())
         .map(|(name, sum)| Label {
             name: printable(name).into_owned(),
             marks: match sum {
@@ -97,11 +97,11 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
     let (title, format) = units::of_weight(profile);
     let own = sums().map(|sum| Cell::plain(format(sum.own_ns as f64)));
     let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
-    let time = vec![Column::new("self", own), Column::new("self share", shares)];
-    let blocks = vec![
-        Block::new("", vec![Column::new("calls", calls)]),
+    let time = List::from([Column::new("self", own), Column::new("self share", shares)]);
+    let blocks = List::from([
+        Block::new("", List::from([Column::new("calls", calls)])),
         Block::new(title, time),
-    ];
+    ]);
     if !labels.is_empty() {
         page.grid("region, over all its callers", &labels, &[blocks]);
     }

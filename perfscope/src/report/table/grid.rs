@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::iter::{once, repeat};
 
+use crate::compact::List;
 use crate::report::text::{printable, shorten, shorten_name, width, wrap};
 use crate::report::{DEFAULT_WIDTH, Options};
 
@@ -52,7 +53,7 @@ pub(crate) struct Column {
     heading: String,
     /// Every cell's text, end to end, since a large table has millions of them.
     text: String,
-    cells: Vec<PackedCell>,
+    cells: List<PackedCell>,
     width: usize,
 }
 
@@ -76,10 +77,11 @@ impl Column {
             width: width(&heading),
             heading,
             text: String::new(),
-            cells: Vec::new(),
+            cells: List::new(),
         }
     }
 
+    #[inline(never)]
     pub(super) fn push(&mut self, cell: Cell) {
         let width = width(&cell.text);
         self.width = self.width.max(width);
@@ -105,17 +107,18 @@ impl Column {
 /// Columns that stay together under one title.
 pub(crate) struct Block {
     title: String,
-    columns: Vec<Column>,
+    columns: List<Column>,
 }
 
 impl Block {
-    pub(crate) fn new(title: &str, columns: Vec<Column>) -> Block {
+    pub(crate) fn new(title: &str, columns: List<Column>) -> Block {
         Block {
             title: printable(title).into_owned(),
             columns,
         }
     }
 
+    #[inline(never)]
     fn columns_width(&self) -> usize {
         let with_gaps: usize = self
             .columns
@@ -134,7 +137,7 @@ impl Block {
 }
 
 /// The blocks' columns, each with the gap before it.
-fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> Vec<(usize, &'a Column)> {
+fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> List<(usize, &'a Column)> {
     let spaced = |&block: &&'a Block| {
         let first_gap = block.width(room) - block.columns_width();
         once(first_gap)
@@ -210,6 +213,7 @@ impl Page {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn end_line(&mut self) {
         self.out.truncate(self.out.trim_end_matches(' ').len());
         self.out.push('\n');
@@ -218,13 +222,13 @@ impl Page {
     /// Writes every block beside the labels, repeating them in further sections below.
     ///
     /// A family of blocks joins the section before it only if all of it fits there.
-    pub(crate) fn grid(&mut self, corner: &str, labels: &[Label], families: &[Vec<Block>]) {
+    pub(crate) fn grid(&mut self, corner: &str, labels: &[Label], families: &[List<Block>]) {
         let longest = labels
             .iter()
             .map(Label::width)
             .fold(width(corner), usize::max);
         let room = self.width - longest.min(self.label_room());
-        let mut sections: Vec<(usize, Vec<&Block>)> = Vec::new();
+        let mut sections: List<(usize, List<&Block>)> = List::new();
         for family in families {
             let family_width: usize = family.iter().map(|block| block.width(room)).sum();
             for (index, block) in family.iter().enumerate() {
@@ -238,7 +242,7 @@ impl Page {
                         *used += block.width(room);
                         blocks.push(block);
                     }
-                    _ => sections.push((block.width(room), vec![block])),
+                    _ => sections.push((block.width(room), List::from([block]))),
                 }
             }
         }
@@ -305,6 +309,7 @@ impl Page {
         self.end_line();
     }
 
+    #[inline(never)]
     fn pad(&mut self, mut columns: usize) {
         const SPACES: &str = "                                ";
         while columns > 0 {
@@ -314,6 +319,7 @@ impl Page {
         }
     }
 
+    #[inline(never)]
     fn paint(&mut self, text: &str, style: Style) {
         let code = match style {
             Style::Plain => None,

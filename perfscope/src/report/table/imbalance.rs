@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
-use crate::compact::{Map, Order, Set};
+use crate::compact::{List, Map, Order, Set};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -39,20 +39,19 @@ impl<'a> Spread<'a> {
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
     // The spread of only some threads would pass for that of all.
     let stopped = profile.rows.iter().filter(|row| row.is_stopped);
-    let stopped: Set<&[Arc<str>]> = stopped.map(|row| &*row.path).collect();
-    let shown = shown.iter().map(|row| &*row.path);
+    let stopped: Set<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
+    let shown = shown.iter().map(|row| row.path.as_slice());
     let shown: Set<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
     let rows = || {
-        profile
-            .rows
-            .iter()
-            .filter(|row| matches!(row.place, Place::Thread { .. }) && shown.contains(&*row.path))
+        profile.rows.iter().filter(|row| {
+            matches!(row.place, Place::Thread { .. }) && shown.contains(row.path.as_slice())
+        })
     };
     // Work that a thread does for another's region has CPU time there, but no wall time.
     let clock = profile
         .event_index(super::CPU_TIME)
         .filter(|&clock| rows().all(|row| row.total(clock).is_some()));
-    let mut paths: Map<(Scope, &[Arc<str>]), Vec<_>> = Map::new();
+    let mut paths: Map<(Scope, &[Arc<str>]), List<_>> = Map::new();
     for row in rows().filter(|row| clock.is_some() || row.scope == Scope::Thread) {
         let ns = clock
             .and_then(|clock| row.total(clock))
@@ -62,7 +61,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
             .or_default()
             .push((ns, row));
     }
-    let mut spreads: Vec<Spread> = paths
+    let mut spreads: List<Spread> = paths
         .values()
         .filter_map(|times| Spread::of(times))
         .collect();
@@ -74,7 +73,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
 
     let column =
         |heading, cell: fn(&Spread) -> Cell| Column::new(heading, spreads.iter().map(cell));
-    let times = vec![
+    let times = List::from([
         column("min", |spread| {
             Cell::plain(units::duration(spread.least as f64))
         }),
@@ -82,7 +81,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
         column("max", |spread| {
             Cell::plain(units::duration(spread.most as f64))
         }),
-    ];
+    ]);
     let ratio = column("max/mean", |spread| {
         let ratio = spread.most as f64 / spread.mean;
         Cell::new(
@@ -97,12 +96,12 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
     let busiest = column("busiest", |spread| {
         Cell::plain(shorten(&printable(&spread.busiest.place.to_string()), 24).into_owned())
     });
-    let blocks = vec![
+    let blocks = List::from([
         Block::new(
             "",
-            vec![column("threads", |spread| {
+            List::from([column("threads", |spread| {
                 Cell::plain(spread.threads.to_string())
-            })],
+            })]),
         ),
         Block::new(
             if clock.is_some() {
@@ -112,9 +111,9 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
             },
             times,
         ),
-        Block::new("", vec![ratio, busiest]),
-    ];
-    let labels: Vec<_> = spreads
+        Block::new("", List::from([ratio, busiest])),
+    ]);
+    let labels: List<_> = spreads
         .iter()
         .map(|spread| {
             let mut label = short_paths.label(spread.busiest);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::grid::Label;
-use crate::compact::{Map, Order};
+use crate::compact::{List, Map, Order, Text};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -11,14 +11,14 @@ use crate::report::tree::Tree;
 pub(super) const RECURSIVE: &str = " (recursive)";
 
 /// One label for each node. `room` is the least width that labels will be given.
-pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
+pub(crate) fn of_trees(trees: &[Tree], room: usize) -> List<Label> {
     // Indentation may take half of the room. Deeper rows state their depth instead.
     let drawn_levels = room / 2 / 3;
-    let mut labels = Vec::new();
+    let mut labels = List::new();
     for tree in trees {
         let mut heading = heading(tree.scope, tree.place);
         // For each level below the root, whether a sibling is still to come.
-        let mut continues: Vec<bool> = Vec::new();
+        let mut continues: List<bool> = List::new();
         for node in &tree.nodes {
             continues.truncate(node.depth.saturating_sub(1));
             let rails = continues.iter().take(drawn_levels.saturating_sub(1));
@@ -66,7 +66,7 @@ impl<'a> ShortPaths<'a> {
             .rows
             .iter()
             .filter(|row| uses.contains_key(row.name()));
-        let mut paths = Vec::from_iter(namesakes.map(|row| &*row.path));
+        let mut paths = List::from_iter(namesakes.map(|row| row.path.as_slice()));
         // In this order, the path that ends most like another is next to it.
         paths.order_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
         paths.dedup();
@@ -83,7 +83,7 @@ impl<'a> ShortPaths<'a> {
     }
 
     pub(super) fn label(&self, row: &Row) -> Label {
-        let names = self.needed.get(&*row.path).copied().unwrap_or(1);
+        let names = self.needed.get(row.path.as_slice()).copied().unwrap_or(1);
         let hidden = row.path.len().saturating_sub(names);
         let shown = row.path.get(hidden..).unwrap_or_default();
         Label {
@@ -93,7 +93,7 @@ impl<'a> ShortPaths<'a> {
     }
 
     /// With their marks, and a heading wherever a new group starts.
-    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> Vec<Label> {
+    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> List<Label> {
         let mut previous = None;
         rows.iter()
             .map(|row| {
@@ -117,7 +117,7 @@ fn heading(scope: Scope, place: &Place) -> Option<String> {
     };
     let heading = match (scope, place.label()) {
         (Some(scope), Some(group)) => format!("{scope}, {group}"),
-        (Some(scope), None) => scope.to_owned(),
+        (Some(scope), None) => scope.owned(),
         (None, group) => group?,
     };
     Some(format!("[{}]", printable(&heading)))

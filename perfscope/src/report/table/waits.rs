@@ -2,6 +2,7 @@
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
+use crate::compact::List;
 use crate::profile::{Profile, Row, TimeSplit};
 use crate::report::units;
 
@@ -14,14 +15,15 @@ const NOTABLE_SHARE: f64 = 0.25;
 
 /// `None` if no row has its waits counted.
 pub(super) fn bars(profile: &Profile, rows: &[&Row]) -> Option<Block> {
-    let all: Vec<Option<[f64; 4]>> = rows
+    let all: List<Option<[f64; 4]>> = rows
         .iter()
         .map(|row| profile.time_split(row).shares())
         .collect();
     let cells = all
         .iter()
         .map(|shares| Cell::plain(shares.map(bar).unwrap_or_default()));
-    (all.iter().any(Option::is_some)).then(|| Block::new("", vec![Column::new("spent", cells)]))
+    (all.iter().any(Option::is_some))
+        .then(|| Block::new("", List::from([Column::new("spent", cells)])))
 }
 
 fn bar(shares: [f64; 4]) -> String {
@@ -50,7 +52,7 @@ pub(super) fn legend(profile: &Profile) -> Option<String> {
 }
 
 /// A column for each part of the time that any of `splits` has. A large wait is marked.
-pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
+pub(super) fn columns(splits: &[TimeSplit]) -> List<Column> {
     let column = |(part, name): (usize, &str)| {
         let cell = |split: &TimeSplit| {
             let whole: f64 = split.0.iter().flatten().map(|&ns| ns as f64).sum();
@@ -76,14 +78,14 @@ pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
 /// Writes nothing unless waits were counted, or there are futures.
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, rows: &[&Row]) {
     let has_waits = |row: &&Row| row.polls.is_some() || profile.time_split(row).shares().is_some();
-    let rows: Vec<&Row> = rows.iter().copied().filter(has_waits).collect();
+    let rows: List<&Row> = rows.iter().copied().filter(has_waits).collect();
     if rows.is_empty() {
         return;
     }
-    let splits: Vec<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
-    let times: Vec<Column> = columns(&splits);
+    let splits: List<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
+    let times: List<Column> = columns(&splits);
     let mut blocks =
-        Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
+        List::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
     if rows.iter().any(|row| row.polls.is_some()) {
         let column = |heading: &str, text: fn(&Row) -> Option<String>| {
             let cells = rows
@@ -91,7 +93,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
                 .map(|row| text(row).map_or_else(Cell::missing, Cell::plain));
             Column::new(heading, cells)
         };
-        let mut polls = vec![column("count", |row| Some(units::calls(row.polls?.count)))];
+        let mut polls = List::from([column("count", |row| Some(units::calls(row.polls?.count)))]);
         if !profile.is_simulated() {
             polls.push(column("longest", |row| {
                 Some(units::duration(row.polls?.longest_ns? as f64))

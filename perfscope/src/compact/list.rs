@@ -1,0 +1,223 @@
+//! A `Vec` whose growth, copy and drop are calls.
+
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// `Vec` puts that code at every use, and the code that drops its items into every codegen unit
+/// that has one. Here each is compiled once for a type of item. The other methods are `Vec`'s own.
+#[derive(PartialOrd, Ord, Eq)]
+pub(crate) struct List<T>(ManuallyDrop<Vec<T>>);
+
+impl<T> List<T> {
+    pub(crate) const fn new() -> Self {
+        List(ManuallyDrop::new(Vec::new()))
+    }
+
+    #[inline(never)]
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        Vec::with_capacity(capacity).into()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(never)]
+    pub(crate) fn repeated(item: T, length: usize) -> Self
+    where
+        T: Clone,
+    {
+        vec![item; length].into()
+    }
+
+    #[inline(never)] pub(crate) fn push(&mut self, item: T) { self.0.push(item); }
+
+    #[inline(never)]
+    pub(crate) fn insert(&mut self, position: usize, item: T) {
+        self.0.insert(position, item);
+    }
+
+    #[inline(never)]
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
+    }
+
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        self.retain_mut(|item| keep(item));
+    }
+
+    pub(crate) fn retain_mut(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
+        let mut kept: usize = 0;
+        for position in 0..self.len() {
+            if keep(&mut self[position]) {
+                super::sort::swap(self, kept, position);
+                kept += 1;
+            }
+        }
+        self.truncate(kept);
+    }
+
+    /// What is left behind owns no memory, so `ManuallyDrop` leaks nothing.
+    pub(crate) fn into_vec(mut self) -> Vec<T> {
+        let items: Vec<T> = std::mem::take(&mut self.0);
+        std::mem::forget(self);
+        items
+    }
+}
+
+impl<T> Drop for List<T> {
+    #[inline(always)]
+fn drop(&mut self) { free(self); } }
+
+#[inline(never)]
+extern "C" fn free<T>(list: &mut List<T>) { drop(std::mem::take::<Vec<T>>(&mut list.0)); }
+
+impl<T: Clone> Clone for List<T> {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        self.as_slice().into()
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        List::new()
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<T> From<Vec<T>> for List<T> {
+    fn from(items: Vec<T>) -> Self {
+        List(ManuallyDrop::new(items))
+    }
+}
+
+impl<T: Clone> From<&[T]> for List<T> {
+    #[inline(never)]
+    fn from(items: &[T]) -> Self {
+        items.to_vec().into()
+    }
+}
+
+impl<T, const N: usize> From<[T; N]> for List<T> {
+    #[inline(never)]
+    fn from(items: [T; N]) -> Self {
+        Vec::from(items).into()
+    }
+}
+
+impl<T> Extend<T> for List<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        for item in items {
+            self.push(item);
+        }
+    }
+}
+
+impl<T> FromIterator<T> for List<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let items = items.into_iter();
+let mut list: List<T> = List::with_capacity(items.size_hint().0);
+        list.extend(items);
+        list
+    }
+}
+
+impl<T> IntoIterator for List<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.into_vec().into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a List<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut List<T> {
+    type Item = &'a mut T;
+    type IntoIter = std::slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
+    }
+}
+
+impl<T> AsRef<[T]> for List<T> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T> std::borrow::Borrow<[T]> for List<T> {
+    fn borrow(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T: PartialEq<U>, U> PartialEq<List<U>> for List<T> {
+    fn eq(&self, other: &List<U>) -> bool {
+        self[..] == other[..]
+    }
+}
+
+#[cfg(test)]
+impl<T: PartialEq<U>, U> PartialEq<Vec<U>> for List<T> {
+    fn eq(&self, other: &Vec<U>) -> bool {
+        self[..] == other[..]
+    }
+}
+
+#[cfg(test)]
+impl<T: PartialEq<U>, U, const N: usize> PartialEq<[U; N]> for List<T> {
+    fn eq(&self, other: &[U; N]) -> bool {
+        self[..] == other[..]
+    }
+}
+
+impl<T: std::hash::Hash> std::hash::Hash for List<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self[..].hash(state);
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self[..].fmt(f)
+    }
+}
+
+impl<T: Serialize> Serialize for List<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self[..].serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(List::from)
+    }
+}
