@@ -9,8 +9,8 @@ use crate::compact::{List, Text};
 /// `module` is the function's `module_path!()`, and `marker_type_name` the `type_name` of an item
 /// declared in its body.
 pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
-    let module = module.replace("r#", "");
-    let path = marker_type_name.replace("r#", "");
+    let module = module.replaced("r#", "");
+    let path = marker_type_name.replaced("r#", "");
 
     let mut segments = split_outside_brackets(&path, "::");
     segments.pop();
@@ -86,7 +86,7 @@ fn without_paths(text: &str) -> String {
         } else if piece.ends_with('>') {
             result.extend([piece, "::"]);
         } else {
-            result.push_str(piece.trim_end_matches(|c| is_name_character(c) || "{}".contains(c)));
+            result.push_str(piece.trim_end_matches(|c| is_name_character(c) || "{}".has_char(c)));
         }
     }
     result

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -30,15 +31,18 @@ pub(crate) enum Cause {
     /// A mistake in a name or a formula.
     Mistake,
     /// A metric needs an event, which is missing for this reason.
-    Needs(Box<Reason>),
+    Needs(Reason),
     /// Only the words are known, as in a saved profile.
     Unknown,
 }
 
-/// Reasons that read the same are equal, so that a report gives each once.
+/// Reasons that read the same are equal, so that a report gives each once. The text is shared, since
+/// one is copied to every event and metric that it affects.
 #[derive(Clone)]
-pub(crate) struct Reason {
-    pub(crate) cause: Cause,
+pub(crate) struct Reason(Arc<Content>);
+
+struct Content {
+    cause: Cause,
     /// The explanation and any remedy in one piece, because the public interface lends it out.
     text: String,
     explanation_length: usize,
@@ -48,71 +52,84 @@ impl Reason {
     #[inline(never)]
     pub(crate) fn new(cause: Cause, explanation: impl Into<String>) -> Reason {
         let text: String = explanation.into();
-        Reason {
-            cause,
-            explanation_length: text.len(),
-            text,
-        }
+        Reason::of_parts(cause, text.len(), text)
     }
 
     #[inline(never)]
+    fn of_parts(cause: Cause, explanation_length: usize, text: String) -> Reason {
+        Reason(Arc::new(Content {
+            cause,
+            text,
+            explanation_length,
+        }))
+    }
+
     pub(crate) fn unsupported(explanation: impl Into<String>) -> Reason {
         Reason::new(Cause::Unsupported, explanation)
     }
 
     /// Adds what the user can do about it.
     #[inline(never)]
-    pub(crate) fn with_remedy(mut self, remedy: &str) -> Reason {
-        self.text.extend([BEFORE_REMEDY, remedy]);
-        self
+    pub(crate) fn with_remedy(self, remedy: &str) -> Reason {
+        let text: String = format!("{self}{BEFORE_REMEDY}{remedy}");
+        Reason::of_parts(self.cause().clone(), self.0.explanation_length, text)
+    }
+
+    pub(crate) fn with_cause(self, cause: Cause) -> Reason {
+        Reason::of_parts(cause, self.0.explanation_length, self.0.text.clone())
     }
 
     /// The reason of a metric that needs `event`, which is missing for this one.
     pub(crate) fn passed_on_from(&self, event: &str) -> Reason {
         let lead: String = format!("needs {event}: ");
-        Reason {
-            cause: Cause::Needs(Box::new(self.clone())),
-            explanation_length: lead.len() + self.explanation_length,
-            text: lead + &self.text,
-        }
+        let explanation_length: usize = lead.len() + self.0.explanation_length;
+        Reason::of_parts(
+            Cause::Needs(self.clone()),
+            explanation_length,
+            lead + self.as_str(),
+        )
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.0.cause
     }
 
     /// The event's own reason, if this one was passed on. Otherwise this one.
     pub(crate) fn root(&self) -> &Reason {
-        match &self.cause {
+        match self.cause() {
             Cause::Needs(reason) => reason.root(),
             _ => self,
         }
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.text
+        &self.0.text
     }
 
     /// The explanation, and the remedy if there is one.
     #[cfg(any(test, feature = "cli"))]
     pub(crate) fn parts(&self) -> (&str, Option<&str>) {
-        let (explanation, rest) = self.text.split_at(self.explanation_length);
+        let (explanation, rest) = self.0.text.split_at(self.0.explanation_length);
         (explanation, rest.get(BEFORE_REMEDY.len()..))
     }
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(&self.0.text)
     }
 }
 
 /// A profile shows the same whether or not it has been through a file.
 impl fmt::Debug for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.text, f)
+        fmt::Debug::fmt(&self.0.text, f)
     }
 }
 
 impl PartialEq for Reason {
     fn eq(&self, other: &Reason) -> bool {
-        self.text == other.text
+        self.0.text == other.0.text
     }
 }
 
@@ -126,13 +143,13 @@ impl PartialOrd for Reason {
 
 impl Ord for Reason {
     fn cmp(&self, other: &Reason) -> Ordering {
-        self.text.cmp(&other.text)
+        self.0.text.cmp(&other.0.text)
     }
 }
 
 impl Serialize for Reason {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
+        serializer.serialize_str(&self.0.text)
     }
 }
 
@@ -150,7 +167,7 @@ mod tests {
     fn a_reason_that_is_passed_on_keeps_its_errno_and_its_remedy() {
         let denied = Reason::new(Cause::Errno(13), "denied; twice").with_remedy("ask; politely");
         let of_metric: Reason = denied.passed_on_from("cycles");
-        assert_eq!(of_metric.root().cause, Cause::Errno(13));
+        assert_eq!(*of_metric.root().cause(), Cause::Errno(13));
         assert_eq!(
             of_metric.parts(),
             ("needs cycles: denied; twice", Some("ask; politely"))

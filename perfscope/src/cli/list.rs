@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::survey::{Standing, Survey, TOP_DOWN, metric_standings, worst};
 use crate::error::Error;
-use crate::event::{glob, is_glob, position_of_key};
+use crate::event::{Glob, glob, is_glob, position_of_key};
 use crate::output;
 use crate::report::DEFAULT_WIDTH;
 use crate::report::text::{printable, width, wrap};
@@ -88,7 +88,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 struct Pattern {
     /// In lower case.
     text: String,
-    wildcards: Option<regex_lite::Regex>,
+    wildcards: Option<Glob>,
 }
 
 impl Pattern {

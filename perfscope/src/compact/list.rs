@@ -33,7 +33,10 @@ impl<T> List<T> {
         vec![item; length].into()
     }
 
-    #[inline(never)] pub(crate) fn push(&mut self, item: T) { self.0.push(item); }
+    #[inline(never)]
+    pub(crate) fn push(&mut self, item: T) {
+        self.0.push(item);
+    }
 
     #[inline(never)]
     pub(crate) fn insert(&mut self, position: usize, item: T) {
@@ -70,10 +73,15 @@ impl<T> List<T> {
 
 impl<T> Drop for List<T> {
     #[inline(always)]
-fn drop(&mut self) { free(self); } }
+    fn drop(&mut self) {
+        free(self);
+    }
+}
 
 #[inline(never)]
-extern "C" fn free<T>(list: &mut List<T>) { drop(std::mem::take::<Vec<T>>(&mut list.0)); }
+extern "C" fn free<T>(list: &mut List<T>) {
+    drop(std::mem::take::<Vec<T>>(&mut list.0));
+}
 
 impl<T: Clone> Clone for List<T> {
     #[inline(never)]
@@ -133,7 +141,7 @@ impl<T> Extend<T> for List<T> {
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let items = items.into_iter();
-let mut list: List<T> = List::with_capacity(items.size_hint().0);
+        let mut list: List<T> = List::with_capacity(items.size_hint().0);
         list.extend(items);
         list
     }

@@ -118,6 +118,7 @@ impl<K: Ord, V> Map<K, V> {
         Some(self.values.remove(at))
     }
 
+    #[inline(never)]
     pub(crate) fn entry(&mut self, key: K) -> Entry<'_, K, V> {
         Entry {
             found: self.find(&key),
@@ -158,10 +159,12 @@ impl<'a, K: Ord, V> Entry<'a, K, V> {
         &mut self.map.values[at]
     }
 
+    #[inline(never)]
     pub(crate) fn or_insert(self, value: V) -> &'a mut V {
         self.or_insert_with(|| value)
     }
 
+    #[inline(never)]
     pub(crate) fn or_default(self) -> &'a mut V
     where
         V: Default,

@@ -1,4 +1,6 @@
-//! Methods of `str` that the standard library would inline, at 100 to 700 bytes a use.
+//! Methods of `str` that the standard library would inline, at 100 to 2,000 bytes a use.
+
+use std::str::FromStr;
 
 pub(crate) trait Text {
     /// As `to_owned`.
@@ -6,6 +8,18 @@ pub(crate) trait Text {
 
     /// As `eq_ignore_ascii_case`.
     fn eq_any_case(&self, other: &str) -> bool;
+
+    /// As `contains`, for a string.
+    fn has(&self, part: &str) -> bool;
+
+    /// As `contains`, for a character.
+    fn has_char(&self, character: char) -> bool;
+
+    /// As `replace`.
+    fn replaced(&self, from: &str, to: &str) -> String;
+
+    /// As `parse`, without the error.
+    fn parsed<T: FromStr>(&self) -> Option<T>;
 }
 
 impl Text for str {
@@ -17,5 +31,25 @@ impl Text for str {
     #[inline(never)]
     fn eq_any_case(&self, other: &str) -> bool {
         self.eq_ignore_ascii_case(other)
+    }
+
+    #[inline(never)]
+    fn has(&self, part: &str) -> bool {
+        self.contains(part)
+    }
+
+    #[inline(never)]
+    fn has_char(&self, character: char) -> bool {
+        self.contains(character)
+    }
+
+    #[inline(never)]
+    fn replaced(&self, from: &str, to: &str) -> String {
+        self.replace(from, to)
+    }
+
+    #[inline(never)]
+    fn parsed<T: FromStr>(&self) -> Option<T> {
+        self.parse().ok()
     }
 }

@@ -185,7 +185,7 @@ fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
         "h" => Some(3600.0),
         _ => None,
     };
-    let interval: Duration = (number.trim().parse::<f64>().ok().zip(seconds_per_unit))
+    let interval: Duration = (number.trim().parsed::<f64>().zip(seconds_per_unit))
         .and_then(|(number, unit)| Duration::try_from_secs_f64(number * unit).ok())
         .ok_or_else(|| {
             format!(

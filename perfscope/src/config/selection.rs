@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::Pattern;
 
-use crate::compact::List;
+use crate::compact::{List, Text};
 
 /// One item of `PERFSCOPE_SKIP`.
 #[derive(Debug)]
@@ -50,7 +50,7 @@ pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
                 pattern,
                 has_matched: AtomicBool::new(false),
             }),
-            Err(_) if item.contains("**") => {
+            Err(_) if item.has("**") => {
                 mistakes.push(format!("`{item}` is not a glob: one `*` matches `::` too"));
             }
             Err(_) => mistakes.push(format!("`{item}` is not a glob: a `[` is not closed")),
@@ -62,7 +62,7 @@ pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
 /// A share from a percentage such as `5%`.
 pub(super) fn parse_budget(typed: &str) -> Result<f64, String> {
     let number: &str = typed.strip_suffix('%').unwrap_or(typed);
-    match number.trim().replace(',', ".").parse::<f64>() {
+    match number.trim().replaced(",", ".").parse::<f64>() {
         Ok(fraction) if number == typed && fraction > 0.0 && fraction < 1.0 => Err(format!(
             "`{typed}` could be a share or a percentage; write it with a `%`, as in `5%`"
         )),

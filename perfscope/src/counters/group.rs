@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use crate::compact::List;
 use crate::plan::PlannedCounter;
 use crate::sys::page::Page;
 use crate::sys::perf::{Attributes, Descriptor, Target};
@@ -20,9 +21,9 @@ pub(super) mod word {
 pub(super) struct OpenGroup {
     leader: Descriptor,
     /// Closing a member would take it out of the group.
-    members: Vec<Descriptor>,
+    members: List<Descriptor>,
     /// One for each counter, the leader first, or only the leader's, or none.
-    pub(super) pages: Vec<Page>,
+    pub(super) pages: List<Page>,
     /// Where its reading starts among those of all the thread's groups.
     pub(super) offset: usize,
 }
@@ -42,13 +43,13 @@ impl OpenGroup {
             ..members.next().ok_or(io::ErrorKind::InvalidInput)?
         };
         let leader = Descriptor::open(&leader, target, None)?;
-        let members: Vec<Descriptor> = members
+        let members: List<Descriptor> = members
             .map(|member| Descriptor::open(&member, target, Some(&leader)))
             .collect::<io::Result<_>>()?;
         Ok(OpenGroup {
             leader,
             members,
-            pages: Vec::new(),
+            pages: List::new(),
             offset,
         })
     }
@@ -72,7 +73,7 @@ impl OpenGroup {
         let mut group = OpenGroup::open(attributes, cpu, offset)?;
         if by_register {
             let descriptors = std::iter::once(&group.leader).chain(&group.members);
-            let pages: io::Result<Vec<Page>> =
+            let pages: io::Result<List<Page>> =
                 descriptors.map(|counter| counter.map(false)).collect();
             group.pages = pages.unwrap_or_default();
         }

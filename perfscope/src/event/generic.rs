@@ -68,6 +68,11 @@ const TABLES: [(u32, Table); 4] = [
     (kind::SCHEDULER, SCHEDULER),
 ];
 
+/// Were the compiler to see the tables, it would unroll each loop over them into 5 kB of code.
+fn tables() -> &'static [(u32, Table)] {
+    std::hint::black_box(&TABLES)
+}
+
 /// In the order of their numbers: each cache's names, and the numbers of its operations.
 const CACHES: [(&[&str], &[u64]); 7] = [
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
@@ -96,7 +101,7 @@ pub(super) struct Generic {
 
 /// `Ok(None)` if the name is not a generic one.
 pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
-    for (kind, table) in TABLES {
+    for &(kind, table) in tables() {
         for &(config, names, _) in table {
             if names.iter().any(|known| known.eq_any_case(name)) {
                 return Ok(Some(Generic {
@@ -140,13 +145,9 @@ pub(super) fn unit(kind: u32, config: u64) -> &'static str {
 /// Every generic event as its usual name, its kind and a description.
 pub(crate) fn all() -> List<(String, u32, &'static str)> {
     let mut events = List::new();
-    for (kind, table) in TABLES {
+    for &(kind, table) in tables() {
         for &(_, names, description) in table {
-            events.extend(
-                names
-                    .first()
-                    .map(|name| (name.to_string(), kind, description)),
-            );
+            events.extend(names.first().map(|name| (name.owned(), kind, description)));
         }
     }
     for (cache, operations) in CACHES {
@@ -174,14 +175,15 @@ pub(super) fn aliases() -> impl Iterator<Item = &'static str> {
 
 /// Reads `cache[-operation][-result]`; a part that is left out is number 0.
 fn parse_cache_event(name: &str) -> Option<[u64; 3]> {
-    let (cache, rest) = take_word(name, CACHES.map(|(names, _)| names))?;
-    let (operation, rest) = take_word(rest, OPERATIONS).unwrap_or((0, rest));
-    let (result, rest) = take_word(rest, RESULTS).unwrap_or((0, rest));
+    let (cache, rest) = take_word(name, &CACHES.map(|(names, _)| names))?;
+    let (operation, rest) = take_word(rest, &OPERATIONS).unwrap_or((0, rest));
+    let (result, rest) = take_word(rest, &RESULTS).unwrap_or((0, rest));
     (rest.is_empty() && !name.ends_with('-')).then_some([cache, operation, result])
 }
 
 /// Which set of spellings `text` begins with, and what follows the next dash.
-fn take_word<'a, const N: usize>(text: &'a str, sets: [&[&str]; N]) -> Option<(u64, &'a str)> {
+#[inline(never)]
+fn take_word<'a>(text: &'a str, sets: &[&[&str]]) -> Option<(u64, &'a str)> {
     (0..).zip(sets).find_map(|(number, spellings)| {
         spellings.iter().find_map(|word| {
             let (head, rest) = text.split_at_checked(word.len())?;

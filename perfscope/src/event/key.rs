@@ -17,7 +17,7 @@ fn is_same_count(first: &str, second: &str) -> bool {
     let ((name, modifiers, copy), (other, other_modifiers, other_copy)) =
         (split(first), split(second));
     let is_alias = || generic_code(name).is_some_and(|code| Some(code) == generic_code(other));
-    let is_within = |some: &str, all: &str| some.chars().all(|letter| all.contains(letter));
+    let is_within = |some: &str, all: &str| some.chars().all(|letter| all.has_char(letter));
     copy == other_copy
         && (name.eq_any_case(other) || is_alias())
         && is_within(modifiers, other_modifiers)

@@ -169,7 +169,7 @@ enum Item<'a> {
 /// The first item of a list, and the rest.
 fn split_item(list: &str) -> (Item<'_>, &str) {
     // perf lets a label stand before the brace, and does nothing with it when counting.
-    let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".contains(c));
+    let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".has_char(c));
     let Some(opened) = unlabelled.strip_prefix('{') else {
         let (event, rest) = split_event(list);
         return (Item::Event(event), rest);
@@ -187,7 +187,7 @@ fn split_item(list: &str) -> (Item<'_>, &str) {
     };
     let (tail, rest) = split_at_comma(after, 0);
     let text = before(rest);
-    if inside.contains('{') {
+    if inside.has_char('{') {
         let cause = "groups do not nest";
         return (Item::Broken { text, cause }, rest);
     }

@@ -127,7 +127,7 @@ impl<'a> Lookup<'a> {
                 term.value.is_none() && !pmus.any(|pmu| has_format(pmu, term))
             }
         };
-        head.contains('.')
+        head.has_char('.')
             || !matches!(generic::find(head), Ok(None))
             || !(unknown::is_usual_pmu(head) || terms.iter().any(selects_event))
     }

@@ -26,7 +26,7 @@ pub(crate) use key::position_of_key;
 pub(crate) use lookup::{Definition, Lookup, Vendor};
 pub(crate) use own_type::by_own_type;
 #[cfg(feature = "cli")]
-pub(crate) use syntax::{glob, is_glob};
+pub(crate) use syntax::{Glob, glob, is_glob};
 
 /// The type and config of a software, hardware or cache event, under any of its names.
 #[inline(never)]
@@ -152,7 +152,7 @@ pub(crate) struct Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum EventError {
     /// The user's mistake.
-    Invalid(BadEvent),
+    Invalid(Box<BadEvent>),
     /// Well formed, but not to be had on this machine.
     Unsupported(Reason),
 }
@@ -168,21 +168,22 @@ pub(crate) struct BadEvent {
 }
 
 impl EventError {
+    #[inline(never)]
     pub(crate) fn invalid(message: String) -> EventError {
-        EventError::Invalid(BadEvent {
+        EventError::Invalid(Box::new(BadEvent {
             message,
             name: None,
             has_suggestion: false,
-        })
+        }))
     }
 
     /// `message` quotes `name`. `suggestion` is from [`crate::suggest::did_you_mean`], or empty.
     fn in_name(name: &str, message: String, suggestion: &str) -> EventError {
-        EventError::Invalid(BadEvent {
+        EventError::Invalid(Box::new(BadEvent {
             message: message + suggestion,
             name: Some(name.owned()),
             has_suggestion: !suggestion.is_empty(),
-        })
+        }))
     }
 
     fn unsupported(message: String) -> EventError {

@@ -122,7 +122,7 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
         let kind = u32::try_from(kind).map_err(|_| invalid("the type has more than 32 bits"))?;
         return Ok((Target::Numeric { kind, config }, after));
     }
-    let is_event = first.contains('.') || !matches!(generic::find(first), Ok(None));
+    let is_event = first.has_char('.') || !matches!(generic::find(first), Ok(None));
     if is_glob(second) || !(is_event || Modifiers::could_be(second)) {
         check_name(second)?;
         let (subsystem, event) = (first, second);
@@ -135,7 +135,7 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
 }
 
 fn check_name(name: &str) -> Result<(), EventError> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.*?[]!".contains(c);
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.*?[]!".has_char(c);
     match name.chars().find(|&c| !allowed(c)) {
         None if name.is_empty() => Err(invalid("the event's name is missing")),
         None => Ok(()),
@@ -150,15 +150,27 @@ pub(crate) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '['])
 }
 
-/// Compiles a shell pattern that has passed [`check_name`]. Case is ignored.
-pub(crate) fn glob(pattern: &str) -> Result<regex_lite::Regex, EventError> {
-    let regex = pattern
-        .replace('.', r"\.")
-        .replace('*', ".*")
-        .replace('?', ".")
-        .replace("[!", "[^");
-    regex_lite::Regex::new(&format!("(?i)^{regex}$"))
-        .map_err(|_| invalid(&format!("`{pattern}` is not a valid pattern")))
+/// A shell pattern that ignores case.
+pub(crate) struct Glob(glob::Pattern);
+
+impl Glob {
+    pub(crate) fn is_match(&self, name: &str) -> bool {
+        let options = glob::MatchOptions {
+            case_sensitive: false,
+            ..glob::MatchOptions::new()
+        };
+        self.0.matches_with(name, options)
+    }
+}
+
+pub(crate) fn glob(typed: &str) -> Result<Glob, EventError> {
+    // The crate keeps `**` for directories, and negates only with `!`.
+    let mut pattern: String = typed.replaced("[^", "[!");
+    while pattern.has("**") {
+        pattern = pattern.replaced("**", "*");
+    }
+    let pattern = glob::Pattern::new(&pattern).map(Glob);
+    pattern.map_err(|_| invalid(&format!("`{typed}` is not a valid pattern")))
 }
 
 fn invalid(message: &str) -> EventError {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::{Generation, Session, Startup};
-use crate::compact::List;
+use crate::compact::{List, Text};
 use crate::output::{self, Destination, notice};
 use crate::profile::Profile;
 use crate::record::this_thread;
@@ -152,8 +152,7 @@ impl Startup {
     /// A forked child writes only the files that have its own id in their names.
     fn own_destinations(&self) -> impl Iterator<Item = &Destination> {
         self.destinations.iter().filter(|destination| {
-            descriptors::generation() == 0
-                || destination.file().is_some_and(|name| name.contains("%p"))
+            descriptors::generation() == 0 || destination.file().is_some_and(|name| name.has("%p"))
         })
     }
 }

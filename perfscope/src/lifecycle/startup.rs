@@ -107,7 +107,10 @@ impl Startup {
             Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
         }
         mistakes.iter().for_each(|mistake| notice(mistake));
-        setup.plan.warnings.splice(0..0, mistakes);
+        setup.plan.warnings = mistakes
+            .into_iter()
+            .chain(std::mem::take(&mut setup.plan.warnings))
+            .collect();
 
         process::at_exit(reporter::at_exit);
         Some(Startup {

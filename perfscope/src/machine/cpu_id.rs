@@ -3,9 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use regex_lite::RegexBuilder;
-
-use super::parse_number;
+use super::{id_pattern, parse_number};
 use crate::compact::Text;
 
 /// MIDR_EL1's variant and revision fields: the `r` and the `p` of "r1p2".
@@ -28,9 +26,9 @@ impl CpuId {
     pub(super) fn from_cpuinfo<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
         Some(Self::X86 {
             vendor: field("vendor_id")?.owned(),
-            family: field("cpu family")?.parse().ok()?,
-            model: field("model")?.parse().ok()?,
-            stepping: field("stepping").and_then(|text| text.parse().ok()),
+            family: field("cpu family")?.parsed()?,
+            model: field("model")?.parsed()?,
+            stepping: field("stepping").and_then(|text| text.parsed()),
         })
     }
 
@@ -63,13 +61,12 @@ impl CpuId {
                 model,
                 ..
             } => {
-                let regex = RegexBuilder::new(&format!("^(?:{pattern})$"))
-                    .case_insensitive(true)
-                    .size_limit(1 << 16)
-                    .build()
-                    .map_err(|error| format!("`{pattern}` is not a regular expression: {error}"))?;
-                Ok(regex.is_match(&format!("{vendor}-{family}-{model:X}"))
-                    || regex.is_match(&self.to_string()))
+                let matches = |id: String| {
+                    id_pattern::matches(pattern, &id).map_err(|cause| {
+                        format!("`{pattern}` is not a regular expression: {cause}")
+                    })
+                };
+                Ok(matches(format!("{vendor}-{family}-{model:X}"))? || matches(self.to_string())?)
             }
             Self::Arm { midr } => {
                 let oldest =
@@ -100,7 +97,7 @@ fn parse_x86(text: &str) -> Option<CpuId> {
     let mut parts = text.splitn(4, '-');
     Some(CpuId::X86 {
         vendor: parts.next()?.owned(),
-        family: parts.next()?.parse().ok()?,
+        family: parts.next()?.parsed()?,
         model: hex(parts.next()?)?,
         stepping: match parts.next() {
             Some(digits) => Some(hex(digits)?),

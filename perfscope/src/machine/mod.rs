@@ -5,6 +5,7 @@
 mod cpu_id;
 #[cfg(test)]
 pub(crate) mod fake;
+mod id_pattern;
 mod pmu;
 #[cfg(test)]
 mod tests;
@@ -215,7 +216,7 @@ impl Machine {
         let stated = self.is_host().then(cpuid::stated_tsc_frequency).flatten();
         stated.or_else(|| {
             let (_, nominal) = self.cpuinfo_field("model name")?.rsplit_once('@')?;
-            let gigahertz: f64 = nominal.trim().strip_suffix("GHz")?.parse().ok()?;
+            let gigahertz: f64 = nominal.trim().strip_suffix("GHz")?.parsed()?;
             Some((gigahertz * 1e9).round())
         })
     }
@@ -281,7 +282,7 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) if digits.starts_with('+') => None,
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
+        None => text.parsed(),
     }
 }
 

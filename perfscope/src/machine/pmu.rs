@@ -43,12 +43,12 @@ impl Format {
         let (word, ranges) = text.strip_prefix("config")?.split_once(':')?;
         let word = match word {
             "" => 0,
-            digit => digit.parse().ok()?,
+            digit => digit.parsed()?,
         };
         let mut mask = 0;
         for range in ranges.split(',') {
             let (low, high) = range.split_once('-').unwrap_or((range, range));
-            for bit in low.parse::<u32>().ok()?..=high.parse().ok()? {
+            for bit in low.parsed::<u32>()?..=high.parsed()? {
                 mask |= 1u64.checked_shl(bit)?;
             }
         }
@@ -115,7 +115,7 @@ impl Pmu {
         let read = |suffix| self.dir.read(&format!("events/{file}{suffix}"));
         Some(Alias {
             terms: read("")?,
-            scale: read(".scale").map_or(Some(1.0), |scale| scale.parse().ok())?,
+            scale: read(".scale").map_or(Some(1.0), |scale| scale.parsed())?,
             unit: read(".unit").unwrap_or_default(),
         })
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CPU_DIR;
-use crate::compact::{List, Map, Order};
+use crate::compact::{List, Map, Order, Text};
 use crate::sys::sysfs::KernelDir;
 
 const NODE_DIR: &str = "sys/devices/system/node";
@@ -103,7 +103,7 @@ pub(crate) fn parse_cpu_list(text: &str) -> Option<List<u32>> {
     let mut cpus = List::new();
     for range in text.split(',').filter(|range| !range.trim().is_empty()) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        let (first, last): (u32, u32) = (first.trim().parsed()?, last.trim().parsed()?);
         if first > last || last > HIGHEST_CPU || cpus.len() > HIGHEST_CPU as usize {
             return None;
         }

@@ -39,7 +39,7 @@ impl Selection<'_> {
                 formula: definition.formula.trim().owned(),
                 description: definition.description.clone(),
                 unit: unit.owned(),
-                unavailable: choice.fault.as_ref().map(|fault| (*fault.reason).clone()),
+                unavailable: choice.fault.as_ref().map(|fault| fault.reason.clone()),
                 scale,
                 keys: (events.iter().filter_map(|&id| binder.key(id, home))).collect(),
                 value_step: value.and_then(|node| binder.step(node, home)),

@@ -43,14 +43,14 @@ const GENERIC: [[&str; 6]; 17] = [
 ];
 
 pub(super) fn definitions() -> impl Iterator<Item = Definition> {
-    GENERIC.into_iter().map(
+    GENERIC.iter().map(
         |[name, formula, scale_unit, threshold, groups, description]| Definition {
-            name: name.into(),
-            formula: formula.into(),
-            scale_unit: scale_unit.into(),
-            threshold: threshold.into(),
+            name: name.owned(),
+            formula: formula.owned(),
+            scale_unit: scale_unit.owned(),
+            threshold: threshold.owned(),
             groups: groups.split(';').map(str::owned).collect(),
-            description: description.into(),
+            description: description.owned(),
             ..Definition::default()
         },
     )

@@ -184,7 +184,7 @@ impl Definition {
             "PerCore" => facts.literal("num_cores").unwrap_or(1.0) / chips,
             _ => chips,
         };
-        (self.formula.contains('?')).then_some((count as u32).clamp(1, 1024))
+        (self.formula.has_char('?')).then_some((count as u32).clamp(1, 1024))
     }
 }
 
@@ -199,7 +199,7 @@ fn stray_character(group: &str) -> Option<char> {
         _ => c.is_control() || (c.is_whitespace() && *c != ' '),
     };
     let last = group.chars().next_back();
-    (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".contains(c)))
+    (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".has_char(c)))
 }
 
 fn split_scale(text: &str) -> Option<(f64, &str)> {
@@ -209,7 +209,7 @@ fn split_scale(text: &str) -> Option<(f64, &str)> {
     const LONGEST_NUMBER: usize = 64;
     let (scale, unit) = (1..=LONGEST_NUMBER).rev().find_map(|length| {
         let (number, unit) = text.split_at_checked(length)?;
-        Some((number.parse::<f64>().ok()?, unit.trim()))
+        Some((number.parsed::<f64>()?, unit.trim()))
     })?;
     // `0,5x` and `1 000x` must not be read as 0 and 1.
     let continues_number = unit

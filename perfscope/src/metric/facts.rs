@@ -92,7 +92,7 @@ impl MachineFacts {
     }
 
     pub(super) fn cpu(&self) -> Option<CpuId> {
-        self.cpu_id.as_ref()?.parse().ok()
+        self.cpu_id.as_ref()?.parsed()
     }
 
     /// Whether a metric's `Unit` confines it to one kind of core. Others name uncore PMUs, which

@@ -314,7 +314,7 @@ impl<'a> Graph<'a> {
         let metric_hint = self.catalog.suggest(name, false);
         let is_beside_dash = [format!("{name}-"), format!("-{name}")]
             .iter()
-            .any(|text| definition.formula.contains(text));
+            .any(|text| definition.formula.has(text));
         if is_beside_dash {
             definition.blame(format_args!(
                 "`{name}` is neither an event nor a metric; write a dash in a name as `\\-`"
@@ -373,7 +373,7 @@ pub(crate) fn is_cpu_time(name: &str) -> bool {
 
 impl Frame<'_> {
     fn event(&self, name: &str) -> EventName {
-        let name = name.replace('?', &self.variant.parameter.to_string());
+        let name = name.replaced("?", &self.variant.parameter.to_string());
         let mut encodings = self.metric.definition.encodings.iter();
         let opened = match encodings.find(|(known, _)| *known == name) {
             Some((_, encoding)) => encoding.clone(),

@@ -2,6 +2,7 @@
 
 use super::facts::{LITERALS, literal_named};
 use super::formula::{FormulaError, Operator};
+use crate::compact::Text;
 use crate::event::generic_code;
 use crate::suggest::nearest;
 
@@ -63,7 +64,7 @@ impl<'a> Lexer<'a> {
         }
         if as_name > 0 {
             if let Some(event) = unescaped_event(self.rest) {
-                let escaped = event.replace('-', "\\-");
+                let escaped = event.replaced("-", "\\-");
                 return Err(format!(
                     "`{event}` would be a subtraction; write `{escaped}` for the event \
                      (in JSON, with each backslash doubled)"
@@ -73,7 +74,7 @@ impl<'a> Lexer<'a> {
                 "if" => Token::If,
                 "else" => Token::Else,
                 "NaN" => Token::Number(f64::NAN),
-                name => Token::Name(name.replace('\\', "")),
+                name => Token::Name(name.replaced("\\", "")),
             });
         }
         self.take(first.len_utf8());

@@ -1,7 +1,5 @@
 //! A formula whose names have been resolved, or the reason why they could not be.
 
-use std::rc::Rc;
-
 use super::events::EventId;
 use super::step::Source;
 use crate::compact::{List, Map, Order};
@@ -11,36 +9,35 @@ use crate::reason::{Cause, Reason};
 #[derive(Clone, Debug)]
 pub(super) struct Fault {
     pub(super) kind: FaultKind,
-    pub(super) reason: Rc<Reason>,
+    pub(super) reason: Reason,
 }
 
 impl Fault {
     pub(super) fn lacking(reason: Reason) -> Fault {
         Fault {
             kind: FaultKind::Lacking,
-            reason: reason.into(),
+            reason,
         }
     }
 
     pub(super) fn absent(reason: Reason) -> Fault {
         Fault {
             kind: FaultKind::Absent,
-            reason: reason.into(),
+            reason,
         }
     }
 
     pub(super) fn unknown_name(message: String) -> Fault {
         Fault {
             kind: FaultKind::UnknownName,
-            reason: Reason::new(Cause::Mistake, message).into(),
+            reason: Reason::new(Cause::Mistake, message),
         }
     }
 
-    #[inline(never)]
     pub(super) fn bad_definition(message: String) -> Fault {
         Fault {
             kind: FaultKind::BadDefinition,
-            reason: Reason::new(Cause::Mistake, message).into(),
+            reason: Reason::new(Cause::Mistake, message),
         }
     }
 }

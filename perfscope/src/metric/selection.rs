@@ -144,7 +144,7 @@ impl<'a> Selection<'a> {
             }
             let (name, modifiers) = item.rsplit_once(':').unwrap_or((item, ""));
             let (name, modifiers) = (name.trim(), modifiers.trim());
-            if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.contains(c)) {
+            if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.has_char(c)) {
                 self.report(Mistake::InList(format!(
                     "unknown modifier `{letter}` in `{item}`; the usual ones are `u` and `k`"
                 )));

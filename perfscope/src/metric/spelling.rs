@@ -18,7 +18,7 @@ pub(super) fn with_slashes(name: &str) -> String {
 
 /// Splits `cycles:u` into `cycles` and `u`, and `msr/tsc/u` into `msr/tsc/` and `u`.
 fn split_modifiers(name: &str) -> (&str, &str) {
-    let head = name.trim_end_matches(|letter| MODIFIERS.contains(letter));
+    let head = name.trim_end_matches(|letter| MODIFIERS.has_char(letter));
     let modifiers = name.strip_prefix(head).unwrap_or_default();
     match head.strip_suffix(':') {
         Some(event) => (event, modifiers),
@@ -33,7 +33,7 @@ pub(super) fn add_modifiers(name: &str, added: &str) -> String {
     }
     let (event, own) = split_modifiers(name);
     let separator = if event.ends_with(['/', '@']) { "" } else { ":" };
-    let added = added.replace(|letter| own.contains(letter), "");
+    let added = added.replace(|letter| own.has_char(letter), "");
     format!("{event}{separator}{own}{added}")
 }
 
@@ -98,7 +98,7 @@ impl Meaning {
             }
         );
         let filters = FILTERS.chars();
-        let filters = filters.filter(|&letter| !is_clock && modifiers.contains(letter));
+        let filters = filters.filter(|&letter| !is_clock && modifiers.has_char(letter));
         Self {
             event,
             filters: filters.collect(),

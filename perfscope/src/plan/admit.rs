@@ -6,7 +6,7 @@ use super::fit::{Fitter, Member, attributes};
 use super::planned::{Part, Source, Uncore};
 use super::refusal;
 use super::software::{self, Driver};
-use crate::compact::List;
+use crate::compact::{List, Text};
 use crate::event::{Class, Encoding, Event, by_own_type};
 use crate::profile::CountSource;
 use crate::reason::{Cause, Reason};
@@ -64,7 +64,7 @@ impl Fitter<'_> {
                 Err(reason)
                     if self.core_kind(encoding).is_some()
                         && matches!(
-                            reason.cause,
+                            *reason.cause(),
                             Cause::Errno(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
                         ) =>
                 {
@@ -185,7 +185,7 @@ impl Fitter<'_> {
         let online_kinds = self.plan.core_kinds.iter().filter(|cpus| !cpus.is_empty());
         if let Some(key) = self.plan.events.get(event).map(|event| &event.info.key)
             && (1..online_kinds.count()).contains(&pmus.len())
-            && (!key.contains('/') || self.on_some_cores.contains(&event))
+            && (!key.has_char('/') || self.on_some_cores.contains(&event))
         {
             let pmus: String = pmus.join(" and ");
             let warning =

@@ -119,9 +119,7 @@ pub(crate) fn of_event(error: &io::Error, class: Class, machine: &Machine) -> Re
     let because = |explanation: &str| Reason::new(cause_of(error), explanation);
     match error.raw_os_error() {
         Some(_) if is_hardware && machine.core_pmus().is_empty() => {
-            let mut reason: Reason = no_pmu();
-            reason.cause = cause_of(error);
-            reason
+            no_pmu().with_cause(cause_of(error))
         }
         // The paranoid level refuses with EACCES. EPERM comes from the PMU's driver.
         Some(libc::EPERM) if is_hardware => {
@@ -221,7 +219,7 @@ mod tests {
             let error = io::Error::from_raw_os_error(code);
             let reason: Reason = of_event(&error, Class::Core, &at_level("2"));
             assert!(reason.as_str().contains(words), "{error}: {reason}");
-            assert_eq!(reason.cause, Cause::Errno(code));
+            assert_eq!(*reason.cause(), Cause::Errno(code));
         }
     }
 
@@ -237,7 +235,7 @@ mod tests {
             let reason = of_everything(&io::Error::from_raw_os_error(code), &at_level(level));
             let (_, remedy) = reason.parts();
             assert!(remedy.unwrap().contains(words), "{reason}");
-            assert_eq!(reason.cause, Cause::Errno(code));
+            assert_eq!(*reason.cause(), Cause::Errno(code));
         }
     }
 }

@@ -62,7 +62,7 @@ impl Profile {
     pub(crate) fn explain_missing_values(&mut self) {
         // Unlike the recorder's reasons, this one can stop being true when rows are added up.
         self.unavailable
-            .retain(|_, reason| reason.root().cause != Cause::TooBrief);
+            .retain(|_, reason| *reason.root().cause() != Cause::TooBrief);
         for (index, event) in self.events.iter().enumerate() {
             if self.rows.is_empty() || self.is_counted(index) {
                 continue;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::compact::Text;
 use crate::error::Error;
 use crate::machine::Topology;
 use crate::suggest::nearest;
@@ -117,6 +118,7 @@ pub(crate) enum Place {
 
 impl Place {
     /// The group that `cpu` belongs to in `mode`.
+    #[inline(never)]
     pub(crate) fn of_cpu(cpu: u32, mode: Aggregate, topology: &Topology) -> Place {
         let locate = || {
             let at = topology.place(cpu)?;
@@ -182,14 +184,14 @@ impl Place {
             return (mode == Aggregate::Global).then_some(Place::Global);
         };
         let mut parts = label.split('-');
-        let mut number = |prefix| parts.next()?.strip_prefix(prefix)?.parse::<u32>().ok();
+        let mut number = |prefix| parts.next()?.strip_prefix(prefix)?.parsed::<u32>();
         let place = match mode {
             Aggregate::Global => return None,
             _ if label == UNPLACED => Place::Unplaced,
             Aggregate::Thread => {
                 let (name, id) = label.rsplit_once('-')?;
                 return Some(Place::Thread {
-                    id: id.parse().ok()?,
+                    id: id.parsed()?,
                     name: name.into(),
                 });
             }

@@ -34,7 +34,7 @@ struct Kept {
     /// The reset since which the calls were made.
     epoch: u64,
     /// Each list has the slowest first.
-    rows: FxHashMap<(&'static Path, Place), Vec<SlowCall>>,
+    rows: FxHashMap<(&'static Path, Place), List<SlowCall>>,
     calls: usize,
     was_full: bool,
 }
@@ -74,7 +74,7 @@ impl Kept {
         if !has_room && !self.rows.contains_key(&row) {
             return u64::MAX;
         }
-        let list: &mut Vec<SlowCall> = self.rows.entry(row).or_default();
+        let list: &mut List<SlowCall> = self.rows.entry(row).or_default();
         let (length, most) = (list.len(), if has_room { most } else { list.len() });
         let rank: usize = list.partition_point(|kept| kept.call_ns >= call_ns);
         if rank < most {
@@ -96,13 +96,13 @@ impl Slowest {
         self.was_too_deep.store(false, Relaxed);
     }
 
-    pub(super) fn add_to(&self, rows: &mut [Row], warnings: &mut Vec<String>) {
+    pub(super) fn add_to(&self, rows: &mut [Row], warnings: &mut List<String>) {
         if self.was_too_deep.load(Relaxed) {
             warnings.push(format!(
                 "calls that were nested over {MAX_OPEN} deep are not among the slowest, or on the timeline"
             ));
         }
-        let copy = |kept: &mut Kept| (Vec::from_iter(kept.rows.clone()), kept.was_full);
+        let copy = |kept: &mut Kept| (List::from_iter(kept.rows.clone()), kept.was_full);
         let (lists, was_full) = self.kept.with(copy).unwrap_or_default();
         if was_full {
             warnings.push(format!(

@@ -9,7 +9,7 @@ use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
-use crate::compact::Order;
+use crate::compact::{List, Order};
 use crate::counters::{Amounts, Calibration, Cost, Share, Unmeasured};
 use crate::plan::PlannedEvent;
 use crate::profile::Tally;
@@ -246,7 +246,11 @@ fn per_call(sum: u64) -> u64 {
 }
 
 fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
-    let mut figures: Vec<u64> = samples.iter().map(figure).collect();
+    median_of(samples.iter().map(figure).collect())
+}
+
+#[inline(never)]
+fn median_of(mut figures: List<u64>) -> Option<u64> {
     figures.order();
     figures.get(figures.len() / 2).copied()
 }

@@ -35,7 +35,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let metrics = options.metrics(profile);
     let has_stopped_rows: bool = profile.rows.iter().any(|row| row.is_stopped);
 
-    let mut header: List<String> = FIXED_COLUMNS.map(String::from).into();
+    let mut header: List<String> = FIXED_COLUMNS.into_iter().map(str::owned).collect();
     header.extend(QUANTILES.map(|(name, _)| name.owned()));
     for (_, event) in &events {
         header.extend(["", ".self", ".coverage"].map(|part| inert(&event.key) + part));
@@ -52,7 +52,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     header.extend(profile.is_simulated().then(|| "simulated".owned()));
     let is_repeated: bool = profile.runs.len() > 1;
     if is_repeated {
-        header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(String::from));
+        header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(str::owned));
         header.extend(
             events
                 .iter()
@@ -65,7 +65,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         POLL_COLUMNS
             .into_iter()
             .filter(|_| has_polls)
-            .map(String::from),
+            .map(str::owned),
     );
 
     let trees = tree::trees(profile, &options.sort);

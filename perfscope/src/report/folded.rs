@@ -103,7 +103,7 @@ pub(crate) fn check_file_name(
                 .unwrap_or("no region has a value for it");
             format!("{event} was not counted: {reason}")
         }
-        None => match nearest(last_part, profile.events()).filter(|_| stem.contains('.')) {
+        None => match nearest(last_part, profile.events()).filter(|_| stem.has_char('.')) {
             Some(event) => format!("`{last_part}` was not recorded; did you mean `{event}`?"),
             None if generic_code(last_part).is_some() => {
                 format!("`{last_part}` was not recorded; add it to PERFSCOPE_EVENTS")
@@ -119,7 +119,7 @@ pub(crate) fn check_file_name(
 
 /// The format has no quoting, so whatever a viewer would take for syntax is spelled another way.
 fn frame(name: &str) -> String {
-    let mut frame = printable(name.trim_matches(' ')).replace(';', r"\u{3b}");
+    let mut frame = printable(name.trim_matches(' ')).replaced(";", r"\u{3b}");
     // A line that starts with `#` is a comment.
     if let Some(rest) = frame.strip_prefix('#') {
         frame = format!(r"\u{{23}}{rest}");

@@ -10,7 +10,7 @@ mod waits;
 use serde::Serialize;
 
 use super::{Format, Options};
-use crate::compact::Buffer;
+use crate::compact::{Buffer, Text};
 use crate::profile::Profile;
 
 const PAGE: &str = include_str!("html/common/page.html");
@@ -60,7 +60,7 @@ impl Format {
         // Only `<` can end a script element early, and in JSON it occurs only within strings.
         let mut json = Buffer::default();
         json.push_json(data);
-        let json: String = json.into_string().replace('<', r"\u003c");
+        let json: String = json.into_string().replaced("<", r"\u003c");
 
         let head_end: String = format!(
             "<style>\n{}{style}</style>\n</head>",

@@ -192,7 +192,7 @@ fn mark(profile: &Profile, row: &Row) -> &'static str {
 pub(crate) fn plain(quantity: &str) -> String {
     let is_inert = quantity
         .chars()
-        .all(|c| c.is_alphanumeric() || " .-".contains(c));
+        .all(|c| c.is_alphanumeric() || " .-".has_char(c));
     if is_inert {
         quantity.owned()
     } else {
@@ -213,5 +213,5 @@ pub(crate) fn code(text: &str) -> String {
 
 /// A pipe ends a cell even within a code span, and parsers disagree about a backslash before one.
 pub(crate) fn cell_code(text: &str) -> String {
-    code(&text.replace(r"\|", r"\u{5c}|")).replace('|', r"\|")
+    code(&text.replaced(r"\|", r"\u{5c}|")).replaced("|", r"\|")
 }

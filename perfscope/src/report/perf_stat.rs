@@ -221,8 +221,8 @@ fn csv_fields(
 fn unquoted(text: &str) -> String {
     not_a_formula(
         printable(text)
-            .replace(',', r"\u{2c}")
-            .replace('"', r"\u{22}"),
+            .replaced(",", r"\u{2c}")
+            .replaced("\"", r"\u{22}"),
     )
 }
 

@@ -144,7 +144,7 @@ fn describe(object: &Object) -> Module {
     let path: PathBuf = match &object.name {
         None => file.read_link().unwrap_or_else(|_| file.to_owned()),
         // The kernel's own library has a name, and no file.
-        Some(name) if !name.to_string_lossy().contains('/') && !name.exists() => {
+        Some(name) if !name.to_string_lossy().has_char('/') && !name.exists() => {
             Module::VDSO.into()
         }
         Some(name) => std::path::absolute(name).unwrap_or_else(|_| name.clone()),

@@ -129,7 +129,7 @@ fn period_in(text: &str) -> Result<Option<u64>, String> {
 /// `page-faults` for `page-faults/period=9/`, which is the name of the event that is counted.
 fn without_period(name: &str) -> String {
     match name.splitn(3, '/').collect::<List<&str>>()[..] {
-        [event, term, modifiers] if !term.contains(',') && period_value(term).is_some() => {
+        [event, term, modifiers] if !term.has_char(',') && period_value(term).is_some() => {
             let colon: &str = if modifiers.is_empty() { "" } else { ":" };
             [event, colon, modifiers.trim_start_matches(':')].concat()
         }
@@ -164,7 +164,7 @@ impl Method {
     ) -> Result<Method, Reason> {
         let is_hardware: bool = event.encodings.iter().any(|it| it.class == Class::Core);
         let distrust = (plan.unavailable.values())
-            .find(|reason| is_hardware && reason.cause == Cause::Untrustworthy);
+            .find(|reason| is_hardware && *reason.cause() == Cause::Untrustworthy);
         if let Some(reason) = plan.refusal.as_ref().or(distrust) {
             return Err(reason.clone());
         }

@@ -28,11 +28,18 @@ fn leaf(_number: u32) -> Option<Leaf> {
     None
 }
 
+static IS_HYBRID: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+
 /// Whether the processor has both performance and efficiency cores.
 pub(super) fn is_intel_hybrid() -> bool {
+    IS_HYBRID.get().unwrap_or_else(learn_whether_hybrid)
+}
+
+#[cold]
+#[inline(never)]
+fn learn_whether_hybrid() -> bool {
     const EXTENDED_FEATURES: u32 = 7;
     const HYBRID: u32 = 1 << 15;
-    static IS_HYBRID: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
     IS_HYBRID.get_or_init(|| leaf(EXTENDED_FEATURES).is_some_and(|leaf| leaf.edx & HYBRID != 0))
 }
 

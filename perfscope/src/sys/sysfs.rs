@@ -45,7 +45,7 @@ impl KernelDir {
     }
 
     pub(crate) fn parse<T: std::str::FromStr>(&self, relative: &str) -> Option<T> {
-        self.read(relative)?.parse().ok()
+        self.read(relative)?.parsed()
     }
 
     /// The names in a subdirectory, sorted.

@@ -102,7 +102,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
         let terms = encoding.split('/').nth(1).filter(|terms| !terms.is_empty());
         let terms = terms.ok_or(format!("`{encoding}` is not an encoding"))?;
         // Some versions print an `MSRValue` of 0 as Python does.
-        return Ok(terms.replace("=None", "=0"));
+        return Ok(terms.replaced("=None", "=0"));
     }
     let name = entry.text("EventName").unwrap_or_default();
     if let Some((_, terms)) = FIXED_EVENTS.iter().find(|fixed| fixed.0.eq_any_case(name)) {
@@ -132,7 +132,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
     terms.extend(
         entry
             .text("Filter")
-            .filter(|text| text.contains('='))
+            .filter(|text| text.has_char('='))
             .map(str::owned),
     );
     Ok(terms.join(","))

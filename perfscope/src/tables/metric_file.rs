@@ -48,7 +48,7 @@ impl MetricFile {
             first_definitions: Map::new(),
             file: Self::default(),
         };
-        if text.contains('\0') {
+        if text.has_char('\0') {
             reader.report(text, "this is not UTF-8 text; save the file as UTF-8");
         } else {
             reader.read_array();
@@ -227,7 +227,7 @@ fn field_text(field: &str, value: &RawValue) -> Option<String> {
         return Some(text.unwrap_or_default());
     }
     match field {
-        "MetricExpr" | "ScaleUnit" => json.parse::<f64>().ok().map(|number| number.to_string()),
+        "MetricExpr" | "ScaleUnit" => json.parsed::<f64>().map(|number| number.to_string()),
         "MetricGroup" => Some(serde_json::from_str::<List<String>>(json).ok()?.join(";")),
         _ => None,
     }

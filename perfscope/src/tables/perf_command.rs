@@ -45,7 +45,12 @@ impl Perf {
 
     fn command(&self, arguments: &[&str], machine: &Machine) -> Command {
         let mut command = Command::new(&self.program);
+        // What was preloaded into the host program was not meant for perf.
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| name != "LD_PRELOAD" && name != "PERF_CPUID");
         command
+            .env_clear()
+            .envs(inherited)
             .args(arguments)
             // Run by root, perf mounts tracefs unless it is told where to look.
             .env("TRACEFS_PATH", "/dev/null")
@@ -53,10 +58,7 @@ impl Perf {
             // It wraps lines to the terminal's size, which it takes only if both are set.
             .env("COLUMNS", "30000")
             .env("LINES", "100")
-            .env("LC_ALL", "C")
-            // What was preloaded into the host program was not meant for perf.
-            .env_remove("LD_PRELOAD")
-            .env_remove("PERF_CPUID");
+            .env("LC_ALL", "C");
         if let Some(Ok(id)) = machine.cpu_id_override() {
             // perf insists on a stepping.
             let stepping = if id.lacks_stepping() { "-0" } else { "" };

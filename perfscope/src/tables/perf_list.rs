@@ -178,7 +178,7 @@ fn tidy(listed: List<Entry>) -> List<Entry> {
 fn unit(entry: &Entry) -> Option<String> {
     let in_description = || {
         let (_, unit) = entry.text("BriefDescription")?.rsplit_once("Unit: ")?;
-        Some(unit.trim()).filter(|unit| !unit.contains(' '))
+        Some(unit.trim()).filter(|unit| !unit.has_char(' '))
     };
     let in_encoding = || Some(entry.text("Encoding")?.split_once('/')?.0);
     let unit = entry

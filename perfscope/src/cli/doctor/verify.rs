@@ -115,7 +115,9 @@ fn check(path: ReadPath, workload: &Workload, config: &Config) -> Outcome {
     let bench = Bench::open(setup);
     match obstacle(path, workload, &bench, config) {
         // Start-up has already found these counts wrong, and kept them out.
-        Some(reason) if reason.cause == Cause::Untrustworthy => Outcome::Wrong(reason.to_string()),
+        Some(reason) if *reason.cause() == Cause::Untrustworthy => {
+            Outcome::Wrong(reason.to_string())
+        }
         Some(reason) => Outcome::Skipped(reason.to_string()),
         None => (1..TRIES).fold((workload.check)(&bench), |outcome, _| match outcome {
             Outcome::Wrong(_) => (workload.check)(&bench),

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::compact::List;
 use crate::plan::Plan;
 use crate::profile::{Aggregate, Place};
 use crate::sys::perf::{Attributes, Descriptor, Target};
@@ -33,25 +34,29 @@ pub(super) struct Watch {
     /// For a thread on one CPU, its time there.
     pub(super) clock: Option<WideCounter>,
     /// Each with the index of its event.
-    pub(super) counters: Vec<(usize, WideCounter)>,
+    pub(super) counters: List<(usize, WideCounter)>,
 }
 
-fn thread_ids() -> io::Result<Vec<u32>> {
+fn thread_ids() -> io::Result<List<u32>> {
     // A simulated kernel runs only the thread that installed it.
     #[cfg(test)]
     if crate::sys::kernel::simulated::with(|_| ()).is_some() {
-        return Ok(vec![process::thread_id()]);
+        return Ok(List::from([process::thread_id()]));
     }
-    crate::sys::sampling::own_thread::ids_without_collector()
+    crate::sys::sampling::own_thread::ids_without_collector().map(List::from)
 }
 
 /// Opens counters on every thread, on each of `cpus`.
 ///
 /// A thread that starts meanwhile may or may not have inherited them, so that opening its own might
 /// count it twice. The only safe course is to start again.
-pub(super) fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<Watch>> {
+pub(super) fn attach(
+    plan: &Plan,
+    cpus: &[Option<u32>],
+    mode: Aggregate,
+) -> io::Result<List<Watch>> {
     for _ in 0..ATTACH_ATTEMPTS {
-        let threads: Vec<u32> = thread_ids()?;
+        let threads: List<u32> = thread_ids()?;
         let events: usize = plan
             .events
             .iter()
@@ -62,7 +67,7 @@ pub(super) fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::
         {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
-        let mut watches: Vec<Watch> = Vec::new();
+        let mut watches: List<Watch> = List::new();
         for (&id, &cpu) in threads
             .iter()
             .flat_map(|id| cpus.iter().map(move |cpu| (id, cpu)))
@@ -113,7 +118,7 @@ impl Watch {
             };
             plan.events.iter().position(has_slot)
         };
-        let mut counters: Vec<(usize, WideCounter)> = Vec::new();
+        let mut counters: List<(usize, WideCounter)> = List::new();
         for member in &plan.software.members {
             if let Some(event) = event_of(member.slot) {
                 counters.push((
@@ -153,10 +158,10 @@ impl Watch {
 
     /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
     /// so that a counter that ran all along has run for no less than the clock.
-    pub(super) fn since_start(&self) -> (Option<Reading>, Vec<Option<Reading>>) {
+    pub(super) fn since_start(&self) -> (Option<Reading>, List<Option<Reading>>) {
         let clock: Option<Reading> = self.clock.as_ref().and_then(WideCounter::since_start);
         let counters = self.counters.iter().map(|(_, counter)| counter);
-        let mut readings: Vec<_> = counters
+        let mut readings: List<_> = counters
             .clone()
             .rev()
             .map(WideCounter::since_start)

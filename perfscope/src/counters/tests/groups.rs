@@ -124,7 +124,7 @@ fn a_pmu_that_opens_and_does_not_count_is_refused() {
     assert_eq!(region.value("instructions"), None);
     assert_eq!(region.value("page-faults"), Some(2));
     assert_eq!(
-        thread.plan.unavailable["instructions"].cause,
+        *thread.plan.unavailable["instructions"].cause(),
         crate::reason::Cause::Untrustworthy
     );
 }

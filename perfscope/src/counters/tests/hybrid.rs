@@ -256,7 +256,7 @@ fn a_generic_event_that_one_kind_of_core_refuses_is_counted_on_the_other() {
     drop(thread);
 
     let thread: Thread = rig.with(|setup| setup.lacks.push(on(4))).count(key);
-    let cause = &thread.plan.unavailable[key].cause;
+    let cause = thread.plan.unavailable[key].cause();
     assert_eq!(*cause, crate::reason::Cause::Errno(libc::ENOENT));
 }
 

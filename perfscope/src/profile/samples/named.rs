@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Amount, Kind, Location, Module, Samples, Stack};
-use crate::compact::List;
+use crate::compact::{List, Text};
 use crate::event::is_clock;
 use crate::profile::{Profile, Row, Scope};
 
@@ -155,6 +155,6 @@ fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
             .or_else(|| frames.iter().position(is_bare))
     };
     let last_above: Option<usize> = (row.path.iter().rev().find_map(position_of))
-        .or_else(|| (frames.iter()).position(|it| it.function.contains(START_OF_THREAD)));
+        .or_else(|| (frames.iter()).position(|it| it.function.has(START_OF_THREAD)));
     last_above.map_or(0, |last| (last + 1).min(frames.len() - 1))
 }

@@ -10,7 +10,7 @@ use super::lock::Lock;
 use super::recording::{Recording, Setup};
 use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
-use crate::compact::{Map, Text};
+use crate::compact::{List, Map, Text};
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{EventInfo, Place, Profile, Row, Scope};
 use energy::Energy;
@@ -24,9 +24,9 @@ type Rows = Map<(Scope, Arc<str>, Place), Row>;
 
 #[derive(Default)]
 struct State {
-    open: Vec<OpenScope>,
+    open: List<OpenScope>,
     closed: Rows,
-    warnings: Vec<String>,
+    warnings: List<String>,
 }
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Recording {
             }
             // All this comes before the counters start, so that they do not count it.
             self.note_topology();
-            let (guards, name): (Vec<Token>, Arc<str>) = (vec![token], Arc::clone(name));
+            let (guards, name): (List<Token>, Arc<str>) = (List::from([token]), Arc::clone(name));
             state.open.reserve(1);
             let counters: WideCounters = self.wide.start_counters(extent, self.setup, state);
             (state.open).push(OpenScope::new(extent, name, counters, guards, self.setup));
@@ -65,7 +65,7 @@ impl Recording {
             let Some(scope) = state.remove_guard(token) else {
                 return;
             };
-            let rows: Vec<Row> = scope.rows(self.setup, self.wide.event_count(self.setup));
+            let rows: List<Row> = scope.rows(self.setup, self.wide.event_count(self.setup));
             if let Some(warning) = scope.hotplug_warning(self.setup) {
                 state.warn(warning);
             }
@@ -119,7 +119,7 @@ impl WideScopes {
     }
 
     /// The rows so far, the events that follow the plan's, and the warnings.
-    pub(super) fn collect(&self, setup: &Setup) -> (Vec<Row>, Vec<EventInfo>, Vec<String>) {
+    pub(super) fn collect(&self, setup: &Setup) -> (List<Row>, List<EventInfo>, List<String>) {
         let collect = |state: &mut State| {
             let mut rows: Rows = state.closed.clone();
             for scope in &state.open {
@@ -134,7 +134,13 @@ impl WideScopes {
                 state.warnings.clone(),
             )
         };
-        let missing = || (Vec::new(), Vec::new(), vec![ROWS_ARE_MISSING.owned()]);
+        let missing = || {
+            (
+                List::new(),
+                List::new(),
+                List::from([ROWS_ARE_MISSING.owned()]),
+            )
+        };
         self.state.with(collect).unwrap_or_else(missing)
     }
 
@@ -171,13 +177,13 @@ impl State {
     }
 
     /// Past the limit, one scope's threads that have no row yet share one.
-    fn without_too_many_threads(&self, rows: Vec<Row>, name: &Arc<str>) -> Vec<Row> {
+    fn without_too_many_threads(&self, rows: List<Row>, name: &Arc<str>) -> List<Row> {
         let has_room = |row: &Row| {
             self.closed.len() < MAX_ENDED_THREADS
                 || !matches!(row.place, Place::Thread { .. })
                 || (self.closed).contains_key(&(row.scope, Arc::clone(name), row.place.clone()))
         };
-        let (mut kept, others): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(has_room);
+        let (mut kept, others): (List<Row>, List<Row>) = rows.into_iter().partition(has_room);
         let shared: Option<Row> = others.into_iter().reduce(|mut sum, row| {
             sum.add_simultaneous(&row);
             sum

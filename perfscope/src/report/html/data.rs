@@ -179,7 +179,7 @@ fn metrics(profile: &Profile, columns: &Columns) -> List<PageMetric> {
         .map(|metric| PageMetric {
             name: text(&metric.name),
             // A backslash only keeps the parser from reading `task-clock` as a subtraction.
-            formula: text(&metric.formula.replace('\\', "")),
+            formula: text(&metric.formula.replaced("\\", "")),
             description: text(&metric.description),
             unit: text(&metric.unit),
         })

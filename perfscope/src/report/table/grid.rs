@@ -65,12 +65,16 @@ struct PackedCell {
 }
 
 impl Column {
+    #[inline(never)]
     pub(crate) fn new(heading: &str, cells: impl IntoIterator<Item = Cell>) -> Column {
         let mut column = Column::empty(heading);
-        cells.into_iter().for_each(|cell| column.push(cell));
+        for cell in cells {
+            column.push(cell);
+        }
         column
     }
 
+    #[inline(never)]
     pub(super) fn empty(heading: &str) -> Column {
         let heading = shorten(&printable(heading), MIN_WIDTH / 2).into_owned();
         Column {
@@ -111,6 +115,7 @@ pub(crate) struct Block {
 }
 
 impl Block {
+    #[inline(never)]
     pub(crate) fn new(title: &str, columns: List<Column>) -> Block {
         Block {
             title: printable(title).into_owned(),

@@ -196,7 +196,7 @@ impl<'a> Region<'a> {
 
 fn is_standard(frame: &NamedFrame) -> bool {
     let marks: [&str; 3] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
-    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
+    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.has(mark)))
 }
 
 /// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.
@@ -227,7 +227,7 @@ fn brief(name: &str) -> String {
         rest = &rest[token.len()..];
     }
     match depth {
-        0 => short.replace("::::", "::").trim_end_matches(':').owned(),
+        0 => short.replaced("::::", "::").trim_end_matches(':').owned(),
         // It was no bracket, as in C++'s `operator<`.
         _ => name.owned(),
     }
