@@ -5,7 +5,7 @@ use std::hint::black_box;
 
 use parking_lot::Mutex;
 
-use crate::compact::Text;
+use crate::compact::{Text, ToText};
 use crate::counters::{Amounts, Stopwatch};
 use crate::event::position_of_key;
 use crate::plan::refusal;
@@ -147,8 +147,8 @@ impl Check {
 
     fn why_uncounted(&self, tally: Option<Tally>) -> String {
         match (self.stopwatch.failure(), self.stopwatch.shortfall(), tally) {
-            (Some(failure), ..) => failure.to_string(),
-            (None, Some(error), _) => refusal::of_resources(error).to_string(),
+            (Some(failure), ..) => failure.to_text(),
+            (None, Some(error), _) => refusal::of_resources(error).to_text(),
             (None, None, Some(_)) => "it shared a counter; give this budget fewer events".owned(),
             (None, None, None) => "the counters could not be read".owned(),
         }

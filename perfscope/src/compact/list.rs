@@ -131,6 +131,7 @@ impl<T, const N: usize> From<[T; N]> for List<T> {
 }
 
 impl<T> Extend<T> for List<T> {
+    #[inline(always)]
     fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
         for item in items {
             self.push(item);
@@ -139,6 +140,7 @@ impl<T> Extend<T> for List<T> {
 }
 
 impl<T> FromIterator<T> for List<T> {
+    #[inline(always)]
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let items = items.into_iter();
         let mut list: List<T> = List::with_capacity(items.size_hint().0);

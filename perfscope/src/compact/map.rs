@@ -1,6 +1,7 @@
 //! An ordered map, with the methods of `BTreeMap` that the library needs.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -150,7 +151,12 @@ impl<K: Ord, V> Map<K, V> {
 
 #[inline(never)]
 fn find<K: Borrow<Q>, Q: Ord + ?Sized>(index: &Index, keys: &[K], key: &Q) -> Result<usize, Gap> {
-    index.find(&|at| keys[at].borrow().cmp(key))
+    index.find(&|at| compare(&keys[at], key))
+}
+
+#[inline(never)]
+fn compare<K: Borrow<Q>, Q: Ord + ?Sized>(known: &K, sought: &Q) -> Ordering {
+    known.borrow().cmp(sought)
 }
 
 impl<'a, K: Ord, V> Entry<'a, K, V> {

@@ -19,4 +19,4 @@ pub(crate) use list::List;
 pub(crate) use map::Map;
 pub(crate) use set::Set;
 pub(crate) use sort::Order;
-pub(crate) use text::Text;
+pub(crate) use text::{Text, ToText};

@@ -1,5 +1,6 @@
-//! Methods of `str` that the standard library would inline, at 100 to 2,000 bytes a use.
+//! Methods for text that the standard library would inline, at 100 to 2,000 bytes a use.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
 pub(crate) trait Text {
@@ -20,6 +21,20 @@ pub(crate) trait Text {
 
     /// As `parse`, without the error.
     fn parsed<T: FromStr>(&self) -> Option<T>;
+}
+
+pub(crate) trait ToText: Display {
+    /// As `to_string`.
+    fn to_text(&self) -> String {
+        display(&self)
+    }
+}
+
+impl<T: Display + ?Sized> ToText for T {}
+
+#[inline(never)]
+fn display(value: &dyn Display) -> String {
+    format!("{value}")
 }
 
 impl Text for str {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::selection::parse_budget;
 use super::{Config, check_interval, check_slowest};
-use crate::compact::{List, Order, Text};
+use crate::compact::{List, Order, Text, ToText};
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
@@ -34,7 +34,7 @@ const VARIABLES: &[(&str, Setter)] = &[
     ("PERFSCOPE_AGGREGATE", |config, value| {
         let mode = text(value)?
             .parse()
-            .map_err(|error: Error| error.to_string())?;
+            .map_err(|error: Error| error.to_text())?;
         set(&mut config.aggregate, mode)
     }),
     ("PERFSCOPE_OUTPUT", |config, value| {

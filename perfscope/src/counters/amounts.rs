@@ -107,6 +107,7 @@ impl Unmeasured {
 }
 
 impl Amounts {
+    #[inline(never)]
     pub(crate) fn zero(slot_count: usize) -> Amounts {
         Amounts {
             slots: vec![0; slot_count],
@@ -177,6 +178,7 @@ pub(crate) struct SharedAmounts {
 const READ_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 impl SharedAmounts {
+    #[inline(never)]
     pub(crate) fn new(slot_count: usize) -> SharedAmounts {
         let slots: Box<[Word]> = (0..slot_count).map(|_| Word::default()).collect();
         Word::touch(&slots);

@@ -2,7 +2,7 @@
 
 use super::terms::{self, Term};
 use super::{Class, Encoding, EventError, generic, kind};
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::machine::{Alias, Machine, Pmu};
 
 /// On a hybrid, a generic event names its PMU in the high half of `config`.
@@ -132,7 +132,7 @@ pub(super) fn part(
         let terms = defined_terms(definition, typed)?;
         // A definition that this PMU cannot take is not the user's mistake.
         terms::apply(&terms, pmu, &mut encoding)
-            .map_err(|error| EventError::unsupported(error.to_string()))?;
+            .map_err(|error| EventError::unsupported(error.to_text()))?;
     }
     terms::apply(typed, pmu, &mut encoding)?;
     if is_topdown(&encoding, pmu) {

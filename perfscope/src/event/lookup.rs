@@ -5,7 +5,7 @@ use super::generic::{self, Generic};
 use super::syntax::{self, Spec, Target};
 use super::terms::{self, Term};
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
-use crate::compact::{List, Order, Text};
+use crate::compact::{List, Order, Text, ToText};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 
 /// The vendor's event names. The first call may be slow, so they are asked last.
@@ -274,7 +274,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn with_config(&self, pmus: &[&Pmu], config: u64, terms: &[Term]) -> Parts {
-        let config = config.to_string();
+        let config = config.to_text();
         let whole = Term {
             key: "config",
             value: Some(&config),

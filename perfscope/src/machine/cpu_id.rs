@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{id_pattern, parse_number};
-use crate::compact::Text;
+use crate::compact::{Text, ToText};
 
 /// MIDR_EL1's variant and revision fields: the `r` and the `p` of "r1p2".
 const ARM_RELEASE_BITS: u64 = 0x00f0_000f;
@@ -66,7 +66,7 @@ impl CpuId {
                         format!("`{pattern}` is not a regular expression: {cause}")
                     })
                 };
-                Ok(matches(format!("{vendor}-{family}-{model:X}"))? || matches(self.to_string())?)
+                Ok(matches(format!("{vendor}-{family}-{model:X}"))? || matches(self.to_text())?)
             }
             Self::Arm { midr } => {
                 let oldest =

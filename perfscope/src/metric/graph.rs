@@ -11,7 +11,7 @@ use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
-use crate::compact::{List, Map, Text};
+use crate::compact::{List, Map, Text, ToText};
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -139,7 +139,7 @@ impl<'a> Graph<'a> {
             formula.fold(|leaf| {
                 let value = self.constant(leaf, &frame, events)?;
                 let link = Link::Fixed(Source::Constant(value));
-                frame.node.links.insert(leaf.to_string(), link);
+                frame.node.links.insert(leaf.to_text(), link);
                 Some(value)
             })
         });
@@ -239,7 +239,7 @@ impl<'a> Graph<'a> {
             frame.node.fail(not_known(leaf));
             return None;
         };
-        if frame.node.links.contains_key(&leaf.to_string()) {
+        if frame.node.links.contains_key(&leaf.to_text()) {
             return None;
         }
         let metrics = self.local_metrics(name, frame);
@@ -373,7 +373,7 @@ pub(crate) fn is_cpu_time(name: &str) -> bool {
 
 impl Frame<'_> {
     fn event(&self, name: &str) -> EventName {
-        let name = name.replaced("?", &self.variant.parameter.to_string());
+        let name = name.replaced("?", &self.variant.parameter.to_text());
         let mut encodings = self.metric.definition.encodings.iter();
         let opened = match encodings.find(|(known, _)| *known == name) {
             Some((_, encoding)) => encoding.clone(),
@@ -400,7 +400,7 @@ impl Frame<'_> {
             }
             (_, value) => value,
         };
-        self.node.links.insert(leaf.to_string(), link);
+        self.node.links.insert(leaf.to_text(), link);
     }
 
     fn link_metric(&mut self, leaf: &Leaf, position: usize, node: Option<&Node>) {

@@ -8,7 +8,7 @@ use super::events::{EventFinder, EventId, ExistingCounts};
 use super::graph::{Graph, Variant};
 use super::node::{Fault, FaultKind, Node, extend_unique};
 use super::spelling::MODIFIERS;
-use crate::compact::{List, Map, Set, Text};
+use crate::compact::{List, Map, Set, Text, ToText};
 
 /// A selected metric.
 pub(super) struct Choice<'a> {
@@ -230,7 +230,7 @@ impl<'a> Selection<'a> {
         let threshold_fault = threshold.and_then(|at| self.node(at)?.fault.clone());
         for fault in [&fault, &threshold_fault].into_iter().flatten() {
             if fault.kind >= FaultKind::UnknownName {
-                let message = fault.reason.to_string();
+                let message = fault.reason.to_text();
                 self.report(Mistake::InDefinition(message));
             }
         }

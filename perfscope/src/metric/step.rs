@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::formula::{Formula, FormulaError};
 use super::parser::parse;
-use crate::compact::{List, Map};
+use crate::compact::{List, Map, ToText};
 
 /// The count of one event in one row, in the event's unit (nanoseconds for clocks).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,12 +71,12 @@ impl TryFrom<StepText> for Step {
     type Error = FormulaError;
 
     fn try_from(text: StepText) -> Result<Self, FormulaError> {
-        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
+        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_text()) {
             Some(Source::Constant(value)) => Some(*value),
             _ => None,
         });
         let sources = (formula.leaves.iter())
-            .map(|leaf| text.inputs.get(&leaf.to_string()).cloned())
+            .map(|leaf| text.inputs.get(&leaf.to_text()).cloned())
             .map(|source| source.unwrap_or(Source::Missing))
             .collect();
         Ok(Self {

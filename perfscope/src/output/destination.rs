@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::report::Format;
 use crate::suggest::nearest;
 
@@ -67,7 +67,7 @@ fn parse(part: &str) -> Result<Option<Destination>, String> {
         }
         _ => match Format::for_path(Path::new(part)) {
             Ok(_) => Ok(Some(Destination::File(part.owned()))),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error.to_text()),
         },
     }
 }

@@ -15,7 +15,7 @@ use std::hint::black_box;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::report::folded::weight_in_name;
@@ -117,9 +117,9 @@ pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
 
 /// Whether every file was written. Each failure gets a message.
 pub(crate) fn save_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) -> bool {
-    let save = |name: &str| profile.save(name.replaced("%p", &process::id().to_string()));
+    let save = |name: &str| profile.save(name.replaced("%p", &process::id().to_text()));
     let failures = names.filter_map(|name| save(name).err());
-    failures.map(|error| notice(&error.to_string())).count() == 0
+    failures.map(|error| notice(&error.to_text())).count() == 0
 }
 
 /// Takes the memory that [`save_files`] would, and writes nothing.

@@ -6,7 +6,7 @@ use super::refusal;
 use super::simulated;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
-use crate::compact::{List, Order, Text};
+use crate::compact::{List, Order, Text, ToText};
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, by_own_type, kind};
 use crate::machine::Machine;
@@ -277,7 +277,7 @@ impl Fitter<'_> {
             None => software::choose_leader(&mut self.plan),
             // The notice is still owed, since `getrusage` is slower.
             Some(refusal) if !self.plan.unavailable.values().any(|it| it == refusal) => {
-                self.plan.warnings.push(refusal.to_string());
+                self.plan.warnings.push(refusal.to_text());
             }
             Some(_) => {}
         }

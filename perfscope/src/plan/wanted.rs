@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
-use crate::compact::{List, Order, Text};
+use crate::compact::{List, Order, Text, ToText};
 use crate::config::Config;
 use crate::event::{Event, EventError, defaults, is_instructions, wait};
 use crate::machine::Machine;
@@ -117,8 +117,8 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     let (mut in_list, mut in_file) = (List::new(), file.problems);
     for mistake in selection.mistakes() {
         match (mistake, request.metrics_file) {
-            (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_string()),
-            _ => in_list.push(mistake.to_string()),
+            (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_text()),
+            _ => in_list.push(mistake.to_text()),
         }
     }
     for (setting, messages) in [
@@ -141,7 +141,7 @@ pub(crate) fn each_alone(
 ) -> Wanted {
     let mut layout = Layout::new(MachineEvents::new(resolver), machine);
     for (position, event) in events.into_iter().enumerate() {
-        layout.add_group(List::from([(position.to_string(), event)]), Bond::Weak);
+        layout.add_group(List::from([(position.to_text(), event)]), Bond::Weak);
     }
     // This gives top-down events the `slots` that they cannot open without.
     layout.satisfy(std::iter::empty());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::compact::Text;
+use crate::compact::{Text, ToText};
 use crate::error::Error;
 use crate::machine::Topology;
 use crate::suggest::nearest;
@@ -175,7 +175,7 @@ impl Place {
     /// perf's label. The global group has none.
     #[inline(never)]
     pub(crate) fn label(&self) -> Option<String> {
-        (*self != Place::Global).then(|| self.to_string())
+        (*self != Place::Global).then(|| self.to_text())
     }
 
     /// The inverse of [`Place::label`].

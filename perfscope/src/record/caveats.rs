@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::names::Path;
 use super::node::Flags;
-use crate::compact::{List, Set, Text};
+use crate::compact::{List, Set, Text, ToText};
 use crate::counters::{Failure, Gaps};
 
 /// How many regions a warning names.
@@ -42,7 +42,7 @@ impl Caveats {
     /// Why counts are missing from some rows, if they are.
     pub(super) fn cause_of_missing_counts(&self) -> Option<String> {
         match &self.0.first()?.0 {
-            Caveat::Failed(failure) => Some(failure.to_string()),
+            Caveat::Failed(failure) => Some(failure.to_text()),
             caveat @ (Caveat::Torn | Caveat::SpansReset | Caveat::NotSimulated) => {
                 Some(caveat.explanation())
             }

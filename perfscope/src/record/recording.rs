@@ -10,7 +10,7 @@ use super::slowest::Slowest;
 use super::store::Memory;
 use super::timeline::FlightRecorder;
 use super::wide::WideScopes;
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::config::Glob;
 use crate::counters::{Calibration, Location, Word};
 use crate::machine::{Machine, Topology};
@@ -199,7 +199,7 @@ impl Recording {
         self.wide.qualify(self.setup, &mut profile);
         self.sampling.add_to(&mut profile, self.setup);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
-            warnings: List::from([error.to_string()]),
+            warnings: List::from([error.to_text()]),
             ..Profile::default()
         })
     }

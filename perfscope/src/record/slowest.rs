@@ -15,7 +15,7 @@ use super::node::Node;
 use super::observed::MAX_OPEN;
 use super::recorder::Recorder;
 use super::registry::ended_threads;
-use crate::compact::{List, Text};
+use crate::compact::{List, Map, Text};
 use crate::counters::{Amounts, Location, Sums};
 use crate::profile::{Aggregate, Place, Row, Scope, SlowCall};
 use crate::sys::process;
@@ -116,7 +116,7 @@ impl Slowest {
             .iter()
             .enumerate()
             .filter(|(_, row)| row.scope == Scope::Thread);
-        let positions: FxHashMap<(List<Arc<str>>, Place), usize> = of_threads
+        let positions: Map<(List<Arc<str>>, Place), usize> = of_threads
             .map(|(at, row)| ((row.path.clone(), without_name(&row.place)), at))
             .collect();
         for ((path, place), calls) in lists {

@@ -14,7 +14,7 @@ use super::history::MAX_LABEL_BYTES;
 use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
-use crate::compact::List;
+use crate::compact::{List, Map, Text};
 use crate::counters::{Amounts, Calibration, Coverage, Sums, Unmeasured};
 use crate::profile::{self, SliceKind, Tally, Timeline, Track};
 use crate::sys::process;
@@ -229,8 +229,8 @@ impl FlightRecorder {
             dropped,
             ..Timeline::default()
         };
-        let mut names: FxHashMap<&str, usize> = FxHashMap::default();
-        let mut tracks: FxHashMap<u32, usize> = FxHashMap::default();
+        let mut names: Map<&str, usize> = Map::new();
+        let mut tracks: Map<u32, usize> = Map::new();
         for chunk in chunks.iter().filter(|chunk| !chunk.slices.is_empty()) {
             let thread: &Thread = chunk.thread.as_deref()?;
             let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
@@ -241,7 +241,7 @@ impl FlightRecorder {
             let (mut words, mut text): (&[u64], &str) = (&chunk.words, &chunk.text);
             for slice in &chunk.slices {
                 let name: usize = *names.entry(&slice.path.name.text).or_insert_with(|| {
-                    timeline.names.push(slice.path.name.text.to_string());
+                    timeline.names.push(slice.path.name.text.owned());
                     timeline.names.len() - 1
                 });
                 let own_words: &[u64] = words.split_off(..slice.words as usize)?;

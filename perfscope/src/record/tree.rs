@@ -259,6 +259,7 @@ impl<'nodes> Tree<'nodes> {
         })
     }
 
+    #[inline(never)]
     fn append(
         &mut self,
         path: Option<&'static Path>,

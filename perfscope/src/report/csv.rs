@@ -4,7 +4,7 @@ use ::csv::Writer;
 
 use super::text::printable;
 use super::{Options, tree};
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::profile::{EventInfo, Figure, Place, Profile, Row};
 
 const FIXED_COLUMNS: [&str; 10] = [
@@ -76,8 +76,8 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let records = rows.map(|row| {
         let mut cells = record(profile, row, &events, &metrics);
         cells.push(or_empty(row.call_time.quantile(0.999)));
-        cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
-        cells.extend(profile.is_simulated().then(|| true.to_string()));
+        cells.extend(has_stopped_rows.then(|| row.is_stopped.to_text()));
+        cells.extend(profile.is_simulated().then(|| true.to_text()));
         if is_repeated {
             cells.extend(deviations(profile, row, &events));
         }
@@ -113,11 +113,11 @@ fn record(
         inert(&row.path.join(" > ")),
         inert(row.name()),
         row.scope.name().owned(),
-        inert(&row.place.to_string()),
-        row.calls.to_string(),
-        row.open.to_string(),
+        inert(&row.place.to_text()),
+        row.calls.to_text(),
+        row.open.to_text(),
         or_empty(row.items),
-        profile.is_too_short(row).to_string(),
+        profile.is_too_short(row).to_text(),
         or_empty(row.wall().map(|wall| wall.total)),
         or_empty(row.wall().map(|wall| wall.own)),
     ]);
@@ -152,7 +152,7 @@ fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> L
                 .map(|(spread, scale)| spread.deviation * scale),
         )
     };
-    let mut cells: List<String> = List::from([profile.runs.len().to_string()]);
+    let mut cells: List<String> = List::from([profile.runs.len().to_text()]);
     cells.extend([Figure::Calls, Figure::Wall].map(|figure| cell(figure, Some(1.0))));
     for &(index, event) in events {
         cells.push(cell(
@@ -173,8 +173,8 @@ fn in_unit(event: &EventInfo, count: Option<u64>) -> String {
 }
 
 #[inline(never)]
-fn or_empty(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
+fn or_empty(value: Option<impl ToText>) -> String {
+    value.map(|value| value.to_text()).unwrap_or_default()
 }
 
 /// Users' text that neither a terminal nor a spreadsheet will act on. CSV can hold line breaks.

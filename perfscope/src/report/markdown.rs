@@ -3,7 +3,7 @@
 use super::text::printable;
 use super::tree::{Node, Tree, shown_weight, trees};
 use super::{Options, spread, table, units};
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::profile::{EventInfo, Profile, Row, Scope, Split};
 
 /// The table's mark for a value that was not counted, which its notes explain.
@@ -23,7 +23,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         ["Region", "Calls"]
             .iter()
             .chain(figures)
-            .map(|it| it.to_string()),
+            .map(|it| it.to_text()),
     );
     header.extend(events.iter().map(|(_, event)| cell_code(&event.key)));
     let described = metrics
@@ -164,7 +164,7 @@ fn cells(
     );
     let mut cells = List::from([
         name,
-        row.calls.to_string(),
+        row.calls.to_text(),
         weight(|it| it.total),
         weight(|it| it.own),
     ]);

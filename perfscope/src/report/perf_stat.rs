@@ -4,7 +4,7 @@
 use super::csv::not_a_formula;
 use super::text::{printable, quoted};
 use super::{Options, tree};
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::metric::{Metric, MetricValue};
 use crate::profile::{Aggregate, EventInfo, Place, Profile, Row};
 
@@ -22,7 +22,7 @@ struct CounterValue<'a> {
     amount: Amount,
     unit: &'a str,
     running_ns: u64,
-    percent_running: u128,
+    percent_running: u64,
 }
 
 enum Amount {
@@ -135,7 +135,7 @@ fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<CounterV
     let (running_ns, enabled_ns) = tally.map_or((0, 0), |tally| (tally.running, tally.enabled));
     let percent_running = (u128::from(running_ns) * 100)
         .checked_div(enabled_ns.into())
-        .unwrap_or(100);
+        .map_or(100, |percent| percent as u64);
     Some(CounterValue {
         event: perf_name(event),
         amount,
@@ -182,10 +182,10 @@ fn csv_fields(
         .map(unquoted)
         .into_iter()
         .collect();
-    fields.extend(cpus.map(|cpus| cpus.to_string()));
+    fields.extend(cpus.map(|cpus| cpus.to_text()));
     fields.extend(counter.map_or_else(Default::default, |counter| {
         let value = match counter.amount {
-            Amount::Whole(count) => count.to_string(),
+            Amount::Whole(count) => count.to_text(),
             // perf's two decimals would round a region of a few microseconds to nothing.
             Amount::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
             Amount::Scaled(value) => format!("{value:.2}"),
@@ -196,7 +196,7 @@ fn csv_fields(
             value,
             unquoted(counter.unit),
             unquoted(&counter.event),
-            counter.running_ns.to_string(),
+            counter.running_ns.to_text(),
             percent,
         ]
     }));
@@ -209,8 +209,8 @@ fn csv_fields(
     fields.push(unquoted(&row.path.join(" > ")));
     fields.extend([
         row.scope.name().owned(),
-        row.calls.to_string(),
-        row.open.to_string(),
+        row.calls.to_text(),
+        row.open.to_text(),
     ]);
     fields.extend(row.is_stopped.then(|| "stopped".owned()));
     fields.extend(row.is_simulated.then(|| "simulated".owned()));
@@ -240,10 +240,10 @@ fn json_members(
     let mut members = List::new();
     match &row.place {
         Place::Global => {}
-        Place::Cpu(cpu) => members.push(("cpu", quoted(&cpu.to_string()))),
-        place => members.push((mode.name(), quoted(&place.to_string()))),
+        Place::Cpu(cpu) => members.push(("cpu", quoted(&cpu.to_text()))),
+        place => members.push((mode.name(), quoted(&place.to_text()))),
     }
-    members.extend(cpus.map(|cpus| ("counters", cpus.to_string())));
+    members.extend(cpus.map(|cpus| ("counters", cpus.to_text())));
     if let Some(counter) = counter {
         let value = match counter.amount {
             Amount::Whole(count) => format!("{count}.000000"),
@@ -254,7 +254,7 @@ fn json_members(
             ("counter-value", quoted(&value)),
             ("unit", quoted(counter.unit)),
             ("event", quoted(&counter.event)),
-            ("event-runtime", counter.running_ns.to_string()),
+            ("event-runtime", counter.running_ns.to_text()),
             ("pcnt-running", format!("{}.00", counter.percent_running)),
         ]);
     }
@@ -269,10 +269,10 @@ fn json_members(
     members.extend([
         ("region", quoted(&row.path.join(" > "))),
         ("scope", quoted(row.scope.name())),
-        ("calls", row.calls.to_string()),
-        ("open", row.open.to_string()),
+        ("calls", row.calls.to_text()),
+        ("open", row.open.to_text()),
     ]);
-    members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
-    members.extend(row.is_simulated.then(|| ("simulated", true.to_string())));
+    members.extend(row.is_stopped.then(|| ("stopped", true.to_text())));
+    members.extend(row.is_simulated.then(|| ("simulated", true.to_text())));
     members
 }

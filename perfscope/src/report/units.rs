@@ -1,6 +1,6 @@
 //! Numbers for people: three significant digits and a scaled unit, whatever the locale.
 
-use crate::compact::Text;
+use crate::compact::{Text, ToText};
 use crate::profile::{EventInfo, Profile};
 
 /// A time, as `812 ns`, `1.25 ms` or `3600 s`.
@@ -26,7 +26,7 @@ fn in_units(value: f64, units: &[&'static str]) -> String {
 /// A count, as `1234`, `12.3k` or `4.50G`. Whole numbers of up to four digits are exact.
 pub(crate) fn count(value: f64) -> String {
     if value.fract() == 0.0 && value.abs() < 10_000.0 {
-        (value as i64).to_string()
+        (value as i64).to_text()
     } else {
         number(value)
     }
@@ -36,7 +36,7 @@ pub(crate) fn count(value: f64) -> String {
 #[inline(never)]
 pub(crate) fn calls(calls: u64) -> String {
     if calls < 10_000_000 {
-        calls.to_string()
+        calls.to_text()
     } else {
         number(calls as f64)
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::compact::{List, Text};
+use crate::compact::{List, Text, ToText};
 use crate::plan::refusal;
 use crate::profile::Profile;
 use crate::reason::Reason;
@@ -75,7 +75,7 @@ impl Sampling {
     fn start_collector(&'static self, method: &'static Method) {
         let collect = || _ = contain(|| self.collect_for_ever(method));
         if let Err(error) = own_thread::start_collector(collect) {
-            self.with_collection(|collection| collection.no_collector = Some(error.to_string()));
+            self.with_collection(|collection| collection.no_collector = Some(error.to_text()));
         }
     }
 

@@ -7,7 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::compact::{List, Map, Text};
+use crate::compact::{List, Map, Text, ToText};
 
 /// Many times the largest file in Linux's tables.
 const LARGEST_FILE: u64 = 32 << 20;
@@ -95,7 +95,7 @@ impl TableFile {
     #[inline(never)]
     pub(crate) fn locate(&self, entry: &Entry) -> String {
         match entry.line {
-            0 => self.path.display().to_string(),
+            0 => self.path.display().to_text(),
             line => format!("{}:{line}", self.path.display()),
         }
     }
@@ -119,7 +119,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
 
 /// Restates an error in JSON that begins at `first_line` of a file.
 fn describe(path: &Path, first_line: usize, error: &serde_json::Error) -> String {
-    let message = error.to_string();
+    let message = error.to_text();
     let cause = message
         .rsplit_once(" at line ")
         .map_or(&*message, |(cause, _)| cause);

@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::file::read_text;
-use crate::compact::{List, Map, Text};
+use crate::compact::{List, Map, Text, ToText};
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -30,7 +30,7 @@ pub(crate) struct MetricFile {
 impl MetricFile {
     pub(crate) fn read(path: &Path) -> Self {
         match read_text(path) {
-            Ok(text) => Self::parse(&text, &path.display().to_string()),
+            Ok(text) => Self::parse(&text, &path.display().to_text()),
             Err(problem) => Self {
                 definitions: List::new(),
                 problems: List::from([problem]),
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
         let earlier_lines = text.split_inclusive('\n').take(error.line().max(1) - 1);
         let offset = earlier_lines.map(str::len).sum::<usize>() + error.column().max(1) - 1;
         let from = |offset: usize| (offset.min(text.len())..).find_map(|start| text.get(start..));
-        let message = error.to_string();
+        let message = error.to_text();
         let cause = match message.rsplit_once(" at line ") {
             Some(("invalid escape", _)) => "invalid escape; in JSON, write each backslash twice",
             _ if text.starts_with("```") => "this is a Markdown code fence, not JSON; remove it",
@@ -227,7 +227,7 @@ fn field_text(field: &str, value: &RawValue) -> Option<String> {
         return Some(text.unwrap_or_default());
     }
     match field {
-        "MetricExpr" | "ScaleUnit" => json.parsed::<f64>().map(|number| number.to_string()),
+        "MetricExpr" | "ScaleUnit" => json.parsed::<f64>().map(|number| number.to_text()),
         "MetricGroup" => Some(serde_json::from_str::<List<String>>(json).ok()?.join(";")),
         _ => None,
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::rows::{Columns, Measure, PageRow};
 use super::samples::Sampling;
-use crate::compact::{List, Map, Order, Set, Text};
+use crate::compact::{List, Map, Order, Set, Text, ToText};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -96,10 +96,7 @@ impl Report {
                 .collect(),
             notes: notes(profile, options),
             group_kind: table::group_kind(profile),
-            groups: groups
-                .iter()
-                .map(|place| text(&place.to_string()))
-                .collect(),
+            groups: groups.iter().map(|place| text(&place.to_text())).collect(),
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
             sampling: body.sampling,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
-use crate::compact::{List, Map, Order, Set};
+use crate::compact::{List, Map, Order, Set, ToText};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -94,13 +94,13 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
         )
     });
     let busiest = column("busiest", |spread| {
-        Cell::plain(shorten(&printable(&spread.busiest.place.to_string()), 24).into_owned())
+        Cell::plain(shorten(&printable(&spread.busiest.place.to_text()), 24).into_owned())
     });
     let blocks = List::from([
         Block::new(
             "",
             List::from([column("threads", |spread| {
-                Cell::plain(spread.threads.to_string())
+                Cell::plain(spread.threads.to_text())
             })]),
         ),
         Block::new(
