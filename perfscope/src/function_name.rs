@@ -27,6 +27,7 @@ pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
 }
 
 /// `<impl Trait for Type>` as `<Type as Trait>`, and `<impl Type>` as `Type`.
+#[inline(never)]
 fn as_owner(segment: &str) -> String {
     let inside = segment.strip_prefix("<impl ");
     let Some(inside) = inside.and_then(|rest| rest.strip_suffix('>')) else {
@@ -44,7 +45,7 @@ fn as_owner(segment: &str) -> String {
 /// Concrete arguments stay, because they tell `From<u32>` from `From<u64>`.
 fn without_parameters(mut text: &str) -> String {
     let mut result = String::new();
-    while let Some((before, after)) = text.split_once('<') {
+    while let Some((before, after)) = text.cut_at('<') {
         result.push_str(before);
         let mut closers = outside_brackets(after).filter(|&(_, character)| character == '>');
         let list = closers
@@ -77,6 +78,7 @@ fn is_parameter(argument: &str) -> bool {
 }
 
 /// `alloc::vec::Vec<app::Row>` as `Vec<Row>`.
+#[inline(never)]
 fn without_paths(text: &str) -> String {
     let mut result = String::new();
     let mut pieces = text.split("::").peekable();

@@ -16,6 +16,9 @@ pub(crate) trait Text {
     /// As `contains`, for a character.
     fn has_char(&self, character: char) -> bool;
 
+    /// As `split_once`, for a character.
+    fn cut_at(&self, separator: char) -> Option<(&str, &str)>;
+
     /// As `replace`.
     fn replaced(&self, from: &str, to: &str) -> String;
 
@@ -56,6 +59,11 @@ impl Text for str {
     #[inline(never)]
     fn has_char(&self, character: char) -> bool {
         self.contains(character)
+    }
+
+    #[inline(never)]
+    fn cut_at(&self, separator: char) -> Option<(&str, &str)> {
+        self.split_once(separator)
     }
 
     #[inline(never)]

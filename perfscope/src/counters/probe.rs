@@ -169,6 +169,7 @@ fn read_registers(group: &OpenGroup, counts: &mut [u64]) -> bool {
 }
 
 /// Counts only grow, so one from a register must lie between those of a `read()` on either side.
+#[inline(never)]
 fn disagrees(group: &OpenGroup, counts: &mut [u64]) -> bool {
     let [mut before, mut after] = [(); 2].map(|()| List::repeated(0u64, group.words().end));
     group.read(&mut before);
@@ -190,6 +191,7 @@ fn hardware(event: u64) -> Attributes {
     }
 }
 
+#[inline(never)]
 fn started(members: impl IntoIterator<Item = Attributes>) -> io::Result<OpenGroup> {
     let group = OpenGroup::open(members, None, 0)?;
     group.enable().map(|()| group)

@@ -24,13 +24,13 @@ pub(super) fn strip_prefix(text: &str) -> Option<&str> {
 
 /// Reads what follows `mem:`, and returns the modifiers that remain.
 pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
-    let (place, rest) = text.split_once(':').unwrap_or((text, ""));
-    let (letters, after) = rest.split_once(':').unwrap_or((rest, ""));
+    let (place, rest) = text.cut_at(':').unwrap_or((text, ""));
+    let (letters, after) = rest.cut_at(':').unwrap_or((rest, ""));
     let (access, modifiers) = match parse_access(letters)? {
         Some(access) => (access, after),
         None => (READ | WRITE, rest),
     };
-    let (address, length) = match place.split_once('/') {
+    let (address, length) = match place.cut_at('/') {
         Some((address, length)) => (address, parse_length(length)?),
         None if access == EXECUTE => (place, EXECUTE_LENGTH),
         None => (place, DATA_LENGTH),
@@ -59,6 +59,7 @@ fn parse_length(text: &str) -> Result<u64, EventError> {
 }
 
 /// `None` if the letters are not an access, and so must be modifiers.
+#[inline(never)]
 fn parse_access(letters: &str) -> Result<Option<u32>, EventError> {
     let mut access = 0;
     for letter in letters.trim().chars() {

@@ -41,6 +41,7 @@ impl From<Encoding> for Part {
 
 impl Encoding {
     /// An encoding that belongs to no PMU in sysfs.
+    #[inline(never)]
     pub(super) fn plain(kind: u32, config: u64) -> Self {
         let class = match kind {
             kind::SOFTWARE => Class::Software,
@@ -79,6 +80,7 @@ impl Encoding {
     }
 
     /// A generic hardware or cache event on one core PMU.
+    #[inline(never)]
     pub(super) fn generic(kind: u32, config: u64, pmu: &Pmu, hybrid: bool) -> Self {
         let extended_type = if hybrid { u64::from(pmu.kind) } else { 0 };
         Self {
@@ -146,6 +148,7 @@ pub(super) fn part(
 }
 
 /// A definition's terms, less its sampling period and the parameters that the user fills in.
+#[inline(never)]
 fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<List<Term<'a>>, EventError> {
     let mut terms = terms::parse(&definition.terms);
     terms.retain(|term| !term.is_for_sampling() && !typed.iter().any(|own| own.is(term.key)));

@@ -127,7 +127,7 @@ impl Lookup<'_> {
                 names.len()
             )));
         }
-        let after_subsystem = text.split_once(':').map_or("", |(_, rest)| rest);
+        let after_subsystem = text.cut_at(':').map_or("", |(_, rest)| rest);
         let suffix = after_subsystem
             .trim_start()
             .strip_prefix(event)
@@ -213,6 +213,7 @@ fn split_event(list: &str) -> (&str, &str) {
 }
 
 /// Splits before the first comma at or after `from`.
+#[inline(never)]
 fn split_at_comma(text: &str, from: usize) -> (&str, &str) {
     let comma = text.get(from..).and_then(|rest| rest.find(','));
     let halves = comma.and_then(|comma| text.split_at_checked(from + comma));

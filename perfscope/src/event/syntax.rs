@@ -114,8 +114,8 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
         let (encoding, letters) = breakpoint::parse(rest)?;
         return Ok((Target::Breakpoint(encoding), letters));
     }
-    let (first, rest) = head.split_once(':').unwrap_or((head, ""));
-    let (second, after) = rest.split_once(':').unwrap_or((rest, ""));
+    let (first, rest) = head.cut_at(':').unwrap_or((head, ""));
+    let (second, after) = rest.cut_at(':').unwrap_or((rest, ""));
     let (first, second) = (first.trim(), second.trim());
     check_name(first)?;
     if let (Some(kind), Some(config)) = (parse_number(first), parse_number(second)) {

@@ -33,6 +33,7 @@ pub(super) struct Term<'a> {
 }
 
 impl Term<'_> {
+    #[inline(never)]
     pub(super) fn is(&self, key: &str) -> bool {
         self.key.eq_any_case(key)
     }
@@ -69,7 +70,7 @@ pub(super) fn parse(text: &str) -> List<Term<'_>> {
     });
     let pieces = pieces.map(str::trim).filter(|piece| !piece.is_empty());
     pieces
-        .map(|piece| match piece.split_once('=') {
+        .map(|piece| match piece.cut_at('=') {
             Some((key, value)) => Term {
                 key: key.trim(),
                 value: Some(value.trim().trim_matches(['\'', '"'])),

@@ -50,6 +50,7 @@ impl Generation {
         }
     }
 
+    #[inline(never)]
     fn current() -> &'static Generation {
         static FIRST: Generation = Generation::new();
         (0..descriptors::generation()).fold(&FIRST, |parent, _| {
@@ -66,6 +67,7 @@ pub(crate) fn is_off() -> bool {
 }
 
 /// This process's session, if recording has begun.
+#[inline(never)]
 pub(crate) fn session() -> Option<&'static Session> {
     Generation::current().session.get()?.as_ref()
 }

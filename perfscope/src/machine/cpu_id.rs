@@ -92,6 +92,7 @@ impl FromStr for CpuId {
     }
 }
 
+#[inline(never)]
 fn parse_x86(text: &str) -> Option<CpuId> {
     let hex = |digits| u32::from_str_radix(digits, 16).ok();
     let mut parts = text.splitn(4, '-');

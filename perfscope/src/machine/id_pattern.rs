@@ -158,8 +158,8 @@ impl Parser<'_> {
 
     fn counts(&mut self) -> Option<(usize, usize)> {
         let counts: &str;
-        (counts, self.rest) = self.rest.split_once('}')?;
-        let (least, most): (usize, usize) = match counts.split_once(',') {
+        (counts, self.rest) = self.rest.cut_at('}')?;
+        let (least, most): (usize, usize) = match counts.cut_at(',') {
             Some((least, "")) => (least.parsed()?, usize::MAX),
             Some((least, most)) => (least.parsed()?, most.parsed()?),
             None => (counts.parsed()?, counts.parsed()?),

@@ -264,7 +264,7 @@ impl Machine {
         let read = || self.0.root.read("proc/cpuinfo").unwrap_or_default();
         let lines = self.0.cpuinfo.get_or_init(read).lines();
         lines
-            .filter_map(|line| line.split_once(':'))
+            .filter_map(|line| line.cut_at(':'))
             .find_map(|(name, value)| (name.trim() == key).then(|| value.trim()))
     }
 

@@ -40,14 +40,14 @@ pub(crate) struct Format {
 impl Format {
     /// Reads a description such as `config:0-7,32-35`.
     fn parse(text: &str) -> Option<Self> {
-        let (word, ranges) = text.strip_prefix("config")?.split_once(':')?;
+        let (word, ranges) = text.strip_prefix("config")?.cut_at(':')?;
         let word = match word {
             "" => 0,
             digit => digit.parsed()?,
         };
         let mut mask = 0;
         for range in ranges.split(',') {
-            let (low, high) = range.split_once('-').unwrap_or((range, range));
+            let (low, high) = range.cut_at('-').unwrap_or((range, range));
             for bit in low.parsed::<u32>()?..=high.parsed()? {
                 mask |= 1u64.checked_shl(bit)?;
             }
@@ -164,6 +164,7 @@ impl Pmu {
     }
 }
 
+#[inline(never)]
 fn is_instance_of(own: &str, family: &str) -> bool {
     let mut rest = own;
     for piece in family.split(',') {
@@ -182,6 +183,7 @@ fn is_instance_of(own: &str, family: &str) -> bool {
 }
 
 /// Hexadecimal too, since some drivers number their instances by address.
+#[inline(never)]
 fn is_instance_number(word: &str) -> bool {
     word.bytes().all(|b| b.is_ascii_hexdigit()) && word.bytes().any(|b| b.is_ascii_digit())
 }

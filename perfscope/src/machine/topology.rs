@@ -102,7 +102,7 @@ pub(super) fn read_cpu_list(dir: &KernelDir, file: &str) -> Option<List<u32>> {
 pub(crate) fn parse_cpu_list(text: &str) -> Option<List<u32>> {
     let mut cpus = List::new();
     for range in text.split(',').filter(|range| !range.trim().is_empty()) {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last) = range.cut_at('-').unwrap_or((range, range));
         let (first, last): (u32, u32) = (first.trim().parsed()?, last.trim().parsed()?);
         if first > last || last > HIGHEST_CPU || cpus.len() > HIGHEST_CPU as usize {
             return None;

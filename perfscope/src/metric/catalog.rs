@@ -111,6 +111,7 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    #[inline(never)]
     fn table(&self, origin: Origin) -> &Table {
         match origin {
             Origin::User => &self.user,

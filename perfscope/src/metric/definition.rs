@@ -190,6 +190,7 @@ impl Definition {
 
 /// What makes a group's name differ from the one that it looks like. Any name makes a valid group,
 /// so the metric would otherwise drop out of the intended one without a word.
+#[inline(never)]
 fn stray_character(group: &str) -> Option<char> {
     let is_stray = |c: &char| match c {
         // In a selection, this begins the modifiers.

@@ -69,6 +69,7 @@ pub(crate) struct ExistingCounts {
 }
 
 impl ExistingCounts {
+    #[inline(never)]
     pub(crate) fn new(is_hybrid: bool) -> Self {
         Self {
             filters: List::from([String::new()]),

@@ -355,6 +355,7 @@ impl<'a> Graph<'a> {
         Some((metric, variant))
     }
 
+    #[inline(never)]
     pub(super) fn core_type(&self, definition: &Definition) -> Option<String> {
         let is_confined = self.catalog.facts.is_one_core_type(&definition.pmu);
         is_confined.then(|| definition.pmu.clone())

@@ -44,6 +44,7 @@ impl<'a> Lexer<'a> {
         Ok((token, column))
     }
 
+    #[inline(never)]
     fn take(&mut self, bytes: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at_checked(bytes).unwrap_or((self.rest, ""));
         self.rest = rest;
@@ -51,6 +52,7 @@ impl<'a> Lexer<'a> {
         taken
     }
 
+    #[inline(never)]
     fn token(&mut self) -> Result<Token, String> {
         let Some(first) = self.rest.chars().next() else {
             return Ok(Token::End);
@@ -151,6 +153,7 @@ fn number(text: &str) -> Result<Token, String> {
     }
 }
 
+#[inline(never)]
 fn number_length(text: &str) -> usize {
     let is_digit = |c: char| c.is_ascii_digit();
     let mut rest = text.trim_start_matches(is_digit);

@@ -56,6 +56,7 @@ pub(crate) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
+    #[inline(never)]
     pub(crate) fn new(catalog: &'a Catalog<'a>) -> Self {
         Self {
             catalog,
@@ -212,6 +213,7 @@ impl<'a> Selection<'a> {
         }
     }
 
+    #[inline(never)]
     fn choose(
         &mut self,
         metric: Match<'a>,

@@ -41,7 +41,7 @@ pub(super) fn add_modifiers(name: &str, added: &str) -> String {
 pub(crate) fn on_pmu(name: &str, pmu: &str) -> String {
     let slashed = with_slashes(name);
     let (event, modifiers) = split_modifiers(&slashed);
-    match event.split_once('/') {
+    match event.cut_at('/') {
         None => format!("{pmu}/{event}/{modifiers}"),
         Some(("cpu", terms)) => format!("{pmu}/{terms}{modifiers}"),
         Some((prefix, _)) if prefix == pmu || matches!(prefix, "cpu_core" | "cpu_atom") => {
@@ -78,7 +78,7 @@ impl Meaning {
         let slashed = with_slashes(name);
         let (event, modifiers) = split_modifiers(&slashed);
         let lower = event.to_lowercase();
-        let bare = match lower.strip_suffix('/').and_then(|e| e.split_once('/')) {
+        let bare = match lower.strip_suffix('/').and_then(|e| e.cut_at('/')) {
             Some((pmu, terms)) => (terms.split(','))
                 .find_map(|term| term.strip_prefix("name="))
                 .or(matches!(pmu, "cpu" | "software").then_some(terms)),

@@ -31,7 +31,7 @@ fn fingerprint(name: &str) -> u64 {
 /// The number goes before every extension, since those choose the format and a flame graph's weight.
 pub(super) fn numbered(name: &str, number: u32) -> String {
     let (directory, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
-    match file.split_once('.') {
+    match file.cut_at('.') {
         // The stem may be the weight, as in `page-faults.folded`.
         Some((_, ending)) if ending.eq_any_case("folded") => {
             format!("{directory}{number}.{file}")

@@ -59,6 +59,7 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
+    #[inline(never)]
     pub(super) fn new(events: MachineEvents<'a>, machine: &Machine) -> Self {
         let has_six = match machine.cpu_id() {
             Some(CpuId::X86 { vendor, .. }) => vendor == "AuthenticAMD",
@@ -89,6 +90,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    #[inline(never)]
     fn member(&mut self, name: String, event: Result<Event, Reason>) -> Member {
         let id = self.events.identify(&name, &event);
         self.placed.insert(id);
@@ -141,16 +143,19 @@ impl<'a> Layout<'a> {
         }
     }
 
+    #[inline(never)]
     fn topdown_encoding(&self, id: EventId) -> Option<&Encoding> {
         (self.encodings(id).iter()).find(|encoding| encoding.class == Class::Topdown)
     }
 
     /// How many general counters these take. Intel's top-down events have a register of their own.
+    #[inline(never)]
     fn cost(&self, ids: &Set<EventId>) -> usize {
         let takes_one = |&&id: &&EventId| self.encodings(id).iter().any(|e| e.class == Class::Core);
         ids.iter().filter(takes_one).count()
     }
 
+    #[inline(never)]
     fn bring_together(&mut self, ids: &Set<EventId>, may_open: bool) {
         // A set that would fit alone must not depend on a group that will have to be split.
         let limit = match self.cost(ids) {
@@ -209,6 +214,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The `slots` event that must lead this one, if it is one of Intel's top-down events.
+    #[inline(never)]
     fn slots_for(&self, id: EventId) -> Option<Encoding> {
         let encoding = self.topdown_encoding(id)?.clone();
         Some(Encoding {
@@ -218,6 +224,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Ungrouped top-down events cannot open alone, so those with the same `slots` share it.
+    #[inline(never)]
     fn gather_topdown(&mut self) {
         let mut index = 0;
         while let Some(group) = self.groups.get(index) {
@@ -238,6 +245,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    #[inline(never)]
     fn put_slots_first(&mut self) {
         for mut group in std::mem::take(&mut self.groups) {
             let is_slots = |id| self.topdown_encoding(id).is_some_and(Encoding::is_slots);
@@ -258,6 +266,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    #[inline(never)]
     fn new_slots(&mut self, encoding: Encoding) -> Member {
         let name = match (&encoding.pmu, &encoding.cpus) {
             (Some(pmu), Some(_)) => format!("{pmu}/slots/"),

@@ -71,6 +71,7 @@ pub(crate) fn dummy() -> Attributes {
 }
 
 /// Adds an event, counted by `attributes` where there are some and by `field` otherwise.
+#[inline(never)]
 pub(super) fn add(
     plan: &mut Plan,
     attributes: Option<Attributes>,

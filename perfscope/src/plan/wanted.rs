@@ -150,6 +150,7 @@ pub(crate) fn each_alone(
 }
 
 /// Returns the mistakes in the list, whose events are left out.
+#[inline(never)]
 fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> List<String> {
     let default: String = match request.is_simulated {
         true => defaults::SIMULATED.join(","),
@@ -203,6 +204,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     mistakes
 }
 
+#[inline(never)]
 fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
     let mut counts = ExistingCounts::new(machine.is_hybrid());
     for member in layout.groups.iter().flat_map(|group| &group.members) {
@@ -213,6 +215,7 @@ fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
 }
 
 /// The letters that limit what a member counts, those of its group included.
+#[inline(never)]
 fn modifiers_of(member: &Member) -> String {
     let events = member.event.iter();
     let Some(encoding) = events.flat_map(|event| &event.encodings).next() else {
@@ -230,6 +233,7 @@ fn modifiers_of(member: &Member) -> String {
 }
 
 /// Gives each copy its key and position, and binds the metrics to them.
+#[inline(never)]
 fn number(layout: Layout, selection: &Selection) -> Wanted {
     let mut wanted = Wanted::default();
     let mut members = List::new();

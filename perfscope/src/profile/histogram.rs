@@ -22,6 +22,7 @@ impl Histogram {
     }
 
     /// Notes that `calls` calls took `ns` each.
+    #[inline(never)]
     pub(crate) fn record(&mut self, ns: u64, calls: u64) {
         if calls > 0 {
             self.widen(ns, ns);
@@ -121,6 +122,7 @@ impl Histogram {
         self.range = Some((old_min.min(min), old_max.max(max)));
     }
 
+    #[inline(never)]
     fn count(&mut self, low: u64, calls: u64) {
         let at = self.buckets.partition_point(|&(other, _)| other < low);
         match self.buckets.get_mut(at) {

@@ -92,6 +92,7 @@ impl Profile {
 }
 
 /// Sorts the rows, and folds those with one key into the first.
+#[inline(never)]
 pub(super) fn combine(rows: &mut List<Row>, add: impl Fn(&mut Row, &Row)) {
     if rows.is_sorted_by(|a, b| a.key() < b.key()) {
         return;

@@ -205,6 +205,7 @@ impl Row {
     }
 
     /// What identifies a row within a profile, in the order in which rows are kept.
+    #[inline(never)]
     pub(crate) fn key(&self) -> (Scope, &Place, &[Arc<str>]) {
         (self.scope, &self.place, &self.path)
     }

@@ -25,6 +25,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// Scales the sums of one call path on one thread or CPU.
+    #[inline(never)]
     pub(crate) fn scale(raw: u64, enabled: u64, running: u64) -> Tally {
         // The kernel updates the two times separately, so running can be slightly ahead.
         let enabled = enabled.max(running);

@@ -56,6 +56,7 @@ impl TimeSplit {
 impl Row {
     /// The time between a future's polls, up to the last that began. A span has it only once it is
     /// closed, and only in a global row, since a group may have just some of its entries.
+    #[inline(never)]
     pub(crate) fn suspended_ns(&self) -> Option<u64> {
         let (polls, wall_ns): (Polls, u64) = (self.polls?, self.wall()?.total);
         let of_spans: u64 = polls.lifetime_ns.saturating_sub(wall_ns);

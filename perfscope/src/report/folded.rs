@@ -79,7 +79,7 @@ fn stack(row: &Row) -> String {
 pub(crate) fn weight_in_name(profile: &Profile, path: &Path) -> Option<usize> {
     let stem: &str = path.file_stem()?.to_str()?;
     // An event's name may itself hold dots, so the longest ending comes first.
-    let mut endings = std::iter::successors(Some(stem), |rest| Some(rest.split_once('.')?.1));
+    let mut endings = std::iter::successors(Some(stem), |rest| Some(rest.cut_at('.')?.1));
     endings.find_map(|ending| profile.find_event(ending))
 }
 

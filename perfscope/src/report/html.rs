@@ -78,6 +78,6 @@ impl Format {
 /// A script's imports come first, and one may take several lines.
 fn after_imports(source: &str) -> &str {
     (source.rsplit_once("\nimport "))
-        .and_then(|(_, last)| last.split_once(';'))
+        .and_then(|(_, last)| last.cut_at(';'))
         .map_or(source, |(_, rest)| rest)
 }

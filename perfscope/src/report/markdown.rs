@@ -70,6 +70,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 }
 
 /// Empty without repeated runs.
+#[inline(never)]
 fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)]) -> String {
     let rows = List::from_iter(
         trees
@@ -100,6 +101,7 @@ fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)
     text
 }
 
+#[inline(never)]
 fn heading(tree: &Tree) -> Option<String> {
     let scope = (tree.scope != Scope::Thread).then(|| format!("Whole {}", tree.scope.name()));
     let parts: List<String> = scope
@@ -109,10 +111,12 @@ fn heading(tree: &Tree) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
+#[inline(never)]
 pub(crate) fn table_line(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }
 
+#[inline(never)]
 fn cells(
     profile: &Profile,
     node: &Node,
@@ -189,6 +193,7 @@ fn mark(profile: &Profile, row: &Row) -> &'static str {
 }
 
 /// A quantity, whose unit can be any text in a loaded profile.
+#[inline(never)]
 pub(crate) fn plain(quantity: &str) -> String {
     let is_inert = quantity
         .chars()

@@ -50,6 +50,7 @@ pub(super) fn render(profile: &Profile) -> String {
     )
 }
 
+#[inline(never)]
 fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
     let name: String = quoted(name);
     _ = writeln!(
@@ -60,6 +61,7 @@ fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
 
 /// The slices of one track must nest. Those of guards that were dropped out of order do not, and
 /// go to further lanes.
+#[inline(never)]
 fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: u64) {
     // Of two that begin together, the one that ended later is the outer.
     let mut slices: List<&Slice> = track.slices.iter().rev().collect();
@@ -90,6 +92,7 @@ fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: 
     }
 }
 
+#[inline(never)]
 fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, slice: &Slice) {
     let Slice(name, kind, start_ns, length_ns, counts, label) = slice;
     let name: String = quoted(timeline.names.get(*name).map_or("?", String::as_str));

@@ -69,6 +69,7 @@ pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
 }
 
 /// Rows with no value go last.
+#[inline(never)]
 pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
     let cost = match *sort {
         SortKey::Elapsed => profile

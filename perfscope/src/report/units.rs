@@ -82,6 +82,7 @@ pub(crate) fn of_weight(profile: &Profile) -> (&'static str, fn(f64) -> String) 
 }
 
 /// Divides by 1000 for each step along `units`, until the value rounds to three digits.
+#[inline(never)]
 fn reduce(mut value: f64, units: &[&'static str]) -> (f64, &'static str) {
     let mut units = units.iter();
     let mut unit = units.next().copied().unwrap_or_default();

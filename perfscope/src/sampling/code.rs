@@ -120,6 +120,7 @@ impl Code {
         Layout { segments, changes }
     }
 
+    #[inline(never)]
     fn index_of(&mut self, object: &Object) -> Option<u32> {
         // While nothing is unloaded the file cannot be another, whatever now has its name.
         let known: Option<FileAddress> = (object.code.first())
@@ -138,6 +139,7 @@ impl Code {
     }
 }
 
+#[inline(never)]
 fn describe(object: &Object) -> Module {
     // This link leads to the running file even after it has been replaced.
     let file: &Path = (object.name.as_deref()).unwrap_or(Path::new("/proc/self/exe"));

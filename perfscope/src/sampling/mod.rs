@@ -72,6 +72,7 @@ impl Sampling {
         Some(Box::new(Sampler::new(thread?, self)))
     }
 
+    #[inline(never)]
     fn start_collector(&'static self, method: &'static Method) {
         let collect = || _ = contain(|| self.collect_for_ever(method));
         if let Err(error) = own_thread::start_collector(collect) {
@@ -146,6 +147,7 @@ impl Sampling {
 }
 
 /// A ring that samples the calling thread from now on.
+#[inline(never)]
 fn open_ring(method: &Method, bytes_in_use: u64) -> Result<Ring, Reason> {
     let events = Ring::open_events(&method.events).map_err(|it| refusal::of_resources(&it))?;
     let (bytes, _) = method.ring_bytes_and_sleep();

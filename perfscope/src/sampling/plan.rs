@@ -113,7 +113,7 @@ impl Choice {
 
 /// The value of a `period` term.
 fn period_value(term: &str) -> Option<&str> {
-    let (key, value) = term.split_once('=')?;
+    let (key, value) = term.cut_at('=')?;
     (key.trim().eq_any_case("period")).then_some(value.trim())
 }
 

@@ -116,7 +116,7 @@ fn is_on_core(encoding: &Encoding) -> bool {
 
 /// Whether the spelling asks outright for a PMU that is not the metric's own.
 fn names_other_core_pmu(spelling: &str, event: &Event, own: &str) -> bool {
-    let prefix = spelling.split_once('/').map(|(prefix, _)| prefix);
+    let prefix = spelling.cut_at('/').map(|(prefix, _)| prefix);
     prefix.is_some_and(|prefix| prefix != own && prefix != "cpu")
         && (event.encodings.iter()).all(|encoding| encoding.pmu.as_deref() == prefix)
 }

@@ -104,6 +104,7 @@ mod child {
         result
     }
 
+    #[inline(never)]
     fn read_all(mut stream: &UnixStream, deadline: Instant) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let mut chunk = vec![0; 64 << 10];

@@ -180,7 +180,7 @@ fn unit(entry: &Entry) -> Option<String> {
         let (_, unit) = entry.text("BriefDescription")?.rsplit_once("Unit: ")?;
         Some(unit.trim()).filter(|unit| !unit.has_char(' '))
     };
-    let in_encoding = || Some(entry.text("Encoding")?.split_once('/')?.0);
+    let in_encoding = || Some(entry.text("Encoding")?.cut_at('/')?.0);
     let unit = entry
         .text("Unit")
         .or_else(in_description)

@@ -44,6 +44,7 @@ impl Sum {
         stacks
     }
 
+    #[inline(never)]
     fn index_of(&mut self, module: &Module, location: &Location) -> u32 {
         let Samples {
             modules, locations, ..

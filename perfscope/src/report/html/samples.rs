@@ -84,6 +84,7 @@ impl Sampling {
         })
     }
 
+    #[inline(never)]
     fn index_of(&mut self, function: &str) -> usize {
         if let Some(&index) = self.indices.get(function) {
             return index;
@@ -94,6 +95,7 @@ impl Sampling {
     }
 
     /// Inlined code counts for the function that it is part of.
+    #[inline(never)]
     fn top(&mut self, stacks: &[NamedStack]) -> List<Node> {
         let mut sums: Map<usize, Node> = Map::new();
         for stack in stacks {
@@ -113,6 +115,7 @@ impl Sampling {
         top
     }
 
+    #[inline(never)]
     fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> List<Node> {
         let mut nodes: List<Node> = List::new();
         let mut positions: Map<(Option<usize>, usize), usize> = Map::new();

@@ -263,6 +263,7 @@ impl Page {
         }
     }
 
+    #[inline(never)]
     fn header(&mut self, corner: &str, label_width: usize, blocks: &[&Block], room: usize) {
         if blocks.iter().any(|block| !block.title.is_empty()) {
             self.pad(label_width);
@@ -288,6 +289,7 @@ impl Page {
         self.end_line();
     }
 
+    #[inline(never)]
     fn label(&mut self, label: &Label, label_width: usize) {
         if let Some(heading) = &label.heading {
             self.paint(&shorten(heading, self.width), Style::Accent);
