@@ -119,7 +119,7 @@ impl Metrics {
         selection: &str,
         counts: impl IntoIterator<Item = (K, f64)>,
     ) -> Result<Vec<MetricReading>, Error> {
-        let counts: List<(K, f64)> = counts.into_iter().collect();
+        let counts: Vec<(K, f64)> = counts.into_iter().collect();
         let mut supplied = Supplied(Map::new());
         let mut keys = List::new();
         for (name, value) in &counts {

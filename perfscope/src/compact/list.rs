@@ -6,9 +6,11 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// `Vec` puts that code at every use, and the code that drops its items into every codegen unit
-/// that has one. Here each is compiled once for a type of item. The other methods are `Vec`'s own.
-#[derive(PartialOrd, Ord, Eq)]
+/// `Vec` inlines that code at every use, and repeats the code that drops its items in every codegen
+/// unit. Here each is compiled once for a type of item. The other methods are `Vec`'s own.
+///
+/// A panic in an item's `drop` aborts (see [`free`]), so values of users' types belong in a `Vec`.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct List<T>(ManuallyDrop<Vec<T>>);
 
 impl<T> List<T> {
@@ -21,6 +23,7 @@ impl<T> List<T> {
         Vec::with_capacity(capacity).into()
     }
 
+    /// Here so that serde's `skip_serializing_if` can name it.
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -63,9 +66,9 @@ impl<T> List<T> {
         self.truncate(kept);
     }
 
-    /// What is left behind owns no memory, so `ManuallyDrop` leaks nothing.
     pub(crate) fn into_vec(mut self) -> Vec<T> {
         let items: Vec<T> = std::mem::take(&mut self.0);
+        // What is left owns no memory, so this only saves a call.
         std::mem::forget(self);
         items
     }
@@ -74,13 +77,15 @@ impl<T> List<T> {
 impl<T> Drop for List<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        free(self);
+        free(&mut *self.0);
     }
 }
 
+/// The compiler knows that an `extern "C"` function cannot unwind. So callers need no code to drop
+/// their other values in case it does.
 #[inline(never)]
-extern "C" fn free<T>(list: &mut List<T>) {
-    drop(std::mem::take::<Vec<T>>(&mut list.0));
+extern "C" fn free<T: Default>(items: &mut T) {
+    drop(std::mem::take(items));
 }
 
 impl<T: Clone> Clone for List<T> {
@@ -130,6 +135,7 @@ impl<T, const N: usize> From<[T; N]> for List<T> {
     }
 }
 
+// Each use of these two has a type of iterator of its own, so a call would share nothing.
 impl<T> Extend<T> for List<T> {
     #[inline(always)]
     fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
@@ -151,10 +157,37 @@ impl<T> FromIterator<T> for List<T> {
 
 impl<T> IntoIterator for List<T> {
     type Item = T;
-    type IntoIter = std::vec::IntoIter<T>;
+    type IntoIter = IntoIter<T>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.into_vec().into_iter()
+        IntoIter(ManuallyDrop::new(self.into_vec().into_iter()))
+    }
+}
+
+/// As `Vec`'s, but what is left of it is dropped by a call.
+pub(crate) struct IntoIter<T>(ManuallyDrop<std::vec::IntoIter<T>>);
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+    fn next(&mut self) -> Option<T> {
+        self.0.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<T> DoubleEndedIterator for IntoIter<T> {
+    fn next_back(&mut self) -> Option<T> {
+        self.0.next_back()
+    }
+}
+
+impl<T> Drop for IntoIter<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        free(&mut *self.0);
     }
 }
 
@@ -188,12 +221,6 @@ impl<T> std::borrow::Borrow<[T]> for List<T> {
     }
 }
 
-impl<T: PartialEq<U>, U> PartialEq<List<U>> for List<T> {
-    fn eq(&self, other: &List<U>) -> bool {
-        self[..] == other[..]
-    }
-}
-
 #[cfg(test)]
 impl<T: PartialEq<U>, U> PartialEq<Vec<U>> for List<T> {
     fn eq(&self, other: &Vec<U>) -> bool {
@@ -205,12 +232,6 @@ impl<T: PartialEq<U>, U> PartialEq<Vec<U>> for List<T> {
 impl<T: PartialEq<U>, U, const N: usize> PartialEq<[U; N]> for List<T> {
     fn eq(&self, other: &[U; N]) -> bool {
         self[..] == other[..]
-    }
-}
-
-impl<T: std::hash::Hash> std::hash::Hash for List<T> {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self[..].hash(state);
     }
 }
 

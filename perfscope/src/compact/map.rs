@@ -12,7 +12,8 @@ use super::sort::arrange;
 
 #[derive(Clone)]
 pub(crate) struct Map<K, V> {
-    /// In the order of their insertion. They are apart from the values so that maps with one type of key share its code.
+    /// In the order of their insertion. They are kept apart from the values, so that maps with the
+    /// same type of key share the code that searches them.
     keys: List<K>,
     values: List<V>,
     index: Index,
@@ -47,11 +48,11 @@ impl<K, V> Map<K, V> {
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &K> + Clone {
-        self.iter().map(|(key, _)| key)
+        self.index.positions().map(|at| &self.keys[at])
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &V> + Clone {
-        self.iter().map(|(_, value)| value)
+        self.index.positions().map(|at| &self.values[at])
     }
 
     /// In no particular order.
@@ -154,6 +155,7 @@ fn find<K: Borrow<Q>, Q: Ord + ?Sized>(index: &Index, keys: &[K], key: &Q) -> Re
     index.find(&|at| compare(&keys[at], key))
 }
 
+/// Not in the closure, since a `dyn Fn` has a second copy of its body, for `FnOnce`.
 #[inline(never)]
 fn compare<K: Borrow<Q>, Q: Ord + ?Sized>(known: &K, sought: &Q) -> Ordering {
     known.borrow().cmp(sought)
@@ -203,7 +205,7 @@ impl<K, V> Default for Map<K, V> {
 
 impl<K, V> IntoIterator for Map<K, V> {
     type Item = (K, V);
-    type IntoIter = std::iter::Zip<std::vec::IntoIter<K>, std::vec::IntoIter<V>>;
+    type IntoIter = std::iter::Zip<super::list::IntoIter<K>, super::list::IntoIter<V>>;
 
     #[inline(never)]
     fn into_iter(mut self) -> Self::IntoIter {

@@ -1,8 +1,9 @@
-//! A sort and an ordered map that are compiled once.
+//! Stand-ins for the standard list, map, set, sort and text methods, made for small code.
 //!
-//! The standard ones are compiled anew for each type and comparison: 10 kB for a sort, and 2 to
-//! 8 kB for a map. The library has a hundred such uses, all off the hot path, and it is linked into
-//! other people's programs. So these work on positions, and see the items only through `dyn`.
+//! The standard ones are made for speed: they are inlined at each use, or compiled anew for each
+//! type and comparison. That is 10 kB for a sort, and 2 to 8 kB for a map. The library has a
+//! thousand such uses off the hot path, and it is linked into other people's programs, whose
+//! optimisation level it cannot choose. So these are calls, and share what code they can.
 
 mod buffer;
 mod index;

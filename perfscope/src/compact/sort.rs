@@ -40,11 +40,43 @@ impl<F: Fn(usize, usize) -> Ordering> Comparison for F {
     }
 }
 
+/// A plain merge sort, for the standard one is 8 kB.
 #[inline(never)]
 fn sorted_positions(length: usize, comparison: &dyn Comparison) -> List<usize> {
     let mut positions: List<usize> = (0..length).collect();
-    positions.sort_by(|&a, &b| comparison.of(a, b));
+    merge_sort(
+        &mut positions,
+        &mut List::repeated(0, length / 2),
+        comparison,
+    );
     positions
+}
+
+/// `spare` has room for half of the positions.
+fn merge_sort(positions: &mut [usize], spare: &mut [usize], comparison: &dyn Comparison) {
+    let middle: usize = positions.len() / 2;
+    if middle == 0 {
+        return;
+    }
+    merge_sort(&mut positions[..middle], spare, comparison);
+    merge_sort(&mut positions[middle..], spare, comparison);
+    // Rows are often in order already.
+    if comparison
+        .of(positions[middle - 1], positions[middle])
+        .is_le()
+    {
+        return;
+    }
+    spare[..middle].copy_from_slice(&positions[..middle]);
+    let (mut filled, mut right): (usize, usize) = (0, middle);
+    for &left in &spare[..middle] {
+        while right < positions.len() && comparison.of(positions[right], left).is_lt() {
+            positions[filled] = positions[right];
+            (filled, right) = (filled + 1, right + 1);
+        }
+        positions[filled] = left;
+        filled += 1;
+    }
 }
 
 /// Puts at each position the item that was at `order[position]`.

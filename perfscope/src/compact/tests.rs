@@ -1,6 +1,7 @@
 //! Each stand-in against the standard one, on seeded input.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::*;
 
@@ -14,6 +15,30 @@ fn the_sort_is_the_standard_stable_one() {
         standard.sort_by_key(|it| it.0);
         assert_eq!(ours, standard);
     }
+}
+
+#[test]
+fn the_list_keeps_what_the_standard_one_keeps() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for length in 0..40 {
+        let mut standard = Vec::from_iter((0..length).map(|_| random.u8(..)));
+        let mut ours = List::from_iter(standard.iter().copied());
+        ours.retain(|it| it % 3 > 0);
+        standard.retain(|it| it % 3 > 0);
+        assert_eq!(ours, standard);
+    }
+}
+
+#[test]
+fn a_list_drops_each_item_once_however_it_ends() {
+    let item = Rc::new(());
+    let list = List::repeated(Rc::clone(&item), 4);
+    let mut partly_taken = list.clone().into_iter();
+    partly_taken.next();
+    let unwrapped = list.clone().into_vec();
+    assert_eq!(Rc::strong_count(&item), 1 + 4 + 3 + 4);
+    drop((list, partly_taken, unwrapped));
+    assert_eq!(Rc::strong_count(&item), 1);
 }
 
 #[test]

@@ -140,6 +140,7 @@ impl Pmu {
 
     /// Whether two PMUs count the same thing in different places: the cores of a hybrid, or the
     /// instances of one uncore unit.
+    #[inline(never)]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let family = |pmu: &Self| -> String {
             let words = pmu.name.split('_').filter(|word| !is_instance_number(word));

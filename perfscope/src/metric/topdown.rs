@@ -4,7 +4,7 @@
 
 use super::definition::Definition;
 use super::facts::{MachineFacts, TOPDOWN_EVENTS};
-use crate::compact::List;
+use crate::compact::{List, Text};
 use crate::machine::CpuId;
 
 #[derive(Clone, Copy)]
@@ -111,15 +111,15 @@ pub(super) fn placeholders(facts: &MachineFacts) -> List<Definition> {
 impl Category {
     fn definition(self, formula: String) -> Definition {
         Definition {
-            name: self.name.into(),
+            name: self.name.owned(),
             formula,
             threshold: match self.limit.is_finite() {
                 true => format!("{} > {}", self.name, self.limit),
                 false => String::new(),
             },
-            description: self.description.into(),
-            groups: List::from(["TopdownL1".into()]),
-            scale_unit: "100%".into(),
+            description: self.description.owned(),
+            groups: List::from(["TopdownL1".owned()]),
+            scale_unit: "100%".owned(),
             ..Definition::default()
         }
     }
@@ -128,7 +128,7 @@ impl Category {
 impl Method {
     fn definitions(self, pmu: &str) -> List<Definition> {
         let define = |(category, formula): (Category, String)| Definition {
-            pmu: pmu.into(),
+            pmu: pmu.owned(),
             encodings: self.encodings.clone(),
             ..category.definition(formula)
         };

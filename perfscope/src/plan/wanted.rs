@@ -85,7 +85,7 @@ pub(crate) struct Mistakes {
 
 impl IntoIterator for Mistakes {
     type Item = String;
-    type IntoIter = std::vec::IntoIter<String>;
+    type IntoIter = <List<String> as IntoIterator>::IntoIter;
 
     fn into_iter(mut self) -> Self::IntoIter {
         let describe = |Problem { setting, message }: &Problem| format!("{setting}: {message}");

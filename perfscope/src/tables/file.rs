@@ -28,7 +28,7 @@ pub(crate) struct Entry {
     pub(crate) fields: Map<String, Field>,
 }
 
-/// What matters of a JSON value here. `serde_json::Value` would add 40 kB to every program.
+/// What matters of a JSON value here. `serde_json::Value` would add a B-tree to every program.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Field {
     Null,
