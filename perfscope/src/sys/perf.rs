@@ -86,7 +86,7 @@ impl Descriptor {
     ///
     /// A group gives its size, the enabled and running times and a value per member; a lone event
     /// gives its value and the two times. A pinned event that lost its counter gives nothing.
-    #[inline(never)]
+    #[inline]
     pub(crate) fn read(&self, words: &mut [u64]) -> bool {
         self.lease.is_from_this_process()
             && is_still_event(self.fd, self.id)

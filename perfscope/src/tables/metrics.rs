@@ -118,10 +118,7 @@ pub(crate) fn select_for_keys(
             selection.add_allowed(&mut counts);
         }
     }
-    (
-        selection.bind(counters),
-        List::from(&selection.mistakes()[..]),
-    )
+    (selection.bind(counters), List::from(selection.mistakes()))
 }
 
 /// A metric to show in a listing.

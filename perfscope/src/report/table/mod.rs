@@ -163,7 +163,7 @@ fn write_calls(
     rows: &[&Row],
     shown: &Shown,
 ) {
-    let mut rows: List<&Row> = List::from(&rows[..]);
+    let mut rows: List<&Row> = List::from(rows);
     rows.retain(|row| !shown.is_brief || brief::has_telling_calls(row));
     waits::write(page, profile, short_paths, &rows);
     rows.retain(|row| figures::has_telling_call_times(row));
