@@ -107,7 +107,6 @@ impl Unmeasured {
 }
 
 impl Amounts {
-    #[inline(never)]
     pub(crate) fn zero(slot_count: usize) -> Amounts {
         Amounts {
             slots: vec![0; slot_count],

@@ -25,7 +25,6 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// Scales the sums of one call path on one thread or CPU.
-    #[inline(never)]
     pub(crate) fn scale(raw: u64, enabled: u64, running: u64) -> Tally {
         // The kernel updates the two times separately, so running can be slightly ahead.
         let enabled = enabled.max(running);
@@ -54,7 +53,6 @@ impl Tally {
         }
     }
 
-    #[inline(never)]
     pub(crate) fn add(&mut self, other: &Tally) {
         self.raw = self.raw.saturating_add(other.raw);
         self.enabled = self.enabled.saturating_add(other.enabled);
@@ -103,7 +101,6 @@ impl Tally {
 }
 
 /// `count * wanted_ns / seen_ns`, to the nearest integer.
-#[inline(never)]
 fn extrapolate(count: u64, wanted_ns: u64, seen_ns: u64) -> u64 {
     let seen = u128::from(seen_ns.max(1));
     let estimate = (u128::from(count) * u128::from(wanted_ns) + seen / 2) / seen;
