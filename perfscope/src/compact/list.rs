@@ -6,10 +6,13 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// `Vec` inlines that code at every use, and repeats the code that drops its items in every codegen
-/// unit. Here each is compiled once for a type of item. The other methods are `Vec`'s own.
+/// `Vec` inlines its growth and drop at every use, and repeats the code that drops its items in
+/// every codegen unit. Here each is compiled once for a type of item. It differs in three ways:
 ///
-/// A panic in an item's `drop` aborts (see [`free`]), so values of users' types belong in a `Vec`.
+/// - `collect` and `extend` make a call for each item, so they do not belong on the hot path.
+/// - A panic in an item's `drop` aborts (see [`free`]), so values of users' types belong in a `Vec`.
+/// - A list of references keeps them borrowed until it is dropped, and so does a map. Only the
+///   standard library may promise that `drop` does not use them. Hence an occasional `drop(list)`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct List<T>(ManuallyDrop<Vec<T>>);
 
@@ -52,13 +55,9 @@ impl<T> List<T> {
     }
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
-        self.retain_mut(|item| keep(item));
-    }
-
-    pub(crate) fn retain_mut(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
         let mut kept: usize = 0;
         for position in 0..self.len() {
-            if keep(&mut self[position]) {
+            if keep(&self[position]) {
                 super::sort::swap(self, kept, position);
                 kept += 1;
             }
@@ -84,7 +83,7 @@ impl<T> Drop for List<T> {
 /// The compiler knows that an `extern "C"` function cannot unwind. So callers need no code to drop
 /// their other values in case it does.
 #[inline(never)]
-extern "C" fn free<T: Default>(items: &mut T) {
+extern "C" fn free<Items: Default>(items: &mut Items) {
     drop(std::mem::take(items));
 }
 
@@ -135,8 +134,8 @@ impl<T, const N: usize> From<[T; N]> for List<T> {
     }
 }
 
-// Each use of these two has a type of iterator of its own, so a call would share nothing.
 impl<T> Extend<T> for List<T> {
+    // Each use has its own type of iterator, so a call would share nothing. So too for `from_iter`.
     #[inline(always)]
     fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
         for item in items {
@@ -206,18 +205,6 @@ impl<'a, T> IntoIterator for &'a mut List<T> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter_mut()
-    }
-}
-
-impl<T> AsRef<[T]> for List<T> {
-    fn as_ref(&self) -> &[T] {
-        self
-    }
-}
-
-impl<T> std::borrow::Borrow<[T]> for List<T> {
-    fn borrow(&self) -> &[T] {
-        self
     }
 }
 

@@ -54,7 +54,7 @@ impl Config {
             let left_out: List<String> = usable.leave_out_callers_paths();
             let mistakes: List<String> = usable.mistakes();
             if !mistakes.is_empty() {
-                return Err(Error::new([mistakes, left_out].concat().join("; ")));
+                return Err(Error::new([&mistakes[..], &left_out].concat().join("; ")));
             }
             match INSTALLED.try_lock_for(LOCK_PATIENCE) {
                 Some(mut installed) if !installed.has_begun => {

@@ -107,10 +107,8 @@ impl Startup {
             Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
         }
         mistakes.iter().for_each(|mistake| notice(mistake));
-        setup.plan.warnings = mistakes
-            .into_iter()
-            .chain(std::mem::take(&mut setup.plan.warnings))
-            .collect();
+        mistakes.append(&mut setup.plan.warnings);
+        setup.plan.warnings = mistakes;
 
         process::at_exit(reporter::at_exit);
         Some(Startup {

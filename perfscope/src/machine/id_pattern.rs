@@ -1,5 +1,5 @@
-//! The patterns that choose a CPU's tables: POSIX's extended regular expressions, and `\d`, `\w`,
-//! `\s` and `(?:`. Case is ignored.
+//! The patterns that choose a CPU's tables: POSIX's extended regular expressions, in any case.
+//! `\d`, `\s`, `\w`, `(?:` and `(?i)` work too, and a backslash escapes even within brackets.
 //!
 //! A regex crate would add 60 kB to every program, to match one short text. Here nothing is
 //! compiled. Each part of the pattern is worked out, as it is parsed, to the [`Stretches`] of the id
@@ -7,7 +7,8 @@
 
 use crate::compact::Text;
 
-/// The most characters in an id. With its end, that is a position for each bit of a `u64`.
+/// In bytes. With the end, that is a position for each bit of a `u64`. Real ids have about 20, and
+/// a longer one than this matches nothing.
 const LONGEST_ID: usize = 63;
 
 /// Many times the longest in Linux's tables.
@@ -67,7 +68,7 @@ pub(super) fn matches(pattern: &str, id: &str) -> Result<bool, &'static str> {
     };
     let whole: Stretches = parser.alternatives(0)?;
     match parser.rest {
-        "" => Ok(id.len() <= LONGEST_ID && whole.0[0] >> id.len() & 1 == 1),
+        "" => Ok(id.len() <= LONGEST_ID && (whole.0[0] & (1 << id.len())) != 0),
         _ => Err("a `)` closes nothing"),
     }
 }
@@ -115,8 +116,11 @@ impl Parser<'_> {
         let ends_at = |position: usize| Stretches::new(&|at| u64::from(at == position) << at);
         Ok(match self.next() {
             Some('(') if depth == DEEPEST_GROUP => return Err("groups are nested too deeply"),
+            Some('(') if self.take("?i)") => Stretches::empty(),
             Some('(') => {
-                self.take("?:");
+                if self.take("?") && !self.take(":") && !self.take("i:") {
+                    return Err("unknown kind of group");
+                }
                 let group: Stretches = self.alternatives(depth + 1)?;
                 self.take(")")
                     .then_some(group)
@@ -132,7 +136,7 @@ impl Parser<'_> {
                     '\\' => self.escape()?,
                     _ => self.range(first, first),
                 };
-                Stretches::new(&|at| (positions & 1 << at) << 1)
+                Stretches::new(&|at| (positions & (1 << at)) << 1)
             }
         })
     }
@@ -167,7 +171,6 @@ impl Parser<'_> {
         (least <= most).then_some((least, most))
     }
 
-    /// This and the following give a bit for each position in the id whose character matches.
     fn brackets(&mut self) -> Result<u64, &'static str> {
         const UNCLOSED: &str = "a `[` is not closed";
         let is_negated: bool = self.take("^");
@@ -230,6 +233,8 @@ impl Parser<'_> {
         })
     }
 
+    /// A bit for each position in the id whose character matches. So too for `brackets`,
+    /// `named_class`, `escape` and `range`.
     #[inline(never)]
     fn positions_of(&self, is_match: &dyn Fn(&u8) -> bool) -> u64 {
         let bytes = self.id.iter().take(LONGEST_ID).enumerate();
@@ -323,6 +328,7 @@ mod tests {
             ("[[:hex:]]", "unknown class"),
             ("a{3,2}", "expected counts"),
             ("*a", "nothing to repeat"),
+            ("(?=a)", "kind of group"),
             (r"\q", "unknown escape"),
             (&"(".repeat(1000), "too deeply"),
             (&"a*".repeat(3000), "longer than"),

@@ -95,6 +95,7 @@ fn patterns_match_whole_ids() {
         ("GenuineIntel-6-55-7", "GenuineIntel-6-55-[01234]", false),
         ("GenuineIntel-6-5E-3", "GenuineIntel-6-(4E|5E)", true),
         ("GenuineIntel-6-5E-3", "GenuineIntel-6-5", false),
+        ("GenuineIntel-6-5E-3", r"(?i)genuineintel-\d-5e", true),
         ("GenuineIntel-6-5E-3", "GenuineIntel-6-(", false),
         ("AuthenticAMD-23-18-1", zen1, true),
         ("AuthenticAMD-23-31-0", zen1, false),

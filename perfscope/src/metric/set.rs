@@ -71,7 +71,7 @@ impl MetricSet {
 
     /// The value of each metric of [`Self::shown`].
     pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> List<Option<MetricValue>> {
-        let mut outcomes: List<Outcome> = List::new();
+        let mut outcomes: List<Outcome> = List::with_capacity(self.steps.len());
         let mut scratch = Scratch::default();
         for step in &self.steps {
             outcomes.push(step.run(inputs, &outcomes, &mut scratch));

@@ -135,7 +135,7 @@ fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<CounterV
     let (running_ns, enabled_ns) = tally.map_or((0, 0), |tally| (tally.running, tally.enabled));
     let percent_running = (u128::from(running_ns) * 100)
         .checked_div(enabled_ns.into())
-        .map_or(100, |percent| percent as u64);
+        .map_or(100, |percent| percent.try_into().unwrap_or(u64::MAX));
     Some(CounterValue {
         event: perf_name(event),
         amount,

@@ -117,7 +117,7 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Node<'a>> {
         ancestors.push((index, row));
     }
 
-    let mut nodes: List<Node> = List::new();
+    let mut nodes: List<Node> = List::with_capacity(rows.len());
     let mut pending: List<Node> = List::new();
     let mut siblings = roots;
     loop {

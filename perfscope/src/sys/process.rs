@@ -188,7 +188,7 @@ mod platform {
     }
 
     pub(crate) fn this_thread_name() -> String {
-        "thread".owned()
+        "thread".to_owned()
     }
 
     pub(crate) fn thread_name(_id: u32) -> Option<String> {

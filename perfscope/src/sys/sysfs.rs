@@ -1,9 +1,10 @@
 //! Reading the kernel's small text files under `/sys` and `/proc`.
 
-use crate::compact::{List, Order, Text};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use crate::compact::{List, Order, Text};
 
 /// A sysfs attribute is at most a page. One page of `/proc/cpuinfo` covers the fields of the first
 /// CPU that matter here, and spares the kernel from describing all the others.

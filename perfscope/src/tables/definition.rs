@@ -106,7 +106,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
     }
     let name = entry.text("EventName").unwrap_or_default();
     if let Some((_, terms)) = FIXED_EVENTS.iter().find(|fixed| fixed.0.eq_any_case(name)) {
-        return Ok((*terms).owned());
+        return Ok(terms.owned());
     }
     let mut values = List::new();
     for (field, term) in SELECTORS {

@@ -49,7 +49,8 @@ impl<'de> Deserialize<'de> for Field {
             "null" => Ok(Field::Null),
             json if json.starts_with('"') => serde_json::from_str(json)
                 .map(Field::Text)
-                .map_err(D::Error::custom),
+                // Nothing else gets past a raw value. With no position of its own, it gets the field's.
+                .map_err(|_| D::Error::custom("a `\\u` escape is half of a surrogate pair")),
             json => Ok(Field::Other(json.owned())),
         }
     }

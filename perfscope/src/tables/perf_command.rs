@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::file::TableFile;
 use super::perf_list;
-use crate::compact::Text;
 use crate::machine::Machine;
 use crate::sys::process;
 
@@ -31,13 +30,13 @@ impl Perf {
     pub(super) fn list(&self, machine: &Machine) -> Result<TableFile, String> {
         // The caller chooses the search path, and much else that steers perf.
         if process::is_privileged() {
-            return Err("a privileged program does not run perf".owned());
+            return Err("a privileged program does not run perf".to_owned());
         }
         let deadline = Instant::now() + self.time_limit;
         perf_list::load(|arguments| {
             let output = child::output(self.command(arguments, machine), deadline);
             output.map_err(|error| match error.kind() {
-                std::io::ErrorKind::NotFound => "perf is not installed".owned(),
+                std::io::ErrorKind::NotFound => "perf is not installed".to_owned(),
                 _ => format!("`perf list` failed: {error}"),
             })
         })
@@ -45,12 +44,7 @@ impl Perf {
 
     fn command(&self, arguments: &[&str], machine: &Machine) -> Command {
         let mut command = Command::new(&self.program);
-        // What was preloaded into the host program was not meant for perf.
-        let inherited =
-            std::env::vars_os().filter(|(name, _)| name != "LD_PRELOAD" && name != "PERF_CPUID");
         command
-            .env_clear()
-            .envs(inherited)
             .args(arguments)
             // Run by root, perf mounts tracefs unless it is told where to look.
             .env("TRACEFS_PATH", "/dev/null")
@@ -58,7 +52,11 @@ impl Perf {
             // It wraps lines to the terminal's size, which it takes only if both are set.
             .env("COLUMNS", "30000")
             .env("LINES", "100")
-            .env("LC_ALL", "C");
+            .env("LC_ALL", "C")
+            // What was preloaded into the host program was not meant for perf. Neither clear the
+            // environment nor set `PATH`: std would then fork the host, in place of `posix_spawn`.
+            .env_remove("LD_PRELOAD")
+            .env_remove("PERF_CPUID");
         if let Some(Ok(id)) = machine.cpu_id_override() {
             // perf insists on a stepping.
             let stepping = if id.lacks_stepping() { "-0" } else { "" };
@@ -104,7 +102,6 @@ mod child {
         result
     }
 
-    #[inline(never)]
     fn read_all(mut stream: &UnixStream, deadline: Instant) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let mut chunk = vec![0; 64 << 10];

@@ -183,6 +183,10 @@ fn what_is_broken_gives_path_line_and_cause_and_the_rest_works() {
     write("model/number.json", "[\n{},\n7]");
     write("model/dir.json/inside", "");
     write(
+        "model/pair.json",
+        "[{\n\"EventName\": \"\\ud800\",\n\"A\": 1}]",
+    );
+    write(
         "mapfile.csv",
         &format!("nonsense\nGenuineIntel-(,v1,x,core\n{MAPFILE}"),
     );
@@ -204,6 +208,7 @@ fn what_is_broken_gives_path_line_and_cause_and_the_rest_works() {
         "comma.json:3: expected `,` or `]`",
         "dir.json: not a regular file",
         "number.json:3: invalid type",
+        "pair.json:2: a `\\u` escape is half",
     ];
     assert_eq!(warnings.len(), expected.len(), "{warnings:?}");
     for (warning, part) in warnings.iter().zip(expected) {

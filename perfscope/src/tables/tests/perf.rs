@@ -148,6 +148,29 @@ fn a_perf_that_fails_or_is_missing_is_named() {
 
 /// perf takes its PMUs from `SYSFS_PATH` and its CPU from `PERF_CPUID`, so any x86 build can
 /// describe a Skylake.
+/// A fork would run the host's fork handlers, and copy its page tables.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_host_is_not_forked_to_run_perf() {
+    thread_local!(static HAS_FORKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    extern "C" fn before_fork() {
+        HAS_FORKED.set(true);
+    }
+    // SAFETY: the handler only stores to a thread-local variable.
+    unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+    let perf = Perf {
+        program: "no-perf-of-this-name".into(),
+        ..Perf::installed()
+    };
+    let error = perf
+        .list(&crate::machine::fake::skylake().machine())
+        .unwrap_err();
+    assert_eq!(
+        (&*error, HAS_FORKED.get()),
+        ("perf is not installed", false)
+    );
+}
+
 #[test]
 fn the_installed_perf_describes_a_skylake() {
     let runs = Command::new("perf")
