@@ -54,6 +54,7 @@ impl Lookup<'_> {
     }
 
     /// Stops soon after `room` events, since the caller then refuses them all.
+    #[inline(never)]
     fn item(&self, item: Item, room: usize) -> List<EventGroup> {
         match item {
             Item::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
@@ -113,6 +114,7 @@ impl Lookup<'_> {
     }
 
     /// Replaces a tracepoint pattern by each name that it matches.
+    #[inline(never)]
     fn expand(&self, text: &str) -> Result<List<String>, EventError> {
         let Target::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
             return Ok(List::from([text.owned()]));
@@ -144,6 +146,7 @@ fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
     Ok(())
 }
 
+#[inline(never)]
 fn join_group(spec: &mut Spec, shared: &Modifiers, is_leader: bool) -> Result<(), EventError> {
     if spec.modifiers.needs_leader() && !is_leader {
         let message = "the modifiers `D` and `e` go on the group, or on its first event";
@@ -167,6 +170,7 @@ enum Item<'a> {
 }
 
 /// The first item of a list, and the rest.
+#[inline(never)]
 fn split_item(list: &str) -> (Item<'_>, &str) {
     // perf lets a label stand before the brace, and does nothing with it when counting.
     let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".has_char(c));
@@ -233,10 +237,12 @@ fn alone(member: Member) -> EventGroup {
     }
 }
 
+#[inline(never)]
 fn refused(text: &str, cause: &str) -> EventGroup {
     alone(failed_member(text, EventError::invalid(cause.owned())))
 }
 
+#[inline(never)]
 fn failed_member(text: &str, error: EventError) -> Member {
     let (name, error) = failure(text, error);
     (name, Err(error))

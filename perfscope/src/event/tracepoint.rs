@@ -29,6 +29,7 @@ pub(super) fn encode(
 }
 
 /// The names that a pattern matches, of which there is at least one.
+#[inline(never)]
 pub(super) fn matching(
     machine: &Machine,
     subsystem: &str,

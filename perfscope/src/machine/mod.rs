@@ -64,6 +64,7 @@ impl Machine {
         Self::under(KernelDir::new("/"), cpu_id)
     }
 
+    #[inline(never)]
     fn under(root: KernelDir, cpu_id: Option<&str>) -> Self {
         Self(Arc::new(Facts {
             root,

@@ -74,6 +74,7 @@ impl Table {
         positions.filter_map(|&index| self.at(index)).collect()
     }
 
+    #[inline(never)]
     fn named(&self, name: &str) -> List<Match<'_>> {
         let mut matches = self.named_in_any_case(name);
         matches.retain(|found| found.definition.name == name);

@@ -104,6 +104,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    #[inline(never)]
     fn new_copy(&mut self, id: EventId) -> Option<Member> {
         let (name, event) = self.events.get(id)?.clone();
         Some(self.member(name, event))

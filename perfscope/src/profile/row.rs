@@ -115,6 +115,7 @@ impl Row {
     ///
     /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
     /// overlapping calls of a process or system scope, but those may well be separate work.
+    #[inline(never)]
     pub(crate) fn outermost_calls(&self) -> u64 {
         match self.call_time.calls().saturating_add(self.untimed_calls) {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
@@ -129,6 +130,7 @@ impl Row {
         self.outermost_calls() < self.calls
     }
 
+    #[inline(never)]
     pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
         self.counts.get(event)?.as_ref()
     }

@@ -192,6 +192,7 @@ impl WideCounter {
         })
     }
 
+    #[inline(never)]
     pub(super) fn read(&self) -> Option<Reading> {
         let mut words = [0u64; 3];
         self.descriptor.read(&mut words).then(|| {

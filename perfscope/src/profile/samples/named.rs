@@ -98,6 +98,7 @@ impl Samples {
         (due > 0.0 && doubt <= due / 10.0).then(|| (1.0 - sampled.weight as f64 / time).max(0.0))
     }
 
+    #[inline(never)]
     fn name(&self, stack: &Stack, row: &Row) -> NamedStack<'_> {
         let mut frames: List<NamedFrame> = List::new();
         for &index in stack.real_locations().iter().rev() {
@@ -118,6 +119,7 @@ impl Samples {
         }
     }
 
+    #[inline(never)]
     fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut List<NamedFrame<'a>>) {
         let module: &Module = &self.modules[location.module as usize];
         match &location.source {
@@ -146,6 +148,7 @@ impl Samples {
 
 /// How many frames say no more than the row's path does: those down to the function that is its
 /// innermost region. The sampled function itself is always kept.
+#[inline(never)]
 fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
     let position_of = |region: &Arc<str>| {
         // With line tables alone, an inlined function's name lacks its path.

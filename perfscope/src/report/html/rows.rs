@@ -223,6 +223,7 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> List<Option<[f
 }
 
 impl CallTimes {
+    #[inline(never)]
     fn new(times: &Histogram) -> Option<CallTimes> {
         let (min, max): (u64, u64) = (times.min()?, times.max()?);
         let bins = (times.buckets())

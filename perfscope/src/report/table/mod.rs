@@ -201,6 +201,7 @@ pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> S
     page.finish()
 }
 
+#[inline(never)]
 fn plain_page(options: &Options) -> Page {
     Page::new(&Options {
         colour: false,
