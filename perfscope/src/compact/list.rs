@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// - A panic in an item's `drop` aborts (see [`free`]), so values of users' types belong in a `Vec`.
 /// - A list of references keeps them borrowed until it is dropped, and so does a map. Only the
 ///   standard library may promise that `drop` does not use them. Hence an occasional `drop(list)`.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct List<T>(ManuallyDrop<Vec<T>>);
 
 impl<T> List<T> {

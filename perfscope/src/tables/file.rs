@@ -29,7 +29,7 @@ pub(crate) struct Entry {
 }
 
 /// What matters of a JSON value here. `serde_json::Value` would add a B-tree to every program.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Field {
     Null,
     Text(String),
