@@ -5,7 +5,6 @@ use std::hint::black_box;
 
 use parking_lot::Mutex;
 
-use crate::compact::{Text, ToText};
 use crate::counters::{Amounts, Stopwatch};
 use crate::event::position_of_key;
 use crate::plan::refusal;
@@ -84,7 +83,7 @@ struct Check {
 impl Check {
     fn new(limits: &[(&str, u64)]) -> Result<Check, String> {
         if limits.is_empty() {
-            return Err("it has no limits".owned());
+            return Err("it has no limits".to_owned());
         }
         let names: Vec<&str> = limits.iter().map(|(name, _)| name.trim()).collect();
         let is_metric =
@@ -147,10 +146,12 @@ impl Check {
 
     fn why_uncounted(&self, tally: Option<Tally>) -> String {
         match (self.stopwatch.failure(), self.stopwatch.shortfall(), tally) {
-            (Some(failure), ..) => failure.to_text(),
-            (None, Some(error), _) => refusal::of_resources(error).to_text(),
-            (None, None, Some(_)) => "it shared a counter; give this budget fewer events".owned(),
-            (None, None, None) => "the counters could not be read".owned(),
+            (Some(failure), ..) => failure.to_string(),
+            (None, Some(error), _) => refusal::of_resources(error).to_string(),
+            (None, None, Some(_)) => {
+                "it shared a counter; give this budget fewer events".to_owned()
+            }
+            (None, None, None) => "the counters could not be read".to_owned(),
         }
     }
 }
@@ -167,6 +168,6 @@ fn setup_for(events: &str) -> Result<&'static Setup, String> {
         return Ok(setup);
     }
     let setup: &'static Setup = Box::leak(Box::new(Setup::standalone(events, "")?));
-    setups.push((events.owned(), setup));
+    setups.push((events.to_owned(), setup));
     Ok(setup)
 }

@@ -2,11 +2,11 @@
 
 mod profile;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::Error;
-use crate::compact::{List, Map};
 use crate::machine::Machine;
 use crate::metric::{Count, Definition, Inputs, MachineFacts, Metric, MetricValue, Mistake};
 use crate::reason::Reason;
@@ -33,8 +33,8 @@ use crate::tables::{MetricFile, catalog, select_for_keys, summarize};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    definitions: List<Definition>,
-    problems: List<Error>,
+    definitions: Vec<Definition>,
+    problems: Vec<Error>,
     machine: OnceLock<MachineFacts>,
 }
 
@@ -120,8 +120,8 @@ impl Metrics {
         counts: impl IntoIterator<Item = (K, f64)>,
     ) -> Result<Vec<MetricReading>, Error> {
         let counts: Vec<(K, f64)> = counts.into_iter().collect();
-        let mut supplied = Supplied(Map::new());
-        let mut keys = List::new();
+        let mut supplied = Supplied(BTreeMap::new());
+        let mut keys = Vec::new();
         for (name, value) in &counts {
             let name = name.as_ref();
             if supplied.0.insert(name, *value).is_some() {
@@ -144,7 +144,7 @@ impl Metrics {
     }
 }
 
-struct Supplied<'a>(Map<&'a str, f64>);
+struct Supplied<'a>(BTreeMap<&'a str, f64>);
 
 impl Inputs for Supplied<'_> {
     fn count(&self, key: &str) -> Option<Count> {

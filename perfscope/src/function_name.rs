@@ -4,13 +4,11 @@
 //! them become `module::Type::method` or `module::<Type as Trait>::method`, with the impl block's
 //! module. Text in no known form is passed through, since `type_name` promises no format.
 
-use crate::compact::{List, Text};
-
 /// `module` is the function's `module_path!()`, and `marker_type_name` the `type_name` of an item
 /// declared in its body.
 pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
-    let module = module.replaced("r#", "");
-    let path = marker_type_name.replaced("r#", "");
+    let module = module.replace("r#", "");
+    let path = marker_type_name.replace("r#", "");
 
     let mut segments = split_outside_brackets(&path, "::");
     segments.pop();
@@ -22,21 +20,20 @@ pub(crate) fn region_name(module: &str, marker_type_name: &str) -> String {
         // Closures, async blocks and `const _` have no name that a reader would look for.
         .filter(|name| !name.starts_with('{') && **name != "_")
         .map(|name| without_paths(&without_parameters(&as_owner(name))));
-    let name: List<String> = std::iter::once(module.clone()).chain(names).collect();
+    let name: Vec<String> = std::iter::once(module.clone()).chain(names).collect();
     name.join("::")
 }
 
 /// `<impl Trait for Type>` as `<Type as Trait>`, and `<impl Type>` as `Type`.
-#[inline(never)]
 fn as_owner(segment: &str) -> String {
     let inside = segment.strip_prefix("<impl ");
     let Some(inside) = inside.and_then(|rest| rest.strip_suffix('>')) else {
-        return segment.owned();
+        return segment.to_owned();
     };
     match split_outside_brackets(inside, " for ").as_slice() {
         [implemented, owner] => format!("<{owner} as {implemented}>"),
         _ if inside.starts_with("dyn ") => format!("<{inside}>"),
-        _ => inside.owned(),
+        _ => inside.to_owned(),
     }
 }
 
@@ -45,7 +42,7 @@ fn as_owner(segment: &str) -> String {
 /// Concrete arguments stay, because they tell `From<u32>` from `From<u64>`.
 fn without_parameters(mut text: &str) -> String {
     let mut result = String::new();
-    while let Some((before, after)) = text.cut_at('<') {
+    while let Some((before, after)) = text.split_once('<') {
         result.push_str(before);
         let mut closers = outside_brackets(after).filter(|&(_, character)| character == '>');
         let list = closers
@@ -78,7 +75,6 @@ fn is_parameter(argument: &str) -> bool {
 }
 
 /// `alloc::vec::Vec<app::Row>` as `Vec<Row>`.
-#[inline(never)]
 fn without_paths(text: &str) -> String {
     let mut result = String::new();
     let mut pieces = text.split("::").peekable();
@@ -88,7 +84,7 @@ fn without_paths(text: &str) -> String {
         } else if piece.ends_with('>') {
             result.extend([piece, "::"]);
         } else {
-            result.push_str(piece.trim_end_matches(|c| is_name_character(c) || "{}".has_char(c)));
+            result.push_str(piece.trim_end_matches(|c| is_name_character(c) || "{}".contains(c)));
         }
     }
     result
@@ -98,8 +94,8 @@ fn is_name_character(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> List<&'a str> {
-    let mut parts = List::new();
+fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let mut parts = Vec::new();
     let mut start = 0;
     for (at, _) in outside_brackets(text) {
         let is_separator = text.get(at..).is_some_and(|t| t.starts_with(separator));

@@ -53,7 +53,6 @@ extern crate self as libc;
 use sys::errno::*;
 
 mod assertion;
-mod compact;
 mod config;
 mod counters;
 mod error;

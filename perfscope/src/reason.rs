@@ -49,13 +49,11 @@ struct Content {
 }
 
 impl Reason {
-    #[inline(never)]
     pub(crate) fn new(cause: Cause, explanation: impl Into<String>) -> Reason {
         let text: String = explanation.into();
         Reason::of_parts(cause, text.len(), text)
     }
 
-    #[inline(never)]
     fn of_parts(cause: Cause, explanation_length: usize, text: String) -> Reason {
         Reason(Arc::new(Content {
             cause,
@@ -69,7 +67,6 @@ impl Reason {
     }
 
     /// Adds what the user can do about it.
-    #[inline(never)]
     pub(crate) fn with_remedy(self, remedy: &str) -> Reason {
         let text: String = format!("{self}{BEFORE_REMEDY}{remedy}");
         Reason::of_parts(self.cause().clone(), self.0.explanation_length, text)

@@ -6,7 +6,6 @@ const LONGEST_NAME: usize = 128;
 /// The known name closest to `typed`, ignoring case, if one is close enough to be what was meant.
 ///
 /// Of equally close names, the first wins.
-#[inline(never)]
 pub(crate) fn nearest<'a>(
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,
@@ -15,7 +14,6 @@ pub(crate) fn nearest<'a>(
 }
 
 /// Compiled once, whatever the names come from.
-#[inline(never)]
 fn nearest_of<'a>(typed: &str, known: &mut dyn Iterator<Item = &'a str>) -> Option<&'a str> {
     if typed.is_empty() || typed.len() > LONGEST_NAME {
         return None;
@@ -29,7 +27,6 @@ fn nearest_of<'a>(typed: &str, known: &mut dyn Iterator<Item = &'a str>) -> Opti
 }
 
 /// The end of a message: "; did you mean `x`?", or nothing if no name is close.
-#[inline(never)]
 pub(crate) fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(typed, known).map_or_else(String::new, |name| format!("; did you mean `{name}`?"))
 }

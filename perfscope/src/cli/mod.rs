@@ -72,7 +72,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn settings() -> (Config, Vec<String>) {
     let mut config = Config::new();
     let mistakes = config.apply_environment();
-    (config, mistakes.into_vec())
+    (config, mistakes)
 }
 
 /// The mistakes that a program finds only as it starts, apart from those in events and metrics.

@@ -7,7 +7,6 @@ use std::time::SystemTime;
 
 use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
-use crate::compact::List;
 use crate::error::Error;
 use crate::output::{self, Destination};
 use crate::profile::{Aggregate, Profile};
@@ -206,10 +205,10 @@ fn last_saved(files: &[PathBuf]) -> Option<SystemTime> {
 }
 
 /// Returns the mistakes in the list and the file, which spoil only the metrics that they are in.
-fn choose_metrics(arguments: &Arguments, profile: &mut Profile) -> List<String> {
+fn choose_metrics(arguments: &Arguments, profile: &mut Profile) -> Vec<String> {
     let list = arguments.metrics.as_deref();
     if list.is_none() && arguments.metrics_file.is_none() {
-        return List::new();
+        return Vec::new();
     }
     // A metric that was asked for by name should say why its event was not counted.
     let keys: Vec<&str> = profile
@@ -270,7 +269,7 @@ fn options(
             .chain(profile.events())
             .chain(profile.metrics())
             .collect();
-        options.columns = Some(select::names("--columns", &arguments.columns, &known)?.into());
+        options.columns = Some(select::names("--columns", &arguments.columns, &known)?);
     }
     if let Some(typed) = &arguments.event {
         let known: Vec<&str> = ["wall"].into_iter().chain(profile.events()).collect();

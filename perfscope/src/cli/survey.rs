@@ -48,7 +48,7 @@ impl Survey {
     /// The standing of each event, if it were the only one.
     pub(super) fn try_events(&self, events: Vec<Result<Event, Reason>>) -> Vec<Standing> {
         let count = events.len();
-        let wanted = plan::each_alone(events.into(), &self.machine, &self.resolver);
+        let wanted = plan::each_alone(events, &self.machine, &self.resolver);
         let plan = plan::fit(&wanted, &self.machine, &KernelProbe, &self.config);
         Vec::from_iter((0..count).map(|index| event_standing(&plan, index)))
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::selection::parse_budget;
 use super::{Config, check_interval, check_slowest};
-use crate::compact::{List, Order, Text, ToText};
 use crate::error::Error;
 use crate::suggest::{did_you_mean, nearest};
 
@@ -34,7 +33,7 @@ const VARIABLES: &[(&str, Setter)] = &[
     ("PERFSCOPE_AGGREGATE", |config, value| {
         let mode = text(value)?
             .parse()
-            .map_err(|error: Error| error.to_text())?;
+            .map_err(|error: Error| error.to_string())?;
         set(&mut config.aggregate, mode)
     }),
     ("PERFSCOPE_OUTPUT", |config, value| {
@@ -71,7 +70,7 @@ const VARIABLES: &[(&str, Setter)] = &[
         set(&mut config.timeline, switch(value)?)
     }),
     ("PERFSCOPE_SAMPLE", |config, value| {
-        set(&mut config.sample, unless_off(value)?.map(str::owned))
+        set(&mut config.sample, unless_off(value)?.map(str::to_owned))
     }),
 ];
 
@@ -80,8 +79,8 @@ impl Config {
     pub(crate) fn apply(
         &mut self,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
-    ) -> List<String> {
-        let mut problems: List<String> = List::new();
+    ) -> Vec<String> {
+        let mut problems: Vec<String> = Vec::new();
         for (name, value) in variables {
             let (Some(name), value) = (name.to_str(), unwrapped(&value)) else {
                 continue;
@@ -98,7 +97,7 @@ impl Config {
                 None => problems.extend(misspelling(name)),
             }
         }
-        problems.order();
+        problems.sort();
         problems
     }
 }
@@ -122,7 +121,7 @@ fn misspelling(name: &str) -> Option<String> {
     let setting: String = name
         .to_ascii_uppercase()
         .strip_prefix("PERFSCOPE_")?
-        .owned();
+        .to_owned();
     let known = VARIABLES
         .iter()
         .filter_map(|(known, _)| known.strip_prefix("PERFSCOPE_"));
@@ -132,7 +131,6 @@ fn misspelling(name: &str) -> Option<String> {
     ))
 }
 
-#[inline(never)]
 fn text(value: &OsStr) -> Result<&str, String> {
     value
         .to_str()
@@ -157,7 +155,11 @@ fn switch(value: &OsStr) -> Result<bool, String> {
 }
 
 fn unless_off(value: &OsStr) -> Result<Option<&str>, String> {
-    let is_off = |word: &&str| ["off", "none"].iter().any(|it| word.eq_any_case(it));
+    let is_off = |word: &&str| {
+        ["off", "none"]
+            .iter()
+            .any(|it| word.eq_ignore_ascii_case(it))
+    };
     Ok(Some(text(value)?).filter(|word| !is_off(word)))
 }
 
@@ -185,7 +187,7 @@ fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
         "h" => Some(3600.0),
         _ => None,
     };
-    let interval: Duration = (number.trim().parsed::<f64>().zip(seconds_per_unit))
+    let interval: Duration = (number.trim().parse::<f64>().ok().zip(seconds_per_unit))
         .and_then(|(number, unit)| Duration::try_from_secs_f64(number * unit).ok())
         .ok_or_else(|| {
             format!(

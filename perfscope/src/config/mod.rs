@@ -8,7 +8,6 @@ mod tests;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::compact::{List, Text};
 use crate::profile::Aggregate;
 
 pub(crate) use selection::{Glob, check_budget, parse_globs};
@@ -350,7 +349,7 @@ impl Config {
 
 impl Config {
     /// Turns off what means nothing under the simulator, with a message for each.
-    pub(crate) fn drop_what_needs_a_real_machine(&mut self) -> List<String> {
+    pub(crate) fn drop_what_needs_a_real_machine(&mut self) -> Vec<String> {
         let is_by_cpu: bool = self.aggregate.is_by_cpu();
         if is_by_cpu {
             self.aggregate = Aggregate::Global;
@@ -374,7 +373,7 @@ impl Config {
             ),
         ];
         let dropped = settings.into_iter().filter(|&(was_set, _)| was_set);
-        dropped.map(|(_, message)| message.owned()).collect()
+        dropped.map(|(_, message)| message.to_owned()).collect()
     }
 }
 

@@ -4,8 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use glob::Pattern;
 
-use crate::compact::{List, Text};
-
 /// One item of `PERFSCOPE_SKIP`.
 #[derive(Debug)]
 pub(crate) struct Glob {
@@ -31,7 +29,7 @@ impl Glob {
 }
 
 /// The globs of a comma list, and a message for each that is left out.
-pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
+pub(crate) fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
     // The commas in a name such as `Map<K, V>::get` separate nothing.
     let mut depth: usize = 0;
     let is_separator = |letter: char| {
@@ -43,14 +41,14 @@ pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
         letter == '\n' || (letter == ',' && depth == 0)
     };
     let items = list.split(is_separator).map(str::trim);
-    let (mut globs, mut mistakes): (List<Glob>, List<String>) = (List::new(), List::new());
+    let (mut globs, mut mistakes): (Vec<Glob>, Vec<String>) = (Vec::new(), Vec::new());
     for item in items.filter(|item| !item.is_empty()) {
         match Pattern::new(item) {
             Ok(pattern) => globs.push(Glob {
                 pattern,
                 has_matched: AtomicBool::new(false),
             }),
-            Err(_) if item.has("**") => {
+            Err(_) if item.contains("**") => {
                 mistakes.push(format!("`{item}` is not a glob: one `*` matches `::` too"));
             }
             Err(_) => mistakes.push(format!("`{item}` is not a glob: a `[` is not closed")),
@@ -62,7 +60,7 @@ pub(crate) fn parse_globs(list: &str) -> (List<Glob>, List<String>) {
 /// A share from a percentage such as `5%`.
 pub(super) fn parse_budget(typed: &str) -> Result<f64, String> {
     let number: &str = typed.strip_suffix('%').unwrap_or(typed);
-    match number.trim().replaced(",", ".").parse::<f64>() {
+    match number.trim().replace(",", ".").parse::<f64>() {
         Ok(fraction) if number == typed && fraction > 0.0 && fraction < 1.0 => Err(format!(
             "`{typed}` could be a share or a percentage; write it with a `%`, as in `5%`"
         )),

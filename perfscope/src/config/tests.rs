@@ -7,7 +7,7 @@ fn read(base: Config, variables: &[(&str, &str)]) -> (Config, Vec<String>) {
             .iter()
             .map(|(name, value)| (name.into(), value.into())),
     );
-    (config, problems.into_vec())
+    (config, problems)
 }
 
 #[test]

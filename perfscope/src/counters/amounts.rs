@@ -177,7 +177,6 @@ pub(crate) struct SharedAmounts {
 const READ_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 impl SharedAmounts {
-    #[inline(never)]
     pub(crate) fn new(slot_count: usize) -> SharedAmounts {
         let slots: Box<[Word]> = (0..slot_count).map(|_| Word::default()).collect();
         Word::touch(&slots);

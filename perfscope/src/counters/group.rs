@@ -3,7 +3,6 @@
 use std::io;
 use std::ops::Range;
 
-use crate::compact::List;
 use crate::plan::PlannedCounter;
 use crate::sys::page::Page;
 use crate::sys::perf::{Attributes, Descriptor, Target};
@@ -21,9 +20,9 @@ pub(super) mod word {
 pub(super) struct OpenGroup {
     leader: Descriptor,
     /// Closing a member would take it out of the group.
-    members: List<Descriptor>,
+    members: Vec<Descriptor>,
     /// One for each counter, the leader first, or only the leader's, or none.
-    pub(super) pages: List<Page>,
+    pub(super) pages: Vec<Page>,
     /// Where its reading starts among those of all the thread's groups.
     pub(super) offset: usize,
 }
@@ -43,13 +42,13 @@ impl OpenGroup {
             ..members.next().ok_or(io::ErrorKind::InvalidInput)?
         };
         let leader = Descriptor::open(&leader, target, None)?;
-        let members: List<Descriptor> = members
+        let members: Vec<Descriptor> = members
             .map(|member| Descriptor::open(&member, target, Some(&leader)))
             .collect::<io::Result<_>>()?;
         Ok(OpenGroup {
             leader,
             members,
-            pages: List::new(),
+            pages: Vec::new(),
             offset,
         })
     }
@@ -73,7 +72,7 @@ impl OpenGroup {
         let mut group = OpenGroup::open(attributes, cpu, offset)?;
         if by_register {
             let descriptors = std::iter::once(&group.leader).chain(&group.members);
-            let pages: io::Result<List<Page>> =
+            let pages: io::Result<Vec<Page>> =
                 descriptors.map(|counter| counter.map(false)).collect();
             group.pages = pages.unwrap_or_default();
         }

@@ -10,7 +10,6 @@ use super::source::{LateExit, Progress};
 use super::sources::{Reading, Request, Sources};
 use super::thread::{RemoteReading, ThreadCounters};
 use super::timeline::Timeline;
-use crate::compact::Text;
 use crate::plan::{Plan, slot};
 use crate::profile::SystemCall;
 use crate::sys::callgrind;
@@ -412,7 +411,7 @@ impl Meter {
             false => "getrusage()",
         };
         match self.sources.plan.groups.is_empty() {
-            true => software.owned(),
+            true => software.to_owned(),
             false if self.uses_registers() => format!("{software}, and counter registers"),
             false => format!("{software}, and read() for each group"),
         }

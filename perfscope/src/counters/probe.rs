@@ -5,7 +5,6 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::group::{OpenGroup, word};
-use crate::compact::List;
 use crate::event::kind;
 use crate::plan::{self, PlannedCounter, Probe, ReadTrial, UsageField};
 use crate::sys::clock::Clock;
@@ -47,7 +46,7 @@ impl Probe for KernelProbe {
 
     fn opens(&self, members: &[Attributes]) -> io::Result<()> {
         // The leader is enabled, because Arm's driver leaves a disabled one out of its check.
-        let mut open: List<Descriptor> = List::new();
+        let mut open: Vec<Descriptor> = Vec::new();
         for member in members {
             open.push(Descriptor::open(
                 member,
@@ -64,7 +63,7 @@ impl Probe for KernelProbe {
         let Ok(group) = started(members.iter().cloned()) else {
             return Some(false);
         };
-        let mut words: List<u64> = List::repeated(0, group.words().end);
+        let mut words: Vec<u64> = vec![0; group.words().end];
         let clock = Clock::portable();
         let deadline: u64 = clock.now() + DEADLINE_NS;
         while is_there() {
@@ -108,12 +107,12 @@ impl Probe for KernelProbe {
 
     fn try_reading(&self, members: &[PlannedCounter]) -> Option<ReadTrial> {
         let group = OpenGroup::start(members, register::CAN_READ, None, 0).ok()?;
-        let mut words: List<u64> = List::repeated(0, group.words().end);
+        let mut words: Vec<u64> = vec![0; group.words().end];
         let by_call_ns: u64 = fastest(|| group.read(&mut words));
         if words[word::RUNNING] == 0 {
             return None;
         }
-        let mut counts: List<u64> = List::repeated(0, members.len());
+        let mut counts: Vec<u64> = vec![0; members.len()];
         let mut is_allowed: bool = false;
         let register_ns: u64 = fastest(|| is_allowed |= read_registers(&group, &mut counts));
         let bare = started([plan::dummy()]).ok();
@@ -169,9 +168,8 @@ fn read_registers(group: &OpenGroup, counts: &mut [u64]) -> bool {
 }
 
 /// Counts only grow, so one from a register must lie between those of a `read()` on either side.
-#[inline(never)]
 fn disagrees(group: &OpenGroup, counts: &mut [u64]) -> bool {
-    let [mut before, mut after] = [(); 2].map(|()| List::repeated(0u64, group.words().end));
+    let [mut before, mut after] = [(); 2].map(|()| vec![0u64; group.words().end]);
     group.read(&mut before);
     let was_read: bool = read_registers(group, counts);
     group.read(&mut after);
@@ -191,7 +189,6 @@ fn hardware(event: u64) -> Attributes {
     }
 }
 
-#[inline(never)]
 fn started(members: impl IntoIterator<Item = Attributes>) -> io::Result<OpenGroup> {
     let group = OpenGroup::open(members, None, 0)?;
     group.enable().map(|()| group)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::coverage::{Coverage, Failure};
 use super::group::OpenGroup;
-use crate::compact::List;
 use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
 use crate::sys::schedstat::Schedstat;
@@ -18,7 +17,7 @@ pub(super) struct CounterSet {
     pub(super) cpu: Option<u32>,
     pub(super) software: Option<OpenGroup>,
     /// Each with its index in [`Plan::groups`].
-    pub(super) groups: List<(usize, OpenGroup)>,
+    pub(super) groups: Vec<(usize, OpenGroup)>,
 }
 
 /// One thread's descriptors. They are shared so that `reset` can read them from another thread.
@@ -29,7 +28,7 @@ pub(crate) struct ThreadCounters {
     pub(super) anywhere: CounterSet,
     /// In per-CPU mode, all the counters again for each CPU. On a hybrid otherwise, perhaps only a
     /// clock for each, to tell how long the thread spent on each kind of core.
-    pub(super) per_cpu: List<CounterSet>,
+    pub(super) per_cpu: Vec<CounterSet>,
     /// The length of all the groups' readings together.
     pub(super) word_count: usize,
     /// Whether a reading after a switch looks at the thread's resource usage too.
@@ -47,7 +46,7 @@ pub(crate) struct RemoteReading {
     pub(super) began: u64,
     pub(super) ended: u64,
     /// Of all its groups, each at its offset.
-    pub(super) words: List<u64>,
+    pub(super) words: Vec<u64>,
     pub(super) usage: Option<Usage>,
     pub(super) cpu_ns: Option<u64>,
     pub(super) run_queue_ns: Option<u64>,
@@ -73,7 +72,7 @@ impl ThreadCounters {
         let mut counters = ThreadCounters {
             thread_id: process::thread_id(),
             anywhere: CounterSet::default(),
-            per_cpu: List::new(),
+            per_cpu: Vec::new(),
             word_count: 0,
             needs_usage: false,
             schedstat: None,
@@ -124,14 +123,14 @@ impl ThreadCounters {
         self.anywhere.groups = self.open_groups(plan, None)?;
         if plan.needs_residency_clocks {
             let clock = [plan::PlannedCounter::uncounted()];
-            self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(List::new()))?;
+            self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(Vec::new()))?;
         }
         // Without the clocks, time on another kind of core would be taken for multiplexing.
         coverage.has_groups = true;
         Ok(())
     }
 
-    fn open_per_cpu(&mut self, plan: &Plan, cpus: &[u32]) -> io::Result<List<CounterSet>> {
+    fn open_per_cpu(&mut self, plan: &Plan, cpus: &[u32]) -> io::Result<Vec<CounterSet>> {
         let descriptors_on = |&cpu: &u32| {
             let groups = plan
                 .groups
@@ -159,8 +158,8 @@ impl ThreadCounters {
         cpus: &[u32],
         software: &[plan::PlannedCounter],
         counts_arrivals: bool,
-        groups: impl Fn(&mut Self, u32) -> io::Result<List<(usize, OpenGroup)>>,
-    ) -> io::Result<List<CounterSet>> {
+        groups: impl Fn(&mut Self, u32) -> io::Result<Vec<(usize, OpenGroup)>>,
+    ) -> io::Result<Vec<CounterSet>> {
         if cpus.is_empty() {
             return Err(io::Error::other("sysfs lists no CPUs"));
         }
@@ -182,7 +181,7 @@ impl ThreadCounters {
         &mut self,
         plan: &Plan,
         cpu: Option<u32>,
-    ) -> io::Result<List<(usize, OpenGroup)>> {
+    ) -> io::Result<Vec<(usize, OpenGroup)>> {
         (plan.groups.iter().enumerate())
             .filter(|(_, group)| cpu.is_none_or(|cpu| group.counts_on(plan.core_kind_of(cpu))))
             .map(|(index, group)| Ok((index, self.start(&group.members, group.by_register, cpu)?)))
@@ -255,7 +254,7 @@ impl ThreadCounters {
 
     /// Reads everything, from any thread.
     pub(crate) fn read_remotely(&self, clock: Clock) -> RemoteReading {
-        let mut words: List<u64> = List::repeated(0, self.word_count);
+        let mut words: Vec<u64> = vec![0; self.word_count];
         let began: u64 = clock.continuous_now();
         let usage: Option<Usage> = self
             .needs_usage

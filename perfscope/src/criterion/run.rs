@@ -9,7 +9,6 @@ use super::padding::{Padding, WarmUp};
 use super::saved::{self, Benchmark};
 use super::source::{Sample, Source};
 use super::{notice, table};
-use crate::compact::List;
 use crate::output::options_for;
 use crate::profile::{
     Aggregate, Compensation, EventInfo, Host, Place, Profile, Row, Scope, Split, Tally,
@@ -259,7 +258,7 @@ impl Run {
                 .into_iter()
                 .map(|tally| tally.map(unsplit))
                 .collect(),
-            ..Row::empty(List::new(), scope, Place::Global, 0)
+            ..Row::empty(Vec::new(), scope, Place::Global, 0)
         }
     }
 
@@ -280,9 +279,9 @@ impl Results {
         let Some((benchmark, mut row)) = self.unnamed.take() else {
             return;
         };
-        row.path = List::from([benchmark.name().into()]);
+        row.path = Vec::from([benchmark.name().into()]);
         let alone = Profile {
-            rows: List::from([row.clone()]),
+            rows: Vec::from([row.clone()]),
             ..self.profile.clone()
         };
         let saving = (alone.regroup(Aggregate::Global))

@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::choice::Choice;
-use crate::compact::List;
 use crate::counters::{Amounts, Stopwatch, WideCounters};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place, Tally};
@@ -147,7 +146,7 @@ impl Source {
                 let ticks: u64 = setup.clock.continuous_now().saturating_sub(*start);
                 (
                     Words::from_slice(&[ticks]),
-                    tallies.map_or_else(|| vec![None; count], List::into_vec),
+                    tallies.unwrap_or_else(|| vec![None; count]),
                 )
             }
         };

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::choice::ANALYSED;
-use crate::compact::List;
 use crate::profile::{EventInfo, Profile, Row, Scope};
 use crate::report::table::grid::{Block, Cell, Column, Label, Page, Style};
 use crate::report::text::printable;
@@ -20,7 +19,7 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
         name: printable(row.name()).into_owned(),
         ..Label::default()
     };
-    let labels: List<Label> = rows.iter().map(label).collect();
+    let labels: Vec<Label> = rows.iter().map(label).collect();
     page.grid("benchmark", &labels, &[counts(profile), metrics(profile)]);
 
     page.end_line();
@@ -40,7 +39,7 @@ pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> Stri
         .events
         .iter()
         .filter(|event| event.user_only && !is_repeat(event));
-    let user_only: List<&str> = user_only.map(|event| event.key.as_str()).collect();
+    let user_only: Vec<&str> = user_only.map(|event| event.key.as_str()).collect();
     if !user_only.is_empty() {
         note(&format!(
             "counted in user space only: {}",
@@ -66,7 +65,7 @@ fn is_repeat(event: &EventInfo) -> bool {
     event.key.contains('#')
 }
 
-fn counts(profile: &Profile) -> List<Block> {
+fn counts(profile: &Profile) -> Vec<Block> {
     let is_shown =
         |&(index, event): &(usize, &EventInfo)| profile.is_counted(index) && !is_repeat(event);
     let of_event = |(index, event): (usize, &EventInfo)| {
@@ -93,13 +92,13 @@ fn counts(profile: &Profile) -> List<Block> {
         .collect()
 }
 
-fn metrics(profile: &Profile) -> List<Block> {
-    let values: List<_> = profile
+fn metrics(profile: &Profile) -> Vec<Block> {
+    let values: Vec<_> = profile
         .rows
         .iter()
         .map(|row| profile.metric_values(row))
         .collect();
-    let mut blocks: List<Block> = List::new();
+    let mut blocks: Vec<Block> = Vec::new();
     for (index, metric) in profile.metrics.shown().iter().enumerate() {
         let column = || {
             values
@@ -122,5 +121,5 @@ fn metrics(profile: &Profile) -> List<Block> {
 
 fn block(heading: &str, cells: impl Iterator<Item = Option<Cell>>) -> Block {
     let cells = cells.map(|cell| cell.unwrap_or_else(Cell::missing));
-    Block::new("", List::from([Column::new(heading, cells)]))
+    Block::new("", Vec::from([Column::new(heading, cells)]))
 }

@@ -1,7 +1,6 @@
 //! Other metrics over a profile that has already been recorded.
 
 use super::Metrics;
-use crate::compact::List;
 use crate::error::Error;
 use crate::metric::Mistake;
 use crate::profile::Profile;
@@ -40,7 +39,7 @@ impl Profile {
             .cloned()
             .collect();
         let catalog = catalog(recorded.machine.clone(), definitions, None);
-        let keys: List<&str> = self.events().collect();
+        let keys: Vec<&str> = self.events().collect();
         let (selected, mistakes) =
             select_for_keys(&catalog, &recorded.counters, &keys, Some(selection));
         if let Some(unknown) = mistakes

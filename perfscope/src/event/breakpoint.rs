@@ -1,7 +1,6 @@
 //! Hardware breakpoints: `mem:address[/length][:access]`.
 
 use super::{Class, Encoding, EventError, kind};
-use crate::compact::Text;
 use crate::machine::parse_number;
 
 // The values of `bp_type`, from `linux/hw_breakpoint.h`.
@@ -19,18 +18,18 @@ const EXECUTE_LENGTH: u64 = if cfg!(target_arch = "aarch64") {
 /// What follows `mem:`, if the event is a breakpoint.
 pub(super) fn strip_prefix(text: &str) -> Option<&str> {
     let (prefix, rest) = text.split_at_checked("mem:".len())?;
-    prefix.eq_any_case("mem:").then_some(rest)
+    prefix.eq_ignore_ascii_case("mem:").then_some(rest)
 }
 
 /// Reads what follows `mem:`, and returns the modifiers that remain.
 pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
-    let (place, rest) = text.cut_at(':').unwrap_or((text, ""));
-    let (letters, after) = rest.cut_at(':').unwrap_or((rest, ""));
+    let (place, rest) = text.split_once(':').unwrap_or((text, ""));
+    let (letters, after) = rest.split_once(':').unwrap_or((rest, ""));
     let (access, modifiers) = match parse_access(letters)? {
         Some(access) => (access, after),
         None => (READ | WRITE, rest),
     };
-    let (address, length) = match place.cut_at('/') {
+    let (address, length) = match place.split_once('/') {
         Some((address, length)) => (address, parse_length(length)?),
         None if access == EXECUTE => (place, EXECUTE_LENGTH),
         None => (place, DATA_LENGTH),
@@ -59,7 +58,6 @@ fn parse_length(text: &str) -> Result<u64, EventError> {
 }
 
 /// `None` if the letters are not an access, and so must be modifiers.
-#[inline(never)]
 fn parse_access(letters: &str) -> Result<Option<u32>, EventError> {
     let mut access = 0;
     for letter in letters.trim().chars() {
@@ -76,7 +74,7 @@ fn parse_access(letters: &str) -> Result<Option<u32>, EventError> {
     }
     if access > EXECUTE {
         let message = "a breakpoint watches execution or data, not both";
-        return Err(EventError::invalid(message.owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     Ok((access != 0).then_some(access))
 }

@@ -2,7 +2,6 @@
 
 use super::terms::{self, Term};
 use super::{Class, Encoding, EventError, generic, kind};
-use crate::compact::{List, Text, ToText};
 use crate::machine::{Alias, Machine, Pmu};
 
 /// On a hybrid, a generic event names its PMU in the high half of `config`.
@@ -32,7 +31,7 @@ pub(super) struct Part {
 impl From<Encoding> for Part {
     fn from(encoding: Encoding) -> Self {
         Self {
-            unit: generic::unit(encoding.kind, encoding.config).owned(),
+            unit: generic::unit(encoding.kind, encoding.config).to_owned(),
             encoding,
             scale: 1.0,
         }
@@ -41,7 +40,6 @@ impl From<Encoding> for Part {
 
 impl Encoding {
     /// An encoding that belongs to no PMU in sysfs.
-    #[inline(never)]
     pub(super) fn plain(kind: u32, config: u64) -> Self {
         let class = match kind {
             kind::SOFTWARE => Class::Software,
@@ -80,7 +78,6 @@ impl Encoding {
     }
 
     /// A generic hardware or cache event on one core PMU.
-    #[inline(never)]
     pub(super) fn generic(kind: u32, config: u64, pmu: &Pmu, hybrid: bool) -> Self {
         let extended_type = if hybrid { u64::from(pmu.kind) } else { 0 };
         Self {
@@ -92,14 +89,9 @@ impl Encoding {
 }
 
 /// A generic event on each of these core PMUs. With none, the kernel has the last word.
-pub(super) fn generic_parts(
-    machine: &Machine,
-    kind: u32,
-    config: u64,
-    pmus: &[&Pmu],
-) -> List<Part> {
+pub(super) fn generic_parts(machine: &Machine, kind: u32, config: u64, pmus: &[&Pmu]) -> Vec<Part> {
     if pmus.is_empty() {
-        return List::from([Encoding::plain(kind, config).into()]);
+        return Vec::from([Encoding::plain(kind, config).into()]);
     }
     let on = |pmu: &&Pmu| Encoding::generic(kind, config, pmu, machine.is_hybrid()).into();
     pmus.iter().map(on).collect()
@@ -134,7 +126,7 @@ pub(super) fn part(
         let terms = defined_terms(definition, typed)?;
         // A definition that this PMU cannot take is not the user's mistake.
         terms::apply(&terms, pmu, &mut encoding)
-            .map_err(|error| EventError::unsupported(error.to_text()))?;
+            .map_err(|error| EventError::unsupported(error.to_string()))?;
     }
     terms::apply(typed, pmu, &mut encoding)?;
     if is_topdown(&encoding, pmu) {
@@ -148,8 +140,7 @@ pub(super) fn part(
 }
 
 /// A definition's terms, less its sampling period and the parameters that the user fills in.
-#[inline(never)]
-fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<List<Term<'a>>, EventError> {
+fn defined_terms<'a>(definition: &'a Alias, typed: &[Term]) -> Result<Vec<Term<'a>>, EventError> {
     let mut terms = terms::parse(&definition.terms);
     terms.retain(|term| !term.is_for_sampling() && !typed.iter().any(|own| own.is(term.key)));
     match terms.iter().find(|term| term.value == Some("?")) {

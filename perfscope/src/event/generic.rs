@@ -1,7 +1,6 @@
 //! The events that have the same name and number on every machine (`linux/perf_event.h`).
 
 use super::{EventError, kind};
-use crate::compact::{List, Text};
 
 /// Each event's `config`, its names with the usual one first, and what it counts.
 type Table = &'static [(u64, &'static [&'static str], &'static str)];
@@ -68,11 +67,6 @@ const TABLES: [(u32, Table); 4] = [
     (kind::SCHEDULER, SCHEDULER),
 ];
 
-/// Were the compiler to see the tables, it would unroll each loop over them into 5 kB of code.
-fn tables() -> &'static [(u32, Table)] {
-    std::hint::black_box(&TABLES)
-}
-
 /// In the order of their numbers: each cache's names, and the numbers of its operations.
 const CACHES: [(&[&str], &[u64]); 7] = [
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], &[0, 1, 2]),
@@ -101,9 +95,9 @@ pub(super) struct Generic {
 
 /// `Ok(None)` if the name is not a generic one.
 pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
-    for &(kind, table) in tables() {
+    for (kind, table) in TABLES {
         for &(config, names, _) in table {
-            if names.iter().any(|known| known.eq_any_case(name)) {
+            if names.iter().any(|known| known.eq_ignore_ascii_case(name)) {
                 return Ok(Some(Generic {
                     kind,
                     config,
@@ -118,7 +112,7 @@ pub(super) fn find(name: &str) -> Result<Option<Generic>, EventError> {
     let (_, operations) = CACHES.get(cache as usize).copied().unwrap_or_default();
     if !operations.contains(&operation) {
         return Err(EventError::invalid(
-            "that cache has no such operation".owned(),
+            "that cache has no such operation".to_owned(),
         ));
     }
     Ok(Some(Generic {
@@ -143,11 +137,15 @@ pub(super) fn unit(kind: u32, config: u64) -> &'static str {
 }
 
 /// Every generic event as its usual name, its kind and a description.
-pub(crate) fn all() -> List<(String, u32, &'static str)> {
-    let mut events = List::new();
-    for &(kind, table) in tables() {
+pub(crate) fn all() -> Vec<(String, u32, &'static str)> {
+    let mut events = Vec::new();
+    for (kind, table) in TABLES {
         for &(_, names, description) in table {
-            events.extend(names.first().map(|name| (name.owned(), kind, description)));
+            events.extend(
+                names
+                    .first()
+                    .map(|name| (name.to_string(), kind, description)),
+            );
         }
     }
     for (cache, operations) in CACHES {
@@ -182,13 +180,12 @@ fn parse_cache_event(name: &str) -> Option<[u64; 3]> {
 }
 
 /// Which set of spellings `text` begins with, and what follows the next dash.
-#[inline(never)]
 fn take_word<'a>(text: &'a str, sets: &[&[&str]]) -> Option<(u64, &'a str)> {
     (0..).zip(sets).find_map(|(number, spellings)| {
         spellings.iter().find_map(|word| {
             let (head, rest) = text.split_at_checked(word.len())?;
             let rest = rest.strip_prefix('-').or(rest.is_empty().then_some(""))?;
-            head.eq_any_case(word).then_some((number, rest))
+            head.eq_ignore_ascii_case(word).then_some((number, rest))
         })
     })
 }

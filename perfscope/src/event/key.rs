@@ -1,7 +1,6 @@
 //! Finds a count's key by any of its event's names.
 
 use super::generic_code;
-use crate::compact::Text;
 
 /// The position of the key that `wanted` stands for: itself, or else the first that differs only in
 /// its case, by being an alias, or in the order of its modifiers.
@@ -17,9 +16,9 @@ fn is_same_count(first: &str, second: &str) -> bool {
     let ((name, modifiers, copy), (other, other_modifiers, other_copy)) =
         (split(first), split(second));
     let is_alias = || generic_code(name).is_some_and(|code| Some(code) == generic_code(other));
-    let is_within = |some: &str, all: &str| some.chars().all(|letter| all.has_char(letter));
+    let is_within = |some: &str, all: &str| some.chars().all(|letter| all.contains(letter));
     copy == other_copy
-        && (name.eq_any_case(other) || is_alias())
+        && (name.eq_ignore_ascii_case(other) || is_alias())
         && is_within(modifiers, other_modifiers)
         && is_within(other_modifiers, modifiers)
 }

@@ -6,7 +6,6 @@ use super::lookup::Lookup;
 use super::modifiers::Modifiers;
 use super::syntax::{self, Spec, Target};
 use super::{Event, EventError, EventGroup, tracepoint};
-use crate::compact::{List, Text};
 
 const LONGEST_LIST: usize = 64 << 10;
 
@@ -30,12 +29,12 @@ impl Lookup<'_> {
         resolve().map_err(|error| failure(text, error).1)
     }
 
-    pub(crate) fn list(&self, text: &str) -> List<EventGroup> {
+    pub(crate) fn list(&self, text: &str) -> Vec<EventGroup> {
         if text.len() > LONGEST_LIST {
             let message = format!("an event list has at most {LONGEST_LIST} bytes");
-            return List::from([refused(text, &message)]);
+            return Vec::from([refused(text, &message)]);
         }
-        let mut groups = List::new();
+        let mut groups = Vec::new();
         let mut room = MOST_EVENTS;
         let mut rest = skip_commas(text);
         while !rest.is_empty() {
@@ -54,14 +53,13 @@ impl Lookup<'_> {
     }
 
     /// Stops soon after `room` events, since the caller then refuses them all.
-    #[inline(never)]
-    fn item(&self, item: Item, room: usize) -> List<EventGroup> {
+    fn item(&self, item: Item, room: usize) -> Vec<EventGroup> {
         match item {
             Item::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
-            Item::Broken { text, cause } => List::from([refused(text, cause)]),
+            Item::Broken { text, cause } => Vec::from([refused(text, cause)]),
             Item::Group { text, inside, tail } => {
                 let group = self.group(inside, tail, room);
-                List::from([group.unwrap_or_else(|error| alone(failed_member(text, error)))])
+                Vec::from([group.unwrap_or_else(|error| alone(failed_member(text, error)))])
             }
         }
     }
@@ -69,11 +67,11 @@ impl Lookup<'_> {
     fn group(&self, inside: &str, tail: &str, room: usize) -> Result<EventGroup, EventError> {
         if !tail.is_empty() && !tail.starts_with(':') {
             let message = "after `}` comes a comma, or `:` and modifiers";
-            return Err(EventError::invalid(message.owned()));
+            return Err(EventError::invalid(message.to_owned()));
         }
         let shared = Modifiers::parse(tail)?;
         let mut group = EventGroup {
-            members: List::new(),
+            members: Vec::new(),
             braced: true,
             weak: shared.is_weak(),
         };
@@ -86,14 +84,14 @@ impl Lookup<'_> {
             rest = skip_commas(after);
         }
         if group.members.is_empty() {
-            return Err(EventError::invalid("the group is empty".owned()));
+            return Err(EventError::invalid("the group is empty".to_owned()));
         }
         Ok(group)
     }
 
     /// One event, or as many as a tracepoint pattern matches. `group` holds the enclosing group's
     /// modifiers, and whether this text comes first in it.
-    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> List<Member> {
+    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> Vec<Member> {
         let member = |text: &str, is_first: bool| {
             let mut spec = syntax::parse(text)?;
             match group {
@@ -104,7 +102,7 @@ impl Lookup<'_> {
         };
         let texts = match self.expand(text) {
             Ok(texts) => texts,
-            Err(error) => return List::from([failed_member(text, error)]),
+            Err(error) => return Vec::from([failed_member(text, error)]),
         };
         let resolve = |(index, text): (usize, &String)| match member(text, index == 0) {
             Ok(event) => (event.name.clone(), Ok(event)),
@@ -114,13 +112,12 @@ impl Lookup<'_> {
     }
 
     /// Replaces a tracepoint pattern by each name that it matches.
-    #[inline(never)]
-    fn expand(&self, text: &str) -> Result<List<String>, EventError> {
+    fn expand(&self, text: &str) -> Result<Vec<String>, EventError> {
         let Target::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
-            return Ok(List::from([text.owned()]));
+            return Ok(Vec::from([text.to_owned()]));
         };
         if !syntax::is_glob(subsystem) && !syntax::is_glob(event) {
-            return Ok(List::from([text.owned()]));
+            return Ok(Vec::from([text.to_owned()]));
         }
         let names = tracepoint::matching(self.machine, subsystem, event)?;
         if names.len() > MOST_EVENTS {
@@ -129,7 +126,7 @@ impl Lookup<'_> {
                 names.len()
             )));
         }
-        let after_subsystem = text.cut_at(':').map_or("", |(_, rest)| rest);
+        let after_subsystem = text.split_once(':').map_or("", |(_, rest)| rest);
         let suffix = after_subsystem
             .trim_start()
             .strip_prefix(event)
@@ -141,16 +138,15 @@ impl Lookup<'_> {
 fn refuse_weak(spec: &Spec) -> Result<(), EventError> {
     if spec.modifiers.is_weak() {
         let message = "the modifier `W` is for groups, as in `{cycles,instructions}:W`";
-        return Err(EventError::invalid(message.owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     Ok(())
 }
 
-#[inline(never)]
 fn join_group(spec: &mut Spec, shared: &Modifiers, is_leader: bool) -> Result<(), EventError> {
     if spec.modifiers.needs_leader() && !is_leader {
         let message = "the modifiers `D` and `e` go on the group, or on its first event";
-        return Err(EventError::invalid(message.owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     spec.modifiers = spec.modifiers.within(shared, is_leader);
     Ok(())
@@ -170,10 +166,9 @@ enum Item<'a> {
 }
 
 /// The first item of a list, and the rest.
-#[inline(never)]
 fn split_item(list: &str) -> (Item<'_>, &str) {
     // perf lets a label stand before the brace, and does nothing with it when counting.
-    let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".has_char(c));
+    let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".contains(c));
     let Some(opened) = unlabelled.strip_prefix('{') else {
         let (event, rest) = split_event(list);
         return (Item::Event(event), rest);
@@ -191,7 +186,7 @@ fn split_item(list: &str) -> (Item<'_>, &str) {
     };
     let (tail, rest) = split_at_comma(after, 0);
     let text = before(rest);
-    if inside.has_char('{') {
+    if inside.contains('{') {
         let cause = "groups do not nest";
         return (Item::Broken { text, cause }, rest);
     }
@@ -217,7 +212,6 @@ fn split_event(list: &str) -> (&str, &str) {
 }
 
 /// Splits before the first comma at or after `from`.
-#[inline(never)]
 fn split_at_comma(text: &str, from: usize) -> (&str, &str) {
     let comma = text.get(from..).and_then(|rest| rest.find(','));
     let halves = comma.and_then(|comma| text.split_at_checked(from + comma));
@@ -231,18 +225,16 @@ fn skip_commas(text: &str) -> &str {
 
 fn alone(member: Member) -> EventGroup {
     EventGroup {
-        members: List::from([member]),
+        members: Vec::from([member]),
         braced: false,
         weak: false,
     }
 }
 
-#[inline(never)]
 fn refused(text: &str, cause: &str) -> EventGroup {
-    alone(failed_member(text, EventError::invalid(cause.owned())))
+    alone(failed_member(text, EventError::invalid(cause.to_owned())))
 }
 
-#[inline(never)]
 fn failed_member(text: &str, error: EventError) -> Member {
     let (name, error) = failure(text, error);
     (name, Err(error))
@@ -257,7 +249,7 @@ fn failure(text: &str, error: EventError) -> (String, EventError) {
             .take(QUOTED_CHARS)
             .chain("...".chars())
             .collect(),
-        false => text.owned(),
+        false => text.to_owned(),
     };
     let error = match error {
         EventError::Invalid(mut bad) if bad.name.as_ref() != Some(&quoted) => {
@@ -267,5 +259,5 @@ fn failure(text: &str, error: EventError) -> (String, EventError) {
         error => error,
     };
     let given_name = syntax::parse(text).ok().and_then(|spec| spec.name);
-    (given_name.map_or(quoted, str::owned), error)
+    (given_name.map_or(quoted, str::to_owned), error)
 }

@@ -5,13 +5,12 @@ use super::generic::{self, Generic};
 use super::syntax::{self, Spec, Target};
 use super::terms::{self, Term};
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
-use crate::compact::{List, Order, Text, ToText};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 
 /// The vendor's event names. The first call may be slow, so they are asked last.
 pub(crate) trait Vendor {
-    fn definitions(&self, name: &str) -> List<Definition>;
-    fn names(&self) -> List<&str>;
+    fn definitions(&self, name: &str) -> Vec<Definition>;
+    fn names(&self) -> Vec<&str>;
     /// Why there are no names, if there are none.
     fn absence(&self) -> Option<&str>;
 }
@@ -28,7 +27,7 @@ pub(crate) struct Lookup<'a> {
     pub(crate) vendor: &'a dyn Vendor,
 }
 
-type Parts = Result<List<Part>, EventError>;
+type Parts = Result<Vec<Part>, EventError>;
 
 impl<'a> Lookup<'a> {
     pub(super) fn resolve(&self, text: &str, spec: &Spec) -> Result<Event, EventError> {
@@ -37,7 +36,7 @@ impl<'a> Lookup<'a> {
             parts = self.restrict(parts, &spec.cpus)?;
         }
         let first = parts.first().ok_or_else(|| {
-            EventError::unsupported("no PMU counts it on the chosen CPUs".owned())
+            EventError::unsupported("no PMU counts it on the chosen CPUs".to_owned())
         })?;
         let (scale, unit) = (first.scale, first.unit.clone());
         if parts
@@ -45,15 +44,15 @@ impl<'a> Lookup<'a> {
             .any(|part| part.scale != scale || part.unit != unit)
         {
             let message = "its PMUs count in different units; name one, as in `pmu/event/`";
-            return Err(EventError::invalid(message.owned()));
+            return Err(EventError::invalid(message.to_owned()));
         }
-        let mut encodings: List<Encoding> = parts.into_iter().map(|part| part.encoding).collect();
+        let mut encodings: Vec<Encoding> = parts.into_iter().map(|part| part.encoding).collect();
         for encoding in &mut encodings {
             spec.own_modifiers.check_honoured(encoding)?;
             spec.modifiers.apply(encoding);
         }
         Ok(Event {
-            name: spec.name.unwrap_or(text).owned(),
+            name: spec.name.unwrap_or(text).to_owned(),
             encodings,
             unit,
             scale,
@@ -66,15 +65,13 @@ impl<'a> Lookup<'a> {
             (Target::NameWithTerms(name), _) => self.with_terms(name, &spec.terms),
             (_, Some(term)) => Err(takes_no_term(term)),
             (Target::Numeric { kind, config }, None) => self.numeric(*kind, *config),
-            (Target::Breakpoint(encoding), None) => Ok(List::from([encoding.clone().into()])),
-            (Target::Tracepoint { subsystem, event }, None) => {
-                Ok(List::from([tracepoint::encode(
-                    self.machine,
-                    subsystem,
-                    event,
-                )?
-                .into()]))
-            }
+            (Target::Breakpoint(encoding), None) => Ok(Vec::from([encoding.clone().into()])),
+            (Target::Tracepoint { subsystem, event }, None) => Ok(Vec::from([tracepoint::encode(
+                self.machine,
+                subsystem,
+                event,
+            )?
+            .into()])),
         }
     }
 
@@ -88,14 +85,14 @@ impl<'a> Lookup<'a> {
             };
         }
         pmus.iter().try_for_each(|pmu| encode::check_counts(pmu))?;
-        let (names, terms): (List<Term>, List<Term>) = terms
+        let (names, terms): (Vec<Term>, Vec<Term>) = terms
             .iter()
             .copied()
             .partition(|term| event_name(term, &pmus).is_some());
         let mut names = names.iter().filter_map(|term| event_name(term, &pmus));
         match (names.next(), names.next()) {
             (None, _) if terms.is_empty() => Err(EventError::invalid(
-                "an event or terms must stand between the slashes".owned(),
+                "an event or terms must stand between the slashes".to_owned(),
             )),
             (None, _) => self.on_each(&pmus, &terms),
             (Some(name), None) => self.named(name, Some(&pmus), &terms),
@@ -103,7 +100,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    fn pmus_named(&self, name: &str) -> Result<List<&'a Pmu>, EventError> {
+    fn pmus_named(&self, name: &str) -> Result<Vec<&'a Pmu>, EventError> {
         if !syntax::is_glob(name) {
             return Ok(self
                 .machine
@@ -127,7 +124,7 @@ impl<'a> Lookup<'a> {
                 term.value.is_none() && !pmus.any(|pmu| has_format(pmu, term))
             }
         };
-        head.has_char('.')
+        head.contains('.')
             || !matches!(generic::find(head), Ok(None))
             || !(unknown::is_usual_pmu(head) || terms.iter().any(selects_event))
     }
@@ -158,7 +155,7 @@ impl<'a> Lookup<'a> {
     /// `None` if the PMUs are not ones that count this generic event.
     fn generic(&self, event: Generic, within: Option<&[&Pmu]>, terms: &[Term]) -> Option<Parts> {
         if matches!(event.kind, kind::ALLOCATION | kind::SCHEDULER) {
-            let part = || List::from([Encoding::plain(event.kind, event.config).into()]);
+            let part = || Vec::from([Encoding::plain(event.kind, event.config).into()]);
             let parts = terms
                 .first()
                 .map_or_else(|| Ok(part()), |it| Err(takes_no_term(it)));
@@ -173,8 +170,8 @@ impl<'a> Lookup<'a> {
             return None;
         }
         let pmus = match is_software {
-            true => List::new(),
-            false => within.map_or_else(|| self.core_pmus(), List::from),
+            true => Vec::new(),
+            false => within.map_or_else(|| self.core_pmus(), Vec::from),
         };
         let Some(term) = terms.first() else {
             return Some(Ok(encode::generic_parts(
@@ -200,7 +197,7 @@ impl<'a> Lookup<'a> {
     /// PMUs, counts of unlike ones are not added together.
     fn in_sysfs(&self, names: &[&str], pmus: &[&Pmu], chosen: bool, terms: &[Term]) -> Parts {
         let alias = |pmu: &Pmu| names.iter().find_map(|name| pmu.alias(name));
-        let mut found: List<(&Pmu, Alias)> = List::new();
+        let mut found: Vec<(&Pmu, Alias)> = Vec::new();
         for pmu in pmus {
             match found.first() {
                 Some((first, _)) if !chosen && first.is_core && !pmu.is_core => break,
@@ -226,7 +223,7 @@ impl<'a> Lookup<'a> {
         let Some(first) = definitions.first() else {
             return Err(unknown::event(self, name, pmus));
         };
-        let mut parts = List::new();
+        let mut parts = Vec::new();
         for pmu in pmus {
             if let Some(definition) = definitions.iter().find(|it| pmu.answers_to(&it.pmu)) {
                 let alias = definition.alias.as_ref().map_err(Clone::clone)?;
@@ -241,7 +238,7 @@ impl<'a> Lookup<'a> {
 
     fn raw(&self, config: u64, terms: &[Term]) -> Parts {
         match (self.core_pmus().as_slice(), terms) {
-            ([], []) => Ok(List::from([Encoding::plain(kind::RAW, config).into()])),
+            ([], []) => Ok(Vec::from([Encoding::plain(kind::RAW, config).into()])),
             ([], _) => Err(unknown::no_core_pmu()),
             (pmus, _) => self.with_config(pmus, config, terms),
         }
@@ -255,12 +252,12 @@ impl<'a> Lookup<'a> {
         };
         match kind {
             kind::SOFTWARE | kind::TRACEPOINT => {
-                Ok(List::from([Encoding::plain(kind, config).into()]))
+                Ok(Vec::from([Encoding::plain(kind, config).into()]))
             }
             kind::HARDWARE | kind::HW_CACHE => {
                 let (pmus, config) = match encode::split_extended_type(config) {
                     (0, config) => (self.core_pmus(), config),
-                    (extended, config) => (List::from([with_kind(extended)?]), config),
+                    (extended, config) => (Vec::from([with_kind(extended)?]), config),
                 };
                 Ok(encode::generic_parts(self.machine, kind, config, &pmus))
             }
@@ -274,7 +271,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn with_config(&self, pmus: &[&Pmu], config: u64, terms: &[Term]) -> Parts {
-        let config = config.to_text();
+        let config = config.to_string();
         let whole = Term {
             key: "config",
             value: Some(&config),
@@ -288,15 +285,15 @@ impl<'a> Lookup<'a> {
     }
 
     /// Applies `cpu=` terms, which can choose among a hybrid's PMUs or an uncore PMU's CPUs.
-    fn restrict(&self, parts: List<Part>, lists: &[&str]) -> Parts {
-        let mut chosen = List::new();
+    fn restrict(&self, parts: Vec<Part>, lists: &[&str]) -> Parts {
+        let mut chosen = Vec::new();
         for list in lists {
             let of_pmu = |pmu: &Pmu| pmu.cpus.clone().unwrap_or(self.machine.online_cpus());
             let cpus = parse_cpu_list(list).or_else(|| self.machine.pmu(list).map(of_pmu));
             chosen.extend(cpus.ok_or_else(|| unknown::pmu(self.machine, list))?);
         }
-        chosen.order();
-        let mut kept = List::new();
+        chosen.sort();
+        let mut kept = Vec::new();
         for mut part in parts {
             let all = part
                 .encoding
@@ -311,14 +308,14 @@ impl<'a> Lookup<'a> {
                 part.encoding.cpus = Some(cpus);
             } else if cpus != all {
                 let message = "`cpu=` cannot confine this event: it follows a thread to every CPU";
-                return Err(EventError::unsupported(message.owned()));
+                return Err(EventError::unsupported(message.to_owned()));
             }
             kept.push(part);
         }
         Ok(kept)
     }
 
-    fn core_pmus(&self) -> List<&'a Pmu> {
+    fn core_pmus(&self) -> Vec<&'a Pmu> {
         self.machine.core_pmus().iter().collect()
     }
 }

@@ -17,7 +17,6 @@ mod unknown;
 
 use std::fmt;
 
-use crate::compact::{List, Text};
 use crate::reason::{Cause, Reason};
 
 pub(crate) use generic::all as generic_events;
@@ -29,7 +28,6 @@ pub(crate) use own_type::by_own_type;
 pub(crate) use syntax::{Glob, glob, is_glob};
 
 /// The type and config of a software, hardware or cache event, under any of its names.
-#[inline(never)]
 pub(crate) fn generic_code(name: &str) -> Option<(u32, u64)> {
     let event = generic::find(name).ok()??;
     Some((event.kind, event.config))
@@ -43,7 +41,7 @@ pub(crate) fn is_clock(name: &str) -> bool {
 /// Whether an event's key is `instructions`, in user space at least.
 pub(crate) fn is_instructions(key: &str) -> bool {
     let name: &str = key.strip_suffix(":u").unwrap_or(key);
-    name.eq_any_case("instructions")
+    name.eq_ignore_ascii_case("instructions")
 }
 
 /// What is counted unless events are chosen.
@@ -125,7 +123,7 @@ pub(crate) struct Encoding {
     /// hardware events where sysfs shows no core PMU.
     pub(crate) pmu: Option<String>,
     /// On a hybrid, the CPUs that have this core PMU. For an uncore PMU, the CPUs to open it on.
-    pub(crate) cpus: Option<List<u32>>,
+    pub(crate) cpus: Option<Vec<u32>>,
     /// The bit to add to `config1` to read the counter from user space on arm64; otherwise 0.
     pub(crate) user_read_config1: u64,
 }
@@ -143,7 +141,7 @@ pub(crate) struct Event {
     /// As it was spelled, or as its `name=` term says.
     pub(crate) name: String,
     /// One for each PMU that counts it, and never none. Their counts are added.
-    pub(crate) encodings: List<Encoding>,
+    pub(crate) encodings: Vec<Encoding>,
     /// The unit of a count times `scale`; empty for a plain count.
     pub(crate) unit: String,
     pub(crate) scale: f64,
@@ -168,7 +166,6 @@ pub(crate) struct BadEvent {
 }
 
 impl EventError {
-    #[inline(never)]
     pub(crate) fn invalid(message: String) -> EventError {
         EventError::Invalid(Box::new(BadEvent {
             message,
@@ -181,7 +178,7 @@ impl EventError {
     fn in_name(name: &str, message: String, suggestion: &str) -> EventError {
         EventError::Invalid(Box::new(BadEvent {
             message: message + suggestion,
-            name: Some(name.owned()),
+            name: Some(name.to_owned()),
             has_suggestion: !suggestion.is_empty(),
         }))
     }
@@ -213,7 +210,7 @@ impl fmt::Display for EventError {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct EventGroup {
     /// Each member's name, which is [`Event::name`] if it resolved. The first member leads.
-    pub(crate) members: List<(String, Result<Event, EventError>)>,
+    pub(crate) members: Vec<(String, Result<Event, EventError>)>,
     pub(crate) braced: bool,
     /// `:W`: the group may be split if it does not fit.
     pub(crate) weak: bool,

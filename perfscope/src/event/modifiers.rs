@@ -1,7 +1,6 @@
 //! The letters after an event or a group, as in `cycles:u`.
 
 use super::{Class, Encoding, EventError, generic};
-use crate::compact::Text;
 use crate::reason::Reason;
 
 /// `X`, "do not regroup", is accepted and changes nothing: a strict group is kept as written.
@@ -24,10 +23,10 @@ impl Modifiers {
     pub(super) fn parse(text: &str) -> Result<Self, EventError> {
         let mut letters = String::new();
         for letter in text.chars().filter(|c| *c != ':' && !c.is_whitespace()) {
-            if !COUNTING_LETTERS.has_char(letter) {
+            if !COUNTING_LETTERS.contains(letter) {
                 return Err(EventError::invalid(refusal(letter)));
             }
-            if letters.has_char(letter) {
+            if letters.contains(letter) {
                 let message = format!("the modifier `{letter}` is repeated");
                 return Err(EventError::invalid(message));
             }
@@ -39,7 +38,7 @@ impl Modifiers {
     /// Whether perf would read `text` as modifiers rather than as a tracepoint's name.
     pub(super) fn could_be(text: &str) -> bool {
         let is_refused = |letter| REFUSED_LETTERS.iter().any(|refused| refused.0 == letter);
-        let is_letter = |letter| COUNTING_LETTERS.has_char(letter) || is_refused(letter);
+        let is_letter = |letter| COUNTING_LETTERS.contains(letter) || is_refused(letter);
         text.chars().count() <= 1 || text.chars().all(is_letter)
     }
 
@@ -99,9 +98,8 @@ impl Modifiers {
         Err(EventError::Unsupported(reason))
     }
 
-    #[inline(never)]
     fn has(&self, letter: char) -> bool {
-        self.0.has_char(letter)
+        self.0.contains(letter)
     }
 }
 

@@ -3,7 +3,6 @@
 use super::modifiers::Modifiers;
 use super::terms::{self, Term};
 use super::{Encoding, EventError, breakpoint, generic};
-use crate::compact::{List, Text};
 use crate::machine::parse_number;
 
 /// The longest event in Linux's metrics is about a tenth of this.
@@ -13,11 +12,11 @@ pub(super) const LONGEST_EVENT: usize = 1024;
 pub(super) struct Spec<'a> {
     pub(super) target: Target<'a>,
     /// The terms that say what to count.
-    pub(super) terms: List<Term<'a>>,
+    pub(super) terms: Vec<Term<'a>>,
     /// From `name=`.
     pub(super) name: Option<&'a str>,
     /// From `cpu=`: CPU lists, or names of core PMUs.
-    pub(super) cpus: List<&'a str>,
+    pub(super) cpus: Vec<&'a str>,
     pub(super) modifiers: Modifiers,
     /// Those that its name shows, without its group's.
     pub(super) own_modifiers: Modifiers,
@@ -57,9 +56,9 @@ pub(super) fn parse(text: &str) -> Result<Spec<'_>, EventError> {
     let modifiers = Modifiers::parse(&format!("{letters}{tail}"))?;
     let mut spec = Spec {
         target,
-        terms: List::new(),
+        terms: Vec::new(),
         name: None,
-        cpus: List::new(),
+        cpus: Vec::new(),
         own_modifiers: modifiers.clone(),
         modifiers,
     };
@@ -114,15 +113,15 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
         let (encoding, letters) = breakpoint::parse(rest)?;
         return Ok((Target::Breakpoint(encoding), letters));
     }
-    let (first, rest) = head.cut_at(':').unwrap_or((head, ""));
-    let (second, after) = rest.cut_at(':').unwrap_or((rest, ""));
+    let (first, rest) = head.split_once(':').unwrap_or((head, ""));
+    let (second, after) = rest.split_once(':').unwrap_or((rest, ""));
     let (first, second) = (first.trim(), second.trim());
     check_name(first)?;
     if let (Some(kind), Some(config)) = (parse_number(first), parse_number(second)) {
         let kind = u32::try_from(kind).map_err(|_| invalid("the type has more than 32 bits"))?;
         return Ok((Target::Numeric { kind, config }, after));
     }
-    let is_event = first.has_char('.') || !matches!(generic::find(first), Ok(None));
+    let is_event = first.contains('.') || !matches!(generic::find(first), Ok(None));
     if is_glob(second) || !(is_event || Modifiers::could_be(second)) {
         check_name(second)?;
         let (subsystem, event) = (first, second);
@@ -135,7 +134,7 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
 }
 
 fn check_name(name: &str) -> Result<(), EventError> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.*?[]!".has_char(c);
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.*?[]!".contains(c);
     match name.chars().find(|&c| !allowed(c)) {
         None if name.is_empty() => Err(invalid("the event's name is missing")),
         None => Ok(()),
@@ -145,7 +144,6 @@ fn check_name(name: &str) -> Result<(), EventError> {
     }
 }
 
-#[inline(never)]
 pub(crate) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '['])
 }
@@ -165,14 +163,14 @@ impl Glob {
 
 pub(crate) fn glob(typed: &str) -> Result<Glob, EventError> {
     // The crate keeps `**` for directories, and negates only with `!`.
-    let mut pattern: String = typed.replaced("[^", "[!");
-    while pattern.has("**") {
-        pattern = pattern.replaced("**", "*");
+    let mut pattern: String = typed.replace("[^", "[!");
+    while pattern.contains("**") {
+        pattern = pattern.replace("**", "*");
     }
     let pattern = glob::Pattern::new(&pattern).map(Glob);
     pattern.map_err(|_| invalid(&format!("`{typed}` is not a valid pattern")))
 }
 
 fn invalid(message: &str) -> EventError {
-    EventError::invalid(message.owned())
+    EventError::invalid(message.to_owned())
 }

@@ -1,7 +1,6 @@
 //! The `key=value` terms between slashes, and their place in an encoding.
 
 use super::{Encoding, EventError, kind};
-use crate::compact::{List, Text};
 use crate::machine::{Format, Pmu, parse_number};
 use crate::suggest::did_you_mean;
 
@@ -33,9 +32,8 @@ pub(super) struct Term<'a> {
 }
 
 impl Term<'_> {
-    #[inline(never)]
     pub(super) fn is(&self, key: &str) -> bool {
-        self.key.eq_any_case(key)
+        self.key.eq_ignore_ascii_case(key)
     }
 
     pub(super) fn is_for_sampling(&self) -> bool {
@@ -62,7 +60,7 @@ impl Term<'_> {
 }
 
 /// Splits at commas outside single quotes.
-pub(super) fn parse(text: &str) -> List<Term<'_>> {
+pub(super) fn parse(text: &str) -> Vec<Term<'_>> {
     let mut quoted = false;
     let pieces = text.split(|c| {
         quoted ^= c == '\'';
@@ -70,7 +68,7 @@ pub(super) fn parse(text: &str) -> List<Term<'_>> {
     });
     let pieces = pieces.map(str::trim).filter(|piece| !piece.is_empty());
     pieces
-        .map(|piece| match piece.cut_at('=') {
+        .map(|piece| match piece.split_once('=') {
             Some((key, value)) => Term {
                 key: key.trim(),
                 value: Some(value.trim().trim_matches(['\'', '"'])),
@@ -90,13 +88,13 @@ pub(super) fn raw_code(text: &str) -> Option<Result<u64, EventError>> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return None;
     }
-    let too_long = |_| EventError::invalid("a raw code has at most 16 hex digits".owned());
+    let too_long = |_| EventError::invalid("a raw code has at most 16 hex digits".to_owned());
     Some(u64::from_str_radix(digits, 16).map_err(too_long))
 }
 
 /// Writes terms over what the encoding holds: whole words first, then the PMU's fields.
 pub(super) fn apply(terms: &[Term], pmu: &Pmu, encoding: &mut Encoding) -> Result<(), EventError> {
-    let mut fields = List::new();
+    let mut fields = Vec::new();
     for term in terms {
         let whole = |word| Format { word, mask: !0 };
         if let Some(format) = pmu.formats().get(&term.key.to_lowercase()) {
@@ -153,7 +151,7 @@ fn store(encoding: &mut Encoding, format: Format, bits: u64) -> Result<(), Event
 
 fn unknown_term(term: &Term, pmu: &Pmu) -> EventError {
     let formats = pmu.formats().keys().map(String::as_str);
-    let known: List<&str> = formats.chain(["config", "name"]).collect();
+    let known: Vec<&str> = formats.chain(["config", "name"]).collect();
     let mut hint = did_you_mean(term.key, known.iter().copied());
     if hint.is_empty() {
         hint = format!("; it takes {}", known.join(", "));

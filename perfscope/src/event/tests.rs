@@ -4,7 +4,6 @@ mod pmus;
 mod property;
 
 use super::*;
-use crate::compact::List;
 use crate::machine::fake::{self, FakeMachine};
 use crate::machine::{Alias, Machine};
 
@@ -12,7 +11,7 @@ use crate::machine::{Alias, Machine};
 struct Widgets;
 
 impl Vendor for Widgets {
-    fn definitions(&self, name: &str) -> List<Definition> {
+    fn definitions(&self, name: &str) -> Vec<Definition> {
         let define = |pmu: &str| Definition {
             pmu: pmu.to_owned(),
             alias: Ok(Alias {
@@ -22,14 +21,14 @@ impl Vendor for Widgets {
             }),
         };
         match &*name.to_lowercase() {
-            "widgets.any" => List::from([define("default_core")]),
-            "widgets.big" => List::from([define("cpu_core")]),
-            _ => List::new(),
+            "widgets.any" => Vec::from([define("default_core")]),
+            "widgets.big" => Vec::from([define("cpu_core")]),
+            _ => Vec::new(),
         }
     }
 
-    fn names(&self) -> List<&str> {
-        List::from(["widgets.any", "widgets.big"])
+    fn names(&self) -> Vec<&str> {
+        Vec::from(["widgets.any", "widgets.big"])
     }
 
     fn absence(&self) -> Option<&str> {
@@ -58,18 +57,13 @@ impl Bench {
 
     #[track_caller]
     fn only(&self, text: &str) -> Encoding {
-        let [only] = self
-            .event(text)
-            .encodings
-            .into_vec()
-            .try_into()
-            .expect(text);
+        let [only] = self.event(text).encodings.try_into().expect(text);
         only
     }
 
     /// Each encoding's type and config.
     #[track_caller]
-    fn codes(&self, text: &str) -> List<(u32, u64)> {
+    fn codes(&self, text: &str) -> Vec<(u32, u64)> {
         let encodings = self.event(text).encodings;
         encodings.iter().map(|it| (it.kind, it.config)).collect()
     }

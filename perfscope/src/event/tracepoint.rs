@@ -2,7 +2,6 @@
 
 use super::syntax::{glob, is_glob};
 use super::{Class, Encoding, EventError, kind};
-use crate::compact::{List, Text};
 use crate::machine::{Machine, Tracefs};
 use crate::suggest::did_you_mean;
 
@@ -13,12 +12,12 @@ pub(super) fn encode(
 ) -> Result<Encoding, EventError> {
     if is_glob(subsystem) || is_glob(event) {
         let message = "a pattern stands for several events, and one is needed here";
-        return Err(EventError::invalid(message.owned()));
+        return Err(EventError::invalid(message.to_owned()));
     }
     let tracefs = machine.tracefs().map_err(EventError::Unsupported)?;
     let typed = format!("{subsystem}:{event}");
-    let names = tracefs.names(|name| name.eq_any_case(subsystem));
-    let name = names.iter().find(|name| name.eq_any_case(&typed));
+    let names = tracefs.names(|name| name.eq_ignore_ascii_case(subsystem));
+    let name = names.iter().find(|name| name.eq_ignore_ascii_case(&typed));
     let name = name.ok_or_else(|| unknown(&tracefs, &typed))?;
     Ok(Encoding {
         kind: kind::TRACEPOINT,
@@ -29,18 +28,17 @@ pub(super) fn encode(
 }
 
 /// The names that a pattern matches, of which there is at least one.
-#[inline(never)]
 pub(super) fn matching(
     machine: &Machine,
     subsystem: &str,
     event: &str,
-) -> Result<List<String>, EventError> {
+) -> Result<Vec<String>, EventError> {
     let (subsystems, whole) = (glob(subsystem)?, glob(&format!("{subsystem}:{event}"))?);
     let tracefs = machine.tracefs().map_err(EventError::Unsupported)?;
     let mut names = tracefs.names(|name| subsystems.is_match(name));
     names.retain(|name| whole.is_match(name));
     if names.is_empty() {
-        return Err(EventError::invalid("no tracepoint matches".owned()));
+        return Err(EventError::invalid("no tracepoint matches".to_owned()));
     }
     Ok(names)
 }

@@ -4,7 +4,6 @@
 
 use super::lookup::Lookup;
 use super::{EventError, generic};
-use crate::compact::{List, Text};
 use crate::machine::{Machine, Pmu};
 use crate::suggest::did_you_mean;
 
@@ -60,7 +59,10 @@ pub(super) fn refuse_non_counter(name: &str) -> Result<(), EventError> {
 
 /// Refuses the names that would be in sysfs if this machine had them.
 pub(super) fn refuse_missing_alias(name: &str, within: Option<&[&Pmu]>) -> Result<(), EventError> {
-    if KERNEL_ALIASES.iter().any(|alias| alias.eq_any_case(name)) {
+    if KERNEL_ALIASES
+        .iter()
+        .any(|alias| alias.eq_ignore_ascii_case(name))
+    {
         let message = format!("the kernel does not offer `{name}` on this CPU");
         return Err(EventError::unsupported(message));
     }
@@ -87,7 +89,7 @@ fn missing_alias(pmu: &Pmu, name: &str) -> EventError {
 
 pub(super) fn no_core_pmu() -> EventError {
     let message = "this machine exposes no hardware counters (virtual machine?)";
-    EventError::unsupported(message.owned())
+    EventError::unsupported(message.to_owned())
 }
 
 pub(super) fn pmu(machine: &Machine, name: &str) -> EventError {
@@ -127,7 +129,7 @@ pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
     };
     let terms = chosen_pmu.iter().flat_map(|pmu| pmu.formats().keys());
     let in_sysfs = pmus.iter().flat_map(|pmu| pmu.alias_names()).chain(terms);
-    let mut known: List<&str> = generic.iter().map(|(name, ..)| name.as_str()).collect();
+    let mut known: Vec<&str> = generic.iter().map(|(name, ..)| name.as_str()).collect();
     known.extend(generic::aliases().map(|alias| -> &str { alias }));
     known.extend(in_sysfs.map(String::as_str));
     known.extend(lookup.vendor.names());

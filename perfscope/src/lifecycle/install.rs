@@ -5,7 +5,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::startup::Choice;
-use crate::compact::List;
 use crate::config::{Config, check_budget, check_interval, check_slowest, parse_globs};
 use crate::error::{Error, ErrorKind};
 use crate::output::parse_destinations;
@@ -51,8 +50,8 @@ impl Config {
         // A counted allocator must not begin recording in the middle of this.
         this_thread::uncharged(|| {
             let mut usable: Config = self.clone();
-            let left_out: List<String> = usable.leave_out_callers_paths();
-            let mistakes: List<String> = usable.mistakes();
+            let left_out: Vec<String> = usable.leave_out_callers_paths();
+            let mistakes: Vec<String> = usable.mistakes();
             if !mistakes.is_empty() {
                 return Err(Error::new([&mistakes[..], &left_out].concat().join("; ")));
             }
@@ -69,9 +68,9 @@ impl Config {
         })
     }
 
-    fn mistakes(&self) -> List<String> {
+    fn mistakes(&self) -> Vec<String> {
         let choice = Choice::of(self);
-        let mut mistakes: List<String> = (choice.wanted.problems.iter())
+        let mut mistakes: Vec<String> = (choice.wanted.problems.iter())
             .map(|problem| {
                 let method: &str = problem.setting.trim_start_matches("PERFSCOPE_");
                 format!("{}: {}", method.to_ascii_lowercase(), problem.message)

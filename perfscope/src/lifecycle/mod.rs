@@ -11,7 +11,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 
-use crate::compact::Text;
 use crate::profile::{Host, Profile};
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;
@@ -50,7 +49,6 @@ impl Generation {
         }
     }
 
-    #[inline(never)]
     fn current() -> &'static Generation {
         static FIRST: Generation = Generation::new();
         (0..descriptors::generation()).fold(&FIRST, |parent, _| {
@@ -67,7 +65,6 @@ pub(crate) fn is_off() -> bool {
 }
 
 /// This process's session, if recording has begun.
-#[inline(never)]
 pub(crate) fn session() -> Option<&'static Session> {
     Generation::current().session.get()?.as_ref()
 }
@@ -125,7 +122,7 @@ impl Session {
                 "page faults are overstated: memory was short, so each report was tried in a copy of \
                  the process, after which the first write to every page faults again; raise \
                  `ulimit -v` or `ulimit -d`, or unset PERFSCOPE_INTERVAL"
-                    .owned(),
+                    .to_owned(),
             );
         }
         profile

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use crate::compact::List;
 use crate::config::Config;
 use crate::output::{Destination, parse_destinations};
 use crate::sys::process;
 
 impl Config {
     /// The caller chooses the working directory, and what the inherited descriptors lead to.
-    pub(super) fn leave_out_callers_paths(&mut self) -> List<String> {
-        let mut warnings: List<String> = List::new();
+    pub(super) fn leave_out_callers_paths(&mut self) -> Vec<String> {
+        let mut warnings: Vec<String> = Vec::new();
         if !process::has_file_privileges() {
             return warnings;
         }
@@ -33,7 +32,7 @@ impl Config {
                 Some(Destination::File(name)) => !is_callers(Path::new(name)),
                 _ => true,
             };
-            let kept: String = List::from_iter(list.split(',').filter(is_kept)).join(",");
+            let kept: String = Vec::from_iter(list.split(',').filter(is_kept)).join(",");
             *list = kept;
         }
         warnings

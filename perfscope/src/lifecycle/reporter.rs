@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::{Generation, Session, Startup};
-use crate::compact::{List, Text};
 use crate::output::{self, Destination, notice};
 use crate::profile::Profile;
 use crate::record::this_thread;
@@ -99,8 +98,7 @@ impl Session {
     }
 
     fn deliver(&self) {
-        let mut destinations: List<Destination> =
-            self.startup.own_destinations().cloned().collect();
+        let mut destinations: Vec<Destination> = self.startup.own_destinations().cloned().collect();
         let profile: Profile = self.profile();
         // A program that only calls `measure` has no table to show.
         if profile.rows.is_empty() {
@@ -152,7 +150,8 @@ impl Startup {
     /// A forked child writes only the files that have its own id in their names.
     fn own_destinations(&self) -> impl Iterator<Item = &Destination> {
         self.destinations.iter().filter(|destination| {
-            descriptors::generation() == 0 || destination.file().is_some_and(|name| name.has("%p"))
+            descriptors::generation() == 0
+                || destination.file().is_some_and(|name| name.contains("%p"))
         })
     }
 }

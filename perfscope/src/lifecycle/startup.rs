@@ -6,7 +6,6 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 
 use super::{install, reporter};
-use crate::compact::{List, Text};
 use crate::config::{Config, parse_globs};
 use crate::counters::KernelProbe;
 use crate::machine::Machine;
@@ -31,7 +30,7 @@ pub(crate) struct Startup {
     pub(crate) thread_end: ThreadEndHook,
     pub(super) plugin: Option<Plugin>,
     pub(super) host: Host,
-    pub(super) destinations: List<Destination>,
+    pub(super) destinations: Vec<Destination>,
     pub(super) reports_on_signals: bool,
     pub(super) interval: Option<Duration>,
 }
@@ -40,14 +39,14 @@ pub(crate) struct Startup {
 pub(super) struct Choice {
     pub(super) machine: Machine,
     pub(super) wanted: Wanted,
-    table_warnings: List<String>,
+    table_warnings: Vec<String>,
 }
 
 impl Config {
     /// Lets the environment override the settings, unless the program is privileged. Returns the
     /// mistakes in it, and what was left out.
-    pub(crate) fn apply_environment(&mut self) -> List<String> {
-        let mistakes: List<String> = match process::is_privileged() {
+    pub(crate) fn apply_environment(&mut self) -> Vec<String> {
+        let mistakes: Vec<String> = match process::is_privileged() {
             true => self.leave_out_callers_paths(),
             false => self.apply(std::env::vars_os()),
         };
@@ -70,7 +69,7 @@ impl Startup {
 
     fn run() -> Option<Startup> {
         let mut config: Config = install::take();
-        let mut mistakes: List<String> = config.apply_environment();
+        let mut mistakes: Vec<String> = config.apply_environment();
         if !config.enabled {
             return None;
         }
@@ -82,7 +81,7 @@ impl Startup {
                 .iter()
                 .map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")),
         );
-        let destinations: List<Destination> = (destinations.into_iter().map(anchored))
+        let destinations: Vec<Destination> = (destinations.into_iter().map(anchored))
             .map(|destination| apart_from_other_copies(destination, &mut mistakes))
             .collect();
         config.timeline |= destinations.iter().any(Destination::is_timeline);
@@ -153,14 +152,14 @@ impl Setup {
             cpus: if opens_on_each_cpu {
                 machine.present_cpus()
             } else {
-                List::new()
+                Vec::new()
             },
             plan,
             machine,
             clock: clock.finish(),
             aggregate: config.aggregate,
             compensates: config.compensate,
-            skip: List::new(),
+            skip: Vec::new(),
             budget: None,
             sample: None,
             slowest: 0,
@@ -191,7 +190,7 @@ impl Setup {
             METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
             _ => problem.message,
         };
-        let mut messages: List<String> = mistakes.in_tables;
+        let mut messages: Vec<String> = mistakes.in_tables;
         messages.extend(mistakes.in_settings.into_iter().map(describe));
         match messages.is_empty() {
             true => Ok(setup),
@@ -228,10 +227,10 @@ fn anchored(destination: Destination) -> Destination {
         .as_deref()
         .and_then(Path::to_str)
         .filter(is_faithful);
-    Destination::File(absolute.unwrap_or(&name).owned())
+    Destination::File(absolute.unwrap_or(&name).to_owned())
 }
 
-fn apart_from_other_copies(destination: Destination, warnings: &mut List<String>) -> Destination {
+fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>) -> Destination {
     let Some((name, other_name)) =
         (destination.file()).and_then(|name| Some((name, claim_file(name)?)))
     else {

@@ -3,11 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{id_pattern, parse_number};
-use crate::compact::{Text, ToText};
+use regex_lite::{Regex, RegexBuilder};
+
+use super::parse_number;
 
 /// MIDR_EL1's variant and revision fields: the `r` and the `p` of "r1p2".
 const ARM_RELEASE_BITS: u64 = 0x00f0_000f;
+
+/// In bytes, once compiled. It is many times the largest in Linux's tables.
+const LARGEST_REGEX: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum CpuId {
@@ -25,10 +29,10 @@ pub(crate) enum CpuId {
 impl CpuId {
     pub(super) fn from_cpuinfo<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
         Some(Self::X86 {
-            vendor: field("vendor_id")?.owned(),
-            family: field("cpu family")?.parsed()?,
-            model: field("model")?.parsed()?,
-            stepping: field("stepping").and_then(|text| text.parsed()),
+            vendor: field("vendor_id")?.to_owned(),
+            family: field("cpu family")?.parse().ok()?,
+            model: field("model")?.parse().ok()?,
+            stepping: field("stepping").and_then(|text| text.parse().ok()),
         })
     }
 
@@ -61,12 +65,13 @@ impl CpuId {
                 model,
                 ..
             } => {
-                let matches = |id: String| {
-                    id_pattern::matches(pattern, &id).map_err(|cause| {
-                        format!("`{pattern}` is not a regular expression: {cause}")
-                    })
-                };
-                Ok(matches(format!("{vendor}-{family}-{model:X}"))? || matches(self.to_text())?)
+                let regex: Regex = RegexBuilder::new(&format!("^(?:{pattern})$"))
+                    .case_insensitive(true)
+                    .size_limit(LARGEST_REGEX)
+                    .build()
+                    .map_err(|cause| format!("`{pattern}` is not a regular expression: {cause}"))?;
+                Ok(regex.is_match(&format!("{vendor}-{family}-{model:X}"))
+                    || regex.is_match(&self.to_string()))
             }
             Self::Arm { midr } => {
                 let oldest =
@@ -92,13 +97,12 @@ impl FromStr for CpuId {
     }
 }
 
-#[inline(never)]
 fn parse_x86(text: &str) -> Option<CpuId> {
     let hex = |digits| u32::from_str_radix(digits, 16).ok();
     let mut parts = text.splitn(4, '-');
     Some(CpuId::X86 {
-        vendor: parts.next()?.owned(),
-        family: parts.next()?.parsed()?,
+        vendor: parts.next()?.to_owned(),
+        family: parts.next()?.parse().ok()?,
         model: hex(parts.next()?)?,
         stepping: match parts.next() {
             Some(digits) => Some(hex(digits)?),

@@ -5,16 +5,15 @@
 mod cpu_id;
 #[cfg(test)]
 pub(crate) mod fake;
-mod id_pattern;
 mod pmu;
 #[cfg(test)]
 mod tests;
 mod topology;
 mod tracefs;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use crate::compact::{List, Set, Text};
 use crate::reason::Reason;
 use crate::sys::cpuid;
 use crate::sys::sysfs::KernelDir;
@@ -37,8 +36,8 @@ struct Facts {
     cpu_id_override: Option<Result<CpuId, String>>,
     detected_cpu_id: OnceLock<Option<CpuId>>,
     cpuinfo: OnceLock<String>,
-    core_pmus: OnceLock<List<Pmu>>,
-    other_pmus: OnceLock<List<Pmu>>,
+    core_pmus: OnceLock<Vec<Pmu>>,
+    other_pmus: OnceLock<Vec<Pmu>>,
     topology: OnceLock<Topology>,
     core_count: OnceLock<Option<usize>>,
     /// Keeps a fake machine's files for as long as they can be read.
@@ -64,7 +63,6 @@ impl Machine {
         Self::under(KernelDir::new("/"), cpu_id)
     }
 
-    #[inline(never)]
     fn under(root: KernelDir, cpu_id: Option<&str>) -> Self {
         Self(Arc::new(Facts {
             root,
@@ -87,7 +85,6 @@ impl Machine {
 
     /// The PMUs inside the CPU cores, in the order of their first CPUs: none in most virtual
     /// machines, two or more on a hybrid.
-    #[inline(never)]
     pub(crate) fn core_pmus(&self) -> &[Pmu] {
         self.0
             .core_pmus
@@ -110,7 +107,7 @@ impl Machine {
     }
 
     pub(crate) fn pmu(&self, name: &str) -> Option<&Pmu> {
-        self.pmus().find(|pmu| pmu.name.eq_any_case(name))
+        self.pmus().find(|pmu| pmu.name.eq_ignore_ascii_case(name))
     }
 
     /// The id that selects event tables. On big.LITTLE it is the first online CPU's.
@@ -144,16 +141,16 @@ impl Machine {
         if let Some(CpuId::Arm { midr }) = self.midr(&[0]) {
             return Some(cpu_id::arm_core_name(midr));
         }
-        self.cpuinfo_field("model name").map(str::owned)
+        self.cpuinfo_field("model name").map(str::to_owned)
     }
 
     /// The CPUs that exist, online or not.
-    pub(crate) fn present_cpus(&self) -> List<u32> {
+    pub(crate) fn present_cpus(&self) -> Vec<u32> {
         topology::read_cpu_list(&self.cpu_dir(), "present").unwrap_or_else(|| self.online_cpus())
     }
 
     /// The CPUs that are online now. Empty without sysfs.
-    pub(crate) fn online_cpus(&self) -> List<u32> {
+    pub(crate) fn online_cpus(&self) -> Vec<u32> {
         topology::read_cpu_list(&self.cpu_dir(), "online").unwrap_or_default()
     }
 
@@ -217,7 +214,7 @@ impl Machine {
         let stated = self.is_host().then(cpuid::stated_tsc_frequency).flatten();
         stated.or_else(|| {
             let (_, nominal) = self.cpuinfo_field("model name")?.rsplit_once('@')?;
-            let gigahertz: f64 = nominal.trim().strip_suffix("GHz")?.parsed()?;
+            let gigahertz: f64 = nominal.trim().strip_suffix("GHz")?.parse().ok()?;
             Some((gigahertz * 1e9).round())
         })
     }
@@ -247,7 +244,7 @@ impl Machine {
         };
         let on_x86 = format!("{PMU_DIR}/{}/rdpmc", self.core_pmus().first()?.name);
         switch(&on_x86, format!("echo 1 > /{on_x86}")).or_else(|| {
-            let turn_on = "sysctl kernel.perf_user_access=1".owned();
+            let turn_on = "sysctl kernel.perf_user_access=1".to_owned();
             switch("proc/sys/kernel/perf_user_access", turn_on)
         })
     }
@@ -265,7 +262,7 @@ impl Machine {
         let read = || self.0.root.read("proc/cpuinfo").unwrap_or_default();
         let lines = self.0.cpuinfo.get_or_init(read).lines();
         lines
-            .filter_map(|line| line.cut_at(':'))
+            .filter_map(|line| line.split_once(':'))
             .find_map(|(name, value)| (name.trim() == key).then(|| value.trim()))
     }
 
@@ -283,12 +280,12 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) if digits.starts_with('+') => None,
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parsed(),
+        None => text.parse().ok(),
     }
 }
 
 /// How many different values there are; unknown if any one is.
 fn count_distinct<T: Ord>(values: impl Iterator<Item = Option<T>>) -> Option<usize> {
-    let distinct: Set<T> = values.collect::<Option<_>>()?;
+    let distinct: BTreeSet<T> = values.collect::<Option<_>>()?;
     Some(distinct.len()).filter(|&count| count > 0)
 }

@@ -1,9 +1,9 @@
 //! A performance monitoring unit, as described under `/sys/bus/event_source/devices`.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::topology::read_cpu_list;
-use crate::compact::{List, Map, Order, Text};
 use crate::sys::sysfs::KernelDir;
 
 #[derive(Debug)]
@@ -13,10 +13,10 @@ pub(crate) struct Pmu {
     pub(crate) kind: u32,
     pub(crate) is_core: bool,
     /// For a core PMU, the CPUs that have it. For another, the CPUs to open it on.
-    pub(crate) cpus: Option<List<u32>>,
+    pub(crate) cpus: Option<Vec<u32>>,
     dir: KernelDir,
-    formats: OnceLock<Map<String, Format>>,
-    alias_names: OnceLock<List<String>>,
+    formats: OnceLock<BTreeMap<String, Format>>,
+    alias_names: OnceLock<Vec<String>>,
     user_read_config1: OnceLock<u64>,
 }
 
@@ -40,15 +40,15 @@ pub(crate) struct Format {
 impl Format {
     /// Reads a description such as `config:0-7,32-35`.
     fn parse(text: &str) -> Option<Self> {
-        let (word, ranges) = text.strip_prefix("config")?.cut_at(':')?;
+        let (word, ranges) = text.strip_prefix("config")?.split_once(':')?;
         let word = match word {
             "" => 0,
-            digit => digit.parsed()?,
+            digit => digit.parse().ok()?,
         };
         let mut mask = 0;
         for range in ranges.split(',') {
-            let (low, high) = range.cut_at('-').unwrap_or((range, range));
-            for bit in low.parsed::<u32>()?..=high.parsed()? {
+            let (low, high) = range.split_once('-').unwrap_or((range, range));
+            for bit in low.parse::<u32>().ok()?..=high.parse().ok()? {
                 mask |= 1u64.checked_shl(bit)?;
             }
         }
@@ -70,7 +70,7 @@ impl Pmu {
     fn read(devices: &KernelDir, name: &str, is_core: bool) -> Option<Self> {
         let dir = devices.join(name);
         Some(Self {
-            name: name.owned(),
+            name: name.to_owned(),
             kind: dir.parse("type")?,
             is_core,
             cpus: read_cpu_list(&dir, if is_core { "cpus" } else { "cpumask" }),
@@ -82,7 +82,7 @@ impl Pmu {
     }
 
     /// The terms that this PMU takes, by lower-case name.
-    pub(crate) fn formats(&self) -> &Map<String, Format> {
+    pub(crate) fn formats(&self) -> &BTreeMap<String, Format> {
         self.formats.get_or_init(|| {
             let read = |name: String| Some((name.to_lowercase(), self.read_format(&name)?));
             self.dir
@@ -115,14 +115,14 @@ impl Pmu {
         let read = |suffix| self.dir.read(&format!("events/{file}{suffix}"));
         Some(Alias {
             terms: read("")?,
-            scale: read(".scale").map_or(Some(1.0), |scale| scale.parsed())?,
+            scale: read(".scale").map_or(Some(1.0), |scale| scale.parse().ok())?,
             unit: read(".unit").unwrap_or_default(),
         })
     }
 
     fn alias_file(&self, name: &str) -> Option<&String> {
         let mut files = self.alias_names().iter();
-        files.find(|file| file.eq_any_case(name))
+        files.find(|file| file.eq_ignore_ascii_case(name))
     }
 
     /// A file in the PMU's `caps` directory.
@@ -140,7 +140,6 @@ impl Pmu {
 
     /// Whether two PMUs count the same thing in different places: the cores of a hybrid, or the
     /// instances of one uncore unit.
-    #[inline(never)]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let family = |pmu: &Self| -> String {
             let words = pmu.name.split('_').filter(|word| !is_instance_number(word));
@@ -165,7 +164,6 @@ impl Pmu {
     }
 }
 
-#[inline(never)]
 fn is_instance_of(own: &str, family: &str) -> bool {
     let mut rest = own;
     for piece in family.split(',') {
@@ -184,17 +182,16 @@ fn is_instance_of(own: &str, family: &str) -> bool {
 }
 
 /// Hexadecimal too, since some drivers number their instances by address.
-#[inline(never)]
 fn is_instance_number(word: &str) -> bool {
     word.bytes().all(|b| b.is_ascii_hexdigit()) && word.bytes().any(|b| b.is_ascii_digit())
 }
 
-pub(super) fn read_core(devices: &KernelDir) -> List<Pmu> {
+pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {
     // The usual case needs no listing.
     if let Some(only) = Pmu::read(devices, "cpu", true) {
-        return List::from([only]);
+        return Vec::from([only]);
     }
-    let mut pmus: List<Pmu> = devices
+    let mut pmus: Vec<Pmu> = devices
         .list("")
         .iter()
         .filter(|name| !name.starts_with("uncore_"))
@@ -202,11 +199,11 @@ pub(super) fn read_core(devices: &KernelDir) -> List<Pmu> {
         .filter_map(|name| Pmu::read(devices, name, true))
         .collect();
     let first_cpu = |pmu: &Pmu| pmu.cpus.as_ref()?.first().copied();
-    pmus.order_by_key(|pmu| first_cpu(pmu).unwrap_or(u32::MAX));
+    pmus.sort_by_key(|pmu| first_cpu(pmu).unwrap_or(u32::MAX));
     pmus
 }
 
-pub(super) fn read_others(devices: &KernelDir, core: &[Pmu]) -> List<Pmu> {
+pub(super) fn read_others(devices: &KernelDir, core: &[Pmu]) -> Vec<Pmu> {
     devices
         .list("")
         .iter()

@@ -1,9 +1,10 @@
 //! Which core, die, socket and node each CPU belongs to.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::CPU_DIR;
-use crate::compact::{List, Map, Order, Text};
 use crate::sys::sysfs::KernelDir;
 
 const NODE_DIR: &str = "sys/devices/system/node";
@@ -25,7 +26,7 @@ pub(crate) struct CpuPlace {
 /// The places of the CPUs that have been seen online. CPU numbers may have gaps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Topology {
-    pub(crate) cpus: List<CpuPlace>,
+    pub(crate) cpus: Vec<CpuPlace>,
 }
 
 impl Topology {
@@ -67,7 +68,7 @@ impl Topology {
 
     /// Adds what a later reading knows, and keeps the CPUs that have since gone offline.
     pub(crate) fn absorb(&mut self, newer: Topology) {
-        let mut places = Map::new();
+        let mut places = BTreeMap::new();
         for new in self.cpus.iter().chain(&newer.cpus) {
             let known: &mut CpuPlace = places.entry(new.cpu).or_default();
             *known = CpuPlace {
@@ -83,8 +84,8 @@ impl Topology {
 }
 
 /// Each CPU's node.
-fn read_nodes(dir: &KernelDir) -> Map<u32, u32> {
-    let mut nodes = Map::new();
+fn read_nodes(dir: &KernelDir) -> BTreeMap<u32, u32> {
+    let mut nodes = BTreeMap::new();
     for name in dir.list("") {
         if let Some(Ok(node)) = name.strip_prefix("node").map(str::parse::<u32>) {
             let cpus = read_cpu_list(dir, &format!("{name}/cpulist")).unwrap_or_default();
@@ -94,22 +95,22 @@ fn read_nodes(dir: &KernelDir) -> Map<u32, u32> {
     nodes
 }
 
-pub(super) fn read_cpu_list(dir: &KernelDir, file: &str) -> Option<List<u32>> {
+pub(super) fn read_cpu_list(dir: &KernelDir, file: &str) -> Option<Vec<u32>> {
     parse_cpu_list(&dir.read(file)?)
 }
 
 /// The CPUs of a list such as `0-3,8`, in order.
-pub(crate) fn parse_cpu_list(text: &str) -> Option<List<u32>> {
-    let mut cpus = List::new();
+pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
+    let mut cpus = Vec::new();
     for range in text.split(',').filter(|range| !range.trim().is_empty()) {
-        let (first, last) = range.cut_at('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.trim().parsed()?, last.trim().parsed()?);
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
         if first > last || last > HIGHEST_CPU || cpus.len() > HIGHEST_CPU as usize {
             return None;
         }
         cpus.extend(first..=last);
     }
-    cpus.order();
+    cpus.sort();
     cpus.dedup();
     Some(cpus)
 }

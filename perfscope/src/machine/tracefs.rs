@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 
-use crate::compact::List;
 use crate::reason::{Cause, Reason};
 use crate::sys::sysfs::KernelDir;
 
@@ -11,7 +10,7 @@ const MOUNT_POINTS: [&str; 2] = ["sys/kernel/tracing", "sys/kernel/debug/tracing
 /// The `events` directory of a mounted tracefs.
 pub(crate) struct Tracefs {
     events: KernelDir,
-    subsystems: List<String>,
+    subsystems: Vec<String>,
 }
 
 impl Tracefs {
@@ -32,8 +31,8 @@ impl Tracefs {
     }
 
     /// `subsystem:event` for every tracepoint in the chosen subsystems.
-    pub(crate) fn names(&self, in_subsystem: impl Fn(&str) -> bool) -> List<String> {
-        let mut names = List::new();
+    pub(crate) fn names(&self, in_subsystem: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut names = Vec::new();
         for subsystem in self.subsystems.iter().filter(|name| in_subsystem(name)) {
             let mut events = self.events.list(subsystem);
             events.retain(|event| event != "enable" && event != "filter");

@@ -2,7 +2,6 @@
 
 use super::set::{Metric, MetricSet};
 use super::step::{Source, Step, StepText};
-use crate::compact::List;
 
 impl MetricSet {
     /// Adds those of `other`'s metrics whose names are new, and those that this set has only as
@@ -25,7 +24,7 @@ impl MetricSet {
             let ours = self.shown.iter().find(|ours| ours.name == theirs.name);
             ours.is_none_or(|ours| ours.unavailable.is_some() && theirs.unavailable.is_none())
         };
-        let added: List<&Metric> = other.shown.iter().filter(improves).collect();
+        let added: Vec<&Metric> = other.shown.iter().filter(improves).collect();
         if added.is_empty() {
             return;
         }
@@ -41,7 +40,7 @@ impl MetricSet {
             Step::try_from(text)
         });
         // Each formula has been compiled once already, so it compiles again.
-        let Ok(steps) = steps.collect::<Result<List<_>, _>>() else {
+        let Ok(steps) = steps.collect::<Result<Vec<_>, _>>() else {
             return;
         };
         self.steps.extend(steps);

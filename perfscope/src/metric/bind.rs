@@ -1,6 +1,7 @@
 //! Ties each selected metric to the copies of its events that run together.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::Origin;
 use super::events::{CountOrigin, EventId};
@@ -8,24 +9,23 @@ use super::node::{Link, Node};
 use super::selection::Selection;
 use super::set::{Metric, MetricSet};
 use super::step::{Source, Step, StepText};
-use crate::compact::{List, Map, Set, Text};
 
 /// The group whose copies a metric reads, if any holds more than one of its events.
 type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [Node],
-    copies: Map<EventId, List<&'a CountOrigin>>,
-    group_sizes: Map<usize, usize>,
-    steps: List<Step>,
-    bound: Map<(usize, Home), usize>,
+    copies: BTreeMap<EventId, Vec<&'a CountOrigin>>,
+    group_sizes: BTreeMap<usize, usize>,
+    steps: Vec<Step>,
+    bound: BTreeMap<(usize, Home), usize>,
 }
 
 impl Selection<'_> {
     /// `counters` are all that the rows will hold, each with the event that it is a copy of.
-    pub(crate) fn bind(&self, counters: List<(EventId, CountOrigin)>) -> MetricSet {
+    pub(crate) fn bind(&self, counters: Vec<(EventId, CountOrigin)>) -> MetricSet {
         let mut binder = Binder::new(&self.graph.nodes, &counters);
-        let mut shown = List::new();
+        let mut shown = Vec::new();
         for (choice, name) in self.choices.iter().zip(self.names()) {
             let definition = choice.metric.definition;
             let home = binder.home(&choice.demand.events);
@@ -36,9 +36,9 @@ impl Selection<'_> {
             let (scale, unit) = definition.scale_and_unit().unwrap_or((1.0, ""));
             shown.push(Metric {
                 name,
-                formula: definition.formula.trim().owned(),
+                formula: definition.formula.trim().to_owned(),
                 description: definition.description.clone(),
-                unit: unit.owned(),
+                unit: unit.to_owned(),
                 unavailable: choice.fault.as_ref().map(|fault| fault.reason.clone()),
                 scale,
                 keys: (events.iter().filter_map(|&id| binder.key(id, home))).collect(),
@@ -46,7 +46,7 @@ impl Selection<'_> {
                 threshold_step: choice.threshold.and_then(|node| binder.step(node, home)),
             });
         }
-        let steps: List<Step> = binder.into_steps();
+        let steps: Vec<Step> = binder.into_steps();
         let users = self.catalog.all(Origin::User).map(|found| found.definition);
         let definitions = users.chain(self.graph.vendor_definitions.iter().copied());
         MetricSet {
@@ -67,10 +67,10 @@ impl<'a> Binder<'a> {
     fn new(nodes: &'a [Node], counters: &'a [(EventId, CountOrigin)]) -> Self {
         let mut binder = Self {
             nodes,
-            copies: Map::new(),
-            group_sizes: Map::new(),
-            steps: List::new(),
-            bound: Map::new(),
+            copies: BTreeMap::new(),
+            group_sizes: BTreeMap::new(),
+            steps: Vec::new(),
+            bound: BTreeMap::new(),
         };
         for (id, counter) in counters {
             binder.copies.entry(*id).or_default().push(counter);
@@ -79,7 +79,7 @@ impl<'a> Binder<'a> {
         binder
     }
 
-    fn into_steps(self) -> List<Step> {
+    fn into_steps(self) -> Vec<Step> {
         self.steps
     }
 
@@ -94,10 +94,10 @@ impl<'a> Binder<'a> {
 
     fn home(&self, events: &[EventId]) -> Home {
         // For each group, how many of the hardware events it holds, and how many in all.
-        let mut held: Map<usize, (usize, usize)> = Map::new();
+        let mut held: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
         for &id in events {
             let groups = self.copies_of(id).map(|copy| (copy.group, copy.hardware));
-            for &(group, is_hardware) in groups.collect::<Set<_>>().iter() {
+            for &(group, is_hardware) in groups.collect::<BTreeSet<_>>().iter() {
                 let (hardware, all) = held.entry(group).or_default();
                 *hardware += usize::from(is_hardware);
                 *all += 1;
@@ -116,8 +116,8 @@ impl<'a> Binder<'a> {
 
     /// Makes the steps of a node and of all that it refers to, unless they exist.
     fn step(&mut self, root: usize, home: Home) -> Option<usize> {
-        let mut unbound = Set::new();
-        let mut pending = List::from([root]);
+        let mut unbound = BTreeSet::new();
+        let mut pending = Vec::from([root]);
         while let Some(at) = pending.pop() {
             if !self.bound.contains_key(&(at, home)) && unbound.insert(at) {
                 let links = self.nodes.get(at)?.links.values();

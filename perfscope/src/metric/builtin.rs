@@ -1,7 +1,6 @@
 //! The metrics that need no file: formulas of the generic events.
 
 use super::definition::Definition;
-use crate::compact::Text;
 
 /// Name, formula, `ScaleUnit`, threshold, groups and description.
 #[rustfmt::skip]
@@ -45,12 +44,12 @@ const GENERIC: [[&str; 6]; 17] = [
 pub(super) fn definitions() -> impl Iterator<Item = Definition> {
     GENERIC.iter().map(
         |[name, formula, scale_unit, threshold, groups, description]| Definition {
-            name: name.owned(),
-            formula: formula.owned(),
-            scale_unit: scale_unit.owned(),
-            threshold: threshold.owned(),
-            groups: groups.split(';').map(str::owned).collect(),
-            description: description.owned(),
+            name: name.to_string(),
+            formula: formula.to_string(),
+            scale_unit: scale_unit.to_string(),
+            threshold: threshold.to_string(),
+            groups: groups.split(';').map(str::to_owned).collect(),
+            description: description.to_string(),
             ..Definition::default()
         },
     )

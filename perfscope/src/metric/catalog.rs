@@ -1,11 +1,11 @@
 //! The metrics that a name can mean, and which of them wins.
 
 use std::cell::{Cell, OnceCell};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::definition::Definition;
 use super::facts::MachineFacts;
 use super::{builtin, topdown};
-use crate::compact::{List, Map, Set, Text};
 use crate::suggest::did_you_mean;
 
 /// Where a definition comes from. An earlier source hides a later one's metric of the same name.
@@ -33,17 +33,17 @@ pub(super) struct Match<'a> {
 
 struct Table {
     origin: Origin,
-    definitions: List<Definition>,
+    definitions: Vec<Definition>,
     /// By lower-case name. A name has several positions if it is defined for several PMUs.
-    positions: Map<String, List<usize>>,
+    positions: BTreeMap<String, Vec<usize>>,
 }
 
 impl Table {
     /// Of duplicates on one PMU, the first wins.
-    fn new(origin: Origin, mut definitions: List<Definition>) -> Self {
-        let mut seen = Set::new();
+    fn new(origin: Origin, mut definitions: Vec<Definition>) -> Self {
+        let mut seen = BTreeSet::new();
         definitions.retain(|metric| seen.insert((metric.name.clone(), metric.pmu.clone())));
-        let mut positions: Map<String, List<usize>> = Map::new();
+        let mut positions: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, definition) in definitions.iter().enumerate() {
             let name = definition.name.to_lowercase();
             positions.entry(name).or_default().push(index);
@@ -67,15 +67,13 @@ impl Table {
         (0..self.definitions.len()).filter_map(|index| self.at(index))
     }
 
-    #[inline(never)]
-    fn named_in_any_case(&self, name: &str) -> List<Match<'_>> {
+    fn named_in_any_case(&self, name: &str) -> Vec<Match<'_>> {
         let positions = self.positions.get(&name.to_lowercase());
         let positions = positions.into_iter().flatten();
         positions.filter_map(|&index| self.at(index)).collect()
     }
 
-    #[inline(never)]
-    fn named(&self, name: &str) -> List<Match<'_>> {
+    fn named(&self, name: &str) -> Vec<Match<'_>> {
         let mut matches = self.named_in_any_case(name);
         matches.retain(|found| found.definition.name == name);
         matches
@@ -87,7 +85,7 @@ pub(crate) struct Catalog<'a> {
     user: Table,
     built_in: Table,
     vendor: OnceCell<Table>,
-    load_vendor: Box<dyn Fn() -> List<Definition> + 'a>,
+    load_vendor: Box<dyn Fn() -> Vec<Definition> + 'a>,
     placeholders: OnceCell<Table>,
     /// Each one searches every name, so a file full of mistakes would take quadratic time.
     suggestions_left: Cell<u32>,
@@ -97,8 +95,8 @@ impl<'a> Catalog<'a> {
     /// `load_vendor` is slow, and is called only for a name that nothing else knows.
     pub(crate) fn new(
         facts: MachineFacts,
-        user: List<Definition>,
-        load_vendor: impl Fn() -> List<Definition> + 'a,
+        user: Vec<Definition>,
+        load_vendor: impl Fn() -> Vec<Definition> + 'a,
     ) -> Self {
         let built_in = builtin::definitions().chain(topdown::definitions(&facts));
         Self {
@@ -112,7 +110,6 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    #[inline(never)]
     fn table(&self, origin: Origin) -> &Table {
         match origin {
             Origin::User => &self.user,
@@ -134,12 +131,12 @@ impl<'a> Catalog<'a> {
     }
 
     /// What a metric or group name selects; empty if it is unknown.
-    pub(super) fn select(&self, name: &str) -> List<Match<'_>> {
+    pub(super) fn select(&self, name: &str) -> Vec<Match<'_>> {
         let local = self.all(Origin::User).chain(self.all(Origin::BuiltIn));
-        if name.eq_any_case("all") {
+        if name.eq_ignore_ascii_case("all") {
             return local.collect();
         }
-        if name.eq_any_case("No_group") {
+        if name.eq_ignore_ascii_case("No_group") {
             return (local.filter(|found| found.definition.groups.is_empty())).collect();
         }
         let tiers: [&[Origin]; 3] = [
@@ -151,7 +148,7 @@ impl<'a> Catalog<'a> {
         matches.find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    fn select_from(&self, origins: &[Origin], name: &str) -> List<Match<'_>> {
+    fn select_from(&self, origins: &[Origin], name: &str) -> Vec<Match<'_>> {
         let by_name = |name: &str| {
             let mut matches =
                 (origins.iter().map(|&origin| self.table(origin))).flat_map(|table| {
@@ -163,7 +160,7 @@ impl<'a> Catalog<'a> {
         let mut matches = by_name(name);
         for member in origins.iter().flat_map(|&origin| self.table(origin).all()) {
             let mut groups = member.definition.groups.iter();
-            if !groups.any(|group| group.eq_any_case(name)) {
+            if !groups.any(|group| group.eq_ignore_ascii_case(name)) {
                 continue;
             }
             match member.id.origin {
@@ -176,7 +173,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The metrics of one source that a name in a formula can mean: one for each PMU.
-    pub(super) fn referenced(&self, origin: Origin, name: &str) -> List<Match<'_>> {
+    pub(super) fn referenced(&self, origin: Origin, name: &str) -> Vec<Match<'_>> {
         self.table(origin).named(name)
     }
 

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::facts::MachineFacts;
 use super::formula::Formula;
 use super::parser::parse;
-use crate::compact::{List, Text};
 use crate::suggest::did_you_mean;
 
 /// The fields of perf's JSON form that change what a metric means or how it is shown.
@@ -48,7 +47,7 @@ pub(crate) struct Definition {
     pub(crate) formula: String,
     pub(crate) threshold: String,
     pub(crate) description: String,
-    pub(crate) groups: List<String>,
+    pub(crate) groups: Vec<String>,
     pub(crate) scale_unit: String,
     /// The `Unit` field.
     pub(crate) pmu: String,
@@ -61,27 +60,27 @@ pub(crate) struct Definition {
     #[serde(skip)]
     pub(super) constraint: String,
     #[serde(skip)]
-    pub(super) ungrouped_through: List<String>,
+    pub(super) ungrouped_through: Vec<String>,
     pub(super) aggregation: String,
     /// How to open the names that only a vendor's table would otherwise know.
     #[serde(skip)]
-    pub(super) encodings: List<(&'static str, String)>,
+    pub(super) encodings: Vec<(&'static str, String)>,
 }
 
 impl Definition {
     /// `field` gives the text of each of [`FIELDS`].
     pub(crate) fn from_fields<'a>(origin: String, field: impl Fn(&str) -> Option<&'a str>) -> Self {
-        let text = |key| field(key).unwrap_or_default().trim().owned();
+        let text = |key| field(key).unwrap_or_default().trim().to_owned();
         let list = |key| {
             // A group whose name held a comma could never be selected.
             let names = field(key).unwrap_or_default().split([';', ',']);
             let names = names.map(str::trim).filter(|name| !name.is_empty());
-            names.map(str::owned).collect()
+            names.map(str::to_owned).collect()
         };
         Self {
             name: text("MetricName"),
             // Untrimmed, so that columns are the writer's.
-            formula: field("MetricExpr").unwrap_or_default().owned(),
+            formula: field("MetricExpr").unwrap_or_default().to_owned(),
             threshold: text("MetricThreshold"),
             description: match text("BriefDescription") {
                 brief if brief.is_empty() => text("PublicDescription"),
@@ -95,12 +94,12 @@ impl Definition {
             constraint: text("MetricConstraint"),
             ungrouped_through: list("MetricgroupNoGroup"),
             aggregation: text("AggregationMode"),
-            encodings: List::new(),
+            encodings: Vec::new(),
         }
     }
 
     /// Every mistake that shows without a machine.
-    pub(crate) fn mistakes(&self) -> List<String> {
+    pub(crate) fn mistakes(&self) -> Vec<String> {
         let value = self.parse_formula().and_then(|_| self.scale_and_unit());
         let threshold = self.parse_threshold().and_then(Result::err);
         let constraint = (self.constraint().is_none() && !self.constraint.is_empty()).then(|| {
@@ -123,7 +122,6 @@ impl Definition {
     }
 
     /// A message that says which metric is at fault, and where to find it.
-    #[inline(never)]
     pub(crate) fn blame(&self, cause: impl std::fmt::Display) -> String {
         match self.origin.as_str() {
             "" => format!("metric `{}`: {cause}", self.name),
@@ -164,7 +162,7 @@ impl Definition {
     }
 
     fn constraint(&self) -> Option<Constraint> {
-        let is_named = |(name, _): &(&str, _)| name.eq_any_case(&self.constraint);
+        let is_named = |(name, _): &(&str, _)| name.eq_ignore_ascii_case(&self.constraint);
         CONSTRAINTS.into_iter().find(is_named).map(|(_, when)| when)
     }
 
@@ -184,13 +182,12 @@ impl Definition {
             "PerCore" => facts.literal("num_cores").unwrap_or(1.0) / chips,
             _ => chips,
         };
-        (self.formula.has_char('?')).then_some((count as u32).clamp(1, 1024))
+        (self.formula.contains('?')).then_some((count as u32).clamp(1, 1024))
     }
 }
 
 /// What makes a group's name differ from the one that it looks like. Any name makes a valid group,
 /// so the metric would otherwise drop out of the intended one without a word.
-#[inline(never)]
 fn stray_character(group: &str) -> Option<char> {
     let is_stray = |c: &char| match c {
         // In a selection, this begins the modifiers.
@@ -200,7 +197,7 @@ fn stray_character(group: &str) -> Option<char> {
         _ => c.is_control() || (c.is_whitespace() && *c != ' '),
     };
     let last = group.chars().next_back();
-    (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".has_char(c)))
+    (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".contains(c)))
 }
 
 fn split_scale(text: &str) -> Option<(f64, &str)> {
@@ -210,7 +207,7 @@ fn split_scale(text: &str) -> Option<(f64, &str)> {
     const LONGEST_NUMBER: usize = 64;
     let (scale, unit) = (1..=LONGEST_NUMBER).rev().find_map(|length| {
         let (number, unit) = text.split_at_checked(length)?;
-        Some((number.parsed::<f64>()?, unit.trim()))
+        Some((number.parse::<f64>().ok()?, unit.trim()))
     })?;
     // `0,5x` and `1 000x` must not be read as 0 and 1.
     let continues_number = unit

@@ -1,9 +1,10 @@
 //! How metrics find their events: on a live machine, or among counts that already exist.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::spelling::{Meaning, add_modifiers, on_pmu, without_copy_number};
-use crate::compact::{List, Map, Text};
 use crate::reason::Reason;
 
 /// An event that a formula names.
@@ -61,18 +62,17 @@ pub(crate) struct CountOrigin {
 /// Finds events by name among existing counts, and so opens nothing.
 #[derive(Default)]
 pub(crate) struct ExistingCounts {
-    by_key: Map<String, Found>,
-    by_meaning: Map<Meaning, Found>,
+    by_key: BTreeMap<String, Found>,
+    by_meaning: BTreeMap<Meaning, Found>,
     /// Each set of modifiers that some count has, starting with none.
-    filters: List<String>,
+    filters: Vec<String>,
     is_hybrid: bool,
 }
 
 impl ExistingCounts {
-    #[inline(never)]
     pub(crate) fn new(is_hybrid: bool) -> Self {
         Self {
-            filters: List::from([String::new()]),
+            filters: Vec::from([String::new()]),
             is_hybrid,
             ..Self::default()
         }
@@ -83,7 +83,7 @@ impl ExistingCounts {
         let name = without_copy_number(key);
         let meaning = Meaning::of(&add_modifiers(name, modifiers));
         if meaning == Meaning::of(name) {
-            self.by_key.insert(key.owned(), found.clone());
+            self.by_key.insert(key.to_owned(), found.clone());
         }
         if !self.filters.contains(&meaning.filters) {
             self.filters.push(meaning.filters.clone());
@@ -94,9 +94,9 @@ impl ExistingCounts {
     /// Offers the counts of a finished profile, and returns each with the event that it copies.
     pub(crate) fn offer_counters(
         &mut self,
-        counters: List<CountOrigin>,
-    ) -> List<(EventId, CountOrigin)> {
-        let mut ids = Map::new();
+        counters: Vec<CountOrigin>,
+    ) -> Vec<(EventId, CountOrigin)> {
+        let mut ids = BTreeMap::new();
         let offer = |counter: CountOrigin| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
             let next = ids.len();
@@ -111,11 +111,10 @@ impl ExistingCounts {
         counters.into_iter().map(offer).collect()
     }
 
-    pub(super) fn filters(&self) -> List<String> {
+    pub(super) fn filters(&self) -> Vec<String> {
         self.filters.clone()
     }
 
-    #[inline(never)]
     fn named(&self, name: &str) -> Option<&Found> {
         (self.by_key.get(name)).or_else(|| self.by_meaning.get(&Meaning::of(name)))
     }

@@ -1,8 +1,9 @@
 //! What formulas may ask about a machine.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::compact::{List, Map, Text};
 use crate::machine::{CpuId, Machine};
 
 /// The `#literals`. Each is also a tool event when written without the `#`.
@@ -29,7 +30,9 @@ pub(super) const TOPDOWN_EVENTS: [&str; 4] = [
 ];
 
 pub(super) fn literal_named(name: &str) -> Option<&'static str> {
-    LITERALS.into_iter().find(|known| known.eq_any_case(name))
+    LITERALS
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// Saved with the profile, so that a metric chosen later sees the machine that did the counting.
@@ -37,12 +40,12 @@ pub(super) fn literal_named(name: &str) -> Option<&'static str> {
 #[serde(default)]
 pub(crate) struct MachineFacts {
     pub(crate) cpu_id: Option<String>,
-    pub(super) core_pmus: List<String>,
+    pub(super) core_pmus: Vec<String>,
     /// The core PMUs for which the kernel lists all of [`TOPDOWN_EVENTS`].
-    #[serde(skip_serializing_if = "List::is_empty")]
-    pub(super) topdown_pmus: List<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) topdown_pmus: Vec<String>,
     /// Those that the machine states.
-    pub(super) literals: Map<String, f64>,
+    pub(super) literals: BTreeMap<String, f64>,
     pub(super) nmi_watchdog: bool,
 }
 
@@ -77,7 +80,7 @@ impl MachineFacts {
                 .map(|pmu| pmu.name.clone())
                 .collect(),
             literals: (literals.into_iter())
-                .filter_map(|(name, value)| Some((name.owned(), value?)))
+                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
                 .collect(),
             nmi_watchdog: machine.nmi_watchdog(),
         }
@@ -92,7 +95,7 @@ impl MachineFacts {
     }
 
     pub(super) fn cpu(&self) -> Option<CpuId> {
-        self.cpu_id.as_ref()?.parsed()
+        self.cpu_id.as_ref()?.parse().ok()
     }
 
     /// Whether a metric's `Unit` confines it to one kind of core. Others name uncore PMUs, which

@@ -5,8 +5,6 @@
 
 use std::fmt;
 
-use crate::compact::List;
-
 /// A mistake in a formula, and where it is.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FormulaError {
@@ -16,7 +14,6 @@ pub(crate) struct FormulaError {
 }
 
 impl FormulaError {
-    #[inline(never)]
     pub(super) fn new(column: usize, message: impl Into<String>) -> Self {
         let message = message.into();
         Self { column, message }
@@ -151,9 +148,9 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Formula {
     /// The last one is the root.
-    pub(super) nodes: List<Node>,
+    pub(super) nodes: Vec<Node>,
     /// One for each occurrence, in the order written.
-    pub(super) leaves: List<Leaf>,
+    pub(super) leaves: Vec<Leaf>,
 }
 
 impl Formula {
@@ -181,8 +178,8 @@ impl Formula {
     }
 
     /// Each node's simplest equivalent, at the same position.
-    fn fold_in_place(&self, mut known: impl FnMut(&Leaf) -> Option<f64>) -> List<Node> {
-        let mut folded: List<Node> = List::new();
+    fn fold_in_place(&self, mut known: impl FnMut(&Leaf) -> Option<f64>) -> Vec<Node> {
+        let mut folded: Vec<Node> = Vec::new();
         for &node in &self.nodes {
             let constant = |at: usize| match folded.get(at) {
                 Some(Node::Number(value)) => Some(*value),
@@ -210,9 +207,9 @@ impl Formula {
         folded
     }
 
-    fn keep_reachable(&self, nodes: List<Node>) -> Formula {
-        let mut reachable = List::repeated(false, nodes.len());
-        let mut pending = List::from_iter(nodes.len().checked_sub(1));
+    fn keep_reachable(&self, nodes: Vec<Node>) -> Formula {
+        let mut reachable = vec![false; nodes.len()];
+        let mut pending = Vec::from_iter(nodes.len().checked_sub(1));
         while let Some(at) = pending.pop() {
             if let (Some(mut node), Some(mark)) = (nodes.get(at).copied(), reachable.get_mut(at)) {
                 *mark = true;
@@ -221,7 +218,7 @@ impl Formula {
         }
 
         let mut kept = Formula::default();
-        let mut new_positions = List::new();
+        let mut new_positions = Vec::new();
         for (mut node, is_reachable) in nodes.into_iter().zip(reachable) {
             new_positions.push(kept.nodes.len());
             if !is_reachable {
@@ -241,7 +238,7 @@ impl Formula {
     }
 
     /// The formula's value, or NaN. `scratch` only saves an allocation.
-    pub(super) fn evaluate(&self, leaf: impl Fn(usize) -> f64, scratch: &mut List<f64>) -> f64 {
+    pub(super) fn evaluate(&self, leaf: impl Fn(usize) -> f64, scratch: &mut Vec<f64>) -> f64 {
         scratch.clear();
         for &node in &self.nodes {
             let value_of = |at: usize| scratch.get(at).copied().unwrap_or(f64::NAN);

@@ -3,6 +3,8 @@
 //! Each metric is visited once and the walk keeps its own stack, so a chain of any length takes
 //! linear time and constant stack.
 
+use std::collections::BTreeMap;
+
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
 use super::definition::Definition;
 use super::events::{EventFinder, EventName, Found};
@@ -11,7 +13,6 @@ use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, Node, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
 use super::step::Source;
-use crate::compact::{List, Map, Text, ToText};
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -34,7 +35,7 @@ struct Frame<'a> {
     metric: Match<'a>,
     variant: Variant,
     /// Last first.
-    unresolved: List<Leaf>,
+    unresolved: Vec<Leaf>,
     node: Node,
 }
 
@@ -48,18 +49,18 @@ enum State {
 pub(super) struct Graph<'a> {
     catalog: &'a Catalog<'a>,
     /// Each after those that it links to.
-    pub(super) nodes: List<Node>,
-    states: Map<(DefinitionId, Variant), State>,
-    pub(super) vendor_definitions: List<&'a Definition>,
+    pub(super) nodes: Vec<Node>,
+    states: BTreeMap<(DefinitionId, Variant), State>,
+    pub(super) vendor_definitions: Vec<&'a Definition>,
 }
 
 impl<'a> Graph<'a> {
     pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
         Self {
             catalog,
-            nodes: List::new(),
-            states: Map::new(),
-            vendor_definitions: List::new(),
+            nodes: Vec::new(),
+            states: BTreeMap::new(),
+            vendor_definitions: Vec::new(),
         }
     }
 
@@ -131,7 +132,7 @@ impl<'a> Graph<'a> {
         let mut frame = Frame {
             metric,
             variant,
-            unresolved: List::new(),
+            unresolved: Vec::new(),
             node: Node::default(),
         };
         text.clone_into(&mut frame.node.formula);
@@ -139,7 +140,7 @@ impl<'a> Graph<'a> {
             formula.fold(|leaf| {
                 let value = self.constant(leaf, &frame, events)?;
                 let link = Link::Fixed(Source::Constant(value));
-                frame.node.links.insert(leaf.to_text(), link);
+                frame.node.links.insert(leaf.to_string(), link);
                 Some(value)
             })
         });
@@ -163,7 +164,7 @@ impl<'a> Graph<'a> {
                 facts.literal(literal_named(name)?)
             }
             Leaf::HasEvent(name) => Some(f64::from(
-                name.eq_any_case("duration_time")
+                name.eq_ignore_ascii_case("duration_time")
                     || matches!(events.find(&frame.event(name)), Found::Usable { .. }),
             )),
             Leaf::CpuMatches(pattern) => Some(f64::from(facts.cpu()?.matches(pattern))),
@@ -173,7 +174,7 @@ impl<'a> Graph<'a> {
 
     /// The metrics that hide an event of this name: those of the same source, and for the user's
     /// formulas the built-in ones.
-    fn local_metrics(&self, name: &str, frame: &Frame) -> List<Match<'a>> {
+    fn local_metrics(&self, name: &str, frame: &Frame) -> Vec<Match<'a>> {
         let origin = frame.metric.id.origin;
         match self.catalog.referenced(origin, name) {
             none if none.is_empty() && origin == Origin::User => {
@@ -184,7 +185,7 @@ impl<'a> Graph<'a> {
     }
 
     fn walk(&mut self, root: Frame<'a>, events: &mut dyn EventFinder) -> usize {
-        let mut stack = List::new();
+        let mut stack = Vec::new();
         let mut frame = root;
         loop {
             frame.enforce_event_limit();
@@ -239,14 +240,14 @@ impl<'a> Graph<'a> {
             frame.node.fail(not_known(leaf));
             return None;
         };
-        if frame.node.links.contains_key(&leaf.to_text()) {
+        if frame.node.links.contains_key(&leaf.to_string()) {
             return None;
         }
         let metrics = self.local_metrics(name, frame);
         if !metrics.is_empty() {
             return self.pick_for_pmu(&metrics, frame);
         }
-        if name.eq_any_case("duration_time") {
+        if name.eq_ignore_ascii_case("duration_time") {
             frame.link(leaf, Link::Fixed(Source::Duration), 1);
             return None;
         }
@@ -314,7 +315,7 @@ impl<'a> Graph<'a> {
         let metric_hint = self.catalog.suggest(name, false);
         let is_beside_dash = [format!("{name}-"), format!("-{name}")]
             .iter()
-            .any(|text| definition.formula.has(text));
+            .any(|text| definition.formula.contains(text));
         if is_beside_dash {
             definition.blame(format_args!(
                 "`{name}` is neither an event nor a metric; write a dash in a name as `\\-`"
@@ -355,7 +356,6 @@ impl<'a> Graph<'a> {
         Some((metric, variant))
     }
 
-    #[inline(never)]
     pub(super) fn core_type(&self, definition: &Definition) -> Option<String> {
         let is_confined = self.catalog.facts.is_one_core_type(&definition.pmu);
         is_confined.then(|| definition.pmu.clone())
@@ -369,12 +369,12 @@ fn not_known(leaf: &Leaf) -> Fault {
 
 /// perf's tool events that count nanoseconds, which formulas see as seconds.
 pub(crate) fn is_cpu_time(name: &str) -> bool {
-    name.eq_any_case("user_time") || name.eq_any_case("system_time")
+    name.eq_ignore_ascii_case("user_time") || name.eq_ignore_ascii_case("system_time")
 }
 
 impl Frame<'_> {
     fn event(&self, name: &str) -> EventName {
-        let name = name.replaced("?", &self.variant.parameter.to_text());
+        let name = name.replace("?", &self.variant.parameter.to_string());
         let mut encodings = self.metric.definition.encodings.iter();
         let opened = match encodings.find(|(known, _)| *known == name) {
             Some((_, encoding)) => encoding.clone(),
@@ -401,7 +401,7 @@ impl Frame<'_> {
             }
             (_, value) => value,
         };
-        self.node.links.insert(leaf.to_text(), link);
+        self.node.links.insert(leaf.to_string(), link);
     }
 
     fn link_metric(&mut self, leaf: &Leaf, position: usize, node: Option<&Node>) {
@@ -422,7 +422,7 @@ impl Frame<'_> {
 
 fn describe_cycle<'a>(first: &Definition, members: impl Iterator<Item = &'a Frame<'a>>) -> String {
     let mut names = members.map(|frame| frame.metric.definition.name.as_str());
-    let mut path: List<&str> = names.by_ref().take(CYCLE_NAMES).collect();
+    let mut path: Vec<&str> = names.by_ref().take(CYCLE_NAMES).collect();
     path.extend(names.next().map(|_| "..."));
     path.push(&first.name);
     first.blame(format_args!(

@@ -2,7 +2,6 @@
 
 use super::facts::{LITERALS, literal_named};
 use super::formula::{FormulaError, Operator};
-use crate::compact::Text;
 use crate::event::generic_code;
 use crate::suggest::nearest;
 
@@ -44,7 +43,6 @@ impl<'a> Lexer<'a> {
         Ok((token, column))
     }
 
-    #[inline(never)]
     fn take(&mut self, bytes: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at_checked(bytes).unwrap_or((self.rest, ""));
         self.rest = rest;
@@ -52,7 +50,6 @@ impl<'a> Lexer<'a> {
         taken
     }
 
-    #[inline(never)]
     fn token(&mut self) -> Result<Token, String> {
         let Some(first) = self.rest.chars().next() else {
             return Ok(Token::End);
@@ -66,7 +63,7 @@ impl<'a> Lexer<'a> {
         }
         if as_name > 0 {
             if let Some(event) = unescaped_event(self.rest) {
-                let escaped = event.replaced("-", "\\-");
+                let escaped = event.replace("-", "\\-");
                 return Err(format!(
                     "`{event}` would be a subtraction; write `{escaped}` for the event \
                      (in JSON, with each backslash doubled)"
@@ -76,7 +73,7 @@ impl<'a> Lexer<'a> {
                 "if" => Token::If,
                 "else" => Token::Else,
                 "NaN" => Token::Number(f64::NAN),
-                name => Token::Name(name.replaced("\\", "")),
+                name => Token::Name(name.replace("\\", "")),
             });
         }
         self.take(first.len_utf8());
@@ -153,7 +150,6 @@ fn number(text: &str) -> Result<Token, String> {
     }
 }
 
-#[inline(never)]
 fn number_length(text: &str) -> usize {
     let is_digit = |c: char| c.is_ascii_digit();
     let mut rest = text.trim_start_matches(is_digit);

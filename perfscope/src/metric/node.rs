@@ -1,8 +1,9 @@
 //! A formula whose names have been resolved, or the reason why they could not be.
 
+use std::collections::BTreeMap;
+
 use super::events::EventId;
 use super::step::Source;
-use crate::compact::{List, Map, Order};
 use crate::reason::{Cause, Reason};
 
 /// Why a metric can have no value.
@@ -65,17 +66,16 @@ pub(super) enum Link {
 pub(super) struct Node {
     pub(super) formula: String,
     /// By the text of each leaf.
-    pub(super) links: Map<String, Link>,
+    pub(super) links: BTreeMap<String, Link>,
     /// The usable events that it reads, directly or not, in order of first use.
-    pub(super) needs: List<EventId>,
+    pub(super) needs: Vec<EventId>,
     /// Likewise, those that the machine lacks.
-    pub(super) lacking: List<EventId>,
+    pub(super) lacking: Vec<EventId>,
     pub(super) fault: Option<Fault>,
 }
 
 impl Node {
     /// Keeps the most serious fault, and of those the first.
-    #[inline(never)]
     pub(super) fn fail(&mut self, fault: Fault) {
         if self
             .fault
@@ -99,10 +99,9 @@ impl Node {
     }
 }
 
-#[inline(never)]
-pub(super) fn extend_unique(ids: &mut List<EventId>, more: &[EventId]) {
+pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
     let mut known = ids.clone();
-    known.order();
+    known.sort();
     ids.extend(
         more.iter()
             .filter(|id| known.binary_search(id).is_err())

@@ -2,7 +2,6 @@
 
 use super::formula::{Formula, FormulaError, Leaf, Node, Operator};
 use super::lexer::{Lexer, Token};
-use crate::compact::List;
 use crate::suggest::nearest;
 
 /// The longest formula in the vendors' tables has about 2,000 bytes, and the deepest 8 levels.
@@ -59,8 +58,8 @@ pub(super) fn parse(text: &str) -> Result<Formula, FormulaError> {
     let mut parser = Parser {
         lexer: Lexer::new(text),
         formula: Formula::default(),
-        operands: List::new(),
-        pending: List::new(),
+        operands: Vec::new(),
+        pending: Vec::new(),
         nesting: 0,
     };
     loop {
@@ -76,9 +75,9 @@ struct Parser<'a> {
     lexer: Lexer<'a>,
     formula: Formula,
     /// Nodes that no operator has taken yet.
-    operands: List<usize>,
+    operands: Vec<usize>,
     /// Each with its column.
-    pending: List<(Pending, usize)>,
+    pending: Vec<(Pending, usize)>,
     nesting: usize,
 }
 

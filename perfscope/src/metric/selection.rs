@@ -1,5 +1,6 @@
 //! From the names that the user lists to the metrics that are shown, and the events they need.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::catalog::{Catalog, DefinitionId, Match, Origin};
@@ -8,7 +9,6 @@ use super::events::{EventFinder, EventId, ExistingCounts};
 use super::graph::{Graph, Variant};
 use super::node::{Fault, FaultKind, Node, extend_unique};
 use super::spelling::MODIFIERS;
-use crate::compact::{List, Map, Set, Text, ToText};
 
 /// A selected metric.
 pub(super) struct Choice<'a> {
@@ -25,7 +25,7 @@ pub(super) struct Choice<'a> {
 pub(crate) struct Demand {
     /// Its value's and its threshold's events. If it can have no value, only those that the
     /// machine lacks: counting the others would serve nothing.
-    pub(crate) events: List<EventId>,
+    pub(crate) events: Vec<EventId>,
     /// Whether its hardware events should be in one group.
     pub(crate) grouped: bool,
     /// Whether events may be opened, or opened again, for it.
@@ -49,22 +49,21 @@ impl fmt::Display for Mistake {
 pub(crate) struct Selection<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) graph: Graph<'a>,
-    pub(super) choices: List<Choice<'a>>,
-    chosen: Set<(DefinitionId, Variant)>,
-    mistakes: List<Mistake>,
-    reported: Set<Mistake>,
+    pub(super) choices: Vec<Choice<'a>>,
+    chosen: BTreeSet<(DefinitionId, Variant)>,
+    mistakes: Vec<Mistake>,
+    reported: BTreeSet<Mistake>,
 }
 
 impl<'a> Selection<'a> {
-    #[inline(never)]
     pub(crate) fn new(catalog: &'a Catalog<'a>) -> Self {
         Self {
             catalog,
             graph: Graph::new(catalog),
-            choices: List::new(),
-            chosen: Set::new(),
-            mistakes: List::new(),
-            reported: Set::new(),
+            choices: Vec::new(),
+            chosen: BTreeSet::new(),
+            mistakes: Vec::new(),
+            reported: BTreeSet::new(),
         }
     }
 
@@ -80,7 +79,7 @@ impl<'a> Selection<'a> {
         for (metric, modifiers, through) in self.read_list(list) {
             let mut allowed = self.allowed_modifiers(metric, counts);
             if !modifiers.is_empty() || allowed.first().is_none_or(String::is_empty) {
-                allowed = List::from([modifiers.owned()]);
+                allowed = Vec::from([modifiers.to_owned()]);
             }
             for modifiers in allowed {
                 self.add(metric, &modifiers, through, counts);
@@ -136,23 +135,23 @@ impl<'a> Selection<'a> {
     }
 
     /// Each metric with its modifiers and the name that selected it.
-    fn read_list<'l>(&mut self, list: &'l str) -> List<(Match<'a>, &'l str, &'l str)> {
-        let mut selected = List::new();
-        let mut seen = Set::new();
+    fn read_list<'l>(&mut self, list: &'l str) -> Vec<(Match<'a>, &'l str, &'l str)> {
+        let mut selected = Vec::new();
+        let mut seen = BTreeSet::new();
         for item in list.split(',').map(str::trim) {
-            if item.is_empty() || item.eq_any_case("none") || !seen.insert(item) {
+            if item.is_empty() || item.eq_ignore_ascii_case("none") || !seen.insert(item) {
                 continue;
             }
             let (name, modifiers) = item.rsplit_once(':').unwrap_or((item, ""));
             let (name, modifiers) = (name.trim(), modifiers.trim());
-            if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.has_char(c)) {
+            if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.contains(c)) {
                 self.report(Mistake::InList(format!(
                     "unknown modifier `{letter}` in `{item}`; the usual ones are `u` and `k`"
                 )));
                 continue;
             }
             let metrics = self.catalog.select(name);
-            if metrics.is_empty() && !name.eq_any_case("No_group") {
+            if metrics.is_empty() && !name.eq_ignore_ascii_case("No_group") {
                 let hint = self.catalog.suggest(name, true);
                 self.report(Mistake::InList(format!(
                     "unknown metric or group `{name}`{hint}"
@@ -164,12 +163,8 @@ impl<'a> Selection<'a> {
     }
 
     /// The modifiers with which all of a metric's events are among the counts.
-    fn allowed_modifiers(
-        &mut self,
-        metric: Match<'a>,
-        counts: &mut ExistingCounts,
-    ) -> List<String> {
-        let mut event_sets = Set::new();
+    fn allowed_modifiers(&mut self, metric: Match<'a>, counts: &mut ExistingCounts) -> Vec<String> {
+        let mut event_sets = BTreeSet::new();
         let mut allowed = counts.filters();
         allowed.retain(|modifiers| {
             let variant = self.variant(metric, modifiers, 0);
@@ -187,7 +182,7 @@ impl<'a> Selection<'a> {
 
     fn variant(&self, metric: Match<'a>, modifiers: &str, parameter: u32) -> Variant {
         Variant {
-            modifiers: modifiers.owned(),
+            modifiers: modifiers.to_owned(),
             pmu: self.graph.core_type(metric.definition),
             parameter,
         }
@@ -202,7 +197,7 @@ impl<'a> Selection<'a> {
     ) {
         let (definition, facts) = (metric.definition, &self.catalog.facts);
         let grouped = !definition.forbids_grouping(facts)
-            && !(definition.ungrouped_through.iter()).any(|g| g.eq_any_case(through));
+            && !(definition.ungrouped_through.iter()).any(|g| g.eq_ignore_ascii_case(through));
         for parameter in 0..definition.parameter_values(facts).unwrap_or(1) {
             let variant = self.variant(metric, modifiers, parameter);
             if self.chosen.insert((metric.id, variant.clone())) {
@@ -213,7 +208,6 @@ impl<'a> Selection<'a> {
         }
     }
 
-    #[inline(never)]
     fn choose(
         &mut self,
         metric: Match<'a>,
@@ -232,7 +226,7 @@ impl<'a> Selection<'a> {
         let threshold_fault = threshold.and_then(|at| self.node(at)?.fault.clone());
         for fault in [&fault, &threshold_fault].into_iter().flatten() {
             if fault.kind >= FaultKind::UnknownName {
-                let message = fault.reason.to_text();
+                let message = fault.reason.to_string();
                 self.report(Mistake::InDefinition(message));
             }
         }
@@ -265,7 +259,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The names to show, parallel to the choices. Modifiers appear only where they tell two apart.
-    pub(super) fn names(&self) -> List<String> {
+    pub(super) fn names(&self) -> Vec<String> {
         let plain_name = |choice: &Choice| {
             let definition = choice.metric.definition;
             let mut name = definition.name.clone();
@@ -277,8 +271,8 @@ impl<'a> Selection<'a> {
                 None => name,
             }
         };
-        let mut names: List<String> = self.choices.iter().map(plain_name).collect();
-        let mut uses: Map<String, usize> = Map::new();
+        let mut names: Vec<String> = self.choices.iter().map(plain_name).collect();
+        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
         for name in &names {
             *uses.entry(name.clone()).or_default() += 1;
         }
@@ -296,17 +290,17 @@ impl<'a> Selection<'a> {
 /// Hands out `name`, then `name#2`, `name#3` and so on.
 #[derive(Default)]
 pub(crate) struct UniqueKeys {
-    taken: Set<String>,
-    copies: Map<String, usize>,
+    taken: BTreeSet<String>,
+    copies: BTreeMap<String, usize>,
 }
 
 impl UniqueKeys {
     pub(crate) fn claim(&mut self, name: &str) -> String {
-        let copies = self.copies.entry(name.owned()).or_default();
+        let copies = self.copies.entry(name.to_owned()).or_default();
         loop {
             *copies += 1;
             let key = match *copies {
-                1 => name.owned(),
+                1 => name.to_owned(),
                 number => format!("{name}#{number}"),
             };
             if self.taken.insert(key.clone()) {

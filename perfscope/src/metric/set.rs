@@ -6,7 +6,6 @@ use super::definition::Definition;
 use super::events::CountOrigin;
 use super::facts::MachineFacts;
 use super::step::{Inputs, Outcome, Scratch, Step};
-use crate::compact::List;
 use crate::reason::Reason;
 
 /// One selected metric.
@@ -21,7 +20,7 @@ pub(crate) struct Metric {
     /// Why it can never have a value, if that was known when it was selected.
     pub(crate) unavailable: Option<Reason>,
     pub(super) scale: f64,
-    pub(super) keys: List<String>,
+    pub(super) keys: Vec<String>,
     pub(super) value_step: Option<usize>,
     pub(super) threshold_step: Option<usize>,
 }
@@ -38,17 +37,17 @@ pub(crate) struct MetricValue {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct MetricSet {
-    pub(super) shown: List<Metric>,
+    pub(super) shown: Vec<Metric>,
     /// Every formula once, after those that it refers to.
-    pub(super) steps: List<Step>,
+    pub(super) steps: Vec<Step>,
     /// Nobody asked for these: they are those that the chosen events allow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_automatic: bool,
     // The rest lets other metrics be selected for the same counts later.
     pub(crate) machine: MachineFacts,
     /// The user's own, selected or not, and the vendor's that were used.
-    pub(crate) definitions: List<Definition>,
-    pub(crate) counters: List<CountOrigin>,
+    pub(crate) definitions: Vec<Definition>,
+    pub(crate) counters: Vec<CountOrigin>,
 }
 
 impl MetricSet {
@@ -70,8 +69,8 @@ impl MetricSet {
     }
 
     /// The value of each metric of [`Self::shown`].
-    pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> List<Option<MetricValue>> {
-        let mut outcomes: List<Outcome> = List::with_capacity(self.steps.len());
+    pub(crate) fn evaluate(&self, inputs: &dyn Inputs) -> Vec<Option<MetricValue>> {
+        let mut outcomes: Vec<Outcome> = Vec::with_capacity(self.steps.len());
         let mut scratch = Scratch::default();
         for step in &self.steps {
             outcomes.push(step.run(inputs, &outcomes, &mut scratch));
@@ -110,12 +109,12 @@ impl MetricSet {
                 unit: unit.into(),
                 unavailable: None,
                 scale,
-                keys: List::new(),
+                keys: Vec::new(),
                 value_step: Some(value_step),
                 threshold_step: (!threshold.is_empty()).then_some(value_step + 1),
             });
             for text in [formula, threshold].into_iter().filter(|t| !t.is_empty()) {
-                let mut inputs = crate::compact::Map::new();
+                let mut inputs = std::collections::BTreeMap::new();
                 for leaf in super::parser::parse(text).unwrap().leaves {
                     let leaf = leaf.to_string();
                     let source = match set.shown.iter().find(|metric| metric.name == leaf) {

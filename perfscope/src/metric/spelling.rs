@@ -1,6 +1,5 @@
 //! The ways in which one event can be written.
 
-use crate::compact::Text;
 use crate::event::{generic_code, kind};
 
 pub(super) const MODIFIERS: &str = "ukhGHIDeWpPSbXR";
@@ -18,7 +17,7 @@ pub(super) fn with_slashes(name: &str) -> String {
 
 /// Splits `cycles:u` into `cycles` and `u`, and `msr/tsc/u` into `msr/tsc/` and `u`.
 fn split_modifiers(name: &str) -> (&str, &str) {
-    let head = name.trim_end_matches(|letter| MODIFIERS.has_char(letter));
+    let head = name.trim_end_matches(|letter| MODIFIERS.contains(letter));
     let modifiers = name.strip_prefix(head).unwrap_or_default();
     match head.strip_suffix(':') {
         Some(event) => (event, modifiers),
@@ -29,11 +28,11 @@ fn split_modifiers(name: &str) -> (&str, &str) {
 
 pub(super) fn add_modifiers(name: &str, added: &str) -> String {
     if added.is_empty() {
-        return name.owned();
+        return name.to_owned();
     }
     let (event, own) = split_modifiers(name);
     let separator = if event.ends_with(['/', '@']) { "" } else { ":" };
-    let added = added.replace(|letter| own.has_char(letter), "");
+    let added = added.replace(|letter| own.contains(letter), "");
     format!("{event}{separator}{own}{added}")
 }
 
@@ -41,11 +40,11 @@ pub(super) fn add_modifiers(name: &str, added: &str) -> String {
 pub(crate) fn on_pmu(name: &str, pmu: &str) -> String {
     let slashed = with_slashes(name);
     let (event, modifiers) = split_modifiers(&slashed);
-    match event.cut_at('/') {
+    match event.split_once('/') {
         None => format!("{pmu}/{event}/{modifiers}"),
         Some(("cpu", terms)) => format!("{pmu}/{terms}{modifiers}"),
         Some((prefix, _)) if prefix == pmu || matches!(prefix, "cpu_core" | "cpu_atom") => {
-            name.owned()
+            name.to_owned()
         }
         Some((event, terms)) => format!("{pmu}/{event},{terms}{modifiers}"),
     }
@@ -78,7 +77,7 @@ impl Meaning {
         let slashed = with_slashes(name);
         let (event, modifiers) = split_modifiers(&slashed);
         let lower = event.to_lowercase();
-        let bare = match lower.strip_suffix('/').and_then(|e| e.cut_at('/')) {
+        let bare = match lower.strip_suffix('/').and_then(|e| e.split_once('/')) {
             Some((pmu, terms)) => (terms.split(','))
                 .find_map(|term| term.strip_prefix("name="))
                 .or(matches!(pmu, "cpu" | "software").then_some(terms)),
@@ -87,7 +86,7 @@ impl Meaning {
         let bare = bare.unwrap_or(&lower);
         let event = match generic_code(bare) {
             Some((kind, config)) => Name::Generic { kind, config },
-            None => Name::Other(bare.owned()),
+            None => Name::Other(bare.to_owned()),
         };
         // The kernel's two clocks run at every privilege level, whatever they are asked.
         let is_clock = matches!(
@@ -98,7 +97,7 @@ impl Meaning {
             }
         );
         let filters = FILTERS.chars();
-        let filters = filters.filter(|&letter| !is_clock && modifiers.has_char(letter));
+        let filters = filters.filter(|&letter| !is_clock && modifiers.contains(letter));
         Self {
             event,
             filters: filters.collect(),

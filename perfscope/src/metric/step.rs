@@ -1,10 +1,11 @@
 //! One formula with each of its leaves tied to a source of values.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::formula::{Formula, FormulaError};
 use super::parser::parse;
-use crate::compact::{List, Map, ToText};
 
 /// The count of one event in one row, in the event's unit (nanoseconds for clocks).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +56,7 @@ pub(super) enum Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StepText {
     pub(super) formula: String,
-    pub(super) inputs: Map<String, Source>,
+    pub(super) inputs: BTreeMap<String, Source>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,19 +65,19 @@ pub(super) struct Step {
     text: StepText,
     formula: Formula,
     /// Parallel to the formula's leaves.
-    sources: List<Source>,
+    sources: Vec<Source>,
 }
 
 impl TryFrom<StepText> for Step {
     type Error = FormulaError;
 
     fn try_from(text: StepText) -> Result<Self, FormulaError> {
-        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_text()) {
+        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
             Some(Source::Constant(value)) => Some(*value),
             _ => None,
         });
         let sources = (formula.leaves.iter())
-            .map(|leaf| text.inputs.get(&leaf.to_text()).cloned())
+            .map(|leaf| text.inputs.get(&leaf.to_string()).cloned())
             .map(|source| source.unwrap_or(Source::Missing))
             .collect();
         Ok(Self {
@@ -152,8 +153,8 @@ impl Outcome {
 /// Buffers that the steps of one row share.
 #[derive(Default)]
 pub(super) struct Scratch {
-    leaves: List<Outcome>,
-    nodes: List<f64>,
+    leaves: Vec<Outcome>,
+    nodes: Vec<f64>,
 }
 
 impl Step {

@@ -4,7 +4,6 @@
 
 use super::definition::Definition;
 use super::facts::{MachineFacts, TOPDOWN_EVENTS};
-use crate::compact::{List, Text};
 use crate::machine::CpuId;
 
 #[derive(Clone, Copy)]
@@ -61,22 +60,22 @@ const BACKEND_STALL: Category = category(
 
 /// The method for one kind of core.
 struct Method {
-    formulas: List<(Category, String)>,
-    encodings: List<(&'static str, String)>,
+    formulas: Vec<(Category, String)>,
+    encodings: Vec<(&'static str, String)>,
 }
 
-fn raw(events: &[(&'static str, u64)]) -> List<(&'static str, String)> {
+fn raw(events: &[(&'static str, u64)]) -> Vec<(&'static str, String)> {
     let spell = |&(name, config): &(&'static str, u64)| (name, format!("r{config:x}"));
     events.iter().map(spell).collect()
 }
 
 /// Empty for a CPU whose method is not built in.
-pub(super) fn definitions(facts: &MachineFacts) -> List<Definition> {
+pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
     let has_pmu = |name: &str| facts.core_pmus.iter().any(|pmu| pmu == name);
     // Hybrid models with their small cores fused or switched off have a plain `cpu` PMU.
     let big_pmu = if has_pmu("cpu_core") { "cpu_core" } else { "" };
     let cpu: Option<CpuId> = facts.cpu();
-    let mut methods: List<(&str, Method)> = List::new();
+    let mut methods: Vec<(&str, Method)> = Vec::new();
     methods.extend(
         cpu.as_ref()
             .and_then(|cpu| Some((big_pmu, method_for(cpu, big_pmu)?))),
@@ -98,37 +97,37 @@ pub(super) fn definitions(facts: &MachineFacts) -> List<Definition> {
 }
 
 /// What `TopdownL1` selects where neither this module nor the vendor's tables define it.
-pub(super) fn placeholders(facts: &MachineFacts) -> List<Definition> {
+pub(super) fn placeholders(facts: &MachineFacts) -> Vec<Definition> {
     let cpu = facts.cpu_id.as_deref().unwrap_or("unknown");
     let reason = format!("no top-down method is built in for this CPU ({cpu})");
     let placeholder = |category: Category| Definition {
         defect: Some(reason.clone()),
         ..category.definition(String::new())
     };
-    List::from([FRONTEND, BACKEND, BAD_SPECULATION, RETIRING].map(placeholder))
+    Vec::from([FRONTEND, BACKEND, BAD_SPECULATION, RETIRING].map(placeholder))
 }
 
 impl Category {
     fn definition(self, formula: String) -> Definition {
         Definition {
-            name: self.name.owned(),
+            name: self.name.to_owned(),
             formula,
             threshold: match self.limit.is_finite() {
                 true => format!("{} > {}", self.name, self.limit),
                 false => String::new(),
             },
-            description: self.description.owned(),
-            groups: List::from(["TopdownL1".owned()]),
-            scale_unit: "100%".owned(),
+            description: self.description.to_owned(),
+            groups: Vec::from(["TopdownL1".to_owned()]),
+            scale_unit: "100%".to_owned(),
             ..Definition::default()
         }
     }
 }
 
 impl Method {
-    fn definitions(self, pmu: &str) -> List<Definition> {
+    fn definitions(self, pmu: &str) -> Vec<Definition> {
         let define = |(category, formula): (Category, String)| Definition {
-            pmu: pmu.owned(),
+            pmu: pmu.to_owned(),
             encodings: self.encodings.clone(),
             ..category.definition(formula)
         };
@@ -192,7 +191,7 @@ fn skylake() -> Method {
         "4 * (int_misc.recovery_cycles_any / 2 if #smt_on else int_misc.recovery_cycles)";
     let (issued, retired) = ("uops_issued.any", "uops_retired.retire_slots");
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (FRONTEND, format!("idq_uops_not_delivered.core / {slots}")),
             (
                 BACKEND,
@@ -249,7 +248,7 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
     let aliases = TOPDOWN_EVENTS.into_iter().chain(["slots"]);
     encodings.extend(aliases.map(|alias| (alias, format!("{pmu}/{alias}/"))));
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (FRONTEND, frontend),
             (BACKEND, backend),
             (BAD_SPECULATION, bad_speculation),
@@ -262,7 +261,7 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
 /// Intel's small cores count slots with ordinary events.
 fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> Method {
     let share = |event: &str| format!("{event} / ({width} * cpu_clk_unhalted.core)");
-    let mut events = List::from([
+    let mut events = Vec::from([
         ("cpu_clk_unhalted.core", 0x3c),
         ("topdown_fe_bound.all", 0x71),
         ("topdown_be_bound.all", 0x74),
@@ -274,7 +273,7 @@ fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> 
         None => "1 - frontend_bound - backend_bound - retiring".into(),
     };
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (FRONTEND, share("topdown_fe_bound.all")),
             (BACKEND, share("topdown_be_bound.all")),
             (BAD_SPECULATION, bad_speculation),
@@ -298,7 +297,7 @@ fn zen(width: u32) -> Method {
     let backend = "de_no_dispatch_per_slot.backend_stalls";
     let contention = "de_no_dispatch_per_slot.smt_contention";
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (FRONTEND, share(frontend)),
             (BACKEND, share(backend)),
             (BAD_SPECULATION, share("(de_src_op_disp.all - ex_ret_ops)")),
@@ -330,7 +329,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
     });
     let used = format!("(1 - {})", share("stall_slot", true));
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (
                 FRONTEND,
                 share("stall_slot_frontend", true) + &frontend_flushes,
@@ -360,7 +359,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
 /// N1 counts stalled cycles, not slots, so it has no four-way split.
 fn neoverse_n1() -> Method {
     Method {
-        formulas: List::from([
+        formulas: Vec::from([
             (FRONTEND_STALL, "stall_frontend / cpu_cycles".into()),
             (BACKEND_STALL, "stall_backend / cpu_cycles".into()),
         ]),

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::{handover, replace};
-use crate::compact::Text;
 use crate::sys::markers;
 
 /// Reserves `name` for this copy. If another has it, returns a name to use instead.
@@ -31,9 +30,9 @@ fn fingerprint(name: &str) -> u64 {
 /// The number goes before every extension, since those choose the format and a flame graph's weight.
 pub(super) fn numbered(name: &str, number: u32) -> String {
     let (directory, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
-    match file.cut_at('.') {
+    match file.split_once('.') {
         // The stem may be the weight, as in `page-faults.folded`.
-        Some((_, ending)) if ending.eq_any_case("folded") => {
+        Some((_, ending)) if ending.eq_ignore_ascii_case("folded") => {
             format!("{directory}{number}.{file}")
         }
         Some((stem, ending)) => format!("{directory}{stem}-{number}.{ending}"),

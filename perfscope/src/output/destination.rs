@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::compact::{List, Text, ToText};
 use crate::report::Format;
 use crate::suggest::nearest;
 
@@ -29,8 +28,8 @@ impl Destination {
 /// The valid parts of a comma list, and a message for each of the others.
 ///
 /// A list with nothing valid in it means standard error, so that a typo does not lose the run.
-pub(crate) fn parse_destinations(list: &str) -> (List<Destination>, List<String>) {
-    let (mut destinations, mut problems) = (List::new(), List::new());
+pub(crate) fn parse_destinations(list: &str) -> (Vec<Destination>, Vec<String>) {
+    let (mut destinations, mut problems) = (Vec::new(), Vec::new());
     let mut wants_none = false;
     for part in list
         .split(',')
@@ -58,16 +57,16 @@ fn parse(part: &str) -> Result<Option<Destination>, String> {
         // A bare word is far more likely a mistyped keyword than a file's name.
         _ if !part.contains(['.', '/', '\\']) => {
             let hint = match nearest(&word, ["stderr", "none"]) {
-                _ if word == "stdout" => "did you mean `/dev/stdout`?".owned(),
+                _ if word == "stdout" => "did you mean `/dev/stdout`?".to_owned(),
                 Some(keyword) => format!("did you mean `{keyword}`?"),
                 None => "give `stderr`, `none` or a file with an extension, such as `profile.json`"
-                    .owned(),
+                    .to_owned(),
             };
             Err(format!("unknown destination `{part}`; {hint}"))
         }
         _ => match Format::for_path(Path::new(part)) {
-            Ok(_) => Ok(Some(Destination::File(part.owned()))),
-            Err(error) => Err(error.to_text()),
+            Ok(_) => Ok(Some(Destination::File(part.to_owned()))),
+            Err(error) => Err(error.to_string()),
         },
     }
 }

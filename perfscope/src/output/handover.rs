@@ -8,7 +8,6 @@ use std::fs::{self, File};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Destination;
-use crate::compact::{Text, ToText};
 use crate::sys::process;
 
 /// How the name of each process's file ends. It begins with the process's id.
@@ -18,7 +17,7 @@ pub(crate) const ENDING: &str = ".perfscope-run.json";
 pub(crate) fn announce(destinations: &[Destination]) {
     let names = destinations.iter().filter_map(Destination::file);
     for name in names.filter(|name| name.ends_with(ENDING)) {
-        let name: String = name.replaced("%p", &process::id().to_text());
+        let name: String = name.replace("%p", &process::id().to_string());
         // Process ids come round again in a long run, and the earlier profile must be kept.
         let now = SystemTime::now().duration_since(UNIX_EPOCH);
         let aside: String = format!("{name}.{}{ENDING}", now.unwrap_or_default().as_nanos());

@@ -15,7 +15,6 @@ use std::hint::black_box;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
-use crate::compact::{List, Text, ToText};
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::report::folded::weight_in_name;
@@ -49,7 +48,7 @@ impl Profile {
         let read = || -> Result<Profile, Error> {
             let mut reader = BufReader::new(File::open(path).map_err(Error::io)?);
             json::check_start(reader.fill_buf().map_err(Error::io)?)?;
-            let mut bytes: List<u8> = List::new();
+            let mut bytes: Vec<u8> = Vec::new();
             reader.read_to_end(&mut bytes).map_err(Error::io)?;
             json::parse(&bytes)
         };
@@ -117,9 +116,9 @@ pub(crate) fn deliver(profile: &Profile, destinations: &[Destination]) {
 
 /// Whether every file was written. Each failure gets a message.
 pub(crate) fn save_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) -> bool {
-    let save = |name: &str| profile.save(name.replaced("%p", &process::id().to_text()));
+    let save = |name: &str| profile.save(name.replace("%p", &process::id().to_string()));
     let failures = names.filter_map(|name| save(name).err());
-    failures.map(|error| notice(&error.to_text())).count() == 0
+    failures.map(|error| notice(&error.to_string())).count() == 0
 }
 
 /// Takes the memory that [`save_files`] would, and writes nothing.

@@ -6,7 +6,6 @@ use super::fit::{Fitter, Member, attributes};
 use super::planned::{Part, Source, Uncore};
 use super::refusal;
 use super::software::{self, Driver};
-use crate::compact::{List, Text};
 use crate::event::{Class, Encoding, Event, by_own_type};
 use crate::profile::CountSource;
 use crate::reason::{Cause, Reason};
@@ -20,13 +19,13 @@ impl Fitter<'_> {
         index: usize,
         event: &'e Event,
         earlier: &[Member],
-    ) -> Result<List<Member<'e>>, Reason> {
+    ) -> Result<Vec<Member<'e>>, Reason> {
         // A core PMU whose CPUs are all offline stays in sysfs, but x86 opens nothing on it.
-        let is_online = |encoding: &&Encoding| encoding.cpus.as_ref() != Some(&List::new());
+        let is_online = |encoding: &&Encoding| encoding.cpus.as_ref() != Some(&Vec::new());
         if !event.encodings.iter().any(|encoding| is_online(&encoding)) {
             return Err(refusal::offline());
         }
-        let mut members: List<Member> = List::new();
+        let mut members: Vec<Member> = Vec::new();
         let mut absence: Option<Reason> = None;
         for encoding in event.encodings.iter().filter(is_online) {
             if encoding.class == Class::Allocation {
@@ -128,7 +127,7 @@ impl Fitter<'_> {
                 .map(|slots| &slots.attributes);
             let rivals = (self.breakpoints.iter()).filter(|_| encoding.class == Class::Breakpoint);
             let others = leader.into_iter().chain(rivals);
-            let group: List<Attributes> = others.chain([&attributes]).cloned().collect();
+            let group: Vec<Attributes> = others.chain([&attributes]).cloned().collect();
             self.probe.opens(&group).map(|()| attributes)
         };
         // A tracepoint fires in the kernel too, and would read 0 without it.
@@ -178,14 +177,14 @@ impl Fitter<'_> {
 
     /// A name that does not say so may still be of an event that only some cores have.
     fn warn_if_on_some_cores(&mut self, event: usize, members: &[Member]) {
-        let pmus: List<&str> = (members.iter())
+        let pmus: Vec<&str> = (members.iter())
             .filter(|member| self.core_kind(member.encoding).is_some())
             .filter_map(|member| member.encoding.pmu.as_deref())
             .collect();
         let online_kinds = self.plan.core_kinds.iter().filter(|cpus| !cpus.is_empty());
         if let Some(key) = self.plan.events.get(event).map(|event| &event.info.key)
             && (1..online_kinds.count()).contains(&pmus.len())
-            && (!key.has_char('/') || self.on_some_cores.contains(&event))
+            && (!key.contains('/') || self.on_some_cores.contains(&event))
         {
             let pmus: String = pmus.join(" and ");
             let warning =
@@ -217,7 +216,7 @@ impl Fitter<'_> {
             let index_of =
                 |key: &String| self.plan.events.iter().position(|it| it.info.key == *key);
             let events = self.plan.metrics.keys(metric).iter().filter_map(index_of);
-            let (partial, whole): (List<usize>, List<usize>) =
+            let (partial, whole): (Vec<usize>, Vec<usize>) =
                 events.partition(|event| self.on_some_cores.contains(event));
             if let Some(event) = partial
                 .first()

@@ -6,7 +6,6 @@ use super::refusal;
 use super::simulated;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
-use crate::compact::{List, Order, Text, ToText};
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, by_own_type, kind};
 use crate::machine::Machine;
@@ -37,11 +36,11 @@ pub(super) struct Fitter<'a> {
     pub(super) probe: &'a dyn Probe,
     pub(super) pmu_is_trustworthy: Option<bool>,
     /// Those admitted so far. They never take turns, so each must open beside the others.
-    pub(super) breakpoints: List<Attributes>,
+    pub(super) breakpoints: Vec<Attributes>,
     /// The events that the kernel refused on one kind of core and accepted on another.
-    pub(super) on_some_cores: List<usize>,
+    pub(super) on_some_cores: Vec<usize>,
     /// The slot of each copy of Intel's `slots` event.
-    slots_events: List<usize>,
+    slots_events: Vec<usize>,
 }
 
 pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config: &Config) -> Plan {
@@ -49,7 +48,7 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
         .core_pmus()
         .iter()
         .filter(|_| machine.is_hybrid() && !wanted.is_simulated);
-    let core_kinds: List<List<u32>> = hybrid_pmus
+    let core_kinds: Vec<Vec<u32>> = hybrid_pmus
         .map(|pmu| pmu.cpus.clone().unwrap_or_default())
         .collect();
     let refusal: Option<Reason> = match wanted.is_simulated {
@@ -73,9 +72,9 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
         machine,
         probe,
         pmu_is_trustworthy: None,
-        breakpoints: List::new(),
-        on_some_cores: List::new(),
-        slots_events: List::new(),
+        breakpoints: Vec::new(),
+        on_some_cores: Vec::new(),
+        slots_events: Vec::new(),
     };
     for event in &wanted.events {
         fitter.list(&event.key, &event.event);
@@ -108,12 +107,12 @@ impl Fitter<'_> {
         let mut info = EventInfo::named(key);
         match event {
             Ok(event) => (info.unit, info.scale) = (event.unit.clone(), event.scale),
-            Err(reason) => drop(self.plan.unavailable.insert(key.owned(), reason.clone())),
+            Err(reason) => drop(self.plan.unavailable.insert(key.to_owned(), reason.clone())),
         }
         let core_kinds: usize = self.plan.core_kinds.len();
         self.plan.events.push(PlannedEvent {
             info,
-            parts: List::new(),
+            parts: Vec::new(),
             // What is measured on one kind of core cannot be subtracted for calls on the other.
             is_repeatable: event.as_ref().is_ok_and(|event| {
                 event.encodings.len() >= core_kinds
@@ -123,10 +122,10 @@ impl Fitter<'_> {
     }
 
     fn add_group(&mut self, wanted: &Wanted, group: &WantedGroup) {
-        let events: List<(usize, &Event)> = (group.members.iter())
+        let events: Vec<(usize, &Event)> = (group.members.iter())
             .filter_map(|&index| Some((index, wanted.events.get(index)?.event.as_ref().ok()?)))
             .collect();
-        let mut members: List<Member> = List::new();
+        let mut members: Vec<Member> = Vec::new();
         for (index, event) in events {
             match self.admit(index, event, &members) {
                 Ok(admitted) => members.extend(admitted),
@@ -142,10 +141,10 @@ impl Fitter<'_> {
             }
             return;
         }
-        let mut kinds: List<Option<usize>> = (members.iter())
+        let mut kinds: Vec<Option<usize>> = (members.iter())
             .filter_map(|member| self.core_kind(member.encoding).map(Some))
             .collect();
-        kinds.order();
+        kinds.sort();
         kinds.dedup();
         if kinds.is_empty() {
             kinds.push(None);
@@ -156,8 +155,8 @@ impl Fitter<'_> {
                 self.core_kind(member.encoding)
                     .is_none_or(|kind| Some(kind) == core_kind)
             };
-            let copy: List<Member> = members.iter().filter(belongs).cloned().collect();
-            let pieces: List<List<Member>> = self.split(copy, core_kind);
+            let copy: Vec<Member> = members.iter().filter(belongs).cloned().collect();
+            let pieces: Vec<Vec<Member>> = self.split(copy, core_kind);
             if group.strict && pieces.len() > 1 {
                 self.warn_of_split(&members);
             }
@@ -182,15 +181,15 @@ impl Fitter<'_> {
     }
 
     /// Cuts a group into as few pieces, in order, as will each run.
-    fn split<'e>(&self, members: List<Member<'e>>, kind: Option<usize>) -> List<List<Member<'e>>> {
+    fn split<'e>(&self, members: Vec<Member<'e>>, kind: Option<usize>) -> Vec<Vec<Member<'e>>> {
         if members.len() == 1 || self.fits(members.iter().map(|member| &member.attributes), kind) {
-            return List::from([members]);
+            return Vec::from([members]);
         }
         // The topdown events take no counter of their own, and cannot leave `slots`.
-        let (mut piece, others): (List<Member>, List<Member>) = members
+        let (mut piece, others): (Vec<Member>, Vec<Member>) = members
             .into_iter()
             .partition(|member| member.encoding.class == Class::Topdown);
-        let mut pieces: List<List<Member>> = List::new();
+        let mut pieces: Vec<Vec<Member>> = Vec::new();
         for member in others {
             let larger = || {
                 piece
@@ -212,7 +211,7 @@ impl Fitter<'_> {
     }
 
     fn fits<'m>(&self, members: impl Iterator<Item = &'m Attributes>, kind: Option<usize>) -> bool {
-        let mut members: List<Attributes> = members.cloned().collect();
+        let mut members: Vec<Attributes> = members.cloned().collect();
         let cpus: Option<&[u32]> = kind.and_then(|kind| Some(&self.plan.core_kinds.get(kind)?[..]));
         if self.probe.opens(&members).is_err() {
             return false;
@@ -239,13 +238,13 @@ impl Fitter<'_> {
         })
     }
 
-    fn push_group(&mut self, members: List<Member>, core_kind: Option<usize>) {
+    fn push_group(&mut self, members: Vec<Member>, core_kind: Option<usize>) {
         let source = Source::Group(self.plan.groups.len());
         let by_register: bool = members
             .iter()
             .all(|member| member.encoding.class == Class::Core);
         let takes_counters: bool = members.iter().any(Member::may_take_a_counter);
-        let mut counters: List<PlannedCounter> = List::new();
+        let mut counters: Vec<PlannedCounter> = Vec::new();
         for member in members {
             let slot: usize = self.plan.new_slot();
             self.add_part(member.event, Part { slot, source });
@@ -277,7 +276,7 @@ impl Fitter<'_> {
             None => software::choose_leader(&mut self.plan),
             // The notice is still owed, since `getrusage` is slower.
             Some(refusal) if !self.plan.unavailable.values().any(|it| it == refusal) => {
-                self.plan.warnings.push(refusal.to_text());
+                self.plan.warnings.push(refusal.to_string());
             }
             Some(_) => {}
         }
@@ -293,7 +292,7 @@ impl Fitter<'_> {
     fn always_runs(&self, kind: usize) -> bool {
         let groups = (self.plan.groups.iter()).filter(|group| group.core_kind == Some(kind));
         match groups.clone().count() {
-            0 => self.plan.core_kinds.get(kind).is_some_and(List::is_empty),
+            0 => self.plan.core_kinds.get(kind).is_some_and(Vec::is_empty),
             1 => true,
             _ => {
                 // They are tried as one group, which `slots` must lead if it is there.
@@ -308,7 +307,6 @@ impl Fitter<'_> {
         }
     }
 
-    #[inline(never)]
     pub(super) fn core_kind(&self, encoding: &Encoding) -> Option<usize> {
         let mut pmus = self.machine.core_pmus().iter();
         pmus.position(|pmu| Some(&pmu.name) == encoding.pmu.as_ref())
@@ -329,7 +327,7 @@ impl Fitter<'_> {
     }
 
     fn warn_of_split(&mut self, members: &[Member]) {
-        let mut keys: List<&str> = (members.iter())
+        let mut keys: Vec<&str> = (members.iter())
             .filter_map(|member| Some(self.plan.events.get(member.event)?.info.key.as_str()))
             .collect();
         keys.dedup();
@@ -357,7 +355,7 @@ impl Uncore {
         Uncore {
             event,
             attributes: attributes(encoding),
-            cpus: encoding.cpus.clone().unwrap_or_else(|| List::from([0])),
+            cpus: encoding.cpus.clone().unwrap_or_else(|| Vec::from([0])),
         }
     }
 }

@@ -4,8 +4,8 @@
 //! metric's sake. Any other event counts all the time, and one copy serves every metric.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use crate::compact::{List, Order, Set, Text};
 use crate::event::{Class, Encoding, Event};
 use crate::machine::{CpuId, Machine};
 use crate::metric::{Demand, EventId};
@@ -34,7 +34,7 @@ pub(super) enum Bond {
 }
 
 pub(super) struct Group {
-    pub(super) members: List<Member>,
+    pub(super) members: Vec<Member>,
     pub(super) bond: Bond,
 }
 
@@ -50,16 +50,15 @@ impl Group {
 
 pub(super) struct Layout<'a> {
     pub(super) events: MachineEvents<'a>,
-    pub(super) groups: List<Group>,
+    pub(super) groups: Vec<Group>,
     /// Every event that has a copy.
-    placed: Set<EventId>,
+    placed: BTreeSet<EventId>,
     added: usize,
     /// How many general counters a group can be expected to get.
     capacity: usize,
 }
 
 impl<'a> Layout<'a> {
-    #[inline(never)]
     pub(super) fn new(events: MachineEvents<'a>, machine: &Machine) -> Self {
         let has_six = match machine.cpu_id() {
             Some(CpuId::X86 { vendor, .. }) => vendor == "AuthenticAMD",
@@ -74,23 +73,21 @@ impl<'a> Layout<'a> {
         };
         Self {
             events,
-            groups: List::new(),
-            placed: Set::new(),
+            groups: Vec::new(),
+            placed: BTreeSet::new(),
             added: 0,
             capacity,
         }
     }
 
-    #[inline(never)]
-    pub(super) fn add_group(&mut self, members: List<(String, Result<Event, Reason>)>, bond: Bond) {
+    pub(super) fn add_group(&mut self, members: Vec<(String, Result<Event, Reason>)>, bond: Bond) {
         let member = |(name, event)| self.member(name, event);
-        let members: List<Member> = members.into_iter().map(member).collect();
+        let members: Vec<Member> = members.into_iter().map(member).collect();
         if !members.is_empty() {
             self.groups.push(Group { members, bond });
         }
     }
 
-    #[inline(never)]
     fn member(&mut self, name: String, event: Result<Event, Reason>) -> Member {
         let id = self.events.identify(&name, &event);
         self.placed.insert(id);
@@ -104,7 +101,6 @@ impl<'a> Layout<'a> {
         }
     }
 
-    #[inline(never)]
     fn new_copy(&mut self, id: EventId) -> Option<Member> {
         let (name, event) = self.events.get(id)?.clone();
         Some(self.member(name, event))
@@ -112,25 +108,25 @@ impl<'a> Layout<'a> {
 
     /// Opens and groups what the selected metrics need.
     pub(super) fn satisfy<'d>(&mut self, demands: impl Iterator<Item = &'d Demand>) {
-        let mut together = List::new();
-        let mut seen = Set::new();
+        let mut together = Vec::new();
+        let mut seen = BTreeSet::new();
         for demand in demands.filter(|&demand| seen.insert(demand)) {
             for &id in &demand.events {
                 if !self.placed.contains(&id) {
-                    let members = List::from_iter(self.new_copy(id));
+                    let members = Vec::from_iter(self.new_copy(id));
                     let bond = Bond::Open;
                     self.groups.push(Group { members, bond });
                 }
             }
             let ids = demand.events.iter().copied();
-            let ids: Set<EventId> = ids.filter(|&id| self.events.is_hardware(id)).collect();
+            let ids: BTreeSet<EventId> = ids.filter(|&id| self.events.is_hardware(id)).collect();
             if demand.grouped && ids.len() > 1 && self.cost(&ids) <= MOST_COUNTERS {
                 together.push((ids, demand.may_open));
             }
         }
         self.gather_topdown();
         // Larger sets first, since smaller ones may then fit inside them.
-        together.order_by_key(|(ids, _)| Reverse(ids.len()));
+        together.sort_by_key(|(ids, _)| Reverse(ids.len()));
         for (ids, may_open) in together {
             self.bring_together(&ids, may_open);
         }
@@ -144,20 +140,17 @@ impl<'a> Layout<'a> {
         }
     }
 
-    #[inline(never)]
     fn topdown_encoding(&self, id: EventId) -> Option<&Encoding> {
         (self.encodings(id).iter()).find(|encoding| encoding.class == Class::Topdown)
     }
 
     /// How many general counters these take. Intel's top-down events have a register of their own.
-    #[inline(never)]
-    fn cost(&self, ids: &Set<EventId>) -> usize {
+    fn cost(&self, ids: &BTreeSet<EventId>) -> usize {
         let takes_one = |&&id: &&EventId| self.encodings(id).iter().any(|e| e.class == Class::Core);
         ids.iter().filter(takes_one).count()
     }
 
-    #[inline(never)]
-    fn bring_together(&mut self, ids: &Set<EventId>, may_open: bool) {
+    fn bring_together(&mut self, ids: &BTreeSet<EventId>, may_open: bool) {
         // A set that would fit alone must not depend on a group that will have to be split.
         let limit = match self.cost(ids) {
             cost if cost <= self.capacity => self.capacity,
@@ -173,14 +166,14 @@ impl<'a> Layout<'a> {
 
         let overlapping = (self.groups.iter().enumerate())
             .filter(|(_, group)| group.bond == Bond::Open && ids.iter().any(|&id| group.holds(id)));
-        let mut candidates: List<(usize, &Group)> = overlapping.collect();
+        let mut candidates: Vec<(usize, &Group)> = overlapping.collect();
         // Single events cost nothing extra. Of the rest, prefer those that save the most copies.
-        candidates.order_by_key(|(_, group)| {
+        candidates.sort_by_key(|(_, group)| {
             let shared = group.ids().filter(|id| ids.contains(id)).count();
             (group.members.len() == 1, Reverse(shared))
         });
         let limit = self.capacity.max(self.cost(ids));
-        let (mut merged, mut held) = (List::new(), Set::new());
+        let (mut merged, mut held) = (Vec::new(), BTreeSet::new());
         for (index, group) in candidates {
             let all = (ids.iter().chain(held.iter()).copied()).chain(group.ids());
             if group.ids().all(|id| !held.contains(&id)) && self.cost(&all.collect()) <= limit {
@@ -188,7 +181,7 @@ impl<'a> Layout<'a> {
                 held.extend(group.ids());
             }
         }
-        let missing: List<EventId> = ids
+        let missing: Vec<EventId> = ids
             .iter()
             .copied()
             .filter(|id| !held.contains(id))
@@ -196,26 +189,25 @@ impl<'a> Layout<'a> {
         if may_open || missing.is_empty() {
             let copies = missing.into_iter().filter_map(|id| self.new_copy(id));
             let copies = copies.collect();
-            merged.order();
+            merged.sort();
             self.merge(&merged, copies);
         }
     }
 
     /// Makes one group of the given ones, which ascend, and of these members, in the place of the first.
-    fn merge(&mut self, indices: &[usize], mut members: List<Member>) {
+    fn merge(&mut self, indices: &[usize], mut members: Vec<Member>) {
         for &index in indices.iter().rev() {
             if index < self.groups.len() {
                 members.append(&mut self.groups.remove(index).members);
             }
         }
-        members.order_by_key(|member| member.order);
+        members.sort_by_key(|member| member.order);
         let place = indices.first().copied().unwrap_or(usize::MAX);
         let bond = Bond::Open;
         (self.groups).insert(place.min(self.groups.len()), Group { members, bond });
     }
 
     /// The `slots` event that must lead this one, if it is one of Intel's top-down events.
-    #[inline(never)]
     fn slots_for(&self, id: EventId) -> Option<Encoding> {
         let encoding = self.topdown_encoding(id)?.clone();
         Some(Encoding {
@@ -225,7 +217,6 @@ impl<'a> Layout<'a> {
     }
 
     /// Ungrouped top-down events cannot open alone, so those with the same `slots` share it.
-    #[inline(never)]
     fn gather_topdown(&mut self) {
         let mut index = 0;
         while let Some(group) = self.groups.get(index) {
@@ -234,19 +225,18 @@ impl<'a> Layout<'a> {
                 _ => None,
             };
             if let Some(slots) = slots_of(group) {
-                let mut held = Set::new();
+                let mut held = BTreeSet::new();
                 let alike = (self.groups.iter().enumerate().skip(index)).filter(|(_, other)| {
                     slots_of(other).as_ref() == Some(&slots)
                         && other.ids().all(|id| held.insert(id))
                 });
-                let alike: List<usize> = alike.map(|(index, _)| index).collect();
-                self.merge(&alike, List::new());
+                let alike: Vec<usize> = alike.map(|(index, _)| index).collect();
+                self.merge(&alike, Vec::new());
             }
             index += 1;
         }
     }
 
-    #[inline(never)]
     fn put_slots_first(&mut self) {
         for mut group in std::mem::take(&mut self.groups) {
             let is_slots = |id| self.topdown_encoding(id).is_some_and(Encoding::is_slots);
@@ -267,15 +257,14 @@ impl<'a> Layout<'a> {
         }
     }
 
-    #[inline(never)]
     fn new_slots(&mut self, encoding: Encoding) -> Member {
         let name = match (&encoding.pmu, &encoding.cpus) {
             (Some(pmu), Some(_)) => format!("{pmu}/slots/"),
-            _ => "slots".owned(),
+            _ => "slots".to_owned(),
         };
         let event = Event {
             name: name.clone(),
-            encodings: List::from([encoding]),
+            encodings: Vec::from([encoding]),
             unit: String::new(),
             scale: 1.0,
         };

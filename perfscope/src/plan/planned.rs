@@ -3,7 +3,8 @@
 //! Every call path has one row of numbers, its *slots*. The plan gives each counter and each time
 //! a slot, and says which slots make up each event of the report.
 
-use crate::compact::{List, Map};
+use std::collections::BTreeMap;
+
 use crate::metric::MetricSet;
 use crate::profile::{CountSource, EventInfo};
 use crate::reason::Reason;
@@ -38,27 +39,27 @@ pub(crate) mod slot {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// Everything that was asked for, in the report's order.
-    pub(crate) events: List<PlannedEvent>,
+    pub(crate) events: Vec<PlannedEvent>,
     pub(crate) software: Software,
     /// The events that can be had from `getrusage` and the thread's CPU clock.
-    pub(crate) usage_events: List<UsageEvent>,
+    pub(crate) usage_events: Vec<UsageEvent>,
     /// Whatever has no mapped page to show that it changed, and so is read at every edge.
-    pub(crate) groups: List<Group>,
+    pub(crate) groups: Vec<Group>,
     /// The first of a slot for each of the allocator's totals, if any of them is wanted.
     pub(crate) allocation_slots: Option<usize>,
     /// Under the simulator, the first of a slot for each of its columns. Nothing is opened then.
     pub(crate) simulator_slots: Option<usize>,
     /// Counters that only a system scope can open.
-    pub(crate) uncore: List<Uncore>,
+    pub(crate) uncore: Vec<Uncore>,
     /// On a hybrid, the CPUs of each kind of core. Otherwise empty.
-    pub(crate) core_kinds: List<List<u32>>,
+    pub(crate) core_kinds: Vec<Vec<u32>>,
     /// Whether the groups' running times fail to tell how long a thread spent on each kind of core.
     pub(crate) needs_residency_clocks: bool,
     pub(crate) slot_count: usize,
     pub(crate) metrics: MetricSet,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: Map<String, Reason>,
-    pub(crate) warnings: List<String>,
+    pub(crate) unavailable: BTreeMap<String, Reason>,
+    pub(crate) warnings: Vec<String>,
     /// Why perf_event_open(2) cannot be used at all.
     pub(crate) refusal: Option<Reason>,
     /// Why the hardware counters' registers are wrong or slow. It is among the warnings too.
@@ -69,7 +70,7 @@ pub(crate) struct Plan {
 pub(crate) struct PlannedEvent {
     pub(crate) info: EventInfo,
     /// Counts to add up: several on a hybrid, none if a thread cannot count the event.
-    pub(crate) parts: List<Part>,
+    pub(crate) parts: Vec<Part>,
     /// Whether the library's own share is the same every time, so that it can be subtracted.
     pub(crate) is_repeatable: bool,
 }
@@ -112,7 +113,7 @@ impl From<Source> for CountSource {
 #[derive(Debug, Default)]
 pub(crate) struct Software {
     /// The leader's page shows when any has changed. Empty where perf_event_open(2) is refused.
-    pub(crate) members: List<PlannedCounter>,
+    pub(crate) members: Vec<PlannedCounter>,
     /// Whether the leader is the only member that a fault can change.
     pub(crate) leader_counts_all_faults: bool,
     /// The slot of a count of migrations, if there is one.
@@ -190,7 +191,7 @@ impl UsageField {
 #[derive(Debug)]
 pub(crate) struct Group {
     /// Their slots are in a row.
-    pub(crate) members: List<PlannedCounter>,
+    pub(crate) members: Vec<PlannedCounter>,
     /// Its index in [`Plan::core_kinds`], if it counts on only one kind of core.
     pub(crate) core_kind: Option<usize>,
     /// The first of its [`slot::hot`] slots.
@@ -214,7 +215,7 @@ pub(crate) struct Uncore {
     /// Its index in [`Plan::events`].
     pub(crate) event: usize,
     pub(crate) attributes: Attributes,
-    pub(crate) cpus: List<u32>,
+    pub(crate) cpus: Vec<u32>,
 }
 
 impl Plan {

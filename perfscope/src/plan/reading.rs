@@ -3,7 +3,6 @@
 use super::fit::Fitter;
 use super::planned::{Group, PlannedCounter};
 use super::probe::ReadTrial;
-use crate::compact::List;
 use crate::reason::{Cause, Reason};
 use crate::sys::perf::Attributes;
 
@@ -40,7 +39,7 @@ impl Fitter<'_> {
         // On Arm's hybrids a thread that is moved just before it reads a register can fault: the
         // other core may lack the register, or have user access off.
         // Elsewhere asking rules out chained counters and the one for instructions alone.
-        let asking: List<Attributes> = group.members.iter().map(PlannedCounter::asking).collect();
+        let asking: Vec<Attributes> = group.members.iter().map(PlannedCounter::asking).collect();
         !self.machine.is_hybrid() && self.probe.opens(&asking).is_ok()
     }
 }

@@ -1,7 +1,6 @@
 //! Plans the software events that can be followed without reading them.
 
 use super::planned::{Part, Plan, PlannedCounter, Source, UsageEvent, UsageField};
-use crate::compact::Order;
 use crate::event::{Class, Encoding, kind};
 use crate::sys::perf::Attributes;
 
@@ -71,7 +70,6 @@ pub(crate) fn dummy() -> Attributes {
 }
 
 /// Adds an event, counted by `attributes` where there are some and by `field` otherwise.
-#[inline(never)]
 pub(super) fn add(
     plan: &mut Plan,
     attributes: Option<Attributes>,
@@ -141,7 +139,7 @@ pub(super) fn choose_leader(plan: &mut Plan) {
         }
     };
     let members: &mut [PlannedCounter] = &mut plan.software.members;
-    members.order_by_key(|member| member.slot != leader_slot);
+    members.sort_by_key(|member| member.slot != leader_slot);
     if let Some(leader) = members.first_mut() {
         leader.attributes.sample_each = fault_count > 0;
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::layout::{Bond, Layout, Member};
-use crate::compact::{List, Order, Text, ToText};
 use crate::config::Config;
 use crate::event::{Event, EventError, defaults, is_instructions, wait};
 use crate::machine::Machine;
@@ -44,11 +43,11 @@ impl Request<'_> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
     /// The chosen events in their order, then those added for metrics.
-    pub(crate) events: List<WantedEvent>,
+    pub(crate) events: Vec<WantedEvent>,
     /// Every event is in exactly one.
-    pub(crate) groups: List<WantedGroup>,
+    pub(crate) groups: Vec<WantedGroup>,
     pub(crate) metrics: MetricSet,
-    pub(crate) problems: List<Problem>,
+    pub(crate) problems: Vec<Problem>,
     pub(crate) is_simulated: bool,
 }
 
@@ -63,7 +62,7 @@ pub(crate) struct WantedEvent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WantedGroup {
     /// Positions in [`Wanted::events`], leader first.
-    pub(crate) members: List<usize>,
+    pub(crate) members: Vec<usize>,
     /// The user asked for exactly this group. Any other may be split if it does not fit.
     pub(crate) strict: bool,
 }
@@ -79,13 +78,13 @@ pub(crate) struct Problem {
 #[derive(Debug)]
 pub(crate) struct Mistakes {
     /// What could not be read of the vendor's tables.
-    pub(crate) in_tables: List<String>,
-    pub(crate) in_settings: List<Problem>,
+    pub(crate) in_tables: Vec<String>,
+    pub(crate) in_settings: Vec<Problem>,
 }
 
 impl IntoIterator for Mistakes {
     type Item = String;
-    type IntoIter = <List<String> as IntoIterator>::IntoIter;
+    type IntoIter = <Vec<String> as IntoIterator>::IntoIter;
 
     fn into_iter(mut self) -> Self::IntoIter {
         let describe = |Problem { setting, message }: &Problem| format!("{setting}: {message}");
@@ -114,11 +113,11 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
     let mut wanted = number(layout, &selection);
     wanted.metrics.is_automatic = request.metrics.is_none() && request.metrics_file.is_none();
     wanted.is_simulated = request.is_simulated;
-    let (mut in_list, mut in_file) = (List::new(), file.problems);
+    let (mut in_list, mut in_file) = (Vec::new(), file.problems);
     for mistake in selection.mistakes() {
         match (mistake, request.metrics_file) {
-            (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_text()),
-            _ => in_list.push(mistake.to_text()),
+            (Mistake::InDefinition(_), Some(_)) => in_file.push(mistake.to_string()),
+            _ => in_list.push(mistake.to_string()),
         }
     }
     for (setting, messages) in [
@@ -135,28 +134,27 @@ pub(crate) fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) 
 /// Each event in a group of its own and at its own position, to find out which of them open.
 #[cfg(feature = "cli")]
 pub(crate) fn each_alone(
-    events: List<Result<Event, Reason>>,
+    events: Vec<Result<Event, Reason>>,
     machine: &Machine,
     resolver: &Resolver,
 ) -> Wanted {
     let mut layout = Layout::new(MachineEvents::new(resolver), machine);
     for (position, event) in events.into_iter().enumerate() {
-        layout.add_group(List::from([(position.to_text(), event)]), Bond::Weak);
+        layout.add_group(Vec::from([(position.to_string(), event)]), Bond::Weak);
     }
     // This gives top-down events the `slots` that they cannot open without.
     layout.satisfy(std::iter::empty());
-    let no_metrics = catalog(MachineFacts::default(), List::new(), None);
+    let no_metrics = catalog(MachineFacts::default(), Vec::new(), None);
     number(layout, &Selection::new(&no_metrics))
 }
 
 /// Returns the mistakes in the list, whose events are left out.
-#[inline(never)]
-fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> List<String> {
+fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> Vec<String> {
     let default: String = match request.is_simulated {
         true => defaults::SIMULATED.join(","),
         false => defaults::SOFTWARE.join(","),
     };
-    let mut mistakes = List::new();
+    let mut mistakes = Vec::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
         Err(EventError::Invalid(mistake)) => {
             mistakes.push(mistake.message);
@@ -181,7 +179,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     let mut add = |layout: &mut Layout, names: &[&str]| {
         let events = names
             .iter()
-            .map(|&name| (name.owned(), resolver.event(name)));
+            .map(|&name| (name.to_owned(), resolver.event(name)));
         layout.add_group(events.filter_map(&mut member).collect(), Bond::Open);
     };
     if request.events.is_none() && !request.is_simulated {
@@ -192,7 +190,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     }
     for name in wait::ALL.into_iter().filter(|_| request.adds_waits) {
         let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
-        if !chosen.any(|it| it.name.eq_any_case(name)) {
+        if !chosen.any(|it| it.name.eq_ignore_ascii_case(name)) {
             add(layout, &[name]);
         }
     }
@@ -204,7 +202,6 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     mistakes
 }
 
-#[inline(never)]
 fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
     let mut counts = ExistingCounts::new(machine.is_hybrid());
     for member in layout.groups.iter().flat_map(|group| &group.members) {
@@ -215,7 +212,6 @@ fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
 }
 
 /// The letters that limit what a member counts, those of its group included.
-#[inline(never)]
 fn modifiers_of(member: &Member) -> String {
     let events = member.event.iter();
     let Some(encoding) = events.flat_map(|event| &event.encodings).next() else {
@@ -233,10 +229,9 @@ fn modifiers_of(member: &Member) -> String {
 }
 
 /// Gives each copy its key and position, and binds the metrics to them.
-#[inline(never)]
 fn number(layout: Layout, selection: &Selection) -> Wanted {
     let mut wanted = Wanted::default();
-    let mut members = List::new();
+    let mut members = Vec::new();
     for (index, group) in layout.groups.into_iter().enumerate() {
         wanted.groups.push(WantedGroup {
             members: group.members.iter().map(|member| member.order).collect(),
@@ -244,10 +239,10 @@ fn number(layout: Layout, selection: &Selection) -> Wanted {
         });
         members.extend(group.members.into_iter().map(|member| (index, member)));
     }
-    members.order_by_key(|(_, member)| member.order);
+    members.sort_by_key(|(_, member)| member.order);
 
     let mut keys = UniqueKeys::default();
-    let mut counters = List::new();
+    let mut counters = Vec::new();
     for (group, member) in members {
         let key = keys.claim(&member.name);
         let sources = member

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::regroup::combine;
 use super::{Profile, Row, Split, Tally};
-use crate::compact::List;
 
 /// Begins the name of a row that stands for one caller.
 const CALLER_MARK: &str = "from ";
@@ -16,14 +15,14 @@ impl Profile {
         if self.is_flat {
             return self.rows.retain(|row| with_callers || row.path.len() == 1);
         }
-        let flat_paths = |path: &[Arc<str>]| -> List<List<Arc<str>>> {
+        let flat_paths = |path: &[Arc<str>]| -> Vec<Vec<Arc<str>>> {
             match path {
-                [.., caller, name] if with_callers => List::from([
-                    List::from([name.clone()]),
-                    List::from([name.clone(), [CALLER_MARK, caller].concat().into()]),
+                [.., caller, name] if with_callers => Vec::from([
+                    Vec::from([name.clone()]),
+                    Vec::from([name.clone(), [CALLER_MARK, caller].concat().into()]),
                 ]),
-                [.., name] => List::from([List::from([name.clone()])]),
-                [] => List::new(),
+                [.., name] => Vec::from([Vec::from([name.clone()])]),
+                [] => Vec::new(),
             }
         };
         for row in std::mem::take(&mut self.rows) {
@@ -41,7 +40,7 @@ impl Profile {
         self.trim_slowest();
         self.is_flat = true;
         // These are kept by path.
-        (self.runs, self.samples) = (List::new(), None);
+        (self.runs, self.samples) = (Vec::new(), None);
     }
 }
 

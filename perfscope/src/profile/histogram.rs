@@ -1,7 +1,5 @@
 //! The distribution of call times.
 
-use crate::compact::List;
-
 /// 64 buckets an octave: the middle of a bucket is within 0.8% of everything in it.
 const PRECISION_BITS: u32 = 6;
 
@@ -9,20 +7,19 @@ const PRECISION_BITS: u32 = 6;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Histogram {
     /// Each bucket's lowest time and its calls, in ascending order.
-    buckets: List<(u64, u64)>,
+    buckets: Vec<(u64, u64)>,
     range: Option<(u64, u64)>,
 }
 
 impl Histogram {
     pub(crate) fn with_capacity(buckets: usize) -> Histogram {
         Histogram {
-            buckets: List::with_capacity(buckets),
+            buckets: Vec::with_capacity(buckets),
             range: None,
         }
     }
 
     /// Notes that `calls` calls took `ns` each.
-    #[inline(never)]
     pub(crate) fn record(&mut self, ns: u64, calls: u64) {
         if calls > 0 {
             self.widen(ns, ns);
@@ -84,7 +81,6 @@ impl Histogram {
         self.range.map(|(_, max)| max)
     }
 
-    #[inline(never)]
     pub(crate) fn calls(&self) -> u64 {
         self.buckets
             .iter()
@@ -122,7 +118,6 @@ impl Histogram {
         self.range = Some((old_min.min(min), old_max.max(max)));
     }
 
-    #[inline(never)]
     fn count(&mut self, low: u64, calls: u64) {
         let at = self.buckets.partition_point(|&(other, _)| other < low);
         match self.buckets.get_mut(at) {

@@ -1,11 +1,11 @@
 //! Adds up several runs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
 use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
-use crate::compact::{List, Map, Text};
 use crate::error::{Error, ErrorKind};
 use crate::machine::CpuPlace;
 use crate::reason::{Cause, Reason};
@@ -32,7 +32,7 @@ impl Profile {
         let [first, others @ ..] = parts.as_slice() else {
             return Err(Error::new("there are no profiles to merge"));
         };
-        Profile::check_same_kind(&List::from_iter(&parts), "add up")?;
+        Profile::check_same_kind(&Vec::from_iter(&parts), "add up")?;
         if others.is_empty() {
             return Ok(parts.swap_remove(0));
         }
@@ -60,8 +60,9 @@ impl Profile {
                 .iter()
                 .any(|it| it.slowest_limit == 0 && !it.rows.is_empty())
         {
-            merged
-                .warn("the slowest calls are of only those merged profiles that kept any".owned());
+            merged.warn(
+                "the slowest calls are of only those merged profiles that kept any".to_owned(),
+            );
         }
         merged.merge_topologies(&parts);
         let usable = merged.merge_events(&parts);
@@ -69,9 +70,9 @@ impl Profile {
         merged.join_runs(&mut parts);
         Samples::merge(&mut parts, &mut merged);
 
-        let mut elapsed = Map::new();
+        let mut elapsed = BTreeMap::new();
         for mut part in parts {
-            let sources: List<Option<usize>> = (merged.events.iter().zip(&usable))
+            let sources: Vec<Option<usize>> = (merged.events.iter().zip(&usable))
                 .map(|(event, &usable)| part.find_event(&event.key).filter(|_| usable))
                 .collect();
             let is_in_place = sources.iter().copied().eq((0..part.events.len()).map(Some));
@@ -164,11 +165,11 @@ impl Profile {
     }
 
     fn merge_topologies(&mut self, parts: &[Profile]) {
-        let mut places: Map<u32, CpuPlace> = Map::new();
+        let mut places: BTreeMap<u32, CpuPlace> = BTreeMap::new();
         for place in parts.iter().flat_map(|part| &part.topology.cpus) {
             if places.entry(place.cpu).or_insert(*place) != place {
                 if self.aggregate.is_by_cpu() {
-                    self.warn("the merged profiles' machines lay out their CPUs differently, so groups were matched by label alone".owned());
+                    self.warn("the merged profiles' machines lay out their CPUs differently, so groups were matched by label alone".to_owned());
                 }
                 return;
             }
@@ -177,8 +178,8 @@ impl Profile {
     }
 
     /// Lists every part's events, and says of each whether its counts can be added.
-    fn merge_events(&mut self, parts: &[Profile]) -> List<bool> {
-        let mut usable = List::new();
+    fn merge_events(&mut self, parts: &[Profile]) -> Vec<bool> {
+        let mut usable = Vec::new();
         let events = (parts.iter()).flat_map(|part| part.events.iter().map(move |it| (part, it)));
         for (part, event) in events {
             let key = &event.key;
@@ -187,7 +188,7 @@ impl Profile {
             if listed.is_some_and(|listed| listed == key || part.event_index(listed).is_none()) {
                 continue;
             }
-            let counted: List<&EventInfo> = parts
+            let counted: Vec<&EventInfo> = parts
                 .iter()
                 .filter_map(|part| part.counted_event(key))
                 .collect();
@@ -248,7 +249,7 @@ impl Profile {
     }
 }
 
-fn in_common_mode(mut profiles: List<Profile>) -> Result<List<Profile>, Error> {
+fn in_common_mode(mut profiles: Vec<Profile>) -> Result<Vec<Profile>, Error> {
     let is_reached_by = |mode, profile: &Profile| {
         profile.aggregate == mode
             || (may_coarsen(profile.aggregate, mode) && profile.aggregate(mode).is_ok())
@@ -263,8 +264,8 @@ fn in_common_mode(mut profiles: List<Profile>) -> Result<List<Profile>, Error> {
 }
 
 /// Each process and system scope of one run, over all of its groups.
-fn whole_scopes(rows: &[Row]) -> Map<(Scope, List<Arc<str>>), Row> {
-    let mut scopes = Map::new();
+fn whole_scopes(rows: &[Row]) -> BTreeMap<(Scope, Vec<Arc<str>>), Row> {
+    let mut scopes = BTreeMap::new();
     for row in rows.iter().filter(|row| row.scope != Scope::Thread) {
         scopes
             .entry((row.scope, row.path.clone()))

@@ -1,7 +1,6 @@
 //! Each row's metrics, from that row's counts, and the reasons for values that are missing.
 
 use super::{Place, Profile, Row, Scope};
-use crate::compact::{List, Order};
 use crate::metric::{Count, Inputs, MetricSet, MetricValue};
 use crate::reason::{Cause, Reason};
 
@@ -28,7 +27,7 @@ fn all_stopped() -> Reason {
 
 impl Profile {
     /// The values of `self.metrics.shown()` over the row's totals, in that order.
-    pub(crate) fn metric_values(&self, row: &Row) -> List<Option<MetricValue>> {
+    pub(crate) fn metric_values(&self, row: &Row) -> Vec<Option<MetricValue>> {
         self.metrics.evaluate(&RowInputs { profile: self, row })
     }
 
@@ -108,16 +107,16 @@ impl Profile {
     }
 
     /// Each cause in `unavailable` once, with the events and then the metrics that it affects.
-    pub(crate) fn unavailable_by_cause(&self) -> List<(&str, List<&str>)> {
-        let mut entries: List<_> = self.unavailable.iter().collect();
-        entries.order_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
-        let mut causes: List<(&str, List<&str>)> = List::new();
+    pub(crate) fn unavailable_by_cause(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut entries: Vec<_> = self.unavailable.iter().collect();
+        entries.sort_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
+        let mut causes: Vec<(&str, Vec<&str>)> = Vec::new();
         for (name, reason) in entries {
             let is_shared =
                 |cause: &str| cause == reason.as_str() || cause == reason.root().as_str();
             match causes.iter_mut().find(|(cause, _)| is_shared(cause)) {
                 Some((_, names)) => names.push(name),
-                None => causes.push((reason.as_str(), List::from([name.as_str()]))),
+                None => causes.push((reason.as_str(), Vec::from([name.as_str()]))),
             }
         }
         causes

@@ -24,9 +24,10 @@ mod timeline;
 mod view;
 mod waits;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::compact::{List, Map, Text};
 use crate::event::{position_of_key, wait};
 use crate::machine::Topology;
 use crate::metric::MetricSet;
@@ -63,22 +64,22 @@ pub struct Profile {
     pub(crate) host: Host,
     pub(crate) topology: Topology,
     /// Every event that was asked for, including those in `unavailable`.
-    pub(crate) events: List<EventInfo>,
+    pub(crate) events: Vec<EventInfo>,
     pub(crate) metrics: MetricSet,
     /// After `regroup`, sorted by [`Row::key`] and free of repeats.
-    pub(crate) rows: List<Row>,
+    pub(crate) rows: Vec<Row>,
     /// Why an event or a metric has no value.
-    pub(crate) unavailable: Map<String, Reason>,
-    pub(crate) warnings: List<String>,
+    pub(crate) unavailable: BTreeMap<String, Reason>,
+    pub(crate) warnings: Vec<String>,
     pub(crate) overhead: Option<Overhead>,
     /// The runs that the rows are the sum of, if `perfscope run --repeat` made them.
-    pub(crate) runs: List<Run>,
+    pub(crate) runs: Vec<Run>,
     /// Each root is a region over all its callers, and any rows below it divide it by caller.
     pub(crate) is_flat: bool,
     /// How many of its slowest calls a row keeps.
     pub(crate) slowest_limit: usize,
     /// One for each process that kept one.
-    pub(crate) timelines: List<Timeline>,
+    pub(crate) timelines: Vec<Timeline>,
     pub(crate) process_cpu: Option<ProcessCpu>,
     pub(crate) samples: Option<samples::Samples>,
 }
@@ -180,19 +181,18 @@ impl Profile {
         &self.warnings
     }
 
-    #[inline(never)]
     pub(crate) fn event_index(&self, key: &str) -> Option<usize> {
         self.events.iter().position(|event| event.key == key)
     }
 
     /// The event that a name from outside this profile stands for, which may be an alias.
-    #[inline(never)]
     pub(crate) fn find_event(&self, name: &str) -> Option<usize> {
         position_of_key(self.events.iter().map(|event| event.key.as_str()), name)
     }
 
     pub(crate) fn metric_index(&self, name: &str) -> Option<usize> {
-        self.metrics().position(|shown| shown.eq_any_case(name))
+        self.metrics()
+            .position(|shown| shown.eq_ignore_ascii_case(name))
     }
 
     /// Whether any row has a value for the `event`th event.
@@ -248,8 +248,8 @@ impl EventInfo {
             Some("task-clock" | "cpu-clock" | wait::RUN_QUEUE_TIME | wait::BLOCKED_TIME)
         );
         EventInfo {
-            key: key.owned(),
-            unit: if is_clock { "ns" } else { "" }.owned(),
+            key: key.to_owned(),
+            unit: if is_clock { "ns" } else { "" }.to_owned(),
             scale: 1.0,
             user_only: false,
             compensation: None,
@@ -288,7 +288,7 @@ pub(crate) struct Host {
     pub(crate) hostname: String,
     pub(crate) kernel: String,
     pub(crate) cpu: String,
-    pub(crate) command: List<String>,
+    pub(crate) command: Vec<String>,
     pub(crate) pid: u32,
     /// Its name and version, such as `valgrind-3.19.0`.
     #[serde(skip_serializing_if = "String::is_empty")]

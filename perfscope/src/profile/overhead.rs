@@ -1,9 +1,10 @@
 //! What measuring cost, and how much of a profile it is.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Profile, Row, Scope};
-use crate::compact::Map;
 
 /// Past this share, measuring changes the figures too much for them to be read without a warning.
 const DISTORTING_SHARE: f64 = 0.1;
@@ -53,7 +54,6 @@ pub(crate) struct Distortion<'a> {
 impl Profile {
     /// Whether the row's calls are so short that the library's own time, which is not subtracted,
     /// is more than a tenth of what was measured.
-    #[inline(never)]
     pub(crate) fn is_too_short(&self, row: &Row) -> bool {
         let inside_ns: f64 = self.overhead.as_ref().map_or(0.0, |it| it.inside_ns);
         row.scope == Scope::Thread
@@ -83,7 +83,7 @@ impl Profile {
         if measuring_ns < NEGLIGIBLE_NS || measuring_ns <= DISTORTING_SHARE * whole_ns {
             return None;
         }
-        let mut calls: Map<&str, u64> = Map::new();
+        let mut calls: BTreeMap<&str, u64> = BTreeMap::new();
         for row in self.rows.iter().filter(is_measured) {
             let sum: &mut u64 = calls.entry(row.name()).or_default();
             *sum = sum.saturating_add(row.calls);

@@ -4,7 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::compact::{Text, ToText};
 use crate::error::Error;
 use crate::machine::Topology;
 use crate::suggest::nearest;
@@ -118,7 +117,6 @@ pub(crate) enum Place {
 
 impl Place {
     /// The group that `cpu` belongs to in `mode`.
-    #[inline(never)]
     pub(crate) fn of_cpu(cpu: u32, mode: Aggregate, topology: &Topology) -> Place {
         let locate = || {
             let at = topology.place(cpu)?;
@@ -173,9 +171,8 @@ impl Place {
     }
 
     /// perf's label. The global group has none.
-    #[inline(never)]
     pub(crate) fn label(&self) -> Option<String> {
-        (*self != Place::Global).then(|| self.to_text())
+        (*self != Place::Global).then(|| self.to_string())
     }
 
     /// The inverse of [`Place::label`].
@@ -184,14 +181,14 @@ impl Place {
             return (mode == Aggregate::Global).then_some(Place::Global);
         };
         let mut parts = label.split('-');
-        let mut number = |prefix| parts.next()?.strip_prefix(prefix)?.parsed::<u32>();
+        let mut number = |prefix| parts.next()?.strip_prefix(prefix)?.parse::<u32>().ok();
         let place = match mode {
             Aggregate::Global => return None,
             _ if label == UNPLACED => Place::Unplaced,
             Aggregate::Thread => {
                 let (name, id) = label.rsplit_once('-')?;
                 return Some(Place::Thread {
-                    id: id.parsed()?,
+                    id: id.parse().ok()?,
                     name: name.into(),
                 });
             }

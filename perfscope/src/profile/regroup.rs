@@ -1,7 +1,8 @@
 //! The one aggregation routine, for every mode.
 
+use std::collections::BTreeMap;
+
 use super::{Aggregate, Place, Profile, Row, Scope};
-use crate::compact::{List, Map, Order};
 use crate::error::{Error, ErrorKind};
 use crate::machine::Topology;
 
@@ -54,7 +55,7 @@ impl Profile {
         // Repeats within a group are further calls, whatever the scope, so they go first.
         combine(&mut self.rows, Row::add);
 
-        let mut moves: Map<Place, Option<Place>> = Map::new();
+        let mut moves: BTreeMap<Place, Option<Place>> = BTreeMap::new();
         let mut has_moved = false;
         for row in &mut self.rows {
             let destination = moves
@@ -92,12 +93,11 @@ impl Profile {
 }
 
 /// Sorts the rows, and folds those with one key into the first.
-#[inline(never)]
-pub(super) fn combine(rows: &mut List<Row>, add: impl Fn(&mut Row, &Row)) {
+pub(super) fn combine(rows: &mut Vec<Row>, add: impl Fn(&mut Row, &Row)) {
     if rows.is_sorted_by(|a, b| a.key() < b.key()) {
         return;
     }
-    rows.order_by(|a, b| a.key().cmp(&b.key()));
+    rows.sort_by(|a, b| a.key().cmp(&b.key()));
     rows.dedup_by(|later, kept| {
         let is_repeat = later.key() == kept.key();
         if is_repeat {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Histogram, Place, Polls, SlowCall, Tally};
-use crate::compact::List;
 
 /// Whose work a row counts.
 ///
@@ -50,7 +49,7 @@ pub(crate) struct Split<T> {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Row {
     /// Region names from the root down.
-    pub(crate) path: List<Arc<str>>,
+    pub(crate) path: Vec<Arc<str>>,
     pub(crate) scope: Scope,
     pub(crate) place: Place,
     pub(crate) calls: u64,
@@ -62,12 +61,12 @@ pub(crate) struct Row {
     /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
     pub(crate) untimed_calls: u64,
     /// Parallel to the profile's events. `None` is "not counted", never zero.
-    pub(crate) counts: List<Option<Split<Tally>>>,
+    pub(crate) counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
     pub(crate) is_async: bool,
     pub(crate) polls: Option<Polls>,
     /// After `regroup`, the slowest first.
-    pub(crate) slowest: List<SlowCall>,
+    pub(crate) slowest: Vec<SlowCall>,
     /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
     pub(crate) is_stopped: bool,
     /// Its profile is simulated, so it has no times.
@@ -77,7 +76,7 @@ pub(crate) struct Row {
 impl Row {
     /// A row in which nothing has happened and no event is counted. Adding to it gives the other.
     pub(crate) fn empty(
-        path: List<Arc<str>>,
+        path: Vec<Arc<str>>,
         scope: Scope,
         place: Place,
         event_count: usize,
@@ -92,10 +91,10 @@ impl Row {
             wall_ns: Split::default(),
             call_time: Histogram::default(),
             untimed_calls: 0,
-            counts: List::repeated(None, event_count),
+            counts: vec![None; event_count],
             is_async: false,
             polls: None,
-            slowest: List::new(),
+            slowest: Vec::new(),
             is_stopped: false,
             is_simulated: false,
         }
@@ -115,7 +114,6 @@ impl Row {
     ///
     /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
     /// overlapping calls of a process or system scope, but those may well be separate work.
-    #[inline(never)]
     pub(crate) fn outermost_calls(&self) -> u64 {
         match self.call_time.calls().saturating_add(self.untimed_calls) {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
@@ -130,19 +128,16 @@ impl Row {
         self.outermost_calls() < self.calls
     }
 
-    #[inline(never)]
     pub(crate) fn count(&self, event: usize) -> Option<&Split<Tally>> {
         self.counts.get(event)?.as_ref()
     }
 
     /// The reported total of the profile's `event`th event.
-    #[inline(never)]
     pub(crate) fn total(&self, event: usize) -> Option<u64> {
         self.count(event)?.total.value()
     }
 
     /// The reported self count of the profile's `event`th event.
-    #[inline(never)]
     pub(crate) fn own(&self, event: usize) -> Option<u64> {
         self.total(event).and(self.count(event)?.own.value())
     }
@@ -207,7 +202,6 @@ impl Row {
     }
 
     /// What identifies a row within a profile, in the order in which rows are kept.
-    #[inline(never)]
     pub(crate) fn key(&self) -> (Scope, &Place, &[Arc<str>]) {
         (self.scope, &self.place, &self.path)
     }

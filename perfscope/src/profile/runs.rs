@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Profile, Row, Scope};
-use crate::compact::{List, Text};
 use crate::event::position_of_key;
 
 /// One run, with its threads and CPUs added up, since those differ from run to run.
@@ -15,21 +14,21 @@ pub(crate) struct Run {
     /// Since 1970. It shows whether the runs of two profiles took turns.
     pub(crate) started_us: u64,
     /// The keys of each row's counts.
-    pub(crate) events: List<String>,
+    pub(crate) events: Vec<String>,
     /// Sorted by [`RunRow::key`].
-    pub(crate) rows: List<RunRow>,
+    pub(crate) rows: Vec<RunRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunRow {
-    pub(crate) path: List<Arc<str>>,
+    pub(crate) path: Vec<Arc<str>>,
     #[serde(default)]
     pub(crate) scope: Scope,
     pub(crate) calls: u64,
     #[serde(default)]
     pub(crate) recursive_calls: u64,
     pub(crate) wall_ns: Option<u64>,
-    pub(crate) counts: List<Option<u64>>,
+    pub(crate) counts: Vec<Option<u64>>,
 }
 
 impl RunRow {
@@ -79,7 +78,6 @@ pub(crate) struct Spread {
 
 impl Spread {
     /// `None` for fewer than two values.
-    #[inline(never)]
     pub(crate) fn of(values: &[f64]) -> Option<Spread> {
         let [first, _, ..] = values else {
             return None;
@@ -105,10 +103,9 @@ impl Spread {
 
 impl Profile {
     /// Of the row's region over all groups. `None` unless several runs all counted the figure.
-    #[inline(never)]
     pub(crate) fn spread(&self, row: &Row, figure: Figure) -> Option<Spread> {
         let totals = (self.runs.iter()).map(|run| Some(run.total(row, figure)? as f64));
-        Spread::of(&totals.collect::<Option<List<f64>>>()?)
+        Spread::of(&totals.collect::<Option<Vec<f64>>>()?)
     }
 
     /// Takes over the parts' runs, if they are further runs of one command and so vary by chance alone.
@@ -121,7 +118,7 @@ impl Profile {
             self.warn(
                 "the spread between runs is not kept: the merged profiles are not all from \
                  `perfscope run --repeat` of one command"
-                    .owned(),
+                    .to_owned(),
             );
         }
     }

@@ -19,13 +19,11 @@ impl Profile {
     }
 
     /// The event that stands in for wall time, if the profile is simulated.
-    #[inline(never)]
     pub(crate) fn simulated_instructions(&self) -> Option<usize> {
         (self.events.iter()).position(|event| event.simulated && is_instructions(&event.key))
     }
 
     /// What rows are ranked by: wall time, or simulated instructions.
-    #[inline(never)]
     pub(crate) fn weight(&self, row: &Row) -> Option<Split<u64>> {
         if !row.is_simulated {
             return row.wall();

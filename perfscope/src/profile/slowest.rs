@@ -1,7 +1,6 @@
 //! The slowest calls of each row.
 
 use super::Profile;
-use crate::compact::{List, Order};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SlowCall {
@@ -17,7 +16,7 @@ pub(crate) struct SlowCall {
     pub(crate) thread: String,
     pub(crate) label: Option<String>,
     /// Its totals, parallel to the profile's events. One that would be an estimate is `None`.
-    pub(crate) counts: List<Option<u64>>,
+    pub(crate) counts: Vec<Option<u64>>,
 }
 
 impl SlowCall {
@@ -31,7 +30,7 @@ impl Profile {
     pub(super) fn trim_slowest(&mut self) {
         for row in self.rows.iter_mut().filter(|row| !row.slowest.is_empty()) {
             row.slowest
-                .order_by_key(|call| (std::cmp::Reverse(call.call_ns), call.started_us));
+                .sort_by_key(|call| (std::cmp::Reverse(call.call_ns), call.started_us));
             row.slowest.truncate(self.slowest_limit);
         }
     }

@@ -5,7 +5,6 @@
 //! never been marked.
 
 use super::{Histogram, Profile, Row, Split};
-use crate::compact::List;
 
 impl Profile {
     /// The rows must be in order.
@@ -16,7 +15,7 @@ impl Profile {
             if !row.is_stopped {
                 continue;
             }
-            (row.items, row.polls, row.slowest) = (None, None, List::new());
+            (row.items, row.polls, row.slowest) = (None, None, Vec::new());
             let measured_caller = |depth: usize| {
                 let key = (row.scope, &row.place, &row.path[..depth]);
                 let at: usize = earlier.binary_search_by(|it| it.key().cmp(&key)).ok()?;

@@ -63,7 +63,6 @@ impl Tally {
     }
 
     /// The count to report, or `None` if the event ran too briefly for an estimate.
-    #[inline(never)]
     pub(crate) fn value(&self) -> Option<u64> {
         Some(self.uncompensated()?.saturating_sub(self.overhead))
     }
@@ -74,7 +73,6 @@ impl Tally {
     }
 
     /// As [`Tally::value`], with the library's own share left in.
-    #[inline(never)]
     pub(crate) fn uncompensated(&self) -> Option<u64> {
         if !self.is_estimate() {
             return Some(self.scaled);

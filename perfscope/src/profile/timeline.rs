@@ -2,20 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::compact::List;
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Timeline {
     pub(crate) pid: u32,
     /// The process's first region, since 1970. Slices count from there.
     pub(crate) started_us: u64,
     /// The keys that each slice's counts are parallel to.
-    pub(crate) events: List<String>,
+    pub(crate) events: Vec<String>,
     /// Of regions.
-    pub(crate) names: List<String>,
+    pub(crate) names: Vec<String>,
     /// How many earlier slices there was no room for.
     pub(crate) dropped: u64,
-    pub(crate) tracks: List<Track>,
+    pub(crate) tracks: Vec<Track>,
 }
 
 /// One thread's slices, in the order in which they ended.
@@ -23,7 +21,7 @@ pub(crate) struct Timeline {
 pub(crate) struct Track {
     pub(crate) id: u32,
     pub(crate) name: String,
-    pub(crate) slices: List<Slice>,
+    pub(crate) slices: Vec<Slice>,
 }
 
 /// An index into the names, the kind, the start and the length in nanoseconds, the counts, and the

@@ -56,7 +56,6 @@ impl TimeSplit {
 impl Row {
     /// The time between a future's polls, up to the last that began. A span has it only once it is
     /// closed, and only in a global row, since a group may have just some of its entries.
-    #[inline(never)]
     pub(crate) fn suspended_ns(&self) -> Option<u64> {
         let (polls, wall_ns): (Polls, u64) = (self.polls?, self.wall()?.total);
         let of_spans: u64 = polls.lifetime_ns.saturating_sub(wall_ns);
@@ -67,13 +66,11 @@ impl Row {
 
 impl Profile {
     /// The events of the first three of [`TimeSplit::NAMES`].
-    #[inline(never)]
     pub(crate) fn time_events(&self) -> [Option<usize>; 3] {
         [CPU_TIME, wait::RUN_QUEUE_TIME, wait::BLOCKED_TIME].map(|key| self.event_index(key))
     }
 
     /// Of the row's totals, which include the work that other threads did for it.
-    #[inline(never)]
     pub(crate) fn time_split(&self, row: &Row) -> TimeSplit {
         let [running, ready, blocked] = self.time_events().map(|event| row.total(event?));
         TimeSplit([running, ready, blocked, row.suspended_ns()])

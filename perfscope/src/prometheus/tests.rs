@@ -3,7 +3,6 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 
 use super::*;
-use crate::compact::List;
 use crate::profile::{EventInfo, Place, Profile, Row, Scope, Split, Tally};
 
 const MS: u64 = 1_000_000;
@@ -34,7 +33,7 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
             )]
             .into_iter()
             .collect(),
-            rows: rows.into(),
+            rows: rows,
             ..Profile::default()
         };
         let mut text = String::new();
@@ -55,7 +54,7 @@ fn row(path: &[&str], calls: u64, instructions: Tally) -> Row {
             own: tally,
         })
     };
-    row.counts = List::from([both(Tally::scale(250 * MS, 1, 1)), both(instructions), None]);
+    row.counts = Vec::from([both(Tally::scale(250 * MS, 1, 1)), both(instructions), None]);
     row
 }
 

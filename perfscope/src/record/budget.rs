@@ -10,7 +10,6 @@
 use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
-use crate::compact::{List, Order};
 use crate::counters::{Amounts, Sums};
 use crate::plan::{Plan, slot};
 use crate::sys::callgrind::column;
@@ -49,7 +48,7 @@ pub(super) struct Budget {
     /// At the last review: the meter's totals, the library's own ticks, and each node's activity.
     totals: Amounts,
     library_ticks: u64,
-    nodes: List<Activity>,
+    nodes: Vec<Activity>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -110,12 +109,12 @@ impl Recorder<'_> {
             None => (edges_ns + readings_ns, cpu_ns + readings_ns),
         };
 
-        let now: List<Activity> = activities(&nodes, &setup.plan);
+        let now: Vec<Activity> = activities(&nodes, &setup.plan);
         if let Some(excess) = budget.excess_calls(spent_ns, whole_ns) {
             // Under the simulator these are instructions, and its clock has one tick to each.
             let long_ns: f64 = spent_ns / calls / budget.share;
             let long_ticks: u64 = setup.clock.to_ticks(long_ns as u64);
-            let chosen: List<usize> = choose(&budget.nodes, &now, long_ticks, excess);
+            let chosen: Vec<usize> = choose(&budget.nodes, &now, long_ticks, excess);
             self.tree
                 .stop(chosen.into_iter().map(|position| nodes[position]));
         }
@@ -145,7 +144,7 @@ fn shortest_period(plan: &Plan) -> u64 {
     }
 }
 
-fn activities(nodes: &[&Node], plan: &Plan) -> List<Activity> {
+fn activities(nodes: &[&Node], plan: &Plan) -> Vec<Activity> {
     let ticks = |node: &Node| match plan.simulator_slots {
         Some(first) => node.amounts.slot(first + column::INSTRUCTIONS),
         None => node.amounts.wall_ticks(),
@@ -155,7 +154,7 @@ fn activities(nodes: &[&Node], plan: &Plan) -> List<Activity> {
         ticks: ticks(node),
         self_ticks: ticks(node),
     };
-    let mut activities: List<Activity> = nodes.iter().map(own).collect();
+    let mut activities: Vec<Activity> = nodes.iter().map(own).collect();
     for (position, node) in nodes.iter().enumerate().rev() {
         if let Some(parent) = node.parent() {
             let ticks: u64 = activities[position].ticks;
@@ -172,7 +171,7 @@ fn activities(nodes: &[&Node], plan: &Plan) -> List<Activity> {
 /// ranked by time per call ÷ calls, the lowest first, so the short and busy go first.
 ///
 /// A region whose own work takes `long_ticks` a call pays for its edges, and is never chosen.
-fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u64) -> List<usize> {
+fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u64) -> Vec<usize> {
     let candidate = |(position, now): (usize, &Activity)| {
         let before: Activity = before.get(position).copied().unwrap_or_default();
         let calls: u64 = now.measured.saturating_sub(before.measured);
@@ -185,9 +184,9 @@ fn choose(before: &[Activity], now: &[Activity], long_ticks: u64, mut excess: u6
         (calls > 1 && self_ticks / calls < long_ticks)
             .then(|| ((ticks << 8) / calls / calls, position, calls))
     };
-    let mut candidates: List<(u64, usize, u64)> =
+    let mut candidates: Vec<(u64, usize, u64)> =
         now.iter().enumerate().filter_map(candidate).collect();
-    candidates.order();
+    candidates.sort();
     let is_needed = |&(_, _, calls): &(u64, usize, u64)| {
         let is_needed: bool = excess > 0;
         excess = excess.saturating_sub(calls);
@@ -209,7 +208,7 @@ mod tests {
             period: 1000,
             totals: Amounts::default(),
             library_ticks: 0,
-            nodes: List::new(),
+            nodes: Vec::new(),
         }
     }
 

@@ -1,10 +1,10 @@
 //! What a reader has to know about some rows, gathered while they are collected.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::names::Path;
 use super::node::Flags;
-use crate::compact::{List, Set, Text, ToText};
 use crate::counters::{Failure, Gaps};
 
 /// How many regions a warning names.
@@ -22,7 +22,7 @@ enum Caveat {
 
 /// Each caveat with the name of each region that it applies to.
 #[derive(Clone, Default)]
-pub(super) struct Caveats(Set<(Caveat, Arc<str>)>);
+pub(super) struct Caveats(BTreeSet<(Caveat, Arc<str>)>);
 
 impl Caveats {
     pub(super) fn note(&mut self, path: &Path, flags: Flags, gaps: Gaps, failure: Option<Failure>) {
@@ -42,7 +42,7 @@ impl Caveats {
     /// Why counts are missing from some rows, if they are.
     pub(super) fn cause_of_missing_counts(&self) -> Option<String> {
         match &self.0.first()?.0 {
-            Caveat::Failed(failure) => Some(failure.to_text()),
+            Caveat::Failed(failure) => Some(failure.to_string()),
             caveat @ (Caveat::Torn | Caveat::SpansReset | Caveat::NotSimulated) => {
                 Some(caveat.explanation())
             }
@@ -50,15 +50,15 @@ impl Caveats {
         }
     }
 
-    pub(super) fn warnings(&self) -> List<String> {
-        let all: List<&(Caveat, Arc<str>)> = self.0.iter().collect();
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let all: Vec<&(Caveat, Arc<str>)> = self.0.iter().collect();
         let describe = |alike: &[&(Caveat, Arc<str>)]| {
             let names = alike.iter().take(NAMED_REGIONS).map(|(_, name)| &**name);
             let others: String = match alike.len().saturating_sub(NAMED_REGIONS) {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            let names: String = names.collect::<List<&str>>().join(", ");
+            let names: String = names.collect::<Vec<&str>>().join(", ");
             format!("in {names}{others}, {}", alike[0].0.explanation())
         };
         all.chunk_by(|one, next| one.0 == next.0)
@@ -91,6 +91,6 @@ impl Caveat {
                 "percentiles are of only some calls: the memory for call times is used up"
             }
         }
-        .owned()
+        .to_owned()
     }
 }

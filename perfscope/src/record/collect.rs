@@ -7,7 +7,6 @@ use super::names::Path;
 use super::node::{Figures, Flags, Node};
 use super::recording::Setup;
 use super::store::NodeStore;
-use crate::compact::{List, Order};
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
 use crate::profile::{Place, Polls, Row, Scope, Split, Tally};
 
@@ -48,7 +47,7 @@ pub(super) struct Collected {
 impl Draft {
     fn blank() -> Draft {
         Draft {
-            row: Row::empty(List::new(), Scope::Thread, Place::Global, 0),
+            row: Row::empty(Vec::new(), Scope::Thread, Place::Global, 0),
             closed: 0,
             carried: 0,
         }
@@ -85,7 +84,7 @@ impl Share {
 impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
         // By depth, so that each level can be added to the one above it in a single pass.
-        let mut levels: List<HashMap<(&'static Path, Location), Share>> = List::new();
+        let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
             let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
@@ -187,7 +186,7 @@ impl Collected {
             .collect();
     }
 
-    pub(super) fn into_rows(self, event_count: usize) -> List<Row> {
+    pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
         // A future can begin in one group and end in another, so only a path as a whole knows how
         // many of its calls were open at the last reset, and how many are open now.
         let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::default();
@@ -201,8 +200,8 @@ impl Collected {
             *balance -= taken;
             taken as u64
         };
-        let mut drafts: List<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
-        drafts.order_by(|((_, first), _), ((_, second), _)| first.cmp(second));
+        let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
+        drafts.sort_by(|((_, first), _), ((_, second), _)| first.cmp(second));
         let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
             let Draft {
                 mut row,
@@ -227,7 +226,7 @@ impl Collected {
 }
 
 /// Each node's own figures, and its total wall time.
-fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> List<(&'a Node, Share)> {
+fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Share)> {
     let mut amounts = Amounts::zero(setup.plan.slot_count);
     let read = |node: &'a Node| {
         let mut share = Share::blank();
@@ -272,7 +271,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> List<(&'a Node, Sha
         }
         (node, share)
     };
-    let mut nodes: List<(&Node, Share)> = thread.nodes.iter().map(read).collect();
+    let mut nodes: Vec<(&Node, Share)> = thread.nodes.iter().map(read).collect();
     for position in (0..nodes.len()).rev() {
         let (node, share) = &mut nodes[position];
         let row: &mut Row = &mut share.draft.row;

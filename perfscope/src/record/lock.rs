@@ -25,7 +25,6 @@ impl<T> Lock<T> {
     }
 
     /// Apart from [`Lock::with`], so that it is not compiled again for each closure.
-    #[inline(never)]
     fn wait(&self) -> Option<ReentrantMutexGuard<'_, RefCell<T>>> {
         self.0.try_lock_for(PATIENCE)
     }

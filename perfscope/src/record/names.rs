@@ -10,7 +10,6 @@ use parking_lot::RwLock;
 
 use super::recording::Setup;
 use super::site::{Site, SpanSource};
-use crate::compact::List;
 use crate::config::Glob;
 use crate::suggest::did_you_mean;
 use crate::text::start_within;
@@ -74,8 +73,8 @@ impl Path {
         std::iter::successors(Some(self), |path| path.parent)
     }
 
-    pub(crate) fn names(&'static self) -> List<Arc<str>> {
-        let mut names: List<Arc<str>> = List::with_capacity(self.depth);
+    pub(crate) fn names(&'static self) -> Vec<Arc<str>> {
+        let mut names: Vec<Arc<str>> = Vec::with_capacity(self.depth);
         names.extend(self.upwards().map(|path| Arc::clone(&path.name.text)));
         names.reverse();
         names
@@ -94,7 +93,7 @@ pub(super) struct Names {
     own_entries: usize,
     skip: &'static [Glob],
     /// The spans of the counted functions that have been entered.
-    spans_of_functions: RwLock<List<SpanSource>>,
+    spans_of_functions: RwLock<Vec<SpanSource>>,
     has_overflowed: AtomicBool,
     has_cut_a_name: AtomicBool,
 }
@@ -212,7 +211,7 @@ impl Names {
             .chain(self.unmatched_globs())
     }
 
-    fn unmatched_globs(&self) -> List<String> {
+    fn unmatched_globs(&self) -> Vec<String> {
         let describe = |glob: &Glob| {
             let (glob, names) = (glob.as_str(), self.names.read());
             let ending: String = format!("::{glob}");

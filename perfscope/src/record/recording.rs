@@ -10,7 +10,6 @@ use super::slowest::Slowest;
 use super::store::Memory;
 use super::timeline::FlightRecorder;
 use super::wide::WideScopes;
-use crate::compact::{List, Text, ToText};
 use crate::config::Glob;
 use crate::counters::{Calibration, Location, Word};
 use crate::machine::{Machine, Topology};
@@ -28,11 +27,11 @@ pub(crate) struct Setup {
     pub(crate) clock: Clock,
     pub(crate) aggregate: Aggregate,
     /// The machine's CPUs, if counters are to be opened on each.
-    pub(crate) cpus: List<u32>,
+    pub(crate) cpus: Vec<u32>,
     /// Whether to subtract the library's own instructions.
     pub(crate) compensates: bool,
     /// The regions that are not recorded.
-    pub(crate) skip: List<Glob>,
+    pub(crate) skip: Vec<Glob>,
     /// The share of a thread's time that measuring may take.
     pub(crate) budget: Option<f64>,
     pub(crate) sample: Option<SamplePlan>,
@@ -112,7 +111,7 @@ impl Recording {
             plan, aggregate, ..
         } = self.setup;
         let cpu_ns: Option<u64> = usage::process_cpu_ns();
-        let mut warnings: List<String> = plan.warnings.clone();
+        let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
         let collected = self
             .registry
@@ -121,7 +120,7 @@ impl Recording {
                 warnings.push(
                     "the threads' rows are missing: a thread was stopped for good inside \
                     perfscope, as by a signal whose handler exits"
-                        .owned(),
+                        .to_owned(),
                 );
                 Default::default()
             });
@@ -133,13 +132,13 @@ impl Recording {
             warnings.push(
                 "the CPU's clock started again, as after a suspend; \
                 times leave out the suspend, and are otherwise whole"
-                    .owned(),
+                    .to_owned(),
             );
         }
 
         // The first is the cheapest way in use, which is the way of all but a few threads.
         let calibration: Option<&Calibration> = self.calibrations.iter().find_map(OnceLock::get);
-        let mut events: List<EventInfo> = self.events(calibration);
+        let mut events: Vec<EventInfo> = self.events(calibration);
         if collected.has_fallen_back {
             plan.note_usage_fallback(&mut events);
         }
@@ -188,7 +187,7 @@ impl Recording {
                 }),
             }),
             slowest_limit: self.setup.slowest,
-            timelines: List::from_iter(
+            timelines: Vec::from_iter(
                 (self.setup.has_timeline.then(|| self.timeline.collect(self))).flatten(),
             ),
             ..Profile::default()
@@ -199,12 +198,12 @@ impl Recording {
         self.wide.qualify(self.setup, &mut profile);
         self.sampling.add_to(&mut profile, self.setup);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
-            warnings: List::from([error.to_text()]),
+            warnings: Vec::from([error.to_string()]),
             ..Profile::default()
         })
     }
 
-    fn events(&self, calibration: Option<&Calibration>) -> List<EventInfo> {
+    fn events(&self, calibration: Option<&Calibration>) -> Vec<EventInfo> {
         let describe = |(index, event): (usize, &crate::plan::PlannedEvent)| EventInfo {
             compensation: calibration
                 .and_then(|costs| *costs.events.get(index)?)

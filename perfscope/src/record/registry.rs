@@ -9,7 +9,6 @@ use super::node::Node;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
-use crate::compact::List;
 use crate::counters::{Calibration, Coverage, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::profile::{Aggregate, Place};
@@ -88,7 +87,7 @@ struct Running {
 struct Threads {
     running: HashMap<u32, Running>,
     /// Threads that have ended, and are yet to be folded into [`Ended`].
-    finished: List<Arc<ThreadRecord>>,
+    finished: Vec<Arc<ThreadRecord>>,
     shortfall: Shortfall,
 }
 
@@ -96,7 +95,7 @@ struct Threads {
 #[derive(Default)]
 struct Shortfall {
     count: usize,
-    first_labels: List<String>,
+    first_labels: Vec<String>,
     reason: Option<Reason>,
 }
 
@@ -178,15 +177,15 @@ impl Registry {
     }
 
     /// Every thread's figures. `None` if a lock that this needs is held for good.
-    pub(super) fn collect(&self, setup: &Setup, warnings: &mut List<String>) -> Option<Collected> {
+    pub(super) fn collect(&self, setup: &Setup, warnings: &mut Vec<String>) -> Option<Collected> {
         self.ended.with(|ended| {
-            let running: List<Running> = self.fold_finished(ended, setup)?;
+            let running: Vec<Running> = self.fold_finished(ended, setup)?;
             // The counters are let go at once, so that a thread which ends now can close them.
             let check = |Running { record, counters }: Running| {
                 counters.check_descriptors();
                 record
             };
-            let records: List<Arc<ThreadRecord>> = running.into_iter().map(check).collect();
+            let records: Vec<Arc<ThreadRecord>> = running.into_iter().map(check).collect();
             let mut collected: Collected = ended.collected.clone();
             for record in records {
                 if setup.aggregate == Aggregate::Thread
@@ -208,7 +207,7 @@ impl Registry {
 
     pub(super) fn reset(&self, setup: &Setup) {
         self.ended.with(|ended| {
-            let running: List<Running> = self.fold_finished(ended, setup)?;
+            let running: Vec<Running> = self.fold_finished(ended, setup)?;
             ended.collected.reset();
             ended.threads = 0;
             for Running { record, counters } in running {
@@ -224,9 +223,9 @@ impl Registry {
     }
 
     /// Folds the threads that have ended, and lists the rest. Each is in just one of the two.
-    fn fold_finished(&self, ended: &mut Ended, setup: &Setup) -> Option<List<Running>> {
+    fn fold_finished(&self, ended: &mut Ended, setup: &Setup) -> Option<Vec<Running>> {
         let (running, finished) = self.threads.with(|threads| {
-            let running: List<Running> = threads.running.values().cloned().collect();
+            let running: Vec<Running> = threads.running.values().cloned().collect();
             (running, std::mem::take(&mut threads.finished))
         })?;
         ended.fold(finished, &self.resets, setup);
@@ -250,7 +249,7 @@ impl Shortfall {
 }
 
 impl Ended {
-    fn fold(&mut self, finished: List<Arc<ThreadRecord>>, resets: &Resets, setup: &Setup) {
+    fn fold(&mut self, finished: Vec<Arc<ThreadRecord>>, resets: &Resets, setup: &Setup) {
         for record in finished {
             let mut place: Place = record.place(setup);
             if place != Place::Global {

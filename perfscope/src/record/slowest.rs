@@ -3,6 +3,7 @@
 //! Each thread remembers the time that a call of a node had to beat when it last came here, so few
 //! calls do: about N ln(calls) of a row's, unless they keep getting slower.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,7 +16,6 @@ use super::node::Node;
 use super::observed::MAX_OPEN;
 use super::recorder::Recorder;
 use super::registry::ended_threads;
-use crate::compact::{List, Map, Text};
 use crate::counters::{Amounts, Location, Sums};
 use crate::profile::{Aggregate, Place, Row, Scope, SlowCall};
 use crate::sys::process;
@@ -34,7 +34,7 @@ struct Kept {
     /// The reset since which the calls were made.
     epoch: u64,
     /// Each list has the slowest first.
-    rows: FxHashMap<(&'static Path, Place), List<SlowCall>>,
+    rows: FxHashMap<(&'static Path, Place), Vec<SlowCall>>,
     calls: usize,
     was_full: bool,
 }
@@ -74,7 +74,7 @@ impl Kept {
         if !has_room && !self.rows.contains_key(&row) {
             return u64::MAX;
         }
-        let list: &mut List<SlowCall> = self.rows.entry(row).or_default();
+        let list: &mut Vec<SlowCall> = self.rows.entry(row).or_default();
         let (length, most) = (list.len(), if has_room { most } else { list.len() });
         let rank: usize = list.partition_point(|kept| kept.call_ns >= call_ns);
         if rank < most {
@@ -96,13 +96,13 @@ impl Slowest {
         self.was_too_deep.store(false, Relaxed);
     }
 
-    pub(super) fn add_to(&self, rows: &mut [Row], warnings: &mut List<String>) {
+    pub(super) fn add_to(&self, rows: &mut [Row], warnings: &mut Vec<String>) {
         if self.was_too_deep.load(Relaxed) {
             warnings.push(format!(
                 "calls that were nested over {MAX_OPEN} deep are not among the slowest, or on the timeline"
             ));
         }
-        let copy = |kept: &mut Kept| (List::from_iter(kept.rows.clone()), kept.was_full);
+        let copy = |kept: &mut Kept| (Vec::from_iter(kept.rows.clone()), kept.was_full);
         let (lists, was_full) = self.kept.with(copy).unwrap_or_default();
         if was_full {
             warnings.push(format!(
@@ -116,7 +116,7 @@ impl Slowest {
             .iter()
             .enumerate()
             .filter(|(_, row)| row.scope == Scope::Thread);
-        let positions: Map<(List<Arc<str>>, Place), usize> = of_threads
+        let positions: BTreeMap<(Vec<Arc<str>>, Place), usize> = of_threads
             .map(|(at, row)| ((row.path.clone(), without_name(&row.place)), at))
             .collect();
         for ((path, place), calls) in lists {
@@ -180,8 +180,8 @@ impl Recorder<'_> {
             thread: format!("{}-{}", process::this_thread_name(), process::thread_id()),
             label: Some(history.label.as_str())
                 .filter(|it| !it.is_empty())
-                .map(str::owned),
-            counts: List::from_iter(tallies.iter().map(|tally| tally.as_ref()?.exact())),
+                .map(str::to_owned),
+            counts: Vec::from_iter(tallies.iter().map(|tally| tally.as_ref()?.exact())),
         }
     }
 }

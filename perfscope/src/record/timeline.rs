@@ -3,6 +3,7 @@
 //! Each thread fills a chunk of its own, and then adds a copy to the process's queue, from which the
 //! oldest are dropped. A chunk has a lock, for which only a snapshot ever competes.
 
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::hint::black_box;
 use std::ops::Range;
@@ -14,7 +15,6 @@ use super::history::MAX_LABEL_BYTES;
 use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
-use crate::compact::{List, Map, Text};
 use crate::counters::{Amounts, Calibration, Coverage, Sums, Unmeasured};
 use crate::profile::{self, SliceKind, Tally, Timeline, Track};
 use crate::sys::process;
@@ -229,19 +229,19 @@ impl FlightRecorder {
             dropped,
             ..Timeline::default()
         };
-        let mut names: Map<&str, usize> = Map::new();
-        let mut tracks: Map<u32, usize> = Map::new();
+        let mut names: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut tracks: BTreeMap<u32, usize> = BTreeMap::new();
         for chunk in chunks.iter().filter(|chunk| !chunk.slices.is_empty()) {
             let thread: &Thread = chunk.thread.as_deref()?;
             let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
-                let (id, name, slices) = (thread.id, thread.name.clone(), List::new());
+                let (id, name, slices) = (thread.id, thread.name.clone(), Vec::new());
                 timeline.tracks.push(Track { id, name, slices });
                 timeline.tracks.len() - 1
             });
             let (mut words, mut text): (&[u64], &str) = (&chunk.words, &chunk.text);
             for slice in &chunk.slices {
                 let name: usize = *names.entry(&slice.path.name.text).or_insert_with(|| {
-                    timeline.names.push(slice.path.name.text.owned());
+                    timeline.names.push(slice.path.name.text.to_string());
                     timeline.names.len() - 1
                 });
                 let own_words: &[u64] = words.split_off(..slice.words as usize)?;

@@ -259,7 +259,6 @@ impl<'nodes> Tree<'nodes> {
         })
     }
 
-    #[inline(never)]
     fn append(
         &mut self,
         path: Option<&'static Path>,

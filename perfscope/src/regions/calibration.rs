@@ -9,7 +9,6 @@ use super::counts::Counts;
 use super::future::count_future;
 use super::guard::{enter, scope_named};
 use super::measure::{counts_of, measure};
-use crate::compact::{List, Order};
 use crate::counters::{Amounts, Calibration, Cost, Share, Unmeasured};
 use crate::plan::PlannedEvent;
 use crate::profile::Tally;
@@ -249,9 +248,8 @@ fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
     median_of(samples.iter().map(figure).collect())
 }
 
-#[inline(never)]
-fn median_of(mut figures: List<u64>) -> Option<u64> {
-    figures.order();
+fn median_of(mut figures: Vec<u64>) -> Option<u64> {
+    figures.sort();
     figures.get(figures.len() / 2).copied()
 }
 

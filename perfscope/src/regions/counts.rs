@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use crate::compact::Text;
 use crate::event::position_of_key;
 use crate::metric::{Count, Inputs};
 use crate::plan::Plan;
@@ -214,7 +213,7 @@ impl Counts {
             .metrics
             .shown()
             .iter()
-            .position(|metric| metric.name.eq_any_case(name))
+            .position(|metric| metric.name.eq_ignore_ascii_case(name))
     }
 }
 

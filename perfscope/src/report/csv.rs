@@ -4,7 +4,6 @@ use ::csv::Writer;
 
 use super::text::printable;
 use super::{Options, tree};
-use crate::compact::{List, Text, ToText};
 use crate::profile::{EventInfo, Figure, Place, Profile, Row};
 
 const FIXED_COLUMNS: [&str; 10] = [
@@ -29,14 +28,14 @@ const QUANTILES: [(&str, f64); 5] = [
 ];
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
-    let events: List<(usize, &EventInfo)> = (options.events(profile).into_iter())
+    let events: Vec<(usize, &EventInfo)> = (options.events(profile).into_iter())
         .filter_map(|index| Some((index, profile.events.get(index)?)))
         .collect();
     let metrics = options.metrics(profile);
     let has_stopped_rows: bool = profile.rows.iter().any(|row| row.is_stopped);
 
-    let mut header: List<String> = FIXED_COLUMNS.into_iter().map(str::owned).collect();
-    header.extend(QUANTILES.map(|(name, _)| name.owned()));
+    let mut header: Vec<String> = FIXED_COLUMNS.into_iter().map(str::to_owned).collect();
+    header.extend(QUANTILES.map(|(name, _)| name.to_owned()));
     for (_, event) in &events {
         header.extend(["", ".self", ".coverage"].map(|part| inert(&event.key) + part));
     }
@@ -47,12 +46,12 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
             .map(inert),
     );
     // The first release had only the columns so far, which stay in their places.
-    header.push("p999_ns".owned());
-    header.extend(has_stopped_rows.then(|| "stopped".owned()));
-    header.extend(profile.is_simulated().then(|| "simulated".owned()));
+    header.push("p999_ns".to_owned());
+    header.extend(has_stopped_rows.then(|| "stopped".to_owned()));
+    header.extend(profile.is_simulated().then(|| "simulated".to_owned()));
     let is_repeated: bool = profile.runs.len() > 1;
     if is_repeated {
-        header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(str::owned));
+        header.extend(["runs", "calls.stddev", "wall_ns.stddev"].map(str::to_owned));
         header.extend(
             events
                 .iter()
@@ -65,7 +64,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         POLL_COLUMNS
             .into_iter()
             .filter(|_| has_polls)
-            .map(str::owned),
+            .map(str::to_owned),
     );
 
     let trees = tree::trees(profile, &options.sort);
@@ -76,8 +75,8 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let records = rows.map(|row| {
         let mut cells = record(profile, row, &events, &metrics);
         cells.push(or_empty(row.call_time.quantile(0.999)));
-        cells.extend(has_stopped_rows.then(|| row.is_stopped.to_text()));
-        cells.extend(profile.is_simulated().then(|| true.to_text()));
+        cells.extend(has_stopped_rows.then(|| row.is_stopped.to_string()));
+        cells.extend(profile.is_simulated().then(|| true.to_string()));
         if is_repeated {
             cells.extend(deviations(profile, row, &events));
         }
@@ -108,16 +107,16 @@ fn record(
     row: &Row,
     events: &[(usize, &EventInfo)],
     metrics: &[usize],
-) -> List<String> {
-    let mut cells = List::from([
+) -> Vec<String> {
+    let mut cells = Vec::from([
         inert(&row.path.join(" > ")),
         inert(row.name()),
-        row.scope.name().owned(),
-        inert(&row.place.to_text()),
-        row.calls.to_text(),
-        row.open.to_text(),
+        row.scope.name().to_owned(),
+        inert(&row.place.to_string()),
+        row.calls.to_string(),
+        row.open.to_string(),
         or_empty(row.items),
-        profile.is_too_short(row).to_text(),
+        profile.is_too_short(row).to_string(),
         or_empty(row.wall().map(|wall| wall.total)),
         or_empty(row.wall().map(|wall| wall.own)),
     ]);
@@ -141,7 +140,7 @@ fn record(
 }
 
 /// The number of runs, and how much one run's totals vary. That is not known for a single group.
-fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> List<String> {
+fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> Vec<String> {
     let cell = |figure: Figure, scale: Option<f64>| -> String {
         let spread = profile
             .spread(row, figure)
@@ -152,7 +151,7 @@ fn deviations(profile: &Profile, row: &Row, events: &[(usize, &EventInfo)]) -> L
                 .map(|(spread, scale)| spread.deviation * scale),
         )
     };
-    let mut cells: List<String> = List::from([profile.runs.len().to_text()]);
+    let mut cells: Vec<String> = Vec::from([profile.runs.len().to_string()]);
     cells.extend([Figure::Calls, Figure::Wall].map(|figure| cell(figure, Some(1.0))));
     for &(index, event) in events {
         cells.push(cell(
@@ -172,9 +171,8 @@ fn in_unit(event: &EventInfo, count: Option<u64>) -> String {
     }
 }
 
-#[inline(never)]
-fn or_empty(value: Option<impl ToText>) -> String {
-    value.map(|value| value.to_text()).unwrap_or_default()
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// Users' text that neither a terminal nor a spreadsheet will act on. CSV can hold line breaks.
@@ -182,7 +180,7 @@ fn inert(text: &str) -> String {
     not_a_formula(
         text.split('\n')
             .map(printable)
-            .collect::<List<_>>()
+            .collect::<Vec<_>>()
             .join("\n"),
     )
 }

@@ -1,12 +1,11 @@
 //! Folded stacks, as inferno, speedscope and flamegraph.pl read them: `a;b;c 42`, weighed by self.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Options;
 use super::text::printable;
 #[cfg(feature = "cli")]
-use crate::compact::Map;
-use crate::compact::{List, Text};
 use crate::error::Error;
 use crate::event::generic_code;
 #[cfg(feature = "cli")]
@@ -46,12 +45,10 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 pub(crate) fn render_samples(profile: &Profile, samples: &Samples) -> String {
     let mut text = String::new();
     for row in &profile.rows {
-        let mut weights: Map<String, u64> = Map::new();
+        let mut weights: BTreeMap<String, u64> = BTreeMap::new();
         for sampled in samples.stacks_of(profile, row) {
             let frames = sampled.frames.iter().map(|it| frame(&it.function));
-            let sum: &mut u64 = weights
-                .entry(List::from_iter(frames).join(";"))
-                .or_default();
+            let sum: &mut u64 = weights.entry(Vec::from_iter(frames).join(";")).or_default();
             *sum = sum.saturating_add(sampled.amount.weight);
         }
         for (frames, weight) in weights {
@@ -72,14 +69,14 @@ fn stack(row: &Row) -> String {
     let names = (row.is_simulated.then_some("[simulated]").into_iter())
         .chain(group.as_deref())
         .chain(row.path.iter().map(|name| &**name));
-    names.map(frame).collect::<List<String>>().join(";")
+    names.map(frame).collect::<Vec<String>>().join(";")
 }
 
 /// The event that a name such as `run.page-faults.folded` asks for.
 pub(crate) fn weight_in_name(profile: &Profile, path: &Path) -> Option<usize> {
     let stem: &str = path.file_stem()?.to_str()?;
     // An event's name may itself hold dots, so the longest ending comes first.
-    let mut endings = std::iter::successors(Some(stem), |rest| Some(rest.cut_at('.')?.1));
+    let mut endings = std::iter::successors(Some(stem), |rest| Some(rest.split_once('.')?.1));
     endings.find_map(|ending| profile.find_event(ending))
 }
 
@@ -95,7 +92,7 @@ pub(crate) fn check_file_name(
     let cause = match weight.and_then(|index| Some((index, profile.events().nth(index)?))) {
         _ if is_named_for_samples(path) => "only the command writes sampled stacks; use \
             `perfscope run --sample`, or save a JSON profile for `perfscope report --samples`"
-            .owned(),
+            .to_owned(),
         Some((index, _)) if profile.is_counted(index) || profile.rows.is_empty() => return Ok(()),
         Some((_, event)) => {
             let reason = profile
@@ -103,7 +100,7 @@ pub(crate) fn check_file_name(
                 .unwrap_or("no region has a value for it");
             format!("{event} was not counted: {reason}")
         }
-        None => match nearest(last_part, profile.events()).filter(|_| stem.has_char('.')) {
+        None => match nearest(last_part, profile.events()).filter(|_| stem.contains('.')) {
             Some(event) => format!("`{last_part}` was not recorded; did you mean `{event}`?"),
             None if generic_code(last_part).is_some() => {
                 format!("`{last_part}` was not recorded; add it to PERFSCOPE_EVENTS")
@@ -119,7 +116,7 @@ pub(crate) fn check_file_name(
 
 /// The format has no quoting, so whatever a viewer would take for syntax is spelled another way.
 fn frame(name: &str) -> String {
-    let mut frame = printable(name.trim_matches(' ')).replaced(";", r"\u{3b}");
+    let mut frame = printable(name.trim_matches(' ')).replace(";", r"\u{3b}");
     // A line that starts with `#` is a comment.
     if let Some(rest) = frame.strip_prefix('#') {
         frame = format!(r"\u{{23}}{rest}");
@@ -131,7 +128,7 @@ fn frame(name: &str) -> String {
         frame = format!("{head}\u{a0}{tail}");
     }
     if frame.trim().is_empty() {
-        "(unnamed)".owned()
+        "(unnamed)".to_owned()
     } else {
         frame
     }

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::Options;
-use crate::compact::List;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::suggest::nearest;
@@ -127,7 +126,7 @@ impl FromStr for Format {
     }
 }
 
-fn hint(typed: &str, prefix: &str, known: List<&str>) -> String {
+fn hint(typed: &str, prefix: &str, known: Vec<&str>) -> String {
     match nearest(typed, known.iter().copied()) {
         Some(name) => format!("did you mean `{prefix}{name}`?"),
         None => format!("choose from {prefix}{}", known.join(&format!(", {prefix}"))),

@@ -10,7 +10,6 @@ mod waits;
 use serde::Serialize;
 
 use super::{Format, Options};
-use crate::compact::{Buffer, Text};
 use crate::profile::Profile;
 
 const PAGE: &str = include_str!("html/common/page.html");
@@ -58,9 +57,7 @@ impl Format {
         let script: String = sources.map(|source| after_imports(source)).collect();
 
         // Only `<` can end a script element early, and in JSON it occurs only within strings.
-        let mut json = Buffer::default();
-        json.push_json(data);
-        let json: String = json.into_string().replaced("<", r"\u003c");
+        let json: String = super::text::to_json(data).replace('<', r"\u003c");
 
         let head_end: String = format!(
             "<style>\n{}{style}</style>\n</head>",
@@ -78,6 +75,6 @@ impl Format {
 /// A script's imports come first, and one may take several lines.
 fn after_imports(source: &str) -> &str {
     (source.rsplit_once("\nimport "))
-        .and_then(|(_, last)| last.cut_at(';'))
+        .and_then(|(_, last)| last.split_once(';'))
         .map_or(source, |(_, rest)| rest)
 }

@@ -3,7 +3,6 @@
 use super::text::printable;
 use super::tree::{Node, Tree, shown_weight, trees};
 use super::{Options, spread, table, units};
-use crate::compact::{List, Text, ToText};
 use crate::profile::{EventInfo, Profile, Row, Scope, Split};
 
 /// The table's mark for a value that was not counted, which its notes explain.
@@ -19,11 +18,11 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         true => &["Instructions", "Self"],
         false => &["Wall", "Self", "p50", "p99"],
     };
-    let mut header = List::from_iter(
+    let mut header = Vec::from_iter(
         ["Region", "Calls"]
             .iter()
             .chain(figures)
-            .map(|it| it.to_text()),
+            .map(|it| it.to_string()),
     );
     header.extend(events.iter().map(|(_, event)| cell_code(&event.key)));
     let described = metrics
@@ -44,7 +43,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     if profile.rows.is_empty() {
         page += "\nNo regions were recorded.\n";
     }
-    let trees: List<Tree> = trees(profile, &options.sort);
+    let trees: Vec<Tree> = trees(profile, &options.sort);
     for tree in &trees {
         page.extend(heading(tree).map(|heading| format!("\n#### {heading}\n")));
         page.extend(["\n", &head]);
@@ -70,65 +69,61 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 }
 
 /// Empty without repeated runs.
-#[inline(never)]
 fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)]) -> String {
-    let rows = List::from_iter(
+    let rows = Vec::from_iter(
         trees
             .iter()
             .flat_map(|tree| &tree.nodes)
             .map(|node| node.row),
     );
-    let regions: List<Row> = spread::regions(profile, &rows);
+    let regions: Vec<Row> = spread::regions(profile, &rows);
     if regions.is_empty() {
         return String::new();
     }
     let columns = spread::columns(profile, &regions, events);
-    let mut header: List<String> = List::from(["Region".owned()]);
+    let mut header: Vec<String> = Vec::from(["Region".to_owned()]);
     header.extend(columns.iter().map(|column| cell_code(column.title)));
     let rule: String = "--:|".repeat(columns.len());
     let mut text: String = format!("\n#### One run\n\n{}|:--|{rule}\n", table_line(&header));
     for (line, region) in regions.iter().enumerate() {
-        let mut cells: List<String> = List::from([cell_code(&region.path.join(" > "))]);
+        let mut cells: Vec<String> = Vec::from([cell_code(&region.path.join(" > "))]);
         if region.scope != Scope::Thread {
             cells[0] += &format!(" (whole {})", region.scope.name());
         }
         cells.extend(columns.iter().map(|column| match &column.cells[line] {
             Some([mean, deviation]) => format!("{} {deviation}", plain(mean)),
-            None => MISSING.owned(),
+            None => MISSING.to_owned(),
         }));
         text += &table_line(&cells);
     }
     text
 }
 
-#[inline(never)]
 fn heading(tree: &Tree) -> Option<String> {
     let scope = (tree.scope != Scope::Thread).then(|| format!("Whole {}", tree.scope.name()));
-    let parts: List<String> = scope
+    let parts: Vec<String> = scope
         .into_iter()
         .chain(tree.place.label().as_deref().map(code))
         .collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-#[inline(never)]
 pub(crate) fn table_line(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }
 
-#[inline(never)]
 fn cells(
     profile: &Profile,
     node: &Node,
     events: &[(usize, &EventInfo)],
     metrics: &[usize],
-) -> List<String> {
+) -> Vec<String> {
     let row = node.row;
     let bound = if row.open > 0 { "≥" } else { "" };
     let (_, format) = units::of_weight(profile);
     let weight = |pick: fn(Split<u64>) -> u64| match shown_weight(profile, row) {
         Some(weight) => format!("{bound}{}", format(pick(weight) as f64)),
-        None => MISSING.owned(),
+        None => MISSING.to_owned(),
     };
     let call_time = |share| {
         row.call_time
@@ -166,9 +161,9 @@ fn cells(
         cell_code(&node.label()),
         mark(profile, row)
     );
-    let mut cells = List::from([
+    let mut cells = Vec::from([
         name,
-        row.calls.to_text(),
+        row.calls.to_string(),
         weight(|it| it.total),
         weight(|it| it.own),
     ]);
@@ -178,7 +173,7 @@ fn cells(
         .map(call_time))
     .chain(events.iter().map(count))
     .chain(metrics.iter().map(metric));
-    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.owned())));
+    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())));
     cells
 }
 
@@ -193,13 +188,12 @@ fn mark(profile: &Profile, row: &Row) -> &'static str {
 }
 
 /// A quantity, whose unit can be any text in a loaded profile.
-#[inline(never)]
 pub(crate) fn plain(quantity: &str) -> String {
     let is_inert = quantity
         .chars()
-        .all(|c| c.is_alphanumeric() || " .-".has_char(c));
+        .all(|c| c.is_alphanumeric() || " .-".contains(c));
     if is_inert {
-        quantity.owned()
+        quantity.to_owned()
     } else {
         cell_code(quantity)
     }
@@ -218,5 +212,5 @@ pub(crate) fn code(text: &str) -> String {
 
 /// A pipe ends a cell even within a code span, and parsers disagree about a backslash before one.
 pub(crate) fn cell_code(text: &str) -> String {
-    code(&text.replaced(r"\|", r"\u{5c}|")).replaced("|", r"\|")
+    code(&text.replace(r"\|", r"\u{5c}|")).replace("|", r"\|")
 }

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 
 use super::format::FORMATS;
 use super::{Format, Options};
-use crate::compact::List;
 use crate::profile::tests::{MS, ipc, recorded, row, thread, topology};
 use crate::profile::{Aggregate, Place, Profile, Split, Tally};
 
@@ -118,11 +117,11 @@ impl Machine {
             let (cycles, instructions) = work(n);
             let [mut outer, mut inner] =
                 ["outer", "outer/inner"].map(|path| row(path, place.clone(), 12 * MS, &[]));
-            outer.counts = List::from([
+            outer.counts = Vec::from([
                 split(3 * cycles, cycles),
                 split(2 * instructions, instructions),
             ]);
-            inner.counts = List::from([
+            inner.counts = Vec::from([
                 split(2 * cycles, 2 * cycles),
                 split(instructions, instructions),
             ]);

@@ -1,6 +1,5 @@
 //! The choices that a caller makes about a report, apart from its format.
 
-use crate::compact::List;
 use crate::profile::{EventInfo, Profile};
 
 /// The columns that the table fits unless a terminal says otherwise.
@@ -11,7 +10,7 @@ pub(crate) const DEFAULT_WIDTH: usize = 100;
 pub(crate) struct Options {
     pub(crate) sort: SortKey,
     /// The events and metrics to show, by their exact names. All, if `None`.
-    pub(crate) columns: Option<List<String>>,
+    pub(crate) columns: Option<Vec<String>>,
     /// The event that weighs folded stacks. Wall time, if `None`.
     pub(crate) weight: Option<usize>,
     /// The table's width, if not [`DEFAULT_WIDTH`].
@@ -45,17 +44,17 @@ pub(crate) enum SortKey {
 
 impl Options {
     /// The chosen events, including any that were not counted.
-    pub(crate) fn events(&self, profile: &Profile) -> List<usize> {
+    pub(crate) fn events(&self, profile: &Profile) -> Vec<usize> {
         self.chosen(profile.events())
     }
 
     /// The chosen metrics, as indices into `profile.metrics.shown()`.
-    pub(crate) fn metrics(&self, profile: &Profile) -> List<usize> {
+    pub(crate) fn metrics(&self, profile: &Profile) -> Vec<usize> {
         self.chosen(profile.metrics())
     }
 
     /// The chosen events that some row counted.
-    pub(super) fn counted_events<'a>(&self, profile: &'a Profile) -> List<(usize, &'a EventInfo)> {
+    pub(super) fn counted_events<'a>(&self, profile: &'a Profile) -> Vec<(usize, &'a EventInfo)> {
         let counted = self
             .events(profile)
             .into_iter()
@@ -66,7 +65,7 @@ impl Options {
     }
 
     /// The chosen metrics that have a value in some row.
-    pub(super) fn metrics_with_values(&self, profile: &Profile) -> List<usize> {
+    pub(super) fn metrics_with_values(&self, profile: &Profile) -> Vec<usize> {
         let mut metrics = self.metrics(profile);
         let mut lacking = metrics.clone();
         for row in &profile.rows {
@@ -80,8 +79,8 @@ impl Options {
         metrics
     }
 
-    fn chosen<'a>(&self, names: impl Iterator<Item = &'a str>) -> List<usize> {
-        let names: List<&str> = names.collect();
+    fn chosen<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
+        let names: Vec<&str> = names.collect();
         match &self.columns {
             None => (0..names.len()).collect(),
             Some(columns) => columns

@@ -2,9 +2,8 @@
 //! and the region's come after them.
 
 use super::csv::not_a_formula;
-use super::text::{printable, quoted};
+use super::text::{printable, to_json};
 use super::{Options, tree};
-use crate::compact::{List, Text, ToText};
 use crate::metric::{Metric, MetricValue};
 use crate::profile::{Aggregate, EventInfo, Place, Profile, Row};
 
@@ -38,17 +37,16 @@ pub(super) fn render_csv(profile: &Profile, options: &Options) -> String {
 pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
     render(profile, options, &|line| {
         let members = json_members(line, profile.aggregate).into_iter();
-        let members: List<_> = members
+        let members: Vec<_> = members
             .map(|(key, value)| format!("\"{key}\" : {value}"))
             .collect();
         format!("{{{}}}", members.join(", "))
     })
 }
 
-#[inline(never)]
 fn render(profile: &Profile, options: &Options, layout: &dyn Fn(Line) -> String) -> String {
     let events = options.events(profile);
-    let metrics: List<_> = (options.metrics(profile).into_iter())
+    let metrics: Vec<_> = (options.metrics(profile).into_iter())
         .map(|metric| (metric, host_event(profile, metric, &events)))
         .collect();
     let shows_cpus = profile.aggregate.is_by_cpu() && profile.aggregate != Aggregate::Cpu;
@@ -107,7 +105,7 @@ fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize
 
 fn duration_time(row: &Row) -> CounterValue<'static> {
     CounterValue {
-        event: "duration_time".owned(),
+        event: "duration_time".to_owned(),
         amount: (row.wall()).map_or(Amount::Missing("<not counted>"), |wall| {
             Amount::Whole(wall.total)
         }),
@@ -166,7 +164,6 @@ fn metric_unit(metric: &Metric) -> String {
     }
 }
 
-#[inline(never)]
 fn csv_fields(
     Line {
         row,
@@ -174,29 +171,29 @@ fn csv_fields(
         counter,
         metric,
     }: Line,
-) -> List<String> {
-    let mut fields: List<String> = row
+) -> Vec<String> {
+    let mut fields: Vec<String> = row
         .place
         .label()
         .as_deref()
         .map(unquoted)
         .into_iter()
         .collect();
-    fields.extend(cpus.map(|cpus| cpus.to_text()));
+    fields.extend(cpus.map(|cpus| cpus.to_string()));
     fields.extend(counter.map_or_else(Default::default, |counter| {
         let value = match counter.amount {
-            Amount::Whole(count) => count.to_text(),
+            Amount::Whole(count) => count.to_string(),
             // perf's two decimals would round a region of a few microseconds to nothing.
             Amount::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
             Amount::Scaled(value) => format!("{value:.2}"),
-            Amount::Missing(why) => why.owned(),
+            Amount::Missing(why) => why.to_owned(),
         };
         let percent = format!("{}.00", counter.percent_running);
         [
             value,
             unquoted(counter.unit),
             unquoted(&counter.event),
-            counter.running_ns.to_text(),
+            counter.running_ns.to_string(),
             percent,
         ]
     }));
@@ -208,12 +205,12 @@ fn csv_fields(
     }));
     fields.push(unquoted(&row.path.join(" > ")));
     fields.extend([
-        row.scope.name().owned(),
-        row.calls.to_text(),
-        row.open.to_text(),
+        row.scope.name().to_owned(),
+        row.calls.to_string(),
+        row.open.to_string(),
     ]);
-    fields.extend(row.is_stopped.then(|| "stopped".owned()));
-    fields.extend(row.is_simulated.then(|| "simulated".owned()));
+    fields.extend(row.is_stopped.then(|| "stopped".to_owned()));
+    fields.extend(row.is_simulated.then(|| "simulated".to_owned()));
     fields
 }
 
@@ -221,13 +218,12 @@ fn csv_fields(
 fn unquoted(text: &str) -> String {
     not_a_formula(
         printable(text)
-            .replaced(",", r"\u{2c}")
-            .replaced("\"", r"\u{22}"),
+            .replace(",", r"\u{2c}")
+            .replace("\"", r"\u{22}"),
     )
 }
 
 /// Keys, and values that are JSON already: perf's numbers have a fixed number of decimals.
-#[inline(never)]
 fn json_members(
     Line {
         row,
@@ -236,43 +232,43 @@ fn json_members(
         metric,
     }: Line,
     mode: Aggregate,
-) -> List<(&'static str, String)> {
-    let mut members = List::new();
+) -> Vec<(&'static str, String)> {
+    let mut members = Vec::new();
     match &row.place {
         Place::Global => {}
-        Place::Cpu(cpu) => members.push(("cpu", quoted(&cpu.to_text()))),
-        place => members.push((mode.name(), quoted(&place.to_text()))),
+        Place::Cpu(cpu) => members.push(("cpu", to_json(&cpu.to_string()))),
+        place => members.push((mode.name(), to_json(&place.to_string()))),
     }
-    members.extend(cpus.map(|cpus| ("counters", cpus.to_text())));
+    members.extend(cpus.map(|cpus| ("counters", cpus.to_string())));
     if let Some(counter) = counter {
         let value = match counter.amount {
             Amount::Whole(count) => format!("{count}.000000"),
             Amount::Scaled(value) => format!("{value:.6}"),
-            Amount::Missing(why) => why.owned(),
+            Amount::Missing(why) => why.to_owned(),
         };
         members.extend([
-            ("counter-value", quoted(&value)),
-            ("unit", quoted(counter.unit)),
-            ("event", quoted(&counter.event)),
-            ("event-runtime", counter.running_ns.to_text()),
+            ("counter-value", to_json(&value)),
+            ("unit", to_json(counter.unit)),
+            ("event", to_json(&counter.event)),
+            ("event-runtime", counter.running_ns.to_string()),
             ("pcnt-running", format!("{}.00", counter.percent_running)),
         ]);
     }
     if let Some((metric, value)) = metric {
         members.push(("metric-value", format!("\"{:.6}\"", value.value)));
-        members.push(("metric-unit", quoted(&metric_unit(metric))));
+        members.push(("metric-unit", to_json(&metric_unit(metric))));
         let verdict = value
             .past_threshold
             .map(|past| if past { "bad" } else { "good" });
-        members.extend(verdict.map(|verdict| ("metric-threshold", quoted(verdict))));
+        members.extend(verdict.map(|verdict| ("metric-threshold", to_json(verdict))));
     }
     members.extend([
-        ("region", quoted(&row.path.join(" > "))),
-        ("scope", quoted(row.scope.name())),
-        ("calls", row.calls.to_text()),
-        ("open", row.open.to_text()),
+        ("region", to_json(&row.path.join(" > "))),
+        ("scope", to_json(row.scope.name())),
+        ("calls", row.calls.to_string()),
+        ("open", row.open.to_string()),
     ]);
-    members.extend(row.is_stopped.then(|| ("stopped", true.to_text())));
-    members.extend(row.is_simulated.then(|| ("simulated", true.to_text())));
+    members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
+    members.extend(row.is_simulated.then(|| ("simulated", true.to_string())));
     members
 }

@@ -1,22 +1,23 @@
 //! The spread between repeated runs, as the table and Markdown show it.
 
+use std::collections::BTreeSet;
+
 use super::units;
-use crate::compact::{List, Set};
 use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread};
 
 /// The mean of one figure in each region, and its deviation.
 pub(super) struct SpreadColumn<'a> {
     pub(super) title: &'a str,
-    pub(super) cells: List<Option<[String; 2]>>,
+    pub(super) cells: Vec<Option<[String; 2]>>,
 }
 
 /// Each region of `rows` once, as a row with no group and no figures. None without repeated runs.
-pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> List<Row> {
+pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> Vec<Row> {
     if profile.runs.len() < 2 {
-        return List::new();
+        return Vec::new();
     }
-    let mut seen = Set::new();
-    let mut regions: List<Row> = List::new();
+    let mut seen = BTreeSet::new();
+    let mut regions: Vec<Row> = Vec::new();
     for row in rows
         .iter()
         .filter(|row| seen.insert((row.scope, &row.path)))
@@ -31,7 +32,7 @@ pub(super) fn columns<'a>(
     profile: &Profile,
     regions: &[Row],
     events: &[(usize, &'a EventInfo)],
-) -> List<SpreadColumn<'a>> {
+) -> Vec<SpreadColumn<'a>> {
     let column = |title: &'a str, figure: Figure, format: &dyn Fn(f64) -> String| {
         let cell = |spread: Spread| {
             [
@@ -47,8 +48,7 @@ pub(super) fn columns<'a>(
             cells: cells.collect(),
         }
     };
-    let mut columns: List<SpreadColumn> =
-        List::from([column("calls", Figure::Calls, &units::count)]);
+    let mut columns: Vec<SpreadColumn> = Vec::from([column("calls", Figure::Calls, &units::count)]);
     if !profile.is_simulated() {
         columns.push(column("wall time", Figure::Wall, &units::duration));
     }

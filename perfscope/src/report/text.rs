@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::compact::{Buffer, List, Text};
-
 /// `text` with everything that could move the cursor, break the line or reverse its direction
 /// written as an escape, such as `\n` or `\u{1b}`.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
@@ -69,7 +67,7 @@ pub(crate) fn shorten_name(name: &str, columns: usize) -> Cow<'_, str> {
     if width(name) <= columns {
         return Cow::Borrowed(name);
     }
-    let names: List<String> = name.split(" > ").map(owner_and_function).collect();
+    let names: Vec<String> = name.split(" > ").map(owner_and_function).collect();
     Cow::Owned(shorten(&names.join(" > "), columns).into_owned())
 }
 
@@ -79,7 +77,7 @@ fn owner_and_function(name: &str) -> String {
     let (Some(function), Some(owner), Some(_)) =
         (segments.next(), segments.next(), segments.next())
     else {
-        return name.owned();
+        return name.to_owned();
     };
     let implementor = owner
         .strip_prefix('<')
@@ -99,15 +97,15 @@ fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> impl Iterator<I
 }
 
 /// Breaks printable `text` at spaces, and within a word that is longer than a line.
-pub(crate) fn wrap(text: &str, columns: usize) -> List<String> {
-    let mut lines: List<String> = List::new();
+pub(crate) fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
     for word in text.split(' ').flat_map(|word| pieces(word, columns)) {
         match lines.last_mut() {
             Some(line) if width(line) + 1 + width(word) <= columns => {
                 line.push(' ');
                 line.push_str(word);
             }
-            _ => lines.push(word.owned()),
+            _ => lines.push(word.to_owned()),
         }
     }
     lines
@@ -127,12 +125,10 @@ fn pieces(word: &str, columns: usize) -> impl Iterator<Item = &str> {
     })
 }
 
-/// As a JSON string.
-#[inline(never)]
-pub(super) fn quoted(text: &str) -> String {
-    let mut json = Buffer::default();
-    json.push_json(&text);
-    json.into_string()
+/// As JSON, on one line.
+pub(super) fn to_json(content: &(impl serde::Serialize + ?Sized)) -> String {
+    // Only a map whose keys are not strings fails, and there is none.
+    serde_json::to_string(content).unwrap_or_default()
 }
 
 #[cfg(test)]

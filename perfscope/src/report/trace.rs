@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::table::title;
-use super::text::quoted;
-use crate::compact::{List, Order};
+use super::text::to_json;
 use crate::error::{Error, ErrorKind};
 use crate::profile::{Profile, Slice, SliceKind, Timeline, Track};
 
@@ -50,9 +49,8 @@ pub(super) fn render(profile: &Profile) -> String {
     )
 }
 
-#[inline(never)]
 fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
-    let name: String = quoted(name);
+    let name: String = to_json(name);
     _ = writeln!(
         out,
         r#"{{"ph":"M","name":"{kind}","pid":{pid},"tid":{tid},"args":{{"name":{name}}}}},"#
@@ -61,23 +59,22 @@ fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
 
 /// The slices of one track must nest. Those of guards that were dropped out of order do not, and
 /// go to further lanes.
-#[inline(never)]
 fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: u64) {
     // Of two that begin together, the one that ended later is the outer.
-    let mut slices: List<&Slice> = track.slices.iter().rev().collect();
-    slices.order_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
+    let mut slices: Vec<&Slice> = track.slices.iter().rev().collect();
+    slices.sort_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
     // For each lane, when the slices that are open in it end.
-    let mut lanes: List<List<u64>> = List::new();
+    let mut lanes: Vec<Vec<u64>> = Vec::new();
     for slice @ &Slice(_, _, start_ns, length_ns, ..) in slices {
         let end_ns: u64 = start_ns.saturating_add(length_ns);
-        let has_room = |open: &mut List<u64>| {
+        let has_room = |open: &mut Vec<u64>| {
             while open.pop_if(|ends| *ends <= start_ns).is_some() {}
             open.last().is_none_or(|&ends| end_ns <= ends)
         };
         let lane: usize = lanes.iter_mut().position(has_room).unwrap_or(lanes.len());
         let tid: u64 = u64::from(track.id) + LANE_STEP * lane as u64;
         if lane == lanes.len() {
-            lanes.push(List::new());
+            lanes.push(Vec::new());
             let note: &str = if lane > 0 { " (overlapping)" } else { "" };
             write_name(
                 out,
@@ -92,10 +89,9 @@ fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: 
     }
 }
 
-#[inline(never)]
 fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, slice: &Slice) {
     let Slice(name, kind, start_ns, length_ns, counts, label) = slice;
-    let name: String = quoted(timeline.names.get(*name).map_or("?", String::as_str));
+    let name: String = to_json(timeline.names.get(*name).map_or("?", String::as_str));
     let category: &str = match kind {
         SliceKind::Call => "call",
         SliceKind::Poll => "poll",
@@ -107,11 +103,11 @@ fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, 
         microseconds(*length_ns),
     );
     let counted = (timeline.events.iter().zip(counts))
-        .filter_map(|(key, count)| Some(format!("{}:{}", quoted(key), (*count)?)));
-    let label = (!label.is_empty()).then(|| format!("\"label\":{}", quoted(label)));
+        .filter_map(|(key, count)| Some(format!("{}:{}", to_json(key), (*count)?)));
+    let label = (!label.is_empty()).then(|| format!("\"label\":{}", to_json(label)));
     let (pid, arguments) = (
         timeline.pid,
-        List::from_iter(label.into_iter().chain(counted)).join(","),
+        Vec::from_iter(label.into_iter().chain(counted)).join(","),
     );
     _ = writeln!(
         out,

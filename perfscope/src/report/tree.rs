@@ -1,7 +1,6 @@
 //! The order in which every report shows rows: one tree for each scope and group, costliest first.
 
 use super::SortKey;
-use crate::compact::{List, Order};
 use crate::profile::{Place, Profile, Row, Scope, Split};
 
 /// The rows of one scope in one group.
@@ -9,7 +8,7 @@ pub(crate) struct Tree<'a> {
     pub(crate) scope: Scope,
     pub(crate) place: &'a Place,
     /// Depth first, so a node's descendants follow it.
-    pub(crate) nodes: List<Node<'a>>,
+    pub(crate) nodes: Vec<Node<'a>>,
 }
 
 pub(crate) struct Node<'a> {
@@ -35,14 +34,14 @@ impl Node<'_> {
 }
 
 /// Thread rows first, then process and system rows, each in the order of their groups.
-pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> List<Tree<'a>> {
-    let mut rows: List<&Row> = profile.rows.iter().collect();
-    rows.order_by_key(|row| row.key());
+pub(crate) fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
+    let mut rows: Vec<&Row> = profile.rows.iter().collect();
+    rows.sort_by_key(|row| row.key());
     of_sorted(&rows, |row| cost(profile, row, sort))
 }
 
 /// As [`trees`], for rows in the order of [`Row::key`].
-pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Tree<'a>> {
+pub(crate) fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Tree<'a>> {
     rows.chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
         .filter_map(|rows| {
             let first = rows.first()?;
@@ -63,13 +62,11 @@ pub(super) fn lacks_wall_time(row: &Row) -> bool {
 }
 
 /// [`Profile::weight`], where that is the row's own to show.
-#[inline(never)]
 pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
     (profile.weight(row)).filter(|_| row.is_simulated || !lacks_wall_time(row))
 }
 
 /// Rows with no value go last.
-#[inline(never)]
 pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
     let cost = match *sort {
         SortKey::Elapsed => profile
@@ -92,15 +89,15 @@ pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
 }
 
 /// Takes rows sorted by path. Nothing recurses, since a loaded profile can be of any depth.
-fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Node<'a>> {
+fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
     struct Branch<'a> {
         row: &'a Row,
         index: usize,
         cost: f64,
     }
-    let mut roots = List::new();
-    let mut children: List<List<Branch>> = rows.iter().map(|_| List::new()).collect();
-    let mut ancestors: List<(usize, &Row)> = List::new();
+    let mut roots = Vec::new();
+    let mut children: Vec<Vec<Branch>> = rows.iter().map(|_| Vec::new()).collect();
+    let mut ancestors: Vec<(usize, &Row)> = Vec::new();
     for (index, &row) in rows.iter().enumerate() {
         while ancestors
             .pop_if(|(_, ancestor)| !row.path.starts_with(&ancestor.path))
@@ -117,14 +114,14 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> List<Node<'a>> {
         ancestors.push((index, row));
     }
 
-    let mut nodes: List<Node> = List::with_capacity(rows.len());
-    let mut pending: List<Node> = List::new();
+    let mut nodes: Vec<Node> = Vec::with_capacity(rows.len());
+    let mut pending: Vec<Node> = Vec::new();
     let mut siblings = roots;
     loop {
         let (depth, inherited) = nodes
             .last()
             .map_or((0, 0), |p| (p.depth + 1, p.row.path.len()));
-        siblings.order_by(|a, b| b.cost.total_cmp(&a.cost));
+        siblings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
         pending.extend(
             siblings
                 .iter()

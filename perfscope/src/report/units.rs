@@ -1,6 +1,5 @@
 //! Numbers for people: three significant digits and a scaled unit, whatever the locale.
 
-use crate::compact::{Text, ToText};
 use crate::profile::{EventInfo, Profile};
 
 /// A time, as `812 ns`, `1.25 ms` or `3600 s`.
@@ -26,17 +25,16 @@ fn in_units(value: f64, units: &[&'static str]) -> String {
 /// A count, as `1234`, `12.3k` or `4.50G`. Whole numbers of up to four digits are exact.
 pub(crate) fn count(value: f64) -> String {
     if value.fract() == 0.0 && value.abs() < 10_000.0 {
-        (value as i64).to_text()
+        (value as i64).to_string()
     } else {
         number(value)
     }
 }
 
 /// People check call counts against their loops, so these stay exact for longer.
-#[inline(never)]
 pub(crate) fn calls(calls: u64) -> String {
     if calls < 10_000_000 {
-        calls.to_text()
+        calls.to_string()
     } else {
         number(calls as f64)
     }
@@ -55,8 +53,8 @@ pub(crate) fn number(value: f64) -> String {
 /// A share from 0 to 1, as `42%`. Only none is `0%`, and only all is `100%`.
 pub(crate) fn percent(share: f64) -> String {
     match share * 100.0 {
-        percent if percent > 0.0 && percent < 1.0 => "<1%".owned(),
-        percent if percent > 99.0 && percent < 100.0 => "99%".owned(),
+        percent if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
+        percent if percent > 99.0 && percent < 100.0 => "99%".to_owned(),
         percent => fixed(percent, 0) + "%",
     }
 }
@@ -82,7 +80,6 @@ pub(crate) fn of_weight(profile: &Profile) -> (&'static str, fn(f64) -> String) 
 }
 
 /// Divides by 1000 for each step along `units`, until the value rounds to three digits.
-#[inline(never)]
 fn reduce(mut value: f64, units: &[&'static str]) -> (f64, &'static str) {
     let mut units = units.iter();
     let mut unit = units.next().copied().unwrap_or_default();
@@ -97,7 +94,7 @@ fn reduce(mut value: f64, units: &[&'static str]) -> (f64, &'static str) {
 
 fn significant(value: f64) -> String {
     match value.abs() {
-        0.0 => "0".owned(),
+        0.0 => "0".to_owned(),
         // Something that happened must not round to nothing.
         ..0.000_95 => format!("{value:.1e}"),
         ..0.009_5 => fixed(value, 4),

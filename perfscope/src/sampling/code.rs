@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::compact::{List, Text};
 use crate::profile::samples::Module;
 use crate::sys::sampling::loaded::{self, Changes, Object};
 
@@ -32,7 +31,7 @@ struct Segment {
 #[derive(Clone, Default)]
 struct Layout {
     /// In the order of their addresses.
-    segments: List<Segment>,
+    segments: Vec<Segment>,
     changes: Changes,
 }
 
@@ -54,7 +53,7 @@ impl Layout {
 #[derive(Default)]
 pub(super) struct Code {
     /// Every file that has been loaded.
-    pub(super) modules: List<Module>,
+    pub(super) modules: Vec<Module>,
     /// The layouts from before and after the samples that are being read.
     before: Layout,
     after: Layout,
@@ -96,7 +95,7 @@ impl Code {
 
     fn read_layout(&mut self) -> Layout {
         let (objects, changes) = loaded::objects();
-        let mut segments: List<Segment> = List::new();
+        let mut segments: Vec<Segment> = Vec::new();
         let (count, permanent) = (
             objects.len(),
             objects.iter().rposition(|it| it.is_permanent),
@@ -120,7 +119,6 @@ impl Code {
         Layout { segments, changes }
     }
 
-    #[inline(never)]
     fn index_of(&mut self, object: &Object) -> Option<u32> {
         // While nothing is unloaded the file cannot be another, whatever now has its name.
         let known: Option<FileAddress> = (object.code.first())
@@ -139,14 +137,13 @@ impl Code {
     }
 }
 
-#[inline(never)]
 fn describe(object: &Object) -> Module {
     // This link leads to the running file even after it has been replaced.
     let file: &Path = (object.name.as_deref()).unwrap_or(Path::new("/proc/self/exe"));
     let path: PathBuf = match &object.name {
         None => file.read_link().unwrap_or_else(|_| file.to_owned()),
         // The kernel's own library has a name, and no file.
-        Some(name) if !name.to_string_lossy().has_char('/') && !name.exists() => {
+        Some(name) if !name.to_string_lossy().contains('/') && !name.exists() => {
             Module::VDSO.into()
         }
         Some(name) => std::path::absolute(name).unwrap_or_else(|_| name.clone()),
@@ -154,7 +151,7 @@ fn describe(object: &Object) -> Module {
     let path = path.to_string_lossy();
     let has_id: bool = !object.build_id.is_empty();
     Module {
-        path: path.strip_suffix(" (deleted)").unwrap_or(&path).owned(),
+        path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
         build_id: has_id.then(|| Module::spell_build_id(&object.build_id)),
         stamp: (file.metadata().ok().filter(|_| !has_id)).and_then(|it| Module::stamp_of(&it)),
     }
@@ -190,7 +187,7 @@ mod tests {
         ] {
             let modules: Vec<Module> = Vec::new();
             let code = Code {
-                modules: modules.into(),
+                modules: modules,
                 before,
                 after,
             };

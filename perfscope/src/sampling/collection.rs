@@ -1,12 +1,12 @@
 //! Empties the threads' rings into the table, and keeps account of what is missing from it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::code::Code;
 use super::plan::Method;
 use super::table::{Owner, Table};
 use super::thread::{Reader, SampledThread};
-use crate::compact::{List, Map, Set, Text};
 use crate::profile::samples::{Amount, Samples};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::reason::Reason;
@@ -21,7 +21,7 @@ const FULL_COVERAGE: f64 = 0.95;
 pub(super) struct Collection {
     method: &'static Method,
     mode: Aggregate,
-    readers: List<Reader>,
+    readers: Vec<Reader>,
     code: Code,
     table: Table,
     /// The threads that have been sampled since the last reset.
@@ -45,7 +45,7 @@ impl Collection {
         Collection {
             method,
             mode,
-            readers: List::new(),
+            readers: Vec::new(),
             code,
             table: Table::default(),
             thread_count: 0,
@@ -145,9 +145,9 @@ impl Collection {
     }
 
     pub(super) fn add_to(&self, profile: &mut Profile, event: &str) {
-        let gaps: List<String> = self.gaps(event);
+        let gaps: Vec<String> = self.gaps(event);
         let mut samples = Samples {
-            event: event.owned(),
+            event: event.to_owned(),
             is_clock: self.method.is_clock,
             user_only: self.method.is_user_only(),
             threads: self.thread_count,
@@ -157,10 +157,11 @@ impl Collection {
         };
         // Threads are named as in the rows. Those that ended after too many others share id 0.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
-        let threads: Map<u32, &Place> = Map::from_iter(rows.filter_map(|row| match row.place {
-            Place::Thread { id, .. } => Some((id, &row.place)),
-            _ => None,
-        }));
+        let threads: BTreeMap<u32, &Place> =
+            BTreeMap::from_iter(rows.filter_map(|row| match row.place {
+                Place::Thread { id, .. } => Some((id, &row.place)),
+                _ => None,
+            }));
         self.table.copy_to(&mut samples, |group| match group {
             None => Place::Global,
             Some(cpu) if self.mode.is_by_cpu() => Place::Cpu(cpu),
@@ -181,12 +182,12 @@ impl Collection {
     }
 
     /// A warning for each way in which samples are missing.
-    fn gaps(&self, event: &str) -> List<String> {
+    fn gaps(&self, event: &str) -> Vec<String> {
         let less_often: String = match event.contains(['/', ':']) {
-            true => "sample less often, with a `period=N` term".owned(),
+            true => "sample less often, with a `period=N` term".to_owned(),
             false => format!("sample less often, as with `{event}/period=N/`"),
         };
-        let mut gaps: List<String> = List::new();
+        let mut gaps: Vec<String> = Vec::new();
         if let Some((count, reason)) = &self.unsampled {
             let all: u64 = count + self.thread_count;
             gaps.push(format!(
@@ -197,7 +198,7 @@ impl Collection {
             self.has_untold_loss || self.readers.iter().any(Reader::may_have_lost);
         let loss: Option<String> = match (self.table.lost, is_untold) {
             (0, false) => None,
-            (0, true) => Some("samples may have been lost".owned()),
+            (0, true) => Some("samples may have been lost".to_owned()),
             (lost, false) => Some(format!("{lost} samples were lost")),
             (lost, true) => Some(format!("at least {lost} samples were lost")),
         };
@@ -228,7 +229,7 @@ impl Collection {
 
 /// A thread that could not be counted on each CPU has no rows there to show its samples.
 fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
-    let rows: Set<_> = profile.rows.iter().map(Row::key).collect();
+    let rows: BTreeSet<_> = profile.rows.iter().map(Row::key).collect();
     for stack in &mut samples.stacks {
         let has_row = |place: &Place| rows.contains(&(Scope::Thread, place, &stack.path[..]));
         if !has_row(&stack.place) && has_row(&Place::Unplaced) {

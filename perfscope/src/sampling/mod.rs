@@ -14,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::compact::{List, Text, ToText};
 use crate::plan::refusal;
 use crate::profile::Profile;
 use crate::reason::Reason;
@@ -72,11 +71,10 @@ impl Sampling {
         Some(Box::new(Sampler::new(thread?, self)))
     }
 
-    #[inline(never)]
     fn start_collector(&'static self, method: &'static Method) {
         let collect = || _ = contain(|| self.collect_for_ever(method));
         if let Err(error) = own_thread::start_collector(collect) {
-            self.with_collection(|collection| collection.no_collector = Some(error.to_text()));
+            self.with_collection(|collection| collection.no_collector = Some(error.to_string()));
         }
     }
 
@@ -85,7 +83,7 @@ impl Sampling {
         this_thread::install(|| None);
         let mut last_check = Instant::now();
         loop {
-            let threads: Option<List<Arc<SampledThread>>> = self.with_collection(|collection| {
+            let threads: Option<Vec<Arc<SampledThread>>> = self.with_collection(|collection| {
                 collection.collect();
                 collection.threads().cloned().collect()
             });
@@ -126,7 +124,7 @@ impl Sampling {
             profile.warn(
                 "the samples are missing: a thread was stopped for good inside perfscope, as by a \
                  signal whose handler exits"
-                    .owned(),
+                    .to_owned(),
             );
         }
     }
@@ -147,7 +145,6 @@ impl Sampling {
 }
 
 /// A ring that samples the calling thread from now on.
-#[inline(never)]
 fn open_ring(method: &Method, bytes_in_use: u64) -> Result<Ring, Reason> {
     let events = Ring::open_events(&method.events).map_err(|it| refusal::of_resources(&it))?;
     let (bytes, _) = method.ring_bytes_and_sleep();

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use crate::compact::{List, Text};
 use crate::config::Config;
 use crate::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
 use crate::machine::{Machine, parse_number};
@@ -28,7 +27,7 @@ pub(crate) struct SamplePlan {
 /// A way to sample that the kernel has accepted.
 pub(super) struct Method {
     /// One for each kind of core that has the event.
-    pub(super) events: List<Attributes>,
+    pub(super) events: Vec<Attributes>,
     pub(super) rate: Rate,
     pub(super) is_clock: bool,
     pub(super) is_hardware: bool,
@@ -113,8 +112,8 @@ impl Choice {
 
 /// The value of a `period` term.
 fn period_value(term: &str) -> Option<&str> {
-    let (key, value) = term.cut_at('=')?;
-    (key.trim().eq_any_case("period")).then_some(value.trim())
+    let (key, value) = term.split_once('=')?;
+    (key.trim().eq_ignore_ascii_case("period")).then_some(value.trim())
 }
 
 fn period_in(text: &str) -> Result<Option<u64>, String> {
@@ -128,16 +127,16 @@ fn period_in(text: &str) -> Result<Option<u64>, String> {
 
 /// `page-faults` for `page-faults/period=9/`, which is the name of the event that is counted.
 fn without_period(name: &str) -> String {
-    match name.splitn(3, '/').collect::<List<&str>>()[..] {
-        [event, term, modifiers] if !term.has_char(',') && period_value(term).is_some() => {
+    match name.splitn(3, '/').collect::<Vec<&str>>()[..] {
+        [event, term, modifiers] if !term.contains(',') && period_value(term).is_some() => {
             let colon: &str = if modifiers.is_empty() { "" } else { ":" };
             [event, colon, modifiers.trim_start_matches(':')].concat()
         }
         [pmu, terms, modifiers] => {
             let others = terms.split(',').filter(|term| period_value(term).is_none());
-            [pmu, &List::from_iter(others).join(","), modifiers].join("/")
+            [pmu, &Vec::from_iter(others).join(","), modifiers].join("/")
         }
-        _ => name.owned(),
+        _ => name.to_owned(),
     }
 }
 
@@ -177,9 +176,9 @@ impl Method {
             None => Rate::Period(1),
         };
         // A core PMU whose CPUs are all offline stays in sysfs, but opens nothing.
-        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(List::new()));
+        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(Vec::new()));
         let events = online.map(|encoding| negotiate(encoding, rate, machine));
-        let events: List<Attributes> = events.collect::<Result<_, _>>()?;
+        let events: Vec<Attributes> = events.collect::<Result<_, _>>()?;
         if events.is_empty() {
             return Err(Reason::unsupported("its CPUs are all offline"));
         }

@@ -1,9 +1,10 @@
 //! The samples so far, added up by region and call chain, in bounded memory.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::code::{Code, FileAddress};
-use crate::compact::Map;
 use crate::profile::Place;
 use crate::profile::samples::{Amount, Kind, Location, Samples, Stack};
 use crate::record::Path;
@@ -107,7 +108,7 @@ impl Table {
 
     /// Adds the stacks, and the locations in them, to `samples`, whose modules are [`Code`]'s.
     pub(super) fn copy_to(&self, samples: &mut Samples, place_of: impl Fn(Option<u32>) -> Place) {
-        let mut indices: Map<FileAddress, u32> = Map::new();
+        let mut indices: BTreeMap<FileAddress, u32> = BTreeMap::new();
         let mut index_of = |at: FileAddress| {
             *indices.entry(at).or_insert_with(|| {
                 samples.locations.push(Location {

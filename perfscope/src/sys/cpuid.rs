@@ -36,7 +36,6 @@ pub(super) fn is_intel_hybrid() -> bool {
 }
 
 #[cold]
-#[inline(never)]
 fn learn_whether_hybrid() -> bool {
     const EXTENDED_FEATURES: u32 = 7;
     const HYBRID: u32 = 1 << 15;

@@ -44,7 +44,6 @@ impl Lease {
 }
 
 impl Drop for Lease {
-    #[inline(never)]
     fn drop(&mut self) {
         if self.is_from_this_process() {
             HELD.fetch_sub(1, Relaxed);

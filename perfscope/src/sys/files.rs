@@ -282,7 +282,6 @@ mod platform {
         }
     }
 
-    #[inline(never)]
     fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
         let mut set = MaybeUninit::<libc::sigset_t>::zeroed();
         // SAFETY: a signal set is plain integers, for which zero is valid, and the calls write only

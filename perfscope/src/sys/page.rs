@@ -80,7 +80,6 @@ impl Page {
 }
 
 impl Drop for Page {
-    #[inline(never)]
     fn drop(&mut self) {
         signal::with_signals_blocked(|| {
             // In a forked child the addresses are free, and may now hold the program's own memory.

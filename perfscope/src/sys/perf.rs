@@ -112,7 +112,6 @@ impl Descriptor {
 }
 
 impl Drop for Descriptor {
-    #[inline(never)]
     fn drop(&mut self) {
         forks::excluded_from(|| {
             // In a forked child the number was closed already, and may now be one of the program's.

@@ -30,8 +30,6 @@ pub(crate) fn at_exit(_hook: extern "C" fn()) {
 mod platform {
     use std::ffi::{CStr, c_void};
 
-    use crate::compact::Text;
-
     /// Whether the program has privileges that whoever set its environment may lack.
     pub(crate) fn is_privileged() -> bool {
         // SAFETY: the call has no preconditions.
@@ -45,7 +43,7 @@ mod platform {
         let at_start = |key| unsafe { libc::getauxval(key) };
         let has_only_perfmon = || {
             std::fs::read("/proc/thread-self/status")
-                .is_ok_and(|status| String::from_utf8_lossy(&status).has(ONLY_PERFMON))
+                .is_ok_and(|status| String::from_utf8_lossy(&status).contains(ONLY_PERFMON))
         };
         is_privileged()
             && (at_start(libc::AT_UID) != at_start(libc::AT_EUID)
@@ -92,7 +90,7 @@ mod platform {
         let mut ids: Vec<u32> = std::fs::read_dir("/proc/self/task")?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .collect();
-        crate::compact::Order::order(&mut ids[..]);
+        ids.sort_unstable();
         Ok(ids)
     }
 
@@ -103,7 +101,7 @@ mod platform {
         let has_main: bool = unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), &mut 0, 1) } > 0;
         let keeps_nothing_alive = |&id: &u32| match id == std::process::id() {
             true => std::fs::read("/proc/self/status")
-                .is_ok_and(|status| String::from_utf8_lossy(&status).has("\nState:\tZ")),
+                .is_ok_and(|status| String::from_utf8_lossy(&status).contains("\nState:\tZ")),
             false => thread_name(id).is_some_and(|found| found == name),
         };
         !has_main && thread_ids().is_ok_and(|ids| ids.iter().all(keeps_nothing_alive))

@@ -6,7 +6,6 @@ use std::mem::ManuallyDrop;
 
 use super::descriptors::Lease;
 use super::forks;
-use crate::compact::Text;
 pub(super) use platform::is_ours;
 
 /// One thread's `schedstat` file. It is held open, since opening takes ten times as long as reading.
@@ -51,7 +50,7 @@ impl Schedstat {
 /// them writes three zeros.
 fn parse(line: &[u8]) -> Option<u64> {
     let mut fields = str::from_utf8(line).ok()?.split_ascii_whitespace();
-    let run_queue_ns: u64 = fields.nth(1)?.parsed()?;
+    let run_queue_ns: u64 = fields.nth(1)?.parse().ok()?;
     (fields.next()? != "0").then_some(run_queue_ns)
 }
 

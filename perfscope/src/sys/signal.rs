@@ -101,7 +101,6 @@ mod platform {
     }
 
     /// Returns the mask that the thread had.
-    #[inline(never)]
     fn block_all_but_faults() -> libc::sigset_t {
         // SAFETY: a signal set holds only integers.
         let (mut most, mut before): (libc::sigset_t, libc::sigset_t) = unsafe { mem::zeroed() };
@@ -212,7 +211,6 @@ mod platform {
     }
 
     /// Takes `signal` on the calling thread, since every other may be stopped or have it blocked.
-    #[inline(never)]
     fn raise_with(signal: i32, disposition: libc::sighandler_t) {
         set_disposition(signal, disposition);
         // SAFETY: a signal set holds only integers, and the calls are allowed in a signal handler.

@@ -17,7 +17,6 @@ pub(super) struct OpenFile {
 
 impl OpenFile {
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-    #[inline(never)]
     pub(super) fn at(fd: RawFd) -> Option<OpenFile> {
         // SAFETY: the structure holds only integers, and the pointer is valid for the call.
         let status: libc::stat = unsafe {

@@ -4,8 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::compact::{List, Order, Text};
-
 /// A sysfs attribute is at most a page. One page of `/proc/cpuinfo` covers the fields of the first
 /// CPU that matter here, and spares the kernel from describing all the others.
 const READ_LIMIT: usize = 4096;
@@ -37,30 +35,28 @@ impl KernelDir {
         File::open(self.0.join(relative))?
             .take(READ_LIMIT as u64)
             .read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).trim().owned())
+        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
     }
 
-    #[inline(never)]
     pub(crate) fn read(&self, relative: &str) -> Option<String> {
         self.try_read(relative).ok()
     }
 
     pub(crate) fn parse<T: std::str::FromStr>(&self, relative: &str) -> Option<T> {
-        self.read(relative)?.parsed()
+        self.read(relative)?.parse().ok()
     }
 
     /// The names in a subdirectory, sorted.
-    pub(crate) fn try_list(&self, relative: &str) -> io::Result<List<String>> {
-        let mut names: List<String> = fs::read_dir(self.0.join(relative))?
+    pub(crate) fn try_list(&self, relative: &str) -> io::Result<Vec<String>> {
+        let mut names: Vec<String> = fs::read_dir(self.0.join(relative))?
             .map_while(Result::ok)
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect();
-        names.order();
+        names.sort();
         Ok(names)
     }
 
-    #[inline(never)]
-    pub(crate) fn list(&self, relative: &str) -> List<String> {
+    pub(crate) fn list(&self, relative: &str) -> Vec<String> {
         self.try_list(relative).unwrap_or_default()
     }
 }

@@ -1,7 +1,6 @@
 //! From an event's JSON fields to the terms of its PMU.
 
 use super::file::{Entry, Field, TableFile};
-use crate::compact::{List, Text};
 use crate::event::{Definition, EventError};
 use crate::machine::{Alias, parse_number};
 
@@ -76,11 +75,11 @@ pub(super) fn define(file: &TableFile, entry: &Entry) -> Definition {
 
 fn pmu_name(file: &TableFile, entry: &Entry) -> String {
     let Some(unit) = entry.text("Unit") else {
-        return file.pmu.as_deref().unwrap_or("default_core").owned();
+        return file.pmu.as_deref().unwrap_or("default_core").to_owned();
     };
     let renamed = RENAMED_UNITS
         .iter()
-        .find(|(name, _)| name.eq_any_case(unit));
+        .find(|(name, _)| name.eq_ignore_ascii_case(unit));
     renamed.map_or(unit, |(_, pmu)| pmu).to_lowercase()
 }
 
@@ -92,7 +91,7 @@ fn alias(entry: &Entry) -> Result<Alias, String> {
     Ok(Alias {
         terms: terms(entry)?,
         scale,
-        unit: unit.owned(),
+        unit: unit.to_owned(),
     })
 }
 
@@ -102,13 +101,16 @@ fn terms(entry: &Entry) -> Result<String, String> {
         let terms = encoding.split('/').nth(1).filter(|terms| !terms.is_empty());
         let terms = terms.ok_or(format!("`{encoding}` is not an encoding"))?;
         // Some versions print an `MSRValue` of 0 as Python does.
-        return Ok(terms.replaced("=None", "=0"));
+        return Ok(terms.replace("=None", "=0"));
     }
     let name = entry.text("EventName").unwrap_or_default();
-    if let Some((_, terms)) = FIXED_EVENTS.iter().find(|fixed| fixed.0.eq_any_case(name)) {
-        return Ok(terms.owned());
+    if let Some((_, terms)) = FIXED_EVENTS
+        .iter()
+        .find(|fixed| fixed.0.eq_ignore_ascii_case(name))
+    {
+        return Ok(terms.to_string());
     }
-    let mut values = List::new();
+    let mut values = Vec::new();
     for (field, term) in SELECTORS {
         values.extend(number(entry, field)?.map(|value| (term, value)));
     }
@@ -124,7 +126,7 @@ fn terms(entry: &Entry) -> Result<String, String> {
     if let (Some(index), Some(value)) = (nonzero("MSRIndex")?, nonzero("MSRValue")?) {
         values.push((extra_register(index)?, value));
     }
-    let mut terms: List<String> = values
+    let mut terms: Vec<String> = values
         .iter()
         .map(|(term, value)| format!("{term}={value:#x}"))
         .collect();
@@ -132,8 +134,8 @@ fn terms(entry: &Entry) -> Result<String, String> {
     terms.extend(
         entry
             .text("Filter")
-            .filter(|text| text.has_char('='))
-            .map(str::owned),
+            .filter(|text| text.contains('='))
+            .map(str::to_owned),
     );
     Ok(terms.join(","))
 }

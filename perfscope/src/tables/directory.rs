@@ -1,21 +1,21 @@
 //! A copy of Linux's `pmu-events/arch` directory: which of its files describe this machine.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::definition::is_encoding_field;
 use super::file::{Entry, TableFile, read_text};
-use crate::compact::{List, Map, Order, Text};
 use crate::machine::{CpuId, Machine};
 
 const MAPFILE: &str = "mapfile.csv";
 
 /// The files for this machine's CPUs, with `ArchStdEvent` applied. Whatever is broken is left out
 /// and added to `problems`.
-pub(super) fn load(root: &Path, machine: &Machine, problems: &mut List<String>) -> List<TableFile> {
+pub(super) fn load(root: &Path, machine: &Machine, problems: &mut Vec<String>) -> Vec<TableFile> {
     let Some(id) = machine.cpu_id() else {
-        problems.push("this CPU's id cannot be read; set PERF_CPUID".owned());
-        return List::new();
+        problems.push("this CPU's id cannot be read; set PERF_CPUID".to_owned());
+        return Vec::new();
     };
     let Some(arch) = find_architecture(root, id) else {
         let arch = id.architecture();
@@ -23,9 +23,9 @@ pub(super) fn load(root: &Path, machine: &Machine, problems: &mut List<String>) 
             Ok(_) => format!("{} holds no {arch}/{MAPFILE}", root.display()),
             Err(error) => format!("{}: {error}", root.display()),
         });
-        return List::new();
+        return Vec::new();
     };
-    let mut files = List::new();
+    let mut files = Vec::new();
     for (id, pmu) in models(machine, id) {
         match find_model(&arch, &id, problems) {
             Ok(model) => {
@@ -59,46 +59,46 @@ fn find_architecture(root: &Path, id: &CpuId) -> Option<PathBuf> {
 }
 
 /// The ids to look up. big.LITTLE has one for each PMU; an Intel hybrid has one for both.
-fn models(machine: &Machine, id: &CpuId) -> List<(CpuId, Option<String>)> {
+fn models(machine: &Machine, id: &CpuId) -> Vec<(CpuId, Option<String>)> {
     if machine.is_hybrid() && matches!(id, CpuId::Arm { .. }) {
         let pmus = machine.core_pmus().iter();
         pmus.filter_map(|pmu| Some((machine.cpu_id_of(pmu)?, Some(pmu.name.clone()))))
             .collect()
     } else {
-        List::from([(id.clone(), None)])
+        Vec::from([(id.clone(), None)])
     }
 }
 
 /// The directory named by the first row that matches.
-fn find_model(arch: &Path, id: &CpuId, problems: &mut List<String>) -> Result<PathBuf, String> {
+fn find_model(arch: &Path, id: &CpuId, problems: &mut Vec<String>) -> Result<PathBuf, String> {
     let path = arch.join(MAPFILE);
     for (number, line) in (1u64..).zip(read_text(&path)?.lines().map(str::trim)) {
         if line.is_empty() || line.starts_with('#') || line.starts_with("Family-model") {
             continue;
         }
-        let fields: List<&str> = line.split(',').map(str::trim).collect();
+        let fields: Vec<&str> = line.split(',').map(str::trim).collect();
         let cause = match fields.as_slice() {
             [pattern, _version, directory, ..] => match id.try_match(pattern) {
                 Ok(true) => return Ok(arch.join(directory)),
                 Ok(false) => continue,
                 Err(cause) => cause,
             },
-            _ => "expected `pattern,version,directory,type`".owned(),
+            _ => "expected `pattern,version,directory,type`".to_owned(),
         };
         problems.push(format!("{}:{number}: {cause}", path.display()));
     }
     Err(format!("{} has no row for the CPU {id}", path.display()))
 }
 
-fn read_directory(dir: &Path, problems: &mut List<String>) -> List<TableFile> {
-    let mut paths: List<PathBuf> = match fs::read_dir(dir) {
+fn read_directory(dir: &Path, problems: &mut Vec<String>) -> Vec<TableFile> {
+    let mut paths: Vec<PathBuf> = match fs::read_dir(dir) {
         Ok(listing) => listing
             .map_while(Result::ok)
             .map(|entry| entry.path())
             .collect(),
         Err(error) => {
             problems.push(format!("{}: {error}", dir.display()));
-            return List::new();
+            return Vec::new();
         }
     };
     paths.retain(|path| {
@@ -106,7 +106,7 @@ fn read_directory(dir: &Path, problems: &mut List<String>) -> List<TableFile> {
         // `metricgroups.json` only describes groups. Archivers and editors leave dot files.
         name.ends_with(".json") && !name.ends_with("metricgroups.json") && !name.starts_with('.')
     });
-    paths.order();
+    paths.sort();
     let read = |path: &PathBuf| {
         TableFile::read(path)
             .map_err(|problem| problems.push(problem))
@@ -116,10 +116,10 @@ fn read_directory(dir: &Path, problems: &mut List<String>) -> List<TableFile> {
 }
 
 /// The metrics that perf offers on every CPU. The events beside them are built in here.
-fn common_metrics(arch: &Path, problems: &mut List<String>) -> List<TableFile> {
+fn common_metrics(arch: &Path, problems: &mut Vec<String>) -> Vec<TableFile> {
     let dir = arch.with_file_name("common").join("common");
     if !dir.is_dir() {
-        return List::new();
+        return Vec::new();
     }
     let mut files = read_directory(&dir, problems);
     for file in &mut files {
@@ -130,13 +130,13 @@ fn common_metrics(arch: &Path, problems: &mut List<String>) -> List<TableFile> {
 }
 
 /// Completes the entries that refer to an event or metric of the architecture.
-fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut List<String>) {
+fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut Vec<String>) {
     let mut entries = files.iter().flat_map(|file| &file.entries);
     if !entries.any(|entry| entry.text("ArchStdEvent").is_some()) {
         return;
     }
     let standard_files = read_directory(arch, problems);
-    let mut standard = Map::new();
+    let mut standard = BTreeMap::new();
     for entry in standard_files.iter().flat_map(|file| &file.entries) {
         if let Some(name) = entry.text("EventName").or(entry.text("MetricName")) {
             standard.entry(name.to_lowercase()).or_insert(entry);

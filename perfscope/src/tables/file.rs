@@ -1,13 +1,12 @@
 //! One JSON file of events or metrics, in perf's form.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-
-use crate::compact::{List, Map, Text, ToText};
 
 /// Many times the largest file in Linux's tables.
 const LARGEST_FILE: u64 = 32 << 20;
@@ -17,7 +16,7 @@ pub(crate) struct TableFile {
     pub(crate) path: PathBuf,
     /// On big.LITTLE, the core PMU that entries without a `Unit` belong to.
     pub(crate) pmu: Option<String>,
-    pub(crate) entries: List<Entry>,
+    pub(crate) entries: Vec<Entry>,
 }
 
 /// One object of a file: an event, a metric, or something that is neither.
@@ -25,7 +24,7 @@ pub(crate) struct TableFile {
 pub(crate) struct Entry {
     /// The line of its opening brace; 0 if it came from `perf list`.
     pub(crate) line: usize,
-    pub(crate) fields: Map<String, Field>,
+    pub(crate) fields: BTreeMap<String, Field>,
 }
 
 /// What matters of a JSON value here. `serde_json::Value` would add a B-tree to every program.
@@ -51,14 +50,13 @@ impl<'de> Deserialize<'de> for Field {
                 .map(Field::Text)
                 // Nothing else gets past a raw value. With no position of its own, it gets the field's.
                 .map_err(|_| D::Error::custom("a `\\u` escape is half of a surrogate pair")),
-            json => Ok(Field::Other(json.owned())),
+            json => Ok(Field::Other(json.to_owned())),
         }
     }
 }
 
 impl Entry {
     /// A field that is a string, and not an empty one.
-    #[inline(never)]
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
         match self.fields.get(key)? {
             Field::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
@@ -71,9 +69,9 @@ impl TableFile {
     /// An error gives the path, the line and the cause.
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
         let text = read_text(path)?;
-        let objects: List<&RawValue> =
+        let objects: Vec<&RawValue> =
             serde_json::from_str(&text).map_err(|error| describe(path, 1, &error))?;
-        let mut entries = List::new();
+        let mut entries = Vec::new();
         let (mut line, mut counted_up_to) = (1, 0);
         for object in objects {
             // The raw value borrows from `text`, so its address gives its position.
@@ -93,10 +91,9 @@ impl TableFile {
     }
 
     /// `path:line`, to begin a message about an entry.
-    #[inline(never)]
     pub(crate) fn locate(&self, entry: &Entry) -> String {
         match entry.line {
-            0 => self.path.display().to_text(),
+            0 => self.path.display().to_string(),
             line => format!("{}:{line}", self.path.display()),
         }
     }
@@ -115,12 +112,12 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let bytes = fs::read(path).map_err(|error| problem(&error))?;
     // Descriptions in some vendors' files are not UTF-8, and editors add byte order marks.
     let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').owned())
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Restates an error in JSON that begins at `first_line` of a file.
 fn describe(path: &Path, first_line: usize, error: &serde_json::Error) -> String {
-    let message = error.to_text();
+    let message = error.to_string();
     let cause = message
         .rsplit_once(" at line ")
         .map_or(&*message, |(cause, _)| cause);

@@ -1,7 +1,8 @@
 //! The events of one machine, numbered so that every spelling of one event gets the same number.
 
+use std::collections::BTreeMap;
+
 use super::Resolver;
-use crate::compact::{List, Map, Text};
 use crate::event::{Class, Encoding, Event, EventError};
 use crate::metric::{EventFinder, EventId, EventName, Found, Meaning, is_cpu_time, on_pmu};
 use crate::reason::Reason;
@@ -9,25 +10,25 @@ use crate::reason::Reason;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Identity {
     /// With the bits of the scale.
-    Encoded(List<Encoding>, u64),
+    Encoded(Vec<Encoding>, u64),
     Unavailable(Meaning),
 }
 
 pub(crate) struct MachineEvents<'a> {
     resolver: &'a Resolver,
     /// By id: the first spelling, and the event or why there is none.
-    events: List<(String, Result<Event, Reason>)>,
-    ids: Map<Identity, EventId>,
-    answers: Map<EventName, Found>,
+    events: Vec<(String, Result<Event, Reason>)>,
+    ids: BTreeMap<Identity, EventId>,
+    answers: BTreeMap<EventName, Found>,
 }
 
 impl<'a> MachineEvents<'a> {
     pub(crate) fn new(resolver: &'a Resolver) -> Self {
         Self {
             resolver,
-            events: List::new(),
-            ids: Map::new(),
-            answers: Map::new(),
+            events: Vec::new(),
+            ids: BTreeMap::new(),
+            answers: BTreeMap::new(),
         }
     }
 
@@ -44,7 +45,7 @@ impl<'a> MachineEvents<'a> {
             Err(_) => Identity::Unavailable(Meaning::of(name)),
         };
         *self.ids.entry(identity).or_insert_with(|| {
-            self.events.push((name.owned(), event));
+            self.events.push((name.to_owned(), event));
             self.events.len() - 1
         })
     }
@@ -116,7 +117,7 @@ fn is_on_core(encoding: &Encoding) -> bool {
 
 /// Whether the spelling asks outright for a PMU that is not the metric's own.
 fn names_other_core_pmu(spelling: &str, event: &Event, own: &str) -> bool {
-    let prefix = spelling.cut_at('/').map(|(prefix, _)| prefix);
+    let prefix = spelling.split_once('/').map(|(prefix, _)| prefix);
     prefix.is_some_and(|prefix| prefix != own && prefix != "cpu")
         && (event.encodings.iter()).all(|encoding| encoding.pmu.as_deref() == prefix)
 }

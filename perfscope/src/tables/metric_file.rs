@@ -2,6 +2,7 @@
 //!
 //! Each object is read by itself, so that a mistake in one, even in its JSON, spares the others.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -9,7 +10,6 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::file::read_text;
-use crate::compact::{List, Map, Text, ToText};
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -22,18 +22,18 @@ const MOST_PROBLEMS: usize = 1000;
 #[derive(Debug, Default)]
 pub(crate) struct MetricFile {
     /// Those with a mistake too, so that their names do not fall through to other metrics.
-    pub(crate) definitions: List<Definition>,
+    pub(crate) definitions: Vec<Definition>,
     /// Each with the path, the line and the cause.
-    pub(crate) problems: List<String>,
+    pub(crate) problems: Vec<String>,
 }
 
 impl MetricFile {
     pub(crate) fn read(path: &Path) -> Self {
         match read_text(path) {
-            Ok(text) => Self::parse(&text, &path.display().to_text()),
+            Ok(text) => Self::parse(&text, &path.display().to_string()),
             Err(problem) => Self {
-                definitions: List::new(),
-                problems: List::from([problem]),
+                definitions: Vec::new(),
+                problems: Vec::from([problem]),
             },
         }
     }
@@ -45,10 +45,10 @@ impl MetricFile {
             text,
             source,
             line_starts: (text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
-            first_definitions: Map::new(),
+            first_definitions: BTreeMap::new(),
             file: Self::default(),
         };
-        if text.has_char('\0') {
+        if text.contains('\0') {
             reader.report(text, "this is not UTF-8 text; save the file as UTF-8");
         } else {
             reader.read_array();
@@ -61,11 +61,11 @@ impl MetricFile {
 }
 
 /// An object's fields in order, repeats included. Each value borrows from the file's text.
-struct Fields<'a>(List<(String, &'a RawValue)>);
+struct Fields<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Fields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(List::new()))
+        deserializer.deserialize_map(Fields(Vec::new()))
     }
 }
 
@@ -89,14 +89,13 @@ struct Reader<'a> {
     text: &'a str,
     source: &'a str,
     /// Of every line but the first.
-    line_starts: List<usize>,
+    line_starts: Vec<usize>,
     /// Where each name was first defined for each PMU.
-    first_definitions: Map<(String, String), String>,
+    first_definitions: BTreeMap<(String, String), String>,
     file: MetricFile,
 }
 
 impl<'a> Reader<'a> {
-    #[inline(never)]
     fn locate(&self, place: &str) -> String {
         let offset = (place.as_ptr().addr()).saturating_sub(self.text.as_ptr().addr());
         let line = self.line_starts.partition_point(|&start| start <= offset) + 1;
@@ -154,7 +153,7 @@ impl<'a> Reader<'a> {
         let earlier_lines = text.split_inclusive('\n').take(error.line().max(1) - 1);
         let offset = earlier_lines.map(str::len).sum::<usize>() + error.column().max(1) - 1;
         let from = |offset: usize| (offset.min(text.len())..).find_map(|start| text.get(start..));
-        let message = error.to_text();
+        let message = error.to_string();
         let cause = match message.rsplit_once(" at line ") {
             Some(("invalid escape", _)) => "invalid escape; in JSON, write each backslash twice",
             _ if text.starts_with("```") => "this is a Markdown code fence, not JSON; remove it",
@@ -166,11 +165,14 @@ impl<'a> Reader<'a> {
     }
 
     fn define(&mut self, start: &'a str, Fields(fields): Fields<'a>) {
-        let mut texts = Map::new();
+        let mut texts = BTreeMap::new();
         let (mut place, mut defect, mut is_event) = (start, None, false);
         for (key, value) in &fields {
             is_event |= matches!(key.as_str(), "EventName" | "ArchStdEvent");
-            let Some(field) = FIELDS.into_iter().find(|f| f.eq_any_case(key.trim())) else {
+            let Some(field) = FIELDS
+                .into_iter()
+                .find(|f| f.eq_ignore_ascii_case(key.trim()))
+            else {
                 let meant = nearest(key, FIELDS).filter(|_| !IGNORED_FIELDS.contains(&&**key));
                 if let Some(meant) = meant.filter(|_| !is_event) {
                     let cause = format!("unknown field `{key}`; did you mean `{meant}`?");
@@ -198,7 +200,7 @@ impl<'a> Reader<'a> {
             return;
         }
         if !texts.contains_key("MetricExpr") {
-            defect.get_or_insert((start, "MetricExpr is missing".owned()));
+            defect.get_or_insert((start, "MetricExpr is missing".to_owned()));
         }
         if let Some((place, cause)) = defect {
             definition.origin = self.locate(place);
@@ -227,8 +229,8 @@ fn field_text(field: &str, value: &RawValue) -> Option<String> {
         return Some(text.unwrap_or_default());
     }
     match field {
-        "MetricExpr" | "ScaleUnit" => json.parsed::<f64>().map(|number| number.to_text()),
-        "MetricGroup" => Some(serde_json::from_str::<List<String>>(json).ok()?.join(";")),
+        "MetricExpr" | "ScaleUnit" => json.parse::<f64>().ok().map(|number| number.to_string()),
+        "MetricGroup" => Some(serde_json::from_str::<Vec<String>>(json).ok()?.join(";")),
         _ => None,
     }
 }

@@ -1,9 +1,9 @@
 //! Gathers metrics from the user's file and the vendor's tables, and selects among them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{MachineEvents, MetricFile, Resolver};
-use crate::compact::{List, Map, Set, Text};
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
@@ -17,7 +17,7 @@ const MOST_MESSAGES: usize = 20;
 /// The user's metrics, the built-in ones and, once a name needs them, the resolver's.
 pub(crate) fn catalog(
     facts: MachineFacts,
-    user: List<Definition>,
+    user: Vec<Definition>,
     resolver: Option<&Resolver>,
 ) -> Catalog<'_> {
     Catalog::new(facts, user, move || {
@@ -25,8 +25,8 @@ pub(crate) fn catalog(
     })
 }
 
-fn vendor_definitions(resolver: &Resolver) -> List<Definition> {
-    let mut definitions = List::new();
+fn vendor_definitions(resolver: &Resolver) -> Vec<Definition> {
+    let mut definitions = Vec::new();
     for file in resolver.vendor_files() {
         for entry in &file.entries {
             if entry.text("MetricName").is_none() || entry.text("MetricExpr").is_none() {
@@ -43,8 +43,8 @@ fn vendor_definitions(resolver: &Resolver) -> List<Definition> {
 }
 
 /// Each message once, and no more of them than anyone would read.
-pub(crate) fn summarize(mut messages: List<String>) -> List<String> {
-    let mut seen = Set::new();
+pub(crate) fn summarize(mut messages: Vec<String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
     messages.retain(|message| seen.insert(message.clone()));
     if messages.len() > MOST_MESSAGES {
         let left_out = messages.split_off(MOST_MESSAGES).len();
@@ -66,7 +66,7 @@ pub(crate) fn select_for_saved(
     list: Option<&str>,
     file: Option<&Path>,
     pmu_events: Option<&Path>,
-) -> (MetricSet, List<String>) {
+) -> (MetricSet, Vec<String>) {
     let file = file.map(MetricFile::read).unwrap_or_default();
     let cpu_id = earlier.machine.cpu_id.as_deref();
     let resolver = pmu_events.zip(cpu_id).map(|(tables, cpu_id)| {
@@ -94,14 +94,14 @@ pub(crate) fn select_for_keys(
     known: &[CountOrigin],
     keys: &[&str],
     list: Option<&str>,
-) -> (MetricSet, List<Mistake>) {
-    let known: Map<&str, &CountOrigin> = (known.iter())
+) -> (MetricSet, Vec<Mistake>) {
+    let known: BTreeMap<&str, &CountOrigin> = (known.iter())
         .map(|counter| (counter.key.as_str(), counter))
         .collect();
     let describe = |(index, key): (usize, &&str)| match known.get(key) {
         Some(&counter) => counter.clone(),
         None => CountOrigin {
-            key: (*key).owned(),
+            key: (*key).to_owned(),
             group: known.len() + index,
             sources: 1,
             ..CountOrigin::default()
@@ -118,7 +118,7 @@ pub(crate) fn select_for_keys(
             selection.add_allowed(&mut counts);
         }
     }
-    (selection.bind(counters), List::from(selection.mistakes()))
+    (selection.bind(counters), Vec::from(selection.mistakes()))
 }
 
 /// A metric to show in a listing.
@@ -127,12 +127,12 @@ pub(crate) struct KnownMetric {
     pub(crate) name: String,
     /// `file`, `built-in` or `vendor`.
     pub(crate) source: &'static str,
-    pub(crate) groups: List<String>,
+    pub(crate) groups: Vec<String>,
     pub(crate) formula: String,
     /// May be empty.
     pub(crate) description: String,
     /// Those that its value needs. The kernel may still refuse them.
-    pub(crate) events: List<Event>,
+    pub(crate) events: Vec<Event>,
 }
 
 /// The metrics whose events all have names on this machine, and the problems of `file`.
@@ -141,7 +141,7 @@ pub(crate) fn known_metrics(
     machine: &Machine,
     resolver: &Resolver,
     file: Option<&Path>,
-) -> (List<KnownMetric>, List<String>) {
+) -> (Vec<KnownMetric>, Vec<String>) {
     let file = file.map(MetricFile::read).unwrap_or_default();
     let facts = MachineFacts::of(machine, false);
     let catalog = catalog(facts, file.definitions, Some(resolver));
@@ -152,9 +152,9 @@ pub(crate) fn known_metrics(
     }
 
     let event = |&id: &usize| events.get(id)?.1.clone().ok();
-    let mut first_origins = Map::new();
-    let mut listed = Set::new();
-    let mut metrics = List::new();
+    let mut first_origins = BTreeMap::new();
+    let mut listed = BTreeSet::new();
+    let mut metrics = Vec::new();
     for (origin, definition, needs) in selection.usable() {
         let name = definition.name.to_lowercase();
         let is_hidden = *first_origins.entry(name).or_insert(origin) != origin;
@@ -169,7 +169,7 @@ pub(crate) fn known_metrics(
                 Origin::BuiltIn | Origin::Placeholder => "built-in",
             },
             groups: definition.groups.clone(),
-            formula: definition.formula.trim().owned(),
+            formula: definition.formula.trim().to_owned(),
             description: definition.description.clone(),
             events: needs.iter().filter_map(event).collect(),
         });

@@ -1,9 +1,9 @@
 //! Vendor events and metrics from the installed `perf list`, restated as table entries.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::file::{Entry, Field, TableFile};
-use crate::compact::{List, Map, Text};
 
 /// perf 6.2 and later. Naming the sections spares it from probing every generic event.
 const JSON_ARGUMENTS: [&str; 4] = ["list", "--json", "pmu", "metric"];
@@ -44,8 +44,8 @@ pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
     unowned
 }
 
-fn parse_json(output: &str) -> Option<List<Entry>> {
-    let objects: List<Map<String, Field>> = serde_json::from_str(output).ok()?;
+fn parse_json(output: &str) -> Option<Vec<Entry>> {
+    let objects: Vec<BTreeMap<String, Field>> = serde_json::from_str(output).ok()?;
     Some(
         objects
             .into_iter()
@@ -56,8 +56,8 @@ fn parse_json(output: &str) -> Option<List<Entry>> {
 
 /// Headings start in the first column and names in the third. Under a name come its description in
 /// brackets, and then an event's encoding or a metric's formula and threshold.
-fn parse_text(output: &str) -> List<Entry> {
-    let mut entries = List::new();
+fn parse_text(output: &str) -> Vec<Entry> {
+    let mut entries = Vec::new();
     let (mut in_metrics, mut group) = (false, "");
     let mut lines = output.lines().peekable();
     while let Some(line) = lines.next() {
@@ -69,7 +69,7 @@ fn parse_text(output: &str) -> List<Entry> {
             }
             continue;
         };
-        let mut details = List::new();
+        let mut details = Vec::new();
         while let Some(detail) = lines.next_if(|line| line.starts_with("    ")) {
             details.push(detail.trim());
         }
@@ -111,16 +111,16 @@ fn text_metric(name: &str, group: &str, details: &[&str]) -> Option<Entry> {
 }
 
 /// The texts in brackets, each of which perf may have wrapped over several lines.
-fn bracketed(lines: &[&str]) -> List<String> {
-    let mut parts = List::new();
+fn bracketed(lines: &[&str]) -> Vec<String> {
+    let mut parts = Vec::new();
     let mut open: Option<String> = None;
     for line in lines {
         open = match open {
             Some(start) => Some(format!("{start} {line}")),
-            None => line.strip_prefix('[').map(str::owned),
+            None => line.strip_prefix('[').map(str::to_owned),
         };
         if let Some(whole) = open.as_ref().and_then(|text| text.strip_suffix(']')) {
-            parts.push(whole.trim().owned());
+            parts.push(whole.trim().to_owned());
             open = None;
         }
     }
@@ -136,27 +136,30 @@ fn described(description: &str, fields: &[(&str, &str)]) -> Entry {
     Entry {
         line: 0,
         fields: present
-            .map(|(key, value)| (key.owned(), Field::Text(value.owned())))
+            .map(|(key, value)| (key.to_owned(), Field::Text(value.to_owned())))
             .collect(),
     }
 }
 
 /// Keeps what has an encoding or a formula, gives it its `Unit`, and joins the copies of a metric
 /// that perf prints under each of its groups.
-fn tidy(listed: List<Entry>) -> List<Entry> {
-    let mut entries: List<Entry> = List::new();
-    let mut metrics = Map::new();
+fn tidy(listed: Vec<Entry>) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::new();
+    let mut metrics = BTreeMap::new();
     for mut entry in listed {
         let unit = unit(&entry);
         entry.fields.remove("Unit");
-        entry
-            .fields
-            .extend(unit.clone().map(|unit| ("Unit".owned(), Field::Text(unit))));
+        entry.fields.extend(
+            unit.clone()
+                .map(|unit| ("Unit".to_owned(), Field::Text(unit))),
+        );
         entry
             .fields
             .retain(|key, value| key != "MetricGroup" || !value.is_text("No_group"));
         if let (Some(name), Some(_)) = (entry.text("MetricName"), entry.text("MetricExpr")) {
-            let index = *metrics.entry((unit, name.owned())).or_insert(entries.len());
+            let index = *metrics
+                .entry((unit, name.to_owned()))
+                .or_insert(entries.len());
             match entries.get_mut(index) {
                 Some(first) => add_group(first, &entry),
                 None => entries.push(entry),
@@ -178,20 +181,20 @@ fn tidy(listed: List<Entry>) -> List<Entry> {
 fn unit(entry: &Entry) -> Option<String> {
     let in_description = || {
         let (_, unit) = entry.text("BriefDescription")?.rsplit_once("Unit: ")?;
-        Some(unit.trim()).filter(|unit| !unit.has_char(' '))
+        Some(unit.trim()).filter(|unit| !unit.contains(' '))
     };
-    let in_encoding = || Some(entry.text("Encoding")?.cut_at('/')?.0);
+    let in_encoding = || Some(entry.text("Encoding")?.split_once('/')?.0);
     let unit = entry
         .text("Unit")
         .or_else(in_description)
         .or_else(in_encoding)?;
-    (unit != "cpu" && unit != "default_core").then(|| unit.owned())
+    (unit != "cpu" && unit != "default_core").then(|| unit.to_owned())
 }
 
 fn add_group(metric: &mut Entry, copy: &Entry) {
     let groups = [metric.text("MetricGroup"), copy.text("MetricGroup")];
-    let joined = groups.into_iter().flatten().collect::<List<_>>().join(";");
+    let joined = groups.into_iter().flatten().collect::<Vec<_>>().join(";");
     metric
         .fields
-        .insert("MetricGroup".owned(), Field::Text(joined));
+        .insert("MetricGroup".to_owned(), Field::Text(joined));
 }

@@ -1,5 +1,6 @@
 //! The one place to ask what an event's name means.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -8,7 +9,6 @@ use parking_lot::Mutex;
 use super::file::{Entry, TableFile};
 use super::perf_command::Perf;
 use super::{definition, directory, perf_list};
-use crate::compact::{List, Map, Set, Text};
 use crate::event::{self, Definition, Event, EventError, EventGroup, Lookup, Vendor, kind};
 use crate::machine::Machine;
 
@@ -22,7 +22,7 @@ pub(crate) struct Resolver {
     pmu_events: Option<PathBuf>,
     pub(super) perf: Option<Perf>,
     pub(super) tables: OnceLock<Tables>,
-    warnings: Mutex<List<String>>,
+    warnings: Mutex<Vec<String>>,
 }
 
 /// An event to show in a listing.
@@ -38,9 +38,9 @@ pub(crate) struct KnownEvent {
 
 #[derive(Debug)]
 pub(super) struct Tables {
-    files: List<TableFile>,
+    files: Vec<TableFile>,
     /// For each event's name in lower case, the files and entries that define it.
-    events: Map<String, List<(usize, usize)>>,
+    events: BTreeMap<String, Vec<(usize, usize)>>,
     /// What to tell the user if there are no events.
     absence: String,
     /// Why metrics are missing. Only someone who asks for them is told, and only once.
@@ -56,7 +56,7 @@ impl Resolver {
             pmu_events: pmu_events.map(Path::to_owned),
             perf: machine.is_host().then(Perf::installed),
             tables: OnceLock::new(),
-            warnings: Mutex::new(List::from_iter(
+            warnings: Mutex::new(Vec::from_iter(
                 bad_id.map(|cause| format!("PERF_CPUID: {cause}")),
             )),
         }
@@ -68,7 +68,7 @@ impl Resolver {
     }
 
     /// A list in perf's `-e` syntax. One bad part spoils only itself.
-    pub(crate) fn list(&self, text: &str) -> List<EventGroup> {
+    pub(crate) fn list(&self, text: &str) -> Vec<EventGroup> {
         self.lookup().list(text)
     }
 
@@ -83,13 +83,13 @@ impl Resolver {
     }
 
     /// What has gone wrong with the tables since the last call. Each message names its setting.
-    pub(crate) fn take_warnings(&self) -> List<String> {
+    pub(crate) fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.warnings.lock())
     }
 
     /// The machine's energy counters, such as `power/energy-pkg/`.
-    pub(crate) fn energy_events(&self) -> List<Event> {
-        let mut events = List::new();
+    pub(crate) fn energy_events(&self) -> Vec<Event> {
+        let mut events = Vec::new();
         for pmu in self
             .machine
             .pmus()
@@ -106,10 +106,10 @@ impl Resolver {
 
     /// Every event that has a name here. The kernel may still refuse some, above all generic ones.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    pub(crate) fn known_events(&self) -> List<KnownEvent> {
-        let mut known = List::new();
+    pub(crate) fn known_events(&self) -> Vec<KnownEvent> {
+        let mut known = Vec::new();
         let mut add = |name: String, source, description: &str| {
-            let description = description.owned();
+            let description = description.to_owned();
             known.push(KnownEvent {
                 name,
                 source,
@@ -126,7 +126,7 @@ impl Resolver {
             };
             add(name, source, description);
         }
-        let mut in_sysfs = Set::new();
+        let mut in_sysfs = BTreeSet::new();
         for pmu in self.machine.pmus() {
             for name in pmu.alias_names() {
                 in_sysfs.insert(name.to_lowercase());
@@ -170,13 +170,13 @@ impl Resolver {
 
     fn load(&self) -> Tables {
         let mut files = self.load_directory();
-        let mut cause = "`perf list` shows none for this machine".owned();
+        let mut cause = "`perf list` shows none for this machine".to_owned();
         let mut metrics_warning = None;
         if let Some(perf) = self.perf.as_ref().filter(|_| files.is_empty()) {
             match perf.list(&self.machine) {
                 Ok(mut file) => {
                     if self.machine.is_hybrid() && perf_list::remove_unowned_metrics(&mut file) {
-                        metrics_warning = Some(UNOWNED_METRICS.owned());
+                        metrics_warning = Some(UNOWNED_METRICS.to_owned());
                     }
                     files.push(file);
                 }
@@ -190,14 +190,14 @@ impl Resolver {
         Tables::new(files, absence, metrics_warning)
     }
 
-    fn load_directory(&self) -> List<TableFile> {
+    fn load_directory(&self) -> Vec<TableFile> {
         /// One broken file can spoil every entry that refers to it.
         const MOST_WARNINGS: usize = 10;
 
         let Some(root) = &self.pmu_events else {
-            return List::new();
+            return Vec::new();
         };
-        let mut problems = List::new();
+        let mut problems = Vec::new();
         let files = directory::load(root, &self.machine, &mut problems);
         if problems.len() > MOST_WARNINGS {
             let left_out = problems.split_off(MOST_WARNINGS).len();
@@ -212,14 +212,14 @@ impl Resolver {
 }
 
 impl Vendor for Resolver {
-    fn definitions(&self, name: &str) -> List<Definition> {
+    fn definitions(&self, name: &str) -> Vec<Definition> {
         let entries = self.tables().entries(name);
         entries
             .map(|(file, entry)| definition::define(file, entry))
             .collect()
     }
 
-    fn names(&self) -> List<&str> {
+    fn names(&self) -> Vec<&str> {
         self.tables().events.keys().map(String::as_str).collect()
     }
 
@@ -230,8 +230,8 @@ impl Vendor for Resolver {
 }
 
 impl Tables {
-    fn new(files: List<TableFile>, absence: String, metrics_warning: Option<String>) -> Self {
-        let mut events = Map::<String, List<_>>::new();
+    fn new(files: Vec<TableFile>, absence: String, metrics_warning: Option<String>) -> Self {
+        let mut events = BTreeMap::<String, Vec<_>>::new();
         for (file_index, file) in files.iter().enumerate() {
             for (entry_index, entry) in file.entries.iter().enumerate() {
                 if let Some(name) = entry.text("EventName") {

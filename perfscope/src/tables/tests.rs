@@ -78,7 +78,6 @@ fn nothing_is_loaded_without_a_vendor_name() {
 fn energy_events_carry_their_scale_and_unit() {
     let [event] = Resolver::new(&fake::sapphire_rapids().machine(), None)
         .energy_events()
-        .into_vec()
         .try_into()
         .unwrap();
     assert_eq!(

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::slice;
 
-use regex_lite::Regex;
+use glob::Pattern;
 
 use crate::cli::select;
 use crate::error::Error;
@@ -71,12 +71,18 @@ fn name_test<'a>(profiles: &[Profile; 2], typed: &'a str) -> Result<Test<'a>, Er
     if rows(profiles).any(|row| row.name() == typed) {
         return Ok(Box::new(move |row| row.name() == typed));
     }
-    let pattern: String = regex_lite::escape(typed.trim())
-        .replace(r"\*", ".*")
-        .replace(r"\?", ".");
-    let glob: Regex = Regex::new(&format!("(?s)(^|::){pattern}$"))
-        .map_err(|cause| Error::new(format!("--only: cannot use `{typed}`: {cause}")))?;
-    Ok(Box::new(move |row| glob.is_match(row.name())))
+    // The crate keeps `**` for directories, so each run of stars becomes one.
+    let mut letters: Vec<char> = typed.trim().chars().collect();
+    letters.dedup_by(|next, last| (*last, *next) == ('*', '*'));
+    let pattern: String = String::from_iter(letters).replace('[', "[[]");
+    let compile = |pattern: &str| {
+        Pattern::new(pattern)
+            .map_err(|cause| Error::new(format!("--only: cannot use `{typed}`: {cause}")))
+    };
+    let globs: [Pattern; 2] = [compile(&pattern)?, compile(&format!("*::{pattern}"))?];
+    Ok(Box::new(move |row| {
+        globs.iter().any(|glob| glob.matches(row.name()))
+    }))
 }
 
 fn check_shared(

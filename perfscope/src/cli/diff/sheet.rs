@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::budget::Per;
 use super::compare::{Comparison, Kind, Measure, Region, change};
 use super::judge::{Judgement, Outcome};
-use crate::compact::List;
 use crate::profile::Row;
 use crate::report::table::grid::{Cell, Style};
 use crate::report::tree::{self, Tree};
@@ -29,7 +28,7 @@ pub(super) struct Series<'a> {
 }
 
 pub(super) struct Sheet<'a> {
-    pub(super) trees: List<Tree<'a>>,
+    pub(super) trees: Vec<Tree<'a>>,
     /// One for each node of the trees, in their order.
     pub(super) lines: Vec<Line<'a>>,
     /// Calls and any wall time come first.
@@ -47,7 +46,7 @@ impl<'a> Sheet<'a> {
         columns: Option<&[String]>,
     ) -> Sheet<'a> {
         let rows: Vec<&Row> = comparison.regions.iter().map(|it| it.latest()).collect();
-        let trees: List<Tree> = tree::of_sorted(&rows, |row| {
+        let trees: Vec<Tree> = tree::of_sorted(&rows, |row| {
             (comparison.profiles()[1].weight(row)).map_or(0.0, |weight| weight.total as f64)
         });
         let mut lines: Vec<Line> = Vec::with_capacity(rows.len());

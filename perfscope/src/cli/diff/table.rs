@@ -5,7 +5,6 @@ use super::judge::Judgement;
 use super::sheet::{self, Series, Sheet};
 use super::verdict::{remarks, verdict};
 use crate::cli::parallel;
-use crate::compact::List;
 use crate::report::Options;
 use crate::report::table::grid::{Block, Cell, Column, Label, Page};
 use crate::report::table::labels;
@@ -20,12 +19,12 @@ pub(super) fn render(
     let mut page = Page::new(options);
     page.title(title);
 
-    let mut labels: List<Label> = labels::of_trees(&sheet.trees, page.label_room());
+    let mut labels: Vec<Label> = labels::of_trees(&sheet.trees, page.label_room());
     for (label, &(_, region)) in labels.iter_mut().zip(&sheet.lines) {
         label.marks = sheet::mark(region);
     }
     let (changed, unchanged) = sheet.changed_and_unchanged();
-    let blocks: List<Block> = parallel::map(&changed, |series| block(sheet, series)).into();
+    let blocks: Vec<Block> = parallel::map(&changed, |series| block(sheet, series));
     page.grid("region", &labels, &[blocks]);
 
     page.end_line();
@@ -54,7 +53,7 @@ fn block(sheet: &Sheet, series: &Series) -> Block {
             values.map(|it| it[side].map_or_else(Cell::missing, cell)),
         )
     };
-    let mut columns: List<Column> = List::from([side("old", 0), side("new", 1)]);
+    let mut columns: Vec<Column> = Vec::from([side("old", 0), side("new", 1)]);
     if sheet.shows_change(series) {
         let changes = (0..sheet.lines.len()).map(|line| sheet.change_cell(series, line));
         columns.push(Column::new("change", changes));

@@ -9,7 +9,6 @@ use super::inbox::{Inbox, NOT_SIMULATED};
 use super::progress;
 use super::settings::Settings;
 use crate::cli::valgrind::{self, Valgrind};
-use crate::compact::List;
 use crate::error::Error;
 use crate::output::notice;
 use crate::plan::simulated;
@@ -101,7 +100,7 @@ impl<'a> Launcher<'a> {
             inbox
                 .collect(valgrind.is_some())
                 .unwrap_or_else(|error| Profile {
-                    warnings: List::from([error.to_string()]),
+                    warnings: Vec::from([error.to_string()]),
                     ..Profile::default()
                 });
         let words = self

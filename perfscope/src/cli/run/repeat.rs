@@ -6,7 +6,6 @@ use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::launch::{Ended, Failure, Launcher};
-use crate::compact::List;
 use crate::profile::{Aggregate, Profile, Row, Run, RunRow};
 use crate::sys::child;
 
@@ -42,7 +41,7 @@ pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<Ended, Failure>
         };
         // A run that was cut short would pass for a fast one, but it is better than no report.
         if trouble.is_none() || number == 1 {
-            profile.runs = List::from([totals(&profile, started)]);
+            profile.runs = Vec::from([totals(&profile, started)]);
             parts.push(profile);
         }
         if let Some(trouble) = trouble {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::Arguments;
 use crate::cli::valgrind::Valgrind;
-use crate::compact::List;
 use crate::config::Config;
 use crate::error::Error;
 use crate::machine::Machine;
@@ -67,7 +66,7 @@ impl Settings {
         let inherited = std::env::vars_os()
             .filter(|(name, _)| variables.iter().all(|(replaced, _)| replaced != name));
         let mut config = Config::new();
-        let mut mistakes: List<String> = config.apply(inherited.chain(variables.iter().cloned()));
+        let mut mistakes: Vec<String> = config.apply(inherited.chain(variables.iter().cloned()));
         if arguments.simulate {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }

@@ -55,7 +55,7 @@ fn look_up(profile: &mut Profile, given: &[Binary]) {
             (stack.locations.first()).is_none_or(|&it| returns[it as usize].is_some());
         if let Some(callers) = stack.unchecked.take_if(|_| is_ready) {
             let return_of = |location: u32| returns[location as usize].unwrap_or_default();
-            stack.locations = chains::real_part(&stack.locations, callers, return_of).into();
+            stack.locations = chains::real_part(&stack.locations, callers, return_of);
         }
     }
     samples.is_looked_up = true;
@@ -115,7 +115,7 @@ fn read_module<'a>(
             for_start.and_then(|it| it.function_start(location.address));
         if (location.source.as_ref()).is_none_or(|known| known.frames.len() <= frames.len()) {
             location.source = Some(Source {
-                frames: frames.into(),
+                frames: frames,
                 function_start,
             });
         }

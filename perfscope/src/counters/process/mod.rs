@@ -4,9 +4,9 @@ mod scaling;
 mod shortfall;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::io;
 
-use crate::compact::{List, Map};
 use crate::machine::Machine;
 use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
 use crate::profile::{Aggregate, Place, Tally};
@@ -27,7 +27,7 @@ pub(crate) enum Extent {
 #[derive(Debug)]
 pub(crate) struct WideCounters {
     plan: &'static Plan,
-    watches: List<Watch>,
+    watches: Vec<Watch>,
     /// For events that come from the process's resource usage: where they go, and their start.
     usage_at_start: Option<(Place, Usage, u64)>,
     /// Where the process's allocations go, which the allocator keeps for no thread or CPU.
@@ -35,7 +35,7 @@ pub(crate) struct WideCounters {
     /// Under the simulator, where its counts of all threads go, and their start.
     simulated: Option<(Place, Option<Costs>)>,
     /// What could not be done, for the report.
-    pub(crate) problems: List<Shortfall>,
+    pub(crate) problems: Vec<Shortfall>,
 }
 
 impl WideCounters {
@@ -53,8 +53,7 @@ impl WideCounters {
         if plan.refusal.is_none() {
             // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
             let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
-                let cpus: List<Option<u32>> =
-                    machine.present_cpus().into_iter().map(Some).collect();
+                let cpus: Vec<Option<u32>> = machine.present_cpus().into_iter().map(Some).collect();
                 attach(plan, &cpus, mode)
             });
             if let Some(Err(error)) = &on_each_cpu
@@ -89,7 +88,7 @@ impl WideCounters {
         let mut wide = WideCounters::empty(plan);
         let watch = |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Some(cpu), Place::Cpu(cpu));
         let explain = |error: io::Error| refusal::of_whole_cpu(&error);
-        let watches: Result<List<Watch>, Reason> = match &plan.refusal {
+        let watches: Result<Vec<Watch>, Reason> = match &plan.refusal {
             Some(refusal) => Err(refusal.clone()),
             None => machine
                 .online_cpus()
@@ -105,7 +104,7 @@ impl WideCounters {
                 return wide;
             }
         }
-        let mut failed: List<usize> = List::new();
+        let mut failed: Vec<usize> = Vec::new();
         for event in plan.uncore.iter().chain(uncore) {
             for &cpu in &event.cpus {
                 let home = (wide.watches.iter_mut()).find(|watch| watch.place == Place::Cpu(cpu));
@@ -139,11 +138,11 @@ impl WideCounters {
     fn empty(plan: &'static Plan) -> WideCounters {
         WideCounters {
             plan,
-            watches: List::new(),
+            watches: Vec::new(),
             usage_at_start: None,
             allocations: None,
             simulated: None,
-            problems: List::new(),
+            problems: Vec::new(),
         }
     }
 
@@ -167,7 +166,7 @@ impl WideCounters {
     }
 
     /// What each of `event_count` events has counted since the start, by place.
-    pub(crate) fn read(&self, event_count: usize) -> Map<Place, List<Option<Tally>>> {
+    pub(crate) fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
         let costs_now: Option<Costs> = self
             .simulated
             .as_ref()
@@ -176,24 +175,24 @@ impl WideCounters {
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
-        let readings: List<(Option<Reading>, List<Option<Reading>>)> =
+        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> =
             self.watches.iter().map(Watch::since_start).collect();
         // No time passes for events that `prctl(PR_TASK_PERF_EVENTS_DISABLE)` has stopped.
         let was_enabled: bool = (readings.iter())
             .flat_map(|(_, counters)| counters.iter().flatten())
             .any(|reading| reading.enabled > 0);
 
-        let mut places: Map<Place, List<Option<Tally>>> = Map::new();
+        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
         let mut add = |place: &Place, event: usize, tally: Tally| {
             let tallies = places
                 .entry(place.clone())
-                .or_insert_with(|| List::repeated(None, event_count));
+                .or_insert_with(|| vec![None; event_count]);
             if let Some(sum) = tallies.get_mut(event) {
                 sum.get_or_insert_default().add(&tally);
             }
         };
         for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
-            let mut events: Map<usize, List<Option<Reading>>> = Map::new();
+            let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
             for ((event, _), reading) in watch.counters.iter().zip(readings) {
                 events
                     .entry(*event)
@@ -255,7 +254,7 @@ impl WideCounters {
 
     /// The CPUs whose counters have been running for most of `elapsed_ns`. The kernel stops a
     /// CPU's counters for good when it goes offline.
-    pub(crate) fn cpus_counted_throughout(&self, elapsed_ns: u64) -> List<u32> {
+    pub(crate) fn cpus_counted_throughout(&self, elapsed_ns: u64) -> Vec<u32> {
         let lasted = |watch: &&Watch| {
             let reading = watch
                 .counters

@@ -1,7 +1,6 @@
 //! Turns the readings of a process or system scope into counts, scaled for the time they missed.
 
 use super::watch::{Reading, Watch};
-use crate::compact::List;
 use crate::plan::{Part, Plan};
 use crate::profile::{Place, Tally};
 
@@ -15,7 +14,7 @@ pub(super) fn tally(
     clock: Option<Reading>,
 ) -> Tally {
     let not_counted = |enabled: u64| Tally::scale(0, enabled.max(1), 0);
-    let Some(parts) = parts.iter().copied().collect::<Option<List<Reading>>>() else {
+    let Some(parts) = parts.iter().copied().collect::<Option<Vec<Reading>>>() else {
         return not_counted(clock.map_or(0, |clock| clock.running));
     };
     let is_bound = |part: &Part| {

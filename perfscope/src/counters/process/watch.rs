@@ -2,7 +2,6 @@
 
 use std::io;
 
-use crate::compact::List;
 use crate::plan::Plan;
 use crate::profile::{Aggregate, Place};
 use crate::sys::perf::{Attributes, Descriptor, Target};
@@ -34,29 +33,25 @@ pub(super) struct Watch {
     /// For a thread on one CPU, its time there.
     pub(super) clock: Option<WideCounter>,
     /// Each with the index of its event.
-    pub(super) counters: List<(usize, WideCounter)>,
+    pub(super) counters: Vec<(usize, WideCounter)>,
 }
 
-fn thread_ids() -> io::Result<List<u32>> {
+fn thread_ids() -> io::Result<Vec<u32>> {
     // A simulated kernel runs only the thread that installed it.
     #[cfg(test)]
     if crate::sys::kernel::simulated::with(|_| ()).is_some() {
-        return Ok(List::from([process::thread_id()]));
+        return Ok(Vec::from([process::thread_id()]));
     }
-    crate::sys::sampling::own_thread::ids_without_collector().map(List::from)
+    crate::sys::sampling::own_thread::ids_without_collector()
 }
 
 /// Opens counters on every thread, on each of `cpus`.
 ///
 /// A thread that starts meanwhile may or may not have inherited them, so that opening its own might
 /// count it twice. The only safe course is to start again.
-pub(super) fn attach(
-    plan: &Plan,
-    cpus: &[Option<u32>],
-    mode: Aggregate,
-) -> io::Result<List<Watch>> {
+pub(super) fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::Result<Vec<Watch>> {
     for _ in 0..ATTACH_ATTEMPTS {
-        let threads: List<u32> = thread_ids()?;
+        let threads: Vec<u32> = thread_ids()?;
         let events: usize = plan
             .events
             .iter()
@@ -67,7 +62,7 @@ pub(super) fn attach(
         {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
-        let mut watches: List<Watch> = List::new();
+        let mut watches: Vec<Watch> = Vec::new();
         for (&id, &cpu) in threads
             .iter()
             .flat_map(|id| cpus.iter().map(move |cpu| (id, cpu)))
@@ -118,7 +113,7 @@ impl Watch {
             };
             plan.events.iter().position(has_slot)
         };
-        let mut counters: List<(usize, WideCounter)> = List::new();
+        let mut counters: Vec<(usize, WideCounter)> = Vec::new();
         for member in &plan.software.members {
             if let Some(event) = event_of(member.slot) {
                 counters.push((
@@ -158,10 +153,10 @@ impl Watch {
 
     /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
     /// so that a counter that ran all along has run for no less than the clock.
-    pub(super) fn since_start(&self) -> (Option<Reading>, List<Option<Reading>>) {
+    pub(super) fn since_start(&self) -> (Option<Reading>, Vec<Option<Reading>>) {
         let clock: Option<Reading> = self.clock.as_ref().and_then(WideCounter::since_start);
         let counters = self.counters.iter().map(|(_, counter)| counter);
-        let mut readings: List<_> = counters
+        let mut readings: Vec<_> = counters
             .clone()
             .rev()
             .map(WideCounter::since_start)
@@ -192,7 +187,6 @@ impl WideCounter {
         })
     }
 
-    #[inline(never)]
     pub(super) fn read(&self) -> Option<Reading> {
         let mut words = [0u64; 3];
         self.descriptor.read(&mut words).then(|| {

@@ -69,11 +69,7 @@ impl Rig {
         let pmus = (machine.core_pmus().iter().zip(pmus))
             .map(|(pmu, &(counters, speed))| CorePmu {
                 kind: pmu.kind,
-                cpus: pmu
-                    .cpus
-                    .clone()
-                    .unwrap_or_else(|| machine.present_cpus())
-                    .into_vec(),
+                cpus: pmu.cpus.clone().unwrap_or_else(|| machine.present_cpus()),
                 counters,
                 held: machine.nmi_watchdog().into(),
                 speed,

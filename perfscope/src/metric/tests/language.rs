@@ -1,5 +1,4 @@
 use super::*;
-use crate::compact::List;
 use crate::metric::parser::{MAX_LENGTH, MAX_NESTING, parse};
 
 /// `U` is never counted.
@@ -232,7 +231,7 @@ fn a_question_mark_becomes_the_parameter() {
     use crate::metric::graph::{Graph, Variant};
 
     let metric = define("m", r"a\,param\=?@ + b\,param\=?@");
-    let catalog = Catalog::new(facts(), List::from([metric]), List::new);
+    let catalog = Catalog::new(facts(), Vec::from([metric]), Vec::new);
     let variant = Variant {
         parameter: 3,
         ..Variant::default()

@@ -4,7 +4,6 @@ mod properties;
 use std::collections::HashMap;
 
 use super::*;
-use crate::compact::List;
 use crate::machine::fake;
 
 /// Every name is an event, but for those that start with `missing`.
@@ -66,7 +65,7 @@ fn define(name: &str, formula: &str) -> Definition {
 
 /// Selects every definition. The set's counters are the events that would be opened.
 fn compile(facts: MachineFacts, definitions: Vec<Definition>) -> MetricSet {
-    let catalog = Catalog::new(facts, definitions.into(), List::new);
+    let catalog = Catalog::new(facts, definitions, Vec::new);
     let mut events = AnyEvent::default();
     let mut selection = Selection::new(&catalog);
     selection.add_all(Origin::User, &mut events);

@@ -1,15 +1,16 @@
 //! Adds, regroups and subtracts samples.
 
+use std::collections::BTreeMap;
+
 use super::{Location, Module, Samples, Stack};
-use crate::compact::{List, Map, Order};
 use crate::event::position_of_key;
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
 struct Sum {
     samples: Samples,
-    modules: Map<Module, u32>,
-    locations: Map<(u32, u64), u32>,
+    modules: BTreeMap<Module, u32>,
+    locations: BTreeMap<(u32, u64), u32>,
 }
 
 impl Sum {
@@ -18,20 +19,20 @@ impl Sum {
         Sum {
             samples: Samples {
                 event: model.event.clone(),
-                modules: List::new(),
-                locations: List::new(),
-                stacks: List::new(),
+                modules: Vec::new(),
+                locations: Vec::new(),
+                stacks: Vec::new(),
                 ..*model
             },
-            modules: Map::new(),
-            locations: Map::new(),
+            modules: BTreeMap::new(),
+            locations: BTreeMap::new(),
         }
     }
 
     /// The stacks of `part`, with their locations moved into the sum's.
-    fn adopt(&mut self, part: &Samples) -> List<Stack> {
-        let mut moved: List<Option<u32>> = List::repeated(None, part.locations.len());
-        let mut stacks: List<Stack> = part.stacks.clone();
+    fn adopt(&mut self, part: &Samples) -> Vec<Stack> {
+        let mut moved: Vec<Option<u32>> = vec![None; part.locations.len()];
+        let mut stacks: Vec<Stack> = part.stacks.clone();
         for stack in &mut stacks {
             let callers = stack.unchecked.iter_mut().flatten().flatten();
             for index in stack.locations.iter_mut().chain(callers) {
@@ -44,7 +45,6 @@ impl Sum {
         stacks
     }
 
-    #[inline(never)]
     fn index_of(&mut self, module: &Module, location: &Location) -> u32 {
         let Samples {
             modules, locations, ..
@@ -69,7 +69,7 @@ impl Sum {
         index
     }
 
-    fn finish(mut self, stacks: List<Stack>) -> Samples {
+    fn finish(mut self, stacks: Vec<Stack>) -> Samples {
         self.samples.stacks = stacks;
         self.samples.combine_stacks();
         self.samples
@@ -80,12 +80,12 @@ impl Samples {
     /// The same samples in order, without repeats, and without what no stack refers to.
     pub(crate) fn tidied(&self) -> Samples {
         let mut sum = Sum::like(self);
-        let stacks: List<Stack> = sum.adopt(self);
+        let stacks: Vec<Stack> = sum.adopt(self);
         sum.finish(stacks)
     }
 
     pub(super) fn combine_stacks(&mut self) {
-        self.stacks.order_by(|a, b| a.key().cmp(&b.key()));
+        self.stacks.sort_by(|a, b| a.key().cmp(&b.key()));
         self.stacks.dedup_by(|later, kept| {
             let is_repeat: bool = later.key() == kept.key();
             if is_repeat {
@@ -99,7 +99,7 @@ impl Samples {
     pub(in crate::profile) fn merge(parts: &mut [Profile], merged: &mut Profile) {
         let is_unsampled = |part: &Profile| part.samples.is_none() && !part.rows.is_empty();
         let unsampled: usize = parts.iter().filter(|part| is_unsampled(part)).count();
-        let all: List<Samples> = parts
+        let all: Vec<Samples> = parts
             .iter_mut()
             .filter_map(|it| it.samples.take())
             .collect();
@@ -127,7 +127,7 @@ impl Samples {
         sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
         sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
-        let stacks: List<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
+        let stacks: Vec<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
         merged.samples = Some(sum.finish(stacks));
     }
 
@@ -151,11 +151,11 @@ impl Samples {
             _ => None,
         };
         let places = self.stacks.iter().map(|stack| &stack.place);
-        let threads: Map<u32, &Place> =
-            Map::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
+        let threads: BTreeMap<u32, &Place> =
+            BTreeMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
         let mut sum = Sum::like(self);
-        let stacks: List<Stack> = sum.adopt(self);
-        let earlier: List<Stack> = sum.adopt(earlier);
+        let stacks: Vec<Stack> = sum.adopt(self);
+        let earlier: Vec<Stack> = sum.adopt(earlier);
         let mut rest: Samples = sum.finish(stacks);
         for mut before in earlier {
             if let Some(&place) = thread_id(&before.place).and_then(|id| threads.get(&id)) {

@@ -12,7 +12,6 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 use super::Place;
-use crate::compact::List;
 
 pub(crate) use named::{NamedFrame, NamedStack};
 
@@ -31,10 +30,10 @@ pub(crate) struct Samples {
     pub(crate) is_partial: bool,
     /// The command has looked for the names, and a warning says which it could not find.
     pub(crate) is_looked_up: bool,
-    pub(crate) modules: List<Module>,
-    pub(crate) locations: List<Location>,
+    pub(crate) modules: Vec<Module>,
+    pub(crate) locations: Vec<Location>,
     /// Sorted by [`Stack::key`], and free of repeats.
-    pub(crate) stacks: List<Stack>,
+    pub(crate) stacks: Vec<Stack>,
 }
 
 /// A program or a shared library.
@@ -61,7 +60,7 @@ pub(crate) struct Location {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Source {
     /// The innermost first. All but the last were inlined. Empty if the file has no name for it.
-    pub(crate) frames: List<Frame>,
+    pub(crate) frames: Vec<Frame>,
     /// Where a function with no name begins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) function_start: Option<u64>,
@@ -81,10 +80,10 @@ pub(crate) struct Frame {
 pub(crate) struct Stack {
     #[serde(rename = "group", with = "saved::group")]
     pub(crate) place: Place,
-    pub(crate) path: List<Arc<str>>,
+    pub(crate) path: Vec<Arc<str>>,
     pub(crate) kind: Kind,
     /// The sampled location and then its callers. Empty if the address lay in no file.
-    pub(crate) locations: List<u32>,
+    pub(crate) locations: Vec<u32>,
     /// Until the command has checked the chain, only its first location is sure to be real. These
     /// are then the places in which a function with no frame would have had its return address.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Amount, Kind, Location, Module, Samples, Stack};
-use crate::compact::{List, Text};
 use crate::event::is_clock;
 use crate::profile::{Profile, Row, Scope};
 
@@ -15,7 +14,7 @@ const START_OF_THREAD: &str = "__rust_begin_short_backtrace";
 pub(crate) struct NamedStack<'a> {
     /// From the outermost below the region to the innermost, and never none. The last may be
     /// `[kernel]`, `[lost]` or `[unknown]`.
-    pub(crate) frames: List<NamedFrame<'a>>,
+    pub(crate) frames: Vec<NamedFrame<'a>>,
     pub(crate) kind: Kind,
     pub(crate) amount: Amount,
 }
@@ -47,9 +46,9 @@ impl<'a> NamedFrame<'a> {
 impl Samples {
     /// The stacks that were sampled in `row` itself, and not in a region nested in it. As with its
     /// counts, that includes those of regions that a budget stopped.
-    pub(crate) fn stacks_of<'a>(&'a self, profile: &Profile, row: &Row) -> List<NamedStack<'a>> {
+    pub(crate) fn stacks_of<'a>(&'a self, profile: &Profile, row: &Row) -> Vec<NamedStack<'a>> {
         if row.scope != Scope::Thread || row.is_stopped {
-            return List::new();
+            return Vec::new();
         }
         let is_stopped = |path: &[Arc<str>]| {
             let key = (Scope::Thread, &row.place, path);
@@ -98,9 +97,8 @@ impl Samples {
         (due > 0.0 && doubt <= due / 10.0).then(|| (1.0 - sampled.weight as f64 / time).max(0.0))
     }
 
-    #[inline(never)]
     fn name(&self, stack: &Stack, row: &Row) -> NamedStack<'_> {
-        let mut frames: List<NamedFrame> = List::new();
+        let mut frames: Vec<NamedFrame> = Vec::new();
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
         }
@@ -119,8 +117,7 @@ impl Samples {
         }
     }
 
-    #[inline(never)]
-    fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut List<NamedFrame<'a>>) {
+    fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut Vec<NamedFrame<'a>>) {
         let module: &Module = &self.modules[location.module as usize];
         match &location.source {
             Some(source) if !source.frames.is_empty() => {
@@ -148,7 +145,6 @@ impl Samples {
 
 /// How many frames say no more than the row's path does: those down to the function that is its
 /// innermost region. The sampled function itself is always kept.
-#[inline(never)]
 fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
     let position_of = |region: &Arc<str>| {
         // With line tables alone, an inlined function's name lacks its path.
@@ -158,6 +154,6 @@ fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
             .or_else(|| frames.iter().position(is_bare))
     };
     let last_above: Option<usize> = (row.path.iter().rev().find_map(position_of))
-        .or_else(|| (frames.iter()).position(|it| it.function.has(START_OF_THREAD)));
+        .or_else(|| (frames.iter()).position(|it| it.function.contains(START_OF_THREAD)));
     last_above.map_or(0, |last| (last + 1).min(frames.len() - 1))
 }

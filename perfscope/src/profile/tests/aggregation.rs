@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::compact::List;
 
 fn by_group(profile: &Profile, event: &str) -> Vec<(String, Option<u64>)> {
     profile
@@ -149,7 +148,7 @@ fn missing_topology_files_lose_no_count() {
         cpu: 1,
         ..CpuPlace::default()
     };
-    profile.topology.cpus = List::from([
+    profile.topology.cpus = Vec::from([
         CpuPlace {
             cpu: 0,
             core: Some(4),

@@ -6,7 +6,6 @@ mod merging;
 use std::sync::Arc;
 
 use super::*;
-use crate::compact::List;
 use crate::machine::CpuPlace;
 
 pub(crate) const MS: u64 = 1_000_000;
@@ -53,7 +52,7 @@ pub(crate) fn thread(name: &str, id: u32) -> Place {
 pub(crate) fn recorded(events: &[&str], rows: Vec<Row>) -> Profile {
     Profile {
         events: events.iter().map(|key| EventInfo::named(key)).collect(),
-        rows: rows.into(),
+        rows: rows,
         ..Profile::default()
     }
 }
@@ -231,7 +230,7 @@ pub(crate) fn showcase() -> Profile {
     let mut profile = recorded(&keys, rows.collect());
     let whole = Row {
         scope: Scope::Process,
-        path: List::from(["solve".into()]),
+        path: Vec::from(["solve".into()]),
         ..profile.rows[2].clone()
     };
     profile.rows.push(Row {
@@ -281,7 +280,7 @@ pub(crate) fn showcase() -> Profile {
         hostname: "builder".into(),
         kernel: "6.12.0".into(),
         cpu: "Example CPU".into(),
-        command: List::from(["target/release/app".into(), "orders.json".into()]),
+        command: Vec::from(["target/release/app".into(), "orders.json".into()]),
         pid: 4711,
     };
     profile.topology = topology(&[[0, 0, 0, 0, 0], [1, 0, 0, 0, 0]]);

@@ -1,6 +1,5 @@
 //! The machine's energy counters, which every system scope counts.
 
-use crate::compact::List;
 use crate::plan::Uncore;
 use crate::profile::{CountSource, EventInfo};
 use crate::record::Setup;
@@ -9,8 +8,8 @@ use crate::tables::Resolver;
 /// The energy counters that the user did not ask for, numbered after the plan's events.
 #[derive(Default)]
 pub(super) struct Energy {
-    pub(super) events: List<EventInfo>,
-    pub(super) counters: List<Uncore>,
+    pub(super) events: Vec<EventInfo>,
+    pub(super) counters: Vec<Uncore>,
 }
 
 impl Energy {

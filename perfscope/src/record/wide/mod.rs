@@ -3,6 +3,7 @@
 mod energy;
 mod scope;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -10,7 +11,6 @@ use super::lock::Lock;
 use super::recording::{Recording, Setup};
 use super::registry::{MAX_ENDED_THREADS, ended_threads};
 use super::stack::Token;
-use crate::compact::{List, Map, Text};
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{EventInfo, Place, Profile, Row, Scope};
 use energy::Energy;
@@ -20,13 +20,13 @@ const ROWS_ARE_MISSING: &str = "the rows of process and system scopes are missin
     stopped for good inside perfscope, as by a signal whose handler exits";
 
 /// Finished rows, by their kind, name and group.
-type Rows = Map<(Scope, Arc<str>, Place), Row>;
+type Rows = BTreeMap<(Scope, Arc<str>, Place), Row>;
 
 #[derive(Default)]
 struct State {
-    open: List<OpenScope>,
+    open: Vec<OpenScope>,
     closed: Rows,
-    warnings: List<String>,
+    warnings: Vec<String>,
 }
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Recording {
             }
             // All this comes before the counters start, so that they do not count it.
             self.note_topology();
-            let (guards, name): (List<Token>, Arc<str>) = (List::from([token]), Arc::clone(name));
+            let (guards, name): (Vec<Token>, Arc<str>) = (Vec::from([token]), Arc::clone(name));
             state.open.reserve(1);
             let counters: WideCounters = self.wide.start_counters(extent, self.setup, state);
             (state.open).push(OpenScope::new(extent, name, counters, guards, self.setup));
@@ -65,7 +65,7 @@ impl Recording {
             let Some(scope) = state.remove_guard(token) else {
                 return;
             };
-            let rows: List<Row> = scope.rows(self.setup, self.wide.event_count(self.setup));
+            let rows: Vec<Row> = scope.rows(self.setup, self.wide.event_count(self.setup));
             if let Some(warning) = scope.hotplug_warning(self.setup) {
                 state.warn(warning);
             }
@@ -119,7 +119,7 @@ impl WideScopes {
     }
 
     /// The rows so far, the events that follow the plan's, and the warnings.
-    pub(super) fn collect(&self, setup: &Setup) -> (List<Row>, List<EventInfo>, List<String>) {
+    pub(super) fn collect(&self, setup: &Setup) -> (Vec<Row>, Vec<EventInfo>, Vec<String>) {
         let collect = |state: &mut State| {
             let mut rows: Rows = state.closed.clone();
             for scope in &state.open {
@@ -136,9 +136,9 @@ impl WideScopes {
         };
         let missing = || {
             (
-                List::new(),
-                List::new(),
-                List::from([ROWS_ARE_MISSING.owned()]),
+                Vec::new(),
+                Vec::new(),
+                Vec::from([ROWS_ARE_MISSING.to_owned()]),
             )
         };
         self.state.with(collect).unwrap_or_else(missing)
@@ -177,13 +177,13 @@ impl State {
     }
 
     /// Past the limit, one scope's threads that have no row yet share one.
-    fn without_too_many_threads(&self, rows: List<Row>, name: &Arc<str>) -> List<Row> {
+    fn without_too_many_threads(&self, rows: Vec<Row>, name: &Arc<str>) -> Vec<Row> {
         let has_room = |row: &Row| {
             self.closed.len() < MAX_ENDED_THREADS
                 || !matches!(row.place, Place::Thread { .. })
                 || (self.closed).contains_key(&(row.scope, Arc::clone(name), row.place.clone()))
         };
-        let (mut kept, others): (List<Row>, List<Row>) = rows.into_iter().partition(has_room);
+        let (mut kept, others): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(has_room);
         let shared: Option<Row> = others.into_iter().reduce(|mut sum, row| {
             sum.add_simultaneous(&row);
             sum

@@ -1,8 +1,8 @@
 //! One open process or system scope, and the rows that it comes to.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::compact::{List, Map};
 use crate::counters::{Extent, WideCounters};
 use crate::profile::{Aggregate, Place, Row, Scope, Split, Tally};
 use crate::record::{Setup, Token};
@@ -15,7 +15,7 @@ pub(super) struct OpenScope {
     pub(super) counters: WideCounters,
     /// In continuous ticks, since a scope may well span a suspend.
     start_tick: u64,
-    pub(super) guards: List<Token>,
+    pub(super) guards: Vec<Token>,
     pub(super) calls: u64,
     pub(super) items: Option<u64>,
 }
@@ -26,7 +26,7 @@ impl OpenScope {
         extent: Extent,
         name: Arc<str>,
         counters: WideCounters,
-        guards: List<Token>,
+        guards: Vec<Token>,
         setup: &Setup,
     ) -> OpenScope {
         OpenScope {
@@ -52,18 +52,18 @@ impl OpenScope {
         setup.clock.to_ns(now.saturating_sub(self.start_tick))
     }
 
-    pub(super) fn rows(&self, setup: &Setup, event_count: usize) -> List<Row> {
+    pub(super) fn rows(&self, setup: &Setup, event_count: usize) -> Vec<Row> {
         let elapsed_ns: u64 = self.elapsed_ns(setup);
-        let mut places: Map<Place, List<Option<Tally>>> = self.counters.read(event_count);
+        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = self.counters.read(event_count);
         let nowhere: Place = if setup.aggregate == Aggregate::Global {
             Place::Global
         } else {
             Place::Unplaced
         };
         if places.is_empty() {
-            places.insert(nowhere.clone(), List::repeated(None, event_count));
+            places.insert(nowhere.clone(), vec![None; event_count]);
         }
-        let (scope, is_counted): (Scope, List<bool>) = match self.extent {
+        let (scope, is_counted): (Scope, Vec<bool>) = match self.extent {
             // What one group lacks and another has was counted in that other.
             Extent::Process => {
                 let anywhere = |event: usize| {
@@ -73,10 +73,10 @@ impl OpenScope {
                 };
                 (Scope::Process, (0..event_count).map(anywhere).collect())
             }
-            Extent::System => (Scope::System, List::repeated(false, event_count)),
+            Extent::System => (Scope::System, vec![false; event_count]),
         };
-        let row = |(place, tallies): (Place, List<Option<Tally>>)| {
-            let mut row = Row::empty(List::from([Arc::clone(&self.name)]), scope, place, 0);
+        let row = |(place, tallies): (Place, Vec<Option<Tally>>)| {
+            let mut row = Row::empty(Vec::from([Arc::clone(&self.name)]), scope, place, 0);
             (row.calls, row.open, row.items) = (self.calls, self.guards.len() as u64, self.items);
             row.wall_ns = Split {
                 total: elapsed_ns,
@@ -104,11 +104,11 @@ impl OpenScope {
         if self.extent != Extent::System || !self.counters.problems.is_empty() {
             return None;
         }
-        let counted: List<u32> = self
+        let counted: Vec<u32> = self
             .counters
             .cpus_counted_throughout(self.elapsed_ns(setup));
-        let online: List<u32> = setup.machine.online_cpus();
-        let missed: List<String> = (online.iter().filter(|cpu| !counted.contains(cpu)))
+        let online: Vec<u32> = setup.machine.online_cpus();
+        let missed: Vec<String> = (online.iter().filter(|cpu| !counted.contains(cpu)))
             .map(|cpu| format!("CPU{cpu}"))
             .collect();
         (!missed.is_empty()).then(|| {

@@ -1,10 +1,11 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 
 use super::rows::{Columns, Measure, PageRow};
 use super::samples::Sampling;
-use crate::compact::{List, Map, Order, Set, Text, ToText};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -13,20 +14,20 @@ use crate::report::{Options, table, units};
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
     title: String,
-    facts: List<(&'static str, String)>,
-    warnings: List<String>,
-    notes: List<String>,
+    facts: Vec<(&'static str, String)>,
+    warnings: Vec<String>,
+    notes: Vec<String>,
     group_kind: &'static str,
-    groups: List<String>,
+    groups: Vec<String>,
     runs: usize,
     simulated: bool,
     sampling: Option<Sampling>,
-    measures: List<PageMeasure>,
-    metrics: List<PageMetric>,
-    paths: List<Path>,
-    rows: List<PageRow>,
+    measures: Vec<PageMeasure>,
+    metrics: Vec<PageMetric>,
+    paths: Vec<Path>,
+    rows: Vec<PageRow>,
     /// For the flat view. A name with one row in a group needs none.
-    sums: List<PageRow>,
+    sums: Vec<PageRow>,
 }
 
 #[derive(Serialize)]
@@ -59,9 +60,9 @@ impl Report {
             metrics: options.metrics_with_values(profile),
         };
 
-        let mut groups: List<&Place> = profile.rows.iter().map(|row| &row.place).collect();
+        let mut groups: Vec<&Place> = profile.rows.iter().map(|row| &row.place).collect();
         groups.retain(|place| **place != Place::Global);
-        groups.order();
+        groups.sort();
         groups.dedup();
 
         // The page adds nothing up, since metrics and percentiles cannot be had from sums.
@@ -80,14 +81,14 @@ impl Report {
             }
         }
 
-        let command: List<&str> = profile.host.command.iter().map(String::as_str).collect();
+        let command: Vec<&str> = profile.host.command.iter().map(String::as_str).collect();
         Report {
             title: match command.split_first() {
                 Some((program, arguments)) => {
                     let name = program.rsplit('/').next().unwrap_or(program);
                     text(&[&[name], arguments].concat().join(" "))
                 }
-                None => "profile".owned(),
+                None => "profile".to_owned(),
             },
             facts: facts(profile),
             warnings: (table::distortion(profile).iter())
@@ -96,7 +97,10 @@ impl Report {
                 .collect(),
             notes: notes(profile, options),
             group_kind: table::group_kind(profile),
-            groups: groups.iter().map(|place| text(&place.to_text())).collect(),
+            groups: groups
+                .iter()
+                .map(|place| text(&place.to_string()))
+                .collect(),
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
             sampling: body.sampling,
@@ -109,14 +113,13 @@ impl Report {
     }
 }
 
-#[inline(never)]
 fn text(raw: &str) -> String {
     printable(raw).into_owned()
 }
 
-fn facts(profile: &Profile) -> List<(&'static str, String)> {
+fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
     let host = &profile.host;
-    let mut facts = List::from([
+    let mut facts = Vec::from([
         ("host", text(&host.hostname)),
         ("CPU", text(&host.cpu)),
         ("kernel", text(&host.kernel)),
@@ -138,13 +141,13 @@ fn facts(profile: &Profile) -> List<(&'static str, String)> {
 }
 
 /// The table's remarks, without its legend and its warnings: the page shows those in its own way.
-fn notes(profile: &Profile, options: &Options) -> List<String> {
+fn notes(profile: &Profile, options: &Options) -> Vec<String> {
     let remarks = table::remarks(profile, options);
     remarks.iter().map(|remark| text(remark)).collect()
 }
 
 /// Wall time comes first, or the simulated instructions that stand in for it.
-fn choose_measures(profile: &Profile, options: &Options) -> List<Measure> {
+fn choose_measures(profile: &Profile, options: &Options) -> Vec<Measure> {
     let stand_in: Option<usize> = profile.simulated_instructions();
     let events = options.counted_events(profile).into_iter();
     let others = events.filter(|&(event, _)| Some(event) != stand_in);
@@ -154,7 +157,7 @@ fn choose_measures(profile: &Profile, options: &Options) -> List<Measure> {
         .collect()
 }
 
-fn measures(profile: &Profile, columns: &Columns) -> List<PageMeasure> {
+fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
     let named = columns.measures.iter().map(|measure| match *measure {
         Measure::Wall => ("wall time", "ns"),
         Measure::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
@@ -167,7 +170,7 @@ fn measures(profile: &Profile, columns: &Columns) -> List<PageMeasure> {
         .collect()
 }
 
-fn metrics(profile: &Profile, columns: &Columns) -> List<PageMetric> {
+fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
     let shown = columns
         .metrics
         .iter()
@@ -176,7 +179,7 @@ fn metrics(profile: &Profile, columns: &Columns) -> List<PageMetric> {
         .map(|metric| PageMetric {
             name: text(&metric.name),
             // A backslash only keeps the parser from reading `task-clock` as a subtraction.
-            formula: text(&metric.formula.replaced("\\", "")),
+            formula: text(&metric.formula.replace("\\", "")),
             description: text(&metric.description),
             unit: text(&metric.unit),
         })
@@ -187,12 +190,12 @@ fn metrics(profile: &Profile, columns: &Columns) -> List<PageMetric> {
 #[derive(Default)]
 struct Body<'a> {
     paths: Paths<'a>,
-    rows: List<PageRow>,
-    sums: List<PageRow>,
+    rows: Vec<PageRow>,
+    sums: Vec<PageRow>,
     sampling: Option<Sampling>,
     /// Over all groups: paths, and names by their first path.
-    recursive_paths: Set<usize>,
-    recursive_names: Set<usize>,
+    recursive_paths: BTreeSet<usize>,
+    recursive_names: BTreeSet<usize>,
 }
 
 impl<'a> Body<'a> {
@@ -205,7 +208,7 @@ impl<'a> Body<'a> {
         group: Option<usize>,
     ) {
         let mut samples_of = |rows: &[&Row]| self.sampling.as_mut()?.of_rows(profile, rows);
-        let mut by_name: List<(usize, &Row)> = List::new();
+        let mut by_name: Vec<(usize, &Row)> = Vec::new();
         for row in rows {
             let Some(path) = self.paths.index_of(row) else {
                 continue;
@@ -220,10 +223,10 @@ impl<'a> Body<'a> {
             self.rows.push(made.with_samples(samples_of(&[row])));
             by_name.push((first, row));
         }
-        by_name.order_by_key(|&(first, _)| first);
+        by_name.sort_by_key(|&(first, _)| first);
         for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
             let (first, row): (usize, &Row) = named[0];
-            let parts: List<&Row> = named.iter().map(|&(_, row)| row).collect();
+            let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
             let mut made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
             if group.is_some() {
                 made.correct_recursion(row, self.recursive_names.contains(&first));
@@ -238,9 +241,9 @@ impl<'a> Body<'a> {
 /// Numbers each call path once, parents first, whether or not they have rows.
 #[derive(Default)]
 struct Paths<'a> {
-    list: List<Path>,
-    indices: Map<(Scope, Option<usize>, &'a str), usize>,
-    firsts: Map<(Scope, &'a str), usize>,
+    list: Vec<Path>,
+    indices: BTreeMap<(Scope, Option<usize>, &'a str), usize>,
+    firsts: BTreeMap<(Scope, &'a str), usize>,
 }
 
 impl<'a> Paths<'a> {

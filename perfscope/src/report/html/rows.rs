@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::samples::RowSamples;
 use super::waits::Waits;
-use crate::compact::List;
 use crate::profile::{Figure, Histogram, Place, Profile, Row, Split, Spread, Tally};
 use crate::report::tree::lacks_wall_time;
 
@@ -17,8 +16,8 @@ pub(super) enum Measure {
 
 /// The measures and metrics that get a column. The notes say why the others have none.
 pub(super) struct Columns {
-    pub(super) measures: List<Measure>,
-    pub(super) metrics: List<usize>,
+    pub(super) measures: Vec<Measure>,
+    pub(super) metrics: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -30,18 +29,18 @@ pub(super) struct PageRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     outermost: Option<u64>,
     items: Option<u64>,
-    marks: List<&'static str>,
-    total: List<Option<f64>>,
-    own: List<Option<f64>>,
-    #[serde(skip_serializing_if = "List::is_empty")]
-    coverage: List<Option<[f64; 2]>>,
-    #[serde(skip_serializing_if = "List::is_empty")]
-    spread: List<Option<[f64; 2]>>,
-    metrics: List<Option<f64>>,
-    #[serde(skip_serializing_if = "List::is_empty")]
-    flagged: List<usize>,
-    #[serde(skip_serializing_if = "List::is_empty")]
-    estimated: List<usize>,
+    marks: Vec<&'static str>,
+    total: Vec<Option<f64>>,
+    own: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    coverage: Vec<Option<[f64; 2]>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spread: Vec<Option<[f64; 2]>>,
+    metrics: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flagged: Vec<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    estimated: Vec<usize>,
     times: Option<CallTimes>,
     #[serde(flatten)]
     waits: Waits,
@@ -57,7 +56,7 @@ struct CallTimes {
     p99: u64,
     p999: u64,
     max: u64,
-    bins: List<(u64, u64)>,
+    bins: Vec<(u64, u64)>,
 }
 
 impl PageRow {
@@ -136,7 +135,6 @@ impl PageRow {
         self.outermost = is_recursive.then_some(0);
     }
 
-    #[inline(never)]
     pub(super) fn with_samples(self, samples: Option<RowSamples>) -> PageRow {
         PageRow { samples, ..self }
     }
@@ -172,7 +170,7 @@ fn counted_once(row: &Row) -> Row {
     let mut part: Row = row.clone();
     if is_nested_in_itself(row) {
         (part.wall_ns.total, part.untimed_calls) = (0, 0);
-        (part.call_time, part.slowest) = (Histogram::default(), List::new());
+        (part.call_time, part.slowest) = (Histogram::default(), Vec::new());
         part.polls
             .iter_mut()
             .for_each(|polls| polls.lifetime_ns = 0);
@@ -182,7 +180,7 @@ fn counted_once(row: &Row) -> Row {
 }
 
 /// Of the total and of self. Empty if every measure had a counter throughout, as most do.
-fn coverage(row: &Row, columns: &Columns) -> List<Option<[f64; 2]>> {
+fn coverage(row: &Row, columns: &Columns) -> Vec<Option<[f64; 2]>> {
     const WHOLE: Option<[f64; 2]> = Some([1.0; 2]);
     let shares = columns.measures.iter().map(|measure| match *measure {
         Measure::Wall => WHOLE,
@@ -191,15 +189,15 @@ fn coverage(row: &Row, columns: &Columns) -> List<Option<[f64; 2]>> {
         }
     });
     match shares.clone().all(|share| share == WHOLE) {
-        true => List::new(),
+        true => Vec::new(),
         false => shares.collect(),
     }
 }
 
 /// For the sum of `rows`: one run's mean, and its deviation in percent. Runs keep no groups.
-fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> List<Option<[f64; 2]>> {
+fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f64; 2]>> {
     if profile.runs.len() < 2 || rows.iter().any(|row| row.place != Place::Global) {
-        return List::new();
+        return Vec::new();
     }
     let of_measure = |measure: &Measure| {
         let (figure, scale): (Figure, f64) = match *measure {
@@ -216,14 +214,13 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> List<Option<[f
                 .map(|row| Some(run.total(row, figure)? as f64)))
             .sum::<Option<f64>>()
         });
-        let spread: Spread = Spread::of(&totals.collect::<Option<List<f64>>>()?)?;
+        let spread: Spread = Spread::of(&totals.collect::<Option<Vec<f64>>>()?)?;
         Some([spread.mean * scale, spread.percent()])
     };
     columns.measures.iter().map(of_measure).collect()
 }
 
 impl CallTimes {
-    #[inline(never)]
     fn new(times: &Histogram) -> Option<CallTimes> {
         let (min, max): (u64, u64) = (times.min()?, times.max()?);
         let bins = (times.buckets())

@@ -1,11 +1,11 @@
 //! The sampled functions of each row, as `samples.js` reads them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::rows::{Columns, Measure};
-use crate::compact::{List, Map, Order, Text};
 use crate::event::is_clock;
 use crate::profile::samples::{Amount, NamedStack, Samples};
 use crate::profile::{Profile, Row};
@@ -24,9 +24,9 @@ pub(super) struct Sampling {
     /// The measure that the samples divide, if their event was also counted.
     measure: Option<usize>,
     has_names: bool,
-    functions: List<String>,
+    functions: Vec<String>,
     #[serde(skip)]
-    indices: Map<String, usize>,
+    indices: BTreeMap<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -34,9 +34,9 @@ pub(super) struct RowSamples {
     #[serde(flatten)]
     amount: Amount,
     /// Where the samples fell, the heaviest first.
-    top: List<Node>,
+    top: Vec<Node>,
     /// Callers first, each with all that it called.
-    frames: List<Node>,
+    frames: Vec<Node>,
 }
 
 /// A function's index, the index of its caller among the frames, its samples, and their weight.
@@ -61,15 +61,15 @@ impl Sampling {
             subject: printable(&samples.subject()).into_owned(),
             measure: columns.measures.iter().position(is_sampled),
             has_names: samples.is_looked_up || samples.locations.is_empty(),
-            functions: List::new(),
-            indices: Map::new(),
+            functions: Vec::new(),
+            indices: BTreeMap::new(),
         }
     }
 
     /// Of one path's row, or of all the rows of a name, which the flame graph does not draw.
     pub(super) fn of_rows(&mut self, profile: &Profile, rows: &[&Row]) -> Option<RowSamples> {
         let samples: &Samples = profile.samples.as_ref()?;
-        let stacks: List<NamedStack> = (rows.iter())
+        let stacks: Vec<NamedStack> = (rows.iter())
             .flat_map(|row| samples.stacks_of(profile, row))
             .collect();
         let mut amount: Amount = Amount::default();
@@ -79,25 +79,24 @@ impl Sampling {
             top: self.top(&stacks),
             frames: match rows {
                 [_] => self.frames(&stacks, LEAST_SHARE * amount.weight as f64),
-                _ => List::new(),
+                _ => Vec::new(),
             },
         })
     }
 
-    #[inline(never)]
     fn index_of(&mut self, function: &str) -> usize {
         if let Some(&index) = self.indices.get(function) {
             return index;
         }
-        self.indices.insert(function.owned(), self.functions.len());
+        self.indices
+            .insert(function.to_owned(), self.functions.len());
         self.functions.push(printable(function).into_owned());
         self.functions.len() - 1
     }
 
     /// Inlined code counts for the function that it is part of.
-    #[inline(never)]
-    fn top(&mut self, stacks: &[NamedStack]) -> List<Node> {
-        let mut sums: Map<usize, Node> = Map::new();
+    fn top(&mut self, stacks: &[NamedStack]) -> Vec<Node> {
+        let mut sums: BTreeMap<usize, Node> = BTreeMap::new();
         for stack in stacks {
             if let Some(frame) = stack
                 .frames
@@ -109,16 +108,15 @@ impl Sampling {
                 (sums.entry(function).or_insert(Node(function, None, 0, 0))).add(stack.amount);
             }
         }
-        let mut top: List<Node> = sums.into_values().collect();
-        top.order_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
+        let mut top: Vec<Node> = sums.into_values().collect();
+        top.sort_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
         top.truncate(MOST_FUNCTIONS);
         top
     }
 
-    #[inline(never)]
-    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> List<Node> {
-        let mut nodes: List<Node> = List::new();
-        let mut positions: Map<(Option<usize>, usize), usize> = Map::new();
+    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<Node> {
+        let mut nodes: Vec<Node> = Vec::new();
+        let mut positions: BTreeMap<(Option<usize>, usize), usize> = BTreeMap::new();
         for stack in stacks {
             let mut caller: Option<usize> = None;
             for frame in &stack.frames {
@@ -133,8 +131,8 @@ impl Sampling {
         }
 
         // A caller weighs at least as much as its callee, so every kept frame keeps its caller.
-        let mut kept: List<Node> = List::new();
-        let mut moved_to: List<usize> = List::new();
+        let mut kept: Vec<Node> = Vec::new();
+        let mut moved_to: Vec<usize> = Vec::new();
         for Node(function, caller, count, weight) in nodes {
             moved_to.push(kept.len());
             if weight as f64 >= least_weight {

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::rows::{Columns, Measure};
-use crate::compact::{List, Order};
 use crate::profile::{Profile, Row, SlowCall, TimeSplit};
 use crate::report::text::printable;
 
@@ -18,8 +17,8 @@ pub(super) struct Waits {
     /// How many, and the longest.
     #[serde(skip_serializing_if = "Option::is_none")]
     polls: Option<(u64, Option<u64>)>,
-    #[serde(skip_serializing_if = "List::is_empty")]
-    slowest: List<PageCall>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    slowest: Vec<PageCall>,
 }
 
 #[derive(Serialize)]
@@ -29,14 +28,14 @@ struct PageCall {
     thread: String,
     label: Option<String>,
     split: Option<[Option<u64>; 4]>,
-    counts: List<Option<f64>>,
+    counts: Vec<Option<f64>>,
 }
 
 impl Waits {
     pub(super) fn new(profile: &Profile, row: &Row, columns: &Columns) -> Waits {
         // The sum for a name has the slowest calls of all its rows.
-        let mut slowest: List<&SlowCall> = row.slowest.iter().collect();
-        slowest.order_by_key(|call| std::cmp::Reverse(call.call_ns));
+        let mut slowest: Vec<&SlowCall> = row.slowest.iter().collect();
+        slowest.sort_by_key(|call| std::cmp::Reverse(call.call_ns));
         slowest.truncate(if row.is_simulated {
             0
         } else {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::read::{RowReader, SavedProfile};
-use crate::compact::List;
 use crate::profile::Profile;
 
 /// The profile with its rows as they come, unless the file is in another order or at fault.
@@ -35,7 +34,7 @@ impl<'de> Visitor<'de> for RowsLast {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Profile, A::Error> {
         let no_rows: &RawValue = serde_json::from_str("[]").map_err(Error::custom)?;
-        let mut fields = List::from([("rows", no_rows)]);
+        let mut fields = Vec::from([("rows", no_rows)]);
         loop {
             match map.next_key()?.ok_or(Error::missing_field("rows"))? {
                 "rows" => break,

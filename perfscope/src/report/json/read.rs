@@ -3,6 +3,7 @@
 //! The way from `Profile::load` to the deserializers is `#[inline]`, though not for speed. They are
 //! an eighth of the library's code, and are thus compiled only in a program that reads profiles.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -11,7 +12,6 @@ use serde_json::value::RawValue;
 
 use super::saved::{Entries, SavedRow, SavedSlowCall};
 use super::{FORMAT, one_pass};
-use crate::compact::{List, Map, Order, Set, Text};
 use crate::error::{Error, ErrorKind};
 use crate::event::generic_code;
 use crate::machine::Topology;
@@ -35,25 +35,25 @@ pub(super) struct SavedProfile<'a> {
     #[serde(default)]
     topology: Topology,
     #[serde(default)]
-    events: List<EventInfo>,
+    events: Vec<EventInfo>,
     pub(super) metric_definitions: Option<MetricSet>,
     overhead: Option<Overhead>,
     #[serde(default)]
-    unavailable: Map<String, Reason>,
+    unavailable: BTreeMap<String, Reason>,
     #[serde(default)]
-    warnings: List<String>,
+    warnings: Vec<String>,
     #[serde(default)]
-    runs: List<Run>,
+    runs: Vec<Run>,
     #[serde(default)]
     flat: bool,
     process_cpu: Option<ProcessCpu>,
     slowest_limit: Option<usize>,
     #[serde(default)]
-    timelines: List<Timeline>,
+    timelines: Vec<Timeline>,
     samples: Option<Samples>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
-    rows: List<&'a RawValue>,
+    rows: Vec<&'a RawValue>,
 }
 
 impl Profile {
@@ -126,8 +126,8 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     let Some(Ok(Named { metrics })) = row.map(|row| serde_json::from_str(row.get())) else {
         return;
     };
-    let names: List<&str> = metrics.0.iter().map(|(name, _)| &*name.0).collect();
-    let built_in = catalog(profile.metrics.machine.clone(), List::new(), None);
+    let names: Vec<&str> = metrics.0.iter().map(|(name, _)| &*name.0).collect();
+    let built_in = catalog(profile.metrics.machine.clone(), Vec::new(), None);
     let keys: Vec<&str> = profile.events().collect();
     (profile.metrics, _) = select_for_keys(&built_in, &[], &keys, Some(&names.join(",")));
     for name in names {
@@ -135,7 +135,7 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
             let reason = || Reason::new(Cause::Unknown, "the file does not hold its formula");
             profile
                 .unavailable
-                .entry(name.owned())
+                .entry(name.to_owned())
                 .or_insert_with(reason);
         }
     }
@@ -174,14 +174,14 @@ fn restore_sources(profile: &mut Profile) {
 
 pub(super) struct RowReader {
     file_bytes: usize,
-    rows: List<Row>,
+    rows: Vec<Row>,
     /// Each may take as much room for counts as a row.
     slow_calls: usize,
     aggregate: Aggregate,
-    events: List<EventInfo>,
-    event_indices: Map<String, usize>,
+    events: Vec<EventInfo>,
+    event_indices: BTreeMap<String, usize>,
     /// One copy of each region name, however many paths it is in.
-    names: Set<Arc<str>>,
+    names: BTreeSet<Arc<str>>,
 }
 
 impl RowReader {
@@ -191,7 +191,7 @@ impl RowReader {
         check_format(saved.format)?;
         let aggregate = saved.aggregate.parse().map_err(damaged)?;
         let events = std::mem::take(&mut saved.events);
-        let mut event_indices = Map::new();
+        let mut event_indices = BTreeMap::new();
         for (index, event) in events.iter().enumerate() {
             if event_indices.insert(event.key.clone(), index).is_some() {
                 return Err(damaged(format!(
@@ -202,12 +202,12 @@ impl RowReader {
         }
         Ok(RowReader {
             file_bytes,
-            rows: List::new(),
+            rows: Vec::new(),
             slow_calls: 0,
             aggregate,
             events,
             event_indices,
-            names: Set::new(),
+            names: BTreeSet::new(),
         })
     }
 
@@ -246,7 +246,7 @@ impl RowReader {
             metrics: MetricSet::default(),
         };
         for run in &mut profile.runs {
-            run.rows.order_by(|a, b| a.key().cmp(&b.key()));
+            run.rows.sort_by(|a, b| a.key().cmp(&b.key()));
         }
         match saved.metric_definitions {
             Some(metrics) => profile.metrics = metrics,
@@ -260,7 +260,7 @@ impl RowReader {
     #[inline]
     pub(super) fn push(&mut self, saved: &SavedRow) -> Result<(), String> {
         if saved.path.is_empty() {
-            return Err("its path is empty".owned());
+            return Err("its path is empty".to_owned());
         }
         let group = saved.group.as_ref().map(|label| &*label.0);
         let place = Place::from_label(group, self.aggregate).ok_or_else(|| {
@@ -326,7 +326,7 @@ impl RowReader {
         }
         self.slow_calls += saved.slowest.len();
         if !saved.slowest.is_empty() && self.check_room(0).is_err() {
-            return Err("its slowest calls lack most of the events".owned());
+            return Err("its slowest calls lack most of the events".to_owned());
         }
         row.slowest = saved
             .slowest
@@ -339,7 +339,7 @@ impl RowReader {
 
     #[inline]
     fn slow_call(&self, saved: &SavedSlowCall) -> SlowCall {
-        let mut counts: List<Option<u64>> = List::new();
+        let mut counts: Vec<Option<u64>> = Vec::new();
         for (key, count) in &saved.counts.0 {
             if let Some(&event) = self.event_indices.get(&*key.0) {
                 if counts.len() <= event {
@@ -368,7 +368,7 @@ impl RowReader {
         {
             return likely;
         }
-        *self.event_indices.entry(key.owned()).or_insert_with(|| {
+        *self.event_indices.entry(key.to_owned()).or_insert_with(|| {
             self.events.push(EventInfo::named(key));
             self.events.len() - 1
         })
@@ -457,7 +457,7 @@ fn without_position(error: &serde_json::Error) -> String {
     message
         .rsplit_once(" at line ")
         .map_or(&*message, |(cause, _)| cause)
-        .owned()
+        .to_owned()
 }
 
 fn foreign(cause: &str) -> Error {

@@ -7,14 +7,13 @@ use std::marker::PhantomData;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::compact::List;
 use crate::profile::{Histogram, MIN_RUNNING_NS, Scope, Split, Tally};
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a row")]
 pub(super) struct SavedRow<'a> {
     #[serde(borrow)]
-    pub(super) path: List<Text<'a>>,
+    pub(super) path: Vec<Text<'a>>,
     #[serde(borrow)]
     pub(super) group: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -49,8 +48,8 @@ pub(super) struct SavedRow<'a> {
     pub(super) suspended_ns: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lifetime_ns: u64,
-    #[serde(borrow, default, skip_serializing_if = "List::is_empty")]
-    pub(super) slowest: List<SavedSlowCall<'a>>,
+    #[serde(borrow, default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) slowest: Vec<SavedSlowCall<'a>>,
     #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]
     pub(super) is_stopped: bool,
 }
@@ -184,7 +183,7 @@ pub(super) struct SavedCallTime {
     p999: u64,
     max: u64,
     /// Each bucket's lowest time, and its calls.
-    histogram: List<(u64, u64)>,
+    histogram: Vec<(u64, u64)>,
 }
 
 impl SavedCallTime {
@@ -224,7 +223,7 @@ impl<'a> From<&'a str> for Text<'a> {
 }
 
 /// A JSON object whose keys keep their order.
-pub(super) struct Entries<'a, T>(pub(super) List<(Text<'a>, T)>);
+pub(super) struct Entries<'a, T>(pub(super) Vec<(Text<'a>, T)>);
 
 impl<T> Entries<'_, T> {
     fn is_empty(&self) -> bool {
@@ -234,7 +233,7 @@ impl<T> Entries<'_, T> {
 
 impl<T> Default for Entries<'_, T> {
     fn default() -> Self {
-        Entries(List::new())
+        Entries(Vec::new())
     }
 }
 

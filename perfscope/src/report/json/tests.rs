@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::render;
-use crate::compact::List;
 use crate::profile::tests::{HOSTILE_NAMES, MS, random, recorded, row, showcase, thread};
 use crate::profile::{Aggregate, Profile};
 
@@ -120,7 +119,7 @@ fn a_value_that_was_edited_wins_over_the_raw_counts() {
 fn hostile_names_come_back_as_they_were() {
     for name in HOSTILE_NAMES {
         let mut only = row("", thread(name, 7), MS, &[Some(1)]);
-        only.path = List::from([name.into()]);
+        only.path = Vec::from([name.into()]);
         let file: Value = serde_json::from_str(&render(
             &recorded(&[name], vec![only])
                 .regroup(Aggregate::Thread)

@@ -6,12 +6,11 @@ use serde::Serialize;
 
 use super::FORMAT;
 use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedSlowCall, SavedTallies, Text};
-use crate::compact::Buffer;
 use crate::profile::{Profile, Row, SlowCall};
+use crate::report::text::to_json;
 
 pub(crate) fn render(profile: &Profile) -> String {
-    let mut out = Buffer::default();
-    out.push(b"{\n");
+    let mut out = String::from("{\n");
     field(&mut out, "format", &FORMAT);
     field(&mut out, "aggregate", &profile.aggregate.name());
     field(&mut out, "host", &profile.host);
@@ -39,20 +38,17 @@ pub(crate) fn render(profile: &Profile) -> String {
     if let Some(samples) = &profile.samples {
         field(&mut out, "samples", samples);
     }
-    out.push(b"\"rows\": [");
+    out.push_str("\"rows\": [");
     for (index, row) in profile.rows.iter().enumerate() {
-        out.push(if index == 0 { b"\n" } else { b",\n" });
-        out.push_json(&saved_row(profile, row));
+        out.push_str(if index == 0 { "\n" } else { ",\n" });
+        out.push_str(&to_json(&saved_row(profile, row)));
     }
-    out.push(b"\n]\n}\n");
-    out.into_string()
+    out.push_str("\n]\n}\n");
+    out
 }
 
-fn field(out: &mut Buffer, name: &str, content: &impl Serialize) {
-    out.push_json(&name);
-    out.push(b": ");
-    out.push_json(content);
-    out.push(b",\n");
+fn field(out: &mut String, name: &str, content: &impl Serialize) {
+    out.push_str(&format!("\"{name}\": {},\n", to_json(content)));
 }
 
 fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {

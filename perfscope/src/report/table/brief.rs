@@ -34,7 +34,6 @@ fn has_default_events(profile: &Profile) -> bool {
 
 impl Shown<'_> {
     /// Keeps what the user asked for, and the few other figures that lead to most answers.
-    #[inline(never)]
     pub(super) fn keep_what_matters(&mut self, profile: &Profile) {
         let is_default: bool = has_default_events(profile);
         let has_bar: bool = profile.time_events().iter().all(Option::is_some);

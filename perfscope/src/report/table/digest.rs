@@ -1,10 +1,10 @@
 //! What stands in for a tree that is too long to read: its costliest paths, and a flat list.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, Label, Page, Style};
-use crate::compact::{List, Map, Order};
 use crate::profile::{Profile, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -14,10 +14,10 @@ const LISTED_REGIONS: usize = 20;
 
 /// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
 pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize) {
-    let mut ranked = List::new();
+    let mut ranked = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {
         // A parallel region can have more time than its caller, which must then rank as high.
-        let mut most_by_depth: List<u64> = List::new();
+        let mut most_by_depth: Vec<u64> = Vec::new();
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             most_by_depth.resize(node.depth + 2, 0);
             let below = most_by_depth.pop().unwrap_or(0);
@@ -28,11 +28,11 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
             ranked.push((Reverse(most), tree_index, index));
         }
     }
-    ranked.order();
-    let mut kept: List<(usize, usize)> = (ranked.iter().take(limit))
+    ranked.sort();
+    let mut kept: Vec<(usize, usize)> = (ranked.iter().take(limit))
         .map(|&(_, tree_index, index)| (tree_index, index))
         .collect();
-    kept.order();
+    kept.sort();
 
     for (tree_index, tree) in trees.iter_mut().enumerate() {
         let nodes = std::mem::take(&mut tree.nodes).into_iter().enumerate();
@@ -40,7 +40,7 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
             .filter(|&(index, _)| kept.binary_search(&(tree_index, index)).is_ok())
             .map(|(_, node)| node)
             .collect();
-        let mut has_later_sibling: List<bool> = List::new();
+        let mut has_later_sibling: Vec<bool> = Vec::new();
         for node in tree.nodes.iter_mut().rev() {
             has_later_sibling.resize(node.depth + 1, false);
             node.is_last_child = has_later_sibling.pop() != Some(true);
@@ -60,7 +60,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         is_open: bool,
         is_stopped: bool,
     }
-    let mut by_name: Map<&str, Sum> = Map::new();
+    let mut by_name: BTreeMap<&str, Sum> = BTreeMap::new();
     for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
         let sum = by_name.entry(row.name()).or_default();
         sum.calls = sum.calls.saturating_add(row.calls);
@@ -74,13 +74,13 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         sum.is_stopped |= row.is_stopped;
     }
     let whole: f64 = by_name.values().map(|sum| sum.own_ns as f64).sum();
-    let mut sums: List<_> = (by_name.into_iter())
+    let mut sums: Vec<_> = (by_name.into_iter())
         .filter(|(_, sum)| sum.own_ns > 0)
         .collect();
-    sums.order_by_key(|(_, sum)| Reverse(sum.own_ns));
+    sums.sort_by_key(|(_, sum)| Reverse(sum.own_ns));
     sums.truncate(LISTED_REGIONS);
 
-    let labels: List<Label> = (sums.iter())
+    let labels: Vec<Label> = (sums.iter())
         .map(|(name, sum)| Label {
             name: printable(name).into_owned(),
             marks: match sum {
@@ -97,9 +97,9 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
     let (title, format) = units::of_weight(profile);
     let own = sums().map(|sum| Cell::plain(format(sum.own_ns as f64)));
     let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
-    let time = List::from([Column::new("self", own), Column::new("self share", shares)]);
-    let blocks = List::from([
-        Block::new("", List::from([Column::new("calls", calls)])),
+    let time = Vec::from([Column::new("self", own), Column::new("self share", shares)]);
+    let blocks = Vec::from([
+        Block::new("", Vec::from([Column::new("calls", calls)])),
         Block::new(title, time),
     ]);
     if !labels.is_empty() {

@@ -1,7 +1,6 @@
 //! The right-hand side of the table: one block of columns for each kind of figure.
 
 use super::grid::{Block, Cell, Column, Style};
-use crate::compact::List;
 use crate::profile::{EventInfo, Profile, Row, Split, Tally};
 use crate::report::spread::SpreadColumn;
 use crate::report::tree::{Node, Tree, shown_weight};
@@ -9,7 +8,7 @@ use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
     let cells = rows.iter().map(|row| Cell::plain(units::calls(row.calls)));
-    Block::new("", List::from([Column::new("calls", cells)]))
+    Block::new("", Vec::from([Column::new("calls", cells)]))
 }
 
 pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums: &[f64]) -> Block {
@@ -24,7 +23,7 @@ pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums
     };
     Block::new(
         title,
-        List::from([
+        Vec::from([
             column("total", |weight| weight.total),
             column("self", |weight| weight.own),
             self_share(profile, trees, self_sums),
@@ -76,9 +75,9 @@ fn bar(share: f64) -> String {
 
 /// One block for each event. Each row is visited once, since a large profile's rows do not stay in
 /// the cache from one column to the next.
-pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)], has_self: bool) -> List<Block> {
-    let start = |_| (Column::empty("total"), Column::empty("self"), List::new());
-    let mut parts = List::from_iter(events.iter().map(start));
+pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)], has_self: bool) -> Vec<Block> {
+    let start = |_| (Column::empty("total"), Column::empty("self"), Vec::new());
+    let mut parts = Vec::from_iter(events.iter().map(start));
     for row in rows {
         for (&(index, event), (totals, owns, coverages)) in events.iter().zip(&mut parts) {
             let cell = |value: Option<u64>, tally: Option<&Tally>| match value.zip(tally) {
@@ -97,7 +96,7 @@ pub(super) fn events(rows: &[&Row], events: &[(usize, &EventInfo)], has_self: bo
         .iter()
         .zip(parts)
         .map(|((_, event), (totals, owns, coverages))| {
-            let mut columns = List::from([totals]);
+            let mut columns = Vec::from([totals]);
             columns.extend(has_self.then_some(owns));
             if coverages.iter().flatten().any(|&coverage| coverage < 1.0) {
                 let cell = |coverage| Cell::new(units::percent(coverage), Style::Dim);
@@ -131,9 +130,9 @@ fn figure(row: &Row, value: u64, is_estimate: bool, format: impl Fn(f64) -> Stri
 /// The blocks of the chosen metrics, and what the notes must say about them.
 #[derive(Default)]
 pub(super) struct MetricBlocks<'a> {
-    pub(super) blocks: List<Block>,
-    pub(super) past_threshold: List<&'a str>,
-    pub(super) without_values: List<&'a str>,
+    pub(super) blocks: Vec<Block>,
+    pub(super) past_threshold: Vec<&'a str>,
+    pub(super) without_values: Vec<&'a str>,
 }
 
 pub(super) fn metrics<'a>(
@@ -145,7 +144,7 @@ pub(super) fn metrics<'a>(
     if chosen.is_empty() || rows.is_empty() {
         return result;
     }
-    let values: List<_> = rows.iter().map(|row| profile.metric_values(row)).collect();
+    let values: Vec<_> = rows.iter().map(|row| profile.metric_values(row)).collect();
     for &index in chosen {
         let Some(metric) = profile.metrics.shown().get(index) else {
             continue;
@@ -179,7 +178,7 @@ pub(super) fn metrics<'a>(
         });
         result.blocks.push(Block::new(
             &metric.name,
-            List::from([Column::new(&metric.unit, cells)]),
+            Vec::from([Column::new(&metric.unit, cells)]),
         ));
     }
     result
@@ -192,7 +191,7 @@ pub(super) fn has_telling_call_times(row: &Row) -> bool {
 
 pub(super) fn call_time(rows: &[&Row]) -> Block {
     let quantiles = |row: &&Row| [0.0, 0.5, 0.99, 0.999, 1.0].map(|it| row.call_time.quantile(it));
-    let times: List<[Option<u64>; 5]> = rows.iter().map(quantiles).collect();
+    let times: Vec<[Option<u64>; 5]> = rows.iter().map(quantiles).collect();
     let headings = ["min", "p50", "p99", "p99.9", "max"]
         .into_iter()
         .enumerate();
@@ -217,12 +216,12 @@ pub(super) fn spread(column: SpreadColumn) -> Block {
     };
     Block::new(
         column.title,
-        List::from([part("mean", 0), part("spread", 1)]),
+        Vec::from([part("mean", 0), part("spread", 1)]),
     )
 }
 
 /// For rows that have items.
-pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> List<Block> {
+pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> Vec<Block> {
     let block = |title, heading, cell: &dyn Fn(&Row, f64) -> Option<String>| {
         let cells = rows.iter().map(|row| {
             let items = row.items.filter(|&items| items > 0);
@@ -230,12 +229,12 @@ pub(super) fn per_item(rows: &[&Row], events: &[(usize, &EventInfo)]) -> List<Bl
                 .and_then(|items| cell(row, items as f64))
                 .map_or_else(Cell::missing, Cell::plain)
         });
-        Block::new(title, List::from([Column::new(heading, cells)]))
+        Block::new(title, Vec::from([Column::new(heading, cells)]))
     };
     let items = rows
         .iter()
         .map(|row| Cell::plain(units::count(row.items.unwrap_or(0) as f64)));
-    let mut blocks = List::from([Block::new("", List::from([Column::new("items", items)]))]);
+    let mut blocks = Vec::from([Block::new("", Vec::from([Column::new("items", items)]))]);
     if rows.iter().any(|row| !row.is_simulated) {
         blocks.push(block("wall time", "per item", &|row, items| {
             Some(units::duration(row.wall()?.total as f64 / items))

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::iter::{once, repeat};
 
-use crate::compact::List;
 use crate::report::text::{printable, shorten, shorten_name, width, wrap};
 use crate::report::{DEFAULT_WIDTH, Options};
 
@@ -53,7 +52,7 @@ pub(crate) struct Column {
     heading: String,
     /// Every cell's text, end to end, since a large table has millions of them.
     text: String,
-    cells: List<PackedCell>,
+    cells: Vec<PackedCell>,
     width: usize,
 }
 
@@ -65,7 +64,6 @@ struct PackedCell {
 }
 
 impl Column {
-    #[inline(never)]
     pub(crate) fn new(heading: &str, cells: impl IntoIterator<Item = Cell>) -> Column {
         let mut column = Column::empty(heading);
         for cell in cells {
@@ -74,18 +72,16 @@ impl Column {
         column
     }
 
-    #[inline(never)]
     pub(super) fn empty(heading: &str) -> Column {
         let heading = shorten(&printable(heading), MIN_WIDTH / 2).into_owned();
         Column {
             width: width(&heading),
             heading,
             text: String::new(),
-            cells: List::new(),
+            cells: Vec::new(),
         }
     }
 
-    #[inline(never)]
     pub(super) fn push(&mut self, cell: Cell) {
         let width = width(&cell.text);
         self.width = self.width.max(width);
@@ -111,19 +107,17 @@ impl Column {
 /// Columns that stay together under one title.
 pub(crate) struct Block {
     title: String,
-    columns: List<Column>,
+    columns: Vec<Column>,
 }
 
 impl Block {
-    #[inline(never)]
-    pub(crate) fn new(title: &str, columns: List<Column>) -> Block {
+    pub(crate) fn new(title: &str, columns: Vec<Column>) -> Block {
         Block {
             title: printable(title).into_owned(),
             columns,
         }
     }
 
-    #[inline(never)]
     fn columns_width(&self) -> usize {
         let with_gaps: usize = self
             .columns
@@ -142,7 +136,7 @@ impl Block {
 }
 
 /// The blocks' columns, each with the gap before it.
-fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> List<(usize, &'a Column)> {
+fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> Vec<(usize, &'a Column)> {
     let spaced = |&block: &&'a Block| {
         let first_gap = block.width(room) - block.columns_width();
         once(first_gap)
@@ -218,7 +212,6 @@ impl Page {
         }
     }
 
-    #[inline(never)]
     pub(crate) fn end_line(&mut self) {
         self.out.truncate(self.out.trim_end_matches(' ').len());
         self.out.push('\n');
@@ -227,13 +220,13 @@ impl Page {
     /// Writes every block beside the labels, repeating them in further sections below.
     ///
     /// A family of blocks joins the section before it only if all of it fits there.
-    pub(crate) fn grid(&mut self, corner: &str, labels: &[Label], families: &[List<Block>]) {
+    pub(crate) fn grid(&mut self, corner: &str, labels: &[Label], families: &[Vec<Block>]) {
         let longest = labels
             .iter()
             .map(Label::width)
             .fold(width(corner), usize::max);
         let room = self.width - longest.min(self.label_room());
-        let mut sections: List<(usize, List<&Block>)> = List::new();
+        let mut sections: Vec<(usize, Vec<&Block>)> = Vec::new();
         for family in families {
             let family_width: usize = family.iter().map(|block| block.width(room)).sum();
             for (index, block) in family.iter().enumerate() {
@@ -247,7 +240,7 @@ impl Page {
                         *used += block.width(room);
                         blocks.push(block);
                     }
-                    _ => sections.push((block.width(room), List::from([block]))),
+                    _ => sections.push((block.width(room), Vec::from([block]))),
                 }
             }
         }
@@ -263,7 +256,6 @@ impl Page {
         }
     }
 
-    #[inline(never)]
     fn header(&mut self, corner: &str, label_width: usize, blocks: &[&Block], room: usize) {
         if blocks.iter().any(|block| !block.title.is_empty()) {
             self.pad(label_width);
@@ -289,7 +281,6 @@ impl Page {
         self.end_line();
     }
 
-    #[inline(never)]
     fn label(&mut self, label: &Label, label_width: usize) {
         if let Some(heading) = &label.heading {
             self.paint(&shorten(heading, self.width), Style::Accent);
@@ -316,7 +307,6 @@ impl Page {
         self.end_line();
     }
 
-    #[inline(never)]
     fn pad(&mut self, mut columns: usize) {
         const SPACES: &str = "                                ";
         while columns > 0 {
@@ -326,7 +316,6 @@ impl Page {
         }
     }
 
-    #[inline(never)]
     fn paint(&mut self, text: &str, style: Style) {
         let code = match style {
             Style::Plain => None,

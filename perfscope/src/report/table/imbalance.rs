@@ -1,10 +1,10 @@
 //! How evenly each region's work was spread over the threads that ran it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
-use crate::compact::{List, Map, Order, Set, ToText};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -39,9 +39,9 @@ impl<'a> Spread<'a> {
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
     // The spread of only some threads would pass for that of all.
     let stopped = profile.rows.iter().filter(|row| row.is_stopped);
-    let stopped: Set<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
+    let stopped: BTreeSet<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
     let shown = shown.iter().map(|row| row.path.as_slice());
-    let shown: Set<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
+    let shown: BTreeSet<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
     let rows = || {
         profile.rows.iter().filter(|row| {
             matches!(row.place, Place::Thread { .. }) && shown.contains(row.path.as_slice())
@@ -51,7 +51,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
     let clock = profile
         .event_index(super::CPU_TIME)
         .filter(|&clock| rows().all(|row| row.total(clock).is_some()));
-    let mut paths: Map<(Scope, &[Arc<str>]), List<_>> = Map::new();
+    let mut paths: BTreeMap<(Scope, &[Arc<str>]), Vec<_>> = BTreeMap::new();
     for row in rows().filter(|row| clock.is_some() || row.scope == Scope::Thread) {
         let ns = clock
             .and_then(|clock| row.total(clock))
@@ -61,7 +61,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
             .or_default()
             .push((ns, row));
     }
-    let mut spreads: List<Spread> = paths
+    let mut spreads: Vec<Spread> = paths
         .values()
         .filter_map(|times| Spread::of(times))
         .collect();
@@ -69,11 +69,11 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
         return;
     }
     // The most time to be gained comes first.
-    spreads.order_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
+    spreads.sort_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
 
     let column =
         |heading, cell: fn(&Spread) -> Cell| Column::new(heading, spreads.iter().map(cell));
-    let times = List::from([
+    let times = Vec::from([
         column("min", |spread| {
             Cell::plain(units::duration(spread.least as f64))
         }),
@@ -94,13 +94,13 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
         )
     });
     let busiest = column("busiest", |spread| {
-        Cell::plain(shorten(&printable(&spread.busiest.place.to_text()), 24).into_owned())
+        Cell::plain(shorten(&printable(&spread.busiest.place.to_string()), 24).into_owned())
     });
-    let blocks = List::from([
+    let blocks = Vec::from([
         Block::new(
             "",
-            List::from([column("threads", |spread| {
-                Cell::plain(spread.threads.to_text())
+            Vec::from([column("threads", |spread| {
+                Cell::plain(spread.threads.to_string())
             })]),
         ),
         Block::new(
@@ -111,9 +111,9 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
             },
             times,
         ),
-        Block::new("", List::from([ratio, busiest])),
+        Block::new("", Vec::from([ratio, busiest])),
     ]);
-    let labels: List<_> = spreads
+    let labels: Vec<_> = spreads
         .iter()
         .map(|spread| {
             let mut label = short_paths.label(spread.busiest);

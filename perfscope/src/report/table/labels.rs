@@ -1,9 +1,9 @@
 //! The left-hand side of the table: group headings, tree lines, names and marks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::grid::Label;
-use crate::compact::{List, Map, Order, Text};
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::tree::Tree;
@@ -11,14 +11,14 @@ use crate::report::tree::Tree;
 pub(super) const RECURSIVE: &str = " (recursive)";
 
 /// One label for each node. `room` is the least width that labels will be given.
-pub(crate) fn of_trees(trees: &[Tree], room: usize) -> List<Label> {
+pub(crate) fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
     // Indentation may take half of the room. Deeper rows state their depth instead.
     let drawn_levels = room / 2 / 3;
-    let mut labels = List::new();
+    let mut labels = Vec::new();
     for tree in trees {
         let mut heading = heading(tree.scope, tree.place);
         // For each level below the root, whether a sibling is still to come.
-        let mut continues: List<bool> = List::new();
+        let mut continues: Vec<bool> = Vec::new();
         for node in &tree.nodes {
             continues.truncate(node.depth.saturating_sub(1));
             let rails = continues.iter().take(drawn_levels.saturating_sub(1));
@@ -52,12 +52,12 @@ pub(crate) fn of_trees(trees: &[Tree], room: usize) -> List<Label> {
 /// Names rows that are shown without their ancestors, by as little of the path as tells them apart.
 pub(super) struct ShortPaths<'a> {
     /// How many of its last names each path needs, if one is not enough.
-    needed: Map<&'a [Arc<str>], usize>,
+    needed: BTreeMap<&'a [Arc<str>], usize>,
 }
 
 impl<'a> ShortPaths<'a> {
     pub(super) fn new(profile: &'a Profile) -> ShortPaths<'a> {
-        let mut uses: Map<&str, usize> = Map::new();
+        let mut uses: BTreeMap<&str, usize> = BTreeMap::new();
         for row in &profile.rows {
             *uses.entry(row.name()).or_default() += 1;
         }
@@ -66,11 +66,11 @@ impl<'a> ShortPaths<'a> {
             .rows
             .iter()
             .filter(|row| uses.contains_key(row.name()));
-        let mut paths = List::from_iter(namesakes.map(|row| row.path.as_slice()));
+        let mut paths = Vec::from_iter(namesakes.map(|row| row.path.as_slice()));
         // In this order, the path that ends most like another is next to it.
-        paths.order_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
+        paths.sort_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
         paths.dedup();
-        let mut needed = Map::new();
+        let mut needed = BTreeMap::new();
         for (a, b) in paths.iter().zip(paths.iter().skip(1)) {
             let endings = a.iter().rev().zip(b.iter().rev());
             let shared = endings.take_while(|(a, b)| a == b).count();
@@ -93,7 +93,7 @@ impl<'a> ShortPaths<'a> {
     }
 
     /// With their marks, and a heading wherever a new group starts.
-    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> List<Label> {
+    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> Vec<Label> {
         let mut previous = None;
         rows.iter()
             .map(|row| {
@@ -117,7 +117,7 @@ fn heading(scope: Scope, place: &Place) -> Option<String> {
     };
     let heading = match (scope, place.label()) {
         (Some(scope), Some(group)) => format!("{scope}, {group}"),
-        (Some(scope), None) => scope.owned(),
+        (Some(scope), None) => scope.to_owned(),
         (None, group) => group?,
     };
     Some(format!("[{}]", printable(&heading)))

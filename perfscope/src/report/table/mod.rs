@@ -15,7 +15,6 @@ mod waits;
 
 use super::tree::{Tree, trees};
 use super::{Options, spread};
-use crate::compact::{List, Text};
 use crate::event::{generic_code, kind};
 use crate::profile::{Aggregate, CPU_TIME, EventInfo, Profile, Row};
 use grid::{Block, Page, Style};
@@ -26,10 +25,10 @@ const COUNTS_WITH_SELF: usize = 3;
 
 /// The events and metrics that a table has columns for.
 struct Shown<'a> {
-    events: List<(usize, &'a EventInfo)>,
-    metrics: List<usize>,
+    events: Vec<(usize, &'a EventInfo)>,
+    metrics: Vec<usize>,
     /// Events that have no column only because they are 0 in every row.
-    zeros: List<&'a str>,
+    zeros: Vec<&'a str>,
     is_brief: bool,
 }
 
@@ -38,7 +37,7 @@ impl<'a> Shown<'a> {
         let mut shown = Shown {
             events: options.counted_events(profile),
             metrics: options.metrics(profile),
-            zeros: List::new(),
+            zeros: Vec::new(),
             is_brief: options.is_brief,
         };
         if options.is_brief && options.columns.is_none() {
@@ -49,15 +48,15 @@ impl<'a> Shown<'a> {
 }
 
 pub(crate) fn render(profile: &Profile, options: &Options) -> String {
-    let mut trees: List<Tree> = trees(profile, &options.sort);
-    let self_sums: List<f64> = trees
+    let mut trees: Vec<Tree> = trees(profile, &options.sort);
+    let self_sums: Vec<f64> = trees
         .iter()
         .map(|it| figures::self_sum(profile, it))
         .collect();
     if let Some(limit) = options.row_limit {
         digest::keep_costliest(profile, &mut trees, limit);
     }
-    let rows: List<&Row> = rows_of(&trees);
+    let rows: Vec<&Row> = rows_of(&trees);
     let shown = Shown::new(profile, options);
     let mut metrics = figures::metrics(profile, &rows, &shown.metrics);
 
@@ -69,7 +68,7 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
     } else {
-        let time = List::from([
+        let time = Vec::from([
             figures::calls(&rows),
             figures::weight(profile, &rows, &trees, &self_sums),
         ]);
@@ -90,7 +89,7 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     let short_paths = ShortPaths::new(profile);
     samples::write(&mut page, profile, options, &short_paths, &rows);
     write_calls(&mut page, profile, &short_paths, &rows, &shown);
-    let with_items = List::from_iter(
+    let with_items = Vec::from_iter(
         rows.iter()
             .copied()
             .filter(|row| row.items.is_some() && !shown.is_brief),
@@ -103,10 +102,10 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
             &[blocks],
         );
     }
-    let regions: List<Row> = spread::regions(profile, &rows);
+    let regions: Vec<Row> = spread::regions(profile, &rows);
     if !regions.is_empty() {
         let columns = spread::columns(profile, &regions, &shown.events).into_iter();
-        let labels = short_paths.labels(profile, &List::from_iter(&regions));
+        let labels = short_paths.labels(profile, &Vec::from_iter(&regions));
         page.grid(
             "one run",
             &labels,
@@ -121,7 +120,7 @@ pub(crate) fn render(profile: &Profile, options: &Options) -> String {
     page.finish()
 }
 
-fn rows_of<'a>(trees: &[Tree<'a>]) -> List<&'a Row> {
+fn rows_of<'a>(trees: &[Tree<'a>]) -> Vec<&'a Row> {
     (trees.iter().flat_map(|tree| &tree.nodes))
         .map(|node| node.row)
         .collect()
@@ -132,22 +131,22 @@ fn beside_the_tree(
     profile: &Profile,
     rows: &[&Row],
     shown: &Shown,
-    mut time: List<Block>,
-    metrics: List<Block>,
-) -> List<List<Block>> {
-    let (clock, counts): (List<_>, List<_>) = (shown.events.iter().copied())
+    mut time: Vec<Block>,
+    metrics: Vec<Block>,
+) -> Vec<Vec<Block>> {
+    let (clock, counts): (Vec<_>, Vec<_>) = (shown.events.iter().copied())
         .filter(|&(index, _)| Some(index) != profile.simulated_instructions())
         .partition(|(_, event)| event.key == CPU_TIME);
     let bars: Option<Block> = waits::bars(profile, rows);
     if shown.is_brief {
         time.extend(figures::events(rows, &clock, false).into_iter().chain(bars));
-        let mut others: List<Block> =
+        let mut others: Vec<Block> =
             figures::events(rows, &counts, counts.len() <= COUNTS_WITH_SELF);
         others.extend(metrics);
-        return List::from([time, others]);
+        return Vec::from([time, others]);
     }
     time.extend(figures::events(rows, &clock, true));
-    let mut families: List<List<Block>> = List::from([time, List::from_iter(bars)]);
+    let mut families: Vec<Vec<Block>> = Vec::from([time, Vec::from_iter(bars)]);
     // Cycles are read beside instructions, so they must not fill up the kernel's section.
     let alike = counts.chunk_by(|a, b| is_software(a.1) == is_software(b.1));
     families.extend(alike.map(|family| figures::events(rows, family, true)));
@@ -163,7 +162,7 @@ fn write_calls(
     rows: &[&Row],
     shown: &Shown,
 ) {
-    let mut rows: List<&Row> = List::from(rows);
+    let mut rows: Vec<&Row> = Vec::from(rows);
     rows.retain(|row| !shown.is_brief || brief::has_telling_calls(row));
     waits::write(page, profile, short_paths, &rows);
     rows.retain(|row| figures::has_telling_call_times(row));
@@ -177,7 +176,7 @@ fn write_calls(
         page.grid(
             "region",
             &labels,
-            &[List::from([
+            &[Vec::from([
                 figures::calls(&rows),
                 figures::call_time(&rows),
             ])],
@@ -188,7 +187,7 @@ fn write_calls(
 
 /// The waits and the slowest calls, for other formats to repeat.
 pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> String {
-    let rows: List<&Row> = rows_of(&trees(profile, &options.sort));
+    let rows: Vec<&Row> = rows_of(&trees(profile, &options.sort));
     let (mut page, short_paths) = (plain_page(options), ShortPaths::new(profile));
     waits::write(&mut page, profile, &short_paths, &rows);
     slowest::write(
@@ -201,7 +200,6 @@ pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> S
     page.finish()
 }
 
-#[inline(never)]
 fn plain_page(options: &Options) -> Page {
     Page::new(&Options {
         colour: false,
@@ -229,7 +227,7 @@ fn is_software(event: &EventInfo) -> bool {
 
 /// The legend, remarks and warnings that stand under the table, for other formats to repeat.
 pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
-    let rows: List<&Row> = profile.rows.iter().collect();
+    let rows: Vec<&Row> = profile.rows.iter().collect();
     let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
     let mut page: Page = plain_page(options);
     notes::write(
@@ -243,14 +241,14 @@ pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
 }
 
 /// The remarks alone, without the legend and the warnings.
-pub(super) fn remarks(profile: &Profile, options: &Options) -> List<String> {
-    let rows: List<&Row> = profile.rows.iter().collect();
+pub(super) fn remarks(profile: &Profile, options: &Options) -> Vec<String> {
+    let rows: Vec<&Row> = profile.rows.iter().collect();
     let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
     notes::remarks(profile, &Shown::new(profile, options), &metrics)
 }
 
 pub(super) fn title(profile: &Profile) -> String {
-    let mut title = "perfscope".owned();
+    let mut title = "perfscope".to_owned();
     if let Some((program, arguments)) = profile.host.command.split_first() {
         title.extend([": ", program.rsplit('/').next().unwrap_or(program)]);
         title.extend(arguments.iter().flat_map(|argument| [" ", argument]));

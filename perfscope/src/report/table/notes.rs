@@ -3,7 +3,6 @@
 use super::Shown;
 use super::figures::MetricBlocks;
 use super::grid::{Page, Style};
-use crate::compact::{List, Text};
 use crate::profile::{EventInfo, Place, ProcessCpu, Profile, Row, Scope};
 use crate::report::units;
 
@@ -31,14 +30,14 @@ pub(super) fn write(
     metrics: &MetricBlocks,
     shades: Option<String>,
 ) {
-    let mut notes = List::from_iter(shades.map(|text| Note {
+    let mut notes = Vec::from_iter(shades.map(|text| Note {
         lead: "spent:",
         style: Style::Plain,
         text,
     }));
     notes.extend(legend(profile, &shown.events, metrics));
     let mut remarks = remarks(profile, shown, metrics);
-    remarks.extend((shown.is_brief && !profile.rows.is_empty()).then(|| HOW_TO_SEE_ALL.owned()));
+    remarks.extend((shown.is_brief && !profile.rows.is_empty()).then(|| HOW_TO_SEE_ALL.to_owned()));
     notes.extend(remarks.into_iter().map(|text| Note {
         lead: "note:",
         style: Style::Bold,
@@ -58,17 +57,17 @@ pub(super) fn write(
 }
 
 /// Explains the marks that this table has, and no others.
-fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlocks) -> List<Note> {
+fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlocks) -> Vec<Note> {
     let any_row = |test: &dyn Fn(&Row) -> bool| profile.rows.iter().any(test);
     let any_count = |test: fn(&Row, usize) -> bool| {
         any_row(&|row| events.iter().any(|&(index, _)| test(row, index)))
     };
-    let mut notes = List::new();
+    let mut notes = Vec::new();
     let mut explain = |lead, style, text: &str| {
         notes.push(Note {
             lead,
             style,
-            text: text.owned(),
+            text: text.to_owned(),
         })
     };
     if any_row(&|row| row.is_stopped) {
@@ -145,16 +144,16 @@ fn stopped(profile: &Profile) -> String {
     text
 }
 
-pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) -> List<String> {
+pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) -> Vec<String> {
     let events: &[(usize, &EventInfo)] = &shown.events;
-    let mut remarks = List::from_iter(outside_regions(profile));
+    let mut remarks = Vec::from_iter(outside_regions(profile));
     if !shown.zeros.is_empty() {
         remarks.push(format!("0 in every row: {}", list(&shown.zeros)));
     }
     if profile.is_simulated() {
         remarks.push(
             "simulated: the counts are Callgrind's, of user space only, and there are no times"
-                .owned(),
+                .to_owned(),
         );
     }
     if let runs @ 2.. = profile.runs.len() {
@@ -177,7 +176,7 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
             list(&unexplained)
         ));
     }
-    let user_only: List<&str> = events
+    let user_only: Vec<&str> = events
         .iter()
         .filter(|(_, event)| event.user_only && !event.simulated)
         .map(|(_, event)| &*event.key)
@@ -201,17 +200,17 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
         .iter()
         .any(|row| row.is_async && !row.is_simulated)
     {
-        remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".owned());
+        remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
     }
     if (profile.rows.iter()).any(|row| row.is_recursive() && row.call_time.calls() > 0) {
         remarks.push(
-            "the time of one call of a recursive region is that of an outermost call".owned(),
+            "the time of one call of a recursive region is that of an outermost call".to_owned(),
         );
     }
     if has_parallel_regions(profile) && !profile.is_flat {
         remarks.push(
             "wall time adds up over threads and tasks, so a region can have more than its caller"
-                .owned(),
+                .to_owned(),
         );
     }
     let began_elsewhere =

@@ -1,11 +1,11 @@
 //! Each region's most sampled functions.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, Label, Page, Style};
 use super::labels::ShortPaths;
-use crate::compact::{List, Map, Order, Text};
 use crate::profile::samples::{Amount, Kind, NamedFrame, NamedStack, Samples};
 use crate::profile::{Profile, Row};
 use crate::report::text::{printable, shorten};
@@ -32,7 +32,7 @@ const LONG_NAME: usize = 40;
 
 struct Region<'a> {
     row: &'a Row,
-    stacks: List<NamedStack<'a>>,
+    stacks: Vec<NamedStack<'a>>,
     amount: Amount,
 }
 
@@ -40,8 +40,8 @@ struct Region<'a> {
 #[derive(Default)]
 struct Function<'a> {
     amount: Amount,
-    lines: Map<(&'a str, u32), u64>,
-    inlined: Map<&'a str, Function<'a>>,
+    lines: BTreeMap<(&'a str, u32), u64>,
+    inlined: BTreeMap<&'a str, Function<'a>>,
 }
 
 /// One line of the table.
@@ -63,7 +63,7 @@ pub(super) fn write(
     let Some(samples) = profile.samples.as_ref().filter(|_| !shown.is_empty()) else {
         return;
     };
-    let mut regions: List<Region> = (shown.iter())
+    let mut regions: Vec<Region> = (shown.iter())
         .map(|row| Region::new(row, samples.stacks_of(profile, row)))
         .filter(|region| region.amount.weight > 0)
         .collect();
@@ -75,16 +75,16 @@ pub(super) fn write(
     let (sampled, is_short): (usize, bool) = (regions.len(), options.row_limit.is_some());
     let whole: f64 = regions.iter().map(|it| it.amount.weight as f64).sum();
     if is_short && sampled > SHORT_REGIONS {
-        let mut heaviest: List<(Reverse<u64>, usize)> = (regions.iter().enumerate())
+        let mut heaviest: Vec<(Reverse<u64>, usize)> = (regions.iter().enumerate())
             .map(|(at, region)| (Reverse(region.amount.weight), at))
             .collect();
-        heaviest.order();
+        heaviest.sort();
         let mut kept = (0..).map(|at| heaviest[..SHORT_REGIONS].iter().any(|it| it.1 == at));
         regions.retain(|_| kept.next() == Some(true));
     }
 
-    let rows: List<&Row> = regions.iter().map(|region| region.row).collect();
-    let mut lines: List<Line> = List::new();
+    let rows: Vec<&Row> = regions.iter().map(|region| region.row).collect();
+    let mut lines: Vec<Line> = Vec::new();
     for (region, label) in regions.iter().zip(short_paths.labels(profile, &rows)) {
         lines.push(Line {
             label: Label { marks: "", ..label },
@@ -115,27 +115,27 @@ pub(super) fn write(
     }
 }
 
-fn write_lines(page: &mut Page, samples: &Samples, lines: List<Line>, is_wide: bool) {
+fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>, is_wide: bool) {
     let column =
         |heading: &str, cell: fn(&Line) -> Cell| Column::new(heading, lines.iter().map(cell));
-    let mut figures: List<Column> = List::from([
+    let mut figures: Vec<Column> = Vec::from([
         column("samples", |line| Cell::plain(units::calls(line.count))),
         column("of region", |line| line.share.clone()),
     ]);
     if samples.is_clock {
         figures.push(column("kernel", |line| line.in_kernel.clone()));
     }
-    let mut blocks: List<Block> = List::from([Block::new(&samples.subject(), figures)]);
+    let mut blocks: Vec<Block> = Vec::from([Block::new(&samples.subject(), figures)]);
     if is_wide && lines.iter().any(|line| !line.source.text.is_empty()) {
         let sources: Column = column("hottest line", |line| line.source.clone());
-        blocks.push(Block::new("", List::from([sources])));
+        blocks.push(Block::new("", Vec::from([sources])));
     }
-    let labels: List<Label> = lines.into_iter().map(|line| line.label).collect();
+    let labels: Vec<Label> = lines.into_iter().map(|line| line.label).collect();
     page.grid("region, and its top functions", &labels, &[blocks]);
 }
 
 impl<'a> Region<'a> {
-    fn new(row: &'a Row, stacks: List<NamedStack<'a>>) -> Region<'a> {
+    fn new(row: &'a Row, stacks: Vec<NamedStack<'a>>) -> Region<'a> {
         let mut amount = Amount::default();
         stacks.iter().for_each(|stack| amount.add(stack.amount));
         Region {
@@ -145,8 +145,8 @@ impl<'a> Region<'a> {
         }
     }
 
-    fn add_functions(&self, room: usize, lines: &mut List<Line>) {
-        let mut functions: Map<(&str, Kind), Function> = Map::new();
+    fn add_functions(&self, room: usize, lines: &mut Vec<Line>) {
+        let mut functions: BTreeMap<(&str, Kind), Function> = BTreeMap::new();
         for stack in &self.stacks {
             // Work in the kernel is listed by the function that entered it.
             let frames: &[NamedFrame] = match &stack.frames[..] {
@@ -196,13 +196,13 @@ impl<'a> Region<'a> {
 
 fn is_standard(frame: &NamedFrame) -> bool {
     let marks: [&str; 3] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
-    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.has(mark)))
+    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
 }
 
 /// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.
 fn brief(name: &str) -> String {
     if name.len() <= LONG_NAME {
-        return name.owned();
+        return name.to_owned();
     }
     let (mut short, mut depth): (String, usize) = (String::new(), 0);
     let mut rest: &str = name.strip_prefix('<').unwrap_or(name);
@@ -227,21 +227,21 @@ fn brief(name: &str) -> String {
         rest = &rest[token.len()..];
     }
     match depth {
-        0 => short.replaced("::::", "::").trim_end_matches(':').owned(),
+        0 => short.replace("::::", "::").trim_end_matches(':').to_owned(),
         // It was no bracket, as in C++'s `operator<`.
-        _ => name.owned(),
+        _ => name.to_owned(),
     }
 }
 
 /// Those with at least this weight, the heaviest first.
 fn heaviest<'a, 'b, Key: Copy + Ord>(
-    functions: &'a Map<Key, Function<'b>>,
+    functions: &'a BTreeMap<Key, Function<'b>>,
     least: f64,
 ) -> impl Iterator<Item = (Key, &'a Function<'b>)> {
-    let mut heavy: List<(Key, &Function)> = (functions.iter().map(|(&key, it)| (key, it)))
+    let mut heavy: Vec<(Key, &Function)> = (functions.iter().map(|(&key, it)| (key, it)))
         .filter(|(_, function)| function.amount.weight as f64 >= least)
         .collect();
-    heavy.order_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
+    heavy.sort_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
     heavy.into_iter()
 }
 
@@ -266,7 +266,7 @@ impl<'a> Function<'a> {
         Line {
             label: Label {
                 heading: None,
-                indent: indent.owned(),
+                indent: indent.to_owned(),
                 name: printable(&brief(name)).into_owned(),
                 marks,
             },

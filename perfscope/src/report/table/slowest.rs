@@ -3,7 +3,6 @@
 use super::grid::{Block, Cell, Column, Label, Page, Style};
 use super::labels::ShortPaths;
 use super::{Shown, waits};
-use crate::compact::List;
 use crate::profile::{EventInfo, Profile, Row, SlowCall, TimeSplit};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
@@ -26,14 +25,14 @@ pub(super) fn write(
     } else {
         usize::MAX
     };
-    let calls: List<(&Row, &SlowCall)> = (rows.iter())
+    let calls: Vec<(&Row, &SlowCall)> = (rows.iter())
         .flat_map(|&row| row.slowest.iter().take(most).map(move |call| (row, call)))
         .collect();
     if calls.is_empty() {
         return;
     }
-    let labels: List<Label> =
-        short_paths.labels(profile, &List::from_iter(calls.iter().map(|it| it.0)));
+    let labels: Vec<Label> =
+        short_paths.labels(profile, &Vec::from_iter(calls.iter().map(|it| it.0)));
     let column = |heading: &str, cell: &dyn Fn(&SlowCall) -> Cell| {
         Column::new(heading, calls.iter().map(|(_, call)| cell(call)))
     };
@@ -41,12 +40,12 @@ pub(super) fn write(
     let text =
         |text: &str, columns: usize| Cell::plain(shorten(&printable(text), columns).into_owned());
 
-    let splits: List<TimeSplit> = (calls.iter())
+    let splits: Vec<TimeSplit> = (calls.iter())
         .map(|(row, call)| profile.time_split_of_call(row, call))
         .collect();
-    let mut times: List<Column> = List::from([column("time", &|call| time(call.call_ns))]);
+    let mut times: Vec<Column> = Vec::from([column("time", &|call| time(call.call_ns))]);
     times.extend(waits::columns(&splits));
-    let mut figures: List<Block> = List::from([Block::new("", times)]);
+    let mut figures: Vec<Block> = Vec::from([Block::new("", times)]);
     // The brief table has room for one: the first in which a call is far from the usual.
     let is_telling = |&&(index, _): &&(usize, &EventInfo)| {
         let stands_out = |&(row, call): &(&Row, &SlowCall)| {
@@ -62,11 +61,11 @@ pub(super) fn write(
             Some(0) => Cell::new(units::quantity(event, 0.0), Style::Dim),
             Some(count) => Cell::plain(units::quantity(event, count as f64)),
         };
-        figures.push(Block::new("", List::from([column(&event.key, &cell)])));
+        figures.push(Block::new("", Vec::from([column(&event.key, &cell)])));
     }
 
     let has_labels: bool = calls.iter().any(|(_, call)| call.label.is_some());
-    let mut identity: List<Column> = List::new();
+    let mut identity: Vec<Column> = Vec::new();
     if !(shown.is_brief && has_labels) {
         identity.push(column("began at", &|call| time(call.start_ns)));
         identity.push(column("thread", &|call| text(&call.thread, THREAD_COLUMNS)));
@@ -79,7 +78,7 @@ pub(super) fn write(
     figures.extend(
         identity
             .into_iter()
-            .map(|column| Block::new("", List::from([column]))),
+            .map(|column| Block::new("", Vec::from([column]))),
     );
     page.grid("slowest calls", &labels, &[figures]);
 }

@@ -1,5 +1,4 @@
 use super::render;
-use crate::compact::List;
 use crate::metric::MetricSet;
 use crate::profile::tests::{
     HOSTILE_NAMES, MS, ipc, leaf, random, recorded, row, showcase, thread,
@@ -46,7 +45,7 @@ fn any_names_depth_and_number_of_events_fit_the_width() {
                 u64::MAX >> 2,
                 &[],
             );
-            row.counts = List::repeated(Some(leaf(Tally::scale(1 << 50, 9 * MS, MS))), keys.len());
+            row.counts = vec![Some(leaf(Tally::scale(1 << 50, 9 * MS, MS))); keys.len()];
             (row.calls, row.open, row.items) = (9_999_999, 1, Some(3));
             row.call_time.record(123_456, 2);
             row
@@ -57,7 +56,7 @@ fn any_names_depth_and_number_of_events_fit_the_width() {
         .unwrap();
     profile.metrics =
         MetricSet::for_test(&[(&"m".repeat(150), "1e200", "1", 1.0, &"unit ".repeat(30))]);
-    profile.host.command = List::repeated("argument".to_owned(), 50);
+    profile.host.command = vec!["argument".to_owned(); 50];
     profile.warnings.push("word ".repeat(100));
     for (asked, columns) in [
         (None, 100),
@@ -91,8 +90,8 @@ fn hostile_names_stay_text() {
         let mut profile = recorded(&[name], rows.to_vec());
         profile.events[0].unit = name.into();
         profile.metrics = MetricSet::for_test(&[(name, "1", "1", 1.0, name)]);
-        profile.host.command = List::from([name.into()]);
-        profile.warnings = List::from([name.into()]);
+        profile.host.command = Vec::from([name.into()]);
+        profile.warnings = Vec::from([name.into()]);
         profile
             .unavailable
             .insert(format!("{name}!"), crate::reason::Reason::unsupported(name));

@@ -2,7 +2,6 @@
 
 use super::grid::{Block, Cell, Column, Page, Style};
 use super::labels::ShortPaths;
-use crate::compact::List;
 use crate::profile::{Profile, Row, TimeSplit};
 use crate::report::units;
 
@@ -15,7 +14,7 @@ const NOTABLE_SHARE: f64 = 0.25;
 
 /// `None` if no row has its waits counted.
 pub(super) fn bars(profile: &Profile, rows: &[&Row]) -> Option<Block> {
-    let all: List<Option<[f64; 4]>> = rows
+    let all: Vec<Option<[f64; 4]>> = rows
         .iter()
         .map(|row| profile.time_split(row).shares())
         .collect();
@@ -23,7 +22,7 @@ pub(super) fn bars(profile: &Profile, rows: &[&Row]) -> Option<Block> {
         .iter()
         .map(|shares| Cell::plain(shares.map(bar).unwrap_or_default()));
     (all.iter().any(Option::is_some))
-        .then(|| Block::new("", List::from([Column::new("spent", cells)])))
+        .then(|| Block::new("", Vec::from([Column::new("spent", cells)])))
 }
 
 fn bar(shares: [f64; 4]) -> String {
@@ -52,7 +51,7 @@ pub(super) fn legend(profile: &Profile) -> Option<String> {
 }
 
 /// A column for each part of the time that any of `splits` has. A large wait is marked.
-pub(super) fn columns(splits: &[TimeSplit]) -> List<Column> {
+pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
     let column = |(part, name): (usize, &str)| {
         let cell = |split: &TimeSplit| {
             let whole: f64 = split.0.iter().flatten().map(|&ns| ns as f64).sum();
@@ -78,14 +77,14 @@ pub(super) fn columns(splits: &[TimeSplit]) -> List<Column> {
 /// Writes nothing unless waits were counted, or there are futures.
 pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, rows: &[&Row]) {
     let has_waits = |row: &&Row| row.polls.is_some() || profile.time_split(row).shares().is_some();
-    let rows: List<&Row> = rows.iter().copied().filter(has_waits).collect();
+    let rows: Vec<&Row> = rows.iter().copied().filter(has_waits).collect();
     if rows.is_empty() {
         return;
     }
-    let splits: List<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
-    let times: List<Column> = columns(&splits);
+    let splits: Vec<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
+    let times: Vec<Column> = columns(&splits);
     let mut blocks =
-        List::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
+        Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
     if rows.iter().any(|row| row.polls.is_some()) {
         let column = |heading: &str, text: fn(&Row) -> Option<String>| {
             let cells = rows
@@ -93,7 +92,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
                 .map(|row| text(row).map_or_else(Cell::missing, Cell::plain));
             Column::new(heading, cells)
         };
-        let mut polls = List::from([column("count", |row| Some(units::calls(row.polls?.count)))]);
+        let mut polls = Vec::from([column("count", |row| Some(units::calls(row.polls?.count)))]);
         if !profile.is_simulated() {
             polls.push(column("longest", |row| {
                 Some(units::duration(row.polls?.longest_ns? as f64))

@@ -9,8 +9,6 @@
 //! events-2: 512 80                       trailing zeros may be left out
 //! ```
 
-use crate::compact::Text;
-
 /// Callgrind's names for what it counts. Those from `Dr` on are there only if it simulates caches.
 pub(crate) const COLUMNS: [&str; 13] = [
     "Ir", "Bc", "Bcm", "Bi", "Bim", "Dr", "Dw", "I1mr", "D1mr", "D1mw", "ILmr", "DLmr", "DLmw",
@@ -57,7 +55,7 @@ impl Layout {
         let words = value_of(&["events-", thread].concat(), answer)?.split_ascii_whitespace();
         for (index, word) in words.enumerate() {
             if let Some(at) = *self.0.get(index)? {
-                sum[at] = sum[at].checked_add(word.parsed()?)?;
+                sum[at] = sum[at].checked_add(word.parse().ok()?)?;
             }
         }
         Some(sum)

@@ -4,7 +4,6 @@ use std::io;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::compact::Text;
 use crate::sys::{allocations, process, signal};
 
 const NAME: &str = "perfscope";
@@ -19,7 +18,7 @@ const STARTING: u32 = u32::MAX;
 /// The thread takes none of the program's signals, and its allocations are not counted. It must
 /// return once [`is_program_gone`], or it would keep the process alive.
 pub(crate) fn start(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let thread = (std::thread::Builder::new().name(NAME.owned())).stack_size(STACK_BYTES);
+    let thread = (std::thread::Builder::new().name(NAME.to_owned())).stack_size(STACK_BYTES);
     signal::with_signals_blocked(|| thread.spawn(|| allocations::uncounted(work))).map(drop)
 }
 

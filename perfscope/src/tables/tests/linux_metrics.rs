@@ -2,7 +2,6 @@
 
 use super::linux::{linux_tables, machine_for, models};
 use super::*;
-use crate::compact::List;
 use crate::metric::{Count, Definition, Inputs, MachineFacts, Origin, Selection};
 use crate::plan::{Request, Wanted, wanted};
 
@@ -46,7 +45,7 @@ fn every_cpus_metrics_can_be_selected() {
         let machine = machine_for(&id, &model);
         let resolver = Resolver::new(&machine, Some(&root));
         let facts = MachineFacts::of(&machine, false);
-        let catalog = catalog(facts, List::new(), Some(&resolver));
+        let catalog = catalog(facts, Vec::new(), Some(&resolver));
         let mut selection = Selection::new(&catalog);
         selection.add_all(Origin::Vendor, &mut MachineEvents::new(&resolver));
         assert_eq!(selection.mistakes(), [], "{id}");
@@ -110,7 +109,7 @@ fn built_in_top_down_agrees_with_the_vendors() {
                 .fields
                 .keys()
                 .filter_map(|key| Some((key, entry.text(key)?)));
-            crate::compact::Map::from_iter(texts)
+            std::collections::BTreeMap::from_iter(texts)
         }));
         fs::write(&copy, serde_json::to_string(&objects).unwrap()).unwrap();
 

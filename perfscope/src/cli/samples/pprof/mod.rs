@@ -13,7 +13,6 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::compact::List;
 use crate::profile::samples::{Module, NamedFrame};
 use crate::profile::{EventInfo, Profile, Row, Scope};
 use crate::report::Options;
@@ -143,7 +142,7 @@ impl Writer {
 
     /// The format has no way to say that a value is missing, other than in words.
     fn comment_on_gaps(&mut self, profile: &Profile, options: &Options, rows: &[&Row]) {
-        let mut comments: List<String> = profile.warnings.clone();
+        let mut comments: Vec<String> = profile.warnings.clone();
         let measured = || rows.iter().filter(|row| !row.is_stopped);
         for event in options.events(profile) {
             let key: &str = &profile.events[event].key;

@@ -1,10 +1,9 @@
 //! Selecting other metrics for the counts of a saved plan, and listing metrics.
 
 use super::*;
-use crate::compact::List;
 use crate::tables::{known_metrics, select_for_saved};
 
-fn reselect(wanted: &Wanted, list: Option<&str>, file: Option<&Path>) -> (MetricSet, List<String>) {
+fn reselect(wanted: &Wanted, list: Option<&str>, file: Option<&Path>) -> (MetricSet, Vec<String>) {
     let saved = serde_json::to_string(&wanted.metrics).unwrap();
     let keys = Vec::from_iter(wanted.events.iter().map(|it| it.key.as_str()));
     select_for_saved(
