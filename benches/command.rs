@@ -38,7 +38,7 @@ const CASES: [&str; 8] = [
 
 fn main() -> ExitCode {
     if env::var_os(AS_COMMAND).is_some() {
-        let status = perfscope::cli::run(env::args_os());
+        let status = perfscope_cli::run(env::args_os());
         eprint!("{}", peak_kib());
         return status;
     }

@@ -65,7 +65,7 @@ fn comparison_with_itself(profile: &Profile) -> String {
     let [saved, page] = ["run.json", "diff.html"].map(|name| folder.path().join(name));
     profile.save(&saved).unwrap();
     let [saved, page] = [&saved, &page].map(|file| file.to_str().unwrap());
-    perfscope::cli::run(["perfscope", "diff", saved, saved, "-o", page].map(OsString::from));
+    perfscope_cli::run(["perfscope", "diff", saved, saved, "-o", page].map(OsString::from));
     std::fs::read_to_string(page).unwrap()
 }
 

@@ -57,7 +57,7 @@ fn add_ours(name: &str, event: &str, directory: &Path, counts: &mut Counts) {
     );
     let file: &str = saved.to_str().unwrap();
     let words = ["perfscope", "report", file, "-o", file].map(OsString::from);
-    assert_eq!(perfscope::cli::run(words), ExitCode::SUCCESS);
+    assert_eq!(perfscope_cli::run(words), ExitCode::SUCCESS);
 
     let profile: Value = serde_json::from_slice(&std::fs::read(saved).unwrap()).unwrap();
     let samples: &Value = &profile["samples"];

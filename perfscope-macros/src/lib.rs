@@ -15,14 +15,13 @@ mod parameters;
 mod receiver;
 mod tokens;
 
+use arguments::{Arguments, Origin};
+use container::Container;
+use function::Function;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Error, parse_quote};
-
-use arguments::{Arguments, Origin};
-use container::Container;
-use function::Function;
 
 /// Counts every call of a function as a region.
 ///

@@ -4,15 +4,14 @@ use std::fmt::Write;
 use std::hint::black_box;
 
 use parking_lot::Mutex;
-
-use crate::counters::{Amounts, Stopwatch};
-use crate::event::position_of_key;
-use crate::plan::refusal;
-use crate::profile::Tally;
-use crate::record::Setup;
-use crate::record::this_thread::{self, Muted};
-use crate::report::text::printable;
-use crate::sys::allocations;
+use perfscope_events::event::position_of_key;
+use perfscope_profile::profile::Tally;
+use perfscope_profile::report::text::printable;
+use perfscope_record::counters::{Amounts, Stopwatch};
+use perfscope_record::plan::refusal;
+use perfscope_record::record::Setup;
+use perfscope_record::record::this_thread::{self, Muted};
+use perfscope_record::sys::allocations;
 
 /// The least of this many empty intervals is what a start and an end add to a count. They also page
 /// in the code that does both.
@@ -48,7 +47,7 @@ pub fn assert_budget<T>(limits: &[(&str, u64)], mut work: impl FnOnce() -> T) ->
         Ok(check) => check,
         Err(cause) => panic!("cannot check the budget: {}", printable(&cause)),
     };
-    let muted = Muted::new();
+    let muted = Muted::begin();
     start(&mut check.stopwatch);
     // The compiler may otherwise move the work out of the measurement, or leave it out.
     black_box(&mut work);

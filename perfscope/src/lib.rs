@@ -38,46 +38,21 @@
 //!
 //! | Feature | Effect |
 //! |---|---|
-//! | `enabled` (default) | Without it every call and attribute compiles to nothing. A library should depend with `default-features = false`, or make the dependency optional, which also saves its build time |
+//! | None | The marks alone: the attribute, scopes, labels, contexts and the allocator. They compile to nothing, and the crate is `no_std`. A library should depend with `default-features = false` |
+//! | `std` | The rest of the interface, such as [`Config`], [`measure`] and [`Profile`], with nothing counted. Every other feature implies it |
+//! | `enabled` (default) | Counting |
 //! | `criterion` | Criterion benchmarks measured in counters |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
 //! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
 //! | `cli` | The `perfscope` command |
 
+#![cfg_attr(not(feature = "std"), no_std)]
 #![deny(missing_docs)]
 
-// WebAssembly with no system has no C library, so `libc::EPERM` and the like are found in this crate.
-#[cfg(all(target_family = "wasm", target_os = "unknown"))]
-extern crate self as libc;
-#[cfg(all(target_family = "wasm", target_os = "unknown"))]
-use sys::errno::*;
-
+#[cfg(feature = "std")]
 mod assertion;
-mod config;
-mod counters;
-mod error;
-mod evaluate;
-mod event;
-mod function_name;
-mod lifecycle;
-mod machine;
-mod metric;
-mod output;
-mod plan;
-mod profile;
-mod reason;
-mod record;
-mod regions;
-mod report;
-mod sampling;
-mod suggest;
-mod sys;
-mod tables;
-mod text;
+mod marks;
 
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
 #[cfg(feature = "criterion")]
 pub mod criterion;
 #[cfg(feature = "prometheus")]
@@ -85,23 +60,25 @@ pub mod prometheus;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
-pub use assertion::assert_budget;
-pub use config::Config;
-pub use error::{Error, ErrorKind};
-pub use evaluate::{MetricReading, Metrics};
-pub use perfscope_macros::counted;
-pub use profile::{Aggregate, Profile, RowView, Scope};
-pub use regions::{
-    Allocator, Context, Counts, Guard, Reading, Wrapped, context, label, measure, process_scope,
-    reset, scope_named, snapshot, system_scope,
+pub use marks::{
+    Allocator, Context, Guard, Wrapped, context, label, process_scope, scope_named, system_scope,
 };
-pub use report::Format;
+pub use perfscope_macros::counted;
+#[cfg(feature = "std")]
+pub use {
+    assertion::assert_budget,
+    perfscope_profile::error::{Error, ErrorKind},
+    perfscope_profile::evaluate::{MetricReading, Metrics},
+    perfscope_profile::profile::{Aggregate, Profile, RowView, Scope},
+    perfscope_profile::report::Format,
+    perfscope_record::config::Config,
+    perfscope_record::regions::{Counts, Reading, measure, reset, snapshot},
+};
 
 /// What the macros expand to. It is no part of the interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::record::Site;
-    pub use crate::regions::{Call, NotBoxed, Returned, call_once};
-    pub use crate::regions::{count_future, enter};
     pub use pin_project_lite::pin_project;
+
+    pub use crate::marks::{Call, NotBoxed, Returned, Site, call_once, count_future, enter};
 }

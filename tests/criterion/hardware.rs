@@ -10,7 +10,6 @@ use std::time::Duration;
 use criterion::BatchSize;
 use perfscope::Profile;
 use perfscope::criterion::Counter;
-
 use support::{Ended, child};
 
 /// Short, so that a start and an end would be far more than 1% of it if they were left in.

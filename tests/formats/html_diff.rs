@@ -20,7 +20,7 @@ fn compare(old: &Profile, new: &Profile, options: &[&str]) -> (String, ExitCode)
     let [old, new, page] = files.each_ref().map(|file| file.to_str().unwrap());
     let words = ["perfscope", "diff", old, new, "-o", page].into_iter();
     let status: ExitCode =
-        perfscope::cli::run(words.chain(options.iter().copied()).map(OsString::from));
+        perfscope_cli::run(words.chain(options.iter().copied()).map(OsString::from));
     (std::fs::read_to_string(page).unwrap(), status)
 }
 

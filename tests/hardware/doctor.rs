@@ -13,7 +13,7 @@ fn every_read_path_passes_verification() {
         let output = std::fs::File::create("verified").unwrap();
         // SAFETY: the call takes only integers.
         unsafe { libc::dup2(output.as_raw_fd(), libc::STDOUT_FILENO) };
-        let status = perfscope::cli::run(["perfscope", "doctor", "--verify"].map(Into::into));
+        let status = perfscope_cli::run(["perfscope", "doctor", "--verify"].map(Into::into));
         let text: String = std::fs::read_to_string("verified").unwrap();
         assert_eq!(status, ExitCode::SUCCESS, "{text}");
 

@@ -16,7 +16,7 @@ pub fn sampling(event: &str) -> Child {
 /// Runs the command in this process, and gives whether it succeeded.
 pub fn perfscope(arguments: &[&str]) -> bool {
     let words = ["perfscope"].iter().chain(arguments).map(OsString::from);
-    perfscope::cli::run(words) == ExitCode::SUCCESS
+    perfscope_cli::run(words) == ExitCode::SUCCESS
 }
 
 /// What `perfscope report` writes for a file in the current directory.

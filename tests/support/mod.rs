@@ -15,13 +15,12 @@ mod work;
 
 use std::io::Write;
 
-use perfscope::{Aggregate, Profile, RowView};
-
 pub use child::{Child, Ended, child};
 pub use executor::*;
 pub use instructions::*;
 pub use machine::*;
 pub use paging::*;
+use perfscope::{Aggregate, Profile, RowView};
 pub use sandbox::*;
 pub use schedulings::*;
 pub use work::*;

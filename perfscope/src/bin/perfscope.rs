@@ -1,5 +1,5 @@
 //! The `perfscope` command. It lives in the library, where it can see the internals.
 
 fn main() -> std::process::ExitCode {
-    perfscope::cli::run(std::env::args_os())
+    perfscope_cli::run(std::env::args_os())
 }

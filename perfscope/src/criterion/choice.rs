@@ -1,9 +1,9 @@
 //! Picks the event to analyse, and plans it together with those beside it.
 
-use crate::counters::ThreadCounters;
-use crate::plan::{Plan, Source};
-use crate::profile::EventInfo;
-use crate::record::Setup;
+use perfscope_profile::profile::EventInfo;
+use perfscope_record::counters::ThreadCounters;
+use perfscope_record::plan::{Plan, Source};
+use perfscope_record::record::Setup;
 
 /// The position of the analysed event in the plan.
 pub(super) const ANALYSED: usize = 0;

@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use ::criterion::Throughput;
 use ::criterion::measurement::ValueFormatter;
+use perfscope_profile::profile::EventInfo;
+use perfscope_profile::report::text::printable;
 
 use super::padding::{JITTER, OFFSET};
-use crate::profile::EventInfo;
-use crate::report::text::printable;
 
 /// Above any offset, and below one event in the longest of samples.
 const SMALLEST_COUNT: f64 = 1e-18;

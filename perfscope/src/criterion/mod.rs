@@ -35,11 +35,9 @@ use std::rc::Rc;
 
 use ::criterion::Criterion;
 use ::criterion::measurement::{Measurement, ValueFormatter};
-
-use crate::sys::files::Stream;
 use choice::Request;
+use perfscope_os::files::Stream;
 use run::Run;
-
 pub use source::Sample;
 
 /// A criterion [`Measurement`] of one event, with other events and metrics reported beside it.
@@ -219,7 +217,7 @@ fn notice(message: &str) {
     if stderr().is_terminal() {
         let _ = Stream::Err.write(b"\n");
     }
-    crate::output::notice(message);
+    perfscope_profile::output::notice(message);
 }
 
 fn fail(cause: &str) -> ! {

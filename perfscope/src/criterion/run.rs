@@ -3,17 +3,18 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 
+use perfscope_os::files::Stream;
+use perfscope_profile::output::options_for;
+use perfscope_profile::profile::{
+    Aggregate, Compensation, EventInfo, Place, Profile, Row, Scope, Split, Tally,
+};
+
 use super::choice::{ANALYSED, Choice, Request};
 use super::formatter::Formatter;
 use super::padding::{Padding, WarmUp};
 use super::saved::{self, Benchmark};
 use super::source::{Sample, Source};
 use super::{notice, table};
-use crate::output::options_for;
-use crate::profile::{
-    Aggregate, Compensation, EventInfo, Host, Place, Profile, Row, Scope, Split, Tally,
-};
-use crate::sys::files::Stream;
 
 /// The least of this many empty intervals is safe from interrupts and from cold paths.
 const CALIBRATION_INTERVALS: usize = 32;
@@ -60,7 +61,7 @@ impl Run {
             .chain(&plan.warnings)
             .chain(&problems);
         let mut profile = Profile {
-            host: Host::of(&choice.setup.machine),
+            host: perfscope_record::lifecycle::describe_host(&choice.setup.machine),
             events: plan.events.iter().map(|event| event.info.clone()).collect(),
             metrics: plan.metrics.clone(),
             unavailable: plan.unavailable.clone(),

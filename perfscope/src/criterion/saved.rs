@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
+use perfscope_events::event::position_of_key;
+use perfscope_profile::error::Error;
+use perfscope_profile::output::write_file;
+use perfscope_profile::profile::CountSource;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-
-use crate::error::Error;
-use crate::event::position_of_key;
-use crate::output::write_file;
-use crate::profile::CountSource;
 
 /// Where criterion puts a run's results, before it copies them to the baseline.
 const LATEST: &str = "new";

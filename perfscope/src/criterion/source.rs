@@ -1,12 +1,12 @@
 //! Counts what happens between a start and an end, on one thread or on all.
 
+use perfscope_profile::profile::{Aggregate, Place, Tally};
+use perfscope_record::counters::{Amounts, Stopwatch, WideCounters};
+use perfscope_record::plan::refusal;
+use perfscope_record::record::Setup;
 use smallvec::SmallVec;
 
 use super::choice::Choice;
-use crate::counters::{Amounts, Stopwatch, WideCounters};
-use crate::plan::refusal;
-use crate::profile::{Aggregate, Place, Tally};
-use crate::record::Setup;
 
 /// Enough for some twenty events. Past that, each batch allocates.
 type Words = SmallVec<[u64; 32]>;

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
+use perfscope_profile::report::table::grid::{Block, Cell, Column, Label, Page, Style};
+use perfscope_profile::report::text::printable;
+use perfscope_profile::report::{Options, units};
+
 use super::choice::ANALYSED;
-use crate::profile::{EventInfo, Profile, Row, Scope};
-use crate::report::table::grid::{Block, Cell, Column, Label, Page, Style};
-use crate::report::text::printable;
-use crate::report::{Options, units};
 
 pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> String {
     let rows: &[Row] = &profile.rows;

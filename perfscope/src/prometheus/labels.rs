@@ -1,7 +1,7 @@
 //! The labels that identify a row's series.
 
-use crate::profile::{EventInfo, Row};
-use crate::report::text::printable;
+use perfscope_profile::profile::{EventInfo, Row};
+use perfscope_profile::report::text::printable;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 

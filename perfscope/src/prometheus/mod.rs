@@ -37,10 +37,9 @@ mod tests;
 
 use std::fmt;
 
+use monotonic::HighWater;
 use parking_lot::Mutex;
 use prometheus_client::encoding::DescriptorEncoder;
-
-use monotonic::HighWater;
 
 /// Gives a registry the totals of every region, on each scrape.
 ///

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use perfscope_profile::profile::{EventInfo, Histogram, Profile, Row};
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 use super::labels::{self, Labels};
 use super::monotonic::HighWater;
-use crate::profile::{EventInfo, Histogram, Profile, Row};
 
 const NS_PER_SECOND: f64 = 1e9;
 

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
+use perfscope_profile::profile::{EventInfo, Place, Profile, Row, Scope, Split, Tally};
 use prometheus_client::registry::Registry;
 
 use super::*;
-use crate::profile::{EventInfo, Place, Profile, Row, Scope, Split, Tally};
 
 const MS: u64 = 1_000_000;
 
@@ -29,7 +29,7 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
                 .into(),
             unavailable: [(
                 "cycles".into(),
-                crate::reason::Reason::unsupported("no PMU"),
+                perfscope_events::reason::Reason::unsupported("no PMU"),
             )]
             .into_iter()
             .collect(),

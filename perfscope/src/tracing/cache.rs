@@ -7,8 +7,8 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering, fence};
 
-use crate::record::{Path, SpanRegion};
-use crate::sys::allocations;
+use perfscope_record::record::{Path, SpanRegion};
+use perfscope_record::sys::allocations;
 
 const SLOT_BITS: u32 = 11;
 

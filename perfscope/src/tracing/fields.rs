@@ -2,9 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use perfscope_record::record::Label;
 use tracing_core::field::{Field, Visit};
-
-use crate::record::Label;
 
 /// Appends each field as `name=value`.
 pub(super) struct Fields<'a>(pub(super) &'a mut Label);

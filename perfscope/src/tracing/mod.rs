@@ -14,20 +14,19 @@ mod fields;
 
 use std::cell::Cell;
 
+use cache::Cache;
+use fields::Fields;
+use perfscope_record::lifecycle;
+use perfscope_record::record::this_thread::{self, Hot, SOFTWARE};
+use perfscope_record::record::{Parent, Recorder, SpanRegion, Task, Token};
+use perfscope_record::regions::thread::with_recorder;
+use perfscope_record::regions::{edges, polling};
+use perfscope_record::sys::allocations;
+use perfscope_record::sys::panics;
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
-
-use crate::lifecycle;
-use crate::record::this_thread::{self, Hot, SOFTWARE};
-use crate::record::{Parent, Recorder, SpanRegion, Task, Token};
-use crate::regions::thread::with_recorder;
-use crate::regions::{edges, polling};
-use crate::sys::allocations;
-use crate::sys::panics;
-use cache::Cache;
-use fields::Fields;
 
 /// A `tracing-subscriber` layer that records each span as one call of the region `target::name`.
 ///

@@ -9,9 +9,9 @@ mod simulating;
 use std::fs;
 
 use perfscope::Profile;
+use program::playing;
 
 use super::*;
-use program::playing;
 
 const COMMAND: &str = env!("CARGO_BIN_EXE_perfscope");
 

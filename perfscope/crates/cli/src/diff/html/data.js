@@ -1,0 +1,116 @@
+// The comparison as `diff/html.rs` writes it, and how its figures are written.
+
+import { chain, element } from "../../../../profile/src/report/html/common/dom.js";
+import { quantity } from "../../../../profile/src/report/html/common/numbers.js";
+import { addBranch } from "../../../../profile/src/report/html/common/state.js";
+
+/**
+ * Calls, wall time, an event or a metric.
+ * @typedef {object} Series
+ * @property {string} name
+ * @property {string} unit
+ * @property {string} qualifier Such as " per call".
+ * @property {boolean} isMetric
+ * @property {boolean} hasColumn False if nothing in it changed.
+ */
+
+/**
+ * One call path. A parent comes before its children. Each list is by series.
+ * @typedef {object} Line
+ * @property {string} name
+ * @property {number | null} parent
+ * @property {string} scope
+ * @property {string[]} marks
+ * @property {(number | null)[][]} figures The old and the new value, and then the totals of one run
+ * if those differ from them. Null is never drawn as 0.
+ * @property {([string, string] | null)[]} [signs] What goes before each figure, such as "~".
+ * @property {("over" | "noisy" | "floor" | null)[]} [outcomes]
+ */
+
+/**
+ * @typedef {object} Findings
+ * @property {boolean} simulated
+ * @property {{lead: string, text: string, tone: string, subject: [number, number] | null}[]} verdict
+ * @property {Series[]} series
+ * @property {number} first The series to open with.
+ * @property {Line[]} lines
+ */
+
+/** @typedef {import("../../../../profile/src/report/html/common/state.js").Branch<Line>} Region */
+
+/** @type {import("../../../../profile/src/report/html/common/controls.js").About & Findings} */
+export const comparison = JSON.parse(document.getElementById("profile")?.textContent ?? "");
+
+/** @type {Region[]} By line. */
+export const callTree = [];
+comparison.lines.forEach((row, id) => {
+  callTree.push(addBranch(id, row, row.parent === null ? null : callTree[row.parent], row));
+});
+
+/** The same without parents, so that every line can be sorted against every other. */
+export const pathList = comparison.lines.map((row, id) => addBranch(id, row, null, row));
+
+/** A smaller change, in percent, is not coloured in the table. */
+const NOTABLE_CHANGE = 5;
+
+/** @param {number} id */
+export function whereabouts(id) {
+  const names = [];
+  for (let above = callTree[id].parent; above; above = above.parent) names.push(above.name);
+  return chain(names.reverse());
+}
+
+/**
+ * In percent. Any growth from nothing is infinite.
+ * @param {Line} line
+ * @param {number} series
+ */
+export function changeOf({ figures }, series) {
+  const [old, now] = figures[series];
+  if (old === null || now === null) return null;
+  return old === now ? 0 : ((now - old) / Math.abs(old)) * 100;
+}
+
+/**
+ * @param {Line} line
+ * @param {number} series
+ */
+export function changeText(line, series) {
+  const change = changeOf(line, series);
+  if (change === null) return "–";
+  const mark = { over: "! ", noisy: "? ", floor: "", none: "" }[line.outcomes?.[series] ?? "none"];
+  if (change === 0) return `${mark}=`;
+  if (!Number.isFinite(change)) return `${mark}from 0`;
+  return `${mark}${change > 0 ? "+" : ""}${quantity(change, "%")}`;
+}
+
+/**
+ * @param {Line} line
+ * @param {number} series
+ */
+export function changeElement(line, series) {
+  const change = changeOf(line, series) ?? 0;
+  // Whether more is worse depends on the metric.
+  const direction = comparison.series[series].isMetric ? "" : change > 0 ? "more" : "less";
+  const tone = Math.abs(change) < NOTABLE_CHANGE ? "absent" : direction;
+  return element("span", `change ${line.outcomes?.[series] ?? tone}`, changeText(line, series));
+}
+
+/**
+ * @param {Line} line
+ * @param {number} series
+ * @param {number} side 0 for the old run, and 1 for the new.
+ */
+export function figureText({ figures, signs }, series, side) {
+  const value = figures[series][side];
+  if (value === null) return "–";
+  return (signs?.[series]?.[side] ?? "") + quantity(value, comparison.series[series].unit);
+}
+
+/**
+ * @param {Line} line
+ * @param {number} side
+ */
+export function didRun({ marks }, side) {
+  return !marks.includes(side === 0 ? "new" : "vanished");
+}

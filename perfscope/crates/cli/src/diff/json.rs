@@ -1,0 +1,160 @@
+//! A comparison as JSON, for other programs. docs/command.md lists the fields.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use perfscope_profile::profile::Scope;
+use serde::Serialize;
+
+use super::budget::Per;
+use super::compare::{Comparison, Region, change};
+use super::judge::{Finding, Judgement, Limit, Outcome};
+use super::sheet::{Series, Sheet};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    old: String,
+    new: String,
+    per: Per,
+    runs: Runs,
+    simulated: bool,
+    /// `None` if there are no budgets.
+    verdict: Option<&'static str>,
+    budgets: Vec<SavedLimit<'a>>,
+    over_budget: Vec<SavedFinding<'a>>,
+    too_noisy: Vec<SavedFinding<'a>>,
+    under_floor: Vec<SavedFinding<'a>>,
+    warnings: &'a [String],
+    rows: Vec<SavedRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct Runs {
+    old: usize,
+    new: usize,
+    took_turns: bool,
+}
+
+#[derive(Serialize)]
+struct SavedLimit<'a> {
+    event: &'a str,
+    percent: f64,
+    floor: Option<f64>,
+    regions: usize,
+}
+
+#[derive(Serialize)]
+struct SavedFinding<'a> {
+    path: &'a [Arc<str>],
+    scope: Scope,
+    event: &'a str,
+    #[serde(flatten)]
+    figures: Figures,
+    noise_percent: Option<f64>,
+    typical_change_percent: Option<f64>,
+    typical_noise_percent: Option<f64>,
+    budget_percent: f64,
+}
+
+#[derive(Serialize)]
+struct SavedRow<'a> {
+    path: &'a [Arc<str>],
+    scope: Scope,
+    status: &'static str,
+    /// Calls, wall time and events.
+    counts: BTreeMap<&'a str, Figures>,
+    metrics: BTreeMap<&'a str, Figures>,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    old: Option<f64>,
+    new: Option<f64>,
+    /// JSON has no infinity, so growth from 0 is written as null.
+    change_percent: Option<f64>,
+}
+
+impl Figures {
+    fn of([old, new]: [Option<f64>; 2]) -> Figures {
+        Figures {
+            old,
+            new,
+            change_percent: old.zip(new).map(|(old, new)| change(old, new)),
+        }
+    }
+}
+
+pub(super) fn render(
+    [old, new]: [&Path; 2],
+    comparison: &Comparison,
+    judgement: &Judgement,
+    sheet: &Sheet,
+) -> String {
+    let key = |limit: &Limit| -> &str { &comparison.measures[limit.measure].info.key };
+    let limit = |limit: &Limit| SavedLimit {
+        event: key(limit),
+        percent: limit.percent,
+        floor: limit.floor,
+        regions: limit.regions,
+    };
+    let finding = |finding: &Finding| SavedFinding {
+        path: &comparison.regions[finding.region].latest().path,
+        scope: comparison.regions[finding.region].latest().scope,
+        event: key(&judgement.limits[finding.limit]),
+        figures: Figures::of([Some(finding.old), Some(finding.new)]),
+        noise_percent: finding.noise.and_then(|it| finding.in_percent(it)),
+        typical_change_percent: finding.typical.map(|it| change(finding.old, it.value)),
+        typical_noise_percent: finding.typical.and_then(|it| finding.in_percent(it.margin)),
+        budget_percent: judgement.limits[finding.limit].percent,
+    };
+    let findings = |outcome: Outcome| judgement.with(outcome).map(finding).collect();
+    let [old_runs, new_runs] = comparison.profiles().map(|it| it.runs.len().max(1));
+    let document = Document {
+        old: old.display().to_string(),
+        new: new.display().to_string(),
+        per: comparison.per,
+        simulated: comparison.profiles()[1].is_simulated(),
+        runs: Runs {
+            old: old_runs,
+            new: new_runs,
+            took_turns: comparison.schedule.took_turns(),
+        },
+        verdict: match judgement.limits.as_slice() {
+            [] => None,
+            _ if judgement.has(Outcome::Over) => Some("over_budget"),
+            _ if judgement.has(Outcome::TooNoisy) => Some("too_noisy"),
+            _ => Some("within_budget"),
+        },
+        budgets: judgement.limits.iter().map(limit).collect(),
+        over_budget: findings(Outcome::Over),
+        too_noisy: findings(Outcome::TooNoisy),
+        under_floor: findings(Outcome::UnderFloor),
+        warnings: &comparison.warnings,
+        rows: (0..sheet.lines.len())
+            .map(|line| row(sheet, line))
+            .collect(),
+    };
+    serde_json::to_string(&document).expect("every map's keys are strings") + "\n"
+}
+
+fn row<'a>(sheet: &Sheet<'a>, line: usize) -> SavedRow<'a> {
+    let (_, region) = sheet.lines[line];
+    let figures = |are_metrics: bool| -> BTreeMap<&str, Figures> {
+        let is_wanted = |series: &&Series| series.measure.is_none() == are_metrics;
+        (sheet.series.iter().filter(is_wanted))
+            .map(|series| (series.name, Figures::of(series.values[line])))
+            .collect()
+    };
+    SavedRow {
+        path: &region.latest().path,
+        scope: region.latest().scope,
+        status: match region {
+            Region::Both { .. } => "both",
+            Region::New(_) => "new",
+            Region::Vanished(_) => "vanished",
+        },
+        counts: figures(false),
+        metrics: figures(true),
+    }
+}

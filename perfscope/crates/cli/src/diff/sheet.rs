@@ -1,0 +1,255 @@
+//! A comparison laid out for people, as both the table and Markdown show it.
+
+use std::collections::HashMap;
+
+use perfscope_profile::profile::Row;
+use perfscope_profile::report::table::grid::{Cell, Style};
+use perfscope_profile::report::tree::{self, Tree};
+use perfscope_profile::report::units;
+
+use super::budget::Per;
+use super::compare::{Comparison, Kind, Measure, Region, change};
+use super::judge::{Judgement, Outcome};
+
+/// A change of at least this many percent stands out.
+const NOTABLE_CHANGE: f64 = 5.0;
+
+/// The old and the new value on each line.
+type Values = Vec<[Option<f64>; 2]>;
+
+/// A region, and its index among the comparison's.
+pub(super) type Line<'a> = (usize, Region<'a>);
+
+/// The calls, the wall time, one event or one metric.
+pub(super) struct Series<'a> {
+    pub(super) name: &'a str,
+    /// Unless it is a metric: the measure, and its index among the comparison's.
+    pub(super) measure: Option<(usize, &'a Measure)>,
+    pub(super) values: Values,
+}
+
+pub(super) struct Sheet<'a> {
+    pub(super) trees: Vec<Tree<'a>>,
+    /// One for each node of the trees, in their order.
+    pub(super) lines: Vec<Line<'a>>,
+    /// Calls and any wall time come first.
+    pub(super) series: Vec<Series<'a>>,
+    /// By the indices of the region and the measure.
+    outcomes: HashMap<(usize, usize), Outcome>,
+    budgeted: Vec<usize>,
+}
+
+impl<'a> Sheet<'a> {
+    /// `columns` are the events and metrics to show besides those with a budget, if not all.
+    pub(super) fn new(
+        comparison: &'a Comparison<'a>,
+        judgement: &Judgement,
+        columns: Option<&[String]>,
+    ) -> Sheet<'a> {
+        let rows: Vec<&Row> = comparison.regions.iter().map(|it| it.latest()).collect();
+        let trees: Vec<Tree> = tree::of_sorted(&rows, |row| {
+            (comparison.profiles()[1].weight(row)).map_or(0.0, |weight| weight.total as f64)
+        });
+        let mut lines: Vec<Line> = Vec::with_capacity(rows.len());
+        for tree in &trees {
+            let first: usize = lines.len();
+            let indices = tree.nodes.iter().map(|node| first + node.index);
+            lines.extend(indices.map(|index| (index, comparison.regions[index])));
+        }
+
+        let budgeted: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
+        let is_chosen = |name: &str| columns.is_none_or(|all| all.iter().any(|it| it == name));
+        let mut series: Vec<Series> = measures(comparison, &lines, |index, measure| {
+            matches!(measure.kind, Kind::Calls | Kind::Wall)
+                || budgeted.contains(&index)
+                || is_chosen(&measure.info.key)
+        });
+        series.extend(metrics(comparison, &lines, is_chosen));
+
+        let mut outcomes: HashMap<(usize, usize), Outcome> = HashMap::new();
+        for finding in &judgement.findings {
+            // An event may have two budgets, and the worse outcome is shown.
+            let known: &mut Outcome = outcomes
+                .entry((finding.region, budgeted[finding.limit]))
+                .or_insert(finding.outcome);
+            *known = finding.outcome.min(*known);
+        }
+        Sheet {
+            trees,
+            lines,
+            series,
+            outcomes,
+            budgeted,
+        }
+    }
+
+    /// The series that get columns, and the names of those in which nothing has changed.
+    pub(super) fn changed_and_unchanged(&self) -> (Vec<&Series<'a>>, Vec<&'a str>) {
+        let (changed, unchanged): (Vec<&Series>, Vec<&Series>) =
+            self.series.iter().partition(|series| {
+                matches!(series.kind(), Some(Kind::Calls | Kind::Wall)) || series.has_changed()
+            });
+        let counted = unchanged.into_iter().filter(|series| {
+            let mut values = series.values.iter().flatten();
+            values.any(Option::is_some)
+        });
+        (changed, counted.map(|series| series.name).collect())
+    }
+
+    /// The change in calls takes a column only where it is judged.
+    pub(super) fn shows_change(&self, series: &Series) -> bool {
+        (series.measure)
+            .is_none_or(|(index, it)| it.kind != Kind::Calls || self.budgeted.contains(&index))
+    }
+
+    pub(super) fn outcome(&self, series: &Series, line: usize) -> Option<Outcome> {
+        let (measure, _) = series.measure?;
+        self.outcomes.get(&(self.lines[line].0, measure)).copied()
+    }
+
+    pub(super) fn change_cell(&self, series: &Series, line: usize) -> Cell {
+        let [Some(old), Some(new)] = series.values[line] else {
+            return Cell::plain("");
+        };
+        let change: f64 = change(old, new);
+        match self.outcome(series, line) {
+            Some(Outcome::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
+            Some(Outcome::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
+            _ if change == 0.0 => Cell::new("=", Style::Dim),
+            _ if change.abs() < NOTABLE_CHANGE => Cell::new(percent(change), Style::Dim),
+            _ => Cell::new(percent(change), Style::Bold),
+        }
+    }
+}
+
+impl Series<'_> {
+    fn kind(&self) -> Option<Kind> {
+        self.measure.map(|(_, measure)| measure.kind)
+    }
+
+    /// A region that only one run has counts as a change, unless its value is 0.
+    fn has_changed(&self) -> bool {
+        (self.values.iter()).any(|[old, new]| old.unwrap_or(0.0) != new.unwrap_or(0.0))
+    }
+
+    /// What follows the name in a heading.
+    pub(super) fn qualifier(&self) -> &'static str {
+        self.measure.map_or("", |(_, measure)| qualifier(measure))
+    }
+
+    pub(super) fn format(&self, value: f64) -> String {
+        match self.measure {
+            Some((_, measure)) => quantity(measure, value),
+            None => units::number(value),
+        }
+    }
+}
+
+pub(super) fn qualifier(measure: &Measure) -> &'static str {
+    match (measure.kind, measure.per) {
+        (Kind::Calls, _) => "",
+        (_, Per::Call) => " per call",
+        (_, Per::Total) => " in total",
+    }
+}
+
+pub(super) fn quantity(measure: &Measure, value: f64) -> String {
+    match measure.kind {
+        Kind::Calls if value.fract() == 0.0 => units::calls(value as u64),
+        _ => units::quantity(&measure.info, value),
+    }
+}
+
+pub(super) fn percent(change: f64) -> String {
+    match change {
+        f64::INFINITY => "from 0".to_owned(),
+        _ if change > 0.0 => format!("+{}%", units::number(change)),
+        _ => units::number(change) + "%",
+    }
+}
+
+/// What follows the name of a region that only one run has.
+pub(super) fn mark(region: Region) -> &'static str {
+    match region {
+        Region::Both { .. } => "",
+        Region::New(_) => " (new)",
+        Region::Vanished(_) => " (vanished)",
+    }
+}
+
+fn measures<'a>(
+    comparison: &'a Comparison,
+    lines: &[Line],
+    is_chosen: impl Fn(usize, &Measure) -> bool,
+) -> Vec<Series<'a>> {
+    let mut chosen: Vec<(usize, &Measure)> = comparison.measures.iter().enumerate().collect();
+    chosen.retain(|&(index, measure)| is_chosen(index, measure));
+    let mut series = Vec::from_iter(chosen.iter().map(|&(index, measure)| Series {
+        name: &measure.info.key,
+        measure: Some((index, measure)),
+        values: Vec::with_capacity(lines.len()),
+    }));
+    // Line by line, since a large profile's rows do not stay in the cache between measures.
+    for &(_, region) in lines {
+        for (series, (_, measure)) in series.iter_mut().zip(&chosen) {
+            series.values.push(comparison.values(measure, region));
+        }
+    }
+    series
+}
+
+/// The chosen metrics that both runs define alike, and whose events were counted alike.
+fn metrics<'a>(
+    comparison: &Comparison<'a>,
+    lines: &[Line],
+    is_chosen: impl Fn(&str) -> bool,
+) -> Vec<Series<'a>> {
+    let [old, new] = comparison.profiles();
+    let is_compared = |key: &String| {
+        comparison
+            .measures
+            .iter()
+            .any(|measure| measure.info.key == *key)
+    };
+    let mut shared: Vec<(&str, [usize; 2], Values)> = Vec::new();
+    for (new_index, metric) in new.metrics.shown().iter().enumerate() {
+        let twin = old.metrics.shown().iter().position(|other| {
+            (&other.name, &other.formula, &other.unit)
+                == (&metric.name, &metric.formula, &metric.unit)
+        });
+        if let Some(old_index) = twin
+            && is_chosen(&metric.name)
+            && new.metrics.keys(new_index).iter().all(is_compared)
+        {
+            shared.push((
+                &metric.name,
+                [old_index, new_index],
+                Vec::with_capacity(lines.len()),
+            ));
+        }
+    }
+    if shared.is_empty() {
+        return Vec::new();
+    }
+    let evaluate = |(_, region): &Line| {
+        let [old_row, new_row] = region.sides();
+        (
+            old_row.map(|row| old.metric_values(row)),
+            new_row.map(|row| new.metric_values(row)),
+        )
+    };
+    for (old_values, new_values) in lines.iter().map(evaluate) {
+        for (_, [old_index, new_index], values) in &mut shared {
+            let sides = [(&old_values, *old_index), (&new_values, *new_index)];
+            values.push(sides.map(|(all, index)| Some(all.as_ref()?.get(index)?.as_ref()?.value)));
+        }
+    }
+    shared
+        .into_iter()
+        .map(|(name, _, values)| Series {
+            name,
+            measure: None,
+            values,
+        })
+        .collect()
+}

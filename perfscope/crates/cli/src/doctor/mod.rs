@@ -1,0 +1,215 @@
+//! `perfscope doctor`
+
+mod counting;
+mod reading;
+mod verify;
+mod workloads;
+
+use std::process::ExitCode;
+
+use perfscope_events::machine::Machine;
+use perfscope_events::reason::Reason;
+use perfscope_os::files::Stream;
+use perfscope_profile::error::Error;
+use perfscope_profile::output::{self, parse_destinations};
+use perfscope_profile::report::table::grid::{Page, Style};
+use perfscope_record::config::Config;
+use perfscope_record::plan::Plan;
+use perfscope_record::record::Setup;
+use perfscope_record::record::sampling::SamplePlan;
+use perfscope_record::survey::{Standing, Survey, event_standing, metric_standings};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Works,
+    /// It works, but could be better.
+    Limited,
+    Missing,
+    /// A mistake in a setting.
+    Wrong,
+}
+
+#[derive(Debug)]
+struct Finding {
+    verdict: Verdict,
+    subject: String,
+    reason: Option<Reason>,
+}
+
+impl Finding {
+    fn works(subject: impl Into<String>) -> Finding {
+        Finding {
+            verdict: Verdict::Works,
+            subject: subject.into(),
+            reason: None,
+        }
+    }
+
+    fn missing(subject: impl Into<String>, reason: Reason) -> Finding {
+        Finding {
+            verdict: Verdict::Missing,
+            subject: subject.into(),
+            reason: Some(reason),
+        }
+    }
+
+    fn limited(subject: impl Into<String>, reason: Reason) -> Finding {
+        Finding {
+            verdict: Verdict::Limited,
+            ..Finding::missing(subject, reason)
+        }
+    }
+
+    fn of(subject: impl Into<String>, standing: Standing) -> Finding {
+        match standing {
+            Standing::Missing(reason) => Finding::missing(subject, reason),
+            Standing::Counted | Standing::SystemOnly => Finding::works(subject),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Count known work through each read path instead, and exit with 1 if a count is wrong
+    #[arg(long)]
+    verify: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    let (config, mut mistakes) = super::settings();
+    if arguments.verify {
+        return verify::run(&config, &mistakes);
+    }
+    let (_, in_output) = parse_destinations(config.output.as_deref().unwrap_or_default());
+    mistakes.extend((in_output.iter()).map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")));
+    let (setup, in_choice) = Setup::from_config(&config);
+    // A recorder borrows its set-up for as long as the process lives.
+    let setup: &'static Setup = Box::leak(Box::new(setup));
+    mistakes.extend(in_choice);
+    mistakes.extend(super::mistakes_in_skip_and_sample(&config));
+
+    let survey = Survey::new(&config);
+    let mut counting = counting::findings(&survey, &setup.plan);
+    counting.extend(sampling(&config, setup));
+    counting.push(counting::simulator());
+    for warning in survey.resolver.take_warnings() {
+        if !mistakes.contains(&warning) {
+            mistakes.push(warning);
+        }
+    }
+    let sections = [
+        ("What can be counted", counting),
+        ("How it is read", reading::findings(setup, &config)),
+        ("Settings", settings(&config, &setup.plan, &mistakes)),
+    ];
+
+    let mut page = Page::new(&output::options_for(Stream::Out));
+    page.note("machine:", Style::Bold, &describe_machine(&setup.machine));
+    for (heading, findings) in sections.iter().filter(|(_, it)| !it.is_empty()) {
+        page.end_line();
+        page.title(heading);
+        findings.iter().for_each(|it| write_finding(&mut page, it));
+    }
+    super::print(&page.finish())?;
+    Ok(super::status(&mistakes))
+}
+
+/// Whether the chosen event can be sampled, or else `task-clock`. `None` if the choice is a mistake.
+fn sampling(config: &Config, setup: &Setup) -> Option<Finding> {
+    let event: &str = config.sample.as_deref().unwrap_or("task-clock");
+    let config: Config = config.clone().sample(event);
+    let plan: SamplePlan = SamplePlan::new(&config, &setup.machine, &setup.plan).ok()??;
+    let subject: String = format!("samples of {event}");
+    Some(match plan.obstacle() {
+        Some(reason) => Finding::missing(subject, reason.clone()),
+        None => Finding::works(subject),
+    })
+}
+
+fn describe_machine(machine: &Machine) -> String {
+    let host = perfscope_record::lifecycle::describe_host(machine);
+    let pmus = Vec::from_iter(machine.core_pmus().iter().map(|pmu| pmu.name.as_str()));
+    let facts = [
+        Some(host.cpu),
+        machine.cpu_id().map(|id| format!("id {id}")),
+        (machine.num_cpus_online()).map(|count| plural(count, "CPU")),
+        Some(match pmus.as_slice() {
+            [] => "no core PMU".to_owned(),
+            names => format!("PMU {}", names.join(" and ")),
+        }),
+        (!host.kernel.is_empty()).then(|| format!("Linux {}", host.kernel)),
+        (machine.paranoid()).map(|level| format!("perf_event_paranoid {level}")),
+    ];
+    let known = facts.into_iter().flatten().filter(|fact| !fact.is_empty());
+    Vec::from_iter(known).join(", ")
+}
+
+fn advice(explanation: &str, remedy: &str) -> Reason {
+    Reason::unsupported(explanation).with_remedy(remedy)
+}
+
+fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What the environment asks for. With the defaults, the other sections have said it all.
+fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
+    let wrong = |mistake: &String| Finding {
+        verdict: Verdict::Wrong,
+        ..Finding::works(mistake)
+    };
+    let mut findings: Vec<Finding> = mistakes.iter().map(wrong).collect();
+    if !config.enabled {
+        let reason = advice("PERFSCOPE is set to turn it off", "unset it");
+        findings.push(Finding::missing("all counting", reason));
+    }
+    if config.events.is_some() || config.metrics.is_some() || config.metrics_file.is_some() {
+        let events = (plan.events.iter().enumerate())
+            .map(|(index, event)| (event.info.key.as_str(), event_standing(plan, index)));
+        findings.extend(by_standing("chosen", events.chain(metric_standings(plan))));
+    }
+    // These two have findings of their own.
+    let shown = [&plan.refusal, &plan.register_trouble].map(|it| it.as_ref().map(Reason::as_str));
+    for warning in plan
+        .warnings
+        .iter()
+        .filter(|it| !shown.contains(&Some(it.as_str())))
+    {
+        findings.push(Finding::limited(
+            "the chosen events",
+            Reason::unsupported(warning),
+        ));
+    }
+    findings
+}
+
+/// One finding for the names that work, and one for each cause that keeps others from it.
+fn by_standing<'a>(kind: &str, names: impl Iterator<Item = (&'a str, Standing)>) -> Vec<Finding> {
+    let mut groups = std::collections::BTreeMap::<Standing, Vec<&str>>::new();
+    for (name, standing) in names {
+        groups.entry(standing).or_default().push(name);
+    }
+    let finding = |(standing, names): (Standing, Vec<&str>)| {
+        let scope = match standing {
+            Standing::SystemOnly => " (system_scope only)",
+            _ => "",
+        };
+        Finding::of(format!("{kind}: {}{scope}", names.join(", ")), standing)
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+fn write_finding(page: &mut Page, finding: &Finding) {
+    let (word, style) = match finding.verdict {
+        Verdict::Works => ("ok", Style::Accent),
+        Verdict::Limited => ("limited", Style::Caution),
+        Verdict::Missing => ("missing", Style::Alert),
+        Verdict::Wrong => ("wrong", Style::Alert),
+    };
+    page.note(&format!("  {word:<8}"), style, &finding.subject);
+    let parts = finding.reason.iter().map(Reason::parts);
+    let parts = parts.flat_map(|(explanation, remedy)| std::iter::once(explanation).chain(remedy));
+    for (label, text) in ["cause:", "remedy:"].into_iter().zip(parts) {
+        page.note(&format!("{:13}{label:<7}", ""), Style::Dim, text);
+    }
+}

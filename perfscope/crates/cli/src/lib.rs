@@ -1,0 +1,105 @@
+//! The `perfscope` command. Not part of the library's interface.
+
+mod diff;
+mod doctor;
+mod list;
+mod parallel;
+mod report;
+mod run;
+mod samples;
+mod select;
+mod valgrind;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use perfscope_os::files::Stream;
+use perfscope_profile::error::Error;
+use perfscope_profile::output::notice;
+use perfscope_record::config::{Config, parse_globs};
+use perfscope_record::record::sampling::SamplePlan;
+
+/// The same as clap's for a bad command line. 1 is kept for a check that failed.
+const BAD_INPUT: u8 = 2;
+
+/// Runs programs that use perfscope, renders and compares their profiles, and shows what can be
+/// counted.
+///
+/// To begin: perfscope run -o profile.json -- PROGRAM
+#[derive(Parser)]
+#[command(name = "perfscope", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program, and report the regions of all its processes
+    #[command(after_help = "The exit status is the program's, or 2 for bad input.")]
+    Run(run::Arguments),
+    /// Render saved profiles, adding up several
+    Report(report::Arguments),
+    /// Show what changed between two profiles, and check budgets
+    #[command(after_help = "Exit status: 0 within every budget, 1 over one, 2 for bad input.")]
+    Diff(diff::Arguments),
+    /// Show the events and metrics that can be counted here
+    List(list::Arguments),
+    /// Show what this machine can count, at what cost, and how to get what is missing
+    Doctor(doctor::Arguments),
+}
+
+/// Runs the command. The first argument is the program's name.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let outcome = match Arguments::parse_from(arguments).command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
+        Command::List(arguments) => list::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        notice(&error.to_string());
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+/// The settings that a program would take from this environment, and the mistakes in them.
+fn settings() -> (Config, Vec<String>) {
+    let mut config = Config::new();
+    let mistakes = config.apply_environment();
+    (config, mistakes)
+}
+
+/// The mistakes that a program finds only as it starts, apart from those in events and metrics.
+fn mistakes_in_skip_and_sample(config: &Config) -> Vec<String> {
+    let (_, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
+    let in_skip = in_skip.iter().map(|it| format!("PERFSCOPE_SKIP: {it}"));
+    let in_sample: Option<String> = SamplePlan::check(config).err();
+    Vec::from_iter(in_skip.chain(in_sample.map(|it| format!("PERFSCOPE_SAMPLE: {it}"))))
+}
+
+/// The status of a command that did what it could despite these problems.
+fn status(problems: &[String]) -> ExitCode {
+    match problems {
+        [] => ExitCode::SUCCESS,
+        _ => ExitCode::from(BAD_INPUT),
+    }
+}
+
+/// Freeing a large profile piece by piece takes a tenth as long as reading it did.
+fn leave_for_exit<T>(value: T) {
+    std::mem::forget(value);
+}
+
+/// Writes to standard output. A reader that has seen enough, as `head` does, is no failure.
+fn print(text: &str) -> Result<(), Error> {
+    match Stream::Out.write(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
+            "cannot write to standard output: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,134 @@
+//! The directory in which the processes of one run leave their profiles.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use perfscope_profile::error::Error;
+use perfscope_profile::output::handover::ENDING;
+use perfscope_profile::profile::Profile;
+use tempfile::TempDir;
+
+use crate::parallel;
+use crate::run::child;
+
+/// How many of the processes that left nothing are named.
+const MOST_NAMED: usize = 5;
+
+pub(super) const NOT_SIMULATED: &str = "left out: a process that was not simulated, as when it \
+    was built with an older perfscope or its environment was cleared";
+
+/// It is removed when dropped.
+pub(super) struct Inbox {
+    directory: TempDir,
+}
+
+impl Inbox {
+    pub(super) fn new() -> Result<Inbox, Error> {
+        // The path goes into a comma list, in which `%p` has a meaning too.
+        let fits = |path: &PathBuf| {
+            (path.to_str()).is_some_and(|text| !text.contains(',') && !text.contains("%p"))
+        };
+        let parent: PathBuf = (std::path::absolute(std::env::temp_dir()).ok())
+            .filter(fits)
+            .unwrap_or_else(|| PathBuf::from("/tmp"));
+        let made = tempfile::Builder::new()
+            .prefix("perfscope-")
+            .tempdir_in(&parent);
+        let directory: TempDir = made.map_err(|cause| {
+            Error::new(format!(
+                "cannot make a directory in {}: {}; set TMPDIR to one that can be written",
+                parent.display(),
+                cause.kind()
+            ))
+        })?;
+        Ok(Inbox { directory })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The value of `PERFSCOPE_OUTPUT` that leads here.
+    pub(super) fn address(&self) -> PathBuf {
+        self.directory.path().join(format!("%p{ENDING}"))
+    }
+
+    /// Whether a process that has entered a region is still running.
+    pub(super) fn awaits_a_profile(&self) -> bool {
+        let files: Vec<PathBuf> = self.files().unwrap_or_default();
+        (files.iter()).any(|file| is_empty(file) && process_id(file).is_some_and(child::is_running))
+    }
+
+    /// The sum of the profiles, with a warning if some are missing from it.
+    pub(super) fn collect(self, is_simulated: bool) -> Result<Profile, Error> {
+        let files: Vec<PathBuf> = self.files().map_err(|cause| {
+            Error::new(format!(
+                "cannot read the profiles in {}: {cause}",
+                self.directory.path().display()
+            ))
+        })?;
+        let (due, written): (Vec<PathBuf>, Vec<PathBuf>) =
+            files.into_iter().partition(|file| is_empty(file));
+        let (mut parts, mut warnings): (Vec<Profile>, Vec<String>) = (Vec::new(), Vec::new());
+        for loaded in parallel::map(&written, |file| Profile::load(file)) {
+            match loaded {
+                // Its times would be Valgrind's.
+                Ok(part) if is_simulated && !part.is_simulated() => {
+                    warnings.retain(|it| it != NOT_SIMULATED);
+                    warnings.push(NOT_SIMULATED.to_owned());
+                }
+                Ok(part) => parts.push(part),
+                Err(cause) => warnings.push(format!("a process is left out: {cause}")),
+            }
+        }
+        let (running, ended): (Vec<u32>, Vec<u32>) = (due.iter())
+            .filter_map(|file| process_id(file))
+            .partition(|&id| child::is_running(id));
+        warnings.extend(left_out(&running, "had not ended when the report was made"));
+        warnings.extend(left_out(
+            &ended,
+            "ended with no profile, as after a crash, SIGKILL, `_exit` or `exec`",
+        ));
+
+        let mut sum: Profile = match parts.is_empty() {
+            true => Profile::default(),
+            false => Profile::merge(parts)?,
+        };
+        sum.warnings.extend(warnings);
+        Ok(sum)
+    }
+
+    fn files(&self) -> std::io::Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(self.directory.path())?.map(|entry| Ok(entry?.path()));
+        let mut files: Vec<PathBuf> = entries.collect::<std::io::Result<_>>()?;
+        // The rest are drafts, of processes that were killed as they wrote.
+        files.retain(|file| file.to_string_lossy().ends_with(ENDING));
+        files.sort();
+        Ok(files)
+    }
+}
+
+/// A process makes its file at its first region, and fills it at its end.
+fn is_empty(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.len() == 0)
+}
+
+fn process_id(file: &Path) -> Option<u32> {
+    let name: &str = file.file_name()?.to_str()?;
+    name.split(['.', '-']).next()?.parse().ok()
+}
+
+fn left_out(ids: &[u32], why: &str) -> Option<String> {
+    let named: Vec<String> = ids.iter().take(MOST_NAMED).map(u32::to_string).collect();
+    let who: String = match ids.len() {
+        0 => return None,
+        1 => format!("process {}", ids[0]),
+        2..=MOST_NAMED => format!("processes {}", named.join(", ")),
+        count => format!(
+            "processes {} and {} more",
+            named.join(", "),
+            count - MOST_NAMED
+        ),
+    };
+    Some(format!("left out: {who}, which entered regions but {why}"))
+}

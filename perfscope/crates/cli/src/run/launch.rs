@@ -1,0 +1,165 @@
+//! Runs the program once, and adds up what every process beneath it recorded.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use perfscope_profile::error::Error;
+use perfscope_profile::output::notice;
+use perfscope_profile::profile::Profile;
+use perfscope_record::plan::simulated;
+
+use super::inbox::{Inbox, NOT_SIMULATED};
+use super::progress;
+use super::settings::Settings;
+use crate::run::child::Supervisor;
+use crate::valgrind::{self, Valgrind};
+
+/// How long any process that outlives the program is waited for, since it may yet enter a region.
+/// It may also be a compiler's cache or another daemon, which never ends.
+const WAIT_FOR_ANY: Duration = Duration::from_secs(1);
+
+/// The same for one that has entered a region.
+const WAIT_FOR_COUNTED: Duration = Duration::from_secs(10);
+
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+/// Lines of Valgrind's logs that are shown after a failure.
+const MOST_COMPLAINTS: usize = 30;
+
+/// How the program ended, and what it recorded.
+pub(super) struct Ended {
+    /// A failure here is the simulator's, or that of a later run which could not be made.
+    pub(super) status: Result<ExitStatus, Failure>,
+    pub(super) profile: Profile,
+}
+
+pub(super) enum Failure {
+    CannotStart(io::Error),
+    Other(Error),
+}
+
+impl Failure {
+    /// The message, and the status that a shell would give.
+    pub(super) fn explain(&self, program: &OsStr) -> (String, u8) {
+        match self {
+            Failure::CannotStart(cause) => {
+                let is_missing: bool = cause.kind() == ErrorKind::NotFound;
+                let name = program.display();
+                let hint: String = match is_missing && std::path::Path::new(program).is_file() {
+                    true if !name.to_string().contains('/') => {
+                        format!("; did you mean `./{name}`?")
+                    }
+                    _ => String::new(),
+                };
+                let status: u8 = if is_missing { 127 } else { 126 };
+                (format!("cannot run `{name}`: {cause}{hint}"), status)
+            }
+            Failure::Other(error) => (error.to_string(), crate::BAD_INPUT),
+        }
+    }
+}
+
+pub(super) struct Launcher<'a> {
+    /// The program, and then its arguments.
+    words: &'a [OsString],
+    settings: &'a Settings,
+    pub(super) supervisor: Supervisor,
+    /// An earlier run has left a process behind, so to find one is no reason to wait.
+    has_daemons: bool,
+}
+
+impl<'a> Launcher<'a> {
+    pub(super) fn new(words: &'a [OsString], settings: &'a Settings) -> Self {
+        Launcher {
+            words,
+            settings,
+            supervisor: Supervisor::new(),
+            has_daemons: false,
+        }
+    }
+
+    pub(super) fn run(&mut self) -> Result<Ended, Failure> {
+        let inbox: Inbox = Inbox::new().map_err(Failure::Other)?;
+        let valgrind: Option<&Valgrind> = self.settings.valgrind.as_ref();
+        let status: ExitStatus = match valgrind {
+            None => self.supervise(Command::new(&self.words[0]), 1, &inbox)?,
+            Some(valgrind) => {
+                let command: Command = valgrind.command(inbox.path());
+                progress::while_showing(inbox.path(), || self.supervise(command, 0, &inbox))?
+            }
+        };
+        if !status.success() {
+            let complaints: Vec<String> = valgrind::complaints(inbox.path());
+            (complaints.iter().take(MOST_COMPLAINTS)).for_each(|line| notice(line));
+        }
+        self.wait_for_the_rest(&inbox);
+
+        // The program has run, so its status must not be lost with its profiles.
+        let mut profile: Profile =
+            inbox
+                .collect(valgrind.is_some())
+                .unwrap_or_else(|error| Profile {
+                    warnings: Vec::from([error.to_string()]),
+                    ..Profile::default()
+                });
+        let words = self
+            .words
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned());
+        profile.host.command = words.collect();
+        profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
+        let status: Result<ExitStatus, Failure> = match valgrind.and(why_not_simulated(&profile)) {
+            Some(cause) if status.success() => Err(Failure::Other(Error::new(cause))),
+            _ => Ok(status),
+        };
+        Ok(Ended { status, profile })
+    }
+
+    /// Runs `command`, which lacks the program's words from `first_word` on.
+    fn supervise(
+        &mut self,
+        mut command: Command,
+        first_word: usize,
+        inbox: &Inbox,
+    ) -> Result<ExitStatus, Failure> {
+        command.args(&self.words[first_word..]);
+        command.envs(self.settings.variables.iter().cloned());
+        command.env("PERFSCOPE_OUTPUT", inbox.address());
+        self.supervisor.run(command).map_err(Failure::CannotStart)
+    }
+
+    fn wait_for_the_rest(&mut self, inbox: &Inbox) {
+        let start = Instant::now();
+        loop {
+            let has_orphans: bool = self.supervisor.has_orphans();
+            let patience: Duration = match inbox.awaits_a_profile() {
+                true => WAIT_FOR_COUNTED,
+                false if has_orphans && !self.has_daemons => WAIT_FOR_ANY,
+                false => return,
+            };
+            // After Ctrl-C the others are writing their profiles, which takes little time.
+            let is_hurried: bool = self.supervisor.ending().is_some();
+            if start.elapsed() >= if is_hurried { WAIT_FOR_ANY } else { patience } {
+                break;
+            }
+            std::thread::sleep(LOOK_EVERY);
+        }
+        if !std::mem::replace(&mut self.has_daemons, true) {
+            notice(
+                "the program has left processes running, and what they go on to do is not counted",
+            );
+        }
+    }
+}
+
+/// A job that asked for simulated counts must not pass with none.
+fn why_not_simulated(profile: &Profile) -> Option<String> {
+    let failed_check = simulated::failed_check();
+    match profile.unavailable.values().any(|it| *it == failed_check) {
+        true => Some(failed_check.to_string()),
+        false => (profile.warnings.iter().any(|it| it == NOT_SIMULATED) && profile.rows.is_empty())
+            .then(|| "no process was simulated".to_owned()),
+    }
+}

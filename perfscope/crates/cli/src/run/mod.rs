@@ -1,0 +1,123 @@
+//! `perfscope run`
+//!
+//! The program does its own counting. This sets the variables that steer it, and gathers the
+//! profiles that it and the processes beneath it write.
+
+mod child;
+mod inbox;
+mod launch;
+mod outputs;
+mod progress;
+mod repeat;
+mod settings;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use launch::{Ended, Failure, Launcher};
+use outputs::Outputs;
+use perfscope_profile::error::Error;
+use perfscope_profile::output::notice;
+use perfscope_profile::profile::Aggregate;
+use perfscope_record::config::Config;
+use settings::Settings;
+
+use super::BAD_INPUT;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Count these events in place of the default ones, in perf's syntax; may be repeated
+    #[arg(short, long, alias = "event", value_name = "LIST")]
+    events: Vec<String>,
+    /// Compute these metrics and groups, and count what they need; may be repeated
+    #[arg(short = 'M', long, value_name = "LIST")]
+    metrics: Vec<String>,
+    /// Group rows by global, thread, cpu, core, die, socket or node
+    #[arg(short, long, value_name = "MODE")]
+    aggregate: Option<Aggregate>,
+    /// Also write this file, in the format of its extension; `none` for no table; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// Run the program this many times, and keep each run's totals to show their spread
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Count instructions, branches and cache events under Valgrind, on a machine with no counters
+    #[arg(long)]
+    simulate: bool,
+    /// The share of each thread's time that measuring may take, such as 5%, or `off`
+    /// [default: 20% with --simulate, and otherwise off]
+    #[arg(long, value_name = "PCT%")]
+    budget: Option<String>,
+    /// Keep this many of each region's slowest calls, with their own counts
+    #[arg(long, value_name = "N")]
+    slowest: Option<String>,
+    /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
+    #[arg(long, value_name = "EVENT")]
+    sample: Option<String>,
+    /// Print the full table, and not the brief one
+    #[arg(long)]
+    all: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+    let settings = Settings::new(arguments)?;
+    let outputs = Outputs::new(&arguments.output, settings.config.output.as_deref())?;
+    if let Some(planned) = &settings.planned {
+        outputs.check_weights(planned)?;
+    }
+
+    let mut launcher = Launcher::new(&arguments.program, &settings);
+    let outcome: Result<Ended, Failure> = match arguments.repeat {
+        Some(times) => repeat::run(&mut launcher, times),
+        None => launcher.run(),
+    };
+    // From here on Ctrl-C ends the command, in case an output is a pipe that nobody reads.
+    drop(launcher);
+    let fail = |failure: Failure| -> ExitCode {
+        let (message, status) = failure.explain(&arguments.program[0]);
+        notice(&message);
+        ExitCode::from(status)
+    };
+    let Ended {
+        status,
+        mut profile,
+    } = match outcome {
+        Ok(ended) => ended,
+        Err(failure) => return Ok(fail(failure)),
+    };
+
+    super::samples::name(&mut profile);
+    let is_saved: bool = outputs.deliver(&profile, arguments.all);
+    if profile.rows.is_empty() && outputs.is_outermost() {
+        notice(&no_regions(
+            arguments,
+            &settings.config,
+            !profile.warnings.is_empty(),
+        ));
+    }
+    super::leave_for_exit(profile);
+    Ok(match status {
+        Err(failure) => fail(failure),
+        Ok(status) if status.success() && !is_saved => ExitCode::from(BAD_INPUT),
+        Ok(status) => child::end_as(status),
+    })
+}
+
+/// `has_warnings` says that a cause may have been given already, such as a crash.
+fn no_regions(arguments: &Arguments, config: &Config, has_warnings: bool) -> String {
+    let program = arguments.program[0].display();
+    match (config.enabled, has_warnings) {
+        (false, _) => {
+            "no region was recorded: the variable PERFSCOPE turns counting off".to_owned()
+        }
+        (true, true) => format!("no region of `{program}` was recorded"),
+        (true, false) => format!(
+            "no region was entered by `{program}`; mark its code with #[perfscope::counted] or \
+             perfscope::scope!, and build it with perfscope's `enabled` feature"
+        ),
+    }
+}

@@ -1,0 +1,37 @@
+//! perf's metric language: from definitions to values.
+//!
+//! A [`Catalog`] holds the [`Definition`]s. A [`Selection`] picks some, folds their constants and
+//! states the events that they need. Once those have keys, binding gives a [`MetricSet`], which
+//! computes the values for any row.
+
+mod absorb;
+mod bind;
+mod builtin;
+mod catalog;
+mod definition;
+mod events;
+mod facts;
+mod formula;
+mod graph;
+mod lexer;
+mod node;
+mod parser;
+mod selection;
+mod set;
+mod spelling;
+mod step;
+#[cfg(test)]
+mod tests;
+mod topdown;
+
+pub(crate) use catalog::Catalog;
+pub use catalog::Origin;
+pub use definition::{Definition, FIELDS};
+pub(crate) use events::EventFinder;
+pub use events::{CountOrigin, EventId, EventName, ExistingCounts, Found};
+pub use facts::MachineFacts;
+pub(crate) use graph::is_cpu_time;
+pub use selection::{Demand, Mistake, Selection, UniqueKeys};
+pub use set::{Metric, MetricSet, MetricValue};
+pub(crate) use spelling::{Meaning, on_pmu};
+pub use step::{Count, Inputs};

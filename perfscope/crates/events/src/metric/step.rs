@@ -1,0 +1,197 @@
+//! One formula with each of its leaves tied to a source of values.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::formula::{Formula, FormulaError};
+use super::parser::parse;
+
+/// The count of one event in one row, in the event's unit (nanoseconds for clocks).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Count {
+    pub value: f64,
+    /// Before the library's own share was subtracted.
+    pub uncompensated: f64,
+    /// Whether this event is one from which that share is subtracted.
+    pub compensated: bool,
+}
+
+impl Count {
+    /// A count from which nothing was subtracted.
+    pub fn plain(value: f64) -> Self {
+        Self {
+            value,
+            uncompensated: value,
+            compensated: false,
+        }
+    }
+}
+
+/// The row that metrics are computed over.
+pub trait Inputs {
+    /// `None` if the event was not counted.
+    fn count(&self, key: &str) -> Option<Count>;
+    /// The row's wall time.
+    fn duration_ns(&self) -> Option<f64>;
+    /// How many threads' or CPUs' counters were added into the row: `aggr_nr`.
+    fn aggregated(&self) -> u32;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Source {
+    Constant(f64),
+    Count(String),
+    /// A count in nanoseconds, which formulas see in seconds.
+    Seconds(String),
+    Duration,
+    Aggregated,
+    /// The value of an earlier step.
+    Step(usize),
+    Missing,
+}
+
+/// A step as it is saved: text, so that the format does not depend on how formulas are compiled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct StepText {
+    pub(super) formula: String,
+    pub(super) inputs: BTreeMap<String, Source>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "StepText", into = "StepText")]
+pub(super) struct Step {
+    text: StepText,
+    formula: Formula,
+    /// Parallel to the formula's leaves.
+    sources: Vec<Source>,
+}
+
+impl TryFrom<StepText> for Step {
+    type Error = FormulaError;
+
+    fn try_from(text: StepText) -> Result<Self, FormulaError> {
+        let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
+            Some(Source::Constant(value)) => Some(*value),
+            _ => None,
+        });
+        let sources = (formula.leaves.iter())
+            .map(|leaf| text.inputs.get(&leaf.to_string()).cloned())
+            .map(|source| source.unwrap_or(Source::Missing))
+            .collect();
+        Ok(Self {
+            text,
+            formula,
+            sources,
+        })
+    }
+}
+
+impl From<Step> for StepText {
+    fn from(step: Step) -> Self {
+        step.text
+    }
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+/// A value computed both ways, since which one applies depends on the metric that finally uses it.
+#[derive(Clone, Copy)]
+pub(super) struct Outcome {
+    compensated: f64,
+    uncompensated: f64,
+    reads_compensated: bool,
+    reads_uncompensated: bool,
+    /// Some input had no count. Unlike a division by zero, no condition can guard against this.
+    pub(super) incomplete: bool,
+}
+
+impl Outcome {
+    const MISSING: Outcome = Outcome {
+        incomplete: true,
+        ..Outcome::constant(f64::NAN)
+    };
+
+    const fn constant(value: f64) -> Self {
+        Self {
+            compensated: value,
+            uncompensated: value,
+            reads_compensated: false,
+            reads_uncompensated: false,
+            incomplete: false,
+        }
+    }
+
+    fn counted(count: Option<Count>, divisor: f64) -> Self {
+        match count {
+            Some(count) if count.value.is_finite() => Self {
+                compensated: count.value / divisor,
+                uncompensated: count.uncompensated / divisor,
+                reads_compensated: count.compensated,
+                reads_uncompensated: !count.compensated,
+                incomplete: false,
+            },
+            _ => Self::MISSING,
+        }
+    }
+
+    /// Both sides of a ratio must hold the library's own work, or neither.
+    pub(super) fn value(&self) -> Option<f64> {
+        let value = match self.reads_uncompensated {
+            true => self.uncompensated,
+            false => self.compensated,
+        };
+        Some(value).filter(|value| value.is_finite())
+    }
+}
+
+/// Buffers that the steps of one row share.
+#[derive(Default)]
+pub(super) struct Scratch {
+    leaves: Vec<Outcome>,
+    nodes: Vec<f64>,
+}
+
+impl Step {
+    pub(super) fn run(
+        &self,
+        inputs: &dyn Inputs,
+        earlier: &[Outcome],
+        Scratch { leaves, nodes }: &mut Scratch,
+    ) -> Outcome {
+        leaves.clear();
+        leaves.extend(self.sources.iter().map(|source| match source {
+            Source::Constant(value) => Outcome::constant(*value),
+            Source::Count(key) => Outcome::counted(inputs.count(key), 1.0),
+            Source::Seconds(key) => Outcome::counted(inputs.count(key), 1e9),
+            Source::Duration => Outcome::counted(inputs.duration_ns().map(Count::plain), 1e9),
+            Source::Aggregated => Outcome::constant(f64::from(inputs.aggregated())),
+            Source::Step(at) => match earlier.get(*at) {
+                Some(outcome) if !outcome.incomplete => *outcome,
+                _ => Outcome::MISSING,
+            },
+            Source::Missing => Outcome::MISSING,
+        }));
+        let mut evaluate = |pick: fn(&Outcome) -> f64| {
+            let leaf = |at: usize| leaves.get(at).map_or(f64::NAN, pick);
+            self.formula.evaluate(leaf, nodes)
+        };
+        let reads_compensated = leaves.iter().any(|leaf| leaf.reads_compensated);
+        let uncompensated = evaluate(|leaf| leaf.uncompensated);
+        Outcome {
+            compensated: match reads_compensated {
+                true => evaluate(|leaf| leaf.compensated),
+                false => uncompensated,
+            },
+            uncompensated,
+            reads_compensated,
+            reads_uncompensated: leaves.iter().any(|leaf| leaf.reads_uncompensated),
+            incomplete: leaves.iter().any(|leaf| leaf.incomplete),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! One JSON file of events or metrics, in perf's form.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// Many times the largest file in Linux's tables.
+const LARGEST_FILE: u64 = 32 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct TableFile {
+    pub path: PathBuf,
+    /// On big.LITTLE, the core PMU that entries without a `Unit` belong to.
+    pub pmu: Option<String>,
+    pub entries: Vec<Entry>,
+}
+
+/// One object of a file: an event, a metric, or something that is neither.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    /// The line of its opening brace; 0 if it came from `perf list`.
+    pub line: usize,
+    pub fields: BTreeMap<String, Field>,
+}
+
+/// What matters of a JSON value here. `serde_json::Value` would add a B-tree to every program.
+#[derive(Clone, Debug)]
+pub enum Field {
+    Null,
+    Text(String),
+    /// A number, or anything else, as it was written.
+    Other(String),
+}
+
+impl Field {
+    pub(super) fn is_text(&self, expected: &str) -> bool {
+        matches!(self, Field::Text(text) if text == expected)
+    }
+}
+
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
+        match <&RawValue>::deserialize(deserializer)?.get() {
+            "null" => Ok(Field::Null),
+            json if json.starts_with('"') => serde_json::from_str(json)
+                .map(Field::Text)
+                // Nothing else gets past a raw value. With no position of its own, it gets the field's.
+                .map_err(|_| D::Error::custom("a `\\u` escape is half of a surrogate pair")),
+            json => Ok(Field::Other(json.to_owned())),
+        }
+    }
+}
+
+impl Entry {
+    /// A field that is a string, and not an empty one.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        match self.fields.get(key)? {
+            Field::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
+            _ => None,
+        }
+    }
+}
+
+impl TableFile {
+    /// An error gives the path, the line and the cause.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let text = read_text(path)?;
+        let objects: Vec<&RawValue> =
+            serde_json::from_str(&text).map_err(|error| describe(path, 1, &error))?;
+        let mut entries = Vec::new();
+        let (mut line, mut counted_up_to) = (1, 0);
+        for object in objects {
+            // The raw value borrows from `text`, so its address gives its position.
+            let start = (object.get().as_ptr().addr()).saturating_sub(text.as_ptr().addr());
+            let passed = text.get(counted_up_to..start).unwrap_or_default();
+            line += passed.bytes().filter(|&byte| byte == b'\n').count();
+            counted_up_to = start;
+            let fields =
+                serde_json::from_str(object.get()).map_err(|error| describe(path, line, &error))?;
+            entries.push(Entry { line, fields });
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            pmu: None,
+            entries,
+        })
+    }
+
+    /// `path:line`, to begin a message about an entry.
+    pub fn locate(&self, entry: &Entry) -> String {
+        match entry.line {
+            0 => self.path.display().to_string(),
+            line => format!("{}:{line}", self.path.display()),
+        }
+    }
+}
+
+/// A regular file's text. Anything else, such as a pipe, could block for ever.
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
+    let problem = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
+    let metadata = fs::metadata(path).map_err(|error| problem(&error))?;
+    if !metadata.is_file() {
+        return Err(problem(&"not a regular file"));
+    }
+    if metadata.len() > LARGEST_FILE {
+        return Err(problem(&format!("larger than {} MiB", LARGEST_FILE >> 20)));
+    }
+    let bytes = fs::read(path).map_err(|error| problem(&error))?;
+    // Descriptions in some vendors' files are not UTF-8, and editors add byte order marks.
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Restates an error in JSON that begins at `first_line` of a file.
+fn describe(path: &Path, first_line: usize, error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
+    let line = first_line + error.line().saturating_sub(1);
+    format!("{}:{line}: {cause}", path.display())
+}

@@ -1,0 +1,88 @@
+//! Writes a file so that a reader sees the old content or the new, and never a part.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use perfscope_os::files::{self, Stream};
+use perfscope_os::process;
+
+/// The kernel's own limit on a chain of symbolic links.
+const MOST_LINKS: usize = 40;
+
+/// Replaces a regular file. Pipes, devices and files that the process has open are written in place.
+pub(super) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // In a directory such as /tmp, the caller of a privileged program could have put a link or a
+    // file of their own here, or could do so at any moment. The name itself is replaced then.
+    if process::has_file_privileges()
+        && !fs::symlink_metadata(path).is_ok_and(|found| files::has_trusted_owner(&found))
+    {
+        return replace(path, None, bytes);
+    }
+    let existing = match fs::metadata(path) {
+        Ok(existing) => existing,
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return replace(&follow_links(path), None, bytes);
+        }
+        Err(error) => return Err(error),
+    };
+    // Replacing the file behind /dev/stdout would take the program's own output with it.
+    if let Some(stream) = Stream::leading_to(&existing) {
+        return stream.write(bytes);
+    }
+    // Opening it also refuses a read-only file, which a rename would replace regardless.
+    let file = files::open_in_place(path)?;
+    if is_written_in_place(path, &existing) {
+        return files::write_file(&file, bytes);
+    }
+    drop(file);
+    replace(&follow_links(path), Some(&existing), bytes)
+}
+
+pub fn is_written_in_place(path: &Path, existing: &Metadata) -> bool {
+    !existing.is_file()
+        || path.starts_with("/dev/fd")
+        || path.starts_with("/proc")
+        || Stream::leading_to(existing).is_some()
+}
+
+fn replace(target: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
+    let (draft_path, draft) = create_beside(target)?;
+    let outcome = existing
+        .map_or(Ok(()), |existing| files::copy_access(existing, &draft))
+        .and_then(|()| files::write_file(&draft, bytes))
+        // Some file systems find out only now that they are full.
+        .and_then(|()| draft.sync_all())
+        .and_then(|()| fs::rename(&draft_path, target));
+    if outcome.is_err() {
+        let _ = fs::remove_file(&draft_path);
+    }
+    outcome
+}
+
+/// Unlike `fs::canonicalize`, this also follows a link whose target does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+fn create_beside(target: &Path) -> io::Result<(PathBuf, File)> {
+    static DRAFTS: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let serial = DRAFTS.fetch_add(1, Ordering::Relaxed);
+        let path = target.with_file_name(format!(".perfscope-{}-{serial}.tmp", process::id()));
+        match files::create(&path, process::has_file_privileges()) {
+            // Containers that share a directory can share process ids too.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            created => return created.map(|file| (path, file)),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Each row's metrics, from that row's counts, and the reasons for values that are missing.
+
+use perfscope_events::metric::{Count, Inputs, MetricSet, MetricValue};
+use perfscope_events::reason::{Cause, Reason};
+
+use super::{Place, Profile, Row, Scope};
+
+/// Saved profiles hold these words, and [`Profile::restore_causes`] knows the reason by them.
+fn too_brief() -> Reason {
+    Reason::new(
+        Cause::TooBrief,
+        "never had a counter for 1 ms in any region",
+    )
+    .with_remedy("count fewer events or run for longer")
+}
+
+fn incomplete() -> Reason {
+    Reason::new(
+        Cause::Incomplete,
+        "every region ran at least partly without a counter for it",
+    )
+}
+
+fn all_stopped() -> Reason {
+    Reason::new(Cause::Incomplete, "the budget stopped every region")
+        .with_remedy("mark a longer one around them, or unset PERFSCOPE_BUDGET")
+}
+
+impl Profile {
+    /// The values of `self.metrics.shown()` over the row's totals, in that order.
+    #[doc(hidden)]
+    pub fn metric_values(&self, row: &Row) -> Vec<Option<MetricValue>> {
+        self.metrics.evaluate(&RowInputs { profile: self, row })
+    }
+
+    /// Whether the `metric`th metric is made from a count that was scaled for multiplexing.
+    pub(crate) fn is_estimated_metric(&self, row: &Row, metric: usize) -> bool {
+        let mut counts =
+            (self.metrics.keys(metric).iter()).filter_map(|key| row.count(self.find_event(key)?));
+        counts.any(|count| count.total.is_estimate())
+    }
+
+    #[doc(hidden)]
+    pub fn replace_metrics(&mut self, metrics: MetricSet) {
+        for metric in std::mem::replace(&mut self.metrics, metrics).shown() {
+            if self.event_index(&metric.name).is_none() {
+                self.unavailable.remove(&metric.name);
+            }
+        }
+        self.explain_missing_values();
+    }
+
+    /// How many CPUs' counters the row adds up: perf's `aggr_nr`.
+    #[doc(hidden)]
+    pub fn aggregated(&self, row: &Row) -> u32 {
+        let cpus = match (&row.place, row.scope) {
+            (Place::Global, Scope::System) => self.cpu_count().unwrap_or(1),
+            (Place::Global, _) => 1,
+            (place, _) => place.cpus(&self.topology).count(),
+        };
+        u32::try_from(cpus.max(1)).unwrap_or(u32::MAX)
+    }
+
+    /// Gives a reason to each event that never ran, and to each metric that lacks an event.
+    #[doc(hidden)]
+    pub fn explain_missing_values(&mut self) {
+        // Unlike the recorder's reasons, this one can stop being true when rows are added up.
+        self.unavailable
+            .retain(|_, reason| *reason.root().cause() != Cause::TooBrief);
+        for (index, event) in self.events.iter().enumerate() {
+            if self.rows.is_empty() || self.is_counted(index) {
+                continue;
+            }
+            let was_opened = self.rows.iter().any(|row| row.count(index).is_some());
+            self.unavailable
+                .entry(event.key.clone())
+                .or_insert_with(match was_opened {
+                    true => too_brief,
+                    false if self.rows.iter().all(|row| row.is_stopped) => all_stopped,
+                    false => incomplete,
+                });
+        }
+        for (index, metric) in self.metrics.shown().iter().enumerate() {
+            let reason = self
+                .metrics
+                .keys(index)
+                .iter()
+                .find_map(|key| Some(self.unavailable.get(key)?.passed_on_from(key)));
+            if let Some(reason) = reason.or_else(|| metric.unavailable.clone()) {
+                self.unavailable
+                    .entry(metric.name.clone())
+                    .or_insert(reason);
+            }
+        }
+    }
+
+    /// A file holds only each reason's words. Those that this module gave are given again, with
+    /// their causes.
+    pub(crate) fn restore_causes(&mut self) {
+        let brief: Reason = too_brief();
+        for reason in self.unavailable.values_mut().filter(|it| **it == brief) {
+            reason.clone_from(&brief);
+        }
+        for (index, metric) in self.metrics.shown().iter().enumerate() {
+            let saved: Option<&Reason> = self.unavailable.get(&metric.name);
+            let same: Option<Reason> = (self.metrics.keys(index).iter())
+                .filter_map(|key| Some(self.unavailable.get(key)?.passed_on_from(key)))
+                .find(|reason| Some(reason) == saved);
+            self.unavailable
+                .extend(same.map(|reason| (metric.name.clone(), reason)));
+        }
+    }
+
+    /// Each cause in `unavailable` once, with the events and then the metrics that it affects.
+    #[doc(hidden)]
+    pub fn unavailable_by_cause(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut entries: Vec<_> = self.unavailable.iter().collect();
+        entries.sort_by_key(|(name, _)| self.event_index(name).unwrap_or(usize::MAX));
+        let mut causes: Vec<(&str, Vec<&str>)> = Vec::new();
+        for (name, reason) in entries {
+            let is_shared =
+                |cause: &str| cause == reason.as_str() || cause == reason.root().as_str();
+            match causes.iter_mut().find(|(cause, _)| is_shared(cause)) {
+                Some((_, names)) => names.push(name),
+                None => causes.push((reason.as_str(), Vec::from([name.as_str()]))),
+            }
+        }
+        causes
+    }
+}
+
+struct RowInputs<'a> {
+    profile: &'a Profile,
+    row: &'a Row,
+}
+
+impl Inputs for RowInputs<'_> {
+    fn count(&self, key: &str) -> Option<Count> {
+        // A merged profile keeps each run's formulas, and only the first spelling of each event.
+        let index = self.profile.find_event(key)?;
+        let event = self.profile.events.get(index)?;
+        let tally = &self.row.count(index)?.total;
+        Some(Count {
+            value: tally.value()? as f64 * event.scale,
+            uncompensated: tally.uncompensated()? as f64 * event.scale,
+            compensated: tally.overhead > 0
+                || (event.compensation.is_some() && self.row.scope == Scope::Thread),
+        })
+    }
+
+    fn duration_ns(&self) -> Option<f64> {
+        Some(self.row.wall()?.total as f64)
+    }
+
+    fn aggregated(&self) -> u32 {
+        self.profile.aggregated(self.row)
+    }
+}

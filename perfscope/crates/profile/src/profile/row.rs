@@ -1,0 +1,217 @@
+//! What was recorded for one call path in one group.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Histogram, Place, Polls, SlowCall, Tally};
+
+/// Whose work a row counts.
+///
+/// ```
+/// drop(perfscope::process_scope("solve"));
+/// let profile = perfscope::snapshot();
+/// assert_eq!(profile.row(&["solve"]).unwrap().scope(), perfscope::Scope::Process);
+/// ```
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Scope {
+    /// The threads that were inside the region.
+    #[default]
+    Thread,
+    /// Every thread of the process, while the region was open.
+    Process,
+    /// Every CPU, while the region was open.
+    System,
+}
+
+impl Scope {
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Scope::Thread => "thread",
+            Scope::Process => "process",
+            Scope::System => "system",
+        }
+    }
+}
+
+/// A figure with and without the regions nested in its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split<T> {
+    pub total: T,
+    #[serde(rename = "self")]
+    pub own: T,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    /// Region names from the root down.
+    pub path: Vec<Arc<str>>,
+    pub scope: Scope,
+    pub place: Place,
+    pub calls: u64,
+    /// Calls that had not ended, which make the row's figures lower bounds.
+    pub open: u64,
+    pub items: Option<u64>,
+    pub wall_ns: Split<u64>,
+    pub call_time: Histogram,
+    /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
+    pub untimed_calls: u64,
+    /// Parallel to the profile's events. `None` is "not counted", never zero.
+    pub counts: Vec<Option<Split<Tally>>>,
+    /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
+    pub is_async: bool,
+    pub polls: Option<Polls>,
+    /// After `regroup`, the slowest first.
+    pub slowest: Vec<SlowCall>,
+    /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
+    pub is_stopped: bool,
+    /// Its profile is simulated, so it has no times.
+    pub is_simulated: bool,
+}
+
+impl Row {
+    /// A row in which nothing has happened and no event is counted. Adding to it gives the other.
+    pub fn empty(path: Vec<Arc<str>>, scope: Scope, place: Place, event_count: usize) -> Row {
+        Row {
+            path,
+            scope,
+            place,
+            calls: 0,
+            open: 0,
+            items: None,
+            wall_ns: Split::default(),
+            call_time: Histogram::default(),
+            untimed_calls: 0,
+            counts: vec![None; event_count],
+            is_async: false,
+            polls: None,
+            slowest: Vec::new(),
+            is_stopped: false,
+            is_simulated: false,
+        }
+    }
+
+    /// The innermost region's name.
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", |name| name)
+    }
+
+    /// Its wall time, unless that is the simulator's, or a budget stopped measuring it.
+    pub fn wall(&self) -> Option<Split<u64>> {
+        (!self.is_stopped && !self.is_simulated).then_some(self.wall_ns)
+    }
+
+    /// The calls that its totals are shared between.
+    ///
+    /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
+    /// overlapping calls of a process or system scope, but those may well be separate work.
+    pub fn outermost_calls(&self) -> u64 {
+        match self.call_time.calls().saturating_add(self.untimed_calls) {
+            ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
+                ended.saturating_add(self.open).min(self.calls)
+            }
+            _ => self.calls,
+        }
+    }
+
+    /// Whether some of its calls were made inside others, and so have no call time of their own.
+    pub fn is_recursive(&self) -> bool {
+        self.outermost_calls() < self.calls
+    }
+
+    pub fn count(&self, event: usize) -> Option<&Split<Tally>> {
+        self.counts.get(event)?.as_ref()
+    }
+
+    /// The reported total of the profile's `event`th event.
+    pub fn total(&self, event: usize) -> Option<u64> {
+        self.count(event)?.total.value()
+    }
+
+    /// The reported self count of the profile's `event`th event.
+    pub fn own(&self, event: usize) -> Option<u64> {
+        self.total(event).and(self.count(event)?.own.value())
+    }
+
+    /// Adds further calls of the same path.
+    ///
+    /// An event that either side did not count is not counted in the sum, since a part would pass
+    /// for the whole.
+    pub fn add(&mut self, other: &Row) {
+        if self.has_no_figures() {
+            self.counts.clone_from(&other.counts);
+        } else if !other.has_no_figures() {
+            for (event, count) in self.counts.iter_mut().enumerate() {
+                *count = count
+                    .zip(other.count(event))
+                    .map(|(ours, theirs)| sum(ours, theirs));
+            }
+        }
+        // A future's row in a profile of the first release does not have its polls.
+        let lacks_polls = |row: &Row| row.is_async && row.polls.is_none() && row.wall_ns.total > 0;
+        match (lacks_polls(self) || lacks_polls(other), &other.polls) {
+            (true, _) => self.polls = None,
+            (false, Some(polls)) => self.polls.get_or_insert_default().add(polls),
+            (false, None) => {}
+        }
+        self.calls = self.calls.saturating_add(other.calls);
+        self.open = self.open.saturating_add(other.open);
+        if let Some(items) = other.items {
+            self.items = Some(self.items.unwrap_or(0).saturating_add(items));
+        }
+        self.wall_ns.total = self.wall_ns.total.saturating_add(other.wall_ns.total);
+        self.wall_ns.own = self.wall_ns.own.saturating_add(other.wall_ns.own);
+        self.call_time.merge(&other.call_time);
+        self.untimed_calls = self.untimed_calls.saturating_add(other.untimed_calls);
+        self.slowest.extend_from_slice(&other.slowest);
+        self.is_async |= other.is_async;
+        self.is_stopped |= other.is_stopped;
+    }
+
+    /// Adds another group's view of the same process or system scope. Both saw the same calls go
+    /// by, so only the counts add up.
+    pub fn add_simultaneous(&mut self, other: &Row) {
+        // An uncore event is opened on one CPU of each socket, and the others lack nothing.
+        let gaps_are_complete = self.scope == Scope::System;
+        for (event, count) in self.counts.iter_mut().enumerate() {
+            *count = match (*count, other.count(event)) {
+                (Some(ours), Some(theirs)) => Some(sum(ours, theirs)),
+                (ours, theirs) => ours.or(theirs.copied()).filter(|_| gaps_are_complete),
+            };
+        }
+        // A CPU that came online late, or a thread that ended early, saw fewer of the calls.
+        if (other.wall_ns.total, other.calls) > (self.wall_ns.total, self.calls) {
+            self.copy_calls(other);
+        }
+    }
+
+    /// Takes over everything that was recorded in `other` but its counts.
+    pub(super) fn copy_calls(&mut self, other: &Row) {
+        (self.calls, self.open, self.items) = (other.calls, other.open, other.items);
+        self.wall_ns = other.wall_ns;
+        self.call_time.clone_from(&other.call_time);
+    }
+
+    /// What identifies a row within a profile, in the order in which rows are kept.
+    pub fn key(&self) -> (Scope, &Place, &[Arc<str>]) {
+        (self.scope, &self.place, &self.path)
+    }
+
+    /// Whether nothing has happened in it, or its work is with its caller.
+    pub(super) fn has_no_figures(&self) -> bool {
+        (self.is_stopped || (self.calls, self.open) == (0, 0))
+            && self.wall_ns.total == 0
+            && self.counts.iter().all(Option::is_none)
+    }
+}
+
+fn sum(mut ours: Split<Tally>, theirs: &Split<Tally>) -> Split<Tally> {
+    ours.total.add(&theirs.total);
+    ours.own.add(&theirs.own);
+    ours
+}

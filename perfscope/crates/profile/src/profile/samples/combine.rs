@@ -1,0 +1,178 @@
+//! Adds, regroups and subtracts samples.
+
+use std::collections::BTreeMap;
+
+use perfscope_events::event::position_of_key;
+
+use super::{Location, Module, Samples, Stack};
+use crate::profile::{Place, Profile};
+
+/// Samples that others are being added to, with each module and location once.
+struct Sum {
+    samples: Samples,
+    modules: BTreeMap<Module, u32>,
+    locations: BTreeMap<(u32, u64), u32>,
+}
+
+impl Sum {
+    /// An empty one, of the same event as `model`.
+    fn like(model: &Samples) -> Sum {
+        Sum {
+            samples: Samples {
+                event: model.event.clone(),
+                modules: Vec::new(),
+                locations: Vec::new(),
+                stacks: Vec::new(),
+                ..*model
+            },
+            modules: BTreeMap::new(),
+            locations: BTreeMap::new(),
+        }
+    }
+
+    /// The stacks of `part`, with their locations moved into the sum's.
+    fn adopt(&mut self, part: &Samples) -> Vec<Stack> {
+        let mut moved: Vec<Option<u32>> = vec![None; part.locations.len()];
+        let mut stacks: Vec<Stack> = part.stacks.clone();
+        for stack in &mut stacks {
+            let callers = stack.unchecked.iter_mut().flatten().flatten();
+            for index in stack.locations.iter_mut().chain(callers) {
+                let location: &Location = &part.locations[*index as usize];
+                *index = *moved[*index as usize].get_or_insert_with(|| {
+                    self.index_of(&part.modules[location.module as usize], location)
+                });
+            }
+        }
+        stacks
+    }
+
+    fn index_of(&mut self, module: &Module, location: &Location) -> u32 {
+        let Samples {
+            modules, locations, ..
+        } = &mut self.samples;
+        let module: u32 = *self.modules.entry(module.clone()).or_insert_with(|| {
+            modules.push(module.clone());
+            modules.len() as u32 - 1
+        });
+        let index: u32 = *(self.locations.entry((module, location.address))).or_insert_with(|| {
+            locations.push(Location {
+                module,
+                source: None,
+                ..*location
+            });
+            locations.len() as u32 - 1
+        });
+        // One run may have had symbols that another lacked.
+        let detail = |it: &Location| it.source.as_ref().map(|source| source.frames.len());
+        if detail(location) > detail(&locations[index as usize]) {
+            locations[index as usize].source = location.source.clone();
+        }
+        index
+    }
+
+    fn finish(mut self, stacks: Vec<Stack>) -> Samples {
+        self.samples.stacks = stacks;
+        self.samples.combine_stacks();
+        self.samples
+    }
+}
+
+impl Samples {
+    /// The same samples in order, without repeats, and without what no stack refers to.
+    pub fn tidied(&self) -> Samples {
+        let mut sum = Sum::like(self);
+        let stacks: Vec<Stack> = sum.adopt(self);
+        sum.finish(stacks)
+    }
+
+    pub(super) fn combine_stacks(&mut self) {
+        self.stacks.sort_by(|a, b| a.key().cmp(&b.key()));
+        self.stacks.dedup_by(|later, kept| {
+            let is_repeat: bool = later.key() == kept.key();
+            if is_repeat {
+                kept.amount.add(later.amount);
+            }
+            is_repeat
+        });
+    }
+
+    /// Takes the samples out of `parts`, and adds them up in `merged`.
+    pub(in crate::profile) fn merge(parts: &mut [Profile], merged: &mut Profile) {
+        let is_unsampled = |part: &Profile| part.samples.is_none() && !part.rows.is_empty();
+        let unsampled: usize = parts.iter().filter(|part| is_unsampled(part)).count();
+        let all: Vec<Samples> = parts
+            .iter_mut()
+            .filter_map(|it| it.samples.take())
+            .collect();
+        let Some(first) = all.first() else {
+            return;
+        };
+        let is_alike = |other: &&Samples| {
+            position_of_key([first.event.as_str()].into_iter(), &other.event).is_some()
+                && other.user_only == first.user_only
+        };
+        if let Some(other) = all.iter().find(|other| !is_alike(other)) {
+            return merged.warn(format!(
+                "the samples are left out: some profiles sampled {}, and others {}",
+                first.subject(),
+                other.subject()
+            ));
+        }
+        if unsampled > 0 {
+            merged.warn(format!(
+                "the samples are of only part of the work: {unsampled} of {} profiles have none",
+                parts.len()
+            ));
+        }
+        let mut sum = Sum::like(first);
+        sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
+        sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
+        sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
+        let stacks: Vec<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
+        merged.samples = Some(sum.finish(stacks));
+    }
+
+    /// What was sampled, in words.
+    pub fn subject(&self) -> String {
+        let limit: &str = if self.user_only { " in user space" } else { "" };
+        [&self.event, limit].concat()
+    }
+
+    /// Moves each group's samples to its `destination`.
+    pub(in crate::profile) fn regroup(&mut self, destination: &dyn Fn(&Place) -> Place) {
+        (self.stacks.iter_mut()).for_each(|stack| stack.place = destination(&stack.place));
+        self.combine_stacks();
+    }
+
+    /// Leaves what was sampled since `earlier`, which is of the same process.
+    pub(in crate::profile) fn subtract(&mut self, earlier: &Samples) {
+        // A thread is known by its id, since it may have been renamed.
+        let thread_id = |place: &Place| match *place {
+            Place::Thread { id, .. } => Some(id),
+            _ => None,
+        };
+        let places = self.stacks.iter().map(|stack| &stack.place);
+        let threads: BTreeMap<u32, &Place> =
+            BTreeMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
+        let mut sum = Sum::like(self);
+        let stacks: Vec<Stack> = sum.adopt(self);
+        let earlier: Vec<Stack> = sum.adopt(earlier);
+        let mut rest: Samples = sum.finish(stacks);
+        for mut before in earlier {
+            if let Some(&place) = thread_id(&before.place).and_then(|id| threads.get(&id)) {
+                before.place = place.clone();
+            }
+            if let Ok(at) = rest
+                .stacks
+                .binary_search_by(|it| it.key().cmp(&before.key()))
+            {
+                let amount = &mut rest.stacks[at].amount;
+                amount.count = amount.count.saturating_sub(before.amount.count);
+                amount.weight = amount.weight.saturating_sub(before.amount.weight);
+            }
+        }
+        drop(threads);
+        rest.stacks.retain(|stack| stack.amount.count > 0);
+        *self = rest.tidied();
+    }
+}

@@ -1,0 +1,154 @@
+//! Samples as plain values.
+
+mod combine;
+mod named;
+mod saved;
+
+use std::fmt::Write;
+use std::fs::Metadata;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+pub use named::NamedFrame;
+pub(crate) use named::NamedStack;
+use serde::{Deserialize, Serialize};
+
+use super::Place;
+
+/// Every index in here is in range: a saved profile is checked as it is read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
+pub struct Samples {
+    pub event: String,
+    /// Whether weights are nanoseconds. Otherwise they are occurrences of the event.
+    pub is_clock: bool,
+    /// No sample was taken while the kernel ran.
+    pub user_only: bool,
+    /// How many threads were sampled. Each ended part of the way to its next sample.
+    pub threads: u64,
+    /// Some of the work went unsampled, and a warning says why.
+    pub is_partial: bool,
+    /// The command has looked for the names, and a warning says which it could not find.
+    pub is_looked_up: bool,
+    pub modules: Vec<Module>,
+    pub locations: Vec<Location>,
+    /// Sorted by [`Stack::key`], and free of repeats.
+    pub stacks: Vec<Stack>,
+}
+
+/// A program or a shared library.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+    pub build_id: Option<String>,
+    /// For a file with no build id, its size and the time of its last change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub module: u32,
+    /// As the file has it. A caller's is that of the last byte of its call.
+    pub address: u64,
+    /// `None` until the command has looked in the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+}
+
+/// What a file says about an address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// The innermost first. All but the last were inlined. Empty if the file has no name for it.
+    pub frames: Vec<Frame>,
+    /// Where a function with no name begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function_start: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+/// The samples that one region had with one call chain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stack {
+    #[serde(rename = "group", with = "saved::group")]
+    pub place: Place,
+    pub path: Vec<Arc<str>>,
+    pub kind: Kind,
+    /// The sampled location and then its callers. Empty if the address lay in no file.
+    pub locations: Vec<u32>,
+    /// Until the command has checked the chain, only its first location is sure to be real. These
+    /// are then the places in which a function with no frame would have had its return address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<[Option<u32>; 2]>,
+    #[serde(flatten)]
+    pub amount: Amount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    User,
+    /// The kernel was running. The locations are those from which it was entered.
+    Kernel,
+    /// They found the ring full, and have no locations.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amount {
+    /// How many samples.
+    pub count: u64,
+    /// How much of the event they stand for.
+    pub weight: u64,
+}
+
+impl Amount {
+    pub fn add(&mut self, other: Amount) {
+        self.count = self.count.saturating_add(other.count);
+        self.weight = self.weight.saturating_add(other.weight);
+    }
+}
+
+impl Stack {
+    /// The locations that may be shown.
+    pub fn real_locations(&self) -> &[u32] {
+        match self.unchecked {
+            Some(_) => self.locations.get(..1).unwrap_or_default(),
+            None => &self.locations,
+        }
+    }
+
+    fn key(&self) -> (&Place, &[Arc<str>], impl Ord) {
+        let chain = (self.kind, &self.locations, self.unchecked);
+        (&self.place, &self.path, chain)
+    }
+}
+
+impl Module {
+    /// The path of the library that the kernel puts in every process.
+    pub const VDSO: &str = "[vdso]";
+
+    pub fn spell_build_id(id: &[u8]) -> String {
+        id.iter().fold(String::new(), |mut text, byte| {
+            let _ = write!(text, "{byte:02x}");
+            text
+        })
+    }
+
+    pub fn stamp_of(file: &Metadata) -> Option<String> {
+        let changed = file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        Some(format!("{}@{}", file.len(), changed.as_nanos()))
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}

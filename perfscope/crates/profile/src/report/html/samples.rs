@@ -1,0 +1,144 @@
+//! The sampled functions of each row, as `samples.js` reads them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use perfscope_events::event::is_clock;
+use serde::Serialize;
+
+use super::rows::{Columns, Measure};
+use crate::profile::samples::{Amount, NamedStack, Samples};
+use crate::profile::{Profile, Row};
+use crate::report::text::printable;
+
+const MOST_FUNCTIONS: usize = 8;
+
+/// Frames with less than this share of their region's samples are left out, to bound the file.
+const LEAST_SHARE: f64 = 0.001;
+
+/// What is true of all the samples.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Sampling {
+    subject: String,
+    /// The measure that the samples divide, if their event was also counted.
+    measure: Option<usize>,
+    has_names: bool,
+    functions: Vec<String>,
+    #[serde(skip)]
+    indices: BTreeMap<String, usize>,
+}
+
+#[derive(Serialize)]
+pub(super) struct RowSamples {
+    #[serde(flatten)]
+    amount: Amount,
+    /// Where the samples fell, the heaviest first.
+    top: Vec<Node>,
+    /// Callers first, each with all that it called.
+    frames: Vec<Node>,
+}
+
+/// A function's index, the index of its caller among the frames, its samples, and their weight.
+#[derive(Clone, Copy, Serialize)]
+struct Node(usize, Option<usize>, u64, u64);
+
+impl Node {
+    fn add(&mut self, amount: Amount) {
+        self.2 = self.2.saturating_add(amount.count);
+        self.3 = self.3.saturating_add(amount.weight);
+    }
+}
+
+impl Sampling {
+    pub(super) fn new(profile: &Profile, samples: &Samples, columns: &Columns) -> Sampling {
+        let sampled: Option<usize> = match samples.is_clock {
+            true => profile.events().position(is_clock),
+            false => profile.find_event(&samples.event),
+        };
+        let is_sampled = |it: &Measure| matches!(*it, Measure::Event(at) if Some(at) == sampled);
+        Sampling {
+            subject: printable(&samples.subject()).into_owned(),
+            measure: columns.measures.iter().position(is_sampled),
+            has_names: samples.is_looked_up || samples.locations.is_empty(),
+            functions: Vec::new(),
+            indices: BTreeMap::new(),
+        }
+    }
+
+    /// Of one path's row, or of all the rows of a name, which the flame graph does not draw.
+    pub(super) fn of_rows(&mut self, profile: &Profile, rows: &[&Row]) -> Option<RowSamples> {
+        let samples: &Samples = profile.samples.as_ref()?;
+        let stacks: Vec<NamedStack> = (rows.iter())
+            .flat_map(|row| samples.stacks_of(profile, row))
+            .collect();
+        let mut amount: Amount = Amount::default();
+        stacks.iter().for_each(|stack| amount.add(stack.amount));
+        (amount.weight > 0).then(|| RowSamples {
+            amount,
+            top: self.top(&stacks),
+            frames: match rows {
+                [_] => self.frames(&stacks, LEAST_SHARE * amount.weight as f64),
+                _ => Vec::new(),
+            },
+        })
+    }
+
+    fn index_of(&mut self, function: &str) -> usize {
+        if let Some(&index) = self.indices.get(function) {
+            return index;
+        }
+        self.indices
+            .insert(function.to_owned(), self.functions.len());
+        self.functions.push(printable(function).into_owned());
+        self.functions.len() - 1
+    }
+
+    /// Inlined code counts for the function that it is part of.
+    fn top(&mut self, stacks: &[NamedStack]) -> Vec<Node> {
+        let mut sums: BTreeMap<usize, Node> = BTreeMap::new();
+        for stack in stacks {
+            if let Some(frame) = stack
+                .frames
+                .iter()
+                .rfind(|it| !it.is_inlined)
+                .or(stack.frames.first())
+            {
+                let function: usize = self.index_of(&frame.function);
+                (sums.entry(function).or_insert(Node(function, None, 0, 0))).add(stack.amount);
+            }
+        }
+        let mut top: Vec<Node> = sums.into_values().collect();
+        top.sort_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
+        top.truncate(MOST_FUNCTIONS);
+        top
+    }
+
+    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<Node> {
+        let mut nodes: Vec<Node> = Vec::new();
+        let mut positions: BTreeMap<(Option<usize>, usize), usize> = BTreeMap::new();
+        for stack in stacks {
+            let mut caller: Option<usize> = None;
+            for frame in &stack.frames {
+                let function: usize = self.index_of(&frame.function);
+                let at: usize = *positions.entry((caller, function)).or_insert(nodes.len());
+                if at == nodes.len() {
+                    nodes.push(Node(function, caller, 0, 0));
+                }
+                nodes[at].add(stack.amount);
+                caller = Some(at);
+            }
+        }
+
+        // A caller weighs at least as much as its callee, so every kept frame keeps its caller.
+        let mut kept: Vec<Node> = Vec::new();
+        let mut moved_to: Vec<usize> = Vec::new();
+        for Node(function, caller, count, weight) in nodes {
+            moved_to.push(kept.len());
+            if weight as f64 >= least_weight {
+                kept.push(Node(function, caller.map(|at| moved_to[at]), count, weight));
+            }
+        }
+        kept
+    }
+}

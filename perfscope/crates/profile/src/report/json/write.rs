@@ -1,0 +1,113 @@
+//! Writes a profile with one row on each line, so that `grep` and `diff` work on it.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+use super::FORMAT;
+use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedSlowCall, SavedTallies, Text};
+use crate::profile::{Profile, Row, SlowCall};
+use crate::report::text::to_json;
+
+pub fn render(profile: &Profile) -> String {
+    let mut out = String::from("{\n");
+    field(&mut out, "format", &FORMAT);
+    field(&mut out, "aggregate", &profile.aggregate.name());
+    field(&mut out, "host", &profile.host);
+    field(&mut out, "topology", &profile.topology);
+    field(&mut out, "events", &profile.events);
+    field(&mut out, "metric_definitions", &profile.metrics);
+    field(&mut out, "overhead", &profile.overhead);
+    field(&mut out, "unavailable", &profile.unavailable);
+    field(&mut out, "warnings", &profile.warnings);
+    if profile.is_flat {
+        field(&mut out, "flat", &true);
+    }
+    if !profile.runs.is_empty() {
+        field(&mut out, "runs", &profile.runs);
+    }
+    if let Some(process_cpu) = &profile.process_cpu {
+        field(&mut out, "process_cpu", process_cpu);
+    }
+    if profile.slowest_limit > 0 {
+        field(&mut out, "slowest_limit", &profile.slowest_limit);
+    }
+    if !profile.timelines.is_empty() {
+        field(&mut out, "timelines", &profile.timelines);
+    }
+    if let Some(samples) = &profile.samples {
+        field(&mut out, "samples", samples);
+    }
+    out.push_str("\"rows\": [");
+    for (index, row) in profile.rows.iter().enumerate() {
+        out.push_str(if index == 0 { "\n" } else { ",\n" });
+        out.push_str(&to_json(&saved_row(profile, row)));
+    }
+    out.push_str("\n]\n}\n");
+    out
+}
+
+fn field(out: &mut String, name: &str, content: &impl Serialize) {
+    out.push_str(&format!("\"{name}\": {},\n", to_json(content)));
+}
+
+fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
+    let counts = || {
+        profile
+            .events
+            .iter()
+            .enumerate()
+            .map(|(index, event)| (event.key.as_str(), row.count(index)))
+    };
+    let metrics = profile
+        .metric_values(row)
+        .into_iter()
+        .map(|metric| Some(metric?.value));
+    SavedRow {
+        path: row.path.iter().map(|name| Text::from(&**name)).collect(),
+        group: row.place.label().map(|label| Text(Cow::Owned(label))),
+        scope: row.scope,
+        calls: row.calls,
+        open: row.open,
+        items: row.items,
+        wall_ns: row.wall(),
+        counts: counts()
+            .map(|(key, count)| (key, count.and_then(SavedCount::new)))
+            .collect(),
+        metrics: profile.metrics().zip(metrics).collect(),
+        uncounted: counts()
+            .filter_map(|(key, count)| {
+                count
+                    .filter(|count| count.total.value().is_none())
+                    .map(|count| (key, SavedTallies::new(count)))
+            })
+            .collect(),
+        call_ns: SavedCallTime::new(&row.call_time),
+        untimed_calls: Some(row.untimed_calls).filter(|&calls| calls > 0 || row.is_async),
+        is_async: row.is_async,
+        polls: row.polls.map(|polls| polls.count),
+        longest_poll_ns: row.polls.and_then(|polls| polls.longest_ns),
+        suspended_ns: row.wall().and(row.polls).map(|polls| polls.suspended_ns),
+        lifetime_ns: row.polls.map_or(0, |polls| polls.lifetime_ns),
+        slowest: row
+            .slowest
+            .iter()
+            .map(|call| saved_call(profile, call))
+            .collect(),
+        is_stopped: row.is_stopped,
+    }
+}
+
+fn saved_call<'a>(profile: &'a Profile, call: &'a SlowCall) -> SavedSlowCall<'a> {
+    SavedSlowCall {
+        call_ns: call.call_ns,
+        wall_ns: Some(call.wall_ns),
+        start_ns: call.start_ns,
+        started_us: call.started_us,
+        thread: Text::from(&*call.thread),
+        label: call.label.as_deref().map(Text::from),
+        counts: (profile.events().enumerate())
+            .map(|(event, key)| (key, call.count(event)))
+            .collect(),
+    }
+}

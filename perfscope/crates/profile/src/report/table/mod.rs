@@ -1,0 +1,274 @@
+//! The table for people: a call tree with time, counts and metrics beside it, and notes below.
+
+mod brief;
+mod digest;
+mod figures;
+pub mod grid;
+mod imbalance;
+pub mod labels;
+mod notes;
+mod samples;
+mod slowest;
+#[cfg(test)]
+mod tests;
+mod waits;
+
+use grid::{Block, Page, Style};
+use labels::ShortPaths;
+use perfscope_events::event::{generic_code, kind};
+
+use super::tree::{Tree, trees};
+use super::{Options, spread};
+use crate::profile::{Aggregate, CPU_TIME, EventInfo, Profile, Row};
+
+/// With more counts than this, the brief table has only their totals.
+const COUNTS_WITH_SELF: usize = 3;
+
+/// The events and metrics that a table has columns for.
+struct Shown<'a> {
+    events: Vec<(usize, &'a EventInfo)>,
+    metrics: Vec<usize>,
+    /// Events that have no column only because they are 0 in every row.
+    zeros: Vec<&'a str>,
+    is_brief: bool,
+}
+
+impl<'a> Shown<'a> {
+    fn new(profile: &'a Profile, options: &Options) -> Shown<'a> {
+        let mut shown = Shown {
+            events: options.counted_events(profile),
+            metrics: options.metrics(profile),
+            zeros: Vec::new(),
+            is_brief: options.is_brief,
+        };
+        if options.is_brief && options.columns.is_none() {
+            shown.keep_what_matters(profile);
+        }
+        shown
+    }
+}
+
+pub fn render(profile: &Profile, options: &Options) -> String {
+    let mut trees: Vec<Tree> = trees(profile, &options.sort);
+    let self_sums: Vec<f64> = trees
+        .iter()
+        .map(|it| figures::self_sum(profile, it))
+        .collect();
+    if let Some(limit) = options.row_limit {
+        digest::keep_costliest(profile, &mut trees, limit);
+    }
+    let rows: Vec<&Row> = rows_of(&trees);
+    let shown = Shown::new(profile, options);
+    let mut metrics = figures::metrics(profile, &rows, &shown.metrics);
+
+    let mut page = Page::new(options);
+    if let Some(text) = distortion(profile) {
+        page.note("perfscope:", Style::Caution, &text);
+    }
+    page.title(&title(profile));
+    if rows.is_empty() {
+        page.note("note:", Style::Bold, "no regions were recorded");
+    } else {
+        let time = Vec::from([
+            figures::calls(&rows),
+            figures::weight(profile, &rows, &trees, &self_sums),
+        ]);
+        let families = beside_the_tree(
+            profile,
+            &rows,
+            &shown,
+            time,
+            std::mem::take(&mut metrics.blocks),
+        );
+        let mut labels = labels::of_trees(&trees, page.label_room());
+        for (label, row) in labels.iter_mut().zip(&rows) {
+            label.marks = labels::marks(profile, row);
+        }
+        page.grid("region", &labels, &families);
+    }
+
+    let short_paths = ShortPaths::new(profile);
+    samples::write(&mut page, profile, options, &short_paths, &rows);
+    write_calls(&mut page, profile, &short_paths, &rows, &shown);
+    let with_items = Vec::from_iter(
+        rows.iter()
+            .copied()
+            .filter(|row| row.items.is_some() && !shown.is_brief),
+    );
+    if !with_items.is_empty() {
+        let blocks = figures::per_item(&with_items, &shown.events);
+        page.grid(
+            "region",
+            &short_paths.labels(profile, &with_items),
+            &[blocks],
+        );
+    }
+    let regions: Vec<Row> = spread::regions(profile, &rows);
+    if !regions.is_empty() {
+        let columns = spread::columns(profile, &regions, &shown.events).into_iter();
+        let labels = short_paths.labels(profile, &Vec::from_iter(&regions));
+        page.grid(
+            "one run",
+            &labels,
+            &[columns.map(figures::spread).collect()],
+        );
+    }
+    imbalance::write(&mut page, profile, &short_paths, &rows);
+    if rows.len() < profile.rows.len() {
+        digest::write(&mut page, profile, rows.len());
+    }
+    notes::write(&mut page, profile, &shown, &metrics, waits::legend(profile));
+    page.finish()
+}
+
+fn rows_of<'a>(trees: &[Tree<'a>]) -> Vec<&'a Row> {
+    (trees.iter().flat_map(|tree| &tree.nodes))
+        .map(|node| node.row)
+        .collect()
+}
+
+/// The families of blocks that have a line for each row: `time`, the counts, and `metrics`.
+fn beside_the_tree(
+    profile: &Profile,
+    rows: &[&Row],
+    shown: &Shown,
+    mut time: Vec<Block>,
+    metrics: Vec<Block>,
+) -> Vec<Vec<Block>> {
+    let (clock, counts): (Vec<_>, Vec<_>) = (shown.events.iter().copied())
+        .filter(|&(index, _)| Some(index) != profile.simulated_instructions())
+        .partition(|(_, event)| event.key == CPU_TIME);
+    let bars: Option<Block> = waits::bars(profile, rows);
+    if shown.is_brief {
+        time.extend(figures::events(rows, &clock, false).into_iter().chain(bars));
+        let mut others: Vec<Block> =
+            figures::events(rows, &counts, counts.len() <= COUNTS_WITH_SELF);
+        others.extend(metrics);
+        return Vec::from([time, others]);
+    }
+    time.extend(figures::events(rows, &clock, true));
+    let mut families: Vec<Vec<Block>> = Vec::from([time, Vec::from_iter(bars)]);
+    // Cycles are read beside instructions, so they must not fill up the kernel's section.
+    let alike = counts.chunk_by(|a, b| is_software(a.1) == is_software(b.1));
+    families.extend(alike.map(|family| figures::events(rows, family, true)));
+    families.push(metrics);
+    families
+}
+
+/// The sections on why calls took as long as they did.
+fn write_calls(
+    page: &mut Page,
+    profile: &Profile,
+    short_paths: &ShortPaths,
+    rows: &[&Row],
+    shown: &Shown,
+) {
+    let mut rows: Vec<&Row> = Vec::from(rows);
+    rows.retain(|row| !shown.is_brief || brief::has_telling_calls(row));
+    waits::write(page, profile, short_paths, &rows);
+    rows.retain(|row| figures::has_telling_call_times(row));
+    if !rows.is_empty() {
+        let mut labels = short_paths.labels(profile, &rows);
+        for (label, row) in labels.iter_mut().zip(&rows) {
+            if row.is_recursive() && label.marks.is_empty() {
+                label.marks = labels::RECURSIVE;
+            }
+        }
+        page.grid(
+            "region",
+            &labels,
+            &[Vec::from([
+                figures::calls(&rows),
+                figures::call_time(&rows),
+            ])],
+        );
+    }
+    slowest::write(page, profile, short_paths, &rows, shown);
+}
+
+/// The waits and the slowest calls, for other formats to repeat.
+pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> String {
+    let rows: Vec<&Row> = rows_of(&trees(profile, &options.sort));
+    let (mut page, short_paths) = (plain_page(options), ShortPaths::new(profile));
+    waits::write(&mut page, profile, &short_paths, &rows);
+    slowest::write(
+        &mut page,
+        profile,
+        &short_paths,
+        &rows,
+        &Shown::new(profile, options),
+    );
+    page.finish()
+}
+
+fn plain_page(options: &Options) -> Page {
+    Page::new(&Options {
+        colour: false,
+        ..options.clone()
+    })
+}
+
+/// What comes before all else, if measuring took much of the time.
+pub(super) fn distortion(profile: &Profile) -> Option<String> {
+    let distortion = profile.distortion()?;
+    Some(format!(
+        "about {} of the time went on measuring; set PERFSCOPE_BUDGET=5%, or PERFSCOPE_SKIP to \
+         the regions that are called most, such as {}",
+        super::units::percent(distortion.share),
+        distortion.busiest
+    ))
+}
+
+fn is_software(event: &EventInfo) -> bool {
+    let name = event.key.split([':', '#']).next().unwrap_or_default();
+    generic_code(name).is_some_and(|(kind, _)| {
+        matches!(kind, kind::SOFTWARE | kind::ALLOCATION | kind::SCHEDULER)
+    })
+}
+
+/// The legend, remarks and warnings that stand under the table, for other formats to repeat.
+pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
+    let rows: Vec<&Row> = profile.rows.iter().collect();
+    let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
+    let mut page: Page = plain_page(options);
+    notes::write(
+        &mut page,
+        profile,
+        &Shown::new(profile, options),
+        &metrics,
+        None,
+    );
+    page.finish()
+}
+
+/// The remarks alone, without the legend and the warnings.
+pub(super) fn remarks(profile: &Profile, options: &Options) -> Vec<String> {
+    let rows: Vec<&Row> = profile.rows.iter().collect();
+    let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
+    notes::remarks(profile, &Shown::new(profile, options), &metrics)
+}
+
+pub(super) fn title(profile: &Profile) -> String {
+    let mut title = "perfscope".to_owned();
+    if let Some((program, arguments)) = profile.host.command.split_first() {
+        title.extend([": ", program.rsplit('/').next().unwrap_or(program)]);
+        title.extend(arguments.iter().flat_map(|argument| [" ", argument]));
+    }
+    if profile.aggregate != Aggregate::Global {
+        title.extend([", by ", group_kind(profile)]);
+    }
+    title.extend(profile.is_flat.then_some(", flat"));
+    title.extend(profile.is_simulated().then_some(", simulated"));
+    if let runs @ 2.. = profile.runs.len() {
+        title += &format!(", sum of {runs} runs");
+    }
+    title
+}
+
+/// What one group is called in a sentence.
+pub(super) fn group_kind(profile: &Profile) -> &'static str {
+    match profile.aggregate {
+        Aggregate::Cpu => "CPU",
+        other => other.name(),
+    }
+}

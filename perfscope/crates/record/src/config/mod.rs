@@ -1,0 +1,417 @@
+//! The settings, from code and from the environment.
+
+mod environment;
+mod selection;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use perfscope_profile::profile::Aggregate;
+pub(crate) use selection::check_budget;
+pub use selection::{Glob, parse_globs};
+
+/// A report takes some milliseconds, and a file is replaced for each.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+const MOST_SLOWEST: usize = 100;
+
+/// Sets in code whatever the environment can. No set-up is needed otherwise.
+///
+/// A variable that is set overrides its setting here, so that a built program can be steered.
+///
+/// ```
+/// use perfscope::{Aggregate, Config};
+///
+/// Config::new()
+///     .events("task-clock,page-faults,instructions")
+///     .aggregate(Aggregate::Thread)
+///     .output("none")
+///     .install()?;
+/// # Ok::<(), perfscope::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
+#[must_use = "a configuration does nothing until it is installed"]
+pub struct Config {
+    #[doc(hidden)]
+    pub enabled: bool,
+    #[doc(hidden)]
+    pub events: Option<String>,
+    #[doc(hidden)]
+    pub metrics: Option<String>,
+    #[doc(hidden)]
+    pub metrics_file: Option<PathBuf>,
+    #[doc(hidden)]
+    pub pmu_events: Option<PathBuf>,
+    #[doc(hidden)]
+    pub cpu_id: Option<String>,
+    #[doc(hidden)]
+    pub aggregate: Aggregate,
+    #[doc(hidden)]
+    pub output: Option<String>,
+    #[doc(hidden)]
+    pub compensate: bool,
+    #[doc(hidden)]
+    pub registers: bool,
+    /// `None` leaves it to a trial of the call.
+    #[doc(hidden)]
+    pub perf_event: Option<bool>,
+    #[doc(hidden)]
+    pub signals: bool,
+    #[doc(hidden)]
+    pub interval: Option<Duration>,
+    #[doc(hidden)]
+    pub skip: Option<String>,
+    #[doc(hidden)]
+    pub budget: Option<f64>,
+    #[doc(hidden)]
+    pub sample: Option<String>,
+    #[doc(hidden)]
+    pub waits: bool,
+    #[doc(hidden)]
+    pub slowest: usize,
+    #[doc(hidden)]
+    pub timeline: bool,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config::new()
+    }
+}
+
+impl Config {
+    /// The default settings.
+    ///
+    /// ```
+    /// perfscope::Config::new().install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub const fn new() -> Config {
+        Config {
+            enabled: true,
+            events: None,
+            metrics: None,
+            metrics_file: None,
+            pmu_events: None,
+            cpu_id: None,
+            aggregate: Aggregate::Global,
+            output: None,
+            compensate: true,
+            registers: true,
+            perf_event: None,
+            signals: false,
+            interval: None,
+            skip: None,
+            budget: None,
+            sample: None,
+            waits: false,
+            slowest: 0,
+            timeline: false,
+        }
+    }
+
+    /// Whether to count at all: `PERFSCOPE`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().enabled(cfg!(debug_assertions)).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn enabled(self, enabled: bool) -> Config {
+        Config { enabled, ..self }
+    }
+
+    /// The events to count in place of the default ones, in perf's `-e` syntax: `PERFSCOPE_EVENTS`.
+    ///
+    /// ```
+    /// perfscope::Config::new().events("task-clock,{cycles,instructions}:u").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn events(self, list: impl Into<String>) -> Config {
+        Config {
+            events: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// Metrics and metric groups, as for perf's `-M`: `PERFSCOPE_METRICS`. The events that they
+    /// need are added.
+    ///
+    /// ```
+    /// perfscope::Config::new().metrics("IPC,Cache").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn metrics(self, list: impl Into<String>) -> Config {
+        Config {
+            metrics: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// A file of metrics in perf's JSON form: `PERFSCOPE_METRICS_FILE`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().metrics_file("metrics.json").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn metrics_file(self, path: impl Into<PathBuf>) -> Config {
+        Config {
+            metrics_file: Some(path.into()),
+            ..self
+        }
+    }
+
+    /// A copy of Linux's `pmu-events/arch` directory, for vendors' events and metrics:
+    /// `PERFSCOPE_PMU_EVENTS`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().pmu_events("linux/tools/perf/pmu-events/arch").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn pmu_events(self, directory: impl Into<PathBuf>) -> Config {
+        Config {
+            pmu_events: Some(directory.into()),
+            ..self
+        }
+    }
+
+    /// The CPU whose tables to use in place of this one's, such as `GenuineIntel-6-55-4`:
+    /// `PERF_CPUID`.
+    ///
+    /// ```no_run
+    /// perfscope::Config::new().cpu_id("GenuineIntel-6-55-4").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn cpu_id(self, id: impl Into<String>) -> Config {
+        Config {
+            cpu_id: unless_blank(id.into()),
+            ..self
+        }
+    }
+
+    /// How rows are grouped: `PERFSCOPE_AGGREGATE`.
+    ///
+    /// ```
+    /// perfscope::Config::new().aggregate(perfscope::Aggregate::Thread).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn aggregate(self, aggregate: Aggregate) -> Config {
+        Config { aggregate, ..self }
+    }
+
+    /// Where the report goes, as a comma list of `stderr`, `none` or files: `PERFSCOPE_OUTPUT`.
+    /// A file's extension picks its format, and `%p` stands for the process id.
+    ///
+    /// ```
+    /// perfscope::Config::new().output("stderr,run-%p.json").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn output(self, list: impl Into<String>) -> Config {
+        Config {
+            output: unless_blank(list.into()),
+            ..self
+        }
+    }
+
+    /// Whether to subtract the library's own instructions: `PERFSCOPE_COMPENSATE`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().compensate(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn compensate(self, compensate: bool) -> Config {
+        Config { compensate, ..self }
+    }
+
+    /// Whether hardware counters may be read from their registers, with no system call:
+    /// `PERFSCOPE_REGISTERS`. On by default.
+    ///
+    /// ```
+    /// perfscope::Config::new().registers(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn registers(self, registers: bool) -> Config {
+        Config { registers, ..self }
+    }
+
+    /// Whether to call perf_event_open(2): `PERFSCOPE_PERF_EVENT`. Without it there are still CPU
+    /// time, faults and context switches.
+    ///
+    /// By default, a thread that has a seccomp filter first tries the call in a child process, in
+    /// case the filter kills for it. With either value there is no such trial.
+    ///
+    /// ```
+    /// perfscope::Config::new().perf_event(false).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn perf_event(self, perf_event: bool) -> Config {
+        Config {
+            perf_event: Some(perf_event),
+            ..self
+        }
+    }
+
+    /// Whether to report before SIGINT or SIGTERM ends the process: `PERFSCOPE_SIGNALS`.
+    ///
+    /// This starts a thread, and installs a handler for each of the two signals that has none.
+    ///
+    /// ```
+    /// perfscope::Config::new().signals(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn signals(self, signals: bool) -> Config {
+        Config { signals, ..self }
+    }
+
+    /// Also reports the totals so far at this interval, of at least 100 ms: `PERFSCOPE_INTERVAL`.
+    ///
+    /// This starts a thread.
+    ///
+    /// ```
+    /// perfscope::Config::new().interval(std::time::Duration::from_secs(10)).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn interval(self, interval: Duration) -> Config {
+        Config {
+            interval: Some(interval),
+            ..self
+        }
+    }
+
+    /// A comma list of globs, such as `*::len,app::lexer::*`, for regions that are not recorded:
+    /// `PERFSCOPE_SKIP`. Their work and the regions nested in them go to the caller.
+    ///
+    /// ```
+    /// perfscope::Config::new().skip("*::len,app::lexer::*").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn skip(self, globs: impl Into<String>) -> Config {
+        Config {
+            skip: unless_blank(globs.into()),
+            ..self
+        }
+    }
+
+    /// The share of a thread's CPU time that measuring may take, as 0.05 for 5%: `PERFSCOPE_BUDGET`.
+    ///
+    /// When measuring takes more, the shortest and busiest regions are
+    /// [stopped](perfscope_profile::profile::RowView::is_stopped): their calls are still counted, and their work goes to
+    /// the caller.
+    ///
+    /// ```
+    /// perfscope::Config::new().budget(0.05).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn budget(self, share: f64) -> Config {
+        Config {
+            budget: Some(share),
+            ..self
+        }
+    }
+
+    /// Whether to add `run-queue-time`, `blocked-time`, `voluntary-switches` and
+    /// `involuntary-switches` to the events: `PERFSCOPE_WAITS`.
+    ///
+    /// They make the first edge after a context switch slower, and no other.
+    ///
+    /// ```
+    /// perfscope::Config::new().waits(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn waits(self, waits: bool) -> Config {
+        Config { waits, ..self }
+    }
+
+    /// How many of each row's slowest calls to keep, up to 100: `PERFSCOPE_SLOWEST`.
+    ///
+    /// ```
+    /// perfscope::Config::new().slowest(5).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn slowest(self, calls: usize) -> Config {
+        Config {
+            slowest: calls,
+            ..self
+        }
+    }
+
+    /// Whether to keep the latest calls for a [timeline](perfscope_profile::report::Format::Trace): `PERFSCOPE_TIMELINE`.
+    ///
+    /// An output that is named `*.trace.json` turns it on too.
+    ///
+    /// ```
+    /// perfscope::Config::new().timeline(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn timeline(self, timeline: bool) -> Config {
+        Config { timeline, ..self }
+    }
+
+    /// The event to sample inside regions, such as `task-clock` or `page-faults`:
+    /// `PERFSCOPE_SAMPLE`.
+    ///
+    /// This starts a thread.
+    ///
+    /// ```
+    /// perfscope::Config::new().sample("task-clock").install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn sample(self, event: impl Into<String>) -> Config {
+        Config {
+            sample: unless_blank(event.into()),
+            ..self
+        }
+    }
+}
+
+impl Config {
+    /// Turns off what means nothing under the simulator, with a message for each.
+    #[doc(hidden)]
+    pub fn drop_what_needs_a_real_machine(&mut self) -> Vec<String> {
+        let is_by_cpu: bool = self.aggregate.is_by_cpu();
+        if is_by_cpu {
+            self.aggregate = Aggregate::Global;
+        }
+        let settings = [
+            (
+                is_by_cpu,
+                "PERFSCOPE_AGGREGATE: the simulator has no CPUs to tell apart",
+            ),
+            (
+                self.sample.take().is_some(),
+                "PERFSCOPE_SAMPLE: the simulator takes no samples",
+            ),
+            (
+                std::mem::take(&mut self.slowest) > 0,
+                "PERFSCOPE_SLOWEST: the simulator has no times",
+            ),
+            (
+                std::mem::take(&mut self.timeline),
+                "PERFSCOPE_TIMELINE: the simulator has no times",
+            ),
+        ];
+        let dropped = settings.into_iter().filter(|&(was_set, _)| was_set);
+        dropped.map(|(_, message)| message.to_owned()).collect()
+    }
+}
+
+fn unless_blank(text: String) -> Option<String> {
+    Some(text).filter(|text| !text.trim().is_empty())
+}
+
+pub(crate) fn check_slowest(calls: usize) -> Result<usize, String> {
+    (calls <= MOST_SLOWEST)
+        .then_some(calls)
+        .ok_or_else(|| format!("{calls} is over the limit of {MOST_SLOWEST} calls for each row"))
+}
+
+pub(crate) fn check_interval(interval: Duration) -> Result<Duration, String> {
+    if interval < SHORTEST_INTERVAL {
+        return Err(format!(
+            "{interval:?} is below the shortest interval, {SHORTEST_INTERVAL:?}"
+        ));
+    }
+    Ok(interval)
+}

@@ -1,0 +1,420 @@
+//! Ends a thread's intervals, and charges each with what its sources counted.
+//!
+//! docs/architecture.md follows one edge through this file, tick by tick.
+
+use std::sync::Arc;
+
+use perfscope_os::process::SavedErrno;
+use perfscope_profile::profile::SystemCall;
+
+use super::amounts::{Amounts, SharedAmounts};
+use super::placement::Location;
+use super::source::{LateExit, Progress};
+use super::sources::{Reading, Request, Sources};
+use super::thread::{RemoteReading, ThreadCounters};
+use super::timeline::Timeline;
+use crate::plan::{Plan, slot};
+use crate::sys::callgrind;
+use crate::sys::clock::{self, Clock};
+use crate::sys::page::BareRead;
+
+/// Under a debugger every step is a context switch, so readings would otherwise never end.
+const MOST_READINGS_AT_AN_EDGE: u32 = 3;
+
+/// Which way a region's edge is crossed. Counters are read in opposite orders at the two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Edge {
+    Entry,
+    Exit,
+}
+
+/// What a reading found, for [`Meter::end_interval`]'s caller to put in its place.
+pub(crate) struct Delivery<'a> {
+    /// Empty if the interval was the library's own work.
+    pub(crate) charges: &'a [(Location, Amounts)],
+    /// Where the thread now is.
+    pub location: Location,
+}
+
+/// One thread's sources, and how far they have been charged. The fields that the hot path uses
+/// come first.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Meter {
+    timeline: Timeline,
+    sources: Sources,
+    /// When the hot path found that the interval needs a reading. It ends at that tick.
+    late_tick: Option<u64>,
+    late_exit: Option<LateExit>,
+    /// Nothing may be charged in place at the next edge, since a reset is about to clear it.
+    is_split: bool,
+    /// Whether [`Meter::restart_groups`] has any work.
+    restarts_groups: bool,
+}
+
+impl Meter {
+    /// Starts the first interval. `counters` must be the calling thread's.
+    pub fn new(
+        plan: &'static Plan,
+        clock: Clock,
+        counters: Arc<ThreadCounters>,
+        per_cpu: bool,
+    ) -> Meter {
+        let mut meter = Meter {
+            timeline: Timeline::new(clock, plan.slot_count),
+            sources: Sources::new(plan, clock, counters, per_cpu),
+            late_tick: None,
+            late_exit: None,
+            is_split: false,
+            restarts_groups: false,
+        };
+        meter.read_with_no_edge(None, false);
+        meter
+    }
+
+    /// Ends the current interval at this instant, and begins the next.
+    ///
+    /// The interval is charged to `amounts`, or with none to nobody. What can be had from memory
+    /// is added there directly. If the kernel has to be asked, the rest may belong to several CPUs,
+    /// and goes to `deliver`. That returns whether it did any work that might have faulted.
+    #[inline(always)]
+    pub(crate) fn end_interval(
+        &mut self,
+        edge: Edge,
+        mut amounts: Option<&SharedAmounts>,
+        mut deliver: impl FnMut(Delivery) -> bool,
+    ) {
+        let mut outcome: Result<(), (u64, Progress)> = self.begin_edge(edge, amounts);
+        for readings_left in (0..MOST_READINGS_AT_AN_EDGE).rev() {
+            let Err((tick, progress)) = outcome else {
+                return;
+            };
+            let is_charged: bool = amounts.take().is_some();
+            if !self.read_and_deliver(edge, tick, progress, is_charged, &mut deliver)
+                || readings_left == 0
+            {
+                return;
+            }
+            // The reading was the library's own work, and makes an interval of its own.
+            outcome = self.end_from_memory(None, self.timeline.clock.now(), &[]);
+        }
+    }
+
+    /// Counts the edge, whose instructions are subtracted later, and tries to end the interval at
+    /// the earliest instant that was noted for it.
+    #[inline(always)]
+    fn begin_edge(
+        &mut self,
+        edge: Edge,
+        amounts: Option<&SharedAmounts>,
+    ) -> Result<(), (u64, Progress)> {
+        if self.late_tick.is_some() | self.late_exit.is_some() | self.is_split
+            && let Some(outcome) = self.begin_late_edge(amounts)
+        {
+            return outcome;
+        }
+        if let Some(amounts) = amounts.filter(|_| self.is_share_counted()) {
+            let slot: usize = match edge {
+                Edge::Entry => slot::ENTRIES,
+                Edge::Exit => slot::EXITS,
+            };
+            amounts.add_to(slot, 1);
+        }
+        self.end_from_memory(amounts, self.timeline.clock.now(), &[])
+    }
+
+    /// Whether the edge that is being crossed adds instructions of the library's to a count.
+    #[inline(always)]
+    fn is_share_counted(&self) -> bool {
+        let plan: &Plan = self.sources.plan;
+        !plan.groups.is_empty() || (plan.is_simulated() && !callgrind::is_up_to_date())
+    }
+
+    #[inline(never)]
+    fn begin_late_edge(
+        &mut self,
+        amounts: Option<&SharedAmounts>,
+    ) -> Option<Result<(), (u64, Progress)>> {
+        let (late_tick, late_exit) = (self.late_tick.take(), self.late_exit.take());
+        if std::mem::take(&mut self.is_split) {
+            return Some(Err((self.timeline.clock.now(), Progress::default())));
+        }
+        // A signal handler may have crossed edges of its own since.
+        let is_current = |tick: &u64| *tick >= self.timeline.last_tick();
+        if let Some(tick) = late_tick.filter(is_current) {
+            return Some(self.end_from_memory(amounts, tick, &[]));
+        }
+        let LateExit { tick, reads } = late_exit.filter(|late| is_current(&late.tick))?;
+        amounts?.add_to(
+            self.sources.groups.registers.hot_slot()? + slot::hot::EXITS,
+            1,
+        );
+        Some(self.end_from_memory(amounts, tick, &reads))
+    }
+
+    /// Ends the interval at `tick` with no system call, or else gives that tick and how much of the
+    /// registers it charged.
+    ///
+    /// The clock is read before the sources are checked, so a switch that they miss belongs to the
+    /// next interval.
+    #[inline(always)]
+    fn end_from_memory(
+        &mut self,
+        amounts: Option<&SharedAmounts>,
+        tick: u64,
+        earlier_reads: &[BareRead],
+    ) -> Result<(), (u64, Progress)> {
+        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.timeline.uncharged);
+        let needs_reading: bool = self.sources.may_have_changed(ticks);
+        let progress: Progress = self
+            .sources
+            .groups
+            .registers
+            .charge(amounts, tick, earlier_reads);
+        if needs_reading || !progress.is_whole {
+            return Err((tick, progress));
+        }
+        amounts.running_ticks.add(ticks);
+        self.sources.allocations.charge_in_place(amounts);
+        self.timeline.advance_to(tick);
+        Ok(())
+    }
+
+    /// Charges the allocations of the current interval so far. False if they may have been made on
+    /// another CPU, which only ending the interval can tell.
+    #[inline(always)]
+    pub(crate) fn try_charge_allocations(&mut self, amounts: &SharedAmounts) -> bool {
+        let may_have_moved: bool = self.sources.tells_cpus_apart()
+            && (!self.has_page() || self.sources.software.may_have_changed());
+        if !may_have_moved {
+            self.sources.allocations.charge_in_place(amounts);
+        }
+        !may_have_moved
+    }
+
+    /// Returns whether the edge should be crossed once more, to keep this work out of the next
+    /// interval.
+    #[cold]
+    #[inline(never)]
+    fn read_and_deliver(
+        &mut self,
+        edge: Edge,
+        tick: u64,
+        progress: Progress,
+        is_charged: bool,
+        deliver: &mut impl FnMut(Delivery) -> bool,
+    ) -> bool {
+        let _errno = SavedErrno::save();
+        let request = Request {
+            edge,
+            tick,
+            progress,
+            is_charged,
+            remote: None,
+        };
+        let reading: Reading = self.sources.read(request, &mut self.timeline);
+        let may_have_faulted: bool = deliver(Delivery {
+            charges: self.sources.charges(),
+            location: self.location(),
+        });
+        self.sources.resume_after(reading, &mut self.timeline);
+        if may_have_faulted && !self.has_page() {
+            self.require_reading();
+        }
+        let shows_own_work: bool = self.reads_from_memory()
+            && (self.uses_registers() || self.sources.software.may_have_changed());
+        may_have_faulted || shows_own_work || self.timeline.needs_another_reading()
+    }
+
+    /// Splits the current interval at a reset on another thread. What came before it is charged to
+    /// no region, though [`Meter::copy_totals_to`] has it if `is_charged`. The rest comes as a
+    /// [`Delivery`] at the next edge.
+    pub(crate) fn split_at_reset(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
+        // A reading that overlapped this thread's last edge may be older than its own.
+        if remote.is_some_and(|remote| remote.began > self.timeline.last_activity()) {
+            let _errno = SavedErrno::save();
+            self.read_with_no_edge(remote, is_charged);
+        }
+        self.sources.allocations.split_at_reset();
+        self.is_split = true;
+    }
+
+    fn read_with_no_edge(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
+        let request = Request {
+            edge: Edge::Entry,
+            tick: self.timeline.clock.now(),
+            progress: Progress::default(),
+            is_charged,
+            remote,
+        };
+        let reading: Reading = self.sources.read(request, &mut self.timeline);
+        self.sources.resume_after(reading, &mut self.timeline);
+    }
+
+    /// The hot path of [`Meter::end_interval`] for a thread that [`Meter::has_only_software`].
+    /// Gives the program's time. After `None`, the caller must go on to that function.
+    #[inline(always)]
+    pub(crate) fn end_software_interval(&mut self, amounts: &SharedAmounts) -> Option<u64> {
+        let tick: u64 = clock::cpu_ticks();
+        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
+        if self.sources.may_have_changed(ticks) {
+            self.late_tick = Some(tick);
+            return None;
+        }
+        self.timeline.advance_to(tick);
+        amounts.running_ticks.add(ticks);
+        Some(self.timeline.program_time_at(tick))
+    }
+
+    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`.
+    #[inline(always)]
+    pub(crate) fn enter_by_registers<const N: usize>(
+        &mut self,
+        amounts: &SharedAmounts,
+    ) -> Option<u64> {
+        let Sources {
+            groups, software, ..
+        } = &mut self.sources;
+        (groups.registers).enter::<N>(&mut self.timeline, software, amounts)
+    }
+
+    /// The same at an exit. The registers are read first, and `check` then gives the amounts to
+    /// charge. `close` runs within the same write to them, and is given the program's time.
+    #[inline(always)]
+    pub(crate) fn exit_by_registers<'a, const N: usize, C, T>(
+        &mut self,
+        check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
+        close: impl FnOnce(C, u64) -> T,
+    ) -> Option<T> {
+        let (timeline, late) = (&mut self.timeline, &mut self.late_exit);
+        let Sources {
+            groups, software, ..
+        } = &mut self.sources;
+        (groups.registers).exit::<N, C, T>(timeline, software, late, check, close)
+    }
+
+    /// Counts an entry of a context whose exit will be by the registers.
+    pub(crate) fn count_visit(&self, amounts: &SharedAmounts) {
+        if let Some(first) = self.sources.groups.registers.hot_slot() {
+            amounts.add_to(first + slot::hot::VISITS, 1);
+        }
+    }
+
+    /// Makes the next edge ask the kernel, which is the only way to learn that the events stopped.
+    pub(crate) fn require_reading(&mut self) {
+        self.sources.software.require_reading();
+    }
+
+    /// Has [`Meter::restart_groups`] keep the library's share of each region constant.
+    pub(crate) fn keep_share_constant(&mut self) {
+        self.restarts_groups = (self.sources.plan.events.iter())
+            .any(|event| event.is_repeatable && !event.parts.is_empty());
+    }
+
+    /// Whether any event has the library's share subtracted.
+    pub(crate) fn subtracts_own_share(&self) -> bool {
+        self.restarts_groups
+    }
+
+    /// Starts the groups that need `read()` afresh, as the last step of an entry.
+    ///
+    /// What an edge does after its own reading varies, and so could not be subtracted.
+    #[inline(always)]
+    pub(crate) fn restart_groups(&mut self) {
+        if self.restarts_groups && !self.sources.groups.registers.are_complete() {
+            let _errno = SavedErrno::save();
+            self.sources.restart_groups();
+        }
+    }
+
+    /// When the current interval began, on a clock that stops while the library works.
+    #[inline(always)]
+    pub(crate) fn program_time(&self) -> u64 {
+        self.timeline.program_time_at(self.timeline.last_tick())
+    }
+
+    /// When the current interval began, on the clock that all threads share.
+    #[inline(always)]
+    pub(crate) fn shared_time(&self) -> u64 {
+        self.timeline.start()
+    }
+
+    /// The ticks that have gone on the library's own work, plus a constant.
+    pub(crate) fn own_ticks(&self) -> u64 {
+        self.timeline.uncharged.running_ticks.get()
+    }
+
+    /// What a longer interval costs, where only `getrusage` can tell what happened in it.
+    pub(crate) fn time_system_call(&self) -> Option<SystemCall> {
+        self.sources.usage.time_system_call(self.timeline.clock)
+    }
+
+    /// Where the current interval began.
+    pub fn location(&self) -> Location {
+        self.sources.location()
+    }
+
+    pub fn counters(&self) -> &Arc<ThreadCounters> {
+        &self.sources.counters
+    }
+
+    /// Everything charged up to the current interval, plus a constant: only differences mean much.
+    pub(crate) fn copy_totals_to(&self, totals: &mut Amounts) {
+        self.sources.copy_totals_to(totals);
+        totals.running_ticks = self.program_time().wrapping_sub(totals.switched_ticks);
+        for (slot, total) in totals.slots.iter_mut().enumerate() {
+            *total = total.wrapping_sub(self.timeline.uncharged.slot(slot));
+        }
+    }
+
+    /// Whether [`Meter::end_software_interval`] may be used.
+    pub(crate) fn has_only_software(&self) -> bool {
+        self.timeline.clock.is_cpu_counter() && !self.sources.plan.is_read_at_every_edge()
+    }
+
+    /// If [`Meter::enter_by_registers`] may be used now, with what `N`.
+    pub(crate) fn lone_group_size(&self) -> Option<usize> {
+        let size: Option<usize> = self
+            .sources
+            .groups
+            .registers
+            .lone_group_size(self.sources.plan);
+        size.filter(|_| self.has_page() && self.timeline.clock.is_cpu_counter())
+    }
+
+    /// Whether an edge at which nothing has changed needs no system call.
+    pub(crate) fn reads_from_memory(&self) -> bool {
+        self.has_page() && self.sources.groups.registers.are_complete()
+    }
+
+    fn has_page(&self) -> bool {
+        self.sources.counters.has_software_page()
+    }
+
+    fn uses_registers(&self) -> bool {
+        self.sources.groups.registers.are_complete() && self.sources.groups.registers.count() > 0
+    }
+
+    /// Numbers the ways of reading that cost differently, the cheapest first.
+    pub fn read_cost_rank(&self) -> usize {
+        let reads_groups: bool = !self.sources.plan.groups.is_empty() && !self.uses_registers();
+        2 * usize::from(!self.has_page()) + usize::from(reads_groups)
+    }
+
+    /// How the counters are being read, in words for the report.
+    pub fn read_path(&self) -> String {
+        let software: &str = match self.sources.counters.coverage.has_software {
+            _ if self.sources.plan.is_simulated() => "Callgrind's log",
+            true if self.has_page() && !self.sources.plan.compares_clocks() => "mapped memory",
+            true => "read()",
+            false if self.sources.plan.usage_events.is_empty() => "the clock alone",
+            false => "getrusage()",
+        };
+        match self.sources.plan.groups.is_empty() {
+            true => software.to_owned(),
+            false if self.uses_registers() => format!("{software}, and counter registers"),
+            false => format!("{software}, and read() for each group"),
+        }
+    }
+}

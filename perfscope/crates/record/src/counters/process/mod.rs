@@ -1,0 +1,279 @@
+//! Counters for a whole process or machine, opened for one scope and read with system calls.
+
+mod scaling;
+mod shortfall;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use perfscope_events::machine::Machine;
+use perfscope_events::reason::Reason;
+use perfscope_profile::profile::{Aggregate, Place, Tally};
+use shortfall::Shortfall;
+use watch::{Reading, Watch, WideCounter, attach};
+
+use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
+use crate::sys::allocations::ProcessWatch;
+use crate::sys::callgrind::{self, Costs};
+use crate::sys::perf::Target;
+use crate::sys::usage::{self, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Extent {
+    Process,
+    System,
+}
+
+#[derive(Debug)]
+pub struct WideCounters {
+    plan: &'static Plan,
+    watches: Vec<Watch>,
+    /// For events that come from the process's resource usage: where they go, and their start.
+    usage_at_start: Option<(Place, Usage, u64)>,
+    /// Where the process's allocations go, which the allocator keeps for no thread or CPU.
+    allocations: Option<(Place, ProcessWatch)>,
+    /// Under the simulator, where its counts of all threads go, and their start.
+    simulated: Option<(Place, Option<Costs>)>,
+    /// What could not be done, for the report.
+    pub problems: Vec<Shortfall>,
+}
+
+impl WideCounters {
+    /// Counts every thread of the process, and those that they start.
+    pub fn of_process(plan: &'static Plan, machine: &Machine, mode: Aggregate) -> Self {
+        let nowhere: Place = if mode == Aggregate::Global {
+            Place::Global
+        } else {
+            Place::Unplaced
+        };
+        let mut wide = WideCounters::empty(plan);
+        wide.allocations =
+            (plan.allocation_slots).map(|_| (nowhere.clone(), ProcessWatch::start()));
+        wide.simulated = plan.is_simulated().then(|| (nowhere.clone(), None));
+        if plan.refusal.is_none() {
+            // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
+            let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
+                let cpus: Vec<Option<u32>> = machine.present_cpus().into_iter().map(Some).collect();
+                attach(plan, &cpus, mode)
+            });
+            if let Some(Err(error)) = &on_each_cpu
+                && !refusal::lacks_inherit_thread(error)
+            {
+                wide.problems
+                    .push(Shortfall::CpusNotToldApart(refusal::of_resources(error)));
+            }
+            match on_each_cpu
+                .filter(Result::is_ok)
+                .unwrap_or_else(|| attach(plan, &[None], mode))
+            {
+                Ok(watches) => wide.watches = watches,
+                Err(error) => wide
+                    .problems
+                    .push(Shortfall::OnlyUsage(refusal::of_process(&error))),
+            }
+        }
+        if plan
+            .usage_events
+            .iter()
+            .any(|event| event.is_only_source || wide.watches.is_empty())
+        {
+            wide.usage_at_start = Some((nowhere, Usage::default(), 0));
+        }
+        wide.restart();
+        wide
+    }
+
+    /// Counts every CPU that is online. `uncore` are events beyond the plan's own.
+    pub(crate) fn of_system(plan: &'static Plan, machine: &Machine, uncore: &[Uncore]) -> Self {
+        let mut wide = WideCounters::empty(plan);
+        let watch = |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Some(cpu), Place::Cpu(cpu));
+        let explain = |error: io::Error| refusal::of_whole_cpu(&error);
+        let watches: Result<Vec<Watch>, Reason> = match &plan.refusal {
+            Some(refusal) => Err(refusal.clone()),
+            None => machine
+                .online_cpus()
+                .into_iter()
+                .map(watch)
+                .collect::<Result<_, _>>()
+                .map_err(explain),
+        };
+        match watches {
+            Ok(watches) => wide.watches = watches,
+            Err(reason) => {
+                wide.problems.push(Shortfall::Nothing(reason));
+                return wide;
+            }
+        }
+        let mut failed: Vec<usize> = Vec::new();
+        for event in plan.uncore.iter().chain(uncore) {
+            for &cpu in &event.cpus {
+                let home = (wide.watches.iter_mut()).find(|watch| watch.place == Place::Cpu(cpu));
+                let opened: Result<(), Reason> = match home {
+                    Some(watch) => WideCounter::open(&event.attributes, Target::Cpu(cpu), None)
+                        .map(|counter| watch.counters.push((event.event, counter)))
+                        .map_err(explain),
+                    None => Err(Reason::unsupported(format!(
+                        "CPU{cpu}, which counted it, has gone offline"
+                    ))),
+                };
+                if let Err(reason) = opened {
+                    failed.push(event.event);
+                    wide.problems.push(Shortfall::UncoreEventLeftOut(reason));
+                }
+            }
+        }
+        // Some of an event's units would pass for all of them.
+        for watch in &mut wide.watches {
+            watch.counters.retain(|(event, _)| !failed.contains(event));
+        }
+        wide.restart();
+        wide
+    }
+
+    /// Whether `getrusage` stands in for events that the plan has perf_event count.
+    pub fn has_fallen_back(&self) -> bool {
+        (self.problems.iter()).any(|problem| matches!(problem, Shortfall::OnlyUsage(_)))
+    }
+
+    fn empty(plan: &'static Plan) -> WideCounters {
+        WideCounters {
+            plan,
+            watches: Vec::new(),
+            usage_at_start: None,
+            allocations: None,
+            simulated: None,
+            problems: Vec::new(),
+        }
+    }
+
+    /// Forgets what has been counted so far.
+    pub fn restart(&mut self) {
+        for watch in &mut self.watches {
+            let counters = watch.counters.iter_mut().map(|(_, counter)| counter);
+            for counter in counters.chain(&mut watch.clock) {
+                counter.start = counter.read();
+            }
+        }
+        if let Some((_, usage, cpu_ns)) = &mut self.usage_at_start {
+            (*usage, *cpu_ns) = process_usage().unwrap_or_default();
+        }
+        if let Some((_, watch)) = &mut self.allocations {
+            watch.restart();
+        }
+        if let Some((_, start)) = &mut self.simulated {
+            *start = callgrind::of_process();
+        }
+    }
+
+    /// What each of `event_count` events has counted since the start, by place.
+    pub fn read(&self, event_count: usize) -> BTreeMap<Place, Vec<Option<Tally>>> {
+        let costs_now: Option<Costs> = self
+            .simulated
+            .as_ref()
+            .and_then(|_| callgrind::of_process());
+        let allocated = (self.allocations.as_ref()).map(|(place, it)| (place, it.since_start()));
+        let usage: Option<(Usage, u64)> =
+            self.usage_at_start.as_ref().and_then(|_| process_usage());
+        // Everything is read before anything is allocated, so the scope sees little of this work.
+        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> =
+            self.watches.iter().map(Watch::since_start).collect();
+        // No time passes for events that `prctl(PR_TASK_PERF_EVENTS_DISABLE)` has stopped.
+        let was_enabled: bool = (readings.iter())
+            .flat_map(|(_, counters)| counters.iter().flatten())
+            .any(|reading| reading.enabled > 0);
+
+        let mut places: BTreeMap<Place, Vec<Option<Tally>>> = BTreeMap::new();
+        let mut add = |place: &Place, event: usize, tally: Tally| {
+            let tallies = places
+                .entry(place.clone())
+                .or_insert_with(|| vec![None; event_count]);
+            if let Some(sum) = tallies.get_mut(event) {
+                sum.get_or_insert_default().add(&tally);
+            }
+        };
+        for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
+            let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
+            for ((event, _), reading) in watch.counters.iter().zip(readings) {
+                events
+                    .entry(*event)
+                    .or_default()
+                    .push(reading.filter(|_| was_enabled));
+            }
+            for (event, parts) in events {
+                add(
+                    &watch.place,
+                    event,
+                    scaling::tally(self.plan, watch, event, &parts, clock),
+                );
+            }
+        }
+        if let (Some((place, first, first_ns)), Some((last, last_ns))) =
+            (&self.usage_at_start, usage)
+        {
+            for (index, event) in self.plan.events.iter().enumerate() {
+                let usage_event = self.plan.usage_events.iter().find(|usage| {
+                    (usage.is_only_source || self.watches.is_empty())
+                        && event.parts.iter().any(|part| part.slot == usage.slot)
+                });
+                let growth = |field: UsageField| {
+                    Some(
+                        field
+                            .of(last, last_ns)?
+                            .saturating_sub(field.of(*first, *first_ns)?),
+                    )
+                };
+                if let Some(count) = usage_event.and_then(|event| growth(event.field)) {
+                    let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
+                    add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
+                }
+            }
+        }
+        // These sources never stop counting, and keep no time.
+        let mut add_totals = |source: Source, first_slot: usize, place: &Place, totals: &[u64]| {
+            for (index, event) in self.plan.events.iter().enumerate() {
+                for part in event.parts.iter().filter(|it| it.source == source) {
+                    add(
+                        place,
+                        index,
+                        Tally::scale(totals[part.slot - first_slot], 1, 1),
+                    );
+                }
+            }
+        };
+        if let Some(((place, totals), first_slot)) = allocated.zip(self.plan.allocation_slots) {
+            add_totals(Source::Allocator, first_slot, place, &totals);
+        }
+        if let (Some((place, Some(start))), Some(now), Some(first_slot)) =
+            (&self.simulated, costs_now, self.plan.simulator_slots)
+        {
+            let growth: Costs = std::array::from_fn(|at| now[at].saturating_sub(start[at]));
+            add_totals(Source::Simulator, first_slot, place, &growth);
+        }
+        places
+    }
+
+    /// The CPUs whose counters have been running for most of `elapsed_ns`. The kernel stops a
+    /// CPU's counters for good when it goes offline.
+    pub(crate) fn cpus_counted_throughout(&self, elapsed_ns: u64) -> Vec<u32> {
+        let lasted = |watch: &&Watch| {
+            let reading = watch
+                .counters
+                .first()
+                .and_then(|(_, counter)| counter.since_start());
+            reading.is_none_or(|reading| reading.enabled >= elapsed_ns - elapsed_ns / 100)
+        };
+        let cpu = |watch: &Watch| {
+            if let Place::Cpu(cpu) = watch.place {
+                Some(cpu)
+            } else {
+                None
+            }
+        };
+        self.watches.iter().filter(lasted).filter_map(cpu).collect()
+    }
+}
+
+fn process_usage() -> Option<(Usage, u64)> {
+    usage::of_process().zip(usage::process_cpu_ns())
+}

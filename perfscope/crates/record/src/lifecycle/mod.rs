@@ -1,0 +1,131 @@
+//! The life of a recording: its start at the first region, forks, and the reports.
+
+mod install;
+mod privileged;
+mod reporter;
+mod standby;
+mod startup;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use once_cell::race::OnceBox;
+use once_cell::sync::OnceCell;
+use perfscope_os::process;
+use perfscope_profile::profile::{Host, Profile};
+pub(crate) use startup::Startup;
+pub use startup::describe_host;
+
+use crate::record::{Recording, this_thread};
+use crate::sys::plugin::Plugin;
+use crate::sys::{descriptors, forks, mappings, panics};
+
+/// Every region reads this, so it shares its cache lines with nothing that is written.
+#[repr(align(128))]
+struct Switch(AtomicBool);
+
+/// Set once start-up has found that counting is turned off.
+static OFF: Switch = Switch(AtomicBool::new(false));
+
+/// One process's recording, and where it is reported.
+pub struct Session {
+    pub recording: Recording,
+    pub(crate) startup: &'static Startup,
+    turns: reporter::Turns,
+    /// Whether an earlier report was tried in a copy of the process.
+    has_been_copied: AtomicBool,
+}
+
+/// A forked child starts afresh in the next link of this chain. Its parent's locks may have been
+/// held, and its parent's cell half filled, by threads that the child does not have.
+struct Generation {
+    session: OnceCell<Option<Session>>,
+    next: OnceBox<Generation>,
+}
+
+impl Generation {
+    const fn new() -> Generation {
+        Generation {
+            session: OnceCell::new(),
+            next: OnceBox::new(),
+        }
+    }
+
+    fn current() -> &'static Generation {
+        static FIRST: Generation = Generation::new();
+        (0..descriptors::generation()).fold(&FIRST, |parent, _| {
+            parent.next.get_or_init(|| Box::new(Generation::new()))
+        })
+    }
+}
+
+pub(crate) const CAN_RECORD: bool = cfg!(feature = "enabled") && process::HAS_SYSTEM;
+
+#[inline(always)]
+pub fn is_off() -> bool {
+    !CAN_RECORD || OFF.0.load(Ordering::Relaxed)
+}
+
+/// This process's session, if recording has begun.
+pub(crate) fn session() -> Option<&'static Session> {
+    Generation::current().session.get()?.as_ref()
+}
+
+/// This process's session, which begins now if need be. `None` if counting is off.
+pub fn begin() -> Option<&'static Session> {
+    // Before anything that a fork could catch half done.
+    forks::watch(in_forked_child);
+    let start = || panics::contain(Session::start).flatten();
+    let session: Option<&Session> = Generation::current().session.get_or_init(start).as_ref();
+    if session.is_none() {
+        OFF.0.store(true, Ordering::Relaxed);
+    }
+    session
+}
+
+extern "C" fn in_forked_child() {
+    let _errno = process::SavedErrno::save();
+    descriptors::disown_after_fork();
+    mappings::replace_after_fork();
+    this_thread::abandon();
+}
+
+impl Session {
+    fn start() -> Option<Session> {
+        let startup: &'static Startup = Startup::get()?;
+        perfscope_profile::output::handover::announce(&startup.destinations);
+        standby::hold_events_open(&startup.setup.plan);
+        reporter::start_thread_if_wanted(startup);
+        Some(Session {
+            recording: Recording::new(&startup.setup),
+            startup,
+            turns: reporter::Turns::default(),
+            has_been_copied: AtomicBool::new(false),
+        })
+    }
+
+    pub fn profile(&self) -> Profile {
+        let mut profile = Profile {
+            host: Host {
+                pid: std::process::id(),
+                ..self.startup.host.clone()
+            },
+            ..self.recording.profile()
+        };
+        if let Some(path) = self.startup.plugin.as_ref().and_then(Plugin::replaced) {
+            profile.warnings.push(format!(
+                "{} was replaced, but these figures are from its old code: a plug-in that has been \
+                 counted is never unloaded; load the new one under another name",
+                path.display()
+            ));
+        }
+        if self.has_been_copied.load(Ordering::Relaxed) {
+            profile.warnings.push(
+                "page faults are overstated: memory was short, so each report was tried in a copy of \
+                 the process, after which the first write to every page faults again; raise \
+                 `ulimit -v` or `ulimit -d`, or unset PERFSCOPE_INTERVAL"
+                    .to_owned(),
+            );
+        }
+        profile
+    }
+}

@@ -1,0 +1,245 @@
+//! What is done once, at the first region: reading the settings and making the plan.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use once_cell::race::OnceBox;
+use perfscope_events::machine::Machine;
+use perfscope_events::machine::sysfs::KernelDir;
+use perfscope_events::tables::Resolver;
+use perfscope_os::files;
+use perfscope_os::process;
+use perfscope_os::seccomp;
+use perfscope_profile::output::{Destination, claim_file, notice, parse_destinations};
+use perfscope_profile::profile::Host;
+
+use super::{install, reporter};
+use crate::config::{Config, parse_globs};
+use crate::counters::KernelProbe;
+use crate::plan::{self, METRICS_FILE, Mistakes, Plan, Problem, Request, Wanted};
+use crate::record::sampling::SamplePlan;
+use crate::record::{Setup, this_thread};
+use crate::sys::callgrind;
+use crate::sys::clock::Clock;
+use crate::sys::panics;
+use crate::sys::plugin::Plugin;
+use crate::sys::threads::ThreadEndHook;
+
+/// What start-up decided. A forked child goes on using its parent's.
+pub(crate) struct Startup {
+    pub setup: Setup,
+    pub(crate) thread_end: ThreadEndHook,
+    pub(super) plugin: Option<Plugin>,
+    pub(super) host: Host,
+    pub(super) destinations: Vec<Destination>,
+    pub(super) reports_on_signals: bool,
+    pub(super) interval: Option<Duration>,
+}
+
+/// The events and metrics that a configuration asks for.
+pub(super) struct Choice {
+    pub(super) machine: Machine,
+    pub(super) wanted: Wanted,
+    table_warnings: Vec<String>,
+}
+
+impl Config {
+    /// Lets the environment override the settings, unless the program is privileged. Returns the
+    /// mistakes in it, and what was left out.
+    #[doc(hidden)]
+    pub fn apply_environment(&mut self) -> Vec<String> {
+        let mistakes: Vec<String> = match process::is_privileged() {
+            true => self.leave_out_callers_paths(),
+            false => self.apply(std::env::vars_os()),
+        };
+        // The setting promises that no child is started, and the first trial comes before the plan.
+        if self.perf_event.is_some() {
+            seccomp::forbid_trials();
+        }
+        mistakes
+    }
+}
+
+impl Startup {
+    /// `None` if counting is turned off.
+    pub(super) fn get() -> Option<&'static Startup> {
+        static STARTUP: OnceBox<Startup> = OnceBox::new();
+        STARTUP
+            .get_or_try_init(|| Startup::run().map(Box::new).ok_or(()))
+            .ok()
+    }
+
+    fn run() -> Option<Startup> {
+        let mut config: Config = install::take();
+        let mut mistakes: Vec<String> = config.apply_environment();
+        if !config.enabled {
+            return None;
+        }
+        files::limit_stalls();
+        let (destinations, in_output) =
+            parse_destinations(config.output.as_deref().unwrap_or_default());
+        mistakes.extend(
+            in_output
+                .iter()
+                .map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")),
+        );
+        let destinations: Vec<Destination> = (destinations.into_iter().map(anchored))
+            .map(|destination| apart_from_other_copies(destination, &mut mistakes))
+            .collect();
+        config.timeline |= destinations.iter().any(Destination::is_timeline);
+        if callgrind::attach() {
+            mistakes.extend(config.drop_what_needs_a_real_machine());
+        }
+        let (mut setup, in_choice) = Setup::from_config(&config);
+        mistakes.extend(in_choice);
+        let (skip, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
+        mistakes.extend(
+            in_skip
+                .iter()
+                .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
+        );
+        (setup.skip, setup.budget) = (skip, config.budget);
+        (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
+        if setup.plan.is_simulated() {
+            setup.clock = Clock::stopped();
+        }
+        match SamplePlan::new(&config, &setup.machine, &setup.plan) {
+            Ok(sample) => setup.sample = sample,
+            Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
+        }
+        mistakes.iter().for_each(|mistake| notice(mistake));
+        mistakes.append(&mut setup.plan.warnings);
+        setup.plan.warnings = mistakes;
+
+        process::at_exit(reporter::at_exit);
+        Some(Startup {
+            plugin: Plugin::keep_loaded(),
+            thread_end: ThreadEndHook::new(|| _ = panics::contain(this_thread::retire)),
+            host: describe_host(&setup.machine),
+            setup,
+            destinations,
+            reports_on_signals: config.signals,
+            interval: config.interval,
+        })
+    }
+}
+
+impl Choice {
+    pub(super) fn of(config: &Config) -> Choice {
+        let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
+        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
+        let request = Request::of(config, callgrind::attach());
+        let wanted: Wanted = plan::wanted(&request, &machine, &resolver);
+        Choice {
+            machine,
+            wanted,
+            table_warnings: resolver.take_warnings(),
+        }
+    }
+}
+
+impl Setup {
+    /// Plans what `config` asks for, by trying it on the calling thread. Also returns the mistakes
+    /// in the events and metrics, which are left out.
+    pub fn from_config(config: &Config) -> (Setup, Mistakes) {
+        let clock = Clock::calibrate();
+        let Choice {
+            machine,
+            wanted,
+            table_warnings,
+        } = Choice::of(config);
+        let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config);
+        let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
+        let setup = Setup {
+            cpus: if opens_on_each_cpu {
+                machine.present_cpus()
+            } else {
+                Vec::new()
+            },
+            plan,
+            machine,
+            clock: clock.finish(),
+            aggregate: config.aggregate,
+            compensates: config.compensate,
+            skip: Vec::new(),
+            budget: None,
+            sample: None,
+            slowest: 0,
+            has_timeline: false,
+        };
+        let mistakes = Mistakes {
+            in_tables: table_warnings,
+            in_settings: wanted.problems,
+        };
+        (setup, mistakes)
+    }
+
+    /// Plans events and metrics that were named in code, for counters that are no part of the
+    /// recording. Only the variables that describe the machine, or define names, apply to those.
+    pub fn standalone(events: &str, metrics: &str) -> Result<Setup, String> {
+        let mut environment = Config::new();
+        environment.apply_environment();
+        let config = Config {
+            pmu_events: environment.pmu_events,
+            cpu_id: environment.cpu_id,
+            registers: environment.registers,
+            perf_event: environment.perf_event,
+            metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
+            ..Config::new().events(events).metrics(metrics)
+        };
+        let (setup, mistakes) = Setup::from_config(&config);
+        let describe = |problem: Problem| match problem.setting {
+            METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
+            _ => problem.message,
+        };
+        let mut messages: Vec<String> = mistakes.in_tables;
+        messages.extend(mistakes.in_settings.into_iter().map(describe));
+        match messages.is_empty() {
+            true => Ok(setup),
+            false => Err(messages.join("; ")),
+        }
+    }
+}
+
+pub fn describe_host(machine: &Machine) -> Host {
+    let kernel = KernelDir::new("/proc/sys/kernel");
+    Host {
+        hostname: kernel.read("hostname").unwrap_or_default(),
+        kernel: kernel.read("osrelease").unwrap_or_default(),
+        cpu: machine.cpu_model().unwrap_or_default(),
+        command: std::env::args_os()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect(),
+        pid: std::process::id(),
+        simulator: String::new(),
+    }
+}
+
+/// The program may change its directory before it exits.
+fn anchored(destination: Destination) -> Destination {
+    let Destination::File(name) = destination else {
+        return destination;
+    };
+    let absolute: Option<PathBuf> = std::path::absolute(&name).ok();
+    // A `%p` in the directory's own name is not the user's pattern.
+    let is_faithful = |path: &&str| path.matches("%p").count() == name.matches("%p").count();
+    let absolute: Option<&str> = absolute
+        .as_deref()
+        .and_then(Path::to_str)
+        .filter(is_faithful);
+    Destination::File(absolute.unwrap_or(&name).to_owned())
+}
+
+fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>) -> Destination {
+    let Some((name, other_name)) =
+        (destination.file()).and_then(|name| Some((name, claim_file(name)?)))
+    else {
+        return destination;
+    };
+    if !name.ends_with(perfscope_profile::output::handover::ENDING) {
+        warnings.push(format!(
+            "another copy of perfscope in this process writes {name}, so this one writes {other_name}"
+        ));
+    }
+    Destination::File(other_name)
+}

@@ -1,0 +1,25 @@
+//! From events and metrics to the groups to open.
+//!
+//! [`wanted`] decides what to count without asking the kernel, and [`fit`] turns that into a
+//! [`Plan`] that the kernel will really carry out.
+
+mod admit;
+mod fit;
+mod layout;
+mod planned;
+mod probe;
+mod reading;
+pub mod refusal;
+pub mod simulated;
+mod software;
+mod wanted;
+
+pub use fit::attributes;
+pub(crate) use fit::fit;
+pub use planned::{Group, Plan, Source, slot};
+pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
+pub(crate) use probe::{Probe, ReadTrial};
+pub use software::dummy;
+pub(crate) use wanted::each_alone;
+pub(crate) use wanted::{METRICS_FILE, Mistakes, Problem};
+pub use wanted::{Request, Wanted, wanted};

@@ -1,0 +1,292 @@
+//! Turns threads' nodes into rows: sums the totals, scales each once, and adds the threads up.
+
+use perfscope_profile::profile::{Place, Polls, Row, Scope, Split, Tally};
+use rustc_hash::FxHashMap as HashMap;
+
+use super::caveats::Caveats;
+use super::names::Path;
+use super::node::{Figures, Flags, Node};
+use super::recording::Setup;
+use super::store::NodeStore;
+use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
+
+/// One thread, as it is to be collected.
+pub(super) struct ThreadView<'a> {
+    pub(super) nodes: &'a NodeStore,
+    pub(super) coverage: &'a Coverage,
+    pub(super) calibration: Option<&'a Calibration>,
+    /// The nodes still hold what a reset has since cleared.
+    pub(super) awaits_reset: bool,
+    /// Its group, unless groups are by CPU.
+    pub(super) place: Place,
+}
+
+/// A row without its path, and with its calls still to be reconciled with other groups'.
+#[derive(Clone)]
+struct Draft {
+    row: Row,
+    closed: u64,
+    carried: i64,
+}
+
+/// A path's share of one thread at one location, before scaling.
+struct Share {
+    draft: Draft,
+    sums: Split<Sums>,
+    flags: Flags,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Collected {
+    drafts: HashMap<(&'static Path, Place), Draft>,
+    pub(super) caveats: Caveats,
+    /// Whether a thread with rows had to make do with `getrusage`.
+    pub(super) has_fallen_back: bool,
+}
+
+impl Draft {
+    fn blank() -> Draft {
+        Draft {
+            row: Row::empty(Vec::new(), Scope::Thread, Place::Global, 0),
+            closed: 0,
+            carried: 0,
+        }
+    }
+
+    fn add(&mut self, other: &Draft) {
+        self.row.add(&other.row);
+        self.closed = self.closed.wrapping_add(other.closed);
+        self.carried = self.carried.wrapping_add(other.carried);
+    }
+}
+
+impl Share {
+    fn blank() -> Share {
+        Share {
+            draft: Draft::blank(),
+            sums: Split::default(),
+            flags: Flags::default(),
+        }
+    }
+
+    fn is_blank(&self) -> bool {
+        let Draft {
+            row,
+            closed,
+            carried,
+        } = &self.draft;
+        (row.calls, *closed, *carried, row.wall_ns.total, row.items) == (0, 0, 0, 0, None)
+            && self.sums.total.is_zero()
+    }
+}
+
+#[expect(clippy::mutable_key_type, reason = "a path is hashed by its address")]
+impl Collected {
+    pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
+        // By depth, so that each level can be added to the one above it in a single pass.
+        let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
+        for (node, share) in read_nodes(thread, setup) {
+            let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
+            let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
+                continue;
+            };
+            self.has_fallen_back |= !thread.coverage.has_software();
+            let (gaps, failure) = (share.sums.own.gaps(), thread.coverage.failure());
+            self.caveats.note(path, share.flags, gaps, failure);
+            if levels.len() < path.depth {
+                levels.resize_with(path.depth, HashMap::default);
+            }
+            let sum = levels[path.depth - 1]
+                .entry((path, node.location))
+                .or_insert_with(Share::blank);
+            sum.draft.add(&share.draft);
+            sum.sums.own.add(&share.sums.own);
+            sum.sums.total.add(&share.sums.total);
+        }
+        while let Some(level) = levels.pop() {
+            for ((path, location), share) in level {
+                if let (Some(parent), Some(above)) = (path.parent, levels.last_mut()) {
+                    let parent = above.entry((parent, location)).or_insert_with(Share::blank);
+                    parent.sums.total.add(&share.sums.total);
+                }
+                self.add_share(path, location, share, thread, setup);
+            }
+        }
+    }
+
+    fn add_share(
+        &mut self,
+        path: &'static Path,
+        location: Location,
+        share: Share,
+        thread: &ThreadView,
+        setup: &Setup,
+    ) {
+        let Share {
+            mut draft, sums, ..
+        } = share;
+        let plan = &setup.plan;
+        draft.row.counts = (plan.events.iter().enumerate())
+            .map(|(index, event)| {
+                let cost = thread
+                    .calibration
+                    .and_then(|costs| *costs.events.get(index)?);
+                let tally = |sums: &Sums| {
+                    let tally: Tally = sums.tally(plan, event, thread.coverage, location)?;
+                    let overhead: u64 = cost.map_or(0, |cost| sums.overhead(plan, cost));
+                    Some(Tally { overhead, ..tally })
+                };
+                Some(Split {
+                    total: tally(&sums.total)?,
+                    own: tally(&sums.own)?,
+                })
+            })
+            .collect();
+        let place: Place = match location {
+            Location::Anywhere => thread.place.clone(),
+            Location::Cpu(cpu) => Place::Cpu(cpu),
+            Location::Unknown => Place::Unplaced,
+        };
+        self.drafts
+            .entry((path, place))
+            .and_modify(|sum| sum.add(&draft))
+            .or_insert(draft);
+    }
+
+    /// Leaves only what is needed to tell which futures are still open.
+    pub(super) fn reset(&mut self) {
+        (self.caveats, self.has_fallen_back) = (Caveats::default(), false);
+        // One group keeps each path's balance, so that ended threads leave no entries behind.
+        let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::default();
+        for ((path, place), draft) in self.drafts.drain() {
+            let figures = Figures {
+                calls: draft.row.calls,
+                closed: draft.closed,
+                carried: draft.carried,
+                ..Figures::default()
+            };
+            let carried: i64 = figures.after_reset().carried;
+            if carried != 0 {
+                balances.entry(path).or_insert((place, 0)).1 += carried;
+            }
+        }
+        let open = balances
+            .into_iter()
+            .filter(|(_, (_, carried))| *carried != 0);
+        self.drafts = open
+            .map(|(path, (place, carried))| {
+                (
+                    (path, place),
+                    Draft {
+                        carried,
+                        ..Draft::blank()
+                    },
+                )
+            })
+            .collect();
+    }
+
+    pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
+        // A future can begin in one group and end in another, so only a path as a whole knows how
+        // many of its calls were open at the last reset, and how many are open now.
+        let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::default();
+        for ((path, _), draft) in &self.drafts {
+            let (carried, open) = balances.entry(path).or_default();
+            *carried += draft.carried;
+            *open += draft.carried + draft.row.calls.wrapping_sub(draft.closed) as i64;
+        }
+        let take = |balance: &mut i64, wanted: i64| {
+            let taken: i64 = wanted.min(*balance).max(0);
+            *balance -= taken;
+            taken as u64
+        };
+        let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
+        drafts.sort_by(|((_, first), _), ((_, second), _)| first.cmp(second));
+        let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
+            let Draft {
+                mut row,
+                closed,
+                carried,
+            } = draft;
+            let (all_carried, all_open) = balances.get_mut(path)?;
+            let surplus: i64 = carried + row.calls.wrapping_sub(closed) as i64;
+            row.calls += take(all_carried, carried);
+            row.open = take(all_open, surplus).min(row.calls);
+            let has_counts = row
+                .counts
+                .iter()
+                .flatten()
+                .any(|count| count.total.enabled > 0 || count.total.raw > 0);
+            (row.path, row.place) = (path.names(), place);
+            row.counts.resize(event_count, None);
+            (row.calls > 0 || row.wall_ns.total > 0 || has_counts).then_some(row)
+        };
+        drafts.into_iter().filter_map(finish).collect()
+    }
+}
+
+/// Each node's own figures, and its total wall time.
+fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Share)> {
+    let mut amounts = Amounts::zero(setup.plan.slot_count);
+    let read = |node: &'a Node| {
+        let mut share = Share::blank();
+        let mut figures: Figures = node.read(&mut amounts);
+        if thread.awaits_reset {
+            figures = figures.after_reset();
+        } else {
+            amounts.unmeasured = figures.unmeasured;
+            let sums = Sums::new(&amounts, &setup.plan, setup.clock);
+            share.sums = Split {
+                total: sums.clone(),
+                own: sums,
+            };
+            // Work for a region on another thread leaves that region's wall time alone.
+            if node.parent().is_some() {
+                let own: u64 = setup.clock.to_ns(amounts.all_running_ticks(&setup.plan))
+                    + setup.clock.to_ns(amounts.switched_ticks);
+                share.draft.row.wall_ns = Split { total: own, own };
+            }
+        }
+        let Draft {
+            row,
+            closed,
+            carried,
+        } = &mut share.draft;
+        (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
+        (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
+        row.is_stopped = figures.flags.has(Flags::IS_STOPPED);
+        row.untimed_calls = figures.untimed;
+        row.polls =
+            figures.polls.map(
+                |[count, longest_ticks, suspended_ticks, lifetime_ticks]| Polls {
+                    count,
+                    longest_ns: (count > 0).then(|| setup.clock.to_ns(longest_ticks)),
+                    suspended_ns: setup.clock.to_ns(suspended_ticks),
+                    lifetime_ns: setup.clock.to_ns(lifetime_ticks),
+                },
+            );
+        share.flags = figures.flags;
+        if let Some(range) = figures.call_range {
+            row.call_time = node.call_times.read(range, setup.clock);
+        }
+        (node, share)
+    };
+    let mut nodes: Vec<(&Node, Share)> = thread.nodes.iter().map(read).collect();
+    for position in (0..nodes.len()).rev() {
+        let (node, share) = &mut nodes[position];
+        let row: &mut Row = &mut share.draft.row;
+        // Only here is it known whether a stopped region's time is any part of its caller's.
+        let stopped_ns: u64 = match row.is_stopped {
+            true => std::mem::take(&mut row.wall_ns.own),
+            false => 0,
+        };
+        let total_ns: u64 = row.wall_ns.total;
+        if let Some((parent, share)) = node.parent().and_then(|parent| nodes.get_mut(parent))
+            && parent.parent().is_some()
+        {
+            share.draft.row.wall_ns.total += total_ns;
+            share.draft.row.wall_ns.own += stopped_ns;
+        }
+    }
+    nodes
+}

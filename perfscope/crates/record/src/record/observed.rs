@@ -1,0 +1,442 @@
+//! Edges on a thread that keeps single calls: the slowest of each row, or the latest for a timeline.
+//!
+//! Such a thread has a state of its own in [`super::this_thread`], so that other threads' hot paths
+//! know nothing of this.
+//!
+//! A call's counts are the thread's totals at its end, less those at its start. Nearly always only
+//! time has been charged since the last call began at the same depth. The totals that were noted
+//! for that call then still hold, and an entry copies nothing.
+
+use perfscope_profile::profile::SliceKind;
+
+use super::history::{History, Label, MaybeHistory};
+use super::names::Path;
+use super::node::Node;
+use super::recorder::Recorder;
+use super::recording::Setup;
+use super::site::Site;
+use super::stack::{Frame, Kind, Token};
+use super::task::{Outcome, Task};
+use super::timeline::{Slice, Writer};
+use crate::counters::Amounts;
+use crate::sys::allocations;
+
+/// Calls that are nested deeper are not kept. Closing one out of turn moves all that are above it.
+pub(super) const MAX_OPEN: usize = 1024;
+
+/// Unused histories that a thread holds on to, so that a future's call need not allocate one.
+const MAX_SPARE: usize = 64;
+
+/// In place of a count of changes, for totals that must be copied again.
+const STALE: u64 = u64::MAX;
+
+pub(super) struct Observer {
+    /// The first `open` are of the frames that are being observed, the outermost first.
+    starts: Vec<Start>,
+    open: usize,
+    /// For each node, by its position, the ticks up to which a call is known not to be among the
+    /// slowest.
+    pub(super) thresholds: Vec<u64>,
+    /// The threshold of a node that has none yet.
+    first_threshold: u64,
+    timeline: Option<Writer>,
+    #[expect(clippy::vec_box, reason = "each is handed to a task")]
+    spare: Vec<Box<History>>,
+    /// What the span that was left last had come to, for its layer to collect.
+    #[cfg(feature = "tracing")]
+    pub(super) of_last_span: MaybeHistory,
+    /// The counts of the stretch that has just ended.
+    stretch: Amounts,
+}
+
+struct Start {
+    token: Token,
+    /// The recorder's count of changes when `totals` were copied.
+    changes: u64,
+    /// In continuous ticks, and in the program's time.
+    tick: u64,
+    program_time: u64,
+    history: MaybeHistory,
+    totals: Amounts,
+}
+
+impl Observer {
+    /// It keeps nothing until [`Recorder::start_observing`], but calibration sees what it costs.
+    pub(super) fn new(setup: &Setup) -> Option<Box<Observer>> {
+        setup.keeps_calls().then(|| {
+            Box::new(Observer {
+                starts: Vec::new(),
+                open: 0,
+                thresholds: Vec::new(),
+                first_threshold: u64::MAX,
+                timeline: setup.has_timeline.then(Writer::new),
+                spare: Vec::with_capacity(MAX_SPARE),
+                #[cfg(feature = "tracing")]
+                of_last_span: MaybeHistory::default(),
+                stretch: Amounts::zero(setup.plan.slot_count),
+            })
+        })
+    }
+
+    #[inline(always)]
+    fn position(&self, token: Token) -> Option<usize> {
+        let open: &[Start] = self.starts.get(..self.open)?;
+        open.iter().rposition(|start| start.token == token)
+    }
+
+    /// Takes a start off the stack. Gives its new position, which holds until the next entry.
+    #[inline(always)]
+    fn close(&mut self, token: Token) -> Option<usize> {
+        let position: usize = self.position(token)?;
+        self.open -= 1;
+        if position < self.open {
+            self.move_to_top(position);
+        }
+        Some(self.open)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_to_top(&mut self, position: usize) {
+        self.starts[position..=self.open].rotate_left(1);
+    }
+
+    #[inline(always)]
+    fn keeps_slowest(&self) -> bool {
+        self.first_threshold == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn may_be_slow(&self, node: &Node, ticks: u64) -> bool {
+        let threshold: Option<&u64> = self.thresholds.get(node.position as usize);
+        ticks > threshold.copied().unwrap_or(self.first_threshold)
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(super) fn rename(&mut self, token: Token, new: Token) {
+        if let Some(position) = self.position(token) {
+            self.starts[position].token = new;
+        }
+    }
+}
+
+impl<'nodes> Recorder<'nodes> {
+    /// [`Recorder::enter_quickly`] on such a thread.
+    #[inline(always)]
+    pub(crate) fn enter_observed(&mut self, site: &'static Site) -> Option<Token> {
+        let token: Token = self.enter_quickly(site)?;
+        self.observe_entry(token, MaybeHistory::default());
+        Some(token)
+    }
+
+    #[inline(always)]
+    pub(crate) fn exit_observed(&mut self, token: Token) -> Option<()> {
+        self.exit_quickly(token)?;
+        let frame: Frame = *self.stack.last_popped()?;
+        self.observe_exit(&frame);
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn begin_poll_observed(&mut self, task: &mut Task) -> Option<Token> {
+        let token: Token = self.begin_poll_quickly(task)?;
+        self.observe_entry(token, task.history.take());
+        Some(token)
+    }
+
+    /// Call once the thread is published.
+    pub(super) fn start_observing(&mut self) {
+        let (recording, calibration) = (self.recording, self.calibration());
+        if let Some(observer) = &mut self.observer {
+            if recording.setup.slowest > 0 {
+                observer.first_threshold = 0;
+            }
+            if let Some(writer) = &mut observer.timeline {
+                writer.publish(recording, &self.meter.counters().coverage, calibration);
+            }
+        }
+    }
+
+    /// Has the open calls start again from the reset that begins `epoch`, which the meter is at.
+    #[cold]
+    pub(super) fn restart_observing(&mut self, epoch: u64) {
+        self.with_observer(|recorder, observer| {
+            observer.thresholds.fill(0);
+            for start in &mut observer.starts[..observer.open] {
+                recorder.note_start(start);
+                // The interval that is being ended is yet to be charged.
+                start.changes = STALE;
+                (start.history.0.iter_mut()).for_each(|history| history.catch_up(epoch));
+            }
+        });
+    }
+
+    /// Call just after the edge that began the frame with this token.
+    #[inline(always)]
+    pub(super) fn observe_entry(&mut self, token: Token, history: MaybeHistory) {
+        let Some(observer) = &mut self.observer else {
+            return;
+        };
+        match observer.starts.get_mut(observer.open) {
+            Some(start) if start.changes == self.changes => {
+                (start.tick, start.program_time) =
+                    (self.meter.shared_time(), self.meter.program_time());
+                start.token = token;
+                // A start that is not in use has no history, and a guard brings none.
+                if history.0.is_some() {
+                    start.history = history;
+                }
+                observer.open += 1;
+            }
+            _ => self.observe_entry_after_change(token, history),
+        }
+    }
+
+    #[inline(never)]
+    fn observe_entry_after_change(&mut self, token: Token, history: MaybeHistory) {
+        let is_full = |observer: &Observer| observer.open == observer.starts.len();
+        if self.observer.as_deref().is_some_and(is_full) {
+            self.add_starts();
+        }
+        self.with_observer(
+            |recorder, observer| match observer.starts.get_mut(observer.open) {
+                Some(start) => {
+                    recorder.note_start(start);
+                    (start.token, start.history) = (token, history);
+                    observer.open += 1;
+                }
+                None => recorder.recording.slowest.note_too_deep(),
+            },
+        );
+    }
+
+    #[cold]
+    fn add_starts(&mut self) {
+        let slot_count: usize = self.recording.setup.plan.slot_count;
+        let blank = || Start {
+            token: Token::NONE,
+            changes: STALE,
+            tick: 0,
+            program_time: 0,
+            history: MaybeHistory::default(),
+            // Ones, so that the pages fault now and not inside a region.
+            totals: Amounts {
+                slots: vec![1; slot_count],
+                ..Amounts::default()
+            },
+        };
+        if self.observer.as_ref().is_some_and(|it| it.open < MAX_OPEN) {
+            self.run_uncharged(|_, observer| {
+                observer
+                    .starts
+                    .resize_with((2 * observer.open).max(8), blank)
+            });
+        }
+    }
+
+    fn note_start(&self, start: &mut Start) {
+        self.copy_totals_to(&mut start.totals);
+        start.changes = self.changes;
+        (start.tick, start.program_time) = (self.meter.shared_time(), self.meter.program_time());
+    }
+
+    /// Call just after the edge that ended a guard's frame, or a span's.
+    #[inline(always)]
+    pub(super) fn observe_exit(&mut self, frame: &Frame<'nodes>) {
+        let Some(observer) = &mut self.observer else {
+            return;
+        };
+        let Some(position) = observer.close(frame.token) else {
+            return;
+        };
+        let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
+        let is_slow: bool = frame.kind == Kind::Call && observer.may_be_slow(frame.node, ticks);
+        if is_slow
+            || frame.kind == Kind::Poll
+            || observer.timeline.is_some()
+            || observer.starts[position].history.0.is_some()
+        {
+            self.observe_notable_exit(frame, is_slow.then_some(ticks));
+        }
+    }
+
+    #[inline(never)]
+    fn observe_notable_exit(&mut self, frame: &Frame<'nodes>, slow_ticks: Option<u64>) {
+        let is_span: bool = frame.kind == Kind::Poll && self.recording.setup.slowest > 0;
+        let history =
+            self.end_stretch(frame.node.path, frame.kind, is_span || slow_ticks.is_some());
+        #[cfg(feature = "tracing")]
+        if let Some(observer) = self.observer.as_mut().filter(|_| is_span) {
+            let uncollected = std::mem::replace(&mut observer.of_last_span, history);
+            return self.recycle(uncollected);
+        }
+        if let Some((ticks, history)) = slow_ticks.zip(history.0.as_deref()) {
+            self.keep_if_slow(frame.node, ticks, history.began, history);
+        }
+        self.recycle(history);
+    }
+
+    /// Call just after the edge that ended a poll. `ticks` is the call's time, if it has ended.
+    #[inline(always)]
+    pub(super) fn observe_end_of_poll(
+        &mut self,
+        poll: &Frame<'nodes>,
+        task: &mut Task,
+        outcome: Outcome,
+        ticks: Option<u64>,
+    ) {
+        let Some(observer) = &mut self.observer else {
+            return;
+        };
+        let Some(position) = observer.close(poll.token) else {
+            return;
+        };
+        let slow_ticks: Option<u64> = ticks.filter(|&ticks| observer.may_be_slow(poll.node, ticks));
+        let goes_on: bool =
+            outcome == Outcome::Pending && poll.kind == Kind::Poll && observer.keeps_slowest();
+        if goes_on
+            || slow_ticks.is_some()
+            || observer.timeline.is_some()
+            || observer.starts[position].history.0.is_some()
+        {
+            let history =
+                self.end_stretch(poll.node.path, poll.kind, goes_on || slow_ticks.is_some());
+            if let Some((ticks, history)) = slow_ticks.zip(history.0.as_deref()) {
+                let began: u64 = self.meter.shared_time().saturating_sub(ticks);
+                self.keep_if_slow(poll.node, ticks, began, history);
+            }
+            match outcome {
+                Outcome::Pending => task.history = history,
+                Outcome::Ready | Outcome::Cancelled => self.recycle(history),
+            }
+        }
+    }
+
+    /// Call just after the edge at which a guard was suspended with its future.
+    pub(super) fn observe_suspension(
+        &mut self,
+        token: Token,
+        path: Option<&'static Path>,
+    ) -> MaybeHistory {
+        match self.observer.as_mut().and_then(|it| it.close(token)) {
+            Some(_) => self.end_stretch(path, Kind::Poll, self.recording.setup.slowest > 0),
+            None => MaybeHistory::default(),
+        }
+    }
+
+    /// Ends the stretch of the start that was closed last, and puts it on the timeline. Gives its
+    /// call's history, which has the stretch too if it `is_needed`.
+    #[inline(never)]
+    fn end_stretch(
+        &mut self,
+        path: Option<&'static Path>,
+        kind: Kind,
+        is_needed: bool,
+    ) -> MaybeHistory {
+        let ended: u64 = self.meter.shared_time();
+        let outcome = self.with_observer(|recorder, observer| {
+            let (start, stretch) = (&mut observer.starts[observer.open], &mut observer.stretch);
+            let ticks: u64 = recorder
+                .meter
+                .program_time()
+                .wrapping_sub(start.program_time);
+            let has_counts: bool = start.changes != recorder.changes;
+            if has_counts {
+                recorder.copy_totals_to(stretch);
+                stretch.subtract(&start.totals);
+                stretch.running_ticks = ticks.saturating_sub(stretch.switched_ticks);
+            }
+            let history: MaybeHistory = start.history.take();
+            let is_full: bool =
+                (observer.timeline.as_ref().zip(path)).is_some_and(|(writer, path)| {
+                    let kind: SliceKind = match kind {
+                        Kind::Poll => SliceKind::Poll,
+                        Kind::Visit => SliceKind::Context,
+                        _ => SliceKind::Call,
+                    };
+                    let label: &str = history.0.as_ref().map_or("", |it| it.label.as_str());
+                    let slice = Slice::new(path, kind, start.tick..ended, ticks);
+                    writer.push(slice, has_counts.then_some(stretch), label)
+                });
+            (history, start.tick, ticks, has_counts, is_full)
+        });
+        let Some((mut history, began, ticks, has_counts, is_full)) = outcome else {
+            return MaybeHistory::default();
+        };
+        if is_needed {
+            let epoch: u64 = self.epoch;
+            let history: &mut History = self.history_in(&mut history);
+            history.catch_up(epoch);
+            match self.observer.as_ref().filter(|_| has_counts) {
+                Some(observer) => history.amounts.add(&observer.stretch),
+                None => history.amounts.running_ticks += ticks,
+            }
+            if history.polls == 0 {
+                history.began = began;
+            }
+            history.polls += 1;
+            history.inside_ticks += ended.saturating_sub(began);
+        }
+        if is_full {
+            self.run_uncharged(|_, observer| observer.timeline.as_ref().map(Writer::hand_over));
+        }
+        history
+    }
+
+    /// Labels the call with this token, or with none the innermost.
+    pub fn label(&mut self, token: Option<Token>, label: &Label) {
+        let position: Option<usize> = (self.observer.as_ref()).and_then(|observer| match token {
+            Some(token) => observer.position(token),
+            // A stopped call is not observed, and its label is not its caller's.
+            None => observer.position(self.stack.frames().last()?.token),
+        });
+        let Some(position) = position else {
+            return;
+        };
+        let take = |_: &mut Self, observer: &mut Observer| observer.starts[position].history.take();
+        let mut history: MaybeHistory = self.with_observer(take).unwrap_or_default();
+        self.history_in(&mut history).label.clone_from(label);
+        self.with_observer(|_, observer| observer.starts[position].history = history);
+    }
+
+    /// The history in `place`, which gets a blank one if it has none.
+    pub(super) fn history_in<'a>(&mut self, place: &'a mut MaybeHistory) -> &'a mut History {
+        place.0.get_or_insert_with(|| {
+            let slot_count: usize = self.recording.setup.plan.slot_count;
+            let new = || Box::new(History::new(slot_count));
+            (self.observer.as_mut().and_then(|it| it.spare.pop()))
+                .or_else(|| self.run_uncharged(|_, _| new()))
+                .unwrap_or_else(new)
+        })
+    }
+
+    pub(super) fn recycle(&mut self, mut history: MaybeHistory) {
+        if let Some(observer) = self
+            .observer
+            .as_mut()
+            .filter(|it| it.spare.len() < MAX_SPARE)
+            && let Some(mut history) = history.0.take()
+        {
+            history.forget_polls();
+            history.label.clear();
+            observer.spare.push(history);
+        }
+    }
+
+    /// `work` must cross no edge.
+    #[inline(always)]
+    fn with_observer<T>(&mut self, work: impl FnOnce(&mut Self, &mut Observer) -> T) -> Option<T> {
+        let mut observer: Box<Observer> = self.observer.take()?;
+        let result: T = work(self, &mut observer);
+        self.observer = Some(observer);
+        Some(result)
+    }
+
+    /// Runs work that may allocate or wait, and charges it to no region.
+    pub(super) fn run_uncharged<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut Observer) -> T,
+    ) -> Option<T> {
+        allocations::uncounted(|| self.while_paused(|recorder| recorder.with_observer(work)))
+    }
+}

@@ -1,0 +1,256 @@
+//! Everything that one process has recorded, and the profile that is made from it.
+
+use std::sync::OnceLock;
+use std::time::UNIX_EPOCH;
+
+use perfscope_events::machine::{Machine, Topology};
+use perfscope_events::reason::{Cause, Reason};
+use perfscope_profile::profile::{
+    Aggregate, Budget, Compensation, EventInfo, Overhead, Place, Profile, Scope,
+};
+
+use super::lock::Lock;
+use super::names::Names;
+use super::registry::Registry;
+use super::slowest::Slowest;
+use super::store::Memory;
+use super::timeline::FlightRecorder;
+use super::wide::WideScopes;
+use crate::config::Glob;
+use crate::counters::{Calibration, Location, Word};
+use crate::plan::Plan;
+use crate::record::sampling::{SamplePlan, Sampling};
+use crate::sys::clock::Clock;
+use crate::sys::usage;
+
+/// What start-up decided. It never changes, so a forked child goes on using it.
+pub struct Setup {
+    pub plan: Plan,
+    pub machine: Machine,
+    pub clock: Clock,
+    pub aggregate: Aggregate,
+    /// The machine's CPUs, if counters are to be opened on each.
+    pub cpus: Vec<u32>,
+    /// Whether to subtract the library's own instructions.
+    pub(crate) compensates: bool,
+    /// The regions that are not recorded.
+    pub skip: Vec<Glob>,
+    /// The share of a thread's time that measuring may take.
+    pub budget: Option<f64>,
+    pub sample: Option<SamplePlan>,
+    /// How many of each row's slowest calls to keep.
+    pub slowest: usize,
+    pub(crate) has_timeline: bool,
+}
+
+impl Setup {
+    /// Whether some regions may go unmeasured. Under the simulator every edge goes that way, which
+    /// pauses it early.
+    pub(crate) fn is_selective(&self) -> bool {
+        !self.skip.is_empty() || self.budget.is_some() || self.plan.is_simulated()
+    }
+
+    /// Whether anything is kept beyond each path's sums.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.sample.is_some() || self.keeps_calls()
+    }
+
+    /// Whether anything is kept of single calls.
+    pub(crate) fn keeps_calls(&self) -> bool {
+        self.slowest > 0 || self.has_timeline
+    }
+}
+
+pub struct Recording {
+    pub setup: &'static Setup,
+    pub(super) names: Names,
+    pub(super) registry: Registry,
+    pub(super) wide: WideScopes,
+    pub(super) memory: Memory,
+    pub(super) sampling: Sampling,
+    pub(super) slowest: Slowest,
+    pub(super) timeline: FlightRecorder,
+    pub(super) origin: Origin,
+    /// The process's CPU time at the last reset.
+    earlier_cpu_ns: Word,
+    /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
+    topology: Lock<Topology>,
+    /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
+    pub(crate) calibrations: [OnceLock<Calibration>; 4],
+}
+
+/// When recording began, in continuous ticks and since 1970.
+pub(super) struct Origin {
+    pub(super) tick: u64,
+    pub(super) unix_us: u64,
+}
+
+impl Recording {
+    pub fn new(setup: &'static Setup) -> Recording {
+        let recording = Recording {
+            setup,
+            names: Names::new(setup),
+            registry: Registry::default(),
+            wide: WideScopes::default(),
+            memory: Memory::default(),
+            sampling: Sampling::default(),
+            slowest: Slowest::default(),
+            timeline: FlightRecorder::default(),
+            origin: Origin {
+                tick: setup.clock.continuous_now(),
+                unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+            },
+            earlier_cpu_ns: Word::default(),
+            topology: Lock::default(),
+            calibrations: Default::default(),
+        };
+        recording.note_topology();
+        recording
+    }
+
+    /// The profile so far, but for the host's description.
+    pub fn profile(&self) -> Profile {
+        let Setup {
+            plan, aggregate, ..
+        } = self.setup;
+        let cpu_ns: Option<u64> = usage::process_cpu_ns();
+        let mut warnings: Vec<String> = plan.warnings.clone();
+        let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
+        let collected = self
+            .registry
+            .collect(self.setup, &mut warnings)
+            .unwrap_or_else(|| {
+                warnings.push(
+                    "the threads' rows are missing: a thread was stopped for good inside \
+                    perfscope, as by a signal whose handler exits"
+                        .to_owned(),
+                );
+                Default::default()
+            });
+        warnings.extend(collected.caveats.warnings());
+        let cause_of_gaps: Option<String> = collected.caveats.cause_of_missing_counts();
+        warnings.extend(wide_warnings);
+        warnings.extend(self.names.warnings(self.memory.nodes.limit));
+        if self.setup.clock.was_reset() {
+            warnings.push(
+                "the CPU's clock started again, as after a suspend; \
+                times leave out the suspend, and are otherwise whole"
+                    .to_owned(),
+            );
+        }
+
+        // The first is the cheapest way in use, which is the way of all but a few threads.
+        let calibration: Option<&Calibration> = self.calibrations.iter().find_map(OnceLock::get);
+        let mut events: Vec<EventInfo> = self.events(calibration);
+        if collected.has_fallen_back {
+            plan.note_usage_fallback(&mut events);
+        }
+        events.extend(energy_events);
+        let mut rows = collected.into_rows(events.len());
+        self.slowest.add_to(&mut rows, &mut warnings);
+        rows.extend(wide_rows);
+        let mut unavailable = plan.unavailable.clone();
+        for row in &mut rows {
+            row.counts.resize(events.len(), None);
+            if row.scope == Scope::System {
+                let counted = events
+                    .iter()
+                    .zip(&row.counts)
+                    .filter(|(_, count)| count.is_some());
+                counted.for_each(|(event, _)| drop(unavailable.remove(&event.key)));
+            }
+        }
+        for (index, event) in events.iter().enumerate() {
+            if let Some(cause) = &cause_of_gaps
+                && rows.iter().all(|row| row.count(index).is_none())
+            {
+                let reason = || Reason::new(Cause::Incomplete, cause);
+                unavailable.entry(event.key.clone()).or_insert_with(reason);
+            }
+        }
+        if rows.iter().any(|row| matches!(row.place, Place::Cpu(_))) {
+            self.note_topology();
+        }
+        let mut profile = Profile {
+            aggregate: *aggregate,
+            topology: (self.topology.with(|topology| topology.clone())).unwrap_or_default(),
+            events,
+            metrics: plan.metrics.clone(),
+            rows,
+            unavailable,
+            warnings,
+            overhead: calibration.map(|calibration| Overhead {
+                region_ns: calibration.wall_ns.whole() as f64,
+                inside_ns: calibration.wall_ns.inside as f64,
+                read_path: calibration.read_path.clone(),
+                system_call: calibration.system_call,
+                budget: (self.setup.budget).map(|share| Budget {
+                    share,
+                    stopped_ns: calibration.stopped_ns as f64,
+                }),
+            }),
+            slowest_limit: self.setup.slowest,
+            timelines: Vec::from_iter(
+                (self.setup.has_timeline.then(|| self.timeline.collect(self))).flatten(),
+            ),
+            ..Profile::default()
+        };
+        if let Some(ns) = cpu_ns {
+            profile.note_process_cpu_time(ns.saturating_sub(self.earlier_cpu_ns.get()));
+        }
+        self.wide.qualify(self.setup, &mut profile);
+        self.sampling.add_to(&mut profile, self.setup);
+        profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
+            warnings: Vec::from([error.to_string()]),
+            ..Profile::default()
+        })
+    }
+
+    fn events(&self, calibration: Option<&Calibration>) -> Vec<EventInfo> {
+        let describe = |(index, event): (usize, &crate::plan::PlannedEvent)| EventInfo {
+            compensation: calibration
+                .and_then(|costs| *costs.events.get(index)?)
+                .map(|cost| Compensation {
+                    per_call: cost.guard.inside,
+                    per_child: cost.guard.whole(),
+                }),
+            ..event.info.clone()
+        };
+        self.setup
+            .plan
+            .events
+            .iter()
+            .enumerate()
+            .map(describe)
+            .collect()
+    }
+
+    pub(crate) fn skips(&self, name: &str) -> bool {
+        self.names.intern(name).is_skipped
+    }
+
+    pub fn reset(&self) {
+        self.wide.reset(self.setup);
+        self.registry.reset(self.setup);
+        self.sampling.reset();
+        self.slowest.reset(self.registry.resets.epoch());
+        self.timeline.reset();
+        (self.earlier_cpu_ns).set(usage::process_cpu_ns().unwrap_or(0));
+    }
+
+    /// Learns where a CPU is while it is sure to be online.
+    pub(super) fn note_location(&self, location: Location) {
+        if let Location::Cpu(cpu) = location
+            && self.topology.with(|topology| topology.place(cpu).is_none()) == Some(true)
+        {
+            self.note_topology();
+        }
+    }
+
+    pub(super) fn note_topology(&self) {
+        if self.setup.aggregate.is_by_cpu() {
+            let topology = Topology::read();
+            self.topology.with(|known| known.absorb(topology));
+        }
+    }
+}

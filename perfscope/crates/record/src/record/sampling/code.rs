@@ -1,0 +1,200 @@
+//! Which file a sampled address lay in, though libraries come and go.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use perfscope_profile::profile::samples::Module;
+
+use crate::sys::sampling::loaded::{self, Changes, Object};
+
+/// Addresses in further files are unknown.
+const MOST_MODULES: usize = 10_000;
+
+/// An address as its file has it, wherever the file was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct FileAddress {
+    /// An index into [`Code::modules`].
+    pub(super) module: u32,
+    pub(super) address: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Segment {
+    range: Range<u64>,
+    bias: u64,
+    module: u32,
+    /// How many objects have been loaded after this one and are still there. `None` if it was loaded
+    /// with the program, and so stays.
+    later_objects: Option<u64>,
+}
+
+/// Where code lay at one moment.
+#[derive(Clone, Default)]
+struct Layout {
+    /// In the order of their addresses.
+    segments: Vec<Segment>,
+    changes: Changes,
+}
+
+impl Layout {
+    fn segment_at(&self, address: u64) -> Option<&Segment> {
+        let at: usize = (self.segments).partition_point(|it| it.range.end <= address);
+        (self.segments.get(at)).filter(|it| it.range.contains(&address))
+    }
+
+    fn find(&self, address: u64) -> Option<FileAddress> {
+        let segment: &Segment = self.segment_at(address)?;
+        Some(FileAddress {
+            module: segment.module,
+            address: address.wrapping_sub(segment.bias),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Code {
+    /// Every file that has been loaded.
+    pub(super) modules: Vec<Module>,
+    /// The layouts from before and after the samples that are being read.
+    before: Layout,
+    after: Layout,
+}
+
+impl Code {
+    /// Runs `look`, which picks the samples to be read, and finds the layouts on either side of them.
+    pub(super) fn surround(&mut self, mut look: impl FnMut()) {
+        if self.before.changes != self.after.changes {
+            self.before = self.after.clone();
+        }
+        // The layout must be of the same moment as the look, since it is also the next `before`.
+        for _ in 0..4 {
+            look();
+            if !self.after.segments.is_empty() && loaded::changes() == self.after.changes {
+                break;
+            }
+            self.after = self.read_layout();
+        }
+    }
+
+    /// `None` unless it is certain.
+    pub(super) fn find(&self, address: u64) -> Option<FileAddress> {
+        let (before, after): (&Layout, &Layout) = (&self.before, &self.after);
+        if before.changes.unloads == after.changes.unloads {
+            after.find(address)
+        } else if before.changes.loads == after.changes.loads {
+            before.find(address)
+        } else {
+            // Others may have come and gone at this address, even if the same library is there again.
+            // But objects are listed as they were loaded, so the new ones are among the last.
+            let loads: u64 = after.changes.loads.wrapping_sub(before.changes.loads);
+            let later_objects: Option<u64> = after.segment_at(address)?.later_objects;
+            after
+                .find(address)
+                .filter(|_| later_objects.is_none_or(|later| later >= loads))
+        }
+    }
+
+    fn read_layout(&mut self) -> Layout {
+        let (objects, changes) = loaded::objects();
+        let mut segments: Vec<Segment> = Vec::new();
+        let (count, permanent) = (
+            objects.len(),
+            objects.iter().rposition(|it| it.is_permanent),
+        );
+        for (index, object) in objects.into_iter().enumerate() {
+            let later_objects = (Some(index) > permanent).then_some((count - 1 - index) as u64);
+            let Some(module) = self.index_of(&object) else {
+                continue;
+            };
+            for range in object.code {
+                let at: usize = segments.partition_point(|it| it.range.start < range.start);
+                let segment = Segment {
+                    range,
+                    bias: object.bias,
+                    module,
+                    later_objects,
+                };
+                segments.insert(at, segment);
+            }
+        }
+        Layout { segments, changes }
+    }
+
+    fn index_of(&mut self, object: &Object) -> Option<u32> {
+        // While nothing is unloaded the file cannot be another, whatever now has its name.
+        let known: Option<FileAddress> = (object.code.first())
+            .and_then(|code| self.after.find(code.start))
+            .filter(|_| loaded::changes().unloads == self.after.changes.unloads);
+        if let Some(known) = known {
+            return Some(known.module);
+        }
+        let module: Module = describe(object);
+        let index: usize =
+            (self.modules.iter().position(|known| *known == module)).unwrap_or(self.modules.len());
+        if index == self.modules.len() && index < MOST_MODULES {
+            self.modules.push(module);
+        }
+        (index < MOST_MODULES).then_some(index as u32)
+    }
+}
+
+fn describe(object: &Object) -> Module {
+    // This link leads to the running file even after it has been replaced.
+    let file: &Path = (object.name.as_deref()).unwrap_or(Path::new("/proc/self/exe"));
+    let path: PathBuf = match &object.name {
+        None => file.read_link().unwrap_or_else(|_| file.to_owned()),
+        // The kernel's own library has a name, and no file.
+        Some(name) if !name.to_string_lossy().contains('/') && !name.exists() => {
+            Module::VDSO.into()
+        }
+        Some(name) => std::path::absolute(name).unwrap_or_else(|_| name.clone()),
+    };
+    let path = path.to_string_lossy();
+    let has_id: bool = !object.build_id.is_empty();
+    Module {
+        path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
+        build_id: has_id.then(|| Module::spell_build_id(&object.build_id)),
+        stamp: (file.metadata().ok().filter(|_| !has_id)).and_then(|it| Module::stamp_of(&it)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A program at 0, and perhaps a library at 1000.
+    fn layout(library: Option<u32>, loads: u64, unloads: u64) -> Layout {
+        let segment = |start: u64, module: u32| Segment {
+            range: start..start + 100,
+            bias: start,
+            module,
+            later_objects: (module > 0).then_some(0),
+        };
+        let library: Option<Segment> = library.map(|module| segment(1000, module));
+        Layout {
+            segments: [segment(0, 0)].into_iter().chain(library).collect(),
+            changes: Changes { loads, unloads },
+        }
+    }
+
+    #[test]
+    fn an_address_has_a_file_only_if_no_other_can_have_been_there() {
+        for (before, after, module) in [
+            (layout(None, 1, 0), layout(Some(1), 2, 0), Some(1)),
+            (layout(Some(1), 2, 0), layout(None, 2, 1), Some(1)),
+            (layout(Some(1), 2, 0), layout(Some(2), 3, 1), None),
+            (layout(None, 1, 0), layout(Some(2), 3, 1), None),
+            (layout(Some(1), 2, 0), layout(Some(1), 4, 2), None),
+        ] {
+            let modules: Vec<Module> = Vec::new();
+            let code = Code {
+                modules: modules,
+                before,
+                after,
+            };
+            let found = |address: u64| code.find(address).map(|it| (it.module, it.address));
+            assert_eq!(found(1005), module.map(|module| (module, 5)));
+            assert_eq!((found(7), found(100)), (Some((0, 7)), None));
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! What to sample and how often, or why it cannot be done.
+
+use std::io;
+
+use perfscope_events::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
+use perfscope_events::machine::{Machine, parse_number};
+use perfscope_events::reason::{Cause, Reason};
+use perfscope_events::tables::Resolver;
+
+use crate::config::Config;
+use crate::plan::{self, Plan, refusal};
+use crate::sys::perf::{Attributes, Rate};
+use crate::sys::sampling::Ring;
+
+/// Just off 1 kHz, so that samples do not keep step with the kernel's tick or the program's timers.
+const HERTZ: u64 = 999;
+
+/// The kernel's timer goes no faster, whatever it is asked for.
+const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+
+/// What start-up decided about `PERFSCOPE_SAMPLE`.
+pub struct SamplePlan {
+    /// As it was spelled, less its period.
+    pub(super) name: String,
+    pub(super) method: Result<Method, Reason>,
+}
+
+/// A way to sample that the kernel has accepted.
+pub(super) struct Method {
+    /// One for each kind of core that has the event.
+    pub(super) events: Vec<Attributes>,
+    pub(super) rate: Rate,
+    pub(super) is_clock: bool,
+    pub(super) is_hardware: bool,
+    /// Whether nothing keeps samples from coming much faster than [`HERTZ`].
+    pub(super) may_burst: bool,
+}
+
+/// The setting, before the kernel is asked.
+struct Choice {
+    name: String,
+    period: Option<u64>,
+    event: Result<Event, Reason>,
+}
+
+impl SamplePlan {
+    /// `None` if nothing is to be sampled. An error is a mistake in the setting.
+    pub fn new(
+        config: &Config,
+        machine: &Machine,
+        plan: &Plan,
+    ) -> Result<Option<SamplePlan>, String> {
+        let Some(text) = &config.sample else {
+            return Ok(None);
+        };
+        let Choice {
+            name,
+            period,
+            event,
+        } = Choice::parse(text, config, machine)?;
+        let method = event.and_then(|event| Method::find(&event, period, machine, plan));
+        Ok(Some(SamplePlan { name, method }))
+    }
+
+    /// Why nothing will be sampled, if so.
+    pub fn obstacle(&self) -> Option<&Reason> {
+        self.method.as_ref().err()
+    }
+
+    /// Finds a mistake in the setting, with no call to the kernel.
+    pub fn check(config: &Config) -> Result<(), String> {
+        config.sample.as_ref().map_or(Ok(()), |text| {
+            let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
+            Choice::parse(text, config, &machine).map(drop)
+        })
+    }
+}
+
+impl Choice {
+    fn parse(text: &str, config: &Config, machine: &Machine) -> Result<Choice, String> {
+        let resolver = Resolver::new(machine, config.pmu_events.as_deref());
+        let mut members = (resolver.list(text).into_iter()).flat_map(|group| group.members);
+        let (Some((name, event)), None) = (members.next(), members.next()) else {
+            return Err(format!("`{text}`: give one event, such as task-clock"));
+        };
+        if let Err(EventError::Invalid(mistake)) = event {
+            return Err(mistake.message);
+        }
+        let period: Option<u64> = period_in(text)?;
+        for encoding in event.iter().flat_map(|event| &event.encodings) {
+            if !matches!(
+                encoding.class,
+                Class::Software | Class::Core | Class::Tracepoint | Class::Breakpoint
+            ) {
+                return Err(format!(
+                    "`{name}` can be counted, but not sampled; try task-clock or page-faults"
+                ));
+            }
+            if is_clock(encoding) && period.is_some_and(|it| it < SHORTEST_CLOCK_PERIOD) {
+                return Err(format!(
+                    "`{text}`: a clock's period is in nanoseconds, from {SHORTEST_CLOCK_PERIOD}"
+                ));
+            }
+        }
+        Ok(Choice {
+            name: without_period(&name),
+            period,
+            event: event.map_err(Reason::from),
+        })
+    }
+}
+
+/// The value of a `period` term.
+fn period_value(term: &str) -> Option<&str> {
+    let (key, value) = term.split_once('=')?;
+    (key.trim().eq_ignore_ascii_case("period")).then_some(value.trim())
+}
+
+fn period_in(text: &str) -> Result<Option<u64>, String> {
+    let parse = |value: &str| {
+        (parse_number(value).filter(|period| (1..1 << 63).contains(period)))
+            .ok_or_else(|| format!("`{text}`: the period must be a whole number above 0"))
+    };
+    let value: Option<&str> = text.rsplit(['/', ',']).find_map(period_value);
+    value.map(parse).transpose()
+}
+
+/// `page-faults` for `page-faults/period=9/`, which is the name of the event that is counted.
+fn without_period(name: &str) -> String {
+    match name.splitn(3, '/').collect::<Vec<&str>>()[..] {
+        [event, term, modifiers] if !term.contains(',') && period_value(term).is_some() => {
+            let colon: &str = if modifiers.is_empty() { "" } else { ":" };
+            [event, colon, modifiers.trim_start_matches(':')].concat()
+        }
+        [pmu, terms, modifiers] => {
+            let others = terms.split(',').filter(|term| period_value(term).is_none());
+            [pmu, &Vec::from_iter(others).join(","), modifiers].join("/")
+        }
+        _ => name.to_owned(),
+    }
+}
+
+fn is_one_of(names: &[&str], encoding: &Encoding) -> bool {
+    (names.iter()).any(|name| generic_code(name) == Some((encoding.kind, encoding.config)))
+}
+
+fn is_clock(encoding: &Encoding) -> bool {
+    is_one_of(&["task-clock", "cpu-clock"], encoding)
+}
+
+/// With the kernel excluded, such an event would open and never be sampled.
+fn happens_in_kernel(encoding: &Encoding) -> bool {
+    let switches: [&str; 3] = ["context-switches", "cpu-migrations", "cgroup-switches"];
+    encoding.class == Class::Tracepoint || is_one_of(&switches, encoding)
+}
+
+impl Method {
+    fn find(
+        event: &Event,
+        period: Option<u64>,
+        machine: &Machine,
+        plan: &Plan,
+    ) -> Result<Method, Reason> {
+        let is_hardware: bool = event.encodings.iter().any(|it| it.class == Class::Core);
+        let distrust = (plan.unavailable.values())
+            .find(|reason| is_hardware && *reason.cause() == Cause::Untrustworthy);
+        if let Some(reason) = plan.refusal.as_ref().or(distrust) {
+            return Err(reason.clone());
+        }
+        let is_clock: bool = event.encodings.iter().any(is_clock);
+        let rate: Rate = match period {
+            Some(period) => Rate::Period(period),
+            None if is_clock => Rate::Period(1_000_000_000 / HERTZ),
+            None if is_hardware => Rate::Frequency(HERTZ),
+            // Faults come in bursts, which a period that adapts would follow too late.
+            None => Rate::Period(1),
+        };
+        // A core PMU whose CPUs are all offline stays in sysfs, but opens nothing.
+        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(Vec::new()));
+        let events = online.map(|encoding| negotiate(encoding, rate, machine));
+        let events: Vec<Attributes> = events.collect::<Result<_, _>>()?;
+        if events.is_empty() {
+            return Err(Reason::unsupported("its CPUs are all offline"));
+        }
+        Ok(Method {
+            events,
+            rate,
+            is_clock,
+            is_hardware,
+            may_burst: period.is_some() || !(is_clock || is_hardware),
+        })
+    }
+
+    pub(super) fn is_user_only(&self) -> bool {
+        self.events.iter().any(|event| event.exclude_kernel)
+    }
+}
+
+/// Attributes that the kernel accepts: with its own share if that may be had.
+fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attributes, Reason> {
+    if happens_in_kernel(encoding) && encoding.exclude_kernel {
+        let explanation: &str = "this event happens only in the kernel, which `:u` leaves out";
+        return Err(Reason::unsupported(explanation));
+    }
+    let opens = |event: Attributes| Ring::open_events(std::slice::from_ref(&event)).map(|_| event);
+    let opens_at_some_level = |event: Attributes| match opens(event.clone()) {
+        Err(error)
+            if error.kind() == io::ErrorKind::PermissionDenied
+                && !encoding.levels_given
+                && !happens_in_kernel(encoding) =>
+        {
+            opens(Attributes {
+                exclude_kernel: true,
+                exclude_hv: true,
+                ..event
+            })
+        }
+        other => other,
+    };
+    let wanted = Attributes {
+        sample_stacks: Some(rate),
+        ..plan::attributes(encoding)
+    };
+    let by_other_name = |error: io::Error| {
+        let own: Encoding = (error.raw_os_error() == Some(libc::ENOENT))
+            .then(|| by_own_type(machine, encoding.kind, encoding.config))
+            .flatten()
+            .ok_or(error)?;
+        let mut event: Attributes = wanted.clone();
+        (event.kind, event.config[0]) = (own.kind, own.config);
+        opens_at_some_level(event)
+    };
+    let explain = |error: io::Error| {
+        let counted = Attributes {
+            exclude_kernel: true,
+            exclude_hv: true,
+            ..plan::attributes(encoding)
+        };
+        match error.raw_os_error() {
+            Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(counted.clone()).is_ok() => {
+                Reason::unsupported("this machine counts the event, but will not sample it")
+                    .with_remedy(
+                        "sample task-clock, or check that kernel.perf_event_max_sample_rate is \
+                         at least 1000",
+                    )
+            }
+            // The usual remedy offers a simulator, which cannot sample.
+            Some(_) if encoding.class == Class::Core && machine.core_pmus().is_empty() => {
+                Reason::unsupported("this machine exposes no hardware counters (virtual machine?)")
+                    .with_remedy("sample task-clock, or use bare metal or a virtual PMU")
+            }
+            _ => refusal::of_event(&error, encoding.class, machine),
+        }
+    };
+    (opens_at_some_level(wanted.clone()).or_else(by_other_name)).map_err(explain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_is_no_part_of_the_events_name() {
+        for (text, name, period) in [
+            ("page-faults", "page-faults", None),
+            ("page-faults/period=7/", "page-faults", Some(7)),
+            ("cycles/Period = 0x10/u", "cycles:u", Some(16)),
+            ("cpu/event=1,period=9/", "cpu/event=1/", Some(9)),
+        ] {
+            assert_eq!(
+                (&*without_period(text), period_in(text)),
+                (name, Ok(period))
+            );
+        }
+        assert!(period_in("cycles/period=0/").is_err());
+    }
+}

@@ -1,0 +1,116 @@
+//! A whole recording against a simulated kernel, from the edges of regions to the profile.
+
+mod memory;
+mod refused;
+mod stopped;
+mod suspend;
+
+use std::cell::Cell;
+
+use perfscope_profile::profile::Profile;
+
+use super::store::Memory;
+use super::{OwnedRecorder, Recording, Setup, Site, Token};
+use crate::config::Config;
+use crate::sys::clock::Clock;
+use crate::sys::kernel::simulated::{self, Kernel, Simulation, Style};
+use crate::sys::threads::SIMULATED_THREAD_ID;
+
+const US: u64 = 1_000;
+const MS: u64 = 1_000_000;
+
+fn kernel<T>(action: impl FnOnce(&mut Kernel) -> T) -> T {
+    simulated::with(action).unwrap()
+}
+
+#[track_caller]
+fn assert_near(actual: Option<u64>, expected: u64, tolerance: u64) {
+    assert!(
+        actual.is_some_and(|actual| actual.abs_diff(expected) <= tolerance),
+        "{actual:?} is not within {tolerance} of {expected}"
+    );
+}
+
+#[track_caller]
+fn assert_warns_once(profile: &Profile, words: &str) {
+    let warnings = profile.warnings();
+    let matching = warnings.iter().filter(|warning| warning.contains(words));
+    assert_eq!(matching.count(), 1, "{words:?} in {warnings:?}");
+}
+
+/// A process that counts software events on a machine with no PMU.
+struct Process {
+    recording: &'static Recording,
+    threads: Cell<u32>,
+    _simulation: Simulation,
+}
+
+impl Process {
+    fn new() -> Process {
+        Process::with(Config::new(), Memory::default())
+    }
+
+    fn with(config: Config, memory: Memory) -> Process {
+        let simulation = Simulation::install(simulated::Setup::new(Style::X86, 1, Vec::new()));
+        let (mut setup, _) =
+            Setup::from_config(&config.events("task-clock,page-faults,context-switches"));
+        setup.clock = Clock::simulated();
+        let mut recording = Recording::new(Box::leak(Box::new(setup)));
+        recording.memory = memory;
+        Process {
+            recording: Box::leak(Box::new(recording)),
+            threads: Cell::new(0),
+            _simulation: simulation,
+        }
+    }
+
+    /// The simulated kernel has one thread, so these take turns.
+    fn thread(&self) -> Thread {
+        let mut recorder = OwnedRecorder::new(self.recording);
+        self.threads.update(|threads| threads + 1);
+        SIMULATED_THREAD_ID.set(Some(self.threads.get()));
+        recorder.publish(None);
+        SIMULATED_THREAD_ID.set(None);
+        Thread(Some(recorder))
+    }
+
+    fn profile(&self) -> Profile {
+        self.recording.profile()
+    }
+}
+
+/// Ends when it is dropped.
+struct Thread(Option<Box<OwnedRecorder>>);
+
+impl Thread {
+    fn recorder(&mut self) -> &mut OwnedRecorder {
+        self.0.as_mut().unwrap()
+    }
+
+    /// Tries the hot path first, as a guard does.
+    fn enter(&mut self, name: &str) -> Token {
+        self.recorder().lend(|recorder| {
+            let site: &Site =
+                (recorder.find_site(name)).unwrap_or_else(|| recorder.make_site(name));
+            (recorder.enter_quickly(site)).unwrap_or_else(|| recorder.enter(site))
+        })
+    }
+
+    fn exit(&mut self, token: Token) {
+        self.recorder().lend(|recorder| {
+            (recorder.exit_quickly(token)).unwrap_or_else(|| recorder.exit(token))
+        });
+    }
+
+    fn call(&mut self, name: &str, body: impl FnOnce(&mut Kernel)) {
+        let token = self.enter(name);
+        kernel(body);
+        self.exit(token);
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.0.take().unwrap().retire();
+    }
+}

@@ -1,0 +1,295 @@
+//! A flight recorder of the latest calls and polls.
+//!
+//! Each thread fills a chunk of its own, and then adds a copy to the process's queue, from which the
+//! oldest are dropped. A chunk has a lock, for which only a snapshot ever competes.
+
+use std::collections::BTreeMap;
+use std::collections::VecDeque;
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::Arc;
+
+use perfscope_os::process;
+use perfscope_profile::profile::{self, SliceKind, Tally, Timeline, Track};
+use rustc_hash::FxHashMap;
+
+use super::history::MAX_LABEL_BYTES;
+use super::lock::Lock;
+use super::names::Path;
+use super::recording::Recording;
+use crate::counters::{Amounts, Calibration, Coverage, Sums, Unmeasured};
+use crate::sys::threads;
+
+/// The most that the queue holds. Each running thread's chunk comes on top.
+const MAX_BYTES: usize = 8 << 20;
+
+/// A chunk is full when any of these is. Together they are 36 KB.
+const CHUNK_SLICES: usize = 512;
+const CHUNK_WORDS: usize = 1536;
+const CHUNK_TEXT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub(super) struct Slice {
+    path: &'static Path,
+    /// In continuous ticks.
+    began: u64,
+    ended: u64,
+    /// Without the library's own work.
+    ticks: u64,
+    /// How many of the chunk's words are its amounts. It has none if only time passed.
+    words: u32,
+    label_bytes: u8,
+    kind: SliceKind,
+}
+
+impl Slice {
+    #[inline(always)]
+    pub(super) fn new(path: &'static Path, kind: SliceKind, span: Range<u64>, ticks: u64) -> Slice {
+        Slice {
+            path,
+            began: span.start,
+            ended: span.end,
+            ticks,
+            words: 0,
+            label_bytes: 0,
+            kind,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Chunk {
+    /// `None` until the thread is published.
+    thread: Option<Arc<Thread>>,
+    slices: Vec<Slice>,
+    words: Vec<u64>,
+    text: String,
+}
+
+struct Thread {
+    id: u32,
+    name: String,
+    coverage: Arc<Coverage>,
+    calibration: Option<&'static Calibration>,
+}
+
+impl Chunk {
+    fn bytes(&self) -> usize {
+        size_of::<Chunk>()
+            + size_of::<Thread>()
+            + size_of_val(&*self.slices)
+            + size_of_val(&*self.words)
+            + self.text.len()
+    }
+
+    fn clear(&mut self) {
+        self.slices.clear();
+        self.words.clear();
+        self.text.clear();
+    }
+}
+
+#[derive(Default)]
+pub(super) struct FlightRecorder(Lock<Chunks>);
+
+#[derive(Clone, Default)]
+struct Chunks {
+    /// The oldest first.
+    full: VecDeque<Arc<Chunk>>,
+    bytes: usize,
+    dropped: u64,
+    /// By thread id.
+    current: FxHashMap<u32, Arc<Lock<Chunk>>>,
+}
+
+/// One thread's end of the recorder.
+pub(super) struct Writer {
+    chunk: Arc<Lock<Chunk>>,
+    recorder: Option<&'static FlightRecorder>,
+}
+
+impl Writer {
+    pub(super) fn new() -> Writer {
+        let mut chunk = Chunk::default();
+        // Written once, so that no page of it is first touched inside a region.
+        chunk.slices.reserve_exact(CHUNK_SLICES);
+        chunk
+            .slices
+            .spare_capacity_mut()
+            .fill(black_box(std::mem::MaybeUninit::zeroed()));
+        chunk.words = vec![1; CHUNK_WORDS];
+        chunk.text = "1".repeat(CHUNK_TEXT_BYTES);
+        black_box(&mut chunk).clear();
+        Writer {
+            chunk: Arc::new(Lock::new(chunk)),
+            recorder: None,
+        }
+    }
+
+    /// Throws away what calibration wrote, and shows the thread to snapshots.
+    pub(super) fn publish(
+        &mut self,
+        recording: &'static Recording,
+        coverage: &Arc<Coverage>,
+        calibration: Option<&'static Calibration>,
+    ) {
+        let thread = Thread {
+            id: threads::thread_id(),
+            name: threads::this_thread_name(),
+            coverage: Arc::clone(coverage),
+            calibration,
+        };
+        let id: u32 = thread.id;
+        self.chunk.with(|chunk| {
+            chunk.clear();
+            chunk.thread = Some(Arc::new(thread));
+        });
+        (recording.timeline.0).with(|chunks| chunks.current.insert(id, Arc::clone(&self.chunk)));
+        self.recorder = Some(&recording.timeline);
+    }
+
+    /// Returns whether the chunk has to be handed over before the next.
+    #[inline(always)]
+    pub(super) fn push(&self, mut slice: Slice, amounts: Option<&Amounts>, label: &str) -> bool {
+        let push = |chunk: &mut Chunk| {
+            if let Some(amounts) = amounts {
+                let Unmeasured { frames, shortcuts } = amounts.unmeasured;
+                chunk
+                    .words
+                    .extend([amounts.switched_ticks, frames, shortcuts]);
+                chunk.words.extend_from_slice(&amounts.slots);
+                slice.words = 3 + amounts.slots.len() as u32;
+            }
+            chunk.text.push_str(label);
+            slice.label_bytes = label.len() as u8;
+            chunk.slices.push(slice);
+            chunk.slices.len() >= CHUNK_SLICES
+                || chunk.words.len() + slice.words as usize > CHUNK_WORDS
+                || chunk.text.len() + MAX_LABEL_BYTES > CHUNK_TEXT_BYTES
+        };
+        self.chunk.with(push).unwrap_or(false)
+    }
+
+    /// Moves the chunk's slices to the queue.
+    pub(super) fn hand_over(&self) {
+        let Some(recorder) = self.recorder else {
+            self.chunk.with(Chunk::clear);
+            return;
+        };
+        // Under the queue's lock, so that a snapshot finds each slice just once.
+        recorder.0.with(|chunks| {
+            self.chunk.with(|chunk| {
+                chunks.bytes += chunk.bytes();
+                chunks.full.push_back(Arc::new(chunk.clone()));
+                chunk.clear();
+            });
+            while chunks.bytes > MAX_BYTES
+                && let Some(oldest) = chunks.full.pop_front()
+            {
+                chunks.bytes -= oldest.bytes();
+                chunks.dropped += oldest.slices.len() as u64;
+            }
+        });
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.hand_over();
+        if let Some(recorder) = self.recorder {
+            recorder
+                .0
+                .with(|chunks| chunks.current.remove(&threads::thread_id()));
+        }
+    }
+}
+
+impl FlightRecorder {
+    pub(super) fn reset(&self) {
+        self.0.with(|chunks| {
+            chunks.full.clear();
+            (chunks.bytes, chunks.dropped) = (0, 0);
+            (chunks.current.values()).for_each(|chunk| _ = chunk.with(Chunk::clear));
+        });
+    }
+
+    pub(super) fn collect(&self, recording: &Recording) -> Option<Timeline> {
+        let (chunks, dropped): (Vec<Arc<Chunk>>, u64) = self.0.with(|chunks| {
+            let current =
+                (chunks.current.values()).filter_map(|it| it.with(|it| Arc::new(it.clone())));
+            (
+                chunks.full.iter().cloned().chain(current).collect(),
+                chunks.dropped,
+            )
+        })?;
+        let events = recording.setup.plan.events.iter();
+        let mut timeline = Timeline {
+            pid: process::id(),
+            started_us: recording.origin.unix_us,
+            events: events.map(|event| event.info.key.clone()).collect(),
+            dropped,
+            ..Timeline::default()
+        };
+        let mut names: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut tracks: BTreeMap<u32, usize> = BTreeMap::new();
+        for chunk in chunks.iter().filter(|chunk| !chunk.slices.is_empty()) {
+            let thread: &Thread = chunk.thread.as_deref()?;
+            let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
+                let (id, name, slices) = (thread.id, thread.name.clone(), Vec::new());
+                timeline.tracks.push(Track { id, name, slices });
+                timeline.tracks.len() - 1
+            });
+            let (mut words, mut text): (&[u64], &str) = (&chunk.words, &chunk.text);
+            for slice in &chunk.slices {
+                let name: usize = *names.entry(&slice.path.name.text).or_insert_with(|| {
+                    timeline.names.push(slice.path.name.text.to_string());
+                    timeline.names.len() - 1
+                });
+                let own_words: &[u64] = words.split_off(..slice.words as usize)?;
+                let label: &str;
+                (label, text) = text.split_at_checked(slice.label_bytes.into())?;
+                let ns = |tick: u64| {
+                    recording
+                        .setup
+                        .clock
+                        .to_ns(tick.saturating_sub(recording.origin.tick))
+                };
+                timeline.tracks[track].slices.push(profile::Slice(
+                    name,
+                    slice.kind,
+                    ns(slice.began),
+                    ns(slice.ended).saturating_sub(ns(slice.began)),
+                    counts(slice, own_words, thread, recording),
+                    label.into(),
+                ));
+            }
+        }
+        Some(timeline)
+    }
+}
+
+fn counts(
+    slice: &Slice,
+    words: &[u64],
+    thread: &Thread,
+    recording: &Recording,
+) -> Box<[Option<u64>]> {
+    let (plan, clock) = (&recording.setup.plan, recording.setup.clock);
+    let mut amounts: Amounts = match *words {
+        [switched_ticks, frames, shortcuts, ref slots @ ..] => Amounts {
+            switched_ticks,
+            unmeasured: Unmeasured { frames, shortcuts },
+            slots: slots.to_vec(),
+            ..Amounts::default()
+        },
+        _ => Amounts::zero(plan.slot_count),
+    };
+    amounts.running_ticks = slice.ticks.saturating_sub(amounts.switched_ticks);
+    let tallies: Vec<Option<Tally>> = Sums::new(&amounts, plan, clock).tallies_of_stretch(
+        plan,
+        &thread.coverage,
+        thread.calibration,
+        |cost| cost.general.inside,
+    );
+    (tallies.iter().map(|tally| tally.as_ref()?.exact())).collect()
+}

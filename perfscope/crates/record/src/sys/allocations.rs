@@ -1,0 +1,247 @@
+//! The running totals that `perfscope::Allocator` keeps for each thread, and for the process.
+//!
+//! An allocation usually costs two additions to thread-local words, and one comparison with
+//! [`NEWS`]. Everything rarer makes that comparison fail: a reset, a process scope, or the library's
+//! own work. Nothing here allocates, takes a lock or has a destructor, so it works at any point in a
+//! thread's life.
+
+use std::cell::Cell;
+use std::hint::black_box;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Allocations, frees, and then the bytes of each. An event's `config` is its index here.
+///
+/// A count is not next to its bytes, since the compiler would then add both with slower vector
+/// instructions.
+pub(crate) type Totals = [u64; FIELDS];
+pub(crate) const FIELDS: usize = 4;
+
+/// The index of a count in [`Totals`]. Its bytes are [`TO_BYTES`] further on.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Allocation = 0,
+    Free = 1,
+}
+
+const TO_BYTES: usize = 2;
+
+/// On cache lines of its own.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+/// The number of resets in the upper half, and of [`ProcessWatch`]es in the lower.
+static NEWS: Apart<AtomicU64> = Apart(AtomicU64::new(0));
+const ONE_RESET: u64 = 1 << 32;
+
+/// What all threads did while the process was watched, spread out so that they seldom contend.
+static PROCESS: [Apart<[AtomicU64; FIELDS]>; 16] =
+    [const { Apart([const { AtomicU64::new(0) }; FIELDS]) }; 16];
+
+struct ThisThread {
+    totals: [Cell<u64>; FIELDS],
+    /// The value of [`NEWS`] that needs nothing done, or [`UNCOUNTED`].
+    old_news: Cell<u64>,
+    /// How many resets this thread knows of, and its totals at the last.
+    resets: Cell<u64>,
+    totals_at_reset: Cell<Totals>,
+    has_left_one_out: Cell<bool>,
+}
+
+/// The library is at work. [`NEWS`] never has this value.
+const UNCOUNTED: u64 = u64::MAX;
+
+thread_local! {
+    static THIS: ThisThread = const {
+        ThisThread {
+            totals: [const { Cell::new(0) }; FIELDS],
+            old_news: Cell::new(0),
+            resets: Cell::new(0),
+            totals_at_reset: Cell::new([0; FIELDS]),
+            has_left_one_out: Cell::new(false),
+        }
+    };
+}
+
+impl ThisThread {
+    #[inline(always)]
+    fn totals(&self) -> Totals {
+        // The compiler takes it that an allocator changes no memory that other code can see.
+        black_box(self).totals.each_ref().map(Cell::get)
+    }
+
+    fn catch_up(&self, news: u64) {
+        if self.resets.replace(news / ONE_RESET) != news / ONE_RESET {
+            self.totals_at_reset.set(self.totals());
+        }
+    }
+}
+
+/// Whether a change needs [`add`], and not just [`add_to_thread`].
+#[inline(always)]
+pub(crate) fn has_news() -> bool {
+    NEWS.0.load(Ordering::Relaxed) != THIS.with(|this| this.old_news.get())
+}
+
+#[inline(always)]
+pub(crate) fn add_to_thread(change: Change, count: u64, bytes: u64) {
+    THIS.with(|this| {
+        this.totals[change as usize].update(|total| total.wrapping_add(count));
+        this.totals[change as usize + TO_BYTES].update(|total| total.wrapping_add(bytes));
+    });
+}
+
+/// Counts `count` changes of `bytes` in all. Both wrap around, so they can be taken back. False if
+/// they were the library's own.
+pub fn add(change: Change, count: u64, bytes: u64) -> bool {
+    THIS.with(|this| {
+        if this.old_news.get() == UNCOUNTED {
+            this.has_left_one_out.set(true);
+            return false;
+        }
+        let news: u64 = NEWS.0.load(Ordering::Relaxed);
+        this.catch_up(news);
+        if news.is_multiple_of(ONE_RESET) {
+            this.old_news.set(news);
+        } else {
+            let hash: u64 =
+                (std::ptr::from_ref(this).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let Apart(totals) = &PROCESS[(hash >> 60) as usize];
+            totals[change as usize].fetch_add(count, Ordering::Relaxed);
+            totals[change as usize + TO_BYTES].fetch_add(bytes, Ordering::Relaxed);
+        }
+        add_to_thread(change, count, bytes);
+        true
+    })
+}
+
+#[inline(always)]
+pub fn of_this_thread() -> Totals {
+    THIS.with(ThisThread::totals)
+}
+
+/// Has each thread keep its totals as they are now, before it next changes them.
+pub(crate) fn note_reset() {
+    NEWS.0.fetch_add(ONE_RESET, Ordering::Relaxed);
+}
+
+/// The calling thread's totals at the last [`note_reset`], on whichever thread that was.
+pub(crate) fn at_last_reset() -> Totals {
+    THIS.with(|this| {
+        this.catch_up(NEWS.0.load(Ordering::Relaxed));
+        this.totals_at_reset.get()
+    })
+}
+
+/// Runs the library's own `work`, and leaves its allocations out of every total.
+#[inline(always)]
+pub fn uncounted<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(u64);
+    impl Drop for Restore {
+        #[inline(always)]
+        fn drop(&mut self) {
+            THIS.with(|this| this.old_news.set(self.0));
+        }
+    }
+    // The fences keep the compiler from moving an allocation across either store.
+    let _restore = Restore(THIS.with(|this| this.old_news.replace(UNCOUNTED)));
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    let result: T = work();
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    result
+}
+
+/// Whether the global allocator is, or goes through, a `perfscope::Allocator`.
+pub(crate) fn are_counted() -> bool {
+    uncounted(|| {
+        THIS.with(|this| black_box(this).has_left_one_out.set(false));
+        drop(black_box(Box::new(0_u8)));
+        THIS.with(|this| black_box(this).has_left_one_out.get())
+    })
+}
+
+/// Keeps totals for the whole process, for as long as it lives.
+#[derive(Debug)]
+pub(crate) struct ProcessWatch {
+    start: Totals,
+}
+
+impl ProcessWatch {
+    pub fn start() -> ProcessWatch {
+        NEWS.0.fetch_add(1, Ordering::SeqCst);
+        ProcessWatch {
+            start: of_process(),
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.start = of_process();
+    }
+
+    pub(crate) fn since_start(&self) -> Totals {
+        let now: Totals = of_process();
+        // A change that is taken back ahead of time makes a total dip for an instant.
+        std::array::from_fn(|at| (now[at].wrapping_sub(self.start[at]) as i64).max(0) as u64)
+    }
+}
+
+impl Drop for ProcessWatch {
+    fn drop(&mut self) {
+        NEWS.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn of_process() -> Totals {
+    std::array::from_fn(|at| {
+        let parts = PROCESS
+            .iter()
+            .map(|part| part.0[at].load(Ordering::Relaxed));
+        parts.fold(0, u64::wrapping_add)
+    })
+}
+
+/// A vector that the library fills and the program may clone or drop, none of which is counted.
+#[derive(Debug)]
+pub(crate) struct UncountedVec<T>(pub Vec<T>);
+
+impl<T> Default for UncountedVec<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        UncountedVec(Vec::new())
+    }
+}
+
+impl<T: Clone> Clone for UncountedVec<T> {
+    fn clone(&self) -> Self {
+        UncountedVec(uncounted(|| self.0.clone()))
+    }
+}
+
+impl<T> Drop for UncountedVec<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn free<T>(items: &mut Vec<T>) {
+            uncounted(|| *items = Vec::new());
+        }
+        if self.0.capacity() > 0 {
+            free(&mut self.0);
+        }
+    }
+}
+
+impl<T> Deref for UncountedVec<T> {
+    type Target = Vec<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for UncountedVec<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}

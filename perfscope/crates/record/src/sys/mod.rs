@@ -1,0 +1,23 @@
+//! The system interface. Nearly all of the crate's `unsafe` code is here.
+
+pub mod allocations;
+pub mod callgrind;
+pub mod clock;
+pub mod descriptors;
+pub(crate) mod forks;
+pub mod kernel;
+pub(crate) mod mappings;
+pub mod page;
+pub mod panics;
+pub mod perf;
+pub(crate) mod plugin;
+pub mod register;
+pub(crate) mod rehearsal;
+pub mod sampling;
+pub(crate) mod schedstat;
+pub mod signal;
+pub mod stack;
+mod suspend;
+pub mod threads;
+pub mod usage;
+pub mod workload;

@@ -1,0 +1,231 @@
+//! An event's mapped header page, and the kernel's protocol for reading a counter through it.
+
+use std::io;
+use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use super::{descriptors, kernel, mappings, register, signal};
+
+/// The fields of `perf_event_mmap_page` that are read here, at the kernel's offsets.
+#[repr(C)]
+pub(super) struct Header {
+    _versions: [u32; 2],
+    pub(super) lock: u32,
+    pub(super) index: u32,
+    pub(super) offset: i64,
+    _times: [u64; 2],
+    pub(super) capabilities: u64,
+    pub(super) pmc_width: u16,
+    _unread: [u8; 974],
+    pub(super) data_head: u64,
+    pub(super) data_tail: u64,
+}
+
+/// `cap_user_rdpmc`. Registers are read only on little-endian machines, where it is bit 2.
+pub(super) const MAY_READ_REGISTER: u64 = 1 << 2;
+
+/// How far [`PageView::head`] moves for a sample with no fields: one `perf_event_header`.
+pub(crate) const EMPTY_SAMPLE_BYTES: u64 = 8;
+
+/// Under a debugger every step is a context switch, and an unbounded retry would never end.
+const READ_ATTEMPTS: u32 = 8;
+
+/// Owns a mapping.
+#[derive(Debug)]
+pub struct Page {
+    header: NonNull<Header>,
+    pages: usize,
+    generation: u32,
+    listed: Option<&'static mappings::Entry>,
+}
+
+// SAFETY: the mapping belongs to the process. Counts are read through `Page::view`, whose contract
+// keeps that to the thread that the event counts, and a sample ring's positions are atomic.
+unsafe impl Send for Page {}
+// SAFETY: as above.
+unsafe impl Sync for Page {}
+
+impl Page {
+    /// Owns what `map` gives for this number of pages.
+    pub(super) fn map(
+        pages: usize,
+        map: impl FnOnce(usize) -> io::Result<NonNull<u8>>,
+    ) -> io::Result<Page> {
+        // A child forked by a handler in the middle would take its parent's mapping for its own.
+        signal::with_signals_blocked(|| {
+            let start: NonNull<u8> = map(pages)?;
+            Ok(Page {
+                header: start.cast(),
+                pages,
+                generation: descriptors::generation(),
+                listed: mappings::list(start, pages),
+            })
+        })
+    }
+
+    /// The start of the mapping.
+    #[inline(always)]
+    pub(super) fn header(&self) -> *mut Header {
+        self.header.as_ptr()
+    }
+
+    /// A handle without a lifetime, so that it can be kept beside its owner.
+    ///
+    /// # Safety
+    /// The view must not be used after this page is dropped, nor in a forked child, which has
+    /// only zeros there. Only the thread that the event counts may use it.
+    pub unsafe fn view(&self) -> PageView {
+        PageView(self.header.as_ptr())
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        signal::with_signals_blocked(|| {
+            // In a forked child the addresses are free, and may now hold the program's own memory.
+            if self.generation == descriptors::generation() {
+                if let Some(entry) = self.listed {
+                    entry.clear();
+                }
+                // SAFETY: this is the mapping that `map` made, and `view` forbids later use.
+                unsafe { kernel::unmap(self.header.cast(), self.pages) };
+            }
+        });
+    }
+}
+
+/// Reads a mapped header.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PageView(*const Header);
+
+/// A register's bare value, and the [`PageView::lock`] from just before it was read. It means
+/// something only if the lock has not moved since.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BareRead {
+    pub value: u64,
+    lock: u32,
+}
+
+/// A register's value with what turns it into a count, all read under one [`PageView::lock`].
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct RegisterReading {
+    value: u64,
+    /// Has a bit for each that the register has.
+    mask: u64,
+    pub lock: u32,
+    number: u32,
+    offset: i64,
+}
+
+impl RegisterReading {
+    #[inline(always)]
+    pub fn count(&self) -> u64 {
+        let spare_bits: u32 = self.mask.leading_zeros() % 64;
+        self.offset
+            .wrapping_add((self.value as i64) << spare_bits >> spare_bits) as u64
+    }
+
+    /// Moves on to a later value under the same lock, and returns what was counted between them.
+    #[inline(always)]
+    pub(crate) fn advance_to(&mut self, value: u64) -> u64 {
+        value.wrapping_sub(std::mem::replace(&mut self.value, value)) & self.mask
+    }
+}
+
+/// Reads a field that the kernel may rewrite between any two instructions.
+macro_rules! field {
+    ($view:expr, $name:ident) => {
+        // SAFETY: the header is mapped and aligned for as long as the view is used, by the
+        // contract of `Page::view`, or else is a static.
+        unsafe { (&raw const (*$view.0).$name).read_volatile() }
+    };
+}
+
+impl PageView {
+    /// A header in which nothing ever moves, and whose register cannot be read.
+    pub(crate) fn blank() -> PageView {
+        // SAFETY: every field is an integer or an array of them.
+        static BLANK: Header = unsafe { std::mem::zeroed() };
+        PageView(&BLANK)
+    }
+
+    /// Grows whenever the kernel schedules or reprograms the event.
+    #[inline(always)]
+    pub fn lock(self) -> u32 {
+        field!(self, lock)
+    }
+
+    /// Bytes of samples written so far. A read-only ring overwrites itself, so it never stalls.
+    #[inline(always)]
+    pub fn head(self) -> u64 {
+        field!(self, data_head)
+    }
+
+    /// The count with no system call, or `None` when only `read()` can give it.
+    ///
+    /// This is the protocol documented at `perf_event_mmap_page` in `linux/perf_event.h`. The
+    /// kernel writes the page on this same CPU, so compiler fences are enough.
+    #[inline(always)]
+    pub(crate) fn read_register(self) -> Option<RegisterReading> {
+        for _ in 0..READ_ATTEMPTS {
+            register::order_reads();
+            let bare: BareRead = self.read_bare()?;
+            register::order_work_after_reads();
+            if let Some(reading) = self.confirm(bare) {
+                return Some(reading);
+            }
+        }
+        None
+    }
+
+    /// The first half of the protocol. `None` if the register may not be read.
+    #[inline(always)]
+    pub(crate) fn read_bare(self) -> Option<BareRead> {
+        let lock: u32 = self.lock();
+        compiler_fence(Ordering::SeqCst);
+        let number: u32 = field!(self, index).wrapping_sub(1);
+        if !kernel::every_core_has(number)
+            || number == u32::MAX
+            || field!(self, capabilities) & MAY_READ_REGISTER == 0
+        {
+            return None;
+        }
+        // SAFETY: the kernel has just said that user space may read this register. If it moves
+        // the event or the thread now, the register still exists and the lock discards its value.
+        // Only root can withdraw the right, by sysfs or sysctl, and no page shows that.
+        let value: u64 = unsafe { kernel::read_register(number) };
+        compiler_fence(Ordering::SeqCst);
+        Some(BareRead { value, lock })
+    }
+
+    /// The register's bare value, if the page is still as it was at this page's `earlier` reading.
+    #[inline(always)]
+    pub(crate) fn read_bare_again(self, earlier: &RegisterReading) -> Option<u64> {
+        let number: u32 = earlier.number;
+        (self.lock() == earlier.lock).then(|| {
+            compiler_fence(Ordering::SeqCst);
+            // SAFETY: as in `read_bare`, whose checks still hold while the lock has not moved.
+            let value: u64 = unsafe { kernel::read_register(number) };
+            compiler_fence(Ordering::SeqCst);
+            value
+        })
+    }
+
+    /// The second half. `None` if the kernel has rewritten the page since the first.
+    #[inline(always)]
+    pub(crate) fn confirm(self, BareRead { value, lock }: BareRead) -> Option<RegisterReading> {
+        let number: u32 = field!(self, index).wrapping_sub(1);
+        let offset: i64 = field!(self, offset);
+        let spare_bits: u32 = 64u32.wrapping_sub(field!(self, pmc_width) as u32) % 64;
+        compiler_fence(Ordering::SeqCst);
+        let mask: u64 = u64::MAX >> spare_bits;
+        (self.lock() == lock).then_some(RegisterReading {
+            value,
+            mask,
+            lock,
+            number,
+            offset,
+        })
+    }
+}
