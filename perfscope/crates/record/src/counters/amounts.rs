@@ -81,13 +81,13 @@ pub struct Amounts {
     pub switched_ticks: u64,
     pub slots: Vec<u64>,
     pub gaps: Gaps,
-    pub(crate) unmeasured: Unmeasured,
+    pub unmeasured: Unmeasured,
 }
 
 /// A figure for each kind of call that is counted with no edge. Their instructions are subtracted
 /// from their callers' as those of edges are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Unmeasured {
+pub struct Unmeasured {
     pub frames: u64,
     pub(crate) shortcuts: u64,
 }

@@ -151,7 +151,7 @@ fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> Vec<(usize, &'a Colu
 pub struct Label {
     /// A line of its own before this one, such as the name of a group.
     pub heading: Option<String>,
-    pub(crate) indent: String,
+    pub indent: String,
     pub name: String,
     /// Marks after the name, which survive its shortening.
     pub marks: &'static str,

@@ -31,7 +31,7 @@ pub enum Style {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct CorePmu {
+pub struct CorePmu {
     pub kind: u32,
     pub cpus: Vec<u32>,
     pub counters: u32,
@@ -114,7 +114,7 @@ impl Style {
 
 /// What has really happened.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Truth {
+pub struct Truth {
     /// Nanoseconds of the test's work, by CPU.
     pub(crate) work_ns: BTreeMap<u32, u64>,
     /// With the time in calls, and in the scheduler.
@@ -140,7 +140,7 @@ pub enum Call {
 type Interrupt = Box<dyn FnMut(&mut Kernel, Call)>;
 type Tamper = Box<dyn FnMut(&mut Vec<u64>)>;
 
-pub(crate) struct Kernel {
+pub struct Kernel {
     pub setup: Setup,
     pub truth: Truth,
     pub(crate) interrupt: Option<Interrupt>,
