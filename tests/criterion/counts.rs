@@ -1,6 +1,7 @@
 //! What criterion and the profile report for work of known cost.
 
 use crate::project::{Ended, Project};
+use crate::support::assert_faults;
 
 const SIXTEEN: &str = "16.000 page-faults";
 const ZERO: &str = "0.0000 page-faults";
@@ -23,7 +24,7 @@ fn assert_saved(project: &Project, directory: &str, name: &str, faults: u64) {
     assert_eq!(profile.rows().len(), 1);
     let row = profile.row(&[name]).unwrap();
     assert!(row.calls() > 0);
-    assert_eq!(row.count("page-faults"), Some(faults * row.calls()));
+    assert_faults!(row.count("page-faults"), faults * row.calls());
     assert!(
         project
             .read(&format!("{benchmark}/report/pdf.svg"))
@@ -33,10 +34,13 @@ fn assert_saved(project: &Project, directory: &str, name: &str, faults: u64) {
 
 pub fn sixteen_faults_twice_and_then_seventeen() {
     let project = Project::new();
-    project.bench("", "plain").passes().reports(SIXTEEN, 1);
+    project
+        .bench("", "plain")
+        .passes()
+        .reports_faults(SIXTEEN, 1);
     let again = project.bench("", "plain").flag("--verbose").passes();
     again
-        .reports(SIXTEEN, 1)
+        .reports_faults(SIXTEEN, 1)
         .prints(NO_CHANGE, 1)
         .prints("0.0000%", 3)
         .prints("outliers", 0);
@@ -45,18 +49,21 @@ pub fn sixteen_faults_twice_and_then_seventeen() {
 
     let worse = project.bench("", "plain").pages(17).passes();
     worse
-        .reports("17.000 page-faults", 1)
+        .reports_faults("17.000 page-faults", 1)
         .prints("[+6.2500% +6.2500% +6.2500%]", 1);
     worse.prints("Performance has regressed.", 1);
 }
 
 pub fn the_set_up_of_a_batch_is_not_counted() {
     let project = Project::new();
-    project.bench("", "batched").passes().reports(SIXTEEN, 2);
     project
         .bench("", "batched")
         .passes()
-        .reports(SIXTEEN, 2)
+        .reports_faults(SIXTEEN, 2);
+    project
+        .bench("", "batched")
+        .passes()
+        .reports_faults(SIXTEEN, 2)
         .prints(NO_CHANGE, 2);
     assert_saved(&project, "batched/each", "batched/each", 16);
     assert_saved(&project, "batched/small", "batched/small", 16);
@@ -87,10 +94,10 @@ pub fn zero_is_reported_and_does_not_change() {
             .option("--measurement-time", "0.8")
             .option("--warm-up-time", "0.6")
     };
-    bench("").passes().reports(ZERO, 2);
+    bench("").passes().reports_faults(ZERO, 2);
     // This has a quarter of the iterations, so a fixed offset would show as +300%.
     let slower = bench("slower").passes();
-    slower.reports(ZERO, 2).prints(NO_CHANGE, 2);
+    slower.reports_faults(ZERO, 2).prints(NO_CHANGE, 2);
     assert_saved(&project, "plain", "plain", 0);
     assert_saved(&project, "batched/each", "batched/each", 0);
     // The offset moves as criterion rounds iterations up, and with any wait that it times and the
@@ -102,7 +109,7 @@ pub fn zero_is_reported_and_does_not_change() {
         .option("--sample-size", "12");
     other_settings
         .passes()
-        .reports(ZERO, 2)
+        .reports_faults(ZERO, 2)
         .prints("Performance has", 0);
 }
 
@@ -112,10 +119,10 @@ pub fn the_first_fault_is_a_regression() {
     bench(0);
     for (pages, estimate) in [(1, "1.0000 page-faults"), (1024, "1.0240 k page-faults")] {
         bench(pages)
-            .reports(estimate, 1)
+            .reports_faults(estimate, 1)
             .prints("Performance has regressed.", 1);
         let gone = bench(0);
-        gone.reports(ZERO, 1)
+        gone.reports_faults(ZERO, 1)
             .prints("−100.00%", 3)
             .prints("Performance has improved.", 1);
     }
@@ -131,8 +138,10 @@ pub fn quick_mode() {
                 .flag("--quick")
                 .passes()
         };
-        bench().reports(estimate, 1);
-        bench().reports(estimate, 1).prints("Performance has", 0);
+        bench().reports_faults(estimate, 1);
+        bench()
+            .reports_faults(estimate, 1)
+            .prints("Performance has", 0);
         assert_saved(&project, "plain", "plain", pages as u64);
     }
 }
@@ -141,6 +150,7 @@ pub fn throughput_is_per_byte_and_per_element() {
     let project = Project::new();
     let ended = project.bench("", "throughput").passes();
     ended
+        .reports_faults(SIXTEEN, 1)
         .prints("4.0000 page-faults/element", 3)
         .prints("0.00025000 page-faults/byte", 3);
     assert_saved(
@@ -182,6 +192,9 @@ pub fn other_events_and_ratios_come_beside() {
     ];
     assert_eq!(ended.cells("benchmark"), headings);
     let cells = ended.cells("plain");
+    for cell in [cells[2], cells[3]] {
+        assert_faults!(cell.parse::<f64>().ok(), 16.0);
+    }
     assert_eq!([cells[2], cells[3], cells[5]], ["16", "16", "0.50"]);
     assert!(
         ended.stderr.contains("no value for power/energy-pkg/"),
@@ -191,7 +204,7 @@ pub fn other_events_and_ratios_come_beside() {
 
     let profile = project.profile("perfscope/task-clock/plain");
     let row = profile.row(&["plain"]).unwrap();
-    assert_eq!(row.count("minor-faults"), Some(16 * row.calls()));
+    assert_faults!(row.count("minor-faults"), 16 * row.calls());
     assert_eq!(
         (row.metric("half"), row.count("power/energy-pkg/")),
         (Some(0.5), None)
@@ -203,9 +216,9 @@ pub fn all_threads() {
     let project = Project::new();
     // This opens its counters at the first sample, when one of the workers is already there.
     let bench = || project.bench("all-threads shared", "pool").passes();
-    bench().reports("20.000 page-faults", 1);
+    bench().reports_faults("20.000 page-faults", 1);
     bench()
-        .reports("20.000 page-faults", 1)
+        .reports_faults("20.000 page-faults", 1)
         .prints(NO_CHANGE, 1);
     let profile = project.profile("pool");
     assert_eq!(
@@ -216,7 +229,7 @@ pub fn all_threads() {
     project
         .bench("", "pool")
         .passes()
-        .reports("4.0000 page-faults", 1);
+        .reports_faults("4.0000 page-faults", 1);
     assert!(
         project
             .bench("shared", "pool")
@@ -232,7 +245,7 @@ pub fn regions_inside_keep_working() {
         .env("PERFSCOPE_OUTPUT", "stderr,regions.json")
         .passes();
     ended
-        .reports(SIXTEEN, 1)
+        .reports_faults(SIXTEEN, 1)
         .prints("inner", 0)
         .prints("perfscope", 0);
     assert!(ended.stderr.contains("\ninner "), "{}", ended.stderr);
@@ -241,7 +254,8 @@ pub fn regions_inside_keep_working() {
     let inner = regions.row(&["inner"]).unwrap();
     // The region also sees the warm-up, in whose first round its code is paged in.
     assert!(inner.calls() > project.profile("marked").row(&["marked"]).unwrap().calls());
-    assert!(inner.count("page-faults").unwrap() - 16 * inner.calls() < 10);
+    let least = 16 * inner.calls();
+    assert_faults!(inner.count("page-faults"), least..least + 10);
 }
 
 pub fn the_settings_of_regions_do_not_apply() {
@@ -255,7 +269,7 @@ pub fn the_settings_of_regions_do_not_apply() {
             .env(name, value)
             .env("PERFSCOPE_AGGREGATE", "cpu");
         let ended = bench.env("PERFSCOPE_OUTPUT", "regions.json").passes();
-        ended.reports(SIXTEEN, 1);
+        ended.reports_faults(SIXTEEN, 1);
         assert_eq!(
             ended.messages().collect::<Vec<_>>(),
             ["mean of one iteration"]
@@ -271,7 +285,7 @@ pub fn custom_loops_use_a_clone() {
     Project::new()
         .bench("keep-a-clone", "custom")
         .passes()
-        .reports(SIXTEEN, 1);
+        .reports_faults(SIXTEEN, 1);
 }
 
 pub fn the_bencher_format_has_whole_counts() {
@@ -282,6 +296,13 @@ pub fn the_bencher_format_has_whole_counts() {
             .pages(pages)
             .option("--output-format", "bencher")
             .passes();
+        let (before, after) = ended
+            .stdout
+            .split_once(" page-faults/iter (+/- ")
+            .expect(&ended.stdout);
+        let (mean, deviation) = (before.rsplit(' ').next(), after.split(')').next());
+        assert_faults!(mean.unwrap().parse::<u64>().ok(), pages as u64);
+        assert_faults!(deviation.unwrap().parse::<u64>().ok(), 0);
         ended.prints(&format!(" {pages} page-faults/iter (+/- 0)"), 1);
     }
 }

@@ -15,9 +15,8 @@ use libtest_mimic::{Arguments, Trial};
 macro_rules! trials {
     ($($module:ident::{$($test:ident),* $(,)?})*) => {
         vec![$($(Trial::test(concat!(stringify!($module), "::", stringify!($test)), || {
-            let run = || support::caught($module::$test);
-            support::undisturbed(run, |result| result.as_ref().err().map(String::as_str))
-                .map_err(|_| "it panicked".into())
+            let passed = support::passes_undisturbed(support::pages_taken, $module::$test);
+            passed.then_some(()).ok_or_else(|| "it panicked".into())
         })),*),*]
     };
 }

@@ -7,6 +7,7 @@ use perfscope::Profile;
 use tempfile::TempDir;
 
 use crate::subjects::{COUNTER, PAGES};
+use crate::support::assert_faults;
 
 /// One target directory, in which runs find each other's baselines.
 pub struct Project(TempDir);
@@ -151,6 +152,22 @@ impl Ended {
         )
     }
 
+    /// As [`Ended::reports`], for an estimate in page faults.
+    #[track_caller]
+    pub fn reports_faults(&self, estimate: &str, benchmarks: usize) -> &Ended {
+        let intervals = self
+            .stdout
+            .lines()
+            .filter_map(|line| line.split_once("time:   ["));
+        let figures: Vec<f64> = intervals.flat_map(|(_, text)| faults_in(text)).collect();
+        assert_eq!(figures.len(), 3 * benchmarks, "{}", self.stdout);
+        let expected = faults_in(estimate).next().unwrap();
+        for figure in figures {
+            assert_faults!(figure, expected, "in\n{}", self.stdout);
+        }
+        self.reports(estimate, benchmarks)
+    }
+
     /// The cells of a line in the table of means.
     #[track_caller]
     pub fn cells(&self, label: &str) -> Vec<&str> {
@@ -161,4 +178,12 @@ impl Ended {
             .filter(|cell| !cell.is_empty())
             .collect()
     }
+}
+
+/// The numbers in a text such as `999.00 page-faults 1.0240 k page-faults`.
+fn faults_in(text: &str) -> impl Iterator<Item = f64> {
+    let figures = text.split_inclusive(" page-faults");
+    figures
+        .filter_map(|figure| figure.strip_suffix(" page-faults"))
+        .map(|figure| figure.trim().replace(" k", "e3").parse().expect(figure))
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::{catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -15,6 +16,9 @@ const ORDINARY: &str = "PERFSCOPE_TEST_ORDINARY";
 /// A file in which the child says which body it is about to run.
 const RECEIPT: &str = "PERFSCOPE_TEST_RECEIPT";
 
+/// The exit status of a child whose body failed in `assert_faults!`.
+const WRONG_FAULT_COUNT: i32 = 86;
+
 /// Turns a hang into a failure.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -22,6 +26,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(600);
 pub struct Child {
     variables: Vec<(String, String)>,
     wrapper: Vec<String>,
+    paging: fn() -> u64,
 }
 
 pub struct Ended {
@@ -37,6 +42,7 @@ pub fn child() -> Child {
     Child {
         variables: Vec::new(),
         wrapper: Vec::new(),
+        paging: super::pages_taken,
     }
     .case("")
     .env("PERFSCOPE_OUTPUT", "none")
@@ -69,13 +75,19 @@ impl Child {
         self.env(ORDINARY, "1")
     }
 
-    /// Expects the body to pass.
+    /// Stands in for the kernel's figures of paging, to test the repeating itself.
+    pub fn paging(self, paging: fn() -> u64) -> Child {
+        Child { paging, ..self }
+    }
+
+    /// Expects the body to pass. It is repeated if paging may have spoilt an `assert_faults!`.
     #[track_caller]
     pub fn check(self, body: fn(&str)) -> Ended {
         let variables = self.variables.clone();
         let ended = super::undisturbed(
+            self.paging,
             || self.clone().run(body),
-            |ended| (!ended.status.success()).then_some(&ended.stderr),
+            |ended| ended.status.code() == Some(WRONG_FAULT_COUNT),
         );
         assert!(
             ended.status.success(),
@@ -165,8 +177,13 @@ fn run_if_child(body: fn(&str)) -> bool {
         super::become_ordinary_user();
     }
     warm_up(body);
-    body(&case);
-    true
+    match catch_unwind(|| body(&case)) {
+        Ok(()) => true,
+        Err(payload) if payload.is::<super::WrongFaultCount>() => {
+            std::process::exit(WRONG_FAULT_COUNT)
+        }
+        Err(payload) => resume_unwind(payload),
+    }
 }
 
 /// Addresses differ from process to process, but the distances between functions do not.

@@ -1,7 +1,7 @@
 //! What the tests against the real kernel share.
 
 // Each test binary uses its own part of this.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 mod child;
 pub mod executor;
@@ -74,6 +74,14 @@ pub fn row<'a>(profile: &'a Profile, path: &[&str]) -> RowView<'a> {
 pub fn calls_and_faults(profile: &Profile, path: &[&str]) -> (u64, u64) {
     let row = row(profile, path);
     (row.calls(), row.count(FAULTS).expect("faults are counted"))
+}
+
+/// A wrong number of calls is an ordinary failure, whatever the faults.
+#[track_caller]
+pub fn assert_calls_and_faults(profile: &Profile, path: &[&str], (calls, faults): (u64, u64)) {
+    let row = row(profile, path);
+    assert_eq!(row.calls(), calls, "calls of {path:?}");
+    assert_faults!(row.count(FAULTS), faults, "{path:?}");
 }
 
 #[track_caller]

@@ -1,42 +1,125 @@
-//! Repeats a test whose count of faults the kernel may have spoilt.
+//! Checks of page-fault counts, and the repeating of a test whose count the kernel may have spoilt.
 //!
 //! When the kernel moves or reclaims a page, the next use of it is a real fault, which a test that
-//! expects an exact number cannot foresee. No other failure has that excuse.
+//! expects an exact number cannot foresee. No other failure has that excuse. So a test checks such a
+//! number with [`assert_faults!`], whose panic has a type of its own, and only that is repeated.
 
-use std::cell::RefCell;
-use std::path::Path;
-use std::sync::Once;
+use std::fmt::{Arguments, Debug};
+use std::ops::{Range, RangeInclusive};
+use std::panic::{Location, catch_unwind, panic_any};
 
-/// Repeats, at most twice, a run that failed on a number of faults while the kernel took pages away.
+/// The payload of a panic over a number of faults that was counted, but was not the one expected.
+pub struct WrongFaultCount;
+
+/// Expects a count of page faults to equal a number, or to lie in a range. A message may follow.
 ///
-/// `failure` gives what a failed run printed when it panicked.
-pub fn undisturbed<T>(mut run: impl FnMut() -> T, failure: impl Fn(&T) -> Option<&str>) -> T {
+/// The count may be an `Option`. Paging does not explain a missing count, so `None` is an ordinary
+/// failure. Nor does it explain a count below a minimum: use `assert!` if there is no maximum.
+macro_rules! assert_faults {
+    ($actual:expr, $expected:expr $(,)?) => {
+        $crate::support::assert_faults!($actual, $expected, "{}", stringify!($actual))
+    };
+    ($actual:expr, $expected:expr, $($message:tt)+) => {
+        $crate::support::check_faults($actual, $expected, format_args!($($message)+))
+    };
+}
+pub(crate) use assert_faults;
+
+/// The implementation of [`assert_faults!`].
+#[track_caller]
+pub fn check_faults<E: Expected>(
+    actual: impl Into<Option<E::Count>>,
+    expected: E,
+    what: Arguments,
+) {
+    let Some(actual) = actual.into() else {
+        panic!("faults were not counted: {what}");
+    };
+    if !expected.allows(&actual) {
+        // The panic hook prints only payloads that are strings.
+        let place = Location::caller();
+        eprintln!("{place}: counted {actual:?} faults, expected {expected:?}: {what}");
+        panic_any(WrongFaultCount);
+    }
+}
+
+/// What a count of faults can be compared with.
+pub trait Expected: Debug {
+    type Count: Debug;
+
+    fn allows(&self, count: &Self::Count) -> bool;
+}
+
+impl Expected for u64 {
+    type Count = u64;
+
+    fn allows(&self, count: &u64) -> bool {
+        self == count
+    }
+}
+
+/// A mean, such as criterion's faults for each iteration.
+impl Expected for f64 {
+    type Count = f64;
+
+    fn allows(&self, count: &f64) -> bool {
+        self == count
+    }
+}
+
+impl Expected for Range<u64> {
+    type Count = u64;
+
+    fn allows(&self, count: &u64) -> bool {
+        self.contains(count)
+    }
+}
+
+impl Expected for RangeInclusive<u64> {
+    type Count = u64;
+
+    fn allows(&self, count: &u64) -> bool {
+        self.contains(count)
+    }
+}
+
+/// The counts that are at most `tolerance` away from `expected`.
+pub fn near(expected: u64, tolerance: u64) -> RangeInclusive<u64> {
+    expected.saturating_sub(tolerance)..=expected + tolerance
+}
+
+/// Repeats, at most twice, a run that failed on a count of faults while `paging` changed.
+///
+/// `paging` is [`pages_taken`], except in the tests of this function.
+pub fn undisturbed<T>(
+    paging: fn() -> u64,
+    mut run: impl FnMut() -> T,
+    has_wrong_fault_count: impl Fn(&T) -> bool,
+) -> T {
     for _ in 0..2 {
-        let before = pages_taken();
+        let before = paging();
         let result = run();
-        if !failure(&result).is_some_and(is_about_a_fault_count) || pages_taken() == before {
+        if !has_wrong_fault_count(&result) || paging() == before {
             return result;
         }
-        super::show("note: a count of faults was off while the kernel moved pages; repeating");
+        super::show(&format!(
+            "note: {}: a count of faults was off while the kernel moved pages; repeating",
+            std::thread::current().name().unwrap_or("test")
+        ));
     }
     run()
 }
 
-/// Runs a test in this process, and gives its panic as the standard hook prints it.
-pub fn caught(test: fn()) -> Result<(), String> {
-    thread_local!(static PANIC: RefCell<String> = const { RefCell::new(String::new()) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let print = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            PANIC.set(panic.to_string());
-            print(panic);
-        }));
-    });
-    std::panic::catch_unwind(test).map_err(|_| PANIC.take())
+/// Runs a test in this process, and repeats it as [`undisturbed`] does.
+pub fn passes_undisturbed(paging: fn() -> u64, test: fn()) -> bool {
+    let has_wrong_fault_count = |result: &std::thread::Result<()>| {
+        (result.as_ref()).is_err_and(|payload| payload.is::<WrongFaultCount>())
+    };
+    undisturbed(paging, || catch_unwind(test), has_wrong_fault_count).is_ok()
 }
 
-fn pages_taken() -> String {
+/// A figure that grows whenever the kernel migrates or reclaims a page, of any process.
+pub fn pages_taken() -> u64 {
     let figures = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
     let names = [
         "pgmigrate_",
@@ -45,38 +128,6 @@ fn pages_taken() -> String {
         "thp_collapse_alloc",
     ];
     let is_wanted = |line: &&str| names.iter().any(|name| line.starts_with(name));
-    figures.lines().filter(is_wanted).collect()
-}
-
-/// Whether the first panic in `log` is from an assertion that names faults, over a number that
-/// was there but was not the one expected.
-pub fn is_about_a_fault_count(log: &str) -> bool {
-    let Some((_, panic)) = log.split_once("panicked at ") else {
-        return false;
-    };
-    let mut lines = panic.lines();
-    let statement = lines.next().and_then(statement_at).unwrap_or_default();
-    let message = lines.next().unwrap_or_default();
-    let words = format!("{statement} {message}").to_lowercase();
-    if !words.replace("default", "").contains("fault") || message.contains("unwrap()") {
-        return false;
-    }
-    let side = |label: &str| panic.lines().find_map(|line| line.strip_prefix(label));
-    let Some((left, right)) = side("  left: ").zip(side(" right: ")) else {
-        return statement.contains("assert");
-    };
-    let shape = |side: &str| side.replace(|letter: char| letter.is_ascii_digit(), "");
-    let calls = |pair: &str| pair.split_once(',').map(|(calls, _)| calls.to_owned());
-    shape(left) == shape(right)
-        && (!statement.contains("calls_and_faults") || calls(left) == calls(right))
-}
-
-/// The source from `file:line:column` to the end of its statement.
-fn statement_at(location: &str) -> Option<String> {
-    let mut parts = location.split(':');
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(parts.next()?);
-    let first: usize = parts.next()?.parse().ok()?;
-    let source = std::fs::read_to_string(file).ok()?;
-    let rest: String = source.lines().skip(first - 1).collect();
-    rest.split(';').next().map(str::to_owned)
+    let value = |line: &str| line.split_once(' ')?.1.parse::<u64>().ok();
+    figures.lines().filter(is_wanted).filter_map(value).sum()
 }
