@@ -70,10 +70,19 @@ fn pages_on(cpu: usize) -> usize {
     10 << cpu
 }
 
-fn faults_by_group(profile: &Profile) -> BTreeMap<String, u64> {
+#[track_caller]
+fn assert_faults_by_group(profile: &Profile, expected: &BTreeMap<String, u64>) {
     let rows = profile.rows().filter(|row| row.path() == ["tour"]);
-    rows.map(|row| (row.group().unwrap_or_default(), row.count(FAULTS).unwrap()))
-        .collect()
+    let groups: BTreeMap<String, u64> = rows
+        .map(|row| (row.group().unwrap_or_default(), row.count(FAULTS).unwrap()))
+        .collect();
+    assert!(
+        groups.keys().eq(expected.keys()),
+        "expected {expected:?} in\n{profile}"
+    );
+    for (group, &faults) in expected {
+        assert_faults!(groups[group], faults, "{group} in\n{profile}");
+    }
 }
 
 #[test]
@@ -117,13 +126,13 @@ fn faults_add_up_in_every_mode_while_cpus_come_and_go() {
             *expected.entry(label).or_default() += pages_on(cpu) as u64;
         }
         let profile = ended.profile("out.json");
-        assert_eq!(faults_by_group(&profile), expected, "{profile}");
+        assert_faults_by_group(&profile, &expected);
         assert_eq!(profile.rows().map(|row| row.calls()).sum::<u64>(), 1);
         let coarsened = by_cpu
             .get_or_insert(profile)
             .aggregate(mode.parse().unwrap())
             .unwrap();
-        assert_eq!(faults_by_group(&coarsened), expected);
+        assert_faults_by_group(&coarsened, &expected);
     }
 }
 
@@ -179,7 +188,7 @@ fn a_system_scope_has_every_socket_and_says_which_cpu_it_missed() {
             assert_eq!(sockets, [0, 4].map(|cpu| perf_label("socket", cpu)).into());
             for row in profile.rows() {
                 assert_eq!(row.scope(), Scope::System);
-                assert_near(row.count(FAULTS).unwrap(), 5000, 50);
+                assert_faults!(row.count(FAULTS), near(5000, 50));
             }
             assert!(
                 profile

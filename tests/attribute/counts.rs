@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use perfscope::counted;
 
 use crate::executor::{block_on, pause, poll_once};
-use crate::support::touch_pages;
+use crate::support::{assert_faults, touch_pages};
 
 pub const PAGES: usize = 200;
 
@@ -39,9 +39,10 @@ pub fn assert_has_the_work(name: &str, calls: u64) {
     assert_eq!((row.calls(), row.open()), (calls, 0), "calls of {name}");
     // Code and stack pages also fault, the first time that they are used.
     let (faults, touched) = (row.count("page-faults").unwrap(), calls * PAGES as u64);
-    assert!(
-        (touched..touched + 20).contains(&faults),
-        "{name} touched {touched} pages but shows {faults} faults"
+    assert_faults!(
+        faults,
+        touched..touched + 20,
+        "{name} touched {touched} pages"
     );
 }
 

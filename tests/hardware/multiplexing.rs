@@ -122,7 +122,7 @@ fn too_many_events_are_split_and_scaled() {
                 }
                 assert_eq!(row.coverage(FAULTS), Some(1.0));
             }
-            assert_eq!(calls_and_faults(&profile, &["outer"]), (1, 10));
+            assert_calls_and_faults(&profile, &["outer"], (1, 10));
             assert_eq!(
                 profile
                     .warnings()

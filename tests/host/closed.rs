@@ -42,7 +42,7 @@ fn a_thread_whose_descriptors_were_closed_is_not_estimated_from_another() {
             ),
             (3, None)
         );
-        assert_eq!(calls_and_faults(&profile, &["elsewhere"]), (1, 0));
+        assert_calls_and_faults(&profile, &["elsewhere"], (1, 0));
         let report = profile
             .to_string()
             .split_whitespace()

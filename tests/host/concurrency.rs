@@ -46,7 +46,10 @@ fn check_rows(profile: &Profile) -> u64 {
             outer.count(FAULTS),
             outer.self_count(FAULTS).map(|own| own + faults)
         );
-        assert_near(faults, inner.calls(), 2 * CHAINS + inner.calls() / 100);
+        assert_faults!(
+            faults,
+            near(inner.calls(), 2 * CHAINS + inner.calls() / 100)
+        );
     }
     outer.calls()
 }

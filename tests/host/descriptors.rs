@@ -36,7 +36,7 @@ fn two_hundred_threads_leave_the_program_its_descriptors() {
         let profile = totals();
         let (calls, faults) = calls_and_faults(&profile, &["work"]);
         assert_eq!(calls, 200);
-        assert_near(faults, 2000, 20);
+        assert_faults!(faults, near(2000, 20));
         let warning = profile
             .warnings()
             .iter()
@@ -148,7 +148,7 @@ fn a_thread_that_cannot_map_its_counters_reads_them() {
             assert!(open_events() > descriptors && mapped_events() == mapped);
         };
         std::thread::spawn(unmapped).join().unwrap();
-        assert_eq!(calls_and_faults(&totals(), &["unmapped", "work"]), (1, 10));
+        assert_calls_and_faults(&totals(), &["unmapped", "work"], (1, 10));
     });
 }
 

@@ -35,7 +35,7 @@ fn replace_a_file(case: &str) {
 fn check(child: Child) -> u32 {
     let ended = (child.env("PERFSCOPE_OUTPUT", "out.json")).check(replace_a_file);
     let profile = ended.profile("out.json");
-    assert_eq!(calls_and_faults(&profile, &["work"]), (1, 100));
+    assert_calls_and_faults(&profile, &["work"], (1, 100));
     assert_eq!(ended.files().len(), 1);
     let file = ended.files()[0].metadata().unwrap();
     assert_eq!(file.mode() & 0o777, 0o640);

@@ -46,7 +46,10 @@ fn a_child_neither_crashes_nor_touches_its_parents_figures() {
                 let theirs = Profile::load(format!("each.{pid}.json")).unwrap();
                 let rows = theirs.rows().filter(|row| row.path() == ["in-child"]);
                 // Its first writes copy the pages that it shared.
-                assert_near(rows.map(|row| row.count(FAULTS).unwrap()).sum(), 5000, 50);
+                assert_faults!(
+                    rows.map(|row| row.count(FAULTS).unwrap()).sum::<u64>(),
+                    near(5000, 50)
+                );
 
                 let _after = scope!("after");
                 touch_pages(2000);
@@ -56,10 +59,7 @@ fn a_child_neither_crashes_nor_touches_its_parents_figures() {
             .aggregate(perfscope::Aggregate::Global)
             .unwrap();
         assert_eq!(profile.rows().len(), 3, "{profile}");
-        assert_eq!(
-            calls_and_faults(&profile, &["open-at-fork", "after"]),
-            (1, 2000)
-        );
+        assert_calls_and_faults(&profile, &["open-at-fork", "after"], (1, 2000));
         assert_eq!(ended.files().len(), 4);
         assert!(!ended.stderr.contains("in-child"), "{}", ended.stderr);
     }

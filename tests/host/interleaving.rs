@@ -43,7 +43,7 @@ fn many_guards_that_end_out_of_order_cost_no_more_each_and_are_warned_of() {
             (task.calls(), task.open(), task.items()),
             (220_200, 0, Some(200_000))
         );
-        assert_eq!(calls_and_faults(&profile, &["after"]), (1, 7));
+        assert_calls_and_faults(&profile, &["after"], (1, 7));
         let warnings = profile.warnings().concat();
         assert!(
             warnings.contains("in task, ") && warnings.contains(WARNING),

@@ -140,7 +140,8 @@ fn after_a_fork_from_inside_the_library_both_processes_count_their_own_work() {
         }
         let profile = totals();
         let second = profile.rows().find(|row| row.name() == "second").unwrap();
-        assert_eq!((second.calls(), second.count(FAULTS)), (1, Some(100)));
+        assert_eq!(second.calls(), 1);
+        assert_faults!(second.count(FAULTS), 100);
         assert_eq!(profile.row(&["thread"]).is_none(), IS_CHILD.load(SeqCst));
         if IS_CHILD.load(SeqCst) {
             // SAFETY: the process just ends.

@@ -34,14 +34,14 @@ impl Truth {
     }
 
     fn check(&self, profile: &Profile, round: u64) {
-        let own = |row: perfscope::RowView| (row.calls(), row.open(), row.self_count(FAULTS));
         for (path, &(calls, faults)) in &self.0 {
-            let figures = own(row(profile, path));
+            let row = row(profile, path);
             assert_eq!(
-                figures,
-                (calls, 0, Some(faults)),
-                "round {round}: {FAULTS} of {path:?}"
+                (row.calls(), row.open()),
+                (calls, 0),
+                "round {round}: {path:?}"
             );
+            assert_faults!(row.self_count(FAULTS), faults, "round {round}: {path:?}");
         }
         assert_eq!(
             profile.rows().len(),
@@ -253,10 +253,9 @@ fn soak(case: &str) {
                         row.calls() <= calls && row.open() == 0,
                         "round {round}: {row:?}"
                     );
-                    assert!(
-                        row.self_count(FAULTS) <= Some(faults),
-                        "round {round}: {FAULTS} of {row:?}"
-                    );
+                    if let Some(own) = row.self_count(FAULTS) {
+                        assert_faults!(own, 0..=faults, "round {round}: {row:?}");
+                    }
                 }
                 perfscope::reset();
                 truth = Truth::default();

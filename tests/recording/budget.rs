@@ -46,10 +46,10 @@ fn assert_stopped(profile: &Profile, path: &[&str], calls: u64) {
 fn assert_tiny_calls(profile: &Profile, runs: u64) {
     assert_stopped(profile, &["top", "outer", "tiny"], runs * CALLS);
     let rare = ["top", "outer", "tiny", "rare"];
-    assert_eq!(calls_and_faults(profile, &rare), (runs * 10, runs * 20));
-    assert_eq!(calls_and_faults(profile, &["top"]), (runs, runs * 30));
+    assert_calls_and_faults(profile, &rare, (runs * 10, runs * 20));
+    assert_calls_and_faults(profile, &["top"], (runs, runs * 30));
     let outer = row(profile, &["top", "outer"]);
-    assert_eq!(outer.self_count(FAULTS), Some(runs * 10));
+    assert_faults!(outer.self_count(FAULTS), runs * 10);
     let parts = outer.self_wall_ns() + row(profile, &rare).wall_ns();
     assert_eq!(outer.wall_ns(), parts);
 }
@@ -79,10 +79,7 @@ fn a_region_that_is_first_entered_inside_a_stopped_one_has_its_path() {
         tiny(0);
         let profile = totals();
         assert_stopped(&profile, &["outer", "tiny"], 10_000);
-        assert_eq!(
-            calls_and_faults(&profile, &["outer", "tiny", "rare"]),
-            (1, 2)
-        );
+        assert_calls_and_faults(&profile, &["outer", "tiny", "rare"], (1, 2));
     });
 }
 
@@ -119,11 +116,11 @@ fn a_row_that_one_thread_or_run_stopped_is_stopped_in_the_sum() {
 
             let later = totals();
             assert_stopped(&later, &["top", "outer", "tiny"], CALLS + 1);
-            assert_eq!(row(&later, &["top", "outer"]).self_count(FAULTS), Some(11));
+            assert_faults!(row(&later, &["top", "outer"]).self_count(FAULTS), 11);
             assert_tiny_calls(&later.since(&earlier).unwrap(), 1);
             let merged = Profile::merge([earlier, later]).unwrap();
             assert_stopped(&merged, &["top", "outer", "tiny"], CALLS + 2);
-            assert_eq!(row(&merged, &["top", "outer"]).self_count(FAULTS), Some(12));
+            assert_faults!(row(&merged, &["top", "outer"]).self_count(FAULTS), 12);
         });
     }
 }
@@ -150,10 +147,7 @@ fn a_recursive_function_keeps_its_figures() {
     }
     budgeted().check(|_| {
         descend(16);
-        assert_eq!(
-            calls_and_faults(&totals(), &["descend"]),
-            ((1 << 17) - 1, 2)
-        );
+        assert_calls_and_faults(&totals(), &["descend"], ((1 << 17) - 1, 2));
     });
 }
 
@@ -173,10 +167,7 @@ fn work_around_a_stopped_call_of_an_ancestor_stays_with_the_region_that_did_it()
         short(3);
         let profile = totals();
         assert_stopped(&profile, &["outer", "short"], CALLS + 4);
-        assert_eq!(
-            calls_and_faults(&profile, &["outer", "short", "long"]),
-            (3, 15)
-        );
+        assert_calls_and_faults(&profile, &["outer", "short", "long"], (3, 15));
     });
 }
 
@@ -220,10 +211,7 @@ fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
         let profile = totals();
         assert_stopped(&profile, &["outer", "a", "b", "c"], CALLS + 200);
         assert_stopped(&profile, &["outer", "task", "a"], CALLS + 2);
-        assert_eq!(
-            calls_and_faults(&profile, &["outer", "task", "a", "long"]),
-            (2, 2)
-        );
+        assert_calls_and_faults(&profile, &["outer", "task", "a", "long"], (2, 2));
         assert_eq!(row(&profile, &["outer", "after"]).calls(), 204);
         assert_eq!(profile.rows().len(), 9, "{profile}");
     });
@@ -291,7 +279,7 @@ fn futures_are_stopped_too() {
         drop(outer);
         let profile = totals();
         assert_stopped(&profile, &["outer", "step"], CALLS + 2);
-        assert_eq!(row(&profile, &["outer"]).self_count(FAULTS), Some(6));
+        assert_faults!(row(&profile, &["outer"]).self_count(FAULTS), 6);
     });
 }
 

@@ -45,9 +45,9 @@ fn a_workers_counts_go_to_the_parent_and_its_wall_time_does_not() {
             .unwrap();
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["parent"]), (1, 123));
-        assert_eq!(calls_and_faults(&profile, &["parent", "part"]), (1, 23));
-        assert_eq!(calls_and_faults(&profile, &["own"]), (1, 0));
+        assert_calls_and_faults(&profile, &["parent"], (1, 123));
+        assert_calls_and_faults(&profile, &["parent", "part"], (1, 23));
+        assert_calls_and_faults(&profile, &["own"], (1, 0));
         assert!(row(&profile, &["parent"]).count("task-clock").unwrap() > 19_000_000);
         assert!(row(&profile, &["parent"]).wall_ns() <= parent_was_open);
     });
@@ -67,8 +67,8 @@ fn work_that_runs_inline_counts_once() {
         perfscope::reset();
         work();
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["parent"]), (1, 50));
-        assert_eq!(calls_and_faults(&profile, &["parent", "other"]), (1, 0));
+        assert_calls_and_faults(&profile, &["parent"], (1, 50));
+        assert_calls_and_faults(&profile, &["parent", "other"], (1, 0));
     });
 }
 
@@ -88,7 +88,7 @@ fn regions_on_rayon_nest_under_their_parent() {
         let (calls, faults) = calls_and_faults(&profile, &["parent", "item"]);
         assert_eq!(calls, 200);
         // A worker's stack grows as it steals.
-        assert_near(faults, 10_000, 100);
+        assert_faults!(faults, near(10_000, 100));
     });
 }
 
@@ -117,6 +117,6 @@ fn spawned_tasks_nest_under_their_parent() {
         );
         let (calls, faults) = calls_and_faults(&profile, &["server", "request"]);
         assert_eq!(calls, 100);
-        assert_near(faults, 10_000, 100);
+        assert_faults!(faults, near(10_000, 100));
     });
 }

@@ -61,7 +61,9 @@ fn a_conditional_metric_opens_only_the_event_that_it_needs() {
                 ("major-faults", 0.0)
             };
             assert_eq!(counts.events().collect::<Vec<_>>(), ["task-clock", event]);
-            assert_eq!((open_events(), counts.metric("m")), (2, Some(value)));
+            assert_eq!(open_events(), 2);
+            assert_faults!(counts.get(event), value as u64);
+            assert_eq!(counts.metric("m"), Some(value));
         });
     }
 }
@@ -74,14 +76,14 @@ fn repeats_and_kinds_of_faults_are_counted_side_by_side() {
         .check_everywhere(|_| {
             require!(has_perf_event(), "perf_event_open is refused");
             let (_, counts) = measure(|| touch_pages(25));
-            let faults = [
-                "minor-faults",
-                "major-faults",
-                "page-faults:u",
-                "minor-faults#2",
-            ]
-            .map(|event| counts.get(event));
-            assert_eq!(faults, [25, 0, 25, 25].map(Some));
+            for (event, faults) in [
+                ("minor-faults", 25),
+                ("major-faults", 0),
+                ("page-faults:u", 25),
+                ("minor-faults#2", 25),
+            ] {
+                assert_faults!(counts.get(event), faults, "{event}");
+            }
         });
 }
 
@@ -107,10 +109,8 @@ fn faults_inside_a_system_call_count_where_the_kernel_does() {
             };
             in_kernel();
             let (_, counts) = measure(|| (0..10).for_each(|_| in_kernel()));
-            assert_eq!(
-                (counts.get(FAULTS), counts.get("page-faults:u")),
-                (Some(10), Some(0))
-            );
+            assert_faults!(counts.get(FAULTS), 10);
+            assert_faults!(counts.get("page-faults:u"), 0);
         });
 }
 
@@ -141,7 +141,7 @@ fn an_alias_finds_its_event() {
             let region = scope!("work");
             let (_, counts) = measure(|| touch_pages(25));
             drop(region);
-            assert_eq!(counts.get("faults"), Some(25));
+            assert_faults!(counts.get("faults"), 25);
             assert_eq!(counts.reading("context-switches"), counts.reading("cs"));
             assert_eq!(counts.unavailable("faults"), None);
             assert!(

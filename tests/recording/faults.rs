@@ -15,7 +15,7 @@ fn touching_n_pages_gives_n_faults_from_the_first_entry() {
             let guard = scope_named(&name);
             touch_pages(pages);
             drop(guard);
-            assert_eq!(calls_and_faults(&totals(), &[&name]), (1, pages as u64));
+            assert_calls_and_faults(&totals(), &[&name], (1, pages as u64));
         }
     });
 }
@@ -26,7 +26,7 @@ fn more_faults_than_the_ring_holds_are_all_counted() {
         let guard = scope!("many");
         (0..40).for_each(|_| touch_pages(1000));
         drop(guard);
-        assert_eq!(calls_and_faults(&totals(), &["many"]), (1, 40_000));
+        assert_calls_and_faults(&totals(), &["many"], (1, 40_000));
     });
 }
 
@@ -47,7 +47,7 @@ fn a_parent_is_not_charged_for_the_librarys_own_faults() {
             1
         );
         assert_eq!(profile.rows().len(), 1001);
-        assert_eq!(calls_and_faults(&profile, &["parent"]), (1, 0));
+        assert_calls_and_faults(&profile, &["parent"], (1, 0));
     });
 }
 
@@ -62,7 +62,8 @@ fn measure_counts_its_closure_and_adds_no_row() {
             7
         });
         drop(outer);
-        assert_eq!((value, counts.get(FAULTS)), (7, Some(42)));
+        assert_eq!(value, 7);
+        assert_faults!(counts.get(FAULTS), 42);
         let reading = counts.reading(FAULTS).unwrap();
         assert_eq!((reading.raw, reading.unit), (42, ""));
         assert_eq!(reading.enabled, reading.running);
@@ -75,8 +76,8 @@ fn measure_counts_its_closure_and_adds_no_row() {
 
         let profile = totals();
         assert_eq!(profile.rows().len(), 2);
-        assert_eq!(calls_and_faults(&profile, &["outer"]), (1, 42));
-        assert_eq!(row(&profile, &["outer"]).self_count(FAULTS), Some(30));
+        assert_calls_and_faults(&profile, &["outer"], (1, 42));
+        assert_faults!(row(&profile, &["outer"]).self_count(FAULTS), 30);
     });
 }
 

@@ -45,8 +45,8 @@ fn a_task_that_resumes_on_another_thread_has_none_of_its_neighbours_faults() {
         std::thread::spawn(move || block_on(a)).join().unwrap();
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["A"]), (1, 30));
-        assert_eq!(calls_and_faults(&profile, &["B"]), (1, 5000));
+        assert_calls_and_faults(&profile, &["A"], (1, 30));
+        assert_calls_and_faults(&profile, &["B"], (1, 5000));
         assert_eq!(row(&profile, &["A"]).open(), 0);
     });
 }
@@ -61,7 +61,7 @@ fn a_cancelled_task_is_one_closed_call() {
         drop((a, task_a()));
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["A"]), (1, 10));
+        assert_calls_and_faults(&profile, &["A"], (1, 10));
         assert_eq!(
             (
                 row(&profile, &["A"]).open(),
@@ -86,8 +86,8 @@ fn a_guard_is_suspended_with_its_future() {
         drop(cancelled);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["holder", "held"]), (2, 10));
-        assert_eq!(calls_and_faults(&profile, &["B"]), (1, 5000));
+        assert_calls_and_faults(&profile, &["holder", "held"], (2, 10));
+        assert_calls_and_faults(&profile, &["B"], (1, 5000));
         assert!(profile.rows().all(|row| row.open() == 0));
     });
 }
@@ -105,8 +105,8 @@ fn the_parent_is_the_region_at_the_first_poll() {
         drop(second);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["first", "A"]), (1, 30));
-        assert_eq!(calls_and_faults(&profile, &["second"]), (1, 0));
+        assert_calls_and_faults(&profile, &["first", "A"], (1, 30));
+        assert_calls_and_faults(&profile, &["second"], (1, 0));
     });
 }
 
@@ -193,8 +193,8 @@ fn one_await_is_a_region_of_a_task_that_changes_threads() {
         assert_eq!(std::thread::spawn(|| block_on(task)).join().unwrap(), 7);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["handler", "lock"]), (1, 30));
-        assert_eq!(calls_and_faults(&profile, &["handler"]), (1, 31));
+        assert_calls_and_faults(&profile, &["handler", "lock"], (1, 30));
+        assert_calls_and_faults(&profile, &["handler"], (1, 31));
     });
 }
 
@@ -220,11 +220,8 @@ fn a_returned_future_continues_its_functions_call() {
         drop(cancelled);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["maker", "start"]), (2, 40));
-        assert_eq!(
-            calls_and_faults(&profile, &["maker", "start", "A"]),
-            (1, 30)
-        );
+        assert_calls_and_faults(&profile, &["maker", "start"], (2, 40));
+        assert_calls_and_faults(&profile, &["maker", "start", "A"], (1, 30));
 
         assert!(std::panic::catch_unwind(|| start(true)).is_err());
         assert_eq!(row(&totals(), &["start"]).calls(), 1);

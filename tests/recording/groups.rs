@@ -18,6 +18,19 @@ fn by_group(profile: &Profile, name: &str) -> Vec<(String, u64, u64)> {
     .collect()
 }
 
+/// Expects these labels and calls, and then these faults.
+#[track_caller]
+fn assert_groups(groups: &[(String, u64, u64)], expected: &[(String, u64, u64)]) {
+    let calls = |group: &(String, u64, u64)| (group.0.clone(), group.1);
+    assert!(
+        groups.iter().map(calls).eq(expected.iter().map(calls)),
+        "{groups:?}, not {expected:?}"
+    );
+    for (group, expected) in groups.iter().zip(expected) {
+        assert_faults!(group.2, expected.2, "{} in {groups:?}", group.0);
+    }
+}
+
 fn migrate_midway() -> (Profile, [String; 2]) {
     let cpus = allowed_cpus();
     pin_to(cpus[0]);
@@ -44,7 +57,7 @@ fn a_region_that_migrates_is_split_exactly() {
         if was_rescheduled {
             groups.retain(|group| *group != ("unplaced".to_owned(), 0, 0));
         }
-        assert_eq!(groups, [(first, 1, 300), (second, 0, 700)]);
+        assert_groups(&groups, &[(first, 1, 300), (second, 0, 700)]);
     };
     let child = child().env("PERFSCOPE_AGGREGATE", "cpu");
     child.clone().ordinary_user().check(body);
@@ -72,12 +85,14 @@ fn counts_that_cannot_be_placed_get_a_group_of_their_own() {
                         .find(|group| group.0 == label)
                         .map(|group| (group.1, group.2))
                 };
-                assert_eq!(
-                    (on(&first), on("unplaced")),
-                    (Some((1, 0)), Some((0, 1000))),
-                    "{profile}"
-                );
-                assert_eq!(on(&second).unwrap_or_default(), (0, 0));
+                for (group, calls, faults) in [
+                    (on(&first), 1, 0),
+                    (on("unplaced"), 0, 1000),
+                    (on(&second).or(Some((0, 0))), 0, 0),
+                ] {
+                    assert_eq!(group.map(|group| group.0), Some(calls), "{profile}");
+                    assert_faults!(group.map(|group| group.1), faults, "{profile}");
+                }
             });
     }
 }
@@ -107,7 +122,7 @@ fn rows_by_thread_carry_the_threads_names() {
             }
             let mut groups = by_group(&perfscope::snapshot(), "work");
             groups.sort_by_key(|group| group.2);
-            assert_eq!(groups, expected);
+            assert_groups(&groups, &expected);
         });
     assert!(ended.stderr.contains("imbalance"), "{}", ended.stderr);
 }

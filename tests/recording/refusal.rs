@@ -52,7 +52,7 @@ fn with_perf_event_refused_there_are_still_figures_and_one_notice() {
         });
         assert_eq!(ended.prose().matches(remedy).count(), 1, "{}", ended.stderr);
         let profile = ended.profile("out.json");
-        assert_eq!(calls_and_faults(&profile, &["outer", "touch"]), (1, 500));
+        assert_calls_and_faults(&profile, &["outer", "touch"], (1, 500));
         let wait = row(&profile, &["outer", "wait"]);
         let bounds = std::fs::read(ended.directory.path().join("bounds")).unwrap();
         let [inside, outside]: [[u64; 3]; 2] = serde_json::from_slice(&bounds).unwrap();

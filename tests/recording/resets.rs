@@ -53,7 +53,7 @@ fn a_reset_moves_no_count_to_another_region() {
                 thread::sleep(Duration::from_micros(100));
                 let profile = totals();
                 if profile.row(&["sleeper"]).is_some() {
-                    assert_eq!(calls_and_faults(&profile, &["sleeper"]).1, 0, "{FAULTS}");
+                    assert_faults!(row(&profile, &["sleeper"]).count(FAULTS), 0);
                     seen += 1;
                 }
             }
@@ -92,12 +92,16 @@ fn counting_goes_on_after_a_reset_that_had_no_descriptor() {
             worker.join().unwrap();
 
             let profile = totals();
-            assert_eq!(calls_and_faults(&profile, &["after"]), (1, 100));
+            assert_calls_and_faults(&profile, &["after"], (1, 100));
             assert!(row(&profile, &["after"]).count("context-switches") >= Some(1));
             // Nothing tells which side of the reset these were on, where only procfs has them.
             let across = row(&profile, &["across"]);
             let is_refused = case == "refused" || !has_perf_event();
-            assert_eq!(across.count(FAULTS), (!is_refused).then_some(0), "{FAULTS}");
+            if is_refused {
+                assert_eq!(across.count(FAULTS), None);
+            } else {
+                assert_faults!(across.count(FAULTS), 0);
+            }
             assert!(across.count("task-clock").is_some());
             let warnings = profile.warnings().join("\n");
             assert!(!warnings.contains("sandbox"), "{warnings}");

@@ -49,7 +49,7 @@ fn assert_undisturbed() {
 /// Uses everything that would open an event, and gives the reason why migrations are not counted.
 fn count_on_the_fallback() -> String {
     let (_, counts) = measure(|| touch_pages(100));
-    assert_eq!(counts.get(FAULTS), Some(100));
+    assert_faults!(counts.get(FAULTS), 100);
     drop((process_scope("process"), system_scope("system")));
     std::thread::spawn(|| drop(scope!("thread")))
         .join()
@@ -86,7 +86,7 @@ fn a_filter_that_allows_the_call_changes_nothing() {
         let touch = || (0..100).for_each(|page| pages.touch(page));
         touch();
         // After a fork, each of these pages would fault again.
-        assert_eq!(measure(touch).1.get(FAULTS), Some(0));
+        assert_faults!(measure(touch).1.get(FAULTS), 0);
         assert!(open_events() > 0);
         assert_undisturbed();
     });
@@ -98,7 +98,7 @@ fn where_the_call_cannot_be_tried_it_is_not_made() {
         filter_call(libc::SYS_perf_event_open, SECCOMP_RET_KILL_PROCESS);
         refuse_call(libc::SYS_clone, libc::EAGAIN);
         let (_, counts) = measure(|| touch_pages(100));
-        assert_eq!(counts.get(FAULTS), Some(100));
+        assert_faults!(counts.get(FAULTS), 100);
         let reason = counts.unavailable("cpu-migrations").unwrap();
         assert!(reason.contains("PERFSCOPE_PERF_EVENT=on"), "{reason}");
     });
@@ -126,7 +126,7 @@ fn with_a_setting_no_child_is_started() {
             filter_call(libc::SYS_clone, SECCOMP_RET_KILL_PROCESS);
             let (_, counts) = measure(|| touch_pages(100));
             drop((process_scope("process"), system_scope("system")));
-            assert_eq!(counts.get(FAULTS), Some(100));
+            assert_faults!(counts.get(FAULTS), 100);
             assert_eq!(open_events() > 0, case == "on");
         });
     }

@@ -91,7 +91,7 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
             touch_pages(3);
         });
     let profile = ended.profile("out.json");
-    assert_eq!(calls_and_faults(&profile, &["work"]), (1, 3));
+    assert_calls_and_faults(&profile, &["work"], (1, 3));
     for words in [
         ["PERFSCOPE_EVENTS", "`task-clok`", "`task-clock`"],
         ["PERFSCOPE_AGGREGATE", "`thraed`", "`thread`"],

@@ -34,9 +34,10 @@ fn the_work_and_the_children_of_a_skipped_region_go_to_its_caller() {
 
             let profile = totals();
             assert_eq!(paths(), ["outer", "outer/inner"]);
-            assert_eq!(calls_and_faults(&profile, &["outer", "inner"]), (6, 14));
+            assert_calls_and_faults(&profile, &["outer", "inner"], (6, 14));
             let outer = row(&profile, &["outer"]);
-            assert_eq!((outer.self_count(FAULTS), outer.items()), (Some(53), None));
+            assert_eq!(outer.items(), None);
+            assert_faults!(outer.self_count(FAULTS), 53);
             assert!(!profile.to_string().contains("PERFSCOPE_SKIP"));
         });
 }
@@ -47,7 +48,8 @@ fn skipping_everything_leaves_a_program_that_can_still_measure() {
         Config::new().skip("*").install().unwrap();
         let _guard = scope!("outer");
         let (_, counts) = perfscope::measure(|| touch_pages(7));
-        assert_eq!((counts.get(FAULTS), paths().len()), (Some(7), 0));
+        assert_eq!(paths().len(), 0);
+        assert_faults!(counts.get(FAULTS), 7);
     });
 }
 

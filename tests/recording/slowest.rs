@@ -64,10 +64,8 @@ fn outliers_are_kept_with_their_own_counts() {
         assert!(calls[0]["call_ns"].as_u64() >= calls[1]["call_ns"].as_u64());
         calls.sort_by_key(|call| call["start_ns"].as_u64());
         assert_eq!(labels(&calls), ["id=7", "id=300"]);
-        assert_eq!(
-            (count(&calls[0], FAULTS), count(&calls[1], FAULTS)),
-            (800, 0)
-        );
+        assert_faults!(count(&calls[0], FAULTS), 800);
+        assert_faults!(count(&calls[1], FAULTS), 0);
         assert!(count(&calls[0], "task-clock") >= 149_000_000);
         assert!(count(&calls[1], "blocked-time") >= 855_000_000);
         assert!(count(&calls[1], "task-clock") < 50_000_000);
@@ -111,20 +109,17 @@ fn a_future_has_the_counts_of_its_own_polls_on_any_thread() {
 
         let profile = totals();
         let [call, sent] = ["future", "sent"].map(|name| slowest(&profile, name).remove(0));
-        assert_eq!(
-            (&call["label"], count(&call, FAULTS)),
-            (&"777".into(), 10_000)
-        );
+        assert_eq!(call["label"], "777");
+        assert_faults!(count(&call, FAULTS), 10_000);
         assert!(
             call["call_ns"].as_u64().unwrap() - call["wall_ns"].as_u64().unwrap() >= 150_000_000
         );
-        assert_eq!(
-            (&sent["label"], count(&sent, FAULTS) / 100),
-            (&"moved".into(), 7)
-        );
+        assert_eq!(sent["label"], "moved");
+        assert_faults!(count(&sent, FAULTS), 700..800);
         let held = slowest(&profile, "held").remove(0);
         assert_eq!(held["label"], "across");
-        assert!([2, 10_000].contains(&count(&held, FAULTS)));
+        let faults = count(&held, FAULTS);
+        assert_faults!(faults, if faults < 10_000 { 2 } else { 10_000 });
     });
 }
 
@@ -148,7 +143,7 @@ fn a_span_is_labelled_by_its_fields() {
         let profile = totals();
         let calls = slowest(&profile, "t::serve");
         assert_eq!(labels(&calls), [r#"id=9 user="ann" late=true"#]);
-        assert_eq!(count(&calls[0], FAULTS) / 100, 6);
+        assert_faults!(count(&calls[0], FAULTS), 600..700);
         assert!(row(&profile, &["t::serve"]).longest_poll_ns() >= Some(150_000_000));
     });
 }
@@ -190,14 +185,10 @@ fn guards_that_end_out_of_order_keep_their_own_labels() {
         drop(second);
         let profile = totals();
         let [first, second] = ["first", "second"].map(|name| slowest(&profile, name).remove(0));
-        assert_eq!(
-            (&first["label"], count(&first, FAULTS)),
-            (&"one".into(), 10)
-        );
-        assert_eq!(
-            (&second["label"], count(&second, FAULTS)),
-            (&"two".into(), 30)
-        );
+        assert_eq!(first["label"], "one");
+        assert_faults!(count(&first, FAULTS), 10);
+        assert_eq!(second["label"], "two");
+        assert_faults!(count(&second, FAULTS), 30);
     });
 }
 

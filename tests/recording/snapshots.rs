@@ -12,13 +12,8 @@ fn an_open_region_on_this_thread_shows_its_counts_so_far() {
         let _guard = scope!("open");
         touch_pages(40);
         let profile = totals();
-        assert_eq!(
-            (
-                calls_and_faults(&profile, &["open"]),
-                row(&profile, &["open"]).open()
-            ),
-            ((1, 40), 1)
-        );
+        assert_eq!(row(&profile, &["open"]).open(), 1);
+        assert_calls_and_faults(&profile, &["open"], (1, 40));
     });
 }
 
@@ -40,7 +35,7 @@ fn an_open_region_on_another_thread_shows_at_least_its_children() {
         let profile = totals();
         let (calls, faults) = calls_and_faults(&profile, &["outer"]);
         assert_eq!((calls, row(&profile, &["outer"]).open()), (1, 1));
-        assert!((40..=540).contains(&faults), "{faults}");
+        assert_faults!(faults, 40..=540);
     });
 }
 
@@ -76,8 +71,8 @@ fn a_reset_restarts_open_regions_on_every_thread() {
 
             let profile = totals();
             assert_eq!(profile.rows().len(), 2, "{profile}");
-            assert_eq!(calls_and_faults(&profile, &["here"]), (1, 30));
-            assert_eq!(calls_and_faults(&profile, &["there"]), (1, 70));
+            assert_calls_and_faults(&profile, &["here"], (1, 30));
+            assert_calls_and_faults(&profile, &["there"], (1, 70));
             assert!(profile.rows().all(|row| row.open() == 0));
         });
     }

@@ -38,9 +38,9 @@ fn paths() -> Vec<String> {
 
 /// Only the test's own faults, which come in hundreds.
 #[track_caller]
-fn assert_faults(path: &[&str], hundreds: u64) {
+fn assert_hundreds(path: &[&str], hundreds: u64) {
     let faults = row(&totals(), path).count(FAULTS).unwrap();
-    assert_eq!(faults / 100, hundreds, "{faults} faults in {path:?}");
+    assert_faults!(faults, hundreds * 100..(hundreds + 1) * 100, "{path:?}");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_span_is_one_call_and_is_charged_only_while_it_is_entered() {
         drop(span);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["app::load"]), (1, 30));
+        assert_calls_and_faults(&profile, &["app::load"], (1, 30));
         let load = row(&profile, &["app::load"]);
         assert!(load.open() == 0 && load.call_time_ns(0.5).unwrap() > load.wall_ns() + 29_000_000);
     });
@@ -86,9 +86,9 @@ fn a_spans_parent_is_the_one_that_tracing_gives_it() {
             "t::root 1",
         ];
         assert_eq!(paths(), expected);
-        assert_faults(&["t::a"], 3);
-        assert_faults(&["t::b"], 8);
-        assert_faults(&["t::root"], 4);
+        assert_hundreds(&["t::a"], 3);
+        assert_hundreds(&["t::b"], 8);
+        assert_hundreds(&["t::root"], 4);
     });
 }
 
@@ -129,8 +129,8 @@ fn tasks_take_their_spans_from_worker_to_worker() {
                 format!("{handle}/query 8")
             ]
         );
-        assert_faults(&["app::server"], 120);
-        assert_faults(&["app::server", "app::handle", "query"], 40);
+        assert_hundreds(&["app::server"], 120);
+        assert_hundreds(&["app::server", "app::handle", "query"], 40);
         assert!(totals().rows().all(|row| row.open() == 0));
     });
 }
@@ -200,8 +200,8 @@ fn a_function_with_both_attributes_is_counted_once() {
             let mut paths = paths();
             paths.sort();
             assert_eq!(paths, expected);
-            assert_faults(&["recording::spans::counted_first"], 3);
-            assert_faults(&["recording::spans::counted_last"], 2);
+            assert_hundreds(&["recording::spans::counted_first"], 3);
+            assert_hundreds(&["recording::spans::counted_last"], 2);
         });
     }
 }
@@ -230,7 +230,7 @@ fn a_span_that_a_filter_or_a_glob_leaves_out_passes_its_children_up() {
             info_span!(target: "t", parent: span, "inner").in_scope(|| touch_pages(100));
         }
         assert_eq!(paths(), ["t::outer 1", "t::outer/t::inner 4"]);
-        assert_faults(&["t::outer"], 4);
+        assert_hundreds(&["t::outer"], 4);
     });
 }
 
@@ -275,9 +275,9 @@ fn spans_that_are_used_oddly_do_no_harm() {
             "t::shared 1",
         ];
         assert_eq!(paths(), expected);
-        assert_faults(&["t::shared"], 2);
-        assert_faults(&["t::first"], 1);
-        assert_faults(&["t::old"], 3);
+        assert_hundreds(&["t::shared"], 2);
+        assert_hundreds(&["t::first"], 1);
+        assert_hundreds(&["t::old"], 3);
         assert!(totals().rows().all(|row| row.open() == 0), "{}", totals());
     });
 }
@@ -293,10 +293,7 @@ fn a_budget_stops_short_spans() {
         assert_eq!(paths(), ["t::outer 1", "t::outer/t::tiny 20001"]);
         let profile = totals();
         assert!(row(&profile, &["t::outer", "t::tiny"]).is_stopped());
-        assert_eq!(
-            row(&profile, &["t::outer"]).self_count(FAULTS).unwrap() / 100,
-            1
-        );
+        assert_faults!(row(&profile, &["t::outer"]).self_count(FAULTS), 100..200);
     });
 }
 
@@ -310,7 +307,7 @@ fn the_entries_of_a_skipped_span_do_not_get_its_parent_stopped() {
         (0..20_000).for_each(|_| hot.in_scope(|| ()));
         hot.in_scope(|| touch_pages(100));
         drop(outer);
-        assert_faults(&["t::outer"], 1);
+        assert_hundreds(&["t::outer"], 1);
     });
 }
 
@@ -335,10 +332,7 @@ fn an_entry_while_a_budget_is_asserted_leaves_the_outer_one_open() {
             perfscope::assert_budget(&[(FAULTS, 100)], || span.in_scope(|| ()));
             touch_pages(1000);
         });
-        assert_eq!(
-            row(&totals(), &["t::outer"]).count(FAULTS).unwrap() / 1000,
-            1
-        );
+        assert_faults!(row(&totals(), &["t::outer"]).count(FAULTS), 1000..2000);
     });
 }
 

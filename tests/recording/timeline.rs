@@ -136,7 +136,7 @@ fn it_keeps_the_latest_calls_and_counts_the_rest() {
                 .contains(&format!("{dropped} earlier"))
         );
         // The recorder's own memory is first touched outside every region.
-        assert_eq!(row(&totals(), &["outer"]).count(FAULTS), Some(0));
+        assert_faults!(row(&totals(), &["outer"]).count(FAULTS), 0);
         perfscope::reset();
         assert_eq!(so_far()["traceEvents"].as_array().unwrap().len(), 1);
     });

@@ -41,7 +41,7 @@ fn recursion_counts_every_call_and_no_event_twice() {
         descend(5);
         let profile = totals();
         assert_eq!(profile.rows().len(), 1);
-        assert_eq!(calls_and_faults(&profile, &["descend"]), (5, 1000));
+        assert_calls_and_faults(&profile, &["descend"], (5, 1000));
         let row = row(&profile, &["descend"]);
         assert_eq!(
             row.call_time_ns(0.0),
@@ -66,10 +66,10 @@ fn mutual_recursion_folds_into_the_open_row() {
         }
         let profile = totals();
         assert_eq!(profile.rows().len(), 3);
-        assert_eq!(calls_and_faults(&profile, &["A"]), (2, 4321));
-        assert_eq!(row(&profile, &["A"]).self_count(FAULTS), Some(301));
-        assert_eq!(calls_and_faults(&profile, &["A", "B"]), (1, 20));
-        assert_eq!(calls_and_faults(&profile, &["A", "C"]), (1, 4000));
+        assert_calls_and_faults(&profile, &["A"], (2, 4321));
+        assert_faults!(row(&profile, &["A"]).self_count(FAULTS), 301);
+        assert_calls_and_faults(&profile, &["A", "B"], (1, 20));
+        assert_calls_and_faults(&profile, &["A", "C"], (1, 4000));
     });
 }
 
@@ -101,7 +101,7 @@ fn errors_and_panics_survive_and_later_regions_are_right() {
                 .rows()
                 .all(|row| (row.calls(), row.open()) == (1, 0))
         );
-        assert_eq!(calls_and_faults(&profile, &["later"]), (1, 9));
+        assert_calls_and_faults(&profile, &["later"], (1, 9));
     });
 }
 
@@ -130,7 +130,7 @@ fn a_guard_dropped_out_of_order_closes_only_itself() {
                 .rows()
                 .all(|row| (row.calls(), row.open()) == (1, 0))
         );
-        assert_eq!(calls_and_faults(&profile, &["later"]), (1, 9));
+        assert_calls_and_faults(&profile, &["later"], (1, 9));
     });
 }
 
@@ -146,7 +146,8 @@ fn a_forgotten_guard_leaves_later_regions_right() {
 
         let profile = totals();
         let later = profile.rows().find(|row| row.name() == "later").unwrap();
-        assert_eq!((later.calls(), later.count(FAULTS)), (1, Some(9)));
+        assert_eq!(later.calls(), 1);
+        assert_faults!(later.count(FAULTS), 9);
         assert_eq!(
             (
                 row(&profile, &["outer"]).open(),
@@ -180,7 +181,7 @@ fn self_values_add_up_to_the_roots_total() {
         let pages = work();
         let profile = totals();
         let root = row(&profile, &["root"]);
-        assert_eq!(root.count(FAULTS), Some(pages));
+        assert_faults!(root.count(FAULTS), pages);
         assert_eq!(
             profile.rows().map(|row| row.self_wall_ns()).sum::<u64>(),
             root.wall_ns()

@@ -24,7 +24,7 @@ fn a_warm_pool_is_counted_with_no_annotation() {
             (calls, row(&profile, &["solve"]).scope()),
             (1, Scope::Process)
         );
-        assert_near(faults, 10_000, 100);
+        assert_faults!(faults, near(10_000, 100));
         assert_eq!(
             profile
                 .warnings()
@@ -53,7 +53,7 @@ fn threads_that_start_or_end_inside_count_and_child_processes_do_not() {
             libc::wait(std::ptr::null_mut());
         }
         drop(all);
-        assert_near(calls_and_faults(&totals(), &["solve"]).1, 10_000, 100);
+        assert_faults!(calls_and_faults(&totals(), &["solve"]).1, near(10_000, 100));
     });
 }
 
@@ -72,7 +72,7 @@ fn a_process_scope_is_a_root_of_its_own_and_leaves_no_descriptor() {
         assert_eq!(open_events(), descriptors);
 
         let profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["outer", "inner"]), (1, 2000));
+        assert_calls_and_faults(&profile, &["outer", "inner"], (1, 2000));
         assert_eq!(
             (
                 row(&profile, &["solve"]).open(),
@@ -90,7 +90,7 @@ fn a_process_scope_works_without_perf_event() {
         let all = process_scope("solve");
         std::thread::spawn(|| touch_pages(10_000)).join().unwrap();
         drop(all);
-        assert_near(calls_and_faults(&totals(), &["solve"]).1, 10_000, 100);
+        assert_faults!(calls_and_faults(&totals(), &["solve"]).1, near(10_000, 100));
     });
 }
 
@@ -154,7 +154,7 @@ fn overlapping_scopes_count_once_and_have_no_call_time() {
         touch_pages(5000);
         drop((first, second));
         let profile = totals();
-        assert_near(calls_and_faults(&profile, &["solve"]).1, 5000, 50);
+        assert_faults!(calls_and_faults(&profile, &["solve"]).1, near(5000, 50));
         assert_eq!(
             (
                 row(&profile, &["solve"]).calls(),

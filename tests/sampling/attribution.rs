@@ -35,9 +35,9 @@ fn the_faults_of_one_function_split_exactly_between_its_regions() {
         drop(outer);
         touch_pages(50);
         let profile: Profile = totals();
-        assert_eq!(calls_and_faults(&profile, &["outer", "light"]), (100, 300));
-        assert_eq!(calls_and_faults(&profile, &["outer", "heavy"]), (100, 900));
-        assert_eq!(calls_and_faults(&profile, &["outer"]), (1, 1300));
+        assert_calls_and_faults(&profile, &["outer", "light"], (100, 300));
+        assert_calls_and_faults(&profile, &["outer", "heavy"], (100, 900));
+        assert_calls_and_faults(&profile, &["outer"], (1, 1300));
         let stacks = Stacks::of(&profile);
         let weights = [&["light"][..], &["heavy"], &["outer"], &[]].map(|it| stacks.weight(it));
         assert_eq!(weights, [300, 900, 1300, 1300], "{stacks:?}");
@@ -128,7 +128,8 @@ fn the_librarys_own_work_is_in_no_regions_samples() {
         drop(outer);
         let profile: Profile = totals();
         let (_, faults) = calls_and_faults(&profile, &["outer"]);
-        assert_eq!((Stacks::of(&profile).weight(&[]), faults), (10, 10));
+        assert_faults!(faults, 10);
+        assert_eq!(Stacks::of(&profile).weight(&[]), 10);
     });
 }
 
@@ -199,7 +200,7 @@ fn a_region_that_is_far_longer_than_its_ring_keeps_its_samples_or_says_how_many_
         let stacks = Stacks::of(&profile);
         let lost: u64 = stacks.weight(&["[lost]"]);
         measured(&format!("{lost} of 100,000 faults' samples were lost"));
-        assert_eq!(calls_and_faults(&profile, &["long"]), (1, 100_000));
+        assert_calls_and_faults(&profile, &["long"], (1, 100_000));
         assert_eq!(lost > 0, profile.warnings().concat().contains("were lost"));
         // Faults that came after the region, while its ring was still full, are among the lost.
         assert_near(stacks.weight(&["long"]), 100_000, lost.min(100));
@@ -283,6 +284,6 @@ fn a_process_scope_does_not_count_the_collector() {
             !groups.iter().any(|it| it.starts_with("perfscope")),
             "{groups:?}"
         );
-        assert_near(calls_and_faults(&totals(), &["all"]).1, 20_000, 20);
+        assert_faults!(calls_and_faults(&totals(), &["all"]).1, near(20_000, 20));
     });
 }

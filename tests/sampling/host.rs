@@ -189,7 +189,7 @@ fn where_sampling_is_impossible_the_report_says_why_and_counting_goes_on() {
                 _ => {}
             }
             work(100);
-            assert_eq!(calls_and_faults(&totals(), &["work"]), (1, 100));
+            assert_calls_and_faults(&totals(), &["work"], (1, 100));
         });
         let prose: String = ended.prose();
         let (_, cause) = prose
