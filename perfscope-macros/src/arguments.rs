@@ -8,7 +8,7 @@ use syn::{Attribute, Error, LitStr, Meta, Path, Token};
 
 /// Who wrote the attribute.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Origin {
+pub(crate) enum Author {
     #[default]
     User,
     /// The user's attribute, which comes back like this if the code is being compiled to run.
@@ -19,28 +19,28 @@ pub(crate) enum Origin {
     Trait,
 }
 
-impl Origin {
-    const KEYWORDS: [(Origin, &str); 3] = [
-        (Origin::Confirmed, "__confirmed"),
-        (Origin::Container, "__from_container"),
-        (Origin::Trait, "__from_trait"),
+impl Author {
+    const KEYWORDS: [(Author, &str); 3] = [
+        (Author::Confirmed, "__confirmed"),
+        (Author::Container, "__from_container"),
+        (Author::Trait, "__from_trait"),
     ];
 
     pub(crate) fn is_inherited(self) -> bool {
-        matches!(self, Origin::Container | Origin::Trait)
+        matches!(self, Author::Container | Author::Trait)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Arguments {
+pub(crate) struct AttributeArguments {
     pub(crate) name: Option<LitStr>,
     pub(crate) skip: bool,
     /// The value of `crate`.
     pub(crate) library: Option<Path>,
-    pub(crate) origin: Origin,
+    pub(crate) origin: Author,
 }
 
-impl Arguments {
+impl AttributeArguments {
     pub(crate) fn parse(tokens: TokenStream) -> syn::Result<Self> {
         if let Ok(name) = syn::parse2::<LitStr>(tokens.clone()) {
             let message = format!("a name is written `name = {}`", name.token());
@@ -68,7 +68,7 @@ impl Arguments {
                 return Err(argument.error("`crate` is given twice"));
             }
             self.library = Some(parse_library(argument)?);
-        } else if let Some((origin, _)) = Origin::KEYWORDS.iter().find(|(_, word)| is(word)) {
+        } else if let Some((origin, _)) = Author::KEYWORDS.iter().find(|(_, word)| is(word)) {
             self.origin = *origin;
         } else {
             let message = "unknown argument: expected `name = \"...\"`, `skip` or `crate = ...`";
@@ -83,9 +83,9 @@ impl Arguments {
     }
 
     /// The contents of an attribute with these arguments, for a later expansion.
-    pub(crate) fn passed_on(&self, origin: Origin) -> TokenStream {
+    pub(crate) fn passed_on(&self, origin: Author) -> TokenStream {
         let library = self.library();
-        let keyword = (Origin::KEYWORDS
+        let keyword = (Author::KEYWORDS
             .iter()
             .filter(|(known, _)| *known == origin))
         .map(|(_, word)| Ident::new(word, Span::call_site()));

@@ -11,7 +11,7 @@ use syn::parse::discouraged::Speculative;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Attribute, Path, Token, Visibility, parse_quote, token};
 
-use crate::arguments::{Arguments, Origin};
+use crate::arguments::{AttributeArguments, Author};
 use crate::function::Function;
 use crate::tokens;
 
@@ -26,36 +26,39 @@ pub(crate) struct Container {
 struct Opening {
     attributes: Vec<Attribute>,
     words: TokenStream,
-    kind: Kind,
+    kind: ContainerKind,
 }
 
-enum Kind {
+enum ContainerKind {
     Module(Ident),
     Impl,
     Trait,
 }
 
 impl Container {
-    pub(crate) fn with_counted_items(self, arguments: &Arguments) -> syn::Result<TokenStream> {
+    pub(crate) fn with_counted_items(
+        self,
+        arguments: &AttributeArguments,
+    ) -> syn::Result<TokenStream> {
         let Opening {
             attributes,
             words,
             kind,
         } = &self.opening;
         let (library, import) = match (kind, &arguments.library) {
-            (Kind::Module(name), Some(path)) => {
+            (ContainerKind::Module(name), Some(path)) => {
                 let (path, import) = from_inside(name, path);
                 (Some(path), import)
             }
             (_, path) => (path.clone(), None),
         };
-        let inherited = Arguments {
+        let inherited = AttributeArguments {
             library,
-            ..Arguments::default()
+            ..AttributeArguments::default()
         }
         .passed_on(match kind {
-            Kind::Trait => Origin::Trait,
-            Kind::Module(_) | Kind::Impl => Origin::Container,
+            ContainerKind::Trait => Author::Trait,
+            ContainerKind::Module(_) | ContainerKind::Impl => Author::Container,
         });
 
         let mark = |input: ParseStream| mark_items(input, &parse_quote!(#[#inherited]));
@@ -145,12 +148,12 @@ impl Parse for Opening {
         let keyword = input.call(Ident::parse_any)?;
         let mut words = quote!(#visibility #unsafety #keyword);
         let kind = match keyword.to_string().as_str() {
-            "impl" => Kind::Impl,
-            "trait" => Kind::Trait,
+            "impl" => ContainerKind::Impl,
+            "trait" => ContainerKind::Trait,
             "mod" if input.peek2(token::Brace) => {
                 let name: Ident = input.parse()?;
                 name.to_tokens(&mut words);
-                Kind::Module(name)
+                ContainerKind::Module(name)
             }
             _ => return Err(input.error("expected `impl`, `trait` or an inline module")),
         };

@@ -14,13 +14,13 @@ use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use syn::{Attribute, Expr, ExprCall, Lifetime, Path, Signature, Type};
 
-use crate::arguments::{Arguments, Origin};
+use crate::arguments::{AttributeArguments, Author};
 use crate::exits::Exits;
 use crate::function::Function;
 use crate::output::{self, ReturnedFuture};
 use crate::{async_signature, attributes, instrument, parameters, receiver, tokens};
 
-pub(crate) fn count(function: &mut Function, arguments: &Arguments) {
+pub(crate) fn count(function: &mut Function, arguments: &AttributeArguments) {
     let has = |name: &str| (function.attributes.iter()).any(|a| attributes::is_any_of(a, &[name]));
     // An inherited attribute is the last one.
     let macros_follow = !arguments.origin.is_inherited()
@@ -34,7 +34,7 @@ pub(crate) fn count(function: &mut Function, arguments: &Arguments) {
         // The compiler's warnings about a public trait and an unused output need the keyword.
         stays_async: macros_follow
             || has("must_use")
-            || arguments.origin == Origin::Trait
+            || arguments.origin == Author::Trait
             || function.attributes.iter().any(mentions_async_lint),
         signature: &mut function.signature,
     };
@@ -221,7 +221,7 @@ fn mentions_async_lint(attribute: &Attribute) -> bool {
 }
 
 /// An expression that gives the function's `&'static Site`.
-fn site(library: &Path, arguments: &Arguments, function: &Function) -> TokenStream {
+fn site(library: &Path, arguments: &AttributeArguments, function: &Function) -> TokenStream {
     let site = quote!(#library::__private::Site);
     let span = instrument::span_line(function)
         .map(|line| quote!(.with_span(::core::module_path!(), #line)));

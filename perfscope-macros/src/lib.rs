@@ -15,7 +15,7 @@ mod parameters;
 mod receiver;
 mod tokens;
 
-use arguments::{Arguments, Origin};
+use arguments::{AttributeArguments, Author};
 use container::Container;
 use function::Function;
 use proc_macro2::{Span, TokenStream};
@@ -76,7 +76,7 @@ enum Item {
 }
 
 fn expand(arguments: TokenStream, tokens: TokenStream) -> syn::Result<Expanded> {
-    let mut arguments = Arguments::parse(arguments)?;
+    let mut arguments = AttributeArguments::parse(arguments)?;
     // This does nothing but use the `crate` path, whose import would otherwise seem unused.
     let mention: Vec<TokenStream> = (arguments.library.iter())
         .map(|library| quote!(#library::counted(skip)))
@@ -97,8 +97,8 @@ fn expand(arguments: TokenStream, tokens: TokenStream) -> syn::Result<Expanded> 
         }
         // Clippy and rustdoc make nothing that runs, so they get the item as it was written. Many of
         // clippy's lints look at the shape of a body, which no rewriting could keep.
-        None if arguments.origin == Origin::User => {
-            let again = arguments.passed_on(Origin::Confirmed);
+        None if arguments.origin == Author::User => {
+            let again = arguments.passed_on(Author::Confirmed);
             let before = quote! {
                 #[cfg_attr(not(any(clippy, doc)), #again)]
                 #(#[cfg_attr(any(clippy, doc), #mention)])*
@@ -114,7 +114,7 @@ fn expand(arguments: TokenStream, tokens: TokenStream) -> syn::Result<Expanded> 
 }
 
 /// Splits off the attribute that the item's container has handed down.
-fn take_inherited(item: TokenStream) -> (Option<Arguments>, TokenStream) {
+fn take_inherited(item: TokenStream) -> (Option<AttributeArguments>, TokenStream) {
     let split = |input: ParseStream| {
         let attributes = input.call(Attribute::parse_outer)?;
         Ok((attributes, input.parse::<TokenStream>()?))
@@ -122,15 +122,15 @@ fn take_inherited(item: TokenStream) -> (Option<Arguments>, TokenStream) {
     let Ok((mut attributes, rest)) = split.parse2(item.clone()) else {
         return (None, item);
     };
-    let Some(inherited) = attributes.iter().find_map(Arguments::inherited) else {
+    let Some(inherited) = attributes.iter().find_map(AttributeArguments::inherited) else {
         return (None, item);
     };
-    attributes.retain(|attribute| Arguments::inherited(attribute).is_none());
+    attributes.retain(|attribute| AttributeArguments::inherited(attribute).is_none());
     (Some(inherited), quote!(#(#attributes)* #rest))
 }
 
 /// The item, if the attribute makes sense on it with these arguments.
-fn parse_item(arguments: &Arguments, tokens: TokenStream) -> syn::Result<Item> {
+fn parse_item(arguments: &AttributeArguments, tokens: TokenStream) -> syn::Result<Item> {
     if let Ok(function) = syn::parse2::<Function>(tokens.clone()) {
         if let Some(repeat) = (function.attributes.iter()).find(|a| attributes::is_counted(a)) {
             let message = "`#[counted]` is written twice, which would count each call twice";
@@ -155,11 +155,11 @@ fn parse_item(arguments: &Arguments, tokens: TokenStream) -> syn::Result<Item> {
     }
 }
 
-fn count_function(arguments: &Arguments, mut function: Function) -> TokenStream {
+fn count_function(arguments: &AttributeArguments, mut function: Function) -> TokenStream {
     // `#[instrument]` records the parameters, so it has to see them as they were written.
     match (function.attributes.iter()).rposition(attributes::is_instrument) {
         Some(position) => {
-            let again = arguments.passed_on(Origin::Confirmed);
+            let again = arguments.passed_on(Author::Confirmed);
             (function.attributes).insert(position + 1, parse_quote!(#[#again]));
         }
         None => expand::count(&mut function, arguments),

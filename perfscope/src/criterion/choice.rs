@@ -9,7 +9,7 @@ use perfscope_record::record::Setup;
 pub(super) const ANALYSED: usize = 0;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Request {
+pub(super) struct CounterRequest {
     /// The event to analyse, and then its fallbacks.
     pub(super) candidates: Vec<String>,
     pub(super) events: Vec<String>,
@@ -17,15 +17,15 @@ pub(super) struct Request {
     pub(super) all_threads: bool,
 }
 
-pub(super) struct Choice {
+pub(super) struct CounterChoice {
     pub(super) setup: &'static Setup,
     pub(super) all_threads: bool,
     /// Says why a fallback is in use, if one is.
     pub(super) substitution: Option<String>,
 }
 
-impl Choice {
-    pub(super) fn of(request: &Request) -> Result<Choice, String> {
+impl CounterChoice {
+    pub(super) fn of(request: &CounterRequest) -> Result<CounterChoice, String> {
         // Every candidate is planned, so that a mistyped fallback shows before it is needed.
         let candidates: Vec<(&String, Setup)> = (request.candidates.iter())
             .map(|event| Ok((event, plan_alone(event)?)))
@@ -36,7 +36,7 @@ impl Choice {
                 Some(reason) => refusals.push(format!("cannot count {event}: {reason}")),
                 None => {
                     let setup: Setup = plan_together(event, &alone, request)?;
-                    return Ok(Choice {
+                    return Ok(CounterChoice {
                         setup: Box::leak(Box::new(setup)),
                         all_threads: request.all_threads,
                         substitution: (!refusals.is_empty())
@@ -85,7 +85,7 @@ fn plan_alone(event: &str) -> Result<Setup, String> {
     }
 }
 
-fn plan_together(event: &str, alone: &Setup, request: &Request) -> Result<Setup, String> {
+fn plan_together(event: &str, alone: &Setup, request: &CounterRequest) -> Result<Setup, String> {
     let others = request.events.iter().filter(|list| !list.trim().is_empty());
     let others: String = others.map(|list| format!(",{list}")).collect();
     let metrics: String = request.metrics.join(",");

@@ -35,9 +35,9 @@ use std::rc::Rc;
 
 use ::criterion::Criterion;
 use ::criterion::measurement::{Measurement, ValueFormatter};
-use choice::Request;
+use choice::CounterRequest;
 use perfscope_os::files::Stream;
-use run::Run;
+use run::BenchmarkRun;
 pub use source::Sample;
 
 /// A criterion [`Measurement`] of one event, with other events and metrics reported beside it.
@@ -63,8 +63,8 @@ pub use source::Sample;
 #[derive(Clone)]
 #[must_use = "a counter does nothing until criterion is given it"]
 pub struct Counter {
-    request: Request,
-    run: Rc<OnceCell<Run>>,
+    request: CounterRequest,
+    run: Rc<OnceCell<BenchmarkRun>>,
 }
 
 impl Counter {
@@ -75,9 +75,9 @@ impl Counter {
     /// let counter = Counter::new("instructions");
     /// ```
     pub fn new(event: impl Into<String>) -> Counter {
-        Counter::of(Request {
+        Counter::of(CounterRequest {
             candidates: vec![event.into()],
-            ..Request::default()
+            ..CounterRequest::default()
         })
     }
 
@@ -145,7 +145,7 @@ impl Counter {
     }
 
     /// Counters that a clone has already opened belong to the earlier request.
-    fn of(request: Request) -> Counter {
+    fn of(request: CounterRequest) -> Counter {
         Counter {
             request,
             run: Rc::default(),
@@ -153,15 +153,15 @@ impl Counter {
     }
 
     #[inline(always)]
-    fn run(&self) -> &Run {
+    fn run(&self) -> &BenchmarkRun {
         self.run.get().unwrap_or_else(|| self.open())
     }
 
     #[cold]
     #[inline(never)]
-    fn open(&self) -> &Run {
-        let open = || Run::open(&self.request).unwrap_or_else(|cause| fail(&cause));
-        let run: &Run = self.run.get_or_init(open);
+    fn open(&self) -> &BenchmarkRun {
+        let open = || BenchmarkRun::open(&self.request).unwrap_or_else(|cause| fail(&cause));
+        let run: &BenchmarkRun = self.run.get_or_init(open);
         // Through the very calls that criterion makes, so that the same instructions are counted.
         run.calibrate(|| {
             self.start();
@@ -200,7 +200,7 @@ impl Measurement for Counter {
     /// Criterion asks for this after it has saved a benchmark's samples, and before it prints a
     /// comparison or replaces the baseline. It gives no other sign that a benchmark has ended.
     fn formatter(&self) -> &dyn ValueFormatter {
-        let run: &Run = self.run();
+        let run: &BenchmarkRun = self.run();
         run.conclude().unwrap_or_else(|cause| fail(&cause));
         &run.formatter
     }

@@ -9,11 +9,11 @@ use perfscope_profile::profile::{
     Aggregate, Compensation, EventInfo, Place, Profile, Row, Scope, Split, Tally,
 };
 
-use super::choice::{ANALYSED, Choice, Request};
+use super::choice::{ANALYSED, CounterChoice, CounterRequest};
 use super::formatter::Formatter;
 use super::padding::{Padding, WarmUp};
 use super::saved::{self, Benchmark};
-use super::source::{Sample, Source};
+use super::source::{CounterSource, Sample};
 use super::{notice, table};
 
 /// The least of this many empty intervals is safe from interrupts and from cold paths.
@@ -21,9 +21,9 @@ const CALIBRATION_INTERVALS: usize = 32;
 
 const PROFILE: &str = "perfscope.json";
 
-pub(super) struct Run {
-    choice: Choice,
-    source: RefCell<Source>,
+pub(super) struct BenchmarkRun {
+    choice: CounterChoice,
+    source: RefCell<CounterSource>,
     pub(super) formatter: Formatter,
     /// For each event, what one start and one end add to it, if that is always the same.
     overheads: RefCell<Vec<Option<u64>>>,
@@ -51,11 +51,11 @@ struct Results {
     has_missed_samples: bool,
 }
 
-impl Run {
-    pub(super) fn open(request: &Request) -> Result<Run, String> {
-        let choice = Choice::of(request)?;
+impl BenchmarkRun {
+    pub(super) fn open(request: &CounterRequest) -> Result<BenchmarkRun, String> {
+        let choice = CounterChoice::of(request)?;
         choice.substitution.iter().for_each(|text| notice(text));
-        let (source, problems) = Source::open(&choice);
+        let (source, problems) = CounterSource::open(&choice);
         let plan = &choice.setup.plan;
         let warnings = (choice.substitution.iter())
             .chain(&plan.warnings)
@@ -71,7 +71,7 @@ impl Run {
         if source.has_fallen_back() {
             plan.note_usage_fallback(&mut profile.events);
         }
-        Ok(Run {
+        Ok(BenchmarkRun {
             formatter: Formatter::new(choice.event()),
             choice,
             source: RefCell::new(source),
@@ -294,7 +294,7 @@ impl Results {
     }
 }
 
-impl Drop for Run {
+impl Drop for BenchmarkRun {
     fn drop(&mut self) {
         let results: &mut Results = self.results.get_mut();
         // A forked child that unwinds must not report its parent's work.

@@ -18,7 +18,7 @@ const LATEST: &str = "new";
 const SAMPLES: &str = "sample.json";
 
 #[derive(Deserialize)]
-struct Samples {
+struct SavedIterations {
     iters: Vec<f64>,
     times: Vec<f64>,
     /// What was measured. Criterion ignores this field, and copies it to the baseline.
@@ -83,7 +83,7 @@ impl Benchmark {
 
     fn at(directory: PathBuf, values: &[f64]) -> Option<(SystemTime, Benchmark)> {
         let file: PathBuf = directory.join(LATEST).join(SAMPLES);
-        let samples: Samples = read(&file)?;
+        let samples: SavedIterations = read(&file)?;
         // A number may come back from JSON with its last bit changed.
         let agree = |(ours, saved): (&f64, &f64)| (ours - saved).abs() <= ours * 1e-13;
         let mut pairs = values.iter().rev().zip(samples.times.iter().rev());
@@ -115,7 +115,7 @@ impl Benchmark {
         source: Option<CountSource>,
     ) -> Result<(), String> {
         let baseline: PathBuf = self.directory.join(baseline_name(std::env::args_os()));
-        let Some(Samples {
+        let Some(SavedIterations {
             perfscope: held,
             perfscope_source: held_source,
             ..

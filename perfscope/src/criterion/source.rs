@@ -6,7 +6,7 @@ use perfscope_record::plan::refusal;
 use perfscope_record::record::Setup;
 use smallvec::SmallVec;
 
-use super::choice::Choice;
+use super::choice::CounterChoice;
 
 /// Enough for some twenty events. Past that, each batch allocates.
 type Words = SmallVec<[u64; 32]>;
@@ -85,14 +85,14 @@ impl Sample {
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for a whole run")]
-pub(super) enum Source {
+pub(super) enum CounterSource {
     Thread(Stopwatch),
     Process { counters: WideCounters, start: u64 },
 }
 
-impl Source {
+impl CounterSource {
     /// Also returns what could not be opened, and why.
-    pub(super) fn open(choice: &Choice) -> (Source, Vec<String>) {
+    pub(super) fn open(choice: &CounterChoice) -> (CounterSource, Vec<String>) {
         let Setup {
             plan,
             machine,
@@ -104,27 +104,27 @@ impl Source {
             let counters = WideCounters::of_process(plan, machine, Aggregate::Global);
             let problems = counters.problems.iter();
             let problems = problems.map(|it| it.describe("all_threads")).collect();
-            return (Source::Process { counters, start: 0 }, problems);
+            return (CounterSource::Process { counters, start: 0 }, problems);
         }
         let stopwatch = Stopwatch::open(plan, *clock, cpus);
         let describe = |error: &std::io::Error| refusal::of_resources(error).to_string();
         let problems: Vec<String> = stopwatch.shortfall().map(describe).into_iter().collect();
-        (Source::Thread(stopwatch), problems)
+        (CounterSource::Thread(stopwatch), problems)
     }
 
     /// Whether `getrusage` may stand in for events that the plan has perf_event count.
     pub(super) fn has_fallen_back(&self) -> bool {
         match self {
-            Source::Thread(thread) => thread.shortfall().is_some(),
-            Source::Process { counters, .. } => counters.has_fallen_back(),
+            CounterSource::Thread(thread) => thread.shortfall().is_some(),
+            CounterSource::Process { counters, .. } => counters.has_fallen_back(),
         }
     }
 
     #[inline(always)]
     pub(super) fn start(&mut self, setup: &Setup) {
         match self {
-            Source::Thread(thread) => thread.start(),
-            Source::Process { counters, start } => {
+            CounterSource::Thread(thread) => thread.start(),
+            CounterSource::Process { counters, start } => {
                 *start = setup.clock.continuous_now();
                 counters.restart();
             }
@@ -134,13 +134,13 @@ impl Source {
     #[inline(always)]
     pub(super) fn end(&mut self, setup: &'static Setup) -> Sample {
         let (words, tallies) = match self {
-            Source::Thread(thread) => {
+            CounterSource::Thread(thread) => {
                 let amounts: &Amounts = thread.end();
                 let mut words = Words::from_slice(&[amounts.running_ticks, amounts.switched_ticks]);
                 words.extend_from_slice(&amounts.slots);
                 (words, Vec::new())
             }
-            Source::Process { counters, start } => {
+            CounterSource::Process { counters, start } => {
                 let count: usize = setup.plan.events.len();
                 let tallies = counters.read(count).remove(&Place::Global);
                 let ticks: u64 = setup.clock.continuous_now().saturating_sub(*start);
@@ -160,7 +160,7 @@ impl Source {
 
     /// Asks the kernel, since events that were stopped look like a thread at rest.
     pub(super) fn check_still_counting(&mut self) {
-        if let Source::Thread(thread) = self {
+        if let CounterSource::Thread(thread) = self {
             thread.check_still_counting();
         }
     }
@@ -175,7 +175,7 @@ impl Source {
                 .map(|event| event.parts.first().map(|_| Tally::default()))
                 .collect();
         }
-        let (Source::Thread(thread), [running_ticks, switched_ticks, slots @ ..]) =
+        let (CounterSource::Thread(thread), [running_ticks, switched_ticks, slots @ ..]) =
             (self, &sample.words[..])
         else {
             // This thread ran, so an event with no time at all had been stopped.

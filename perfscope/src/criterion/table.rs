@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
-use perfscope_profile::report::table::grid::{Block, Cell, Column, Label, Page, Style};
+use perfscope_profile::report::table::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use perfscope_profile::report::text::printable;
 use perfscope_profile::report::{Options, units};
 
@@ -11,16 +11,16 @@ use super::choice::ANALYSED;
 
 pub(super) fn render(profile: &Profile, files: &Path, options: &Options) -> String {
     let rows: &[Row] = &profile.rows;
-    let mut page = Page::new(options);
+    let mut page = TextPage::new(options);
     let mut title: String = "perfscope: mean of one iteration".to_owned();
     title.extend((rows.iter().any(|row| row.scope == Scope::Process)).then_some(", all threads"));
     title.extend(profile.is_simulated().then_some(", simulated"));
     page.title(&title);
-    let label = |row: &Row| Label {
+    let label = |row: &Row| LineLabel {
         name: printable(row.name()).into_owned(),
-        ..Label::default()
+        ..LineLabel::default()
     };
-    let labels: Vec<Label> = rows.iter().map(label).collect();
+    let labels: Vec<LineLabel> = rows.iter().map(label).collect();
     page.grid("benchmark", &labels, &[counts(profile), metrics(profile)]);
 
     page.end_line();

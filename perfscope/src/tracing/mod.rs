@@ -15,7 +15,7 @@ mod fields;
 use std::cell::Cell;
 
 use cache::Cache;
-use fields::Fields;
+use fields::SpanFields;
 use perfscope_record::lifecycle;
 use perfscope_record::record::this_thread::{self, Hot, SOFTWARE};
 use perfscope_record::record::{Parent, Recorder, SpanRegion, Task, Token};
@@ -122,14 +122,14 @@ impl Layer {
         &self,
         id: &Id,
         context: &Context<'_, S>,
-        record: impl FnOnce(&mut Fields),
+        record: impl FnOnce(&mut SpanFields),
     ) {
         let copy = |recorder: &mut Recorder, call: &mut Task| recorder.label_of_span(call).clone();
         if keeps_slowest()
             && let Some(mut label) = self.with_call(id, context, copy)
         {
             // With nothing locked, since a field's `Debug` is the program's own code.
-            record(&mut Fields(&mut label));
+            record(&mut SpanFields(&mut label));
             let store =
                 |recorder: &mut Recorder, call: &mut Task| *recorder.label_of_span(call) = label;
             self.with_call(id, context, store);

@@ -30,7 +30,7 @@ const BAD_INPUT: u8 = 2;
 /// To begin: perfscope run -o profile.json -- PROGRAM
 #[derive(Parser)]
 #[command(name = "perfscope", version)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -39,21 +39,21 @@ struct Arguments {
 enum Command {
     /// Run a program, and report the regions of all its processes
     #[command(after_help = "The exit status is the program's, or 2 for bad input.")]
-    Run(run::Arguments),
+    Run(run::RunArguments),
     /// Render saved profiles, adding up several
-    Report(report::Arguments),
+    Report(report::ReportArguments),
     /// Show what changed between two profiles, and check budgets
     #[command(after_help = "Exit status: 0 within every budget, 1 over one, 2 for bad input.")]
-    Diff(diff::Arguments),
+    Diff(diff::DiffArguments),
     /// Show the events and metrics that can be counted here
-    List(list::Arguments),
+    List(list::ListArguments),
     /// Show what this machine can count, at what cost, and how to get what is missing
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArguments),
 }
 
 /// Runs the command. The first argument is the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let outcome = match Arguments::parse_from(arguments).command {
+    let outcome = match CommandLine::parse_from(arguments).command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),

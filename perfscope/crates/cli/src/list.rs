@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-use perfscope_events::event::{Glob, glob, is_glob, position_of_key};
+use perfscope_events::event::{EventGlob, glob, is_glob, position_of_key};
 use perfscope_events::suggest::did_you_mean;
 use perfscope_events::tables::{KnownEvent, KnownMetric, known_metrics};
 use perfscope_os::files::Stream;
@@ -35,20 +35,20 @@ const SECTIONS: [(&str, &str); 11] = [
 ];
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct ListArguments {
     /// Part of a name, a whole name with * and ?, a metric group, or one of software, wait,
     /// allocation, hardware, cache, pmu, vendor, tracepoint and metric
     pattern: Option<String>,
 }
 
-struct Entry {
+struct ListedItem {
     name: String,
     source: String,
     paragraphs: Vec<String>,
     standing: Standing,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+pub(super) fn run(arguments: &ListArguments) -> Result<ExitCode, Error> {
     let (config, mut problems) = super::settings();
     let survey = Survey::new(&config);
     let pattern = Pattern::new(arguments.pattern.as_deref().unwrap_or_default())?;
@@ -63,15 +63,16 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     entries.extend(metric_entries(&survey, &metrics, &pattern));
     // Where the CPU has no such method, no metric is in the group.
     if entries.is_empty() && pattern.text.eq_ignore_ascii_case(TOP_DOWN) {
-        entries.push(Entry {
+        entries.push(ListedItem {
             name: TOP_DOWN.to_owned(),
             source: "built-in metric".to_owned(),
             paragraphs: Vec::new(),
             standing: worst(metric_standings(&survey.plan_top_down()).map(|(_, it)| it)),
         });
     }
-    let is_missing = |entry: &Entry| matches!(entry.standing, Standing::Missing(_));
-    let (missing, usable): (Vec<Entry>, Vec<Entry>) = entries.into_iter().partition(is_missing);
+    let is_missing = |entry: &ListedItem| matches!(entry.standing, Standing::Missing(_));
+    let (missing, usable): (Vec<ListedItem>, Vec<ListedItem>) =
+        entries.into_iter().partition(is_missing);
     if usable.is_empty() {
         return Err(nothing_usable(&pattern, &missing, &events, &metrics));
     }
@@ -88,7 +89,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 struct Pattern {
     /// In lower case.
     text: String,
-    wildcards: Option<Glob>,
+    wildcards: Option<EventGlob>,
 }
 
 impl Pattern {
@@ -112,7 +113,7 @@ impl Pattern {
     }
 }
 
-fn event_entries(survey: &Survey, known: &[KnownEvent], pattern: &Pattern) -> Vec<Entry> {
+fn event_entries(survey: &Survey, known: &[KnownEvent], pattern: &Pattern) -> Vec<ListedItem> {
     let mut seen = HashSet::new();
     let matching = known.iter().filter(|event| {
         seen.insert(event.name.to_lowercase())
@@ -124,7 +125,7 @@ fn event_entries(survey: &Survey, known: &[KnownEvent], pattern: &Pattern) -> Ve
     if !tracepoints.is_empty() {
         standings.resize(others.len() + tracepoints.len(), survey.try_tracepoints());
     }
-    let entry = |(event, standing): (&KnownEvent, Standing)| Entry {
+    let entry = |(event, standing): (&KnownEvent, Standing)| ListedItem {
         name: event.name.clone(),
         source: event.source.to_owned(),
         paragraphs: vec![event.description.clone()],
@@ -134,7 +135,7 @@ fn event_entries(survey: &Survey, known: &[KnownEvent], pattern: &Pattern) -> Ve
     events.zip(standings).map(entry).collect()
 }
 
-fn metric_entries(survey: &Survey, known: &[KnownMetric], pattern: &Pattern) -> Vec<Entry> {
+fn metric_entries(survey: &Survey, known: &[KnownMetric], pattern: &Pattern) -> Vec<ListedItem> {
     let matches = |metric: &&KnownMetric| {
         let groups = metric.groups.iter().map(String::as_str);
         pattern.matches(&metric.name, groups.chain(["metric", metric.source]))
@@ -154,7 +155,7 @@ fn metric_entries(survey: &Survey, known: &[KnownMetric], pattern: &Pattern) -> 
         if !metric.groups.is_empty() {
             paragraphs.push(format!("in {}", metric.groups.join(", ")));
         }
-        Entry {
+        ListedItem {
             name: metric.name.clone(),
             source: format!("{} metric", metric.source),
             paragraphs,
@@ -166,13 +167,13 @@ fn metric_entries(survey: &Survey, known: &[KnownMetric], pattern: &Pattern) -> 
 
 fn nothing_usable(
     pattern: &Pattern,
-    missing: &[Entry],
+    missing: &[ListedItem],
     events: &[KnownEvent],
     metrics: &[KnownMetric],
 ) -> Error {
     let typed = &pattern.text;
     let exact = (missing.iter()).find(|entry| entry.name.to_lowercase() == *typed);
-    if let Some(Entry {
+    if let Some(ListedItem {
         name,
         standing: Standing::Missing(reason),
         ..
@@ -189,7 +190,7 @@ fn nothing_usable(
     Error::new(format!("no event or metric here matches `{typed}`{hint}"))
 }
 
-fn render(entries: &[Entry]) -> String {
+fn render(entries: &[ListedItem]) -> String {
     let columns = output::options_for(Stream::Out).width;
     let room = columns.unwrap_or(DEFAULT_WIDTH).max(2 * INDENT) - INDENT;
     let sections = SECTIONS.iter().filter_map(|(source, heading)| {
@@ -201,7 +202,7 @@ fn render(entries: &[Entry]) -> String {
 }
 
 /// The name is never shortened or wrapped, so that it can be copied.
-fn render_entry(entry: &Entry, room: usize) -> String {
+fn render_entry(entry: &ListedItem, room: usize) -> String {
     let scope = (entry.standing == Standing::SystemOnly).then_some("(system_scope only)");
     let paragraphs = entry.paragraphs.iter().map(String::as_str).chain(scope);
     let lines =

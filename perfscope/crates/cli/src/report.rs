@@ -18,7 +18,7 @@ use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct ReportArguments {
     /// Profiles saved as JSON
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -69,7 +69,7 @@ pub(super) struct Arguments {
     width: Option<u16>,
 }
 
-impl Arguments {
+impl ReportArguments {
     fn is_flat(&self) -> bool {
         self.flat || self.callers
     }
@@ -93,7 +93,7 @@ fn parse_format(typed: &str) -> Result<Output, Error> {
     }
 }
 
-fn chosen_output(arguments: &Arguments, file: Option<&Path>) -> Result<Output, Error> {
+fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Output, Error> {
     let output: Output = match (arguments.format, file, file.and_then(Export::for_path)) {
         (Some(Output::Report(Format::Folded)), _, Some(Export::Stacks)) => {
             Output::Export(Export::Stacks)
@@ -139,7 +139,7 @@ fn format_help() -> String {
     )
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
     let file = arguments
         .output
         .as_deref()
@@ -206,7 +206,7 @@ fn last_saved(files: &[PathBuf]) -> Option<SystemTime> {
 }
 
 /// Returns the mistakes in the list and the file, which spoil only the metrics that they are in.
-fn choose_metrics(arguments: &Arguments, profile: &mut Profile) -> Vec<String> {
+fn choose_metrics(arguments: &ReportArguments, profile: &mut Profile) -> Vec<String> {
     let list = arguments.metrics.as_deref();
     if list.is_none() && arguments.metrics_file.is_none() {
         return Vec::new();
@@ -242,7 +242,7 @@ fn load(file: &Path, mode: Option<Aggregate>) -> Result<Profile, Error> {
 }
 
 fn options(
-    arguments: &Arguments,
+    arguments: &ReportArguments,
     profile: &Profile,
     file: Option<&Path>,
 ) -> Result<Options, Error> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 use perfscope_events::reason::{Cause, Reason};
-use perfscope_record::sys::callgrind::{self, LOG_ENDING, Layout, column};
+use perfscope_record::sys::callgrind::{self, LOG_ENDING, StatusLayout, column};
 
 /// The minor versions of Valgrind 3 whose log is known to have the layout that the library reads.
 const KNOWN_VERSIONS: RangeInclusive<u32> = 18..=27;
@@ -97,7 +97,7 @@ impl Valgrind {
 
 /// The instructions of every process, up to the last edge of each.
 pub(super) fn instructions_so_far(directory: &Path) -> u64 {
-    let of_log = |log: String| Layout::of(log.as_bytes())?.process(log.as_bytes());
+    let of_log = |log: String| StatusLayout::of(log.as_bytes())?.process(log.as_bytes());
     logs(directory)
         .filter_map(of_log)
         .map(|costs| costs[column::INSTRUCTIONS])

@@ -22,7 +22,7 @@ mod platform {
     use std::time::{Duration, Instant};
 
     use super::Stream;
-    use crate::seccomp::{self, Call};
+    use crate::seccomp::{self, RiskyCall};
     use crate::streams::{self, OpenFile};
 
     /// How long a reader may take nothing before a write gives up on it.
@@ -166,7 +166,7 @@ mod platform {
     /// Gives `file` the permissions of `model`, and its owner too where that is allowed.
     pub fn copy_access(model: &Metadata, file: &File) -> io::Result<()> {
         let owners = |file: &Metadata| (file.uid(), file.gid());
-        if owners(&file.metadata()?) != owners(model) && seccomp::is_survivable(Call::Fchown) {
+        if owners(&file.metadata()?) != owners(model) && seccomp::is_survivable(RiskyCall::Fchown) {
             let _ = fchown(file, None, Some(model.gid()));
             let _ = fchown(file, Some(model.uid()), None);
         }

@@ -17,11 +17,11 @@ mod platform {
     use std::fs::File;
     use std::io::{BufRead, BufReader};
 
-    use crate::seccomp::{self, Call};
+    use crate::seccomp::{self, RiskyCall};
 
     /// Whether the marker could be made.
     pub fn add(name: &str) -> bool {
-        if !seccomp::is_survivable(Call::MemfdCreate) {
+        if !seccomp::is_survivable(RiskyCall::MemfdCreate) {
             return false;
         }
         let name: String = format!("perfscope-{name}\0");

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// The library's calls that hardened services commonly forbid.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(super) enum Call {
+pub(super) enum RiskyCall {
     PerfEventOpen,
     /// systemd's manual advises forbidding it along with `MemoryDenyWriteExecute=`.
     MemfdCreate,
@@ -26,19 +26,19 @@ pub fn forbid_trials() {
 /// Whether the calling thread would be killed, or sent SIGSYS, by a call of perf_event_open(2).
 /// An error means that it has a filter, and that the call could not be tried.
 pub fn kills_on_perf_event_open() -> io::Result<bool> {
-    kills_on(Call::PerfEventOpen)
+    kills_on(RiskyCall::PerfEventOpen)
 }
 
 /// Whether a call that the library can do without is known to leave the calling thread alive.
 #[cfg(unix)]
-pub(super) fn is_survivable(call: Call) -> bool {
+pub(super) fn is_survivable(call: RiskyCall) -> bool {
     match FORBIDS_TRIALS.load(Relaxed) {
         true => !platform::has_filter(),
         false => matches!(kills_on(call), Ok(false)),
     }
 }
 
-fn kills_on(call: Call) -> io::Result<bool> {
+fn kills_on(call: RiskyCall) -> io::Result<bool> {
     // No filter is ever removed, and each death leaves a line in the audit log.
     static HAS_KILLED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let has_killed: &AtomicBool = &HAS_KILLED[call as usize];
@@ -53,21 +53,21 @@ mod platform {
     use std::ffi::{c_int, c_long, c_ulong, c_void};
     use std::ptr;
 
-    use super::{Call, io};
+    use super::{RiskyCall, io};
 
     const CHILD_STACK_BYTES: usize = 64 << 10;
 
-    pub(super) fn kills_a_child(call: Call) -> io::Result<bool> {
+    pub(super) fn kills_a_child(call: RiskyCall) -> io::Result<bool> {
         let status: c_int = with_signals_blocked(|| without_core_dumps(|| run_child(call)))?;
         Ok(libc::WIFSIGNALED(status))
     }
 
     /// The call's number, and arguments with which it fails and does nothing. A filter cannot
     /// follow a pointer, but it may well look at the flags.
-    fn harmless_form(call: Call) -> [c_long; 6] {
+    fn harmless_form(call: RiskyCall) -> [c_long; 6] {
         const PERF_FLAG_FD_CLOEXEC: c_long = 8;
         match call {
-            Call::PerfEventOpen => [
+            RiskyCall::PerfEventOpen => [
                 libc::SYS_perf_event_open,
                 0,
                 0,
@@ -75,8 +75,10 @@ mod platform {
                 -1,
                 PERF_FLAG_FD_CLOEXEC,
             ],
-            Call::MemfdCreate => [libc::SYS_memfd_create, 0, libc::MFD_CLOEXEC.into(), 0, 0, 0],
-            Call::Fchown => [libc::SYS_fchown, -1, -1, -1, 0, 0],
+            RiskyCall::MemfdCreate => {
+                [libc::SYS_memfd_create, 0, libc::MFD_CLOEXEC.into(), 0, 0, 0]
+            }
+            RiskyCall::Fchown => [libc::SYS_fchown, -1, -1, -1, 0, 0],
         }
     }
 
@@ -126,7 +128,7 @@ mod platform {
     /// The child shares the program's memory, since after a `fork` the program would take a fault
     /// at its next write to every page. It has no exit signal, so there is no SIGCHLD, and `wait`
     /// does not see it. `clone` runs no `pthread_atfork` handlers.
-    fn run_child(call: Call) -> io::Result<c_int> {
+    fn run_child(call: RiskyCall) -> io::Result<c_int> {
         extern "C" fn make_call(form: *mut c_void) -> c_int {
             // SAFETY: this is the parent's `form`, which outlives the child and is harmless.
             unsafe {

@@ -153,7 +153,7 @@ mod tests {
     use perfscope_events::machine::fake;
 
     use super::*;
-    use crate::sys::kernel::simulated::{self, Setup, Simulation, Style};
+    use crate::sys::kernel::simulated::{self, FakeHardware, RegisterStyle, Simulation};
 
     #[test]
     fn an_energy_counter_must_move_to_count() {
@@ -163,7 +163,7 @@ mod tests {
             machine,
             config: Config::new(),
         };
-        let mut setup = Setup::new(Style::X86, 4, Vec::new());
+        let mut setup = FakeHardware::new(RegisterStyle::X86, 4, Vec::new());
         setup
             .uncore
             .extend(survey.machine.pmu("power").map(|pmu| pmu.kind));

@@ -19,15 +19,15 @@ pub(super) enum Per {
 
 /// How far an event may grow, written as `instructions=2%`.
 #[derive(Clone, Debug)]
-pub(super) struct Budget {
+pub(super) struct GrowthLimit {
     pub(super) event: String,
     pub(super) percent: f64,
 }
 
-impl FromStr for Budget {
+impl FromStr for GrowthLimit {
     type Err = Error;
 
-    fn from_str(text: &str) -> Result<Budget, Error> {
+    fn from_str(text: &str) -> Result<GrowthLimit, Error> {
         let (event, limit) = split(text)
             .ok_or_else(|| Error::new("write a budget as EVENT=PCT%, such as instructions=2%"))?;
         let number: &str = limit.strip_suffix('%').unwrap_or(limit);
@@ -36,7 +36,7 @@ impl FromStr for Budget {
                 "`{limit}` is not a percentage of 0 or more, such as 2.5%"
             ))
         })?;
-        Ok(Budget {
+        Ok(GrowthLimit {
             event: event.to_owned(),
             percent,
         })

@@ -7,7 +7,7 @@ use perfscope_events::suggest::did_you_mean;
 use perfscope_profile::profile::{EventInfo, Figure, Profile, Row, Run, RunRow};
 
 use super::budget::Per;
-use super::noise::{Samples, Schedule};
+use super::noise::{RunFigures, Schedule};
 
 /// The name by which wall time is compared and given a budget.
 pub(super) const WALL: &str = "wall";
@@ -25,37 +25,38 @@ pub(super) struct Comparison<'a> {
     pub(super) per: Per,
     pub(super) schedule: Schedule,
     /// In the order of [`Row::key`].
-    pub(super) regions: Vec<Region<'a>>,
+    pub(super) regions: Vec<RegionPair<'a>>,
     /// Calls, wall time unless the runs were simulated, and the events that both runs counted in the same way.
     pub(super) measures: Vec<Measure>,
     pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Region<'a> {
+pub(super) enum RegionPair<'a> {
     Both { old: &'a Row, new: &'a Row },
     Vanished(&'a Row),
     New(&'a Row),
 }
 
-impl<'a> Region<'a> {
+impl<'a> RegionPair<'a> {
     /// The old row and the new.
     pub(super) fn sides(self) -> [Option<&'a Row>; 2] {
         match self {
-            Region::Both { old, new } => [Some(old), Some(new)],
-            Region::Vanished(old) => [Some(old), None],
-            Region::New(new) => [None, Some(new)],
+            RegionPair::Both { old, new } => [Some(old), Some(new)],
+            RegionPair::Vanished(old) => [Some(old), None],
+            RegionPair::New(new) => [None, Some(new)],
         }
     }
 
     pub(super) fn latest(self) -> &'a Row {
-        let (Region::Both { new: row, .. } | Region::Vanished(row) | Region::New(row)) = self;
+        let (RegionPair::Both { new: row, .. } | RegionPair::Vanished(row) | RegionPair::New(row)) =
+            self;
         row
     }
 }
 
 /// Takes two profiles' rows, which are sorted by [`Row::key`].
-fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<Region<'a>> {
+fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<RegionPair<'a>> {
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
     let next = || {
         let order = match (old.peek(), new.peek()) {
@@ -64,9 +65,9 @@ fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<Region<'a>> {
             (None, _) => Ordering::Greater,
         };
         Some(match order {
-            Ordering::Less => Region::Vanished(old.next()?),
-            Ordering::Greater => Region::New(new.next()?),
-            Ordering::Equal => Region::Both {
+            Ordering::Less => RegionPair::Vanished(old.next()?),
+            Ordering::Greater => RegionPair::New(new.next()?),
+            Ordering::Equal => RegionPair::Both {
                 old: old.next()?,
                 new: new.next()?,
             },
@@ -78,13 +79,13 @@ fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<Region<'a>> {
 /// Something that both profiles have figures for.
 pub(super) struct Measure {
     pub(super) info: EventInfo,
-    pub(super) kind: Kind,
+    pub(super) kind: MeasureKind,
     /// Always the total for calls, of which every call has just one.
     pub(super) per: Per,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum MeasureKind {
     Calls,
     Wall,
     Event {
@@ -99,13 +100,13 @@ impl Measure {
     /// The sum over the row's calls. `side` is 0 for the old profile and 1 for the new.
     fn sum(&self, row: &Row, side: usize) -> Option<u64> {
         match self.kind {
-            Kind::Calls => Some(row.calls),
-            Kind::Wall => Some(row.wall()?.total),
-            Kind::Event {
+            MeasureKind::Calls => Some(row.calls),
+            MeasureKind::Wall => Some(row.wall()?.total),
+            MeasureKind::Event {
                 indices,
                 keeps_overhead: true,
             } => row.count(indices[side])?.total.uncompensated(),
-            Kind::Event { indices, .. } => row.total(indices[side]),
+            MeasureKind::Event { indices, .. } => row.total(indices[side]),
         }
     }
 }
@@ -123,7 +124,7 @@ impl<'a> Comparison<'a> {
     pub(super) fn new(old: &'a Profile, new: &'a Profile, per: Per) -> Comparison<'a> {
         let calls = Measure {
             info: EventInfo::named(CALLS),
-            kind: Kind::Calls,
+            kind: MeasureKind::Calls,
             per: Per::Total,
         };
         let wall = Measure {
@@ -131,7 +132,7 @@ impl<'a> Comparison<'a> {
                 unit: "ns".to_owned(),
                 ..EventInfo::named(WALL)
             },
-            kind: Kind::Wall,
+            kind: MeasureKind::Wall,
             per,
         };
         let mut comparison = Comparison {
@@ -169,16 +170,16 @@ impl<'a> Comparison<'a> {
     }
 
     /// The old and the new figure: for one call, or the total of one run.
-    pub(super) fn values(&self, measure: &Measure, region: Region) -> [Option<f64>; 2] {
+    pub(super) fn values(&self, measure: &Measure, region: RegionPair) -> [Option<f64>; 2] {
         self.figures(measure, region, measure.per)
     }
 
     /// The old and the new total, whichever figure is being compared.
-    pub(super) fn totals(&self, measure: &Measure, region: Region) -> [Option<f64>; 2] {
+    pub(super) fn totals(&self, measure: &Measure, region: RegionPair) -> [Option<f64>; 2] {
         self.figures(measure, region, Per::Total)
     }
 
-    fn figures(&self, measure: &Measure, region: Region, per: Per) -> [Option<f64>; 2] {
+    fn figures(&self, measure: &Measure, region: RegionPair, per: Per) -> [Option<f64>; 2] {
         [0, 1].map(|side| {
             let row: &Row = region.sides()[side]?;
             let shares: u64 = match per {
@@ -191,11 +192,11 @@ impl<'a> Comparison<'a> {
     }
 
     /// The region's figure in each run. A profile that was not repeated has no runs.
-    pub(super) fn samples(&self, measure: &Measure, region: Region, per: Per) -> Samples {
+    pub(super) fn samples(&self, measure: &Measure, region: RegionPair, per: Per) -> RunFigures {
         let figure: Figure = match measure.kind {
-            Kind::Calls => Figure::Calls,
-            Kind::Wall => Figure::Wall,
-            Kind::Event { .. } => Figure::Event(&measure.info.key),
+            MeasureKind::Calls => Figure::Calls,
+            MeasureKind::Wall => Figure::Wall,
+            MeasureKind::Event { .. } => Figure::Event(&measure.info.key),
         };
         let row: &Row = region.latest();
         let sample = |run: &Run| -> Option<f64> {
@@ -223,8 +224,8 @@ impl<'a> Comparison<'a> {
     }
 
     /// The regions that both runs have, and that a budget stopped measuring in either.
-    pub(super) fn stopped(&self) -> impl Iterator<Item = Region<'a>> {
-        let is_stopped = |region: &Region| matches!(region, Region::Both { old, new } if old.is_stopped || new.is_stopped);
+    pub(super) fn stopped(&self) -> impl Iterator<Item = RegionPair<'a>> {
+        let is_stopped = |region: &RegionPair| matches!(region, RegionPair::Both { old, new } if old.is_stopped || new.is_stopped);
         self.regions.iter().copied().filter(is_stopped)
     }
 
@@ -233,13 +234,13 @@ impl<'a> Comparison<'a> {
         (1..row.path.len()).any(|depth| {
             let key = (row.scope, &row.place, &row.path[..depth]);
             (self.regions.binary_search_by(|it| it.latest().key().cmp(&key))).is_ok_and(|at| {
-                matches!(self.regions[at], Region::Both { old, new } if !old.is_stopped && !new.is_stopped)
+                matches!(self.regions[at], RegionPair::Both { old, new } if !old.is_stopped && !new.is_stopped)
             })
         })
     }
 
     /// Whether a figure for one call of this region is for fewer calls than the table shows.
-    pub(super) fn is_recursive(&self, region: Region) -> bool {
+    pub(super) fn is_recursive(&self, region: RegionPair) -> bool {
         let mut rows = region.sides().into_iter().flatten();
         self.per == Per::Call && rows.any(|row| row.outermost_calls() < row.calls)
     }
@@ -292,7 +293,7 @@ impl<'a> Comparison<'a> {
         }
         Ok(Measure {
             info: new.clone(),
-            kind: Kind::Event {
+            kind: MeasureKind::Event {
                 indices: [old_index, new_index],
                 keeps_overhead: old.compensation.is_some() != new.compensation.is_some(),
             },
@@ -328,7 +329,7 @@ impl<'a> Comparison<'a> {
         for (side, profile) in self.profiles().into_iter().enumerate() {
             for row in &profile.rows {
                 for (measure, lowest) in self.measures.iter().zip(&mut lowest) {
-                    if let Kind::Event { indices, .. } = measure.kind
+                    if let MeasureKind::Event { indices, .. } = measure.kind
                         && let Some(count) = row.count(indices[side])
                     {
                         *lowest = count.total.coverage().min(*lowest);
@@ -342,7 +343,7 @@ impl<'a> Comparison<'a> {
                 let percent = (lowest * 100.0).floor();
                 self.warnings.push(format!("{key} has low coverage, down to {percent}%, so its changes may be noise; count fewer events"));
             }
-            if let Kind::Event {
+            if let MeasureKind::Event {
                 keeps_overhead: true,
                 ..
             } = measure.kind

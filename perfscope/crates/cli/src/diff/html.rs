@@ -8,10 +8,10 @@ use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::text::printable;
 use serde::{Serialize, Serializer};
 
-use super::compare::{Comparison, Kind, Region, WALL};
-use super::judge::{Judgement, Outcome};
+use super::compare::{Comparison, MeasureKind, RegionPair, WALL};
+use super::judge::{Judgement, Ruling};
 use super::sheet::{Series, Sheet};
-use super::verdict::{Note, remarks, verdict};
+use super::verdict::{VerdictLine, remarks, verdict};
 
 /// Each after those that it imports.
 const SCRIPTS: [&str; 4] = [
@@ -22,7 +22,7 @@ const SCRIPTS: [&str; 4] = [
 ];
 
 #[derive(Serialize)]
-struct Document {
+struct DiffPage {
     title: String,
     facts: Vec<(&'static str, String)>,
     warnings: Vec<String>,
@@ -61,7 +61,7 @@ struct PageLine {
     scope: Scope,
     marks: Vec<&'static str>,
     /// By series: the old and the new value, and then the totals of one run if those differ from them.
-    figures: Vec<Vec<Figure>>,
+    figures: Vec<Vec<ShortNumber>>,
     /// The rest are by series too, and most lines need none.
     #[serde(skip_serializing_if = "are_all_none")]
     signs: Vec<Option<[&'static str; 2]>>,
@@ -70,9 +70,9 @@ struct PageLine {
 }
 
 /// Written without `.0` if it is whole, since a large page's loading time goes by its size.
-struct Figure(Option<f64>);
+struct ShortNumber(Option<f64>);
 
-impl Serialize for Figure {
+impl Serialize for ShortNumber {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             Some(value) if value as i64 as f64 == value => serializer.serialize_i64(value as i64),
@@ -92,9 +92,10 @@ pub(super) fn render(
     sheet: &Sheet,
 ) -> String {
     let (changed, unchanged): (Vec<&Series>, Vec<&str>) = sheet.changed_and_unchanged();
-    let (warnings, notes): (Vec<Note>, Vec<Note>) = remarks(comparison, &unchanged, text)
-        .into_iter()
-        .partition(|note| note.style == Style::Caution);
+    let (warnings, notes): (Vec<VerdictLine>, Vec<VerdictLine>) =
+        remarks(comparison, &unchanged, text)
+            .into_iter()
+            .partition(|note| note.style == Style::Caution);
     let budgets = judgement.limits.iter().map(|limit| {
         let event: &str = &comparison.measures[limit.measure].info.key;
         ("budget", format!("{} +{}%", text(event), limit.percent))
@@ -108,7 +109,7 @@ pub(super) fn render(
         .find_measure(if simulated { "instructions" } else { WALL })
         .ok()
         .and_then(|measure| series_of_measure(sheet, measure));
-    let document: Document = Document {
+    let document: DiffPage = DiffPage {
         title: text(&format!("{} → {}", old.display(), new.display())),
         facts: budgets.collect(),
         warnings: warnings.into_iter().map(|note| note.text).collect(),
@@ -142,12 +143,12 @@ fn series_of_measure(sheet: &Sheet, measure: usize) -> Option<usize> {
 
 /// The verdict, with each sentence about one finding tied to its place in the table.
 fn sentences(comparison: &Comparison, judgement: &Judgement, sheet: &Sheet) -> Vec<Sentence> {
-    let notes: Vec<Note> = verdict(comparison, judgement, text);
+    let notes: Vec<VerdictLine> = verdict(comparison, judgement, text);
     let mut sentences: Vec<Sentence> = Vec::new();
     for alike in notes.chunk_by(|a, b| a.lead == b.lead) {
-        let (tone, outcome): (&str, Option<Outcome>) = match alike[0].style {
-            Style::Alert => ("over", Some(Outcome::Over)),
-            Style::Caution => ("noisy", Some(Outcome::TooNoisy)),
+        let (tone, outcome): (&str, Option<Ruling>) = match alike[0].style {
+            Style::Alert => ("over", Some(Ruling::Over)),
+            Style::Caution => ("noisy", Some(Ruling::TooNoisy)),
             _ => ("", None),
         };
         let findings = || outcome.into_iter().flat_map(|it| judgement.with(it));
@@ -191,8 +192,8 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
         callers.truncate(node.depth);
         let any_side = |test: fn(&Row) -> bool| region.sides().into_iter().flatten().any(test);
         let marks = [
-            (matches!(region, Region::New(_)), "new"),
-            (matches!(region, Region::Vanished(_)), "vanished"),
+            (matches!(region, RegionPair::New(_)), "new"),
+            (matches!(region, RegionPair::Vanished(_)), "vanished"),
             (any_side(|row| row.is_stopped), "stopped"),
             (any_side(|row| row.open > 0), "open"),
             (comparison.is_recursive(region), "recursive"),
@@ -219,25 +220,34 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
     lines
 }
 
-fn figures(comparison: &Comparison, region: Region, series: &Series, line: usize) -> Vec<Figure> {
+fn figures(
+    comparison: &Comparison,
+    region: RegionPair,
+    series: &Series,
+    line: usize,
+) -> Vec<ShortNumber> {
     let values: [Option<f64>; 2] = series.values[line];
     let totals =
         (series.measure.map(|(_, it)| comparison.totals(it, region))).filter(|it| *it != values);
     let scale: f64 = series.measure.map_or(1.0, |(_, it)| it.info.scale);
     (values.into_iter().chain(totals.into_iter().flatten()))
-        .map(|value| Figure(value.map(|it| it * scale)))
+        .map(|value| ShortNumber(value.map(|it| it * scale)))
         .collect()
 }
 
-fn outcome_name(outcome: Outcome) -> &'static str {
+fn outcome_name(outcome: Ruling) -> &'static str {
     match outcome {
-        Outcome::Over => "over",
-        Outcome::TooNoisy => "noisy",
-        Outcome::UnderFloor => "floor",
+        Ruling::Over => "over",
+        Ruling::TooNoisy => "noisy",
+        Ruling::UnderFloor => "floor",
     }
 }
 
-fn signs(comparison: &Comparison, region: Region, series: &Series) -> Option<[&'static str; 2]> {
+fn signs(
+    comparison: &Comparison,
+    region: RegionPair,
+    series: &Series,
+) -> Option<[&'static str; 2]> {
     let signs: [&str; 2] = [0, 1].map(|side| {
         let profile: &Profile = comparison.profiles()[side];
         region.sides()[side].map_or("", |row| sign(profile, row, series, side))
@@ -249,9 +259,9 @@ fn signs(comparison: &Comparison, region: Region, series: &Series) -> Option<[&'
 fn sign(profile: &Profile, row: &Row, series: &Series, side: usize) -> &'static str {
     let is_estimate = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
     let (is_open, is_estimated): (bool, bool) = match series.measure.map(|(_, it)| it.kind) {
-        Some(Kind::Calls) => (false, false),
-        Some(Kind::Wall) => (row.open > 0, false),
-        Some(Kind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
+        Some(MeasureKind::Calls) => (false, false),
+        Some(MeasureKind::Wall) => (row.open > 0, false),
+        Some(MeasureKind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
         None => {
             let metric: Option<usize> = profile.metric_index(series.name);
             let keys: &[String] = metric.map_or(&[], |it| profile.metrics.keys(it));

@@ -8,12 +8,12 @@ use perfscope_profile::profile::Scope;
 use serde::Serialize;
 
 use super::budget::Per;
-use super::compare::{Comparison, Region, change};
-use super::judge::{Finding, Judgement, Limit, Outcome};
+use super::compare::{Comparison, RegionPair, change};
+use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::sheet::{Series, Sheet};
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct DiffDocument<'a> {
     old: String,
     new: String,
     per: Per,
@@ -26,7 +26,7 @@ struct Document<'a> {
     too_noisy: Vec<SavedFinding<'a>>,
     under_floor: Vec<SavedFinding<'a>>,
     warnings: &'a [String],
-    rows: Vec<SavedRow<'a>>,
+    rows: Vec<DiffRow<'a>>,
 }
 
 #[derive(Serialize)]
@@ -50,7 +50,7 @@ struct SavedFinding<'a> {
     scope: Scope,
     event: &'a str,
     #[serde(flatten)]
-    figures: Figures,
+    figures: DiffFigures,
     noise_percent: Option<f64>,
     typical_change_percent: Option<f64>,
     typical_noise_percent: Option<f64>,
@@ -58,26 +58,26 @@ struct SavedFinding<'a> {
 }
 
 #[derive(Serialize)]
-struct SavedRow<'a> {
+struct DiffRow<'a> {
     path: &'a [Arc<str>],
     scope: Scope,
     status: &'static str,
     /// Calls, wall time and events.
-    counts: BTreeMap<&'a str, Figures>,
-    metrics: BTreeMap<&'a str, Figures>,
+    counts: BTreeMap<&'a str, DiffFigures>,
+    metrics: BTreeMap<&'a str, DiffFigures>,
 }
 
 #[derive(Serialize)]
-struct Figures {
+struct DiffFigures {
     old: Option<f64>,
     new: Option<f64>,
     /// JSON has no infinity, so growth from 0 is written as null.
     change_percent: Option<f64>,
 }
 
-impl Figures {
-    fn of([old, new]: [Option<f64>; 2]) -> Figures {
-        Figures {
+impl DiffFigures {
+    fn of([old, new]: [Option<f64>; 2]) -> DiffFigures {
+        DiffFigures {
             old,
             new,
             change_percent: old.zip(new).map(|(old, new)| change(old, new)),
@@ -102,15 +102,15 @@ pub(super) fn render(
         path: &comparison.regions[finding.region].latest().path,
         scope: comparison.regions[finding.region].latest().scope,
         event: key(&judgement.limits[finding.limit]),
-        figures: Figures::of([Some(finding.old), Some(finding.new)]),
+        figures: DiffFigures::of([Some(finding.old), Some(finding.new)]),
         noise_percent: finding.noise.and_then(|it| finding.in_percent(it)),
         typical_change_percent: finding.typical.map(|it| change(finding.old, it.value)),
         typical_noise_percent: finding.typical.and_then(|it| finding.in_percent(it.margin)),
         budget_percent: judgement.limits[finding.limit].percent,
     };
-    let findings = |outcome: Outcome| judgement.with(outcome).map(finding).collect();
+    let findings = |outcome: Ruling| judgement.with(outcome).map(finding).collect();
     let [old_runs, new_runs] = comparison.profiles().map(|it| it.runs.len().max(1));
-    let document = Document {
+    let document = DiffDocument {
         old: old.display().to_string(),
         new: new.display().to_string(),
         per: comparison.per,
@@ -122,14 +122,14 @@ pub(super) fn render(
         },
         verdict: match judgement.limits.as_slice() {
             [] => None,
-            _ if judgement.has(Outcome::Over) => Some("over_budget"),
-            _ if judgement.has(Outcome::TooNoisy) => Some("too_noisy"),
+            _ if judgement.has(Ruling::Over) => Some("over_budget"),
+            _ if judgement.has(Ruling::TooNoisy) => Some("too_noisy"),
             _ => Some("within_budget"),
         },
         budgets: judgement.limits.iter().map(limit).collect(),
-        over_budget: findings(Outcome::Over),
-        too_noisy: findings(Outcome::TooNoisy),
-        under_floor: findings(Outcome::UnderFloor),
+        over_budget: findings(Ruling::Over),
+        too_noisy: findings(Ruling::TooNoisy),
+        under_floor: findings(Ruling::UnderFloor),
         warnings: &comparison.warnings,
         rows: (0..sheet.lines.len())
             .map(|line| row(sheet, line))
@@ -138,21 +138,21 @@ pub(super) fn render(
     serde_json::to_string(&document).expect("every map's keys are strings") + "\n"
 }
 
-fn row<'a>(sheet: &Sheet<'a>, line: usize) -> SavedRow<'a> {
+fn row<'a>(sheet: &Sheet<'a>, line: usize) -> DiffRow<'a> {
     let (_, region) = sheet.lines[line];
-    let figures = |are_metrics: bool| -> BTreeMap<&str, Figures> {
+    let figures = |are_metrics: bool| -> BTreeMap<&str, DiffFigures> {
         let is_wanted = |series: &&Series| series.measure.is_none() == are_metrics;
         (sheet.series.iter().filter(is_wanted))
-            .map(|series| (series.name, Figures::of(series.values[line])))
+            .map(|series| (series.name, DiffFigures::of(series.values[line])))
             .collect()
     };
-    SavedRow {
+    DiffRow {
         path: &region.latest().path,
         scope: region.latest().scope,
         status: match region {
-            Region::Both { .. } => "both",
-            Region::New(_) => "new",
-            Region::Vanished(_) => "vanished",
+            RegionPair::Both { .. } => "both",
+            RegionPair::New(_) => "new",
+            RegionPair::Vanished(_) => "vanished",
         },
         counts: figures(false),
         metrics: figures(true),

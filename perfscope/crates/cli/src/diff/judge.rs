@@ -3,9 +3,9 @@
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Scope};
 
-use super::budget::{Budget, Floor, Per};
-use super::compare::{Comparison, Measure, Region, change};
-use super::noise::{Estimate, Samples, Schedule};
+use super::budget::{Floor, GrowthLimit, Per};
+use super::compare::{Comparison, Measure, RegionPair, change};
+use super::noise::{Estimate, RunFigures, Schedule};
 
 /// A budget, tied to what it limits.
 pub(super) struct Limit {
@@ -29,7 +29,7 @@ pub(super) struct Finding {
     pub(super) noise: Option<f64>,
     /// What `new` would be if every turn were a typical one, if there were many turns.
     pub(super) typical: Option<Estimate>,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: Ruling,
 }
 
 impl Finding {
@@ -41,7 +41,7 @@ impl Finding {
 
 /// From the worst to the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Outcome {
+pub(super) enum Ruling {
     Over,
     /// The runs vary so much that it may be on either side of the budget.
     TooNoisy,
@@ -59,7 +59,7 @@ impl Judgement {
     /// A budget that cannot be checked is an error, so that a broken measurement never passes.
     pub(super) fn new(
         comparison: &Comparison,
-        budgets: &[Budget],
+        budgets: &[GrowthLimit],
         floors: &[Floor],
     ) -> Result<Judgement, Error> {
         Profile::check_same_kind(&comparison.profiles(), "compare")?;
@@ -77,33 +77,34 @@ impl Judgement {
             set_floor(comparison, &mut limits, floor)
                 .map_err(|cause| Error::new(format!("--floor: {}: {cause}", floor.event)))?;
         }
-        let mut checks: Vec<Check> = Vec::new();
+        let mut checks: Vec<LimitCheck> = Vec::new();
         for (index, (limit, budget)) in limits.iter_mut().zip(budgets).enumerate() {
             let pairs: Vec<(usize, [f64; 2])> =
                 pairs(comparison, limit).map_err(|cause| cannot_check(budget, &cause))?;
             limit.regions = pairs.len();
-            checks.extend(pairs.into_iter().map(|(region, figures)| Check {
+            checks.extend(pairs.into_iter().map(|(region, figures)| LimitCheck {
                 region,
                 limit: index,
                 figures,
             }));
         }
-        let judge = |check: &Check| check.judge(comparison, &limits[check.limit], checks.len());
+        let judge =
+            |check: &LimitCheck| check.judge(comparison, &limits[check.limit], checks.len());
         let mut findings: Vec<Finding> = checks.iter().filter_map(judge).collect();
         findings.sort_by(|a, b| change(b.old, b.new).total_cmp(&change(a.old, a.new)));
         Ok(Judgement { limits, findings })
     }
 
-    pub(super) fn with(&self, outcome: Outcome) -> impl Iterator<Item = &Finding> {
+    pub(super) fn with(&self, outcome: Ruling) -> impl Iterator<Item = &Finding> {
         (self.findings.iter()).filter(move |finding| finding.outcome == outcome)
     }
 
-    pub(super) fn has(&self, outcome: Outcome) -> bool {
+    pub(super) fn has(&self, outcome: Ruling) -> bool {
         self.with(outcome).next().is_some()
     }
 }
 
-fn cannot_check(budget: &Budget, cause: &str) -> Error {
+fn cannot_check(budget: &GrowthLimit, cause: &str) -> Error {
     Error::new(format!(
         "cannot check the budget for {}: {cause}",
         budget.event
@@ -131,7 +132,7 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
     });
     let mut pairs: Vec<(usize, [f64; 2])> = Vec::new();
     for (index, &region) in comparison.regions.iter().enumerate() {
-        let Region::Both { old, new: row } = region else {
+        let RegionPair::Both { old, new: row } = region else {
             continue;
         };
         let is_stopped: bool = old.is_stopped || row.is_stopped;
@@ -162,21 +163,21 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
 }
 
 /// One region against one limit.
-struct Check {
+struct LimitCheck {
     region: usize,
     limit: usize,
     /// The old and the new.
     figures: [f64; 2],
 }
 
-impl Check {
+impl LimitCheck {
     /// `None` if the region is within the limit. `checks` is the number of all checks, since each
     /// is one more chance of a false alarm.
     fn judge(&self, comparison: &Comparison, limit: &Limit, checks: usize) -> Option<Finding> {
         let measure: &Measure = &comparison.measures[limit.measure];
-        let region: Region = comparison.regions[self.region];
+        let region: RegionPair = comparison.regions[self.region];
         let schedule: &Schedule = &comparison.schedule;
-        let samples: Samples = comparison.samples(measure, region, measure.per);
+        let samples: RunFigures = comparison.samples(measure, region, measure.per);
         let ([old, new], factor) = (self.figures, 1.0 + limit.percent / 100.0);
         let noise: Option<f64> = schedule.margin(&samples, factor, checks);
         let typical: Option<Estimate> =
@@ -205,18 +206,18 @@ impl Check {
         }
 
         let noise_in_total = || -> f64 {
-            let totals: Samples = comparison.samples(measure, region, Per::Total);
+            let totals: RunFigures = comparison.samples(measure, region, Per::Total);
             schedule.margin(&totals, 1.0, checks).unwrap_or(0.0)
         };
         let above_floor: Option<f64> = match (limit.floor, comparison.totals(measure, region)) {
             (Some(floor), [Some(old), Some(new)]) => Some(new - old - floor),
             _ => None,
         };
-        let outcome: Outcome = match above_floor {
-            Some(..=0.0) => exceeds(new).then_some(Outcome::UnderFloor)?,
-            Some(excess) if excess <= noise_in_total() => Outcome::TooNoisy,
-            _ if is_sure => Outcome::Over,
-            _ => Outcome::TooNoisy,
+        let outcome: Ruling = match above_floor {
+            Some(..=0.0) => exceeds(new).then_some(Ruling::UnderFloor)?,
+            Some(excess) if excess <= noise_in_total() => Ruling::TooNoisy,
+            _ if is_sure => Ruling::Over,
+            _ => Ruling::TooNoisy,
         };
         Some(Finding {
             region: self.region,

@@ -7,7 +7,7 @@ use perfscope_profile::report::table::grid::{Cell, Style};
 use super::compare::Comparison;
 use super::judge::Judgement;
 use super::sheet::{self, Series, Sheet};
-use super::verdict::{Note, remarks, verdict};
+use super::verdict::{VerdictLine, remarks, verdict};
 
 pub(super) fn render(
     title: &str,
@@ -61,7 +61,7 @@ fn change(cell: Cell) -> String {
     }
 }
 
-fn list(notes: &[Note]) -> String {
+fn list(notes: &[VerdictLine]) -> String {
     let items = notes
         .iter()
         .map(|it| format!("- **{}** {}\n", it.lead, it.text));

@@ -18,9 +18,9 @@ mod verdict;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use budget::{Budget, Floor, Per};
+use budget::{Floor, GrowthLimit, Per};
 use compare::{CALLS, Comparison, WALL};
-use judge::{Judgement, Outcome};
+use judge::{Judgement, Ruling};
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output;
@@ -33,14 +33,14 @@ use super::{parallel, select};
 const OVER_BUDGET: u8 = 1;
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct DiffArguments {
     /// The baseline, a profile saved as JSON
     old: PathBuf,
     /// The profile to judge against it
     new: PathBuf,
     /// Fail if any region grew by more than this in an event, `wall` or `calls`; may be repeated
     #[arg(long, value_name = "EVENT=PCT%")]
-    fail_over: Vec<Budget>,
+    fail_over: Vec<GrowthLimit>,
     /// Which of each region's figures to compare
     #[arg(long, value_name = "WHAT", default_value = "call", ignore_case = true)]
     per: Per,
@@ -67,7 +67,7 @@ pub(super) struct Arguments {
     width: Option<u16>,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+pub(super) fn run(arguments: &DiffArguments) -> Result<ExitCode, Error> {
     let files: [&Path; 2] = [&arguments.old, &arguments.new];
     let output: Option<&Path> = arguments
         .output
@@ -122,7 +122,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
             output::write_file(file, &text)?;
         }
     }
-    let status: u8 = match judgement.has(Outcome::Over) {
+    let status: u8 = match judgement.has(Ruling::Over) {
         true => OVER_BUDGET,
         false => 0,
     };

@@ -31,7 +31,7 @@ pub(super) struct Estimate {
 }
 
 /// A figure in each of the old and of the new runs. `None` where a run has no such figure.
-pub(super) type Samples = [Vec<Option<f64>>; 2];
+pub(super) type RunFigures = [Vec<Option<f64>>; 2];
 
 /// The order in which the runs of two profiles were made.
 pub(super) struct Schedule {
@@ -81,7 +81,7 @@ impl Schedule {
 
     /// How far chance could move `mean(new) - factor × mean(old)`, in one of `checks` checks.
     /// `None` if neither side has two values.
-    pub(super) fn margin(&self, samples: &Samples, factor: f64, checks: usize) -> Option<f64> {
+    pub(super) fn margin(&self, samples: &RunFigures, factor: f64, checks: usize) -> Option<f64> {
         let differences: Vec<f64> = self.differences(samples, factor);
         let error: Uncertainty = match differences.len() {
             ..FEWEST_PAIRS => self.unpaired_uncertainty(samples, factor)?,
@@ -94,7 +94,7 @@ impl Schedule {
     /// mean, with the winsorized variance of Tukey and McLaughlin.
     pub(super) fn typical(
         &self,
-        samples: &Samples,
+        samples: &RunFigures,
         factor: f64,
         checks: usize,
     ) -> Option<Estimate> {
@@ -124,7 +124,7 @@ impl Schedule {
     }
 
     /// `new - factor × old` for each pair of turns that has both.
-    fn differences(&self, samples: &Samples, factor: f64) -> Vec<f64> {
+    fn differences(&self, samples: &RunFigures, factor: f64) -> Vec<f64> {
         let mean = |turn: &[Vec<usize>; 2], side: usize| -> Option<f64> {
             let values: Vec<f64> = pick(&samples[side], &turn[side]);
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
@@ -134,7 +134,7 @@ impl Schedule {
     }
 
     /// Welch's test, for two samples that may vary by different amounts.
-    fn unpaired_uncertainty(&self, samples: &Samples, factor: f64) -> Option<Uncertainty> {
+    fn unpaired_uncertainty(&self, samples: &RunFigures, factor: f64) -> Option<Uncertainty> {
         let [mut old, new] = [0, 1].map(|side| pick(&samples[side], &self.orders[side]));
         old.iter_mut().for_each(|value| *value *= factor);
         // A side with one run is taken to vary as the other does.
@@ -206,7 +206,7 @@ impl Uncertainty {
 mod tests {
     use super::*;
 
-    fn samples(old: &[f64], new: &[f64]) -> Samples {
+    fn samples(old: &[f64], new: &[f64]) -> RunFigures {
         [old, new].map(|values| values.iter().copied().map(Some).collect())
     }
 

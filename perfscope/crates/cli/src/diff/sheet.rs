@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use perfscope_profile::profile::Row;
 use perfscope_profile::report::table::grid::{Cell, Style};
-use perfscope_profile::report::tree::{self, Tree};
+use perfscope_profile::report::tree::{self, ReportTree};
 use perfscope_profile::report::units;
 
 use super::budget::Per;
-use super::compare::{Comparison, Kind, Measure, Region, change};
-use super::judge::{Judgement, Outcome};
+use super::compare::{Comparison, Measure, MeasureKind, RegionPair, change};
+use super::judge::{Judgement, Ruling};
 
 /// A change of at least this many percent stands out.
 const NOTABLE_CHANGE: f64 = 5.0;
@@ -18,7 +18,7 @@ const NOTABLE_CHANGE: f64 = 5.0;
 type Values = Vec<[Option<f64>; 2]>;
 
 /// A region, and its index among the comparison's.
-pub(super) type Line<'a> = (usize, Region<'a>);
+pub(super) type SheetLine<'a> = (usize, RegionPair<'a>);
 
 /// The calls, the wall time, one event or one metric.
 pub(super) struct Series<'a> {
@@ -29,13 +29,13 @@ pub(super) struct Series<'a> {
 }
 
 pub(super) struct Sheet<'a> {
-    pub(super) trees: Vec<Tree<'a>>,
+    pub(super) trees: Vec<ReportTree<'a>>,
     /// One for each node of the trees, in their order.
-    pub(super) lines: Vec<Line<'a>>,
+    pub(super) lines: Vec<SheetLine<'a>>,
     /// Calls and any wall time come first.
     pub(super) series: Vec<Series<'a>>,
     /// By the indices of the region and the measure.
-    outcomes: HashMap<(usize, usize), Outcome>,
+    outcomes: HashMap<(usize, usize), Ruling>,
     budgeted: Vec<usize>,
 }
 
@@ -47,10 +47,10 @@ impl<'a> Sheet<'a> {
         columns: Option<&[String]>,
     ) -> Sheet<'a> {
         let rows: Vec<&Row> = comparison.regions.iter().map(|it| it.latest()).collect();
-        let trees: Vec<Tree> = tree::of_sorted(&rows, |row| {
+        let trees: Vec<ReportTree> = tree::of_sorted(&rows, |row| {
             (comparison.profiles()[1].weight(row)).map_or(0.0, |weight| weight.total as f64)
         });
-        let mut lines: Vec<Line> = Vec::with_capacity(rows.len());
+        let mut lines: Vec<SheetLine> = Vec::with_capacity(rows.len());
         for tree in &trees {
             let first: usize = lines.len();
             let indices = tree.nodes.iter().map(|node| first + node.index);
@@ -60,16 +60,16 @@ impl<'a> Sheet<'a> {
         let budgeted: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
         let is_chosen = |name: &str| columns.is_none_or(|all| all.iter().any(|it| it == name));
         let mut series: Vec<Series> = measures(comparison, &lines, |index, measure| {
-            matches!(measure.kind, Kind::Calls | Kind::Wall)
+            matches!(measure.kind, MeasureKind::Calls | MeasureKind::Wall)
                 || budgeted.contains(&index)
                 || is_chosen(&measure.info.key)
         });
         series.extend(metrics(comparison, &lines, is_chosen));
 
-        let mut outcomes: HashMap<(usize, usize), Outcome> = HashMap::new();
+        let mut outcomes: HashMap<(usize, usize), Ruling> = HashMap::new();
         for finding in &judgement.findings {
             // An event may have two budgets, and the worse outcome is shown.
-            let known: &mut Outcome = outcomes
+            let known: &mut Ruling = outcomes
                 .entry((finding.region, budgeted[finding.limit]))
                 .or_insert(finding.outcome);
             *known = finding.outcome.min(*known);
@@ -87,7 +87,8 @@ impl<'a> Sheet<'a> {
     pub(super) fn changed_and_unchanged(&self) -> (Vec<&Series<'a>>, Vec<&'a str>) {
         let (changed, unchanged): (Vec<&Series>, Vec<&Series>) =
             self.series.iter().partition(|series| {
-                matches!(series.kind(), Some(Kind::Calls | Kind::Wall)) || series.has_changed()
+                matches!(series.kind(), Some(MeasureKind::Calls | MeasureKind::Wall))
+                    || series.has_changed()
             });
         let counted = unchanged.into_iter().filter(|series| {
             let mut values = series.values.iter().flatten();
@@ -98,11 +99,12 @@ impl<'a> Sheet<'a> {
 
     /// The change in calls takes a column only where it is judged.
     pub(super) fn shows_change(&self, series: &Series) -> bool {
-        (series.measure)
-            .is_none_or(|(index, it)| it.kind != Kind::Calls || self.budgeted.contains(&index))
+        (series.measure).is_none_or(|(index, it)| {
+            it.kind != MeasureKind::Calls || self.budgeted.contains(&index)
+        })
     }
 
-    pub(super) fn outcome(&self, series: &Series, line: usize) -> Option<Outcome> {
+    pub(super) fn outcome(&self, series: &Series, line: usize) -> Option<Ruling> {
         let (measure, _) = series.measure?;
         self.outcomes.get(&(self.lines[line].0, measure)).copied()
     }
@@ -113,8 +115,8 @@ impl<'a> Sheet<'a> {
         };
         let change: f64 = change(old, new);
         match self.outcome(series, line) {
-            Some(Outcome::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
-            Some(Outcome::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
+            Some(Ruling::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
+            Some(Ruling::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
             _ if change == 0.0 => Cell::new("=", Style::Dim),
             _ if change.abs() < NOTABLE_CHANGE => Cell::new(percent(change), Style::Dim),
             _ => Cell::new(percent(change), Style::Bold),
@@ -123,7 +125,7 @@ impl<'a> Sheet<'a> {
 }
 
 impl Series<'_> {
-    fn kind(&self) -> Option<Kind> {
+    fn kind(&self) -> Option<MeasureKind> {
         self.measure.map(|(_, measure)| measure.kind)
     }
 
@@ -147,7 +149,7 @@ impl Series<'_> {
 
 pub(super) fn qualifier(measure: &Measure) -> &'static str {
     match (measure.kind, measure.per) {
-        (Kind::Calls, _) => "",
+        (MeasureKind::Calls, _) => "",
         (_, Per::Call) => " per call",
         (_, Per::Total) => " in total",
     }
@@ -155,7 +157,7 @@ pub(super) fn qualifier(measure: &Measure) -> &'static str {
 
 pub(super) fn quantity(measure: &Measure, value: f64) -> String {
     match measure.kind {
-        Kind::Calls if value.fract() == 0.0 => units::calls(value as u64),
+        MeasureKind::Calls if value.fract() == 0.0 => units::calls(value as u64),
         _ => units::quantity(&measure.info, value),
     }
 }
@@ -169,17 +171,17 @@ pub(super) fn percent(change: f64) -> String {
 }
 
 /// What follows the name of a region that only one run has.
-pub(super) fn mark(region: Region) -> &'static str {
+pub(super) fn mark(region: RegionPair) -> &'static str {
     match region {
-        Region::Both { .. } => "",
-        Region::New(_) => " (new)",
-        Region::Vanished(_) => " (vanished)",
+        RegionPair::Both { .. } => "",
+        RegionPair::New(_) => " (new)",
+        RegionPair::Vanished(_) => " (vanished)",
     }
 }
 
 fn measures<'a>(
     comparison: &'a Comparison,
-    lines: &[Line],
+    lines: &[SheetLine],
     is_chosen: impl Fn(usize, &Measure) -> bool,
 ) -> Vec<Series<'a>> {
     let mut chosen: Vec<(usize, &Measure)> = comparison.measures.iter().enumerate().collect();
@@ -201,7 +203,7 @@ fn measures<'a>(
 /// The chosen metrics that both runs define alike, and whose events were counted alike.
 fn metrics<'a>(
     comparison: &Comparison<'a>,
-    lines: &[Line],
+    lines: &[SheetLine],
     is_chosen: impl Fn(&str) -> bool,
 ) -> Vec<Series<'a>> {
     let [old, new] = comparison.profiles();
@@ -231,7 +233,7 @@ fn metrics<'a>(
     if shared.is_empty() {
         return Vec::new();
     }
-    let evaluate = |(_, region): &Line| {
+    let evaluate = |(_, region): &SheetLine| {
         let [old_row, new_row] = region.sides();
         (
             old_row.map(|row| old.metric_values(row)),

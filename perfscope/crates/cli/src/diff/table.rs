@@ -1,7 +1,7 @@
 //! A comparison as a table: the call tree of both runs, with old, new and change beside it.
 
 use perfscope_profile::report::Options;
-use perfscope_profile::report::table::grid::{Block, Cell, Column, Label, Page};
+use perfscope_profile::report::table::grid::{Block, Cell, Column, LineLabel, TextPage};
 use perfscope_profile::report::table::labels;
 
 use super::compare::Comparison;
@@ -17,10 +17,10 @@ pub(super) fn render(
     sheet: &Sheet,
     options: &Options,
 ) -> String {
-    let mut page = Page::new(options);
+    let mut page = TextPage::new(options);
     page.title(title);
 
-    let mut labels: Vec<Label> = labels::of_trees(&sheet.trees, page.label_room());
+    let mut labels: Vec<LineLabel> = labels::of_trees(&sheet.trees, page.label_room());
     for (label, &(_, region)) in labels.iter_mut().zip(&sheet.lines) {
         label.marks = sheet::mark(region);
     }
@@ -38,7 +38,7 @@ pub(super) fn render(
 }
 
 pub(super) fn verdict_alone(comparison: &Comparison, judgement: &Judgement) -> String {
-    let mut page = Page::new(&Options::default());
+    let mut page = TextPage::new(&Options::default());
     for note in verdict(comparison, judgement, str::to_owned) {
         page.note(note.lead, note.style, &note.text);
     }

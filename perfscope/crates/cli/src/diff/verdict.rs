@@ -5,7 +5,7 @@ use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::units;
 
 use super::compare::{Comparison, Measure, change};
-use super::judge::{Finding, Judgement, Limit, Outcome};
+use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::sheet::{percent, qualifier, quantity};
 
 /// The table marks every finding. The verdict spells out the worst of each kind.
@@ -14,43 +14,51 @@ const MOST_FINDINGS: usize = 20;
 /// How a format keeps text that comes from a profile, such as a region's name, from being markup.
 pub(super) type Quote = fn(&str) -> String;
 
-pub(super) struct Note {
+pub(super) struct VerdictLine {
     pub(super) lead: &'static str,
     pub(super) style: Style,
     pub(super) text: String,
 }
 
-impl Note {
-    fn new(lead: &'static str, style: Style, text: String) -> Note {
-        Note { lead, style, text }
+impl VerdictLine {
+    fn new(lead: &'static str, style: Style, text: String) -> VerdictLine {
+        VerdictLine { lead, style, text }
     }
 }
 
 /// What is needed to read the figures rightly.
-pub(super) fn remarks(comparison: &Comparison, unchanged: &[&str], quote: Quote) -> Vec<Note> {
-    let mut notes: Vec<Note> = Vec::new();
+pub(super) fn remarks(
+    comparison: &Comparison,
+    unchanged: &[&str],
+    quote: Quote,
+) -> Vec<VerdictLine> {
+    let mut notes: Vec<VerdictLine> = Vec::new();
     if !unchanged.is_empty() {
         let names: Vec<String> = unchanged.iter().map(|name| quote(name)).collect();
-        notes.push(Note::new("unchanged:", Style::Bold, names.join(", ")));
+        notes.push(VerdictLine::new(
+            "unchanged:",
+            Style::Bold,
+            names.join(", "),
+        ));
     }
     if (comparison.regions.iter()).any(|&region| comparison.is_recursive(region)) {
         let text: &str =
             "one call of a recursive function is an outermost call, with all that it leads to";
-        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
+        notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
     }
     if comparison.profiles()[1].is_simulated() {
         let text: &str = "both runs were simulated, so there are no times";
-        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
+        notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
     }
     if let count @ 1.. = comparison.stopped().count() {
         let text: String = format!(
             "{count} region(s) were stopped by PERFSCOPE_BUDGET, and their work is judged as part of their callers'"
         );
-        notes.push(Note::new("note:", Style::Bold, text));
+        notes.push(VerdictLine::new("note:", Style::Bold, text));
     }
-    notes.extend(runs(comparison).map(|text| Note::new("note:", Style::Bold, text)));
+    notes.extend(runs(comparison).map(|text| VerdictLine::new("note:", Style::Bold, text)));
     let warnings = comparison.warnings.iter();
-    notes.extend(warnings.map(|text| Note::new("warning:", Style::Caution, quote(text))));
+    notes.extend(warnings.map(|text| VerdictLine::new("warning:", Style::Caution, quote(text))));
     notes
 }
 
@@ -68,31 +76,35 @@ fn runs(comparison: &Comparison) -> Option<String> {
 }
 
 /// Which budgets were kept, and by which regions the others were not.
-pub(super) fn verdict(comparison: &Comparison, judgement: &Judgement, quote: Quote) -> Vec<Note> {
-    let mut notes: Vec<Note> = Vec::new();
-    let mut list = |outcome: Outcome, lead: &'static str, style: Style| {
+pub(super) fn verdict(
+    comparison: &Comparison,
+    judgement: &Judgement,
+    quote: Quote,
+) -> Vec<VerdictLine> {
+    let mut notes: Vec<VerdictLine> = Vec::new();
+    let mut list = |outcome: Ruling, lead: &'static str, style: Style| {
         let mut findings = judgement.with(outcome);
         for finding in findings.by_ref().take(MOST_FINDINGS) {
             let limit: &Limit = &judgement.limits[finding.limit];
             let text: String = describe(comparison, limit, finding, quote);
-            notes.push(Note::new(lead, style, text));
+            notes.push(VerdictLine::new(lead, style, text));
         }
         if let more @ 1.. = findings.count() {
             let text: String = format!("{more} more, which are marked in the table");
-            notes.push(Note::new(lead, style, text));
+            notes.push(VerdictLine::new(lead, style, text));
         }
     };
-    list(Outcome::Over, "over budget:", Style::Alert);
-    list(Outcome::TooNoisy, "too noisy to judge:", Style::Caution);
+    list(Ruling::Over, "over budget:", Style::Alert);
+    list(Ruling::TooNoisy, "too noisy to judge:", Style::Caution);
 
-    if judgement.has(Outcome::TooNoisy) {
+    if judgement.has(Ruling::TooNoisy) {
         let text: &str = "noise fails no budget; to judge those regions, repeat more often, let the \
                           two programs take turns, or choose a steadier event";
-        notes.push(Note::new("note:", Style::Bold, text.to_owned()));
-    } else if !judgement.has(Outcome::Over) && !judgement.limits.is_empty() {
+        notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
+    } else if !judgement.has(Ruling::Over) && !judgement.limits.is_empty() {
         let kept = judgement.limits.iter().enumerate().map(|(index, limit)| {
             let measure: &Measure = &comparison.measures[limit.measure];
-            let excused = judgement.with(Outcome::UnderFloor);
+            let excused = judgement.with(Ruling::UnderFloor);
             let excuse: String = match (limit.floor, excused.filter(|it| it.limit == index).count())
             {
                 (Some(floor), count @ 1..) => format!(
@@ -105,7 +117,7 @@ pub(super) fn verdict(comparison: &Comparison, judgement: &Judgement, quote: Quo
             format!("{} +{}%{excuse}", quote(&measure.info.key), limit.percent)
         });
         let text: String = Vec::from_iter(kept).join(", ");
-        notes.push(Note::new("within budget:", Style::Bold, text));
+        notes.push(VerdictLine::new("within budget:", Style::Bold, text));
     }
     notes
 }

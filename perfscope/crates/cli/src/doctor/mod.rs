@@ -12,7 +12,7 @@ use perfscope_events::reason::Reason;
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::{self, parse_destinations};
-use perfscope_profile::report::table::grid::{Page, Style};
+use perfscope_profile::report::table::grid::{Style, TextPage};
 use perfscope_record::config::Config;
 use perfscope_record::plan::Plan;
 use perfscope_record::record::Setup;
@@ -30,52 +30,52 @@ enum Verdict {
 }
 
 #[derive(Debug)]
-struct Finding {
+struct Diagnosis {
     verdict: Verdict,
     subject: String,
     reason: Option<Reason>,
 }
 
-impl Finding {
-    fn works(subject: impl Into<String>) -> Finding {
-        Finding {
+impl Diagnosis {
+    fn works(subject: impl Into<String>) -> Diagnosis {
+        Diagnosis {
             verdict: Verdict::Works,
             subject: subject.into(),
             reason: None,
         }
     }
 
-    fn missing(subject: impl Into<String>, reason: Reason) -> Finding {
-        Finding {
+    fn missing(subject: impl Into<String>, reason: Reason) -> Diagnosis {
+        Diagnosis {
             verdict: Verdict::Missing,
             subject: subject.into(),
             reason: Some(reason),
         }
     }
 
-    fn limited(subject: impl Into<String>, reason: Reason) -> Finding {
-        Finding {
+    fn limited(subject: impl Into<String>, reason: Reason) -> Diagnosis {
+        Diagnosis {
             verdict: Verdict::Limited,
-            ..Finding::missing(subject, reason)
+            ..Diagnosis::missing(subject, reason)
         }
     }
 
-    fn of(subject: impl Into<String>, standing: Standing) -> Finding {
+    fn of(subject: impl Into<String>, standing: Standing) -> Diagnosis {
         match standing {
-            Standing::Missing(reason) => Finding::missing(subject, reason),
-            Standing::Counted | Standing::SystemOnly => Finding::works(subject),
+            Standing::Missing(reason) => Diagnosis::missing(subject, reason),
+            Standing::Counted | Standing::SystemOnly => Diagnosis::works(subject),
         }
     }
 }
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct DoctorArguments {
     /// Count known work through each read path instead, and exit with 1 if a count is wrong
     #[arg(long)]
     verify: bool,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+pub(super) fn run(arguments: &DoctorArguments) -> Result<ExitCode, Error> {
     let (config, mut mistakes) = super::settings();
     if arguments.verify {
         return verify::run(&config, &mistakes);
@@ -103,7 +103,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
         ("Settings", settings(&config, &setup.plan, &mistakes)),
     ];
 
-    let mut page = Page::new(&output::options_for(Stream::Out));
+    let mut page = TextPage::new(&output::options_for(Stream::Out));
     page.note("machine:", Style::Bold, &describe_machine(&setup.machine));
     for (heading, findings) in sections.iter().filter(|(_, it)| !it.is_empty()) {
         page.end_line();
@@ -115,14 +115,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 }
 
 /// Whether the chosen event can be sampled, or else `task-clock`. `None` if the choice is a mistake.
-fn sampling(config: &Config, setup: &Setup) -> Option<Finding> {
+fn sampling(config: &Config, setup: &Setup) -> Option<Diagnosis> {
     let event: &str = config.sample.as_deref().unwrap_or("task-clock");
     let config: Config = config.clone().sample(event);
     let plan: SamplePlan = SamplePlan::new(&config, &setup.machine, &setup.plan).ok()??;
     let subject: String = format!("samples of {event}");
     Some(match plan.obstacle() {
-        Some(reason) => Finding::missing(subject, reason.clone()),
-        None => Finding::works(subject),
+        Some(reason) => Diagnosis::missing(subject, reason.clone()),
+        None => Diagnosis::works(subject),
     })
 }
 
@@ -153,15 +153,15 @@ fn plural(count: usize, noun: &str) -> String {
 }
 
 /// What the environment asks for. With the defaults, the other sections have said it all.
-fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
-    let wrong = |mistake: &String| Finding {
+fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Diagnosis> {
+    let wrong = |mistake: &String| Diagnosis {
         verdict: Verdict::Wrong,
-        ..Finding::works(mistake)
+        ..Diagnosis::works(mistake)
     };
-    let mut findings: Vec<Finding> = mistakes.iter().map(wrong).collect();
+    let mut findings: Vec<Diagnosis> = mistakes.iter().map(wrong).collect();
     if !config.enabled {
         let reason = advice("PERFSCOPE is set to turn it off", "unset it");
-        findings.push(Finding::missing("all counting", reason));
+        findings.push(Diagnosis::missing("all counting", reason));
     }
     if config.events.is_some() || config.metrics.is_some() || config.metrics_file.is_some() {
         let events = (plan.events.iter().enumerate())
@@ -175,7 +175,7 @@ fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
         .iter()
         .filter(|it| !shown.contains(&Some(it.as_str())))
     {
-        findings.push(Finding::limited(
+        findings.push(Diagnosis::limited(
             "the chosen events",
             Reason::unsupported(warning),
         ));
@@ -184,7 +184,7 @@ fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Finding> {
 }
 
 /// One finding for the names that work, and one for each cause that keeps others from it.
-fn by_standing<'a>(kind: &str, names: impl Iterator<Item = (&'a str, Standing)>) -> Vec<Finding> {
+fn by_standing<'a>(kind: &str, names: impl Iterator<Item = (&'a str, Standing)>) -> Vec<Diagnosis> {
     let mut groups = std::collections::BTreeMap::<Standing, Vec<&str>>::new();
     for (name, standing) in names {
         groups.entry(standing).or_default().push(name);
@@ -194,12 +194,12 @@ fn by_standing<'a>(kind: &str, names: impl Iterator<Item = (&'a str, Standing)>)
             Standing::SystemOnly => " (system_scope only)",
             _ => "",
         };
-        Finding::of(format!("{kind}: {}{scope}", names.join(", ")), standing)
+        Diagnosis::of(format!("{kind}: {}{scope}", names.join(", ")), standing)
     };
     groups.into_iter().map(finding).collect()
 }
 
-fn write_finding(page: &mut Page, finding: &Finding) {
+fn write_finding(page: &mut TextPage, finding: &Diagnosis) {
     let (word, style) = match finding.verdict {
         Verdict::Works => ("ok", Style::Accent),
         Verdict::Limited => ("limited", Style::Caution),

@@ -15,7 +15,7 @@ use perfscope_record::regions::edges::{close, open};
 use perfscope_record::sys::perf::Attributes;
 use perfscope_record::sys::{descriptors, register};
 
-use super::{Finding, advice, plural};
+use super::{Diagnosis, advice, plural};
 
 const CALLS_PER_BATCH: u32 = 200;
 /// The fastest of this many batches is safe from interrupts and from other programs.
@@ -38,7 +38,7 @@ fn no_cpu_clock() -> Reason {
     )
 }
 
-pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
+pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Diagnosis> {
     let recording: &'static Recording = Box::leak(Box::new(Recording::new(setup)));
     let allowance = descriptors::remaining();
     let recorder = OwnedRecorder::new(recording);
@@ -53,12 +53,12 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
 
     let subject = format!("read path: {read_path}");
     let mut findings = vec![match (&setup.plan.refusal, &shortfall) {
-        (Some(reason), _) | (_, Some(reason)) => Finding::limited(subject, reason.clone()),
-        _ if lacks_signal => Finding::limited(subject, no_mapping()),
-        _ => Finding::works(subject),
+        (Some(reason), _) | (_, Some(reason)) => Diagnosis::limited(subject, reason.clone()),
+        _ if lacks_signal => Diagnosis::limited(subject, no_mapping()),
+        _ => Diagnosis::works(subject),
     }];
     if let Some(trouble) = &setup.plan.register_trouble {
-        findings.push(Finding::limited(
+        findings.push(Diagnosis::limited(
             "reading hardware counters",
             trouble.clone(),
         ));
@@ -70,10 +70,10 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Finding> {
             ),
             None => why_not_registers(&setup.machine, config),
         };
-        findings.push(Finding::limited("each region makes system calls", reason));
+        findings.push(Diagnosis::limited("each region makes system calls", reason));
     }
     if !setup.clock.is_cpu_counter() {
-        findings.push(Finding::limited(
+        findings.push(Diagnosis::limited(
             "the clock is the slower one",
             no_cpu_clock(),
         ));
@@ -130,7 +130,7 @@ pub(super) fn why_not_registers(machine: &Machine, config: &Config) -> Reason {
     }
 }
 
-fn cost() -> Finding {
+fn cost() -> Diagnosis {
     static EMPTY: Site = Site::named("empty");
     let batch = |_| {
         let start = Instant::now();
@@ -142,12 +142,12 @@ fn cost() -> Finding {
     let subject = format!("an empty region costs {}", units::duration(ns));
     if cfg!(debug_assertions) {
         let reason = advice("this command is a debug build", "build it with `--release`");
-        return Finding::limited(subject, reason);
+        return Diagnosis::limited(subject, reason);
     }
-    Finding::works(subject)
+    Diagnosis::works(subject)
 }
 
-fn threads(descriptors_each: u64) -> Option<Finding> {
+fn threads(descriptors_each: u64) -> Option<Diagnosis> {
     let threads = descriptors::allowed().checked_div(descriptors_each)?;
     let subject = format!(
         "{} at once can have counters, at {} each",
@@ -155,7 +155,7 @@ fn threads(descriptors_each: u64) -> Option<Finding> {
         plural(descriptors_each as usize, "descriptor"),
     );
     if threads >= ENOUGH_THREADS {
-        return Some(Finding::works(subject));
+        return Some(Diagnosis::works(subject));
     }
     let limit: u64 = ENOUGH_THREADS * descriptors_each * descriptors::SHARE;
     let reason = advice(
@@ -165,7 +165,7 @@ fn threads(descriptors_each: u64) -> Option<Finding> {
         ),
         &format!("for {ENOUGH_THREADS} threads, run `ulimit -n {limit}`"),
     );
-    Some(Finding::limited(subject, reason))
+    Some(Diagnosis::limited(subject, reason))
 }
 
 #[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]

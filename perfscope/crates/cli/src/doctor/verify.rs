@@ -8,12 +8,12 @@ use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output;
 use perfscope_profile::profile::CountSource;
-use perfscope_profile::report::table::grid::{Page, Style};
+use perfscope_profile::report::table::grid::{Style, TextPage};
 use perfscope_record::config::Config;
 use perfscope_record::record::Setup;
 
 use super::reading::{no_mapping, why_not_registers};
-use super::workloads::{self, Bench, Outcome, Workload};
+use super::workloads::{self, Bench, Verification, Workload};
 use super::{describe_machine, plural};
 
 const MISMATCH: u8 = 1;
@@ -52,7 +52,7 @@ pub(super) fn run(environment: &Config, mistakes: &[String]) -> Result<ExitCode,
         (Usage, "getrusage()", software(SOFTWARE).collect()),
     ];
 
-    let mut page = Page::new(&output::options_for(Stream::Out));
+    let mut page = TextPage::new(&output::options_for(Stream::Out));
     page.note("machine:", Style::Bold, &describe_machine(&Machine::read()));
     let (mut right, mut wrong, mut skipped) = (0, 0, 0);
     for (path, title, workloads) in &sections {
@@ -60,9 +60,9 @@ pub(super) fn run(environment: &Config, mistakes: &[String]) -> Result<ExitCode,
         page.title(title);
         for workload in workloads {
             let (tally, word, style, text) = match on_new_thread(*path, workload, environment) {
-                Outcome::Right(text) => (&mut right, "ok", Style::Accent, text),
-                Outcome::Wrong(text) => (&mut wrong, "wrong", Style::Alert, text),
-                Outcome::Skipped(text) => (&mut skipped, "skipped", Style::Caution, text),
+                Verification::Right(text) => (&mut right, "ok", Style::Accent, text),
+                Verification::Wrong(text) => (&mut wrong, "wrong", Style::Alert, text),
+                Verification::Skipped(text) => (&mut skipped, "skipped", Style::Caution, text),
             };
             *tally += 1;
             page.note(
@@ -86,7 +86,7 @@ pub(super) fn run(environment: &Config, mistakes: &[String]) -> Result<ExitCode,
 }
 
 /// A thread has one set of counters for all its life.
-fn on_new_thread(path: ReadPath, workload: &Workload, environment: &Config) -> Outcome {
+fn on_new_thread(path: ReadPath, workload: &Workload, environment: &Config) -> Verification {
     let config = Config {
         pmu_events: environment.pmu_events.clone(),
         cpu_id: environment.cpu_id.clone(),
@@ -102,26 +102,25 @@ fn on_new_thread(path: ReadPath, workload: &Workload, environment: &Config) -> O
     };
     std::thread::scope(|scope| {
         match std::thread::Builder::new().spawn_scoped(scope, || check(path, workload, &config)) {
-            Ok(thread) => {
-                (thread.join()).unwrap_or_else(|_| Outcome::Wrong("the check panicked".to_owned()))
-            }
-            Err(error) => Outcome::Skipped(format!("no thread could be started: {error}")),
+            Ok(thread) => (thread.join())
+                .unwrap_or_else(|_| Verification::Wrong("the check panicked".to_owned())),
+            Err(error) => Verification::Skipped(format!("no thread could be started: {error}")),
         }
     })
 }
 
-fn check(path: ReadPath, workload: &Workload, config: &Config) -> Outcome {
+fn check(path: ReadPath, workload: &Workload, config: &Config) -> Verification {
     // A recorder borrows its set-up for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(Setup::from_config(config).0));
     let bench = Bench::open(setup);
     match obstacle(path, workload, &bench, config) {
         // Start-up has already found these counts wrong, and kept them out.
         Some(reason) if *reason.cause() == Cause::Untrustworthy => {
-            Outcome::Wrong(reason.to_string())
+            Verification::Wrong(reason.to_string())
         }
-        Some(reason) => Outcome::Skipped(reason.to_string()),
+        Some(reason) => Verification::Skipped(reason.to_string()),
         None => (1..TRIES).fold((workload.check)(&bench), |outcome, _| match outcome {
-            Outcome::Wrong(_) => (workload.check)(&bench),
+            Verification::Wrong(_) => (workload.check)(&bench),
             settled => settled,
         }),
     }

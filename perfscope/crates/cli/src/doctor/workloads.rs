@@ -41,11 +41,11 @@ pub(super) struct Workload {
     pub(super) metrics: &'static str,
     /// The event without which there is nothing to check.
     pub(super) key: &'static str,
-    pub(super) check: fn(&Bench) -> Outcome,
+    pub(super) check: fn(&Bench) -> Verification,
 }
 
 #[derive(Debug)]
-pub(super) enum Outcome {
+pub(super) enum Verification {
     Right(String),
     Wrong(String),
     Skipped(String),
@@ -146,15 +146,15 @@ pub(super) fn top_down() -> Workload {
     }
 }
 
-fn faults(bench: &Bench) -> Outcome {
+fn faults(bench: &Bench) -> Verification {
     touch_fresh_pages(1);
     match bench.count(|| touch_fresh_pages(PAGES as usize)) {
         (true, profile) => judge(&profile, "page-faults", PAGES..=PAGES),
-        (false, _) => Outcome::Skipped("the pages could not be mapped".to_owned()),
+        (false, _) => Verification::Skipped("the pages could not be mapped".to_owned()),
     }
 }
 
-fn sleeps(bench: &Bench) -> Outcome {
+fn sleeps(bench: &Bench) -> Verification {
     let switches = || {
         usage::of_this_thread().map_or(0, |usage| {
             usage.voluntary_switches + usage.involuntary_switches
@@ -167,7 +167,7 @@ fn sleeps(bench: &Bench) -> Outcome {
     judge(&profile, "context-switches", SLEEPS..=most)
 }
 
-fn cpu_time(bench: &Bench) -> Outcome {
+fn cpu_time(bench: &Bench) -> Verification {
     let ((cpu_ns, spin_time), profile) = bench.count(|| {
         let start = Instant::now();
         let spun = (spin(SPIN_NS, || ()), start.elapsed());
@@ -180,7 +180,7 @@ fn cpu_time(bench: &Bench) -> Outcome {
     judge(&profile, "task-clock", cpu_ns - margin..=most + margin)
 }
 
-fn instructions(bench: &Bench) -> Outcome {
+fn instructions(bench: &Bench) -> Verification {
     // The region's own edges are left in, and a real counter adds a few at each interrupt.
     let most: u64 = LOOP_LENGTH + LOOP_LENGTH / 1000;
     match bench.count(|| run_instructions(LOOP_LENGTH)) {
@@ -189,7 +189,7 @@ fn instructions(bench: &Bench) -> Outcome {
     }
 }
 
-fn multiplexed(bench: &Bench) -> Outcome {
+fn multiplexed(bench: &Bench) -> Verification {
     if !run_instructions(2) {
         return no_loop();
     }
@@ -205,7 +205,7 @@ fn multiplexed(bench: &Bench) -> Outcome {
         .events()
         .all(|key| row.and_then(|row| row.coverage(key)) == Some(1.0))
     {
-        return Outcome::Skipped(format!("this processor counts all {COPIES} copies at once"));
+        return Verification::Skipped(format!("this processor counts all {COPIES} copies at once"));
     }
     let error = |key: &&str| {
         row.and_then(|row| row.count(key))
@@ -216,7 +216,7 @@ fn multiplexed(bench: &Bench) -> Outcome {
     judge(&profile, worst, truth - truth / 10..=truth + truth / 10)
 }
 
-fn top_down_shares(bench: &Bench) -> Outcome {
+fn top_down_shares(bench: &Bench) -> Verification {
     if !run_instructions(2) {
         return no_loop();
     }
@@ -225,37 +225,39 @@ fn top_down_shares(bench: &Bench) -> Outcome {
 }
 
 /// On a hybrid, each kind of core has metrics of its own, such as `retiring@atom`.
-fn judge_top_down(profile: &Profile) -> Outcome {
+fn judge_top_down(profile: &Profile) -> Verification {
     let [retiring, ..] = TOP_DOWN;
     let mut kinds = (profile.metrics())
         .filter_map(|name| name.strip_prefix(retiring))
         .peekable();
     let Some(first) = kinds.peek() else {
-        return Outcome::Skipped("this processor does not divide its slots four ways".to_owned());
+        return Verification::Skipped(
+            "this processor does not divide its slots four ways".to_owned(),
+        );
     };
     let share = |name: &str, kind: &str| profile.rows().next()?.metric(&format!("{name}{kind}"));
     let reason: Option<&str> = profile.unavailable(&format!("{retiring}{first}"));
     let expected = "expected 95% to 105% in all and at least 5% retiring";
     let Some(kind) = kinds.find(|kind| share(retiring, kind).is_some()) else {
         return match reason {
-            Some(reason) => Outcome::Skipped(reason.to_owned()),
-            None => Outcome::Wrong(format!("{expected}, got no values")),
+            Some(reason) => Verification::Skipped(reason.to_owned()),
+            None => Verification::Wrong(format!("{expected}, got no values")),
         };
     };
     let is_missing = |name: &&str| profile.unavailable(&format!("{name}{kind}"));
     if let Some(reason) = TOP_DOWN.iter().find_map(is_missing) {
-        return Outcome::Skipped(reason.to_owned());
+        return Verification::Skipped(reason.to_owned());
     }
     let sum: f64 = TOP_DOWN.iter().filter_map(|name| share(name, kind)).sum();
     judge_shares(sum, share(retiring, kind).unwrap_or(0.0), expected)
 }
 
 /// The loop retires a slot in each cycle, and no core is 20 slots wide.
-fn judge_shares(sum: f64, retiring: f64, expected: &str) -> Outcome {
+fn judge_shares(sum: f64, retiring: f64, expected: &str) -> Verification {
     let text = format!("{expected}, got {sum:.1}% and {retiring:.1}%");
     match (95.0..=105.0).contains(&sum) && (5.0..=100.0).contains(&retiring) {
-        true => Outcome::Right(text),
-        false => Outcome::Wrong(text),
+        true => Verification::Right(text),
+        false => Verification::Wrong(text),
     }
 }
 
@@ -274,21 +276,23 @@ fn spin(ns: u64, mut step: impl FnMut()) -> u64 {
     }
 }
 
-fn no_loop() -> Outcome {
-    Outcome::Skipped("there is a loop of known length only for x86-64 and arm64".to_owned())
+fn no_loop() -> Verification {
+    Verification::Skipped("there is a loop of known length only for x86-64 and arm64".to_owned())
 }
 
-fn judge(profile: &Profile, key: &str, range: RangeInclusive<u64>) -> Outcome {
+fn judge(profile: &Profile, key: &str, range: RangeInclusive<u64>) -> Verification {
     let expected: String = match (range.start(), range.end()) {
         (least, most) if least == most => format!("expected {least}"),
         (least, most) => format!("expected {least} to {most}"),
     };
     match profile.rows().next().and_then(|row| row.count(key)) {
-        Some(count) if range.contains(&count) => Outcome::Right(format!("{expected}, got {count}")),
-        Some(count) => Outcome::Wrong(format!("{expected}, got {count}")),
+        Some(count) if range.contains(&count) => {
+            Verification::Right(format!("{expected}, got {count}"))
+        }
+        Some(count) => Verification::Wrong(format!("{expected}, got {count}")),
         None => {
             let reason: &str = profile.unavailable(key).unwrap_or("the region has no row");
-            Outcome::Wrong(format!("{expected}, got nothing: {reason}"))
+            Verification::Wrong(format!("{expected}, got nothing: {reason}"))
         }
     }
 }
@@ -302,7 +306,7 @@ mod tests {
     use super::*;
 
     /// A hybrid's run that stayed on the small cores, with these percentages there.
-    fn verdict_on(shares: [Option<u64>; 4]) -> Outcome {
+    fn verdict_on(shares: [Option<u64>; 4]) -> Verification {
         let keys = ["a", "b", "c", "d", "absent"];
         let counts = [&shares[..], &[None]].concat();
         let mut profile = recorded(&keys, vec![row("work", Place::Global, MS, &counts)]);
@@ -321,19 +325,19 @@ mod tests {
     fn top_down_shares_must_add_up_and_show_the_loop_retiring() {
         assert!(matches!(
             verdict_on([20, 30, 45, 5].map(Some)),
-            Outcome::Right(_)
+            Verification::Right(_)
         ));
         assert!(matches!(
             verdict_on([20, 30, 25, 5].map(Some)),
-            Outcome::Wrong(_)
+            Verification::Wrong(_)
         ));
         assert!(matches!(
             verdict_on([0, 50, 50, 0].map(Some)),
-            Outcome::Wrong(_)
+            Verification::Wrong(_)
         ));
         assert!(matches!(
             verdict_on([Some(20), None, None, None]),
-            Outcome::Skipped(_)
+            Verification::Skipped(_)
         ));
     }
 }

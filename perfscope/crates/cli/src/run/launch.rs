@@ -29,22 +29,22 @@ const LOOK_EVERY: Duration = Duration::from_millis(2);
 const MOST_COMPLAINTS: usize = 30;
 
 /// How the program ended, and what it recorded.
-pub(super) struct Ended {
+pub(super) struct FinishedRun {
     /// A failure here is the simulator's, or that of a later run which could not be made.
-    pub(super) status: Result<ExitStatus, Failure>,
+    pub(super) status: Result<ExitStatus, LaunchFailure>,
     pub(super) profile: Profile,
 }
 
-pub(super) enum Failure {
+pub(super) enum LaunchFailure {
     CannotStart(io::Error),
     Other(Error),
 }
 
-impl Failure {
+impl LaunchFailure {
     /// The message, and the status that a shell would give.
     pub(super) fn explain(&self, program: &OsStr) -> (String, u8) {
         match self {
-            Failure::CannotStart(cause) => {
+            LaunchFailure::CannotStart(cause) => {
                 let is_missing: bool = cause.kind() == ErrorKind::NotFound;
                 let name = program.display();
                 let hint: String = match is_missing && std::path::Path::new(program).is_file() {
@@ -56,7 +56,7 @@ impl Failure {
                 let status: u8 = if is_missing { 127 } else { 126 };
                 (format!("cannot run `{name}`: {cause}{hint}"), status)
             }
-            Failure::Other(error) => (error.to_string(), crate::BAD_INPUT),
+            LaunchFailure::Other(error) => (error.to_string(), crate::BAD_INPUT),
         }
     }
 }
@@ -80,8 +80,8 @@ impl<'a> Launcher<'a> {
         }
     }
 
-    pub(super) fn run(&mut self) -> Result<Ended, Failure> {
-        let inbox: Inbox = Inbox::new().map_err(Failure::Other)?;
+    pub(super) fn run(&mut self) -> Result<FinishedRun, LaunchFailure> {
+        let inbox: Inbox = Inbox::new().map_err(LaunchFailure::Other)?;
         let valgrind: Option<&Valgrind> = self.settings.valgrind.as_ref();
         let status: ExitStatus = match valgrind {
             None => self.supervise(Command::new(&self.words[0]), 1, &inbox)?,
@@ -110,11 +110,12 @@ impl<'a> Launcher<'a> {
             .map(|word| word.to_string_lossy().into_owned());
         profile.host.command = words.collect();
         profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
-        let status: Result<ExitStatus, Failure> = match valgrind.and(why_not_simulated(&profile)) {
-            Some(cause) if status.success() => Err(Failure::Other(Error::new(cause))),
-            _ => Ok(status),
-        };
-        Ok(Ended { status, profile })
+        let status: Result<ExitStatus, LaunchFailure> =
+            match valgrind.and(why_not_simulated(&profile)) {
+                Some(cause) if status.success() => Err(LaunchFailure::Other(Error::new(cause))),
+                _ => Ok(status),
+            };
+        Ok(FinishedRun { status, profile })
     }
 
     /// Runs `command`, which lacks the program's words from `first_word` on.
@@ -123,11 +124,13 @@ impl<'a> Launcher<'a> {
         mut command: Command,
         first_word: usize,
         inbox: &Inbox,
-    ) -> Result<ExitStatus, Failure> {
+    ) -> Result<ExitStatus, LaunchFailure> {
         command.args(&self.words[first_word..]);
         command.envs(self.settings.variables.iter().cloned());
         command.env("PERFSCOPE_OUTPUT", inbox.address());
-        self.supervisor.run(command).map_err(Failure::CannotStart)
+        self.supervisor
+            .run(command)
+            .map_err(LaunchFailure::CannotStart)
     }
 
     fn wait_for_the_rest(&mut self, inbox: &Inbox) {

@@ -15,7 +15,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use launch::{Ended, Failure, Launcher};
+use launch::{FinishedRun, LaunchFailure, Launcher};
 use outputs::Outputs;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
@@ -26,7 +26,7 @@ use settings::Settings;
 use super::BAD_INPUT;
 
 #[derive(clap::Args)]
-pub(super) struct Arguments {
+pub(super) struct RunArguments {
     /// Count these events in place of the default ones, in perf's syntax; may be repeated
     #[arg(short, long, alias = "event", value_name = "LIST")]
     events: Vec<String>,
@@ -63,7 +63,7 @@ pub(super) struct Arguments {
     program: Vec<OsString>,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
+pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
     let settings = Settings::new(arguments)?;
     let outputs = Outputs::new(&arguments.output, settings.config.output.as_deref())?;
     if let Some(planned) = &settings.planned {
@@ -71,18 +71,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
     }
 
     let mut launcher = Launcher::new(&arguments.program, &settings);
-    let outcome: Result<Ended, Failure> = match arguments.repeat {
+    let outcome: Result<FinishedRun, LaunchFailure> = match arguments.repeat {
         Some(times) => repeat::run(&mut launcher, times),
         None => launcher.run(),
     };
     // From here on Ctrl-C ends the command, in case an output is a pipe that nobody reads.
     drop(launcher);
-    let fail = |failure: Failure| -> ExitCode {
+    let fail = |failure: LaunchFailure| -> ExitCode {
         let (message, status) = failure.explain(&arguments.program[0]);
         notice(&message);
         ExitCode::from(status)
     };
-    let Ended {
+    let FinishedRun {
         status,
         mut profile,
     } = match outcome {
@@ -108,7 +108,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode, Error> {
 }
 
 /// `has_warnings` says that a cause may have been given already, such as a crash.
-fn no_regions(arguments: &Arguments, config: &Config, has_warnings: bool) -> String {
+fn no_regions(arguments: &RunArguments, config: &Config, has_warnings: bool) -> String {
     let program = arguments.program[0].display();
     match (config.enabled, has_warnings) {
         (false, _) => {

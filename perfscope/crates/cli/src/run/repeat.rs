@@ -7,14 +7,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use perfscope_profile::profile::{Aggregate, Profile, Row, Run, RunRow};
 
-use super::launch::{Ended, Failure, Launcher};
+use super::launch::{FinishedRun, LaunchFailure, Launcher};
 use crate::run::child;
 
 /// Stops at the first run that fails or is interrupted, whose status is then the result's.
-pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<Ended, Failure> {
+pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<FinishedRun, LaunchFailure> {
     let input: Option<(File, u64)> = rewindable_input();
     let mut parts: Vec<Profile> = Vec::new();
-    let mut status: Result<ExitStatus, Failure> = Ok(ExitStatus::default());
+    let mut status: Result<ExitStatus, LaunchFailure> = Ok(ExitStatus::default());
     let mut stop: Option<String> = None;
     for number in 1..=times {
         if let Some((file, start)) = &input {
@@ -22,8 +22,8 @@ pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<Ended, Failure>
         }
         let started: SystemTime = SystemTime::now();
         let mut profile: Profile;
-        Ended { status, profile } = match launcher.run() {
-            Err(failure) if number > 1 => Ended {
+        FinishedRun { status, profile } = match launcher.run() {
+            Err(failure) if number > 1 => FinishedRun {
                 status: Err(failure),
                 profile: Profile::default(),
             },
@@ -53,9 +53,9 @@ pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<Ended, Failure>
             break;
         }
     }
-    let mut profile: Profile = Profile::merge(parts).map_err(Failure::Other)?;
+    let mut profile: Profile = Profile::merge(parts).map_err(LaunchFailure::Other)?;
     profile.warnings.extend(stop);
-    Ok(Ended { status, profile })
+    Ok(FinishedRun { status, profile })
 }
 
 /// Standard input and its position, if it is a file that every run can read from the same place.

@@ -11,7 +11,7 @@ use perfscope_profile::profile::{EventInfo, Profile};
 use perfscope_record::config::Config;
 use perfscope_record::plan::{self, Request, Wanted, simulated};
 
-use super::Arguments;
+use super::RunArguments;
 use crate::valgrind::Valgrind;
 
 /// A reading takes the simulator as long as thousands of instructions do.
@@ -28,7 +28,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(arguments: &Arguments) -> Result<Settings, Error> {
+    pub(super) fn new(arguments: &RunArguments) -> Result<Settings, Error> {
         let list = |values: &[String]| (!values.is_empty()).then(|| values.join(","));
         let options: [(&str, &str, Option<String>); 7] = [
             ("--events", "PERFSCOPE_EVENTS", list(&arguments.events)),
@@ -132,7 +132,7 @@ fn is_unset(name: &str) -> bool {
 }
 
 /// The program is not told the names of the outputs, so it cannot see this for itself.
-fn wants_timeline(arguments: &Arguments) -> bool {
+fn wants_timeline(arguments: &RunArguments) -> bool {
     let inherited = std::env::var_os("PERFSCOPE_OUTPUT").filter(|_| arguments.output.is_empty());
     let mut lists = (arguments.output.iter().cloned()).chain(inherited.map(PathBuf::from));
     lists.any(|list| {

@@ -15,7 +15,7 @@ use super::binary::Binary;
 
 /// Where the function at some address has its return address.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Return {
+pub(super) enum ReturnAddress {
     /// In the frame that the frame pointer points at, so the chain's next entry is its caller.
     InFrame,
     /// In what a sample copies: the link register on Arm, or the top two words of the stack on x86.
@@ -32,13 +32,13 @@ pub(super) enum Return {
 pub(super) fn real_part(
     chain: &[u32],
     possible_callers: [Option<u32>; 2],
-    return_of: impl Fn(u32) -> Return,
+    return_of: impl Fn(u32) -> ReturnAddress,
 ) -> Vec<u32> {
     let Some((&first, mut rest)) = chain.split_first() else {
         return Vec::new();
     };
     let mut real: Vec<u32> = vec![first];
-    if let Return::InSample {
+    if let ReturnAddress::InSample {
         place,
         has_callers_frame,
     } = return_of(first)
@@ -48,7 +48,7 @@ pub(super) fn real_part(
     }
     for &caller in rest {
         match real.last().map(|&callee| return_of(callee)) {
-            Some(Return::InFrame) => real.push(caller),
+            Some(ReturnAddress::InFrame) => real.push(caller),
             _ => break,
         }
     }
@@ -103,7 +103,7 @@ impl<'a> UnwindTables<'a> {
         Some(self.entry_at(address)?.initial_address())
     }
 
-    pub(super) fn return_at(&self, address: u64) -> Return {
+    pub(super) fn return_at(&self, address: u64) -> ReturnAddress {
         let mut context: UnwindContext<usize> = UnwindContext::new();
         let row = self.entry_at(address).and_then(|entry| {
             (entry.unwind_info_for_address(&self.section, &self.bases, &mut context, address)).ok()
@@ -111,7 +111,7 @@ impl<'a> UnwindTables<'a> {
         row.and_then(|row| self.interpret(row)).unwrap_or_default()
     }
 
-    fn interpret(&self, row: &UnwindTableRow<usize>) -> Option<Return> {
+    fn interpret(&self, row: &UnwindTableRow<usize>) -> Option<ReturnAddress> {
         let (frame_pointer, return_address): (Register, Register) = match self.architecture {
             Architecture::X86_64 => (X86_64::RBP, X86_64::RA),
             Architecture::Aarch64 => (AArch64::X29, AArch64::X30),
@@ -128,7 +128,7 @@ impl<'a> UnwindTables<'a> {
             |it: Register| matches!(row.register(it), None | Some(RegisterRule::SameValue));
         if register == frame_pointer {
             let is_frame: bool = is_saved_at(frame_pointer, 0) && is_saved_at(return_address, 8);
-            return is_frame.then_some(Return::InFrame);
+            return is_frame.then_some(ReturnAddress::InFrame);
         }
         let (place, has_callers_frame): (usize, bool) = match self.architecture {
             Architecture::Aarch64 if is_untouched(return_address) => {
@@ -141,7 +141,7 @@ impl<'a> UnwindTables<'a> {
             }
             _ => return None,
         };
-        Some(Return::InSample {
+        Some(ReturnAddress::InSample {
             place,
             has_callers_frame,
         })
@@ -154,15 +154,15 @@ mod tests {
 
     #[test]
     fn a_chain_ends_where_a_function_has_no_frame() {
-        let frameless = |place: usize, has_callers_frame: bool| Return::InSample {
+        let frameless = |place: usize, has_callers_frame: bool| ReturnAddress::InSample {
             place,
             has_callers_frame,
         };
         let return_of = |location: u32| match location {
-            1..=4 => Return::InFrame,
+            1..=4 => ReturnAddress::InFrame,
             5 => frameless(0, true),
             6 => frameless(1, false),
-            _ => Return::Unknown,
+            _ => ReturnAddress::Unknown,
         };
         for (chain, callers, real) in [
             (&[1, 2, 3][..], [Some(4), None], &[1, 2, 3][..]),

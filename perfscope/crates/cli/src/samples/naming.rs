@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::Profile;
-use perfscope_profile::profile::samples::{Location, Module, Samples, Source};
+use perfscope_profile::profile::samples::{CodeLocation, Module, Samples, SourceInfo};
 
 use super::binary::{Binary, separate_debug_file};
-use super::chains::{self, Return, UnwindTables};
+use super::chains::{self, ReturnAddress, UnwindTables};
 use super::symbols::Symbols;
 
 /// A stripped library is mentioned if this share of the samples lacks a name because of it.
@@ -40,7 +40,7 @@ fn look_up(profile: &mut Profile, given: &[Binary]) {
         return;
     };
     // `None` for a location whose file has not been read.
-    let mut returns: Vec<Option<Return>> = vec![None; samples.locations.len()];
+    let mut returns: Vec<Option<ReturnAddress>> = vec![None; samples.locations.len()];
     let mut problems: Vec<(Module, Option<String>)> = Vec::new();
     let is_unfinished: Vec<bool> = unfinished_modules(samples);
     for (index, module) in samples.modules.iter().enumerate() {
@@ -77,7 +77,7 @@ fn unfinished_modules(samples: &Samples) -> Vec<bool> {
     let mut is_unfinished: Vec<bool> = vec![false; samples.modules.len()];
     for stack in &samples.stacks {
         for &index in (stack.locations.iter()).chain(stack.unchecked.iter().flatten().flatten()) {
-            let location: &Location = &samples.locations[index as usize];
+            let location: &CodeLocation = &samples.locations[index as usize];
             is_unfinished[location.module as usize] |=
                 stack.unchecked.is_some() || location.source.is_none();
         }
@@ -88,11 +88,12 @@ fn unfinished_modules(samples: &Samples) -> Vec<bool> {
 fn read_module<'a>(
     module: &Module,
     given: &[Binary],
-    locations: impl Iterator<Item = (&'a mut Location, &'a mut Option<Return>)>,
+    locations: impl Iterator<Item = (&'a mut CodeLocation, &'a mut Option<ReturnAddress>)>,
 ) -> Result<(), String> {
     if module.path == Module::VDSO {
         for (location, returns) in locations {
-            (location.source, *returns) = (Some(Source::default()), Some(Return::Unknown));
+            (location.source, *returns) =
+                (Some(SourceInfo::default()), Some(ReturnAddress::Unknown));
         }
         return Ok(());
     }
@@ -115,7 +116,7 @@ fn read_module<'a>(
         let function_start: Option<u64> =
             for_start.and_then(|it| it.function_start(location.address));
         if (location.source.as_ref()).is_none_or(|known| known.frames.len() <= frames.len()) {
-            location.source = Some(Source {
+            location.source = Some(SourceInfo {
                 frames,
                 function_start,
             });
@@ -132,7 +133,7 @@ fn explain_addresses(
     problem: Option<String>,
 ) -> Option<String> {
     let is_nameless = |&index: &u32| {
-        let location: &Location = &samples.locations[index as usize];
+        let location: &CodeLocation = &samples.locations[index as usize];
         (location.source.as_ref()).is_none_or(|source| source.frames.is_empty())
             && samples.modules[location.module as usize] == *module
     };

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use addr2line::Loader;
 use object::{Object, ObjectSymbol, SymbolKind};
-use perfscope_profile::profile::samples::Frame;
+use perfscope_profile::profile::samples::SourceFrame;
 
 use super::binary::Binary;
 
@@ -42,14 +42,14 @@ impl<'a> Symbols<'a> {
     }
 
     /// The innermost first. Empty if the files have no name for the address.
-    pub(super) fn frames_at(&self, address: u64) -> Vec<Frame> {
-        let mut frames: Vec<Frame> = self
+    pub(super) fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
+        let mut frames: Vec<SourceFrame> = self
             .frames_by_debug_information(address)
             .unwrap_or_default();
         // With line tables alone, debug information has a function's name without its path.
         if let Some(symbol) = self.symbol_at(address) {
-            let place: Option<Frame> = frames.pop();
-            frames.push(Frame {
+            let place: Option<SourceFrame> = frames.pop();
+            frames.push(SourceFrame {
                 function: addr2line::demangle_auto(Cow::Borrowed(symbol), None).into_owned(),
                 line: place.as_ref().and_then(|frame| frame.line),
                 file: place.and_then(|frame| frame.file),
@@ -68,13 +68,13 @@ impl<'a> Symbols<'a> {
         range.contains(&address).then_some(name)
     }
 
-    fn frames_by_debug_information(&self, address: u64) -> Option<Vec<Frame>> {
+    fn frames_by_debug_information(&self, address: u64) -> Option<Vec<SourceFrame>> {
         let mut found = self.debug_information.as_ref()?.find_frames(address).ok()?;
-        let mut frames: Vec<Frame> = Vec::new();
+        let mut frames: Vec<SourceFrame> = Vec::new();
         while let Some(frame) = found.next().ok()? {
             let name: Option<Cow<str>> = frame.function.as_ref().and_then(|it| it.demangle().ok());
             let place: Option<&addr2line::Location> = frame.location.as_ref();
-            frames.push(Frame {
+            frames.push(SourceFrame {
                 function: without_arguments(&name.unwrap_or_default()).to_owned(),
                 file: place.and_then(|place| place.file).map(str::to_owned),
                 line: place.and_then(|place| place.line).filter(|&line| line > 0),

@@ -22,13 +22,13 @@ const NOT_COUNTERS: [&str; 9] = [
 
 /// An event on one PMU.
 #[derive(Debug)]
-pub(super) struct Part {
+pub(super) struct PmuEvent {
     pub(super) encoding: Encoding,
     pub(super) scale: f64,
     pub(super) unit: String,
 }
 
-impl From<Encoding> for Part {
+impl From<Encoding> for PmuEvent {
     fn from(encoding: Encoding) -> Self {
         Self {
             unit: generic::unit(encoding.kind, encoding.config).to_owned(),
@@ -89,7 +89,12 @@ impl Encoding {
 }
 
 /// A generic event on each of these core PMUs. With none, the kernel has the last word.
-pub(super) fn generic_parts(machine: &Machine, kind: u32, config: u64, pmus: &[&Pmu]) -> Vec<Part> {
+pub(super) fn generic_parts(
+    machine: &Machine,
+    kind: u32,
+    config: u64,
+    pmus: &[&Pmu],
+) -> Vec<PmuEvent> {
     if pmus.is_empty() {
         return Vec::from([Encoding::plain(kind, config).into()]);
     }
@@ -120,7 +125,7 @@ pub(super) fn part(
     pmu: &Pmu,
     definition: Option<&Alias>,
     typed: &[Term],
-) -> Result<Part, EventError> {
+) -> Result<PmuEvent, EventError> {
     let mut encoding = Encoding::on(pmu, machine.is_hybrid());
     if let Some(definition) = definition {
         let terms = defined_terms(definition, typed)?;
@@ -132,7 +137,7 @@ pub(super) fn part(
     if is_topdown(&encoding, pmu) {
         encoding.class = Class::Topdown;
     }
-    let mut part = Part::from(encoding);
+    let mut part = PmuEvent::from(encoding);
     if let Some(definition) = definition.filter(|_| part.unit.is_empty()) {
         (part.scale, part.unit) = (definition.scale, definition.unit.clone());
     }

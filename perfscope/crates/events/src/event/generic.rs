@@ -3,10 +3,10 @@
 use super::{EventError, kind};
 
 /// Each event's `config`, its names with the usual one first, and what it counts.
-type Table = &'static [(u64, &'static [&'static str], &'static str)];
+type GenericEvents = &'static [(u64, &'static [&'static str], &'static str)];
 
 #[rustfmt::skip]
-const SOFTWARE: Table = &[
+const SOFTWARE: GenericEvents = &[
     (0, &["cpu-clock"], "Time on a CPU, by that CPU's timer"),
     (1, &["task-clock"], "Time that the thread ran"),
     (2, &["page-faults", "faults"], "Page faults"),
@@ -20,7 +20,7 @@ const SOFTWARE: Table = &[
 ];
 
 #[rustfmt::skip]
-const HARDWARE: Table = &[
+const HARDWARE: GenericEvents = &[
     (0, &["cycles", "cpu-cycles"], "Core clock cycles"),
     (1, &["instructions"], "Instructions retired"),
     (2, &["cache-references"], "Cache accesses, usually to the last level"),
@@ -35,7 +35,7 @@ const HARDWARE: Table = &[
 
 /// Not the kernel's. The numbers are positions in [`perfscope_record::sys::allocations::Totals`].
 #[rustfmt::skip]
-const ALLOCATION: Table = &[
+const ALLOCATION: GenericEvents = &[
     (0, &["allocations"], "Successful requests to the global allocator"),
     (2, &["allocated-bytes"], "Bytes that those asked for"),
     (1, &["frees"], "Blocks given back to the global allocator"),
@@ -53,14 +53,14 @@ pub mod wait {
 }
 
 #[rustfmt::skip]
-const SCHEDULER: Table = &[
+const SCHEDULER: GenericEvents = &[
     (0, &[wait::RUN_QUEUE_TIME], "Time that the thread was ready to run, and had no CPU"),
     (1, &[wait::BLOCKED_TIME], "Time that the thread slept or waited"),
     (2, &[wait::VOLUNTARY], "Context switches at which the thread blocked"),
     (3, &[wait::INVOLUNTARY], "Context switches at which it was preempted"),
 ];
 
-const TABLES: [(u32, Table); 4] = [
+const TABLES: [(u32, GenericEvents); 4] = [
     (kind::SOFTWARE, SOFTWARE),
     (kind::HARDWARE, HARDWARE),
     (kind::ALLOCATION, ALLOCATION),

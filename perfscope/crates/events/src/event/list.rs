@@ -4,7 +4,7 @@
 
 use super::lookup::Lookup;
 use super::modifiers::Modifiers;
-use super::syntax::{self, Spec, Target};
+use super::syntax::{self, EventForm, Spec};
 use super::{Event, EventError, EventGroup, tracepoint};
 
 const LONGEST_LIST: usize = 64 << 10;
@@ -15,7 +15,7 @@ const MOST_EVENTS: usize = 256;
 /// How much of an overlong text a message repeats.
 const QUOTED_CHARS: usize = 60;
 
-type Member = (String, Result<Event, EventError>);
+type ListMember = (String, Result<Event, EventError>);
 
 impl Lookup<'_> {
     /// Resolves exactly one event.
@@ -53,11 +53,11 @@ impl Lookup<'_> {
     }
 
     /// Stops soon after `room` events, since the caller then refuses them all.
-    fn item(&self, item: Item, room: usize) -> Vec<EventGroup> {
+    fn item(&self, item: ListItem, room: usize) -> Vec<EventGroup> {
         match item {
-            Item::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
-            Item::Broken { text, cause } => Vec::from([refused(text, cause)]),
-            Item::Group { text, inside, tail } => {
+            ListItem::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
+            ListItem::Broken { text, cause } => Vec::from([refused(text, cause)]),
+            ListItem::Group { text, inside, tail } => {
                 let group = self.group(inside, tail, room);
                 Vec::from([group.unwrap_or_else(|error| alone(failed_member(text, error)))])
             }
@@ -91,7 +91,7 @@ impl Lookup<'_> {
 
     /// One event, or as many as a tracepoint pattern matches. `group` holds the enclosing group's
     /// modifiers, and whether this text comes first in it.
-    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> Vec<Member> {
+    fn members(&self, text: &str, group: Option<(&Modifiers, bool)>) -> Vec<ListMember> {
         let member = |text: &str, is_first: bool| {
             let mut spec = syntax::parse(text)?;
             match group {
@@ -113,7 +113,7 @@ impl Lookup<'_> {
 
     /// Replaces a tracepoint pattern by each name that it matches.
     fn expand(&self, text: &str) -> Result<Vec<String>, EventError> {
-        let Target::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
+        let EventForm::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
             return Ok(Vec::from([text.to_owned()]));
         };
         if !syntax::is_glob(subsystem) && !syntax::is_glob(event) {
@@ -152,7 +152,7 @@ fn join_group(spec: &mut Spec, shared: &Modifiers, is_leader: bool) -> Result<()
     Ok(())
 }
 
-enum Item<'a> {
+enum ListItem<'a> {
     Event(&'a str),
     Group {
         text: &'a str,
@@ -166,12 +166,12 @@ enum Item<'a> {
 }
 
 /// The first item of a list, and the rest.
-fn split_item(list: &str) -> (Item<'_>, &str) {
+fn split_item(list: &str) -> (ListItem<'_>, &str) {
     // perf lets a label stand before the brace, and does nothing with it when counting.
     let unlabelled = list.trim_start_matches(|c: char| c.is_alphanumeric() || "_-. ".contains(c));
     let Some(opened) = unlabelled.strip_prefix('{') else {
         let (event, rest) = split_event(list);
-        return (Item::Event(event), rest);
+        return (ListItem::Event(event), rest);
     };
     let before = |rest: &str| list.strip_suffix(rest).unwrap_or(list).trim();
     let mut depth = 1;
@@ -182,15 +182,15 @@ fn split_item(list: &str) -> (Item<'_>, &str) {
     let Some((inside, after)) = closed else {
         let cause = "the closing `}` is missing, so what follows is not grouped";
         let text = before(opened);
-        return (Item::Broken { text, cause }, opened);
+        return (ListItem::Broken { text, cause }, opened);
     };
     let (tail, rest) = split_at_comma(after, 0);
     let text = before(rest);
     if inside.contains('{') {
         let cause = "groups do not nest";
-        return (Item::Broken { text, cause }, rest);
+        return (ListItem::Broken { text, cause }, rest);
     }
-    (Item::Group { text, inside, tail }, rest)
+    (ListItem::Group { text, inside, tail }, rest)
 }
 
 /// The first event of a list, and the rest. Commas between slashes belong to the event.
@@ -223,7 +223,7 @@ fn skip_commas(text: &str) -> &str {
     text.trim_start_matches(|c: char| c == ',' || c.is_whitespace())
 }
 
-fn alone(member: Member) -> EventGroup {
+fn alone(member: ListMember) -> EventGroup {
     EventGroup {
         members: Vec::from([member]),
         braced: false,
@@ -235,7 +235,7 @@ fn refused(text: &str, cause: &str) -> EventGroup {
     alone(failed_member(text, EventError::invalid(cause.to_owned())))
 }
 
-fn failed_member(text: &str, error: EventError) -> Member {
+fn failed_member(text: &str, error: EventError) -> ListMember {
     let (name, error) = failure(text, error);
     (name, Err(error))
 }

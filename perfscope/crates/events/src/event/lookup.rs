@@ -1,22 +1,22 @@
 //! Finding out what a name means: generic events first, then sysfs, and last the vendor's tables.
 
-use super::encode::{self, Part};
+use super::encode::{self, PmuEvent};
 use super::generic::{self, Generic};
-use super::syntax::{self, Spec, Target};
+use super::syntax::{self, EventForm, Spec};
 use super::terms::{self, Term};
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 
 /// The vendor's event names. The first call may be slow, so they are asked last.
 pub trait Vendor {
-    fn definitions(&self, name: &str) -> Vec<Definition>;
+    fn definitions(&self, name: &str) -> Vec<VendorEvent>;
     fn names(&self) -> Vec<&str>;
     /// Why there are no names, if there are none.
     fn absence(&self) -> Option<&str>;
 }
 
 /// What a vendor's name means on one family of PMUs.
-pub struct Definition {
+pub struct VendorEvent {
     /// A name for [`Pmu::answers_to`].
     pub pmu: String,
     pub alias: Result<Alias, EventError>,
@@ -27,7 +27,7 @@ pub(crate) struct Lookup<'a> {
     pub vendor: &'a dyn Vendor,
 }
 
-type Parts = Result<Vec<Part>, EventError>;
+type Parts = Result<Vec<PmuEvent>, EventError>;
 
 impl<'a> Lookup<'a> {
     pub(super) fn resolve(&self, text: &str, spec: &Spec) -> Result<Event, EventError> {
@@ -61,17 +61,19 @@ impl<'a> Lookup<'a> {
 
     fn parts(&self, spec: &Spec) -> Parts {
         match (&spec.target, spec.terms.first()) {
-            (Target::Name(name), _) => self.named(name, None, &[]),
-            (Target::NameWithTerms(name), _) => self.with_terms(name, &spec.terms),
+            (EventForm::Name(name), _) => self.named(name, None, &[]),
+            (EventForm::NameWithTerms(name), _) => self.with_terms(name, &spec.terms),
             (_, Some(term)) => Err(takes_no_term(term)),
-            (Target::Numeric { kind, config }, None) => self.numeric(*kind, *config),
-            (Target::Breakpoint(encoding), None) => Ok(Vec::from([encoding.clone().into()])),
-            (Target::Tracepoint { subsystem, event }, None) => Ok(Vec::from([tracepoint::encode(
-                self.machine,
-                subsystem,
-                event,
-            )?
-            .into()])),
+            (EventForm::Numeric { kind, config }, None) => self.numeric(*kind, *config),
+            (EventForm::Breakpoint(encoding), None) => Ok(Vec::from([encoding.clone().into()])),
+            (EventForm::Tracepoint { subsystem, event }, None) => {
+                Ok(Vec::from([tracepoint::encode(
+                    self.machine,
+                    subsystem,
+                    event,
+                )?
+                .into()]))
+            }
         }
     }
 
@@ -285,7 +287,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// Applies `cpu=` terms, which can choose among a hybrid's PMUs or an uncore PMU's CPUs.
-    fn restrict(&self, parts: Vec<Part>, lists: &[&str]) -> Parts {
+    fn restrict(&self, parts: Vec<PmuEvent>, lists: &[&str]) -> Parts {
         let mut chosen = Vec::new();
         for list in lists {
             let of_pmu = |pmu: &Pmu| pmu.cpus.clone().unwrap_or(self.machine.online_cpus());

@@ -21,9 +21,9 @@ pub use generic::all as generic_events;
 pub use generic::wait;
 pub use key::position_of_key;
 pub(crate) use lookup::Lookup;
-pub use lookup::{Definition, Vendor};
+pub use lookup::{Vendor, VendorEvent};
 pub use own_type::by_own_type;
-pub use syntax::{Glob, glob, is_glob};
+pub use syntax::{EventGlob, glob, is_glob};
 
 use crate::reason::{Cause, Reason};
 

@@ -10,7 +10,7 @@ pub(super) const LONGEST_EVENT: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Spec<'a> {
-    pub(super) target: Target<'a>,
+    pub(super) target: EventForm<'a>,
     /// The terms that say what to count.
     pub(super) terms: Vec<Term<'a>>,
     /// From `name=`.
@@ -23,7 +23,7 @@ pub(super) struct Spec<'a> {
 }
 
 #[derive(Debug)]
-pub(super) enum Target<'a> {
+pub(super) enum EventForm<'a> {
     Name(&'a str),
     /// A PMU or an event, followed by slashes.
     NameWithTerms(&'a str),
@@ -108,10 +108,10 @@ pub(super) fn opening_slash(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Reads what stands before any terms, and returns the modifiers that follow it.
-fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), EventError> {
+fn parse_target(head: &str, has_terms: bool) -> Result<(EventForm<'_>, &str), EventError> {
     if let Some(rest) = breakpoint::strip_prefix(head) {
         let (encoding, letters) = breakpoint::parse(rest)?;
-        return Ok((Target::Breakpoint(encoding), letters));
+        return Ok((EventForm::Breakpoint(encoding), letters));
     }
     let (first, rest) = head.split_once(':').unwrap_or((head, ""));
     let (second, after) = rest.split_once(':').unwrap_or((rest, ""));
@@ -119,17 +119,17 @@ fn parse_target(head: &str, has_terms: bool) -> Result<(Target<'_>, &str), Event
     check_name(first)?;
     if let (Some(kind), Some(config)) = (parse_number(first), parse_number(second)) {
         let kind = u32::try_from(kind).map_err(|_| invalid("the type has more than 32 bits"))?;
-        return Ok((Target::Numeric { kind, config }, after));
+        return Ok((EventForm::Numeric { kind, config }, after));
     }
     let is_event = first.contains('.') || !matches!(generic::find(first), Ok(None));
     if is_glob(second) || !(is_event || Modifiers::could_be(second)) {
         check_name(second)?;
         let (subsystem, event) = (first, second);
-        return Ok((Target::Tracepoint { subsystem, event }, after));
+        return Ok((EventForm::Tracepoint { subsystem, event }, after));
     }
     Ok(match has_terms {
-        true => (Target::NameWithTerms(first), rest),
-        false => (Target::Name(first), rest),
+        true => (EventForm::NameWithTerms(first), rest),
+        false => (EventForm::Name(first), rest),
     })
 }
 
@@ -149,9 +149,9 @@ pub fn is_glob(name: &str) -> bool {
 }
 
 /// A shell pattern that ignores case.
-pub struct Glob(glob::Pattern);
+pub struct EventGlob(glob::Pattern);
 
-impl Glob {
+impl EventGlob {
     pub fn is_match(&self, name: &str) -> bool {
         let options = glob::MatchOptions {
             case_sensitive: false,
@@ -161,13 +161,13 @@ impl Glob {
     }
 }
 
-pub fn glob(typed: &str) -> Result<Glob, EventError> {
+pub fn glob(typed: &str) -> Result<EventGlob, EventError> {
     // The crate keeps `**` for directories, and negates only with `!`.
     let mut pattern: String = typed.replace("[^", "[!");
     while pattern.contains("**") {
         pattern = pattern.replace("**", "*");
     }
-    let pattern = glob::Pattern::new(&pattern).map(Glob);
+    let pattern = glob::Pattern::new(&pattern).map(EventGlob);
     pattern.map_err(|_| invalid(&format!("`{typed}` is not a valid pattern")))
 }
 

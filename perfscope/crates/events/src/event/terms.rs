@@ -1,7 +1,7 @@
 //! The `key=value` terms between slashes, and their place in an encoding.
 
 use super::{Encoding, EventError, kind};
-use crate::machine::{Format, Pmu, parse_number};
+use crate::machine::{Pmu, TermFormat, parse_number};
 use crate::suggest::did_you_mean;
 
 const CONFIG_WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
@@ -96,7 +96,7 @@ pub(super) fn raw_code(text: &str) -> Option<Result<u64, EventError>> {
 pub(super) fn apply(terms: &[Term], pmu: &Pmu, encoding: &mut Encoding) -> Result<(), EventError> {
     let mut fields = Vec::new();
     for term in terms {
-        let whole = |word| Format { word, mask: !0 };
+        let whole = |word| TermFormat { word, mask: !0 };
         if let Some(format) = pmu.formats().get(&term.key.to_lowercase()) {
             fields.push((term, *format));
         } else if let Some(word) = term.config_word() {
@@ -133,7 +133,7 @@ fn legacy_kind(term: &Term) -> Option<u32> {
     }
 }
 
-fn store(encoding: &mut Encoding, format: Format, bits: u64) -> Result<(), EventError> {
+fn store(encoding: &mut Encoding, format: TermFormat, bits: u64) -> Result<(), EventError> {
     let word = match format.word {
         0 => &mut encoding.config,
         1 => &mut encoding.config1,

@@ -11,8 +11,8 @@ use crate::machine::{Alias, Machine};
 struct Widgets;
 
 impl Vendor for Widgets {
-    fn definitions(&self, name: &str) -> Vec<Definition> {
-        let define = |pmu: &str| Definition {
+    fn definitions(&self, name: &str) -> Vec<VendorEvent> {
+        let define = |pmu: &str| VendorEvent {
             pmu: pmu.to_owned(),
             alias: Ok(Alias {
                 terms: "event=0x12,umask=0x34,period=1000".to_owned(),

@@ -1,7 +1,7 @@
 //! What an x86 processor says about itself. Other architectures say nothing.
 
 /// The registers that the CPUID instruction fills.
-struct Leaf {
+struct CpuidLeaf {
     eax: u32,
     ebx: u32,
     ecx: u32,
@@ -10,12 +10,12 @@ struct Leaf {
 
 #[cfg(target_arch = "x86_64")]
 #[allow(unused_unsafe, reason = "the oldest supported Rust needs it")]
-fn leaf(number: u32) -> Option<Leaf> {
+fn leaf(number: u32) -> Option<CpuidLeaf> {
     // SAFETY: every x86-64 processor has the instruction.
     let ask = |number| unsafe { std::arch::x86_64::__cpuid_count(number, 0) };
     let highest = ask(0).eax;
     let registers = (number <= highest).then(|| ask(number))?;
-    Some(Leaf {
+    Some(CpuidLeaf {
         eax: registers.eax,
         ebx: registers.ebx,
         ecx: registers.ecx,
@@ -24,7 +24,7 @@ fn leaf(number: u32) -> Option<Leaf> {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn leaf(_number: u32) -> Option<Leaf> {
+fn leaf(_number: u32) -> Option<CpuidLeaf> {
     None
 }
 

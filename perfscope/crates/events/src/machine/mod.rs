@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use cpu_id::CpuId;
-pub use pmu::Format;
+pub use pmu::TermFormat;
 pub(crate) use pmu::{Alias, Pmu};
 pub(crate) use topology::parse_cpu_list;
 pub use topology::{CpuPlace, Topology};

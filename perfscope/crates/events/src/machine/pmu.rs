@@ -15,7 +15,7 @@ pub struct Pmu {
     /// For a core PMU, the CPUs that have it. For another, the CPUs to open it on.
     pub cpus: Option<Vec<u32>>,
     dir: KernelDir,
-    formats: OnceLock<BTreeMap<String, Format>>,
+    formats: OnceLock<BTreeMap<String, TermFormat>>,
     alias_names: OnceLock<Vec<String>>,
     user_read_config1: OnceLock<u64>,
 }
@@ -31,13 +31,13 @@ pub struct Alias {
 
 /// Where the value of a term goes in an event's configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub struct TermFormat {
     /// 0 for `config`, 1 for `config1`, and so on.
     pub word: usize,
     pub mask: u64,
 }
 
-impl Format {
+impl TermFormat {
     /// Reads a description such as `config:0-7,32-35`.
     fn parse(text: &str) -> Option<Self> {
         let (word, ranges) = text.strip_prefix("config")?.split_once(':')?;
@@ -82,7 +82,7 @@ impl Pmu {
     }
 
     /// The terms that this PMU takes, by lower-case name.
-    pub(crate) fn formats(&self) -> &BTreeMap<String, Format> {
+    pub(crate) fn formats(&self) -> &BTreeMap<String, TermFormat> {
         self.formats.get_or_init(|| {
             let read = |name: String| Some((name.to_lowercase(), self.read_format(&name)?));
             self.dir
@@ -93,8 +93,8 @@ impl Pmu {
         })
     }
 
-    fn read_format(&self, name: &str) -> Option<Format> {
-        Format::parse(&self.dir.read(&format!("format/{name}"))?)
+    fn read_format(&self, name: &str) -> Option<TermFormat> {
+        TermFormat::parse(&self.dir.read(&format!("format/{name}"))?)
     }
 
     pub(crate) fn alias_names(&self) -> &[String] {

@@ -1,7 +1,7 @@
 //! The metrics of several profiles in one set.
 
 use super::set::{Metric, MetricSet};
-use super::step::{Source, Step, StepText};
+use super::step::{Step, StepInput, StepText};
 
 impl MetricSet {
     /// Adds those of `other`'s metrics whose names are new, and those that this set has only as
@@ -33,7 +33,7 @@ impl MetricSet {
         let steps = other.steps.iter().map(|step| {
             let mut text = StepText::from(step.clone());
             for source in text.inputs.values_mut() {
-                if let Source::Step(at) = source {
+                if let StepInput::Step(at) = source {
                     *at = moved(*at);
                 }
             }

@@ -3,25 +3,25 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalog::Origin;
+use super::catalog::DefinitionSource;
 use super::events::{CountOrigin, EventId};
-use super::node::{Link, Node};
-use super::selection::Selection;
+use super::node::{Link, ResolvedNode};
+use super::selection::MetricSelection;
 use super::set::{Metric, MetricSet};
-use super::step::{Source, Step, StepText};
+use super::step::{Step, StepInput, StepText};
 
 /// The group whose copies a metric reads, if any holds more than one of its events.
 type Home = Option<usize>;
 
 struct Binder<'a> {
-    nodes: &'a [Node],
+    nodes: &'a [ResolvedNode],
     copies: BTreeMap<EventId, Vec<&'a CountOrigin>>,
     group_sizes: BTreeMap<usize, usize>,
     steps: Vec<Step>,
     bound: BTreeMap<(usize, Home), usize>,
 }
 
-impl Selection<'_> {
+impl MetricSelection<'_> {
     /// `counters` are all that the rows will hold, each with the event that it is a copy of.
     pub fn bind(&self, counters: Vec<(EventId, CountOrigin)>) -> MetricSet {
         let mut binder = Binder::new(&self.graph.nodes, &counters);
@@ -47,7 +47,10 @@ impl Selection<'_> {
             });
         }
         let steps: Vec<Step> = binder.into_steps();
-        let users = self.catalog.all(Origin::User).map(|found| found.definition);
+        let users = self
+            .catalog
+            .all(DefinitionSource::User)
+            .map(|found| found.definition);
         let definitions = users.chain(self.graph.vendor_definitions.iter().copied());
         MetricSet {
             is_automatic: false,
@@ -64,7 +67,7 @@ impl Selection<'_> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(nodes: &'a [Node], counters: &'a [(EventId, CountOrigin)]) -> Self {
+    fn new(nodes: &'a [ResolvedNode], counters: &'a [(EventId, CountOrigin)]) -> Self {
         let mut binder = Self {
             nodes,
             copies: BTreeMap::new(),
@@ -130,7 +133,7 @@ impl<'a> Binder<'a> {
         // In ascending order, nodes come after those that they link to.
         for &at in unbound.iter() {
             let node = self.nodes.get(at)?;
-            let source = |link| self.source(link, home).unwrap_or(Source::Missing);
+            let source = |link| self.source(link, home).unwrap_or(StepInput::Missing);
             let text = StepText {
                 formula: node.formula.clone(),
                 inputs: (node.links.iter())
@@ -146,12 +149,12 @@ impl<'a> Binder<'a> {
         self.bound.get(&(root, home)).copied()
     }
 
-    fn source(&self, link: &Link, home: Home) -> Option<Source> {
+    fn source(&self, link: &Link, home: Home) -> Option<StepInput> {
         Some(match *link {
             Link::Fixed(ref source) => source.clone(),
-            Link::Count(id) => Source::Count(self.key(id, home)?),
-            Link::Seconds(id) => Source::Seconds(self.key(id, home)?),
-            Link::Node(at) => Source::Step(*self.bound.get(&(at, home))?),
+            Link::Count(id) => StepInput::Count(self.key(id, home)?),
+            Link::Seconds(id) => StepInput::Seconds(self.key(id, home)?),
+            Link::Node(at) => StepInput::Step(*self.bound.get(&(at, home))?),
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::suggest::did_you_mean;
 
 /// Where a definition comes from. An earlier source hides a later one's metric of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Origin {
+pub enum DefinitionSource {
     User,
     BuiltIn,
     Vendor,
@@ -20,7 +20,7 @@ pub enum Origin {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct DefinitionId {
-    pub(super) origin: Origin,
+    pub(super) origin: DefinitionSource,
     index: usize,
 }
 
@@ -31,16 +31,16 @@ pub(super) struct Match<'a> {
     pub(super) definition: &'a Definition,
 }
 
-struct Table {
-    origin: Origin,
+struct DefinitionTable {
+    origin: DefinitionSource,
     definitions: Vec<Definition>,
     /// By lower-case name. A name has several positions if it is defined for several PMUs.
     positions: BTreeMap<String, Vec<usize>>,
 }
 
-impl Table {
+impl DefinitionTable {
     /// Of duplicates on one PMU, the first wins.
-    fn new(origin: Origin, mut definitions: Vec<Definition>) -> Self {
+    fn new(origin: DefinitionSource, mut definitions: Vec<Definition>) -> Self {
         let mut seen = BTreeSet::new();
         definitions.retain(|metric| seen.insert((metric.name.clone(), metric.pmu.clone())));
         let mut positions: BTreeMap<String, Vec<usize>> = BTreeMap::new();
@@ -82,11 +82,11 @@ impl Table {
 
 pub struct Catalog<'a> {
     pub facts: MachineFacts,
-    user: Table,
-    built_in: Table,
-    vendor: OnceCell<Table>,
+    user: DefinitionTable,
+    built_in: DefinitionTable,
+    vendor: OnceCell<DefinitionTable>,
     load_vendor: Box<dyn Fn() -> Vec<Definition> + 'a>,
-    placeholders: OnceCell<Table>,
+    placeholders: OnceCell<DefinitionTable>,
     /// Each one searches every name, so a file full of mistakes would take quadratic time.
     suggestions_left: Cell<u32>,
 }
@@ -100,8 +100,8 @@ impl<'a> Catalog<'a> {
     ) -> Self {
         let built_in = builtin::definitions().chain(topdown::definitions(&facts));
         Self {
-            user: Table::new(Origin::User, user),
-            built_in: Table::new(Origin::BuiltIn, built_in.collect()),
+            user: DefinitionTable::new(DefinitionSource::User, user),
+            built_in: DefinitionTable::new(DefinitionSource::BuiltIn, built_in.collect()),
             vendor: OnceCell::new(),
             load_vendor: Box::new(load_vendor),
             placeholders: OnceCell::new(),
@@ -110,45 +110,47 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    fn table(&self, origin: Origin) -> &Table {
+    fn table(&self, origin: DefinitionSource) -> &DefinitionTable {
         match origin {
-            Origin::User => &self.user,
-            Origin::BuiltIn => &self.built_in,
-            Origin::Vendor => {
-                (self.vendor).get_or_init(|| Table::new(origin, (self.load_vendor)()))
+            DefinitionSource::User => &self.user,
+            DefinitionSource::BuiltIn => &self.built_in,
+            DefinitionSource::Vendor => {
+                (self.vendor).get_or_init(|| DefinitionTable::new(origin, (self.load_vendor)()))
             }
-            Origin::Placeholder => (self.placeholders)
-                .get_or_init(|| Table::new(origin, topdown::placeholders(&self.facts))),
+            DefinitionSource::Placeholder => (self.placeholders)
+                .get_or_init(|| DefinitionTable::new(origin, topdown::placeholders(&self.facts))),
         }
     }
 
     /// One source's metrics, but for the built-in ones that the user has redefined.
-    pub(super) fn all(&self, origin: Origin) -> impl Iterator<Item = Match<'_>> {
+    pub(super) fn all(&self, origin: DefinitionSource) -> impl Iterator<Item = Match<'_>> {
         self.table(origin).all().filter(move |found| {
-            origin != Origin::BuiltIn
+            origin != DefinitionSource::BuiltIn
                 || (self.user.named_in_any_case(&found.definition.name)).is_empty()
         })
     }
 
     /// What a metric or group name selects; empty if it is unknown.
     pub(super) fn select(&self, name: &str) -> Vec<Match<'_>> {
-        let local = self.all(Origin::User).chain(self.all(Origin::BuiltIn));
+        let local = self
+            .all(DefinitionSource::User)
+            .chain(self.all(DefinitionSource::BuiltIn));
         if name.eq_ignore_ascii_case("all") {
             return local.collect();
         }
         if name.eq_ignore_ascii_case("No_group") {
             return (local.filter(|found| found.definition.groups.is_empty())).collect();
         }
-        let tiers: [&[Origin]; 3] = [
-            &[Origin::User, Origin::BuiltIn],
-            &[Origin::Vendor],
-            &[Origin::Placeholder],
+        let tiers: [&[DefinitionSource]; 3] = [
+            &[DefinitionSource::User, DefinitionSource::BuiltIn],
+            &[DefinitionSource::Vendor],
+            &[DefinitionSource::Placeholder],
         ];
         let mut matches = tiers.into_iter().map(|tier| self.select_from(tier, name));
         matches.find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    fn select_from(&self, origins: &[Origin], name: &str) -> Vec<Match<'_>> {
+    fn select_from(&self, origins: &[DefinitionSource], name: &str) -> Vec<Match<'_>> {
         let by_name = |name: &str| {
             let mut matches =
                 (origins.iter().map(|&origin| self.table(origin))).flat_map(|table| {
@@ -165,7 +167,7 @@ impl<'a> Catalog<'a> {
             }
             match member.id.origin {
                 // The user's metric of that name takes the built-in one's place in its groups.
-                Origin::BuiltIn => matches.extend(by_name(&member.definition.name)),
+                DefinitionSource::BuiltIn => matches.extend(by_name(&member.definition.name)),
                 _ => matches.push(member),
             }
         }
@@ -173,7 +175,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The metrics of one source that a name in a formula can mean: one for each PMU.
-    pub(super) fn referenced(&self, origin: Origin, name: &str) -> Vec<Match<'_>> {
+    pub(super) fn referenced(&self, origin: DefinitionSource, name: &str) -> Vec<Match<'_>> {
         self.table(origin).named(name)
     }
 

@@ -22,7 +22,7 @@ pub struct EventName {
 pub type EventId = usize;
 
 #[derive(Clone, Debug)]
-pub enum Found {
+pub enum FoundEvent {
     Usable {
         id: EventId,
         /// How many PMUs' counts are added: `source_count`.
@@ -41,7 +41,7 @@ pub enum Found {
 }
 
 pub trait EventFinder {
-    fn find(&mut self, name: &EventName) -> Found;
+    fn find(&mut self, name: &EventName) -> FoundEvent;
 }
 
 /// How one count of a profile's rows was asked for.
@@ -62,8 +62,8 @@ pub struct CountOrigin {
 /// Finds events by name among existing counts, and so opens nothing.
 #[derive(Default)]
 pub struct ExistingCounts {
-    by_key: BTreeMap<String, Found>,
-    by_meaning: BTreeMap<Meaning, Found>,
+    by_key: BTreeMap<String, FoundEvent>,
+    by_meaning: BTreeMap<Meaning, FoundEvent>,
     /// Each set of modifiers that some count has, starting with none.
     filters: Vec<String>,
     is_hybrid: bool,
@@ -79,7 +79,7 @@ impl ExistingCounts {
     }
 
     /// `modifiers` are any that apply although the key does not show them.
-    pub fn offer(&mut self, key: &str, modifiers: &str, found: Found) {
+    pub fn offer(&mut self, key: &str, modifiers: &str, found: FoundEvent) {
         let name = without_copy_number(key);
         let meaning = Meaning::of(&add_modifiers(name, modifiers));
         if meaning == Meaning::of(name) {
@@ -102,8 +102,8 @@ impl ExistingCounts {
             let next = ids.len();
             let id = *ids.entry(name).or_insert(next);
             let found = match counter.sources {
-                0 => Found::Lacking(id, Reason::unsupported("it was not counted")),
-                sources => Found::Usable { id, sources },
+                0 => FoundEvent::Lacking(id, Reason::unsupported("it was not counted")),
+                sources => FoundEvent::Usable { id, sources },
             };
             self.offer(&counter.key, &counter.modifiers, found);
             (id, counter)
@@ -115,24 +115,24 @@ impl ExistingCounts {
         self.filters.clone()
     }
 
-    fn named(&self, name: &str) -> Option<&Found> {
+    fn named(&self, name: &str) -> Option<&FoundEvent> {
         (self.by_key.get(name)).or_else(|| self.by_meaning.get(&Meaning::of(name)))
     }
 }
 
 impl EventFinder for ExistingCounts {
-    fn find(&mut self, name: &EventName) -> Found {
+    fn find(&mut self, name: &EventName) -> FoundEvent {
         let anywhere = || (self.named(&name.spelled)).or_else(|| self.named(&name.opened));
         let found = match &name.pmu {
             None => anywhere(),
             // On a hybrid, the plain name of a core event is the sum over both kinds of core.
             Some(pmu) => self.named(&on_pmu(&name.spelled, pmu)).or_else(|| {
                 anywhere().filter(|found| match found {
-                    Found::Usable { sources, .. } => *sources == 1 || !self.is_hybrid,
+                    FoundEvent::Usable { sources, .. } => *sources == 1 || !self.is_hybrid,
                     _ => true,
                 })
             }),
         };
-        found.cloned().unwrap_or(Found::Absent)
+        found.cloned().unwrap_or(FoundEvent::Absent)
     }
 }

@@ -120,7 +120,7 @@ fn choose(then: f64, condition: f64, otherwise: f64) -> f64 {
 
 /// Operands are positions of earlier nodes.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Node {
+pub(super) enum SyntaxNode {
     Number(f64),
     /// A position in [`Formula::leaves`].
     Leaf(usize),
@@ -134,13 +134,13 @@ pub(super) enum Node {
     Conditional([usize; 3]),
 }
 
-impl Node {
+impl SyntaxNode {
     fn operands(&mut self) -> &mut [usize] {
         match self {
-            Node::Number(_) | Node::Leaf(_) => &mut [],
-            Node::Negate(operand) => std::slice::from_mut(operand),
-            Node::Binary { operands, .. } => operands,
-            Node::Conditional(operands) => operands,
+            SyntaxNode::Number(_) | SyntaxNode::Leaf(_) => &mut [],
+            SyntaxNode::Negate(operand) => std::slice::from_mut(operand),
+            SyntaxNode::Binary { operands, .. } => operands,
+            SyntaxNode::Conditional(operands) => operands,
         }
     }
 }
@@ -148,7 +148,7 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Formula {
     /// The last one is the root.
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<SyntaxNode>,
     /// One for each occurrence, in the order written.
     pub(super) leaves: Vec<Leaf>,
 }
@@ -163,12 +163,12 @@ impl Formula {
     pub(super) fn check_remainders(&self) -> Result<(), FormulaError> {
         let folded = self.fold_in_place(|_| None);
         for node in &self.nodes {
-            if let Node::Binary {
+            if let SyntaxNode::Binary {
                 operator: Operator::Remainder,
                 operands: [_, right],
                 column,
             } = *node
-                && matches!(folded.get(right), Some(Node::Number(divisor)) if divisor.abs() < 1.0)
+                && matches!(folded.get(right), Some(SyntaxNode::Number(divisor)) if divisor.abs() < 1.0)
             {
                 let cause = "`%` divides by zero (it cuts its operands to whole numbers)";
                 return Err(FormulaError::new(column, cause));
@@ -178,36 +178,46 @@ impl Formula {
     }
 
     /// Each node's simplest equivalent, at the same position.
-    fn fold_in_place(&self, mut known: impl FnMut(&Leaf) -> Option<f64>) -> Vec<Node> {
-        let mut folded: Vec<Node> = Vec::new();
+    fn fold_in_place(&self, mut known: impl FnMut(&Leaf) -> Option<f64>) -> Vec<SyntaxNode> {
+        let mut folded: Vec<SyntaxNode> = Vec::new();
         for &node in &self.nodes {
             let constant = |at: usize| match folded.get(at) {
-                Some(Node::Number(value)) => Some(*value),
+                Some(SyntaxNode::Number(value)) => Some(*value),
                 _ => None,
             };
             let simpler = match node {
-                Node::Number(_) => None,
-                Node::Leaf(at) => self.leaves.get(at).and_then(&mut known).map(Node::Number),
-                Node::Negate(operand) => constant(operand).map(|value| Node::Number(-value)),
-                Node::Binary {
+                SyntaxNode::Number(_) => None,
+                SyntaxNode::Leaf(at) => self
+                    .leaves
+                    .get(at)
+                    .and_then(&mut known)
+                    .map(SyntaxNode::Number),
+                SyntaxNode::Negate(operand) => {
+                    constant(operand).map(|value| SyntaxNode::Number(-value))
+                }
+                SyntaxNode::Binary {
                     operator, operands, ..
                 } => match operands.map(constant) {
-                    [Some(left), Some(right)] => Some(Node::Number(operator.apply(left, right))),
-                    [left, right] => operator.settled(left, right).map(Node::Number),
+                    [Some(left), Some(right)] => {
+                        Some(SyntaxNode::Number(operator.apply(left, right)))
+                    }
+                    [left, right] => operator.settled(left, right).map(SyntaxNode::Number),
                 },
-                Node::Conditional(parts @ [then, _, otherwise]) => match parts.map(constant) {
-                    [_, Some(0.0), _] => folded.get(otherwise).copied(),
-                    [_, Some(condition), _] if !condition.is_nan() => folded.get(then).copied(),
-                    [Some(a), _, Some(b)] if a == b => Some(Node::Number(a)),
-                    _ => None,
-                },
+                SyntaxNode::Conditional(parts @ [then, _, otherwise]) => {
+                    match parts.map(constant) {
+                        [_, Some(0.0), _] => folded.get(otherwise).copied(),
+                        [_, Some(condition), _] if !condition.is_nan() => folded.get(then).copied(),
+                        [Some(a), _, Some(b)] if a == b => Some(SyntaxNode::Number(a)),
+                        _ => None,
+                    }
+                }
             };
             folded.push(simpler.unwrap_or(node));
         }
         folded
     }
 
-    fn keep_reachable(&self, nodes: Vec<Node>) -> Formula {
+    fn keep_reachable(&self, nodes: Vec<SyntaxNode>) -> Formula {
         let mut reachable = vec![false; nodes.len()];
         let mut pending = Vec::from_iter(nodes.len().checked_sub(1));
         while let Some(at) = pending.pop() {
@@ -227,7 +237,7 @@ impl Formula {
             for operand in node.operands() {
                 *operand = new_positions.get(*operand).copied().unwrap_or(usize::MAX);
             }
-            if let Node::Leaf(at) = &mut node {
+            if let SyntaxNode::Leaf(at) = &mut node {
                 let leaf = self.leaves.get(*at).cloned();
                 *at = kept.leaves.len();
                 kept.leaves.extend(leaf);
@@ -243,15 +253,15 @@ impl Formula {
         for &node in &self.nodes {
             let value_of = |at: usize| scratch.get(at).copied().unwrap_or(f64::NAN);
             let value = match node {
-                Node::Number(value) => value,
-                Node::Leaf(at) => leaf(at),
-                Node::Negate(operand) => -value_of(operand),
-                Node::Binary {
+                SyntaxNode::Number(value) => value,
+                SyntaxNode::Leaf(at) => leaf(at),
+                SyntaxNode::Negate(operand) => -value_of(operand),
+                SyntaxNode::Binary {
                     operator,
                     operands: [left, right],
                     ..
                 } => operator.apply(value_of(left), value_of(right)),
-                Node::Conditional([then, condition, otherwise]) => {
+                SyntaxNode::Conditional([then, condition, otherwise]) => {
                     choose(value_of(then), value_of(condition), value_of(otherwise))
                 }
             };

@@ -5,14 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::{Catalog, DefinitionId, Match, Origin};
+use super::catalog::{Catalog, DefinitionId, DefinitionSource, Match};
 use super::definition::Definition;
-use super::events::{EventFinder, EventName, Found};
+use super::events::{EventFinder, EventName, FoundEvent};
 use super::facts::literal_named;
 use super::formula::{Formula, Leaf};
-use super::node::{Fault, FaultKind, Link, Node, extend_unique};
+use super::node::{Fault, FaultKind, Link, ResolvedNode, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
-use super::step::Source;
+use super::step::StepInput;
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -31,16 +31,16 @@ pub(super) struct Variant {
 }
 
 /// A formula whose leaves are being resolved.
-struct Frame<'a> {
+struct OpenFormula<'a> {
     metric: Match<'a>,
     variant: Variant,
     /// Last first.
     unresolved: Vec<Leaf>,
-    node: Node,
+    node: ResolvedNode,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+enum Resolution {
     /// On the stack, at this depth.
     Open(usize),
     Done(usize),
@@ -49,8 +49,8 @@ enum State {
 pub(super) struct Graph<'a> {
     catalog: &'a Catalog<'a>,
     /// Each after those that it links to.
-    pub(super) nodes: Vec<Node>,
-    states: BTreeMap<(DefinitionId, Variant), State>,
+    pub(super) nodes: Vec<ResolvedNode>,
+    states: BTreeMap<(DefinitionId, Variant), Resolution>,
     pub(super) vendor_definitions: Vec<&'a Definition>,
 }
 
@@ -72,13 +72,13 @@ impl<'a> Graph<'a> {
         events: &mut dyn EventFinder,
     ) -> usize {
         let key = (metric.id, variant.clone());
-        if let Some(&State::Done(node)) = self.states.get(&key) {
+        if let Some(&Resolution::Done(node)) = self.states.get(&key) {
             return node;
         }
-        self.states.insert(key.clone(), State::Open(0));
+        self.states.insert(key.clone(), Resolution::Open(0));
         let frame = self.open_value(metric, variant.clone(), events);
         let node = self.walk(frame, events);
-        self.states.insert(key, State::Done(node));
+        self.states.insert(key, Resolution::Done(node));
         node
     }
 
@@ -106,9 +106,9 @@ impl<'a> Graph<'a> {
         metric: Match<'a>,
         variant: Variant,
         events: &mut dyn EventFinder,
-    ) -> Frame<'a> {
+    ) -> OpenFormula<'a> {
         let definition = metric.definition;
-        if metric.id.origin == Origin::Vendor {
+        if metric.id.origin == DefinitionSource::Vendor {
             self.vendor_definitions.push(definition);
         }
         self.open(
@@ -128,25 +128,25 @@ impl<'a> Graph<'a> {
         text: &str,
         parsed: Result<Formula, String>,
         events: &mut dyn EventFinder,
-    ) -> Frame<'a> {
-        let mut frame = Frame {
+    ) -> OpenFormula<'a> {
+        let mut frame = OpenFormula {
             metric,
             variant,
             unresolved: Vec::new(),
-            node: Node::default(),
+            node: ResolvedNode::default(),
         };
         text.clone_into(&mut frame.node.formula);
         let folded = parsed.map(|formula| {
             formula.fold(|leaf| {
                 let value = self.constant(leaf, &frame, events)?;
-                let link = Link::Fixed(Source::Constant(value));
+                let link = Link::Fixed(StepInput::Constant(value));
                 frame.node.links.insert(leaf.to_string(), link);
                 Some(value)
             })
         });
         match (folded, metric.id.origin) {
             (Ok(formula), _) => frame.unresolved.extend(formula.leaves.into_iter().rev()),
-            (Err(explanation), Origin::Placeholder) => {
+            (Err(explanation), DefinitionSource::Placeholder) => {
                 let reason = Reason::unsupported(explanation)
                     .with_remedy("PERFSCOPE_PMU_EVENTS can supply the vendor's");
                 frame.node.fail(Fault::lacking(reason));
@@ -156,7 +156,12 @@ impl<'a> Graph<'a> {
         frame
     }
 
-    fn constant(&self, leaf: &Leaf, frame: &Frame, events: &mut dyn EventFinder) -> Option<f64> {
+    fn constant(
+        &self,
+        leaf: &Leaf,
+        frame: &OpenFormula,
+        events: &mut dyn EventFinder,
+    ) -> Option<f64> {
         let facts = &self.catalog.facts;
         match leaf {
             Leaf::Literal(name) => facts.literal(name),
@@ -165,7 +170,7 @@ impl<'a> Graph<'a> {
             }
             Leaf::HasEvent(name) => Some(f64::from(
                 name.eq_ignore_ascii_case("duration_time")
-                    || matches!(events.find(&frame.event(name)), Found::Usable { .. }),
+                    || matches!(events.find(&frame.event(name)), FoundEvent::Usable { .. }),
             )),
             Leaf::CpuMatches(pattern) => Some(f64::from(facts.cpu()?.matches(pattern))),
             Leaf::Name(_) | Leaf::SourceCount(_) | Leaf::Aggregated(_) => None,
@@ -174,17 +179,17 @@ impl<'a> Graph<'a> {
 
     /// The metrics that hide an event of this name: those of the same source, and for the user's
     /// formulas the built-in ones.
-    fn local_metrics(&self, name: &str, frame: &Frame) -> Vec<Match<'a>> {
+    fn local_metrics(&self, name: &str, frame: &OpenFormula) -> Vec<Match<'a>> {
         let origin = frame.metric.id.origin;
         match self.catalog.referenced(origin, name) {
-            none if none.is_empty() && origin == Origin::User => {
-                self.catalog.referenced(Origin::BuiltIn, name)
+            none if none.is_empty() && origin == DefinitionSource::User => {
+                self.catalog.referenced(DefinitionSource::BuiltIn, name)
             }
             found => found,
         }
     }
 
-    fn walk(&mut self, root: Frame<'a>, events: &mut dyn EventFinder) -> usize {
+    fn walk(&mut self, root: OpenFormula<'a>, events: &mut dyn EventFinder) -> usize {
         let mut stack = Vec::new();
         let mut frame = root;
         loop {
@@ -195,7 +200,7 @@ impl<'a> Graph<'a> {
                     return self.close(frame.node);
                 };
                 let node = self.close(frame.node);
-                (self.states).insert((frame.metric.id, frame.variant), State::Done(node));
+                (self.states).insert((frame.metric.id, frame.variant), Resolution::Done(node));
                 frame = parent;
                 continue;
             };
@@ -204,8 +209,10 @@ impl<'a> Graph<'a> {
             };
             let key = (metric.id, variant);
             match self.states.get(&key).copied() {
-                Some(State::Done(node)) => frame.link_metric(&leaf, node, self.nodes.get(node)),
-                Some(State::Open(depth)) => {
+                Some(Resolution::Done(node)) => {
+                    frame.link_metric(&leaf, node, self.nodes.get(node))
+                }
+                Some(Resolution::Open(depth)) => {
                     let members = stack.iter().skip(depth).chain([&frame]);
                     let message = describe_cycle(metric.definition, members);
                     frame.node.fail(Fault::bad_definition(message));
@@ -215,13 +222,13 @@ impl<'a> Graph<'a> {
                     frame.unresolved.push(leaf);
                     stack.push(frame);
                     frame = self.open_value(metric, key.1.clone(), events);
-                    self.states.insert(key, State::Open(stack.len()));
+                    self.states.insert(key, Resolution::Open(stack.len()));
                 }
             }
         }
     }
 
-    fn close(&mut self, mut node: Node) -> usize {
+    fn close(&mut self, mut node: ResolvedNode) -> usize {
         if node.failed_at_least(FaultKind::BadDefinition) {
             (node.needs, node.lacking) = Default::default();
         }
@@ -233,7 +240,7 @@ impl<'a> Graph<'a> {
     fn resolve(
         &self,
         leaf: &Leaf,
-        frame: &mut Frame<'a>,
+        frame: &mut OpenFormula<'a>,
         events: &mut dyn EventFinder,
     ) -> Option<(Match<'a>, Variant)> {
         let (Leaf::Name(name) | Leaf::SourceCount(name) | Leaf::Aggregated(name)) = leaf else {
@@ -248,7 +255,7 @@ impl<'a> Graph<'a> {
             return self.pick_for_pmu(&metrics, frame);
         }
         if name.eq_ignore_ascii_case("duration_time") {
-            frame.link(leaf, Link::Fixed(Source::Duration), 1);
+            frame.link(leaf, Link::Fixed(StepInput::Duration), 1);
             return None;
         }
         // On Intel, `slots` is an event.
@@ -263,16 +270,16 @@ impl<'a> Graph<'a> {
 
         let event = frame.event(name);
         let found = events.find(&event);
-        let is_users = frame.metric.id.origin == Origin::User;
-        if is_users && matches!(found, Found::Unknown { .. } | Found::Absent) {
-            let metrics = self.catalog.referenced(Origin::Vendor, name);
+        let is_users = frame.metric.id.origin == DefinitionSource::User;
+        if is_users && matches!(found, FoundEvent::Unknown { .. } | FoundEvent::Absent) {
+            let metrics = self.catalog.referenced(DefinitionSource::Vendor, name);
             if !metrics.is_empty() {
                 return self.pick_for_pmu(&metrics, frame);
             }
         }
         let needs = |reason: Reason| reason.passed_on_from(&event.spelled);
         match found {
-            Found::Usable { id, sources } => {
+            FoundEvent::Usable { id, sources } => {
                 extend_unique(&mut frame.node.needs, &[id]);
                 let link = match is_cpu_time(name) {
                     true => Link::Seconds(id),
@@ -280,15 +287,15 @@ impl<'a> Graph<'a> {
                 };
                 frame.link(leaf, link, sources);
             }
-            Found::Lacking(id, reason) => {
+            FoundEvent::Lacking(id, reason) => {
                 extend_unique(&mut frame.node.lacking, &[id]);
                 frame.node.fail(Fault::lacking(needs(reason)));
             }
-            Found::Absent => {
+            FoundEvent::Absent => {
                 let reason = Reason::new(Cause::Incomplete, "it was not recorded");
                 frame.node.fail(Fault::absent(needs(reason)));
             }
-            Found::Unknown {
+            FoundEvent::Unknown {
                 message,
                 has_suggestion,
             } if is_users => {
@@ -297,7 +304,7 @@ impl<'a> Graph<'a> {
                 frame.node.fail(Fault::unknown_name(message));
             }
             // A table's formula is right for some machine, only not for this one.
-            Found::Unknown { .. } => {
+            FoundEvent::Unknown { .. } => {
                 let reason = Reason::unsupported("this machine has no such event");
                 frame.node.fail(Fault::lacking(needs(reason)));
             }
@@ -333,7 +340,7 @@ impl<'a> Graph<'a> {
     fn pick_for_pmu(
         &self,
         metrics: &[Match<'a>],
-        frame: &mut Frame<'a>,
+        frame: &mut OpenFormula<'a>,
     ) -> Option<(Match<'a>, Variant)> {
         let own_pmu = match &frame.variant.pmu {
             Some(pmu) => pmu,
@@ -372,7 +379,7 @@ pub(crate) fn is_cpu_time(name: &str) -> bool {
     name.eq_ignore_ascii_case("user_time") || name.eq_ignore_ascii_case("system_time")
 }
 
-impl Frame<'_> {
+impl OpenFormula<'_> {
     fn event(&self, name: &str) -> EventName {
         let name = name.replace("?", &self.variant.parameter.to_string());
         let mut encodings = self.metric.definition.encodings.iter();
@@ -395,16 +402,16 @@ impl Frame<'_> {
     /// `value` is for a plain name; the functions of a name have values of their own.
     fn link(&mut self, leaf: &Leaf, value: Link, sources: u32) {
         let link = match (leaf, value) {
-            (Leaf::Aggregated(_), Link::Count(_)) => Link::Fixed(Source::Aggregated),
+            (Leaf::Aggregated(_), Link::Count(_)) => Link::Fixed(StepInput::Aggregated),
             (Leaf::Aggregated(_) | Leaf::SourceCount(_), _) => {
-                Link::Fixed(Source::Constant(f64::from(sources)))
+                Link::Fixed(StepInput::Constant(f64::from(sources)))
             }
             (_, value) => value,
         };
         self.node.links.insert(leaf.to_string(), link);
     }
 
-    fn link_metric(&mut self, leaf: &Leaf, position: usize, node: Option<&Node>) {
+    fn link_metric(&mut self, leaf: &Leaf, position: usize, node: Option<&ResolvedNode>) {
         self.link(leaf, Link::Node(position), 1);
         if let Some(node) = node {
             self.node.inherit(node);
@@ -420,7 +427,10 @@ impl Frame<'_> {
     }
 }
 
-fn describe_cycle<'a>(first: &Definition, members: impl Iterator<Item = &'a Frame<'a>>) -> String {
+fn describe_cycle<'a>(
+    first: &Definition,
+    members: impl Iterator<Item = &'a OpenFormula<'a>>,
+) -> String {
     let mut names = members.map(|frame| frame.metric.definition.name.as_str());
     let mut path: Vec<&str> = names.by_ref().take(CYCLE_NAMES).collect();
     path.extend(names.next().map(|_| "..."));

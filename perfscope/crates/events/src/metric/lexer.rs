@@ -6,7 +6,7 @@ use crate::event::generic_code;
 use crate::suggest::nearest;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Token {
+pub(super) enum Lexeme {
     Number(f64),
     /// Without its backslashes. Function names arrive as these too.
     Name(String),
@@ -34,7 +34,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The next token and its column.
-    pub(super) fn next(&mut self) -> Result<(Token, usize), FormulaError> {
+    pub(super) fn next(&mut self) -> Result<(Lexeme, usize), FormulaError> {
         self.take(self.rest.len() - self.rest.trim_start().len());
         let column = self.column;
         let token = self
@@ -50,9 +50,9 @@ impl<'a> Lexer<'a> {
         taken
     }
 
-    fn token(&mut self) -> Result<Token, String> {
+    fn token(&mut self) -> Result<Lexeme, String> {
         let Some(first) = self.rest.chars().next() else {
-            return Ok(Token::End);
+            return Ok(Lexeme::End);
         };
         if let Some(message) = foreign_operator(self.rest) {
             return Err(message);
@@ -70,39 +70,39 @@ impl<'a> Lexer<'a> {
                 ));
             }
             return Ok(match self.take(as_name) {
-                "if" => Token::If,
-                "else" => Token::Else,
-                "NaN" => Token::Number(f64::NAN),
-                name => Token::Name(name.replace("\\", "")),
+                "if" => Lexeme::If,
+                "else" => Lexeme::Else,
+                "NaN" => Lexeme::Number(f64::NAN),
+                name => Lexeme::Name(name.replace("\\", "")),
             });
         }
         self.take(first.len_utf8());
         Ok(match first {
             '#' => return self.literal(),
-            '(' => Token::Open,
-            ')' => Token::Close,
-            ',' => Token::Comma,
-            '|' => Token::Operator(Operator::Or),
-            '^' => Token::Operator(Operator::Xor),
-            '&' => Token::Operator(Operator::And),
-            '<' => Token::Operator(Operator::Less),
-            '>' => Token::Operator(Operator::Greater),
-            '+' => Token::Operator(Operator::Add),
-            '-' => Token::Operator(Operator::Subtract),
-            '*' => Token::Operator(Operator::Multiply),
-            '/' => Token::Operator(Operator::Divide),
-            '%' => Token::Operator(Operator::Remainder),
+            '(' => Lexeme::Open,
+            ')' => Lexeme::Close,
+            ',' => Lexeme::Comma,
+            '|' => Lexeme::Operator(Operator::Or),
+            '^' => Lexeme::Operator(Operator::Xor),
+            '&' => Lexeme::Operator(Operator::And),
+            '<' => Lexeme::Operator(Operator::Less),
+            '>' => Lexeme::Operator(Operator::Greater),
+            '+' => Lexeme::Operator(Operator::Add),
+            '-' => Lexeme::Operator(Operator::Subtract),
+            '*' => Lexeme::Operator(Operator::Multiply),
+            '/' => Lexeme::Operator(Operator::Divide),
+            '%' => Lexeme::Operator(Operator::Remainder),
             '\\' => return Err("a backslash escapes only `-`, `,` and `=`".into()),
             other if other.is_ascii_graphic() => return Err(format!("unexpected `{other}`")),
             other => return Err(format!("unexpected character U+{:04X}", u32::from(other))),
         })
     }
 
-    fn literal(&mut self) -> Result<Token, String> {
+    fn literal(&mut self) -> Result<Lexeme, String> {
         let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
         let name = self.take(self.rest.bytes().take_while(is_part).count());
         literal_named(name)
-            .map(Token::Literal)
+            .map(Lexeme::Literal)
             .ok_or_else(|| match nearest(name, LITERALS) {
                 Some(known) => format!("unknown literal `#{name}`; did you mean `#{known}`?"),
                 None => format!("unknown literal `#{name}`"),
@@ -143,9 +143,9 @@ fn unescaped_event(text: &str) -> Option<&str> {
     None
 }
 
-fn number(text: &str) -> Result<Token, String> {
+fn number(text: &str) -> Result<Lexeme, String> {
     match text.parse::<f64>() {
-        Ok(value) if value.is_finite() => Ok(Token::Number(value)),
+        Ok(value) if value.is_finite() => Ok(Lexeme::Number(value)),
         _ => Err(format!("the number {text} is out of range")),
     }
 }

@@ -1,6 +1,6 @@
 //! perf's metric language: from definitions to values.
 //!
-//! A [`Catalog`] holds the [`Definition`]s. A [`Selection`] picks some, folds their constants and
+//! A [`Catalog`] holds the [`Definition`]s. A [`MetricSelection`] picks some, folds their constants and
 //! states the events that they need. Once those have keys, binding gives a [`MetricSet`], which
 //! computes the values for any row.
 
@@ -25,13 +25,13 @@ mod tests;
 mod topdown;
 
 pub(crate) use catalog::Catalog;
-pub use catalog::Origin;
+pub use catalog::DefinitionSource;
 pub use definition::{Definition, FIELDS};
 pub(crate) use events::EventFinder;
-pub use events::{CountOrigin, EventId, EventName, ExistingCounts, Found};
+pub use events::{CountOrigin, EventId, EventName, ExistingCounts, FoundEvent};
 pub use facts::MachineFacts;
 pub(crate) use graph::is_cpu_time;
-pub use selection::{Demand, Mistake, Selection, UniqueKeys};
+pub use selection::{Demand, MetricSelection, Mistake, UniqueKeys};
 pub use set::{Metric, MetricSet, MetricValue};
 pub(crate) use spelling::{Meaning, on_pmu};
 pub use step::{Count, Inputs};

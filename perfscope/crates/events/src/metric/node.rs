@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::events::EventId;
-use super::step::Source;
+use super::step::StepInput;
 use crate::reason::{Cause, Reason};
 
 /// Why a metric can have no value.
@@ -56,14 +56,14 @@ pub(super) enum FaultKind {
 
 #[derive(Clone, Debug)]
 pub(super) enum Link {
-    Fixed(Source),
+    Fixed(StepInput),
     Count(EventId),
     Seconds(EventId),
     Node(usize),
 }
 
 #[derive(Default)]
-pub(super) struct Node {
+pub(super) struct ResolvedNode {
     pub(super) formula: String,
     /// By the text of each leaf.
     pub(super) links: BTreeMap<String, Link>,
@@ -74,7 +74,7 @@ pub(super) struct Node {
     pub(super) fault: Option<Fault>,
 }
 
-impl Node {
+impl ResolvedNode {
     /// Keeps the most serious fault, and of those the first.
     pub(super) fn fail(&mut self, fault: Fault) {
         if self
@@ -90,7 +90,7 @@ impl Node {
         self.fault.as_ref().is_some_and(|fault| fault.kind >= kind)
     }
 
-    pub(super) fn inherit(&mut self, other: &Node) {
+    pub(super) fn inherit(&mut self, other: &ResolvedNode) {
         extend_unique(&mut self.lacking, &other.lacking);
         match &other.fault {
             None => extend_unique(&mut self.needs, &other.needs),

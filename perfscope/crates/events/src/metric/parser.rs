@@ -1,7 +1,7 @@
 //! Formula text to [`Formula`], by operator precedence with explicit stacks.
 
-use super::formula::{Formula, FormulaError, Leaf, Node, Operator};
-use super::lexer::{Lexer, Token};
+use super::formula::{Formula, FormulaError, Leaf, Operator, SyntaxNode};
+use super::lexer::{Lexeme, Lexer};
 use crate::suggest::nearest;
 
 /// The longest formula in the vendors' tables has about 2,000 bytes, and the deepest 8 levels.
@@ -9,19 +9,22 @@ pub(super) const MAX_LENGTH: usize = 65_536;
 pub(super) const MAX_NESTING: usize = 256;
 
 #[derive(Clone, Copy)]
-enum Function {
+enum FormulaFunction {
     OfTwoValues(Operator),
     OfName(fn(String) -> Leaf),
 }
 
-const FUNCTIONS: [(&str, Function); 7] = [
-    ("min", Function::OfTwoValues(Operator::Min)),
-    ("max", Function::OfTwoValues(Operator::Max)),
-    ("d_ratio", Function::OfTwoValues(Operator::Ratio)),
-    ("source_count", Function::OfName(Leaf::SourceCount)),
-    ("aggr_nr", Function::OfName(Leaf::Aggregated)),
-    ("has_event", Function::OfName(Leaf::HasEvent)),
-    ("strcmp_cpuid_str", Function::OfName(Leaf::CpuMatches)),
+const FUNCTIONS: [(&str, FormulaFunction); 7] = [
+    ("min", FormulaFunction::OfTwoValues(Operator::Min)),
+    ("max", FormulaFunction::OfTwoValues(Operator::Max)),
+    ("d_ratio", FormulaFunction::OfTwoValues(Operator::Ratio)),
+    ("source_count", FormulaFunction::OfName(Leaf::SourceCount)),
+    ("aggr_nr", FormulaFunction::OfName(Leaf::Aggregated)),
+    ("has_event", FormulaFunction::OfName(Leaf::HasEvent)),
+    (
+        "strcmp_cpuid_str",
+        FormulaFunction::OfName(Leaf::CpuMatches),
+    ),
 ];
 
 /// Something begun that still waits for an operand or a closing token.
@@ -87,22 +90,26 @@ impl Parser<'_> {
         let leaf = loop {
             let (token, column) = self.lexer.next()?;
             match token {
-                Token::Operator(Operator::Subtract) => self.pending.push((Pending::Negate, column)),
-                Token::Open => self.open(Pending::Parenthesis, column)?,
-                Token::Number(value) => {
-                    self.push(Node::Number(value));
+                Lexeme::Operator(Operator::Subtract) => {
+                    self.pending.push((Pending::Negate, column))
+                }
+                Lexeme::Open => self.open(Pending::Parenthesis, column)?,
+                Lexeme::Number(value) => {
+                    self.push(SyntaxNode::Number(value));
                     return Ok(());
                 }
-                Token::Literal(name) => break Leaf::Literal(name),
-                Token::Name(name) => match FUNCTIONS.iter().find(|(known, _)| *known == name) {
+                Lexeme::Literal(name) => break Leaf::Literal(name),
+                Lexeme::Name(name) => match FUNCTIONS.iter().find(|(known, _)| *known == name) {
                     None => break Leaf::Name(name),
-                    Some(&(_, Function::OfName(leaf))) => break leaf(self.name_argument(&name)?),
-                    Some(&(_, Function::OfTwoValues(operator))) => {
-                        let column = self.expect(Token::Open, "`(`", &name)?;
+                    Some(&(_, FormulaFunction::OfName(leaf))) => {
+                        break leaf(self.name_argument(&name)?);
+                    }
+                    Some(&(_, FormulaFunction::OfTwoValues(operator))) => {
+                        let column = self.expect(Lexeme::Open, "`(`", &name)?;
                         self.open(Pending::FirstArgument(operator), column)?;
                     }
                 },
-                Token::End => {
+                Lexeme::End => {
                     let cause = "the formula ends where a number, a name or `(` is expected";
                     return Err(FormulaError::new(column, cause));
                 }
@@ -112,23 +119,23 @@ impl Parser<'_> {
                 }
             }
         };
-        self.push(Node::Leaf(self.formula.leaves.len()));
+        self.push(SyntaxNode::Leaf(self.formula.leaves.len()));
         self.formula.leaves.push(leaf);
         Ok(())
     }
 
     fn name_argument(&mut self, function: &str) -> Result<String, FormulaError> {
-        self.expect(Token::Open, "`(`", function)?;
+        self.expect(Lexeme::Open, "`(`", function)?;
         let (token, column) = self.lexer.next()?;
-        let Token::Name(name) = token else {
+        let Lexeme::Name(name) = token else {
             let cause = format!("`{function}` takes one name");
             return Err(FormulaError::new(column, cause));
         };
-        self.expect(Token::Close, "`)` (write a dash as `\\-`)", &name)?;
+        self.expect(Lexeme::Close, "`)` (write a dash as `\\-`)", &name)?;
         Ok(name)
     }
 
-    fn expect(&mut self, wanted: Token, what: &str, after: &str) -> Result<usize, FormulaError> {
+    fn expect(&mut self, wanted: Lexeme, what: &str, after: &str) -> Result<usize, FormulaError> {
         match self.lexer.next()? {
             (token, column) if token == wanted => Ok(column),
             (_, column) => Err(FormulaError::new(
@@ -153,40 +160,40 @@ impl Parser<'_> {
         loop {
             let (token, column) = self.lexer.next()?;
             let fail = |cause: &str| Err(FormulaError::new(column, cause));
-            if token == Token::Open {
+            if token == Lexeme::Open {
                 return fail(&self.not_a_function());
             }
             self.reduce(match token {
-                Token::Operator(operator) => precedence(operator),
+                Lexeme::Operator(operator) => precedence(operator),
                 // Leaves an earlier `else` waiting: conditionals group to the right.
-                Token::If => CONDITIONAL + 1,
+                Lexeme::If => CONDITIONAL + 1,
                 _ => CONDITIONAL,
             });
             let innermost = self.pending.last().map(|&(pending, _)| pending);
             match (token, innermost) {
-                (Token::Operator(operator), _) => {
+                (Lexeme::Operator(operator), _) => {
                     self.pending.push((Pending::Binary(operator), column));
                 }
-                (Token::If, None | Some(Pending::Parenthesis | Pending::Else)) => {
+                (Lexeme::If, None | Some(Pending::Parenthesis | Pending::Else)) => {
                     self.pending.push((Pending::If, column));
                 }
-                (Token::If, _) => return fail("a conditional here needs parentheses of its own"),
-                (Token::Else, Some(Pending::If)) => self.replace_innermost(Pending::Else),
-                (Token::Else, _) => return fail("`else` without `if`"),
-                (Token::Open | Token::Name(_) | Token::Number(_) | Token::Literal(_), _) => {
+                (Lexeme::If, _) => return fail("a conditional here needs parentheses of its own"),
+                (Lexeme::Else, Some(Pending::If)) => self.replace_innermost(Pending::Else),
+                (Lexeme::Else, _) => return fail("`else` without `if`"),
+                (Lexeme::Open | Lexeme::Name(_) | Lexeme::Number(_) | Lexeme::Literal(_), _) => {
                     return fail("expected an operator");
                 }
                 (_, Some(Pending::If)) => return fail("expected `else`"),
-                (Token::Comma, Some(Pending::FirstArgument(operator))) => {
+                (Lexeme::Comma, Some(Pending::FirstArgument(operator))) => {
                     self.replace_innermost(Pending::SecondArgument(operator));
                 }
-                (Token::Comma, Some(Pending::SecondArgument(_)))
-                | (Token::Close, Some(Pending::FirstArgument(_))) => {
+                (Lexeme::Comma, Some(Pending::SecondArgument(_)))
+                | (Lexeme::Close, Some(Pending::FirstArgument(_))) => {
                     return fail("this function takes exactly two arguments");
                 }
-                (Token::Comma, _) => return fail("unexpected `,`; in a name, write `\\,`"),
-                (Token::Close, None) => return fail("`)` without `(`"),
-                (Token::Close, Some(bracket)) => {
+                (Lexeme::Comma, _) => return fail("unexpected `,`; in a name, write `\\,`"),
+                (Lexeme::Close, None) => return fail("`)` without `(`"),
+                (Lexeme::Close, Some(bracket)) => {
                     self.pending.pop();
                     self.nesting -= 1;
                     if let Pending::SecondArgument(operator) = bracket {
@@ -194,7 +201,7 @@ impl Parser<'_> {
                     }
                     continue;
                 }
-                (Token::End, _) => {
+                (Lexeme::End, _) => {
                     return match self.pending.last() {
                         None => Ok(false),
                         Some(&(_, opened)) => Err(FormulaError::new(opened, "`(` is never closed")),
@@ -206,7 +213,7 @@ impl Parser<'_> {
     }
 
     fn not_a_function(&self) -> String {
-        let (Some(Node::Leaf(_)), Some(Leaf::Name(name))) =
+        let (Some(SyntaxNode::Leaf(_)), Some(Leaf::Name(name))) =
             (self.formula.nodes.last(), self.formula.leaves.last())
         else {
             return "expected an operator".into();
@@ -229,14 +236,14 @@ impl Parser<'_> {
             match pending {
                 Pending::Negate => {
                     let [operand] = self.take_operands();
-                    self.push(Node::Negate(operand));
+                    self.push(SyntaxNode::Negate(operand));
                 }
                 Pending::Binary(operator) if precedence(operator) >= level => {
                     self.push_binary(operator, column);
                 }
                 Pending::Else if level == CONDITIONAL => {
                     let parts = self.take_operands();
-                    self.push(Node::Conditional(parts));
+                    self.push(SyntaxNode::Conditional(parts));
                 }
                 _ => return,
             }
@@ -252,14 +259,14 @@ impl Parser<'_> {
 
     fn push_binary(&mut self, operator: Operator, column: usize) {
         let operands = self.take_operands();
-        self.push(Node::Binary {
+        self.push(SyntaxNode::Binary {
             operator,
             operands,
             column,
         });
     }
 
-    fn push(&mut self, node: Node) {
+    fn push(&mut self, node: SyntaxNode) {
         self.operands.push(self.formula.nodes.len());
         self.formula.nodes.push(node);
     }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::catalog::{Catalog, DefinitionId, Match, Origin};
+use super::catalog::{Catalog, DefinitionId, DefinitionSource, Match};
 use super::definition::Definition;
 use super::events::{EventFinder, EventId, ExistingCounts};
 use super::graph::{Graph, Variant};
-use super::node::{Fault, FaultKind, Node, extend_unique};
+use super::node::{Fault, FaultKind, ResolvedNode, extend_unique};
 use super::spelling::MODIFIERS;
 
 /// A selected metric.
-pub(super) struct Choice<'a> {
+pub(super) struct SelectedMetric<'a> {
     pub(super) metric: Match<'a>,
     pub(super) variant: Variant,
     pub(super) value: usize,
@@ -46,16 +46,16 @@ impl fmt::Display for Mistake {
     }
 }
 
-pub struct Selection<'a> {
+pub struct MetricSelection<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) graph: Graph<'a>,
-    pub(super) choices: Vec<Choice<'a>>,
+    pub(super) choices: Vec<SelectedMetric<'a>>,
     chosen: BTreeSet<(DefinitionId, Variant)>,
     mistakes: Vec<Mistake>,
     reported: BTreeSet<Mistake>,
 }
 
-impl<'a> Selection<'a> {
+impl<'a> MetricSelection<'a> {
     pub fn new(catalog: &'a Catalog<'a>) -> Self {
         Self {
             catalog,
@@ -88,7 +88,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Adds every metric of one source.
-    pub fn add_all(&mut self, origin: Origin, events: &mut dyn EventFinder) {
+    pub fn add_all(&mut self, origin: DefinitionSource, events: &mut dyn EventFinder) {
         for metric in self.catalog.all(origin) {
             self.add(metric, "", "", events);
         }
@@ -97,7 +97,7 @@ impl<'a> Selection<'a> {
     /// Adds the built-in metrics that need nothing beyond these counts.
     pub fn add_allowed(&mut self, counts: &mut ExistingCounts) {
         let first = self.choices.len();
-        for metric in self.catalog.all(Origin::BuiltIn) {
+        for metric in self.catalog.all(DefinitionSource::BuiltIn) {
             for modifiers in self.allowed_modifiers(metric, counts) {
                 self.add(metric, &modifiers, "", counts);
             }
@@ -112,9 +112,9 @@ impl<'a> Selection<'a> {
     }
 
     /// The selected metrics that can have a value, each with the events that the value needs.
-    pub fn usable(&self) -> impl Iterator<Item = (Origin, &'a Definition, &[EventId])> {
+    pub fn usable(&self) -> impl Iterator<Item = (DefinitionSource, &'a Definition, &[EventId])> {
         let choices = self.choices.iter().filter(|choice| choice.fault.is_none());
-        choices.filter_map(|Choice { metric, value, .. }| {
+        choices.filter_map(|SelectedMetric { metric, value, .. }| {
             Some((
                 metric.id.origin,
                 metric.definition,
@@ -213,7 +213,7 @@ impl<'a> Selection<'a> {
         metric: Match<'a>,
         variant: Variant,
         events: &mut dyn EventFinder,
-    ) -> Choice<'a> {
+    ) -> SelectedMetric<'a> {
         let value = self.graph.value(metric, &variant, events);
         let fault = match metric.definition.scale_and_unit() {
             Ok(_) => self.node(value).and_then(|node| node.fault.clone()),
@@ -244,7 +244,7 @@ impl<'a> Selection<'a> {
                 (None, _) => {}
             }
         }
-        Choice {
+        SelectedMetric {
             metric,
             variant,
             value,
@@ -254,13 +254,13 @@ impl<'a> Selection<'a> {
         }
     }
 
-    pub(super) fn node(&self, position: usize) -> Option<&Node> {
+    pub(super) fn node(&self, position: usize) -> Option<&ResolvedNode> {
         self.graph.nodes.get(position)
     }
 
     /// The names to show, parallel to the choices. Modifiers appear only where they tell two apart.
     pub(super) fn names(&self) -> Vec<String> {
-        let plain_name = |choice: &Choice| {
+        let plain_name = |choice: &SelectedMetric| {
             let definition = choice.metric.definition;
             let mut name = definition.name.clone();
             if definition.parameter_values(&self.catalog.facts).is_some() {

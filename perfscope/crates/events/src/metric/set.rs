@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::definition::Definition;
 use super::events::CountOrigin;
 use super::facts::MachineFacts;
-use super::step::{Inputs, Outcome, Scratch, Step};
+use super::step::{Inputs, Scratch, Step, StepValue};
 use crate::reason::Reason;
 
 /// One selected metric.
@@ -70,7 +70,7 @@ impl MetricSet {
 
     /// The value of each metric of [`Self::shown`].
     pub fn evaluate(&self, inputs: &dyn Inputs) -> Vec<Option<MetricValue>> {
-        let mut outcomes: Vec<Outcome> = Vec::with_capacity(self.steps.len());
+        let mut outcomes: Vec<StepValue> = Vec::with_capacity(self.steps.len());
         let mut scratch = Scratch::default();
         for step in &self.steps {
             outcomes.push(step.run(inputs, &outcomes, &mut scratch));
@@ -97,7 +97,7 @@ impl MetricSet {
     /// Metrics given as name, formula, threshold (or ""), scale and unit. A name in a formula is
     /// `duration_time`, an earlier metric of the list, or else a count key.
     pub fn for_test(metrics: &[(&str, &str, &str, f64, &str)]) -> MetricSet {
-        use super::step::{Source, StepText};
+        use super::step::{StepInput, StepText};
 
         let mut set = MetricSet::default();
         for &(name, formula, threshold, scale, unit) in metrics {
@@ -118,11 +118,11 @@ impl MetricSet {
                 for leaf in super::parser::parse(text).unwrap().leaves {
                     let leaf = leaf.to_string();
                     let source = match set.shown.iter().find(|metric| metric.name == leaf) {
-                        Some(metric) => Source::Step(metric.value_step.unwrap()),
-                        None if leaf == "duration_time" => Source::Duration,
+                        Some(metric) => StepInput::Step(metric.value_step.unwrap()),
+                        None if leaf == "duration_time" => StepInput::Duration,
                         None => {
                             set.shown.last_mut().unwrap().keys.push(leaf.clone());
-                            Source::Count(leaf.clone())
+                            StepInput::Count(leaf.clone())
                         }
                     };
                     inputs.insert(leaf, source);

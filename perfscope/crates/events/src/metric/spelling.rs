@@ -61,13 +61,13 @@ pub(super) fn without_copy_number(key: &str) -> &str {
 /// What an event's spellings have in common, as far as that shows without a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Meaning {
-    event: Name,
+    event: SpelledName,
     /// Sorted.
     pub(super) filters: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Name {
+enum SpelledName {
     Generic { kind: u32, config: u64 },
     Other(String),
 }
@@ -85,13 +85,13 @@ impl Meaning {
         };
         let bare = bare.unwrap_or(&lower);
         let event = match generic_code(bare) {
-            Some((kind, config)) => Name::Generic { kind, config },
-            None => Name::Other(bare.to_owned()),
+            Some((kind, config)) => SpelledName::Generic { kind, config },
+            None => SpelledName::Other(bare.to_owned()),
         };
         // The kernel's two clocks run at every privilege level, whatever they are asked.
         let is_clock = matches!(
             event,
-            Name::Generic {
+            SpelledName::Generic {
                 kind: kind::SOFTWARE,
                 config: 0 | 1
             }

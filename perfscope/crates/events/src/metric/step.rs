@@ -40,7 +40,7 @@ pub trait Inputs {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Source {
+pub(super) enum StepInput {
     Constant(f64),
     Count(String),
     /// A count in nanoseconds, which formulas see in seconds.
@@ -56,7 +56,7 @@ pub(super) enum Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StepText {
     pub(super) formula: String,
-    pub(super) inputs: BTreeMap<String, Source>,
+    pub(super) inputs: BTreeMap<String, StepInput>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub(super) struct Step {
     text: StepText,
     formula: Formula,
     /// Parallel to the formula's leaves.
-    sources: Vec<Source>,
+    sources: Vec<StepInput>,
 }
 
 impl TryFrom<StepText> for Step {
@@ -73,12 +73,12 @@ impl TryFrom<StepText> for Step {
 
     fn try_from(text: StepText) -> Result<Self, FormulaError> {
         let formula = parse(&text.formula)?.fold(|leaf| match text.inputs.get(&leaf.to_string()) {
-            Some(Source::Constant(value)) => Some(*value),
+            Some(StepInput::Constant(value)) => Some(*value),
             _ => None,
         });
         let sources = (formula.leaves.iter())
             .map(|leaf| text.inputs.get(&leaf.to_string()).cloned())
-            .map(|source| source.unwrap_or(Source::Missing))
+            .map(|source| source.unwrap_or(StepInput::Missing))
             .collect();
         Ok(Self {
             text,
@@ -102,7 +102,7 @@ impl PartialEq for Step {
 
 /// A value computed both ways, since which one applies depends on the metric that finally uses it.
 #[derive(Clone, Copy)]
-pub(super) struct Outcome {
+pub(super) struct StepValue {
     compensated: f64,
     uncompensated: f64,
     reads_compensated: bool,
@@ -111,10 +111,10 @@ pub(super) struct Outcome {
     pub(super) incomplete: bool,
 }
 
-impl Outcome {
-    const MISSING: Outcome = Outcome {
+impl StepValue {
+    const MISSING: StepValue = StepValue {
         incomplete: true,
-        ..Outcome::constant(f64::NAN)
+        ..StepValue::constant(f64::NAN)
     };
 
     const fn constant(value: f64) -> Self {
@@ -153,7 +153,7 @@ impl Outcome {
 /// Buffers that the steps of one row share.
 #[derive(Default)]
 pub(super) struct Scratch {
-    leaves: Vec<Outcome>,
+    leaves: Vec<StepValue>,
     nodes: Vec<f64>,
 }
 
@@ -161,29 +161,29 @@ impl Step {
     pub(super) fn run(
         &self,
         inputs: &dyn Inputs,
-        earlier: &[Outcome],
+        earlier: &[StepValue],
         Scratch { leaves, nodes }: &mut Scratch,
-    ) -> Outcome {
+    ) -> StepValue {
         leaves.clear();
         leaves.extend(self.sources.iter().map(|source| match source {
-            Source::Constant(value) => Outcome::constant(*value),
-            Source::Count(key) => Outcome::counted(inputs.count(key), 1.0),
-            Source::Seconds(key) => Outcome::counted(inputs.count(key), 1e9),
-            Source::Duration => Outcome::counted(inputs.duration_ns().map(Count::plain), 1e9),
-            Source::Aggregated => Outcome::constant(f64::from(inputs.aggregated())),
-            Source::Step(at) => match earlier.get(*at) {
+            StepInput::Constant(value) => StepValue::constant(*value),
+            StepInput::Count(key) => StepValue::counted(inputs.count(key), 1.0),
+            StepInput::Seconds(key) => StepValue::counted(inputs.count(key), 1e9),
+            StepInput::Duration => StepValue::counted(inputs.duration_ns().map(Count::plain), 1e9),
+            StepInput::Aggregated => StepValue::constant(f64::from(inputs.aggregated())),
+            StepInput::Step(at) => match earlier.get(*at) {
                 Some(outcome) if !outcome.incomplete => *outcome,
-                _ => Outcome::MISSING,
+                _ => StepValue::MISSING,
             },
-            Source::Missing => Outcome::MISSING,
+            StepInput::Missing => StepValue::MISSING,
         }));
-        let mut evaluate = |pick: fn(&Outcome) -> f64| {
+        let mut evaluate = |pick: fn(&StepValue) -> f64| {
             let leaf = |at: usize| leaves.get(at).map_or(f64::NAN, pick);
             self.formula.evaluate(leaf, nodes)
         };
         let reads_compensated = leaves.iter().any(|leaf| leaf.reads_compensated);
         let uncompensated = evaluate(|leaf| leaf.uncompensated);
-        Outcome {
+        StepValue {
             compensated: match reads_compensated {
                 true => evaluate(|leaf| leaf.compensated),
                 false => uncompensated,

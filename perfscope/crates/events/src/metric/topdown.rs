@@ -59,7 +59,7 @@ const BACKEND_STALL: Category = category(
 );
 
 /// The method for one kind of core.
-struct Method {
+struct TopDownMethod {
     formulas: Vec<(Category, String)>,
     encodings: Vec<(&'static str, String)>,
 }
@@ -75,7 +75,7 @@ pub(super) fn definitions(facts: &MachineFacts) -> Vec<Definition> {
     // Hybrid models with their small cores fused or switched off have a plain `cpu` PMU.
     let big_pmu = if has_pmu("cpu_core") { "cpu_core" } else { "" };
     let cpu: Option<CpuId> = facts.cpu();
-    let mut methods: Vec<(&str, Method)> = Vec::new();
+    let mut methods: Vec<(&str, TopDownMethod)> = Vec::new();
     methods.extend(
         cpu.as_ref()
             .and_then(|cpu| Some((big_pmu, method_for(cpu, big_pmu)?))),
@@ -124,7 +124,7 @@ impl Category {
     }
 }
 
-impl Method {
+impl TopDownMethod {
     fn definitions(self, pmu: &str) -> Vec<Definition> {
         let define = |(category, formula): (Category, String)| Definition {
             pmu: pmu.to_owned(),
@@ -145,7 +145,7 @@ fn has_gracemont_cores(cpu: &CpuId) -> bool {
     )
 }
 
-fn method_for(cpu: &CpuId, big_pmu: &str) -> Option<Method> {
+fn method_for(cpu: &CpuId, big_pmu: &str) -> Option<TopDownMethod> {
     let slots_pmu = if big_pmu.is_empty() { "cpu" } else { big_pmu };
     let intel = |corrections| intel_slots(slots_pmu, corrections);
     Some(match *cpu {
@@ -182,7 +182,7 @@ fn method_for(cpu: &CpuId, big_pmu: &str) -> Option<Method> {
     })
 }
 
-fn skylake() -> Method {
+fn skylake() -> TopDownMethod {
     // A thread's share of the core's clock: all of it while alone, half otherwise.
     let slots = "(4 * ((cpu_clk_unhalted.thread_any / 2 if #smt_on else cpu_clk_unhalted.thread) \
          if #core_wide else cpu_clk_unhalted.thread / 2 \
@@ -190,7 +190,7 @@ fn skylake() -> Method {
     let recovery =
         "4 * (int_misc.recovery_cycles_any / 2 if #smt_on else int_misc.recovery_cycles)";
     let (issued, retired) = ("uops_issued.any", "uops_retired.retire_slots");
-    Method {
+    TopDownMethod {
         formulas: Vec::from([
             (FRONTEND, format!("idq_uops_not_delivered.core / {slots}")),
             (
@@ -225,7 +225,7 @@ enum Corrections {
     None,
 }
 
-fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
+fn intel_slots(pmu: &str, corrections: Corrections) -> TopDownMethod {
     let total =
         r"(topdown\-fe\-bound + topdown\-be\-bound + topdown\-bad\-spec + topdown\-retiring)";
     let share = |event: &str| format!(r"topdown\-{event} / {total}");
@@ -247,7 +247,7 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
     // By alias, because the kernel shows these only where they work; hypervisors often hide them.
     let aliases = TOPDOWN_EVENTS.into_iter().chain(["slots"]);
     encodings.extend(aliases.map(|alias| (alias, format!("{pmu}/{alias}/"))));
-    Method {
+    TopDownMethod {
         formulas: Vec::from([
             (FRONTEND, frontend),
             (BACKEND, backend),
@@ -259,7 +259,7 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> Method {
 }
 
 /// Intel's small cores count slots with ordinary events.
-fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> Method {
+fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> TopDownMethod {
     let share = |event: &str| format!("{event} / ({width} * cpu_clk_unhalted.core)");
     let mut events = Vec::from([
         ("cpu_clk_unhalted.core", 0x3c),
@@ -272,7 +272,7 @@ fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> 
         Some(_) => share("topdown_bad_speculation.all"),
         None => "1 - frontend_bound - backend_bound - retiring".into(),
     };
-    Method {
+    TopDownMethod {
         formulas: Vec::from([
             (FRONTEND, share("topdown_fe_bound.all")),
             (BACKEND, share("topdown_be_bound.all")),
@@ -283,20 +283,20 @@ fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> 
     }
 }
 
-fn gracemont() -> Method {
+fn gracemont() -> TopDownMethod {
     intel_small_core(5, 0xc2, None)
 }
 
-fn sierra_forest() -> Method {
+fn sierra_forest() -> TopDownMethod {
     intel_small_core(6, 0x72, Some(0x73))
 }
 
-fn zen(width: u32) -> Method {
+fn zen(width: u32) -> TopDownMethod {
     let share = |slots: &str| format!("{slots} / ({width} * ls_not_halted_cyc)");
     let frontend = "de_no_dispatch_per_slot.no_ops_from_frontend";
     let backend = "de_no_dispatch_per_slot.backend_stalls";
     let contention = "de_no_dispatch_per_slot.smt_contention";
-    Method {
+    TopDownMethod {
         formulas: Vec::from([
             (FRONTEND, share(frontend)),
             (BACKEND, share(backend)),
@@ -317,7 +317,7 @@ fn zen(width: u32) -> Method {
 
 /// `flush_cycles` is how many cycles of each misprediction move from the frontend's and from the
 /// backend's share to bad speculation. N2 before r0p3 `overcounts` stalled slots by one a cycle.
-fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
+fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> TopDownMethod {
     let share = |event: &str, is_affected: bool| match overcounts && is_affected {
         true => format!("({event} - cpu_cycles) / ({width} * cpu_cycles)"),
         false => format!("{event} / ({width} * cpu_cycles)"),
@@ -328,7 +328,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
         _ => format!(" - {}", flushes(cycles)),
     });
     let used = format!("(1 - {})", share("stall_slot", true));
-    Method {
+    TopDownMethod {
         formulas: Vec::from([
             (
                 FRONTEND,
@@ -357,8 +357,8 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> Method {
 }
 
 /// N1 counts stalled cycles, not slots, so it has no four-way split.
-fn neoverse_n1() -> Method {
-    Method {
+fn neoverse_n1() -> TopDownMethod {
+    TopDownMethod {
         formulas: Vec::from([
             (FRONTEND_STALL, "stall_frontend / cpu_cycles".into()),
             (BACKEND_STALL, "stall_backend / cpu_cycles".into()),

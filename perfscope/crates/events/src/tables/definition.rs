@@ -1,7 +1,7 @@
 //! From an event's JSON fields to the terms of its PMU.
 
-use super::file::{Entry, Field, TableFile};
-use crate::event::{Definition, EventError};
+use super::file::{Field, TableEntry, TableFile};
+use crate::event::{EventError, VendorEvent};
 use crate::machine::{Alias, parse_number};
 
 /// Fields that select an event in place of `EventCode`. Here 0 is a value like any other.
@@ -65,15 +65,15 @@ pub(super) fn is_encoding_field(key: &str) -> bool {
         .any(|(field, _)| *field == key)
 }
 
-pub(super) fn define(file: &TableFile, entry: &Entry) -> Definition {
+pub(super) fn define(file: &TableFile, entry: &TableEntry) -> VendorEvent {
     let alias = alias(entry).map_err(|cause| format!("{}: {cause}", file.locate(entry)));
-    Definition {
+    VendorEvent {
         pmu: pmu_name(file, entry),
         alias: alias.map_err(EventError::invalid),
     }
 }
 
-fn pmu_name(file: &TableFile, entry: &Entry) -> String {
+fn pmu_name(file: &TableFile, entry: &TableEntry) -> String {
     let Some(unit) = entry.text("Unit") else {
         return file.pmu.as_deref().unwrap_or("default_core").to_owned();
     };
@@ -83,7 +83,7 @@ fn pmu_name(file: &TableFile, entry: &Entry) -> String {
     renamed.map_or(unit, |(_, pmu)| pmu).to_lowercase()
 }
 
-fn alias(entry: &Entry) -> Result<Alias, String> {
+fn alias(entry: &TableEntry) -> Result<Alias, String> {
     let (scale, unit) = match entry.text("ScaleUnit") {
         Some(text) => split_scale(text).ok_or(format!("ScaleUnit `{text}` has no number"))?,
         None => (1.0, ""),
@@ -95,7 +95,7 @@ fn alias(entry: &Entry) -> Result<Alias, String> {
     })
 }
 
-fn terms(entry: &Entry) -> Result<String, String> {
+fn terms(entry: &TableEntry) -> Result<String, String> {
     // What `perf list` prints is already `pmu/terms/`.
     if let Some(encoding) = entry.text("Encoding") {
         let terms = encoding.split('/').nth(1).filter(|terms| !terms.is_empty());
@@ -150,7 +150,7 @@ fn extra_register(index: u64) -> Result<&'static str, String> {
 }
 
 /// A numeric field. Where a list offers alternatives, the kernel wants the first.
-fn number(entry: &Entry, field: &str) -> Result<Option<u64>, String> {
+fn number(entry: &TableEntry, field: &str) -> Result<Option<u64>, String> {
     let text: &str = match entry.fields.get(field) {
         None | Some(Field::Null) => return Ok(None),
         Some(Field::Text(text)) if text.trim().is_empty() => return Ok(None),

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::definition::is_encoding_field;
-use super::file::{Entry, TableFile, read_text};
+use super::file::{TableEntry, TableFile, read_text};
 use crate::machine::{CpuId, Machine};
 
 const MAPFILE: &str = "mapfile.csv";
@@ -158,7 +158,7 @@ fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut V
 }
 
 /// The encoding always comes from `base`, and so does every field left empty.
-fn inherit(entry: &mut Entry, base: &Entry) {
+fn inherit(entry: &mut TableEntry, base: &TableEntry) {
     entry
         .fields
         .retain(|key, value| !is_encoding_field(key) && !value.is_text(""));

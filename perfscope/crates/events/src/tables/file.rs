@@ -16,12 +16,12 @@ pub(crate) struct TableFile {
     pub path: PathBuf,
     /// On big.LITTLE, the core PMU that entries without a `Unit` belong to.
     pub pmu: Option<String>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TableEntry>,
 }
 
 /// One object of a file: an event, a metric, or something that is neither.
 #[derive(Clone, Debug, Default)]
-pub struct Entry {
+pub struct TableEntry {
     /// The line of its opening brace; 0 if it came from `perf list`.
     pub line: usize,
     pub fields: BTreeMap<String, Field>,
@@ -55,7 +55,7 @@ impl<'de> Deserialize<'de> for Field {
     }
 }
 
-impl Entry {
+impl TableEntry {
     /// A field that is a string, and not an empty one.
     pub fn text(&self, key: &str) -> Option<&str> {
         match self.fields.get(key)? {
@@ -81,7 +81,7 @@ impl TableFile {
             counted_up_to = start;
             let fields =
                 serde_json::from_str(object.get()).map_err(|error| describe(path, line, &error))?;
-            entries.push(Entry { line, fields });
+            entries.push(TableEntry { line, fields });
         }
         Ok(Self {
             path: path.to_owned(),
@@ -91,7 +91,7 @@ impl TableFile {
     }
 
     /// `path:line`, to begin a message about an entry.
-    pub fn locate(&self, entry: &Entry) -> String {
+    pub fn locate(&self, entry: &TableEntry) -> String {
         match entry.line {
             0 => self.path.display().to_string(),
             line => format!("{}:{line}", self.path.display()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Resolver;
 use crate::event::{Class, Encoding, Event, EventError};
-use crate::metric::{EventFinder, EventId, EventName, Found, Meaning, is_cpu_time, on_pmu};
+use crate::metric::{EventFinder, EventId, EventName, FoundEvent, Meaning, is_cpu_time, on_pmu};
 use crate::reason::Reason;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +19,7 @@ pub struct MachineEvents<'a> {
     /// By id: the first spelling, and the event or why there is none.
     events: Vec<(String, Result<Event, Reason>)>,
     ids: BTreeMap<Identity, EventId>,
-    answers: BTreeMap<EventName, Found>,
+    answers: BTreeMap<EventName, FoundEvent>,
 }
 
 impl<'a> MachineEvents<'a> {
@@ -59,22 +59,22 @@ impl<'a> MachineEvents<'a> {
         matches!(self.get(id), Some((_, Ok(event))) if event.encodings.iter().any(is_on_core))
     }
 
-    pub fn found(&self, id: EventId) -> Found {
+    pub fn found(&self, id: EventId) -> FoundEvent {
         match self.events.get(id) {
-            Some((_, Ok(event))) => Found::Usable {
+            Some((_, Ok(event))) => FoundEvent::Usable {
                 id,
                 sources: u32::try_from(event.encodings.len()).unwrap_or(u32::MAX),
             },
-            Some((_, Err(reason))) => Found::Lacking(id, reason.clone()),
-            None => Found::Absent,
+            Some((_, Err(reason))) => FoundEvent::Lacking(id, reason.clone()),
+            None => FoundEvent::Absent,
         }
     }
 
-    fn resolve(&mut self, name: &EventName) -> Found {
+    fn resolve(&mut self, name: &EventName) -> FoundEvent {
         let mut event = match self.resolver.event(&name.opened) {
             Ok(event) => Ok(event),
             Err(EventError::Invalid(bad)) if !is_cpu_time(&name.opened) => {
-                return Found::Unknown {
+                return FoundEvent::Unknown {
                     message: bad.message,
                     has_suggestion: bad.has_suggestion,
                 };
@@ -101,7 +101,7 @@ impl<'a> MachineEvents<'a> {
 }
 
 impl EventFinder for MachineEvents<'_> {
-    fn find(&mut self, name: &EventName) -> Found {
+    fn find(&mut self, name: &EventName) -> FoundEvent {
         if let Some(found) = self.answers.get(name) {
             return found.clone();
         }

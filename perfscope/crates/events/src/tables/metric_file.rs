@@ -41,7 +41,7 @@ impl MetricFile {
     /// `source` stands for the path in messages.
     pub fn parse(text: &str, source: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
-        let mut reader = Reader {
+        let mut reader = MetricFileReader {
             text,
             source,
             line_starts: (text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
@@ -61,15 +61,15 @@ impl MetricFile {
 }
 
 /// An object's fields in order, repeats included. Each value borrows from the file's text.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
+struct ObjectFields<'a>(Vec<(String, &'a RawValue)>);
 
-impl<'de> Deserialize<'de> for Fields<'de> {
+impl<'de> Deserialize<'de> for ObjectFields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Fields(Vec::new()))
+        deserializer.deserialize_map(ObjectFields(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Fields<'de> {
+impl<'de> Visitor<'de> for ObjectFields<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -85,7 +85,7 @@ impl<'de> Visitor<'de> for Fields<'de> {
 }
 
 /// Places in the file are passed around as slices of its text.
-struct Reader<'a> {
+struct MetricFileReader<'a> {
     text: &'a str,
     source: &'a str,
     /// Of every line but the first.
@@ -95,7 +95,7 @@ struct Reader<'a> {
     file: MetricFile,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> MetricFileReader<'a> {
     fn locate(&self, place: &str) -> String {
         let offset = (place.as_ptr().addr()).saturating_sub(self.text.as_ptr().addr());
         let line = self.line_starts.partition_point(|&start| start <= offset) + 1;
@@ -141,7 +141,7 @@ impl<'a> Reader<'a> {
 
     /// Returns the text after the object or, if that is not valid JSON, from the next object on.
     fn read_object(&mut self, text: &'a str) -> Result<&'a str, &'a str> {
-        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Fields>();
+        let mut stream = serde_json::Deserializer::from_str(text).into_iter::<ObjectFields>();
         let error = match stream.next() {
             Some(Err(error)) => error,
             Some(Ok(fields)) => {
@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
         Err(next_object(from(offset.max(1)).unwrap_or_default()))
     }
 
-    fn define(&mut self, start: &'a str, Fields(fields): Fields<'a>) {
+    fn define(&mut self, start: &'a str, ObjectFields(fields): ObjectFields<'a>) {
         let mut texts = BTreeMap::new();
         let (mut place, mut defect, mut is_event) = (start, None, false);
         for (key, value) in &fields {

@@ -7,8 +7,8 @@ use super::{MachineEvents, MetricFile, Resolver};
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
-    Catalog, CountOrigin, Definition, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin,
-    Selection,
+    Catalog, CountOrigin, Definition, DefinitionSource, ExistingCounts, MachineFacts,
+    MetricSelection, MetricSet, Mistake,
 };
 
 /// One mistake can spoil every metric of a file.
@@ -109,11 +109,11 @@ pub fn select_for_keys(
     let mut counts = ExistingCounts::new(catalog.facts.is_hybrid());
     let counters = counts.offer_counters(keys.iter().enumerate().map(describe).collect());
 
-    let mut selection = Selection::new(catalog);
+    let mut selection = MetricSelection::new(catalog);
     match list {
         Some(list) => selection.add_list_over(list, &mut counts),
         None => {
-            selection.add_all(Origin::User, &mut counts);
+            selection.add_all(DefinitionSource::User, &mut counts);
             selection.add_allowed(&mut counts);
         }
     }
@@ -144,8 +144,12 @@ pub fn known_metrics(
     let facts = MachineFacts::of(machine, false);
     let catalog = catalog(facts, file.definitions, Some(resolver));
     let mut events = MachineEvents::new(resolver);
-    let mut selection = Selection::new(&catalog);
-    for origin in [Origin::User, Origin::BuiltIn, Origin::Vendor] {
+    let mut selection = MetricSelection::new(&catalog);
+    for origin in [
+        DefinitionSource::User,
+        DefinitionSource::BuiltIn,
+        DefinitionSource::Vendor,
+    ] {
         selection.add_all(origin, &mut events);
     }
 
@@ -162,9 +166,9 @@ pub fn known_metrics(
         metrics.push(KnownMetric {
             name: definition.name.clone(),
             source: match origin {
-                Origin::User => "file",
-                Origin::Vendor => "vendor",
-                Origin::BuiltIn | Origin::Placeholder => "built-in",
+                DefinitionSource::User => "file",
+                DefinitionSource::Vendor => "vendor",
+                DefinitionSource::BuiltIn | DefinitionSource::Placeholder => "built-in",
             },
             groups: definition.groups.clone(),
             formula: definition.formula.trim().to_owned(),

@@ -15,7 +15,7 @@ pub mod test_support;
 mod tests;
 
 #[cfg(test)]
-use file::{Entry, TableFile};
+use file::{TableEntry, TableFile};
 pub use metric_events::MachineEvents;
 pub use metric_file::MetricFile;
 pub use metrics::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::file::{Entry, Field, TableFile};
+use super::file::{Field, TableEntry, TableFile};
 
 /// perf 6.2 and later. Naming the sections spares it from probing every generic event.
 const JSON_ARGUMENTS: [&str; 4] = ["list", "--json", "pmu", "metric"];
@@ -31,7 +31,7 @@ pub(super) fn load(
 /// Some versions, 6.12 among them, print one formula for a name that both PMUs define. A metric
 /// that refers to others would then mix the counts of big and small cores.
 pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
-    let is_metric = |entry: &Entry| entry.text("MetricName").is_some();
+    let is_metric = |entry: &TableEntry| entry.text("MetricName").is_some();
     let mut metrics = file
         .entries
         .iter()
@@ -44,19 +44,19 @@ pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
     unowned
 }
 
-fn parse_json(output: &str) -> Option<Vec<Entry>> {
+fn parse_json(output: &str) -> Option<Vec<TableEntry>> {
     let objects: Vec<BTreeMap<String, Field>> = serde_json::from_str(output).ok()?;
     Some(
         objects
             .into_iter()
-            .map(|fields| Entry { line: 0, fields })
+            .map(|fields| TableEntry { line: 0, fields })
             .collect(),
     )
 }
 
 /// Headings start in the first column and names in the third. Under a name come its description in
 /// brackets, and then an event's encoding or a metric's formula and threshold.
-fn parse_text(output: &str) -> Vec<Entry> {
+fn parse_text(output: &str) -> Vec<TableEntry> {
     let mut entries = Vec::new();
     let (mut in_metrics, mut group) = (false, "");
     let mut lines = output.lines().peekable();
@@ -81,7 +81,7 @@ fn parse_text(output: &str) -> Vec<Entry> {
     entries
 }
 
-fn text_event(name: &str, details: &[&str]) -> Option<Entry> {
+fn text_event(name: &str, details: &[&str]) -> Option<TableEntry> {
     let encoding = details
         .iter()
         .find(|line| !line.starts_with('[') && line.ends_with('/'))?;
@@ -93,7 +93,7 @@ fn text_event(name: &str, details: &[&str]) -> Option<Entry> {
     ))
 }
 
-fn text_metric(name: &str, group: &str, details: &[&str]) -> Option<Entry> {
+fn text_metric(name: &str, group: &str, details: &[&str]) -> Option<TableEntry> {
     let parts = bracketed(details);
     let (description, formula, threshold) = match parts.as_slice() {
         [formula] => ("", formula, ""),
@@ -127,13 +127,13 @@ fn bracketed(lines: &[&str]) -> Vec<String> {
     parts
 }
 
-fn described(description: &str, fields: &[(&str, &str)]) -> Entry {
+fn described(description: &str, fields: &[(&str, &str)]) -> TableEntry {
     let fields = fields
         .iter()
         .copied()
         .chain([("BriefDescription", description)]);
     let present = fields.filter(|(_, value)| !value.is_empty());
-    Entry {
+    TableEntry {
         line: 0,
         fields: present
             .map(|(key, value)| (key.to_owned(), Field::Text(value.to_owned())))
@@ -143,8 +143,8 @@ fn described(description: &str, fields: &[(&str, &str)]) -> Entry {
 
 /// Keeps what has an encoding or a formula, gives it its `Unit`, and joins the copies of a metric
 /// that perf prints under each of its groups.
-fn tidy(listed: Vec<Entry>) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = Vec::new();
+fn tidy(listed: Vec<TableEntry>) -> Vec<TableEntry> {
+    let mut entries: Vec<TableEntry> = Vec::new();
     let mut metrics = BTreeMap::new();
     for mut entry in listed {
         let unit = unit(&entry);
@@ -178,7 +178,7 @@ fn tidy(listed: Vec<Entry>) -> Vec<Entry> {
 ///
 /// Older versions state it only at the end of the description. That comes before the encoding,
 /// which names just one instance of an uncore PMU.
-fn unit(entry: &Entry) -> Option<String> {
+fn unit(entry: &TableEntry) -> Option<String> {
     let in_description = || {
         let (_, unit) = entry.text("BriefDescription")?.rsplit_once("Unit: ")?;
         Some(unit.trim()).filter(|unit| !unit.contains(' '))
@@ -191,7 +191,7 @@ fn unit(entry: &Entry) -> Option<String> {
     (unit != "cpu" && unit != "default_core").then(|| unit.to_owned())
 }
 
-fn add_group(metric: &mut Entry, copy: &Entry) {
+fn add_group(metric: &mut TableEntry, copy: &TableEntry) {
     let groups = [metric.text("MetricGroup"), copy.text("MetricGroup")];
     let joined = groups.into_iter().flatten().collect::<Vec<_>>().join(";");
     metric

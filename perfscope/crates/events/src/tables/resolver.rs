@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use super::file::{Entry, TableFile};
+use super::file::{TableEntry, TableFile};
 use super::perf_command::Perf;
 use super::{definition, directory, perf_list};
-use crate::event::{self, Definition, Event, EventError, EventGroup, Lookup, Vendor, kind};
+use crate::event::{self, Event, EventError, EventGroup, Lookup, Vendor, VendorEvent, kind};
 use crate::machine::Machine;
 
 const UNOWNED_METRICS: &str = "vendor metrics need PERFSCOPE_PMU_EVENTS on this hybrid CPU, since \
@@ -211,7 +211,7 @@ impl Resolver {
 }
 
 impl Vendor for Resolver {
-    fn definitions(&self, name: &str) -> Vec<Definition> {
+    fn definitions(&self, name: &str) -> Vec<VendorEvent> {
         let entries = self.tables().entries(name);
         entries
             .map(|(file, entry)| definition::define(file, entry))
@@ -247,7 +247,7 @@ impl Tables {
         }
     }
 
-    fn entries(&self, name: &str) -> impl Iterator<Item = (&TableFile, &Entry)> + use<'_> {
+    fn entries(&self, name: &str) -> impl Iterator<Item = (&TableFile, &TableEntry)> + use<'_> {
         let places = self.events.get(&name.to_lowercase()).into_iter().flatten();
         places.filter_map(|&(file, entry)| {
             let file = self.files.get(file)?;

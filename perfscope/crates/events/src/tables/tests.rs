@@ -38,7 +38,7 @@ fn write(root: &Path, path: &str, text: &str) {
     fs::write(path, text).unwrap();
 }
 
-fn metrics(resolver: &Resolver) -> impl Iterator<Item = &Entry> {
+fn metrics(resolver: &Resolver) -> impl Iterator<Item = &TableEntry> {
     let entries = resolver
         .vendor_files()
         .iter()

@@ -29,7 +29,7 @@ use std::collections::BTreeMap;
 
 pub use energy::still_energy_counter;
 pub use histogram::Histogram;
-pub use overhead::{Budget, Overhead, SystemCall};
+pub use overhead::{BudgetUse, Overhead, SystemCall};
 use perfscope_events::event::{position_of_key, wait};
 use perfscope_events::machine::Topology;
 use perfscope_events::metric::MetricSet;

@@ -25,7 +25,7 @@ pub struct Overhead {
     pub system_call: Option<SystemCall>,
     /// If there was a budget.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub budget: Option<Budget>,
+    pub budget: Option<BudgetUse>,
 }
 
 /// A call that lasts over `after_ns` ends with a system call of `cost_ns`, which no row includes.
@@ -36,7 +36,7 @@ pub struct SystemCall {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Budget {
+pub struct BudgetUse {
     /// Of a thread's time, from 0 to 1.
     pub share: f64,
     /// What a call costs once it is only counted.

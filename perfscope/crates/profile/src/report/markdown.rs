@@ -1,7 +1,7 @@
 //! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
 
 use super::text::printable;
-use super::tree::{Node, Tree, shown_weight, trees};
+use super::tree::{ReportNode, ReportTree, shown_weight, trees};
 use super::{Options, spread, table, units};
 use crate::profile::{EventInfo, Profile, Row, Scope, Split};
 
@@ -43,7 +43,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     if profile.rows.is_empty() {
         page += "\nNo regions were recorded.\n";
     }
-    let trees: Vec<Tree> = trees(profile, &options.sort);
+    let trees: Vec<ReportTree> = trees(profile, &options.sort);
     for tree in &trees {
         page.extend(heading(tree).map(|heading| format!("\n#### {heading}\n")));
         page.extend(["\n", &head]);
@@ -69,7 +69,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 }
 
 /// Empty without repeated runs.
-fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)]) -> String {
+fn spread_table(profile: &Profile, trees: &[ReportTree], events: &[(usize, &EventInfo)]) -> String {
     let rows = Vec::from_iter(
         trees
             .iter()
@@ -99,7 +99,7 @@ fn spread_table(profile: &Profile, trees: &[Tree], events: &[(usize, &EventInfo)
     text
 }
 
-fn heading(tree: &Tree) -> Option<String> {
+fn heading(tree: &ReportTree) -> Option<String> {
     let scope = (tree.scope != Scope::Thread).then(|| format!("Whole {}", tree.scope.name()));
     let parts: Vec<String> = scope
         .into_iter()
@@ -114,7 +114,7 @@ pub fn table_line(cells: &[String]) -> String {
 
 fn cells(
     profile: &Profile,
-    node: &Node,
+    node: &ReportNode,
     events: &[(usize, &EventInfo)],
     metrics: &[usize],
 ) -> Vec<String> {

@@ -86,7 +86,7 @@ fn work(n: usize) -> (u64, u64) {
 
 /// What a format says of one region in one group. A format leaves out what it does not show.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Figures {
+struct StatedFigures {
     calls: Option<u64>,
     cycles: Option<u64>,
     self_cycles: Option<u64>,
@@ -94,7 +94,7 @@ struct Figures {
 }
 
 /// By group label, which is empty for the global group, and region name.
-type Rows = BTreeMap<(String, String), Figures>;
+type StatedRows = BTreeMap<(String, String), StatedFigures>;
 
 impl Machine {
     /// One thread works on each CPU. Multiplexed, each CPU runs its counters for another share.
@@ -133,7 +133,7 @@ impl Machine {
         profile
     }
 
-    fn expected(&self, mode: Aggregate) -> Rows {
+    fn expected(&self, mode: Aggregate) -> StatedRows {
         let cpus: Vec<u32> = self.cpus.iter().map(|cpu| cpu[0]).collect();
         let listed = |groups: Groups| {
             groups
@@ -156,7 +156,7 @@ impl Machine {
             Aggregate::Socket => listed(self.sockets),
             Aggregate::Node => listed(self.nodes),
         };
-        let mut rows = Rows::new();
+        let mut rows = StatedRows::new();
         for (label, members) in groups {
             let shares = members
                 .iter()
@@ -166,7 +166,7 @@ impl Machine {
             for (region, calls, total, own, retired) in
                 [("outer", 1, 3, 1, 2), ("inner", 5, 2, 2, 1)]
             {
-                let figures = Figures {
+                let figures = StatedFigures {
                     calls: Some(calls * members.len() as u64),
                     cycles: Some(total * cycles),
                     self_cycles: Some(own * cycles),
@@ -179,7 +179,7 @@ impl Machine {
     }
 }
 
-fn check(profile: &Profile, expected: &Rows, case: &str) {
+fn check(profile: &Profile, expected: &StatedRows, case: &str) {
     for &(format, ..) in FORMATS.iter().filter(|it| it.0 != Format::Trace) {
         let text = format.render(
             profile,
@@ -194,22 +194,22 @@ fn check(profile: &Profile, expected: &Rows, case: &str) {
         assert!(found.keys().eq(expected.keys()), "{context}");
         for (found, expected) in found.values().zip(expected.values()) {
             let shown = match format {
-                Format::Folded => Figures {
+                Format::Folded => StatedFigures {
                     self_cycles: expected.self_cycles,
-                    ..Figures::default()
+                    ..StatedFigures::default()
                 },
-                Format::Markdown | Format::PerfCsv | Format::PerfJson => Figures {
+                Format::Markdown | Format::PerfCsv | Format::PerfJson => StatedFigures {
                     self_cycles: None,
                     ..*expected
                 },
                 _ => *expected,
             };
             assert_eq!(
-                Figures {
+                StatedFigures {
                     ipc: None,
                     ..*found
                 },
-                Figures { ipc: None, ..shown },
+                StatedFigures { ipc: None, ..shown },
                 "{context}"
             );
             let (found, exact) = (found.ipc.unwrap_or(0.0), shown.ipc.unwrap_or(0.0));

@@ -9,7 +9,7 @@ use super::{Options, tree};
 use crate::profile::{Aggregate, EventInfo, Place, Profile, Row};
 
 /// One line of either layout. A counter's further metrics have lines without a counter.
-struct Line<'a> {
+struct StatLine<'a> {
     row: &'a Row,
     /// How many CPUs the group adds up, in the modes in which perf says so.
     cpus: Option<u32>,
@@ -19,13 +19,13 @@ struct Line<'a> {
 
 struct CounterValue<'a> {
     event: String,
-    amount: Amount,
+    amount: StatValue,
     unit: &'a str,
     running_ns: u64,
     percent_running: u64,
 }
 
-enum Amount {
+enum StatValue {
     Whole(u64),
     Scaled(f64),
     Missing(&'static str),
@@ -45,7 +45,7 @@ pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
     })
 }
 
-fn render(profile: &Profile, options: &Options, layout: &dyn Fn(Line) -> String) -> String {
+fn render(profile: &Profile, options: &Options, layout: &dyn Fn(StatLine) -> String) -> String {
     let events = options.events(profile);
     let metrics: Vec<_> = (options.metrics(profile).into_iter())
         .map(|metric| (metric, host_event(profile, metric, &events)))
@@ -75,13 +75,13 @@ fn render(profile: &Profile, options: &Options, layout: &dyn Fn(Line) -> String)
                 let counter = event.map_or(Some(duration_time(row)), |event| {
                     counter(profile, row, event)
                 });
-                let first = Line {
+                let first = StatLine {
                     row,
                     cpus,
                     counter,
                     metric: hosted.next(),
                 };
-                let further = hosted.map(|metric| Line {
+                let further = hosted.map(|metric| StatLine {
                     row,
                     cpus,
                     counter: None,
@@ -107,8 +107,8 @@ fn host_event(profile: &Profile, metric: usize, shown: &[usize]) -> Option<usize
 fn duration_time(row: &Row) -> CounterValue<'static> {
     CounterValue {
         event: "duration_time".to_owned(),
-        amount: (row.wall()).map_or(Amount::Missing("<not counted>"), |wall| {
-            Amount::Whole(wall.total)
+        amount: (row.wall()).map_or(StatValue::Missing("<not counted>"), |wall| {
+            StatValue::Whole(wall.total)
         }),
         unit: "ns",
         running_ns: row.wall_ns.total,
@@ -124,12 +124,12 @@ fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<CounterV
         unit => (unit, event.scale),
     };
     let amount = match row.total(index) {
-        Some(count) if scale == 1.0 => Amount::Whole(count),
-        Some(count) => Amount::Scaled(count as f64 * scale),
+        Some(count) if scale == 1.0 => StatValue::Whole(count),
+        Some(count) => StatValue::Scaled(count as f64 * scale),
         None if tally.is_none() && profile.unavailable(&event.key).is_some() => {
-            Amount::Missing("<not supported>")
+            StatValue::Missing("<not supported>")
         }
-        None => Amount::Missing("<not counted>"),
+        None => StatValue::Missing("<not counted>"),
     };
     let (running_ns, enabled_ns) = tally.map_or((0, 0), |tally| (tally.running, tally.enabled));
     let percent_running = (u128::from(running_ns) * 100)
@@ -166,12 +166,12 @@ fn metric_unit(metric: &Metric) -> String {
 }
 
 fn csv_fields(
-    Line {
+    StatLine {
         row,
         cpus,
         counter,
         metric,
-    }: Line,
+    }: StatLine,
 ) -> Vec<String> {
     let mut fields: Vec<String> = row
         .place
@@ -183,11 +183,11 @@ fn csv_fields(
     fields.extend(cpus.map(|cpus| cpus.to_string()));
     fields.extend(counter.map_or_else(Default::default, |counter| {
         let value = match counter.amount {
-            Amount::Whole(count) => count.to_string(),
+            StatValue::Whole(count) => count.to_string(),
             // perf's two decimals would round a region of a few microseconds to nothing.
-            Amount::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
-            Amount::Scaled(value) => format!("{value:.2}"),
-            Amount::Missing(why) => why.to_owned(),
+            StatValue::Scaled(value) if value > 0.0 && value < 1.0 => format!("{value:.6}"),
+            StatValue::Scaled(value) => format!("{value:.2}"),
+            StatValue::Missing(why) => why.to_owned(),
         };
         let percent = format!("{}.00", counter.percent_running);
         [
@@ -226,12 +226,12 @@ fn unquoted(text: &str) -> String {
 
 /// Keys, and values that are JSON already: perf's numbers have a fixed number of decimals.
 fn json_members(
-    Line {
+    StatLine {
         row,
         cpus,
         counter,
         metric,
-    }: Line,
+    }: StatLine,
     mode: Aggregate,
 ) -> Vec<(&'static str, String)> {
     let mut members = Vec::new();
@@ -243,9 +243,9 @@ fn json_members(
     members.extend(cpus.map(|cpus| ("counters", cpus.to_string())));
     if let Some(counter) = counter {
         let value = match counter.amount {
-            Amount::Whole(count) => format!("{count}.000000"),
-            Amount::Scaled(value) => format!("{value:.6}"),
-            Amount::Missing(why) => why.to_owned(),
+            StatValue::Whole(count) => format!("{count}.000000"),
+            StatValue::Scaled(value) => format!("{value:.6}"),
+            StatValue::Missing(why) => why.to_owned(),
         };
         members.extend([
             ("counter-value", to_json(&value)),

@@ -4,14 +4,14 @@ use super::SortKey;
 use crate::profile::{Place, Profile, Row, Scope, Split};
 
 /// The rows of one scope in one group.
-pub struct Tree<'a> {
+pub struct ReportTree<'a> {
     pub scope: Scope,
     pub place: &'a Place,
     /// Depth first, so a node's descendants follow it.
-    pub nodes: Vec<Node<'a>>,
+    pub nodes: Vec<ReportNode<'a>>,
 }
 
-pub struct Node<'a> {
+pub struct ReportNode<'a> {
     pub row: &'a Row,
     /// Its place among its tree's rows in the order of [`Row::key`].
     pub index: usize,
@@ -22,7 +22,7 @@ pub struct Node<'a> {
     inherited: usize,
 }
 
-impl Node<'_> {
+impl ReportNode<'_> {
     /// The region's name, after those of any ancestors that have no row in this group.
     pub fn label(&self) -> String {
         self.row
@@ -34,19 +34,19 @@ impl Node<'_> {
 }
 
 /// Thread rows first, then process and system rows, each in the order of their groups.
-pub fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<Tree<'a>> {
+pub fn trees<'a>(profile: &'a Profile, sort: &SortKey) -> Vec<ReportTree<'a>> {
     let mut rows: Vec<&Row> = profile.rows.iter().collect();
     rows.sort_by_key(|row| row.key());
     of_sorted(&rows, |row| cost(profile, row, sort))
 }
 
 /// As [`trees`], for rows in the order of [`Row::key`].
-pub fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Tree<'a>> {
+pub fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<ReportTree<'a>> {
     rows.chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place))
         .filter_map(|rows| {
             let first = rows.first()?;
             let nodes = arrange(rows, &cost);
-            Some(Tree {
+            Some(ReportTree {
                 scope: first.scope,
                 place: &first.place,
                 nodes,
@@ -89,7 +89,7 @@ pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
 }
 
 /// Takes rows sorted by path. Nothing recurses, since a loaded profile can be of any depth.
-fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
+fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<ReportNode<'a>> {
     struct Branch<'a> {
         row: &'a Row,
         index: usize,
@@ -114,8 +114,8 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
         ancestors.push((index, row));
     }
 
-    let mut nodes: Vec<Node> = Vec::with_capacity(rows.len());
-    let mut pending: Vec<Node> = Vec::new();
+    let mut nodes: Vec<ReportNode> = Vec::with_capacity(rows.len());
+    let mut pending: Vec<ReportNode> = Vec::new();
     let mut siblings = roots;
     loop {
         let (depth, inherited) = nodes
@@ -127,7 +127,7 @@ fn arrange<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Node<'a>> {
                 .iter()
                 .rev()
                 .enumerate()
-                .map(|(from_end, branch)| Node {
+                .map(|(from_end, branch)| ReportNode {
                     row: branch.row,
                     index: branch.index,
                     depth,

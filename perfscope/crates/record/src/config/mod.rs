@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use perfscope_profile::profile::Aggregate;
 pub(crate) use selection::check_budget;
-pub use selection::{Glob, parse_globs};
+pub use selection::{SkipGlob, parse_globs};
 
 /// A report takes some milliseconds, and a file is replaced for each.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);

@@ -6,12 +6,12 @@ use glob::Pattern;
 
 /// One item of `PERFSCOPE_SKIP`.
 #[derive(Debug)]
-pub struct Glob {
+pub struct SkipGlob {
     pattern: Pattern,
     has_matched: AtomicBool,
 }
 
-impl Glob {
+impl SkipGlob {
     /// A name such as `<[u8] as app::Scan>::find` matches itself, though it reads as a pattern.
     pub fn matches(&self, name: &str) -> bool {
         let matches: bool = self.as_str() == name || self.pattern.matches(name);
@@ -29,7 +29,7 @@ impl Glob {
 }
 
 /// The globs of a comma list, and a message for each that is left out.
-pub fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
+pub fn parse_globs(list: &str) -> (Vec<SkipGlob>, Vec<String>) {
     // The commas in a name such as `Map<K, V>::get` separate nothing.
     let mut depth: usize = 0;
     let is_separator = |letter: char| {
@@ -41,10 +41,10 @@ pub fn parse_globs(list: &str) -> (Vec<Glob>, Vec<String>) {
         letter == '\n' || (letter == ',' && depth == 0)
     };
     let items = list.split(is_separator).map(str::trim);
-    let (mut globs, mut mistakes): (Vec<Glob>, Vec<String>) = (Vec::new(), Vec::new());
+    let (mut globs, mut mistakes): (Vec<SkipGlob>, Vec<String>) = (Vec::new(), Vec::new());
     for item in items.filter(|item| !item.is_empty()) {
         match Pattern::new(item) {
-            Ok(pattern) => globs.push(Glob {
+            Ok(pattern) => globs.push(SkipGlob {
                 pattern,
                 has_matched: AtomicBool::new(false),
             }),
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn a_list_is_split_only_between_names() {
         let (globs, mistakes) = parse_globs(" app::Map<K, V>::*,, lex?r ,a[,**x\n<[u8] as T>::f,");
-        let texts: Vec<&str> = globs.iter().map(Glob::as_str).collect();
+        let texts: Vec<&str> = globs.iter().map(SkipGlob::as_str).collect();
         assert_eq!(texts, ["app::Map<K, V>::*", "lex?r", "<[u8] as T>::f"]);
         assert_eq!(mistakes.len(), 2, "{mistakes:?}");
         assert!(globs[0].matches("app::Map<K, V>::get::inner") && !globs[0].matches("app::Map"));

@@ -13,13 +13,13 @@ pub struct Coverage {
     pub(super) has_schedstat: bool,
     /// The CPUs that have counters of their own, in per-CPU mode.
     pub(super) own_counters_on: Option<Vec<u32>>,
-    /// The first [`Failure`], or 0.
+    /// The first [`ReadFailure`], or 0.
     failure: AtomicU8,
 }
 
 /// Why counters that were open can no longer be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Failure {
+pub enum ReadFailure {
     Closed = 1,
     Disabled,
     ReadRefused,
@@ -45,15 +45,15 @@ impl Coverage {
     }
 
     /// Nothing tells when a failure began, so after one, none of the thread's counts can be trusted.
-    pub fn failure(&self) -> Option<Failure> {
-        use Failure::{Closed, Disabled, ReadRefused, SimulatorLost, UsageRefused};
+    pub fn failure(&self) -> Option<ReadFailure> {
+        use ReadFailure::{Closed, Disabled, ReadRefused, SimulatorLost, UsageRefused};
         let code: u8 = self.failure.load(Ordering::Relaxed);
         let mut all = [Closed, Disabled, ReadRefused, UsageRefused, SimulatorLost].into_iter();
         all.find(|failure| *failure as u8 == code)
     }
 
     /// Keeps the first failure, which later ones only follow from.
-    pub(super) fn note(&self, outcome: Result<(), Failure>) {
+    pub(super) fn note(&self, outcome: Result<(), ReadFailure>) {
         if let Err(failure) = outcome {
             let order = Ordering::Relaxed;
             _ = self
@@ -63,25 +63,25 @@ impl Coverage {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for ReadFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Failure::Closed => {
+            ReadFailure::Closed => {
                 "the program closed perfscope's descriptors; \
                  close inherited descriptors before the first region"
             }
-            Failure::Disabled => {
+            ReadFailure::Disabled => {
                 "the program disabled its perf events, with prctl(PR_TASK_PERF_EVENTS_DISABLE)"
             }
-            Failure::ReadRefused => {
+            ReadFailure::ReadRefused => {
                 "read() on the counters began to fail, as in a sandbox that was entered \
                  after the first region; allow the call there"
             }
-            Failure::UsageRefused => {
+            ReadFailure::UsageRefused => {
                 "getrusage() or the thread's CPU clock began to fail, as in a sandbox that was \
                  entered after the first region; allow the calls there"
             }
-            Failure::SimulatorLost => {
+            ReadFailure::SimulatorLost => {
                 "Valgrind's log could no longer be read, as when the program is out of descriptors, \
                  changes its root or its user, or has Callgrind clear its counts"
             }

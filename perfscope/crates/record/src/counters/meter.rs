@@ -10,9 +10,9 @@ use perfscope_profile::profile::SystemCall;
 use super::amounts::{Amounts, SharedAmounts};
 use super::placement::Location;
 use super::source::{LateExit, Progress};
-use super::sources::{Reading, Request, Sources};
+use super::sources::{ReadRequest, ReadingTimes, Sources};
 use super::thread::{RemoteReading, ThreadCounters};
-use super::timeline::Timeline;
+use super::thread_time::ThreadTime;
 use crate::plan::{Plan, slot};
 use crate::sys::callgrind;
 use crate::sys::clock::{self, Clock};
@@ -41,7 +41,7 @@ pub(crate) struct Delivery<'a> {
 #[derive(Debug)]
 #[repr(C)]
 pub struct Meter {
-    timeline: Timeline,
+    thread_time: ThreadTime,
     sources: Sources,
     /// When the hot path found that the interval needs a reading. It ends at that tick.
     late_tick: Option<u64>,
@@ -61,7 +61,7 @@ impl Meter {
         per_cpu: bool,
     ) -> Meter {
         let mut meter = Meter {
-            timeline: Timeline::new(clock, plan.slot_count),
+            thread_time: ThreadTime::new(clock, plan.slot_count),
             sources: Sources::new(plan, clock, counters, per_cpu),
             late_tick: None,
             late_exit: None,
@@ -96,7 +96,7 @@ impl Meter {
                 return;
             }
             // The reading was the library's own work, and makes an interval of its own.
-            outcome = self.end_from_memory(None, self.timeline.clock.now(), &[]);
+            outcome = self.end_from_memory(None, self.thread_time.clock.now(), &[]);
         }
     }
 
@@ -120,7 +120,7 @@ impl Meter {
             };
             amounts.add_to(slot, 1);
         }
-        self.end_from_memory(amounts, self.timeline.clock.now(), &[])
+        self.end_from_memory(amounts, self.thread_time.clock.now(), &[])
     }
 
     /// Whether the edge that is being crossed adds instructions of the library's to a count.
@@ -137,10 +137,10 @@ impl Meter {
     ) -> Option<Result<(), (u64, Progress)>> {
         let (late_tick, late_exit) = (self.late_tick.take(), self.late_exit.take());
         if std::mem::take(&mut self.is_split) {
-            return Some(Err((self.timeline.clock.now(), Progress::default())));
+            return Some(Err((self.thread_time.clock.now(), Progress::default())));
         }
         // A signal handler may have crossed edges of its own since.
-        let is_current = |tick: &u64| *tick >= self.timeline.last_tick();
+        let is_current = |tick: &u64| *tick >= self.thread_time.last_tick();
         if let Some(tick) = late_tick.filter(is_current) {
             return Some(self.end_from_memory(amounts, tick, &[]));
         }
@@ -164,8 +164,8 @@ impl Meter {
         tick: u64,
         earlier_reads: &[BareRead],
     ) -> Result<(), (u64, Progress)> {
-        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
-        let amounts: &SharedAmounts = amounts.unwrap_or(&self.timeline.uncharged);
+        let ticks: u64 = tick.wrapping_sub(self.thread_time.last_tick());
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.thread_time.uncharged);
         let needs_reading: bool = self.sources.may_have_changed(ticks);
         let progress: Progress = self
             .sources
@@ -177,7 +177,7 @@ impl Meter {
         }
         amounts.running_ticks.add(ticks);
         self.sources.allocations.charge_in_place(amounts);
-        self.timeline.advance_to(tick);
+        self.thread_time.advance_to(tick);
         Ok(())
     }
 
@@ -206,25 +206,25 @@ impl Meter {
         deliver: &mut impl FnMut(Delivery) -> bool,
     ) -> bool {
         let _errno = SavedErrno::save();
-        let request = Request {
+        let request = ReadRequest {
             edge,
             tick,
             progress,
             is_charged,
             remote: None,
         };
-        let reading: Reading = self.sources.read(request, &mut self.timeline);
+        let reading: ReadingTimes = self.sources.read(request, &mut self.thread_time);
         let may_have_faulted: bool = deliver(Delivery {
             charges: self.sources.charges(),
             location: self.location(),
         });
-        self.sources.resume_after(reading, &mut self.timeline);
+        self.sources.resume_after(reading, &mut self.thread_time);
         if may_have_faulted && !self.has_page() {
             self.require_reading();
         }
         let shows_own_work: bool = self.reads_from_memory()
             && (self.uses_registers() || self.sources.software.may_have_changed());
-        may_have_faulted || shows_own_work || self.timeline.needs_another_reading()
+        may_have_faulted || shows_own_work || self.thread_time.needs_another_reading()
     }
 
     /// Splits the current interval at a reset on another thread. What came before it is charged to
@@ -232,7 +232,7 @@ impl Meter {
     /// [`Delivery`] at the next edge.
     pub(crate) fn split_at_reset(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
         // A reading that overlapped this thread's last edge may be older than its own.
-        if remote.is_some_and(|remote| remote.began > self.timeline.last_activity()) {
+        if remote.is_some_and(|remote| remote.began > self.thread_time.last_activity()) {
             let _errno = SavedErrno::save();
             self.read_with_no_edge(remote, is_charged);
         }
@@ -241,15 +241,15 @@ impl Meter {
     }
 
     fn read_with_no_edge(&mut self, remote: Option<&RemoteReading>, is_charged: bool) {
-        let request = Request {
+        let request = ReadRequest {
             edge: Edge::Entry,
-            tick: self.timeline.clock.now(),
+            tick: self.thread_time.clock.now(),
             progress: Progress::default(),
             is_charged,
             remote,
         };
-        let reading: Reading = self.sources.read(request, &mut self.timeline);
-        self.sources.resume_after(reading, &mut self.timeline);
+        let reading: ReadingTimes = self.sources.read(request, &mut self.thread_time);
+        self.sources.resume_after(reading, &mut self.thread_time);
     }
 
     /// The hot path of [`Meter::end_interval`] for a thread that [`Meter::has_only_software`].
@@ -257,14 +257,14 @@ impl Meter {
     #[inline(always)]
     pub(crate) fn end_software_interval(&mut self, amounts: &SharedAmounts) -> Option<u64> {
         let tick: u64 = clock::cpu_ticks();
-        let ticks: u64 = tick.wrapping_sub(self.timeline.last_tick());
+        let ticks: u64 = tick.wrapping_sub(self.thread_time.last_tick());
         if self.sources.may_have_changed(ticks) {
             self.late_tick = Some(tick);
             return None;
         }
-        self.timeline.advance_to(tick);
+        self.thread_time.advance_to(tick);
         amounts.running_ticks.add(ticks);
-        Some(self.timeline.program_time_at(tick))
+        Some(self.thread_time.program_time_at(tick))
     }
 
     /// The same at an entry, for a [`Meter::lone_group_size`] of `N`.
@@ -276,7 +276,7 @@ impl Meter {
         let Sources {
             groups, software, ..
         } = &mut self.sources;
-        (groups.registers).enter::<N>(&mut self.timeline, software, amounts)
+        (groups.registers).enter::<N>(&mut self.thread_time, software, amounts)
     }
 
     /// The same at an exit. The registers are read first, and `check` then gives the amounts to
@@ -287,11 +287,11 @@ impl Meter {
         check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
         close: impl FnOnce(C, u64) -> T,
     ) -> Option<T> {
-        let (timeline, late) = (&mut self.timeline, &mut self.late_exit);
+        let (thread_time, late) = (&mut self.thread_time, &mut self.late_exit);
         let Sources {
             groups, software, ..
         } = &mut self.sources;
-        (groups.registers).exit::<N, C, T>(timeline, software, late, check, close)
+        (groups.registers).exit::<N, C, T>(thread_time, software, late, check, close)
     }
 
     /// Counts an entry of a context whose exit will be by the registers.
@@ -331,23 +331,24 @@ impl Meter {
     /// When the current interval began, on a clock that stops while the library works.
     #[inline(always)]
     pub(crate) fn program_time(&self) -> u64 {
-        self.timeline.program_time_at(self.timeline.last_tick())
+        self.thread_time
+            .program_time_at(self.thread_time.last_tick())
     }
 
     /// When the current interval began, on the clock that all threads share.
     #[inline(always)]
     pub(crate) fn shared_time(&self) -> u64 {
-        self.timeline.start()
+        self.thread_time.start()
     }
 
     /// The ticks that have gone on the library's own work, plus a constant.
     pub(crate) fn own_ticks(&self) -> u64 {
-        self.timeline.uncharged.running_ticks.get()
+        self.thread_time.uncharged.running_ticks.get()
     }
 
     /// What a longer interval costs, where only `getrusage` can tell what happened in it.
     pub(crate) fn time_system_call(&self) -> Option<SystemCall> {
-        self.sources.usage.time_system_call(self.timeline.clock)
+        self.sources.usage.time_system_call(self.thread_time.clock)
     }
 
     /// Where the current interval began.
@@ -364,13 +365,13 @@ impl Meter {
         self.sources.copy_totals_to(totals);
         totals.running_ticks = self.program_time().wrapping_sub(totals.switched_ticks);
         for (slot, total) in totals.slots.iter_mut().enumerate() {
-            *total = total.wrapping_sub(self.timeline.uncharged.slot(slot));
+            *total = total.wrapping_sub(self.thread_time.uncharged.slot(slot));
         }
     }
 
     /// Whether [`Meter::end_software_interval`] may be used.
     pub(crate) fn has_only_software(&self) -> bool {
-        self.timeline.clock.is_cpu_counter() && !self.sources.plan.is_read_at_every_edge()
+        self.thread_time.clock.is_cpu_counter() && !self.sources.plan.is_read_at_every_edge()
     }
 
     /// If [`Meter::enter_by_registers`] may be used now, with what `N`.
@@ -380,7 +381,7 @@ impl Meter {
             .groups
             .registers
             .lone_group_size(self.sources.plan);
-        size.filter(|_| self.has_page() && self.timeline.clock.is_cpu_counter())
+        size.filter(|_| self.has_page() && self.thread_time.clock.is_cpu_counter())
     }
 
     /// Whether an edge at which nothing has changed needs no system call.

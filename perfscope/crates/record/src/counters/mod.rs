@@ -18,19 +18,19 @@ mod tallies;
 #[cfg(test)]
 mod tests;
 mod thread;
-mod timeline;
+mod thread_time;
 
 pub use amounts::Amounts;
 pub(crate) use amounts::{Gaps, SharedAmounts, Unmeasured, Word};
 pub(crate) use coverage::Coverage;
-pub use coverage::Failure;
+pub use coverage::ReadFailure;
 pub(crate) use meter::{Delivery, Edge, Meter};
 pub use placement::Location;
 pub(crate) use probe::KernelProbe;
 pub(crate) use process::Extent;
 pub use process::WideCounters;
 pub use stopwatch::Stopwatch;
-pub use tallies::Share;
+pub use tallies::EdgeCost;
 pub(crate) use tallies::{Calibration, Cost, Sums};
 pub(crate) use thread::RemoteReading;
 pub use thread::ThreadCounters;

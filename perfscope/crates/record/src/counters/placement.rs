@@ -1,7 +1,7 @@
 //! Decides which CPU an interval's counts belong to.
 
 use super::amounts::{Amounts, Gaps};
-use super::source::{Change, Interval, SoftwareSource, UsageSource};
+use super::source::{Interval, SoftwareSource, ThreadChange, UsageSource};
 use super::thread::ThreadCounters;
 use crate::plan::Plan;
 use crate::sys::kernel;
@@ -122,7 +122,9 @@ impl Placement<'_> {
         let amounts: &mut Amounts = self.charges.at(interval.origin);
         amounts.running_ticks = interval.wall_ticks;
         match interval.change {
-            Change::OnlyFaults(faults) => self.software.charge_faults(faults, interval, amounts),
+            ThreadChange::OnlyFaults(faults) => {
+                self.software.charge_faults(faults, interval, amounts)
+            }
             _ => self.usage.charge(interval, amounts),
         }
         interval.origin

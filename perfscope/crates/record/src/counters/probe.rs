@@ -42,7 +42,7 @@ impl Probe for KernelProbe {
         crate::sys::allocations::are_counted()
     }
 
-    fn check_simulator(&self) -> Option<&'static callgrind::Layout> {
+    fn check_simulator(&self) -> Option<&'static callgrind::StatusLayout> {
         callgrind::check()
     }
 

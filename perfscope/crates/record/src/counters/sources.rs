@@ -6,11 +6,11 @@ use super::amounts::Amounts;
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
-    AllocationSource, Change, GroupSource, Interval, Progress, SimulatorSource, SoftwareSource,
-    UsageSource, WaitSource,
+    AllocationSource, GroupSource, Interval, Progress, SimulatorSource, SoftwareSource,
+    ThreadChange, UsageSource, WaitSource,
 };
 use super::thread::{RemoteReading, ThreadCounters};
-use super::timeline::Timeline;
+use super::thread_time::ThreadTime;
 use crate::plan::{Plan, slot};
 use crate::sys::clock::Clock;
 
@@ -35,7 +35,7 @@ pub(super) struct Sources {
 }
 
 /// An interval that cannot be ended from memory.
-pub(super) struct Request<'a> {
+pub(super) struct ReadRequest<'a> {
     pub(super) edge: Edge,
     /// When that was found out.
     pub(super) tick: u64,
@@ -48,7 +48,7 @@ pub(super) struct Request<'a> {
 
 /// The instants of one reading, in continuous ticks.
 #[must_use]
-pub(super) struct Reading {
+pub(super) struct ReadingTimes {
     /// Just before the software events were read, and just after.
     before: u64,
     after: u64,
@@ -56,7 +56,7 @@ pub(super) struct Reading {
     resume: Option<u64>,
     /// The program's time at the end of the interval.
     program_time: u64,
-    change: Change,
+    change: ThreadChange,
 }
 
 impl Sources {
@@ -91,28 +91,32 @@ impl Sources {
     /// Reads every source that needs it, and leaves the interval's cost in [`Sources::charges`].
     ///
     /// Software events are read first on entry and last on exit, so that they enclose the groups.
-    pub(super) fn read(&mut self, request: Request, timeline: &mut Timeline) -> Reading {
-        let Request {
+    pub(super) fn read(
+        &mut self,
+        request: ReadRequest,
+        thread_time: &mut ThreadTime,
+    ) -> ReadingTimes {
+        let ReadRequest {
             edge,
             mut tick,
             progress,
             is_charged,
             remote,
         } = request;
-        let start: u64 = timeline.start();
-        let start_time: u64 = timeline.program_time_at(timeline.last_tick());
+        let start: u64 = thread_time.start();
+        let start_time: u64 = thread_time.program_time_at(thread_time.last_tick());
         let mut interval = Interval {
             plan: self.plan,
             counters: &self.counters,
-            clock: timeline.clock,
+            clock: thread_time.clock,
             remote,
             origin: self.position.location(),
             origin_cpu: self.position.cpu(),
             wall_ticks: 0,
-            earlier_ticks: timeline.earlier_ticks(),
-            earlier_are_certain: timeline.has_run_since_reading(),
-            register_ticks: self.groups.registers.ticks_since(timeline.last_tick()),
-            change: Change::MaybeSwitched,
+            earlier_ticks: thread_time.earlier_ticks(),
+            earlier_are_certain: thread_time.has_run_since_reading(),
+            register_ticks: self.groups.registers.ticks_since(thread_time.last_tick()),
+            change: ThreadChange::MaybeSwitched,
             reads_every_cpu: false,
             needs_exact_clocks: self.needs_exact_clocks,
         };
@@ -120,12 +124,14 @@ impl Sources {
         let reads_groups_first: bool = has_groups && edge == Edge::Exit && !progress.is_whole;
         if reads_groups_first {
             self.groups.read(&interval, edge, |at_origin| at_origin);
-            tick = timeline.clock.now();
+            tick = thread_time.clock.now();
         }
 
-        let before: u64 = remote.map_or_else(|| timeline.continuous(tick), |remote| remote.ended);
+        let before: u64 =
+            remote.map_or_else(|| thread_time.continuous(tick), |remote| remote.ended);
         interval.wall_ticks = before.saturating_sub(start);
-        let may_estimate: bool = timeline.has_been_read() && !timeline.needs_another_reading();
+        let may_estimate: bool =
+            thread_time.has_been_read() && !thread_time.needs_another_reading();
         read_software(
             &mut self.software,
             &mut self.usage,
@@ -141,7 +147,7 @@ impl Sources {
                     .note(waits.read(&interval, &self.usage));
             }
             self.position.update();
-            after = remote.map_or_else(|| timeline.now(), |remote| remote.ended);
+            after = remote.map_or_else(|| thread_time.now(), |remote| remote.ended);
         }
         let reads_groups: bool = has_groups && (!progress.is_whole || may_be_switched);
         if reads_groups {
@@ -203,7 +209,7 @@ impl Sources {
         for (_, amounts) in self.charges.list() {
             self.charged.add(amounts);
         }
-        Reading {
+        ReadingTimes {
             before,
             after,
             resume: (keeps_reading_time || remote.is_some()).then_some(end),
@@ -213,30 +219,32 @@ impl Sources {
     }
 
     /// Begins the interval that follows a reading.
-    pub(super) fn resume_after(&mut self, reading: Reading, timeline: &mut Timeline) {
-        let resume: u64 = reading.resume.unwrap_or_else(|| timeline.now());
-        timeline.resume_at(resume, reading.program_time);
+    pub(super) fn resume_after(&mut self, reading: ReadingTimes, thread_time: &mut ThreadTime) {
+        let resume: u64 = reading.resume.unwrap_or_else(|| thread_time.now());
+        thread_time.resume_at(resume, reading.program_time);
         let ended: u64 = resume.max(reading.after);
         let has_changed_again: bool = self.software.may_have_changed();
         let running_since: Option<u64> = match reading.change {
             // The page shows that the thread has run on since the kernel's clocks were read.
-            Change::MaybeSwitched if self.counters.has_software_page() && !has_changed_again => {
+            ThreadChange::MaybeSwitched
+                if self.counters.has_software_page() && !has_changed_again =>
+            {
                 Some(reading.after)
             }
-            Change::MaybeSwitched => Some(ended),
-            Change::OnlyFaults(_) | Change::NotSwitched => None,
+            ThreadChange::MaybeSwitched => Some(ended),
+            ThreadChange::OnlyFaults(_) | ThreadChange::NotSwitched => None,
         };
-        timeline.note_reading(ended, running_since);
+        thread_time.note_reading(ended, running_since);
         let in_doubt_until: u64 = match reading.change {
-            Change::OnlyFaults(_) => reading.before,
+            ThreadChange::OnlyFaults(_) => reading.before,
             _ if self.needs_exact_clocks => reading.before,
             _ => running_since.unwrap_or(resume),
         };
-        timeline.note_doubt(in_doubt_until.saturating_sub(reading.before));
+        thread_time.note_doubt(in_doubt_until.saturating_sub(reading.before));
         // The hot path for a lone group relies on its registers to show a switch, and those may
         // have been taken up after one.
         let hides_a_switch: bool = has_changed_again && !self.software.may_have_faulted();
-        if hides_a_switch || timeline.needs_another_reading() {
+        if hides_a_switch || thread_time.needs_another_reading() {
             self.software.require_reading();
         }
     }

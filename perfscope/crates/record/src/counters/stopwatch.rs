@@ -6,7 +6,7 @@ use std::sync::Arc;
 use perfscope_profile::profile::Tally;
 
 use super::amounts::{Amounts, SharedAmounts};
-use super::coverage::Failure;
+use super::coverage::ReadFailure;
 use super::meter::{Edge, Meter};
 use super::placement::Location;
 use super::tallies::Sums;
@@ -43,7 +43,7 @@ impl Stopwatch {
     }
 
     /// Why its counters have stopped, if they have.
-    pub fn failure(&self) -> Option<Failure> {
+    pub fn failure(&self) -> Option<ReadFailure> {
         self.meter.counters().coverage.failure()
     }
 

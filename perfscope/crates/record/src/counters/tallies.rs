@@ -10,14 +10,14 @@ use crate::sys::clock::Clock;
 
 /// What the two edges of one call add to a count.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Share {
+pub struct EdgeCost {
     /// To the region itself.
     pub(crate) inside: u64,
     /// To its parent's self count.
     pub(crate) outside: u64,
 }
 
-impl Share {
+impl EdgeCost {
     pub fn whole(self) -> u64 {
         self.inside.saturating_add(self.outside)
     }
@@ -27,9 +27,9 @@ impl Share {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// For a guard, on the hot path if there is one.
-    pub guard: Share,
+    pub guard: EdgeCost,
     /// For edges that are not on the hot path, such as a future's.
-    pub(crate) general: Share,
+    pub(crate) general: EdgeCost,
     /// How much more than a guard's a context's edges add to its region, where there is a hot path.
     pub(crate) visit: u64,
     /// For a `measure` of nothing.
@@ -41,7 +41,7 @@ pub struct Cost {
 /// The library's own cost, as measured in this process for one way of reading the counters.
 #[derive(Debug, Default)]
 pub struct Calibration {
-    pub wall_ns: Share,
+    pub wall_ns: EdgeCost,
     /// For a stopped call that takes a shortcut, where there can be such.
     pub(crate) stopped_ns: u64,
     pub(crate) system_call: Option<SystemCall>,

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::coverage::{Coverage, Failure};
+use super::coverage::{Coverage, ReadFailure};
 use super::group::OpenGroup;
 use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
@@ -236,15 +236,15 @@ impl ThreadCounters {
 
     /// Why a software group gave no reading.
     #[cold]
-    pub(super) fn why_unreadable(&self) -> Failure {
-        self.check_open().err().unwrap_or(Failure::ReadRefused)
+    pub(super) fn why_unreadable(&self) -> ReadFailure {
+        self.check_open().err().unwrap_or(ReadFailure::ReadRefused)
     }
 
-    fn check_open(&self) -> Result<(), Failure> {
+    fn check_open(&self) -> Result<(), ReadFailure> {
         self.all_groups()
             .all(OpenGroup::is_open)
             .then_some(())
-            .ok_or(Failure::Closed)
+            .ok_or(ReadFailure::Closed)
     }
 
     /// Finds out, from any thread, whether the program has closed a descriptor. The thread itself

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use perfscope_profile::error::{Error, ErrorKind};
 use perfscope_profile::output::parse_destinations;
 
-use super::startup::Choice;
+use super::startup::ResolvedConfig;
 use crate::config::{Config, check_budget, check_interval, check_slowest, parse_globs};
 use crate::record::this_thread;
 
@@ -69,7 +69,7 @@ impl Config {
     }
 
     fn mistakes(&self) -> Vec<String> {
-        let choice = Choice::of(self);
+        let choice = ResolvedConfig::of(self);
         let mut mistakes: Vec<String> = (choice.wanted.problems.iter())
             .map(|problem| {
                 let method: &str = problem.setting.trim_start_matches("PERFSCOPE_");

@@ -10,7 +10,7 @@ use perfscope_profile::profile::Profile;
 use super::{Generation, Session, Startup};
 use crate::record::this_thread;
 use crate::sys::panics::contain;
-use crate::sys::rehearsal::{self, Outcome};
+use crate::sys::rehearsal::{self, RehearsalResult};
 use crate::sys::sampling::own_thread;
 use crate::sys::threads;
 use crate::sys::{descriptors, signal};
@@ -112,10 +112,10 @@ impl Session {
     /// Delivers the files and then the table, each only once a copy of the process has made it.
     fn deliver_what_is_safe(&self, is_memory_short: bool) {
         let hazard = |work: &dyn Fn(), no_room: &'static str| match rehearsal::rehearse(work) {
-            Outcome::Finished => None,
-            Outcome::Died | Outcome::NotTried if is_memory_short => Some(no_room),
-            Outcome::NotTried => None,
-            Outcome::Died | Outcome::Stuck => Some(LOCKED),
+            RehearsalResult::Finished => None,
+            RehearsalResult::Died | RehearsalResult::NotTried if is_memory_short => Some(no_room),
+            RehearsalResult::NotTried => None,
+            RehearsalResult::Died | RehearsalResult::Stuck => Some(LOCKED),
         };
         let destinations = || self.startup.own_destinations();
         let files = || destinations().filter_map(Destination::file);

@@ -37,7 +37,7 @@ pub(crate) struct Startup {
 }
 
 /// The events and metrics that a configuration asks for.
-pub(super) struct Choice {
+pub(super) struct ResolvedConfig {
     pub(super) machine: Machine,
     pub(super) wanted: Wanted,
     table_warnings: Vec<String>,
@@ -124,13 +124,13 @@ impl Startup {
     }
 }
 
-impl Choice {
-    pub(super) fn of(config: &Config) -> Choice {
+impl ResolvedConfig {
+    pub(super) fn of(config: &Config) -> ResolvedConfig {
         let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
         let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
         let request = Request::of(config, callgrind::attach());
         let wanted: Wanted = plan::wanted(&request, &machine, &resolver);
-        Choice {
+        ResolvedConfig {
             machine,
             wanted,
             table_warnings: resolver.take_warnings(),
@@ -143,11 +143,11 @@ impl Setup {
     /// in the events and metrics, which are left out.
     pub fn from_config(config: &Config) -> (Setup, Mistakes) {
         let clock = Clock::calibrate();
-        let Choice {
+        let ResolvedConfig {
             machine,
             wanted,
             table_warnings,
-        } = Choice::of(config);
+        } = ResolvedConfig::of(config);
         let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config);
         let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
         let setup = Setup {

@@ -16,7 +16,7 @@ use perfscope_events::tables::MachineEvents;
 const MOST_COUNTERS: usize = 12;
 
 /// One copy of an event.
-pub(super) struct Member {
+pub(super) struct DraftMember {
     pub(super) id: EventId,
     pub(super) name: String,
     pub(super) event: Result<Event, Reason>,
@@ -33,12 +33,12 @@ pub(super) enum Bond {
     Strict,
 }
 
-pub(super) struct Group {
-    pub(super) members: Vec<Member>,
+pub(super) struct DraftGroup {
+    pub(super) members: Vec<DraftMember>,
     pub(super) bond: Bond,
 }
 
-impl Group {
+impl DraftGroup {
     fn ids(&self) -> impl Iterator<Item = EventId> {
         self.members.iter().map(|member| member.id)
     }
@@ -48,9 +48,9 @@ impl Group {
     }
 }
 
-pub(super) struct Layout<'a> {
+pub(super) struct GroupLayout<'a> {
     pub(super) events: MachineEvents<'a>,
-    pub(super) groups: Vec<Group>,
+    pub(super) groups: Vec<DraftGroup>,
     /// Every event that has a copy.
     placed: BTreeSet<EventId>,
     added: usize,
@@ -58,7 +58,7 @@ pub(super) struct Layout<'a> {
     capacity: usize,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> GroupLayout<'a> {
     pub(super) fn new(events: MachineEvents<'a>, machine: &Machine) -> Self {
         let has_six = match machine.cpu_id() {
             Some(CpuId::X86 { vendor, .. }) => vendor == "AuthenticAMD",
@@ -82,18 +82,18 @@ impl<'a> Layout<'a> {
 
     pub(super) fn add_group(&mut self, members: Vec<(String, Result<Event, Reason>)>, bond: Bond) {
         let member = |(name, event)| self.member(name, event);
-        let members: Vec<Member> = members.into_iter().map(member).collect();
+        let members: Vec<DraftMember> = members.into_iter().map(member).collect();
         if !members.is_empty() {
-            self.groups.push(Group { members, bond });
+            self.groups.push(DraftGroup { members, bond });
         }
     }
 
-    fn member(&mut self, name: String, event: Result<Event, Reason>) -> Member {
+    fn member(&mut self, name: String, event: Result<Event, Reason>) -> DraftMember {
         let id = self.events.identify(&name, &event);
         self.placed.insert(id);
         let order = self.added;
         self.added += 1;
-        Member {
+        DraftMember {
             id,
             name,
             event,
@@ -101,7 +101,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn new_copy(&mut self, id: EventId) -> Option<Member> {
+    fn new_copy(&mut self, id: EventId) -> Option<DraftMember> {
         let (name, event) = self.events.get(id)?.clone();
         Some(self.member(name, event))
     }
@@ -115,7 +115,7 @@ impl<'a> Layout<'a> {
                 if !self.placed.contains(&id) {
                     let members = Vec::from_iter(self.new_copy(id));
                     let bond = Bond::Open;
-                    self.groups.push(Group { members, bond });
+                    self.groups.push(DraftGroup { members, bond });
                 }
             }
             let ids = demand.events.iter().copied();
@@ -156,7 +156,7 @@ impl<'a> Layout<'a> {
             cost if cost <= self.capacity => self.capacity,
             _ => MOST_COUNTERS,
         };
-        let is_served = |group: &Group| {
+        let is_served = |group: &DraftGroup| {
             ids.iter().all(|&id| group.holds(id))
                 && (group.bond != Bond::Open || self.cost(&group.ids().collect()) <= limit)
         };
@@ -166,7 +166,7 @@ impl<'a> Layout<'a> {
 
         let overlapping = (self.groups.iter().enumerate())
             .filter(|(_, group)| group.bond == Bond::Open && ids.iter().any(|&id| group.holds(id)));
-        let mut candidates: Vec<(usize, &Group)> = overlapping.collect();
+        let mut candidates: Vec<(usize, &DraftGroup)> = overlapping.collect();
         // Single events cost nothing extra. Of the rest, prefer those that save the most copies.
         candidates.sort_by_key(|(_, group)| {
             let shared = group.ids().filter(|id| ids.contains(id)).count();
@@ -195,7 +195,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Makes one group of the given ones, which ascend, and of these members, in the place of the first.
-    fn merge(&mut self, indices: &[usize], mut members: Vec<Member>) {
+    fn merge(&mut self, indices: &[usize], mut members: Vec<DraftMember>) {
         for &index in indices.iter().rev() {
             if index < self.groups.len() {
                 members.append(&mut self.groups.remove(index).members);
@@ -204,7 +204,7 @@ impl<'a> Layout<'a> {
         members.sort_by_key(|member| member.order);
         let place = indices.first().copied().unwrap_or(usize::MAX);
         let bond = Bond::Open;
-        (self.groups).insert(place.min(self.groups.len()), Group { members, bond });
+        (self.groups).insert(place.min(self.groups.len()), DraftGroup { members, bond });
     }
 
     /// The `slots` event that must lead this one, if it is one of Intel's top-down events.
@@ -220,7 +220,7 @@ impl<'a> Layout<'a> {
     fn gather_topdown(&mut self) {
         let mut index = 0;
         while let Some(group) = self.groups.get(index) {
-            let slots_of = |group: &Group| match group.members.as_slice() {
+            let slots_of = |group: &DraftGroup| match group.members.as_slice() {
                 [only] if group.bond == Bond::Open => self.slots_for(only.id),
                 _ => None,
             };
@@ -257,7 +257,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn new_slots(&mut self, encoding: Encoding) -> Member {
+    fn new_slots(&mut self, encoding: Encoding) -> DraftMember {
         let name = match (&encoding.pmu, &encoding.cpus) {
             (Some(pmu), Some(_)) => format!("{pmu}/slots/"),
             _ => "slots".to_owned(),
@@ -273,7 +273,7 @@ impl<'a> Layout<'a> {
 }
 
 /// The kernel takes `pinned` and `exclusive` only from a group's leader.
-fn hand_over_leadership(former: &mut Member, leader: &mut Member) {
+fn hand_over_leadership(former: &mut DraftMember, leader: &mut DraftMember) {
     let (Ok(former), Ok(leader)) = (&mut former.event, &mut leader.event) else {
         return;
     };

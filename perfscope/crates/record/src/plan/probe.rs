@@ -3,7 +3,7 @@
 use std::io;
 
 use super::planned::{PlannedCounter, UsageField};
-use crate::sys::callgrind::Layout;
+use crate::sys::callgrind::StatusLayout;
 use crate::sys::perf::{Attributes, Descriptor};
 
 /// Each question is about the calling thread.
@@ -25,7 +25,7 @@ pub(crate) trait Probe {
     /// Whether the program's allocations are counted.
     fn has_allocator(&self) -> bool;
     /// What the simulator counts, if it counts a loop of known length.
-    fn check_simulator(&self) -> Option<&'static Layout>;
+    fn check_simulator(&self) -> Option<&'static StatusLayout>;
 }
 
 /// What it took to read all of one group.

@@ -6,7 +6,7 @@ use perfscope_events::reason::{Cause, Reason};
 use super::fit::Fitter;
 use super::planned::{Part, Plan, Source};
 use super::wanted::Wanted;
-use crate::sys::callgrind::{COLUMNS, Layout};
+use crate::sys::callgrind::{COLUMNS, StatusLayout};
 
 /// Each event as the sum of some of Callgrind's columns.
 const EVENTS: [(&str, &[&str]); 17] = [
@@ -70,7 +70,7 @@ impl Fitter<'_> {
     pub(super) fn finish_simulated(mut self, wanted: &Wanted) -> Plan {
         self.plan.simulator_slots = Some(self.plan.slot_count);
         self.plan.slot_count += COLUMNS.len();
-        let layout: Option<&'static Layout> = self.probe.check_simulator();
+        let layout: Option<&'static StatusLayout> = self.probe.check_simulator();
         for (index, wanted) in wanted.events.iter().enumerate() {
             if let Ok(event) = &wanted.event
                 && let Err(reason) = self.add_simulated(index, event, layout)
@@ -86,7 +86,7 @@ impl Fitter<'_> {
         &mut self,
         index: usize,
         event: &Event,
-        layout: Option<&Layout>,
+        layout: Option<&StatusLayout>,
     ) -> Result<(), Reason> {
         if let [encoding] = &event.encodings[..]
             && encoding.class == Class::Allocation
@@ -98,7 +98,7 @@ impl Fitter<'_> {
         (planned.info.simulated, planned.info.user_only) = (true, true);
         planned.is_repeatable = names.iter().all(|name| REPEATABLE.contains(name));
 
-        let layout: &Layout = layout.ok_or_else(failed_check)?;
+        let layout: &StatusLayout = layout.ok_or_else(failed_check)?;
         let columns = (0..COLUMNS.len()).filter(|&at| names.contains(&COLUMNS[at]));
         if !columns.clone().all(|at| layout.has(at)) {
             return Err(Reason::unsupported("the caches were not simulated")

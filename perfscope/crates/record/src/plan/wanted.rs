@@ -5,12 +5,13 @@ use std::path::Path;
 use perfscope_events::event::{Event, EventError, defaults, is_instructions, wait};
 use perfscope_events::machine::Machine;
 use perfscope_events::metric::{
-    CountOrigin, ExistingCounts, MachineFacts, MetricSet, Mistake, Origin, Selection, UniqueKeys,
+    CountOrigin, DefinitionSource, ExistingCounts, MachineFacts, MetricSelection, MetricSet,
+    Mistake, UniqueKeys,
 };
 use perfscope_events::reason::Reason;
 use perfscope_events::tables::{MachineEvents, MetricFile, Resolver, catalog, summarize};
 
-use super::layout::{Bond, Layout, Member};
+use super::layout::{Bond, DraftMember, GroupLayout};
 use crate::config::Config;
 use crate::sys::allocations;
 
@@ -95,17 +96,17 @@ impl IntoIterator for Mistakes {
 }
 
 pub fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Wanted {
-    let mut layout = Layout::new(MachineEvents::new(resolver), machine);
+    let mut layout = GroupLayout::new(MachineEvents::new(resolver), machine);
     let in_events = add_chosen_events(&mut layout, request, resolver);
 
     let file = (request.metrics_file.map(MetricFile::read)).unwrap_or_default();
     let facts = MachineFacts::of(machine, request.system_wide);
     let catalog = catalog(facts, file.definitions, Some(resolver));
-    let mut selection = Selection::new(&catalog);
+    let mut selection = MetricSelection::new(&catalog);
     match request.metrics {
         Some(list) => selection.add_list(list, &mut layout.events),
         None => {
-            selection.add_all(Origin::User, &mut layout.events);
+            selection.add_all(DefinitionSource::User, &mut layout.events);
             selection.add_allowed(&mut chosen_counts(&layout, machine));
         }
     }
@@ -138,18 +139,22 @@ pub(crate) fn each_alone(
     machine: &Machine,
     resolver: &Resolver,
 ) -> Wanted {
-    let mut layout = Layout::new(MachineEvents::new(resolver), machine);
+    let mut layout = GroupLayout::new(MachineEvents::new(resolver), machine);
     for (position, event) in events.into_iter().enumerate() {
         layout.add_group(Vec::from([(position.to_string(), event)]), Bond::Weak);
     }
     // This gives top-down events the `slots` that they cannot open without.
     layout.satisfy(std::iter::empty());
     let no_metrics = catalog(MachineFacts::default(), Vec::new(), None);
-    number(layout, &Selection::new(&no_metrics))
+    number(layout, &MetricSelection::new(&no_metrics))
 }
 
 /// Returns the mistakes in the list, whose events are left out.
-fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver) -> Vec<String> {
+fn add_chosen_events(
+    layout: &mut GroupLayout,
+    request: &Request,
+    resolver: &Resolver,
+) -> Vec<String> {
     let default: String = match request.is_simulated {
         true => defaults::SIMULATED.join(","),
         false => defaults::SOFTWARE.join(","),
@@ -176,7 +181,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
             bond,
         );
     }
-    let mut add = |layout: &mut Layout, names: &[&str]| {
+    let mut add = |layout: &mut GroupLayout, names: &[&str]| {
         let events = names
             .iter()
             .map(|&name| (name.to_owned(), resolver.event(name)));
@@ -202,7 +207,7 @@ fn add_chosen_events(layout: &mut Layout, request: &Request, resolver: &Resolver
     mistakes
 }
 
-fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
+fn chosen_counts(layout: &GroupLayout, machine: &Machine) -> ExistingCounts {
     let mut counts = ExistingCounts::new(machine.is_hybrid());
     for member in layout.groups.iter().flat_map(|group| &group.members) {
         let found = layout.events.found(member.id);
@@ -212,7 +217,7 @@ fn chosen_counts(layout: &Layout, machine: &Machine) -> ExistingCounts {
 }
 
 /// The letters that limit what a member counts, those of its group included.
-fn modifiers_of(member: &Member) -> String {
+fn modifiers_of(member: &DraftMember) -> String {
     let events = member.event.iter();
     let Some(encoding) = events.flat_map(|event| &event.encodings).next() else {
         return String::new();
@@ -229,7 +234,7 @@ fn modifiers_of(member: &Member) -> String {
 }
 
 /// Gives each copy its key and position, and binds the metrics to them.
-fn number(layout: Layout, selection: &Selection) -> Wanted {
+fn number(layout: GroupLayout, selection: &MetricSelection) -> Wanted {
     let mut wanted = Wanted::default();
     let mut members = Vec::new();
     for (index, group) in layout.groups.into_iter().enumerate() {

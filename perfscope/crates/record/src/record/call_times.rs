@@ -24,14 +24,14 @@ const MOST_CALLS: u16 = (1 << CALLS_BITS) - 1;
 
 /// The calls in every bucket.
 #[derive(Debug)]
-pub(super) struct Table([Word; BUCKETS]);
+pub(super) struct BucketCounts([Word; BUCKETS]);
 
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct CallTimes {
     shortest: Word,
     longest: Word,
-    table: OnceBox<Table>,
+    table: OnceBox<BucketCounts>,
     /// The calls from before there was a table. Entries that are not in use are 0, and come last.
     list: [AtomicU16; 12],
 }
@@ -49,13 +49,13 @@ impl CallTimes {
     }
 
     #[inline(always)]
-    pub(super) fn table(&self) -> Option<&Table> {
+    pub(super) fn table(&self) -> Option<&BucketCounts> {
         self.table.get()
     }
 
     pub(super) fn add_table(&self) {
         self.table.get_or_init(|| {
-            let table = Box::new(Table(std::array::from_fn(|_| Word::default())));
+            let table = Box::new(BucketCounts(std::array::from_fn(|_| Word::default())));
             Word::touch(&table.0);
             table
         });
@@ -69,14 +69,14 @@ impl CallTimes {
 
     /// `table` is this node's, if it has one. False if only the extremes had room for the call.
     #[inline(always)]
-    pub(super) fn record(&self, ticks: u64, table: Option<&Table>) -> bool {
+    pub(super) fn record(&self, ticks: u64, table: Option<&BucketCounts>) -> bool {
         let (shortest, longest): (u64, u64) = (self.shortest.get(), self.longest.get());
         if !(shortest..=longest).contains(&ticks) {
             rarely();
             self.shortest.set(shortest.min(ticks));
             self.longest.set(longest.max(ticks));
         }
-        let Some(Table(buckets)) = table else {
+        let Some(BucketCounts(buckets)) = table else {
             return self.add_to_list(bucket_of(ticks) as u16);
         };
         buckets[bucket_of(ticks)].add(1);
@@ -119,7 +119,7 @@ impl CallTimes {
                 histogram.record(clock.to_ns(ticks), calls);
             }
         };
-        if let Some(Table(buckets)) = self.table() {
+        if let Some(BucketCounts(buckets)) = self.table() {
             (bucket_of(shortest)..=bucket_of(longest)).for_each(|at| add(at, buckets[at].get()));
         }
         for entry in self.list.iter().map(|entry| entry.load(Relaxed)) {

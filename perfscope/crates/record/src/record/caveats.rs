@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::names::Path;
 use super::node::Flags;
-use crate::counters::{Failure, Gaps};
+use crate::counters::{Gaps, ReadFailure};
 
 /// How many regions a warning names.
 const NAMED_REGIONS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Caveat {
-    Failed(Failure),
+    Failed(ReadFailure),
     Torn,
     SpansReset,
     NotSimulated,
@@ -25,7 +25,13 @@ enum Caveat {
 pub(super) struct Caveats(BTreeSet<(Caveat, Arc<str>)>);
 
 impl Caveats {
-    pub(super) fn note(&mut self, path: &Path, flags: Flags, gaps: Gaps, failure: Option<Failure>) {
+    pub(super) fn note(
+        &mut self,
+        path: &Path,
+        flags: Flags,
+        gaps: Gaps,
+        failure: Option<ReadFailure>,
+    ) {
         let caveats = [
             failure.map(Caveat::Failed),
             gaps.has(Gaps::TORN).then_some(Caveat::Torn),

@@ -5,18 +5,18 @@
 //! of an empty region.
 
 use super::node::Node;
-use super::stack::Kind;
+use super::stack::FrameKind;
 
 /// Where a key leads, and what kind of call going there is.
 #[derive(Clone, Copy)]
 pub(super) struct Child<'nodes> {
     pub(super) node: &'nodes Node,
-    pub(super) kind: Kind,
+    pub(super) kind: FrameKind,
 }
 
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
-struct Entry<'nodes> {
+struct ChildSlot<'nodes> {
     parent: usize,
     key: usize,
     child: Child<'nodes>,
@@ -28,7 +28,7 @@ const VACANT: usize = usize::MAX;
 #[repr(C)]
 pub(super) struct Children<'nodes> {
     /// A power of two in length, and at most half full.
-    entries: Box<[Entry<'nodes>]>,
+    entries: Box<[ChildSlot<'nodes>]>,
     /// A field, because Arm takes four instructions to make such a constant and one to load it.
     multiplier: u64,
     len: usize,
@@ -51,7 +51,7 @@ impl<'nodes> Children<'nodes> {
     pub(super) fn get<K>(&self, parent: &Node, key: &K) -> Option<Child<'nodes>> {
         let (parent, key): (usize, usize) = (address(parent), address(key));
         let mut position: usize = self.home(parent, key);
-        let mut entry: &Entry = self.entries.get(position & self.mask())?;
+        let mut entry: &ChildSlot = self.entries.get(position & self.mask())?;
         while (entry.parent, entry.key) != (parent, key) {
             position += 1;
             entry = self
@@ -64,18 +64,20 @@ impl<'nodes> Children<'nodes> {
 
     /// Gives the calls of nodes that have just been stopped their kind.
     pub(super) fn mark_stopped(&mut self) {
-        for Entry { child, .. } in &mut self.entries {
-            if matches!(child.kind, Kind::Call | Kind::Recursion) && child.node.is_stopped() {
-                child.kind = Kind::NewlyStopped;
+        for ChildSlot { child, .. } in &mut self.entries {
+            if matches!(child.kind, FrameKind::Call | FrameKind::Recursion)
+                && child.node.is_stopped()
+            {
+                child.kind = FrameKind::NewlyStopped;
             }
         }
     }
 
-    pub(super) fn set_kind<K>(&mut self, parent: &Node, key: &K, kind: Kind) {
+    pub(super) fn set_kind<K>(&mut self, parent: &Node, key: &K, kind: FrameKind) {
         let (parent, key): (usize, usize) = (address(parent), address(key));
         let (home, mask): (usize, usize) = (self.home(parent, key), self.mask());
         for position in (home..).take(self.entries.len()) {
-            let entry: &mut Entry = &mut self.entries[position & mask];
+            let entry: &mut ChildSlot = &mut self.entries[position & mask];
             if (entry.parent, entry.key) == (parent, key) {
                 entry.child.kind = kind;
                 return;
@@ -85,7 +87,7 @@ impl<'nodes> Children<'nodes> {
 
     /// The key must not be in the table.
     pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, child: Child<'nodes>) {
-        let entry = Entry {
+        let entry = ChildSlot {
             parent: address(parent),
             key: address(key),
             child,
@@ -93,13 +95,13 @@ impl<'nodes> Children<'nodes> {
         self.len += 1;
         if self.len * 2 > self.entries.len() {
             let larger = vec![
-                Entry {
+                ChildSlot {
                     parent: VACANT,
                     ..entry
                 };
                 (self.entries.len() * 2).max(16)
             ];
-            let old: Box<[Entry]> = std::mem::replace(&mut self.entries, larger.into());
+            let old: Box<[ChildSlot]> = std::mem::replace(&mut self.entries, larger.into());
             old.iter().for_each(|entry| self.put(*entry));
         }
         self.put(entry);
@@ -107,7 +109,7 @@ impl<'nodes> Children<'nodes> {
 
     /// The newest entry takes its own place and moves the others along. It is the likeliest to be
     /// an inner loop's, whose lookup then has exactly the instructions that are compensated for.
-    fn put(&mut self, mut entry: Entry<'nodes>) {
+    fn put(&mut self, mut entry: ChildSlot<'nodes>) {
         let (mut position, mask): (usize, usize) =
             (self.home(entry.parent, entry.key), self.mask());
         while entry.parent != VACANT

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap as HashMap;
 
 use super::caveats::Caveats;
 use super::names::Path;
-use super::node::{Figures, Flags, Node};
+use super::node::{Flags, Node, NodeFigures};
 use super::recording::Setup;
 use super::store::NodeStore;
 use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
@@ -30,7 +30,7 @@ struct Draft {
 }
 
 /// A path's share of one thread at one location, before scaling.
-struct Share {
+struct PathShare {
     draft: Draft,
     sums: Split<Sums>,
     flags: Flags,
@@ -60,9 +60,9 @@ impl Draft {
     }
 }
 
-impl Share {
-    fn blank() -> Share {
-        Share {
+impl PathShare {
+    fn blank() -> PathShare {
+        PathShare {
             draft: Draft::blank(),
             sums: Split::default(),
             flags: Flags::default(),
@@ -84,7 +84,7 @@ impl Share {
 impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
         // By depth, so that each level can be added to the one above it in a single pass.
-        let mut levels: Vec<HashMap<(&'static Path, Location), Share>> = Vec::new();
+        let mut levels: Vec<HashMap<(&'static Path, Location), PathShare>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
             let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
@@ -98,7 +98,7 @@ impl Collected {
             }
             let sum = levels[path.depth - 1]
                 .entry((path, node.location))
-                .or_insert_with(Share::blank);
+                .or_insert_with(PathShare::blank);
             sum.draft.add(&share.draft);
             sum.sums.own.add(&share.sums.own);
             sum.sums.total.add(&share.sums.total);
@@ -106,7 +106,9 @@ impl Collected {
         while let Some(level) = levels.pop() {
             for ((path, location), share) in level {
                 if let (Some(parent), Some(above)) = (path.parent, levels.last_mut()) {
-                    let parent = above.entry((parent, location)).or_insert_with(Share::blank);
+                    let parent = above
+                        .entry((parent, location))
+                        .or_insert_with(PathShare::blank);
                     parent.sums.total.add(&share.sums.total);
                 }
                 self.add_share(path, location, share, thread, setup);
@@ -118,11 +120,11 @@ impl Collected {
         &mut self,
         path: &'static Path,
         location: Location,
-        share: Share,
+        share: PathShare,
         thread: &ThreadView,
         setup: &Setup,
     ) {
-        let Share {
+        let PathShare {
             mut draft, sums, ..
         } = share;
         let plan = &setup.plan;
@@ -159,11 +161,11 @@ impl Collected {
         // One group keeps each path's balance, so that ended threads leave no entries behind.
         let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::default();
         for ((path, place), draft) in self.drafts.drain() {
-            let figures = Figures {
+            let figures = NodeFigures {
                 calls: draft.row.calls,
                 closed: draft.closed,
                 carried: draft.carried,
-                ..Figures::default()
+                ..NodeFigures::default()
             };
             let carried: i64 = figures.after_reset().carried;
             if carried != 0 {
@@ -226,11 +228,11 @@ impl Collected {
 }
 
 /// Each node's own figures, and its total wall time.
-fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Share)> {
+fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, PathShare)> {
     let mut amounts = Amounts::zero(setup.plan.slot_count);
     let read = |node: &'a Node| {
-        let mut share = Share::blank();
-        let mut figures: Figures = node.read(&mut amounts);
+        let mut share = PathShare::blank();
+        let mut figures: NodeFigures = node.read(&mut amounts);
         if thread.awaits_reset {
             figures = figures.after_reset();
         } else {
@@ -271,7 +273,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Shar
         }
         (node, share)
     };
-    let mut nodes: Vec<(&Node, Share)> = thread.nodes.iter().map(read).collect();
+    let mut nodes: Vec<(&Node, PathShare)> = thread.nodes.iter().map(read).collect();
     for position in (0..nodes.len()).rev() {
         let (node, share) = &mut nodes[position];
         let row: &mut Row = &mut share.draft.row;

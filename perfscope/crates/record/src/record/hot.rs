@@ -4,12 +4,12 @@
 //! code in [`super::recorder`]. After changing one, run the `overhead` benchmark and the guest's
 //! `cost` test.
 
-use super::call_times::Table;
+use super::call_times::BucketCounts;
 use super::children::Child;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::site::Site;
-use super::stack::{Frame, Kind, Stack, Token};
+use super::stack::{Frame, FrameKind, Stack, Token};
 use crate::counters::Meter;
 
 impl<'nodes> Recorder<'nodes> {
@@ -55,7 +55,7 @@ impl<'nodes> Recorder<'nodes> {
     pub(super) fn push_after(
         &mut self,
         node: &'nodes Node,
-        kind: Kind,
+        kind: FrameKind,
         end_interval: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
     ) -> Option<Token> {
         let resume: &Node = self.current;
@@ -114,7 +114,7 @@ fn usual_exit<'a, 'nodes>(
     stack: &'a Stack<'nodes>,
     current: &'nodes Node,
     token: Token,
-) -> Option<(usize, &'a Frame<'nodes>, Option<&'nodes Table>)> {
+) -> Option<(usize, &'a Frame<'nodes>, Option<&'nodes BucketCounts>)> {
     let (depth, frame): (usize, &Frame) = stack.top_if(token)?;
     if !std::ptr::eq(frame.node, current) {
         return None;

@@ -3,7 +3,7 @@
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::node::{Figures, Node};
+use super::node::{Node, NodeFigures};
 use super::reset::{NodesEpoch, Resets};
 use crate::counters::{Amounts, Location};
 
@@ -21,7 +21,7 @@ fn amounts(each: u64) -> Amounts {
 }
 
 /// Reads `node` while another thread runs `write`, and again afterwards.
-fn read_during(node: Arc<Node>, write: fn(&Node)) -> [(Figures, Amounts); 2] {
+fn read_during(node: Arc<Node>, write: fn(&Node)) -> [(NodeFigures, Amounts); 2] {
     let read = || {
         let mut amounts = Amounts::zero(2);
         (node.read(&mut amounts), amounts)

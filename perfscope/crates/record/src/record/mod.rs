@@ -53,4 +53,4 @@ pub use site::Site;
 #[cfg(feature = "tracing")]
 pub use spans::{Parent, SpanRegion};
 pub use stack::Token;
-pub use task::{Outcome, Task};
+pub use task::{PollOutcome, Task};

@@ -12,7 +12,7 @@ use perfscope_events::suggest::did_you_mean;
 use super::recording::Setup;
 use super::site::{Site, SpanSource};
 use super::text::start_within;
-use crate::config::Glob;
+use crate::config::SkipGlob;
 
 pub(super) const MAX_NAMES: usize = 25_000;
 pub(super) const MAX_PATHS: usize = 50_000;
@@ -91,7 +91,7 @@ pub(super) struct Names {
     pub(super) overflow: &'static Name,
     /// The library's own names and paths, which are not counted against the limits.
     own_entries: usize,
-    skip: &'static [Glob],
+    skip: &'static [SkipGlob],
     /// The spans of the counted functions that have been entered.
     spans_of_functions: RwLock<Vec<SpanSource>>,
     has_overflowed: AtomicBool,
@@ -212,7 +212,7 @@ impl Names {
     }
 
     fn unmatched_globs(&self) -> Vec<String> {
-        let describe = |glob: &Glob| {
+        let describe = |glob: &SkipGlob| {
             let (glob, names) = (glob.as_str(), self.names.read());
             let ending: String = format!("::{glob}");
             let advice: String = match names.keys().any(|name| name.ends_with(&ending)) {

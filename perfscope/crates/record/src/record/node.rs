@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::call_times::{CallTimes, Table};
+use super::call_times::{BucketCounts, CallTimes};
 use super::names::Path;
-use super::polls::Polls;
+use super::polls::NodePolls;
 use super::shortcuts::Shortcuts;
 use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Unmeasured, Word};
 
@@ -24,7 +24,7 @@ pub(super) struct Node {
     pub(super) shortcuts: OnceBox<Shortcuts>,
     pub(super) call_times: CallTimes,
     /// Only the node of a future or a span has these.
-    pub(super) polls: OnceBox<Polls>,
+    pub(super) polls: OnceBox<NodePolls>,
     /// Calls that were open at the last reset. It is signed, since a future that began on one
     /// thread can end on another.
     carried: Word,
@@ -71,7 +71,7 @@ impl Flags {
 
 /// A node's figures at one instant.
 #[derive(Debug, Default)]
-pub(super) struct Figures {
+pub(super) struct NodeFigures {
     pub(super) calls: u64,
     pub(super) closed: u64,
     pub(super) unmeasured: Unmeasured,
@@ -80,14 +80,14 @@ pub(super) struct Figures {
     pub(super) items: Option<u64>,
     pub(super) flags: Flags,
     pub(super) call_range: Option<(u64, u64)>,
-    /// As [`Polls::words`].
+    /// As [`NodePolls::words`].
     pub(super) polls: Option<[u64; 4]>,
 }
 
-impl Figures {
+impl NodeFigures {
     /// What a reset leaves: the calls that are still open, and later ones that took a shortcut.
-    pub(super) fn after_reset(&self) -> Figures {
-        Figures {
+    pub(super) fn after_reset(&self) -> NodeFigures {
+        NodeFigures {
             carried: self
                 .carried
                 .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
@@ -95,7 +95,7 @@ impl Figures {
             // The reset has dealt with these itself.
             calls: self.unmeasured.shortcuts,
             closed: self.unmeasured.shortcuts,
-            ..Figures::default()
+            ..NodeFigures::default()
         }
     }
 }
@@ -161,7 +161,7 @@ impl Node {
     /// `ticks` is its time, if that belongs in the percentiles. `table` is this node's, which the
     /// hot path has looked up already.
     #[inline(always)]
-    pub(super) fn close_call(&self, ticks: Option<u64>, table: Option<&Table>) {
+    pub(super) fn close_call(&self, ticks: Option<u64>, table: Option<&BucketCounts>) {
         self.closed.add(1);
         if let Some(ticks) = ticks
             && !self.call_times.record(ticks, table)
@@ -209,8 +209,8 @@ impl Node {
     }
 
     /// Reads the node whole, from any thread.
-    pub(super) fn read(&self, amounts: &mut Amounts) -> Figures {
-        let outcome: Result<Figures, Figures> = self.amounts.read(|| {
+    pub(super) fn read(&self, amounts: &mut Amounts) -> NodeFigures {
+        let outcome: Result<NodeFigures, NodeFigures> = self.amounts.read(|| {
             self.amounts.copy_to(amounts);
             amounts.gaps = Gaps(self.gaps.load(Relaxed));
             self.figures()
@@ -221,13 +221,13 @@ impl Node {
         })
     }
 
-    fn figures(&self) -> Figures {
+    fn figures(&self) -> NodeFigures {
         let flags = Flags(self.flags.load(Relaxed));
         let (frames, shortcuts): (u64, u64) = (
             self.unmeasured_frames.get(),
             self.shortcuts.get().map_or(0, Shortcuts::calls_since_reset),
         );
-        Figures {
+        NodeFigures {
             calls: self.calls.get().wrapping_add(shortcuts),
             closed: self.closed.get().wrapping_add(shortcuts),
             unmeasured: Unmeasured { frames, shortcuts },
@@ -246,7 +246,7 @@ impl Node {
 
     /// Leaves the node as if it had never been entered.
     pub(super) fn forget_everything(&self) {
-        self.restart_from(Figures::default());
+        self.restart_from(NodeFigures::default());
         self.reset_shortcuts();
     }
 
@@ -255,7 +255,7 @@ impl Node {
         self.shortcuts.get().into_iter().for_each(Shortcuts::reset);
     }
 
-    fn restart_from(&self, Figures { carried, flags, .. }: Figures) {
+    fn restart_from(&self, NodeFigures { carried, flags, .. }: NodeFigures) {
         self.amounts.write(|| {
             self.amounts.clear();
             self.carried.set(carried as u64);
@@ -268,7 +268,7 @@ impl Node {
             ]
             .iter()
             .for_each(|word| word.set(0));
-            (self.polls.get().into_iter().flat_map(Polls::words)).for_each(|word| word.set(0));
+            (self.polls.get().into_iter().flat_map(NodePolls::words)).for_each(|word| word.set(0));
             self.flags.store(flags.0, Relaxed);
             self.gaps.store(0, Relaxed);
             self.call_times.clear();

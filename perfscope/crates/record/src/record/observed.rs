@@ -15,9 +15,9 @@ use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
 use super::site::Site;
-use super::stack::{Frame, Kind, Token};
-use super::task::{Outcome, Task};
-use super::timeline::{Slice, Writer};
+use super::stack::{Frame, FrameKind, Token};
+use super::task::{PollOutcome, Task};
+use super::timeline::{RecordedSlice, SliceWriter};
 use crate::counters::Amounts;
 use crate::sys::allocations;
 
@@ -32,14 +32,14 @@ const STALE: u64 = u64::MAX;
 
 pub(super) struct Observer {
     /// The first `open` are of the frames that are being observed, the outermost first.
-    starts: Vec<Start>,
+    starts: Vec<StretchStart>,
     open: usize,
     /// For each node, by its position, the ticks up to which a call is known not to be among the
     /// slowest.
     pub(super) thresholds: Vec<u64>,
     /// The threshold of a node that has none yet.
     first_threshold: u64,
-    timeline: Option<Writer>,
+    timeline: Option<SliceWriter>,
     #[expect(clippy::vec_box, reason = "each is handed to a task")]
     spare: Vec<Box<History>>,
     /// What the span that was left last had come to, for its layer to collect.
@@ -49,7 +49,7 @@ pub(super) struct Observer {
     stretch: Amounts,
 }
 
-struct Start {
+struct StretchStart {
     token: Token,
     /// The recorder's count of changes when `totals` were copied.
     changes: u64,
@@ -69,7 +69,7 @@ impl Observer {
                 open: 0,
                 thresholds: Vec::new(),
                 first_threshold: u64::MAX,
-                timeline: setup.has_timeline.then(Writer::new),
+                timeline: setup.has_timeline.then(SliceWriter::new),
                 spare: Vec::with_capacity(MAX_SPARE),
                 #[cfg(feature = "tracing")]
                 of_last_span: MaybeHistory::default(),
@@ -80,7 +80,7 @@ impl Observer {
 
     #[inline(always)]
     fn position(&self, token: Token) -> Option<usize> {
-        let open: &[Start] = self.starts.get(..self.open)?;
+        let open: &[StretchStart] = self.starts.get(..self.open)?;
         open.iter().rposition(|start| start.token == token)
     }
 
@@ -213,7 +213,7 @@ impl<'nodes> Recorder<'nodes> {
     #[cold]
     fn add_starts(&mut self) {
         let slot_count: usize = self.recording.setup.plan.slot_count;
-        let blank = || Start {
+        let blank = || StretchStart {
             token: Token::NONE,
             changes: STALE,
             tick: 0,
@@ -234,7 +234,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    fn note_start(&self, start: &mut Start) {
+    fn note_start(&self, start: &mut StretchStart) {
         self.copy_totals_to(&mut start.totals);
         start.changes = self.changes;
         (start.tick, start.program_time) = (self.meter.shared_time(), self.meter.program_time());
@@ -250,9 +250,10 @@ impl<'nodes> Recorder<'nodes> {
             return;
         };
         let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
-        let is_slow: bool = frame.kind == Kind::Call && observer.may_be_slow(frame.node, ticks);
+        let is_slow: bool =
+            frame.kind == FrameKind::Call && observer.may_be_slow(frame.node, ticks);
         if is_slow
-            || frame.kind == Kind::Poll
+            || frame.kind == FrameKind::Poll
             || observer.timeline.is_some()
             || observer.starts[position].history.0.is_some()
         {
@@ -262,7 +263,7 @@ impl<'nodes> Recorder<'nodes> {
 
     #[inline(never)]
     fn observe_notable_exit(&mut self, frame: &Frame<'nodes>, slow_ticks: Option<u64>) {
-        let is_span: bool = frame.kind == Kind::Poll && self.recording.setup.slowest > 0;
+        let is_span: bool = frame.kind == FrameKind::Poll && self.recording.setup.slowest > 0;
         let history =
             self.end_stretch(frame.node.path, frame.kind, is_span || slow_ticks.is_some());
         #[cfg(feature = "tracing")]
@@ -282,7 +283,7 @@ impl<'nodes> Recorder<'nodes> {
         &mut self,
         poll: &Frame<'nodes>,
         task: &mut Task,
-        outcome: Outcome,
+        outcome: PollOutcome,
         ticks: Option<u64>,
     ) {
         let Some(observer) = &mut self.observer else {
@@ -292,8 +293,9 @@ impl<'nodes> Recorder<'nodes> {
             return;
         };
         let slow_ticks: Option<u64> = ticks.filter(|&ticks| observer.may_be_slow(poll.node, ticks));
-        let goes_on: bool =
-            outcome == Outcome::Pending && poll.kind == Kind::Poll && observer.keeps_slowest();
+        let goes_on: bool = outcome == PollOutcome::Pending
+            && poll.kind == FrameKind::Poll
+            && observer.keeps_slowest();
         if goes_on
             || slow_ticks.is_some()
             || observer.timeline.is_some()
@@ -306,8 +308,8 @@ impl<'nodes> Recorder<'nodes> {
                 self.keep_if_slow(poll.node, ticks, began, history);
             }
             match outcome {
-                Outcome::Pending => task.history = history,
-                Outcome::Ready | Outcome::Cancelled => self.recycle(history),
+                PollOutcome::Pending => task.history = history,
+                PollOutcome::Ready | PollOutcome::Cancelled => self.recycle(history),
             }
         }
     }
@@ -319,7 +321,7 @@ impl<'nodes> Recorder<'nodes> {
         path: Option<&'static Path>,
     ) -> MaybeHistory {
         match self.observer.as_mut().and_then(|it| it.close(token)) {
-            Some(_) => self.end_stretch(path, Kind::Poll, self.recording.setup.slowest > 0),
+            Some(_) => self.end_stretch(path, FrameKind::Poll, self.recording.setup.slowest > 0),
             None => MaybeHistory::default(),
         }
     }
@@ -330,7 +332,7 @@ impl<'nodes> Recorder<'nodes> {
     fn end_stretch(
         &mut self,
         path: Option<&'static Path>,
-        kind: Kind,
+        kind: FrameKind,
         is_needed: bool,
     ) -> MaybeHistory {
         let ended: u64 = self.meter.shared_time();
@@ -350,12 +352,12 @@ impl<'nodes> Recorder<'nodes> {
             let is_full: bool =
                 (observer.timeline.as_ref().zip(path)).is_some_and(|(writer, path)| {
                     let kind: SliceKind = match kind {
-                        Kind::Poll => SliceKind::Poll,
-                        Kind::Visit => SliceKind::Context,
+                        FrameKind::Poll => SliceKind::Poll,
+                        FrameKind::Visit => SliceKind::Context,
                         _ => SliceKind::Call,
                     };
                     let label: &str = history.0.as_ref().map_or("", |it| it.label.as_str());
-                    let slice = Slice::new(path, kind, start.tick..ended, ticks);
+                    let slice = RecordedSlice::new(path, kind, start.tick..ended, ticks);
                     writer.push(slice, has_counts.then_some(stretch), label)
                 });
             (history, start.tick, ticks, has_counts, is_full)
@@ -378,7 +380,9 @@ impl<'nodes> Recorder<'nodes> {
             history.inside_ticks += ended.saturating_sub(began);
         }
         if is_full {
-            self.run_uncharged(|_, observer| observer.timeline.as_ref().map(Writer::hand_over));
+            self.run_uncharged(|_, observer| {
+                observer.timeline.as_ref().map(SliceWriter::hand_over)
+            });
         }
         history
     }

@@ -3,7 +3,7 @@
 use crate::counters::Word;
 
 #[derive(Debug, Default)]
-pub(super) struct Polls {
+pub(super) struct NodePolls {
     pub(super) count: Word,
     pub(super) longest_ticks: Word,
     /// Between the polls of a future's outermost calls.
@@ -12,7 +12,7 @@ pub(super) struct Polls {
     pub(super) lifetime_ticks: Word,
 }
 
-impl Polls {
+impl NodePolls {
     #[inline(always)]
     pub(super) fn note(&self, ticks: u64) {
         self.count.add(1);

@@ -13,7 +13,7 @@ use super::registry::ThreadRecord;
 use super::reset::Resets;
 use super::selective::Selection;
 use super::site::Site;
-use super::stack::{Frame, Kind, Stack, Token};
+use super::stack::{Frame, FrameKind, Stack, Token};
 use super::store::NodeStore;
 use super::task::Route;
 use super::tree::Tree;
@@ -168,7 +168,7 @@ impl<'nodes> Recorder<'nodes> {
             },
         };
         let token: Token = self.stack.new_token();
-        self.push(token, node, Kind::of_call(self.current, node));
+        self.push(token, node, FrameKind::of_call(self.current, node));
         self.begin_program_work(charged);
         // The thread may have turned out to be on another CPU, whose node is now current.
         if let Some(frame) = self.stack.top() {
@@ -226,8 +226,8 @@ impl<'nodes> Recorder<'nodes> {
         }
         let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
         if frame.kind.is_call() {
-            self.close_call(frame.node, (frame.kind == Kind::Call).then_some(ticks));
-        } else if frame.kind == Kind::Poll {
+            self.close_call(frame.node, (frame.kind == FrameKind::Call).then_some(ticks));
+        } else if frame.kind == FrameKind::Poll {
             frame.node.note_poll(ticks);
         }
         self.observe_exit(&frame);
@@ -341,7 +341,7 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Makes `node` current. There must be room on the stack.
     #[inline(always)]
-    pub(super) fn push(&mut self, token: Token, node: &'nodes Node, kind: Kind) {
+    pub(super) fn push(&mut self, token: Token, node: &'nodes Node, kind: FrameKind) {
         let resume: &Node = std::mem::replace(&mut self.current, node);
         self.stack.push(Frame {
             token,
@@ -430,7 +430,7 @@ fn carry_out_reset(
     let open = stack
         .frames_mut()
         .iter_mut()
-        .filter(|frame| frame.kind != Kind::Hole);
+        .filter(|frame| frame.kind != FrameKind::Hole);
     open.for_each(|frame| frame.start = time);
     // Before it is published a thread is calibrating, and all that it has is thrown away anyway.
     if let Some(record) = record {

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use perfscope_events::machine::{Machine, Topology};
 use perfscope_events::reason::{Cause, Reason};
 use perfscope_profile::profile::{
-    Aggregate, Budget, Compensation, EventInfo, Overhead, Place, Profile, Scope,
+    Aggregate, BudgetUse, Compensation, EventInfo, Overhead, Place, Profile, Scope,
 };
 
 use super::lock::Lock;
@@ -16,7 +16,7 @@ use super::slowest::Slowest;
 use super::store::Memory;
 use super::timeline::FlightRecorder;
 use super::wide::WideScopes;
-use crate::config::Glob;
+use crate::config::SkipGlob;
 use crate::counters::{Calibration, Location, Word};
 use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
@@ -34,7 +34,7 @@ pub struct Setup {
     /// Whether to subtract the library's own instructions.
     pub(crate) compensates: bool,
     /// The regions that are not recorded.
-    pub skip: Vec<Glob>,
+    pub skip: Vec<SkipGlob>,
     /// The share of a thread's time that measuring may take.
     pub budget: Option<f64>,
     pub sample: Option<SamplePlan>,
@@ -70,7 +70,7 @@ pub struct Recording {
     pub(super) sampling: Sampling,
     pub(super) slowest: Slowest,
     pub(super) timeline: FlightRecorder,
-    pub(super) origin: Origin,
+    pub(super) origin: RecordingStart,
     /// The process's CPU time at the last reset.
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
@@ -80,7 +80,7 @@ pub struct Recording {
 }
 
 /// When recording began, in continuous ticks and since 1970.
-pub(super) struct Origin {
+pub(super) struct RecordingStart {
     pub(super) tick: u64,
     pub(super) unix_us: u64,
 }
@@ -96,7 +96,7 @@ impl Recording {
             sampling: Sampling::default(),
             slowest: Slowest::default(),
             timeline: FlightRecorder::default(),
-            origin: Origin {
+            origin: RecordingStart {
                 tick: setup.clock.continuous_now(),
                 unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
             },
@@ -184,7 +184,7 @@ impl Recording {
                 inside_ns: calibration.wall_ns.inside as f64,
                 read_path: calibration.read_path.clone(),
                 system_call: calibration.system_call,
-                budget: (self.setup.budget).map(|share| Budget {
+                budget: (self.setup.budget).map(|share| BudgetUse {
                     share,
                     stopped_ns: calibration.stopped_ns as f64,
                 }),

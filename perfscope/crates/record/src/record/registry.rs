@@ -88,21 +88,21 @@ struct Running {
 #[derive(Default)]
 struct Threads {
     running: HashMap<u32, Running>,
-    /// Threads that have ended, and are yet to be folded into [`Ended`].
+    /// Threads that have ended, and are yet to be folded into [`EndedThreads`].
     finished: Vec<Arc<ThreadRecord>>,
-    shortfall: Shortfall,
+    shortfall: ThreadShortfall,
 }
 
 /// The threads that could not open all their counters.
 #[derive(Default)]
-struct Shortfall {
+struct ThreadShortfall {
     count: usize,
     first_labels: Vec<String>,
     reason: Option<Reason>,
 }
 
 #[derive(Default)]
-struct Ended {
+struct EndedThreads {
     collected: Collected,
     threads: usize,
 }
@@ -113,7 +113,7 @@ pub(super) struct Registry {
     /// Held only briefly, since a thread needs it to start and to end.
     threads: Lock<Threads>,
     /// Held for the whole of a snapshot or a reset. No recorder ever waits for it.
-    ended: Lock<Ended>,
+    ended: Lock<EndedThreads>,
 }
 
 impl Registry {
@@ -144,7 +144,7 @@ impl Registry {
                 threads.finished.push(earlier.record);
             }
             if let Some(error) = &counters.shortfall {
-                let shortfall: &mut Shortfall = &mut threads.shortfall;
+                let shortfall: &mut ThreadShortfall = &mut threads.shortfall;
                 shortfall.count += 1;
                 if shortfall.first_labels.len() < NAMED_THREADS {
                     shortfall.first_labels.push(format!("{name}-{id}"));
@@ -167,7 +167,7 @@ impl Registry {
         });
         // The descriptors are closed here, outside the lock.
         drop(running);
-        let fold = |ended: &mut Ended| {
+        let fold = |ended: &mut EndedThreads| {
             let finished = self
                 .threads
                 .with(|threads| std::mem::take(&mut threads.finished));
@@ -225,7 +225,7 @@ impl Registry {
     }
 
     /// Folds the threads that have ended, and lists the rest. Each is in just one of the two.
-    fn fold_finished(&self, ended: &mut Ended, setup: &Setup) -> Option<Vec<Running>> {
+    fn fold_finished(&self, ended: &mut EndedThreads, setup: &Setup) -> Option<Vec<Running>> {
         let (running, finished) = self.threads.with(|threads| {
             let running: Vec<Running> = threads.running.values().cloned().collect();
             (running, std::mem::take(&mut threads.finished))
@@ -235,7 +235,7 @@ impl Registry {
     }
 }
 
-impl Shortfall {
+impl ThreadShortfall {
     fn warning(&self) -> Option<String> {
         let (count, reason): (usize, &Reason) = (self.count, self.reason.as_ref()?);
         let others: String = match count - self.first_labels.len() {
@@ -250,7 +250,7 @@ impl Shortfall {
     }
 }
 
-impl Ended {
+impl EndedThreads {
     fn fold(&mut self, finished: Vec<Arc<ThreadRecord>>, resets: &Resets, setup: &Setup) {
         for record in finished {
             let mut place: Place = record.place(setup);

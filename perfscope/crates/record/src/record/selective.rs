@@ -12,8 +12,8 @@ use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
 use super::site::Site;
-use super::stack::{Frame, Kind, Token};
-use super::task::{Outcome, Route, Task};
+use super::stack::{Frame, FrameKind, Token};
+use super::task::{PollOutcome, Route, Task};
 use crate::counters::Meter;
 
 /// How many unmeasured frames are searched for their caller. Past that the innermost's node is
@@ -56,8 +56,13 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(never)]
     fn caller_of_unmeasured(&self) -> &'nodes Node {
         let frames = self.stack.frames().iter().rev().take(FRAMES_SEARCHED);
-        (frames.filter(|frame| frame.kind != Kind::Hole))
-            .take_while(|frame| matches!(frame.kind, Kind::UnmeasuredCall | Kind::UnmeasuredVisit))
+        (frames.filter(|frame| frame.kind != FrameKind::Hole))
+            .take_while(|frame| {
+                matches!(
+                    frame.kind,
+                    FrameKind::UnmeasuredCall | FrameKind::UnmeasuredVisit
+                )
+            })
             .last()
             .map_or(self.current, |frame| frame.resume)
     }
@@ -66,7 +71,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn enter_selectively(&mut self, site: &'static Site) -> Option<Token> {
         let child: Child = self.tree.find_child(self.current, site)?;
-        if !matches!(child.kind, Kind::Call | Kind::Recursion) {
+        if !matches!(child.kind, FrameKind::Call | FrameKind::Recursion) {
             return self.enter_unmeasured_child(child);
         }
         let token: Token = self.push_measured(child.node, child.kind)?;
@@ -83,16 +88,16 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     fn enter_unmeasured_child(&mut self, Child { node, kind }: Child<'nodes>) -> Option<Token> {
         match kind {
-            Kind::UnmeasuredCall => self
+            FrameKind::UnmeasuredCall => self
                 .push_unmeasured(node, kind)
                 .inspect(|_| node.open_call()),
-            Kind::Skipped => Some(Token::NONE),
+            FrameKind::Skipped => Some(Token::NONE),
             _ => None,
         }
     }
 
     #[inline(always)]
-    fn push_unmeasured(&mut self, node: &'nodes Node, kind: Kind) -> Option<Token> {
+    fn push_unmeasured(&mut self, node: &'nodes Node, kind: FrameKind) -> Option<Token> {
         if self.awaits_reset() {
             return None;
         }
@@ -104,7 +109,7 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     #[inline(always)]
-    fn push_measured(&mut self, node: &'nodes Node, kind: Kind) -> Option<Token> {
+    fn push_measured(&mut self, node: &'nodes Node, kind: FrameKind) -> Option<Token> {
         if !self.selection.has_only_software
             || self.selection.until_review == 0
             || self.current.is_stopped()
@@ -128,8 +133,8 @@ impl<'nodes> Recorder<'nodes> {
         let (depth, frame): (usize, &Frame) = self.stack.top_if(token)?;
         match frame.kind {
             _ if self.awaits_reset() => return None,
-            Kind::UnmeasuredCall => frame.node.close_call(None, None),
-            Kind::UnmeasuredVisit => {}
+            FrameKind::UnmeasuredCall => frame.node.close_call(None, None),
+            FrameKind::UnmeasuredVisit => {}
             _ => return None,
         }
         self.current = frame.resume;
@@ -153,17 +158,17 @@ impl<'nodes> Recorder<'nodes> {
         let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
         if matches!(route, Route::Context(path) if path == parent.path) {
             // The same region is charged either way, as under a span that is skipped.
-            return self.push_unmeasured(parent, Kind::UnmeasuredVisit);
+            return self.push_unmeasured(parent, FrameKind::UnmeasuredVisit);
         }
         let Child { node, kind } = self.find_under_current(route)?;
         let token: Token = match kind {
-            Kind::Skipped => return Some(Token::NONE),
-            Kind::NewlyStopped if matches!(route, Route::Call(_)) => return None,
-            _ if node.is_stopped() => self.push_unmeasured(node, Kind::UnmeasuredVisit)?,
+            FrameKind::Skipped => return Some(Token::NONE),
+            FrameKind::NewlyStopped if matches!(route, Route::Call(_)) => return None,
+            _ if node.is_stopped() => self.push_unmeasured(node, FrameKind::UnmeasuredVisit)?,
             _ => node
                 .polls
                 .get()
-                .and_then(|_| self.push_measured(node, Kind::Poll))?,
+                .and_then(|_| self.push_measured(node, FrameKind::Poll))?,
         };
         self.open_or_resume(task, route, parent, node);
         Some(token)
@@ -174,14 +179,14 @@ impl<'nodes> Recorder<'nodes> {
         &mut self,
         token: Token,
         task: &mut Task,
-        outcome: Outcome,
+        outcome: PollOutcome,
     ) -> Option<()> {
         let node: &Node = self.stack.top_if(token)?.1.node;
         if self.exit_unmeasured(token).is_none() {
             self.selection.has_only_software.then_some(())?;
             return self.end_poll_quickly::<false>(token, task, outcome);
         }
-        if outcome != Outcome::Pending && task.has_call() {
+        if outcome != PollOutcome::Pending && task.has_call() {
             self.close_task(task, node, outcome);
             node.close_call(None, None);
         }
@@ -214,7 +219,7 @@ impl<'nodes> Recorder<'nodes> {
     fn add_shortcut_if_due(&mut self, site: &'static Site) {
         let newly_stopped = |recorder: &Self| {
             let child: Child = recorder.tree.find_child(recorder.current, site)?;
-            (child.kind == Kind::NewlyStopped).then_some(child.node)
+            (child.kind == FrameKind::NewlyStopped).then_some(child.node)
         };
         if newly_stopped(self).is_some() {
             // Pausing may move the thread to another CPU's nodes.
@@ -229,7 +234,7 @@ impl<'nodes> Recorder<'nodes> {
 
     pub(super) fn skips(&mut self, site: &'static Site) -> bool {
         match self.tree.find_child(self.current, site) {
-            Some(child) => child.kind == Kind::Skipped,
+            Some(child) => child.kind == FrameKind::Skipped,
             None => self.while_paused(|it| it.tree.learn_if_skipped(it.current, site)),
         }
     }

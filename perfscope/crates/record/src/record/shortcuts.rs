@@ -18,16 +18,16 @@ use super::names::Path;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::site::Site;
-use super::stack::{Kind, Token};
+use super::stack::{FrameKind, Token};
 use crate::sys::allocations;
 
 /// The stopped children of a node, by the numbers of their sites.
-type Table = [AtomicPtr<Place>; 256];
+type ShortcutTable = [AtomicPtr<ShortcutNode>; 256];
 
 /// A node, as the program's own code sees it.
 #[derive(Debug)]
-pub struct Place {
-    children: AtomicPtr<Table>,
+pub struct ShortcutNode {
+    children: AtomicPtr<ShortcutTable>,
     calls: AtomicU64,
     /// The node's position, and its path.
     node: u32,
@@ -39,26 +39,26 @@ pub struct Place {
 #[derive(Debug)]
 pub(super) struct Shortcuts {
     /// The thread's place in a call of this node that has no frame.
-    entered: Place,
+    entered: ShortcutNode,
     /// Its place when the recorder has this node as its current one. No guard's token leads here,
     /// so no call that has a frame can end without the recorder.
-    settled: Place,
-    table: OnceBox<Table>,
+    settled: ShortcutNode,
+    table: OnceBox<ShortcutTable>,
     /// An entry cannot afford to look for a reset, so the reset notes the count instead.
     calls_at_reset: AtomicU64,
 }
 
-static NO_CHILDREN: Table = [const { AtomicPtr::new(ptr::null_mut()) }; 256];
-static NOWHERE: Place = Place::of(0, None);
+static NO_CHILDREN: ShortcutTable = [const { AtomicPtr::new(ptr::null_mut()) }; 256];
+static NOWHERE: ShortcutNode = ShortcutNode::of(0, None);
 
 thread_local! {
     /// Always [`NOWHERE`], or a place of a node that the thread's recorder owns.
-    static PLACE: Cell<*const Place> = const { Cell::new(&raw const NOWHERE) };
+    static PLACE: Cell<*const ShortcutNode> = const { Cell::new(&raw const NOWHERE) };
 }
 
 /// What a guard keeps of the place at which it was made. Null unless it was made by [`enter`].
 #[derive(Clone, Copy, Debug)]
-pub struct Return(*const Place);
+pub struct Return(*const ShortcutNode);
 
 impl Return {
     pub(crate) const NONE: Return = Return(ptr::null());
@@ -66,19 +66,19 @@ impl Return {
 
 /// The thread's place, and the one to which the site with this number leads if it is stopped there.
 #[inline(always)]
-fn look_up<'a>(number: u8) -> Option<(Return, &'a Place)> {
-    let place: *const Place = PLACE.get();
+fn look_up<'a>(number: u8) -> Option<(Return, &'a ShortcutNode)> {
+    let place: *const ShortcutNode = PLACE.get();
     // SAFETY: places and their tables live as long as their nodes, and `leave` is called before the
     // recorder lets go of those. No caller keeps the reference.
-    let child: &Place = unsafe {
-        let children: &Table = &*(*place).children.load(Relaxed);
+    let child: &ShortcutNode = unsafe {
+        let children: &ShortcutTable = &*(*place).children.load(Relaxed);
         children[usize::from(number)].load(Relaxed).as_ref()?
     };
     Some((Return(place), child))
 }
 
 #[inline(always)]
-fn move_to(place: &Place) -> Token {
+fn move_to(place: &ShortcutNode) -> Token {
     PLACE.set(place);
     Token::of_place(ptr::from_ref(place).addr())
 }
@@ -120,13 +120,13 @@ pub(crate) fn exit_or_defer(token: Token, Return(place): Return) -> bool {
 
 /// Sends every entry to the recorder from now on, and gives the place until now.
 #[inline(always)]
-pub(super) fn leave() -> *const Place {
+pub(super) fn leave() -> *const ShortcutNode {
     PLACE.replace(&raw const NOWHERE)
 }
 
-impl Place {
-    const fn of(node: u32, path: Option<&'static Path>) -> Place {
-        Place {
+impl ShortcutNode {
+    const fn of(node: u32, path: Option<&'static Path>) -> ShortcutNode {
+        ShortcutNode {
             children: AtomicPtr::new((&raw const NO_CHILDREN).cast_mut()),
             calls: AtomicU64::new(0),
             node,
@@ -139,8 +139,8 @@ impl Shortcuts {
     fn of(node: &Node) -> &Shortcuts {
         node.shortcuts.get_or_init(|| {
             Box::new(Shortcuts {
-                entered: Place::of(node.position, node.path),
-                settled: Place::of(node.position, node.path),
+                entered: ShortcutNode::of(node.position, node.path),
+                settled: ShortcutNode::of(node.position, node.path),
                 table: OnceBox::new(),
                 calls_at_reset: AtomicU64::new(0),
             })
@@ -175,14 +175,15 @@ impl<'nodes> Recorder<'nodes> {
             return;
         };
         let shortcuts: &Shortcuts = Shortcuts::of(parent);
-        let table: &Table = shortcuts.table.get_or_init(|| {
+        let table: &ShortcutTable = shortcuts.table.get_or_init(|| {
             self.tree.count_table();
-            let table: Box<Table> = Box::new([const { AtomicPtr::new(ptr::null_mut()) }; 256]);
+            let table: Box<ShortcutTable> =
+                Box::new([const { AtomicPtr::new(ptr::null_mut()) }; 256]);
             // Written out, so that no page of it is first touched inside a region.
             (std::hint::black_box(&table).iter()).for_each(|it| it.store(ptr::null_mut(), Relaxed));
             table
         });
-        let child: *const Place = &Shortcuts::of(node).entered;
+        let child: *const ShortcutNode = &Shortcuts::of(node).entered;
         table[usize::from(number)].store(child.cast_mut(), Relaxed);
         for place in [&shortcuts.entered, &shortcuts.settled] {
             place
@@ -205,7 +206,7 @@ impl<'nodes> Recorder<'nodes> {
     /// Gives every open call a frame, and sends all entries to the recorder. Call before using it.
     #[inline(always)]
     pub(super) fn close_shortcuts(&mut self) {
-        let place: *const Place = leave();
+        let place: *const ShortcutNode = leave();
         if place != self.settled_place() {
             // SAFETY: as in `enter`.
             self.catch_up(unsafe { &*place });
@@ -219,12 +220,12 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     #[inline(always)]
-    fn settled_place(&self) -> *const Place {
+    fn settled_place(&self) -> *const ShortcutNode {
         (self.current.shortcuts.get()).map_or(&raw const NOWHERE, |it| &it.settled)
     }
 
     #[inline(never)]
-    fn catch_up(&mut self, place: &Place) {
+    fn catch_up(&mut self, place: &ShortcutNode) {
         let node = self.tree.nodes().get(place.node as usize);
         let Some(&node) = node.filter(|_| !ptr::eq(place, &NOWHERE)) else {
             return;
@@ -251,7 +252,7 @@ impl<'nodes> Recorder<'nodes> {
         let is_below: bool = parent.is_some_and(|parent| self.push_frames_down_to(parent));
         if is_below && allocations::uncounted(|| self.stack.make_room()) {
             let token = Token::of_place(ptr::from_ref(&shortcuts.entered).addr());
-            self.push(token, node, Kind::UnmeasuredVisit);
+            self.push(token, node, FrameKind::UnmeasuredVisit);
         }
         is_below
     }

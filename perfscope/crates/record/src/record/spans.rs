@@ -9,7 +9,7 @@ use super::node::{Flags, Node};
 use super::recorder::Recorder;
 use super::site::{Site, SpanSource};
 use super::stack::Token;
-use super::task::{Outcome, Route, Task};
+use super::task::{PollOutcome, Route, Task};
 
 /// The site for each callsite that this thread has seen, by the address of its metadata. It has
 /// none if it is a counted function's.
@@ -96,7 +96,7 @@ impl<'nodes> Recorder<'nodes> {
             self.while_paused(|_| node.polls.get_or_init(Box::default));
         }
         self.note_time(node);
-        let ticks: Option<u64> = self.close_task(task, node, Outcome::Ready);
+        let ticks: Option<u64> = self.close_task(task, node, PollOutcome::Ready);
         if let Some((polls, ticks)) = node.polls.get().zip(ticks) {
             polls.lifetime_ticks.add(ticks);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::call_times::Table;
+use super::call_times::BucketCounts;
 use super::node::Node;
 
 pub(super) const MAX_OPEN_CALLS: usize = 65_536;
@@ -58,7 +58,7 @@ impl Token {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u64)]
-pub(super) enum Kind {
+pub(super) enum FrameKind {
     /// A call whose time enters the percentiles.
     Call,
     /// A call of a region that was open already.
@@ -80,18 +80,21 @@ pub(super) enum Kind {
     Hole,
 }
 
-impl Kind {
+impl FrameKind {
     pub(super) fn is_call(self) -> bool {
-        matches!(self, Kind::Call | Kind::Recursion | Kind::UnmeasuredCall)
+        matches!(
+            self,
+            FrameKind::Call | FrameKind::Recursion | FrameKind::UnmeasuredCall
+        )
     }
 
     /// The kind of call that leads from `parent` to `node`.
     #[inline(always)]
-    pub(super) fn of_call(parent: &Node, node: &Node) -> Kind {
+    pub(super) fn of_call(parent: &Node, node: &Node) -> FrameKind {
         if node.is_child_of(parent) {
-            Kind::Call
+            FrameKind::Call
         } else {
-            Kind::Recursion
+            FrameKind::Recursion
         }
     }
 }
@@ -107,15 +110,18 @@ pub(super) struct Frame<'nodes> {
     pub(super) resume: &'nodes Node,
     /// In the program's time. At either end of a run of holes, the position of the other end.
     pub(super) start: u64,
-    pub(super) kind: Kind,
+    pub(super) kind: FrameKind,
 }
 
 impl<'nodes> Frame<'nodes> {
     /// What [`Frame::close`] needs of its `node`. `None` if the hot path cannot close this frame.
     #[inline(always)]
-    pub(super) fn table_for_hot_path(&self, node: &'nodes Node) -> Option<Option<&'nodes Table>> {
+    pub(super) fn table_for_hot_path(
+        &self,
+        node: &'nodes Node,
+    ) -> Option<Option<&'nodes BucketCounts>> {
         match self.kind {
-            Kind::Call => node.call_times.table().map(Some),
+            FrameKind::Call => node.call_times.table().map(Some),
             _ => Some(None),
         }
     }
@@ -123,11 +129,11 @@ impl<'nodes> Frame<'nodes> {
     /// Ends the call, if there is one. Call inside a write to the amounts of `node`, which is this
     /// frame's.
     #[inline(always)]
-    pub(super) fn close(&self, node: &Node, now: u64, table: Option<&Table>) {
+    pub(super) fn close(&self, node: &Node, now: u64, table: Option<&BucketCounts>) {
         match table {
             Some(_) => node.close_call(Some(now.wrapping_sub(self.start)), table),
-            None if self.kind == Kind::Recursion => node.close_call(None, None),
-            None if self.kind == Kind::Poll => node.note_poll(now.wrapping_sub(self.start)),
+            None if self.kind == FrameKind::Recursion => node.close_call(None, None),
+            None if self.kind == FrameKind::Poll => node.note_poll(now.wrapping_sub(self.start)),
             None => {}
         }
     }
@@ -151,7 +157,7 @@ impl<'nodes> Stack<'nodes> {
             node: root,
             resume: root,
             start: 0,
-            kind: Kind::Visit,
+            kind: FrameKind::Visit,
         };
         Stack {
             frames: vec![filler; 8].into(),
@@ -197,7 +203,7 @@ impl<'nodes> Stack<'nodes> {
         let mut kept: usize = 0;
         for position in 0..self.depth {
             self.frames[kept] = self.frames[position];
-            kept += usize::from(self.frames[kept].kind != Kind::Hole);
+            kept += usize::from(self.frames[kept].kind != FrameKind::Hole);
         }
         (self.depth, self.holes) = (kept, 0);
     }
@@ -209,7 +215,7 @@ impl<'nodes> Stack<'nodes> {
         &mut self,
         node: &'nodes Node,
         resume: &'nodes Node,
-        kind: Kind,
+        kind: FrameKind,
         finish: impl FnOnce(&mut Frame<'nodes>) -> Option<()>,
     ) -> Option<Token> {
         let depth: usize = self.depth;
@@ -270,7 +276,7 @@ impl<'nodes> Stack<'nodes> {
             let above: &[Frame] = self.frames().get(position..).unwrap_or_default();
             self.holes -= above
                 .iter()
-                .filter(|frame| frame.kind == Kind::Hole)
+                .filter(|frame| frame.kind == FrameKind::Hole)
                 .count();
         }
         self.depth = position;
@@ -311,7 +317,7 @@ impl<'nodes> Stack<'nodes> {
     #[inline(always)]
     pub(super) fn remove(&mut self, token: Token) -> Option<(Frame<'nodes>, bool)> {
         if let Some(&mut Frame {
-            kind: Kind::Hole,
+            kind: FrameKind::Hole,
             start,
             ..
         }) = self.top()
@@ -336,7 +342,7 @@ impl<'nodes> Stack<'nodes> {
         let end_of_run = |neighbour: usize| {
             let hole = frames
                 .get(neighbour)
-                .filter(|frame| frame.kind == Kind::Hole);
+                .filter(|frame| frame.kind == FrameKind::Hole);
             hole.map_or(position, |hole| hole.start as usize)
         };
         let (low, high) = (
@@ -344,7 +350,7 @@ impl<'nodes> Stack<'nodes> {
             end_of_run(position + 1),
         );
         frames.get_mut(high + 1)?.resume = frame.resume;
-        frames[position].kind = Kind::Hole;
+        frames[position].kind = FrameKind::Hole;
         (frames[low].start, frames[high].start) = (high as u64, low as u64);
         self.holes += 1;
         Some(frame)

@@ -56,22 +56,22 @@ impl Quota {
 const NODES_IN_A_CHUNK: usize = 8;
 
 #[derive(Debug, Default)]
-struct Chunk {
+struct NodeChunk {
     nodes: [OnceLock<Node>; NODES_IN_A_CHUNK],
-    next: OnceLock<Box<Chunk>>,
+    next: OnceLock<Box<NodeChunk>>,
 }
 
 /// A list that its one writer can extend while others walk it, with neither ever waiting. A node
 /// never moves, and lives as long as the list.
 #[derive(Debug)]
 pub(super) struct NodeStore {
-    first: Chunk,
+    first: NodeChunk,
     memory: &'static Memory,
 }
 
 /// Where the next node of a [`NodeStore`] goes.
 pub(super) struct Cursor<'nodes> {
-    chunk: &'nodes Chunk,
+    chunk: &'nodes NodeChunk,
     used: usize,
     memory: &'static Memory,
 }
@@ -79,7 +79,7 @@ pub(super) struct Cursor<'nodes> {
 impl NodeStore {
     pub(super) fn new(memory: &'static Memory) -> NodeStore {
         NodeStore {
-            first: Chunk::default(),
+            first: NodeChunk::default(),
             memory,
         }
     }
@@ -135,7 +135,7 @@ impl Drop for NodeStore {
             .used
             .fetch_sub(self.iter().count(), Relaxed);
         // The derived drop would recurse once for each chunk.
-        let mut next: Option<Box<Chunk>> = self.first.next.take();
+        let mut next: Option<Box<NodeChunk>> = self.first.next.take();
         while let Some(mut chunk) = next {
             next = chunk.next.take();
         }

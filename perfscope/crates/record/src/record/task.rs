@@ -10,7 +10,7 @@ use super::node::{Flags, Node};
 use super::recorder::Recorder;
 use super::shortcuts::{self, Return};
 use super::site::{Mark, Site};
-use super::stack::{Frame, Kind, Token};
+use super::stack::{Frame, FrameKind, Token};
 use crate::counters::{Amounts, Edge};
 use crate::sys::allocations::UncountedVec;
 
@@ -25,7 +25,7 @@ pub struct Task {
     site: Option<&'static Site>,
     /// Where its polls are charged. A call learns this at its first poll.
     path: Option<&'static Path>,
-    call: Option<Call>,
+    call: Option<TaskCall>,
     /// The guards that it holds across an await, the outermost first.
     suspended: UncountedVec<Suspended>,
     /// What its polls so far came to, if single calls are being kept.
@@ -33,17 +33,17 @@ pub struct Task {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Call {
+struct TaskCall {
     first_poll_tick: u64,
     /// When its last poll ended, or 0 if that is not known.
     suspended_at: u64,
-    kind: Kind,
+    kind: FrameKind,
 }
 
-impl Call {
+impl TaskCall {
     #[inline(always)]
-    fn new(first_poll_tick: u64, kind: Kind) -> Call {
-        Call {
+    fn new(first_poll_tick: u64, kind: FrameKind) -> TaskCall {
+        TaskCall {
             first_poll_tick,
             suspended_at: 0,
             kind,
@@ -55,7 +55,7 @@ impl Call {
 struct Suspended {
     token: Token,
     path: Option<&'static Path>,
-    kind: Kind,
+    kind: FrameKind,
     /// Its time, which counts only if there has been no reset since that `epoch` began.
     ticks_so_far: u64,
     epoch: u64,
@@ -64,7 +64,7 @@ struct Suspended {
 
 /// How a poll ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
+pub enum PollOutcome {
     Pending,
     Ready,
     /// The future was dropped before it was ready.
@@ -95,7 +95,7 @@ impl Task {
     fn route(&self) -> Route {
         match (self.call, self.site) {
             (None, Some(site)) => Route::Call(site),
-            (call, _) => Route::back_to(self.path, call.map_or(Kind::Visit, |call| call.kind)),
+            (call, _) => Route::back_to(self.path, call.map_or(FrameKind::Visit, |call| call.kind)),
         }
     }
 
@@ -110,7 +110,7 @@ impl Task {
             Some(_) => None,
             None => {
                 let (token, way_back, path) = shortcuts::enter(mark.number())?;
-                (self.path, self.call) = (path, Some(Call::new(0, Kind::UnmeasuredVisit)));
+                (self.path, self.call) = (path, Some(TaskCall::new(0, FrameKind::UnmeasuredVisit)));
                 Some((token, way_back))
             }
         }
@@ -119,7 +119,7 @@ impl Task {
     /// Whether its call began by a shortcut, which counted it as closed too.
     #[inline(always)]
     fn took_shortcut(&self) -> bool {
-        (self.call).is_some_and(|call| call.kind == Kind::UnmeasuredVisit)
+        (self.call).is_some_and(|call| call.kind == FrameKind::UnmeasuredVisit)
     }
 
     /// Call before the end of the last poll. It forgets a call that a shortcut has counted, so that
@@ -147,7 +147,7 @@ impl Task {
     #[inline(always)]
     pub(super) fn resuming(path: &'static Path) -> Task {
         let mut task = Task::under(Some(path));
-        task.call = Some(Call::new(0, Kind::Call));
+        task.call = Some(TaskCall::new(0, FrameKind::Call));
         task
     }
 
@@ -171,19 +171,19 @@ pub(super) enum Route {
 
 impl Route {
     #[inline(always)]
-    fn back_to(path: Option<&'static Path>, kind: Kind) -> Route {
+    fn back_to(path: Option<&'static Path>, kind: FrameKind) -> Route {
         match path {
-            Some(path) if kind != Kind::Visit => Route::Resumption(path),
+            Some(path) if kind != FrameKind::Visit => Route::Resumption(path),
             _ => Route::Context(path),
         }
     }
 
     /// The kind of frame for a poll that goes this way.
     #[inline(always)]
-    pub(super) fn kind_of_poll(self) -> Kind {
+    pub(super) fn kind_of_poll(self) -> FrameKind {
         match self {
-            Route::Call(_) | Route::Resumption(_) => Kind::Poll,
-            Route::Context(_) => Kind::Visit,
+            Route::Call(_) | Route::Resumption(_) => FrameKind::Poll,
+            Route::Context(_) => FrameKind::Visit,
         }
     }
 }
@@ -193,7 +193,7 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn visit(&mut self, path: Option<&'static Path>) -> Token {
         let mut charged: Option<&Node> = Some(self.charged());
         let token: Token = self.stack.new_token();
-        self.follow(Route::Context(path), token, Kind::Visit, &mut charged);
+        self.follow(Route::Context(path), token, FrameKind::Visit, &mut charged);
         self.begin_program_work(charged);
         if self.has_hot_registers {
             self.meter.count_visit(&self.current.amounts);
@@ -214,8 +214,8 @@ impl<'nodes> Recorder<'nodes> {
             Some(child) => child.node,
             None => self.find(route)?,
         };
-        let kind: Kind = route.kind_of_poll();
-        if kind == Kind::Poll {
+        let kind: FrameKind = route.kind_of_poll();
+        if kind == FrameKind::Poll {
             node.polls.get()?;
         }
         let token: Token = self.push_after(node, kind, end_software_interval)?;
@@ -269,7 +269,10 @@ impl<'nodes> Recorder<'nodes> {
         self.observe_entry(token, task.history.take());
         for guard in task.suspended.drain(..) {
             // The exit of one that is not measured would never tell the observer.
-            if !matches!(guard.kind, Kind::UnmeasuredCall | Kind::UnmeasuredVisit) {
+            if !matches!(
+                guard.kind,
+                FrameKind::UnmeasuredCall | FrameKind::UnmeasuredVisit
+            ) {
                 self.observe_entry(guard.token, guard.history);
             }
         }
@@ -285,9 +288,9 @@ impl<'nodes> Recorder<'nodes> {
             (Route::Call(_), ..) => self.open_task(task, parent, node),
             (
                 _,
-                Some(Call {
+                Some(TaskCall {
                     suspended_at: tick @ 1..,
-                    kind: Kind::Call,
+                    kind: FrameKind::Call,
                     ..
                 }),
                 Some(polls),
@@ -301,12 +304,16 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Call just after the edge that ended the poll of this frame, at the program's time `now`.
     #[inline(always)]
-    fn note_end_of_poll(&self, poll: &Frame, now: u64, task: &mut Task, outcome: Outcome) {
+    fn note_end_of_poll(&self, poll: &Frame, now: u64, task: &mut Task, outcome: PollOutcome) {
         // To drop a future is not to poll it.
-        if poll.kind == Kind::Poll && outcome != Outcome::Cancelled {
+        if poll.kind == FrameKind::Poll && outcome != PollOutcome::Cancelled {
             poll.node.note_poll(now.wrapping_sub(poll.start));
         }
-        if let Some(call) = task.call.as_mut().filter(|_| outcome == Outcome::Pending) {
+        if let Some(call) = task
+            .call
+            .as_mut()
+            .filter(|_| outcome == PollOutcome::Pending)
+        {
             call.suspended_at = self.meter.shared_time();
         }
     }
@@ -317,9 +324,9 @@ impl<'nodes> Recorder<'nodes> {
         node.open_call();
         node.note(Flags::IS_ASYNC);
         task.path = node.path;
-        task.call = Some(Call::new(
+        task.call = Some(TaskCall::new(
             self.meter.shared_time(),
-            Kind::of_call(parent, node),
+            FrameKind::of_call(parent, node),
         ));
     }
 
@@ -329,12 +336,12 @@ impl<'nodes> Recorder<'nodes> {
         &mut self,
         token: Token,
         task: &mut Task,
-        outcome: Outcome,
+        outcome: PollOutcome,
     ) -> Option<()> {
         let (depth, &frame): (usize, &Frame) = self.stack.top_if(token)?;
         let node: &Node = frame.node;
         let table = node.call_times.table();
-        let ends_call: bool = outcome != Outcome::Pending && task.call.is_some();
+        let ends_call: bool = outcome != PollOutcome::Pending && task.call.is_some();
         if self.awaits_reset() || (ends_call && table.is_none()) {
             return None;
         }
@@ -353,7 +360,7 @@ impl<'nodes> Recorder<'nodes> {
         Some(())
     }
 
-    pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: Outcome) {
+    pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: PollOutcome) {
         self.end_interval(Edge::Exit, Some(self.charged()));
         let now: u64 = self.meter.program_time();
         let Some(base) = self.stack.position(token) else {
@@ -363,7 +370,7 @@ impl<'nodes> Recorder<'nodes> {
             return;
         };
         let capacity: usize = task.suspended.capacity();
-        let guards = guards.iter().filter(|frame| frame.kind != Kind::Hole);
+        let guards = guards.iter().filter(|frame| frame.kind != FrameKind::Hole);
         task.suspended.extend(guards.map(|frame| Suspended {
             token: frame.token,
             path: frame.node.path,
@@ -379,7 +386,7 @@ impl<'nodes> Recorder<'nodes> {
         }
         self.note_end_of_poll(&poll, now, task, outcome);
         let mut ticks: Option<u64> = None;
-        if outcome != Outcome::Pending && task.call.is_some() {
+        if outcome != PollOutcome::Pending && task.call.is_some() {
             ticks = self.close_task(task, poll.node, outcome);
             self.close_call(poll.node, ticks);
         }
@@ -392,15 +399,20 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Takes the task's call, and gives its time if that belongs in the percentiles.
     #[inline(always)]
-    pub(super) fn close_task(&self, task: &mut Task, node: &Node, outcome: Outcome) -> Option<u64> {
-        let call: Call = task.call.take()?;
+    pub(super) fn close_task(
+        &self,
+        task: &mut Task,
+        node: &Node,
+        outcome: PollOutcome,
+    ) -> Option<u64> {
+        let call: TaskCall = task.call.take()?;
         task.site = None;
         node.note(Flags::IS_ASYNC);
-        if outcome == Outcome::Cancelled && call.kind == Kind::Call {
+        if outcome == PollOutcome::Cancelled && call.kind == FrameKind::Call {
             node.note_untimed();
         }
         let start: u64 = call.first_poll_tick.max(self.resets.tick());
-        (outcome == Outcome::Ready && call.kind == Kind::Call)
+        (outcome == PollOutcome::Ready && call.kind == FrameKind::Call)
             .then(|| self.meter.shared_time().saturating_sub(start))
     }
 
@@ -410,10 +422,10 @@ impl<'nodes> Recorder<'nodes> {
         &mut self,
         route: Route,
         token: Token,
-        kind: Kind,
+        kind: FrameKind,
         charged: &mut Option<&'nodes Node>,
     ) {
-        let is_ready = |node: &&Node| kind != Kind::Poll || node.polls.get().is_some();
+        let is_ready = |node: &&Node| kind != FrameKind::Poll || node.polls.get().is_some();
         if let Some(node) = (self.find(route).filter(is_ready)).filter(|_| self.stack.has_room()) {
             return self.push(token, node, kind);
         }
@@ -422,7 +434,7 @@ impl<'nodes> Recorder<'nodes> {
             self.end_interval(Edge::Entry, charged.take());
         }
         let node: &Node = self.make(route);
-        if kind == Kind::Poll {
+        if kind == FrameKind::Poll {
             node.polls.get_or_init(Box::default);
         }
         if self.stack.make_room() {
@@ -464,7 +476,7 @@ impl<'nodes> Recorder<'nodes> {
     fn find_context(&self, path: Option<&'static Path>) -> Option<&'nodes Node> {
         let frames = self.stack.frames().iter().rev().take(FRAMES_SEARCHED);
         let below = frames
-            .filter(|frame| frame.kind != Kind::Hole)
+            .filter(|frame| frame.kind != FrameKind::Hole)
             .map(|frame| frame.resume);
         let is_deep: bool = self.stack.frames().len() > FRAMES_SEARCHED;
         let above = self.tree.upwards(self.current).take_while(|_| is_deep);

@@ -29,7 +29,7 @@ const CHUNK_WORDS: usize = 1536;
 const CHUNK_TEXT_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub(super) struct Slice {
+pub(super) struct RecordedSlice {
     path: &'static Path,
     /// In continuous ticks.
     began: u64,
@@ -42,10 +42,15 @@ pub(super) struct Slice {
     kind: SliceKind,
 }
 
-impl Slice {
+impl RecordedSlice {
     #[inline(always)]
-    pub(super) fn new(path: &'static Path, kind: SliceKind, span: Range<u64>, ticks: u64) -> Slice {
-        Slice {
+    pub(super) fn new(
+        path: &'static Path,
+        kind: SliceKind,
+        span: Range<u64>,
+        ticks: u64,
+    ) -> RecordedSlice {
+        RecordedSlice {
             path,
             began: span.start,
             ended: span.end,
@@ -58,10 +63,10 @@ impl Slice {
 }
 
 #[derive(Clone, Default)]
-struct Chunk {
+struct SliceBatch {
     /// `None` until the thread is published.
     thread: Option<Arc<Thread>>,
-    slices: Vec<Slice>,
+    slices: Vec<RecordedSlice>,
     words: Vec<u64>,
     text: String,
 }
@@ -73,9 +78,9 @@ struct Thread {
     calibration: Option<&'static Calibration>,
 }
 
-impl Chunk {
+impl SliceBatch {
     fn bytes(&self) -> usize {
-        size_of::<Chunk>()
+        size_of::<SliceBatch>()
             + size_of::<Thread>()
             + size_of_val(&*self.slices)
             + size_of_val(&*self.words)
@@ -95,22 +100,22 @@ pub(super) struct FlightRecorder(Lock<Chunks>);
 #[derive(Clone, Default)]
 struct Chunks {
     /// The oldest first.
-    full: VecDeque<Arc<Chunk>>,
+    full: VecDeque<Arc<SliceBatch>>,
     bytes: usize,
     dropped: u64,
     /// By thread id.
-    current: FxHashMap<u32, Arc<Lock<Chunk>>>,
+    current: FxHashMap<u32, Arc<Lock<SliceBatch>>>,
 }
 
 /// One thread's end of the recorder.
-pub(super) struct Writer {
-    chunk: Arc<Lock<Chunk>>,
+pub(super) struct SliceWriter {
+    chunk: Arc<Lock<SliceBatch>>,
     recorder: Option<&'static FlightRecorder>,
 }
 
-impl Writer {
-    pub(super) fn new() -> Writer {
-        let mut chunk = Chunk::default();
+impl SliceWriter {
+    pub(super) fn new() -> SliceWriter {
+        let mut chunk = SliceBatch::default();
         // Written once, so that no page of it is first touched inside a region.
         chunk.slices.reserve_exact(CHUNK_SLICES);
         chunk
@@ -120,7 +125,7 @@ impl Writer {
         chunk.words = vec![1; CHUNK_WORDS];
         chunk.text = "1".repeat(CHUNK_TEXT_BYTES);
         black_box(&mut chunk).clear();
-        Writer {
+        SliceWriter {
             chunk: Arc::new(Lock::new(chunk)),
             recorder: None,
         }
@@ -150,8 +155,13 @@ impl Writer {
 
     /// Returns whether the chunk has to be handed over before the next.
     #[inline(always)]
-    pub(super) fn push(&self, mut slice: Slice, amounts: Option<&Amounts>, label: &str) -> bool {
-        let push = |chunk: &mut Chunk| {
+    pub(super) fn push(
+        &self,
+        mut slice: RecordedSlice,
+        amounts: Option<&Amounts>,
+        label: &str,
+    ) -> bool {
+        let push = |chunk: &mut SliceBatch| {
             if let Some(amounts) = amounts {
                 let Unmeasured { frames, shortcuts } = amounts.unmeasured;
                 chunk
@@ -173,7 +183,7 @@ impl Writer {
     /// Moves the chunk's slices to the queue.
     pub(super) fn hand_over(&self) {
         let Some(recorder) = self.recorder else {
-            self.chunk.with(Chunk::clear);
+            self.chunk.with(SliceBatch::clear);
             return;
         };
         // Under the queue's lock, so that a snapshot finds each slice just once.
@@ -193,7 +203,7 @@ impl Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for SliceWriter {
     fn drop(&mut self) {
         self.hand_over();
         if let Some(recorder) = self.recorder {
@@ -209,12 +219,12 @@ impl FlightRecorder {
         self.0.with(|chunks| {
             chunks.full.clear();
             (chunks.bytes, chunks.dropped) = (0, 0);
-            (chunks.current.values()).for_each(|chunk| _ = chunk.with(Chunk::clear));
+            (chunks.current.values()).for_each(|chunk| _ = chunk.with(SliceBatch::clear));
         });
     }
 
     pub(super) fn collect(&self, recording: &Recording) -> Option<Timeline> {
-        let (chunks, dropped): (Vec<Arc<Chunk>>, u64) = self.0.with(|chunks| {
+        let (chunks, dropped): (Vec<Arc<SliceBatch>>, u64) = self.0.with(|chunks| {
             let current =
                 (chunks.current.values()).filter_map(|it| it.with(|it| Arc::new(it.clone())));
             (
@@ -269,7 +279,7 @@ impl FlightRecorder {
 }
 
 fn counts(
-    slice: &Slice,
+    slice: &RecordedSlice,
     words: &[u64],
     thread: &Thread,
     recording: &Recording,

@@ -13,7 +13,7 @@ use super::names::{MAX_PATHS, Name, Path};
 use super::node::{Flags, Node};
 use super::recording::Recording;
 use super::site::Site;
-use super::stack::Kind;
+use super::stack::FrameKind;
 use super::store::{Cursor, NodeStore};
 use crate::counters::Location;
 use crate::sys::stack::OwnStack;
@@ -124,7 +124,7 @@ impl<'nodes> Tree<'nodes> {
             && self.children.len() < MAX_SHORTCUTS
             && self.find_child(parent, site).is_none()
         {
-            let (node, kind) = (parent, Kind::Skipped);
+            let (node, kind) = (parent, FrameKind::Skipped);
             (self.children).insert(parent, site, Child { node, kind });
         }
         is_skipped
@@ -219,10 +219,10 @@ impl<'nodes> Tree<'nodes> {
         // Direct recursion needs no edge, since the caller's row is its own. Only the hot path of a
         // selective thread has a way to leave it out.
         let is_direct: bool = std::ptr::eq(parent, node) && self.recording.setup.is_selective();
-        let kind: Kind = match node.is_stopped() {
-            _ if is_direct => Kind::UnmeasuredCall,
-            true => Kind::NewlyStopped,
-            false => Kind::of_call(parent, node),
+        let kind: FrameKind = match node.is_stopped() {
+            _ if is_direct => FrameKind::UnmeasuredCall,
+            true => FrameKind::NewlyStopped,
+            false => FrameKind::of_call(parent, node),
         };
         self.children.insert(parent, key, Child { node, kind });
     }
@@ -235,7 +235,8 @@ impl<'nodes> Tree<'nodes> {
 
     /// Sends entries of a stopped `site` under `parent` down the unmeasured hot path.
     pub(super) fn leave_unmeasured(&mut self, parent: &Node, site: &Site) {
-        self.children.set_kind(parent, site, Kind::UnmeasuredCall);
+        self.children
+            .set_kind(parent, site, FrameKind::UnmeasuredCall);
     }
 
     /// Counts a table of shortcuts against the limit on tables.

@@ -4,10 +4,10 @@ use std::alloc::{GlobalAlloc, Layout};
 
 use crate::lifecycle::CAN_RECORD;
 use crate::record::this_thread;
-use crate::sys::allocations::{self, Change};
+use crate::sys::allocations::{self, HeapChange};
 
 /// Counts `count` changes of `bytes` in all, or with negative numbers takes them back.
-fn note(change: Change, count: i64, bytes: i64) {
+fn note(change: HeapChange, count: i64, bytes: i64) {
     if allocations::add(change, count as u64, bytes as u64) {
         this_thread::note_allocation();
     }
@@ -15,7 +15,7 @@ fn note(change: Change, count: i64, bytes: i64) {
 
 /// [`note`] for one change, when no process scope needs it and the thread is doing the program's own work.
 #[inline(always)]
-fn note_quickly(change: Change, bytes: usize) {
+fn note_quickly(change: HeapChange, bytes: usize) {
     if CAN_RECORD {
         allocations::add_to_thread(change, 1, bytes as u64);
         this_thread::note_allocation();
@@ -30,7 +30,7 @@ pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
     #[cold]
     #[inline(never)]
     fn with_news(block: *mut u8, bytes: usize) -> *mut u8 {
-        note(Change::Allocation, 1, bytes as i64);
+        note(HeapChange::Allocation, 1, bytes as i64);
         // Otherwise the compiler sees that the caller has the result already, and keeps it there.
         std::hint::black_box(block)
     }
@@ -38,7 +38,7 @@ pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
         if allocations::has_news() {
             return with_news(block, bytes);
         }
-        note_quickly(Change::Allocation, bytes);
+        note_quickly(HeapChange::Allocation, bytes);
     }
     block
 }
@@ -50,7 +50,7 @@ pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
 #[cold]
 #[inline(never)]
 unsafe fn dealloc_with_news(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
-    note(Change::Free, 1, size as i64);
+    note(HeapChange::Free, 1, size as i64);
     // SAFETY: the caller's promises are passed on, with the layout that it gave.
     unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
 }
@@ -59,8 +59,8 @@ unsafe fn dealloc_with_news(block: *mut u8, size: usize, align: usize, inner: &i
 #[inline(always)]
 pub fn note_if_moved(block: *mut u8, old_bytes: usize, bytes: usize) -> *mut u8 {
     match CAN_RECORD && !block.is_null() {
-        true if allocations::has_news() => note(Change::Free, 1, old_bytes as i64),
-        true => note_quickly(Change::Free, old_bytes),
+        true if allocations::has_news() => note(HeapChange::Free, 1, old_bytes as i64),
+        true => note_quickly(HeapChange::Free, old_bytes),
         false => {}
     }
     note_if_granted(block, bytes)
@@ -76,12 +76,12 @@ pub unsafe fn note_and_free(block: *mut u8, layout: Layout, inner: &impl GlobalA
         // SAFETY: the caller's promises are passed on.
         return unsafe { dealloc_with_news(block, layout.size(), layout.align(), inner) };
     }
-    note_quickly(Change::Free, layout.size());
+    note_quickly(HeapChange::Free, layout.size());
     // SAFETY: the caller's promises are passed on.
     unsafe { inner.dealloc(block, layout) }
 }
 
 /// Takes back, ahead of time, the free of a block that only counting has allocated.
 pub fn refund_free(bytes: usize) {
-    note(Change::Free, -1, -(bytes as i64));
+    note(HeapChange::Free, -1, -(bytes as i64));
 }

@@ -9,7 +9,7 @@ use super::counts::Counts;
 use super::guard::{CarriedPath, OpenRegion};
 use super::measure::{counts_of, measure};
 use super::polling::Polling;
-use crate::counters::{Amounts, Calibration, Cost, Share, Unmeasured};
+use crate::counters::{Amounts, Calibration, Cost, EdgeCost, Unmeasured};
 use crate::plan::PlannedEvent;
 use crate::record::{Recorder, Setup, Site, Task, this_thread};
 
@@ -71,7 +71,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         .iter()
         .map(|event| is_wanted(event).then(Vec::new))
         .collect();
-    let mut wall_ns: Vec<Share> = Vec::new();
+    let mut wall_ns: Vec<EdgeCost> = Vec::new();
     let mut stopped_ns: Vec<u64> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup) {
@@ -197,8 +197,8 @@ impl Round {
         })
     }
 
-    fn share(&self, trial: &Trial, figure: impl Fn(&Counts) -> Option<u64>) -> Option<Share> {
-        Some(Share {
+    fn share(&self, trial: &Trial, figure: impl Fn(&Counts) -> Option<u64>) -> Option<EdgeCost> {
+        Some(EdgeCost {
             inside: per_call(figure(&trial.children)?),
             outside: self.added_to_parent(trial, figure)?,
         })
@@ -228,8 +228,8 @@ impl Round {
             let tally: Tally = (*counts.tallies().get(event)?)?;
             (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
         };
-        let guard: Share = self.share(&self.guards, exact)?;
-        let visit: Share = self.share(self.visits.as_ref().unwrap_or(&self.guards), exact)?;
+        let guard: EdgeCost = self.share(&self.guards, exact)?;
+        let visit: EdgeCost = self.share(self.visits.as_ref().unwrap_or(&self.guards), exact)?;
         Some(Cost {
             guard,
             visit: visit.inside.saturating_sub(guard.inside),
@@ -256,8 +256,8 @@ fn median_of(mut figures: Vec<u64>) -> Option<u64> {
     figures.get(figures.len() / 2).copied()
 }
 
-fn median_share<T>(samples: &[T], share: fn(&T) -> Share) -> Option<Share> {
-    Some(Share {
+fn median_share<T>(samples: &[T], share: fn(&T) -> EdgeCost) -> Option<EdgeCost> {
+    Some(EdgeCost {
         inside: median(samples, |sample| share(sample).inside)?,
         outside: median(samples, |sample| share(sample).outside)?,
     })

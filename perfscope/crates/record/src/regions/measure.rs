@@ -26,7 +26,7 @@ pub fn measure<T>(mut work: impl FnOnce() -> T) -> (T, Counts) {
     if lifecycle::is_off() {
         return (work(), Counts::none());
     }
-    let mut start: Option<Start> = None;
+    let mut start: Option<MeasurementStart> = None;
     begin(&mut start);
     // The compiler may otherwise move arithmetic that touches no memory out of the measurement.
     std::hint::black_box(&mut work);
@@ -35,7 +35,7 @@ pub fn measure<T>(mut work: impl FnOnce() -> T) -> (T, Counts) {
     (value, end(&mut start))
 }
 
-struct Start {
+struct MeasurementStart {
     totals: Amounts,
     /// A forked child has other counters.
     generation: u32,
@@ -43,10 +43,10 @@ struct Start {
 
 /// The reading is stored before the measurement begins, so that the closure is all that follows.
 #[inline(never)]
-fn begin(start: &mut Option<Start>) {
+fn begin(start: &mut Option<MeasurementStart>) {
     with_recorder(|recorder| {
         recorder.start_measuring(|totals| {
-            *start = Some(Start {
+            *start = Some(MeasurementStart {
                 totals,
                 generation: descriptors::generation(),
             })
@@ -55,7 +55,7 @@ fn begin(start: &mut Option<Start>) {
 }
 
 #[inline(never)]
-fn end(start: &mut Option<Start>) -> Counts {
+fn end(start: &mut Option<MeasurementStart>) -> Counts {
     let counts: Option<Option<Counts>> = this_thread::with(|recorder| {
         let mut amounts: Amounts = recorder.stop_measuring();
         let counts = start

@@ -7,7 +7,7 @@ use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
 use crate::record::shortcuts::{self, Return};
 use crate::record::this_thread::{self, Hot, OBSERVED, SAMPLED, SELECTIVE, SOFTWARE};
-use crate::record::{Outcome, Recorder, Task, Token};
+use crate::record::{PollOutcome, Recorder, Task, Token};
 use crate::sys::callgrind::Pause;
 
 /// One poll. It ends when this is dropped, so a panic ends it too.
@@ -15,7 +15,7 @@ pub struct Polling<'a> {
     token: Token,
     way_back: Return,
     task: &'a mut Task,
-    outcome: Outcome,
+    outcome: PollOutcome,
 }
 
 impl Polling<'_> {
@@ -29,7 +29,7 @@ impl Polling<'_> {
             token,
             way_back,
             task,
-            outcome: Outcome::Cancelled,
+            outcome: PollOutcome::Cancelled,
         }
     }
 
@@ -37,8 +37,8 @@ impl Polling<'_> {
     #[inline(always)]
     pub fn note<T>(&mut self, result: &Poll<T>) {
         self.outcome = match result {
-            Poll::Ready(_) => Outcome::Ready,
-            Poll::Pending => Outcome::Pending,
+            Poll::Ready(_) => PollOutcome::Ready,
+            Poll::Pending => PollOutcome::Pending,
         };
     }
 }
@@ -46,7 +46,7 @@ impl Polling<'_> {
 impl Drop for Polling<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.outcome != Outcome::Pending {
+        if self.outcome != PollOutcome::Pending {
             self.task.finish_shortcut();
         }
         if shortcuts::exit_or_defer(self.token, self.way_back) {
@@ -62,7 +62,7 @@ pub fn begin(task: &mut Task) -> Token {
 }
 
 #[inline(never)]
-fn end(token: Token, task: &mut Task, outcome: Outcome) {
+fn end(token: Token, task: &mut Task, outcome: PollOutcome) {
     if let Some(hot) = Hot::claim() {
         return end_software(token, task, outcome, hot);
     }
@@ -85,7 +85,7 @@ fn begin_otherwise(task: &mut Task) -> Token {
 }
 
 #[inline(never)]
-fn end_otherwise(token: Token, task: &mut Task, outcome: Outcome) {
+fn end_otherwise(token: Token, task: &mut Task, outcome: PollOutcome) {
     if let Some(hot) = Hot::claim() {
         return end_sampled(token, task, outcome, hot);
     }
@@ -102,7 +102,7 @@ fn begin_software(task: &mut Task, hot: Hot<SOFTWARE>) -> Token {
 }
 
 #[inline(never)]
-fn end_software(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SOFTWARE>) {
+fn end_software(token: Token, task: &mut Task, outcome: PollOutcome, hot: Hot<SOFTWARE>) {
     hot.lend(|recorder| recorder.end_poll_quickly::<false>(token, task, outcome))
         .unwrap_or_else(|| end_generally(token, task, outcome));
 }
@@ -114,7 +114,7 @@ fn begin_observed(task: &mut Task, hot: Hot<OBSERVED>) -> Token {
 }
 
 #[inline(never)]
-fn end_observed(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<OBSERVED>) {
+fn end_observed(token: Token, task: &mut Task, outcome: PollOutcome, hot: Hot<OBSERVED>) {
     hot.lend(|recorder| recorder.end_poll_quickly::<true>(token, task, outcome))
         .unwrap_or_else(|| end_generally(token, task, outcome));
 }
@@ -126,7 +126,7 @@ fn begin_sampled(task: &mut Task, hot: Hot<SAMPLED>) -> Token {
 }
 
 #[inline(never)]
-fn end_sampled(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SAMPLED>) {
+fn end_sampled(token: Token, task: &mut Task, outcome: PollOutcome, hot: Hot<SAMPLED>) {
     let end = |recorder: &mut Recorder| recorder.end_poll_quickly::<false>(token, task, outcome);
     hot.lend(|recorder| recorder.cross_sampled(end))
         .unwrap_or_else(|| end_generally(token, task, outcome));
@@ -140,7 +140,7 @@ fn begin_selectively(task: &mut Task, hot: Hot<SELECTIVE>) -> Token {
 }
 
 #[inline(never)]
-fn end_selectively(token: Token, task: &mut Task, outcome: Outcome, hot: Hot<SELECTIVE>) {
+fn end_selectively(token: Token, task: &mut Task, outcome: PollOutcome, hot: Hot<SELECTIVE>) {
     let _pause: Option<Pause> = Pause::begin();
     hot.lend(|recorder| recorder.end_poll_selectively(token, task, outcome))
         .unwrap_or_else(|| end_generally(token, task, outcome));
@@ -152,6 +152,6 @@ fn begin_generally(task: &mut Task) -> Token {
 }
 
 #[inline(never)]
-fn end_generally(token: Token, task: &mut Task, outcome: Outcome) {
+fn end_generally(token: Token, task: &mut Task, outcome: PollOutcome) {
     this_thread::with(|recorder| recorder.end_poll(token, task, outcome));
 }

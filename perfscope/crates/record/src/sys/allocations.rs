@@ -19,7 +19,7 @@ pub(crate) const FIELDS: usize = 4;
 
 /// The index of a count in [`Totals`]. Its bytes are [`TO_BYTES`] further on.
 #[derive(Clone, Copy)]
-pub enum Change {
+pub enum HeapChange {
     Allocation = 0,
     Free = 1,
 }
@@ -38,7 +38,7 @@ const ONE_RESET: u64 = 1 << 32;
 static PROCESS: [Apart<[AtomicU64; FIELDS]>; 16] =
     [const { Apart([const { AtomicU64::new(0) }; FIELDS]) }; 16];
 
-struct ThisThread {
+struct ThreadAllocations {
     totals: [Cell<u64>; FIELDS],
     /// The value of [`NEWS`] that needs nothing done, or [`UNCOUNTED`].
     old_news: Cell<u64>,
@@ -52,8 +52,8 @@ struct ThisThread {
 const UNCOUNTED: u64 = u64::MAX;
 
 thread_local! {
-    static THIS: ThisThread = const {
-        ThisThread {
+    static THIS: ThreadAllocations = const {
+        ThreadAllocations {
             totals: [const { Cell::new(0) }; FIELDS],
             old_news: Cell::new(0),
             resets: Cell::new(0),
@@ -63,7 +63,7 @@ thread_local! {
     };
 }
 
-impl ThisThread {
+impl ThreadAllocations {
     #[inline(always)]
     fn totals(&self) -> Totals {
         // The compiler takes it that an allocator changes no memory that other code can see.
@@ -84,7 +84,7 @@ pub(crate) fn has_news() -> bool {
 }
 
 #[inline(always)]
-pub(crate) fn add_to_thread(change: Change, count: u64, bytes: u64) {
+pub(crate) fn add_to_thread(change: HeapChange, count: u64, bytes: u64) {
     THIS.with(|this| {
         this.totals[change as usize].update(|total| total.wrapping_add(count));
         this.totals[change as usize + TO_BYTES].update(|total| total.wrapping_add(bytes));
@@ -93,7 +93,7 @@ pub(crate) fn add_to_thread(change: Change, count: u64, bytes: u64) {
 
 /// Counts `count` changes of `bytes` in all. Both wrap around, so they can be taken back. False if
 /// they were the library's own.
-pub fn add(change: Change, count: u64, bytes: u64) -> bool {
+pub fn add(change: HeapChange, count: u64, bytes: u64) -> bool {
     THIS.with(|this| {
         if this.old_news.get() == UNCOUNTED {
             this.has_left_one_out.set(true);
@@ -117,7 +117,7 @@ pub fn add(change: Change, count: u64, bytes: u64) -> bool {
 
 #[inline(always)]
 pub fn of_this_thread() -> Totals {
-    THIS.with(ThisThread::totals)
+    THIS.with(ThreadAllocations::totals)
 }
 
 /// Has each thread keep its totals as they are now, before it next changes them.

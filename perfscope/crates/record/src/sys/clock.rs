@@ -10,12 +10,12 @@ use super::suspend::Continuity;
 /// Otherwise a region whose loads are still on their way would end early, and its caller pay.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
-    kind: Kind,
+    kind: ClockKind,
     ns_per_tick: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum ClockKind {
     CpuCounter(&'static Continuity),
     /// Ticks are nanoseconds since this instant, for want of a usable CPU counter.
     Portable(Instant),
@@ -47,7 +47,7 @@ impl Clock {
     /// A clock that needs no calibration.
     pub(crate) fn portable() -> Clock {
         Clock {
-            kind: Kind::Portable(Instant::now()),
+            kind: ClockKind::Portable(Instant::now()),
             ns_per_tick: 1.0,
         }
     }
@@ -56,7 +56,7 @@ impl Clock {
     /// run to the next would leave the simulated caches and predictor in another state.
     pub fn stopped() -> Clock {
         Clock {
-            kind: Kind::Stopped,
+            kind: ClockKind::Stopped,
             ns_per_tick: 1.0,
         }
     }
@@ -64,9 +64,9 @@ impl Clock {
     #[inline(always)]
     pub fn now(&self) -> u64 {
         match self.kind {
-            Kind::CpuCounter(_) => cpu_ticks(),
-            Kind::Portable(origin) => ns_since(origin),
-            Kind::Stopped => 0,
+            ClockKind::CpuCounter(_) => cpu_ticks(),
+            ClockKind::Portable(origin) => ns_since(origin),
+            ClockKind::Stopped => 0,
         }
     }
 
@@ -74,11 +74,11 @@ impl Clock {
     /// It costs a reading of the system's clock.
     pub fn offset(&self) -> u64 {
         match self.kind {
-            Kind::CpuCounter(continuity) => continuity.offset(self.ns_per_tick, || {
+            ClockKind::CpuCounter(continuity) => continuity.offset(self.ns_per_tick, || {
                 let ns: u64 = ns_since(continuity.origin);
                 (ns, cpu_ticks())
             }),
-            Kind::Portable(_) | Kind::Stopped => 0,
+            ClockKind::Portable(_) | ClockKind::Stopped => 0,
         }
     }
 
@@ -94,7 +94,7 @@ impl Clock {
 
     fn of_cpu_counter(ns_per_tick: f64) -> Clock {
         let clock = Clock {
-            kind: Kind::CpuCounter(Box::leak(Box::new(Continuity::new()))),
+            kind: ClockKind::CpuCounter(Box::leak(Box::new(Continuity::new()))),
             ns_per_tick,
         };
         // The first look at the two clocks is what later ones are compared with.
@@ -110,7 +110,7 @@ impl Clock {
 
     /// Whether [`cpu_ticks`] may stand in for [`Clock::now`].
     pub fn is_cpu_counter(&self) -> bool {
-        matches!(self.kind, Kind::CpuCounter(_))
+        matches!(self.kind, ClockKind::CpuCounter(_))
     }
 
     pub fn to_ns(self, ticks: u64) -> u64 {

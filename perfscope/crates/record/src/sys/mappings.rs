@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(super) struct MappingSlot {
     /// The thread that made the mapping, or 0 if the entry is free.
     owner: AtomicUsize,
     start: AtomicUsize,
@@ -15,8 +15,8 @@ pub(super) struct Entry {
 }
 
 /// A forked child can take no lock, so this is no collection. Further mappings go unlisted.
-static ENTRIES: [Entry; 4096] = [const {
-    Entry {
+static ENTRIES: [MappingSlot; 4096] = [const {
+    MappingSlot {
         owner: AtomicUsize::new(0),
         start: AtomicUsize::new(0),
         pages: AtomicUsize::new(0),
@@ -32,12 +32,12 @@ fn this_thread() -> usize {
     MARK.with(|mark| ptr::from_ref(mark).addr())
 }
 
-pub(super) fn list(start: NonNull<u8>, pages: usize) -> Option<&'static Entry> {
+pub(super) fn list(start: NonNull<u8>, pages: usize) -> Option<&'static MappingSlot> {
     let this: usize = this_thread();
     let (index, entry) = ENTRIES
         .iter()
         .enumerate()
-        .find(|(_, Entry { owner, .. })| {
+        .find(|(_, MappingSlot { owner, .. })| {
             owner.load(Relaxed) == 0 && owner.compare_exchange(0, this, Relaxed, Relaxed).is_ok()
         })?;
     entry.start.store(start.addr().get(), Relaxed);
@@ -46,7 +46,7 @@ pub(super) fn list(start: NonNull<u8>, pages: usize) -> Option<&'static Entry> {
     Some(entry)
 }
 
-impl Entry {
+impl MappingSlot {
     pub(super) fn clear(&self) {
         self.owner.store(0, Relaxed);
     }

@@ -36,7 +36,7 @@ pub struct Page {
     header: NonNull<Header>,
     pages: usize,
     generation: u32,
-    listed: Option<&'static mappings::Entry>,
+    listed: Option<&'static mappings::MappingSlot>,
 }
 
 // SAFETY: the mapping belongs to the process. Counts are read through `Page::view`, whose contract

@@ -8,7 +8,7 @@ pub(crate) use platform::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-pub enum Outcome {
+pub enum RehearsalResult {
     Finished,
     Died,
     Stuck,
@@ -23,7 +23,7 @@ mod platform {
     use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::time::{Duration, Instant};
 
-    use super::Outcome;
+    use super::RehearsalResult;
     use crate::sys::signal;
 
     /// What the copy must do without, since the program's other threads go on allocating.
@@ -73,20 +73,20 @@ mod platform {
     }
 
     /// `work` must change nothing outside the process's own memory.
-    pub(crate) fn rehearse(work: &dyn Fn()) -> Outcome {
+    pub(crate) fn rehearse(work: &dyn Fn()) -> RehearsalResult {
         for idle_limit in IDLE_LIMITS_MS.map(Duration::from_millis) {
             let copy: libc::pid_t = signal::with_signals_blocked(|| match copy_process() {
                 0 => perform(work),
                 copy => copy,
             });
             if copy < 0 {
-                return Outcome::NotTried;
+                return RehearsalResult::NotTried;
             }
             if let Some(outcome) = watch(copy, idle_limit) {
                 return outcome;
             }
         }
-        Outcome::Stuck
+        RehearsalResult::Stuck
     }
 
     /// Unlike `fork`, this takes no lock and runs no handler. The child's end raises no SIGCHLD, and
@@ -136,7 +136,7 @@ mod platform {
     }
 
     /// Waits for the copy's end. `None` if it fell idle, and was ended for that.
-    fn watch(copy: libc::pid_t, idle_limit: Duration) -> Option<Outcome> {
+    fn watch(copy: libc::pid_t, idle_limit: Duration) -> Option<RehearsalResult> {
         let start = Instant::now();
         let (mut cpu_time, mut idle_since) = (Duration::ZERO, start);
         while idle_since.elapsed() < idle_limit && start.elapsed() < TIME_LIMIT {
@@ -154,17 +154,17 @@ mod platform {
             unsafe { libc::kill(copy, libc::SIGKILL) };
             reap(copy, 0);
         });
-        (start.elapsed() >= TIME_LIMIT).then_some(Outcome::Stuck)
+        (start.elapsed() >= TIME_LIMIT).then_some(RehearsalResult::Stuck)
     }
 
-    fn reap(copy: libc::pid_t, flags: libc::c_int) -> Option<Outcome> {
+    fn reap(copy: libc::pid_t, flags: libc::c_int) -> Option<RehearsalResult> {
         let mut status: libc::c_int = 0;
         // SAFETY: the pointer is valid for the call.
         match unsafe { libc::waitpid(copy, &mut status, flags | libc::__WALL) } {
             0 => None,
-            ..0 => Some(Outcome::NotTried),
-            _ if status == 0 => Some(Outcome::Finished),
-            _ => Some(Outcome::Died),
+            ..0 => Some(RehearsalResult::NotTried),
+            _ if status == 0 => Some(RehearsalResult::Finished),
+            _ => Some(RehearsalResult::Died),
         }
     }
 
@@ -185,7 +185,7 @@ mod platform {
         false
     }
 
-    pub(crate) fn rehearse(_work: &dyn Fn()) -> super::Outcome {
-        super::Outcome::NotTried
+    pub(crate) fn rehearse(_work: &dyn Fn()) -> super::RehearsalResult {
+        super::RehearsalResult::NotTried
     }
 }

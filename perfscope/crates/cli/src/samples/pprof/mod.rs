@@ -11,7 +11,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use messages::{Function, Label, Line, Location, Mapping, Pprof, Sample, ValueType};
+use messages::{
+    Mapping, Pprof, PprofFunction, PprofLabel, PprofLine, PprofLocation, PprofSample, ValueType,
+};
 use perfscope_profile::profile::samples::{Module, NamedFrame};
 use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
 use perfscope_profile::report::Options;
@@ -33,7 +35,7 @@ pub(super) fn render(
         .filter(is_counted)
         .collect();
 
-    let mut writer = Writer::new();
+    let mut writer = PprofWriter::new();
     writer.describe(profile, &events, ended);
     writer.comment_on_gaps(profile, options, &rows);
     for row in rows {
@@ -60,19 +62,19 @@ pub(super) fn render(
 
 /// Keeps each string, function and location once. Ids start at 1.
 #[derive(Default)]
-struct Writer {
+struct PprofWriter {
     pprof: Pprof,
     strings: HashMap<String, i64>,
     functions: HashMap<(i64, i64), u64>,
-    locations: HashMap<(u64, u64, Vec<Line>), u64>,
+    locations: HashMap<(u64, u64, Vec<PprofLine>), u64>,
 }
 
 /// The mapping that regions lie in. Those of the sampled modules follow it.
 const REGIONS: u64 = 1;
 
-impl Writer {
-    fn new() -> Writer {
-        let mut writer = Writer::default();
+impl PprofWriter {
+    fn new() -> PprofWriter {
+        let mut writer = PprofWriter::default();
         // The format keeps the first string for "none".
         writer.string("");
         writer
@@ -158,25 +160,25 @@ impl Writer {
         self.pprof.comment = comments.iter().map(|text| self.string(text)).collect();
     }
 
-    fn line(&mut self, function: &str, file: &str, line: u32) -> Line {
+    fn line(&mut self, function: &str, file: &str, line: u32) -> PprofLine {
         let (name, filename): (i64, i64) = (self.string(function), self.string(file));
-        let all: &mut Vec<Function> = &mut self.pprof.function;
+        let all: &mut Vec<PprofFunction> = &mut self.pprof.function;
         let function_id: u64 = *self.functions.entry((name, filename)).or_insert_with(|| {
             let id: u64 = all.len() as u64 + 1;
-            all.push(Function { id, name, filename });
+            all.push(PprofFunction { id, name, filename });
             id
         });
-        Line {
+        PprofLine {
             function_id,
             line: line.into(),
         }
     }
 
-    fn location(&mut self, mapping_id: u64, address: u64, line: Vec<Line>) -> u64 {
-        let all: &mut Vec<Location> = &mut self.pprof.location;
+    fn location(&mut self, mapping_id: u64, address: u64, line: Vec<PprofLine>) -> u64 {
+        let all: &mut Vec<PprofLocation> = &mut self.pprof.location;
         *(self.locations.entry((mapping_id, address, line.clone()))).or_insert_with(|| {
             let id: u64 = all.len() as u64 + 1;
-            all.push(Location {
+            all.push(PprofLocation {
                 id,
                 mapping_id,
                 address,
@@ -187,7 +189,7 @@ impl Writer {
     }
 
     fn region(&mut self, name: &str) -> u64 {
-        let line: Line = self.line(name, "", 0);
+        let line: PprofLine = self.line(name, "", 0);
         self.location(REGIONS, 0, vec![line])
     }
 
@@ -200,7 +202,7 @@ impl Writer {
                 it.line.unwrap_or(0),
             )
         };
-        let lines: Vec<Line> = frames.iter().rev().map(line).collect();
+        let lines: Vec<PprofLine> = frames.iter().rev().map(line).collect();
         match frames[0].location {
             Some(at) => self.location(REGIONS + 1 + u64::from(at.module), at.address, lines),
             None => self.location(REGIONS, 0, lines),
@@ -220,13 +222,13 @@ impl Writer {
         for (slot, figure) in value[first_type..].iter_mut().zip(values) {
             *slot = i64::try_from(figure).unwrap_or(i64::MAX);
         }
-        let mut label = |key: &str, text: &str| Label {
+        let mut label = |key: &str, text: &str| PprofLabel {
             key: self.string(key),
             text: self.string(text),
         };
-        let mut labels: Vec<Label> = vec![label("region", row.name())];
+        let mut labels: Vec<PprofLabel> = vec![label("region", row.name())];
         labels.extend(row.place.label().map(|group| label("group", &group)));
-        self.pprof.sample.push(Sample {
+        self.pprof.sample.push(PprofSample {
             location_id: locations,
             value,
             label: labels,

@@ -11,9 +11,9 @@ use crate::machine::fake;
 struct AnyEvent(Vec<String>);
 
 impl EventFinder for AnyEvent {
-    fn find(&mut self, name: &EventName) -> Found {
+    fn find(&mut self, name: &EventName) -> FoundEvent {
         if name.spelled.starts_with("missing") {
-            return Found::Unknown {
+            return FoundEvent::Unknown {
                 message: format!("unknown event `{}`", name.spelled),
                 has_suggestion: false,
             };
@@ -22,7 +22,7 @@ impl EventFinder for AnyEvent {
             self.0.push(name.spelled.clone());
         }
         let id = self.0.iter().position(|it| *it == name.spelled).unwrap();
-        Found::Usable { id, sources: 3 }
+        FoundEvent::Usable { id, sources: 3 }
     }
 }
 
@@ -67,8 +67,8 @@ fn define(name: &str, formula: &str) -> Definition {
 fn compile(facts: MachineFacts, definitions: Vec<Definition>) -> MetricSet {
     let catalog = Catalog::new(facts, definitions, Vec::new);
     let mut events = AnyEvent::default();
-    let mut selection = Selection::new(&catalog);
-    selection.add_all(Origin::User, &mut events);
+    let mut selection = MetricSelection::new(&catalog);
+    selection.add_all(DefinitionSource::User, &mut events);
     let demands = selection.demands();
     let ids: std::collections::BTreeSet<_> = demands.flat_map(|it| it.events.clone()).collect();
     let counter = |id: usize| CountOrigin {

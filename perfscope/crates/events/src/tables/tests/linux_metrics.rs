@@ -2,7 +2,7 @@
 
 use super::linux::{machine_for, models};
 use super::*;
-use crate::metric::{Definition, MachineFacts, Origin, Selection};
+use crate::metric::{Definition, DefinitionSource, MachineFacts, MetricSelection};
 
 fn check_formulas(directory: &Path, checked: &mut usize, mistakes: &mut Vec<String>) {
     for path in fs::read_dir(directory)
@@ -45,8 +45,8 @@ fn every_cpus_metrics_can_be_selected() {
         let resolver = Resolver::new(&machine, Some(&root));
         let facts = MachineFacts::of(&machine, false);
         let catalog = catalog(facts, Vec::new(), Some(&resolver));
-        let mut selection = Selection::new(&catalog);
-        selection.add_all(Origin::Vendor, &mut MachineEvents::new(&resolver));
+        let mut selection = MetricSelection::new(&catalog);
+        selection.add_all(DefinitionSource::Vendor, &mut MachineEvents::new(&resolver));
         assert_eq!(selection.mistakes(), [], "{id}");
         usable += selection.usable().count();
     }

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use perfscope_events::event::position_of_key;
 
-use super::{Location, Module, Samples, Stack};
+use super::{CodeLocation, Module, SampledStack, Samples};
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
-struct Sum {
+struct SampleSum {
     samples: Samples,
     modules: BTreeMap<Module, u32>,
     locations: BTreeMap<(u32, u64), u32>,
 }
 
-impl Sum {
+impl SampleSum {
     /// An empty one, of the same event as `model`.
-    fn like(model: &Samples) -> Sum {
-        Sum {
+    fn like(model: &Samples) -> SampleSum {
+        SampleSum {
             samples: Samples {
                 event: model.event.clone(),
                 modules: Vec::new(),
@@ -31,13 +31,13 @@ impl Sum {
     }
 
     /// The stacks of `part`, with their locations moved into the sum's.
-    fn adopt(&mut self, part: &Samples) -> Vec<Stack> {
+    fn adopt(&mut self, part: &Samples) -> Vec<SampledStack> {
         let mut moved: Vec<Option<u32>> = vec![None; part.locations.len()];
-        let mut stacks: Vec<Stack> = part.stacks.clone();
+        let mut stacks: Vec<SampledStack> = part.stacks.clone();
         for stack in &mut stacks {
             let callers = stack.unchecked.iter_mut().flatten().flatten();
             for index in stack.locations.iter_mut().chain(callers) {
-                let location: &Location = &part.locations[*index as usize];
+                let location: &CodeLocation = &part.locations[*index as usize];
                 *index = *moved[*index as usize].get_or_insert_with(|| {
                     self.index_of(&part.modules[location.module as usize], location)
                 });
@@ -46,7 +46,7 @@ impl Sum {
         stacks
     }
 
-    fn index_of(&mut self, module: &Module, location: &Location) -> u32 {
+    fn index_of(&mut self, module: &Module, location: &CodeLocation) -> u32 {
         let Samples {
             modules, locations, ..
         } = &mut self.samples;
@@ -55,7 +55,7 @@ impl Sum {
             modules.len() as u32 - 1
         });
         let index: u32 = *(self.locations.entry((module, location.address))).or_insert_with(|| {
-            locations.push(Location {
+            locations.push(CodeLocation {
                 module,
                 source: None,
                 ..*location
@@ -63,14 +63,14 @@ impl Sum {
             locations.len() as u32 - 1
         });
         // One run may have had symbols that another lacked.
-        let detail = |it: &Location| it.source.as_ref().map(|source| source.frames.len());
+        let detail = |it: &CodeLocation| it.source.as_ref().map(|source| source.frames.len());
         if detail(location) > detail(&locations[index as usize]) {
             locations[index as usize].source = location.source.clone();
         }
         index
     }
 
-    fn finish(mut self, stacks: Vec<Stack>) -> Samples {
+    fn finish(mut self, stacks: Vec<SampledStack>) -> Samples {
         self.samples.stacks = stacks;
         self.samples.combine_stacks();
         self.samples
@@ -80,8 +80,8 @@ impl Sum {
 impl Samples {
     /// The same samples in order, without repeats, and without what no stack refers to.
     pub fn tidied(&self) -> Samples {
-        let mut sum = Sum::like(self);
-        let stacks: Vec<Stack> = sum.adopt(self);
+        let mut sum = SampleSum::like(self);
+        let stacks: Vec<SampledStack> = sum.adopt(self);
         sum.finish(stacks)
     }
 
@@ -124,11 +124,11 @@ impl Samples {
                 parts.len()
             ));
         }
-        let mut sum = Sum::like(first);
+        let mut sum = SampleSum::like(first);
         sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
         sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
-        let stacks: Vec<Stack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
+        let stacks: Vec<SampledStack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
         merged.samples = Some(sum.finish(stacks));
     }
 
@@ -154,9 +154,9 @@ impl Samples {
         let places = self.stacks.iter().map(|stack| &stack.place);
         let threads: BTreeMap<u32, &Place> =
             BTreeMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
-        let mut sum = Sum::like(self);
-        let stacks: Vec<Stack> = sum.adopt(self);
-        let earlier: Vec<Stack> = sum.adopt(earlier);
+        let mut sum = SampleSum::like(self);
+        let stacks: Vec<SampledStack> = sum.adopt(self);
+        let earlier: Vec<SampledStack> = sum.adopt(earlier);
         let mut rest: Samples = sum.finish(stacks);
         for mut before in earlier {
             if let Some(&place) = thread_id(&before.place).and_then(|id| threads.get(&id)) {

@@ -31,9 +31,9 @@ pub struct Samples {
     /// The command has looked for the names, and a warning says which it could not find.
     pub is_looked_up: bool,
     pub modules: Vec<Module>,
-    pub locations: Vec<Location>,
-    /// Sorted by [`Stack::key`], and free of repeats.
-    pub stacks: Vec<Stack>,
+    pub locations: Vec<CodeLocation>,
+    /// Sorted by [`SampledStack::key`], and free of repeats.
+    pub stacks: Vec<SampledStack>,
 }
 
 /// A program or a shared library.
@@ -47,27 +47,27 @@ pub struct Module {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Location {
+pub struct CodeLocation {
     pub module: u32,
     /// As the file has it. A caller's is that of the last byte of its call.
     pub address: u64,
     /// `None` until the command has looked in the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Source>,
+    pub source: Option<SourceInfo>,
 }
 
 /// What a file says about an address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceInfo {
     /// The innermost first. All but the last were inlined. Empty if the file has no name for it.
-    pub frames: Vec<Frame>,
+    pub frames: Vec<SourceFrame>,
     /// Where a function with no name begins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub function_start: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Frame {
+pub struct SourceFrame {
     pub function: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
@@ -77,11 +77,11 @@ pub struct Frame {
 
 /// The samples that one region had with one call chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stack {
+pub struct SampledStack {
     #[serde(rename = "group", with = "saved::group")]
     pub place: Place,
     pub path: Vec<Arc<str>>,
-    pub kind: Kind,
+    pub kind: LocationKind,
     /// The sampled location and then its callers. Empty if the address lay in no file.
     pub locations: Vec<u32>,
     /// Until the command has checked the chain, only its first location is sure to be real. These
@@ -89,12 +89,12 @@ pub struct Stack {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<[Option<u32>; 2]>,
     #[serde(flatten)]
-    pub amount: Amount,
+    pub amount: SampleAmount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum LocationKind {
     User,
     /// The kernel was running. The locations are those from which it was entered.
     Kernel,
@@ -103,21 +103,21 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Amount {
+pub struct SampleAmount {
     /// How many samples.
     pub count: u64,
     /// How much of the event they stand for.
     pub weight: u64,
 }
 
-impl Amount {
-    pub fn add(&mut self, other: Amount) {
+impl SampleAmount {
+    pub fn add(&mut self, other: SampleAmount) {
         self.count = self.count.saturating_add(other.count);
         self.weight = self.weight.saturating_add(other.weight);
     }
 }
 
-impl Stack {
+impl SampledStack {
     /// The locations that may be shown.
     pub fn real_locations(&self) -> &[u32] {
         match self.unchecked {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use perfscope_events::event::is_clock;
 
-use super::{Amount, Kind, Location, Module, Samples, Stack};
+use super::{CodeLocation, LocationKind, Module, SampleAmount, SampledStack, Samples};
 use crate::profile::{Profile, Row, Scope};
 
 /// What lies above this function is the Rust runtime starting a thread.
@@ -16,8 +16,8 @@ pub struct NamedStack<'a> {
     /// From the outermost below the region to the innermost, and never none. The last may be
     /// `[kernel]`, `[lost]` or `[unknown]`.
     pub frames: Vec<NamedFrame<'a>>,
-    pub kind: Kind,
-    pub amount: Amount,
+    pub kind: LocationKind,
+    pub amount: SampleAmount,
 }
 
 pub struct NamedFrame<'a> {
@@ -28,11 +28,11 @@ pub struct NamedFrame<'a> {
     pub line: Option<u32>,
     /// Whether it is part of the code of the frame before it.
     pub is_inlined: bool,
-    pub location: Option<&'a Location>,
+    pub location: Option<&'a CodeLocation>,
 }
 
 impl<'a> NamedFrame<'a> {
-    fn bare(function: Cow<'a, str>, location: Option<&'a Location>) -> NamedFrame<'a> {
+    fn bare(function: Cow<'a, str>, location: Option<&'a CodeLocation>) -> NamedFrame<'a> {
         NamedFrame {
             function,
             file: None,
@@ -57,10 +57,10 @@ impl Samples {
         };
         let start: usize =
             (self.stacks).partition_point(|it| (&it.place, &it.path) < (&row.place, &row.path));
-        let rest: &[Stack] = &self.stacks[start..];
+        let rest: &[SampledStack] = &self.stacks[start..];
         let end: usize =
             rest.partition_point(|it| it.place == row.place && it.path.starts_with(&row.path));
-        let is_ours = |stacks: &&[Stack]| {
+        let is_ours = |stacks: &&[SampledStack]| {
             let path: &[Arc<str>] = &stacks[0].path;
             (row.path.len()..path.len()).all(|last| is_stopped(&path[..=last]))
         };
@@ -77,7 +77,7 @@ impl Samples {
         &self,
         profile: &Profile,
         row: &Row,
-        sampled: Amount,
+        sampled: SampleAmount,
     ) -> Option<f64> {
         let clock: usize = profile.events().position(is_clock)?;
         let time: f64 = row.own(clock).filter(|_| !self.is_partial)? as f64;
@@ -97,7 +97,7 @@ impl Samples {
         (due > 0.0 && doubt <= due / 10.0).then(|| (1.0 - sampled.weight as f64 / time).max(0.0))
     }
 
-    fn name(&self, stack: &Stack, row: &Row) -> NamedStack<'_> {
+    fn name(&self, stack: &SampledStack, row: &Row) -> NamedStack<'_> {
         let mut frames: Vec<NamedFrame> = Vec::new();
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
@@ -105,9 +105,9 @@ impl Samples {
         let above: usize = frames_above(&frames, row);
         frames.drain(..above);
         let last: Option<&str> = match stack.kind {
-            Kind::Kernel => Some("[kernel]"),
-            Kind::Lost => Some("[lost]"),
-            Kind::User => frames.is_empty().then_some("[unknown]"),
+            LocationKind::Kernel => Some("[kernel]"),
+            LocationKind::Lost => Some("[lost]"),
+            LocationKind::User => frames.is_empty().then_some("[unknown]"),
         };
         frames.extend(last.map(|name| NamedFrame::bare(name.into(), None)));
         NamedStack {
@@ -117,7 +117,7 @@ impl Samples {
         }
     }
 
-    fn add_frames<'a>(&'a self, location: &'a Location, frames: &mut Vec<NamedFrame<'a>>) {
+    fn add_frames<'a>(&'a self, location: &'a CodeLocation, frames: &mut Vec<NamedFrame<'a>>) {
         let module: &Module = &self.modules[location.module as usize];
         match &location.source {
             Some(source) if !source.frames.is_empty() => {

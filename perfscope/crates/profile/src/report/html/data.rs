@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::rows::{Columns, Measure, PageRow};
-use super::samples::Sampling;
+use super::rows::{Columns, FrameWeight, PageRow};
+use super::samples::PageSampling;
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
@@ -21,10 +21,10 @@ pub(super) struct Report {
     groups: Vec<String>,
     runs: usize,
     simulated: bool,
-    sampling: Option<Sampling>,
+    sampling: Option<PageSampling>,
     measures: Vec<PageMeasure>,
     metrics: Vec<PageMetric>,
-    paths: Vec<Path>,
+    paths: Vec<PagePath>,
     rows: Vec<PageRow>,
     /// For the flat view. A name with one row in a group needs none.
     sums: Vec<PageRow>,
@@ -45,7 +45,7 @@ struct PageMetric {
 }
 
 #[derive(Serialize)]
-struct Path {
+struct PagePath {
     name: String,
     parent: Option<usize>,
     scope: Scope,
@@ -69,9 +69,9 @@ impl Report {
         let summed = (!groups.is_empty())
             .then(|| profile.aggregate(Aggregate::Global).ok())
             .flatten();
-        let mut body: Body = Body {
-            sampling: (profile.samples.as_ref()).map(|it| Sampling::new(profile, it, &columns)),
-            ..Body::default()
+        let mut body: PageBody = PageBody {
+            sampling: (profile.samples.as_ref()).map(|it| PageSampling::new(profile, it, &columns)),
+            ..PageBody::default()
         };
         for source in summed.iter().chain([profile]) {
             // A profile's rows are in the order of their scopes and groups.
@@ -147,20 +147,20 @@ fn notes(profile: &Profile, options: &Options) -> Vec<String> {
 }
 
 /// Wall time comes first, or the simulated instructions that stand in for it.
-fn choose_measures(profile: &Profile, options: &Options) -> Vec<Measure> {
+fn choose_measures(profile: &Profile, options: &Options) -> Vec<FrameWeight> {
     let stand_in: Option<usize> = profile.simulated_instructions();
     let events = options.counted_events(profile).into_iter();
     let others = events.filter(|&(event, _)| Some(event) != stand_in);
-    [stand_in.map_or(Measure::Wall, Measure::Event)]
+    [stand_in.map_or(FrameWeight::Wall, FrameWeight::Event)]
         .into_iter()
-        .chain(others.map(|(event, _)| Measure::Event(event)))
+        .chain(others.map(|(event, _)| FrameWeight::Event(event)))
         .collect()
 }
 
 fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
     let named = columns.measures.iter().map(|measure| match *measure {
-        Measure::Wall => ("wall time", "ns"),
-        Measure::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
+        FrameWeight::Wall => ("wall time", "ns"),
+        FrameWeight::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
     });
     named
         .map(|(name, unit)| PageMeasure {
@@ -188,17 +188,17 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
 
 /// What grows with the profile's rows.
 #[derive(Default)]
-struct Body<'a> {
+struct PageBody<'a> {
     paths: Paths<'a>,
     rows: Vec<PageRow>,
     sums: Vec<PageRow>,
-    sampling: Option<Sampling>,
+    sampling: Option<PageSampling>,
     /// Over all groups: paths, and names by their first path.
     recursive_paths: BTreeSet<usize>,
     recursive_names: BTreeSet<usize>,
 }
 
-impl<'a> Body<'a> {
+impl<'a> PageBody<'a> {
     /// `rows` are those of one scope in one group. The sum of all groups must come first.
     fn add_group(
         &mut self,
@@ -241,7 +241,7 @@ impl<'a> Body<'a> {
 /// Numbers each call path once, parents first, whether or not they have rows.
 #[derive(Default)]
 struct Paths<'a> {
-    list: Vec<Path>,
+    list: Vec<PagePath>,
     indices: BTreeMap<(Scope, Option<usize>, &'a str), usize>,
     firsts: BTreeMap<(Scope, &'a str), usize>,
 }
@@ -255,7 +255,7 @@ impl<'a> Paths<'a> {
                     .entry((row.scope, parent, name))
                     .or_insert_with(|| {
                         let index: usize = self.list.len();
-                        self.list.push(Path {
+                        self.list.push(PagePath {
                             name: text(name),
                             parent,
                             scope: row.scope,

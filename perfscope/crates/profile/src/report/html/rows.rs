@@ -9,14 +9,14 @@ use crate::report::tree::lacks_wall_time;
 
 /// What the page can weigh regions by.
 #[derive(Clone, Copy)]
-pub(super) enum Measure {
+pub(super) enum FrameWeight {
     Wall,
     Event(usize),
 }
 
 /// The measures and metrics that get a column. The notes say why the others have none.
 pub(super) struct Columns {
-    pub(super) measures: Vec<Measure>,
+    pub(super) measures: Vec<FrameWeight>,
     pub(super) metrics: Vec<usize>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct PageRow {
     flagged: Vec<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     estimated: Vec<usize>,
-    times: Option<CallTimes>,
+    times: Option<PageCallTimes>,
     #[serde(flatten)]
     waits: Waits,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +49,7 @@ pub(super) struct PageRow {
 }
 
 #[derive(Serialize)]
-struct CallTimes {
+struct PageCallTimes {
     min: u64,
     p50: u64,
     p90: u64,
@@ -67,9 +67,9 @@ impl PageRow {
         (path, group): (usize, Option<usize>),
     ) -> PageRow {
         let by_measure = |wall_ns: fn(Split<u64>) -> u64, count: fn(&Row, usize) -> Option<u64>| {
-            let figure = |measure: &Measure| match *measure {
-                Measure::Wall => (!lacks_wall_time(row)).then_some(wall_ns(row.wall_ns) as f64),
-                Measure::Event(event) => {
+            let figure = |measure: &FrameWeight| match *measure {
+                FrameWeight::Wall => (!lacks_wall_time(row)).then_some(wall_ns(row.wall_ns) as f64),
+                FrameWeight::Event(event) => {
                     Some(count(row, event)? as f64 * profile.events.get(event)?.scale)
                 }
             };
@@ -112,7 +112,7 @@ impl PageRow {
                 .filter(|&it| metric(it).is_some())
                 .filter(|&it| (profile.metrics.keys(columns.metrics[it]).iter()).any(is_estimate))
                 .collect(),
-            times: CallTimes::new(&row.call_time),
+            times: PageCallTimes::new(&row.call_time),
             waits: Waits::new(profile, row, columns),
             samples: None,
         }
@@ -183,8 +183,8 @@ fn counted_once(row: &Row) -> Row {
 fn coverage(row: &Row, columns: &Columns) -> Vec<Option<[f64; 2]>> {
     const WHOLE: Option<[f64; 2]> = Some([1.0; 2]);
     let shares = columns.measures.iter().map(|measure| match *measure {
-        Measure::Wall => WHOLE,
-        Measure::Event(event) => {
+        FrameWeight::Wall => WHOLE,
+        FrameWeight::Event(event) => {
             (row.count(event)).map(|it| [it.total.coverage(), it.own.coverage()])
         }
     });
@@ -199,10 +199,10 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f6
     if profile.runs.len() < 2 || rows.iter().any(|row| row.place != Place::Global) {
         return Vec::new();
     }
-    let of_measure = |measure: &Measure| {
+    let of_measure = |measure: &FrameWeight| {
         let (figure, scale): (Figure, f64) = match *measure {
-            Measure::Wall => (Figure::Wall, 1.0),
-            Measure::Event(event) => {
+            FrameWeight::Wall => (Figure::Wall, 1.0),
+            FrameWeight::Event(event) => {
                 let event = profile.events.get(event)?;
                 (Figure::Event(&event.key), event.scale)
             }
@@ -220,12 +220,12 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f6
     columns.measures.iter().map(of_measure).collect()
 }
 
-impl CallTimes {
-    fn new(times: &Histogram) -> Option<CallTimes> {
+impl PageCallTimes {
+    fn new(times: &Histogram) -> Option<PageCallTimes> {
         let (min, max): (u64, u64) = (times.min()?, times.max()?);
         let bins = (times.buckets())
             .map(|(range, calls)| (range.start().midpoint(*range.end()).clamp(min, max), calls));
-        Some(CallTimes {
+        Some(PageCallTimes {
             min,
             p50: times.quantile(0.5)?,
             p90: times.quantile(0.9)?,

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use perfscope_events::event::is_clock;
 use serde::Serialize;
 
-use super::rows::{Columns, Measure};
-use crate::profile::samples::{Amount, NamedStack, Samples};
+use super::rows::{Columns, FrameWeight};
+use crate::profile::samples::{NamedStack, SampleAmount, Samples};
 use crate::profile::{Profile, Row};
 use crate::report::text::printable;
 
@@ -19,7 +19,7 @@ const LEAST_SHARE: f64 = 0.001;
 /// What is true of all the samples.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Sampling {
+pub(super) struct PageSampling {
     subject: String,
     /// The measure that the samples divide, if their event was also counted.
     measure: Option<usize>,
@@ -32,32 +32,33 @@ pub(super) struct Sampling {
 #[derive(Serialize)]
 pub(super) struct RowSamples {
     #[serde(flatten)]
-    amount: Amount,
+    amount: SampleAmount,
     /// Where the samples fell, the heaviest first.
-    top: Vec<Node>,
+    top: Vec<SampleFrame>,
     /// Callers first, each with all that it called.
-    frames: Vec<Node>,
+    frames: Vec<SampleFrame>,
 }
 
 /// A function's index, the index of its caller among the frames, its samples, and their weight.
 #[derive(Clone, Copy, Serialize)]
-struct Node(usize, Option<usize>, u64, u64);
+struct SampleFrame(usize, Option<usize>, u64, u64);
 
-impl Node {
-    fn add(&mut self, amount: Amount) {
+impl SampleFrame {
+    fn add(&mut self, amount: SampleAmount) {
         self.2 = self.2.saturating_add(amount.count);
         self.3 = self.3.saturating_add(amount.weight);
     }
 }
 
-impl Sampling {
-    pub(super) fn new(profile: &Profile, samples: &Samples, columns: &Columns) -> Sampling {
+impl PageSampling {
+    pub(super) fn new(profile: &Profile, samples: &Samples, columns: &Columns) -> PageSampling {
         let sampled: Option<usize> = match samples.is_clock {
             true => profile.events().position(is_clock),
             false => profile.find_event(&samples.event),
         };
-        let is_sampled = |it: &Measure| matches!(*it, Measure::Event(at) if Some(at) == sampled);
-        Sampling {
+        let is_sampled =
+            |it: &FrameWeight| matches!(*it, FrameWeight::Event(at) if Some(at) == sampled);
+        PageSampling {
             subject: printable(&samples.subject()).into_owned(),
             measure: columns.measures.iter().position(is_sampled),
             has_names: samples.is_looked_up || samples.locations.is_empty(),
@@ -72,7 +73,7 @@ impl Sampling {
         let stacks: Vec<NamedStack> = (rows.iter())
             .flat_map(|row| samples.stacks_of(profile, row))
             .collect();
-        let mut amount: Amount = Amount::default();
+        let mut amount: SampleAmount = SampleAmount::default();
         stacks.iter().for_each(|stack| amount.add(stack.amount));
         (amount.weight > 0).then(|| RowSamples {
             amount,
@@ -95,8 +96,8 @@ impl Sampling {
     }
 
     /// Inlined code counts for the function that it is part of.
-    fn top(&mut self, stacks: &[NamedStack]) -> Vec<Node> {
-        let mut sums: BTreeMap<usize, Node> = BTreeMap::new();
+    fn top(&mut self, stacks: &[NamedStack]) -> Vec<SampleFrame> {
+        let mut sums: BTreeMap<usize, SampleFrame> = BTreeMap::new();
         for stack in stacks {
             if let Some(frame) = stack
                 .frames
@@ -105,17 +106,20 @@ impl Sampling {
                 .or(stack.frames.first())
             {
                 let function: usize = self.index_of(&frame.function);
-                (sums.entry(function).or_insert(Node(function, None, 0, 0))).add(stack.amount);
+                (sums
+                    .entry(function)
+                    .or_insert(SampleFrame(function, None, 0, 0)))
+                .add(stack.amount);
             }
         }
-        let mut top: Vec<Node> = sums.into_values().collect();
-        top.sort_by_key(|&Node(function, _, _, weight)| (Reverse(weight), function));
+        let mut top: Vec<SampleFrame> = sums.into_values().collect();
+        top.sort_by_key(|&SampleFrame(function, _, _, weight)| (Reverse(weight), function));
         top.truncate(MOST_FUNCTIONS);
         top
     }
 
-    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<Node> {
-        let mut nodes: Vec<Node> = Vec::new();
+    fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<SampleFrame> {
+        let mut nodes: Vec<SampleFrame> = Vec::new();
         let mut positions: BTreeMap<(Option<usize>, usize), usize> = BTreeMap::new();
         for stack in stacks {
             let mut caller: Option<usize> = None;
@@ -123,7 +127,7 @@ impl Sampling {
                 let function: usize = self.index_of(&frame.function);
                 let at: usize = *positions.entry((caller, function)).or_insert(nodes.len());
                 if at == nodes.len() {
-                    nodes.push(Node(function, caller, 0, 0));
+                    nodes.push(SampleFrame(function, caller, 0, 0));
                 }
                 nodes[at].add(stack.amount);
                 caller = Some(at);
@@ -131,12 +135,17 @@ impl Sampling {
         }
 
         // A caller weighs at least as much as its callee, so every kept frame keeps its caller.
-        let mut kept: Vec<Node> = Vec::new();
+        let mut kept: Vec<SampleFrame> = Vec::new();
         let mut moved_to: Vec<usize> = Vec::new();
-        for Node(function, caller, count, weight) in nodes {
+        for SampleFrame(function, caller, count, weight) in nodes {
             moved_to.push(kept.len());
             if weight as f64 >= least_weight {
-                kept.push(Node(function, caller.map(|at| moved_to[at]), count, weight));
+                kept.push(SampleFrame(
+                    function,
+                    caller.map(|at| moved_to[at]),
+                    count,
+                    weight,
+                ));
             }
         }
         kept

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::rows::{Columns, Measure};
+use super::rows::{Columns, FrameWeight};
 use crate::profile::{Profile, Row, SlowCall, TimeSplit};
 use crate::report::text::printable;
 
@@ -62,9 +62,9 @@ fn if_telling(TimeSplit(parts): TimeSplit) -> Option<[Option<u64>; 4]> {
 
 impl PageCall {
     fn new(profile: &Profile, row: &Row, call: &SlowCall, columns: &Columns) -> PageCall {
-        let count = |measure: &Measure| match *measure {
-            Measure::Wall => Some(call.wall_ns as f64),
-            Measure::Event(event) => {
+        let count = |measure: &FrameWeight| match *measure {
+            FrameWeight::Wall => Some(call.wall_ns as f64),
+            FrameWeight::Event(event) => {
                 Some(call.count(event)? as f64 * profile.events.get(event)?.scale)
             }
         };

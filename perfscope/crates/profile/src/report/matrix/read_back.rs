@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Figures, Format, Rows};
+use super::{Format, StatedFigures, StatedRows};
 
-pub(super) fn rows(format: Format, text: &str) -> Rows {
-    let mut rows = Found::default();
+pub(super) fn rows(format: Format, text: &str) -> StatedRows {
+    let mut rows = ReadBack::default();
     match format {
         Format::Table => table(text, &mut rows),
         Format::Json => json(text, &mut rows),
@@ -21,10 +21,10 @@ pub(super) fn rows(format: Format, text: &str) -> Rows {
 }
 
 #[derive(Default)]
-struct Found(Rows);
+struct ReadBack(StatedRows);
 
-impl Found {
-    fn at(&mut self, group: &str, path: &str) -> &mut Figures {
+impl ReadBack {
+    fn at(&mut self, group: &str, path: &str) -> &mut StatedFigures {
         let region = path.rsplit(" > ").next().unwrap();
         self.0
             .entry((group.to_owned(), region.to_owned()))
@@ -43,7 +43,7 @@ fn whole(cell: &str) -> Option<u64> {
     Some(number(cell) as u64)
 }
 
-fn table(text: &str, rows: &mut Found) {
+fn table(text: &str, rows: &mut ReadBack) {
     let mut group = "";
     let mut lines = text.lines().skip(3);
     let cells = |line: &str| {
@@ -71,7 +71,7 @@ fn table(text: &str, rows: &mut Found) {
             continue;
         }
         let cells = cells(line);
-        *rows.at(group, cells[0].trim_start_matches("└─ ")) = Figures {
+        *rows.at(group, cells[0].trim_start_matches("└─ ")) = StatedFigures {
             calls: whole(&cells[1]),
             cycles: whole(&cells[5]),
             self_cycles: whole(&cells[6]),
@@ -80,14 +80,14 @@ fn table(text: &str, rows: &mut Found) {
     }
 }
 
-fn json(text: &str, rows: &mut Found) {
+fn json(text: &str, rows: &mut ReadBack) {
     let file: Value = serde_json::from_str(text).unwrap();
     for row in file["rows"].as_array().unwrap() {
         let region = row["path"].as_array().unwrap().last().unwrap();
         *rows.at(
             row["group"].as_str().unwrap_or(""),
             region.as_str().unwrap(),
-        ) = Figures {
+        ) = StatedFigures {
             calls: row["calls"].as_u64(),
             cycles: row["counts"]["cycles"]["total"].as_u64(),
             self_cycles: row["counts"]["cycles"]["self"].as_u64(),
@@ -96,10 +96,10 @@ fn json(text: &str, rows: &mut Found) {
     }
 }
 
-fn csv(text: &str, rows: &mut Found) {
+fn csv(text: &str, rows: &mut ReadBack) {
     for record in ::csv::Reader::from_reader(text.as_bytes()).deserialize() {
         let record: std::collections::HashMap<String, String> = record.unwrap();
-        *rows.at(&record["group"], &record["path"]) = Figures {
+        *rows.at(&record["group"], &record["path"]) = StatedFigures {
             calls: whole(&record["calls"]),
             cycles: whole(&record["cycles"]),
             self_cycles: whole(&record["cycles.self"]),
@@ -108,7 +108,7 @@ fn csv(text: &str, rows: &mut Found) {
     }
 }
 
-fn markdown(text: &str, rows: &mut Found) {
+fn markdown(text: &str, rows: &mut ReadBack) {
     let (mut group, mut header) = ("", Vec::new());
     for line in text.lines() {
         let cells: Vec<&str> = line
@@ -121,7 +121,7 @@ fn markdown(text: &str, rows: &mut Found) {
             header = cells;
         } else if line.starts_with("| ") {
             let cell = |name| cells[header.iter().position(|heading| *heading == name).unwrap()];
-            *rows.at(group, cell("Region")) = Figures {
+            *rows.at(group, cell("Region")) = StatedFigures {
                 calls: whole(cell("Calls")),
                 cycles: whole(cell("cycles")),
                 self_cycles: None,
@@ -132,7 +132,7 @@ fn markdown(text: &str, rows: &mut Found) {
 }
 
 /// The data that the page's script draws.
-fn html(text: &str, rows: &mut Found) {
+fn html(text: &str, rows: &mut ReadBack) {
     let (_, data) = text.split_once("type=\"application/json\">").unwrap();
     let data: Value = serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap();
     let cycles = data["measures"]
@@ -155,7 +155,7 @@ fn html(text: &str, rows: &mut Found) {
             lookup("paths", &row["path"]).unwrap()["name"]
                 .as_str()
                 .unwrap(),
-        ) = Figures {
+        ) = StatedFigures {
             calls: row["calls"].as_u64(),
             cycles: row["total"][cycles].as_f64().map(|count| count as u64),
             self_cycles: row["own"][cycles].as_f64().map(|count| count as u64),
@@ -164,7 +164,7 @@ fn html(text: &str, rows: &mut Found) {
     }
 }
 
-fn folded(text: &str, rows: &mut Found) {
+fn folded(text: &str, rows: &mut ReadBack) {
     for line in text.lines() {
         let (stack, weight) = line.rsplit_once(' ').unwrap();
         let (group, _) = stack.split_once(";outer").unwrap_or_default();
@@ -173,7 +173,7 @@ fn folded(text: &str, rows: &mut Found) {
     }
 }
 
-fn perf_csv(text: &str, rows: &mut Found) {
+fn perf_csv(text: &str, rows: &mut ReadBack) {
     for line in text.lines() {
         let fields: Vec<&str> = line.split(',').collect();
         let [
@@ -203,7 +203,7 @@ fn perf_csv(text: &str, rows: &mut Found) {
     }
 }
 
-fn perf_json(text: &str, rows: &mut Found) {
+fn perf_json(text: &str, rows: &mut ReadBack) {
     for line in text.lines() {
         let line: Value = serde_json::from_str(line).unwrap();
         let label = ["thread", "core", "die", "socket", "node"]

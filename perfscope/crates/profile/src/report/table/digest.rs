@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::figures::share_cell;
-use super::grid::{Block, Cell, Column, Label, Page, Style};
+use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use crate::profile::{Profile, Scope};
 use crate::report::text::printable;
-use crate::report::tree::Tree;
+use crate::report::tree::ReportTree;
 use crate::report::units;
 
 const LISTED_REGIONS: usize = 20;
 
 /// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
-pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize) {
+pub(super) fn keep_costliest(profile: &Profile, trees: &mut [ReportTree], limit: usize) {
     let mut ranked = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {
         // A parallel region can have more time than its caller, which must then rank as high.
@@ -50,9 +50,9 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [Tree], limit: usize
 }
 
 /// Lists regions by self time over all their callers and groups, and says what was left out.
-pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
+pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
     #[derive(Default)]
-    struct Sum {
+    struct DigestSum {
         calls: u64,
         own_ns: u64,
         /// The part of `own_ns` from rows that are too short to trust.
@@ -60,7 +60,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
         is_open: bool,
         is_stopped: bool,
     }
-    let mut by_name: BTreeMap<&str, Sum> = BTreeMap::new();
+    let mut by_name: BTreeMap<&str, DigestSum> = BTreeMap::new();
     for row in profile.rows.iter().filter(|row| row.scope == Scope::Thread) {
         let sum = by_name.entry(row.name()).or_default();
         sum.calls = sum.calls.saturating_add(row.calls);
@@ -80,8 +80,8 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
     sums.sort_by_key(|(_, sum)| Reverse(sum.own_ns));
     sums.truncate(LISTED_REGIONS);
 
-    let labels: Vec<Label> = (sums.iter())
-        .map(|(name, sum)| Label {
+    let labels: Vec<LineLabel> = (sums.iter())
+        .map(|(name, sum)| LineLabel {
             name: printable(name).into_owned(),
             marks: match sum {
                 _ if sum.is_stopped => " (partly stopped)",
@@ -89,7 +89,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, shown: usize) {
                 _ if sum.doubtful_ns > sum.own_ns / 2 => " *",
                 _ => "",
             },
-            ..Label::default()
+            ..LineLabel::default()
         })
         .collect();
     let sums = || sums.iter().map(|(_, sum)| sum);

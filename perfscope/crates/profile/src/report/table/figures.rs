@@ -3,7 +3,7 @@
 use super::grid::{Block, Cell, Column, Style};
 use crate::profile::{EventInfo, Profile, Row, Split, Tally};
 use crate::report::spread::SpreadColumn;
-use crate::report::tree::{Node, Tree, shown_weight};
+use crate::report::tree::{ReportNode, ReportTree, shown_weight};
 use crate::report::units;
 
 pub(super) fn calls(rows: &[&Row]) -> Block {
@@ -11,7 +11,12 @@ pub(super) fn calls(rows: &[&Row]) -> Block {
     Block::new("", Vec::from([Column::new("calls", cells)]))
 }
 
-pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums: &[f64]) -> Block {
+pub(super) fn weight(
+    profile: &Profile,
+    rows: &[&Row],
+    trees: &[ReportTree],
+    self_sums: &[f64],
+) -> Block {
     let (title, format) = units::of_weight(profile);
     let column = |heading, pick: fn(Split<u64>) -> u64| {
         let cells = rows.iter().map(|row| {
@@ -31,8 +36,8 @@ pub(super) fn weight(profile: &Profile, rows: &[&Row], trees: &[Tree], self_sums
     )
 }
 
-pub(super) fn self_sum(profile: &Profile, tree: &Tree) -> f64 {
-    let is_part = |node: &&Node| !profile.is_flat || node.depth == 0;
+pub(super) fn self_sum(profile: &Profile, tree: &ReportTree) -> f64 {
+    let is_part = |node: &&ReportNode| !profile.is_flat || node.depth == 0;
     let weights = tree
         .nodes
         .iter()
@@ -42,7 +47,7 @@ pub(super) fn self_sum(profile: &Profile, tree: &Tree) -> f64 {
 }
 
 /// Each row's part of its tree's self time, which includes that of rows that are not shown.
-fn self_share(profile: &Profile, trees: &[Tree], self_sums: &[f64]) -> Column {
+fn self_share(profile: &Profile, trees: &[ReportTree], self_sums: &[f64]) -> Column {
     let cells = trees.iter().zip(self_sums).flat_map(|(tree, &whole)| {
         tree.nodes
             .iter()

@@ -148,7 +148,7 @@ fn spaced_columns<'a>(blocks: &[&'a Block], room: usize) -> Vec<(usize, &'a Colu
 
 /// The left-hand side of a line. All of its text is printable.
 #[derive(Default)]
-pub struct Label {
+pub struct LineLabel {
     /// A line of its own before this one, such as the name of a group.
     pub heading: Option<String>,
     pub indent: String,
@@ -157,26 +157,26 @@ pub struct Label {
     pub marks: &'static str,
 }
 
-impl Label {
+impl LineLabel {
     fn width(&self) -> usize {
         width(&self.indent) + width(&self.name) + width(self.marks)
     }
 }
 
 /// Text that is being laid out.
-pub struct Page {
+pub struct TextPage {
     out: String,
     width: usize,
     colour: bool,
 }
 
-impl Page {
-    pub fn new(options: &Options) -> Page {
+impl TextPage {
+    pub fn new(options: &Options) -> TextPage {
         let width = options
             .width
             .unwrap_or(DEFAULT_WIDTH)
             .clamp(MIN_WIDTH, 10_000);
-        Page {
+        TextPage {
             out: String::new(),
             width,
             colour: options.colour,
@@ -220,10 +220,10 @@ impl Page {
     /// Writes every block beside the labels, repeating them in further sections below.
     ///
     /// A family of blocks joins the section before it only if all of it fits there.
-    pub fn grid(&mut self, corner: &str, labels: &[Label], families: &[Vec<Block>]) {
+    pub fn grid(&mut self, corner: &str, labels: &[LineLabel], families: &[Vec<Block>]) {
         let longest = labels
             .iter()
-            .map(Label::width)
+            .map(LineLabel::width)
             .fold(width(corner), usize::max);
         let room = self.width - longest.min(self.label_room());
         let mut sections: Vec<(usize, Vec<&Block>)> = Vec::new();
@@ -281,7 +281,7 @@ impl Page {
         self.end_line();
     }
 
-    fn label(&mut self, label: &Label, label_width: usize) {
+    fn label(&mut self, label: &LineLabel, label_width: usize) {
         if let Some(heading) = &label.heading {
             self.paint(&shorten(heading, self.width), Style::Accent);
             self.end_line();

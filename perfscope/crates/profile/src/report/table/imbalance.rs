@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::grid::{Block, Cell, Column, Page, Style};
+use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
@@ -12,7 +12,7 @@ use crate::report::units;
 /// From here on, a perfect split would take a third less time than the busiest thread does.
 const NOTABLE_RATIO: f64 = 1.5;
 
-struct Spread<'a> {
+struct Imbalance<'a> {
     threads: usize,
     least: u64,
     mean: f64,
@@ -20,12 +20,12 @@ struct Spread<'a> {
     busiest: &'a Row,
 }
 
-impl<'a> Spread<'a> {
-    fn of(times: &[(u64, &'a Row)]) -> Option<Spread<'a>> {
+impl<'a> Imbalance<'a> {
+    fn of(times: &[(u64, &'a Row)]) -> Option<Imbalance<'a>> {
         let least = times.iter().map(|&(ns, _)| ns).min()?;
         let &(most, busiest) = times.iter().max_by_key(|&&(ns, _)| ns)?;
         let mean = times.iter().map(|&(ns, _)| ns as f64).sum::<f64>() / times.len() as f64;
-        (times.len() > 1 && most > 0).then_some(Spread {
+        (times.len() > 1 && most > 0).then_some(Imbalance {
             threads: times.len(),
             least,
             mean,
@@ -36,7 +36,12 @@ impl<'a> Spread<'a> {
 }
 
 /// Writes nothing unless rows are by thread, and some region ran on several.
-pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, shown: &[&Row]) {
+pub(super) fn write(
+    page: &mut TextPage,
+    profile: &Profile,
+    short_paths: &ShortPaths,
+    shown: &[&Row],
+) {
     // The spread of only some threads would pass for that of all.
     let stopped = profile.rows.iter().filter(|row| row.is_stopped);
     let stopped: BTreeSet<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
@@ -61,9 +66,9 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
             .or_default()
             .push((ns, row));
     }
-    let mut spreads: Vec<Spread> = paths
+    let mut spreads: Vec<Imbalance> = paths
         .values()
-        .filter_map(|times| Spread::of(times))
+        .filter_map(|times| Imbalance::of(times))
         .collect();
     if spreads.is_empty() {
         return;
@@ -72,7 +77,7 @@ pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths
     spreads.sort_by(|a, b| (b.most as f64 - b.mean).total_cmp(&(a.most as f64 - a.mean)));
 
     let column =
-        |heading, cell: fn(&Spread) -> Cell| Column::new(heading, spreads.iter().map(cell));
+        |heading, cell: fn(&Imbalance) -> Cell| Column::new(heading, spreads.iter().map(cell));
     let times = Vec::from([
         column("min", |spread| {
             Cell::plain(units::duration(spread.least as f64))

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::grid::Label;
+use super::grid::LineLabel;
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
-use crate::report::tree::Tree;
+use crate::report::tree::ReportTree;
 
 pub(super) const RECURSIVE: &str = " (recursive)";
 
 /// One label for each node. `room` is the least width that labels will be given.
-pub fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
+pub fn of_trees(trees: &[ReportTree], room: usize) -> Vec<LineLabel> {
     // Indentation may take half of the room. Deeper rows state their depth instead.
     let drawn_levels = room / 2 / 3;
     let mut labels = Vec::new();
@@ -38,7 +38,7 @@ pub fn of_trees(trees: &[Tree], room: usize) -> Vec<Label> {
                 continues.push(!node.is_last_child);
             }
             let name = printable(&node.label()).into_owned();
-            labels.push(Label {
+            labels.push(LineLabel {
                 heading: heading.take(),
                 indent,
                 name,
@@ -82,24 +82,24 @@ impl<'a> ShortPaths<'a> {
         ShortPaths { needed }
     }
 
-    pub(super) fn label(&self, row: &Row) -> Label {
+    pub(super) fn label(&self, row: &Row) -> LineLabel {
         let names = self.needed.get(row.path.as_slice()).copied().unwrap_or(1);
         let hidden = row.path.len().saturating_sub(names);
         let shown = row.path.get(hidden..).unwrap_or_default();
-        Label {
+        LineLabel {
             name: printable(&shown.join(" > ")).into_owned(),
-            ..Label::default()
+            ..LineLabel::default()
         }
     }
 
     /// With their marks, and a heading wherever a new group starts.
-    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> Vec<Label> {
+    pub(super) fn labels(&self, profile: &Profile, rows: &[&Row]) -> Vec<LineLabel> {
         let mut previous = None;
         rows.iter()
             .map(|row| {
                 let group = (row.scope, &row.place);
                 let is_first = previous.replace(group) != Some(group);
-                Label {
+                LineLabel {
                     heading: is_first.then(|| heading(row.scope, &row.place)).flatten(),
                     marks: marks(profile, row),
                     ..self.label(row)

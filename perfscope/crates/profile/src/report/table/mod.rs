@@ -13,11 +13,11 @@ mod slowest;
 mod tests;
 mod waits;
 
-use grid::{Block, Page, Style};
+use grid::{Block, Style, TextPage};
 use labels::ShortPaths;
 use perfscope_events::event::{generic_code, kind};
 
-use super::tree::{Tree, trees};
+use super::tree::{ReportTree, trees};
 use super::{Options, spread};
 use crate::profile::{Aggregate, CPU_TIME, EventInfo, Profile, Row};
 
@@ -49,7 +49,7 @@ impl<'a> Shown<'a> {
 }
 
 pub fn render(profile: &Profile, options: &Options) -> String {
-    let mut trees: Vec<Tree> = trees(profile, &options.sort);
+    let mut trees: Vec<ReportTree> = trees(profile, &options.sort);
     let self_sums: Vec<f64> = trees
         .iter()
         .map(|it| figures::self_sum(profile, it))
@@ -61,7 +61,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     let shown = Shown::new(profile, options);
     let mut metrics = figures::metrics(profile, &rows, &shown.metrics);
 
-    let mut page = Page::new(options);
+    let mut page = TextPage::new(options);
     if let Some(text) = distortion(profile) {
         page.note("perfscope:", Style::Caution, &text);
     }
@@ -121,7 +121,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     page.finish()
 }
 
-fn rows_of<'a>(trees: &[Tree<'a>]) -> Vec<&'a Row> {
+fn rows_of<'a>(trees: &[ReportTree<'a>]) -> Vec<&'a Row> {
     (trees.iter().flat_map(|tree| &tree.nodes))
         .map(|node| node.row)
         .collect()
@@ -157,7 +157,7 @@ fn beside_the_tree(
 
 /// The sections on why calls took as long as they did.
 fn write_calls(
-    page: &mut Page,
+    page: &mut TextPage,
     profile: &Profile,
     short_paths: &ShortPaths,
     rows: &[&Row],
@@ -201,8 +201,8 @@ pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> S
     page.finish()
 }
 
-fn plain_page(options: &Options) -> Page {
-    Page::new(&Options {
+fn plain_page(options: &Options) -> TextPage {
+    TextPage::new(&Options {
         colour: false,
         ..options.clone()
     })
@@ -230,7 +230,7 @@ fn is_software(event: &EventInfo) -> bool {
 pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
     let rows: Vec<&Row> = profile.rows.iter().collect();
     let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
-    let mut page: Page = plain_page(options);
+    let mut page: TextPage = plain_page(options);
     notes::write(
         &mut page,
         profile,

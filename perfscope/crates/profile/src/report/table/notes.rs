@@ -2,7 +2,7 @@
 
 use super::Shown;
 use super::figures::MetricBlocks;
-use super::grid::{Page, Style};
+use super::grid::{Style, TextPage};
 use crate::profile::{EventInfo, Place, ProcessCpu, Profile, Row, Scope};
 use crate::report::units;
 
@@ -24,7 +24,7 @@ struct Note {
 }
 
 pub(super) fn write(
-    page: &mut Page,
+    page: &mut TextPage,
     profile: &Profile,
     shown: &Shown,
     metrics: &MetricBlocks,

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::figures::share_cell;
-use super::grid::{Block, Cell, Column, Label, Page, Style};
+use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use super::labels::ShortPaths;
-use crate::profile::samples::{Amount, Kind, NamedFrame, NamedStack, Samples};
+use crate::profile::samples::{LocationKind, NamedFrame, NamedStack, SampleAmount, Samples};
 use crate::profile::{Profile, Row};
 use crate::report::text::{printable, shorten};
 use crate::report::{Options, units};
@@ -30,23 +30,23 @@ const WIDTH_FOR_LINES: usize = 80;
 /// A longer name loses its generic arguments and its trait, and then its modules if need be.
 const LONG_NAME: usize = 40;
 
-struct Region<'a> {
+struct RegionSamples<'a> {
     row: &'a Row,
     stacks: Vec<NamedStack<'a>>,
-    amount: Amount,
+    amount: SampleAmount,
 }
 
 /// The samples of one function in one region.
 #[derive(Default)]
-struct Function<'a> {
-    amount: Amount,
+struct FunctionSamples<'a> {
+    amount: SampleAmount,
     lines: BTreeMap<(&'a str, u32), u64>,
-    inlined: BTreeMap<&'a str, Function<'a>>,
+    inlined: BTreeMap<&'a str, FunctionSamples<'a>>,
 }
 
 /// One line of the table.
-struct Line {
-    label: Label,
+struct SampleLine {
+    label: LineLabel,
     count: u64,
     share: Cell,
     in_kernel: Cell,
@@ -54,7 +54,7 @@ struct Line {
 }
 
 pub(super) fn write(
-    page: &mut Page,
+    page: &mut TextPage,
     profile: &Profile,
     options: &Options,
     short_paths: &ShortPaths,
@@ -63,8 +63,8 @@ pub(super) fn write(
     let Some(samples) = profile.samples.as_ref().filter(|_| !shown.is_empty()) else {
         return;
     };
-    let mut regions: Vec<Region> = (shown.iter())
-        .map(|row| Region::new(row, samples.stacks_of(profile, row)))
+    let mut regions: Vec<RegionSamples> = (shown.iter())
+        .map(|row| RegionSamples::new(row, samples.stacks_of(profile, row)))
         .filter(|region| region.amount.weight > 0)
         .collect();
     if regions.is_empty() {
@@ -84,10 +84,10 @@ pub(super) fn write(
     }
 
     let rows: Vec<&Row> = regions.iter().map(|region| region.row).collect();
-    let mut lines: Vec<Line> = Vec::new();
+    let mut lines: Vec<SampleLine> = Vec::new();
     for (region, label) in regions.iter().zip(short_paths.labels(profile, &rows)) {
-        lines.push(Line {
-            label: Label { marks: "", ..label },
+        lines.push(SampleLine {
+            label: LineLabel { marks: "", ..label },
             count: region.amount.count,
             share: Cell::default(),
             in_kernel: region.share_in_kernel(samples, profile),
@@ -115,9 +115,9 @@ pub(super) fn write(
     }
 }
 
-fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>, is_wide: bool) {
+fn write_lines(page: &mut TextPage, samples: &Samples, lines: Vec<SampleLine>, is_wide: bool) {
     let column =
-        |heading: &str, cell: fn(&Line) -> Cell| Column::new(heading, lines.iter().map(cell));
+        |heading: &str, cell: fn(&SampleLine) -> Cell| Column::new(heading, lines.iter().map(cell));
     let mut figures: Vec<Column> = Vec::from([
         column("samples", |line| Cell::plain(units::calls(line.count))),
         column("of region", |line| line.share.clone()),
@@ -130,27 +130,29 @@ fn write_lines(page: &mut Page, samples: &Samples, lines: Vec<Line>, is_wide: bo
         let sources: Column = column("hottest line", |line| line.source.clone());
         blocks.push(Block::new("", Vec::from([sources])));
     }
-    let labels: Vec<Label> = lines.into_iter().map(|line| line.label).collect();
+    let labels: Vec<LineLabel> = lines.into_iter().map(|line| line.label).collect();
     page.grid("region, and its top functions", &labels, &[blocks]);
 }
 
-impl<'a> Region<'a> {
-    fn new(row: &'a Row, stacks: Vec<NamedStack<'a>>) -> Region<'a> {
-        let mut amount = Amount::default();
+impl<'a> RegionSamples<'a> {
+    fn new(row: &'a Row, stacks: Vec<NamedStack<'a>>) -> RegionSamples<'a> {
+        let mut amount = SampleAmount::default();
         stacks.iter().for_each(|stack| amount.add(stack.amount));
-        Region {
+        RegionSamples {
             row,
             stacks,
             amount,
         }
     }
 
-    fn add_functions(&self, room: usize, lines: &mut Vec<Line>) {
-        let mut functions: BTreeMap<(&str, Kind), Function> = BTreeMap::new();
+    fn add_functions(&self, room: usize, lines: &mut Vec<SampleLine>) {
+        let mut functions: BTreeMap<(&str, LocationKind), FunctionSamples> = BTreeMap::new();
         for stack in &self.stacks {
             // Work in the kernel is listed by the function that entered it.
             let frames: &[NamedFrame] = match &stack.frames[..] {
-                [callers @ .., _] if stack.kind == Kind::Kernel && !callers.is_empty() => callers,
+                [callers @ .., _] if stack.kind == LocationKind::Kernel && !callers.is_empty() => {
+                    callers
+                }
                 frames => frames,
             };
             let start: usize = frames.iter().rposition(|it| !it.is_inlined).unwrap_or(0);
@@ -169,7 +171,7 @@ impl<'a> Region<'a> {
         let whole: f64 = self.amount.weight as f64;
         for ((name, kind), function) in heaviest(&functions, LEAST_SHARE * whole).take(room) {
             let marks: &str = match kind {
-                Kind::Kernel if name != "[kernel]" => " [kernel]",
+                LocationKind::Kernel if name != "[kernel]" => " [kernel]",
                 _ => "",
             };
             lines.push(function.line("  ", name, marks, whole));
@@ -180,11 +182,14 @@ impl<'a> Region<'a> {
     }
 
     fn share_in_kernel(&self, samples: &Samples, profile: &Profile) -> Cell {
-        let weight_of = |kind: Kind| -> f64 {
+        let weight_of = |kind: LocationKind| -> f64 {
             let stacks = self.stacks.iter().filter(|stack| stack.kind == kind);
             stacks.fold(0.0, |sum, stack| sum + stack.amount.weight as f64)
         };
-        let (user, kernel): (f64, f64) = (weight_of(Kind::User), weight_of(Kind::Kernel));
+        let (user, kernel): (f64, f64) = (
+            weight_of(LocationKind::User),
+            weight_of(LocationKind::Kernel),
+        );
         let text: Option<String> = match samples.user_only {
             false => (user + kernel > 0.0).then(|| units::percent(kernel / (user + kernel))),
             true => (samples.unsampled_share(profile, self.row, self.amount))
@@ -235,18 +240,18 @@ fn brief(name: &str) -> String {
 
 /// Those with at least this weight, the heaviest first.
 fn heaviest<'a, 'b, Key: Copy + Ord>(
-    functions: &'a BTreeMap<Key, Function<'b>>,
+    functions: &'a BTreeMap<Key, FunctionSamples<'b>>,
     least: f64,
-) -> impl Iterator<Item = (Key, &'a Function<'b>)> {
-    let mut heavy: Vec<(Key, &Function)> = (functions.iter().map(|(&key, it)| (key, it)))
+) -> impl Iterator<Item = (Key, &'a FunctionSamples<'b>)> {
+    let mut heavy: Vec<(Key, &FunctionSamples)> = (functions.iter().map(|(&key, it)| (key, it)))
         .filter(|(_, function)| function.amount.weight as f64 >= least)
         .collect();
     heavy.sort_by_key(|&(key, function)| (Reverse(function.amount.weight), key));
     heavy.into_iter()
 }
 
-impl<'a> Function<'a> {
-    fn add(&mut self, frame: &NamedFrame<'a>, amount: Amount) {
+impl<'a> FunctionSamples<'a> {
+    fn add(&mut self, frame: &NamedFrame<'a>, amount: SampleAmount) {
         self.amount.add(amount);
         if let Some(line) = frame.file.zip(frame.line) {
             let weight: &mut u64 = self.lines.entry(line).or_default();
@@ -254,7 +259,7 @@ impl<'a> Function<'a> {
         }
     }
 
-    fn line(&self, indent: &str, name: &str, marks: &'static str, whole: f64) -> Line {
+    fn line(&self, indent: &str, name: &str, marks: &'static str, whole: f64) -> SampleLine {
         let hottest = (self.lines.iter()).max_by_key(|&(line, weight)| (weight, Reverse(line)));
         let source: Option<String> = hottest.map(|(&(file, line), _)| {
             // Crates have many files with these names, so their directory is shown too.
@@ -263,8 +268,8 @@ impl<'a> Function<'a> {
             let text: String = format!("{}:{line}", cut.map_or(file, |(at, _)| &file[at + 1..]));
             shorten(&printable(&text), LINE_COLUMNS).into_owned()
         });
-        Line {
-            label: Label {
+        SampleLine {
+            label: LineLabel {
                 heading: None,
                 indent: indent.to_owned(),
                 name: printable(&brief(name)).into_owned(),

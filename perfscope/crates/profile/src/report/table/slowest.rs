@@ -1,6 +1,6 @@
 //! The slowest calls of each row, with what tells one kind of slowness from another.
 
-use super::grid::{Block, Cell, Column, Label, Page, Style};
+use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use super::labels::ShortPaths;
 use super::{Shown, waits};
 use crate::profile::{EventInfo, Profile, Row, SlowCall, TimeSplit};
@@ -14,7 +14,7 @@ const LABEL_COLUMNS: usize = 48;
 const THREAD_COLUMNS: usize = 24;
 
 pub(super) fn write(
-    page: &mut Page,
+    page: &mut TextPage,
     profile: &Profile,
     short_paths: &ShortPaths,
     rows: &[&Row],
@@ -31,7 +31,7 @@ pub(super) fn write(
     if calls.is_empty() {
         return;
     }
-    let labels: Vec<Label> =
+    let labels: Vec<LineLabel> =
         short_paths.labels(profile, &Vec::from_iter(calls.iter().map(|it| it.0)));
     let column = |heading: &str, cell: &dyn Fn(&SlowCall) -> Cell| {
         Column::new(heading, calls.iter().map(|(_, call)| cell(call)))

@@ -1,6 +1,6 @@
 //! Where each region's time went: as a bar beside the tree, and in figures below it.
 
-use super::grid::{Block, Cell, Column, Page, Style};
+use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::{Profile, Row, TimeSplit};
 use crate::report::units;
@@ -75,7 +75,12 @@ pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
 }
 
 /// Writes nothing unless waits were counted, or there are futures.
-pub(super) fn write(page: &mut Page, profile: &Profile, short_paths: &ShortPaths, rows: &[&Row]) {
+pub(super) fn write(
+    page: &mut TextPage,
+    profile: &Profile,
+    short_paths: &ShortPaths,
+    rows: &[&Row],
+) {
     let has_waits = |row: &&Row| row.polls.is_some() || profile.time_split(row).shares().is_some();
     let rows: Vec<&Row> = rows.iter().copied().filter(has_waits).collect();
     if rows.is_empty() {

@@ -10,8 +10,8 @@ use std::io;
 use perfscope_events::machine::Machine;
 use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{Aggregate, Place, Tally};
-use shortfall::Shortfall;
-use watch::{Reading, Watch, WideCounter, attach};
+use shortfall::ScopeShortfall;
+use watch::{Watch, WatchReading, WideCounter, attach};
 
 use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
 use crate::sys::allocations::ProcessWatch;
@@ -36,7 +36,7 @@ pub struct WideCounters {
     /// Under the simulator, where its counts of all threads go, and their start.
     simulated: Option<(Place, Option<Costs>)>,
     /// What could not be done, for the report.
-    pub problems: Vec<Shortfall>,
+    pub problems: Vec<ScopeShortfall>,
 }
 
 impl WideCounters {
@@ -61,7 +61,9 @@ impl WideCounters {
                 && !refusal::lacks_inherit_thread(error)
             {
                 wide.problems
-                    .push(Shortfall::CpusNotToldApart(refusal::of_resources(error)));
+                    .push(ScopeShortfall::CpusNotToldApart(refusal::of_resources(
+                        error,
+                    )));
             }
             match on_each_cpu
                 .filter(Result::is_ok)
@@ -70,7 +72,7 @@ impl WideCounters {
                 Ok(watches) => wide.watches = watches,
                 Err(error) => wide
                     .problems
-                    .push(Shortfall::OnlyUsage(refusal::of_process(&error))),
+                    .push(ScopeShortfall::OnlyUsage(refusal::of_process(&error))),
             }
         }
         if plan
@@ -101,7 +103,7 @@ impl WideCounters {
         match watches {
             Ok(watches) => wide.watches = watches,
             Err(reason) => {
-                wide.problems.push(Shortfall::Nothing(reason));
+                wide.problems.push(ScopeShortfall::Nothing(reason));
                 return wide;
             }
         }
@@ -119,7 +121,8 @@ impl WideCounters {
                 };
                 if let Err(reason) = opened {
                     failed.push(event.event);
-                    wide.problems.push(Shortfall::UncoreEventLeftOut(reason));
+                    wide.problems
+                        .push(ScopeShortfall::UncoreEventLeftOut(reason));
                 }
             }
         }
@@ -133,7 +136,7 @@ impl WideCounters {
 
     /// Whether `getrusage` stands in for events that the plan has perf_event count.
     pub fn has_fallen_back(&self) -> bool {
-        (self.problems.iter()).any(|problem| matches!(problem, Shortfall::OnlyUsage(_)))
+        (self.problems.iter()).any(|problem| matches!(problem, ScopeShortfall::OnlyUsage(_)))
     }
 
     fn empty(plan: &'static Plan) -> WideCounters {
@@ -176,7 +179,7 @@ impl WideCounters {
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
-        let readings: Vec<(Option<Reading>, Vec<Option<Reading>>)> =
+        let readings: Vec<(Option<WatchReading>, Vec<Option<WatchReading>>)> =
             self.watches.iter().map(Watch::since_start).collect();
         // No time passes for events that `prctl(PR_TASK_PERF_EVENTS_DISABLE)` has stopped.
         let was_enabled: bool = (readings.iter())
@@ -193,7 +196,7 @@ impl WideCounters {
             }
         };
         for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
-            let mut events: BTreeMap<usize, Vec<Option<Reading>>> = BTreeMap::new();
+            let mut events: BTreeMap<usize, Vec<Option<WatchReading>>> = BTreeMap::new();
             for ((event, _), reading) in watch.counters.iter().zip(readings) {
                 events
                     .entry(*event)

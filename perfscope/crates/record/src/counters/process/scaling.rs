@@ -2,7 +2,7 @@
 
 use perfscope_profile::profile::{Place, Tally};
 
-use super::watch::{Reading, Watch};
+use super::watch::{Watch, WatchReading};
 use crate::plan::{Part, Plan};
 
 /// One event on one thread or CPU. `parts` has a reading for each PMU that counts it there, and
@@ -11,11 +11,11 @@ pub(super) fn tally(
     plan: &Plan,
     watch: &Watch,
     event: usize,
-    parts: &[Option<Reading>],
-    clock: Option<Reading>,
+    parts: &[Option<WatchReading>],
+    clock: Option<WatchReading>,
 ) -> Tally {
     let not_counted = |enabled: u64| Tally::scale(0, enabled.max(1), 0);
-    let Some(parts) = parts.iter().copied().collect::<Option<Vec<Reading>>>() else {
+    let Some(parts) = parts.iter().copied().collect::<Option<Vec<WatchReading>>>() else {
         return not_counted(clock.map_or(0, |clock| clock.running));
     };
     let is_bound = |part: &Part| {
@@ -23,7 +23,7 @@ pub(super) fn tally(
         group.is_some_and(|group| group.core_kind.is_some())
     };
     let planned: &[Part] = plan.events.get(event).map_or(&[], |event| &event.parts);
-    let sum = |field: fn(&Reading) -> u64| parts.iter().map(field).sum::<u64>();
+    let sum = |field: fn(&WatchReading) -> u64| parts.iter().map(field).sum::<u64>();
     let (count, running) = (sum(|part| part.count), sum(|part| part.running));
     let enabled: u64 = parts.iter().map(|part| part.enabled).min().unwrap_or(0);
     // Before Linux 6.2, each PMU's times start and stop a little apart at a context switch.

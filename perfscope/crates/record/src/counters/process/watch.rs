@@ -18,11 +18,11 @@ pub(super) struct WideCounter {
     descriptor: Descriptor,
     /// Whether it belongs to the group of the counter before it.
     is_member: bool,
-    pub(super) start: Option<Reading>,
+    pub(super) start: Option<WatchReading>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Reading {
+pub(super) struct WatchReading {
     pub(super) count: u64,
     pub(super) enabled: u64,
     pub(super) running: u64,
@@ -155,8 +155,8 @@ impl Watch {
 
     /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
     /// so that a counter that ran all along has run for no less than the clock.
-    pub(super) fn since_start(&self) -> (Option<Reading>, Vec<Option<Reading>>) {
-        let clock: Option<Reading> = self.clock.as_ref().and_then(WideCounter::since_start);
+    pub(super) fn since_start(&self) -> (Option<WatchReading>, Vec<Option<WatchReading>>) {
+        let clock: Option<WatchReading> = self.clock.as_ref().and_then(WideCounter::since_start);
         let counters = self.counters.iter().map(|(_, counter)| counter);
         let mut readings: Vec<_> = counters
             .clone()
@@ -189,11 +189,11 @@ impl WideCounter {
         })
     }
 
-    pub(super) fn read(&self) -> Option<Reading> {
+    pub(super) fn read(&self) -> Option<WatchReading> {
         let mut words = [0u64; 3];
         self.descriptor.read(&mut words).then(|| {
             let [count, enabled, running] = words;
-            Reading {
+            WatchReading {
                 count,
                 enabled,
                 running,
@@ -201,11 +201,13 @@ impl WideCounter {
         })
     }
 
-    pub(super) fn since_start(&self) -> Option<Reading> {
-        self.read().zip(self.start).map(|(now, start)| Reading {
-            count: now.count.saturating_sub(start.count),
-            enabled: now.enabled.saturating_sub(start.enabled),
-            running: now.running.saturating_sub(start.running),
-        })
+    pub(super) fn since_start(&self) -> Option<WatchReading> {
+        self.read()
+            .zip(self.start)
+            .map(|(now, start)| WatchReading {
+                count: now.count.saturating_sub(start.count),
+                enabled: now.enabled.saturating_sub(start.enabled),
+                running: now.running.saturating_sub(start.running),
+            })
     }
 }

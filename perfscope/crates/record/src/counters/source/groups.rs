@@ -9,7 +9,7 @@ use super::readings::GroupReadings;
 use super::registers::{Progress, Registers};
 use super::software::SoftwareSource;
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::Failure;
+use crate::counters::coverage::ReadFailure;
 use crate::counters::group::word;
 use crate::counters::meter::Edge;
 use crate::counters::placement::{Charges, Location};
@@ -86,7 +86,7 @@ impl GroupSource {
         progress: Progress,
         location: Location,
         charges: &mut Charges,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ReadFailure> {
         for (index, register) in self.registers.list.iter().enumerate() {
             (self.readings).note_charged_up_to(register.word, register.last.count());
             if index < progress.counts {
@@ -100,7 +100,7 @@ impl GroupSource {
             register_ns: interval.clock.to_ns(self.registers.ticks()),
             cpu_ns: cpu_ns(interval, charges.get(location)),
         };
-        let mut outcome: Result<(), Failure> = Ok(());
+        let mut outcome: Result<(), ReadFailure> = Ok(());
         for set in interval.counters.sets() {
             for (index, group) in &set.groups {
                 let Some(planned) = interval.plan.groups.get(*index) else {

@@ -5,7 +5,7 @@
 use super::registers::{Register, Registers};
 use super::software::SoftwareSource;
 use crate::counters::amounts::{SharedAmounts, Word};
-use crate::counters::timeline::Timeline;
+use crate::counters::thread_time::ThreadTime;
 use crate::plan::Plan;
 use crate::plan::slot::hot;
 use crate::sys::page::{BareRead, PageView, RegisterReading};
@@ -47,7 +47,7 @@ impl Registers {
     #[inline(always)]
     pub(in crate::counters) fn enter<const N: usize>(
         &mut self,
-        timeline: &mut Timeline,
+        thread_time: &mut ThreadTime,
         software: &SoftwareSource,
         amounts: &SharedAmounts,
     ) -> Option<u64> {
@@ -67,9 +67,9 @@ impl Registers {
             return None;
         }
         self.last_tick = tick;
-        let ticks: u64 = timeline.advance_to(tick);
+        let ticks: u64 = thread_time.advance_to(tick);
         amounts.write(|| charge(list, slots, values, ticks, hot::ENTRIES));
-        Some(timeline.program_time_at(tick))
+        Some(thread_time.program_time_at(tick))
     }
 
     /// Reads the registers at once, and charges the interval to the amounts that `check` then
@@ -80,7 +80,7 @@ impl Registers {
     #[inline(always)]
     pub(in crate::counters) fn exit<'a, const N: usize, C, T>(
         &mut self,
-        timeline: &mut Timeline,
+        thread_time: &mut ThreadTime,
         software: &SoftwareSource,
         late: &mut Option<LateExit>,
         check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
@@ -101,8 +101,8 @@ impl Registers {
             && !software.may_have_faulted()
         {
             self.last_tick = tick;
-            let ticks: u64 = timeline.advance_to(tick);
-            let now: u64 = timeline.program_time_at(tick);
+            let ticks: u64 = thread_time.advance_to(tick);
+            let now: u64 = thread_time.program_time_at(tick);
             return Some(amounts.write(|| {
                 charge(list, slots, reads.map(|read| read.value), ticks, hot::EXITS);
                 close(checked, now)

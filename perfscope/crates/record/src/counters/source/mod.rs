@@ -55,7 +55,7 @@ pub(super) struct Interval<'a> {
     pub(super) earlier_are_certain: bool,
     /// The part of `wall_ticks` that the groups have been charged from their registers already.
     pub(super) register_ticks: u64,
-    pub(super) change: Change,
+    pub(super) change: ThreadChange,
     /// Otherwise only the origin's own counters are read. It does not follow that the thread moved.
     pub(super) reads_every_cpu: bool,
     /// The clocks must be the kernel's own at every edge, with no estimate and no limit.
@@ -64,7 +64,7 @@ pub(super) struct Interval<'a> {
 
 /// What happened to the thread in an interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Change {
+pub(super) enum ThreadChange {
     /// It ran throughout, and the ring shows this many page faults. The kernel was not asked.
     OnlyFaults(u64),
     /// It ran throughout, as its resource usage shows.
@@ -81,7 +81,7 @@ impl Interval<'_> {
     }
 
     pub(super) fn may_be_switched(&self) -> bool {
-        self.change == Change::MaybeSwitched
+        self.change == ThreadChange::MaybeSwitched
     }
 
     /// The part of a kernel clock's advance, `ns`, that falls in this interval.

@@ -7,7 +7,7 @@
 use super::Interval;
 use super::readings::GroupReadings;
 use super::software::SoftwareSource;
-use crate::counters::coverage::Failure;
+use crate::counters::coverage::ReadFailure;
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::thread::CounterSet;
 use crate::plan::Group;
@@ -113,10 +113,10 @@ impl Times<'_> {
 
     /// Whether to believe [`Times::is_disabled`]. In a short interval, a coarse clock might not have
     /// moved either.
-    pub(super) fn check_disabled(&self) -> Result<(), Failure> {
+    pub(super) fn check_disabled(&self) -> Result<(), ReadFailure> {
         match self.interval.clock.to_ns(self.interval.wall_ticks) {
             ..=READ_SKEW_NS => Ok(()),
-            _ => Err(Failure::Disabled),
+            _ => Err(ReadFailure::Disabled),
         }
     }
 

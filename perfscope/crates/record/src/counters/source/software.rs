@@ -5,9 +5,9 @@
 //! both stand still so do faults, switches and migrations, and CPU time advances with the clock.
 
 use super::readings::{GroupReadings, Total};
-use super::{Change, Interval};
+use super::{Interval, ThreadChange};
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::Failure;
+use crate::counters::coverage::ReadFailure;
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::thread::ThreadCounters;
 use crate::plan::slot;
@@ -16,15 +16,15 @@ use crate::sys::page::{EMPTY_SAMPLE_BYTES, PageView};
 /// A mapped page, and what it showed just before the last reading.
 #[derive(Debug)]
 #[repr(C)]
-struct Watch {
+struct WatchedPage {
     page: PageView,
     head: u64,
     lock: u32,
 }
 
-impl Watch {
-    fn start(page: PageView) -> Watch {
-        Watch {
+impl WatchedPage {
+    fn start(page: PageView) -> WatchedPage {
+        WatchedPage {
             page,
             lock: page.lock(),
             head: page.head(),
@@ -32,8 +32,8 @@ impl Watch {
     }
 
     /// Sends every edge to the kernel.
-    fn always_moved() -> Watch {
-        Watch {
+    fn always_moved() -> WatchedPage {
+        WatchedPage {
             page: PageView::blank(),
             lock: 1,
             head: 1,
@@ -44,7 +44,7 @@ impl Watch {
 #[derive(Debug)]
 #[repr(C)]
 pub(in crate::counters) struct SoftwareSource {
-    watch: Watch,
+    watch: WatchedPage,
     /// Of the group that follows the thread, and of each CPU's own.
     readings: GroupReadings,
     /// The lock of each CPU's page, if that is mapped. It moves as the thread is scheduled there.
@@ -60,7 +60,7 @@ pub(in crate::counters) struct SoftwareSource {
 impl SoftwareSource {
     pub(in crate::counters) fn new(counters: &ThreadCounters) -> SoftwareSource {
         SoftwareSource {
-            watch: Watch::always_moved(),
+            watch: WatchedPage::always_moved(),
             readings: GroupReadings::new(counters),
             cpu_locks: vec![Total::default(); counters.per_cpu.len()],
             head_matches_reading: false,
@@ -71,7 +71,7 @@ impl SoftwareSource {
     /// Whether the thread may have faulted or been switched out since the last reading.
     #[inline(always)]
     pub(in crate::counters) fn may_have_changed(&self) -> bool {
-        let Watch { page, head, lock } = self.watch;
+        let WatchedPage { page, head, lock } = self.watch;
         u64::from(page.lock() ^ lock) | (page.head() ^ head) != 0
     }
 
@@ -83,12 +83,12 @@ impl SoftwareSource {
 
     /// Makes the next edge ask the kernel.
     pub(in crate::counters) fn require_reading(&mut self) {
-        self.watch = Watch::always_moved();
+        self.watch = WatchedPage::always_moved();
     }
 
     /// For a thread with no software group, whose other sources decide when to ask the kernel.
     pub(in crate::counters) fn stand_aside(&mut self) {
-        self.watch = Watch::start(PageView::blank());
+        self.watch = WatchedPage::start(PageView::blank());
     }
 
     /// Reads `group`, which follows the thread, and each CPU's own if need be. Where the ring shows
@@ -97,20 +97,20 @@ impl SoftwareSource {
         &mut self,
         group: &OpenGroup,
         interval: &mut Interval,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ReadFailure> {
         // SAFETY: the meter holds the group that owns the page, never leaves its thread, and is
         // abandoned in a forked child.
         let page: Option<PageView> = group.pages.first().map(|page| unsafe { page.view() });
         let watched = page.filter(|_| !interval.needs_exact_clocks && interval.remote.is_none());
-        let watch: Watch = watched.map_or_else(Watch::always_moved, Watch::start);
-        let earlier: Watch = std::mem::replace(&mut self.watch, watch);
+        let watch: WatchedPage = watched.map_or_else(WatchedPage::always_moved, WatchedPage::start);
+        let earlier: WatchedPage = std::mem::replace(&mut self.watch, watch);
         if watched == Some(earlier.page)
             && self.head_matches_reading
             && self.watch.lock == earlier.lock
         {
             let faults: u64 = self.watch.head.wrapping_sub(earlier.head) / EMPTY_SAMPLE_BYTES;
             if faults == 0 || interval.plan.software.leader_counts_all_faults {
-                interval.change = Change::OnlyFaults(faults);
+                interval.change = ThreadChange::OnlyFaults(faults);
                 return Ok(());
             }
         }
@@ -127,7 +127,7 @@ impl SoftwareSource {
         }
         (!self.has_stopped(group, interval))
             .then_some(())
-            .ok_or(Failure::Disabled)
+            .ok_or(ReadFailure::Disabled)
     }
 
     /// Reads the origin, and the other CPUs too unless they cannot have counted anything.

@@ -6,9 +6,9 @@
 use perfscope_profile::profile::SystemCall;
 
 use super::readings::Total;
-use super::{Change, Interval};
+use super::{Interval, ThreadChange};
 use crate::counters::amounts::{Amounts, Gaps};
-use crate::counters::coverage::Failure;
+use crate::counters::coverage::ReadFailure;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::{Plan, UsageField, slot};
 use crate::sys::clock::Clock;
@@ -76,9 +76,9 @@ impl UsageSource {
             })
     }
 
-    pub(in crate::counters) fn read(&mut self, interval: &Interval) -> Result<(), Failure> {
+    pub(in crate::counters) fn read(&mut self, interval: &Interval) -> Result<(), ReadFailure> {
         match interval.remote.map(|remote| remote.usage) {
-            None => self.usage.read = usage::of_this_thread().ok_or(Failure::UsageRefused)?,
+            None => self.usage.read = usage::of_this_thread().ok_or(ReadFailure::UsageRefused)?,
             Some(Some(usage)) => self.usage.read = usage,
             // Another thread has only procfs to ask, which takes a descriptor and a mount. That
             // says nothing about whether this thread can go on counting.
@@ -93,17 +93,17 @@ impl UsageSource {
         &mut self,
         interval: &mut Interval,
         may_estimate: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ReadFailure> {
         let unread_ns: u64 = (interval.clock).to_ns(interval.earlier_ticks + interval.wall_ticks);
         let cpu_ns: Option<u64> = match interval.remote {
             None if may_estimate && unread_ns < LONGEST_ESTIMATE_NS && self.switches() == 0 => {
-                interval.change = Change::NotSwitched;
+                interval.change = ThreadChange::NotSwitched;
                 return Ok(());
             }
             None => usage::thread_cpu_ns(interval.counters.thread_id),
             Some(remote) => remote.cpu_ns,
         };
-        self.cpu_ns.read = cpu_ns.ok_or(Failure::UsageRefused)?;
+        self.cpu_ns.read = cpu_ns.ok_or(ReadFailure::UsageRefused)?;
         Ok(())
     }
 

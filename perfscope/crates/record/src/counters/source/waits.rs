@@ -6,7 +6,7 @@ use super::Interval;
 use super::readings::Total;
 use super::usage::UsageSource;
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::Failure;
+use crate::counters::coverage::ReadFailure;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::UsageField;
 use crate::sys::schedstat::Schedstat;
@@ -36,7 +36,7 @@ impl WaitSource {
         &mut self,
         interval: &Interval,
         usage: &UsageSource,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ReadFailure> {
         let schedstat: Option<&Schedstat> = interval.counters.schedstat.as_ref();
         let ns: Option<u64> = match interval.remote {
             Some(remote) => remote.run_queue_ns,
@@ -45,8 +45,8 @@ impl WaitSource {
         };
         self.run_queue_ns.read =
             ns.ok_or_else(|| match schedstat.is_some_and(Schedstat::is_open) {
-                true => Failure::ReadRefused,
-                false => Failure::Closed,
+                true => ReadFailure::ReadRefused,
+                false => ReadFailure::Closed,
             })?;
         Ok(())
     }

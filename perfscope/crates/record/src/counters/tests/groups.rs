@@ -78,7 +78,13 @@ fn faults_in_a_hardware_group_are_counted_beside_ungrouped_ones() {
 
 #[test]
 fn top_down_events_stay_behind_slots_and_are_never_read_from_registers() {
-    let icelake = || Rig::new(with_watchdog(fake::icelake()), Style::X86, &[(4, 2)]);
+    let icelake = || {
+        Rig::new(
+            with_watchdog(fake::icelake()),
+            RegisterStyle::X86,
+            &[(4, 2)],
+        )
+    };
     for rig in [
         icelake(),
         icelake().with(|setup| setup.is_privileged = false),

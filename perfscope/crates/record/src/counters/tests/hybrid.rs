@@ -60,7 +60,7 @@ fn each_pmu_is_scaled_by_the_time_on_its_own_cores() {
 fn a_group_is_split_for_the_watchdog_on_cores_that_it_was_not_tried_on() {
     let rig = Rig::new(
         with_watchdog(fake::alder_lake()),
-        Style::X86,
+        RegisterStyle::X86,
         &[(8, 3), (6, 1)],
     );
     let mut thread: Thread = rig.count(&format!("{{{}}}", HARDWARE[..6].join(",")));
@@ -117,7 +117,7 @@ fn a_software_member_is_counted_once() {
             drop(thread);
 
             // Nor is it cut off from a group that had no counters while it was being tried.
-            let busy = |setup: &mut Setup| setup.pmus[0].held = setup.pmus[0].counters;
+            let busy = |setup: &mut FakeHardware| setup.pmus[0].held = setup.pmus[0].counters;
             let mut thread: Thread = rig.clone().with(busy).count(events);
             kernel(|kernel| kernel.hold(0));
             let region: Region = thread.region(|kernel| round_trip(kernel, rig.other_kind()));
@@ -149,7 +149,7 @@ fn a_move_between_seeing_a_register_and_reading_it_does_not_fault() {
         let mut region: Region = thread.new_region();
         thread.call(&mut region, || {
             kernel(|kernel| kernel.work(MS));
-            before_next(Call::Register, move |kernel| kernel.migrate(smaller));
+            before_next(KernelCall::Register, move |kernel| kernel.migrate(smaller));
         });
         let tally: Tally = region.tally(&thread.plan.events[0].info.key);
         assert!(tally.raw > 0 && !tally.is_estimate(), "{tally:?}");
@@ -165,7 +165,7 @@ fn a_move_just_after_the_registers_were_read_does_not_count_their_time_again() {
         thread.call(&mut region, || {
             kernel(|kernel| kernel.work(5 * MS));
             kernel(|kernel| kernel.fault(1));
-            before_next(Call::Read, |kernel| kernel.migrate(4));
+            before_next(KernelCall::Read, |kernel| kernel.migrate(4));
         });
         region.assert_exact("cycles");
     }
@@ -186,7 +186,7 @@ fn registers_that_both_intel_cores_have_are_used() {
 /// A PMU's `cpus` file lists only the CPUs that are online.
 fn alder_lake_with_atoms(online: &str) -> Rig {
     let fake: FakeMachine = fake::alder_lake().pmu_files("cpu_atom", &[("cpus", online)]);
-    Rig::new(fake, Style::X86, &[(8, 3), (6, 1)])
+    Rig::new(fake, RegisterStyle::X86, &[(8, 3), (6, 1)])
 }
 
 #[test]
@@ -265,7 +265,7 @@ fn a_kernel_without_extended_types_counts_generic_events_by_each_pmus_own() {
     for is_privileged in [true, false] {
         let rig = Rig::new(
             with_watchdog(fake::big_little()),
-            Style::Arm,
+            RegisterStyle::Arm,
             &[(4, 1), (6, 3)],
         );
         let rig: Rig = rig.with(|setup| {
@@ -306,7 +306,7 @@ fn the_default_events_with_top_down_take_the_documented_descriptors() {
         (with_watchdog(fake::alder_lake()), 22 + 8),
     ] {
         // Each kind's general counters, and the fixed ones for cycles and instructions.
-        let Rig { machine, setup } = Rig::new(fake, Style::X86, &[(8 + 2, 3), (6 + 2, 1)]);
+        let Rig { machine, setup } = Rig::new(fake, RegisterStyle::X86, &[(8 + 2, 3), (6 + 2, 1)]);
         let request = Request {
             metrics: Some("TopdownL1"),
             ..Request::default()

@@ -19,7 +19,9 @@ use perfscope_profile::profile::Tally;
 use super::{Amounts, Edge, KernelProbe, Location, Meter, SharedAmounts, Sums, ThreadCounters};
 use crate::plan::{self, Plan, Request};
 use crate::sys::clock::Clock;
-use crate::sys::kernel::simulated::{self, Call, CorePmu, Kernel, Setup, Simulation, Style};
+use crate::sys::kernel::simulated::{
+    self, CorePmu, FakeHardware, Kernel, KernelCall, RegisterStyle, Simulation,
+};
 
 const MS: u64 = 1_000_000;
 
@@ -39,9 +41,9 @@ fn kernel<T>(action: impl FnOnce(&mut Kernel) -> T) -> T {
 }
 
 /// Interrupts the thread once, just before its next `call`.
-fn before_next(call: Call, action: impl FnOnce(&mut Kernel) + 'static) {
+fn before_next(call: KernelCall, action: impl FnOnce(&mut Kernel) + 'static) {
     let mut action = Some(action);
-    let interrupt = move |kernel: &mut Kernel, now: Call| {
+    let interrupt = move |kernel: &mut Kernel, now: KernelCall| {
         if let Some(action) = action.take_if(|_| now == call) {
             action(kernel);
         }
@@ -60,12 +62,12 @@ fn assert_close(estimate: Option<u64>, truth: u64) {
 #[derive(Clone)]
 struct Rig {
     machine: Machine,
-    setup: Setup,
+    setup: FakeHardware,
 }
 
 impl Rig {
     /// `pmus` gives each core PMU's number of counters and its speed.
-    fn new(fake: FakeMachine, style: Style, pmus: &[(u32, u64)]) -> Rig {
+    fn new(fake: FakeMachine, style: RegisterStyle, pmus: &[(u32, u64)]) -> Rig {
         let machine: Machine = fake.machine();
         let pmus = (machine.core_pmus().iter().zip(pmus))
             .map(|(pmu, &(counters, speed))| CorePmu {
@@ -77,18 +79,18 @@ impl Rig {
                 has_slots: pmu.has_alias("slots"),
             })
             .collect();
-        let mut setup = Setup::new(style, machine.present_cpus().len() as u32, pmus);
+        let mut setup = FakeHardware::new(style, machine.present_cpus().len() as u32, pmus);
         let uncore = (machine.pmus()).filter(|pmu| !pmu.is_core && pmu.cpus.is_some());
         setup.uncore = uncore.map(|pmu| pmu.kind).collect();
         Rig { machine, setup }
     }
 
     fn skylake() -> Rig {
-        Rig::new(fake::skylake(), Style::X86, &[(4, 2)])
+        Rig::new(fake::skylake(), RegisterStyle::X86, &[(4, 2)])
     }
 
     fn neoverse() -> Rig {
-        Rig::new(fake::neoverse_n1(), Style::Arm, &[(4, 2)])
+        Rig::new(fake::neoverse_n1(), RegisterStyle::Arm, &[(4, 2)])
     }
 
     /// An x86 and an Arm machine, each with four counters and two instructions a nanosecond.
@@ -99,20 +101,28 @@ impl Rig {
     /// The same two, with one counter held by the NMI watchdog.
     fn both_with_watchdog() -> [Rig; 2] {
         [
-            Rig::new(with_watchdog(fake::skylake()), Style::X86, &[(4, 2)]),
-            Rig::new(with_watchdog(fake::neoverse_n1()), Style::Arm, &[(4, 2)]),
+            Rig::new(
+                with_watchdog(fake::skylake()),
+                RegisterStyle::X86,
+                &[(4, 2)],
+            ),
+            Rig::new(
+                with_watchdog(fake::neoverse_n1()),
+                RegisterStyle::Arm,
+                &[(4, 2)],
+            ),
         ]
     }
 
     fn alder_lake() -> Rig {
-        Rig::new(fake::alder_lake(), Style::X86, &[(8, 3), (6, 1)])
+        Rig::new(fake::alder_lake(), RegisterStyle::X86, &[(8, 3), (6, 1)])
     }
 
     fn big_little() -> Rig {
-        Rig::new(fake::big_little(), Style::Arm, &[(4, 1), (6, 3)])
+        Rig::new(fake::big_little(), RegisterStyle::Arm, &[(4, 1), (6, 3)])
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Setup)) -> Rig {
+    fn with(mut self, change: impl FnOnce(&mut FakeHardware)) -> Rig {
         change(&mut self.setup);
         self
     }

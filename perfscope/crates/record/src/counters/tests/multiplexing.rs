@@ -207,8 +207,8 @@ fn a_switch_inside_an_edge_is_not_taken_for_disabled_events() {
         let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
         let mut region: Region = thread.new_region();
         let mut turns = 0..;
-        let preempt = move |kernel: &mut Kernel, call: Call| {
-            if call == Call::Clock && turns.next() == Some(clock_readings) {
+        let preempt = move |kernel: &mut Kernel, call: KernelCall| {
+            if call == KernelCall::Clock && turns.next() == Some(clock_readings) {
                 kernel.sleep(20 * MS);
             }
         };
@@ -263,8 +263,8 @@ fn a_move_while_the_cpus_are_read_is_not_charged_to_a_later_region() {
     for reads in 0..8 {
         let mut thread: Thread = Rig::skylake().count_per_cpu("context-switches");
         let mut turns = 0..;
-        let preempt = move |kernel: &mut Kernel, call: Call| {
-            if call == Call::Read && turns.next() == Some(reads) {
+        let preempt = move |kernel: &mut Kernel, call: KernelCall| {
+            if call == KernelCall::Read && turns.next() == Some(reads) {
                 kernel.migrate(3);
             }
         };

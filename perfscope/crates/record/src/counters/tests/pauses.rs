@@ -63,7 +63,7 @@ fn a_switch_takes_one_reading_and_a_paused_reading_one_more() {
     for (pause_ns, expected) in [(0, 1), (10_000, 1), (PAUSE_NS, 2)] {
         let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
         let before: u64 = kernel(|kernel| kernel.truth.reads);
-        before_next(Call::Read, move |kernel| kernel.pause(pause_ns));
+        before_next(KernelCall::Read, move |kernel| kernel.pause(pause_ns));
         thread.region(|kernel| kernel.sleep(MS));
         thread.region(|kernel| kernel.work(MS));
         assert_eq!(kernel(|kernel| kernel.truth.reads) - before, expected);

@@ -9,7 +9,7 @@ const EDGE_NS: u64 = 8_000;
 
 /// Switches the thread out before one in `odds` of its readings, of the clock or of a counter.
 fn preempt_at_random(mut random: fastrand::Rng, odds: u32) {
-    let preempt = move |kernel: &mut Kernel, _: Call| {
+    let preempt = move |kernel: &mut Kernel, _: KernelCall| {
         if random.u32(..odds) == 0 {
             kernel.switch(random.u64(..10 * MS), random.u32(..kernel.setup.cpus));
         }

@@ -63,7 +63,7 @@ fn counts_survive_the_register_overflowing() {
 
 #[test]
 fn an_index_of_zero_or_a_clear_capability_bit_means_read() {
-    let refusals: [fn(&mut Setup); 2] = [
+    let refusals: [fn(&mut FakeHardware); 2] = [
         |setup| setup.shows_index = false,
         |setup| setup.allows_registers = false,
     ];
@@ -95,7 +95,7 @@ fn a_lock_that_moves_during_a_read_means_a_retry() {
         thread.call(&mut region, || {
             kernel(|kernel| kernel.work(MS));
             // Every event moves to another register, which is loaded afresh.
-            before_next(Call::Register, |kernel| kernel.hold(1));
+            before_next(KernelCall::Register, |kernel| kernel.hold(1));
         });
         region.assert_exact("instructions");
         region.assert_exact("cycles");
@@ -173,8 +173,8 @@ fn an_entry_that_is_switched_out_at_every_try_is_followed_by_a_real_reading() {
         let mut region: Region = thread.new_region();
         kernel(|kernel| kernel.sleep(MS));
         // Short enough that no reading is repeated for being slow.
-        let preempt = |kernel: &mut Kernel, call: Call| {
-            if call == Call::Read {
+        let preempt = |kernel: &mut Kernel, call: KernelCall| {
+            if call == KernelCall::Read {
                 kernel.sleep(MS / 1000);
             }
         };

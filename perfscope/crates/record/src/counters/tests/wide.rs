@@ -92,7 +92,7 @@ fn machines() -> [Rig; 4] {
 }
 
 fn sapphire_rapids() -> Rig {
-    Rig::new(fake::sapphire_rapids(), Style::X86, &[(8, 2)])
+    Rig::new(fake::sapphire_rapids(), RegisterStyle::X86, &[(8, 2)])
 }
 
 #[test]
@@ -216,7 +216,10 @@ fn an_uncore_event_is_not_counted_for_a_thread_or_a_process() {
 fn one_socket_does_not_pass_for_two() {
     // The CPU that the PMU named at start-up has gone offline since.
     let fake = fake::sapphire_rapids().file("sys/devices/system/cpu/online", "0-3,5-7");
-    let scope = Scope::system(&Rig::new(fake, Style::X86, &[(8, 2)]), "power/energy-pkg/");
+    let scope = Scope::system(
+        &Rig::new(fake, RegisterStyle::X86, &[(8, 2)]),
+        "power/energy-pkg/",
+    );
     kernel(|kernel| kernel.sleep(10 * MS));
     assert_eq!(scope.value("power/energy-pkg/"), None);
     assert!(scope.counters.problems[0].describe("").contains("CPU4"));

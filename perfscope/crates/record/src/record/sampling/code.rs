@@ -30,13 +30,13 @@ struct Segment {
 
 /// Where code lay at one moment.
 #[derive(Clone, Default)]
-struct Layout {
+struct CodeLayout {
     /// In the order of their addresses.
     segments: Vec<Segment>,
     changes: Changes,
 }
 
-impl Layout {
+impl CodeLayout {
     fn segment_at(&self, address: u64) -> Option<&Segment> {
         let at: usize = (self.segments).partition_point(|it| it.range.end <= address);
         (self.segments.get(at)).filter(|it| it.range.contains(&address))
@@ -56,8 +56,8 @@ pub(super) struct Code {
     /// Every file that has been loaded.
     pub(super) modules: Vec<Module>,
     /// The layouts from before and after the samples that are being read.
-    before: Layout,
-    after: Layout,
+    before: CodeLayout,
+    after: CodeLayout,
 }
 
 impl Code {
@@ -78,7 +78,7 @@ impl Code {
 
     /// `None` unless it is certain.
     pub(super) fn find(&self, address: u64) -> Option<FileAddress> {
-        let (before, after): (&Layout, &Layout) = (&self.before, &self.after);
+        let (before, after): (&CodeLayout, &CodeLayout) = (&self.before, &self.after);
         if before.changes.unloads == after.changes.unloads {
             after.find(address)
         } else if before.changes.loads == after.changes.loads {
@@ -94,7 +94,7 @@ impl Code {
         }
     }
 
-    fn read_layout(&mut self) -> Layout {
+    fn read_layout(&mut self) -> CodeLayout {
         let (objects, changes) = loaded::objects();
         let mut segments: Vec<Segment> = Vec::new();
         let (count, permanent) = (
@@ -117,7 +117,7 @@ impl Code {
                 segments.insert(at, segment);
             }
         }
-        Layout { segments, changes }
+        CodeLayout { segments, changes }
     }
 
     fn index_of(&mut self, object: &Object) -> Option<u32> {
@@ -163,7 +163,7 @@ mod tests {
     use super::*;
 
     /// A program at 0, and perhaps a library at 1000.
-    fn layout(library: Option<u32>, loads: u64, unloads: u64) -> Layout {
+    fn layout(library: Option<u32>, loads: u64, unloads: u64) -> CodeLayout {
         let segment = |start: u64, module: u32| Segment {
             range: start..start + 100,
             bias: start,
@@ -171,7 +171,7 @@ mod tests {
             later_objects: (module > 0).then_some(0),
         };
         let library: Option<Segment> = library.map(|module| segment(1000, module));
-        Layout {
+        CodeLayout {
             segments: [segment(0, 0)].into_iter().chain(library).collect(),
             changes: Changes { loads, unloads },
         }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use perfscope_events::reason::Reason;
-use perfscope_profile::profile::samples::{Amount, Samples};
+use perfscope_profile::profile::samples::{SampleAmount, Samples};
 use perfscope_profile::profile::{Aggregate, Place, Profile, Row, Scope};
 
 use super::code::Code;
-use super::plan::Method;
-use super::table::{Owner, Table};
-use super::thread::{Reader, SampledThread};
+use super::plan::SampleMethod;
+use super::table::{Owner, SampleTable};
+use super::thread::{RingReader, SampledThread};
 use crate::record::Path;
 use crate::sys::perf::Rate;
 use crate::sys::sampling::{Record, Ring};
@@ -19,12 +19,12 @@ use crate::sys::threads;
 /// The times of a hybrid's events are read one after another, and so never add up exactly.
 const FULL_COVERAGE: f64 = 0.95;
 
-pub(super) struct Collection {
-    method: &'static Method,
+pub(super) struct SampleCollection {
+    method: &'static SampleMethod,
     mode: Aggregate,
-    readers: Vec<Reader>,
+    readers: Vec<RingReader>,
     code: Code,
-    table: Table,
+    table: SampleTable,
     /// The threads that have been sampled since the last reset.
     thread_count: u64,
     /// How many threads could not be, and why the last could not.
@@ -38,17 +38,17 @@ pub(super) struct Collection {
     has_taken_turns: bool,
 }
 
-impl Collection {
-    pub(super) fn new(method: &'static Method, mode: Aggregate) -> Collection {
+impl SampleCollection {
+    pub(super) fn new(method: &'static SampleMethod, mode: Aggregate) -> SampleCollection {
         let mut code = Code::default();
         // This notes the files that are loaded now.
         code.surround(|| ());
-        Collection {
+        SampleCollection {
             method,
             mode,
             readers: Vec::new(),
             code,
-            table: Table::default(),
+            table: SampleTable::default(),
             thread_count: 0,
             unsampled: None,
             no_collector: None,
@@ -71,7 +71,7 @@ impl Collection {
         match ring {
             Ok(ring) => {
                 let thread = Arc::new(SampledThread::new(ring, threads::thread_id()));
-                self.readers.push(Reader::new(Arc::clone(&thread)));
+                self.readers.push(RingReader::new(Arc::clone(&thread)));
                 self.thread_count += 1;
                 Some(thread)
             }
@@ -97,7 +97,7 @@ impl Collection {
     }
 
     pub(super) fn collect(&mut self) {
-        (self.code).surround(|| self.readers.iter_mut().for_each(Reader::look));
+        (self.code).surround(|| self.readers.iter_mut().for_each(RingReader::look));
         let is_user_only: bool = self.method.is_user_only();
         for reader in &mut self.readers {
             let id: u32 = reader.thread.id;
@@ -125,7 +125,7 @@ impl Collection {
                 }
                 Record::Lost(count) => {
                     let (weight, cpu) = (latest.0.saturating_mul(count), latest.1);
-                    (self.table).add_lost(owner(path, cpu), Amount { count, weight });
+                    (self.table).add_lost(owner(path, cpu), SampleAmount { count, weight });
                 }
                 Record::Throttled => self.was_throttled = true,
             });
@@ -135,8 +135,8 @@ impl Collection {
 
     pub(super) fn reset(&mut self) {
         self.collect();
-        self.readers.iter_mut().for_each(Reader::forget_losses);
-        self.table = Table::default();
+        self.readers.iter_mut().for_each(RingReader::forget_losses);
+        self.table = SampleTable::default();
         self.thread_count = self.readers.len() as u64;
         (
             self.was_throttled,
@@ -196,7 +196,7 @@ impl Collection {
             ));
         }
         let is_untold: bool =
-            self.has_untold_loss || self.readers.iter().any(Reader::may_have_lost);
+            self.has_untold_loss || self.readers.iter().any(RingReader::may_have_lost);
         let loss: Option<String> = match (self.table.lost, is_untold) {
             (0, false) => None,
             (0, true) => Some("samples may have been lost".to_owned()),

@@ -14,11 +14,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use collection::Collection;
+use collection::SampleCollection;
 use perfscope_events::reason::Reason;
 use perfscope_os::process;
 use perfscope_profile::profile::Profile;
-use plan::Method;
+use plan::SampleMethod;
 pub use plan::SamplePlan;
 use thread::SampledThread;
 pub(crate) use thread::Sampler;
@@ -40,12 +40,12 @@ const LAST_THREAD_CHECK: Duration = Duration::from_millis(400);
 /// The samples of one process.
 #[derive(Default)]
 pub(crate) struct Sampling {
-    collection: Lock<Option<Collection>>,
+    collection: Lock<Option<SampleCollection>>,
     /// The process that has the rings. A copy of it, in which a report is tried, has none.
     process: AtomicU32,
 }
 
-impl Method {
+impl SampleMethod {
     fn ring_bytes_and_sleep(&self) -> (u64, Duration) {
         if self.may_burst { BURSTY } else { STEADY }
     }
@@ -54,12 +54,12 @@ impl Method {
 impl Sampling {
     /// Begins to sample the calling thread.
     pub fn start(&'static self, setup: &'static Setup) -> Option<Box<Sampler>> {
-        let method: &Method = setup.sample.as_ref()?.method.as_ref().ok()?;
+        let method: &SampleMethod = setup.sample.as_ref()?.method.as_ref().ok()?;
         self.process.store(process::id(), Relaxed);
         let (thread, is_first) = self.collection.with(|collection| {
             let is_first: bool = collection.is_none();
-            let collection: &mut Collection =
-                collection.get_or_insert_with(|| Collection::new(method, setup.aggregate));
+            let collection: &mut SampleCollection =
+                collection.get_or_insert_with(|| SampleCollection::new(method, setup.aggregate));
             (
                 collection.add_thread(open_ring(method, collection.ring_bytes())),
                 is_first,
@@ -71,7 +71,7 @@ impl Sampling {
         Some(Box::new(Sampler::new(thread?, self)))
     }
 
-    fn start_collector(&'static self, method: &'static Method) {
+    fn start_collector(&'static self, method: &'static SampleMethod) {
         let collect = || _ = contain(|| self.collect_for_ever(method));
         if let Err(error) = own_thread::start_collector(collect) {
             self.with_collection(|collection| collection.no_collector = Some(error.to_string()));
@@ -79,7 +79,7 @@ impl Sampling {
     }
 
     /// Returns once the program has no thread of its own left.
-    fn collect_for_ever(&self, method: &Method) {
+    fn collect_for_ever(&self, method: &SampleMethod) {
         this_thread::install(|| None);
         let mut last_check = Instant::now();
         loop {
@@ -107,7 +107,7 @@ impl Sampling {
             return profile.warn(format!("{name} was not sampled: {reason}"));
         }
         let is_original: bool = self.process.load(Relaxed) == process::id();
-        let mut add = |collection: &mut Option<Collection>| {
+        let mut add = |collection: &mut Option<SampleCollection>| {
             if let Some(collection) = collection {
                 if is_original {
                     collection.collect();
@@ -130,7 +130,7 @@ impl Sampling {
     }
 
     pub fn reset(&self) {
-        self.with_collection(Collection::reset);
+        self.with_collection(SampleCollection::reset);
     }
 
     /// Called by the thread itself, as it ends.
@@ -138,14 +138,14 @@ impl Sampling {
         self.with_collection(|collection| collection.remove_thread(thread));
     }
 
-    fn with_collection<T>(&self, work: impl FnOnce(&mut Collection) -> T) -> Option<T> {
+    fn with_collection<T>(&self, work: impl FnOnce(&mut SampleCollection) -> T) -> Option<T> {
         (self.process.load(Relaxed) == process::id())
             .then(|| self.collection.with(|it| it.as_mut().map(work))?)?
     }
 }
 
 /// A ring that samples the calling thread from now on.
-fn open_ring(method: &Method, bytes_in_use: u64) -> Result<Ring, Reason> {
+fn open_ring(method: &SampleMethod, bytes_in_use: u64) -> Result<Ring, Reason> {
     let events = Ring::open_events(&method.events).map_err(|it| refusal::of_resources(&it))?;
     let (bytes, _) = method.ring_bytes_and_sleep();
     let ring: Ring = Ring::map(events, method.rate, bytes, bytes_in_use).map_err(|error| {

@@ -22,11 +22,11 @@ const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 pub struct SamplePlan {
     /// As it was spelled, less its period.
     pub(super) name: String,
-    pub(super) method: Result<Method, Reason>,
+    pub(super) method: Result<SampleMethod, Reason>,
 }
 
 /// A way to sample that the kernel has accepted.
-pub(super) struct Method {
+pub(super) struct SampleMethod {
     /// One for each kind of core that has the event.
     pub(super) events: Vec<Attributes>,
     pub(super) rate: Rate,
@@ -37,7 +37,7 @@ pub(super) struct Method {
 }
 
 /// The setting, before the kernel is asked.
-struct Choice {
+struct SampleRequest {
     name: String,
     period: Option<u64>,
     event: Result<Event, Reason>,
@@ -53,12 +53,12 @@ impl SamplePlan {
         let Some(text) = &config.sample else {
             return Ok(None);
         };
-        let Choice {
+        let SampleRequest {
             name,
             period,
             event,
-        } = Choice::parse(text, config, machine)?;
-        let method = event.and_then(|event| Method::find(&event, period, machine, plan));
+        } = SampleRequest::parse(text, config, machine)?;
+        let method = event.and_then(|event| SampleMethod::find(&event, period, machine, plan));
         Ok(Some(SamplePlan { name, method }))
     }
 
@@ -71,13 +71,13 @@ impl SamplePlan {
     pub fn check(config: &Config) -> Result<(), String> {
         config.sample.as_ref().map_or(Ok(()), |text| {
             let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
-            Choice::parse(text, config, &machine).map(drop)
+            SampleRequest::parse(text, config, &machine).map(drop)
         })
     }
 }
 
-impl Choice {
-    fn parse(text: &str, config: &Config, machine: &Machine) -> Result<Choice, String> {
+impl SampleRequest {
+    fn parse(text: &str, config: &Config, machine: &Machine) -> Result<SampleRequest, String> {
         let resolver = Resolver::new(machine, config.pmu_events.as_deref());
         let mut members = (resolver.list(text).into_iter()).flat_map(|group| group.members);
         let (Some((name, event)), None) = (members.next(), members.next()) else {
@@ -102,7 +102,7 @@ impl Choice {
                 ));
             }
         }
-        Ok(Choice {
+        Ok(SampleRequest {
             name: without_period(&name),
             period,
             event: event.map_err(Reason::from),
@@ -154,13 +154,13 @@ fn happens_in_kernel(encoding: &Encoding) -> bool {
     encoding.class == Class::Tracepoint || is_one_of(&switches, encoding)
 }
 
-impl Method {
+impl SampleMethod {
     fn find(
         event: &Event,
         period: Option<u64>,
         machine: &Machine,
         plan: &Plan,
-    ) -> Result<Method, Reason> {
+    ) -> Result<SampleMethod, Reason> {
         let is_hardware: bool = event.encodings.iter().any(|it| it.class == Class::Core);
         let distrust = (plan.unavailable.values())
             .find(|reason| is_hardware && *reason.cause() == Cause::Untrustworthy);
@@ -182,7 +182,7 @@ impl Method {
         if events.is_empty() {
             return Err(Reason::unsupported("its CPUs are all offline"));
         }
-        Ok(Method {
+        Ok(SampleMethod {
             events,
             rate,
             is_clock,

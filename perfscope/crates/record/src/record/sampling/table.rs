@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use perfscope_profile::profile::Place;
-use perfscope_profile::profile::samples::{Amount, Kind, Location, Samples, Stack};
+use perfscope_profile::profile::samples::{
+    CodeLocation, LocationKind, SampleAmount, SampledStack, Samples,
+};
 use rustc_hash::FxHashMap;
 
 use super::code::{Code, FileAddress};
 use crate::record::Path;
-use crate::sys::sampling::Sample;
+use crate::sys::sampling::RingSample;
 
 /// Past this, a chain that has not been seen before is cut down to its first address.
 const BYTES_FOR_CHAINS: usize = 16 << 20;
@@ -25,7 +27,7 @@ pub(super) struct Owner {
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     owner: Owner,
-    kind: Kind,
+    kind: LocationKind,
     /// Empty if the sampled address lay in no file.
     chain: Box<[FileAddress]>,
     possible_callers: [Option<FileAddress>; 2],
@@ -34,13 +36,13 @@ struct Key {
 impl Key {
     fn bytes(&self) -> usize {
         // A hash table may be half empty.
-        2 * size_of::<(Key, Amount)>() + size_of_val(&*self.chain)
+        2 * size_of::<(Key, SampleAmount)>() + size_of_val(&*self.chain)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Table {
-    amounts: FxHashMap<Key, Amount>,
+pub(super) struct SampleTable {
+    amounts: FxHashMap<Key, SampleAmount>,
     bytes: usize,
     /// Samples that are there without their callers, and those that are not there at all.
     pub(super) shortened: u64,
@@ -49,15 +51,15 @@ pub(super) struct Table {
     pub(super) lost: u64,
 }
 
-impl Table {
-    pub(super) fn add(&mut self, owner: Owner, sample: &Sample, weight: u64, code: &Code) {
+impl SampleTable {
+    pub(super) fn add(&mut self, owner: Owner, sample: &RingSample, weight: u64, code: &Code) {
         // A return address may already be another line's or function's, so the call is looked up.
         let call_before = |&address: &u64| code.find(address.checked_sub(1)?);
         let first: Option<FileAddress> = sample.chain.first().and_then(|&it| code.find(it));
         let callers = sample.chain.iter().skip(1).map_while(call_before);
-        let kind: Kind = match sample.is_in_kernel {
-            true => Kind::Kernel,
-            false => Kind::User,
+        let kind: LocationKind = match sample.is_in_kernel {
+            true => LocationKind::Kernel,
+            false => LocationKind::User,
         };
         let short = || Key {
             owner,
@@ -65,7 +67,7 @@ impl Table {
             chain: first.into_iter().collect(),
             possible_callers: [None; 2],
         };
-        let amount = Amount { count: 1, weight };
+        let amount = SampleAmount { count: 1, weight };
         let whole: Option<Key> = first.map(|first| Key {
             owner,
             kind,
@@ -81,12 +83,12 @@ impl Table {
         }
     }
 
-    pub(super) fn add_lost(&mut self, owner: Option<Owner>, amount: Amount) {
+    pub(super) fn add_lost(&mut self, owner: Option<Owner>, amount: SampleAmount) {
         self.lost += amount.count;
         if let Some(owner) = owner {
             let key = Key {
                 owner,
-                kind: Kind::Lost,
+                kind: LocationKind::Lost,
                 chain: Box::default(),
                 possible_callers: [None; 2],
             };
@@ -94,7 +96,7 @@ impl Table {
         }
     }
 
-    fn try_add(&mut self, key: Key, amount: Amount, limit: usize) -> bool {
+    fn try_add(&mut self, key: Key, amount: SampleAmount, limit: usize) -> bool {
         if let Some(sum) = self.amounts.get_mut(&key) {
             sum.add(amount);
         } else if self.bytes + key.bytes() <= limit {
@@ -111,7 +113,7 @@ impl Table {
         let mut indices: BTreeMap<FileAddress, u32> = BTreeMap::new();
         let mut index_of = |at: FileAddress| {
             *indices.entry(at).or_insert_with(|| {
-                samples.locations.push(Location {
+                samples.locations.push(CodeLocation {
                     module: at.module,
                     address: at.address,
                     source: None,
@@ -119,7 +121,7 @@ impl Table {
                 samples.locations.len() as u32 - 1
             })
         };
-        let stack = |(key, &amount): (&Key, &Amount)| Stack {
+        let stack = |(key, &amount): (&Key, &SampleAmount)| SampledStack {
             place: place_of(key.owner.group),
             path: key.owner.path.names(),
             kind: key.kind,

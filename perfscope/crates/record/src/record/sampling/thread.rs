@@ -19,7 +19,7 @@ const LONGEST_RECORD: u64 = 1200;
 
 /// The samples before `head`, and after the last note's, belong to `path`.
 #[derive(Default)]
-struct Note {
+struct PathChange {
     head: AtomicU64,
     path: SharedRef<Path>,
 }
@@ -31,14 +31,14 @@ pub(super) struct SampledThread {
     pub(super) ring: Ring,
     notes_written: AtomicUsize,
     /// A circular buffer, with room for a note on every sample that the ring can hold.
-    notes: Box<[Note]>,
+    notes: Box<[PathChange]>,
     pub(super) id: u32,
 }
 
 impl SampledThread {
     pub(super) fn new(ring: Ring, id: u32) -> SampledThread {
         let room: u64 = ring.bytes() / SHORTEST_RECORD + 2;
-        let notes: Box<[Note]> = (0..room).map(|_| Note::default()).collect();
+        let notes: Box<[PathChange]> = (0..room).map(|_| PathChange::default()).collect();
         // Fresh zeros need not be in memory yet, and an edge must take no page fault.
         (notes.iter()).for_each(|note| note.head.store(u64::MAX, Ordering::Relaxed));
         SampledThread {
@@ -50,7 +50,7 @@ impl SampledThread {
         }
     }
 
-    fn note(&self, index: usize) -> &Note {
+    fn note(&self, index: usize) -> &PathChange {
         &self.notes[index % self.notes.len()]
     }
 }
@@ -86,7 +86,7 @@ impl Sampler {
         let head: u64 = thread.ring.head();
         if std::mem::replace(&mut self.noted_head, head) != head {
             let index: usize = thread.notes_written.load(Ordering::Relaxed);
-            let note: &Note = thread.note(index);
+            let note: &PathChange = thread.note(index);
             note.head.store(head, Ordering::Relaxed);
             note.path.set(thread.current.get());
             thread.notes_written.store(index + 1, Ordering::Release);
@@ -132,7 +132,7 @@ impl Drop for Sampler {
 }
 
 /// The collector's side of one thread.
-pub(super) struct Reader {
+pub(super) struct RingReader {
     pub(super) thread: Arc<SampledThread>,
     notes_read: usize,
     /// Where the next reading will end.
@@ -146,9 +146,9 @@ pub(super) struct Reader {
     pub(super) latest: (u64, u32),
 }
 
-impl Reader {
-    pub(super) fn new(thread: Arc<SampledThread>) -> Reader {
-        Reader {
+impl RingReader {
+    pub(super) fn new(thread: Arc<SampledThread>) -> RingReader {
+        RingReader {
             thread,
             notes_read: 0,
             head: 0,
@@ -168,7 +168,7 @@ impl Reader {
         (self.last_path, self.full_at) = (None, None);
     }
 
-    /// Fixes which samples the next [`Reader::read`] takes.
+    /// Fixes which samples the next [`RingReader::read`] takes.
     pub(super) fn look(&mut self) {
         self.head = self.thread.ring.head();
     }

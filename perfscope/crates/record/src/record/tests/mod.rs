@@ -13,7 +13,7 @@ use super::store::Memory;
 use super::{OwnedRecorder, Recording, Setup, Site, Token};
 use crate::config::Config;
 use crate::sys::clock::Clock;
-use crate::sys::kernel::simulated::{self, Kernel, Simulation, Style};
+use crate::sys::kernel::simulated::{self, Kernel, RegisterStyle, Simulation};
 use crate::sys::threads::SIMULATED_THREAD_ID;
 
 const US: u64 = 1_000;
@@ -51,7 +51,11 @@ impl Process {
     }
 
     fn with(config: Config, memory: Memory) -> Process {
-        let simulation = Simulation::install(simulated::Setup::new(Style::X86, 1, Vec::new()));
+        let simulation = Simulation::install(simulated::FakeHardware::new(
+            RegisterStyle::X86,
+            1,
+            Vec::new(),
+        ));
         let (mut setup, _) =
             Setup::from_config(&config.events("task-clock,page-faults,context-switches"));
         setup.clock = Clock::simulated();

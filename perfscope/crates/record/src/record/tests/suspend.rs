@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::counters::Extent;
-use crate::record::{Outcome, Task};
+use crate::record::{PollOutcome, Task};
 use crate::sys::clock::SIMULATED_RESET_NS;
 
 /// What the simulated system calls around the work may add.
@@ -16,7 +16,7 @@ fn suspend(kernel: &mut Kernel) {
     SIMULATED_RESET_NS.set(kernel.now_ns());
 }
 
-fn poll(thread: &mut Thread, task: &mut Task, work_ns: u64, outcome: Outcome) {
+fn poll(thread: &mut Thread, task: &mut Task, work_ns: u64, outcome: PollOutcome) {
     thread.recorder().lend(|recorder| {
         let token =
             (recorder.begin_poll_quickly(task)).unwrap_or_else(|| recorder.begin_poll(task));
@@ -58,7 +58,7 @@ fn a_future_keeps_its_wait_whichever_thread_finishes_it() {
         let (older, mut first) = (process.thread(), process.thread());
         let mut task = Task::call(&TASK);
         let start_ns = kernel(|kernel| kernel.now_ns());
-        poll(&mut first, &mut task, 3 * MS, Outcome::Pending);
+        poll(&mut first, &mut task, 3 * MS, PollOutcome::Pending);
         kernel(|kernel| {
             kernel.sleep(30 * MS);
             suspend(kernel);
@@ -69,7 +69,7 @@ fn a_future_keeps_its_wait_whichever_thread_finishes_it() {
             "an older thread" => older,
             _ => process.thread(),
         };
-        poll(&mut last, &mut task, 2 * MS, Outcome::Ready);
+        poll(&mut last, &mut task, 2 * MS, PollOutcome::Ready);
         let call_ns = kernel(|kernel| kernel.now_ns()) - start_ns;
 
         let profile = process.profile();

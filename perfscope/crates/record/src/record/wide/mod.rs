@@ -21,18 +21,18 @@ const ROWS_ARE_MISSING: &str = "the rows of process and system scopes are missin
     stopped for good inside perfscope, as by a signal whose handler exits";
 
 /// Finished rows, by their kind, name and group.
-type Rows = BTreeMap<(Scope, Arc<str>, Place), Row>;
+type WideRows = BTreeMap<(Scope, Arc<str>, Place), Row>;
 
 #[derive(Default)]
-struct State {
+struct WideState {
     open: Vec<OpenScope>,
-    closed: Rows,
+    closed: WideRows,
     warnings: Vec<String>,
 }
 
 #[derive(Default)]
 pub(super) struct WideScopes {
-    state: Lock<State>,
+    state: Lock<WideState>,
     energy: OnceLock<Energy>,
     /// Whether a process scope had to make do with `getrusage`.
     has_fallen_back: AtomicBool,
@@ -43,7 +43,7 @@ impl Recording {
     pub(crate) fn open_wide(&self, extent: Extent, name: &str) -> Token {
         let name: &Arc<str> = &self.names.intern(name).text;
         let token = Token::new_wide();
-        let open = |state: &mut State| {
+        let open = |state: &mut WideState| {
             let is_same = |scope: &&mut OpenScope| scope.extent == extent && scope.name == *name;
             if let Some(scope) = state.open.iter_mut().find(is_same) {
                 scope.guards.push(token);
@@ -92,7 +92,7 @@ impl WideScopes {
         &self,
         extent: Extent,
         setup: &'static Setup,
-        state: &mut State,
+        state: &mut WideState,
     ) -> WideCounters {
         let Setup { plan, machine, .. } = setup;
         let (function, counters): (&str, WideCounters) = match extent {
@@ -121,8 +121,8 @@ impl WideScopes {
 
     /// The rows so far, the events that follow the plan's, and the warnings.
     pub(super) fn collect(&self, setup: &Setup) -> (Vec<Row>, Vec<EventInfo>, Vec<String>) {
-        let collect = |state: &mut State| {
-            let mut rows: Rows = state.closed.clone();
+        let collect = |state: &mut WideState| {
+            let mut rows: WideRows = state.closed.clone();
             for scope in &state.open {
                 for row in scope.rows(setup, self.event_count(setup)) {
                     add_row(&mut rows, &scope.name, row);
@@ -155,7 +155,7 @@ impl WideScopes {
 
     pub(super) fn reset(&self, setup: &Setup) {
         self.state.with(|state| {
-            state.closed = Rows::new();
+            state.closed = WideRows::new();
             let has_fallen_back: bool = state.open.iter().any(|it| it.counters.has_fallen_back());
             self.has_fallen_back.store(has_fallen_back, Relaxed);
             state.open.iter_mut().for_each(|scope| scope.restart(setup));
@@ -163,13 +163,13 @@ impl WideScopes {
     }
 }
 
-fn add_row(rows: &mut Rows, name: &Arc<str>, row: Row) {
+fn add_row(rows: &mut WideRows, name: &Arc<str>, row: Row) {
     rows.entry((row.scope, Arc::clone(name), row.place.clone()))
         .and_modify(|sum| sum.add(&row))
         .or_insert(row);
 }
 
-impl State {
+impl WideState {
     /// Gives the guard's scope, if no other guard keeps it open.
     fn remove_guard(&mut self, token: Token) -> Option<OpenScope> {
         let index: usize = (self.open.iter()).position(|scope| scope.guards.contains(&token))?;

@@ -15,7 +15,7 @@ use std::path::Path;
 use log::Log;
 use once_cell::race::OnceBox;
 pub(crate) use status::Costs;
-pub use status::{COLUMNS, Layout, column};
+pub use status::{COLUMNS, StatusLayout, column};
 
 use super::{allocations, workload};
 
@@ -29,10 +29,10 @@ pub const LOG_ENDING: &str = ".log";
 /// Set once start-up has found the process to be under the simulator.
 static LOG: OnceBox<Log> = OnceBox::new();
 
-static LAYOUT: OnceBox<Layout> = OnceBox::new();
+static LAYOUT: OnceBox<StatusLayout> = OnceBox::new();
 
 #[derive(Clone, Copy)]
-enum Collection {
+enum CollectionState {
     On,
     /// With what has been read in this pause, which cannot have changed since.
     Paused(Option<Costs>),
@@ -41,7 +41,7 @@ enum Collection {
 }
 
 thread_local! {
-    static COLLECTION: Cell<Collection> = const { Cell::new(Collection::On) };
+    static COLLECTION: Cell<CollectionState> = const { Cell::new(CollectionState::On) };
 }
 
 /// Whether the process runs under the simulator. From then on it can be paused and read.
@@ -63,9 +63,9 @@ impl Pause {
     #[cold]
     #[inline(never)]
     fn begin_under_simulator() -> Option<Pause> {
-        matches!(COLLECTION.get(), Collection::On).then(|| {
+        matches!(COLLECTION.get(), CollectionState::On).then(|| {
             request::toggle_collection();
-            COLLECTION.set(Collection::Paused(None));
+            COLLECTION.set(CollectionState::Paused(None));
             Pause(PhantomData)
         })
     }
@@ -75,41 +75,41 @@ impl Drop for Pause {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        COLLECTION.set(Collection::On);
+        COLLECTION.set(CollectionState::On);
         request::toggle_collection();
     }
 }
 
 /// Whether the thread has been read in this pause, and so has run no counted instruction since.
 pub(crate) fn is_up_to_date() -> bool {
-    matches!(COLLECTION.get(), Collection::Paused(Some(_)))
+    matches!(COLLECTION.get(), CollectionState::Paused(Some(_)))
 }
 
 /// The calling thread's counts so far. `None` if the log cannot be read, or is not as expected.
 pub fn of_this_thread() -> Option<Costs> {
     let _pause: Option<Pause> = Pause::begin();
-    if let Collection::Paused(None) = COLLECTION.get() {
-        COLLECTION.set(Collection::Paused(ask(Layout::thread)));
+    if let CollectionState::Paused(None) = COLLECTION.get() {
+        COLLECTION.set(CollectionState::Paused(ask(StatusLayout::thread)));
     }
     match COLLECTION.get() {
-        Collection::Paused(costs) => costs,
-        Collection::On | Collection::Reading => None,
+        CollectionState::Paused(costs) => costs,
+        CollectionState::On | CollectionState::Reading => None,
     }
 }
 
 /// The same for all threads together.
 pub fn of_process() -> Option<Costs> {
     let _pause: Option<Pause> = Pause::begin();
-    ask(Layout::process)
+    ask(StatusLayout::process)
 }
 
-fn ask(read: fn(&Layout, &[u8]) -> Option<Costs>) -> Option<Costs> {
-    let paused @ Collection::Paused(_) = COLLECTION.replace(Collection::Reading) else {
+fn ask(read: fn(&StatusLayout, &[u8]) -> Option<Costs>) -> Option<Costs> {
+    let paused @ CollectionState::Paused(_) = COLLECTION.replace(CollectionState::Reading) else {
         return None;
     };
     let costs: Option<Costs> = allocations::uncounted(|| {
         let answer: Vec<u8> = LOG.get()?.status().ok()?;
-        let layout = LAYOUT.get_or_try_init(|| Layout::of(&answer).map(Box::new).ok_or(()));
+        let layout = LAYOUT.get_or_try_init(|| StatusLayout::of(&answer).map(Box::new).ok_or(()));
         read(layout.ok()?, &answer)
     });
     COLLECTION.set(paused);
@@ -118,7 +118,7 @@ fn ask(read: fn(&Layout, &[u8]) -> Option<Costs>) -> Option<Costs> {
 
 /// What is counted, if two loops of known length read as they should. The log's layout is not
 /// documented, so it is not trusted without this.
-pub fn check() -> Option<&'static Layout> {
+pub fn check() -> Option<&'static StatusLayout> {
     const LENGTH: u64 = 20_000;
     #[inline(never)]
     fn count_loop(length: u64) -> Option<[u64; 2]> {

@@ -25,13 +25,13 @@ pub(crate) type Costs = [u64; COLUMNS.len()];
 
 /// Which of [`COLUMNS`] each of the answer's columns is.
 #[derive(Clone, Debug)]
-pub struct Layout(Vec<Option<usize>>);
+pub struct StatusLayout(Vec<Option<usize>>);
 
-impl Layout {
-    pub fn of(answer: &[u8]) -> Option<Layout> {
+impl StatusLayout {
+    pub fn of(answer: &[u8]) -> Option<StatusLayout> {
         let position = |name: &str| COLUMNS.iter().position(|known| *known == name);
         let names = value_of("events", answer)?.split_ascii_whitespace();
-        Some(Layout(names.map(position).collect())).filter(|it| it.has(column::INSTRUCTIONS))
+        Some(StatusLayout(names.map(position).collect())).filter(|it| it.has(column::INSTRUCTIONS))
     }
 
     pub fn has(&self, column: usize) -> bool {
@@ -100,7 +100,7 @@ mod tests {
     fn threads_are_told_from_frames_and_columns_go_by_name() {
         let body = "events-1: 100 7 9 20\nevents-2-0: 50 1 1 1\nevents-21: 9\nevents-2: 5 3\n";
         let answer = [HEAD, body].concat().into_bytes();
-        let layout = Layout::of(&answer).unwrap();
+        let layout = StatusLayout::of(&answer).unwrap();
         assert_eq!(layout.thread(&answer).unwrap()[..6], [5, 0, 0, 0, 0, 3]);
         assert_eq!(
             layout.process(&answer).unwrap()[..6],
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn another_layout_gives_no_counts() {
-        let layout = Layout::of(HEAD.as_bytes()).unwrap();
+        let layout = StatusLayout::of(HEAD.as_bytes()).unwrap();
         for body in [
             "",
             "events-1: 1\n",

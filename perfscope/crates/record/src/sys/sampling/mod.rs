@@ -6,6 +6,6 @@ mod record;
 mod ring;
 mod shared_ref;
 
-pub use record::{Record, Sample};
+pub use record::{Record, RingSample};
 pub(crate) use ring::{Ring, wait_for_any};
 pub(crate) use shared_ref::SharedRef;

@@ -14,7 +14,7 @@ const FIRST_MARKER: u64 = -4095_i64 as u64;
 
 #[derive(Debug, PartialEq)]
 pub enum Record<'a> {
-    Sample(Sample<'a>),
+    Sample(RingSample<'a>),
     /// This many samples found the ring full.
     Lost(u64),
     /// Samples came too fast, and the kernel stopped the event for a while.
@@ -22,7 +22,7 @@ pub enum Record<'a> {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Sample<'a> {
+pub struct RingSample<'a> {
     pub(crate) is_in_kernel: bool,
     pub cpu: u32,
     /// How many events it stands for, if the kernel chooses that.
@@ -52,14 +52,14 @@ impl Record<'_> {
         match split_header(header) {
             (LOST, ..) => Some(Record::Lost(*body.get(1)?)),
             (THROTTLE, ..) => Some(Record::Throttled),
-            (SAMPLE, misc, _) => Sample::parse(body, misc, has_period).map(Record::Sample),
+            (SAMPLE, misc, _) => RingSample::parse(body, misc, has_period).map(Record::Sample),
             _ => None,
         }
     }
 }
 
-impl Sample<'_> {
-    fn parse(body: &[u64], misc: u16, has_period: bool) -> Option<Sample<'_>> {
+impl RingSample<'_> {
+    fn parse(body: &[u64], misc: u16, has_period: bool) -> Option<RingSample<'_>> {
         let (&cpu, rest) = body.split_first()?;
         let (period, rest) = rest.split_at_checked(usize::from(has_period))?;
         let (&length, rest) = rest.split_first()?;
@@ -72,7 +72,7 @@ impl Sample<'_> {
             [_, link_register] => [link_register, 0],
             _ => [0, 0],
         };
-        Some(Sample {
+        Some(RingSample {
             is_in_kernel: misc & MODE_MASK != USER_MODE,
             // It is the first half of its word, as a header's type is.
             cpu: split_header(cpu).0,
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn a_sample_gives_its_chain_without_the_marker() {
         let words: [u64; 11] = [USER_SAMPLE, 3, 700, 3, USER_MARKER, 10, 20, 16, 30, 40, 8];
-        let expected = Sample {
+        let expected = RingSample {
             is_in_kernel: false,
             cpu: 3,
             period: Some(700),

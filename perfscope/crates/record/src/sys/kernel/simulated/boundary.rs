@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 // Samples with call chains are not simulated.
 pub(crate) use real::{lock_limit, map_writable, page_size, share_ring, wait_for_rings};
 
-use super::{Call, Kernel, with};
+use super::{Kernel, KernelCall, with};
 use crate::sys::kernel::real;
 use crate::sys::perf::{Attributes, Target};
 use crate::sys::register;
@@ -59,7 +59,7 @@ pub(crate) fn every_core_has(number: u32) -> bool {
 
 pub(crate) fn current_cpu() -> Option<u32> {
     let simulated = |kernel: &mut Kernel| {
-        kernel.enter(Call::CurrentCpu);
+        kernel.enter(KernelCall::CurrentCpu);
         kernel.cpu()
     };
     with(simulated).or_else(real::current_cpu)

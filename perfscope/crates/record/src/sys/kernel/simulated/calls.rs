@@ -3,7 +3,7 @@
 use std::io;
 use std::ptr::NonNull;
 
-use super::{Call, Event, Kernel, Source, State, Style};
+use super::{CountedThing, Event, FakeState, Kernel, KernelCall, RegisterStyle};
 use crate::sys::page::Header;
 use crate::sys::perf::{Attributes, Target};
 
@@ -52,8 +52,8 @@ impl Kernel {
             source: self.source(attributes)?,
             leader: leader.unwrap_or(fd),
             state: match attributes.disabled {
-                true => State::Off,
-                false => State::Inactive,
+                true => FakeState::Off,
+                false => FakeState::Inactive,
             },
             count: 0,
             enabled: 0,
@@ -72,22 +72,24 @@ impl Kernel {
         Ok(fd)
     }
 
-    fn source(&self, attributes: &Attributes) -> io::Result<Source> {
+    fn source(&self, attributes: &Attributes) -> io::Result<CountedThing> {
         let config: u64 = attributes.config[0];
         let of_kind = |kind: u32| self.setup.pmus.iter().position(|pmu| pmu.kind == kind);
-        let source: Option<Source> = match attributes.kind {
-            kind::SOFTWARE => Some(Source::Software),
-            kind::BREAKPOINT => Some(Source::Breakpoint),
+        let source: Option<CountedThing> = match attributes.kind {
+            kind::SOFTWARE => Some(CountedThing::Software),
+            kind::BREAKPOINT => Some(CountedThing::Breakpoint),
             kind::HARDWARE | kind::HW_CACHE => match (config >> 32) as u32 {
-                0 => self.setup.pmus.first().map(|_| Source::Core(0)),
+                0 => self.setup.pmus.first().map(|_| CountedThing::Core(0)),
                 _ if !self.setup.has_extended_type => None,
                 _ if self.setup.lacks.contains(&(attributes.kind, config)) => None,
-                kind => of_kind(kind).map(Source::Core),
+                kind => of_kind(kind).map(CountedThing::Core),
             },
-            kind if self.setup.uncore.contains(&kind) => Some(Source::Uncore),
+            kind if self.setup.uncore.contains(&kind) => Some(CountedThing::Uncore),
             kind => of_kind(kind).map(|pmu| match config & 0xff {
-                0 if self.setup.pmus[pmu].has_slots && config >= SLOTS => Source::Topdown(pmu),
-                _ => Source::Core(pmu),
+                0 if self.setup.pmus[pmu].has_slots && config >= SLOTS => {
+                    CountedThing::Topdown(pmu)
+                }
+                _ => CountedThing::Core(pmu),
             }),
         };
         source.map_or_else(|| refuse(libc::ENOENT), Ok)
@@ -101,22 +103,22 @@ impl Kernel {
             return refuse(libc::EINVAL);
         }
         let pmu: usize = match event.source {
-            Source::Software => return Ok(()),
-            Source::Breakpoint => {
-                let alike = |other: &&Event| other.source == Source::Breakpoint;
+            CountedThing::Software => return Ok(()),
+            CountedThing::Breakpoint => {
+                let alike = |other: &&Event| other.source == CountedThing::Breakpoint;
                 return match self.events.values().filter(alike).count() {
                     ..BREAKPOINT_REGISTERS => Ok(()),
                     _ => refuse(libc::ENOSPC),
                 };
             }
-            Source::Uncore if is_cpu_wide && !attributes.exclude_kernel => return Ok(()),
-            Source::Uncore => return refuse(libc::EINVAL),
-            Source::Core(pmu) | Source::Topdown(pmu) => pmu,
+            CountedThing::Uncore if is_cpu_wide && !attributes.exclude_kernel => return Ok(()),
+            CountedThing::Uncore => return refuse(libc::EINVAL),
+            CountedThing::Core(pmu) | CountedThing::Topdown(pmu) => pmu,
         };
         if (event.bound_cpu()).is_some_and(|cpu| self.pmu_of(cpu) != Some(pmu)) {
             return refuse(libc::ENOENT);
         }
-        let is_arm: bool = self.setup.style == Style::Arm;
+        let is_arm: bool = self.setup.style == RegisterStyle::Arm;
         if !is_arm && self.setup.pmus[pmu].cpus.is_empty() {
             return refuse(libc::ENOMEM);
         }
@@ -129,14 +131,15 @@ impl Kernel {
                 _ => {}
             }
         }
-        let is_fraction = event.source == Source::Topdown(pmu) && attributes.config[0] != SLOTS;
+        let is_fraction =
+            event.source == CountedThing::Topdown(pmu) && attributes.config[0] != SLOTS;
         if is_fraction && leader.is_none_or(|leader| leader.attributes.config[0] != SLOTS) {
             return refuse(libc::EINVAL);
         }
         let group = || self.members(event.leader).chain([event]);
         let taken = group()
-            .filter(|member| member.source == Source::Core(pmu))
-            .filter(|member| !(is_arm && member.state == State::Off));
+            .filter(|member| member.source == CountedThing::Core(pmu))
+            .filter(|member| !(is_arm && member.state == FakeState::Off));
         if group().any(|member| member.pmu().is_some_and(|other| other != pmu))
             || taken.count() > self.setup.pmus[pmu].counters as usize
         {
@@ -147,14 +150,14 @@ impl Kernel {
 
     pub(super) fn enable(&mut self, fd: i32) {
         let event: &mut Event = self.events.get_mut(&fd).unwrap();
-        event.state = State::Inactive;
+        event.state = FakeState::Inactive;
         let target: Target = event.target;
         self.reschedule_for(target);
         self.work(WORK_AFTER_ENABLE_NS);
     }
 
     pub(super) fn read(&mut self, fd: i32, words: &mut [u64]) -> usize {
-        self.enter(Call::Read);
+        self.enter(KernelCall::Read);
         self.truth.reads += 1;
         let counters = self.members(fd).filter_map(Event::pmu).count() as u64;
         self.pass(
@@ -163,7 +166,7 @@ impl Kernel {
         );
         let event: &Event = &self.events[&fd];
         let mut reading: Vec<u64> = match event.attributes.read_group {
-            _ if event.state == State::Error => Vec::new(),
+            _ if event.state == FakeState::Error => Vec::new(),
             false => vec![event.count, event.enabled, event.running],
             true => [
                 self.members(fd).count() as u64,
@@ -185,7 +188,7 @@ impl Kernel {
         let closed: Event = self.events.remove(&fd).expect("closed twice");
         self.queue.retain(|&leader| leader != fd);
         for (&member, event) in (self.events.iter_mut()).filter(|(_, event)| event.leader == fd) {
-            (event.leader, event.state) = (member, State::Off);
+            (event.leader, event.state) = (member, FakeState::Off);
             self.queue.push(member);
         }
         self.reschedule_for(closed.target);
@@ -218,15 +221,15 @@ impl Kernel {
     }
 
     pub(super) fn read_register(&mut self, number: u32) -> u64 {
-        self.enter(Call::Register);
+        self.enter(KernelCall::Register);
         self.truth.register_reads += 1;
         self.pass(self.setup.register_ns, false);
         let pmu: usize = self.pmu_of(self.cpu).expect("fault: there is no PMU");
         let exists: bool = number < self.setup.pmus[pmu].counters;
         assert!(exists, "fault: CPU {} has no counter {number}", self.cpu);
         let opens_access = |event: &Event| match self.setup.style {
-            Style::X86 => event.pmu().is_some() && event.page.is_some(),
-            Style::Arm => event.asks_for_register() && event.pmu() == Some(pmu),
+            RegisterStyle::X86 => event.pmu().is_some() && event.page.is_some(),
+            RegisterStyle::Arm => event.asks_for_register() && event.pmu() == Some(pmu),
         };
         let is_allowed = self.setup.allows_registers && self.events.values().any(opens_access);
         assert!(is_allowed, "fault: user space may not read registers");

@@ -23,7 +23,7 @@ const SWITCH_NS: u64 = 100;
 
 /// How registers are offered to user space.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Style {
+pub enum RegisterStyle {
     /// 48 bits wide, to any process that maps an event.
     X86,
     /// 32 bits wide, to a thread whose events ask, while one of them can count where it is.
@@ -44,8 +44,8 @@ pub struct CorePmu {
 
 /// What the simulated machine is like. A test may change it at any time.
 #[derive(Clone, Debug)]
-pub struct Setup {
-    pub style: Style,
+pub struct FakeHardware {
+    pub style: RegisterStyle,
     pub cpus: u32,
     pub pmus: Vec<CorePmu>,
     /// The types of the PMUs that count only CPU-wide.
@@ -78,9 +78,9 @@ pub struct Setup {
     pub(crate) runs_instruction: bool,
 }
 
-impl Setup {
-    pub fn new(style: Style, cpus: u32, pmus: Vec<CorePmu>) -> Setup {
-        Setup {
+impl FakeHardware {
+    pub fn new(style: RegisterStyle, cpus: u32, pmus: Vec<CorePmu>) -> FakeHardware {
+        FakeHardware {
             style,
             cpus,
             pmus,
@@ -103,11 +103,11 @@ impl Setup {
     }
 }
 
-impl Style {
+impl RegisterStyle {
     fn width(self) -> u16 {
         match self {
-            Style::X86 => 48,
-            Style::Arm => 32,
+            RegisterStyle::X86 => 48,
+            RegisterStyle::Arm => 32,
         }
     }
 }
@@ -130,18 +130,18 @@ pub struct Truth {
 
 /// A moment at which a test can interrupt the thread: just before one of these takes effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Call {
+pub enum KernelCall {
     Read,
     Register,
     CurrentCpu,
     Clock,
 }
 
-type Interrupt = Box<dyn FnMut(&mut Kernel, Call)>;
+type Interrupt = Box<dyn FnMut(&mut Kernel, KernelCall)>;
 type Tamper = Box<dyn FnMut(&mut Vec<u64>)>;
 
 pub struct Kernel {
-    pub setup: Setup,
+    pub setup: FakeHardware,
     pub truth: Truth,
     pub(crate) interrupt: Option<Interrupt>,
     /// Changes what `read()` gives for a hardware event. An empty result is a zero-length read.
@@ -162,7 +162,7 @@ pub struct Kernel {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum State {
+enum FakeState {
     /// A pinned group that could not have its counters.
     Error,
     Off,
@@ -171,10 +171,10 @@ enum State {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Source {
+enum CountedThing {
     Software,
     Breakpoint,
-    /// With its index in [`Setup::pmus`].
+    /// With its index in [`FakeHardware::pmus`].
     Core(usize),
     /// `slots` and its fractions, which take no general counter.
     Topdown(usize),
@@ -184,10 +184,10 @@ enum Source {
 struct Event {
     attributes: Attributes,
     target: Target,
-    source: Source,
+    source: CountedThing,
     leader: i32,
     /// A member goes by its leader's.
-    state: State,
+    state: FakeState,
     count: u64,
     enabled: u64,
     running: u64,
@@ -212,7 +212,7 @@ pub fn with<T>(action: impl FnOnce(&mut Kernel) -> T) -> Option<T> {
 /// The simulated time, if this thread has one.
 pub(in crate::sys) fn now_ns() -> Option<u64> {
     with(|kernel| {
-        kernel.enter(Call::Clock);
+        kernel.enter(KernelCall::Clock);
         kernel.now_ns
     })
 }
@@ -224,7 +224,7 @@ pub(crate) struct Simulation {
 }
 
 impl Simulation {
-    pub fn install(setup: Setup) -> Simulation {
+    pub fn install(setup: FakeHardware) -> Simulation {
         static TURN: Mutex<()> = Mutex::new(());
         assert!(INSTALLED.get().is_none(), "one simulation at a time");
         let kernel = Kernel {
@@ -336,15 +336,16 @@ impl Kernel {
 
     /// `prctl(PR_TASK_PERF_EVENTS_ENABLE)`.
     pub(crate) fn enable_all(&mut self) {
-        (self.events.values_mut()).for_each(|event| event.state = State::Inactive);
+        (self.events.values_mut()).for_each(|event| event.state = FakeState::Inactive);
         self.reschedule(self.cpu);
     }
 
     /// The CPU's own events stop for good, and their groups break up.
     pub(crate) fn take_offline(&mut self, cpu: u32) {
         self.offline.push(cpu);
-        let is_there =
-            |event: &Event| event.target == Target::Cpu(cpu) && event.source != Source::Uncore;
+        let is_there = |event: &Event| {
+            event.target == Target::Cpu(cpu) && event.source != CountedThing::Uncore
+        };
         self.stop(is_there);
         for (&fd, event) in self.events.iter_mut().filter(|(_, event)| is_there(event)) {
             event.leader = fd;
@@ -366,10 +367,10 @@ impl Kernel {
     }
 
     fn is_intel_hybrid(&self) -> bool {
-        self.setup.style == Style::X86 && self.setup.pmus.len() > 1
+        self.setup.style == RegisterStyle::X86 && self.setup.pmus.len() > 1
     }
 
-    fn enter(&mut self, call: Call) {
+    fn enter(&mut self, call: KernelCall) {
         if let Some(mut interrupt) = self.interrupt.take() {
             interrupt(self, call);
             self.interrupt = Some(interrupt);

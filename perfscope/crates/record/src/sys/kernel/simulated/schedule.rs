@@ -1,6 +1,9 @@
 //! Which groups have the counters, and what they count as time passes.
 
-use super::{Event, Kernel, Setup, Source, State, Style, per_instruction, uncore_rate};
+use super::{
+    CountedThing, Event, FakeHardware, FakeState, Kernel, RegisterStyle, per_instruction,
+    uncore_rate,
+};
 use crate::sys::page::{EMPTY_SAMPLE_BYTES, MAY_READ_REGISTER};
 use crate::sys::perf::Target;
 
@@ -24,7 +27,7 @@ impl Event {
 
     pub(super) fn pmu(&self) -> Option<usize> {
         match self.source {
-            Source::Core(pmu) | Source::Topdown(pmu) => Some(pmu),
+            CountedThing::Core(pmu) | CountedThing::Topdown(pmu) => Some(pmu),
             _ => None,
         }
     }
@@ -39,15 +42,15 @@ impl Event {
     }
 
     /// A register is loaded with minus the period, and counts up.
-    pub(super) fn signed_register(&self, setup: &Setup) -> i64 {
+    pub(super) fn signed_register(&self, setup: &FakeHardware) -> i64 {
         let loaded_at: u64 = self.register.map_or(self.count, |(_, count)| count);
         (self.count - loaded_at) as i64 - setup.period as i64
     }
 
     /// `perf_event_update_userpage`.
-    pub(super) fn update_page(&self, setup: &Setup) {
+    pub(super) fn update_page(&self, setup: &FakeHardware) {
         let Some(page) = self.page else { return };
-        let was_asked: bool = setup.style == Style::X86 || self.asks_for_register();
+        let was_asked: bool = setup.style == RegisterStyle::X86 || self.asks_for_register();
         let may_read: bool = self.pmu().is_some() && setup.allows_registers && was_asked;
         let register = self.register.filter(|_| setup.shows_index);
         // SAFETY: `unmap` clears the pointer before it frees the page, and no reference to the
@@ -62,9 +65,9 @@ impl Event {
     }
 
     /// Only hardware events update their page when they stop.
-    fn schedule_out(&mut self, setup: &Setup) {
-        if self.state == State::Active {
-            (self.state, self.register) = (State::Inactive, None);
+    fn schedule_out(&mut self, setup: &FakeHardware) {
+        if self.state == FakeState::Active {
+            (self.state, self.register) = (FakeState::Inactive, None);
             if self.pmu().is_some() {
                 self.update_page(setup);
             }
@@ -119,22 +122,22 @@ impl Kernel {
         for fd in leaders {
             let leader: &Event = &self.events[&fd];
             let group_pmu: Option<usize> = self.members(fd).find_map(Event::pmu);
-            if leader.state <= State::Off
+            if leader.state <= FakeState::Off
                 || (self.is_asleep && !leader.is_cpu_wide())
                 || leader.bound_cpu().is_some_and(|bound| bound != cpu)
                 || group_pmu.is_some_and(|group_pmu| Some(group_pmu) != pmu)
             {
                 continue;
             }
-            let takes_one = |event: &Event| matches!(event.source, Source::Core(_));
+            let takes_one = |event: &Event| matches!(event.source, CountedThing::Core(_));
             let needed: usize = self.members(fd).filter(|event| takes_one(event)).count();
             if needed > free.len() && leader.attributes.pinned {
-                self.events.get_mut(&fd).unwrap().state = State::Error;
+                self.events.get_mut(&fd).unwrap().state = FakeState::Error;
             } else if needed > free.len() || (group_pmu.is_some() && self.crowded.contains(&cpu)) {
                 self.crowded.push(cpu);
             } else {
                 for event in self.events.values_mut().filter(|event| event.leader == fd) {
-                    event.state = State::Active;
+                    event.state = FakeState::Active;
                     if takes_one(event) {
                         event.register = free.next().map(|number| (number, event.count));
                     }
@@ -151,7 +154,7 @@ impl Kernel {
         for cpu in crowded {
             let first = self.queue.iter().position(|fd| {
                 let leader: &Event = &self.events[fd];
-                leader.state == State::Active
+                leader.state == FakeState::Active
                     && !leader.attributes.pinned
                     && self.is_in_context(leader, cpu)
                     && self.members(*fd).any(|member| member.pmu().is_some())
@@ -164,7 +167,7 @@ impl Kernel {
     pub(super) fn stop(&mut self, chosen: impl Fn(&Event) -> bool) {
         for event in self.events.values_mut().filter(|event| chosen(event)) {
             event.schedule_out(&self.setup);
-            event.state = State::Off;
+            event.state = FakeState::Off;
         }
     }
 
@@ -184,7 +187,7 @@ impl Kernel {
         *self.truth.work_ns.entry(self.cpu).or_default() += work_ns;
         self.truth.cpu_ns += if self.is_asleep { 0 } else { ns };
         let stopped: Vec<i32> = (self.events.iter())
-            .filter_map(|(&fd, event)| (event.state <= State::Off).then_some(fd))
+            .filter_map(|(&fd, event)| (event.state <= FakeState::Off).then_some(fd))
             .collect();
         for event in self.events.values_mut() {
             // Enabled time runs whenever the thread does, even where the event cannot count.
@@ -192,15 +195,15 @@ impl Kernel {
                 continue;
             }
             event.enabled += ns;
-            if event.state != State::Active {
+            if event.state != FakeState::Active {
                 continue;
             }
             event.running += ns;
             let (config, cpu) = (event.attributes.config[0], event.bound_cpu());
             event.count += match event.source {
-                Source::Software if matches!(config, CPU_CLOCK | TASK_CLOCK) => ns,
-                Source::Uncore => ns * uncore_rate(event.attributes.kind, cpu.unwrap()),
-                Source::Core(pmu) | Source::Topdown(pmu)
+                CountedThing::Software if matches!(config, CPU_CLOCK | TASK_CLOCK) => ns,
+                CountedThing::Uncore => ns * uncore_rate(event.attributes.kind, cpu.unwrap()),
+                CountedThing::Core(pmu) | CountedThing::Topdown(pmu)
                     if cpu.is_none_or(|cpu| cpu == self.cpu) =>
                 {
                     work_ns * self.setup.pmus[pmu].speed * per_instruction(config)
@@ -218,7 +221,7 @@ impl Kernel {
     pub(super) fn raise(&mut self, config: u64, times: u64) {
         let is_in_kernel: bool = matches!(config, CONTEXT_SWITCHES | CPU_MIGRATIONS);
         for event in self.events.values_mut() {
-            if (event.source, event.state) != (Source::Software, State::Active)
+            if (event.source, event.state) != (CountedThing::Software, FakeState::Active)
                 || event.attributes.config[0] != config
                 || (is_in_kernel && event.attributes.exclude_kernel)
                 || event.bound_cpu().is_some_and(|cpu| cpu != self.cpu)

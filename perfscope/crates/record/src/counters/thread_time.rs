@@ -14,7 +14,7 @@ const SUSPICIOUS_NS: u64 = 10_000_000;
 
 #[derive(Debug)]
 #[repr(C)]
-pub(super) struct Timeline {
+pub(super) struct ThreadTime {
     /// When the current interval began.
     last_tick: u64,
     /// Takes the intervals of the library's own work, with all their wall time as running ticks.
@@ -34,11 +34,11 @@ pub(super) struct Timeline {
     slow_readings_in_a_row: u8,
 }
 
-impl Timeline {
-    pub(super) fn new(clock: Clock, slot_count: usize) -> Timeline {
+impl ThreadTime {
+    pub(super) fn new(clock: Clock, slot_count: usize) -> ThreadTime {
         let offset: u64 = clock.offset();
         let last_tick: u64 = clock.now();
-        Timeline {
+        ThreadTime {
             last_tick,
             uncharged: SharedAmounts::new(slot_count),
             clock,
@@ -84,7 +84,7 @@ impl Timeline {
         self.resumed_at.is_some()
     }
 
-    /// Whether the thread is known to have run for all of [`Timeline::earlier_ticks`].
+    /// Whether the thread is known to have run for all of [`ThreadTime::earlier_ticks`].
     pub(super) fn has_run_since_reading(&self) -> bool {
         self.resumed_at.is_some_and(|tick| self.start() > tick)
     }
@@ -94,7 +94,7 @@ impl Timeline {
         self.start().max(self.resumed_at.unwrap_or(0))
     }
 
-    /// The continuous tick for one that has just been read. Take [`Timeline::start`] first.
+    /// The continuous tick for one that has just been read. Take [`ThreadTime::start`] first.
     pub(super) fn continuous(&mut self, mut tick: u64) -> u64 {
         if tick.wrapping_add(self.offset).wrapping_sub(self.latest) > self.suspicious_ticks {
             let offset: u64 = self.clock.offset();
