@@ -153,7 +153,7 @@ mod tests {
     use perfscope_events::machine::fake;
 
     use super::*;
-    use crate::sys::kernel::simulated::{self, FakeHardware, RegisterStyle, Simulation};
+    use crate::sys::kernel::fake::{self, FakeHardware, FakeKernelGuard, RegisterStyle};
 
     #[test]
     fn an_energy_counter_must_move_to_count() {
@@ -167,11 +167,11 @@ mod tests {
         setup
             .uncore
             .extend(survey.machine.pmu("power").map(|pmu| pmu.kind));
-        let _simulation = Simulation::install(setup);
+        let _fake_kernel = FakeKernelGuard::install(setup);
         assert_eq!(survey.try_name("power/energy-pkg/"), Standing::SystemOnly);
 
-        // The simulated counter goes by the time that passes, which is only that in its calls.
-        simulated::with(|kernel| kernel.setup.read_ns = 0);
+        // The fake counter goes by the time that passes, which is only that in its calls.
+        fake::with(|kernel| kernel.setup.read_ns = 0);
         let missing = Standing::Missing(still_energy_counter());
         assert_eq!(survey.try_name("power/energy-pkg/"), missing);
     }

@@ -405,7 +405,7 @@ impl Meter {
 
     /// How the counters are being read, in words for the report.
     pub fn read_path(&self) -> String {
-        let software: &str = match self.sources.counters.coverage.has_software {
+        let software: &str = match self.sources.counters.availability.has_software {
             _ if self.sources.plan.is_simulated() => "Callgrind's log",
             true if self.has_page() && !self.sources.plan.compares_clocks() => "mapped memory",
             true => "read()",

@@ -5,7 +5,7 @@
 //! stand still that takes a clock reading and one addition, however many software events there are.
 
 mod amounts;
-mod coverage;
+mod availability;
 mod group;
 mod meter;
 mod placement;
@@ -22,8 +22,8 @@ mod thread_time;
 
 pub use amounts::Amounts;
 pub(crate) use amounts::{Gaps, SharedAmounts, Unmeasured, Word};
-pub(crate) use coverage::Coverage;
-pub use coverage::ReadFailure;
+pub(crate) use availability::Availability;
+pub use availability::ReadFailure;
 pub(crate) use meter::{Delivery, Edge, Meter};
 pub use placement::Location;
 pub(crate) use probe::KernelProbe;

@@ -134,9 +134,9 @@ impl Placement<'_> {
         let Interval {
             counters, origin, ..
         } = *self.interval;
-        let is_covered = |location: Location| counters.coverage.has_groups_at(location);
+        let is_counted_at = |location: Location| counters.availability.has_groups_at(location);
         let has_own_counters: bool =
-            counters.is_per_cpu() && is_covered(origin) && is_covered(self.destination);
+            counters.is_per_cpu() && is_counted_at(origin) && is_counted_at(self.destination);
         let never_left_origin = || {
             let group = (self.interval.origin_set()).and_then(|set| set.software.as_ref());
             group.is_some_and(|group| self.software.time_stopped(group) == 0)

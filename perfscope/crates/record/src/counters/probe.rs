@@ -23,7 +23,7 @@ const TURN_WAIT_NS: u64 = 30_000_000;
 /// Enabled time stands still while the thread is not running.
 const DEADLINE_NS: u64 = 1_000_000_000;
 
-const KNOWN_LOOP_TURNS: u64 = 20_000;
+const KNOWN_LOOP_ITERATIONS: u64 = 20_000;
 
 const COMPARISONS: usize = 3;
 
@@ -77,9 +77,9 @@ impl Probe for KernelProbe {
             if waited || words[word::SIZE] == 0 {
                 return Some(false);
             }
-            // Simulated time passes only in calls, and a turn would take tens of thousands.
+            // Fake time passes only in calls, and a turn would take tens of thousands.
             #[cfg(test)]
-            kernel::simulated::with(|kernel| kernel.pause(TURN_WAIT_NS / 300));
+            kernel::fake::with(|kernel| kernel.pause(TURN_WAIT_NS / 300));
         }
         None
     }
@@ -97,13 +97,13 @@ impl Probe for KernelProbe {
             let Ok(group) = started([hardware(event)]) else {
                 return true;
             };
-            (0..KNOWN_LOOP_TURNS).for_each(|turn| _ = black_box(turn));
+            (0..KNOWN_LOOP_ITERATIONS).for_each(|step| _ = black_box(step));
             let mut words = [0u64; word::VALUES + 1];
             group.read(&mut words);
-            // No processor runs more than a few turns of a loop in one cycle.
+            // No processor runs more than a few iterations of a loop in one cycle.
             words[word::RUNNING] == 0
                 || words[word::RUNNING] < words[word::ENABLED]
-                || words[word::VALUES] >= KNOWN_LOOP_TURNS / 8
+                || words[word::VALUES] >= KNOWN_LOOP_ITERATIONS / 8
         })
     }
 

@@ -143,7 +143,7 @@ impl Sources {
         if may_be_switched {
             if let Some(waits) = &mut self.waits {
                 self.counters
-                    .coverage
+                    .availability
                     .note(waits.read(&interval, &self.usage));
             }
             self.position.update();
@@ -189,13 +189,13 @@ impl Sources {
         }
         if let Some(simulator) = &mut self.simulator {
             let outcome = simulator.read_and_charge(self.charges.at(location));
-            self.counters.coverage.note(outcome);
+            self.counters.availability.note(outcome);
         }
         if reads_groups {
             self.groups.registers.add_totals_to(&mut self.charged);
             let (software, charges) = (&self.software, &mut self.charges);
             let outcome = (self.groups).charge(&interval, software, progress, location, charges);
-            self.counters.coverage.note(outcome);
+            self.counters.availability.note(outcome);
             self.groups.follow_registers(&interval, self.position.cpu());
         }
         if may_be_switched {
@@ -289,18 +289,18 @@ fn read_software(
 ) {
     let counters: &ThreadCounters = interval.counters;
     if let Some(group) = &counters.anywhere.software {
-        counters.coverage.note(software.read(group, interval));
+        counters.availability.note(software.read(group, interval));
         if interval.may_be_switched() && counters.needs_usage {
-            counters.coverage.note(usage.read(interval));
+            counters.availability.note(usage.read(interval));
             software.read_arrivals(interval);
         }
         return;
     }
     software.stand_aside();
     if !interval.plan.usage_events.is_empty() {
-        counters.coverage.note(usage.read(interval));
+        counters.availability.note(usage.read(interval));
         counters
-            .coverage
+            .availability
             .note(usage.read_cpu_clock(interval, may_estimate));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use perfscope_profile::profile::Tally;
 
 use super::amounts::{Amounts, SharedAmounts};
-use super::coverage::ReadFailure;
+use super::availability::ReadFailure;
 use super::meter::{Edge, Meter};
 use super::placement::Location;
 use super::tallies::Sums;
@@ -44,7 +44,7 @@ impl Stopwatch {
 
     /// Why its counters have stopped, if they have.
     pub fn failure(&self) -> Option<ReadFailure> {
-        self.meter.counters().coverage.failure()
+        self.meter.counters().availability.failure()
     }
 
     #[inline(always)]
@@ -75,9 +75,9 @@ impl Stopwatch {
     /// Each event's scaled count in `amounts`, with the library's own share still in it.
     pub fn tallies(&self, amounts: &Amounts) -> Vec<Option<Tally>> {
         let sums = Sums::new(amounts, self.plan, self.clock);
-        let coverage = &self.meter.counters().coverage;
+        let availability = &self.meter.counters().availability;
         (self.plan.events.iter())
-            .map(|event| sums.tally(self.plan, event, coverage, Location::Anywhere))
+            .map(|event| sums.tally(self.plan, event, availability, Location::Anywhere))
             .collect()
     }
 }

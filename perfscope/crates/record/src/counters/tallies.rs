@@ -3,7 +3,7 @@
 use perfscope_profile::profile::{SystemCall, Tally};
 
 use super::amounts::{Amounts, Gaps, Unmeasured};
-use super::coverage::Coverage;
+use super::availability::Availability;
 use super::placement::Location;
 use crate::plan::{Part, Plan, PlannedEvent, Source, UsageField, slot};
 use crate::sys::clock::Clock;
@@ -123,7 +123,7 @@ impl Sums {
         &self,
         plan: &Plan,
         event: &PlannedEvent,
-        coverage: &Coverage,
+        availability: &Availability,
         location: Location,
     ) -> Option<Tally> {
         let (first, cpu_ns): (&Part, u64) = (event.parts.first()?, self.slot(slot::CPU_TIME));
@@ -134,11 +134,11 @@ impl Sums {
             return Some(Tally::scale(self.slot(first.slot), cpu_ns, cpu_ns));
         }
         // An estimate from other threads would need this one's CPU time, which is unknown too.
-        if coverage.failure().is_some() {
+        if availability.failure().is_some() {
             return None;
         }
         let mut usage_events = plan.usage_events.iter();
-        if !coverage.has_schedstat
+        if !availability.has_schedstat
             && usage_events.any(|it| it.slot == first.slot && it.field.needs_schedstat())
         {
             return None;
@@ -148,11 +148,11 @@ impl Sums {
             Some(group) => {
                 let is_new =
                     matches!(location, Location::Cpu(cpu) if plan.core_kind_of(cpu).is_none());
-                coverage.has_groups_at(location) && !(is_new && group.core_kind.is_some())
+                availability.has_groups_at(location) && !(is_new && group.core_kind.is_some())
             }
             None => {
                 let mut usage_events = plan.usage_events.iter();
-                coverage.has_software
+                availability.has_software
                     || part.source == Source::Simulator
                     || usage_events.any(|event| event.slot == part.slot)
             }
@@ -160,7 +160,7 @@ impl Sums {
         if !is_counted(first) {
             // With counters on every CPU, nothing of theirs is ever left without a place.
             let is_placed_elsewhere =
-                location == Location::Unknown && coverage.has_groups && cpu_ns == 0;
+                location == Location::Unknown && availability.has_groups && cpu_ns == 0;
             return Some(Tally::scale(
                 0,
                 cpu_ns.max(u64::from(!is_placed_elsewhere)),
@@ -183,12 +183,12 @@ impl Sums {
     pub(crate) fn tallies_of_stretch(
         &self,
         plan: &Plan,
-        coverage: &Coverage,
+        availability: &Availability,
         calibration: Option<&Calibration>,
         own_share: impl Fn(&Cost) -> u64,
     ) -> Vec<Option<Tally>> {
         let tally = |(index, event): (usize, &PlannedEvent)| {
-            let tally: Tally = self.tally(plan, event, coverage, Location::Anywhere)?;
+            let tally: Tally = self.tally(plan, event, availability, Location::Anywhere)?;
             let cost: Option<Cost> = calibration.and_then(|costs| *costs.events.get(index)?);
             let overhead: u64 = cost.map_or(0, |cost| {
                 own_share(&cost)

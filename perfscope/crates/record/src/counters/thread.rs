@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::coverage::{Coverage, ReadFailure};
+use super::availability::{Availability, ReadFailure};
 use super::group::OpenGroup;
 use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
@@ -35,7 +35,7 @@ pub struct ThreadCounters {
     /// Whether a reading after a switch looks at the thread's resource usage too.
     pub(super) needs_usage: bool,
     pub(super) schedstat: Option<Schedstat>,
-    pub coverage: Arc<Coverage>,
+    pub availability: Arc<Availability>,
     /// Why this thread has less than was planned.
     pub shortfall: Option<io::Error>,
 }
@@ -77,12 +77,12 @@ impl ThreadCounters {
             word_count: 0,
             needs_usage: false,
             schedstat: None,
-            coverage: Arc::default(),
+            availability: Arc::default(),
             shortfall: None,
         };
-        let mut coverage = Coverage::default();
+        let mut availability = Availability::default();
         if plan.refusal.is_none() {
-            let outcome = counters.open_all(plan, cpus, per_cpu, &mut coverage);
+            let outcome = counters.open_all(plan, cpus, per_cpu, &mut availability);
             counters.shortfall = outcome.err().or(counters.shortfall);
         }
         if (plan.usage_events.iter()).any(|event| event.field.needs_schedstat()) {
@@ -90,10 +90,10 @@ impl ThreadCounters {
                 Ok(schedstat) => counters.schedstat = Some(schedstat),
                 Err(error) => _ = counters.shortfall.get_or_insert(error),
             }
-            coverage.has_schedstat = counters.schedstat.is_some();
+            availability.has_schedstat = counters.schedstat.is_some();
         }
         counters.needs_usage = per_cpu || counters.usage_events(plan).count() > 0;
-        counters.coverage = Arc::new(coverage);
+        counters.availability = Arc::new(availability);
         counters
     }
 
@@ -102,20 +102,20 @@ impl ThreadCounters {
         plan: &Plan,
         cpus: &[u32],
         per_cpu: bool,
-        coverage: &mut Coverage,
+        availability: &mut Availability,
     ) -> io::Result<()> {
         let mut software = self.start(&plan.software.members, false, None)?;
         let leader = plan.software.members.first();
         software.map_leader(leader.is_some_and(|leader| leader.attributes.sample_each));
         self.anywhere.software = Some(software);
-        coverage.has_software = true;
+        availability.has_software = true;
 
         if per_cpu {
             match self.open_per_cpu(plan, cpus) {
                 Ok(sets) => {
                     self.per_cpu = sets;
-                    coverage.has_groups = true;
-                    coverage.own_counters_on = Some(cpus.to_vec());
+                    availability.has_groups = true;
+                    availability.own_counters_on = Some(cpus.to_vec());
                     return Ok(());
                 }
                 Err(error) => self.shortfall = Some(error),
@@ -127,7 +127,7 @@ impl ThreadCounters {
             self.per_cpu = self.open_on_each(cpus, &clock, false, |_, _| Ok(Vec::new()))?;
         }
         // Without the clocks, time on another kind of core would be taken for multiplexing.
-        coverage.has_groups = true;
+        availability.has_groups = true;
         Ok(())
     }
 
@@ -202,7 +202,7 @@ impl ThreadCounters {
 
     /// Whether each CPU has a full set of counters.
     pub(super) fn is_per_cpu(&self) -> bool {
-        self.coverage.own_counters_on.is_some()
+        self.availability.own_counters_on.is_some()
     }
 
     /// The set that follows the thread, and then each CPU's.
@@ -250,7 +250,7 @@ impl ThreadCounters {
     /// Finds out, from any thread, whether the program has closed a descriptor. The thread itself
     /// may not notice, since its mapped page lives on, and a member that is closed just stops.
     pub(crate) fn check_descriptors(&self) {
-        self.coverage.note(self.check_open());
+        self.availability.note(self.check_open());
     }
 
     /// Reads everything, from any thread.

@@ -1,7 +1,7 @@
 //! A thread's time: where the current interval began, and how much was the library's own work.
 //!
 //! The hot path uses the CPU counter's ticks as they are. A reading uses *continuous* ticks, which
-//! are the same until a suspend resets the counter, and carry on after it.
+//! are the same until hibernation resets the counter, and carry on after it.
 
 use super::amounts::SharedAmounts;
 use crate::sys::clock::Clock;
@@ -9,7 +9,7 @@ use crate::sys::clock::Clock;
 /// The most time that a reading may leave in doubt: whether the kernel's clocks have counted it.
 const SLOW_READING_NS: u64 = 20_000;
 
-/// An interval that is longer than this, or negative, may hold a suspend.
+/// An interval that is longer than this, or negative, may hold hibernation.
 const SUSPICIOUS_NS: u64 = 10_000_000;
 
 #[derive(Debug)]
@@ -99,7 +99,7 @@ impl ThreadTime {
         if tick.wrapping_add(self.offset).wrapping_sub(self.latest) > self.suspicious_ticks {
             let offset: u64 = self.clock.offset();
             if std::mem::replace(&mut self.offset, offset) != offset {
-                // The tick may be from either side of the suspend.
+                // The tick may be from either side of the hibernation.
                 tick = self.clock.now();
             }
         }

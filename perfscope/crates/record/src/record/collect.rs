@@ -8,12 +8,12 @@ use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
 use super::recording::Setup;
 use super::store::NodeStore;
-use crate::counters::{Amounts, Calibration, Coverage, Location, Sums};
+use crate::counters::{Amounts, Availability, Calibration, Location, Sums};
 
 /// One thread, as it is to be collected.
 pub(super) struct ThreadView<'a> {
     pub(super) nodes: &'a NodeStore,
-    pub(super) coverage: &'a Coverage,
+    pub(super) availability: &'a Availability,
     pub(super) calibration: Option<&'a Calibration>,
     /// The nodes still hold what a reset has since cleared.
     pub(super) awaits_reset: bool,
@@ -90,8 +90,8 @@ impl Collected {
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
                 continue;
             };
-            self.has_fallen_back |= !thread.coverage.has_software();
-            let (gaps, failure) = (share.sums.own.gaps(), thread.coverage.failure());
+            self.has_fallen_back |= !thread.availability.has_software();
+            let (gaps, failure) = (share.sums.own.gaps(), thread.availability.failure());
             self.caveats.note(path, share.flags, gaps, failure);
             if levels.len() < path.depth {
                 levels.resize_with(path.depth, HashMap::default);
@@ -134,7 +134,7 @@ impl Collected {
                     .calibration
                     .and_then(|costs| *costs.events.get(index)?);
                 let tally = |sums: &Sums| {
-                    let tally: Tally = sums.tally(plan, event, thread.coverage, location)?;
+                    let tally: Tally = sums.tally(plan, event, thread.availability, location)?;
                     let overhead: u64 = cost.map_or(0, |cost| sums.overhead(plan, cost));
                     Some(Tally { overhead, ..tally })
                 };

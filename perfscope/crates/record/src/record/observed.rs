@@ -152,7 +152,7 @@ impl<'nodes> Recorder<'nodes> {
                 observer.first_threshold = 0;
             }
             if let Some(writer) = &mut observer.timeline {
-                writer.publish(recording, &self.meter.counters().coverage, calibration);
+                writer.publish(recording, &self.meter.counters().availability, calibration);
             }
         }
     }

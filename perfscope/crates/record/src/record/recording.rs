@@ -70,7 +70,7 @@ pub struct Recording {
     pub(super) sampling: Sampling,
     pub(super) slowest: Slowest,
     pub(super) timeline: FlightRecorder,
-    pub(super) origin: RecordingStart,
+    pub(super) started: RecordingStart,
     /// The process's CPU time at the last reset.
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
@@ -96,7 +96,7 @@ impl Recording {
             sampling: Sampling::default(),
             slowest: Slowest::default(),
             timeline: FlightRecorder::default(),
-            origin: RecordingStart {
+            started: RecordingStart {
                 tick: setup.clock.continuous_now(),
                 unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
             },

@@ -12,7 +12,7 @@ use super::node::Node;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
-use crate::counters::{Calibration, Coverage, RemoteReading, ThreadCounters};
+use crate::counters::{Availability, Calibration, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::sys::allocations;
 use crate::sys::threads;
@@ -35,7 +35,7 @@ pub(super) struct ThreadRecord {
     id: u32,
     name: Lock<Arc<str>>,
     nodes: Arc<NodeStore>,
-    coverage: Arc<Coverage>,
+    availability: Arc<Availability>,
     pub(super) calibration: Option<&'static Calibration>,
     pub(super) epoch: NodesEpoch,
     /// The thread's readings at the last reset, so that its open regions restart from just there.
@@ -60,7 +60,7 @@ impl ThreadRecord {
     ) {
         let view = ThreadView {
             nodes: &self.nodes,
-            coverage: &self.coverage,
+            availability: &self.availability,
             calibration: self.calibration,
             awaits_reset: self.epoch.is_behind(resets),
             place,
@@ -129,7 +129,7 @@ impl Registry {
             id,
             name: Lock::new(name.as_str().into()),
             nodes: Arc::clone(nodes),
-            coverage: Arc::clone(&counters.coverage),
+            availability: Arc::clone(&counters.availability),
             calibration,
             epoch: NodesEpoch::new(epoch),
             remote_reading: Lock::new(None),

@@ -3,7 +3,7 @@
 //! The functions that a budget stops take a nanosecond or two, so even a call and a hash lookup
 //! would multiply a program's time. Instead each stopped site gets a small number, and each node
 //! with stopped children a table with that index. An entry follows the table from the thread's
-//! *place* to the child, and an exit puts the old place back.
+//! *cursor* to the child, and an exit puts the old cursor back.
 //!
 //! The recorder knows nothing of this until it is next lent. It then gives frames to the calls
 //! that are still open, which from there on end as any other unmeasured call does.
@@ -38,9 +38,9 @@ pub struct ShortcutNode {
 /// `calls_at_reset`.
 #[derive(Debug)]
 pub(super) struct Shortcuts {
-    /// The thread's place in a call of this node that has no frame.
+    /// The thread's cursor in a call of this node that has no frame.
     entered: ShortcutNode,
-    /// Its place when the recorder has this node as its current one. No guard's token leads here,
+    /// Its cursor when the recorder has this node as its current one. No guard's token leads here,
     /// so no call that has a frame can end without the recorder.
     settled: ShortcutNode,
     table: OnceBox<ShortcutTable>,
@@ -52,11 +52,11 @@ static NO_CHILDREN: ShortcutTable = [const { AtomicPtr::new(ptr::null_mut()) }; 
 static NOWHERE: ShortcutNode = ShortcutNode::of(0, None);
 
 thread_local! {
-    /// Always [`NOWHERE`], or a place of a node that the thread's recorder owns.
-    static PLACE: Cell<*const ShortcutNode> = const { Cell::new(&raw const NOWHERE) };
+    /// Always [`NOWHERE`], or a cursor of a node that the thread's recorder owns.
+    static CURSOR: Cell<*const ShortcutNode> = const { Cell::new(&raw const NOWHERE) };
 }
 
-/// What a guard keeps of the place at which it was made. Null unless it was made by [`enter`].
+/// What a guard keeps of the cursor at which it was made. Null unless it was made by [`enter`].
 #[derive(Clone, Copy, Debug)]
 pub struct Return(*const ShortcutNode);
 
@@ -64,23 +64,23 @@ impl Return {
     pub(crate) const NONE: Return = Return(ptr::null());
 }
 
-/// The thread's place, and the one to which the site with this number leads if it is stopped there.
+/// The thread's cursor, and the one to which the site with this number leads if it is stopped there.
 #[inline(always)]
 fn look_up<'a>(number: u8) -> Option<(Return, &'a ShortcutNode)> {
-    let place: *const ShortcutNode = PLACE.get();
-    // SAFETY: places and their tables live as long as their nodes, and `leave` is called before the
+    let cursor: *const ShortcutNode = CURSOR.get();
+    // SAFETY: cursors and their tables live as long as their nodes, and `leave` is called before the
     // recorder lets go of those. No caller keeps the reference.
     let child: &ShortcutNode = unsafe {
-        let children: &ShortcutTable = &*(*place).children.load(Relaxed);
+        let children: &ShortcutTable = &*(*cursor).children.load(Relaxed);
         children[usize::from(number)].load(Relaxed).as_ref()?
     };
-    Some((Return(place), child))
+    Some((Return(cursor), child))
 }
 
 #[inline(always)]
-fn move_to(place: &ShortcutNode) -> Token {
-    PLACE.set(place);
-    Token::of_place(ptr::from_ref(place).addr())
+fn move_to(cursor: &ShortcutNode) -> Token {
+    CURSOR.set(cursor);
+    Token::of_cursor(ptr::from_ref(cursor).addr())
 }
 
 /// Counts a call, if the site with this number is stopped here. Also gives the call's path.
@@ -102,26 +102,26 @@ pub(super) fn resume(number: u8, path: Option<&'static Path>) -> Option<(Token, 
 /// Ends a call or a poll that took a shortcut, unless it has a frame by now or is not the innermost.
 /// True if there is anything left to end.
 ///
-/// A token from before a fork matches no place of this recorder's.
+/// A token from before a fork matches no cursor of this recorder's.
 #[inline(always)]
-pub(crate) fn exit_or_defer(token: Token, Return(place): Return) -> bool {
+pub(crate) fn exit_or_defer(token: Token, Return(cursor): Return) -> bool {
     if token.is_the_librarys() {
         return true;
     }
     if token == Token::NONE {
         return false;
     }
-    let is_innermost: bool = token == Token::of_place(PLACE.get().addr());
+    let is_innermost: bool = token == Token::of_cursor(CURSOR.get().addr());
     if is_innermost {
-        PLACE.set(place);
+        CURSOR.set(cursor);
     }
     !is_innermost
 }
 
-/// Sends every entry to the recorder from now on, and gives the place until now.
+/// Sends every entry to the recorder from now on, and gives the cursor until now.
 #[inline(always)]
 pub(super) fn leave() -> *const ShortcutNode {
-    PLACE.replace(&raw const NOWHERE)
+    CURSOR.replace(&raw const NOWHERE)
 }
 
 impl ShortcutNode {
@@ -167,7 +167,7 @@ impl<'nodes> Recorder<'nodes> {
     /// without the recorder. Call while paused.
     pub(super) fn add_shortcut(&mut self, site: &'static Site, node: &Node) {
         let (parent, tables) = (self.current, &self.recording.memory.tables);
-        // Frames are made from the nodes between two places, which recursion would skip.
+        // Frames are made from the nodes between two cursors, which recursion would skip.
         let Some(number) = (node.is_child_of(parent) && tables.has_room())
             .then(|| site.take_number())
             .flatten()
@@ -185,8 +185,8 @@ impl<'nodes> Recorder<'nodes> {
         });
         let child: *const ShortcutNode = &Shortcuts::of(node).entered;
         table[usize::from(number)].store(child.cast_mut(), Relaxed);
-        for place in [&shortcuts.entered, &shortcuts.settled] {
-            place
+        for cursor in [&shortcuts.entered, &shortcuts.settled] {
+            cursor
                 .children
                 .store(ptr::from_ref(table).cast_mut(), Relaxed);
         }
@@ -206,28 +206,28 @@ impl<'nodes> Recorder<'nodes> {
     /// Gives every open call a frame, and sends all entries to the recorder. Call before using it.
     #[inline(always)]
     pub(super) fn close_shortcuts(&mut self) {
-        let place: *const ShortcutNode = leave();
-        if place != self.settled_place() {
+        let cursor: *const ShortcutNode = leave();
+        if cursor != self.settled_cursor() {
             // SAFETY: as in `enter`.
-            self.catch_up(unsafe { &*place });
+            self.catch_up(unsafe { &*cursor });
         }
     }
 
     /// Call after using the recorder.
     #[inline(always)]
     pub(super) fn open_shortcuts(&self) {
-        PLACE.set(self.settled_place());
+        CURSOR.set(self.settled_cursor());
     }
 
     #[inline(always)]
-    fn settled_place(&self) -> *const ShortcutNode {
+    fn settled_cursor(&self) -> *const ShortcutNode {
         (self.current.shortcuts.get()).map_or(&raw const NOWHERE, |it| &it.settled)
     }
 
     #[inline(never)]
-    fn catch_up(&mut self, place: &ShortcutNode) {
-        let node = self.tree.nodes().get(place.node as usize);
-        let Some(&node) = node.filter(|_| !ptr::eq(place, &NOWHERE)) else {
+    fn catch_up(&mut self, cursor: &ShortcutNode) {
+        let node = self.tree.nodes().get(cursor.node as usize);
+        let Some(&node) = node.filter(|_| !ptr::eq(cursor, &NOWHERE)) else {
             return;
         };
         // If a signal handler made frames in the middle of an entry, their calls have since ended
@@ -251,7 +251,7 @@ impl<'nodes> Recorder<'nodes> {
         };
         let is_below: bool = parent.is_some_and(|parent| self.push_frames_down_to(parent));
         if is_below && allocations::uncounted(|| self.stack.make_room()) {
-            let token = Token::of_place(ptr::from_ref(&shortcuts.entered).addr());
+            let token = Token::of_cursor(ptr::from_ref(&shortcuts.entered).addr());
             self.push(token, node, FrameKind::UnmeasuredVisit);
         }
         is_below

@@ -163,20 +163,20 @@ impl Recorder<'_> {
     }
 
     fn describe(&self, call_ns: u64, began: u64, history: &History) -> SlowCall {
-        let (setup, origin) = (self.recording.setup, &self.recording.origin);
+        let (setup, started) = (self.recording.setup, &self.recording.started);
         let amounts: &Amounts = &history.amounts;
         let tallies = Sums::new(amounts, &setup.plan, setup.clock).tallies_of_stretch(
             &setup.plan,
-            &self.meter.counters().coverage,
+            &self.meter.counters().availability,
             self.calibration(),
             |cost| cost.general.inside.saturating_mul(history.polls),
         );
-        let start_ns: u64 = setup.clock.to_ns(began.saturating_sub(origin.tick));
+        let start_ns: u64 = setup.clock.to_ns(began.saturating_sub(started.tick));
         SlowCall {
             call_ns,
             wall_ns: setup.clock.to_ns(history.inside_ticks).min(call_ns),
             start_ns,
-            started_us: origin.unix_us + start_ns / 1000,
+            started_us: started.unix_us + start_ns / 1000,
             thread: format!("{}-{}", threads::this_thread_name(), threads::thread_id()),
             label: Some(history.label.as_str())
                 .filter(|it| !it.is_empty())

@@ -38,9 +38,9 @@ impl Token {
         Token(0b101 << 61 | id << 3 >> 3)
     }
 
-    /// The token of a call that took a shortcut to the place at this address.
+    /// The token of a call that took a shortcut to the cursor at this address.
     #[inline(always)]
-    pub(super) fn of_place(address: usize) -> Token {
+    pub(super) fn of_cursor(address: usize) -> Token {
         Token(address as u64)
     }
 

@@ -1,7 +1,7 @@
 //! A flight recorder of the latest calls and polls.
 //!
-//! Each thread fills a chunk of its own, and then adds a copy to the process's queue, from which the
-//! oldest are dropped. A chunk has a lock, for which only a snapshot ever competes.
+//! Each thread fills a batch of its own, and then adds a copy to the process's queue, from which the
+//! oldest are dropped. A batch has a lock, for which only a snapshot ever competes.
 
 use std::collections::BTreeMap;
 use std::collections::VecDeque;
@@ -17,16 +17,16 @@ use super::history::MAX_LABEL_BYTES;
 use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
-use crate::counters::{Amounts, Calibration, Coverage, Sums, Unmeasured};
+use crate::counters::{Amounts, Availability, Calibration, Sums, Unmeasured};
 use crate::sys::threads;
 
-/// The most that the queue holds. Each running thread's chunk comes on top.
+/// The most that the queue holds. Each running thread's batch comes on top.
 const MAX_BYTES: usize = 8 << 20;
 
-/// A chunk is full when any of these is. Together they are 36 KB.
-const CHUNK_SLICES: usize = 512;
-const CHUNK_WORDS: usize = 1536;
-const CHUNK_TEXT_BYTES: usize = 4096;
+/// A batch is full when any of these is. Together they are 36 KB.
+const BATCH_SLICES: usize = 512;
+const BATCH_WORDS: usize = 1536;
+const BATCH_TEXT_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct RecordedSlice {
@@ -36,7 +36,7 @@ pub(super) struct RecordedSlice {
     ended: u64,
     /// Without the library's own work.
     ticks: u64,
-    /// How many of the chunk's words are its amounts. It has none if only time passed.
+    /// How many of the batch's words are its amounts. It has none if only time passed.
     words: u32,
     label_bytes: u8,
     kind: SliceKind,
@@ -74,7 +74,7 @@ struct SliceBatch {
 struct Thread {
     id: u32,
     name: String,
-    coverage: Arc<Coverage>,
+    availability: Arc<Availability>,
     calibration: Option<&'static Calibration>,
 }
 
@@ -95,10 +95,10 @@ impl SliceBatch {
 }
 
 #[derive(Default)]
-pub(super) struct FlightRecorder(Lock<Chunks>);
+pub(super) struct FlightRecorder(Lock<Batches>);
 
 #[derive(Clone, Default)]
-struct Chunks {
+struct Batches {
     /// The oldest first.
     full: VecDeque<Arc<SliceBatch>>,
     bytes: usize,
@@ -109,24 +109,24 @@ struct Chunks {
 
 /// One thread's end of the recorder.
 pub(super) struct SliceWriter {
-    chunk: Arc<Lock<SliceBatch>>,
+    batch: Arc<Lock<SliceBatch>>,
     recorder: Option<&'static FlightRecorder>,
 }
 
 impl SliceWriter {
     pub(super) fn new() -> SliceWriter {
-        let mut chunk = SliceBatch::default();
+        let mut batch = SliceBatch::default();
         // Written once, so that no page of it is first touched inside a region.
-        chunk.slices.reserve_exact(CHUNK_SLICES);
-        chunk
+        batch.slices.reserve_exact(BATCH_SLICES);
+        batch
             .slices
             .spare_capacity_mut()
             .fill(black_box(std::mem::MaybeUninit::zeroed()));
-        chunk.words = vec![1; CHUNK_WORDS];
-        chunk.text = "1".repeat(CHUNK_TEXT_BYTES);
-        black_box(&mut chunk).clear();
+        batch.words = vec![1; BATCH_WORDS];
+        batch.text = "1".repeat(BATCH_TEXT_BYTES);
+        black_box(&mut batch).clear();
         SliceWriter {
-            chunk: Arc::new(Lock::new(chunk)),
+            batch: Arc::new(Lock::new(batch)),
             recorder: None,
         }
     }
@@ -135,25 +135,25 @@ impl SliceWriter {
     pub(super) fn publish(
         &mut self,
         recording: &'static Recording,
-        coverage: &Arc<Coverage>,
+        availability: &Arc<Availability>,
         calibration: Option<&'static Calibration>,
     ) {
         let thread = Thread {
             id: threads::thread_id(),
             name: threads::this_thread_name(),
-            coverage: Arc::clone(coverage),
+            availability: Arc::clone(availability),
             calibration,
         };
         let id: u32 = thread.id;
-        self.chunk.with(|chunk| {
-            chunk.clear();
-            chunk.thread = Some(Arc::new(thread));
+        self.batch.with(|batch| {
+            batch.clear();
+            batch.thread = Some(Arc::new(thread));
         });
-        (recording.timeline.0).with(|chunks| chunks.current.insert(id, Arc::clone(&self.chunk)));
+        (recording.timeline.0).with(|batches| batches.current.insert(id, Arc::clone(&self.batch)));
         self.recorder = Some(&recording.timeline);
     }
 
-    /// Returns whether the chunk has to be handed over before the next.
+    /// Returns whether the batch has to be handed over before the next.
     #[inline(always)]
     pub(super) fn push(
         &self,
@@ -161,43 +161,43 @@ impl SliceWriter {
         amounts: Option<&Amounts>,
         label: &str,
     ) -> bool {
-        let push = |chunk: &mut SliceBatch| {
+        let push = |batch: &mut SliceBatch| {
             if let Some(amounts) = amounts {
                 let Unmeasured { frames, shortcuts } = amounts.unmeasured;
-                chunk
+                batch
                     .words
                     .extend([amounts.switched_ticks, frames, shortcuts]);
-                chunk.words.extend_from_slice(&amounts.slots);
+                batch.words.extend_from_slice(&amounts.slots);
                 slice.words = 3 + amounts.slots.len() as u32;
             }
-            chunk.text.push_str(label);
+            batch.text.push_str(label);
             slice.label_bytes = label.len() as u8;
-            chunk.slices.push(slice);
-            chunk.slices.len() >= CHUNK_SLICES
-                || chunk.words.len() + slice.words as usize > CHUNK_WORDS
-                || chunk.text.len() + MAX_LABEL_BYTES > CHUNK_TEXT_BYTES
+            batch.slices.push(slice);
+            batch.slices.len() >= BATCH_SLICES
+                || batch.words.len() + slice.words as usize > BATCH_WORDS
+                || batch.text.len() + MAX_LABEL_BYTES > BATCH_TEXT_BYTES
         };
-        self.chunk.with(push).unwrap_or(false)
+        self.batch.with(push).unwrap_or(false)
     }
 
-    /// Moves the chunk's slices to the queue.
+    /// Moves the batch's slices to the queue.
     pub(super) fn hand_over(&self) {
         let Some(recorder) = self.recorder else {
-            self.chunk.with(SliceBatch::clear);
+            self.batch.with(SliceBatch::clear);
             return;
         };
         // Under the queue's lock, so that a snapshot finds each slice just once.
-        recorder.0.with(|chunks| {
-            self.chunk.with(|chunk| {
-                chunks.bytes += chunk.bytes();
-                chunks.full.push_back(Arc::new(chunk.clone()));
-                chunk.clear();
+        recorder.0.with(|batches| {
+            self.batch.with(|batch| {
+                batches.bytes += batch.bytes();
+                batches.full.push_back(Arc::new(batch.clone()));
+                batch.clear();
             });
-            while chunks.bytes > MAX_BYTES
-                && let Some(oldest) = chunks.full.pop_front()
+            while batches.bytes > MAX_BYTES
+                && let Some(oldest) = batches.full.pop_front()
             {
-                chunks.bytes -= oldest.bytes();
-                chunks.dropped += oldest.slices.len() as u64;
+                batches.bytes -= oldest.bytes();
+                batches.dropped += oldest.slices.len() as u64;
             }
         });
     }
@@ -209,48 +209,48 @@ impl Drop for SliceWriter {
         if let Some(recorder) = self.recorder {
             recorder
                 .0
-                .with(|chunks| chunks.current.remove(&threads::thread_id()));
+                .with(|batches| batches.current.remove(&threads::thread_id()));
         }
     }
 }
 
 impl FlightRecorder {
     pub(super) fn reset(&self) {
-        self.0.with(|chunks| {
-            chunks.full.clear();
-            (chunks.bytes, chunks.dropped) = (0, 0);
-            (chunks.current.values()).for_each(|chunk| _ = chunk.with(SliceBatch::clear));
+        self.0.with(|batches| {
+            batches.full.clear();
+            (batches.bytes, batches.dropped) = (0, 0);
+            (batches.current.values()).for_each(|batch| _ = batch.with(SliceBatch::clear));
         });
     }
 
     pub(super) fn collect(&self, recording: &Recording) -> Option<Timeline> {
-        let (chunks, dropped): (Vec<Arc<SliceBatch>>, u64) = self.0.with(|chunks| {
+        let (batches, dropped): (Vec<Arc<SliceBatch>>, u64) = self.0.with(|batches| {
             let current =
-                (chunks.current.values()).filter_map(|it| it.with(|it| Arc::new(it.clone())));
+                (batches.current.values()).filter_map(|it| it.with(|it| Arc::new(it.clone())));
             (
-                chunks.full.iter().cloned().chain(current).collect(),
-                chunks.dropped,
+                batches.full.iter().cloned().chain(current).collect(),
+                batches.dropped,
             )
         })?;
         let events = recording.setup.plan.events.iter();
         let mut timeline = Timeline {
             pid: process::id(),
-            started_us: recording.origin.unix_us,
+            started_us: recording.started.unix_us,
             events: events.map(|event| event.info.key.clone()).collect(),
             dropped,
             ..Timeline::default()
         };
         let mut names: BTreeMap<&str, usize> = BTreeMap::new();
         let mut tracks: BTreeMap<u32, usize> = BTreeMap::new();
-        for chunk in chunks.iter().filter(|chunk| !chunk.slices.is_empty()) {
-            let thread: &Thread = chunk.thread.as_deref()?;
+        for batch in batches.iter().filter(|batch| !batch.slices.is_empty()) {
+            let thread: &Thread = batch.thread.as_deref()?;
             let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
                 let (id, name, slices) = (thread.id, thread.name.clone(), Vec::new());
                 timeline.tracks.push(Track { id, name, slices });
                 timeline.tracks.len() - 1
             });
-            let (mut words, mut text): (&[u64], &str) = (&chunk.words, &chunk.text);
-            for slice in &chunk.slices {
+            let (mut words, mut text): (&[u64], &str) = (&batch.words, &batch.text);
+            for slice in &batch.slices {
                 let name: usize = *names.entry(&slice.path.name.text).or_insert_with(|| {
                     timeline.names.push(slice.path.name.text.to_string());
                     timeline.names.len() - 1
@@ -262,7 +262,7 @@ impl FlightRecorder {
                     recording
                         .setup
                         .clock
-                        .to_ns(tick.saturating_sub(recording.origin.tick))
+                        .to_ns(tick.saturating_sub(recording.started.tick))
                 };
                 timeline.tracks[track].slices.push(profile::Slice(
                     name,
@@ -297,7 +297,7 @@ fn counts(
     amounts.running_ticks = slice.ticks.saturating_sub(amounts.switched_ticks);
     let tallies: Vec<Option<Tally>> = Sums::new(&amounts, plan, clock).tallies_of_stretch(
         plan,
-        &thread.coverage,
+        &thread.availability,
         thread.calibration,
         |cost| cost.general.inside,
     );

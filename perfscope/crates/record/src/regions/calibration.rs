@@ -58,7 +58,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         parent_of(|| drop(OpenRegion::at(&EMPTY)));
     }
     let has_groups =
-        this_thread::with(|recorder| recorder.meter().counters().coverage.has_groups());
+        this_thread::with(|recorder| recorder.meter().counters().availability.has_groups());
     let is_wanted = |event: &PlannedEvent| {
         setup.compensates
             && (has_groups == Some(true) || setup.plan.is_simulated())

@@ -75,10 +75,10 @@ fn end(start: &mut Option<MeasurementStart>) -> Counts {
 /// Scales what the thread's meter gave for some intervals.
 pub(super) fn counts_of(amounts: &Amounts, recorder: &Recorder) -> Counts {
     let Setup { plan, clock, .. } = recorder.recording().setup;
-    let coverage = &recorder.meter().counters().coverage;
+    let availability = &recorder.meter().counters().availability;
     let tallies: Vec<Option<Tally>> = Sums::new(amounts, plan, *clock).tallies_of_stretch(
         plan,
-        coverage,
+        availability,
         recorder.calibration(),
         |cost| cost.measure,
     );

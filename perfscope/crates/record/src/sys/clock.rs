@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::suspend::Continuity;
+use super::hibernation::Continuity;
 
 /// A monotonic clock that counts in ticks of its own, the same on every CPU.
 ///
@@ -31,12 +31,12 @@ const CALIBRATION_TIME: Duration = Duration::from_millis(2);
 
 /// Not 1, so that tests notice ticks that are taken for nanoseconds.
 #[cfg(test)]
-const SIMULATED_TICKS_PER_NS: u64 = 4;
+const FAKE_TICKS_PER_NS: u64 = 4;
 
 #[cfg(test)]
 thread_local! {
-    /// The simulated time at which the CPU counter last started from 0.
-    pub(crate) static SIMULATED_RESET_NS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+    /// The fake time at which the CPU counter last started from 0.
+    pub(crate) static FAKE_RESET_NS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }
 
 impl Clock {
@@ -65,17 +65,17 @@ impl Clock {
     pub fn now(&self) -> u64 {
         match self.kind {
             ClockKind::CpuCounter(_) => cpu_ticks(),
-            ClockKind::Portable(origin) => ns_since(origin),
+            ClockKind::Portable(zero) => ns_since(zero),
             ClockKind::Stopped => 0,
         }
     }
 
-    /// What to add to [`Clock::now`] for ticks that carry on when a suspend resets the counter.
+    /// What to add to [`Clock::now`] for ticks that carry on when hibernation resets the counter.
     /// It costs a reading of the system's clock.
     pub fn offset(&self) -> u64 {
         match self.kind {
             ClockKind::CpuCounter(continuity) => continuity.offset(self.ns_per_tick, || {
-                let ns: u64 = ns_since(continuity.origin);
+                let ns: u64 = ns_since(continuity.zero);
                 (ns, cpu_ticks())
             }),
             ClockKind::Portable(_) | ClockKind::Stopped => 0,
@@ -87,7 +87,7 @@ impl Clock {
         self.offset().wrapping_add(self.now())
     }
 
-    /// Whether a suspend has reset the counter.
+    /// Whether hibernation has reset the counter.
     pub(crate) fn was_reset(&self) -> bool {
         self.offset() != 0
     }
@@ -102,10 +102,10 @@ impl Clock {
         clock
     }
 
-    /// The CPU counter of a simulated kernel.
+    /// The CPU counter of a fake kernel.
     #[cfg(test)]
-    pub fn simulated() -> Clock {
-        Clock::of_cpu_counter(1.0 / SIMULATED_TICKS_PER_NS as f64)
+    pub fn fake() -> Clock {
+        Clock::of_cpu_counter(1.0 / FAKE_TICKS_PER_NS as f64)
     }
 
     /// Whether [`cpu_ticks`] may stand in for [`Clock::now`].
@@ -126,19 +126,19 @@ impl Clock {
 #[inline(always)]
 pub(crate) fn cpu_ticks() -> u64 {
     #[cfg(test)]
-    if let Some(ns) = super::kernel::simulated::now_ns() {
-        return (ns - SIMULATED_RESET_NS.get()) * SIMULATED_TICKS_PER_NS;
+    if let Some(ns) = super::kernel::fake::now_ns() {
+        return (ns - FAKE_RESET_NS.get()) * FAKE_TICKS_PER_NS;
     }
     cpu_counter::read()
 }
 
 #[inline(always)]
-fn ns_since(origin: Instant) -> u64 {
+fn ns_since(zero: Instant) -> u64 {
     #[cfg(test)]
-    if let Some(ns) = super::kernel::simulated::now_ns() {
+    if let Some(ns) = super::kernel::fake::now_ns() {
         return ns;
     }
-    origin.elapsed().as_nanos() as u64
+    zero.elapsed().as_nanos() as u64
 }
 
 impl Calibrating {

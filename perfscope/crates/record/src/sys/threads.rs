@@ -5,7 +5,7 @@ pub use platform::*;
 #[cfg(test)]
 thread_local! {
     /// Lets one thread of a test pass for several.
-    pub(crate) static SIMULATED_THREAD_ID: std::cell::Cell<Option<u32>> = const { std::cell::Cell::new(None) };
+    pub(crate) static FAKE_THREAD_ID: std::cell::Cell<Option<u32>> = const { std::cell::Cell::new(None) };
 }
 
 #[cfg(target_os = "linux")]
@@ -14,7 +14,7 @@ mod platform {
 
     pub fn thread_id() -> u32 {
         #[cfg(test)]
-        if let Some(id) = super::SIMULATED_THREAD_ID.get() {
+        if let Some(id) = super::FAKE_THREAD_ID.get() {
             return id;
         }
         // SAFETY: the call has no preconditions.

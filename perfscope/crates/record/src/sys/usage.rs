@@ -17,7 +17,7 @@ mod platform {
 
     pub fn of_this_thread() -> Option<Usage> {
         #[cfg(test)]
-        if let Some(usage) = super::simulated::of_this_thread() {
+        if let Some(usage) = super::fake::of_this_thread() {
             return Some(usage);
         }
         resource_usage(libc::RUSAGE_THREAD)
@@ -54,7 +54,7 @@ mod platform {
 
     pub fn thread_cpu_ns(id: u32) -> Option<u64> {
         #[cfg(test)]
-        if let Some(ns) = super::simulated::thread_cpu_ns() {
+        if let Some(ns) = super::fake::thread_cpu_ns() {
             return Some(ns);
         }
         // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
@@ -111,13 +111,13 @@ mod platform {
     }
 }
 
-/// The calling thread's figures, from its simulated kernel.
+/// The calling thread's figures, from its fake kernel.
 #[cfg(test)]
-pub mod simulated {
+pub mod fake {
     use std::cell::Cell;
 
     use super::Usage;
-    use crate::sys::kernel::simulated::{self, Truth};
+    use crate::sys::kernel::fake::{self, Truth};
 
     /// What each call takes, half of it before the kernel reads its figures.
     pub(crate) const CALL_NS: u64 = 200;
@@ -137,7 +137,7 @@ pub mod simulated {
         let mut calls: Calls = CALLS.get()?;
         count(&mut calls);
         CALLS.set(Some(calls));
-        simulated::with(|kernel| {
+        fake::with(|kernel| {
             kernel.pause(CALL_NS / 2);
             let truth: Truth = kernel.truth.clone();
             kernel.pause(CALL_NS / 2);

@@ -39,9 +39,9 @@ pub(super) struct Watch {
 }
 
 fn thread_ids() -> io::Result<Vec<u32>> {
-    // A simulated kernel runs only the thread that installed it.
+    // A fake kernel runs only the thread that installed it.
     #[cfg(test)]
-    if crate::sys::kernel::simulated::with(|_| ()).is_some() {
+    if crate::sys::kernel::fake::with(|_| ()).is_some() {
         return Ok(Vec::from([threads::thread_id()]));
     }
     crate::sys::sampling::own_thread::ids_without_collector()

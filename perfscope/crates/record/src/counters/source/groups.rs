@@ -9,7 +9,7 @@ use super::readings::GroupReadings;
 use super::registers::{Progress, Registers};
 use super::software::SoftwareSource;
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::counters::group::word;
 use crate::counters::meter::Edge;
 use crate::counters::placement::{Charges, Location};

@@ -7,7 +7,7 @@
 use super::Interval;
 use super::readings::GroupReadings;
 use super::software::SoftwareSource;
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::thread::CounterSet;
 use crate::plan::Group;

@@ -1,7 +1,7 @@
 //! Callgrind's counts for the thread. Nothing shows when they change, so every edge reads them.
 
 use crate::counters::amounts::{Amounts, Gaps};
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::sys::callgrind::{self, Costs, column};
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@
 use super::readings::{GroupReadings, Total};
 use super::{Interval, ThreadChange};
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::thread::ThreadCounters;
 use crate::plan::slot;

@@ -8,7 +8,7 @@ use perfscope_profile::profile::SystemCall;
 use super::readings::Total;
 use super::{Interval, ThreadChange};
 use crate::counters::amounts::{Amounts, Gaps};
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::{Plan, UsageField, slot};
 use crate::sys::clock::Clock;

@@ -6,7 +6,7 @@ use super::Interval;
 use super::readings::Total;
 use super::usage::UsageSource;
 use crate::counters::amounts::Amounts;
-use crate::counters::coverage::ReadFailure;
+use crate::counters::availability::ReadFailure;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::UsageField;
 use crate::sys::schedstat::Schedstat;

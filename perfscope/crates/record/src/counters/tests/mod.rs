@@ -1,4 +1,4 @@
-//! The planner, the meter and the scaling together, against a simulated kernel.
+//! The planner, the meter and the scaling together, against a fake kernel.
 
 mod groups;
 mod hybrid;
@@ -19,8 +19,8 @@ use perfscope_profile::profile::Tally;
 use super::{Amounts, Edge, KernelProbe, Location, Meter, SharedAmounts, Sums, ThreadCounters};
 use crate::plan::{self, Plan, Request};
 use crate::sys::clock::Clock;
-use crate::sys::kernel::simulated::{
-    self, CorePmu, FakeHardware, Kernel, KernelCall, RegisterStyle, Simulation,
+use crate::sys::kernel::fake::{
+    self, CorePmu, FakeHardware, FakeKernelGuard, Kernel, KernelCall, RegisterStyle,
 };
 
 const MS: u64 = 1_000_000;
@@ -37,7 +37,7 @@ const HARDWARE: [&str; 7] = [
 ];
 
 fn kernel<T>(action: impl FnOnce(&mut Kernel) -> T) -> T {
-    simulated::with(action).unwrap()
+    fake::with(action).unwrap()
 }
 
 /// Interrupts the thread once, just before its next `call`.
@@ -137,7 +137,7 @@ impl Rig {
         self.setup.pmus[1].cpus[0]
     }
 
-    fn plan(&self, events: &str) -> (Simulation, &'static Plan) {
+    fn plan(&self, events: &str) -> (FakeKernelGuard, &'static Plan) {
         let request = Request {
             events: Some(events),
             ..Request::default()
@@ -145,7 +145,7 @@ impl Rig {
         let resolver = Resolver::new(&self.machine, None);
         let wanted = plan::wanted(&request, &self.machine, &resolver);
         assert_eq!(wanted.problems, []);
-        let simulation = Simulation::install(self.setup.clone());
+        let fake_kernel = FakeKernelGuard::install(self.setup.clone());
         let plan: Plan = plan::fit(
             &wanted,
             &self.machine,
@@ -154,7 +154,7 @@ impl Rig {
         );
         assert_eq!(kernel(|kernel| kernel.open_descriptors()), 0);
         kernel(|kernel| kernel.setup = self.setup.clone());
-        (simulation, Box::leak(Box::new(plan)))
+        (fake_kernel, Box::leak(Box::new(plan)))
     }
 
     fn count(&self, events: &str) -> Thread {
@@ -166,12 +166,12 @@ impl Rig {
     }
 
     fn start(&self, events: &str, per_cpu: bool) -> Thread {
-        let (simulation, plan) = self.plan(events);
+        let (fake_kernel, plan) = self.plan(events);
         let counters = ThreadCounters::open(plan, &self.machine.present_cpus(), per_cpu);
         Thread {
-            meter: Meter::new(plan, Clock::simulated(), Arc::new(counters), per_cpu),
+            meter: Meter::new(plan, Clock::fake(), Arc::new(counters), per_cpu),
             plan,
-            _simulation: simulation,
+            _fake_kernel: fake_kernel,
         }
     }
 }
@@ -180,17 +180,17 @@ fn with_watchdog(fake: FakeMachine) -> FakeMachine {
     fake.file("proc/sys/kernel/nmi_watchdog", "1")
 }
 
-/// The simulated thread, with its counters open.
+/// The fake thread, with its counters open.
 struct Thread {
     meter: Meter,
     plan: &'static Plan,
-    _simulation: Simulation,
+    _fake_kernel: FakeKernelGuard,
 }
 
 /// What some calls of one region were charged, and what they really did.
 struct Region {
     plan: &'static Plan,
-    coverage: Arc<super::Coverage>,
+    availability: Arc<super::Availability>,
     amounts: Vec<(Location, Rc<SharedAmounts>)>,
     /// The true instructions, by CPU.
     instructions: Vec<u64>,
@@ -200,7 +200,7 @@ impl Thread {
     fn new_region(&self) -> Region {
         Region {
             plan: self.plan,
-            coverage: Arc::clone(&self.meter.counters().coverage),
+            availability: Arc::clone(&self.meter.counters().availability),
             amounts: Vec::new(),
             instructions: vec![0; kernel(|kernel| kernel.setup.cpus) as usize],
         }
@@ -283,8 +283,8 @@ impl Region {
         for (location, shared) in self.amounts.iter().filter(|(at, _)| wanted(*at)) {
             let mut amounts = Amounts::zero(self.plan.slot_count);
             shared.copy_to(&mut amounts);
-            let sums = Sums::new(&amounts, self.plan, Clock::simulated());
-            sum.add(&sums.tally(self.plan, event, &self.coverage, *location)?);
+            let sums = Sums::new(&amounts, self.plan, Clock::fake());
+            sum.add(&sums.tally(self.plan, event, &self.availability, *location)?);
         }
         Some(sum)
     }
@@ -325,5 +325,5 @@ impl Region {
 fn per_instruction(key: &str) -> u64 {
     let name: &str = key.split(['#', ':']).next().unwrap();
     let code = HARDWARE.iter().position(|&known| known == name);
-    simulated::per_instruction(code.expect(key) as u64)
+    fake::per_instruction(code.expect(key) as u64)
 }

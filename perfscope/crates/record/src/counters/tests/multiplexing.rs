@@ -14,13 +14,13 @@ fn script(readings: &[[u64; 3]]) {
 
 /// The tally of a region whose two edges give these readings.
 fn tally_between(rig: Rig, entry: [u64; 3], exit: [u64; 3]) -> Tally {
-    let (simulation, plan) = rig.reading().plan("instructions");
+    let (fake_kernel, plan) = rig.reading().plan("instructions");
     script(&[[0, 0, 0], entry, exit]);
     let counters = Arc::new(ThreadCounters::open(plan, &[], false));
     let mut thread = Thread {
-        meter: Meter::new(plan, Clock::simulated(), counters, false),
+        meter: Meter::new(plan, Clock::fake(), counters, false),
         plan,
-        _simulation: simulation,
+        _fake_kernel: fake_kernel,
     };
     let region: Region = thread.region(|kernel| kernel.work(MS));
     region.tally("instructions")
@@ -206,9 +206,9 @@ fn a_switch_inside_an_edge_is_not_taken_for_disabled_events() {
     for clock_readings in 0..6 {
         let mut thread: Thread = Rig::skylake().count("task-clock,page-faults");
         let mut region: Region = thread.new_region();
-        let mut turns = 0..;
+        let mut calls_seen = 0..;
         let preempt = move |kernel: &mut Kernel, call: KernelCall| {
-            if call == KernelCall::Clock && turns.next() == Some(clock_readings) {
+            if call == KernelCall::Clock && calls_seen.next() == Some(clock_readings) {
                 kernel.sleep(20 * MS);
             }
         };
@@ -262,9 +262,9 @@ fn each_cpu_is_scaled_by_the_time_spent_on_it() {
 fn a_move_while_the_cpus_are_read_is_not_charged_to_a_later_region() {
     for reads in 0..8 {
         let mut thread: Thread = Rig::skylake().count_per_cpu("context-switches");
-        let mut turns = 0..;
+        let mut calls_seen = 0..;
         let preempt = move |kernel: &mut Kernel, call: KernelCall| {
-            if call == KernelCall::Read && turns.next() == Some(reads) {
+            if call == KernelCall::Read && calls_seen.next() == Some(reads) {
                 kernel.migrate(3);
             }
         };

@@ -12,9 +12,9 @@ fn at_each_call(action: fn(&mut Kernel), check: impl Fn(&dyn Fn(&mut Kernel))) {
     for position in 0..40 {
         println!("before call {position}");
         check(&|kernel| {
-            let mut turns = 0..;
+            let mut calls_seen = 0..;
             kernel.interrupt = Some(Box::new(move |kernel, _| {
-                if turns.next() == Some(position) {
+                if calls_seen.next() == Some(position) {
                     action(kernel);
                 }
             }));

@@ -38,7 +38,7 @@ fn an_undisturbed_region_makes_no_system_call() {
 #[test]
 fn a_register_is_sign_extended_from_its_width() {
     for (rig, register) in Rig::both().into_iter().zip([0xFFFF_FFFF_FFF0, 0xFFFF_FFF0]) {
-        let (_simulation, plan) = rig.with(|setup| setup.period = 116).plan("instructions");
+        let (_fake_kernel, plan) = rig.with(|setup| setup.period = 116).plan("instructions");
         // The group is to start at 0, so the thread must retire nothing while it is enabled.
         kernel(|kernel| kernel.setup.pmus[0].speed = 0);
         let members = &plan.groups[0].members;
@@ -127,14 +127,14 @@ fn registers_that_are_slower_than_read_are_not_used() {
 fn a_thread_that_cannot_map_reads_the_same_totals() {
     // It maps the signal, and then one page for each of two counters.
     for (rig, mappings) in (Rig::both().iter()).flat_map(|rig| (0..3).map(move |n| (rig, n))) {
-        let (simulation, plan) = rig.plan("task-clock,page-faults,{cycles,instructions}");
+        let (fake_kernel, plan) = rig.plan("task-clock,page-faults,{cycles,instructions}");
         assert!(plan.groups[0].by_register);
         kernel(|kernel| kernel.setup.mappings_left = mappings);
         let counters = Arc::new(ThreadCounters::open(plan, &[], false));
         let mut thread = Thread {
-            meter: Meter::new(plan, Clock::simulated(), counters, false),
+            meter: Meter::new(plan, Clock::fake(), counters, false),
             plan,
-            _simulation: simulation,
+            _fake_kernel: fake_kernel,
         };
         assert_eq!(ways_of_an_exact_region(&mut thread), (true, false));
     }
@@ -156,7 +156,7 @@ fn a_reading_from_another_thread_cuts_an_interval_in_two() {
         let mut region: Region = thread.new_region();
         thread.edge(None, Edge::Entry);
         kernel(|kernel| kernel.work(5 * MS));
-        let remote = thread.meter.counters().read_remotely(Clock::simulated());
+        let remote = thread.meter.counters().read_remotely(Clock::fake());
         let before: u64 = kernel(|kernel| kernel.instructions_on(0));
         kernel(|kernel| kernel.work(2 * MS));
         region.instructions[0] = kernel(|kernel| kernel.instructions_on(0)) - before;
@@ -234,7 +234,7 @@ fn reads_that_trap_come_with_a_warning_though_neither_way_is_faster() {
 fn the_real_instruction_gives_exact_counts() {
     use std::io::Write;
 
-    let Some(trap) = simulated::trap::RdpmcTrap::install() else {
+    let Some(trap) = fake::trap::RdpmcTrap::install() else {
         let notice = b"skipped: the real instruction: `rdpmc` does not fault on this machine\n";
         return std::io::stderr().write_all(notice).unwrap();
     };
@@ -252,7 +252,7 @@ fn the_real_instruction_gives_exact_counts() {
 
 #[test]
 fn planning_reserves_the_hardware_once() {
-    let (_simulation, plan) = Rig::skylake().plan(&HARDWARE.join(","));
+    let (_fake_kernel, plan) = Rig::skylake().plan(&HARDWARE.join(","));
     assert!(plan.events.iter().all(|event| !event.parts.is_empty()));
     assert_eq!(kernel(|kernel| kernel.truth.hardware_reservations), 1);
 }

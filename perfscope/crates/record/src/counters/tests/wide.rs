@@ -10,7 +10,7 @@ struct Scope {
     plan: &'static Plan,
     /// The true instructions when it began, by CPU.
     start: Vec<u64>,
-    _simulation: Simulation,
+    _fake_kernel: FakeKernelGuard,
 }
 
 fn instructions() -> Vec<u64> {
@@ -19,12 +19,12 @@ fn instructions() -> Vec<u64> {
 
 impl Scope {
     fn open(rig: &Rig, events: &str, open: impl FnOnce(&'static Plan) -> WideCounters) -> Scope {
-        let (simulation, plan) = rig.plan(events);
+        let (fake_kernel, plan) = rig.plan(events);
         Scope {
             counters: open(plan),
             plan,
             start: instructions(),
-            _simulation: simulation,
+            _fake_kernel: fake_kernel,
         }
     }
 
@@ -153,8 +153,7 @@ fn a_process_event_of_one_pmu_counts_only_there() {
     let key = "cpu_atom/instructions/";
     let scope = Scope::process(&Rig::alder_lake(), key, Aggregate::Global);
     let last: u32 = work_on_first_and_last_cpu();
-    let rate: u64 =
-        simulated::per_instruction(scope.plan.groups[0].members[0].attributes.config[0]);
+    let rate: u64 = fake::per_instruction(scope.plan.groups[0].members[0].attributes.config[0]);
     assert_eq!(
         scope.value(key),
         Some(scope.truth_on("instructions", last) * rate)
@@ -183,7 +182,7 @@ fn uncore_events_are_counted_once_a_socket_over_all_their_units() {
     kernel(|kernel| kernel.work(10 * MS));
     for cpu in 0..8 {
         let truth = |kinds: &[u32]| {
-            let rates = kinds.iter().map(|&kind| simulated::uncore_rate(kind, cpu));
+            let rates = kinds.iter().map(|&kind| fake::uncore_rate(kind, cpu));
             matches!(cpu, 0 | 4).then(|| rates.sum::<u64>() * 10 * MS)
         };
         assert_eq!(scope.value_on(energy, cpu), truth(&[13]));

@@ -1,9 +1,9 @@
-//! A whole recording against a simulated kernel, from the edges of regions to the profile.
+//! A whole recording against a fake kernel, from the edges of regions to the profile.
 
+mod hibernation;
 mod memory;
 mod refused;
 mod stopped;
-mod suspend;
 
 use std::cell::Cell;
 
@@ -13,14 +13,14 @@ use super::store::Memory;
 use super::{OwnedRecorder, Recording, Setup, Site, Token};
 use crate::config::Config;
 use crate::sys::clock::Clock;
-use crate::sys::kernel::simulated::{self, Kernel, RegisterStyle, Simulation};
-use crate::sys::threads::SIMULATED_THREAD_ID;
+use crate::sys::kernel::fake::{self, FakeKernelGuard, Kernel, RegisterStyle};
+use crate::sys::threads::FAKE_THREAD_ID;
 
 const US: u64 = 1_000;
 const MS: u64 = 1_000_000;
 
 fn kernel<T>(action: impl FnOnce(&mut Kernel) -> T) -> T {
-    simulated::with(action).unwrap()
+    fake::with(action).unwrap()
 }
 
 #[track_caller]
@@ -42,7 +42,7 @@ fn assert_warns_once(profile: &Profile, words: &str) {
 struct Process {
     recording: &'static Recording,
     threads: Cell<u32>,
-    _simulation: Simulation,
+    _fake_kernel: FakeKernelGuard,
 }
 
 impl Process {
@@ -51,30 +51,27 @@ impl Process {
     }
 
     fn with(config: Config, memory: Memory) -> Process {
-        let simulation = Simulation::install(simulated::FakeHardware::new(
-            RegisterStyle::X86,
-            1,
-            Vec::new(),
-        ));
+        let fake_kernel =
+            FakeKernelGuard::install(fake::FakeHardware::new(RegisterStyle::X86, 1, Vec::new()));
         let (mut setup, _) =
             Setup::from_config(&config.events("task-clock,page-faults,context-switches"));
-        setup.clock = Clock::simulated();
+        setup.clock = Clock::fake();
         let mut recording = Recording::new(Box::leak(Box::new(setup)));
         recording.memory = memory;
         Process {
             recording: Box::leak(Box::new(recording)),
             threads: Cell::new(0),
-            _simulation: simulation,
+            _fake_kernel: fake_kernel,
         }
     }
 
-    /// The simulated kernel has one thread, so these take turns.
+    /// The fake kernel has one thread, so these take turns.
     fn thread(&self) -> Thread {
         let mut recorder = OwnedRecorder::new(self.recording);
         self.threads.update(|threads| threads + 1);
-        SIMULATED_THREAD_ID.set(Some(self.threads.get()));
+        FAKE_THREAD_ID.set(Some(self.threads.get()));
         recorder.publish(None);
-        SIMULATED_THREAD_ID.set(None);
+        FAKE_THREAD_ID.set(None);
         Thread(Some(recorder))
     }
 

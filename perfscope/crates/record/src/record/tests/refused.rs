@@ -1,7 +1,7 @@
 //! A thread with no perf_event, whose counts come from `getrusage` and its CPU clock.
 
 use super::*;
-use crate::sys::usage::simulated::{CALL_NS, CALLS, Calls};
+use crate::sys::usage::fake::{CALL_NS, CALLS, Calls};
 
 fn refused() -> (Process, Thread) {
     let process = Process::with(Config::new().perf_event(false), Memory::default());

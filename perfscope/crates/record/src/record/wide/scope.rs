@@ -14,7 +14,7 @@ pub(super) struct OpenScope {
     pub(super) extent: Extent,
     pub(super) name: Arc<str>,
     pub(super) counters: WideCounters,
-    /// In continuous ticks, since a scope may well span a suspend.
+    /// In continuous ticks, since a scope may well span hibernation.
     start_tick: u64,
     pub(super) guards: Vec<Token>,
     pub(super) calls: u64,

@@ -1,4 +1,4 @@
-//! `TopdownL1` on simulated machines. Counts are given by config, so the encodings are tested too.
+//! `TopdownL1` on fake machines. Counts are given by config, so the encodings are tested too.
 
 use super::*;
 

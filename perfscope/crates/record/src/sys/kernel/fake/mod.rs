@@ -42,7 +42,7 @@ pub struct CorePmu {
     pub(crate) has_slots: bool,
 }
 
-/// What the simulated machine is like. A test may change it at any time.
+/// What the fake machine is like. A test may change it at any time.
 #[derive(Clone, Debug)]
 pub struct FakeHardware {
     pub style: RegisterStyle,
@@ -202,14 +202,14 @@ thread_local! {
     static INSTALLED: Cell<Option<&'static RefCell<Kernel>>> = const { Cell::new(None) };
 }
 
-/// Runs `action` on this thread's simulated kernel, if it has one.
+/// Runs `action` on this thread's fake kernel, if it has one.
 pub fn with<T>(action: impl FnOnce(&mut Kernel) -> T) -> Option<T> {
     INSTALLED
         .get()
         .map(|kernel| action(&mut kernel.borrow_mut()))
 }
 
-/// The simulated time, if this thread has one.
+/// The fake time, if this thread has one.
 pub(in crate::sys) fn now_ns() -> Option<u64> {
     with(|kernel| {
         kernel.enter(KernelCall::Clock);
@@ -218,15 +218,15 @@ pub(in crate::sys) fn now_ns() -> Option<u64> {
 }
 
 /// Stands in for the kernel on this thread. It must outlive whatever is opened under it.
-pub(crate) struct Simulation {
-    /// Simulated descriptors come out of the real budget, so simulations take turns.
+pub(crate) struct FakeKernelGuard {
+    /// Fake descriptors come out of the real allowance, so fake kernels take turns.
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Simulation {
-    pub fn install(setup: FakeHardware) -> Simulation {
+impl FakeKernelGuard {
+    pub fn install(setup: FakeHardware) -> FakeKernelGuard {
         static TURN: Mutex<()> = Mutex::new(());
-        assert!(INSTALLED.get().is_none(), "one simulation at a time");
+        assert!(INSTALLED.get().is_none(), "one fake kernel at a time");
         let kernel = Kernel {
             setup,
             truth: Truth::default(),
@@ -245,11 +245,11 @@ impl Simulation {
             next_fd: 1 << 24,
         };
         INSTALLED.set(Some(Box::leak(Box::new(RefCell::new(kernel)))));
-        Simulation { _turn: TURN.lock() }
+        FakeKernelGuard { _turn: TURN.lock() }
     }
 }
 
-impl Drop for Simulation {
+impl Drop for FakeKernelGuard {
     fn drop(&mut self) {
         let left = with(|kernel| (kernel.events.len(), kernel.pages.len()));
         INSTALLED.set(None);

@@ -1,4 +1,4 @@
-//! Keeps the CPU's counter going across a suspend, after which it may start again from 0.
+//! Keeps the CPU's counter going across hibernation, after which it may start again from 0.
 //!
 //! The kernel mends its own clocks, in `timekeeping_resume`. So the counter is compared with the
 //! monotonic clock now and then, and whatever it has lost is added to it from then on.
@@ -14,7 +14,7 @@ const LEAST_LOSS_NS: u64 = 200_000_000;
 #[derive(Debug)]
 pub(super) struct Continuity {
     /// Where the monotonic clock is counted from.
-    pub(super) origin: Instant,
+    pub(super) zero: Instant,
     /// The ticks that the counter has lost.
     offset: AtomicU64,
     /// When the clocks were last compared, and how far ahead the corrected counter then was, both
@@ -28,7 +28,7 @@ const NEVER: u64 = u64::MAX;
 impl Continuity {
     pub(super) fn new() -> Continuity {
         Continuity {
-            origin: Instant::now(),
+            zero: Instant::now(),
             offset: AtomicU64::new(0),
             compared_at: AtomicU64::new(NEVER),
             lead: AtomicU64::new(0),

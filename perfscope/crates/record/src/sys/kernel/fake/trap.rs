@@ -1,4 +1,4 @@
-//! Answers the real `rdpmc` instruction from the simulated kernel.
+//! Answers the real `rdpmc` instruction from the fake kernel.
 //!
 //! In a process that has mapped no hardware event the instruction faults. The handler does what a
 //! hypervisor does then: it fills in the result, and steps over the instruction.
@@ -22,7 +22,7 @@ pub(crate) struct RdpmcTrap {
 }
 
 impl RdpmcTrap {
-    /// `None` if the instruction does not fault here. Call it before installing a simulation.
+    /// `None` if the instruction does not fault here. Call it before installing a fake kernel.
     pub fn install() -> Option<RdpmcTrap> {
         // SAFETY: all zeros are a valid action, and the handler has the signature that the flag
         // asks for. If reading the register faults, that handler steps over it.

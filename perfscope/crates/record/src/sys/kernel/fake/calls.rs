@@ -1,4 +1,4 @@
-//! The simulated system calls, and the instruction that reads a register.
+//! The fake system calls, and the instruction that reads a register.
 
 use std::io;
 use std::ptr::NonNull;

@@ -54,7 +54,7 @@ impl Event {
         let may_read: bool = self.pmu().is_some() && setup.allows_registers && was_asked;
         let register = self.register.filter(|_| setup.shows_index);
         // SAFETY: `unmap` clears the pointer before it frees the page, and no reference to the
-        // page is held across a call into the simulation.
+        // page is held across a call into the fake kernel.
         let page = unsafe { &mut *page };
         page.lock = page.lock.wrapping_add(2);
         // The index is given whatever the capability bit says, so that a reader must check both.

@@ -1,9 +1,9 @@
-//! The boundary's functions, answered by the thread's simulation if it has one.
+//! The boundary's functions, answered by the thread's fake kernel if it has one.
 
 use std::io;
 use std::ptr::NonNull;
 
-// Samples with call chains are not simulated.
+// Samples with call chains are not faked.
 pub(crate) use real::{lock_limit, map_writable, page_size, share_ring, wait_for_rings};
 
 use super::{Kernel, KernelCall, with};
@@ -58,9 +58,9 @@ pub(crate) fn every_core_has(number: u32) -> bool {
 }
 
 pub(crate) fn current_cpu() -> Option<u32> {
-    let simulated = |kernel: &mut Kernel| {
+    let fake = |kernel: &mut Kernel| {
         kernel.enter(KernelCall::CurrentCpu);
         kernel.cpu()
     };
-    with(simulated).or_else(real::current_cpu)
+    with(fake).or_else(real::current_cpu)
 }

@@ -1,19 +1,19 @@
-//! Times that span a suspend, across which the CPU's counter starts again from 0.
+//! Times that span hibernation, across which the CPU's counter starts again from 0.
 
 use super::*;
 use crate::counters::Extent;
 use crate::record::{PollOutcome, Task};
-use crate::sys::clock::SIMULATED_RESET_NS;
+use crate::sys::clock::FAKE_RESET_NS;
 
-/// What the simulated system calls around the work may add.
+/// What the fake system calls around the work may add.
 const TOLERANCE: u64 = 20 * US;
 
 const WARNING: &str = "clock started again";
 
-/// The thread is frozen first, and the monotonic clock leaves the suspend out.
-fn suspend(kernel: &mut Kernel) {
+/// The thread is frozen first, and the monotonic clock leaves the hibernation out.
+fn hibernate(kernel: &mut Kernel) {
     kernel.sleep(0);
-    SIMULATED_RESET_NS.set(kernel.now_ns());
+    FAKE_RESET_NS.set(kernel.now_ns());
 }
 
 fn poll(thread: &mut Thread, task: &mut Task, work_ns: u64, outcome: PollOutcome) {
@@ -34,7 +34,7 @@ fn a_region_keeps_the_time_on_both_sides() {
     assert!(!process.profile().warnings().concat().contains(WARNING));
     thread.call("across", |kernel| {
         kernel.work(30 * MS);
-        suspend(kernel);
+        hibernate(kernel);
         kernel.work(20 * MS);
     });
     thread.call("after", |kernel| kernel.work(2 * MS));
@@ -53,7 +53,7 @@ fn a_region_keeps_the_time_on_both_sides() {
 fn a_future_keeps_its_wait_whichever_thread_finishes_it() {
     static TASK: Site = Site::named("task");
     for finisher in ["the same thread", "an older thread", "a newer thread"] {
-        SIMULATED_RESET_NS.set(0);
+        FAKE_RESET_NS.set(0);
         let process = Process::new();
         let (older, mut first) = (process.thread(), process.thread());
         let mut task = Task::call(&TASK);
@@ -61,7 +61,7 @@ fn a_future_keeps_its_wait_whichever_thread_finishes_it() {
         poll(&mut first, &mut task, 3 * MS, PollOutcome::Pending);
         kernel(|kernel| {
             kernel.sleep(30 * MS);
-            suspend(kernel);
+            hibernate(kernel);
             kernel.sleep(20 * MS);
         });
         let mut last = match finisher {
@@ -86,7 +86,7 @@ fn a_process_scope_keeps_the_time_on_both_sides() {
     let token = process.recording.open_wide(Extent::Process, "all");
     kernel(|kernel| {
         kernel.work(30 * MS);
-        suspend(kernel);
+        hibernate(kernel);
         kernel.work(20 * MS);
     });
     let while_open = process.profile();
@@ -101,10 +101,10 @@ fn a_process_scope_keeps_the_time_on_both_sides() {
 }
 
 #[test]
-fn a_process_scope_that_starts_after_a_suspend_has_only_its_own_time() {
+fn a_process_scope_that_starts_after_hibernation_has_only_its_own_time() {
     let process = Process::new();
     let restarted = process.recording.open_wide(Extent::Process, "restarted");
-    kernel(suspend);
+    kernel(hibernate);
     process.recording.reset();
     let new = process.recording.open_wide(Extent::Process, "new");
     kernel(|kernel| kernel.work(7 * MS));

@@ -7,7 +7,7 @@ use super::placement::Location;
 
 /// What a thread managed to open. It outlives the descriptors.
 #[derive(Debug, Default)]
-pub struct Coverage {
+pub struct Availability {
     pub(super) has_software: bool,
     pub(super) has_groups: bool,
     pub(super) has_schedstat: bool,
@@ -27,7 +27,7 @@ pub enum ReadFailure {
     SimulatorLost,
 }
 
-impl Coverage {
+impl Availability {
     pub(super) fn has_groups_at(&self, location: Location) -> bool {
         match (&self.own_counters_on, location) {
             (None, _) | (_, Location::Anywhere) => self.has_groups,
