@@ -280,9 +280,9 @@ impl Results {
         let Some((benchmark, mut row)) = self.unnamed.take() else {
             return;
         };
-        row.path = Vec::from([benchmark.name().into()]);
+        row.path = vec![benchmark.name().into()];
         let alone = Profile {
-            rows: Vec::from([row.clone()]),
+            rows: vec![row.clone()],
             ..self.profile.clone()
         };
         let saving = (alone.regroup(Aggregate::Global))

@@ -54,7 +54,7 @@ fn row(path: &[&str], calls: u64, instructions: Tally) -> Row {
             own: tally,
         })
     };
-    row.counts = Vec::from([both(Tally::scale(250 * MS, 1, 1)), both(instructions), None]);
+    row.counts = vec![both(Tally::scale(250 * MS, 1, 1)), both(instructions), None];
     row
 }
 

@@ -7,17 +7,13 @@ const LONGEST_NAME: usize = 128;
 ///
 /// Of equally close names, the first wins.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    nearest_of(typed, &mut known.into_iter())
-}
-
-/// Compiled once, whatever the names come from.
-fn nearest_of<'a>(typed: &str, known: &mut dyn Iterator<Item = &'a str>) -> Option<&'a str> {
     if typed.is_empty() || typed.len() > LONGEST_NAME {
         return None;
     }
     let typed = typed.to_lowercase();
     let tolerance = typed.len().div_ceil(3).min(5);
     known
+        .into_iter()
         .filter_map(|name| Some((distance(&typed, &name.to_lowercase(), tolerance)?, name)))
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, name)| name)

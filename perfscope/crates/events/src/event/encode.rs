@@ -96,7 +96,7 @@ pub(super) fn generic_parts(
     pmus: &[&Pmu],
 ) -> Vec<PmuEvent> {
     if pmus.is_empty() {
-        return Vec::from([Encoding::plain(kind, config).into()]);
+        return vec![Encoding::plain(kind, config).into()];
     }
     let on = |pmu: &&Pmu| Encoding::generic(kind, config, pmu, machine.is_hybrid()).into();
     pmus.iter().map(on).collect()

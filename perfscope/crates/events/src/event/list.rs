@@ -32,7 +32,7 @@ impl Lookup<'_> {
     pub fn list(&self, text: &str) -> Vec<EventGroup> {
         if text.len() > LONGEST_LIST {
             let message = format!("an event list has at most {LONGEST_LIST} bytes");
-            return Vec::from([refused(text, &message)]);
+            return vec![refused(text, &message)];
         }
         let mut groups = Vec::new();
         let mut room = MOST_EVENTS;
@@ -56,10 +56,10 @@ impl Lookup<'_> {
     fn item(&self, item: ListItem, room: usize) -> Vec<EventGroup> {
         match item {
             ListItem::Event(text) => self.members(text, None).into_iter().map(alone).collect(),
-            ListItem::Broken { text, cause } => Vec::from([refused(text, cause)]),
+            ListItem::Broken { text, cause } => vec![refused(text, cause)],
             ListItem::Group { text, inside, tail } => {
                 let group = self.group(inside, tail, room);
-                Vec::from([group.unwrap_or_else(|error| alone(failed_member(text, error)))])
+                vec![group.unwrap_or_else(|error| alone(failed_member(text, error)))]
             }
         }
     }
@@ -102,7 +102,7 @@ impl Lookup<'_> {
         };
         let texts = match self.expand(text) {
             Ok(texts) => texts,
-            Err(error) => return Vec::from([failed_member(text, error)]),
+            Err(error) => return vec![failed_member(text, error)],
         };
         let resolve = |(index, text): (usize, &String)| match member(text, index == 0) {
             Ok(event) => (event.name.clone(), Ok(event)),
@@ -114,10 +114,10 @@ impl Lookup<'_> {
     /// Replaces a tracepoint pattern by each name that it matches.
     fn expand(&self, text: &str) -> Result<Vec<String>, EventError> {
         let EventForm::Tracepoint { subsystem, event } = syntax::parse(text)?.target else {
-            return Ok(Vec::from([text.to_owned()]));
+            return Ok(vec![text.to_owned()]);
         };
         if !syntax::is_glob(subsystem) && !syntax::is_glob(event) {
-            return Ok(Vec::from([text.to_owned()]));
+            return Ok(vec![text.to_owned()]);
         }
         let names = tracepoint::matching(self.machine, subsystem, event)?;
         if names.len() > MOST_EVENTS {
@@ -225,7 +225,7 @@ fn skip_commas(text: &str) -> &str {
 
 fn alone(member: ListMember) -> EventGroup {
     EventGroup {
-        members: Vec::from([member]),
+        members: vec![member],
         braced: false,
         weak: false,
     }

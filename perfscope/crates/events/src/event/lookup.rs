@@ -65,15 +65,10 @@ impl<'a> Lookup<'a> {
             (EventForm::NameWithTerms(name), _) => self.with_terms(name, &spec.terms),
             (_, Some(term)) => Err(takes_no_term(term)),
             (EventForm::Numeric { kind, config }, None) => self.numeric(*kind, *config),
-            (EventForm::Breakpoint(encoding), None) => Ok(Vec::from([encoding.clone().into()])),
-            (EventForm::Tracepoint { subsystem, event }, None) => {
-                Ok(Vec::from([tracepoint::encode(
-                    self.machine,
-                    subsystem,
-                    event,
-                )?
-                .into()]))
-            }
+            (EventForm::Breakpoint(encoding), None) => Ok(vec![encoding.clone().into()]),
+            (EventForm::Tracepoint { subsystem, event }, None) => Ok(vec![
+                tracepoint::encode(self.machine, subsystem, event)?.into(),
+            ]),
         }
     }
 
@@ -157,7 +152,7 @@ impl<'a> Lookup<'a> {
     /// `None` if the PMUs are not ones that count this generic event.
     fn generic(&self, event: Generic, within: Option<&[&Pmu]>, terms: &[Term]) -> Option<Parts> {
         if matches!(event.kind, kind::ALLOCATION | kind::SCHEDULER) {
-            let part = || Vec::from([Encoding::plain(event.kind, event.config).into()]);
+            let part = || vec![Encoding::plain(event.kind, event.config).into()];
             let parts = terms
                 .first()
                 .map_or_else(|| Ok(part()), |it| Err(takes_no_term(it)));
@@ -240,7 +235,7 @@ impl<'a> Lookup<'a> {
 
     fn raw(&self, config: u64, terms: &[Term]) -> Parts {
         match (self.core_pmus().as_slice(), terms) {
-            ([], []) => Ok(Vec::from([Encoding::plain(kind::RAW, config).into()])),
+            ([], []) => Ok(vec![Encoding::plain(kind::RAW, config).into()]),
             ([], _) => Err(unknown::no_core_pmu()),
             (pmus, _) => self.with_config(pmus, config, terms),
         }
@@ -253,13 +248,11 @@ impl<'a> Lookup<'a> {
             pmu.ok_or_else(|| EventError::unsupported(format!("no PMU here has type {kind}")))
         };
         match kind {
-            kind::SOFTWARE | kind::TRACEPOINT => {
-                Ok(Vec::from([Encoding::plain(kind, config).into()]))
-            }
+            kind::SOFTWARE | kind::TRACEPOINT => Ok(vec![Encoding::plain(kind, config).into()]),
             kind::HARDWARE | kind::HW_CACHE => {
                 let (pmus, config) = match encode::split_extended_type(config) {
                     (0, config) => (self.core_pmus(), config),
-                    (extended, config) => (Vec::from([with_kind(extended)?]), config),
+                    (extended, config) => (vec![with_kind(extended)?], config),
                 };
                 Ok(encode::generic_parts(self.machine, kind, config, &pmus))
             }
@@ -294,7 +287,7 @@ impl<'a> Lookup<'a> {
             let cpus = parse_cpu_list(list).or_else(|| self.machine.pmu(list).map(of_pmu));
             chosen.extend(cpus.ok_or_else(|| unknown::pmu(self.machine, list))?);
         }
-        chosen.sort();
+        chosen.sort_unstable();
         let mut kept = Vec::new();
         for mut part in parts {
             let all = part

@@ -150,7 +150,7 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EventError {
     /// The user's mistake.
-    Invalid(Box<BadEvent>),
+    Invalid(BadEvent),
     /// Well formed, but not to be had on this machine.
     Unsupported(Reason),
 }
@@ -167,20 +167,20 @@ pub struct BadEvent {
 
 impl EventError {
     pub fn invalid(message: String) -> EventError {
-        EventError::Invalid(Box::new(BadEvent {
+        EventError::Invalid(BadEvent {
             message,
             name: None,
             has_suggestion: false,
-        }))
+        })
     }
 
     /// `message` quotes `name`. `suggestion` is from [`crate::suggest::did_you_mean`], or empty.
     fn in_name(name: &str, message: String, suggestion: &str) -> EventError {
-        EventError::Invalid(Box::new(BadEvent {
+        EventError::Invalid(BadEvent {
             message: message + suggestion,
             name: Some(name.to_owned()),
             has_suggestion: !suggestion.is_empty(),
-        }))
+        })
     }
 
     fn unsupported(message: String) -> EventError {

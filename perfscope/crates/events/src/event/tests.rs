@@ -21,14 +21,14 @@ impl Vendor for Widgets {
             }),
         };
         match &*name.to_lowercase() {
-            "widgets.any" => Vec::from([define("default_core")]),
-            "widgets.big" => Vec::from([define("cpu_core")]),
+            "widgets.any" => vec![define("default_core")],
+            "widgets.big" => vec![define("cpu_core")],
             _ => Vec::new(),
         }
     }
 
     fn names(&self) -> Vec<&str> {
-        Vec::from(["widgets.any", "widgets.big"])
+        vec!["widgets.any", "widgets.big"]
     }
 
     fn absence(&self) -> Option<&str> {

@@ -189,7 +189,7 @@ fn is_instance_number(word: &str) -> bool {
 pub(super) fn read_core(devices: &KernelDir) -> Vec<Pmu> {
     // The usual case needs no listing.
     if let Some(only) = Pmu::read(devices, "cpu", true) {
-        return Vec::from([only]);
+        return vec![only];
     }
     let mut pmus: Vec<Pmu> = devices
         .list("")

@@ -52,7 +52,7 @@ impl KernelDir {
             .map_while(Result::ok)
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect();
-        names.sort();
+        names.sort_unstable();
         Ok(names)
     }
 

@@ -88,6 +88,26 @@ fn each_big_little_pmu_has_its_own_id() {
 }
 
 #[test]
+fn patterns_are_full_regular_expressions_of_bounded_size() {
+    let id: CpuId = "GenuineIntel-6-5E-3".parse().unwrap();
+    for (pattern, expected) in [
+        (r"GenuineIntel\b-6-\b5E", true),
+        (r"Genuine\bIntel-6-5E", false),
+        ("GenuineIntel-6-(?<model>4E|5E)", true),
+        ("GenuineIntel-6-(?P<model>4E|55)", false),
+    ] {
+        assert_eq!(id.try_match(pattern), Ok(expected), "{pattern}");
+    }
+
+    let deep: String = "(".repeat(10_000) + &")".repeat(10_000);
+    for pattern in ["(", "[5-", "5E{2,1}", "((.{100}){100}){100}", &deep] {
+        let error: String = id.try_match(pattern).unwrap_err();
+        assert!(error.contains("is not a regular expression"), "{error}");
+        assert!(!id.matches(pattern));
+    }
+}
+
+#[test]
 fn patterns_match_whole_ids() {
     let zen1 = "AuthenticAMD-23-([12][0-9A-F]|[0-9A-F])";
     for (id, pattern, expected) in [

@@ -110,7 +110,7 @@ pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
         }
         cpus.extend(first..=last);
     }
-    cpus.sort();
+    cpus.sort_unstable();
     cpus.dedup();
     Some(cpus)
 }

@@ -46,7 +46,7 @@ impl MetricSelection<'_> {
                 threshold_step: choice.threshold.and_then(|node| binder.step(node, home)),
             });
         }
-        let steps: Vec<Step> = binder.into_steps();
+        let steps: Vec<Step> = binder.steps;
         let users = self
             .catalog
             .all(DefinitionSource::User)
@@ -82,10 +82,6 @@ impl<'a> Binder<'a> {
         binder
     }
 
-    fn into_steps(self) -> Vec<Step> {
-        self.steps
-    }
-
     fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a CountOrigin> {
         self.copies.get(&id).into_iter().flatten().copied()
     }
@@ -100,7 +96,7 @@ impl<'a> Binder<'a> {
         let mut held: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
         for &id in events {
             let groups = self.copies_of(id).map(|copy| (copy.group, copy.hardware));
-            for &(group, is_hardware) in groups.collect::<BTreeSet<_>>().iter() {
+            for (group, is_hardware) in groups.collect::<BTreeSet<_>>() {
                 let (hardware, all) = held.entry(group).or_default();
                 *hardware += usize::from(is_hardware);
                 *all += 1;
@@ -120,7 +116,7 @@ impl<'a> Binder<'a> {
     /// Makes the steps of a node and of all that it refers to, unless they exist.
     fn step(&mut self, root: usize, home: Home) -> Option<usize> {
         let mut unbound = BTreeSet::new();
-        let mut pending = Vec::from([root]);
+        let mut pending = vec![root];
         while let Some(at) = pending.pop() {
             if !self.bound.contains_key(&(at, home)) && unbound.insert(at) {
                 let links = self.nodes.get(at)?.links.values();
@@ -131,7 +127,7 @@ impl<'a> Binder<'a> {
             }
         }
         // In ascending order, nodes come after those that they link to.
-        for &at in unbound.iter() {
+        for at in unbound {
             let node = self.nodes.get(at)?;
             let source = |link| self.source(link, home).unwrap_or(StepInput::Missing);
             let text = StepText {

@@ -72,7 +72,7 @@ pub struct ExistingCounts {
 impl ExistingCounts {
     pub fn new(is_hybrid: bool) -> Self {
         Self {
-            filters: Vec::from([String::new()]),
+            filters: vec![String::new()],
             is_hybrid,
             ..Self::default()
         }

@@ -381,7 +381,7 @@ pub(crate) fn is_cpu_time(name: &str) -> bool {
 
 impl OpenFormula<'_> {
     fn event(&self, name: &str) -> EventName {
-        let name = name.replace("?", &self.variant.parameter.to_string());
+        let name = name.replace('?', &self.variant.parameter.to_string());
         let mut encodings = self.metric.definition.encodings.iter();
         let opened = match encodings.find(|(known, _)| *known == name) {
             Some((_, encoding)) => encoding.clone(),

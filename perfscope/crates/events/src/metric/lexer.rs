@@ -63,7 +63,7 @@ impl<'a> Lexer<'a> {
         }
         if as_name > 0 {
             if let Some(event) = unescaped_event(self.rest) {
-                let escaped = event.replace("-", "\\-");
+                let escaped = event.replace('-', "\\-");
                 return Err(format!(
                     "`{event}` would be a subtraction; write `{escaped}` for the event \
                      (in JSON, with each backslash doubled)"
@@ -73,7 +73,7 @@ impl<'a> Lexer<'a> {
                 "if" => Lexeme::If,
                 "else" => Lexeme::Else,
                 "NaN" => Lexeme::Number(f64::NAN),
-                name => Lexeme::Name(name.replace("\\", "")),
+                name => Lexeme::Name(name.replace('\\', "")),
             });
         }
         self.take(first.len_utf8());

@@ -101,7 +101,7 @@ impl ResolvedNode {
 
 pub(super) fn extend_unique(ids: &mut Vec<EventId>, more: &[EventId]) {
     let mut known = ids.clone();
-    known.sort();
+    known.sort_unstable();
     ids.extend(
         more.iter()
             .filter(|id| known.binary_search(id).is_err())

@@ -79,7 +79,7 @@ impl<'a> MetricSelection<'a> {
         for (metric, modifiers, through) in self.read_list(list) {
             let mut allowed = self.allowed_modifiers(metric, counts);
             if !modifiers.is_empty() || allowed.first().is_none_or(String::is_empty) {
-                allowed = Vec::from([modifiers.to_owned()]);
+                allowed = vec![modifiers.to_owned()];
             }
             for modifiers in allowed {
                 self.add(metric, &modifiers, through, counts);

@@ -117,7 +117,7 @@ impl Category {
                 false => String::new(),
             },
             description: self.description.to_owned(),
-            groups: Vec::from(["TopdownL1".to_owned()]),
+            groups: vec!["TopdownL1".to_owned()],
             scale_unit: "100%".to_owned(),
             ..Definition::default()
         }
@@ -191,7 +191,7 @@ fn skylake() -> TopDownMethod {
         "4 * (int_misc.recovery_cycles_any / 2 if #smt_on else int_misc.recovery_cycles)";
     let (issued, retired) = ("uops_issued.any", "uops_retired.retire_slots");
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (FRONTEND, format!("idq_uops_not_delivered.core / {slots}")),
             (
                 BACKEND,
@@ -202,7 +202,7 @@ fn skylake() -> TopDownMethod {
                 format!("({issued} - {retired} + {recovery}) / {slots}"),
             ),
             (RETIRING, format!("{retired} / {slots}")),
-        ]),
+        ],
         encodings: raw(&[
             ("cpu_clk_unhalted.thread", 0x3c),
             ("cpu_clk_unhalted.thread_any", 0x20_003c),
@@ -248,12 +248,12 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> TopDownMethod {
     let aliases = TOPDOWN_EVENTS.into_iter().chain(["slots"]);
     encodings.extend(aliases.map(|alias| (alias, format!("{pmu}/{alias}/"))));
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (FRONTEND, frontend),
             (BACKEND, backend),
             (BAD_SPECULATION, bad_speculation),
             (RETIRING, share("retiring")),
-        ]),
+        ],
         encodings,
     }
 }
@@ -261,24 +261,24 @@ fn intel_slots(pmu: &str, corrections: Corrections) -> TopDownMethod {
 /// Intel's small cores count slots with ordinary events.
 fn intel_small_core(width: u32, retiring: u64, bad_speculation: Option<u64>) -> TopDownMethod {
     let share = |event: &str| format!("{event} / ({width} * cpu_clk_unhalted.core)");
-    let mut events = Vec::from([
+    let mut events = vec![
         ("cpu_clk_unhalted.core", 0x3c),
         ("topdown_fe_bound.all", 0x71),
         ("topdown_be_bound.all", 0x74),
         ("topdown_retiring.all", retiring),
-    ]);
+    ];
     events.extend(bad_speculation.map(|config| ("topdown_bad_speculation.all", config)));
     let bad_speculation = match bad_speculation {
         Some(_) => share("topdown_bad_speculation.all"),
         None => "1 - frontend_bound - backend_bound - retiring".into(),
     };
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (FRONTEND, share("topdown_fe_bound.all")),
             (BACKEND, share("topdown_be_bound.all")),
             (BAD_SPECULATION, bad_speculation),
             (RETIRING, share("topdown_retiring.all")),
-        ]),
+        ],
         encodings: raw(&events),
     }
 }
@@ -297,13 +297,13 @@ fn zen(width: u32) -> TopDownMethod {
     let backend = "de_no_dispatch_per_slot.backend_stalls";
     let contention = "de_no_dispatch_per_slot.smt_contention";
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (FRONTEND, share(frontend)),
             (BACKEND, share(backend)),
             (BAD_SPECULATION, share("(de_src_op_disp.all - ex_ret_ops)")),
             (RETIRING, share("ex_ret_ops")),
             (SMT_CONTENTION, share(contention)),
-        ]),
+        ],
         encodings: raw(&[
             ("ls_not_halted_cyc", 0x76),
             (frontend, 0x1_0000_01a0),
@@ -329,7 +329,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> TopDownMeth
     });
     let used = format!("(1 - {})", share("stall_slot", true));
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (
                 FRONTEND,
                 share("stall_slot_frontend", true) + &frontend_flushes,
@@ -343,7 +343,7 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> TopDownMeth
                 format!("{used} * (1 - op_retired / op_spec) + {}", flushes(4)),
             ),
             (RETIRING, format!("{used} * op_retired / op_spec")),
-        ]),
+        ],
         encodings: raw(&[
             ("cpu_cycles", 0x11),
             ("br_mis_pred", 0x10),
@@ -359,10 +359,10 @@ fn neoverse(width: u32, flush_cycles: [u32; 2], overcounts: bool) -> TopDownMeth
 /// N1 counts stalled cycles, not slots, so it has no four-way split.
 fn neoverse_n1() -> TopDownMethod {
     TopDownMethod {
-        formulas: Vec::from([
+        formulas: vec![
             (FRONTEND_STALL, "stall_frontend / cpu_cycles".into()),
             (BACKEND_STALL, "stall_backend / cpu_cycles".into()),
-        ]),
+        ],
         encodings: raw(&[
             ("cpu_cycles", 0x11),
             ("stall_frontend", 0x23),

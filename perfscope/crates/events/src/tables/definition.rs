@@ -1,6 +1,8 @@
 //! From an event's JSON fields to the terms of its PMU.
 
-use super::file::{Field, TableEntry, TableFile};
+use serde_json::Value;
+
+use super::file::{TableEntry, TableFile};
 use crate::event::{EventError, VendorEvent};
 use crate::machine::{Alias, parse_number};
 
@@ -151,10 +153,11 @@ fn extra_register(index: u64) -> Result<&'static str, String> {
 
 /// A numeric field. Where a list offers alternatives, the kernel wants the first.
 fn number(entry: &TableEntry, field: &str) -> Result<Option<u64>, String> {
-    let text: &str = match entry.fields.get(field) {
-        None | Some(Field::Null) => return Ok(None),
-        Some(Field::Text(text)) if text.trim().is_empty() => return Ok(None),
-        Some(Field::Text(text) | Field::Other(text)) => text,
+    let text: String = match entry.fields.get(field) {
+        None | Some(Value::Null) => return Ok(None),
+        Some(Value::String(text)) if text.trim().is_empty() => return Ok(None),
+        Some(Value::String(text)) => text.clone(),
+        Some(other) => other.to_string(),
     };
     let first = text.split(',').next().and_then(parse_number);
     first

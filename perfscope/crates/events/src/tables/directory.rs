@@ -65,7 +65,7 @@ fn models(machine: &Machine, id: &CpuId) -> Vec<(CpuId, Option<String>)> {
         pmus.filter_map(|pmu| Some((machine.cpu_id_of(pmu)?, Some(pmu.name.clone()))))
             .collect()
     } else {
-        Vec::from([(id.clone(), None)])
+        vec![(id.clone(), None)]
     }
 }
 
@@ -161,8 +161,8 @@ fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut V
 fn inherit(entry: &mut TableEntry, base: &TableEntry) {
     entry
         .fields
-        .retain(|key, value| !is_encoding_field(key) && !value.is_text(""));
-    for (key, value) in base.fields.iter() {
+        .retain(|key, value| !is_encoding_field(key) && *value != "");
+    for (key, value) in &base.fields {
         entry
             .fields
             .entry(key.clone())

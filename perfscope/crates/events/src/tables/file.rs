@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// Many times the largest file in Linux's tables.
@@ -24,44 +23,13 @@ pub(crate) struct TableFile {
 pub struct TableEntry {
     /// The line of its opening brace; 0 if it came from `perf list`.
     pub line: usize,
-    pub fields: BTreeMap<String, Field>,
-}
-
-/// What matters of a JSON value here. `serde_json::Value` would add a B-tree to every program.
-#[derive(Clone, Debug)]
-pub enum Field {
-    Null,
-    Text(String),
-    /// A number, or anything else, as it was written.
-    Other(String),
-}
-
-impl Field {
-    pub(super) fn is_text(&self, expected: &str) -> bool {
-        matches!(self, Field::Text(text) if text == expected)
-    }
-}
-
-impl<'de> Deserialize<'de> for Field {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
-        match <&RawValue>::deserialize(deserializer)?.get() {
-            "null" => Ok(Field::Null),
-            json if json.starts_with('"') => serde_json::from_str(json)
-                .map(Field::Text)
-                // Nothing else gets past a raw value. With no position of its own, it gets the field's.
-                .map_err(|_| D::Error::custom("a `\\u` escape is half of a surrogate pair")),
-            json => Ok(Field::Other(json.to_owned())),
-        }
-    }
+    pub fields: BTreeMap<String, Value>,
 }
 
 impl TableEntry {
     /// A field that is a string, and not an empty one.
     pub fn text(&self, key: &str) -> Option<&str> {
-        match self.fields.get(key)? {
-            Field::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
-            _ => None,
-        }
+        Some(self.fields.get(key)?.as_str()?.trim()).filter(|text| !text.is_empty())
     }
 }
 
@@ -71,7 +39,7 @@ impl TableFile {
         let text = read_text(path)?;
         let objects: Vec<&RawValue> =
             serde_json::from_str(&text).map_err(|error| describe(path, 1, &error))?;
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(objects.len());
         let (mut line, mut counted_up_to) = (1, 0);
         for object in objects {
             // The raw value borrows from `text`, so its address gives its position.

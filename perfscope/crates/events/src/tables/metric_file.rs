@@ -33,7 +33,7 @@ impl MetricFile {
             Ok(text) => Self::parse(&text, &path.display().to_string()),
             Err(problem) => Self {
                 definitions: Vec::new(),
-                problems: Vec::from([problem]),
+                problems: vec![problem],
             },
         }
     }

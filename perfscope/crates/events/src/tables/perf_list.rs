@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::file::{Field, TableEntry, TableFile};
+use serde_json::Value;
+
+use super::file::{TableEntry, TableFile};
 
 /// perf 6.2 and later. Naming the sections spares it from probing every generic event.
 const JSON_ARGUMENTS: [&str; 4] = ["list", "--json", "pmu", "metric"];
@@ -45,7 +47,7 @@ pub(super) fn remove_unowned_metrics(file: &mut TableFile) -> bool {
 }
 
 fn parse_json(output: &str) -> Option<Vec<TableEntry>> {
-    let objects: Vec<BTreeMap<String, Field>> = serde_json::from_str(output).ok()?;
+    let objects: Vec<BTreeMap<String, Value>> = serde_json::from_str(output).ok()?;
     Some(
         objects
             .into_iter()
@@ -136,7 +138,7 @@ fn described(description: &str, fields: &[(&str, &str)]) -> TableEntry {
     TableEntry {
         line: 0,
         fields: present
-            .map(|(key, value)| (key.to_owned(), Field::Text(value.to_owned())))
+            .map(|(key, value)| (key.to_owned(), Value::String(value.to_owned())))
             .collect(),
     }
 }
@@ -151,11 +153,11 @@ fn tidy(listed: Vec<TableEntry>) -> Vec<TableEntry> {
         entry.fields.remove("Unit");
         entry.fields.extend(
             unit.clone()
-                .map(|unit| ("Unit".to_owned(), Field::Text(unit))),
+                .map(|unit| ("Unit".to_owned(), Value::String(unit))),
         );
         entry
             .fields
-            .retain(|key, value| key != "MetricGroup" || !value.is_text("No_group"));
+            .retain(|key, value| key != "MetricGroup" || *value != "No_group");
         if let (Some(name), Some(_)) = (entry.text("MetricName"), entry.text("MetricExpr")) {
             let index = *metrics
                 .entry((unit, name.to_owned()))
@@ -196,5 +198,5 @@ fn add_group(metric: &mut TableEntry, copy: &TableEntry) {
     let joined = groups.into_iter().flatten().collect::<Vec<_>>().join(";");
     metric
         .fields
-        .insert("MetricGroup".to_owned(), Field::Text(joined));
+        .insert("MetricGroup".to_owned(), Value::String(joined));
 }

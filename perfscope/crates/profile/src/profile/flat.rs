@@ -18,11 +18,11 @@ impl Profile {
         }
         let flat_paths = |path: &[Arc<str>]| -> Vec<Vec<Arc<str>>> {
             match path {
-                [.., caller, name] if with_callers => Vec::from([
-                    Vec::from([name.clone()]),
-                    Vec::from([name.clone(), [CALLER_MARK, caller].concat().into()]),
-                ]),
-                [.., name] => Vec::from([Vec::from([name.clone()])]),
+                [.., caller, name] if with_callers => vec![
+                    vec![name.clone()],
+                    vec![name.clone(), [CALLER_MARK, caller].concat().into()],
+                ],
+                [.., name] => vec![vec![name.clone()]],
                 [] => Vec::new(),
             }
         };

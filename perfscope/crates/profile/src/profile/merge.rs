@@ -156,7 +156,7 @@ impl Profile {
             self.overhead.clone_from(&part.overhead);
         }
         self.metrics.absorb(&part.metrics);
-        for (name, reason) in part.unavailable.iter() {
+        for (name, reason) in &part.unavailable {
             self.unavailable
                 .entry(name.clone())
                 .or_insert_with(|| reason.clone());

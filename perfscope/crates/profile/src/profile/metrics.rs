@@ -122,7 +122,7 @@ impl Profile {
                 |cause: &str| cause == reason.as_str() || cause == reason.root().as_str();
             match causes.iter_mut().find(|(cause, _)| is_shared(cause)) {
                 Some((_, names)) => names.push(name),
-                None => causes.push((reason.as_str(), Vec::from([name.as_str()]))),
+                None => causes.push((reason.as_str(), vec![name.as_str()])),
             }
         }
         causes

@@ -108,7 +108,9 @@ impl Fitter<'_> {
         let mut info = EventInfo::named(key);
         match event {
             Ok(event) => (info.unit, info.scale) = (event.unit.clone(), event.scale),
-            Err(reason) => drop(self.plan.unavailable.insert(key.to_owned(), reason.clone())),
+            Err(reason) => {
+                self.plan.unavailable.insert(key.to_owned(), reason.clone());
+            }
         }
         let core_kinds: usize = self.plan.core_kinds.len();
         self.plan.events.push(PlannedEvent {
@@ -145,7 +147,7 @@ impl Fitter<'_> {
         let mut kinds: Vec<Option<usize>> = (members.iter())
             .filter_map(|member| self.core_kind(member.encoding).map(Some))
             .collect();
-        kinds.sort();
+        kinds.sort_unstable();
         kinds.dedup();
         if kinds.is_empty() {
             kinds.push(None);
@@ -184,7 +186,7 @@ impl Fitter<'_> {
     /// Cuts a group into as few pieces, in order, as will each run.
     fn split<'e>(&self, members: Vec<Member<'e>>, kind: Option<usize>) -> Vec<Vec<Member<'e>>> {
         if members.len() == 1 || self.fits(members.iter().map(|member| &member.attributes), kind) {
-            return Vec::from([members]);
+            return vec![members];
         }
         // The topdown events take no counter of their own, and cannot leave `slots`.
         let (mut piece, others): (Vec<Member>, Vec<Member>) = members
@@ -356,7 +358,7 @@ impl Uncore {
         Uncore {
             event,
             attributes: attributes(encoding),
-            cpus: encoding.cpus.clone().unwrap_or_else(|| Vec::from([0])),
+            cpus: encoding.cpus.clone().unwrap_or_else(|| vec![0]),
         }
     }
 }

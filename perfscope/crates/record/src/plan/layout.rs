@@ -173,38 +173,33 @@ impl<'a> GroupLayout<'a> {
             (group.members.len() == 1, Reverse(shared))
         });
         let limit = self.capacity.max(self.cost(ids));
-        let (mut merged, mut held) = (Vec::new(), BTreeSet::new());
+        let (mut merged, mut held) = (BTreeSet::new(), BTreeSet::new());
         for (index, group) in candidates {
-            let all = (ids.iter().chain(held.iter()).copied()).chain(group.ids());
+            let all = (ids.iter().chain(&held).copied()).chain(group.ids());
             if group.ids().all(|id| !held.contains(&id)) && self.cost(&all.collect()) <= limit {
-                merged.push(index);
+                merged.insert(index);
                 held.extend(group.ids());
             }
         }
-        let missing: Vec<EventId> = ids
-            .iter()
-            .copied()
-            .filter(|id| !held.contains(id))
-            .collect();
+        let missing: Vec<EventId> = ids.difference(&held).copied().collect();
         if may_open || missing.is_empty() {
             let copies = missing.into_iter().filter_map(|id| self.new_copy(id));
             let copies = copies.collect();
-            merged.sort();
             self.merge(&merged, copies);
         }
     }
 
-    /// Makes one group of the given ones, which ascend, and of these members, in the place of the first.
-    fn merge(&mut self, indices: &[usize], mut members: Vec<DraftMember>) {
+    /// Makes one group of the given ones and these members, where the first of them was.
+    fn merge(&mut self, indices: &BTreeSet<usize>, mut members: Vec<DraftMember>) {
         for &index in indices.iter().rev() {
             if index < self.groups.len() {
                 members.append(&mut self.groups.remove(index).members);
             }
         }
         members.sort_by_key(|member| member.order);
-        let place = indices.first().copied().unwrap_or(usize::MAX);
+        let first = indices.first().copied().unwrap_or(usize::MAX);
         let bond = Bond::Open;
-        (self.groups).insert(place.min(self.groups.len()), DraftGroup { members, bond });
+        (self.groups).insert(first.min(self.groups.len()), DraftGroup { members, bond });
     }
 
     /// The `slots` event that must lead this one, if it is one of Intel's top-down events.
@@ -230,7 +225,7 @@ impl<'a> GroupLayout<'a> {
                     slots_of(other).as_ref() == Some(&slots)
                         && other.ids().all(|id| held.insert(id))
                 });
-                let alike: Vec<usize> = alike.map(|(index, _)| index).collect();
+                let alike: BTreeSet<usize> = alike.map(|(index, _)| index).collect();
                 self.merge(&alike, Vec::new());
             }
             index += 1;
@@ -264,7 +259,7 @@ impl<'a> GroupLayout<'a> {
         };
         let event = Event {
             name: name.clone(),
-            encodings: Vec::from([encoding]),
+            encodings: vec![encoding],
             unit: String::new(),
             scale: 1.0,
         };

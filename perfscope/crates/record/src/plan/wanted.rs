@@ -141,7 +141,7 @@ pub(crate) fn each_alone(
 ) -> Wanted {
     let mut layout = GroupLayout::new(MachineEvents::new(resolver), machine);
     for (position, event) in events.into_iter().enumerate() {
-        layout.add_group(Vec::from([(position.to_string(), event)]), Bond::Weak);
+        layout.add_group(vec![(position.to_string(), event)], Bond::Weak);
     }
     // This gives top-down events the `slots` that they cannot open without.
     layout.satisfy(std::iter::empty());

@@ -93,15 +93,6 @@ mod platform {
     /// Runs `work` where no handler interrupts it. A thread that it starts inherits the mask, and so
     /// never takes a signal that the program means for its own threads.
     pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-        let before: libc::sigset_t = block_all_but_faults();
-        let result: T = work();
-        // SAFETY: the pointer is valid for the call.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-        result
-    }
-
-    /// Returns the mask that the thread had.
-    fn block_all_but_faults() -> libc::sigset_t {
         // SAFETY: a signal set holds only integers.
         let (mut most, mut before): (libc::sigset_t, libc::sigset_t) = unsafe { mem::zeroed() };
         // SAFETY: the pointers are valid for the calls.
@@ -112,7 +103,10 @@ mod platform {
             }
             libc::pthread_sigmask(libc::SIG_BLOCK, &most, &mut before);
         }
-        before
+        let result: T = work();
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+        result
     }
 
     /// Whether the calling thread blocks a signal that has a handler, as it does while that runs.

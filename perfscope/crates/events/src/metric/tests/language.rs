@@ -231,7 +231,7 @@ fn a_question_mark_becomes_the_parameter() {
     use crate::metric::graph::{Graph, Variant};
 
     let metric = define("m", r"a\,param\=?@ + b\,param\=?@");
-    let catalog = Catalog::new(facts(), Vec::from([metric]), Vec::new);
+    let catalog = Catalog::new(facts(), vec![metric], Vec::new);
     let variant = Variant {
         parameter: 3,
         ..Variant::default()

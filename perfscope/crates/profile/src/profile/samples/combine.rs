@@ -86,7 +86,7 @@ impl Samples {
     }
 
     pub(super) fn combine_stacks(&mut self) {
-        self.stacks.sort_by(|a, b| a.key().cmp(&b.key()));
+        self.stacks.sort_unstable_by(|a, b| a.key().cmp(&b.key()));
         self.stacks.dedup_by(|later, kept| {
             let is_repeat: bool = later.key() == kept.key();
             if is_repeat {
@@ -171,7 +171,6 @@ impl Samples {
                 amount.weight = amount.weight.saturating_sub(before.amount.weight);
             }
         }
-        drop(threads);
         rest.stacks.retain(|stack| stack.amount.count > 0);
         *self = rest.tidied();
     }

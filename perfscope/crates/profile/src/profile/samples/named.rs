@@ -102,8 +102,7 @@ impl Samples {
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
         }
-        let above: usize = frames_above(&frames, row);
-        frames.drain(..above);
+        frames.drain(..frames_above(&frames, row));
         let last: Option<&str> = match stack.kind {
             LocationKind::Kernel => Some("[kernel]"),
             LocationKind::Lost => Some("[lost]"),

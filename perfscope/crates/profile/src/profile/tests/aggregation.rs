@@ -148,7 +148,7 @@ fn missing_topology_files_lose_no_count() {
         cpu: 1,
         ..CpuPlace::default()
     };
-    profile.topology.cpus = Vec::from([
+    profile.topology.cpus = vec![
         CpuPlace {
             cpu: 0,
             core: Some(4),
@@ -156,7 +156,7 @@ fn missing_topology_files_lose_no_count() {
             ..bare
         },
         bare,
-    ]);
+    ];
     let groups = |mode| by_group(&profile.clone().regroup(mode).unwrap(), "faults");
     assert_eq!(
         groups(Aggregate::Core),

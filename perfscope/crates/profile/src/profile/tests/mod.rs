@@ -199,7 +199,7 @@ pub(crate) fn showcase() -> Profile {
     let mut profile = recorded(&keys, rows.collect());
     let whole = Row {
         scope: Scope::Process,
-        path: Vec::from(["solve".into()]),
+        path: vec!["solve".into()],
         ..profile.rows[2].clone()
     };
     profile.rows.push(Row {
@@ -249,7 +249,7 @@ pub(crate) fn showcase() -> Profile {
         hostname: "builder".into(),
         kernel: "6.12.0".into(),
         cpu: "Example CPU".into(),
-        command: Vec::from(["target/release/app".into(), "orders.json".into()]),
+        command: vec!["target/release/app".into(), "orders.json".into()],
         pid: 4711,
     };
     profile.topology = topology(&[[0, 0, 0, 0, 0], [1, 0, 0, 0, 0]]);

@@ -169,7 +169,6 @@ impl SampleCollection {
             Some(id) => (threads.get(&id).or(threads.get(&0)))
                 .map_or(Place::Unplaced, |&place| place.clone()),
         });
-        drop(threads);
         if self.mode.is_by_cpu() {
             follow_unplaced_rows(&mut samples, profile);
         }
