@@ -4,23 +4,9 @@ use super::encode::{self, PmuEvent};
 use super::generic::{self, Generic};
 use super::syntax::{self, EventForm, Spec};
 use super::terms::{self, Term};
+use super::vendor::{Vendor, VendorEvent};
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
-
-/// The vendor's event names. The first call may be slow, so they are asked last.
-pub trait Vendor {
-    fn definitions(&self, name: &str) -> Vec<VendorEvent>;
-    fn names(&self) -> Vec<&str>;
-    /// Why there are no names, if there are none.
-    fn absence(&self) -> Option<&str>;
-}
-
-/// What a vendor's name means on one family of PMUs.
-pub struct VendorEvent {
-    /// A name for [`Pmu::answers_to`].
-    pub pmu: String,
-    pub alias: Result<Alias, EventError>,
-}
 
 pub(crate) struct Lookup<'a> {
     pub machine: &'a Machine,
@@ -218,7 +204,7 @@ impl<'a> Lookup<'a> {
     fn in_tables(&self, name: &str, pmus: &[&Pmu], terms: &[Term]) -> Parts {
         let definitions = self.vendor.definitions(name);
         let Some(first) = definitions.first() else {
-            return Err(unknown::event(self, name, pmus));
+            return Err(unknown::event(self.vendor, name, pmus));
         };
         let mut parts = Vec::new();
         for pmu in pmus {

@@ -14,6 +14,7 @@ mod terms;
 mod tests;
 mod tracepoint;
 mod unknown;
+mod vendor;
 
 use std::fmt;
 
@@ -21,9 +22,9 @@ pub use generic::all as generic_events;
 pub use generic::wait;
 pub use key::position_of_key;
 pub(crate) use lookup::Lookup;
-pub use lookup::{Vendor, VendorEvent};
 pub use own_type::by_own_type;
 pub use syntax::{EventGlob, glob, is_glob};
+pub use vendor::{Vendor, VendorEvent};
 
 use crate::reason::{Cause, Reason};
 

@@ -2,7 +2,7 @@
 //!
 //! A name that works on other machines is unsupported. Any other is the user's mistake.
 
-use super::lookup::Lookup;
+use super::vendor::Vendor;
 use super::{EventError, generic};
 use crate::machine::{Machine, Pmu};
 use crate::suggest::did_you_mean;
@@ -121,7 +121,7 @@ pub(super) fn second_name(pmus: &[&Pmu], first: &str, second: &str) -> EventErro
     EventError::in_name(second, message, &hint)
 }
 
-pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
+pub(super) fn event(vendor: &dyn Vendor, name: &str, pmus: &[&Pmu]) -> EventError {
     let generic = generic::all();
     let chosen_pmu = match pmus {
         [first, ..] if pmus.iter().all(|pmu| pmu.is_like(first)) => Some(first),
@@ -132,9 +132,9 @@ pub(super) fn event(lookup: &Lookup, name: &str, pmus: &[&Pmu]) -> EventError {
     let mut known: Vec<&str> = generic.iter().map(|(name, ..)| name.as_str()).collect();
     known.extend(generic::aliases().map(|alias| -> &str { alias }));
     known.extend(in_sysfs.map(String::as_str));
-    known.extend(lookup.vendor.names());
+    known.extend(vendor.names());
     let hint = did_you_mean(name, known);
-    let message = match lookup.vendor.absence() {
+    let message = match vendor.absence() {
         Some(absence) if hint.is_empty() => format!("unknown event `{name}`; {absence}"),
         _ => format!("unknown event `{name}`"),
     };

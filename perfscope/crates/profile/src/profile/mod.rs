@@ -7,6 +7,7 @@ mod merge;
 mod metrics;
 mod overhead;
 mod place;
+mod polls;
 mod regroup;
 mod row;
 mod runs;
@@ -36,6 +37,7 @@ use perfscope_events::metric::MetricSet;
 use perfscope_events::reason::Reason;
 pub use place::Aggregate;
 pub use place::Place;
+pub use polls::Polls;
 pub use row::Scope;
 pub use row::{Row, Split};
 pub use runs::RunRow;
@@ -47,7 +49,7 @@ pub(crate) use tally::MIN_RUNNING_NS;
 pub use tally::Tally;
 pub use timeline::{Slice, SliceKind, Timeline, Track};
 pub use view::RowView;
-pub use waits::{CPU_TIME, Polls};
+pub use waits::CPU_TIME;
 pub(crate) use waits::{ProcessCpu, TimeSplit};
 
 /// What every region cost, up to some moment. `Display` prints the table.

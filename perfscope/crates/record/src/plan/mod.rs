@@ -4,6 +4,7 @@
 //! [`Plan`] that the kernel will really carry out.
 
 mod admit;
+mod dummy;
 mod fit;
 mod layout;
 mod planned;
@@ -14,12 +15,12 @@ pub mod simulated;
 mod software;
 mod wanted;
 
+pub use dummy::dummy;
 pub use fit::attributes;
 pub(crate) use fit::fit;
 pub use planned::{Group, Plan, Source, slot};
 pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
 pub(crate) use probe::{Probe, ReadTrial};
-pub use software::dummy;
 pub(crate) use wanted::each_alone;
 pub(crate) use wanted::{METRICS_FILE, Mistakes, Problem};
 pub use wanted::{Request, Wanted, wanted};

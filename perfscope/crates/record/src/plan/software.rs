@@ -2,6 +2,7 @@
 
 use perfscope_events::event::{Class, Encoding, kind};
 
+use super::dummy;
 use super::planned::{Part, Plan, PlannedCounter, Source, UsageEvent, UsageField};
 use crate::sys::perf::Attributes;
 
@@ -14,7 +15,6 @@ mod id {
     pub(super) const CPU_MIGRATIONS: u64 = 4;
     pub(super) const MINOR_FAULTS: u64 = 5;
     pub(super) const MAJOR_FAULTS: u64 = 6;
-    pub(super) const DUMMY: u64 = 9;
     pub(super) const CGROUP_SWITCHES: u64 = 11;
 }
 
@@ -56,17 +56,6 @@ pub(super) fn usage_field(encoding: &Encoding) -> Option<UsageField> {
         (Class::Scheduler, 2) => Some(UsageField::VoluntarySwitches),
         (Class::Scheduler, 3) => Some(UsageField::InvoluntarySwitches),
         _ => None,
-    }
-}
-
-/// An event that counts nothing, and that anybody who may use perf_event at all may open.
-pub fn dummy() -> Attributes {
-    Attributes {
-        kind: kind::SOFTWARE,
-        config: [id::DUMMY, 0, 0, 0],
-        exclude_kernel: true,
-        exclude_hv: true,
-        ..Attributes::default()
     }
 }
 

@@ -5,10 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use perfscope_os::process;
 
-use crate::sys::{kernel, perf, schedstat};
-
-/// The library holds at most one in this many of the descriptors that the process may have.
-pub const SHARE: u64 = 4;
+use super::kernel;
+pub use super::raw_fd::SHARE;
 
 static HELD: AtomicU64 = AtomicU64::new(0);
 
@@ -68,28 +66,6 @@ pub(crate) fn generation() -> u32 {
     GENERATION.load(Relaxed)
 }
 
-/// Leaves the low numbers to the program: `select` takes none from `FD_SETSIZE` up, and a program
-/// that closes a standard stream expects its next `open` to get that number.
-#[cfg(target_os = "linux")]
-pub(super) fn move_up(fd: i32) -> io::Result<i32> {
-    const ABOVE_STREAMS: i32 = libc::STDERR_FILENO + 1;
-    let limit: u64 = process::descriptor_limit();
-    let high: i32 = (limit - limit / SHARE).min(libc::FD_SETSIZE as u64) as i32;
-    for lowest in [high.max(ABOVE_STREAMS), ABOVE_STREAMS] {
-        if fd >= lowest {
-            return Ok(fd);
-        }
-        // SAFETY: the call takes only integers.
-        let moved: i32 = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, lowest) };
-        if moved >= 0 {
-            kernel::close(fd);
-            return Ok(moved);
-        }
-    }
-    kernel::close(fd);
-    Err(io::Error::from_raw_os_error(libc::EMFILE))
-}
-
 pub(super) fn remember(fd: i32) {
     if let Some(word) = OPEN.get(fd as usize / 64) {
         word.fetch_or(1 << (fd % 64), Relaxed);
@@ -103,6 +79,38 @@ pub(super) fn forget(fd: i32) {
     }
 }
 
+/// False if the program has closed the descriptor, as a daemon closes all of them. The number may
+/// then be one of the program's own, which must be neither read nor closed.
+#[inline]
+pub(super) fn is_still_event(fd: i32, id: Option<u64>) -> bool {
+    match kernel::event_id(fd) {
+        Ok(found) => id.is_none_or(|id| id == found),
+        // A sandbox that refuses the question says nothing about the descriptor.
+        Err(error) => matches!(
+            error.raw_os_error(),
+            Some(libc::EPERM | libc::EACCES | libc::ENOSYS)
+        ),
+    }
+}
+
+/// The flags with which the library opens the files that it keeps. They do nothing to a file that
+/// is only read, so no program would give them to one.
+#[cfg(target_os = "linux")]
+pub(super) const FILE_MARK: i32 = libc::O_SYNC | libc::O_NONBLOCK;
+
+/// For a forked child, which has the numbers of the descriptors and cannot reach their owners.
+#[cfg(target_os = "linux")]
+fn is_marked_file(fd: i32) -> bool {
+    // SAFETY: the call takes only integers.
+    let flags: i32 = unsafe { libc::fcntl(fd, libc::F_GETFL) };
+    flags >= 0 && flags & (libc::O_ACCMODE | FILE_MARK) == libc::O_RDONLY | FILE_MARK
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_marked_file(_fd: i32) -> bool {
+    false
+}
+
 /// Closes every inherited descriptor. They count the parent's threads, and would keep those
 /// counters scheduled for as long as the child lived.
 pub(crate) fn disown_after_fork() {
@@ -114,7 +122,7 @@ pub(crate) fn disown_after_fork() {
             (0..64)
                 .filter(|bit| bits >> bit & 1 == 1)
                 .map(|bit| index as i32 * 64 + bit)
-                .filter(|&fd| perf::is_still_event(fd, None) || schedstat::is_ours(fd))
+                .filter(|&fd| is_still_event(fd, None) || is_marked_file(fd))
                 .for_each(kernel::close);
         }
     }

@@ -1,5 +1,6 @@
 //! The system interface. Nearly all of the crate's `unsafe` code is here.
 
+mod abi;
 pub mod allocations;
 pub mod callgrind;
 pub mod clock;
@@ -12,6 +13,7 @@ pub mod page;
 pub mod panics;
 pub mod perf;
 pub(crate) mod plugin;
+mod raw_fd;
 pub mod register;
 pub(crate) mod rehearsal;
 pub mod sampling;

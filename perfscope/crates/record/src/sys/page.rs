@@ -4,28 +4,9 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
+pub(crate) use super::abi::EMPTY_SAMPLE_BYTES;
+use super::abi::{Header, MAY_READ_REGISTER};
 use super::{descriptors, kernel, mappings, register, signal};
-
-/// The fields of `perf_event_mmap_page` that are read here, at the kernel's offsets.
-#[repr(C)]
-pub(super) struct Header {
-    _versions: [u32; 2],
-    pub(super) lock: u32,
-    pub(super) index: u32,
-    pub(super) offset: i64,
-    _times: [u64; 2],
-    pub(super) capabilities: u64,
-    pub(super) pmc_width: u16,
-    _unread: [u8; 974],
-    pub(super) data_head: u64,
-    pub(super) data_tail: u64,
-}
-
-/// `cap_user_rdpmc`. Registers are read only on little-endian machines, where it is bit 2.
-pub(super) const MAY_READ_REGISTER: u64 = 1 << 2;
-
-/// How far [`PageView::head`] moves for a sample with no fields: one `perf_event_header`.
-pub(crate) const EMPTY_SAMPLE_BYTES: u64 = 8;
 
 /// Under a debugger every step is a context switch, and an unbounded retry would never end.
 const READ_ATTEMPTS: u32 = 8;

@@ -2,54 +2,10 @@
 
 use std::io;
 
+pub use super::abi::{Attributes, Rate, Target};
+use super::descriptors::is_still_event;
 use super::page::Page;
 use super::{descriptors, forks, kernel};
-
-/// The parts of `perf_event_attr` that counting needs. See perf_event_open(2).
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Attributes {
-    pub kind: u32,
-    /// `config` to `config3`. A breakpoint's address and length are the second and third.
-    pub config: [u64; 4],
-    pub breakpoint_type: u32,
-    pub exclude_user: bool,
-    pub exclude_kernel: bool,
-    pub exclude_hv: bool,
-    pub exclude_guest: bool,
-    pub exclude_host: bool,
-    pub exclude_idle: bool,
-    pub pinned: bool,
-    pub exclusive: bool,
-    pub disabled: bool,
-    /// Also count the threads that the target starts, but not its child processes.
-    pub inherit_threads: bool,
-    /// Read the whole group through this descriptor.
-    pub read_group: bool,
-    /// Write an empty sample at every occurrence, which moves [`Page::head`].
-    pub sample_each: bool,
-    /// Write samples with call chains, for a [`super::sampling::Ring`].
-    pub sample_stacks: Option<Rate>,
-}
-
-/// How often an event is sampled.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rate {
-    /// Once in this many occurrences, which for a clock are nanoseconds.
-    Period(u64),
-    /// About this many times a second. The kernel adapts the period, and gives it with each sample.
-    Frequency(u64),
-}
-
-/// What an event watches.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Target {
-    /// The calling thread, on one CPU or on any.
-    ThisThread { cpu: Option<u32> },
-    /// A thread of this process, on one CPU or on any.
-    Thread { id: u32, cpu: Option<u32> },
-    /// Whatever runs on a CPU.
-    Cpu(u32),
-}
 
 /// An open event. It holds one unit of the allowance of [`descriptors`], and is closed on exec.
 #[derive(Debug)]
@@ -120,19 +76,5 @@ impl Drop for Descriptor {
                 kernel::close(self.fd);
             }
         });
-    }
-}
-
-/// False if the program has closed the descriptor, as a daemon closes all of them. The number may
-/// then be one of the program's own, which must be neither read nor closed.
-#[inline]
-pub(super) fn is_still_event(fd: i32, id: Option<u64>) -> bool {
-    match kernel::event_id(fd) {
-        Ok(found) => id.is_none_or(|id| id == found),
-        // A sandbox that refuses the question says nothing about the descriptor.
-        Err(error) => matches!(
-            error.raw_os_error(),
-            Some(libc::EPERM | libc::EACCES | libc::ENOSYS)
-        ),
     }
 }

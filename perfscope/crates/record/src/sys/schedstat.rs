@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 
-pub(super) use platform::is_ours;
-
 use super::descriptors::Lease;
 use super::forks;
 
@@ -73,24 +71,15 @@ mod platform {
     use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
     use super::{File, io};
-    use crate::sys::descriptors;
-
-    /// These flags do nothing to a file that is only read, so no program would give them to one.
-    const MARK: i32 = libc::O_SYNC | libc::O_NONBLOCK;
+    use crate::sys::descriptors::{self, FILE_MARK};
+    use crate::sys::raw_fd;
 
     pub(super) fn open() -> io::Result<File> {
-        let file: File =
-            (File::options().read(true).custom_flags(MARK)).open("/proc/thread-self/schedstat")?;
-        let fd: i32 = descriptors::move_up(file.into_raw_fd())?;
+        let file: File = (File::options().read(true).custom_flags(FILE_MARK))
+            .open("/proc/thread-self/schedstat")?;
+        let fd: i32 = raw_fd::move_up(file.into_raw_fd())?;
         // SAFETY: the descriptor is open, and nothing else owns it.
         Ok(unsafe { File::from_raw_fd(fd) })
-    }
-
-    /// For a forked child, which has the numbers of the descriptors and cannot reach their owners.
-    pub(in crate::sys) fn is_ours(fd: i32) -> bool {
-        // SAFETY: the call takes only integers.
-        let flags: i32 = unsafe { libc::fcntl(fd, libc::F_GETFL) };
-        flags >= 0 && flags & (libc::O_ACCMODE | MARK) == libc::O_RDONLY | MARK
     }
 
     pub(super) fn identity(file: &File) -> io::Result<(u64, u64)> {
@@ -116,10 +105,6 @@ mod platform {
 
     pub(super) fn open() -> io::Result<File> {
         Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub(in crate::sys) fn is_ours(_fd: i32) -> bool {
-        false
     }
 
     pub(super) fn identity(_file: &File) -> io::Result<(u64, u64)> {

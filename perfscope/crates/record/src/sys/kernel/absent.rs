@@ -3,7 +3,7 @@
 use std::io;
 use std::ptr::NonNull;
 
-use crate::sys::perf::{Attributes, Target};
+use crate::sys::abi::{Attributes, Target};
 
 pub fn open(_: &Attributes, _: Target, _leader: Option<i32>) -> io::Result<i32> {
     Err(io::ErrorKind::Unsupported.into())

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
-use crate::sys::descriptors;
-use crate::sys::page::Header;
-use crate::sys::perf::{Attributes, Rate, Target};
+use crate::sys::abi::{Attributes, Header, Rate, Target};
+pub use crate::sys::raw_fd::close;
+use crate::sys::raw_fd::move_up;
 
 const _: () = {
     assert!(offset_of!(Header, lock) == offset_of!(perf_event_mmap_page, lock));
@@ -41,7 +41,7 @@ pub fn open(attributes: &Attributes, target: Target, leader: Option<i32>) -> io:
     if fd < 0 {
         return Err(io::Error::last_os_error());
     }
-    descriptors::move_up(fd)
+    move_up(fd)
 }
 
 fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
@@ -177,12 +177,6 @@ pub(crate) fn event_id(fd: i32) -> io::Result<u64> {
         return Err(io::Error::last_os_error());
     }
     Ok(id)
-}
-
-pub fn close(fd: i32) {
-    // Not `libc::close`, at which a thread that has been cancelled would start to unwind.
-    // SAFETY: callers own the descriptor, and close it once.
-    unsafe { libc::syscall(libc::SYS_close, fd) };
 }
 
 /// Maps read-only, which makes a sample ring overwrite itself instead of filling up.

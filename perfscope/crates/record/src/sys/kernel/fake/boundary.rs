@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 pub(crate) use real::{lock_limit, map_writable, page_size, share_ring, wait_for_rings};
 
 use super::{Kernel, KernelCall, with};
+use crate::sys::abi::{Attributes, Target};
 use crate::sys::kernel::real;
-use crate::sys::perf::{Attributes, Target};
 use crate::sys::register;
 
 pub fn open(attributes: &Attributes, target: Target, leader: Option<i32>) -> io::Result<i32> {

@@ -4,8 +4,7 @@ use std::io;
 use std::ptr::NonNull;
 
 use super::{CountedThing, Event, FakeState, Kernel, KernelCall, RegisterStyle};
-use crate::sys::page::Header;
-use crate::sys::perf::{Attributes, Target};
+use crate::sys::abi::{Attributes, Header, Target};
 
 mod kind {
     pub(super) const HARDWARE: u32 = 0;

@@ -15,8 +15,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::sys::page::Header;
-use crate::sys::perf::{Attributes, Target};
+use crate::sys::abi::{Attributes, Header, Target};
 
 /// The scheduler's own time on the CPU that is left. No stay on a CPU is shorter.
 const SWITCH_NS: u64 = 100;

@@ -4,8 +4,7 @@ use super::{
     CountedThing, Event, FakeHardware, FakeState, Kernel, RegisterStyle, per_instruction,
     uncore_rate,
 };
-use crate::sys::page::{EMPTY_SAMPLE_BYTES, MAY_READ_REGISTER};
-use crate::sys::perf::Target;
+use crate::sys::abi::{EMPTY_SAMPLE_BYTES, MAY_READ_REGISTER, Target};
 
 const CPU_CLOCK: u64 = 0;
 const TASK_CLOCK: u64 = 1;

@@ -1,5 +1,7 @@
 //! Fits what is wanted to what the kernel will really do, by asking it.
 
+mod simulated;
+
 use perfscope_events::event::{Class, Encoding, Event, by_own_type, kind};
 use perfscope_events::machine::Machine;
 use perfscope_events::reason::Reason;
@@ -8,7 +10,7 @@ use perfscope_profile::profile::EventInfo;
 use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
 use super::probe::Probe;
 use super::refusal;
-use super::simulated;
+use super::simulated::not_simulated;
 use super::software::{self, Driver};
 use super::wanted::{Wanted, WantedGroup};
 use crate::config::Config;
@@ -53,7 +55,7 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
         .map(|pmu| pmu.cpus.clone().unwrap_or_default())
         .collect();
     let refusal: Option<Reason> = match wanted.is_simulated {
-        true => Some(simulated::not_simulated()),
+        true => Some(not_simulated()),
         false => refusal_of_everything(machine, probe, config),
     };
     // On x86, opening the machine's only hardware event allocates buffers on every CPU, and closing
@@ -99,7 +101,7 @@ fn refusal_of_everything(machine: &Machine, probe: &dyn Probe, config: &Config) 
             Ok(false) => {}
         },
     }
-    let error = probe.opens(&[software::dummy()]).err()?;
+    let error = probe.opens(&[super::dummy()]).err()?;
     Some(refusal::of_everything(&error, machine))
 }
 
@@ -237,7 +239,7 @@ impl Fitter<'_> {
         Some(Attributes {
             kind,
             config: [config, 0, 0, 0],
-            ..software::dummy()
+            ..super::dummy()
         })
     }
 
