@@ -99,7 +99,7 @@ pub enum Class {
 /// The fields of `perf_event_attr` that say what to count, on one PMU.
 ///
 /// Exclusion bits are set only on request, because PMUs such as `msr` and `power` refuse them all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Encoding {
     pub kind: u32,
     pub config: u64,

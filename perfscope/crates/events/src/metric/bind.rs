@@ -1,7 +1,7 @@
 //! Ties each selected metric to the copies of its events that run together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::catalog::DefinitionSource;
 use super::events::{CountOrigin, EventId};
@@ -15,10 +15,10 @@ type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [ResolvedNode],
-    copies: BTreeMap<EventId, Vec<&'a CountOrigin>>,
-    group_sizes: BTreeMap<usize, usize>,
+    copies: HashMap<EventId, Vec<&'a CountOrigin>>,
+    group_sizes: HashMap<usize, usize>,
     steps: Vec<Step>,
-    bound: BTreeMap<(usize, Home), usize>,
+    bound: HashMap<(usize, Home), usize>,
 }
 
 impl MetricSelection<'_> {
@@ -70,10 +70,10 @@ impl<'a> Binder<'a> {
     fn new(nodes: &'a [ResolvedNode], counters: &'a [(EventId, CountOrigin)]) -> Self {
         let mut binder = Self {
             nodes,
-            copies: BTreeMap::new(),
-            group_sizes: BTreeMap::new(),
+            copies: HashMap::new(),
+            group_sizes: HashMap::new(),
             steps: Vec::new(),
-            bound: BTreeMap::new(),
+            bound: HashMap::new(),
         };
         for (id, counter) in counters {
             binder.copies.entry(*id).or_default().push(counter);

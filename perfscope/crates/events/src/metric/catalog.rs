@@ -1,7 +1,7 @@
 //! The metrics that a name can mean, and which of them wins.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use super::definition::Definition;
 use super::facts::MachineFacts;
@@ -18,7 +18,7 @@ pub enum DefinitionSource {
     Placeholder,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct DefinitionId {
     pub(super) origin: DefinitionSource,
     index: usize,
@@ -35,15 +35,15 @@ struct DefinitionTable {
     origin: DefinitionSource,
     definitions: Vec<Definition>,
     /// By lower-case name. A name has several positions if it is defined for several PMUs.
-    positions: BTreeMap<String, Vec<usize>>,
+    positions: HashMap<String, Vec<usize>>,
 }
 
 impl DefinitionTable {
     /// Of duplicates on one PMU, the first wins.
     fn new(origin: DefinitionSource, mut definitions: Vec<Definition>) -> Self {
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         definitions.retain(|metric| seen.insert((metric.name.clone(), metric.pmu.clone())));
-        let mut positions: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, definition) in definitions.iter().enumerate() {
             let name = definition.name.to_lowercase();
             positions.entry(name).or_default().push(index);

@@ -1,6 +1,6 @@
 //! How metrics find their events: on a live machine, or among counts that already exist.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::spelling::{Meaning, add_modifiers, on_pmu, without_copy_number};
 use crate::reason::Reason;
 
 /// An event that a formula names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EventName {
     /// As the formula has it, with the selection's modifiers.
     pub(crate) spelled: String,
@@ -62,8 +62,8 @@ pub struct CountOrigin {
 /// Finds events by name among existing counts, and so opens nothing.
 #[derive(Default)]
 pub struct ExistingCounts {
-    by_key: BTreeMap<String, FoundEvent>,
-    by_meaning: BTreeMap<Meaning, FoundEvent>,
+    by_key: HashMap<String, FoundEvent>,
+    by_meaning: HashMap<Meaning, FoundEvent>,
     /// Each set of modifiers that some count has, starting with none.
     filters: Vec<String>,
     is_hybrid: bool,
@@ -96,7 +96,7 @@ impl ExistingCounts {
         &mut self,
         counters: Vec<CountOrigin>,
     ) -> Vec<(EventId, CountOrigin)> {
-        let mut ids = BTreeMap::new();
+        let mut ids = HashMap::new();
         let offer = |counter: CountOrigin| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
             let next = ids.len();

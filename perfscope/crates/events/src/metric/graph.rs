@@ -3,7 +3,7 @@
 //! Each metric is visited once and the walk keeps its own stack, so a chain of any length takes
 //! linear time and constant stack.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::catalog::{Catalog, DefinitionId, DefinitionSource, Match};
 use super::definition::Definition;
@@ -22,7 +22,7 @@ const MAX_EVENTS: usize = 256;
 const CYCLE_NAMES: usize = 32;
 
 /// What a selection adds to a definition, and hands down to the metrics that it refers to.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
     pub(super) modifiers: String,
     pub(super) pmu: Option<String>,
@@ -50,7 +50,7 @@ pub(super) struct Graph<'a> {
     catalog: &'a Catalog<'a>,
     /// Each after those that it links to.
     pub(super) nodes: Vec<ResolvedNode>,
-    states: BTreeMap<(DefinitionId, Variant), Resolution>,
+    states: HashMap<(DefinitionId, Variant), Resolution>,
     pub(super) vendor_definitions: Vec<&'a Definition>,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Graph<'a> {
         Self {
             catalog,
             nodes: Vec::new(),
-            states: BTreeMap::new(),
+            states: HashMap::new(),
             vendor_definitions: Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
 //! From the names that the user lists to the metrics that are shown, and the events they need.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use super::catalog::{Catalog, DefinitionId, DefinitionSource, Match};
@@ -21,7 +21,7 @@ pub(super) struct SelectedMetric<'a> {
 }
 
 /// What one selected metric asks of the plan.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Demand {
     /// Its value's and its threshold's events. If it can have no value, only those that the
     /// machine lacks: counting the others would serve nothing.
@@ -33,7 +33,7 @@ pub struct Demand {
 }
 
 /// One thing that is wrong with a selection.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Mistake {
     InList(String),
     InDefinition(String),
@@ -50,9 +50,9 @@ pub struct MetricSelection<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) graph: Graph<'a>,
     pub(super) choices: Vec<SelectedMetric<'a>>,
-    chosen: BTreeSet<(DefinitionId, Variant)>,
+    chosen: HashSet<(DefinitionId, Variant)>,
     mistakes: Vec<Mistake>,
-    reported: BTreeSet<Mistake>,
+    reported: HashSet<Mistake>,
 }
 
 impl<'a> MetricSelection<'a> {
@@ -61,9 +61,9 @@ impl<'a> MetricSelection<'a> {
             catalog,
             graph: Graph::new(catalog),
             choices: Vec::new(),
-            chosen: BTreeSet::new(),
+            chosen: HashSet::new(),
             mistakes: Vec::new(),
-            reported: BTreeSet::new(),
+            reported: HashSet::new(),
         }
     }
 
@@ -137,7 +137,7 @@ impl<'a> MetricSelection<'a> {
     /// Each metric with its modifiers and the name that selected it.
     fn read_list<'l>(&mut self, list: &'l str) -> Vec<(Match<'a>, &'l str, &'l str)> {
         let mut selected = Vec::new();
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         for item in list.split(',').map(str::trim) {
             if item.is_empty() || item.eq_ignore_ascii_case("none") || !seen.insert(item) {
                 continue;
@@ -164,7 +164,7 @@ impl<'a> MetricSelection<'a> {
 
     /// The modifiers with which all of a metric's events are among the counts.
     fn allowed_modifiers(&mut self, metric: Match<'a>, counts: &mut ExistingCounts) -> Vec<String> {
-        let mut event_sets = BTreeSet::new();
+        let mut event_sets = HashSet::new();
         let mut allowed = counts.filters();
         allowed.retain(|modifiers| {
             let variant = self.variant(metric, modifiers, 0);
@@ -272,7 +272,7 @@ impl<'a> MetricSelection<'a> {
             }
         };
         let mut names: Vec<String> = self.choices.iter().map(plain_name).collect();
-        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
+        let mut uses: HashMap<String, usize> = HashMap::new();
         for name in &names {
             *uses.entry(name.clone()).or_default() += 1;
         }
@@ -290,8 +290,8 @@ impl<'a> MetricSelection<'a> {
 /// Hands out `name`, then `name#2`, `name#3` and so on.
 #[derive(Default)]
 pub struct UniqueKeys {
-    taken: BTreeSet<String>,
-    copies: BTreeMap<String, usize>,
+    taken: HashSet<String>,
+    copies: HashMap<String, usize>,
 }
 
 impl UniqueKeys {

@@ -59,14 +59,14 @@ pub(super) fn without_copy_number(key: &str) -> &str {
 }
 
 /// What an event's spellings have in common, as far as that shows without a machine.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Meaning {
     event: SpelledName,
     /// Sorted.
     pub(super) filters: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum SpelledName {
     Generic { kind: u32, config: u64 },
     Other(String),

@@ -1,6 +1,6 @@
 //! A copy of Linux's `pmu-events/arch` directory: which of its files describe this machine.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -136,7 +136,7 @@ fn apply_standard_entries(arch: &Path, files: &mut [TableFile], problems: &mut V
         return;
     }
     let standard_files = read_directory(arch, problems);
-    let mut standard = BTreeMap::new();
+    let mut standard = HashMap::new();
     for entry in standard_files.iter().flat_map(|file| &file.entries) {
         if let Some(name) = entry.text("EventName").or(entry.text("MetricName")) {
             standard.entry(name.to_lowercase()).or_insert(entry);

@@ -1,13 +1,13 @@
 //! The events of one machine, numbered so that every spelling of one event gets the same number.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::Resolver;
 use crate::event::{Class, Encoding, Event, EventError};
 use crate::metric::{EventFinder, EventId, EventName, FoundEvent, Meaning, is_cpu_time, on_pmu};
 use crate::reason::Reason;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 enum Identity {
     /// With the bits of the scale.
     Encoded(Vec<Encoding>, u64),
@@ -18,8 +18,8 @@ pub struct MachineEvents<'a> {
     resolver: &'a Resolver,
     /// By id: the first spelling, and the event or why there is none.
     events: Vec<(String, Result<Event, Reason>)>,
-    ids: BTreeMap<Identity, EventId>,
-    answers: BTreeMap<EventName, FoundEvent>,
+    ids: HashMap<Identity, EventId>,
+    answers: HashMap<EventName, FoundEvent>,
 }
 
 impl<'a> MachineEvents<'a> {
@@ -27,8 +27,8 @@ impl<'a> MachineEvents<'a> {
         Self {
             resolver,
             events: Vec::new(),
-            ids: BTreeMap::new(),
-            answers: BTreeMap::new(),
+            ids: HashMap::new(),
+            answers: HashMap::new(),
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Each object is read by itself, so that a mistake in one, even in its JSON, spares the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 
@@ -45,7 +45,7 @@ impl MetricFile {
             text,
             source,
             line_starts: (text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
-            first_definitions: BTreeMap::new(),
+            first_definitions: HashMap::new(),
             file: Self::default(),
         };
         if text.contains('\0') {
@@ -91,7 +91,7 @@ struct MetricFileReader<'a> {
     /// Of every line but the first.
     line_starts: Vec<usize>,
     /// Where each name was first defined for each PMU.
-    first_definitions: BTreeMap<(String, String), String>,
+    first_definitions: HashMap<(String, String), String>,
     file: MetricFile,
 }
 

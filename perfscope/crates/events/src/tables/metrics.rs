@@ -1,6 +1,6 @@
 //! Gathers metrics from the user's file and the vendor's tables, and selects among them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::{MachineEvents, MetricFile, Resolver};
@@ -44,7 +44,7 @@ fn vendor_definitions(resolver: &Resolver) -> Vec<Definition> {
 
 /// Each message once, and no more of them than anyone would read.
 pub fn summarize(mut messages: Vec<String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     messages.retain(|message| seen.insert(message.clone()));
     if messages.len() > MOST_MESSAGES {
         let left_out = messages.split_off(MOST_MESSAGES).len();
@@ -94,7 +94,7 @@ pub fn select_for_keys(
     keys: &[&str],
     list: Option<&str>,
 ) -> (MetricSet, Vec<Mistake>) {
-    let known: BTreeMap<&str, &CountOrigin> = (known.iter())
+    let known: HashMap<&str, &CountOrigin> = (known.iter())
         .map(|counter| (counter.key.as_str(), counter))
         .collect();
     let describe = |(index, key): (usize, &&str)| match known.get(key) {
@@ -154,8 +154,8 @@ pub fn known_metrics(
     }
 
     let event = |&id: &usize| events.get(id)?.1.clone().ok();
-    let mut first_origins = BTreeMap::new();
-    let mut listed = BTreeSet::new();
+    let mut first_origins = HashMap::new();
+    let mut listed = HashSet::new();
     let mut metrics = Vec::new();
     for (origin, definition, needs) in selection.usable() {
         let name = definition.name.to_lowercase();

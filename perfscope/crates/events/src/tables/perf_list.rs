@@ -1,6 +1,6 @@
 //! Vendor events and metrics from the installed `perf list`, restated as table entries.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -147,7 +147,7 @@ fn described(description: &str, fields: &[(&str, &str)]) -> TableEntry {
 /// that perf prints under each of its groups.
 fn tidy(listed: Vec<TableEntry>) -> Vec<TableEntry> {
     let mut entries: Vec<TableEntry> = Vec::new();
-    let mut metrics = BTreeMap::new();
+    let mut metrics = HashMap::new();
     for mut entry in listed {
         let unit = unit(&entry);
         entry.fields.remove("Unit");

@@ -2,7 +2,7 @@
 
 mod profile;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -123,7 +123,7 @@ impl Metrics {
         counts: impl IntoIterator<Item = (K, f64)>,
     ) -> Result<Vec<MetricReading>, Error> {
         let counts: Vec<(K, f64)> = counts.into_iter().collect();
-        let mut supplied = Supplied(BTreeMap::new());
+        let mut supplied = Supplied(HashMap::new());
         let mut keys = Vec::new();
         for (name, value) in &counts {
             let name = name.as_ref();
@@ -147,7 +147,7 @@ impl Metrics {
     }
 }
 
-struct Supplied<'a>(BTreeMap<&'a str, f64>);
+struct Supplied<'a>(HashMap<&'a str, f64>);
 
 impl Inputs for Supplied<'_> {
     fn count(&self, key: &str) -> Option<Count> {

@@ -1,6 +1,6 @@
 //! The one aggregation routine, for every mode.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use perfscope_events::machine::Topology;
 
@@ -58,7 +58,7 @@ impl Profile {
         // Repeats within a group are further calls, whatever the scope, so they go first.
         combine(&mut self.rows, Row::add);
 
-        let mut moves: BTreeMap<Place, Option<Place>> = BTreeMap::new();
+        let mut moves: HashMap<Place, Option<Place>> = HashMap::new();
         let mut has_moved = false;
         for row in &mut self.rows {
             let destination = moves

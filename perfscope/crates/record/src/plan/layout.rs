@@ -4,7 +4,7 @@
 //! metric's sake. Any other event counts all the time, and one copy serves every metric.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use perfscope_events::event::{Class, Encoding, Event};
 use perfscope_events::machine::{CpuId, Machine};
@@ -52,7 +52,7 @@ pub(super) struct GroupLayout<'a> {
     pub(super) events: MachineEvents<'a>,
     pub(super) groups: Vec<DraftGroup>,
     /// Every event that has a copy.
-    placed: BTreeSet<EventId>,
+    placed: HashSet<EventId>,
     added: usize,
     /// How many general counters a group can be expected to get.
     capacity: usize,
@@ -74,7 +74,7 @@ impl<'a> GroupLayout<'a> {
         Self {
             events,
             groups: Vec::new(),
-            placed: BTreeSet::new(),
+            placed: HashSet::new(),
             added: 0,
             capacity,
         }
@@ -109,7 +109,7 @@ impl<'a> GroupLayout<'a> {
     /// Opens and groups what the selected metrics need.
     pub(super) fn satisfy<'d>(&mut self, demands: impl Iterator<Item = &'d Demand>) {
         let mut together = Vec::new();
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         for demand in demands.filter(|&demand| seen.insert(demand)) {
             for &id in &demand.events {
                 if !self.placed.contains(&id) {
@@ -220,7 +220,7 @@ impl<'a> GroupLayout<'a> {
                 _ => None,
             };
             if let Some(slots) = slots_of(group) {
-                let mut held = BTreeSet::new();
+                let mut held = HashSet::new();
                 let alike = (self.groups.iter().enumerate().skip(index)).filter(|(_, other)| {
                     slots_of(other).as_ref() == Some(&slots)
                         && other.ids().all(|id| held.insert(id))

@@ -1,6 +1,6 @@
 //! Adds, regroups and subtracts samples.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use perfscope_events::event::position_of_key;
 
@@ -10,8 +10,8 @@ use crate::profile::{Place, Profile};
 /// Samples that others are being added to, with each module and location once.
 struct SampleSum {
     samples: Samples,
-    modules: BTreeMap<Module, u32>,
-    locations: BTreeMap<(u32, u64), u32>,
+    modules: HashMap<Module, u32>,
+    locations: HashMap<(u32, u64), u32>,
 }
 
 impl SampleSum {
@@ -25,8 +25,8 @@ impl SampleSum {
                 stacks: Vec::new(),
                 ..*model
             },
-            modules: BTreeMap::new(),
-            locations: BTreeMap::new(),
+            modules: HashMap::new(),
+            locations: HashMap::new(),
         }
     }
 
@@ -152,8 +152,8 @@ impl Samples {
             _ => None,
         };
         let places = self.stacks.iter().map(|stack| &stack.place);
-        let threads: BTreeMap<u32, &Place> =
-            BTreeMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
+        let threads: HashMap<u32, &Place> =
+            HashMap::from_iter(places.filter_map(|place| Some((thread_id(place)?, place))));
         let mut sum = SampleSum::like(self);
         let stacks: Vec<SampledStack> = sum.adopt(self);
         let earlier: Vec<SampledStack> = sum.adopt(earlier);

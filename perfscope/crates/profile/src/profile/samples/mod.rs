@@ -37,7 +37,7 @@ pub struct Samples {
 }
 
 /// A program or a shared library.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Module {
     pub path: String,
     pub build_id: Option<String>,

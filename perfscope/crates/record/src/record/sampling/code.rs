@@ -11,7 +11,7 @@ use crate::sys::sampling::loaded::{self, Changes, Object};
 const MOST_MODULES: usize = 10_000;
 
 /// An address as its file has it, wherever the file was loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct FileAddress {
     /// An index into [`Code::modules`].
     pub(super) module: u32,

@@ -1,6 +1,6 @@
 //! Empties the threads' rings into the table, and keeps account of what is missing from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use perfscope_events::reason::Reason;
@@ -158,8 +158,8 @@ impl SampleCollection {
         };
         // Threads are named as in the rows. Those that ended after too many others share id 0.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
-        let threads: BTreeMap<u32, &Place> =
-            BTreeMap::from_iter(rows.filter_map(|row| match row.place {
+        let threads: HashMap<u32, &Place> =
+            HashMap::from_iter(rows.filter_map(|row| match row.place {
                 Place::Thread { id, .. } => Some((id, &row.place)),
                 _ => None,
             }));
@@ -229,7 +229,7 @@ impl SampleCollection {
 
 /// A thread that could not be counted on each CPU has no rows there to show its samples.
 fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
-    let rows: BTreeSet<_> = profile.rows.iter().map(Row::key).collect();
+    let rows: HashSet<_> = profile.rows.iter().map(Row::key).collect();
     for stack in &mut samples.stacks {
         let has_row = |place: &Place| rows.contains(&(Scope::Thread, place, &stack.path[..]));
         if !has_row(&stack.place) && has_row(&Place::Unplaced) {

@@ -1,6 +1,6 @@
 //! The samples so far, added up by region and call chain, in bounded memory.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use perfscope_profile::profile::Place;
 use perfscope_profile::profile::samples::{
@@ -110,7 +110,7 @@ impl SampleTable {
 
     /// Adds the stacks, and the locations in them, to `samples`, whose modules are [`Code`]'s.
     pub(super) fn copy_to(&self, samples: &mut Samples, place_of: impl Fn(Option<u32>) -> Place) {
-        let mut indices: BTreeMap<FileAddress, u32> = BTreeMap::new();
+        let mut indices: HashMap<FileAddress, u32> = HashMap::new();
         let mut index_of = |at: FileAddress| {
             *indices.entry(at).or_insert_with(|| {
                 samples.locations.push(CodeLocation {
