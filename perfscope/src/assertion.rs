@@ -1,4 +1,4 @@
-//! Budgets for tests.
+//! Limits on counts, for tests.
 
 use std::fmt::Write;
 use std::hint::black_box;
@@ -43,7 +43,7 @@ const EMPTY_INTERVALS: usize = 8;
 /// counted exactly, with the cause and the remedy: a budget never passes for want of a count.
 #[track_caller]
 pub fn assert_budget<T>(limits: &[(&str, u64)], mut work: impl FnOnce() -> T) -> T {
-    let mut check: BudgetCheck = match this_thread::uncharged(|| BudgetCheck::new(limits)) {
+    let mut check: LimitCheck = match this_thread::uncharged(|| LimitCheck::new(limits)) {
         Ok(check) => check,
         Err(cause) => panic!("cannot check the budget: {}", printable(&cause)),
     };
@@ -72,15 +72,15 @@ fn end(stopwatch: &mut Stopwatch) -> Amounts {
     allocations::uncounted(|| amounts.clone())
 }
 
-struct BudgetCheck {
+struct LimitCheck {
     setup: &'static Setup,
     stopwatch: Stopwatch,
     /// For each limit, its event's position in the plan, and the library's own share of the count.
     events: Vec<(usize, u64)>,
 }
 
-impl BudgetCheck {
-    fn new(limits: &[(&str, u64)]) -> Result<BudgetCheck, String> {
+impl LimitCheck {
+    fn new(limits: &[(&str, u64)]) -> Result<LimitCheck, String> {
         if limits.is_empty() {
             return Err("it has no limits".to_owned());
         }
@@ -113,7 +113,7 @@ impl BudgetCheck {
             let share: Option<u64> = shares.min().filter(|_| plan.events[index].is_repeatable);
             Ok((index, share.unwrap_or(0)))
         };
-        Ok(BudgetCheck {
+        Ok(LimitCheck {
             events: names.iter().map(find).collect::<Result<_, String>>()?,
             setup,
             stopwatch,

@@ -142,7 +142,7 @@ mod platform {
         let top: *mut c_void = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
         let mut status: c_int = 0;
         // SAFETY: the child has a stack of its own, and writes no other memory but this thread's
-        // errno. With CLONE_VFORK this thread is suspended until the child has ended.
+        // errno. With CLONE_VFORK this thread waits until the child has ended.
         let has_ended: bool = unsafe {
             let flags: c_int = libc::CLONE_VM | libc::CLONE_VFORK;
             let child: c_int = libc::clone(make_call, top, flags, (&raw mut form).cast());

@@ -14,12 +14,12 @@ type Test<'a> = Box<dyn Fn(&Row) -> bool + 'a>;
 /// Keeps the regions that match any of `filters`, and of those the ones that any of `names` names.
 ///
 /// Every pattern must choose something, or a misspelt or renamed region would pass unseen. If there
-/// are budgets, it must choose something that can be judged: a call path that both profiles have.
+/// are limits, it must choose something that can be judged: a call path that both profiles have.
 pub(super) fn narrow(
     profiles: &mut [Profile; 2],
     filters: &[String],
     names: &[String],
-    has_budgets: bool,
+    has_limits: bool,
 ) -> Result<(), Error> {
     let mut by_filter: Vec<Test> = Vec::new();
     for filter in filters {
@@ -48,7 +48,7 @@ pub(super) fn narrow(
     }
     keep(profiles, &by_name);
 
-    if has_budgets {
+    if has_limits {
         check_shared(profiles, "--filter", filters, &by_filter)?;
         check_shared(profiles, "--only", names, &by_name)?;
     }

@@ -6,10 +6,10 @@ use perfscope_events::event::position_of_key;
 use perfscope_events::suggest::did_you_mean;
 use perfscope_profile::profile::{EventInfo, Figure, Profile, Row, Run, RunRow};
 
-use super::budget::Per;
+use super::limit::Per;
 use super::noise::{RunFigures, Schedule};
 
-/// The name by which wall time is compared and given a budget.
+/// The name by which wall time is compared and given a limit.
 pub(super) const WALL: &str = "wall";
 
 /// The same for the number of calls.

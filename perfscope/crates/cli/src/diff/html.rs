@@ -96,13 +96,13 @@ pub(super) fn render(
         remarks(comparison, &unchanged, text)
             .into_iter()
             .partition(|note| note.style == Style::Caution);
-    let budgets = judgement.limits.iter().map(|limit| {
+    let limits = judgement.limits.iter().map(|limit| {
         let event: &str = &comparison.measures[limit.measure].info.key;
         ("budget", format!("{} +{}%", text(event), limit.percent))
     });
     let verdict: Vec<Sentence> = sentences(comparison, judgement, sheet);
     let worst: Option<usize> = verdict.iter().find_map(|it| Some(it.subject?[1]));
-    let first_budget: Option<usize> =
+    let first_limited: Option<usize> =
         (judgement.limits.first()).and_then(|limit| series_of_measure(sheet, limit.measure));
     let simulated: bool = comparison.profiles()[1].is_simulated();
     let weight: Option<usize> = comparison
@@ -111,7 +111,7 @@ pub(super) fn render(
         .and_then(|measure| series_of_measure(sheet, measure));
     let document: DiffPage = DiffPage {
         title: text(&format!("{} → {}", old.display(), new.display())),
-        facts: budgets.collect(),
+        facts: limits.collect(),
         warnings: warnings.into_iter().map(|note| note.text).collect(),
         notes: (notes.into_iter())
             .map(|note| match note.lead {
@@ -127,7 +127,7 @@ pub(super) fn render(
                 describe_series(comparison, series, has_column)
             })
             .collect(),
-        first: worst.or(first_budget).or(weight).unwrap_or(0),
+        first: worst.or(first_limited).or(weight).unwrap_or(0),
         lines: lines(comparison, sheet),
     };
     Format::html_page(include_str!("html/diff.css"), &SCRIPTS, &document)

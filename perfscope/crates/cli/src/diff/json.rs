@@ -7,9 +7,9 @@ use std::sync::Arc;
 use perfscope_profile::profile::Scope;
 use serde::Serialize;
 
-use super::budget::Per;
 use super::compare::{Comparison, RegionPair, change};
 use super::judge::{Finding, Judgement, Limit, Ruling};
+use super::limit::Per;
 use super::sheet::{Series, Sheet};
 
 #[derive(Serialize)]
@@ -19,7 +19,7 @@ struct DiffDocument<'a> {
     per: Per,
     runs: Runs,
     simulated: bool,
-    /// `None` if there are no budgets.
+    /// `None` if there are no limits.
     verdict: Option<&'static str>,
     budgets: Vec<SavedLimit<'a>>,
     over_budget: Vec<SavedFinding<'a>>,

@@ -1,13 +1,13 @@
-//! Holds each region that both profiles have to each budget.
+//! Holds each region that both profiles have to each limit.
 
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Scope};
 
-use super::budget::{Floor, GrowthLimit, Per};
 use super::compare::{Comparison, Measure, RegionPair, change};
+use super::limit::{Floor, GrowthLimit, Per};
 use super::noise::{Estimate, RunFigures, Schedule};
 
-/// A budget, tied to what it limits.
+/// A limit that the user asked for, tied to the measure that it applies to.
 pub(super) struct Limit {
     /// An index into the comparison's measures.
     pub(super) measure: usize,
@@ -18,7 +18,7 @@ pub(super) struct Limit {
     pub(super) regions: usize,
 }
 
-/// A region that is not simply within a budget.
+/// A region that is not simply within a limit.
 pub(super) struct Finding {
     /// Indices into the comparison's regions and the judgement's limits.
     pub(super) region: usize,
@@ -27,7 +27,7 @@ pub(super) struct Finding {
     pub(super) new: f64,
     /// How far chance alone could move `new` against the limit, if the runs were repeated.
     pub(super) noise: Option<f64>,
-    /// What `new` would be if every turn were a typical one, if there were many turns.
+    /// What `new` would be if every pair of streaks were a typical one, if there were many.
     pub(super) typical: Option<Estimate>,
     pub(super) outcome: Ruling,
 }
@@ -43,9 +43,9 @@ impl Finding {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Ruling {
     Over,
-    /// The runs vary so much that it may be on either side of the budget.
+    /// The runs vary so much that it may be on either side of the limit.
     TooNoisy,
-    /// It grew by more than the budget's share, but its total by no more than the floor.
+    /// It grew by more than the limit's share, but its total by no more than the floor.
     UnderFloor,
 }
 
@@ -56,19 +56,19 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    /// A budget that cannot be checked is an error, so that a broken measurement never passes.
+    /// A limit that cannot be checked is an error, so that a broken measurement never passes.
     pub(super) fn new(
         comparison: &Comparison,
-        budgets: &[GrowthLimit],
+        requests: &[GrowthLimit],
         floors: &[Floor],
     ) -> Result<Judgement, Error> {
         Profile::check_same_kind(&comparison.profiles(), "compare")?;
         let mut limits: Vec<Limit> = Vec::new();
-        for budget in budgets {
+        for request in requests {
             limits.push(Limit {
-                measure: (comparison.find_measure(&budget.event))
-                    .map_err(|cause| cannot_check(budget, &cause))?,
-                percent: budget.percent,
+                measure: (comparison.find_measure(&request.event))
+                    .map_err(|cause| cannot_check(request, &cause))?,
+                percent: request.percent,
                 floor: None,
                 regions: 0,
             });
@@ -78,9 +78,9 @@ impl Judgement {
                 .map_err(|cause| Error::new(format!("--floor: {}: {cause}", floor.event)))?;
         }
         let mut checks: Vec<LimitCheck> = Vec::new();
-        for (index, (limit, budget)) in limits.iter_mut().zip(budgets).enumerate() {
+        for (index, (limit, request)) in limits.iter_mut().zip(requests).enumerate() {
             let pairs: Vec<(usize, [f64; 2])> =
-                pairs(comparison, limit).map_err(|cause| cannot_check(budget, &cause))?;
+                pairs(comparison, limit).map_err(|cause| cannot_check(request, &cause))?;
             limit.regions = pairs.len();
             checks.extend(pairs.into_iter().map(|(region, figures)| LimitCheck {
                 region,
@@ -104,10 +104,10 @@ impl Judgement {
     }
 }
 
-fn cannot_check(budget: &GrowthLimit, cause: &str) -> Error {
+fn cannot_check(request: &GrowthLimit, cause: &str) -> Error {
     Error::new(format!(
         "cannot check the budget for {}: {cause}",
-        budget.event
+        request.event
     ))
 }
 
@@ -191,9 +191,9 @@ impl LimitCheck {
             value: new,
             margin: noise.unwrap_or(0.0),
         };
-        // The last factor keeps a change of exactly the budget from failing by rounding.
+        // The last factor keeps a change of exactly the limit from failing by rounding.
         let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
-        // The mean says on which side of the budget the region is. Either test can make that sure.
+        // The mean says on which side of the limit the region is. Either test can make that sure.
         let is_sure: bool = [mean]
             .into_iter()
             .chain(typical)

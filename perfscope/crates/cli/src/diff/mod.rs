@@ -1,14 +1,14 @@
 //! `perfscope diff`
 //!
 //! `choice` narrows two profiles, `compare` matches them, and `judge` holds the result to the
-//! budgets. `sheet` and `verdict` arrange that for people, and each format has a file.
+//! limits. `sheet` and `verdict` arrange that for people, and each format has a file.
 
-mod budget;
 mod choice;
 mod compare;
 mod html;
 mod json;
 mod judge;
+mod limit;
 mod markdown;
 mod noise;
 mod sheet;
@@ -18,9 +18,9 @@ mod verdict;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use budget::{Floor, GrowthLimit, Per};
 use compare::{CALLS, Comparison, WALL};
 use judge::{Judgement, Ruling};
+use limit::{Floor, GrowthLimit, Per};
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output;
@@ -30,7 +30,7 @@ use sheet::Sheet;
 
 use super::{parallel, select};
 
-const OVER_BUDGET: u8 = 1;
+const OVER_LIMIT: u8 = 1;
 
 #[derive(clap::Args)]
 pub(super) struct DiffArguments {
@@ -83,12 +83,12 @@ pub(super) fn run(arguments: &DiffArguments) -> Result<ExitCode, Error> {
     let mut loaded = parallel::map(&files, load).into_iter();
     let mut next = || loaded.next().expect("each file has a result");
     let mut profiles: [Profile; 2] = [next()?, next()?];
-    let has_budgets: bool = !arguments.fail_over.is_empty();
+    let has_limits: bool = !arguments.fail_over.is_empty();
     choice::narrow(
         &mut profiles,
         &arguments.filter,
         &arguments.only,
-        has_budgets,
+        has_limits,
     )?;
 
     let [old, new] = &profiles;
@@ -123,7 +123,7 @@ pub(super) fn run(arguments: &DiffArguments) -> Result<ExitCode, Error> {
         }
     }
     let status: u8 = match judgement.has(Ruling::Over) {
-        true => OVER_BUDGET,
+        true => OVER_LIMIT,
         false => 0,
     };
     super::leave_for_exit(sheet);

@@ -1,14 +1,15 @@
 //! How much of a difference between repeated runs can be chance.
 //!
-//! A budget of 5% asks whether `new - 1.05 × old` is above 0. That difference of means has a
+//! A limit of 5% asks whether `new - 1.05 × old` is above 0. That difference of means has a
 //! standard error, and Student's t turns it into a margin that chance seldom exceeds.
 //!
-//! A shared machine's speed drifts, often by far more than a budget. If the two programs took
-//! turns, each turn is compared with its neighbour, and the drift cancels. Otherwise the runs are
-//! two separate samples, and a drift between the samples cannot be told from a change in the code.
+//! A shared machine's speed drifts, often by far more than a limit. If the two programs took
+//! turns, each streak of one program's runs is compared with the next, and the drift cancels.
+//! Otherwise the runs are two separate samples, and a drift between the samples cannot be told from
+//! a change in the code.
 //!
-//! The speed also jumps, and a pair of turns with a jump in it says nothing about the code. So many
-//! turns get a second test, of the middle half of their differences, which needs about a third as
+//! The speed also jumps, and a pair of streaks with a jump in it says nothing about the code. So many
+//! streaks get a second test, of the middle half of their differences, which needs about a third as
 //! many runs. The first test stays, since only it sees a regression that shows in few of the runs.
 
 use distrs::StudentsT;
@@ -17,10 +18,10 @@ use perfscope_profile::profile::{Profile, Spread};
 /// The most that unchanged code should fail by chance, in all of a comparison's checks together.
 const FALSE_ALARMS: f64 = 0.01;
 
-/// With fewer pairs of turns, t is so large that pairing loses more than it gains.
+/// With fewer pairs of streaks, t is so large that pairing loses more than it gains.
 const FEWEST_PAIRS: usize = 5;
 
-/// The same for the second test, which leaves out half of the turns.
+/// The same for the second test, which leaves out half of the streaks.
 const FEWEST_TO_TRIM: usize = 20;
 
 /// A figure, and how far chance could have moved it.
@@ -37,7 +38,7 @@ pub(super) type RunFigures = [Vec<Option<f64>>; 2];
 pub(super) struct Schedule {
     /// The old and the new runs, as indices in the order of their starts.
     orders: [Vec<usize>; 2],
-    /// If the programs took turns: the runs of each turn, paired with those of the one after it.
+    /// If the programs took turns: the runs of each streak, paired with those of the one after it.
     pairs: Vec<[Vec<usize>; 2]>,
 }
 
@@ -58,7 +59,7 @@ impl Schedule {
         let streaks: Vec<&[(usize, usize)]> = all.chunk_by(|a, b| a.0 == b.0).collect();
         let pair = |two: &[&[(usize, usize)]]| [0, 1].map(|side| runs(&two.concat(), side));
         let mut pairs: Vec<[Vec<usize>; 2]> = streaks.chunks_exact(2).map(pair).collect();
-        // The means have the runs of an unpaired last turn, so the margin must have them too.
+        // The means have the runs of an unpaired last streak, so the margin must have them too.
         if let (Some(last), [unpaired]) = (pairs.last_mut(), streaks.chunks_exact(2).remainder()) {
             (unpaired.iter()).for_each(|&(side, run)| last[side].push(run));
         }
@@ -90,7 +91,7 @@ impl Schedule {
         Some(error.margin(self.tests(checks)))
     }
 
-    /// `new - factor × old` in a typical pair of turns, if there were many. That is the 25% trimmed
+    /// `new - factor × old` in a typical pair of streaks, if there were many. That is the 25% trimmed
     /// mean, with the winsorized variance of Tukey and McLaughlin.
     pub(super) fn typical(
         &self,
@@ -123,13 +124,13 @@ impl Schedule {
         }
     }
 
-    /// `new - factor × old` for each pair of turns that has both.
+    /// `new - factor × old` for each pair of streaks that has both.
     fn differences(&self, samples: &RunFigures, factor: f64) -> Vec<f64> {
-        let mean = |turn: &[Vec<usize>; 2], side: usize| -> Option<f64> {
-            let values: Vec<f64> = pick(&samples[side], &turn[side]);
+        let mean = |streak: &[Vec<usize>; 2], side: usize| -> Option<f64> {
+            let values: Vec<f64> = pick(&samples[side], &streak[side]);
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
-        let difference = |turn| Some(mean(turn, 1)? - factor * mean(turn, 0)?);
+        let difference = |streak| Some(mean(streak, 1)? - factor * mean(streak, 0)?);
         self.pairs.iter().filter_map(difference).collect()
     }
 
@@ -287,8 +288,8 @@ mod tests {
     }
 
     #[test]
-    fn a_typical_turn_is_not_moved_by_jumps() {
-        let starts = [0, 1].map(|side| (0..20).map(|turn| 2 * turn + side).collect());
+    fn a_typical_streak_is_not_moved_by_jumps() {
+        let starts = [0, 1].map(|side| (0..20).map(|streak| 2 * streak + side).collect());
         let new = [9.0, 11.0, -500.0, 900.0].repeat(5);
         let typical = Schedule::new(&starts, true).typical(&samples(&[0.0; 20], &new), 1.0, 5);
         assert_eq!(typical.unwrap().value, 10.0);

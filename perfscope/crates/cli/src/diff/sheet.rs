@@ -7,9 +7,9 @@ use perfscope_profile::report::table::grid::{Cell, Style};
 use perfscope_profile::report::tree::{self, ReportTree};
 use perfscope_profile::report::units;
 
-use super::budget::Per;
 use super::compare::{Comparison, Measure, MeasureKind, RegionPair, change};
 use super::judge::{Judgement, Ruling};
+use super::limit::Per;
 
 /// A change of at least this many percent stands out.
 const NOTABLE_CHANGE: f64 = 5.0;
@@ -36,11 +36,11 @@ pub(super) struct Sheet<'a> {
     pub(super) series: Vec<Series<'a>>,
     /// By the indices of the region and the measure.
     outcomes: HashMap<(usize, usize), Ruling>,
-    budgeted: Vec<usize>,
+    limited: Vec<usize>,
 }
 
 impl<'a> Sheet<'a> {
-    /// `columns` are the events and metrics to show besides those with a budget, if not all.
+    /// `columns` are the events and metrics to show besides those with a limit, if not all.
     pub(super) fn new(
         comparison: &'a Comparison<'a>,
         judgement: &Judgement,
@@ -57,20 +57,20 @@ impl<'a> Sheet<'a> {
             lines.extend(indices.map(|index| (index, comparison.regions[index])));
         }
 
-        let budgeted: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
+        let limited: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
         let is_chosen = |name: &str| columns.is_none_or(|all| all.iter().any(|it| it == name));
         let mut series: Vec<Series> = measures(comparison, &lines, |index, measure| {
             matches!(measure.kind, MeasureKind::Calls | MeasureKind::Wall)
-                || budgeted.contains(&index)
+                || limited.contains(&index)
                 || is_chosen(&measure.info.key)
         });
         series.extend(metrics(comparison, &lines, is_chosen));
 
         let mut outcomes: HashMap<(usize, usize), Ruling> = HashMap::new();
         for finding in &judgement.findings {
-            // An event may have two budgets, and the worse outcome is shown.
+            // An event may have two limits, and the worse outcome is shown.
             let known: &mut Ruling = outcomes
-                .entry((finding.region, budgeted[finding.limit]))
+                .entry((finding.region, limited[finding.limit]))
                 .or_insert(finding.outcome);
             *known = finding.outcome.min(*known);
         }
@@ -79,7 +79,7 @@ impl<'a> Sheet<'a> {
             lines,
             series,
             outcomes,
-            budgeted,
+            limited,
         }
     }
 
@@ -100,7 +100,7 @@ impl<'a> Sheet<'a> {
     /// The change in calls takes a column only where it is judged.
     pub(super) fn shows_change(&self, series: &Series) -> bool {
         (series.measure).is_none_or(|(index, it)| {
-            it.kind != MeasureKind::Calls || self.budgeted.contains(&index)
+            it.kind != MeasureKind::Calls || self.limited.contains(&index)
         })
     }
 

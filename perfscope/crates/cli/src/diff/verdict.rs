@@ -75,7 +75,7 @@ fn runs(comparison: &Comparison) -> Option<String> {
         .then(|| format!("the figures are means of {old} old and {new} new runs, {order}"))
 }
 
-/// Which budgets were kept, and by which regions the others were not.
+/// Which limits were kept, and by which regions the others were not.
 pub(super) fn verdict(
     comparison: &Comparison,
     judgement: &Judgement,
@@ -130,7 +130,7 @@ fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Qu
         wider => format!(" (whole {})", wider.name()),
     };
     let [mut old, mut new] = [finding.old, finding.new].map(|it| amount(measure, it, quote));
-    // Three digits cannot show the one allocation in a million that breaks a budget of 0%.
+    // Three digits cannot show the one allocation in a million that breaks a limit of 0%.
     if old == new && measure.info.unit.is_empty() && finding.old != finding.new {
         [old, new] = [finding.old, finding.new].map(|it| (it * measure.info.scale).to_string());
     }

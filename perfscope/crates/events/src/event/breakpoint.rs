@@ -23,16 +23,16 @@ pub(super) fn strip_prefix(text: &str) -> Option<&str> {
 
 /// Reads what follows `mem:`, and returns the modifiers that remain.
 pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
-    let (place, rest) = text.split_once(':').unwrap_or((text, ""));
+    let (range, rest) = text.split_once(':').unwrap_or((text, ""));
     let (letters, after) = rest.split_once(':').unwrap_or((rest, ""));
     let (access, modifiers) = match parse_access(letters)? {
         Some(access) => (access, after),
         None => (READ | WRITE, rest),
     };
-    let (address, length) = match place.split_once('/') {
+    let (address, length) = match range.split_once('/') {
         Some((address, length)) => (address, parse_length(length)?),
-        None if access == EXECUTE => (place, EXECUTE_LENGTH),
-        None => (place, DATA_LENGTH),
+        None if access == EXECUTE => (range, EXECUTE_LENGTH),
+        None => (range, DATA_LENGTH),
     };
     let address = parse_number(address).ok_or_else(|| {
         EventError::invalid(format!(

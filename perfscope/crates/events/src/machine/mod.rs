@@ -20,7 +20,7 @@ pub use cpu_id::CpuId;
 pub use pmu::TermFormat;
 pub(crate) use pmu::{Alias, Pmu};
 pub(crate) use topology::parse_cpu_list;
-pub use topology::{CpuPlace, Topology};
+pub use topology::{CpuPosition, Topology};
 pub(crate) use tracefs::Tracefs;
 
 use crate::machine::sysfs::KernelDir;
@@ -184,13 +184,13 @@ impl Machine {
 
     /// `#num_dies`.
     pub(crate) fn num_dies(&self) -> Option<usize> {
-        let places = self.topology().cpus.iter();
-        count_distinct(places.map(|place| place.socket.zip(place.die)))
+        let positions = self.topology().cpus.iter();
+        count_distinct(positions.map(|position| position.socket.zip(position.die)))
     }
 
     /// `#num_packages`.
     pub fn num_packages(&self) -> Option<usize> {
-        count_distinct(self.topology().cpus.iter().map(|place| place.socket))
+        count_distinct(self.topology().cpus.iter().map(|position| position.socket))
     }
 
     /// `#smt_on`.

@@ -12,10 +12,10 @@ const NODE_DIR: &str = "sys/devices/system/node";
 /// Far above any kernel's `NR_CPUS`; it bounds what a CPU list can expand to.
 const HIGHEST_CPU: u32 = 65_535;
 
-/// One CPU's place. `None` is unknown. Ids are the kernel's: a core id is unique only within its
+/// One CPU's position. `None` is unknown. Ids are the kernel's: a core id is unique only within its
 /// die, and a die id only within its socket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CpuPlace {
+pub struct CpuPosition {
     pub cpu: u32,
     pub core: Option<u32>,
     pub die: Option<u32>,
@@ -23,10 +23,10 @@ pub struct CpuPlace {
     pub node: Option<u32>,
 }
 
-/// The places of the CPUs that have been seen online. CPU numbers may have gaps.
+/// The positions of the CPUs that have been seen online. CPU numbers may have gaps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topology {
-    pub cpus: Vec<CpuPlace>,
+    pub cpus: Vec<CpuPosition>,
 }
 
 impl Topology {
@@ -38,13 +38,13 @@ impl Topology {
     pub(super) fn read_under(root: &KernelDir) -> Self {
         let cpu_dir = root.join(CPU_DIR);
         let nodes = read_nodes(&root.join(NODE_DIR));
-        let place = |cpu| {
+        let position = |cpu| {
             let dir = cpu_dir.join(&format!("cpu{cpu}/topology"));
             // Firmware that describes no packages or dies leaves -1, which means there is one.
             let id = |file| dir.parse::<i64>(file).map(|id| id.try_into().unwrap_or(0));
             // In this order, a CPU that goes offline midway is not mistaken for one without dies.
             let (die, socket) = (id("die_id"), id("physical_package_id"));
-            CpuPlace {
+            CpuPosition {
                 cpu,
                 core: dir.parse("core_id"),
                 // Many kernels have no `die_id`; perf labels those CPUs D0.
@@ -56,22 +56,25 @@ impl Topology {
         };
         let online = read_cpu_list(&cpu_dir, "online").unwrap_or_default();
         Self {
-            cpus: online.into_iter().map(place).collect(),
+            cpus: online.into_iter().map(position).collect(),
         }
     }
 
-    pub fn place(&self, cpu: u32) -> Option<&CpuPlace> {
+    pub fn position(&self, cpu: u32) -> Option<&CpuPosition> {
         // Without gaps in the numbering, a CPU sits at its own index.
-        let at_index = self.cpus.get(cpu as usize).filter(|place| place.cpu == cpu);
-        at_index.or_else(|| self.cpus.iter().find(|place| place.cpu == cpu))
+        let at_index = self
+            .cpus
+            .get(cpu as usize)
+            .filter(|position| position.cpu == cpu);
+        at_index.or_else(|| self.cpus.iter().find(|position| position.cpu == cpu))
     }
 
     /// Adds what a later reading knows, and keeps the CPUs that have since gone offline.
     pub fn absorb(&mut self, newer: Topology) {
-        let mut places = BTreeMap::new();
+        let mut positions = BTreeMap::new();
         for new in self.cpus.iter().chain(&newer.cpus) {
-            let known: &mut CpuPlace = places.entry(new.cpu).or_default();
-            *known = CpuPlace {
+            let known: &mut CpuPosition = positions.entry(new.cpu).or_default();
+            *known = CpuPosition {
                 cpu: new.cpu,
                 core: new.core.or(known.core),
                 die: new.die.or(known.die),
@@ -79,7 +82,7 @@ impl Topology {
                 node: new.node.or(known.node),
             };
         }
-        self.cpus = places.into_values().collect();
+        self.cpus = positions.into_values().collect();
     }
 }
 

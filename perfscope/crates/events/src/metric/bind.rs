@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::catalog::DefinitionSource;
-use super::events::{CountOrigin, EventId};
+use super::events::{CountRequest, EventId};
 use super::node::{Link, ResolvedNode};
 use super::selection::MetricSelection;
 use super::set::{Metric, MetricSet};
@@ -15,7 +15,7 @@ type Home = Option<usize>;
 
 struct Binder<'a> {
     nodes: &'a [ResolvedNode],
-    copies: HashMap<EventId, Vec<&'a CountOrigin>>,
+    copies: HashMap<EventId, Vec<&'a CountRequest>>,
     group_sizes: HashMap<usize, usize>,
     steps: Vec<Step>,
     bound: HashMap<(usize, Home), usize>,
@@ -23,7 +23,7 @@ struct Binder<'a> {
 
 impl MetricSelection<'_> {
     /// `counters` are all that the rows will hold, each with the event that it is a copy of.
-    pub fn bind(&self, counters: Vec<(EventId, CountOrigin)>) -> MetricSet {
+    pub fn bind(&self, counters: Vec<(EventId, CountRequest)>) -> MetricSet {
         let mut binder = Binder::new(&self.graph.nodes, &counters);
         let mut shown = Vec::new();
         for (choice, name) in self.choices.iter().zip(self.names()) {
@@ -67,7 +67,7 @@ impl MetricSelection<'_> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(nodes: &'a [ResolvedNode], counters: &'a [(EventId, CountOrigin)]) -> Self {
+    fn new(nodes: &'a [ResolvedNode], counters: &'a [(EventId, CountRequest)]) -> Self {
         let mut binder = Self {
             nodes,
             copies: HashMap::new(),
@@ -82,7 +82,7 @@ impl<'a> Binder<'a> {
         binder
     }
 
-    fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a CountOrigin> {
+    fn copies_of(&self, id: EventId) -> impl Iterator<Item = &'a CountRequest> {
         self.copies.get(&id).into_iter().flatten().copied()
     }
 
@@ -109,7 +109,7 @@ impl<'a> Binder<'a> {
 
     fn key(&self, id: EventId, home: Home) -> Option<String> {
         let merit =
-            |copy: &&CountOrigin| Reverse((Some(copy.group) == home, self.rank(copy.group)));
+            |copy: &&CountRequest| Reverse((Some(copy.group) == home, self.rank(copy.group)));
         Some(self.copies_of(id).min_by_key(merit)?.key.clone())
     }
 

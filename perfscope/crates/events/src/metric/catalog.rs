@@ -20,7 +20,7 @@ pub enum DefinitionSource {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct DefinitionId {
-    pub(super) origin: DefinitionSource,
+    pub(super) source: DefinitionSource,
     index: usize,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Match<'a> {
 }
 
 struct DefinitionTable {
-    origin: DefinitionSource,
+    source: DefinitionSource,
     definitions: Vec<Definition>,
     /// By lower-case name. A name has several positions if it is defined for several PMUs.
     positions: HashMap<String, Vec<usize>>,
@@ -40,7 +40,7 @@ struct DefinitionTable {
 
 impl DefinitionTable {
     /// Of duplicates on one PMU, the first wins.
-    fn new(origin: DefinitionSource, mut definitions: Vec<Definition>) -> Self {
+    fn new(source: DefinitionSource, mut definitions: Vec<Definition>) -> Self {
         let mut seen = HashSet::new();
         definitions.retain(|metric| seen.insert((metric.name.clone(), metric.pmu.clone())));
         let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
@@ -49,16 +49,16 @@ impl DefinitionTable {
             positions.entry(name).or_default().push(index);
         }
         Self {
-            origin,
+            source,
             definitions,
             positions,
         }
     }
 
     fn at(&self, index: usize) -> Option<Match<'_>> {
-        let origin = self.origin;
+        let source = self.source;
         Some(Match {
-            id: DefinitionId { origin, index },
+            id: DefinitionId { source, index },
             definition: self.definitions.get(index)?,
         })
     }
@@ -110,22 +110,22 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    fn table(&self, origin: DefinitionSource) -> &DefinitionTable {
-        match origin {
+    fn table(&self, source: DefinitionSource) -> &DefinitionTable {
+        match source {
             DefinitionSource::User => &self.user,
             DefinitionSource::BuiltIn => &self.built_in,
             DefinitionSource::Vendor => {
-                (self.vendor).get_or_init(|| DefinitionTable::new(origin, (self.load_vendor)()))
+                (self.vendor).get_or_init(|| DefinitionTable::new(source, (self.load_vendor)()))
             }
             DefinitionSource::Placeholder => (self.placeholders)
-                .get_or_init(|| DefinitionTable::new(origin, topdown::placeholders(&self.facts))),
+                .get_or_init(|| DefinitionTable::new(source, topdown::placeholders(&self.facts))),
         }
     }
 
     /// One source's metrics, but for the built-in ones that the user has redefined.
-    pub(super) fn all(&self, origin: DefinitionSource) -> impl Iterator<Item = Match<'_>> {
-        self.table(origin).all().filter(move |found| {
-            origin != DefinitionSource::BuiltIn
+    pub(super) fn all(&self, source: DefinitionSource) -> impl Iterator<Item = Match<'_>> {
+        self.table(source).all().filter(move |found| {
+            source != DefinitionSource::BuiltIn
                 || (self.user.named_in_any_case(&found.definition.name)).is_empty()
         })
     }
@@ -150,22 +150,22 @@ impl<'a> Catalog<'a> {
         matches.find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    fn select_from(&self, origins: &[DefinitionSource], name: &str) -> Vec<Match<'_>> {
+    fn select_from(&self, sources: &[DefinitionSource], name: &str) -> Vec<Match<'_>> {
         let by_name = |name: &str| {
             let mut matches =
-                (origins.iter().map(|&origin| self.table(origin))).flat_map(|table| {
+                (sources.iter().map(|&source| self.table(source))).flat_map(|table| {
                     // Case decides only between two names that differ in nothing else.
                     [table.named(name), table.named_in_any_case(name)]
                 });
             matches.find(|found| !found.is_empty()).unwrap_or_default()
         };
         let mut matches = by_name(name);
-        for member in origins.iter().flat_map(|&origin| self.table(origin).all()) {
+        for member in sources.iter().flat_map(|&source| self.table(source).all()) {
             let mut groups = member.definition.groups.iter();
             if !groups.any(|group| group.eq_ignore_ascii_case(name)) {
                 continue;
             }
-            match member.id.origin {
+            match member.id.source {
                 // The user's metric of that name takes the built-in one's place in its groups.
                 DefinitionSource::BuiltIn => matches.extend(by_name(&member.definition.name)),
                 _ => matches.push(member),
@@ -175,8 +175,8 @@ impl<'a> Catalog<'a> {
     }
 
     /// The metrics of one source that a name in a formula can mean: one for each PMU.
-    pub(super) fn referenced(&self, origin: DefinitionSource, name: &str) -> Vec<Match<'_>> {
-        self.table(origin).named(name)
+    pub(super) fn referenced(&self, source: DefinitionSource, name: &str) -> Vec<Match<'_>> {
+        self.table(source).named(name)
     }
 
     /// The end of a message about an unknown name. It never loads the vendor's metrics.

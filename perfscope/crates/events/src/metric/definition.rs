@@ -53,7 +53,7 @@ pub struct Definition {
     pub pmu: String,
     /// Where it came from, to begin a message with: `path:line`.
     #[serde(skip)]
-    pub origin: String,
+    pub defined_at: String,
     /// Why it cannot be used, if its source already knows.
     #[serde(skip)]
     pub(crate) defect: Option<String>,
@@ -69,7 +69,10 @@ pub struct Definition {
 
 impl Definition {
     /// `field` gives the text of each of [`FIELDS`].
-    pub(crate) fn from_fields<'a>(origin: String, field: impl Fn(&str) -> Option<&'a str>) -> Self {
+    pub(crate) fn from_fields<'a>(
+        defined_at: String,
+        field: impl Fn(&str) -> Option<&'a str>,
+    ) -> Self {
         let text = |key| field(key).unwrap_or_default().trim().to_owned();
         let list = |key| {
             // A group whose name held a comma could never be selected.
@@ -89,7 +92,7 @@ impl Definition {
             groups: list("MetricGroup"),
             scale_unit: text("ScaleUnit"),
             pmu: text("Unit").to_lowercase(),
-            origin,
+            defined_at,
             defect: None,
             constraint: text("MetricConstraint"),
             ungrouped_through: list("MetricgroupNoGroup"),
@@ -123,9 +126,9 @@ impl Definition {
 
     /// A message that says which metric is at fault, and where to find it.
     pub(crate) fn blame(&self, cause: impl std::fmt::Display) -> String {
-        match self.origin.as_str() {
+        match self.defined_at.as_str() {
             "" => format!("metric `{}`: {cause}", self.name),
-            origin => format!("{origin}: metric `{}`: {cause}", self.name),
+            defined_at => format!("{defined_at}: metric `{}`: {cause}", self.name),
         }
     }
 

@@ -47,7 +47,7 @@ pub trait EventFinder {
 /// How one count of a profile's rows was asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct CountOrigin {
+pub struct CountRequest {
     pub key: String,
     /// Counters with the same number were asked to run together.
     pub group: usize,
@@ -94,10 +94,10 @@ impl ExistingCounts {
     /// Offers the counts of a finished profile, and returns each with the event that it copies.
     pub(crate) fn offer_counters(
         &mut self,
-        counters: Vec<CountOrigin>,
-    ) -> Vec<(EventId, CountOrigin)> {
+        counters: Vec<CountRequest>,
+    ) -> Vec<(EventId, CountRequest)> {
         let mut ids = HashMap::new();
-        let offer = |counter: CountOrigin| {
+        let offer = |counter: CountRequest| {
             let name = add_modifiers(without_copy_number(&counter.key), &counter.modifiers);
             let next = ids.len();
             let id = *ids.entry(name).or_insert(next);

@@ -108,7 +108,7 @@ impl<'a> Graph<'a> {
         events: &mut dyn EventFinder,
     ) -> OpenFormula<'a> {
         let definition = metric.definition;
-        if metric.id.origin == DefinitionSource::Vendor {
+        if metric.id.source == DefinitionSource::Vendor {
             self.vendor_definitions.push(definition);
         }
         self.open(
@@ -144,7 +144,7 @@ impl<'a> Graph<'a> {
                 Some(value)
             })
         });
-        match (folded, metric.id.origin) {
+        match (folded, metric.id.source) {
             (Ok(formula), _) => frame.unresolved.extend(formula.leaves.into_iter().rev()),
             (Err(explanation), DefinitionSource::Placeholder) => {
                 let reason = Reason::unsupported(explanation)
@@ -180,9 +180,9 @@ impl<'a> Graph<'a> {
     /// The metrics that hide an event of this name: those of the same source, and for the user's
     /// formulas the built-in ones.
     fn local_metrics(&self, name: &str, frame: &OpenFormula) -> Vec<Match<'a>> {
-        let origin = frame.metric.id.origin;
-        match self.catalog.referenced(origin, name) {
-            none if none.is_empty() && origin == DefinitionSource::User => {
+        let source = frame.metric.id.source;
+        match self.catalog.referenced(source, name) {
+            none if none.is_empty() && source == DefinitionSource::User => {
                 self.catalog.referenced(DefinitionSource::BuiltIn, name)
             }
             found => found,
@@ -270,7 +270,7 @@ impl<'a> Graph<'a> {
 
         let event = frame.event(name);
         let found = events.find(&event);
-        let is_users = frame.metric.id.origin == DefinitionSource::User;
+        let is_users = frame.metric.id.source == DefinitionSource::User;
         if is_users && matches!(found, FoundEvent::Unknown { .. } | FoundEvent::Absent) {
             let metrics = self.catalog.referenced(DefinitionSource::Vendor, name);
             if !metrics.is_empty() {

@@ -28,7 +28,7 @@ pub(crate) use catalog::Catalog;
 pub use catalog::DefinitionSource;
 pub use definition::{Definition, FIELDS};
 pub(crate) use events::EventFinder;
-pub use events::{CountOrigin, EventId, EventName, ExistingCounts, FoundEvent};
+pub use events::{CountRequest, EventId, EventName, ExistingCounts, FoundEvent};
 pub use facts::MachineFacts;
 pub(crate) use graph::is_cpu_time;
 pub use selection::{Demand, MetricSelection, Mistake, UniqueKeys};

@@ -88,8 +88,8 @@ impl<'a> MetricSelection<'a> {
     }
 
     /// Adds every metric of one source.
-    pub fn add_all(&mut self, origin: DefinitionSource, events: &mut dyn EventFinder) {
-        for metric in self.catalog.all(origin) {
+    pub fn add_all(&mut self, source: DefinitionSource, events: &mut dyn EventFinder) {
+        for metric in self.catalog.all(source) {
             self.add(metric, "", "", events);
         }
     }
@@ -116,7 +116,7 @@ impl<'a> MetricSelection<'a> {
         let choices = self.choices.iter().filter(|choice| choice.fault.is_none());
         choices.filter_map(|SelectedMetric { metric, value, .. }| {
             Some((
-                metric.id.origin,
+                metric.id.source,
                 metric.definition,
                 self.node(*value)?.needs.as_slice(),
             ))

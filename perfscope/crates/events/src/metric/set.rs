@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
-use super::events::CountOrigin;
+use super::events::CountRequest;
 use super::facts::MachineFacts;
 use super::step::{Inputs, Scratch, Step, StepValue};
 use crate::reason::Reason;
@@ -47,7 +47,7 @@ pub struct MetricSet {
     pub machine: MachineFacts,
     /// The user's own, selected or not, and the vendor's that were used.
     pub definitions: Vec<Definition>,
-    pub counters: Vec<CountOrigin>,
+    pub counters: Vec<CountRequest>,
 }
 
 impl MetricSet {

@@ -84,7 +84,7 @@ impl<'de> Visitor<'de> for ObjectFields<'de> {
     }
 }
 
-/// Places in the file are passed around as slices of its text.
+/// Positions in the file are passed around as slices of its text.
 struct MetricFileReader<'a> {
     text: &'a str,
     source: &'a str,
@@ -96,14 +96,14 @@ struct MetricFileReader<'a> {
 }
 
 impl<'a> MetricFileReader<'a> {
-    fn locate(&self, place: &str) -> String {
-        let offset = (place.as_ptr().addr()).saturating_sub(self.text.as_ptr().addr());
+    fn locate(&self, position: &str) -> String {
+        let offset = (position.as_ptr().addr()).saturating_sub(self.text.as_ptr().addr());
         let line = self.line_starts.partition_point(|&start| start <= offset) + 1;
         format!("{}:{line}", self.source)
     }
 
-    fn report(&mut self, place: &str, cause: impl fmt::Display) {
-        let problem = format!("{}: {cause}", self.locate(place));
+    fn report(&mut self, position: &str, cause: impl fmt::Display) {
+        let problem = format!("{}: {cause}", self.locate(position));
         self.file.problems.push(problem);
     }
 
@@ -166,7 +166,7 @@ impl<'a> MetricFileReader<'a> {
 
     fn define(&mut self, start: &'a str, ObjectFields(fields): ObjectFields<'a>) {
         let mut texts = BTreeMap::new();
-        let (mut place, mut defect, mut is_event) = (start, None, false);
+        let (mut position, mut defect, mut is_event) = (start, None, false);
         for (key, value) in &fields {
             is_event |= matches!(key.as_str(), "EventName" | "ArchStdEvent");
             let Some(field) = FIELDS
@@ -181,7 +181,7 @@ impl<'a> MetricFileReader<'a> {
                 continue;
             };
             if field == "MetricExpr" {
-                place = value.get();
+                position = value.get();
             }
             match field_text(field, value).map(|text| texts.insert(field, text)) {
                 Some(None) => {}
@@ -191,7 +191,7 @@ impl<'a> MetricFileReader<'a> {
         }
 
         let field = |key: &str| texts.get(key).map(String::as_str);
-        let mut definition = Definition::from_fields(self.locate(place), field);
+        let mut definition = Definition::from_fields(self.locate(position), field);
         if definition.name.is_empty() {
             // Vendors' files mix events with metrics, and describe groups in objects of their own.
             if texts.contains_key("MetricExpr") || (texts.contains_key("MetricName") && !is_event) {
@@ -202,8 +202,8 @@ impl<'a> MetricFileReader<'a> {
         if !texts.contains_key("MetricExpr") {
             defect.get_or_insert((start, "MetricExpr is missing".to_owned()));
         }
-        if let Some((place, cause)) = defect {
-            definition.origin = self.locate(place);
+        if let Some((position, cause)) = defect {
+            definition.defined_at = self.locate(position);
             definition.defect = Some(definition.blame(cause));
         }
         self.add(definition);
@@ -216,7 +216,7 @@ impl<'a> MetricFileReader<'a> {
             self.file.problems.push(definition.blame(cause));
             return;
         }
-        (self.first_definitions).insert(identity, definition.origin.clone());
+        (self.first_definitions).insert(identity, definition.defined_at.clone());
         self.file.problems.extend(definition.mistakes());
         self.file.definitions.push(definition);
     }

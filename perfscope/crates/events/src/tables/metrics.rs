@@ -7,7 +7,7 @@ use super::{MachineEvents, MetricFile, Resolver};
 use crate::event::Event;
 use crate::machine::Machine;
 use crate::metric::{
-    Catalog, CountOrigin, Definition, DefinitionSource, ExistingCounts, MachineFacts,
+    Catalog, CountRequest, Definition, DefinitionSource, ExistingCounts, MachineFacts,
     MetricSelection, MetricSet, Mistake,
 };
 
@@ -90,20 +90,20 @@ pub fn select_for_saved(
 /// `known` describes some or all of the keys. Any other counts alone.
 pub fn select_for_keys(
     catalog: &Catalog,
-    known: &[CountOrigin],
+    known: &[CountRequest],
     keys: &[&str],
     list: Option<&str>,
 ) -> (MetricSet, Vec<Mistake>) {
-    let known: HashMap<&str, &CountOrigin> = (known.iter())
+    let known: HashMap<&str, &CountRequest> = (known.iter())
         .map(|counter| (counter.key.as_str(), counter))
         .collect();
     let describe = |(index, key): (usize, &&str)| match known.get(key) {
         Some(&counter) => counter.clone(),
-        None => CountOrigin {
+        None => CountRequest {
             key: (*key).to_owned(),
             group: known.len() + index,
             sources: 1,
-            ..CountOrigin::default()
+            ..CountRequest::default()
         },
     };
     let mut counts = ExistingCounts::new(catalog.facts.is_hybrid());
@@ -145,27 +145,27 @@ pub fn known_metrics(
     let catalog = catalog(facts, file.definitions, Some(resolver));
     let mut events = MachineEvents::new(resolver);
     let mut selection = MetricSelection::new(&catalog);
-    for origin in [
+    for source in [
         DefinitionSource::User,
         DefinitionSource::BuiltIn,
         DefinitionSource::Vendor,
     ] {
-        selection.add_all(origin, &mut events);
+        selection.add_all(source, &mut events);
     }
 
     let event = |&id: &usize| events.get(id)?.1.clone().ok();
-    let mut first_origins = HashMap::new();
+    let mut first_sources = HashMap::new();
     let mut listed = HashSet::new();
     let mut metrics = Vec::new();
-    for (origin, definition, needs) in selection.usable() {
+    for (source, definition, needs) in selection.usable() {
         let name = definition.name.to_lowercase();
-        let is_hidden = *first_origins.entry(name).or_insert(origin) != origin;
+        let is_hidden = *first_sources.entry(name).or_insert(source) != source;
         if is_hidden || !listed.insert(&definition.name) {
             continue;
         }
         metrics.push(KnownMetric {
             name: definition.name.clone(),
-            source: match origin {
+            source: match source {
                 DefinitionSource::User => "file",
                 DefinitionSource::Vendor => "vendor",
                 DefinitionSource::BuiltIn | DefinitionSource::Placeholder => "built-in",

@@ -105,12 +105,12 @@ mod child {
 
     fn read_all(mut stream: &UnixStream, deadline: Instant) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let mut chunk = vec![0; 64 << 10];
+        let mut buffer = vec![0; 64 << 10];
         while bytes.len() <= LARGEST_OUTPUT {
             stream.set_read_timeout(Some(time_left(deadline)?))?;
-            match stream.read(&mut chunk) {
+            match stream.read(&mut buffer) {
                 Ok(0) => return Ok(bytes),
-                Ok(length) => bytes.extend_from_slice(chunk.get(..length).unwrap_or_default()),
+                Ok(length) => bytes.extend_from_slice(buffer.get(..length).unwrap_or_default()),
                 Err(error) => match error.kind() {
                     ErrorKind::Interrupted | ErrorKind::WouldBlock | ErrorKind::TimedOut => {}
                     _ => return Err(error),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use perfscope_events::machine::CpuPlace;
+use perfscope_events::machine::CpuPosition;
 use perfscope_events::reason::{Cause, Reason};
 
 use super::regroup::{combine, may_coarsen};
@@ -167,7 +167,7 @@ impl Profile {
     }
 
     fn merge_topologies(&mut self, parts: &[Profile]) {
-        let mut places: BTreeMap<u32, CpuPlace> = BTreeMap::new();
+        let mut places: BTreeMap<u32, CpuPosition> = BTreeMap::new();
         for place in parts.iter().flat_map(|part| &part.topology.cpus) {
             if places.entry(place.cpu).or_insert(*place) != place {
                 if self.aggregate.is_by_cpu() {

@@ -123,7 +123,7 @@ impl Place {
     /// The group that `cpu` belongs to in `mode`.
     pub(crate) fn of_cpu(cpu: u32, mode: Aggregate, topology: &Topology) -> Place {
         let locate = || {
-            let at = topology.place(cpu)?;
+            let at = topology.position(cpu)?;
             // Most architectures have no dies, and perf labels those D0.
             let die = at.die.unwrap_or(0);
             match mode {

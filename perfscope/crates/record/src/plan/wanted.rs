@@ -5,7 +5,7 @@ use std::path::Path;
 use perfscope_events::event::{Event, EventError, defaults, is_instructions, wait};
 use perfscope_events::machine::Machine;
 use perfscope_events::metric::{
-    CountOrigin, DefinitionSource, ExistingCounts, MachineFacts, MetricSelection, MetricSet,
+    CountRequest, DefinitionSource, ExistingCounts, MachineFacts, MetricSelection, MetricSet,
     Mistake, UniqueKeys,
 };
 use perfscope_events::reason::Reason;
@@ -254,7 +254,7 @@ fn number(layout: GroupLayout, selection: &MetricSelection) -> Wanted {
             .event
             .as_ref()
             .map_or(0, |event| event.encodings.len());
-        let counter = CountOrigin {
+        let counter = CountRequest {
             key: key.clone(),
             group,
             hardware: layout.events.is_hardware(member.id),

@@ -71,9 +71,9 @@ fn compile(facts: MachineFacts, definitions: Vec<Definition>) -> MetricSet {
     selection.add_all(DefinitionSource::User, &mut events);
     let demands = selection.demands();
     let ids: std::collections::BTreeSet<_> = demands.flat_map(|it| it.events.clone()).collect();
-    let counter = |id: usize| CountOrigin {
+    let counter = |id: usize| CountRequest {
         key: events.0[id].clone(),
-        ..CountOrigin::default()
+        ..CountRequest::default()
     };
     selection.bind(ids.into_iter().map(|id| (id, counter(id))).collect())
 }

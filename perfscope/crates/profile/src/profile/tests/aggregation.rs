@@ -144,12 +144,12 @@ fn missing_topology_files_lose_no_count() {
     let rows = [(0, 1), (1, 20), (9, 300)]
         .map(|(cpu, faults)| row("work", Place::Cpu(cpu), MS, &[Some(faults)]));
     let mut profile = recorded(&["faults"], rows.to_vec());
-    let bare = CpuPlace {
+    let bare = CpuPosition {
         cpu: 1,
-        ..CpuPlace::default()
+        ..CpuPosition::default()
     };
     profile.topology.cpus = vec![
-        CpuPlace {
+        CpuPosition {
             cpu: 0,
             core: Some(4),
             socket: Some(1),

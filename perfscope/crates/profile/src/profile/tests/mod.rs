@@ -3,7 +3,7 @@
 mod aggregation;
 mod merging;
 
-use perfscope_events::machine::CpuPlace;
+use perfscope_events::machine::CpuPosition;
 
 pub use super::test_support::*;
 use super::*;
@@ -32,7 +32,7 @@ pub fn ipc() -> MetricSet {
 
 /// From each CPU's number, socket, die, core and node.
 pub fn topology(cpus: &[[u32; 5]]) -> Topology {
-    let place = |&[cpu, socket, die, core, node]: &[u32; 5]| CpuPlace {
+    let place = |&[cpu, socket, die, core, node]: &[u32; 5]| CpuPosition {
         cpu,
         core: Some(core),
         die: Some(die),

@@ -27,7 +27,7 @@ fn request(code: usize, argument: usize) -> usize {
     let words: [usize; 6] = [code, argument, 0, 0, 0, 0];
     let answer: usize;
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    // SAFETY: the rotations come to whole turns, and the exchange is of a register with itself.
+    // SAFETY: the rotations add up to multiples of 64 bits, and the exchange is of a register with itself.
     // Valgrind only reads the words, and what they point to.
     unsafe {
         std::arch::asm!(
@@ -36,7 +36,7 @@ fn request(code: usize, argument: usize) -> usize {
         );
     }
     #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
-    // SAFETY: the rotations come to whole turns, and the last instruction changes nothing.
+    // SAFETY: the rotations add up to multiples of 64 bits, and the last instruction changes nothing.
     // Valgrind only reads the words, and what they point to.
     unsafe {
         std::arch::asm!(

@@ -218,13 +218,13 @@ pub(in crate::sys) fn now_ns() -> Option<u64> {
 
 /// Stands in for the kernel on this thread. It must outlive whatever is opened under it.
 pub(crate) struct FakeKernelGuard {
-    /// Fake descriptors come out of the real allowance, so fake kernels take turns.
-    _turn: MutexGuard<'static, ()>,
+    /// Fake descriptors count against the process's real share, so only one test has any at a time.
+    _only_one: MutexGuard<'static, ()>,
 }
 
 impl FakeKernelGuard {
     pub fn install(setup: FakeHardware) -> FakeKernelGuard {
-        static TURN: Mutex<()> = Mutex::new(());
+        static ONLY_ONE: Mutex<()> = Mutex::new(());
         assert!(INSTALLED.get().is_none(), "one fake kernel at a time");
         let kernel = Kernel {
             setup,
@@ -244,7 +244,9 @@ impl FakeKernelGuard {
             next_fd: 1 << 24,
         };
         INSTALLED.set(Some(Box::leak(Box::new(RefCell::new(kernel)))));
-        FakeKernelGuard { _turn: TURN.lock() }
+        FakeKernelGuard {
+            _only_one: ONLY_ONE.lock(),
+        }
     }
 }
 
