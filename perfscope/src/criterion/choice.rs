@@ -60,7 +60,7 @@ impl CounterChoice {
         let event: &EventInfo = self.event();
         let user = if event.user_only { ".user" } else { "" };
         let threads = if self.all_threads { ".all-threads" } else { "" };
-        // `:u`, and a want of permission, come to the same.
+        // The label is the same whether the kernel is left out by `:u` or for lack of permission.
         let name: &str = event.key.strip_suffix(":u").unwrap_or(&event.key);
         let simulated = if event.simulated { ".simulated" } else { "" };
         format!("{name}{user}{threads}{simulated}")

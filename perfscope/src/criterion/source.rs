@@ -57,7 +57,7 @@ impl Sample {
             return other.clone();
         }
         let mut sum = Sample {
-            // A mixture belongs to nobody, and is refused when it is read.
+            // A sum of different counters' values has no owner, and is refused when it is read.
             owner: if self.owner == other.owner {
                 self.owner
             } else {

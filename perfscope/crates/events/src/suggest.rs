@@ -1,6 +1,6 @@
 //! "Did you mean" for mistyped names.
 
-/// Longer text is no slip of the fingers, and comparing it costs time in proportion.
+/// Longer text is not a mistyped name, and would be slow to compare.
 const LONGEST_NAME: usize = 128;
 
 /// The known name closest to `typed`, ignoring case, if one is close enough to be what was meant.

@@ -31,7 +31,8 @@ mod platform {
     /// The command waits for a pager for as long as that takes.
     static LIMITS_STREAMS: AtomicBool = AtomicBool::new(false);
 
-    /// The inode that last used up [`STALL_LIMIT`], and has had no room since. It gets no more.
+    /// The inode whose reader last stalled for all of [`STALL_LIMIT`]. Until it has room again,
+    /// writes to it do not wait.
     static STALLED: AtomicU64 = AtomicU64::new(0);
 
     /// What a failed write raises: at a closed pipe, and at the limit on file size.

@@ -39,7 +39,8 @@ pub(super) fn is_survivable(call: RiskyCall) -> bool {
 }
 
 fn kills_on(call: RiskyCall) -> io::Result<bool> {
-    // No filter is ever removed, and each death leaves a line in the audit log.
+    // A fatal call is remembered and not tried again: no filter is ever removed, and each killed
+    // child leaves a line in the audit log.
     static HAS_KILLED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let has_killed: &AtomicBool = &HAS_KILLED[call as usize];
     if !has_killed.load(Relaxed) && platform::has_filter() {

@@ -66,7 +66,8 @@ pub(super) fn is_programs_own_file(fd: RawFd) -> bool {
     closes_on_exec(fd) || !is_redirected
 }
 
-/// Every file that Rust opens does. `dup2` clears the flag, and nothing inherited can have it.
+/// Every file that Rust opens is closed on exec. A real standard stream is not: `dup2` clears the
+/// flag, and nothing inherited can have it.
 fn closes_on_exec(fd: RawFd) -> bool {
     // SAFETY: the call takes only integers.
     unsafe { libc::fcntl(fd, libc::F_GETFD) == libc::FD_CLOEXEC }

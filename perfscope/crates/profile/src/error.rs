@@ -102,7 +102,8 @@ impl PartialEq for Error {
 
 impl Eq for Error {}
 
-// The first release's had these, and the source is never changed.
+// `Error` had these traits in 0.1, and its source would take them away. They still hold, since the
+// source is never changed.
 impl UnwindSafe for Error {}
 impl RefUnwindSafe for Error {}
 

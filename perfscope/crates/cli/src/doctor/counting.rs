@@ -13,7 +13,7 @@ pub(super) fn findings(survey: &Survey, plan: &Plan) -> Vec<Diagnosis> {
     let software = generic(survey, "software events", kind::SOFTWARE);
     let has_pmu = !survey.machine.core_pmus().is_empty();
     if let Some(refusal) = &plan.refusal {
-        // Every other check would only repeat this.
+        // If no event opens at all, every other check would fail for this same reason.
         let subject = "perf_event, and so every event that is not listed as ok";
         findings.push(Diagnosis::missing(subject, refusal.clone()));
         findings.extend(software.into_iter().filter(|it| it.reason.is_none()));

@@ -152,7 +152,8 @@ fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// What the environment asks for. With the defaults, the other sections have said it all.
+/// Checks the settings in the environment. The defaults need no check, since the other sections
+/// cover them.
 fn settings(config: &Config, plan: &Plan, mistakes: &[String]) -> Vec<Diagnosis> {
     let wrong = |mistake: &String| Diagnosis {
         verdict: Verdict::Wrong,

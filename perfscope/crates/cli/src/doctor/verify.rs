@@ -85,7 +85,7 @@ pub(super) fn run(environment: &Config, mistakes: &[String]) -> Result<ExitCode,
     })
 }
 
-/// A thread has one set of counters for all its life.
+/// A thread's counters cannot be changed once they are open, so each set-up needs a new thread.
 fn on_new_thread(path: ReadPath, workload: &Workload, environment: &Config) -> Verification {
     let config = Config {
         pmu_events: environment.pmu_events.clone(),

@@ -1,4 +1,4 @@
-//! What the command makes of sampled addresses.
+//! Names sampled addresses, and writes the outputs that are made from them.
 
 mod binary;
 mod chains;

@@ -50,7 +50,8 @@ pub(super) fn parse(text: &str) -> Result<(Encoding, &str), EventError> {
     Ok((encoding, modifiers))
 }
 
-/// Which lengths work is the processor's affair: AMD takes any power of two.
+/// Which lengths work depends on the processor, so the kernel judges that. AMD takes any power of
+/// two.
 fn parse_length(text: &str) -> Result<u64, EventError> {
     parse_number(text)
         .filter(|&length| length > 0)

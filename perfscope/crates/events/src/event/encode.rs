@@ -88,7 +88,8 @@ impl Encoding {
     }
 }
 
-/// A generic event on each of these core PMUs. With none, the kernel has the last word.
+/// A generic event on each of these core PMUs. If sysfs shows none, it is encoded for no PMU in
+/// particular, and the kernel decides whether it opens.
 pub(super) fn generic_parts(
     machine: &Machine,
     kind: u32,

@@ -4,7 +4,7 @@ use super::encode::{self, PmuEvent};
 use super::generic::{self, Generic};
 use super::syntax::{self, EventForm, Spec};
 use super::terms::{self, Term};
-use super::vendor::{Vendor, VendorEvent};
+use super::vendor::Vendor;
 use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 

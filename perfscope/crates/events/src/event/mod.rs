@@ -56,7 +56,7 @@ pub mod defaults {
     pub const HARDWARE: [&str; 4] = ["cycles", "instructions", "branches", "branch-misses"];
     /// In a program that has the allocator.
     pub const ALLOCATION: [&str; 2] = ["allocations", "allocated-bytes"];
-    /// In place of the first two lists.
+    /// Under the simulator, these replace the first two lists.
     pub const SIMULATED: [&str; 3] = ["instructions", "branches", "branch-misses"];
 }
 
@@ -70,7 +70,7 @@ pub mod kind {
     pub const BREAKPOINT: u32 = 5;
     /// Not the kernel's, whose types are below 2^31: the totals of `perfscope::Allocator`.
     pub const ALLOCATION: u32 = u32::MAX;
-    /// Nor is this: what the scheduler keeps for every thread.
+    /// Not a type of the kernel's either: the times that the scheduler keeps for every thread.
     pub const SCHEDULER: u32 = u32::MAX - 1;
 }
 

@@ -173,8 +173,8 @@ fn core_ids_repeat_across_sockets() {
         .file(&format!("{CPU_DIR}/cpu7/topology/die_id"), "1")
         .machine();
     let topology = machine.topology();
-    assert_eq!(topology.position(2), Some(&position(2, 1, 0, 0, 0)));
-    assert_eq!(topology.position(7), Some(&position(7, 1, 1, 1, 1)));
+    assert_eq!(topology.place(2), Some(&position(2, 1, 0, 0, 0)));
+    assert_eq!(topology.place(7), Some(&position(7, 1, 1, 1, 1)));
 }
 
 #[test]
@@ -192,15 +192,15 @@ fn hotplug_loses_no_cpu() {
     let online = format!("{CPU_DIR}/online");
     let before = fake::sapphire_rapids().file(&online, "0-1,6");
     let mut topology = before.machine().topology().clone();
-    assert_eq!(topology.position(2), None);
-    assert_eq!(topology.position(6), Some(&position(6, 1, 0, 1, 1)));
+    assert_eq!(topology.place(2), None);
+    assert_eq!(topology.place(6), Some(&position(6, 1, 0, 1, 1)));
 
     // CPU 1 is offline, 4 has come online, and 6 goes while it is being read.
     let after = before
         .file(&online, "0,4,6")
         .without(&format!("{CPU_DIR}/cpu6/topology"))
         .machine();
-    assert_eq!(after.topology().position(6).unwrap().die, None);
+    assert_eq!(after.topology().place(6).unwrap().die, None);
     assert_eq!(after.num_cpus(), Some(8));
     topology.absorb(after.topology().clone());
     let expected = [

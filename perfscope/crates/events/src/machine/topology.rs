@@ -60,7 +60,7 @@ impl Topology {
         }
     }
 
-    pub fn position(&self, cpu: u32) -> Option<&CpuPosition> {
+    pub fn place(&self, cpu: u32) -> Option<&CpuPosition> {
         // Without gaps in the numbering, a CPU sits at its own index.
         let at_index = self
             .cpus

@@ -87,7 +87,8 @@ pub struct Catalog<'a> {
     vendor: OnceCell<DefinitionTable>,
     load_vendor: Box<dyn Fn() -> Vec<Definition> + 'a>,
     placeholders: OnceCell<DefinitionTable>,
-    /// Each one searches every name, so a file full of mistakes would take quadratic time.
+    /// Suggestions are limited because each searches every name, so a file full of mistakes would
+    /// take quadratic time.
     suggestions_left: Cell<u32>,
 }
 

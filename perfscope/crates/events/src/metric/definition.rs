@@ -34,7 +34,7 @@ const CONSTRAINTS: [(&str, Constraint); 5] = [
     ("NO_GROUP_EVENTS", Constraint::Always),
     ("NO_GROUP_EVENTS_NMI", Constraint::WithWatchdog),
     ("NO_NMI_WATCHDOG", Constraint::WithWatchdog),
-    // Thresholds are always on.
+    // perf applies this one only when it computes thresholds, which here it always does.
     ("NO_THRESHOLD_AND_NMI", Constraint::WithWatchdog),
     ("NO_GROUP_EVENTS_SMT", Constraint::WithSmt),
 ];
@@ -82,7 +82,7 @@ impl Definition {
         };
         Self {
             name: text("MetricName"),
-            // Untrimmed, so that columns are the writer's.
+            // Not trimmed, so that the column in an error matches the text as it was written.
             formula: field("MetricExpr").unwrap_or_default().to_owned(),
             threshold: text("MetricThreshold"),
             description: match text("BriefDescription") {

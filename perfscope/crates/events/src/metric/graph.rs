@@ -303,7 +303,8 @@ impl<'a> Graph<'a> {
                     self.describe_unknown(name, &message, has_suggestion, frame.metric.definition);
                 frame.node.fail(Fault::unknown_name(message));
             }
-            // A table's formula is right for some machine, only not for this one.
+            // A vendor's formula is right for some machine, so a name that is unknown here is not
+            // reported as a mistake.
             FoundEvent::Unknown { .. } => {
                 let reason = Reason::unsupported("this machine has no such event");
                 frame.node.fail(Fault::lacking(needs(reason)));
@@ -387,7 +388,7 @@ impl OpenFormula<'_> {
             Some((_, encoding)) => encoding.clone(),
             None => with_slashes(&name),
         };
-        // A clock runs at every privilege level, whatever it is asked.
+        // A clock counts at every privilege level, whatever its modifiers say.
         let modifiers = match is_cpu_time(&name) || is_clock(&name) {
             true => "",
             false => self.variant.modifiers.as_str(),

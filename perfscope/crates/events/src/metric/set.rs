@@ -40,7 +40,7 @@ pub struct MetricSet {
     pub(super) shown: Vec<Metric>,
     /// Every formula once, after those that it refers to.
     pub(super) steps: Vec<Step>,
-    /// Nobody asked for these: they are those that the chosen events allow.
+    /// The user selected no metrics, so these are the ones that the chosen events allow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_automatic: bool,
     // The rest lets other metrics be selected for the same counts later.

@@ -100,7 +100,8 @@ impl PartialEq for Step {
     }
 }
 
-/// A value computed both ways, since which one applies depends on the metric that finally uses it.
+/// A value computed both with and without the library's own share of the counts, since which one
+/// applies depends on the metric that finally uses it.
 #[derive(Clone, Copy)]
 pub(super) struct StepValue {
     compensated: f64,

@@ -126,7 +126,8 @@ mod child {
             match child.try_wait() {
                 Ok(Some(status)) => return Ok(status.success()),
                 Ok(None) => std::thread::sleep(POLL_INTERVAL.min(time_left(deadline)?)),
-                // The host ignores SIGCHLD or reaps every child, so the output must speak for itself.
+                // The host ignores SIGCHLD or reaps every child, so the exit status is lost. A
+                // failure then shows only as output that does not parse.
                 Err(_) => return Ok(true),
             }
         }

@@ -11,7 +11,8 @@ pub fn claim_file(name: &str) -> Option<String> {
     let path = Path::new(name);
     let is_free = |name: &str| markers::claim(&format!("file-{:016x}", fingerprint(name)));
     let can_be_shared = |existing| replace::is_written_in_place(path, &existing);
-    // The first release reserves nothing. Where any name will do, the plain one is left to it.
+    // A copy of version 0.1 reserves no name and writes to the plain one. So where any name will
+    // do, this copy avoids that one.
     let may_keep: bool = !name.ends_with(handover::ENDING);
     if path.metadata().is_ok_and(can_be_shared) || (may_keep && is_free(name)) {
         return None;

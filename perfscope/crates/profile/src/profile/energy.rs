@@ -1,4 +1,4 @@
-//! No processor runs on no energy, so a count of 0 is no measurement.
+//! A running processor always uses energy, so an energy count of 0 is reported as missing.
 
 use perfscope_events::reason::{Cause, Reason};
 

@@ -94,8 +94,8 @@ impl Profile {
         }
     }
 
-    /// A file holds only each reason's words. Those that this module gave are given again, with
-    /// their causes.
+    /// A saved profile holds each reason's text but not its cause. This works out again the reasons
+    /// that came from this module, which restores their causes.
     pub(crate) fn restore_causes(&mut self) {
         let brief: Reason = too_brief();
         for reason in self.unavailable.values_mut().filter(|it| **it == brief) {

@@ -82,7 +82,7 @@ impl FromStr for Aggregate {
             .into_iter()
             .find(|mode| mode.name() == typed)
             .ok_or_else(|| {
-                // perf spells its options `--per-core`.
+                // perf spells its options as in `--per-core`, so the hint ignores that prefix.
                 let hint = match nearest(typed.trim_start_matches("per-"), names) {
                     Some(name) => format!("did you mean `{name}`?"),
                     None => format!("choose from {}", names.join(", ")),
@@ -123,7 +123,7 @@ impl Place {
     /// The group that `cpu` belongs to in `mode`.
     pub(crate) fn of_cpu(cpu: u32, mode: Aggregate, topology: &Topology) -> Place {
         let locate = || {
-            let at = topology.position(cpu)?;
+            let at = topology.place(cpu)?;
             // Most architectures have no dies, and perf labels those D0.
             let die = at.die.unwrap_or(0);
             match mode {

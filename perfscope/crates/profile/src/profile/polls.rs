@@ -8,7 +8,8 @@ pub struct Polls {
     pub longest_ns: Option<u64>,
     /// Between a future's polls.
     pub suspended_ns: u64,
-    /// For a span, which does not have that: from creation to close, summed over outermost calls.
+    /// What a span has in place of `suspended_ns`: the time from creation to close, summed over
+    /// outermost calls.
     pub lifetime_ns: u64,
 }
 

@@ -176,7 +176,8 @@ impl Row {
     /// Adds another group's view of the same process or system scope. Both saw the same calls go
     /// by, so only the counts add up.
     pub fn add_simultaneous(&mut self, other: &Row) {
-        // An uncore event is opened on one CPU of each socket, and the others lack nothing.
+        // An uncore event is opened on only one CPU of each socket, so the sum is whole although
+        // the other CPUs have no count.
         let gaps_are_complete = self.scope == Scope::System;
         for (event, count) in self.counts.iter_mut().enumerate() {
             *count = match (*count, other.count(event)) {
@@ -202,7 +203,7 @@ impl Row {
         (self.scope, &self.place, &self.path)
     }
 
-    /// Whether nothing has happened in it, or its work is with its caller.
+    /// Whether nothing has happened in it, or its work is counted in its caller's row.
     pub(super) fn has_no_figures(&self) -> bool {
         (self.is_stopped || (self.calls, self.open) == (0, 0))
             && self.wall_ns.total == 0

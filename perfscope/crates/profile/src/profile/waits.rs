@@ -2,7 +2,7 @@
 
 use perfscope_events::event::wait;
 
-use super::{Place, Profile, Row, Scope, SlowCall};
+use super::{Place, Polls, Profile, Row, Scope, SlowCall};
 
 /// The event that counts running time.
 pub const CPU_TIME: &str = "task-clock";

@@ -194,7 +194,8 @@ impl Fitter<'_> {
         }
     }
 
-    /// A clock with such modifiers of its own is refused. With its group's, its name is still true.
+    /// A clock ignores privilege modifiers, so one that has its own is refused. One that only
+    /// inherits its group's is kept, since its name promises no such filter.
     fn warn_if_modifiers_are_ignored(&mut self, event: &Event) {
         let is_misled = |encoding: &Encoding| {
             software::driver(encoding) == Some(Driver::Clock)
@@ -211,7 +212,8 @@ impl Fitter<'_> {
         }
     }
 
-    /// Misses on one kind of core, divided by loads on all kinds, are the miss rate of nothing.
+    /// A ratio needs both counts from the same cores: misses on one kind of core, divided by loads
+    /// on all kinds, would mean nothing.
     pub(super) fn withhold_lopsided_metrics(&mut self) {
         for metric in 0..self.plan.metrics.shown().len() {
             let index_of =

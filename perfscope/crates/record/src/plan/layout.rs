@@ -26,7 +26,7 @@ pub(super) struct DraftMember {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Bond {
-    /// Ours to extend and to merge.
+    /// Not a group that the user wrote, so it may be extended and merged.
     Open,
     /// The user's, but it may be split.
     Weak,
@@ -66,7 +66,7 @@ impl<'a> GroupLayout<'a> {
             None => false,
         };
         let capacity = match has_six {
-            // Nothing will open, so nothing should be asked for twice.
+            // No hardware event will open, so further copies would only repeat the refusal.
             _ if machine.core_pmus().is_empty() => usize::MAX,
             true => 6 - usize::from(machine.nmi_watchdog()),
             false => 4,

@@ -163,7 +163,8 @@ pub fn of_process(error: &io::Error) -> Reason {
     Reason::new(cause_of(error), explanation).with_remedy("use Linux 5.13 or later")
 }
 
-/// The events themselves are known to open, so that is all that the kernel can find invalid.
+/// The events themselves are known to open, so EINVAL can only mean that the kernel does not know
+/// `inherit_thread`.
 pub(crate) fn lacks_inherit_thread(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::EINVAL)
 }

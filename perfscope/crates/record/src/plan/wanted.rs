@@ -199,7 +199,8 @@ fn add_chosen_events(
             add(layout, &[name]);
         }
     }
-    // They take the place of time, by which rows are ordered and the budget is kept.
+    // The simulator has no times, so instructions are always counted: rows are ordered by them, and
+    // the budget is kept in them.
     let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
     if request.is_simulated && !chosen.any(|it| is_instructions(&it.name) && it.event.is_ok()) {
         add(layout, &["instructions"]);

@@ -1,7 +1,7 @@
 //! The running totals that `perfscope::Allocator` keeps for each thread, and for the process.
 //!
 //! An allocation usually costs two additions to thread-local words, and one comparison with
-//! [`NEWS`]. Everything rarer makes that comparison fail: a reset, a process scope, or the library's
+//! [`REQUESTS`]. Everything rarer makes that comparison fail: a reset, a process scope, or the library's
 //! own work. Nothing here allocates, takes a lock or has a destructor, so it works at any point in a
 //! thread's life.
 
@@ -30,8 +30,9 @@ const TO_BYTES: usize = 2;
 #[repr(align(128))]
 struct Apart<T>(T);
 
-/// The number of resets in the upper half, and of [`ProcessWatch`]es in the lower.
-static NEWS: Apart<AtomicU64> = Apart(AtomicU64::new(0));
+/// What other threads have asked of every allocating thread: the number of resets in the upper half,
+/// and of live [`ProcessWatch`]es in the lower. They share a word so that one comparison checks both.
+static REQUESTS: Apart<AtomicU64> = Apart(AtomicU64::new(0));
 const ONE_RESET: u64 = 1 << 32;
 
 /// What all threads did while the process was watched, spread out so that they seldom contend.
@@ -40,22 +41,24 @@ static PROCESS: [Apart<[AtomicU64; FIELDS]>; 16] =
 
 struct ThreadAllocations {
     totals: [Cell<u64>; FIELDS],
-    /// The value of [`NEWS`] that needs nothing done, or [`UNCOUNTED`].
-    old_news: Cell<u64>,
+    /// [`REQUESTS`] as this thread last found it with no watch open, or [`UNCOUNTED`]. While the two
+    /// are equal, an allocation only has to be added to `totals`.
+    seen_requests: Cell<u64>,
     /// How many resets this thread knows of, and its totals at the last.
     resets: Cell<u64>,
     totals_at_reset: Cell<Totals>,
     has_left_one_out: Cell<bool>,
 }
 
-/// The library is at work. [`NEWS`] never has this value.
+/// Marks a thread whose allocations are the library's own. [`REQUESTS`] never has this value, so they
+/// all go through [`add`], which leaves them out.
 const UNCOUNTED: u64 = u64::MAX;
 
 thread_local! {
     static THIS: ThreadAllocations = const {
         ThreadAllocations {
             totals: [const { Cell::new(0) }; FIELDS],
-            old_news: Cell::new(0),
+            seen_requests: Cell::new(0),
             resets: Cell::new(0),
             totals_at_reset: Cell::new([0; FIELDS]),
             has_left_one_out: Cell::new(false),
@@ -66,12 +69,13 @@ thread_local! {
 impl ThreadAllocations {
     #[inline(always)]
     fn totals(&self) -> Totals {
-        // The compiler takes it that an allocator changes no memory that other code can see.
+        // The compiler assumes that an allocator changes no memory that other code can see, so without
+        // `black_box` it may reuse totals that it read before an allocation.
         black_box(self).totals.each_ref().map(Cell::get)
     }
 
-    fn catch_up(&self, news: u64) {
-        if self.resets.replace(news / ONE_RESET) != news / ONE_RESET {
+    fn catch_up(&self, requests: u64) {
+        if self.resets.replace(requests / ONE_RESET) != requests / ONE_RESET {
             self.totals_at_reset.set(self.totals());
         }
     }
@@ -80,7 +84,7 @@ impl ThreadAllocations {
 /// Whether a change needs [`add`], and not just [`add_to_thread`].
 #[inline(always)]
 pub(crate) fn has_news() -> bool {
-    NEWS.0.load(Ordering::Relaxed) != THIS.with(|this| this.old_news.get())
+    REQUESTS.0.load(Ordering::Relaxed) != THIS.with(|this| this.seen_requests.get())
 }
 
 #[inline(always)]
@@ -95,14 +99,14 @@ pub(crate) fn add_to_thread(change: HeapChange, count: u64, bytes: u64) {
 /// they were the library's own.
 pub fn add(change: HeapChange, count: u64, bytes: u64) -> bool {
     THIS.with(|this| {
-        if this.old_news.get() == UNCOUNTED {
+        if this.seen_requests.get() == UNCOUNTED {
             this.has_left_one_out.set(true);
             return false;
         }
-        let news: u64 = NEWS.0.load(Ordering::Relaxed);
-        this.catch_up(news);
-        if news.is_multiple_of(ONE_RESET) {
-            this.old_news.set(news);
+        let requests: u64 = REQUESTS.0.load(Ordering::Relaxed);
+        this.catch_up(requests);
+        if requests.is_multiple_of(ONE_RESET) {
+            this.seen_requests.set(requests);
         } else {
             let hash: u64 =
                 (std::ptr::from_ref(this).addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -122,13 +126,13 @@ pub fn of_this_thread() -> Totals {
 
 /// Has each thread keep its totals as they are now, before it next changes them.
 pub(crate) fn note_reset() {
-    NEWS.0.fetch_add(ONE_RESET, Ordering::Relaxed);
+    REQUESTS.0.fetch_add(ONE_RESET, Ordering::Relaxed);
 }
 
 /// The calling thread's totals at the last [`note_reset`], on whichever thread that was.
 pub(crate) fn at_last_reset() -> Totals {
     THIS.with(|this| {
-        this.catch_up(NEWS.0.load(Ordering::Relaxed));
+        this.catch_up(REQUESTS.0.load(Ordering::Relaxed));
         this.totals_at_reset.get()
     })
 }
@@ -140,11 +144,11 @@ pub fn uncounted<T>(work: impl FnOnce() -> T) -> T {
     impl Drop for Restore {
         #[inline(always)]
         fn drop(&mut self) {
-            THIS.with(|this| this.old_news.set(self.0));
+            THIS.with(|this| this.seen_requests.set(self.0));
         }
     }
     // The fences keep the compiler from moving an allocation across either store.
-    let _restore = Restore(THIS.with(|this| this.old_news.replace(UNCOUNTED)));
+    let _restore = Restore(THIS.with(|this| this.seen_requests.replace(UNCOUNTED)));
     std::sync::atomic::compiler_fence(Ordering::SeqCst);
     let result: T = work();
     std::sync::atomic::compiler_fence(Ordering::SeqCst);
@@ -168,7 +172,7 @@ pub(crate) struct ProcessWatch {
 
 impl ProcessWatch {
     pub fn start() -> ProcessWatch {
-        NEWS.0.fetch_add(1, Ordering::SeqCst);
+        REQUESTS.0.fetch_add(1, Ordering::SeqCst);
         ProcessWatch {
             start: of_process(),
         }
@@ -187,7 +191,7 @@ impl ProcessWatch {
 
 impl Drop for ProcessWatch {
     fn drop(&mut self) {
-        NEWS.0.fetch_sub(1, Ordering::Relaxed);
+        REQUESTS.0.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

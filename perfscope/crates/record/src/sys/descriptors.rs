@@ -13,8 +13,9 @@ static HELD: AtomicU64 = AtomicU64::new(0);
 /// How many forks lie between the original process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
-/// A bit for each open descriptor. A forked child can take no lock, so this is no collection.
-/// One past its end, in a process with a quarter of a million, stays open in the child until exec.
+/// A bit for each open descriptor. It is a fixed array because a forked child can take no lock. A
+/// descriptor whose number is past its end, at a quarter of a million, stays open in the child
+/// until exec.
 static OPEN: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
 
 /// How many words of [`OPEN`] have been used, so that a child need not page in the rest.

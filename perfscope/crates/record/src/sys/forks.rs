@@ -48,8 +48,9 @@ pub(crate) fn watch(in_child: extern "C" fn()) {
     add_hooks();
 }
 
-/// The first region would be too late. A fork that another thread has begun by then runs no hook
-/// that is added after that, and its child would wait for ever for start-up to finish.
+/// The hooks are added when the library is loaded, since the first region would be too late. A fork
+/// that another thread had already begun would not run them, and its child would wait for ever for
+/// start-up to finish.
 #[cfg(all(feature = "enabled", target_os = "linux", not(miri)))]
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -14,7 +14,7 @@ pub(super) struct MappingSlot {
     pages: AtomicUsize,
 }
 
-/// A forked child can take no lock, so this is no collection. Further mappings go unlisted.
+/// A fixed array, because a forked child can take no lock. Mappings that do not fit go unlisted.
 static ENTRIES: [MappingSlot; 4096] = [const {
     MappingSlot {
         owner: AtomicUsize::new(0),

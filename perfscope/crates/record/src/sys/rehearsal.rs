@@ -26,7 +26,8 @@ mod platform {
     use super::RehearsalResult;
     use crate::sys::signal;
 
-    /// What the copy must do without, since the program's other threads go on allocating.
+    /// Memory that is withheld from the copy as a margin, since the program's other threads go on
+    /// allocating.
     const MARGIN_BYTES: usize = 1 << 20;
 
     /// How long each copy in turn may be idle. A lock that another thread held when a copy was made

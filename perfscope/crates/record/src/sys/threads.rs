@@ -47,7 +47,8 @@ mod platform {
 
     /// Whether the main thread has ended with `pthread_exit`, and every other has this name.
     pub(crate) fn has_only_threads_named(name: &str) -> bool {
-        // The link goes with the main thread. Reading it takes no memory and no descriptor.
+        // The link disappears when the main thread ends. Reading it takes no memory and no
+        // descriptor.
         // SAFETY: the path is a C string, and there is room for the one byte asked for.
         let has_main: bool = unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), &mut 0, 1) } > 0;
         let keeps_nothing_alive = |&id: &u32| match id == std::process::id() {

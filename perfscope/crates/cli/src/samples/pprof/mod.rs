@@ -126,7 +126,8 @@ impl PprofWriter {
         self.pprof.time_nanos = since_epoch.map_or(0, |time| time.as_nanos() as i64);
     }
 
-    /// Each says that it has its names, or pprof would look for a binary and replace them.
+    /// Each mapping is marked as having its function names already. Otherwise pprof would look for
+    /// a binary and replace them.
     fn add_mapping(&mut self, path: &str, build_id: &str) {
         let mapping = Mapping {
             id: self.pprof.mapping.len() as u64 + 1,

@@ -41,7 +41,7 @@ pub(super) mod group {
         place.label().serialize(to)
     }
 
-    /// No label means one thing in one mode and another in another.
+    /// What a label stands for can be told without knowing the profile's mode.
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Place, D::Error> {
         let label: Option<String> = Option::deserialize(from)?;
         let in_mode = |mode: Aggregate| Place::from_label(label.as_deref(), mode);

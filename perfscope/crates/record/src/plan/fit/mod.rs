@@ -279,7 +279,7 @@ impl Fitter<'_> {
     fn finish(mut self, registers: bool) -> Plan {
         match &self.plan.refusal {
             None => software::choose_leader(&mut self.plan),
-            // The notice is still owed, since `getrusage` is slower.
+            // The user is told even so, since `getrusage` is slower.
             Some(refusal) if !self.plan.unavailable.values().any(|it| it == refusal) => {
                 self.plan.warnings.push(refusal.to_string());
             }
@@ -391,7 +391,8 @@ pub fn attributes(encoding: &Encoding) -> Attributes {
 fn counts_instructions(encoding: &Encoding) -> bool {
     const GENERIC: u64 = 1;
     match encoding.kind {
-        // The library's share of the kernel's is whatever interrupts happen to come.
+        // Only a count in user space repeats exactly. In the kernel it depends on which interrupts
+        // happen to come.
         _ if encoding.class != Class::Core || encoding.exclude_user => false,
         // On a hybrid the upper half names the PMU.
         kind::HARDWARE => encoding.config & 0xffff_ffff == GENERIC,

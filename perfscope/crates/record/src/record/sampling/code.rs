@@ -66,7 +66,8 @@ impl Code {
         if self.before.changes != self.after.changes {
             self.before = self.after.clone();
         }
-        // The layout must be of the same moment as the look, since it is also the next `before`.
+        // The layout must be taken at the same moment as `look` runs, since it is also the `before`
+        // of the next samples.
         for _ in 0..4 {
             look();
             if !self.after.segments.is_empty() && loaded::changes() == self.after.changes {

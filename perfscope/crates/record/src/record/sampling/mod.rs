@@ -115,7 +115,8 @@ impl Sampling {
                 collection.add_to(profile, name);
             }
         };
-        // In a copy, the collector may have left the lock held for good.
+        // A copy of the process has no collector, so a lock that the collector held when it was
+        // made is never released.
         let added: Option<()> = match is_original {
             true => self.collection.with(&mut add),
             false => self.collection.with_if_free(&mut add).or(Some(())),

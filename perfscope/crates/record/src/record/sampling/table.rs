@@ -35,7 +35,7 @@ struct Key {
 
 impl Key {
     fn bytes(&self) -> usize {
-        // A hash table may be half empty.
+        // Allows for the hash table being up to half empty.
         2 * size_of::<(Key, SampleAmount)>() + size_of_val(&*self.chain)
     }
 }

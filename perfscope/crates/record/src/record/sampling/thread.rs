@@ -11,7 +11,8 @@ use super::Sampling;
 use crate::record::Path;
 use crate::sys::sampling::{Record, Ring, SharedRef};
 
-/// No sample is shorter, and there is at most one note for each.
+/// The least that a sample takes in the ring. There is at most one note for each sample, so this
+/// bounds the notes.
 const SHORTEST_RECORD: u64 = 32;
 
 /// A sample with the kernel's usual 127 frames is shorter. With less room left, one may be dropped.

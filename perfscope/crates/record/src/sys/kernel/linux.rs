@@ -68,7 +68,7 @@ fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
     attr.set_inherit(attributes.inherit_threads.into());
     attr.set_inherit_thread(attributes.inherit_threads.into());
     attr.set_disabled(attributes.disabled.into());
-    // The kernel refuses these two on a member.
+    // The kernel takes `pinned` and `exclusive` only from a group's leader.
     attr.set_pinned((attributes.pinned && is_leader).into());
     attr.set_exclusive((attributes.exclusive && is_leader).into());
     if attributes.read_group {
