@@ -153,7 +153,9 @@ mod tests {
     use perfscope_events::machine::fake;
 
     use super::*;
-    use crate::sys::kernel::fake::{self, FakeHardware, FakeKernelGuard, RegisterStyle};
+    use crate::sys::kernel::fake::{
+        self as fake_kernel, FakeHardware, FakeKernelGuard, RegisterStyle,
+    };
 
     #[test]
     fn an_energy_counter_must_move_to_count() {
@@ -171,7 +173,7 @@ mod tests {
         assert_eq!(survey.try_name("power/energy-pkg/"), Standing::SystemOnly);
 
         // The fake counter goes by the time that passes, which is only that in its calls.
-        fake::with(|kernel| kernel.setup.read_ns = 0);
+        fake_kernel::with(|kernel| kernel.setup.read_ns = 0);
         let missing = Standing::Missing(still_energy_counter());
         assert_eq!(survey.try_name("power/energy-pkg/"), missing);
     }

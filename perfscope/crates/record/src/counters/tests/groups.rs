@@ -100,7 +100,8 @@ fn top_down_events_stay_behind_slots_and_are_never_read_from_registers() {
             assert_eq!(thread.group_sizes(), sizes);
             let region: Region = thread.region(|kernel| kernel.work(100 * MS));
             for (key, config) in [("slots", 0x400), ("topdown-retiring", 0x8000)] {
-                let truth: u64 = region.truth("instructions") * fake::per_instruction(config);
+                let truth: u64 =
+                    region.truth("instructions") * fake_kernel::per_instruction(config);
                 assert_close(region.value(key), truth);
             }
             assert_eq!(kernel(|kernel| kernel.truth.register_reads), 0);

@@ -76,7 +76,7 @@ fn an_event_of_one_pmu_counts_only_there() {
     assert_eq!(thread.plan.warnings, [""; 0]);
     let region: Region = thread.region(|kernel| round_trip(kernel, 4));
     let config: u64 = thread.plan.groups[0].members[0].attributes.config[0];
-    let truth: u64 = region.instructions[4] * fake::per_instruction(config);
+    let truth: u64 = region.instructions[4] * fake_kernel::per_instruction(config);
     assert_eq!(
         (region.value(key), region.tally(key).coverage()),
         (Some(truth), 1.0)
@@ -92,7 +92,7 @@ fn a_thread_short_of_descriptors_does_not_extrapolate_over_the_other_cores() {
         let mut thread: Thread = rig.start(key, per_cpu);
         let region: Region = thread.region(|kernel| round_trip(kernel, 4));
         let config: u64 = thread.plan.groups[0].members[0].attributes.config[0];
-        let truth: u64 = region.instructions[4] * fake::per_instruction(config);
+        let truth: u64 = region.instructions[4] * fake_kernel::per_instruction(config);
         assert_eq!(region.value(key), (limit == 10).then_some(truth));
     }
 }
@@ -228,7 +228,7 @@ fn a_cpu_that_comes_online_later_is_counted_rightly_or_not_at_all() {
 /// What a generic or raw event truly counted on the CPU that stands for its kind of core.
 fn truth_of_part(thread: &Thread, region: &Region, group: usize, cpu: u32) -> u64 {
     let config: u64 = thread.plan.groups[group].members[0].attributes.config[0];
-    region.instructions[cpu as usize] * fake::per_instruction(config)
+    region.instructions[cpu as usize] * fake_kernel::per_instruction(config)
 }
 
 #[test]

@@ -20,7 +20,7 @@ use super::{Amounts, Edge, KernelProbe, Location, Meter, SharedAmounts, Sums, Th
 use crate::plan::{self, Plan, Request};
 use crate::sys::clock::Clock;
 use crate::sys::kernel::fake::{
-    self, CorePmu, FakeHardware, FakeKernelGuard, Kernel, KernelCall, RegisterStyle,
+    self as fake_kernel, CorePmu, FakeHardware, FakeKernelGuard, Kernel, KernelCall, RegisterStyle,
 };
 
 const MS: u64 = 1_000_000;
@@ -37,7 +37,7 @@ const HARDWARE: [&str; 7] = [
 ];
 
 fn kernel<T>(action: impl FnOnce(&mut Kernel) -> T) -> T {
-    fake::with(action).unwrap()
+    fake_kernel::with(action).unwrap()
 }
 
 /// Interrupts the thread once, just before its next `call`.
@@ -325,5 +325,5 @@ impl Region {
 fn per_instruction(key: &str) -> u64 {
     let name: &str = key.split(['#', ':']).next().unwrap();
     let code = HARDWARE.iter().position(|&known| known == name);
-    fake::per_instruction(code.expect(key) as u64)
+    fake_kernel::per_instruction(code.expect(key) as u64)
 }

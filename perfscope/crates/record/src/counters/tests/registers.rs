@@ -234,7 +234,7 @@ fn reads_that_trap_come_with_a_warning_though_neither_way_is_faster() {
 fn the_real_instruction_gives_exact_counts() {
     use std::io::Write;
 
-    let Some(trap) = fake::trap::RdpmcTrap::install() else {
+    let Some(trap) = fake_kernel::trap::RdpmcTrap::install() else {
         let notice = b"skipped: the real instruction: `rdpmc` does not fault on this machine\n";
         return std::io::stderr().write_all(notice).unwrap();
     };

@@ -153,7 +153,8 @@ fn a_process_event_of_one_pmu_counts_only_there() {
     let key = "cpu_atom/instructions/";
     let scope = Scope::process(&Rig::alder_lake(), key, Aggregate::Global);
     let last: u32 = work_on_first_and_last_cpu();
-    let rate: u64 = fake::per_instruction(scope.plan.groups[0].members[0].attributes.config[0]);
+    let rate: u64 =
+        fake_kernel::per_instruction(scope.plan.groups[0].members[0].attributes.config[0]);
     assert_eq!(
         scope.value(key),
         Some(scope.truth_on("instructions", last) * rate)
@@ -182,7 +183,9 @@ fn uncore_events_are_counted_once_a_socket_over_all_their_units() {
     kernel(|kernel| kernel.work(10 * MS));
     for cpu in 0..8 {
         let truth = |kinds: &[u32]| {
-            let rates = kinds.iter().map(|&kind| fake::uncore_rate(kind, cpu));
+            let rates = kinds
+                .iter()
+                .map(|&kind| fake_kernel::uncore_rate(kind, cpu));
             matches!(cpu, 0 | 4).then(|| rates.sum::<u64>() * 10 * MS)
         };
         assert_eq!(scope.value_on(energy, cpu), truth(&[13]));

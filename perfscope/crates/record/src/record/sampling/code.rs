@@ -189,7 +189,7 @@ mod tests {
         ] {
             let modules: Vec<Module> = Vec::new();
             let code = Code {
-                modules: modules,
+                modules,
                 before,
                 after,
             };
