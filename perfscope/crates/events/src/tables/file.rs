@@ -89,6 +89,13 @@ fn describe(path: &Path, first_line: usize, error: &serde_json::Error) -> String
     let cause = message
         .rsplit_once(" at line ")
         .map_or(&*message, |(cause, _)| cause);
+    // serde_json's two messages for this do not say what is wrong.
+    let cause = match cause {
+        "unexpected end of hex escape" | "lone leading surrogate in hex escape" => {
+            "a `\\u` escape is half of a surrogate pair"
+        }
+        _ => cause,
+    };
     let line = first_line + error.line().saturating_sub(1);
     format!("{}:{line}: {cause}", path.display())
 }
