@@ -10,14 +10,15 @@
 //! The user's keep the user's rule, and ours, of edition 2024, drop whatever is left before the
 //! parameters. So all of it drops inside the region, in the order that it had.
 
-use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::{format_ident, quote};
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use quote::quote;
 use syn::{Attribute, Expr, ExprCall, Lifetime, Path, Signature, Type};
 
 use crate::arguments::{AttributeArguments, Author};
 use crate::exits::Exits;
 use crate::function::Function;
 use crate::output::{self, ReturnedFuture};
+use crate::tokens::private_name;
 use crate::{async_signature, attributes, instrument, parameters, receiver, tokens};
 
 pub(crate) fn count(function: &mut Function, arguments: &AttributeArguments) {
@@ -240,9 +241,4 @@ fn site(library: &Path, arguments: &AttributeArguments, function: &Function) -> 
             &SITE
         }),
     }
-}
-
-/// A name for a variable that the user's code can neither see nor collide with.
-pub(crate) fn private_name(name: &str) -> Ident {
-    format_ident!("__perfscope_{name}", span = Span::mixed_site())
 }

@@ -8,7 +8,7 @@ use syn::{
 };
 
 use crate::attributes::{LINT_LEVELS, is_any_of};
-use crate::expand::private_name;
+use crate::tokens::private_name;
 
 const PRIMITIVES: &[&str] = &[
     "bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32",

@@ -1,6 +1,6 @@
 //! Searching and rebuilding the user's tokens.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use syn::Expr;
 
 /// The standard library's macros that neither quote their arguments nor hide a `return`.
@@ -78,4 +78,9 @@ pub(crate) fn keep_all_precedence(tokens: TokenStream) -> TokenStream {
             other => other,
         })
         .collect()
+}
+
+/// A name for a variable that the user's code can neither see nor collide with.
+pub(crate) fn private_name(name: &str) -> Ident {
+    quote::format_ident!("__perfscope_{name}", span = Span::mixed_site())
 }
