@@ -11,8 +11,7 @@ use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::{self, Destination};
 use perfscope_profile::profile::{Aggregate, Profile};
-use perfscope_profile::report::format::FORMATS;
-use perfscope_profile::report::{Format, Options, folded, trace};
+use perfscope_profile::report::{FORMATS, Format, Options, folded};
 
 use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
@@ -106,19 +105,20 @@ fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Out
         (None, Some(file), None) => Output::Report(Format::for_path(file)?),
         (None, None, _) => Output::Report(Format::Table),
     };
+    let (why_not_flat, why_no_callers): (Option<&str>, Option<&str>) = match output {
+        Output::Report(Format::Folded) if arguments.samples => {
+            (Some("samples need their call paths"), None)
+        }
+        Output::Report(format) => (format.entry().why_not_flat, format.entry().why_no_callers),
+        Output::Export(_) => (Some("timelines and samples need their call paths"), None),
+    };
+    if let Some(cause) = why_not_flat.filter(|_| arguments.is_flat()) {
+        return Err(Error::new(format!("{cause}; leave out --flat")));
+    }
+    if let Some(cause) = why_no_callers.filter(|_| arguments.callers) {
+        return Err(Error::new(format!("{cause}; leave out --callers")));
+    }
     match output {
-        Output::Report(Format::Html) if arguments.is_flat() => Err(Error::new(
-            "the page has a flat view of its own; leave out --flat",
-        )),
-        Output::Report(Format::Trace) | Output::Export(_) if arguments.is_flat() => Err(
-            Error::new("timelines and samples need their call paths; leave out --flat"),
-        ),
-        Output::Report(Format::Folded) if arguments.samples && arguments.is_flat() => Err(
-            Error::new("samples need their call paths; leave out --flat"),
-        ),
-        Output::Report(Format::Folded) if arguments.callers => Err(Error::new(
-            "folded stacks would count each name again for its callers; leave out --callers",
-        )),
         Output::Report(Format::Folded) if arguments.samples => Ok(Output::Export(Export::Stacks)),
         Output::Report(_) if arguments.samples => Err(Error::new(
             "--samples writes folded stacks; give `-f folded`, or leave it out: the table, HTML, \
@@ -132,7 +132,7 @@ fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Out
 }
 
 fn format_help() -> String {
-    let names: Vec<&str> = FORMATS.iter().map(|&(_, name, _)| name).collect();
+    let names: Vec<&str> = FORMATS.iter().map(|entry| entry.name).collect();
     format!(
         "One of {}, pprof [default: by the extension of OUT, or table]",
         names.join(", ")
@@ -168,12 +168,11 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
     let bytes: Vec<u8> = match output {
         Output::Report(format) => {
             // `--event` overrides whatever the name says.
-            if let (Format::Folded, Some(file), None) = (format, file, &arguments.event) {
-                folded::check_file_name(&profile, file, options.weight)?;
-            }
-            if format == Format::Trace {
-                trace::check(&profile)?;
-            }
+            format.check(
+                &profile,
+                &options,
+                file.filter(|_| arguments.event.is_none()),
+            )?;
             format.render(&profile, &options).into_bytes()
         }
         Output::Export(export) => {

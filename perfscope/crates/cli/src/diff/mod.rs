@@ -131,15 +131,22 @@ pub(super) fn run(arguments: &DiffArguments) -> Result<ExitCode, Error> {
     Ok(ExitCode::from(status))
 }
 
+const DIFF_FORMATS: [Format; 4] = [Format::Html, Format::Table, Format::Markdown, Format::Json];
+
 fn choose_format(given: Option<Format>, output: Option<&Path>) -> Result<Format, Error> {
     let format: Option<Format> = match (given, output) {
         (None, Some(file)) => Format::for_path(file).ok(),
         _ => given.or(Some(Format::Table)),
     };
     format
-        .filter(|format| matches!(format, Format::Table | Format::Markdown | Format::Json | Format::Html))
+        .filter(|format| DIFF_FORMATS.contains(format))
         .ok_or_else(|| {
-            Error::new("a comparison is written as html (.html), table (.txt), markdown (.md) or json (.json)")
+            let [others @ .., last] = DIFF_FORMATS
+                .map(|format| format!("{} (.{})", format.entry().name, format.entry().endings[0]));
+            Error::new(format!(
+                "a comparison is written as {} or {last}",
+                others.join(", ")
+            ))
         })
 }
 

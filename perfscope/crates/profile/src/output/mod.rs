@@ -78,12 +78,7 @@ fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
         ..Options::default()
     };
     let format = Format::for_path(path)?;
-    if format == Format::Folded {
-        crate::report::folded::check_file_name(profile, path, options.weight)?;
-    }
-    if format == Format::Trace {
-        crate::report::trace::check(profile)?;
-    }
+    format.check(profile, &options, Some(path))?;
     Ok(format.render(profile, &options))
 }
 

@@ -1,4 +1,4 @@
-//! The output formats, and how one is chosen by name or by extension.
+//! What an entry in the list of formats says, and how one is chosen by name or by extension.
 
 use std::fmt;
 use std::path::Path;
@@ -6,69 +6,65 @@ use std::str::FromStr;
 
 use perfscope_events::suggest::nearest;
 
-use super::Options;
+use super::{FORMATS, Format, Options};
 use crate::error::Error;
 use crate::profile::Profile;
 
-/// A way to write a [`Profile`].
-///
-/// It parses from its name, ignoring case:
-///
-/// ```
-/// assert_eq!("json".parse(), Ok(perfscope::Format::Json));
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Format {
-    /// `table` or `.txt`: the call tree as text, 100 columns wide.
-    Table,
-    /// `json` or `.json`: the whole profile, which [`Profile::load`] reads back.
-    Json,
-    /// `csv` or `.csv`: one record for each path and group.
-    Csv,
-    /// `markdown` or `.md`: tables for a pull request.
-    Markdown,
-    /// `html` or `.html`: an interactive page in one file, which works offline.
-    Html,
-    /// `folded` or `.folded`: stacks for flame graph tools, weighed by wall time. Saving to a name
-    /// such as `run.page-faults.folded` weighs them by that event.
-    Folded,
-    /// `perf-csv` or `.perf.csv`: the layout of `perf stat -x,`, with the region added.
-    PerfCsv,
-    /// `perf-json` or `.perf.json`: the layout of `perf stat -j`, with the region added.
-    PerfJson,
-    /// `trace` or `.trace.json`: the latest calls on each thread, for Perfetto. The profile must
-    /// have been recorded with a timeline.
-    Trace,
+/// What the library and the command know of one format.
+pub struct FormatEntry {
+    pub format: Format,
+    pub name: &'static str,
+    /// The endings of the file names that choose it, the usual one first.
+    pub endings: &'static [&'static str],
+    pub(super) render: fn(&Profile, &Options) -> String,
+    pub(super) check: fn(&Profile, &Options, Option<&Path>) -> Result<(), Error>,
+    /// Why it cannot show one row for each name, if it cannot.
+    pub why_not_flat: Option<&'static str>,
+    /// Why it cannot show each name's callers below it, if it cannot.
+    pub why_no_callers: Option<&'static str>,
 }
 
-/// Each format's name, and the endings of the file names that choose it.
-pub const FORMATS: &[(Format, &str, &[&str])] = &[
-    (Format::Table, "table", &["txt", "log"]),
-    (Format::Json, "json", &["json"]),
-    (Format::Csv, "csv", &["csv"]),
-    (Format::Markdown, "markdown", &["md", "markdown"]),
-    (Format::Html, "html", &["html", "htm"]),
-    (Format::Folded, "folded", &["folded"]),
-    (Format::PerfCsv, "perf-csv", &["perf.csv"]),
-    (Format::PerfJson, "perf-json", &["perf.json", "jsonl"]),
-    (Format::Trace, "trace", &["trace.json"]),
-];
+impl FormatEntry {
+    /// A format that can show any profile.
+    pub(super) const fn new(
+        format: Format,
+        name: &'static str,
+        endings: &'static [&'static str],
+        render: fn(&Profile, &Options) -> String,
+    ) -> FormatEntry {
+        FormatEntry {
+            format,
+            name,
+            endings,
+            render,
+            check: |_, _, _| Ok(()),
+            why_not_flat: None,
+            why_no_callers: None,
+        }
+    }
+}
 
 impl Format {
     #[doc(hidden)]
+    pub fn entry(self) -> &'static FormatEntry {
+        let found = FORMATS.iter().find(|entry| entry.format == self);
+        found.expect("every format is listed")
+    }
+
+    #[doc(hidden)]
     pub fn render(self, profile: &Profile, options: &Options) -> String {
-        match self {
-            Format::Table => super::table::render(profile, options),
-            Format::Json => super::json::render(profile),
-            Format::Csv => super::csv::render(profile, options),
-            Format::Markdown => super::markdown::render(profile, options),
-            Format::Html => super::html::render(profile, options),
-            Format::Folded => super::folded::render(profile, options),
-            Format::PerfCsv => super::perf_stat::render_csv(profile, options),
-            Format::PerfJson => super::perf_stat::render_json(profile, options),
-            Format::Trace => super::trace::render(profile),
-        }
+        (self.entry().render)(profile, options)
+    }
+
+    /// Refuses a profile that lacks what the format, or the name of its `file`, promises.
+    #[doc(hidden)]
+    pub fn check(
+        self,
+        profile: &Profile,
+        options: &Options,
+        file: Option<&Path>,
+    ) -> Result<(), Error> {
+        (self.entry().check)(profile, options, file)
     }
 
     /// The format that the longest known ending of the file's name stands for. A name with no
@@ -84,9 +80,9 @@ impl Format {
             return Ok(Format::Table);
         };
         let endings = || {
-            FORMATS.iter().flat_map(|&(format, _, endings)| {
-                endings.iter().map(move |&ending| (format, ending))
-            })
+            FORMATS
+                .iter()
+                .flat_map(|entry| entry.endings.iter().map(|&ending| (entry.format, ending)))
         };
         endings()
             .filter(|(_, ending)| {
@@ -116,14 +112,10 @@ impl FromStr for Format {
         let typed = text.trim().trim_start_matches('.').to_ascii_lowercase();
         FORMATS
             .iter()
-            .find(|(_, name, endings)| *name == typed || endings.contains(&typed.as_str()))
-            .map(|&(format, ..)| format)
+            .find(|entry| entry.name == typed || entry.endings.contains(&typed.as_str()))
+            .map(|entry| entry.format)
             .ok_or_else(|| {
-                let hint = hint(
-                    &typed,
-                    "",
-                    FORMATS.iter().map(|&(_, name, _)| name).collect(),
-                );
+                let hint = hint(&typed, "", FORMATS.iter().map(|entry| entry.name).collect());
                 Error::new(format!("unknown format `{}`; {hint}", text.trim()))
             })
     }

@@ -6,8 +6,7 @@ mod read_back;
 
 use std::collections::BTreeMap;
 
-use super::format::FORMATS;
-use super::{Format, Options};
+use super::{FORMATS, Format, Options};
 use crate::profile::tests::{MS, ipc, recorded, row, thread, topology};
 use crate::profile::{Aggregate, Place, Profile, Split, Tally};
 
@@ -117,14 +116,14 @@ impl Machine {
             let (cycles, instructions) = work(n);
             let [mut outer, mut inner] =
                 ["outer", "outer/inner"].map(|path| row(path, place.clone(), 12 * MS, &[]));
-            outer.counts = Vec::from([
+            outer.counts = vec![
                 split(3 * cycles, cycles),
                 split(2 * instructions, instructions),
-            ]);
-            inner.counts = Vec::from([
+            ];
+            inner.counts = vec![
                 split(2 * cycles, 2 * cycles),
                 split(instructions, instructions),
-            ]);
+            ];
             inner.calls = 5;
             rows.extend([inner, outer]);
         }
@@ -180,7 +179,8 @@ impl Machine {
 }
 
 fn check(profile: &Profile, expected: &StatedRows, case: &str) {
-    for &(format, ..) in FORMATS.iter().filter(|it| it.0 != Format::Trace) {
+    let formats = FORMATS.iter().map(|entry| entry.format);
+    for format in formats.filter(|&format| format != Format::Trace) {
         let text = format.render(
             profile,
             &Options {

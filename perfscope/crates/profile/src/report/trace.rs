@@ -12,7 +12,7 @@ use crate::profile::{Profile, Slice, SliceKind, Timeline, Track};
 const LANE_STEP: u64 = 1 << 22;
 
 /// Refuses to write a trace that would be empty for want of a setting.
-pub fn check(profile: &Profile) -> Result<(), Error> {
+pub(super) fn check(profile: &Profile) -> Result<(), Error> {
     match profile.timelines.is_empty() && !profile.rows.is_empty() {
         true => Err(Error::of(
             ErrorKind::Incompatible,

@@ -203,7 +203,7 @@ fn no_damage_causes_a_panic() {
         if let Ok(profile) = Profile::from_json(&text) {
             opened += 1;
             let merged = Profile::merge([profile.clone(), profile]).unwrap();
-            for &(format, ..) in crate::report::format::FORMATS {
+            for format in crate::report::FORMATS.iter().map(|entry| entry.format) {
                 merged.render(format);
             }
         }
