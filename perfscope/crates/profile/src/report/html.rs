@@ -2,6 +2,7 @@
 //!
 //! What is in `html/common/` knows nothing of profiles, and also serves the page of a comparison.
 
+mod columns;
 mod data;
 mod rows;
 mod samples;

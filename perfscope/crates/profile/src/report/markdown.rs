@@ -1,9 +1,10 @@
 //! GitHub-flavoured Markdown, for pull requests: one table for each scope and group, then notes.
 
+use super::columns::{Amount, CellValue, Per, ReportColumn, ReportRow, Subjects, ValueKind};
 use super::text::printable;
-use super::tree::{ReportNode, ReportTree, shown_weight, trees};
-use super::{Options, spread, table, units};
-use crate::profile::{EventInfo, Profile, Row, Scope, Split};
+use super::tree::{ReportNode, ReportTree, trees};
+use super::{Options, spread, table};
+use crate::profile::{EventInfo, Profile, Row, Scope};
 
 /// The table's mark for a value that was not counted, which its notes explain.
 const MISSING: &str = "-";
@@ -14,24 +15,16 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     events.retain(|&(index, _)| Some(index) != profile.simulated_instructions());
     let metrics = options.metrics_with_values(profile);
 
-    let figures: &[&str] = match profile.is_simulated() {
-        true => &["Instructions", "Self"],
-        false => &["Wall", "Self", "p50", "p99"],
+    let subjects = Subjects {
+        profile,
+        events: &events,
+        metrics: &metrics,
     };
-    let mut header = Vec::from_iter(
-        ["Region", "Calls"]
-            .iter()
-            .chain(figures)
-            .map(|it| it.to_string()),
-    );
-    header.extend(events.iter().map(|(_, event)| cell_code(&event.key)));
-    let described = metrics
-        .iter()
-        .filter_map(|&index| profile.metrics.shown().get(index));
-    header.extend(described.map(|metric| match metric.unit.as_str() {
-        "" => cell_code(&metric.name),
-        unit => cell_code(&format!("{} ({unit})", metric.name)),
-    }));
+    let rows: Vec<ReportRow> = ReportRow::all(profile, &profile.rows);
+    let columns: Vec<ReportColumn> = subjects.shown(&rows, |spec| spec.markdown.is_some());
+
+    let mut header: Vec<String> = vec!["Region".to_owned()];
+    header.extend(columns.iter().map(column_heading));
     let head = format!(
         "{}|:--|{}\n",
         table_line(&header),
@@ -48,7 +41,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         page.extend(heading(tree).map(|heading| format!("\n#### {heading}\n")));
         page.extend(["\n", &head]);
         for node in &tree.nodes {
-            page += &table_line(&cells(profile, node, &events, &metrics));
+            page += &table_line(&cells(profile, node, &columns));
         }
     }
     page += &spread_table(profile, &trees, &all_events);
@@ -81,12 +74,12 @@ fn spread_table(profile: &Profile, trees: &[ReportTree], events: &[(usize, &Even
         return String::new();
     }
     let columns = spread::columns(profile, &regions, events);
-    let mut header: Vec<String> = Vec::from(["Region".to_owned()]);
+    let mut header: Vec<String> = vec!["Region".to_owned()];
     header.extend(columns.iter().map(|column| cell_code(column.title)));
     let rule: String = "--:|".repeat(columns.len());
     let mut text: String = format!("\n#### One run\n\n{}|:--|{rule}\n", table_line(&header));
     for (line, region) in regions.iter().enumerate() {
-        let mut cells: Vec<String> = Vec::from([cell_code(&region.path.join(" > "))]);
+        let mut cells: Vec<String> = vec![cell_code(&region.path.join(" > "))];
         if region.scope != Scope::Thread {
             cells[0] += &format!(" (whole {})", region.scope.name());
         }
@@ -112,69 +105,36 @@ pub fn table_line(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }
 
-fn cells(
-    profile: &Profile,
-    node: &ReportNode,
-    events: &[(usize, &EventInfo)],
-    metrics: &[usize],
-) -> Vec<String> {
-    let row = node.row;
-    let bound = if row.open > 0 { "≥" } else { "" };
-    let (_, format) = units::of_weight(profile);
-    let weight = |pick: fn(Split<u64>) -> u64| match shown_weight(profile, row) {
-        Some(weight) => format!("{bound}{}", format(pick(weight) as f64)),
-        None => MISSING.to_owned(),
-    };
-    let call_time = |share| {
-        row.call_time
-            .quantile(share)
-            .map(|ns| units::duration(ns as f64))
-    };
-    let count = |&(index, event): &(usize, &EventInfo)| {
-        let estimate = if row.count(index)?.total.is_estimate() {
-            r"\~"
-        } else {
-            ""
-        };
-        let quantity = units::quantity(event, row.total(index)? as f64);
-        Some(format!("{bound}{estimate}{}", plain(&quantity)))
-    };
-    let values = profile.metric_values(row);
-    let metric = |&index: &usize| {
-        let value = values.get(index)?.as_ref()?;
-        let estimate: &str = if profile.is_estimated_metric(row, index) {
-            r"\~"
-        } else {
-            ""
-        };
-        let number = format!("{estimate}{}", units::number(value.value));
-        Some(if value.past_threshold == Some(true) {
-            format!("**! {number}**")
-        } else {
-            number
-        })
-    };
+fn column_heading(column: &ReportColumn) -> String {
+    let heading: &str = column.heading(column.spec.markdown.unwrap_or_default());
+    match (column.spec.per, column.unit()) {
+        (Per::Row, _) => heading.to_owned(),
+        (Per::Event, _) | (Per::Metric, "") => cell_code(heading),
+        (Per::Metric, unit) => cell_code(&format!("{heading} ({unit})")),
+    }
+}
 
-    let name = format!(
-        "{}{}{}",
-        "&emsp;".repeat(node.depth),
-        cell_code(&node.label()),
-        mark(profile, row)
-    );
-    let mut cells = Vec::from([
-        name,
-        row.calls.to_string(),
-        weight(|it| it.total),
-        weight(|it| it.own),
-    ]);
-    let optional = ([0.5, 0.99]
-        .into_iter()
-        .filter(|_| !row.is_simulated)
-        .map(call_time))
-    .chain(events.iter().map(count))
-    .chain(metrics.iter().map(metric));
-    cells.extend(optional.map(|cell| cell.unwrap_or_else(|| MISSING.to_owned())));
+fn cells(profile: &Profile, node: &ReportNode, columns: &[ReportColumn]) -> Vec<String> {
+    let indent: String = "&emsp;".repeat(node.depth);
+    let mut cells = vec![indent + &cell_code(&node.label()) + mark(profile, node.row)];
+    let row = ReportRow::new(profile, node.row);
+    cells.extend(columns.iter().map(|column| cell(column, &row)));
     cells
+}
+
+fn cell(column: &ReportColumn, row: &ReportRow) -> String {
+    let cell: CellValue = column.cell(row);
+    let text: String = match cell.amount {
+        None => return MISSING.to_owned(),
+        Some(Amount::Whole(calls)) if column.spec.kind == ValueKind::Calls => calls.to_string(),
+        Some(amount) => plain(&column.text(&amount)),
+    };
+    // Two tildes in a line would strike out what lies between them.
+    let text: String = cell.certainty.signs().replace('~', r"\~") + &text;
+    match cell.is_past_threshold {
+        true => format!("**! {text}**"),
+        false => text,
+    }
 }
 
 fn mark(profile: &Profile, row: &Row) -> &'static str {
@@ -212,5 +172,5 @@ pub fn code(text: &str) -> String {
 
 /// A pipe ends a cell even within a code span, and parsers disagree about a backslash before one.
 pub fn cell_code(text: &str) -> String {
-    code(&text.replace(r"\|", r"\u{5c}|")).replace("|", r"\|")
+    code(&text.replace(r"\|", r"\u{5c}|")).replace('|', r"\|")
 }

@@ -4,6 +4,7 @@
 //! its columns from `columns`, and writes numbers for people with `units`. A new format is its own
 //! file, and here a variant of [`Format`] with its entry in [`FORMATS`].
 
+mod columns;
 mod csv;
 pub mod folded;
 mod format;

@@ -1,7 +1,7 @@
 //! The order in which every report shows rows: one tree for each scope and group, costliest first.
 
 use super::SortKey;
-use crate::profile::{Place, Profile, Row, Scope, Split};
+use crate::profile::{Place, Profile, Row, Scope};
 
 /// The rows of one scope in one group.
 pub struct ReportTree<'a> {
@@ -59,11 +59,6 @@ pub fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Report
 /// while its region's clock runs elsewhere.
 pub(super) fn lacks_wall_time(row: &Row) -> bool {
     row.wall().is_none() || (row.calls, row.open, row.wall_ns.total) == (0, 0, 0)
-}
-
-/// [`Profile::weight`], where that is the row's own to show.
-pub(super) fn shown_weight(profile: &Profile, row: &Row) -> Option<Split<u64>> {
-    (profile.weight(row)).filter(|_| row.is_simulated || !lacks_wall_time(row))
 }
 
 /// Rows with no value go last.

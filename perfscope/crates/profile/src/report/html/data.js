@@ -11,6 +11,20 @@ import { addBranch, state } from "./common/state.js";
 /** @typedef {{name: string, formula: string, description: string, unit: string}} Metric */
 
 /**
+ * An entry of `columns/list.rs`.
+ * @typedef {object} Definition
+ * @property {string} name
+ * @property {"figure" | "sparkline" | "total" | "metric" | "spread" | "split"} view How to draw it.
+ * @property {number} index Among a row's measures, metrics or figures, whichever the view reads.
+ * @property {string} unit
+ * @property {number | null} width In pixels, if not the usual.
+ * @property {string | null} meaning
+ * @property {string} ifMissing Why a row may have no value.
+ */
+
+/** @typedef {"total" | "own" | "metrics" | "figures"} ValueList */
+
+/**
  * One call path. A parent comes before its children. `first` is the first path of this name.
  * @typedef {{name: string, parent: number | null, scope: string, first: number}} Path
  */
@@ -64,10 +78,11 @@ import { addBranch, state } from "./common/state.js";
  * @property {([number, number] | null)[]} [spread] By measure: one run's mean, and its deviation in %.
  * @property {(number | null)[]} metrics
  * @property {number[]} [flagged] The metrics that are past their threshold.
- * @property {number[]} [estimated] The metrics that are made from estimates.
+ * @property {(number | null)[]} figures Of the columns that are neither measures nor metrics.
+ * @property {Partial<Record<ValueList, Record<number, string>>>} [signs] See `signsOf`.
  * @property {CallTimes | null} times
  * @property {Split} [split]
- * @property {boolean} [isSplitEstimated]
+ * @property {string} [splitSigns]
  * @property {[number, number | null]} [polls] How many, and the longest.
  * @property {SlowCall[]} [slowest]
  * @property {{count: number, weight: number, top: Sampled[], frames: Sampled[]}} [samples] Of its self.
@@ -84,6 +99,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {number} runs
  * @property {boolean} simulated Then there are no times, and the first measure is instructions.
  * @property {Sampling | null} sampling
+ * @property {Definition[]} columns
  * @property {Measure[]} measures
  * @property {Metric[]} metrics
  * @property {Path[]} paths
@@ -196,9 +212,14 @@ export function isTimedElsewhere(row, measure) {
   return report.measures[measure].name === "wall time" && !row.calls && row.total[0] === null;
 }
 
-/** @param {Row} row */
-export function isLowerBound({ marks }) {
-  return marks.includes("open") || marks.includes("partly stopped");
+/**
+ * What stands before a value: "≥" for a lower bound, "~" for an estimate.
+ * @param {Row} row
+ * @param {ValueList} list
+ * @param {number} index
+ */
+export function signsOf(row, list, index) {
+  return row.signs?.[list]?.[index] ?? "";
 }
 
 /**

@@ -1,12 +1,14 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
-use super::rows::{Columns, FrameWeight, PageRow};
+use super::columns::{Columns, PageColumn};
+use super::rows::PageRow;
 use super::samples::PageSampling;
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
+use crate::report::columns::{ReportRow, Subjects};
 use crate::report::text::printable;
 use crate::report::{Options, table, units};
 
@@ -22,6 +24,7 @@ pub(super) struct Report {
     runs: usize,
     simulated: bool,
     sampling: Option<PageSampling>,
+    columns: Vec<PageColumn>,
     measures: Vec<PageMeasure>,
     metrics: Vec<PageMetric>,
     paths: Vec<PagePath>,
@@ -55,11 +58,6 @@ struct PagePath {
 
 impl Report {
     pub(super) fn new(profile: &Profile, options: &Options) -> Report {
-        let columns: Columns = Columns {
-            measures: choose_measures(profile, options),
-            metrics: options.metrics_with_values(profile),
-        };
-
         let mut groups: Vec<&Place> = profile.rows.iter().map(|row| &row.place).collect();
         groups.retain(|place| **place != Place::Global);
         groups.sort();
@@ -69,6 +67,19 @@ impl Report {
         let summed = (!groups.is_empty())
             .then(|| profile.aggregate(Aggregate::Global).ok())
             .flatten();
+
+        let mut events = options.counted_events(profile);
+        events.retain(|&(index, _)| Some(index) != profile.simulated_instructions());
+        let subjects = Subjects {
+            profile,
+            events: &events,
+            metrics: &options.metrics_with_values(profile),
+        };
+        let rows: Vec<ReportRow> = (summed.iter().chain([profile]))
+            .flat_map(|source| ReportRow::all(source, &source.rows))
+            .collect();
+        let columns = Columns::new(subjects, &rows);
+
         let mut body: PageBody = PageBody {
             sampling: (profile.samples.as_ref()).map(|it| PageSampling::new(profile, it, &columns)),
             ..PageBody::default()
@@ -104,6 +115,7 @@ impl Report {
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
             sampling: body.sampling,
+            columns: columns.definitions(profile),
             measures: measures(profile, &columns),
             metrics: metrics(profile, &columns),
             paths: body.paths.list,
@@ -119,12 +131,12 @@ fn text(raw: &str) -> String {
 
 fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
     let host = &profile.host;
-    let mut facts = Vec::from([
+    let mut facts = vec![
         ("host", text(&host.hostname)),
         ("CPU", text(&host.cpu)),
         ("kernel", text(&host.kernel)),
         ("simulator", text(&host.simulator)),
-    ]);
+    ];
     let overhead = profile
         .overhead
         .as_ref()
@@ -146,22 +158,8 @@ fn notes(profile: &Profile, options: &Options) -> Vec<String> {
     remarks.iter().map(|remark| text(remark)).collect()
 }
 
-/// Wall time comes first, or the simulated instructions that stand in for it.
-fn choose_measures(profile: &Profile, options: &Options) -> Vec<FrameWeight> {
-    let stand_in: Option<usize> = profile.simulated_instructions();
-    let events = options.counted_events(profile).into_iter();
-    let others = events.filter(|&(event, _)| Some(event) != stand_in);
-    [stand_in.map_or(FrameWeight::Wall, FrameWeight::Event)]
-        .into_iter()
-        .chain(others.map(|(event, _)| FrameWeight::Event(event)))
-        .collect()
-}
-
 fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
-    let named = columns.measures.iter().map(|measure| match *measure {
-        FrameWeight::Wall => ("wall time", "ns"),
-        FrameWeight::Event(event) => (&*profile.events[event].key, &*profile.events[event].unit),
-    });
+    let named = columns.measures.iter().map(|it| it.name_and_unit(profile));
     named
         .map(|(name, unit)| PageMeasure {
             name: text(name),
@@ -179,7 +177,7 @@ fn metrics(profile: &Profile, columns: &Columns) -> Vec<PageMetric> {
         .map(|metric| PageMetric {
             name: text(&metric.name),
             // A backslash only keeps the parser from reading `task-clock` as a subtraction.
-            formula: text(&metric.formula.replace("\\", "")),
+            formula: text(&metric.formula.replace('\\', "")),
             description: text(&metric.description),
             unit: text(&metric.unit),
         })
@@ -194,8 +192,8 @@ struct PageBody<'a> {
     sums: Vec<PageRow>,
     sampling: Option<PageSampling>,
     /// Over all groups: paths, and names by their first path.
-    recursive_paths: BTreeSet<usize>,
-    recursive_names: BTreeSet<usize>,
+    recursive_paths: HashSet<usize>,
+    recursive_names: HashSet<usize>,
 }
 
 impl<'a> PageBody<'a> {
@@ -214,7 +212,8 @@ impl<'a> PageBody<'a> {
                 continue;
             };
             let first: usize = self.paths.list[path].first;
-            let mut made: PageRow = PageRow::of_path(profile, row, columns, (path, group));
+            let mut made: PageRow =
+                PageRow::of_path(&ReportRow::new(profile, row), columns, (path, group));
             if group.is_some() {
                 made.correct_recursion(row, self.recursive_paths.contains(&path));
             } else if made.is_recursive() {
@@ -242,8 +241,8 @@ impl<'a> PageBody<'a> {
 #[derive(Default)]
 struct Paths<'a> {
     list: Vec<PagePath>,
-    indices: BTreeMap<(Scope, Option<usize>, &'a str), usize>,
-    firsts: BTreeMap<(Scope, &'a str), usize>,
+    indices: HashMap<(Scope, Option<usize>, &'a str), usize>,
+    firsts: HashMap<(Scope, &'a str), usize>,
 }
 
 impl<'a> Paths<'a> {

@@ -20,19 +20,6 @@ export const TAG_MEANINGS = {
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };
 
-/** @type {Map<string, string>} */
-export const EVENT_MEANINGS = new Map([
-  ["task-clock", "CPU time: how long the region's threads were running."],
-  ["run-queue-time", "The time spent ready: waiting for a CPU."],
-  ["blocked-time", "The time spent blocked."],
-  ["voluntary-switches", "How often a thread gave up its CPU in order to wait."],
-  ["involuntary-switches", "How often a thread that could have run on lost its CPU."],
-  ["allocations", "Requests to Rust's global allocator, counted exactly. A realloc is one."],
-  ["allocated-bytes", "The bytes that allocations asked for, whether or not they were freed."],
-  ["frees", "Blocks given back to the allocator, in the region that gave them back."],
-  ["freed-bytes", "The bytes in the blocks that were given back."],
-]);
-
 export const SPREAD_MEANING = `The program ran ${report.runs} times, and figures are sums of all the runs. ± is the standard deviation of one run's total, as a share of the mean.`;
 
 /** @param {string} tag A row's mark or scope. */
@@ -40,6 +27,13 @@ export function explainedTag(tag) {
   const made = element("em", "tag", tag);
   explain(made, () => [element("p", "", TAG_MEANINGS[tag])]);
   return made;
+}
+
+/** @param {import("./data.js").Definition["view"]} view */
+function columnMeanings(view) {
+  return report.columns
+    .filter((column) => column.view === view)
+    .flatMap(({ name, meaning }) => legendEntry(meaning, name, meaning ?? ""));
 }
 
 /** Explains what this profile has, and nothing else. */
@@ -85,11 +79,7 @@ export function drawLegend() {
         meaning,
       ),
     ),
-    ...legendEntry(
-      rows.some(({ polls }) => polls),
-      "polls",
-      "How often a future was polled, or a span entered. During a poll its thread can run no other task.",
-    ),
+    ...columnMeanings("figure"),
     ...legendEntry(
       rows.some(({ slowest }) => slowest),
       "slowest calls",
@@ -99,8 +89,6 @@ export function drawLegend() {
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>
       legendEntry(tags.has(tag), element("em", "tag", tag), meaning),
     ),
-    ...report.measures.flatMap(({ name }) =>
-      legendEntry(EVENT_MEANINGS.has(name), name, EVENT_MEANINGS.get(name)),
-    ),
+    ...columnMeanings("total"),
   ]);
 }

@@ -2,23 +2,11 @@
 
 use serde::Serialize;
 
+use super::columns::{Columns, FrameWeight, PageCells};
 use super::samples::RowSamples;
 use super::waits::Waits;
-use crate::profile::{Figure, Histogram, Place, Profile, Row, Split, Spread, Tally};
-use crate::report::tree::lacks_wall_time;
-
-/// What the page can weigh regions by.
-#[derive(Clone, Copy)]
-pub(super) enum FrameWeight {
-    Wall,
-    Event(usize),
-}
-
-/// The measures and metrics that get a column. The notes say why the others have none.
-pub(super) struct Columns {
-    pub(super) measures: Vec<FrameWeight>,
-    pub(super) metrics: Vec<usize>,
-}
+use crate::profile::{Figure, Histogram, Place, Profile, Row, Spread, Tally};
+use crate::report::columns::ReportRow;
 
 #[derive(Serialize)]
 pub(super) struct PageRow {
@@ -30,17 +18,12 @@ pub(super) struct PageRow {
     outermost: Option<u64>,
     items: Option<u64>,
     marks: Vec<&'static str>,
-    total: Vec<Option<f64>>,
-    own: Vec<Option<f64>>,
+    #[serde(flatten)]
+    cells: PageCells,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     coverage: Vec<Option<[f64; 2]>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     spread: Vec<Option<[f64; 2]>>,
-    metrics: Vec<Option<f64>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    flagged: Vec<usize>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    estimated: Vec<usize>,
     times: Option<PageCallTimes>,
     #[serde(flatten)]
     waits: Waits,
@@ -61,27 +44,11 @@ struct PageCallTimes {
 
 impl PageRow {
     pub(super) fn of_path(
-        profile: &Profile,
-        row: &Row,
+        source: &ReportRow,
         columns: &Columns,
         (path, group): (usize, Option<usize>),
     ) -> PageRow {
-        let by_measure = |wall_ns: fn(Split<u64>) -> u64, count: fn(&Row, usize) -> Option<u64>| {
-            let figure = |measure: &FrameWeight| match *measure {
-                FrameWeight::Wall => (!lacks_wall_time(row)).then_some(wall_ns(row.wall_ns) as f64),
-                FrameWeight::Event(event) => {
-                    Some(count(row, event)? as f64 * profile.events.get(event)?.scale)
-                }
-            };
-            columns.measures.iter().map(figure).collect()
-        };
-        let values = profile.metric_values(row);
-        let metric = |column: usize| *values.get(columns.metrics[column])?;
-        let metrics = || 0..columns.metrics.len();
-        let is_estimate = |key: &String| {
-            (profile.find_event(key).and_then(|event| row.count(event)))
-                .is_some_and(|count| count.total.is_estimate())
-        };
+        let ReportRow { profile, row, .. } = *source;
         let outermost: Option<u64> = Some(row.outermost_calls()).filter(|&calls| calls < row.calls);
         let marks = [
             (row.is_stopped, "stopped"),
@@ -100,20 +67,11 @@ impl PageRow {
                 .into_iter()
                 .filter_map(|(applies, mark)| applies.then_some(mark))
                 .collect(),
-            total: by_measure(|wall| wall.total, Row::total),
-            own: by_measure(|wall| wall.own, Row::own),
+            cells: columns.cells(source),
             coverage: coverage(row, columns),
             spread: spread(profile, &[row], columns),
-            metrics: metrics().map(|it| Some(metric(it)?.value)).collect(),
-            flagged: metrics()
-                .filter(|&it| metric(it).is_some_and(|value| value.past_threshold == Some(true)))
-                .collect(),
-            estimated: metrics()
-                .filter(|&it| metric(it).is_some())
-                .filter(|&it| (profile.metrics.keys(columns.metrics[it]).iter()).any(is_estimate))
-                .collect(),
             times: PageCallTimes::new(&row.call_time),
-            waits: Waits::new(profile, row, columns),
+            waits: Waits::new(source, columns),
             samples: None,
         }
     }
@@ -150,11 +108,19 @@ impl PageRow {
         let mut sum: Row = (measured.next()).map_or_else(|| rows[0].clone(), |it| counted_once(it));
         measured.for_each(|row| sum.add(&counted_once(row)));
 
-        let mut made: PageRow = PageRow::of_path(profile, &sum, columns, key);
-        made.calls = (rows.iter()).fold(0, |calls, row| calls.saturating_add(row.calls));
+        let is_partial: bool = !sum.is_stopped && rows.iter().any(|row| row.is_stopped);
+        let mut source = ReportRow::new(profile, &sum);
+        source.is_partial = is_partial;
+        let mut made: PageRow = PageRow::of_path(&source, columns, key);
         made.spread = spread(profile, rows, columns);
-        if !sum.is_stopped && rows.iter().any(|row| row.is_stopped) {
+        if is_partial {
             made.marks.push("partly stopped");
+        }
+        // Stopped rows add their calls, which are exact, but must not dilute the metrics.
+        sum.calls = (rows.iter()).fold(0, |calls, row| calls.saturating_add(row.calls));
+        if sum.calls != made.calls {
+            made.calls = sum.calls;
+            made.cells.figures = columns.cells(&ReportRow::new(profile, &sum)).figures;
         }
         made
     }

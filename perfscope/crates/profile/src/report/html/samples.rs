@@ -1,12 +1,12 @@
 //! The sampled functions of each row, as `samples.js` reads them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use perfscope_events::event::is_clock;
 use serde::Serialize;
 
-use super::rows::{Columns, FrameWeight};
+use super::columns::{Columns, FrameWeight};
 use crate::profile::samples::{NamedStack, SampleAmount, Samples};
 use crate::profile::{Profile, Row};
 use crate::report::text::printable;
@@ -26,7 +26,7 @@ pub(super) struct PageSampling {
     has_names: bool,
     functions: Vec<String>,
     #[serde(skip)]
-    indices: BTreeMap<String, usize>,
+    indices: HashMap<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +63,7 @@ impl PageSampling {
             measure: columns.measures.iter().position(is_sampled),
             has_names: samples.is_looked_up || samples.locations.is_empty(),
             functions: Vec::new(),
-            indices: BTreeMap::new(),
+            indices: HashMap::new(),
         }
     }
 
@@ -120,7 +120,7 @@ impl PageSampling {
 
     fn frames(&mut self, stacks: &[NamedStack], least_weight: f64) -> Vec<SampleFrame> {
         let mut nodes: Vec<SampleFrame> = Vec::new();
-        let mut positions: BTreeMap<(Option<usize>, usize), usize> = BTreeMap::new();
+        let mut positions: HashMap<(Option<usize>, usize), usize> = HashMap::new();
         for stack in stacks {
             let mut caller: Option<usize> = None;
             for frame in &stack.frames {

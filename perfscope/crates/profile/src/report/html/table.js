@@ -1,21 +1,21 @@
-// The region table: its columns, and the label of each line.
+// The region table: how each kind of column is drawn, and the label of each line.
 
 import { element, explain, regionName } from "./common/dom.js";
 import { startGrid } from "./common/grid.js";
 import { CHARACTER_WIDTH } from "./common/headings.js";
-import { duration, percent, quantity } from "./common/numbers.js";
+import { percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
 import {
   callersOf,
   FIRST_NAME_ID,
   figure,
-  isLowerBound,
   listedRegions,
   report,
+  signsOf,
   whereabouts,
 } from "./data.js";
 import { sparkline } from "./distribution.js";
-import { EVENT_MEANINGS, explainedTag, SPREAD_MEANING } from "./legend.js";
+import { explainedTag, SPREAD_MEANING } from "./legend.js";
 import {
   marked,
   metricTip,
@@ -27,11 +27,11 @@ import {
 import { splitSummary, splitTable, timeShares } from "./waits.js";
 
 /** @typedef {import("./data.js").Row} Row */
+/** @typedef {import("./data.js").Definition} Definition */
 /** @typedef {import("./data.js").Region} Region */
 /** @typedef {import("./common/headings.js").Column} Column */
 
 const FIGURE_WIDTH = 92;
-const NOT_POLLED = "Known only for futures and spans.";
 
 /** @type {Map<string, number>} The largest figure of the chosen event in each scope. */
 const largestByScope = new Map();
@@ -44,16 +44,16 @@ function absentCell(reason) {
 }
 
 /**
- * @param {string} name
+ * @param {Definition} definition
  * @param {(row: Row) => number | null} value
  * @param {(row: Row, region: Region) => HTMLElement} cell
  * @param {Partial<Column>} rest
  * @returns {Column}
  */
-function column(name, value, cell, rest) {
+function column({ name, unit, width }, value, cell, rest) {
   /** @param {Region} region */
   const anyCell = (region) => (region.row ? cell(region.row, region) : absentCell(ONLY_CHILDREN));
-  return { name, value, cell: anyCell, width: FIGURE_WIDTH, ...rest };
+  return { name, value, cell: anyCell, width: width ?? widthWithUnit(unit), ...rest };
 }
 
 /** @param {string} unit */
@@ -61,7 +61,14 @@ function widthWithUnit(unit) {
   return FIGURE_WIDTH + (/^(ns|bytes|%|\/s)$/.test(unit) ? 0 : unit.length * CHARACTER_WIDTH);
 }
 
-const measureColumns = report.measures.map(({ name, unit }, measure) => {
+/** @param {Definition} definition */
+function meaningTip({ meaning }) {
+  return meaning ? () => [meaning] : undefined;
+}
+
+/** @param {Definition} definition */
+function measureColumn(definition) {
+  const measure = definition.index;
   /** @param {Row} row */
   const value = (row) => figure(row, measure, state.basis);
   /** @type {(row: Row, region: Region) => HTMLElement} */
@@ -80,105 +87,81 @@ const measureColumns = report.measures.map(({ name, unit }, measure) => {
     explain(made, () => regionTip(id, row, measure));
     return made;
   };
-  const meaning = EVENT_MEANINGS.get(name);
-  const tip = meaning ? () => [meaning] : undefined;
-  return column(name, value, cell, { measure, tip, width: widthWithUnit(unit) });
-});
+  return column(definition, value, cell, { measure, tip: meaningTip(definition) });
+}
 
-const metricColumns = report.metrics.map((metric, index) => {
+/** @param {Definition} definition */
+function metricColumn(definition) {
+  const { index } = definition;
   /** @param {Row} row */
   const cell = (row) => {
     const made = metricValue("td", row, index);
     explain(made, () => metricValueTip(row, index));
     return made;
   };
-  const rest = { tip: () => metricTip(metric), width: widthWithUnit(metric.unit) };
-  return column(metric.name, (row) => row.metrics[index], cell, rest);
-});
+  const tip = () => metricTip(report.metrics[index]);
+  return column(definition, (row) => row.metrics[index], cell, { tip });
+}
 
-const callsColumn = column(
-  "calls",
-  (row) => row.calls,
-  (row) => element("td", "", quantity(row.calls)),
-  { width: 64 },
-);
+/**
+ * Its meaning is in the legend.
+ * @param {Definition} definition
+ */
+function figureColumn(definition) {
+  const { view, index, unit, ifMissing } = definition;
+  /** @param {Row} row */
+  const value = (row) => row.figures[index];
+  /** @param {Row} row */
+  const cell = (row) => {
+    if (value(row) === null) return absentCell(ifMissing);
+    const shape = view === "sparkline" && row.times ? sparkline(row.times) : "";
+    return element("td", "", shape, signsOf(row, "figures", index) + quantity(value(row), unit));
+  };
+  return column(definition, value, cell, {});
+}
 
-const callTimeColumn = column(
-  "median call",
-  (row) => row.times?.p50 ?? null,
-  ({ times }) =>
-    times
-      ? element("td", "", sparkline(times), duration(times.p50))
-      : absentCell("No call was timed."),
-  { width: 138 },
-);
+/** @param {Definition} definition */
+function spreadColumn(definition) {
+  /** @param {Row} row */
+  const value = (row) => row.spread?.[state.measure]?.[1] ?? null;
+  /** @param {Row} row */
+  const cell = (row) => {
+    const deviation = value(row);
+    if (deviation === null) return absentCell(definition.ifMissing);
+    return element("td", "", `±${percent(deviation / 100)}`);
+  };
+  const tip = () => [`Of ${report.measures[state.measure].name}. ${SPREAD_MEANING}`];
+  return column(definition, value, cell, { tip });
+}
 
-/** @param {Row} row */
-const deviationOf = (row) => row.spread?.[state.measure]?.[1] ?? null;
-const spreadColumn = column(
-  "spread",
-  deviationOf,
-  (row) => {
-    const deviation = deviationOf(row);
-    if (deviation !== null) return element("td", "", `±${percent(deviation / 100)}`);
-    return absentCell("Known only for the sum of all groups, and if every run counted it.");
-  },
-  { width: 76, tip: () => [`Of ${report.measures[state.measure].name}. ${SPREAD_MEANING}`] },
-);
-
-const splitColumn = column(
-  "its time",
-  (row) =>
+/** @param {Definition} definition */
+function splitColumn(definition) {
+  /** @param {Row} row */
+  const shareNotRunning = (row) =>
     timeShares(row.split)
       ?.slice(1)
-      .reduce((sum, share) => sum + share) ?? null,
-  (row) => {
+      .reduce((sum, share) => sum + share) ?? null;
+  /** @param {Row} row */
+  const cell = (row) => {
     const shares = timeShares(row.split);
-    if (!shares) return absentCell("Running, ready and blocked time were not all counted here.");
-    const made = element("td", "", splitSummary(shares, row.isSplitEstimated));
+    if (!shares) return absentCell(definition.ifMissing);
+    const made = element("td", "", splitSummary(shares, row.splitSigns?.includes("~")));
     explain(made, () => [splitTable(row)]);
     return made;
-  },
-  { width: 180, tip: () => ["Where its total went. Sorts by the share that was not running."] },
-);
+  };
+  return column(definition, shareNotRunning, cell, { tip: meaningTip(definition) });
+}
 
-const pollColumns = [
-  column(
-    "polls",
-    (row) => row.polls?.[0] ?? null,
-    ({ polls }) => (polls ? element("td", "", quantity(polls[0])) : absentCell(NOT_POLLED)),
-    { width: 64 },
-  ),
-  column(
-    "longest poll",
-    (row) => row.polls?.[1] ?? null,
-    ({ polls }) => (polls?.[1] ? element("td", "", duration(polls[1])) : absentCell(NOT_POLLED)),
-    {},
-  ),
-  column(
-    "suspended",
-    (row) => row.split?.[3] ?? null,
-    (row) => {
-      const ns = row.split?.[3] ?? null;
-      if (ns === null) return absentCell("Known only for futures and spans, over all groups.");
-      return element("td", "", (isLowerBound(row) ? "≥" : "") + duration(ns));
-    },
-    {},
-  ),
-];
+const COLUMN_BY_VIEW = {
+  figure: figureColumn,
+  sparkline: figureColumn,
+  total: measureColumn,
+  metric: metricColumn,
+  spread: spreadColumn,
+  split: splitColumn,
+};
 
-export const columns = [
-  callsColumn,
-  ...measureColumns.slice(0, 1),
-  ...(report.runs > 1 ? [spreadColumn] : []),
-  ...(report.rows.some(({ split }) => timeShares(split)) ? [splitColumn] : []),
-  ...(report.rows.some(({ times }) => times) ? [callTimeColumn] : []),
-  ...(report.rows.some(({ polls }) => polls)
-    ? pollColumns.slice(0, report.simulated ? 1 : undefined)
-    : []),
-  ...measureColumns.slice(1),
-  ...metricColumns,
-];
+export const columns = report.columns.map((it) => COLUMN_BY_VIEW[it.view](it));
 
 /** @param {Region} region */
 function label({ id, name, scope, row }) {

@@ -2,7 +2,7 @@
 
 import { definitions, element } from "./common/dom.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
-import { isLowerBound, isTimedElsewhere, pathOf, report, whereabouts } from "./data.js";
+import { isTimedElsewhere, pathOf, report, signsOf, whereabouts } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -74,7 +74,7 @@ export function regionTip(id, row, measure) {
  * @param {string} basis
  */
 export function marksOf(row, measure, basis) {
-  return (isLowerBound(row) ? "≥" : "") + ((coverageOf(row, measure, basis) ?? 1) < 1 ? "~" : "");
+  return signsOf(row, basis === "Self" ? "own" : "total", measure);
 }
 
 /**
@@ -98,7 +98,7 @@ export function metricValue(tag, row, index) {
   const value = row.metrics[index];
   if (value === null) return element(tag, "absent", "–");
   const isFlagged = row.flagged?.includes(index);
-  const marks = (isFlagged ? "! " : "") + (row.estimated?.includes(index) ? "~" : "");
+  const marks = (isFlagged ? "! " : "") + signsOf(row, "metrics", index);
   const text = marks + quantity(value, report.metrics[index].unit);
   return element(tag, isFlagged ? "flagged" : "", text);
 }
@@ -108,9 +108,10 @@ export function metricValue(tag, row, index) {
  * @param {number} index
  */
 export function metricValueTip(row, index) {
+  const isEstimate = row.metrics[index] !== null && signsOf(row, "metrics", index).includes("~");
   const remarks = [
     row.metrics[index] === null && "No value: an event was not counted here, or a divisor is 0.",
-    row.estimated?.includes(index) && "It is made from estimates (~).",
+    isEstimate && "It is made from estimates (~).",
     row.flagged?.includes(index) && "It is past its threshold (!).",
   ];
   return [...metricTip(report.metrics[index]), remarks.filter(Boolean).join(" ")];

@@ -2,7 +2,7 @@
 
 import { definitions, element, explain, smallTable } from "./common/dom.js";
 import { duration, exact, NOT_COUNTED, percent } from "./common/numbers.js";
-import { isLowerBound, report } from "./data.js";
+import { report } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Split} Split */
@@ -53,13 +53,13 @@ export function splitSummary(shares, isEstimated) {
 
 /** @param {Row} row */
 export function splitTable(row) {
-  const { split, isSplitEstimated, marks, group } = row;
+  const { split, splitSigns = "", marks, group } = row;
   if (!split) return "";
   const shares = timeShares(split);
-  const sign = (isLowerBound(row) ? "≥" : "") + (isSplitEstimated ? "~" : "");
   const body = split.flatMap((ns, part) => {
     const name = partName(part);
-    if (ns !== null) return [[name, sign + duration(ns), shares ? percent(shares[part]) : "–"]];
+    if (ns !== null)
+      return [[name, splitSigns + duration(ns), shares ? percent(shares[part]) : "–"]];
     if (part < 3)
       return [[name, wereWaitsCounted ? NOT_COUNTED : "record with PERFSCOPE_WAITS=on"]];
     const why = group === null ? NOT_COUNTED : `known only for every ${report.groupKind} together`;

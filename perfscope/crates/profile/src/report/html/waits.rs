@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::rows::{Columns, FrameWeight};
+use super::columns::{Columns, FrameWeight};
 use crate::profile::{Profile, Row, SlowCall, TimeSplit};
+use crate::report::columns::{ReportRow, certainty_of_waits};
 use crate::report::text::printable;
 
 /// The parts of a page's row that only some profiles have.
@@ -12,8 +13,8 @@ use crate::report::text::printable;
 pub(super) struct Waits {
     #[serde(skip_serializing_if = "Option::is_none")]
     split: Option<[Option<u64>; 4]>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    is_split_estimated: bool,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    split_signs: &'static str,
     /// How many, and the longest.
     #[serde(skip_serializing_if = "Option::is_none")]
     polls: Option<(u64, Option<u64>)>,
@@ -32,7 +33,8 @@ struct PageCall {
 }
 
 impl Waits {
-    pub(super) fn new(profile: &Profile, row: &Row, columns: &Columns) -> Waits {
+    pub(super) fn new(source: &ReportRow, columns: &Columns) -> Waits {
+        let ReportRow { profile, row, .. } = *source;
         // The sum for a name has the slowest calls of all its rows.
         let mut slowest: Vec<&SlowCall> = row.slowest.iter().collect();
         slowest.sort_by_key(|call| std::cmp::Reverse(call.call_ns));
@@ -42,11 +44,10 @@ impl Waits {
             profile.slowest_limit
         });
 
-        let mut clocks = profile.time_events().into_iter().flatten();
+        let split: Option<[Option<u64>; 4]> = if_telling(profile.time_split(row));
         Waits {
-            split: if_telling(profile.time_split(row)),
-            is_split_estimated: clocks
-                .any(|event| row.count(event).is_some_and(|it| it.total.is_estimate())),
+            split,
+            split_signs: split.map_or("", |_| certainty_of_waits(source).signs()),
             polls: row.polls.map(|polls| (polls.count, polls.longest_ns)),
             slowest: (slowest.iter())
                 .map(|call| PageCall::new(profile, row, call, columns))

@@ -17,6 +17,7 @@ use grid::{Block, Style, TextPage};
 use labels::ShortPaths;
 use perfscope_events::event::{generic_code, kind};
 
+use super::columns::{Basis, Per, ReportRow, Section, Subjects};
 use super::tree::{ReportTree, trees};
 use super::{Options, spread};
 use crate::profile::{Aggregate, CPU_TIME, EventInfo, Profile, Row};
@@ -46,6 +47,20 @@ impl<'a> Shown<'a> {
         }
         shown
     }
+
+    /// The blocks of a section below the tree.
+    fn section(&self, profile: &Profile, section: Section, rows: &[&Row]) -> Vec<Block> {
+        let subjects = Subjects {
+            profile,
+            events: &self.events,
+            metrics: &self.metrics,
+        };
+        figures::section(
+            subjects,
+            section,
+            &ReportRow::all(profile, rows.iter().copied()),
+        )
+    }
 }
 
 pub fn render(profile: &Profile, options: &Options) -> String {
@@ -69,17 +84,17 @@ pub fn render(profile: &Profile, options: &Options) -> String {
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
     } else {
-        let time = Vec::from([
-            figures::calls(&rows),
-            figures::weight(profile, &rows, &trees, &self_sums),
-        ]);
-        let families = beside_the_tree(
-            profile,
-            &rows,
-            &shown,
-            time,
-            std::mem::take(&mut metrics.blocks),
-        );
+        let tree_rows: Vec<ReportRow> = (trees.iter().zip(self_sums))
+            .flat_map(|(tree, self_sum)| {
+                tree.nodes.iter().map(move |node| {
+                    let mut row = ReportRow::new(profile, node.row);
+                    row.self_of_tree = Some(self_sum);
+                    row
+                })
+            })
+            .collect();
+        let metric_blocks: Vec<Block> = std::mem::take(&mut metrics.blocks);
+        let families = beside_the_tree(profile, &tree_rows, &shown, metric_blocks);
         let mut labels = labels::of_trees(&trees, page.label_room());
         for (label, row) in labels.iter_mut().zip(&rows) {
             label.marks = labels::marks(profile, row);
@@ -96,7 +111,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
             .filter(|row| row.items.is_some() && !shown.is_brief),
     );
     if !with_items.is_empty() {
-        let blocks = figures::per_item(&with_items, &shown.events);
+        let blocks = shown.section(profile, Section::Items, &with_items);
         page.grid(
             "region",
             &short_paths.labels(profile, &with_items),
@@ -127,30 +142,41 @@ fn rows_of<'a>(trees: &[ReportTree<'a>]) -> Vec<&'a Row> {
         .collect()
 }
 
-/// The families of blocks that have a line for each row: `time`, the counts, and `metrics`.
+/// The families of blocks that have a line for each row: the times, the counts, and `metrics`.
 fn beside_the_tree(
     profile: &Profile,
-    rows: &[&Row],
+    rows: &[ReportRow],
     shown: &Shown,
-    mut time: Vec<Block>,
     metrics: Vec<Block>,
 ) -> Vec<Vec<Block>> {
+    let of_events = |events: &[(usize, &EventInfo)], has_self: bool| -> Vec<Block> {
+        let subjects = Subjects {
+            events,
+            ..Subjects::none(profile)
+        };
+        let columns = subjects.shown(rows, |spec| {
+            spec.per == Per::Event
+                && spec.sections.contains(&Section::Tree)
+                && (has_self || spec.basis != Basis::EventSelf)
+        });
+        figures::blocks(&columns, rows)
+    };
     let (clock, counts): (Vec<_>, Vec<_>) = (shown.events.iter().copied())
         .filter(|&(index, _)| Some(index) != profile.simulated_instructions())
         .partition(|(_, event)| event.key == CPU_TIME);
-    let bars: Option<Block> = waits::bars(profile, rows);
+    let mut time: Vec<Block> = figures::section(Subjects::none(profile), Section::Tree, rows);
+    time.extend(of_events(&clock, !shown.is_brief));
+    let bars: Vec<Block> = figures::section(Subjects::none(profile), Section::Bars, rows);
     if shown.is_brief {
-        time.extend(figures::events(rows, &clock, false).into_iter().chain(bars));
-        let mut others: Vec<Block> =
-            figures::events(rows, &counts, counts.len() <= COUNTS_WITH_SELF);
+        time.extend(bars);
+        let mut others: Vec<Block> = of_events(&counts, counts.len() <= COUNTS_WITH_SELF);
         others.extend(metrics);
-        return Vec::from([time, others]);
+        return vec![time, others];
     }
-    time.extend(figures::events(rows, &clock, true));
-    let mut families: Vec<Vec<Block>> = Vec::from([time, Vec::from_iter(bars)]);
+    let mut families: Vec<Vec<Block>> = vec![time, bars];
     // Cycles are read beside instructions, so they must not fill up the kernel's section.
     let alike = counts.chunk_by(|a, b| is_software(a.1) == is_software(b.1));
-    families.extend(alike.map(|family| figures::events(rows, family, true)));
+    families.extend(alike.map(|family| of_events(family, true)));
     families.push(metrics);
     families
 }
@@ -165,7 +191,7 @@ fn write_calls(
 ) {
     let mut rows: Vec<&Row> = Vec::from(rows);
     rows.retain(|row| !shown.is_brief || brief::has_telling_calls(row));
-    waits::write(page, profile, short_paths, &rows);
+    waits::write(page, profile, short_paths, &rows, shown);
     rows.retain(|row| figures::has_telling_call_times(row));
     if !rows.is_empty() {
         let mut labels = short_paths.labels(profile, &rows);
@@ -177,10 +203,7 @@ fn write_calls(
         page.grid(
             "region",
             &labels,
-            &[Vec::from([
-                figures::calls(&rows),
-                figures::call_time(&rows),
-            ])],
+            &[shown.section(profile, Section::CallTimes, &rows)],
         );
     }
     slowest::write(page, profile, short_paths, &rows, shown);
@@ -190,14 +213,9 @@ fn write_calls(
 pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> String {
     let rows: Vec<&Row> = rows_of(&trees(profile, &options.sort));
     let (mut page, short_paths) = (plain_page(options), ShortPaths::new(profile));
-    waits::write(&mut page, profile, &short_paths, &rows);
-    slowest::write(
-        &mut page,
-        profile,
-        &short_paths,
-        &rows,
-        &Shown::new(profile, options),
-    );
+    let shown = Shown::new(profile, options);
+    waits::write(&mut page, profile, &short_paths, &rows, &shown);
+    slowest::write(&mut page, profile, &short_paths, &rows, &shown);
     page.finish()
 }
 

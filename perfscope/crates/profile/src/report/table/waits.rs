@@ -1,8 +1,10 @@
 //! Where each region's time went: as a bar beside the tree, and in figures below it.
 
+use super::Shown;
 use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::{Profile, Row, TimeSplit};
+use crate::report::columns::Section;
 use crate::report::units;
 
 /// For each of [`TimeSplit::NAMES`].
@@ -12,20 +14,7 @@ const BAR_WIDTH: f64 = 10.0;
 /// A wait with this share of a region's time stands out.
 const NOTABLE_SHARE: f64 = 0.25;
 
-/// `None` if no row has its waits counted.
-pub(super) fn bars(profile: &Profile, rows: &[&Row]) -> Option<Block> {
-    let all: Vec<Option<[f64; 4]>> = rows
-        .iter()
-        .map(|row| profile.time_split(row).shares())
-        .collect();
-    let cells = all
-        .iter()
-        .map(|shares| Cell::plain(shares.map(bar).unwrap_or_default()));
-    (all.iter().any(Option::is_some))
-        .then(|| Block::new("", Vec::from([Column::new("spent", cells)])))
-}
-
-fn bar(shares: [f64; 4]) -> String {
+pub(super) fn bar(shares: [f64; 4]) -> String {
     let (mut text, mut drawn, mut sum): (String, usize, f64) = (String::new(), 0, 0.0);
     for (share, shade) in shares.into_iter().zip(SHADES) {
         sum += share;
@@ -80,6 +69,7 @@ pub(super) fn write(
     profile: &Profile,
     short_paths: &ShortPaths,
     rows: &[&Row],
+    shown: &Shown,
 ) {
     let has_waits = |row: &&Row| row.polls.is_some() || profile.time_split(row).shares().is_some();
     let rows: Vec<&Row> = rows.iter().copied().filter(has_waits).collect();
@@ -90,21 +80,7 @@ pub(super) fn write(
     let times: Vec<Column> = columns(&splits);
     let mut blocks =
         Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
-    if rows.iter().any(|row| row.polls.is_some()) {
-        let column = |heading: &str, text: fn(&Row) -> Option<String>| {
-            let cells = rows
-                .iter()
-                .map(|row| text(row).map_or_else(Cell::missing, Cell::plain));
-            Column::new(heading, cells)
-        };
-        let mut polls = Vec::from([column("count", |row| Some(units::calls(row.polls?.count)))]);
-        if !profile.is_simulated() {
-            polls.push(column("longest", |row| {
-                Some(units::duration(row.polls?.longest_ns? as f64))
-            }));
-        }
-        blocks.push(Block::new("polls", polls));
-    }
+    blocks.extend(shown.section(profile, Section::Waits, &rows));
     page.grid("region", &short_paths.labels(profile, &rows), &[blocks]);
 }
 
