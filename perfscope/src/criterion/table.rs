@@ -122,5 +122,5 @@ fn metrics(profile: &Profile) -> Vec<Block> {
 
 fn block(heading: &str, cells: impl Iterator<Item = Option<Cell>>) -> Block {
     let cells = cells.map(|cell| cell.unwrap_or_else(Cell::missing));
-    Block::new("", Vec::from([Column::new(heading, cells)]))
+    Block::new("", vec![Column::new(heading, cells)])
 }

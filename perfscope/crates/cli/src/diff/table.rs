@@ -54,7 +54,7 @@ fn block(sheet: &Sheet, series: &Series) -> Block {
             values.map(|it| it[side].map_or_else(Cell::missing, cell)),
         )
     };
-    let mut columns: Vec<Column> = Vec::from([side("old", 0), side("new", 1)]);
+    let mut columns: Vec<Column> = vec![side("old", 0), side("new", 1)];
     if sheet.shows_change(series) {
         let changes = (0..sheet.lines.len()).map(|line| sheet.change_cell(series, line));
         columns.push(Column::new("change", changes));

@@ -32,11 +32,11 @@ enum StatValue {
 }
 
 pub(super) fn render_csv(profile: &Profile, options: &Options) -> String {
-    render(profile, options, &|line| csv_fields(line).join(","))
+    render(profile, options, |line| csv_fields(line).join(","))
 }
 
 pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
-    render(profile, options, &|line| {
+    render(profile, options, |line| {
         let members = json_members(line, profile.aggregate).into_iter();
         let members: Vec<_> = members
             .map(|(key, value)| format!("\"{key}\" : {value}"))
@@ -45,7 +45,7 @@ pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
     })
 }
 
-fn render(profile: &Profile, options: &Options, layout: &dyn Fn(StatLine) -> String) -> String {
+fn render(profile: &Profile, options: &Options, layout: impl Fn(StatLine) -> String) -> String {
     let events = options.events(profile);
     let metrics: Vec<_> = (options.metrics(profile).into_iter())
         .map(|metric| (metric, host_event(profile, metric, &events)))
@@ -219,8 +219,8 @@ fn csv_fields(
 fn unquoted(text: &str) -> String {
     not_a_formula(
         printable(text)
-            .replace(",", r"\u{2c}")
-            .replace("\"", r"\u{22}"),
+            .replace(',', r"\u{2c}")
+            .replace('"', r"\u{22}"),
     )
 }
 

@@ -1,6 +1,6 @@
 //! The spread between repeated runs, as the table and Markdown show it.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::units;
 use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread};
@@ -16,15 +16,11 @@ pub(super) fn regions(profile: &Profile, rows: &[&Row]) -> Vec<Row> {
     if profile.runs.len() < 2 {
         return Vec::new();
     }
-    let mut seen = BTreeSet::new();
-    let mut regions: Vec<Row> = Vec::new();
-    for row in rows
-        .iter()
+    let mut seen = HashSet::new();
+    rows.iter()
         .filter(|row| seen.insert((row.scope, &row.path)))
-    {
-        regions.push(Row::empty(row.path.clone(), row.scope, Place::Global, 0));
-    }
-    regions
+        .map(|row| Row::empty(row.path.clone(), row.scope, Place::Global, 0))
+        .collect()
 }
 
 /// For calls, wall time and each of `events`.
@@ -33,28 +29,53 @@ pub(super) fn columns<'a>(
     regions: &[Row],
     events: &[(usize, &'a EventInfo)],
 ) -> Vec<SpreadColumn<'a>> {
-    let column = |title: &'a str, figure: Figure, format: &dyn Fn(f64) -> String| {
-        let cell = |spread: Spread| {
-            [
-                format(spread.mean),
-                format!("±{}%", units::number(spread.percent())),
-            ]
-        };
-        let cells = regions
-            .iter()
-            .map(|row| profile.spread(row, figure).map(cell));
-        SpreadColumn {
-            title,
-            cells: cells.collect(),
-        }
-    };
-    let mut columns: Vec<SpreadColumn> = Vec::from([column("calls", Figure::Calls, &units::count)]);
+    let mut columns: Vec<SpreadColumn> = vec![column(
+        profile,
+        regions,
+        "calls",
+        Figure::Calls,
+        units::count,
+    )];
     if !profile.is_simulated() {
-        columns.push(column("wall time", Figure::Wall, &units::duration));
+        columns.push(column(
+            profile,
+            regions,
+            "wall time",
+            Figure::Wall,
+            units::duration,
+        ));
     }
-    for (_, event) in events {
+    columns.extend(events.iter().map(|(_, event)| {
         let format = |mean: f64| units::quantity(event, mean);
-        columns.push(column(&event.key, Figure::Event(&event.key), &format));
-    }
+        column(
+            profile,
+            regions,
+            &event.key,
+            Figure::Event(&event.key),
+            format,
+        )
+    }));
     columns
+}
+
+fn column<'a>(
+    profile: &Profile,
+    regions: &[Row],
+    title: &'a str,
+    figure: Figure,
+    format: impl Fn(f64) -> String,
+) -> SpreadColumn<'a> {
+    let cell = |spread: Spread| {
+        [
+            format(spread.mean),
+            format!("±{}%", units::number(spread.percent())),
+        ]
+    };
+    let cells = regions
+        .iter()
+        .map(|row| profile.spread(row, figure).map(cell));
+    SpreadColumn {
+        title,
+        cells: cells.collect(),
+    }
 }

@@ -97,11 +97,11 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
     let (title, format) = units::of_weight(profile);
     let own = sums().map(|sum| Cell::plain(format(sum.own_ns as f64)));
     let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
-    let time = Vec::from([Column::new("self", own), Column::new("self share", shares)]);
-    let blocks = Vec::from([
-        Block::new("", Vec::from([Column::new("calls", calls)])),
+    let time = vec![Column::new("self", own), Column::new("self share", shares)];
+    let blocks = vec![
+        Block::new("", vec![Column::new("calls", calls)]),
         Block::new(title, time),
-    ]);
+    ];
     if !labels.is_empty() {
         page.grid("region, over all its callers", &labels, &[blocks]);
     }

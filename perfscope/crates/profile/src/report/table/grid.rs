@@ -240,7 +240,7 @@ impl TextPage {
                         *used += block.width(room);
                         blocks.push(block);
                     }
-                    _ => sections.push((block.width(room), Vec::from([block]))),
+                    _ => sections.push((block.width(room), vec![block])),
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! How evenly each region's work was spread over the threads that ran it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::grid::{Block, Cell, Column, Style, TextPage};
@@ -44,9 +44,9 @@ pub(super) fn write(
 ) {
     // The spread of only some threads would pass for that of all.
     let stopped = profile.rows.iter().filter(|row| row.is_stopped);
-    let stopped: BTreeSet<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
+    let stopped: HashSet<&[Arc<str>]> = stopped.map(|row| row.path.as_slice()).collect();
     let shown = shown.iter().map(|row| row.path.as_slice());
-    let shown: BTreeSet<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
+    let shown: HashSet<&[Arc<str>]> = shown.filter(|path| !stopped.contains(path)).collect();
     let rows = || {
         profile.rows.iter().filter(|row| {
             matches!(row.place, Place::Thread { .. }) && shown.contains(row.path.as_slice())
@@ -78,7 +78,7 @@ pub(super) fn write(
 
     let column =
         |heading, cell: fn(&Imbalance) -> Cell| Column::new(heading, spreads.iter().map(cell));
-    let times = Vec::from([
+    let times = vec![
         column("min", |spread| {
             Cell::plain(units::duration(spread.least as f64))
         }),
@@ -86,7 +86,7 @@ pub(super) fn write(
         column("max", |spread| {
             Cell::plain(units::duration(spread.most as f64))
         }),
-    ]);
+    ];
     let ratio = column("max/mean", |spread| {
         let ratio = spread.most as f64 / spread.mean;
         Cell::new(
@@ -101,12 +101,12 @@ pub(super) fn write(
     let busiest = column("busiest", |spread| {
         Cell::plain(shorten(&printable(&spread.busiest.place.to_string()), 24).into_owned())
     });
-    let blocks = Vec::from([
+    let blocks = vec![
         Block::new(
             "",
-            Vec::from([column("threads", |spread| {
+            vec![column("threads", |spread| {
                 Cell::plain(spread.threads.to_string())
-            })]),
+            })],
         ),
         Block::new(
             if clock.is_some() {
@@ -116,8 +116,8 @@ pub(super) fn write(
             },
             times,
         ),
-        Block::new("", Vec::from([ratio, busiest])),
-    ]);
+        Block::new("", vec![ratio, busiest]),
+    ];
     let labels: Vec<_> = spreads
         .iter()
         .map(|spread| {

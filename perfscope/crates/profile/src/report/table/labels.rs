@@ -1,6 +1,6 @@
 //! The left-hand side of the table: group headings, tree lines, names and marks.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::grid::LineLabel;
@@ -52,12 +52,12 @@ pub fn of_trees(trees: &[ReportTree], room: usize) -> Vec<LineLabel> {
 /// Names rows that are shown without their ancestors, by as little of the path as tells them apart.
 pub(super) struct ShortPaths<'a> {
     /// How many of its last names each path needs, if one is not enough.
-    needed: BTreeMap<&'a [Arc<str>], usize>,
+    needed: HashMap<&'a [Arc<str>], usize>,
 }
 
 impl<'a> ShortPaths<'a> {
     pub(super) fn new(profile: &'a Profile) -> ShortPaths<'a> {
-        let mut uses: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut uses: HashMap<&str, usize> = HashMap::new();
         for row in &profile.rows {
             *uses.entry(row.name()).or_default() += 1;
         }
@@ -70,7 +70,7 @@ impl<'a> ShortPaths<'a> {
         // In this order, the path that ends most like another is next to it.
         paths.sort_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
         paths.dedup();
-        let mut needed = BTreeMap::new();
+        let mut needed = HashMap::new();
         for (a, b) in paths.iter().zip(paths.iter().skip(1)) {
             let endings = a.iter().rev().zip(b.iter().rev());
             let shared = endings.take_while(|(a, b)| a == b).count();

@@ -118,17 +118,17 @@ pub(super) fn write(
 fn write_lines(page: &mut TextPage, samples: &Samples, lines: Vec<SampleLine>, is_wide: bool) {
     let column =
         |heading: &str, cell: fn(&SampleLine) -> Cell| Column::new(heading, lines.iter().map(cell));
-    let mut figures: Vec<Column> = Vec::from([
+    let mut figures: Vec<Column> = vec![
         column("samples", |line| Cell::plain(units::calls(line.count))),
         column("of region", |line| line.share.clone()),
-    ]);
+    ];
     if samples.is_clock {
         figures.push(column("kernel", |line| line.in_kernel.clone()));
     }
-    let mut blocks: Vec<Block> = Vec::from([Block::new(&samples.subject(), figures)]);
+    let mut blocks: Vec<Block> = vec![Block::new(&samples.subject(), figures)];
     if is_wide && lines.iter().any(|line| !line.source.text.is_empty()) {
         let sources: Column = column("hottest line", |line| line.source.clone());
-        blocks.push(Block::new("", Vec::from([sources])));
+        blocks.push(Block::new("", vec![sources]));
     }
     let labels: Vec<LineLabel> = lines.into_iter().map(|line| line.label).collect();
     page.grid("region, and its top functions", &labels, &[blocks]);

@@ -33,9 +33,6 @@ pub(super) fn write(
     }
     let labels: Vec<LineLabel> =
         short_paths.labels(profile, &Vec::from_iter(calls.iter().map(|it| it.0)));
-    let column = |heading: &str, cell: &dyn Fn(&SlowCall) -> Cell| {
-        Column::new(heading, calls.iter().map(|(_, call)| cell(call)))
-    };
     let time = |ns: u64| Cell::plain(units::duration(ns as f64));
     let text =
         |text: &str, columns: usize| Cell::plain(shorten(&printable(text), columns).into_owned());
@@ -43,9 +40,9 @@ pub(super) fn write(
     let splits: Vec<TimeSplit> = (calls.iter())
         .map(|(row, call)| profile.time_split_of_call(row, call))
         .collect();
-    let mut times: Vec<Column> = Vec::from([column("time", &|call| time(call.call_ns))]);
+    let mut times: Vec<Column> = vec![column("time", &calls, |call| time(call.call_ns))];
     times.extend(waits::columns(&splits));
-    let mut figures: Vec<Block> = Vec::from([Block::new("", times)]);
+    let mut figures: Vec<Block> = vec![Block::new("", times)];
     // The brief table has room for one: the first in which a call is far from the usual.
     let is_telling = |&&(index, _): &&(usize, &EventInfo)| {
         let stands_out = |&(row, call): &(&Row, &SlowCall)| {
@@ -61,24 +58,30 @@ pub(super) fn write(
             Some(0) => Cell::new(units::quantity(event, 0.0), Style::Dim),
             Some(count) => Cell::plain(units::quantity(event, count as f64)),
         };
-        figures.push(Block::new("", Vec::from([column(&event.key, &cell)])));
+        figures.push(Block::new("", vec![column(&event.key, &calls, cell)]));
     }
 
     let has_labels: bool = calls.iter().any(|(_, call)| call.label.is_some());
     let mut identity: Vec<Column> = Vec::new();
     if !(shown.is_brief && has_labels) {
-        identity.push(column("began at", &|call| time(call.start_ns)));
-        identity.push(column("thread", &|call| text(&call.thread, THREAD_COLUMNS)));
+        identity.push(column("began at", &calls, |call| time(call.start_ns)));
+        identity.push(column("thread", &calls, |call| {
+            text(&call.thread, THREAD_COLUMNS)
+        }));
     }
     if has_labels {
-        identity.push(column("label", &|call| {
+        identity.push(column("label", &calls, |call| {
             text(call.label.as_deref().unwrap_or_default(), LABEL_COLUMNS)
         }));
     }
     figures.extend(
         identity
             .into_iter()
-            .map(|column| Block::new("", Vec::from([column]))),
+            .map(|column| Block::new("", vec![column])),
     );
     page.grid("slowest calls", &labels, &[figures]);
+}
+
+fn column(heading: &str, calls: &[(&Row, &SlowCall)], cell: impl Fn(&SlowCall) -> Cell) -> Column {
+    Column::new(heading, calls.iter().map(|(_, call)| cell(call)))
 }

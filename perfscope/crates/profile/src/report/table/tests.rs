@@ -91,8 +91,8 @@ fn hostile_names_stay_text() {
         let mut profile = recorded(&[name], rows.to_vec());
         profile.events[0].unit = name.into();
         profile.metrics = MetricSet::for_test(&[(name, "1", "1", 1.0, name)]);
-        profile.host.command = Vec::from([name.into()]);
-        profile.warnings = Vec::from([name.into()]);
+        profile.host.command = vec![name.into()];
+        profile.warnings = vec![name.into()];
         profile.unavailable.insert(
             format!("{name}!"),
             perfscope_events::reason::Reason::unsupported(name),
