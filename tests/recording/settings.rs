@@ -86,6 +86,8 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
     let ended = (child().env("PERFSCOPE_EVENTS", "task-clok , page-faults"))
         .env("PERFSCOPE_AGGREGATE", "thraed")
         .env("PERFSCOPE_OUTPUT", "stdrr, out.json")
+        .env("PERF_CPUID", "skylake")
+        .env("PERFSCOPE_PMU_EVENTS", "absent")
         .check(|_| {
             let _guard = scope!("work");
             touch_pages(3);
@@ -96,6 +98,8 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
         ["PERFSCOPE_EVENTS", "`task-clok`", "`task-clock`"],
         ["PERFSCOPE_AGGREGATE", "`thraed`", "`thread`"],
         ["PERFSCOPE_OUTPUT", "`stdrr`", "`stderr`"],
+        ["PERF_CPUID", "`skylake`", "not a CPU id"],
+        ["PERFSCOPE_PMU_EVENTS", "absent", "not a directory"],
     ] {
         let names_it = |line: &str| words.iter().all(|word| line.contains(word));
         assert_eq!(

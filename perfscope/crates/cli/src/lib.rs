@@ -18,8 +18,7 @@ use clap::{Parser, Subcommand};
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
-use perfscope_record::config::{Config, parse_globs};
-use perfscope_record::record::sampling::SamplePlan;
+use perfscope_record::config::Config;
 
 /// The same as clap's for a bad command line. 1 is kept for a check that failed.
 const BAD_INPUT: u8 = 2;
@@ -71,14 +70,6 @@ fn settings() -> (Config, Vec<String>) {
     let mut config = Config::new();
     let mistakes = config.apply_environment();
     (config, mistakes)
-}
-
-/// The mistakes that a program finds only as it starts, apart from those in events and metrics.
-fn mistakes_in_skip_and_sample(config: &Config) -> Vec<String> {
-    let (_, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
-    let in_skip = in_skip.iter().map(|it| format!("PERFSCOPE_SKIP: {it}"));
-    let in_sample: Option<String> = SamplePlan::check(config).err();
-    Vec::from_iter(in_skip.chain(in_sample.map(|it| format!("PERFSCOPE_SAMPLE: {it}"))))
 }
 
 /// The status of a command that did what it could despite these problems.

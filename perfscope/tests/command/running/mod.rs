@@ -251,7 +251,12 @@ fn mistakes_are_refused_before_the_program_is_run() {
     ] {
         place.run(options, "touch ran").is_refused(cause);
     }
-    for (name, value) in [("PERFSCOPE_AGGREGATE", "threed"), ("PERFSCOPE_SKIP", "[a")] {
+    for (name, value) in [
+        ("PERFSCOPE_AGGREGATE", "threed"),
+        ("PERFSCOPE_SKIP", "[a"),
+        ("PERFSCOPE_PMU_EVENTS", "absent"),
+        ("PERF_CPUID", "skylake"),
+    ] {
         let mut command = place.command(&[], "touch ran");
         command.env(name, value);
         run(command).is_refused(&format!("{name}: "));

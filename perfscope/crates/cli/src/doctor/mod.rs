@@ -11,7 +11,7 @@ use perfscope_events::machine::Machine;
 use perfscope_events::reason::Reason;
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
-use perfscope_profile::output::{self, parse_destinations};
+use perfscope_profile::output;
 use perfscope_profile::report::table::grid::{Style, TextPage};
 use perfscope_record::config::Config;
 use perfscope_record::plan::Plan;
@@ -80,13 +80,10 @@ pub(super) fn run(arguments: &DoctorArguments) -> Result<ExitCode, Error> {
     if arguments.verify {
         return verify::run(&config, &mistakes);
     }
-    let (_, in_output) = parse_destinations(config.output.as_deref().unwrap_or_default());
-    mistakes.extend((in_output.iter()).map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")));
-    let (setup, in_choice) = Setup::from_config(&config);
+    let (setup, in_settings) = Setup::from_config(&config);
     // A recorder borrows its set-up for as long as the process lives.
     let setup: &'static Setup = Box::leak(Box::new(setup));
-    mistakes.extend(in_choice);
-    mistakes.extend(super::mistakes_in_skip_and_sample(&config));
+    mistakes.extend(in_settings);
 
     let survey = Survey::new(&config);
     let mut counting = counting::findings(&survey, &setup.plan);

@@ -4,6 +4,7 @@
 //! profiles that it and the processes beneath it write.
 
 mod child;
+mod flags;
 mod inbox;
 mod launch;
 mod outputs;
@@ -15,11 +16,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use flags::SettingFlags;
 use launch::{FinishedRun, LaunchFailure, Launcher};
 use outputs::Outputs;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
-use perfscope_profile::profile::Aggregate;
 use perfscope_record::config::Config;
 use settings::Settings;
 
@@ -27,15 +28,8 @@ use super::BAD_INPUT;
 
 #[derive(clap::Args)]
 pub(super) struct RunArguments {
-    /// Count these events in place of the default ones, in perf's syntax; may be repeated
-    #[arg(short, long, alias = "event", value_name = "LIST")]
-    events: Vec<String>,
-    /// Compute these metrics and groups, and count what they need; may be repeated
-    #[arg(short = 'M', long, value_name = "LIST")]
-    metrics: Vec<String>,
-    /// Group rows by global, thread, cpu, core, die, socket or node
-    #[arg(short, long, value_name = "MODE")]
-    aggregate: Option<Aggregate>,
+    #[command(flatten)]
+    settings: SettingFlags,
     /// Also write this file, in the format of its extension; `none` for no table; may be repeated
     #[arg(short, long, value_name = "FILE")]
     output: Vec<PathBuf>,
@@ -45,16 +39,6 @@ pub(super) struct RunArguments {
     /// Count instructions, branches and cache events under Valgrind, on a machine with no counters
     #[arg(long)]
     simulate: bool,
-    /// The share of each thread's time that measuring may take, such as 5%, or `off`
-    /// [default: 20% with --simulate, and otherwise off]
-    #[arg(long, value_name = "PCT%")]
-    budget: Option<String>,
-    /// Keep this many of each region's slowest calls, with their own counts
-    #[arg(long, value_name = "N")]
-    slowest: Option<String>,
-    /// Sample this event inside regions, such as task-clock or page-faults, to find their hot spots
-    #[arg(long, value_name = "EVENT")]
-    sample: Option<String>,
     /// Print the full table, and not the brief one
     #[arg(long)]
     all: bool,

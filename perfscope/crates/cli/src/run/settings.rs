@@ -3,15 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use perfscope_events::machine::Machine;
-use perfscope_events::tables::Resolver;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::{Destination, parse_destinations};
 use perfscope_profile::profile::{EventInfo, Profile};
-use perfscope_record::config::Config;
-use perfscope_record::plan::{self, Request, Wanted, simulated};
+use perfscope_record::config::{Config, SETTINGS};
+use perfscope_record::lifecycle::ResolvedConfig;
+use perfscope_record::plan::{Wanted, simulated};
 
 use super::RunArguments;
+use super::flags::GivenFlag;
 use crate::valgrind::Valgrind;
 
 /// A reading takes the simulator as long as thousands of instructions do.
@@ -29,38 +29,25 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(arguments: &RunArguments) -> Result<Settings, Error> {
-        let list = |values: &[String]| (!values.is_empty()).then(|| values.join(","));
-        let options: [(&str, &str, Option<String>); 7] = [
-            ("--events", "PERFSCOPE_EVENTS", list(&arguments.events)),
-            ("--metrics", "PERFSCOPE_METRICS", list(&arguments.metrics)),
-            (
-                "--aggregate",
-                "PERFSCOPE_AGGREGATE",
-                arguments.aggregate.map(|mode| mode.name().to_owned()),
-            ),
-            ("--budget", "PERFSCOPE_BUDGET", arguments.budget.clone()),
-            ("--sample", "PERFSCOPE_SAMPLE", arguments.sample.clone()),
-            ("--slowest", "PERFSCOPE_SLOWEST", arguments.slowest.clone()),
-            (
-                "--output",
-                "PERFSCOPE_TIMELINE",
-                wants_timeline(arguments).then(|| "on".to_owned()),
-            ),
-        ];
-        let given = || {
-            (options.iter())
-                .filter_map(|(option, name, value)| Some((*option, *name, value.as_ref()?)))
-        };
-        if let Some((option, ..)) = given().find(|(.., value)| value.trim().is_empty()) {
-            return Err(Error::new(format!("{option}: the value is empty")));
+        let mut given: Vec<GivenFlag> = arguments.settings.0.clone();
+        given.extend(wants_timeline(arguments).then(|| GivenFlag {
+            long: "output",
+            variable: "PERFSCOPE_TIMELINE",
+            value: "on".to_owned(),
+        }));
+        if let Some(flag) = given.iter().find(|flag| flag.value.trim().is_empty()) {
+            return Err(Error::new(format!("--{}: the value is empty", flag.long)));
         }
-        let mut variables: Vec<(OsString, OsString)> =
-            Vec::from_iter(given().map(|(_, name, value)| (name.into(), value.into())));
+        let mut variables: Vec<(OsString, OsString)> = Vec::from_iter(
+            given
+                .iter()
+                .map(|flag| (flag.variable.into(), (&flag.value).into())),
+        );
         // Without it, Ctrl-C would end a server before it has written anything.
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
         if arguments.simulate {
             set_default(&mut variables, "PERFSCOPE_BUDGET", SIMULATED_BUDGET);
-        } else if arguments.events.is_empty() && is_unset("PERFSCOPE_EVENTS") {
+        } else if is_unset(&variables, "PERFSCOPE_EVENTS") {
             set_default(&mut variables, "PERFSCOPE_WAITS", "on");
         }
 
@@ -71,46 +58,33 @@ impl Settings {
         if arguments.simulate {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }
-        let wanted: Option<Wanted> = wanted(&config, arguments.simulate);
-        let problems = wanted.iter().flat_map(|wanted| &wanted.problems);
-        mistakes.extend(problems.map(|it| format!("{}: {}", it.setting, it.message)));
-        mistakes.extend(crate::mistakes_in_skip_and_sample(&config));
+        // The program never sees the outputs. `Outputs` checks them, and knows more formats.
+        let for_program = Config {
+            output: None,
+            ..config.clone()
+        };
+        let resolved = ResolvedConfig::of(&for_program, arguments.simulate);
+        mistakes.extend(resolved.describe_mistakes(str::to_owned));
         if !mistakes.is_empty() {
-            let as_typed = |mistake: String| {
-                let from_option = given().find_map(|(option, name, _)| {
-                    Some(format!(
-                        "{option}:{}",
-                        mistake.strip_prefix(name)?.strip_prefix(':')?
-                    ))
-                });
-                from_option.unwrap_or(mistake)
-            };
-            return Err(Error::new(
-                Vec::from_iter(mistakes.into_iter().map(as_typed)).join("; "),
-            ));
+            let messages = mistakes.into_iter().map(|it| as_typed(it, &given));
+            return Err(Error::new(Vec::from_iter(messages).join("; ")));
         }
 
         // Cargo runs each test in the directory of its own package.
-        for (name, path) in [
-            ("PERFSCOPE_METRICS_FILE", &config.metrics_file),
-            ("PERFSCOPE_PMU_EVENTS", &config.pmu_events),
-        ] {
-            let absolute: Option<PathBuf> =
-                path.as_ref().and_then(|it| std::path::absolute(it).ok());
-            variables.extend(absolute.map(|path| (name.into(), path.into())));
-        }
+        variables.extend(SETTINGS.iter().filter_map(|setting| {
+            let path: &PathBuf = setting.path_to_read?(&mut config).as_ref()?;
+            Some((
+                setting.variable.into(),
+                std::path::absolute(path).ok()?.into(),
+            ))
+        }));
+        let wanted: &Wanted = &resolved.wanted;
         let valgrind: Option<Valgrind> =
-            (arguments.simulate.then(|| simulator_for(wanted.as_ref()))).transpose()?;
-        let planned = wanted
-            .filter(|_| config.events.is_some())
-            .map(|wanted| Profile {
-                events: wanted
-                    .events
-                    .iter()
-                    .map(|it| EventInfo::named(&it.key))
-                    .collect(),
-                ..Profile::default()
-            });
+            (arguments.simulate.then(|| simulator_for(wanted))).transpose()?;
+        let planned = config.events.is_some().then(|| Profile {
+            events: Vec::from_iter(wanted.events.iter().map(|it| EventInfo::named(&it.key))),
+            ..Profile::default()
+        });
         Ok(Settings {
             variables,
             config,
@@ -120,15 +94,25 @@ impl Settings {
     }
 }
 
+/// Names the flag in place of its variable, if that is where the mistake was made.
+fn as_typed(mistake: String, given: &[GivenFlag]) -> String {
+    let from_flag = given.iter().find_map(|flag| {
+        let cause: &str = mistake.strip_prefix(flag.variable)?.strip_prefix(':')?;
+        Some(format!("--{}:{cause}", flag.long))
+    });
+    from_flag.unwrap_or(mistake)
+}
+
 /// Sets a variable that neither an option nor the command's environment has set.
 fn set_default(variables: &mut Vec<(OsString, OsString)>, name: &str, value: &str) {
-    if is_unset(name) && variables.iter().all(|(given, _)| given != name) {
+    if is_unset(variables, name) {
         variables.push((name.into(), value.into()));
     }
 }
 
-fn is_unset(name: &str) -> bool {
-    std::env::var_os(name).is_none_or(|value| value.is_empty())
+fn is_unset(variables: &[(OsString, OsString)], name: &str) -> bool {
+    variables.iter().all(|(given, _)| given != name)
+        && std::env::var_os(name).is_none_or(|value| value.is_empty())
 }
 
 /// The program is not told the names of the outputs, so it cannot see this for itself.
@@ -141,25 +125,12 @@ fn wants_timeline(arguments: &RunArguments) -> bool {
     })
 }
 
-fn simulator_for(wanted: Option<&Wanted>) -> Result<Valgrind, Error> {
+fn simulator_for(wanted: &Wanted) -> Result<Valgrind, Error> {
     let valgrind =
         Valgrind::find().map_err(|reason| Error::new(format!("--simulate: {reason}")))?;
-    let mut events = wanted
-        .iter()
-        .flat_map(|it| &it.events)
-        .flat_map(|it| &it.event);
+    let mut events = wanted.events.iter().flat_map(|it| &it.event);
     Ok(Valgrind {
         simulates_caches: events.any(simulated::needs_caches),
         ..valgrind
-    })
-}
-
-/// `None` if nothing was chosen, and so nothing can be wrong.
-fn wanted(config: &Config, is_simulated: bool) -> Option<Wanted> {
-    let request = Request::of(config, is_simulated);
-    (request.events.or(request.metrics).is_some() || request.metrics_file.is_some()).then(|| {
-        let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
-        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
-        plan::wanted(&request, &machine, &resolver)
     })
 }

@@ -2,20 +2,19 @@
 
 mod environment;
 mod selection;
+mod setting;
+mod table;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use perfscope_profile::profile::Aggregate;
-pub(crate) use selection::check_budget;
 pub use selection::{SkipGlob, parse_globs};
-
-/// A report takes some milliseconds, and a file is replaced for each.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-
-const MOST_SLOWEST: usize = 100;
+pub use setting::{RunFlag, RunFlagValue, Setting};
+pub use table::SETTINGS;
 
 /// Sets in code whatever the environment can. No set-up is needed otherwise.
 ///
@@ -74,6 +73,8 @@ pub struct Config {
     pub slowest: usize,
     #[doc(hidden)]
     pub timeline: bool,
+    #[doc(hidden)]
+    pub arguments: bool,
 }
 
 impl Default for Config {
@@ -110,6 +111,7 @@ impl Config {
             waits: false,
             slowest: 0,
             timeline: false,
+            arguments: false,
         }
     }
 
@@ -213,6 +215,17 @@ impl Config {
             output: unless_blank(list.into()),
             ..self
         }
+    }
+
+    /// Whether reports have the program's arguments, and not only its name: `PERFSCOPE_ARGUMENTS`.
+    /// Off by default, since arguments may hold secrets.
+    ///
+    /// ```
+    /// perfscope::Config::new().arguments(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn arguments(self, arguments: bool) -> Config {
+        Config { arguments, ..self }
     }
 
     /// Whether to subtract the library's own instructions: `PERFSCOPE_COMPENSATE`. On by default.
@@ -370,48 +383,10 @@ impl Config {
     /// Turns off what means nothing under the simulator, with a message for each.
     #[doc(hidden)]
     pub fn drop_what_needs_a_real_machine(&mut self) -> Vec<String> {
-        let is_by_cpu: bool = self.aggregate.is_by_cpu();
-        if is_by_cpu {
-            self.aggregate = Aggregate::Global;
-        }
-        let settings = [
-            (
-                is_by_cpu,
-                "PERFSCOPE_AGGREGATE: the simulator has no CPUs to tell apart",
-            ),
-            (
-                self.sample.take().is_some(),
-                "PERFSCOPE_SAMPLE: the simulator takes no samples",
-            ),
-            (
-                std::mem::take(&mut self.slowest) > 0,
-                "PERFSCOPE_SLOWEST: the simulator has no times",
-            ),
-            (
-                std::mem::take(&mut self.timeline),
-                "PERFSCOPE_TIMELINE: the simulator has no times",
-            ),
-        ];
-        let dropped = settings.into_iter().filter(|&(was_set, _)| was_set);
-        dropped.map(|(_, message)| message.to_owned()).collect()
+        Vec::from_iter(SETTINGS.iter().filter_map(|it| it.drop_for_simulator(self)))
     }
 }
 
 fn unless_blank(text: String) -> Option<String> {
     Some(text).filter(|text| !text.trim().is_empty())
-}
-
-pub(crate) fn check_slowest(calls: usize) -> Result<usize, String> {
-    (calls <= MOST_SLOWEST)
-        .then_some(calls)
-        .ok_or_else(|| format!("{calls} is over the limit of {MOST_SLOWEST} calls for each row"))
-}
-
-pub(crate) fn check_interval(interval: Duration) -> Result<Duration, String> {
-    if interval < SHORTEST_INTERVAL {
-        return Err(format!(
-            "{interval:?} is below the shortest interval, {SHORTEST_INTERVAL:?}"
-        ));
-    }
-    Ok(interval)
 }

@@ -70,7 +70,7 @@ pub(super) fn parse_budget(typed: &str) -> Result<f64, String> {
     }
 }
 
-pub(crate) fn check_budget(share: f64) -> Result<f64, String> {
+pub(super) fn check_budget(share: f64) -> Result<f64, String> {
     (share > 0.0 && share <= 1.0)
         .then_some(share)
         .ok_or_else(|| format!("{share} is not above 0 and at most 1; 5% is 0.05"))

@@ -21,7 +21,15 @@ fn every_variable_has_its_method() {
         .compensate(false)
         .registers(false)
         .signals(true)
-        .interval(Duration::from_secs(90));
+        .interval(Duration::from_secs(90))
+        .arguments(true)
+        .waits(true)
+        .slowest(3)
+        .timeline(true)
+        .sample("task-clock")
+        .skip("*::len")
+        .budget(0.25)
+        .perf_event(false);
     let variables = [
         ("PERFSCOPE", "off"),
         ("PERFSCOPE_EVENTS", "cycles"),
@@ -35,8 +43,37 @@ fn every_variable_has_its_method() {
         ("PERFSCOPE_REGISTERS", "no"),
         ("PERFSCOPE_SIGNALS", "1"),
         ("PERFSCOPE_INTERVAL", "1.5m"),
+        ("PERFSCOPE_ARGUMENTS", "on"),
+        ("PERFSCOPE_WAITS", "on"),
+        ("PERFSCOPE_SLOWEST", "3"),
+        ("PERFSCOPE_TIMELINE", "on"),
+        ("PERFSCOPE_SAMPLE", "task-clock"),
+        ("PERFSCOPE_SKIP", "*::len"),
+        ("PERFSCOPE_BUDGET", "25%"),
+        ("PERFSCOPE_PERF_EVENT", "off"),
     ];
     assert_eq!(read(Config::new(), &variables), (in_code, vec![]));
+}
+
+#[test]
+fn the_docs_list_every_setting_and_flag() {
+    let page = |name: &str| {
+        let docs = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs");
+        std::fs::read_to_string(format!("{docs}/{name}")).unwrap()
+    };
+    let (settings, command) = (page("settings.md"), page("command.md"));
+    for setting in SETTINGS {
+        let row = format!("\n| `{}` | `{}` |", setting.variable, setting.method);
+        assert!(settings.contains(&row), "settings.md lacks {row}");
+        if let Some(RunFlag { long, help, .. }) = setting.flag {
+            assert!(
+                command.contains(&format!("`--{long}")),
+                "command.md lacks --{long}"
+            );
+            assert!(!help.is_empty(), "--{long} has no help");
+        }
+    }
+    assert_eq!(settings.matches("\n| `PERF").count(), SETTINGS.len());
 }
 
 #[test]

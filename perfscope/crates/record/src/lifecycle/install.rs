@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use perfscope_profile::error::{Error, ErrorKind};
-use perfscope_profile::output::parse_destinations;
 
-use super::startup::ResolvedConfig;
-use crate::config::{Config, check_budget, check_interval, check_slowest, parse_globs};
+use super::ResolvedConfig;
+use crate::config::{Config, Setting};
 use crate::record::this_thread;
+use crate::sys::callgrind;
 
 struct Installed {
     config: Config,
@@ -51,7 +51,8 @@ impl Config {
         this_thread::uncharged(|| {
             let mut usable: Config = self.clone();
             let left_out: Vec<String> = usable.leave_out_callers_paths();
-            let mistakes: Vec<String> = usable.mistakes();
+            let mistakes: Vec<String> =
+                ResolvedConfig::of(&usable, callgrind::attach()).describe_mistakes(method_of);
             if !mistakes.is_empty() {
                 return Err(Error::new([&mistakes[..], &left_out].concat().join("; ")));
             }
@@ -67,43 +68,10 @@ impl Config {
             }
         })
     }
+}
 
-    fn mistakes(&self) -> Vec<String> {
-        let choice = ResolvedConfig::of(self);
-        let mut mistakes: Vec<String> = (choice.wanted.problems.iter())
-            .map(|problem| {
-                let method: &str = problem.setting.trim_start_matches("PERFSCOPE_");
-                format!("{}: {}", method.to_ascii_lowercase(), problem.message)
-            })
-            .collect();
-        if let Some(Err(cause)) = choice.machine.cpu_id_override() {
-            mistakes.push(format!("cpu_id: {cause}"));
-        }
-        if let Some(directory) = self.pmu_events.as_ref().filter(|path| !path.is_dir()) {
-            mistakes.push(format!(
-                "pmu_events: {} is not a directory",
-                directory.display()
-            ));
-        }
-        let (_, in_output) = parse_destinations(self.output.as_deref().unwrap_or_default());
-        mistakes.extend(in_output.iter().map(|cause| format!("output: {cause}")));
-        let in_interval = self
-            .interval
-            .and_then(|interval| check_interval(interval).err());
-        mistakes.extend(in_interval.map(|cause| format!("interval: {cause}")));
-        let (_, in_skip) = parse_globs(self.skip.as_deref().unwrap_or_default());
-        mistakes.extend(in_skip.iter().map(|cause| format!("skip: {cause}")));
-        let in_budget = self.budget.and_then(|share| check_budget(share).err());
-        mistakes.extend(in_budget.map(|cause| format!("budget: {cause}")));
-        mistakes.extend(
-            check_slowest(self.slowest)
-                .err()
-                .map(|cause| format!("slowest: {cause}")),
-        );
-        let in_sample = crate::record::sampling::SamplePlan::check(self).err();
-        mistakes.extend(in_sample.map(|cause| format!("sample: {cause}")));
-        mistakes
-    }
+fn method_of(variable: &'static str) -> String {
+    (Setting::of_variable(variable).map_or(variable, |it| it.method)).to_owned()
 }
 
 /// The installed configuration. No other can be installed from now on.

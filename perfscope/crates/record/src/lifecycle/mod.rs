@@ -5,6 +5,7 @@ mod privileged;
 mod reporter;
 mod standby;
 mod startup;
+mod validation;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,6 +15,7 @@ use perfscope_os::process;
 use perfscope_profile::profile::{Host, Profile};
 pub(crate) use startup::Startup;
 pub use startup::describe_host;
+pub use validation::ResolvedConfig;
 
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;

@@ -5,7 +5,7 @@ use std::path::Path;
 use perfscope_os::process;
 use perfscope_profile::output::{Destination, parse_destinations};
 
-use crate::config::Config;
+use crate::config::{Config, SETTINGS};
 
 impl Config {
     /// The caller chooses the working directory, and what the inherited descriptors lead to.
@@ -26,8 +26,9 @@ impl Config {
             }));
             is_callers
         };
-        self.metrics_file.take_if(|path| is_callers(path));
-        self.pmu_events.take_if(|path| is_callers(path));
+        for field in SETTINGS.iter().filter_map(|it| it.path_to_read) {
+            field(self).take_if(|path| is_callers(path));
+        }
         if let Some(list) = &mut self.output {
             let is_kept = |part: &&str| match parse_destinations(part).0.first() {
                 Some(Destination::File(name)) => !is_callers(Path::new(name)),

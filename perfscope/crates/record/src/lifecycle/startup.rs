@@ -6,17 +6,16 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 use perfscope_events::machine::Machine;
 use perfscope_events::machine::sysfs::KernelDir;
-use perfscope_events::tables::Resolver;
 use perfscope_os::files;
 use perfscope_os::process;
 use perfscope_os::seccomp;
 use perfscope_profile::output::{Destination, claim_file, notice, parse_destinations};
 use perfscope_profile::profile::Host;
 
-use super::{install, reporter};
+use super::{ResolvedConfig, install, reporter};
 use crate::config::{Config, parse_globs};
 use crate::counters::KernelProbe;
-use crate::plan::{self, METRICS_FILE, Mistakes, Plan, Problem, Request, Wanted};
+use crate::plan::{self, Mistakes, Plan, Problem};
 use crate::record::sampling::SamplePlan;
 use crate::record::{Setup, this_thread};
 use crate::sys::callgrind;
@@ -34,13 +33,6 @@ pub(crate) struct Startup {
     pub(super) destinations: Vec<Destination>,
     pub(super) reports_on_signals: bool,
     pub(super) interval: Option<Duration>,
-}
-
-/// The events and metrics that a configuration asks for.
-pub(super) struct ResolvedConfig {
-    pub(super) machine: Machine,
-    pub(super) wanted: Wanted,
-    table_warnings: Vec<String>,
 }
 
 impl Config {
@@ -76,13 +68,7 @@ impl Startup {
             return None;
         }
         files::limit_stalls();
-        let (destinations, in_output) =
-            parse_destinations(config.output.as_deref().unwrap_or_default());
-        mistakes.extend(
-            in_output
-                .iter()
-                .map(|cause| format!("PERFSCOPE_OUTPUT: {cause}")),
-        );
+        let (destinations, _) = parse_destinations(config.output.as_deref().unwrap_or_default());
         let destinations: Vec<Destination> = (destinations.into_iter().map(anchored))
             .map(|destination| apart_from_other_copies(destination, &mut mistakes))
             .collect();
@@ -90,23 +76,15 @@ impl Startup {
         if callgrind::attach() {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }
-        let (mut setup, in_choice) = Setup::from_config(&config);
-        mistakes.extend(in_choice);
-        let (skip, in_skip) = parse_globs(config.skip.as_deref().unwrap_or_default());
-        mistakes.extend(
-            in_skip
-                .iter()
-                .map(|cause| format!("PERFSCOPE_SKIP: {cause}")),
-        );
+        let (mut setup, in_settings) = Setup::from_config(&config);
+        mistakes.extend(in_settings);
+        let (skip, _) = parse_globs(config.skip.as_deref().unwrap_or_default());
         (setup.skip, setup.budget) = (skip, config.budget);
         (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
         if setup.plan.is_simulated() {
             setup.clock = Clock::stopped();
         }
-        match SamplePlan::new(&config, &setup.machine, &setup.plan) {
-            Ok(sample) => setup.sample = sample,
-            Err(cause) => mistakes.push(format!("PERFSCOPE_SAMPLE: {cause}")),
-        }
+        setup.sample = SamplePlan::new(&config, &setup.machine, &setup.plan).unwrap_or_default();
         mistakes.iter().for_each(|mistake| notice(mistake));
         mistakes.append(&mut setup.plan.warnings);
         setup.plan.warnings = mistakes;
@@ -124,30 +102,16 @@ impl Startup {
     }
 }
 
-impl ResolvedConfig {
-    pub(super) fn of(config: &Config) -> ResolvedConfig {
-        let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
-        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
-        let request = Request::of(config, callgrind::attach());
-        let wanted: Wanted = plan::wanted(&request, &machine, &resolver);
-        ResolvedConfig {
-            machine,
-            wanted,
-            table_warnings: resolver.take_warnings(),
-        }
-    }
-}
-
 impl Setup {
     /// Plans what `config` asks for, by trying it on the calling thread. Also returns the mistakes
-    /// in the events and metrics, which are left out.
+    /// in the settings, which are left out.
     pub fn from_config(config: &Config) -> (Setup, Mistakes) {
         let clock = Clock::calibrate();
         let ResolvedConfig {
             machine,
             wanted,
-            table_warnings,
-        } = ResolvedConfig::of(config);
+            mistakes,
+        } = ResolvedConfig::of(config, callgrind::attach());
         let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config);
         let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
         let setup = Setup {
@@ -167,10 +131,6 @@ impl Setup {
             slowest: 0,
             has_timeline: false,
         };
-        let mistakes = Mistakes {
-            in_tables: table_warnings,
-            in_settings: wanted.problems,
-        };
         (setup, mistakes)
     }
 
@@ -189,8 +149,8 @@ impl Setup {
         };
         let (setup, mistakes) = Setup::from_config(&config);
         let describe = |problem: Problem| match problem.setting {
-            METRICS_FILE => format!("{METRICS_FILE}: {}", problem.message),
-            _ => problem.message,
+            "PERFSCOPE_EVENTS" | "PERFSCOPE_METRICS" => problem.message,
+            variable => format!("{variable}: {}", problem.message),
         };
         let mut messages: Vec<String> = mistakes.in_tables;
         messages.extend(mistakes.in_settings.into_iter().map(describe));

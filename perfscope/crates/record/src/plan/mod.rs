@@ -21,5 +21,5 @@ pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent,
 pub(crate) use probe::{Probe, ReadTrial};
 pub use software::dummy;
 pub(crate) use wanted::each_alone;
-pub(crate) use wanted::{METRICS_FILE, Mistakes, Problem};
+pub(crate) use wanted::{Mistakes, Problem};
 pub use wanted::{Request, Wanted, wanted};

@@ -15,8 +15,6 @@ use super::layout::{Bond, DraftMember, GroupLayout};
 use crate::config::Config;
 use crate::sys::allocations;
 
-pub(crate) const METRICS_FILE: &str = "PERFSCOPE_METRICS_FILE";
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Request<'a> {
     pub events: Option<&'a str>,
@@ -76,7 +74,7 @@ pub struct Problem {
     pub message: String,
 }
 
-/// All that went wrong in choosing the events and metrics. It iterates over the messages.
+/// All that is wrong with a configuration. It iterates over the messages.
 #[derive(Debug)]
 pub struct Mistakes {
     /// What could not be read of the vendor's tables.
@@ -124,7 +122,7 @@ pub fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Want
     }
     for (setting, messages) in [
         ("PERFSCOPE_EVENTS", in_events),
-        (METRICS_FILE, in_file),
+        ("PERFSCOPE_METRICS_FILE", in_file),
         ("PERFSCOPE_METRICS", in_list),
     ] {
         let problem = |message| Problem { setting, message };
