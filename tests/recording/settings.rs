@@ -113,6 +113,22 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
 }
 
 #[test]
+fn a_report_has_only_the_programs_name_unless_asked() {
+    let program = std::env::current_exe().unwrap();
+    for (value, is_kept) in [("", false), ("on", true)] {
+        let ended = (child().env("PERFSCOPE_ARGUMENTS", value))
+            .env("PERFSCOPE_OUTPUT", "stderr,out.json")
+            .check(|_| drop(scope!("work")));
+        let saved = std::fs::read_to_string(ended.directory.path().join("out.json")).unwrap();
+        for text in [&saved, &ended.stderr] {
+            assert!(text.contains(program.file_name().unwrap().to_str().unwrap()));
+            assert_eq!(text.contains("--exact"), is_kept, "{text}");
+        }
+        assert_eq!(saved.contains(program.to_str().unwrap()), is_kept);
+    }
+}
+
+#[test]
 fn a_file_goes_where_the_program_was_when_recording_began() {
     let ended = child().env("PERFSCOPE_OUTPUT", "out.json").check(|_| {
         drop(scope!("work"));

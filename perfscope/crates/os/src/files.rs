@@ -138,10 +138,8 @@ mod platform {
             .and_then(above_streams)
     }
 
-    /// Creates a file that does not exist. A privileged program's caller chooses its umask, and
-    /// must not make the file writable by that.
-    pub fn create(path: &Path, is_privileged: bool) -> io::Result<File> {
-        let mode: u32 = if is_privileged { 0o644 } else { 0o666 };
+    /// Creates a file that does not exist, with this mode less the umask.
+    pub fn create(path: &Path, mode: u32) -> io::Result<File> {
         let mut options = OpenOptions::new();
         let file: File = options.write(true).create_new(true).mode(mode).open(path)?;
         above_streams(file).inspect_err(|_| _ = std::fs::remove_file(path))
@@ -332,7 +330,7 @@ mod platform {
 
     pub fn limit_stalls() {}
 
-    pub fn create(path: &Path, _is_privileged: bool) -> io::Result<File> {
+    pub fn create(path: &Path, _mode: u32) -> io::Result<File> {
         File::create_new(path)
     }
 

@@ -2,6 +2,7 @@
 
 mod program;
 mod repeating;
+mod secrets;
 mod signals;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod simulating;

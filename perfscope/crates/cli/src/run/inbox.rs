@@ -31,9 +31,11 @@ impl Inbox {
         let parent: PathBuf = (std::path::absolute(std::env::temp_dir()).ok())
             .filter(fits)
             .unwrap_or_else(|| PathBuf::from("/tmp"));
-        let made = tempfile::Builder::new()
-            .prefix("perfscope-")
-            .tempdir_in(&parent);
+        let mut builder = tempfile::Builder::new();
+        // Profiles and Valgrind's logs may hold labels and paths that are not for other users.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let made = builder.prefix("perfscope-").tempdir_in(&parent);
         let directory: TempDir = made.map_err(|cause| {
             Error::new(format!(
                 "cannot make a directory in {}: {}; set TMPDIR to one that can be written",

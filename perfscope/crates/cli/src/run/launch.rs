@@ -104,11 +104,7 @@ impl<'a> Launcher<'a> {
                     warnings: Vec::from([error.to_string()]),
                     ..Profile::default()
                 });
-        let words = self
-            .words
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned());
-        profile.host.command = words.collect();
+        (profile.host).set_command(self.words, self.settings.config.arguments);
         profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
         let status: Result<ExitStatus, LaunchFailure> =
             match valgrind.and(why_not_simulated(&profile)) {

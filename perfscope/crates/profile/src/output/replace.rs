@@ -48,7 +48,14 @@ pub fn is_written_in_place(path: &Path, existing: &Metadata) -> bool {
 }
 
 fn replace(target: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
-    let (draft_path, draft) = create_beside(target)?;
+    let mode: u32 = match existing {
+        // Whoever opened the draft before it had the old file's permissions could read it afterwards.
+        Some(_) => 0o600,
+        // A privileged program's caller chooses its umask, and must not get a writable file by that.
+        None if process::has_file_privileges() => 0o644,
+        None => 0o666,
+    };
+    let (draft_path, draft) = create_beside(target, mode)?;
     let outcome = existing
         .map_or(Ok(()), |existing| files::copy_access(existing, &draft))
         .and_then(|()| files::write_file(&draft, bytes))
@@ -74,12 +81,12 @@ fn follow_links(path: &Path) -> PathBuf {
     path
 }
 
-fn create_beside(target: &Path) -> io::Result<(PathBuf, File)> {
+fn create_beside(target: &Path, mode: u32) -> io::Result<(PathBuf, File)> {
     static DRAFTS: AtomicU32 = AtomicU32::new(0);
     loop {
         let serial = DRAFTS.fetch_add(1, Ordering::Relaxed);
         let path = target.with_file_name(format!(".perfscope-{}-{serial}.tmp", process::id()));
-        match files::create(&path, process::has_file_privileges()) {
+        match files::create(&path, mode) {
             // Containers that share a directory can share process ids too.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             created => return created.map(|file| (path, file)),

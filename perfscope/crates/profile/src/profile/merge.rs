@@ -138,17 +138,7 @@ impl Profile {
 
     /// Keeps what is true of every part.
     fn absorb_description(&mut self, part: &Profile) {
-        fn keep_if_same<T: PartialEq + Default>(ours: &mut T, theirs: &T) {
-            if ours != theirs {
-                *ours = T::default();
-            }
-        }
-        keep_if_same(&mut self.host.hostname, &part.host.hostname);
-        keep_if_same(&mut self.host.kernel, &part.host.kernel);
-        keep_if_same(&mut self.host.cpu, &part.host.cpu);
-        keep_if_same(&mut self.host.command, &part.host.command);
-        keep_if_same(&mut self.host.pid, &part.host.pid);
-        keep_if_same(&mut self.host.simulator, &part.host.simulator);
+        self.host.keep_common(&part.host);
         // The slowest machine decides which rows are too short to trust.
         let inside_ns =
             |profile: &Profile| profile.overhead.as_ref().map(|overhead| overhead.inside_ns);

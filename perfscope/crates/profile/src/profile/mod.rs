@@ -3,6 +3,7 @@
 mod energy;
 mod flat;
 mod histogram;
+mod host;
 mod merge;
 mod metrics;
 mod overhead;
@@ -29,6 +30,7 @@ use std::collections::BTreeMap;
 
 pub use energy::still_energy_counter;
 pub use histogram::Histogram;
+pub use host::Host;
 pub use overhead::{BudgetUse, Overhead, SystemCall};
 use perfscope_events::event::{position_of_key, wait};
 use perfscope_events::machine::Topology;
@@ -300,18 +302,4 @@ pub struct Compensation {
     pub per_call: u64,
     /// For each call of a region nested in it.
     pub per_child: u64,
-}
-
-/// Where a profile was recorded. What is not known is empty or 0.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Host {
-    pub hostname: String,
-    pub kernel: String,
-    pub cpu: String,
-    pub command: Vec<String>,
-    pub pid: u32,
-    /// Its name and version, such as `valgrind-3.19.0`.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub simulator: String,
 }

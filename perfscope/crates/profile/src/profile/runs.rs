@@ -112,7 +112,7 @@ impl Profile {
     /// Takes over the parts' runs, if they are further runs of one command and so vary by chance alone.
     pub(super) fn join_runs(&mut self, parts: &mut [Profile]) {
         if (parts.iter())
-            .all(|part| !part.runs.is_empty() && part.host.command == self.host.command)
+            .all(|part| !part.runs.is_empty() && part.host.has_same_command(&self.host))
         {
             (parts.iter_mut()).for_each(|part| self.runs.append(&mut part.runs));
         } else if parts.iter().any(|part| !part.runs.is_empty()) {

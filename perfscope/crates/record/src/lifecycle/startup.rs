@@ -89,11 +89,16 @@ impl Startup {
         mistakes.append(&mut setup.plan.warnings);
         setup.plan.warnings = mistakes;
 
+        let mut host: Host = describe_host(&setup.machine);
+        if config.arguments {
+            host.set_command(std::env::args_os(), true);
+        }
+
         process::at_exit(reporter::at_exit);
         Some(Startup {
             plugin: Plugin::keep_loaded(),
             thread_end: ThreadEndHook::new(|| _ = panics::contain(this_thread::retire)),
-            host: describe_host(&setup.machine),
+            host,
             setup,
             destinations,
             reports_on_signals: config.signals,
@@ -161,18 +166,18 @@ impl Setup {
     }
 }
 
+/// This machine and process, without the program's arguments.
 pub fn describe_host(machine: &Machine) -> Host {
     let kernel = KernelDir::new("/proc/sys/kernel");
-    Host {
+    let mut host = Host {
         hostname: kernel.read("hostname").unwrap_or_default(),
         kernel: kernel.read("osrelease").unwrap_or_default(),
         cpu: machine.cpu_model().unwrap_or_default(),
-        command: std::env::args_os()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect(),
         pid: std::process::id(),
-        simulator: String::new(),
-    }
+        ..Host::default()
+    };
+    host.set_command(std::env::args_os(), false);
+    host
 }
 
 /// The program may change its directory before it exits.
@@ -197,8 +202,11 @@ fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>)
         return destination;
     };
     if !name.ends_with(perfscope_profile::output::handover::ENDING) {
+        // The warning is saved, and the directory is often the working one, which nobody typed.
+        let [theirs, ours] = [name, &other_name]
+            .map(|path| Path::new(path).file_name().unwrap_or_default().display());
         warnings.push(format!(
-            "another copy of perfscope in this process writes {name}, so this one writes {other_name}"
+            "another copy of perfscope in this process writes {theirs}, so this one writes {ours}"
         ));
     }
     Destination::File(other_name)

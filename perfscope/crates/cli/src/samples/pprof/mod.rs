@@ -14,7 +14,7 @@ use flate2::write::GzEncoder;
 use messages::{
     Mapping, Pprof, PprofFunction, PprofLabel, PprofLine, PprofLocation, PprofSample, ValueType,
 };
-use perfscope_profile::profile::samples::{Module, NamedFrame};
+use perfscope_profile::profile::samples::NamedFrame;
 use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
 use perfscope_profile::report::Options;
 use perfscope_profile::report::text::printable;
@@ -115,8 +115,9 @@ impl PprofWriter {
             };
             default = self.value_type(&format!("sampled-{}", samples.event), unit);
             types.extend([self.value_type("samples", "count"), default]);
-            for Module { path, build_id, .. } in &samples.modules {
-                self.add_mapping(path, build_id.as_deref().unwrap_or_default());
+            for module in &samples.modules {
+                let build_id: &str = module.build_id.as_deref().unwrap_or_default();
+                self.add_mapping(module.file_name(), build_id);
             }
         }
         self.pprof.sample_type = types;
@@ -127,11 +128,11 @@ impl PprofWriter {
     }
 
     /// Each says that it has its names, or pprof would look for a binary and replace them.
-    fn add_mapping(&mut self, path: &str, build_id: &str) {
+    fn add_mapping(&mut self, name: &str, build_id: &str) {
         let mapping = Mapping {
             id: self.pprof.mapping.len() as u64 + 1,
             memory_limit: i64::MAX as u64,
-            filename: self.string(path),
+            filename: self.string(name),
             build_id: self.string(build_id),
             has_functions: true,
             has_filenames: true,

@@ -250,6 +250,7 @@ pub(crate) fn showcase() -> Profile {
         kernel: "6.12.0".into(),
         cpu: "Example CPU".into(),
         command: Vec::from(["target/release/app".into(), "orders.json".into()]),
+        command_digest: None,
         pid: 4711,
     };
     profile.topology = topology(&[[0, 0, 0, 0, 0], [1, 0, 0, 0, 0]]);
