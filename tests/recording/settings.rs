@@ -121,8 +121,9 @@ fn a_report_has_only_the_programs_name_unless_asked() {
             .check(|_| drop(scope!("work")));
         let saved = std::fs::read_to_string(ended.directory.path().join("out.json")).unwrap();
         for text in [&saved, &ended.stderr] {
-            assert!(text.contains(program.file_name().unwrap().to_str().unwrap()));
-            assert_eq!(text.contains("--exact"), is_kept, "{text}");
+            // The table keeps only the two ends of a long title.
+            assert!(text.contains("recording-"), "{text}");
+            assert_eq!(text.contains("--include-ignored"), is_kept, "{text}");
         }
         assert_eq!(saved.contains(program.to_str().unwrap()), is_kept);
     }
