@@ -86,6 +86,8 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
     let ended = (child().env("PERFSCOPE_EVENTS", "task-clok , page-faults"))
         .env("PERFSCOPE_AGGREGATE", "thraed")
         .env("PERFSCOPE_OUTPUT", "stdrr, out.json")
+        .env("PERF_CPUID", "skylake")
+        .env("PERFSCOPE_PMU_EVENTS", "absent")
         .check(|_| {
             let _guard = scope!("work");
             touch_pages(3);
@@ -96,6 +98,8 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
         ["PERFSCOPE_EVENTS", "`task-clok`", "`task-clock`"],
         ["PERFSCOPE_AGGREGATE", "`thraed`", "`thread`"],
         ["PERFSCOPE_OUTPUT", "`stdrr`", "`stderr`"],
+        ["PERF_CPUID", "`skylake`", "not a CPU id"],
+        ["PERFSCOPE_PMU_EVENTS", "absent", "not a directory"],
     ] {
         let names_it = |line: &str| words.iter().all(|word| line.contains(word));
         assert_eq!(
@@ -105,6 +109,23 @@ fn a_bad_setting_gets_one_message_and_the_rest_applies() {
             ended.stderr
         );
         assert!(profile.warnings().iter().any(|warning| names_it(warning)));
+    }
+}
+
+#[test]
+fn a_report_has_only_the_programs_name_unless_asked() {
+    let program = std::env::current_exe().unwrap();
+    for (value, is_kept) in [("", false), ("on", true)] {
+        let ended = (child().env("PERFSCOPE_ARGUMENTS", value))
+            .env("PERFSCOPE_OUTPUT", "stderr,out.json")
+            .check(|_| drop(scope!("work")));
+        let saved = std::fs::read_to_string(ended.directory.path().join("out.json")).unwrap();
+        for text in [&saved, &ended.stderr] {
+            // The table keeps only the two ends of a long title.
+            assert!(text.contains("recording-"), "{text}");
+            assert_eq!(text.contains("--include-ignored"), is_kept, "{text}");
+        }
+        assert_eq!(saved.contains(program.to_str().unwrap()), is_kept);
     }
 }
 

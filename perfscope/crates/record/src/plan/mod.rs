@@ -22,5 +22,5 @@ pub use planned::{Group, Plan, Source, slot};
 pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
 pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use wanted::each_alone;
-pub(crate) use wanted::{METRICS_FILE, Mistakes, Problem};
+pub(crate) use wanted::{Mistakes, Problem};
 pub use wanted::{Request, Wanted, wanted};
