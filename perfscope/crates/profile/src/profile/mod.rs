@@ -1,6 +1,7 @@
 //! The recorded data as plain values: scaled, grouped and merged. Nothing here touches the system.
 
 mod energy;
+mod estimate;
 mod flat;
 mod histogram;
 mod merge;
@@ -29,6 +30,7 @@ mod waits;
 use std::collections::BTreeMap;
 
 pub use energy::still_energy_counter;
+pub use estimate::{Estimated, error_of_sum};
 pub use histogram::Histogram;
 pub use overhead::{BudgetUse, Overhead, SystemCall};
 use perfscope_events::event::{position_of_key, wait};

@@ -39,8 +39,14 @@ pub struct SystemCall {
 pub struct BudgetUse {
     /// Of a thread's time, from 0 to 1.
     pub share: f64,
-    /// What a call costs once it is only counted.
-    pub stopped_ns: f64,
+    /// What a call costs if only the clock is read at its edges, and if nothing is.
+    #[serde(default)]
+    pub clock_only_ns: f64,
+    #[serde(default, alias = "stopped_ns")]
+    pub clockless_ns: f64,
+    /// The step of the coarse clock, by which clockless calls are timed.
+    #[serde(default)]
+    pub jiffy_ns: f64,
 }
 
 /// Measuring took so much of the time that the reader has to be told first.

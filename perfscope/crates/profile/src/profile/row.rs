@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Histogram, Place, Polls, SlowCall, Tally};
+use super::{Estimated, Histogram, Place, Polls, SlowCall, Tally};
 
 /// Whose work a row counts.
 ///
@@ -68,6 +68,7 @@ pub struct Row {
     pub polls: Option<Polls>,
     /// After `regroup`, the slowest first.
     pub slowest: Vec<SlowCall>,
+    pub estimated: Estimated,
     /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
     pub is_stopped: bool,
     /// Its profile is simulated, so it has no times.
@@ -91,6 +92,7 @@ impl Row {
             is_async: false,
             polls: None,
             slowest: Vec::new(),
+            estimated: Estimated::default(),
             is_stopped: false,
             is_simulated: false,
         }
@@ -169,6 +171,7 @@ impl Row {
         self.call_time.merge(&other.call_time);
         self.untimed_calls = self.untimed_calls.saturating_add(other.untimed_calls);
         self.slowest.extend_from_slice(&other.slowest);
+        self.estimated.add(&other.estimated);
         self.is_async |= other.is_async;
         self.is_stopped |= other.is_stopped;
     }

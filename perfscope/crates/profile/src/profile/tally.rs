@@ -21,6 +21,8 @@ pub struct Tally {
     pub unseen: u64,
     /// The library's own share of the count, to subtract.
     pub overhead: u64,
+    /// How far off it may be, if the budget had some of it estimated. Otherwise 0.
+    pub error: u64,
 }
 
 impl Tally {
@@ -60,6 +62,7 @@ impl Tally {
         self.scaled = self.scaled.saturating_add(other.scaled);
         self.unseen = self.unseen.saturating_add(other.unseen);
         self.overhead = self.overhead.saturating_add(other.overhead);
+        self.error = super::error_of_sum(self.error, other.error);
     }
 
     /// The count to report, or `None` if the event ran too briefly for an estimate.
@@ -69,7 +72,8 @@ impl Tally {
 
     /// The count, unless it is an estimate.
     pub fn exact(&self) -> Option<u64> {
-        self.value().filter(|_| !self.is_estimate())
+        self.value()
+            .filter(|_| !self.is_estimate() && self.error == 0)
     }
 
     /// As [`Tally::value`], with the library's own share left in.

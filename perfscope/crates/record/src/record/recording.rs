@@ -186,7 +186,9 @@ impl Recording {
                 system_call: calibration.system_call,
                 budget: (self.setup.budget).map(|share| BudgetUse {
                     share,
-                    stopped_ns: calibration.stopped_ns as f64,
+                    clock_only_ns: 0.0,
+                    clockless_ns: calibration.stopped_ns as f64,
+                    jiffy_ns: 0.0,
                 }),
             }),
             slowest_limit: self.setup.slowest,

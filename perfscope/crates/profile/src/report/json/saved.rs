@@ -161,6 +161,7 @@ impl SavedTallies {
         let [total, own] = self
             .0
             .map(|[raw, enabled, running, scaled, unseen, overhead]| Tally {
+                error: 0,
                 raw,
                 enabled,
                 running,

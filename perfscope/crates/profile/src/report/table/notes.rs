@@ -138,7 +138,7 @@ fn stopped(profile: &Profile) -> String {
     if let Some(budget) = profile.overhead.as_ref().and_then(|it| it.budget)
         && !profile.is_simulated()
     {
-        let cost: String = units::duration(budget.stopped_ns.ceil());
+        let cost: String = units::duration(budget.clockless_ns.ceil());
         text += &format!(", with {cost} or more for counting each call");
     }
     text
