@@ -47,6 +47,8 @@
 //! | `cli` | The `perfscope` command |
 
 #![cfg_attr(not(feature = "std"), no_std)]
+// The marks' documentation links to the rest of the interface.
+#![cfg_attr(not(feature = "std"), allow(rustdoc::broken_intra_doc_links))]
 #![deny(missing_docs)]
 
 #[cfg(feature = "std")]

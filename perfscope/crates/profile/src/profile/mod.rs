@@ -99,7 +99,8 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Every row, by scope, group and path, so that parents come before their children.
+    /// A [`RowView`] of every row, by scope, group and path, so that parents come before their
+    /// children.
     ///
     /// ```
     /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;

@@ -1,6 +1,6 @@
 //! From events and metrics to the groups to open.
 //!
-//! [`wanted`] decides what to count without asking the kernel, and [`fit`] turns that into a
+//! [`wanted`] decides what to count without asking the kernel, and [`fit()`] turns that into a
 //! [`Plan`] that the kernel will really carry out.
 
 mod admit;

@@ -218,6 +218,7 @@ impl Counts {
     }
 }
 
+#[doc(hidden)]
 impl Inputs for Counts {
     fn count(&self, key: &str) -> Option<Count> {
         let (info, tally) = self.find(key)?;

@@ -25,7 +25,7 @@ pub struct Attributes {
     pub inherit_threads: bool,
     /// Read the whole group through this descriptor.
     pub read_group: bool,
-    /// Write an empty sample at every occurrence, which moves [`Page::head`].
+    /// Write an empty sample at every occurrence, which moves the head of its [`Page`].
     pub sample_each: bool,
     /// Write samples with call chains, for a [`super::sampling::Ring`].
     pub sample_stacks: Option<Rate>,
