@@ -12,6 +12,15 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # The importer of Chrome's performance panel, which .ci/reports installs.
 export PERFSCOPE_TEST_TRACE_ENGINE=$cache/npm/node_modules/@paulirish/trace_engine
 
+# Cargo's options that select the crates which are published.
+# shellcheck disable=SC2034 # the scripts use it
+select_published=(--workspace --exclude perfscope-workspace --exclude pipeline)
+
+# features_of CHECKOUT: perfscope's features there, one to a line.
+features_of() {
+    sed -n '/^\[features\]/,/^\[/s/^\([a-z_-]*\) = .*/\1/p' "$1/perfscope/Cargo.toml" | grep -vx default
+}
+
 # oldest_rust SECTION: the `rust-version` in this section of the workspace's manifest, in full.
 oldest_rust() {
     sed -n "/^\[$1\]/,/^\[/"'s/^rust-version = "\(.*\)"$/\1.0/p' Cargo.toml
@@ -111,7 +120,26 @@ new_crate() {
 
 # in_crate NAME COMMAND...: these crates share a target directory, so their dependencies build once.
 in_crate() {
-    (cd "$scratch/$1" && CARGO_TARGET_DIR=$target/outside "${@:2}")
+    (cd "$scratch/$1" && CARGO_TARGET_DIR=$target/outside CARGO_PROFILE_DEV_DEBUG=false "${@:2}")
+}
+
+# dependencies_of NAME: the name and version of each crate that is built for this one.
+dependencies_of() {
+    in_crate "$1" cargo tree --quiet --prefix none --edges no-dev --format '{p}' |
+        sed 1d | cut -d ' ' -f 1,2 | sort -u
+}
+
+# interface CHECKOUT FEATURE...: each public declaration and trait implementation of perfscope with
+# just these features, as rustdoc shows it, after the name of its page.
+interface() {
+    local pages=$target/outside/doc/perfscope features=
+    (($# == 1)) || features=$(printf '"%s",' "${@:2}")
+    new_crate reader 2024 <<<"perfscope = { path = \"$1/perfscope\", default-features = false, features = [$features] }"
+    touch "$scratch/reader/src/lib.rs"
+    rm -rf "$target/outside/doc"
+    in_crate reader cargo doc --quiet -p perfscope --lib --no-deps
+    ! grep -rl 'id="reexports"' "$pages" >&2 || die "rustdoc lists a re-export there, instead of inlining it"
+    (cd "$pages" && find . -name '*.html' -exec perl "$root/.ci/declarations.pl" {} +) | sort -u
 }
 
 # fetch_crate NAME VERSION DIRECTORY: a copy of a crate from the registry, which depends on perfscope.
