@@ -63,9 +63,12 @@ pub fn guards(name: &str) -> usize {
     let parent = perfscope::context();
     #[cfg(feature = "marked")]
     let _guards = {
+        #[cfg(feature = "std")]
         perfscope::reset();
         let mut guard = perfscope::scope!("guards");
         guard.items(7);
+        guard.label(name);
+        perfscope::label(name);
         (
             guard,
             perfscope::scope_named(name),
@@ -80,7 +83,7 @@ pub fn guards(name: &str) -> usize {
 #[inline(never)]
 pub fn measured(value: u64) -> u64 {
     let work = || black_box(value) ^ 9;
-    #[cfg(feature = "marked")]
+    #[cfg(all(feature = "marked", feature = "std"))]
     let work = || perfscope::measure(work).0;
     work()
 }
