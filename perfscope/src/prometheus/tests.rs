@@ -33,7 +33,7 @@ fn scraper() -> impl Fn(Vec<Row>) -> String {
             )]
             .into_iter()
             .collect(),
-            rows: rows,
+            rows,
             ..Profile::default()
         };
         let mut text = String::new();

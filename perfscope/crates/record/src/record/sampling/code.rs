@@ -188,7 +188,7 @@ mod tests {
         ] {
             let modules: Vec<Module> = Vec::new();
             let code = Code {
-                modules: modules,
+                modules,
                 before,
                 after,
             };
