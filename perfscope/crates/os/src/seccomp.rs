@@ -166,7 +166,7 @@ mod platform {
         false
     }
 
-    pub(super) fn kills_a_child(_call: super::Call) -> super::io::Result<bool> {
+    pub(super) fn kills_a_child(_call: super::RiskyCall) -> super::io::Result<bool> {
         Ok(false)
     }
 }
