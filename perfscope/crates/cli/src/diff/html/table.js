@@ -1,7 +1,13 @@
 // The table of old and new figures, and the same for the selected region alone.
 
 import { legendEntry } from "../../../../profile/src/report/html/common/controls.js";
-import { byId, element, explain, fill, regionName } from "../../../../profile/src/report/html/common/dom.js";
+import {
+  byId,
+  element,
+  explain,
+  fill,
+  regionName,
+} from "../../../../profile/src/report/html/common/dom.js";
 import { startGrid } from "../../../../profile/src/report/html/common/grid.js";
 import { CHARACTER_WIDTH } from "../../../../profile/src/report/html/common/headings.js";
 import { state, watch } from "../../../../profile/src/report/html/common/state.js";
