@@ -4,7 +4,7 @@
 //! figure that is exact. A figure that is no larger than its error tells only that the truth is
 //! below their sum.
 
-use super::Split;
+use super::{Profile, Row, Split, Tally};
 
 /// How much of a row was not measured in full, and what that means for its wall time. The errors
 /// of its counts are in their tallies.
@@ -33,5 +33,48 @@ pub fn error_of_sum(first: u64, second: u64) -> u64 {
     match (first, second) {
         (0, error) | (error, 0) => error,
         _ => (first as f64).hypot(second as f64).round() as u64,
+    }
+}
+
+/// What the truth is below, if `value` is no larger than its error and so tells nothing more.
+pub fn upper_bound(value: f64, error: f64) -> Option<f64> {
+    (error > 0.0 && error.is_finite() && value.abs() <= error).then_some(value + error)
+}
+
+impl Row {
+    /// Whether any of its calls was not measured in full, or any of its figures has an error.
+    pub fn is_estimated(&self) -> bool {
+        let has_error = |count: &Split<Tally>| count.total.error > 0 || count.own.error > 0;
+        self.estimated != Estimated::default() || self.counts.iter().flatten().any(has_error)
+    }
+
+    /// Whether the times of single calls and polls, and between polls, are from only some of them.
+    pub(crate) fn has_estimated_durations(&self) -> bool {
+        self.estimated.clockless > 0
+    }
+
+    /// Whether the `event`th event was counted, and is not known to be 0.
+    pub(crate) fn may_have_counted(&self, event: usize) -> bool {
+        self.total(event)
+            .is_some_and(|total| total > 0 || self.count_error(event).total > 0)
+    }
+
+    /// The errors of the profile's `event`th event. They are 0 if it was not counted.
+    pub fn count_error(&self, event: usize) -> Split<u64> {
+        self.count(event)
+            .map_or_else(Split::default, |count| Split {
+                total: count.total.error,
+                own: count.own.error,
+            })
+    }
+}
+
+impl Profile {
+    /// The errors of [`Profile::weight`].
+    pub(crate) fn weight_error(&self, row: &Row) -> Split<u64> {
+        match self.simulated_instructions() {
+            Some(event) => row.count_error(event),
+            None => row.estimated.wall_error_ns,
+        }
     }
 }

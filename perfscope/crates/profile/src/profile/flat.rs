@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::regroup::combine;
-use super::{Profile, Row, Split, Tally};
+use super::{Profile, Row};
 
 /// Begins the name of a row that stands for one caller.
 const CALLER_MARK: &str = "from ";
@@ -26,8 +26,10 @@ impl Profile {
                 [] => Vec::new(),
             }
         };
-        for row in std::mem::take(&mut self.rows) {
-            let row: Row = without_recursion(row);
+        for mut row in std::mem::take(&mut self.rows) {
+            if row.is_nested_in_itself() {
+                row.forget_totals();
+            }
             for path in flat_paths(&row.path) {
                 self.rows.push(Row {
                     path,
@@ -43,17 +45,4 @@ impl Profile {
         // These are kept by path.
         (self.runs, self.samples) = (Vec::new(), None);
     }
-}
-
-/// The recorder folds recursion into one row, but a profile from elsewhere may not have. A row below
-/// one of its own name is part of that one's totals already.
-fn without_recursion(mut row: Row) -> Row {
-    if (row.path.split_last()).is_some_and(|(name, callers)| callers.contains(name)) {
-        row.wall_ns.total = 0;
-        (row.call_time, row.untimed_calls) = Default::default();
-        for Split { total, .. } in row.counts.iter_mut().flatten() {
-            *total = Tally::default();
-        }
-    }
-    row
 }

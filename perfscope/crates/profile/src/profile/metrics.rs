@@ -21,11 +21,6 @@ fn incomplete() -> Reason {
     )
 }
 
-fn all_stopped() -> Reason {
-    Reason::new(Cause::Incomplete, "the budget stopped every region")
-        .with_remedy("mark a longer one around them, or unset PERFSCOPE_BUDGET")
-}
-
 impl Profile {
     /// The values of `self.metrics.shown()` over the row's totals, in that order.
     #[doc(hidden)]
@@ -33,11 +28,37 @@ impl Profile {
         self.metrics.evaluate(&RowInputs { profile: self, row })
     }
 
-    /// Whether the `metric`th metric is made from a count that was scaled for multiplexing.
-    pub(crate) fn is_estimated_metric(&self, row: &Row, metric: usize) -> bool {
+    /// The errors of [`Profile::metric_values`]: how far each metric moves when one input after
+    /// another moves by its error. One is infinite if a divisor may be 0.
+    #[doc(hidden)]
+    pub fn metric_errors(&self, row: &Row) -> Vec<f64> {
+        let mut errors: Vec<f64> = vec![0.0; self.metrics.shown().len()];
+        if errors.is_empty() || !row.is_estimated() {
+            return errors;
+        }
+        let values: Vec<Option<MetricValue>> = self.metric_values(row);
+        let events = (0..self.events.len()).filter(|&event| row.count_error(event).total > 0);
+        let wall = (row.estimated.wall_error_ns.total > 0).then_some(None);
+        for input in events.map(Some).chain(wall) {
+            let ends = [u64::saturating_sub, u64::saturating_add]
+                .map(|step| self.metric_values(&moved(row, input, step)));
+            for (metric, (error, value)) in errors.iter_mut().zip(&values).enumerate() {
+                let Some(value) = value else { continue };
+                let distance = |end: &Vec<Option<MetricValue>>| {
+                    end[metric].map_or(f64::INFINITY, |it| (it.value - value.value).abs())
+                };
+                *error = error.hypot(distance(&ends[0]).max(distance(&ends[1])));
+            }
+        }
+        errors
+    }
+
+    /// Whether the `metric`th metric is made from a count that is an estimate.
+    #[doc(hidden)]
+    pub fn is_estimated_metric(&self, row: &Row, metric: usize) -> bool {
         let mut counts =
             (self.metrics.keys(metric).iter()).filter_map(|key| row.count(self.find_event(key)?));
-        counts.any(|count| count.total.is_estimate())
+        counts.any(|count| count.total.is_inexact())
     }
 
     #[doc(hidden)]
@@ -76,7 +97,6 @@ impl Profile {
                 .entry(event.key.clone())
                 .or_insert_with(match was_opened {
                     true => too_brief,
-                    false if self.rows.iter().all(|row| row.is_stopped) => all_stopped,
                     false => incomplete,
                 });
         }
@@ -127,6 +147,21 @@ impl Profile {
         }
         causes
     }
+}
+
+/// The inputs of the row's metrics, with the total of `event`, or else of wall time, moved by its error.
+fn moved(row: &Row, event: Option<usize>, step: fn(u64, u64) -> u64) -> Row {
+    let mut moved = Row {
+        wall_ns: row.wall_ns,
+        counts: row.counts.clone(),
+        is_simulated: row.is_simulated,
+        ..Row::empty(Vec::new(), row.scope, row.place.clone(), 0)
+    };
+    match event.and_then(|event| moved.counts[event].as_mut()) {
+        Some(count) => count.total.scaled = step(count.total.scaled, count.total.error),
+        None => moved.wall_ns.total = step(row.wall_ns.total, row.estimated.wall_error_ns.total),
+    }
+    moved
 }
 
 struct RowInputs<'a> {

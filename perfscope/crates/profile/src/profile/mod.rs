@@ -31,7 +31,7 @@ mod waits;
 use std::collections::BTreeMap;
 
 pub use energy::still_energy_counter;
-pub use estimate::{Estimated, error_of_sum};
+pub use estimate::{Estimated, error_of_sum, upper_bound};
 pub use histogram::Histogram;
 pub use host::Host;
 pub use overhead::{BudgetUse, Overhead, SystemCall};

@@ -89,6 +89,7 @@ impl Profile {
         self.aggregate = mode;
         self.withhold_simulated_times();
         self.hand_stopped_work_to_callers();
+        self.note_nested_edges();
         self.trim_slowest();
         self.explain_missing_values();
         Ok(self)

@@ -69,7 +69,10 @@ pub struct Row {
     /// After `regroup`, the slowest first.
     pub slowest: Vec<SlowCall>,
     pub estimated: Estimated,
-    /// A budget stopped measuring it. In a finished profile it then has no times and no counts.
+    /// The part of its self time that went on measuring the regions nested in it. `regroup` sets it.
+    pub nested_edges_ns: u64,
+    /// Only in profiles that an earlier release saved: its budget stopped measuring the row, which then
+    /// has no times and no counts.
     pub is_stopped: bool,
     /// Its profile is simulated, so it has no times.
     pub is_simulated: bool,
@@ -93,6 +96,7 @@ impl Row {
             polls: None,
             slowest: Vec::new(),
             estimated: Estimated::default(),
+            nested_edges_ns: 0,
             is_stopped: false,
             is_simulated: false,
         }
@@ -172,6 +176,7 @@ impl Row {
         self.untimed_calls = self.untimed_calls.saturating_add(other.untimed_calls);
         self.slowest.extend_from_slice(&other.slowest);
         self.estimated.add(&other.estimated);
+        self.nested_edges_ns = self.nested_edges_ns.saturating_add(other.nested_edges_ns);
         self.is_async |= other.is_async;
         self.is_stopped |= other.is_stopped;
     }
@@ -197,8 +202,23 @@ impl Row {
     /// Takes over everything that was recorded in `other` but its counts.
     pub(super) fn copy_calls(&mut self, other: &Row) {
         (self.calls, self.open, self.items) = (other.calls, other.open, other.items);
-        self.wall_ns = other.wall_ns;
+        (self.wall_ns, self.estimated) = (other.wall_ns, other.estimated);
         self.call_time.clone_from(&other.call_time);
+    }
+
+    /// The recorder folds recursion into one row, but a profile from elsewhere may nest a name in
+    /// itself.
+    pub(crate) fn is_nested_in_itself(&self) -> bool {
+        (self.path.split_last()).is_some_and(|(name, callers)| callers.contains(name))
+    }
+
+    /// Leaves its self figures, for a sum in which a caller's totals include its own already.
+    pub(crate) fn forget_totals(&mut self) {
+        (self.wall_ns.total, self.estimated.wall_error_ns.total) = (0, 0);
+        (self.call_time, self.untimed_calls) = Default::default();
+        for count in self.counts.iter_mut().flatten() {
+            count.total = Tally::default();
+        }
     }
 
     /// What identifies a row within a profile, in the order in which rows are kept.

@@ -45,6 +45,7 @@ impl Profile {
             let call_time: Histogram = std::mem::take(&mut row.call_time);
             row.untimed_calls = row.untimed_calls.saturating_add(call_time.calls());
             (row.polls.iter_mut()).for_each(|polls| polls.longest_ns = None);
+            row.estimated.wall_error_ns = Split::default();
             (row.wall_ns, row.is_simulated) = (Split::default(), true);
         }
     }

@@ -1,6 +1,6 @@
 //! The difference between two snapshots of one run.
 
-use super::{Place, ProcessCpu, Profile, Row, Split, Tally};
+use super::{Estimated, Place, ProcessCpu, Profile, Row, Split, Tally};
 use crate::error::{Error, ErrorKind};
 
 impl Profile {
@@ -13,6 +13,7 @@ impl Profile {
     /// A call counts in the period in which it began, and its time enters the percentiles in the one
     /// in which it ended. The fastest and the slowest call may be as approximate as the percentiles.
     /// A period has those of the whole run's slowest calls that ended in it, and no timeline.
+    /// An estimate can shrink from one snapshot to the next. The period then has 0, with an error.
     ///
     /// ```
     /// let mut last = perfscope::snapshot();
@@ -51,7 +52,9 @@ impl Profile {
         if earlier.aggregate != self.aggregate {
             return Err(refusal("it is grouped in another way"));
         }
-        for before in &earlier.stopped_as_in(self).rows {
+        let budget = self.overhead.as_ref().and_then(|it| it.budget);
+        let jiffy_ns: Option<f64> = budget.map(|it| it.jiffy_ns).filter(|&ns| ns > 0.0);
+        for before in &earlier.rows {
             let row: Option<&mut Row> =
                 position_of(before, &period.rows).map(|at| &mut period.rows[at]);
             let Some(row) = row.filter(|row| row.calls >= before.calls) else {
@@ -60,7 +63,13 @@ impl Profile {
                     before.name()
                 )));
             };
-            subtract(row, before);
+            if row.is_stopped != before.is_stopped {
+                return Err(refusal(&format!(
+                    "only one of the two has figures for {}",
+                    before.name()
+                )));
+            }
+            subtract(row, before, jiffy_ns);
         }
         if let (Some(samples), Some(earlier)) = (&mut period.samples, &earlier.samples) {
             samples.subtract(earlier);
@@ -75,7 +84,7 @@ impl Profile {
 }
 
 /// A thread is known by its id, since it may have been renamed.
-pub(super) fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
+fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
     let is_same_thread = |row: &Row| match (&row.place, &wanted.place) {
         (Place::Thread { id, .. }, Place::Thread { id: wanted_id, .. }) => {
             (id, row.scope, &row.path) == (wanted_id, wanted.scope, &wanted.path)
@@ -88,14 +97,30 @@ pub(super) fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
     .or_else(|| rows.iter().position(is_same_thread))
 }
 
-fn subtract(row: &mut Row, before: &Row) {
+fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
+    let period = Period::between(before, row, jiffy_ns);
+    let wall_error = |part: fn(Split<u64>) -> u64| {
+        let figure = |row: &Row| (part(row.wall_ns), part(row.estimated.wall_error_ns));
+        period.error(figure(row), figure(before), jiffy_ns)
+    };
+    row.estimated = Estimated {
+        clock_only: (row.estimated.clock_only).saturating_sub(before.estimated.clock_only),
+        clockless: (row.estimated.clockless).saturating_sub(before.estimated.clockless),
+        wall_error_ns: Split {
+            total: wall_error(|it| it.total),
+            own: wall_error(|it| it.own),
+        },
+    };
     row.calls -= before.calls;
     row.open = row.open.min(row.calls);
     row.items = (row.items).map(|items| items.saturating_sub(before.items.unwrap_or(0)));
     row.wall_ns.total = row.wall_ns.total.saturating_sub(before.wall_ns.total);
     row.wall_ns.own = row.wall_ns.own.saturating_sub(before.wall_ns.own);
-    row.untimed_calls = row.untimed_calls.saturating_sub(before.untimed_calls);
+    // A weighted histogram and the untimed calls can each shrink. Only their sum is exact.
+    let ended = |row: &Row| row.call_time.calls().saturating_add(row.untimed_calls);
+    let ended: u64 = ended(row).saturating_sub(ended(before));
     row.call_time.subtract(&before.call_time);
+    row.untimed_calls = ended.saturating_sub(row.call_time.calls());
     row.slowest.retain(|call| !before.slowest.contains(call));
     if let (Some(polls), Some(before)) = (&mut row.polls, &before.polls) {
         polls.subtract(before);
@@ -103,17 +128,67 @@ fn subtract(row: &mut Row, before: &Row) {
     // An event that only the later profile lists had not been opened before.
     for (count, before) in row.counts.iter_mut().zip(&before.counts) {
         *count = count.zip(*before).map(|(now, before)| Split {
-            total: difference(now.total, before.total),
-            own: difference(now.own, before.own),
+            total: difference(now.total, before.total, period),
+            own: difference(now.own, before.own, period),
         });
     }
 }
 
+/// A clockless call is charged a whole jiffy or nothing. If a period saw no jiffy pass in a row, its
+/// time is still known, 95 times in 100, only to be under this many.
+const UNSEEN_JIFFIES: f64 = 3.0;
+
+/// What decides the errors of one row between two snapshots.
+#[derive(Clone, Copy)]
+struct Period {
+    has_run: bool,
+    /// The row's wall time in the later snapshot, if that and a jiffy's length are known.
+    jiffies_so_far: Option<f64>,
+}
+
+impl Period {
+    fn between(before: &Row, now: &Row, jiffy_ns: Option<f64>) -> Period {
+        let wall_ns: Option<u64> = Some(now.wall_ns.total).filter(|&ns| ns > 0);
+        Period {
+            has_run: now.calls > before.calls || now.visits() > before.visits(),
+            jiffies_so_far: wall_ns.zip(jiffy_ns).map(|(ns, jiffy)| ns as f64 / jiffy),
+        }
+    }
+
+    /// Of the difference of two figures, each given with its error. `per_jiffy` is how much the
+    /// figure grows in a jiffy, if that is known.
+    fn error(
+        self,
+        (now, now_error): (u64, u64),
+        (before, before_error): (u64, u64),
+        per_jiffy: Option<f64>,
+    ) -> u64 {
+        if (now_error, before_error) == (0, 0) {
+            return 0;
+        }
+        let variance: f64 = (now_error as f64).powi(2) - (before_error as f64).powi(2);
+        let least: u64 = match per_jiffy {
+            _ if !self.has_run && now == before => 0,
+            Some(amount) => now_error.min((UNSEEN_JIFFIES * amount).ceil() as u64),
+            None => now_error,
+        };
+        // An estimate that shrank was off by at least that much.
+        let shrinkage: u64 = before.saturating_sub(now);
+        (variance.max(0.0).sqrt().round() as u64)
+            .max(least)
+            .max(shrinkage)
+    }
+}
+
 /// Scaled afresh, since an estimate for the whole run can shrink as the run goes on.
-fn difference(now: Tally, before: Tally) -> Tally {
+fn difference(now: Tally, before: Tally, period: Period) -> Tally {
+    let figure = |tally: Tally| (tally.value().unwrap_or(0), tally.error);
+    let per_jiffy =
+        (period.jiffies_so_far).map(|jiffies| (figure(now).0 as f64 + now.error as f64) / jiffies);
     let growth = |field: fn(&Tally) -> u64| field(&now).saturating_sub(field(&before));
     Tally {
         overhead: growth(|tally| tally.overhead),
+        error: period.error(figure(now), figure(before), per_jiffy),
         ..Tally::scale(
             growth(|tally| tally.raw),
             growth(|tally| tally.enabled),
@@ -130,5 +205,6 @@ fn is_idle(row: &Row) -> bool {
         row.items.unwrap_or(0),
         row.call_time.calls(),
     ) == (0, 0, 0, 0)
+        && !row.is_estimated()
         && totals.all(|total| (total.raw, total.enabled) == (0, 0))
 }

@@ -1,10 +1,10 @@
-//! Rows that a budget stopped measuring.
+//! Rows that the budget of an earlier release stopped measuring, as its saved profiles have them.
 //!
-//! Such a row has times and counts for only some of its calls, and a part must not pass for the
-//! whole. So it keeps its calls alone, and all its own work goes to its caller, as if the region had
-//! never been marked.
+//! Such a row has only its calls, and its work is in its caller's self figures. Its sum with a
+//! measured row has figures for only some calls, and a part must not pass for the whole. So the sum
+//! is stopped too, and the measured work goes to the caller.
 
-use super::{Histogram, Profile, Row, Split};
+use super::{Estimated, Histogram, Profile, Row, Split, error_of_sum};
 
 impl Profile {
     /// The rows must be in order.
@@ -25,20 +25,9 @@ impl Profile {
                 add_own_work(&mut earlier[at], row);
             }
             (row.wall_ns, row.call_time) = (Split::default(), Histogram::default());
+            row.estimated = Estimated::default();
             row.counts.fill(None);
         }
-    }
-
-    /// Stops the rows that are stopped in a `later` snapshot, so that the two can be subtracted.
-    pub(super) fn stopped_as_in(&self, later: &Profile) -> Profile {
-        let mut profile: Profile = self.clone();
-        for stopped in later.rows.iter().filter(|row| row.is_stopped) {
-            if let Some(at) = super::since::position_of(stopped, &profile.rows) {
-                profile.rows[at].is_stopped = true;
-            }
-        }
-        profile.hand_stopped_work_to_callers();
-        profile
     }
 }
 
@@ -46,6 +35,8 @@ fn add_own_work(caller: &mut Row, callee: &Row) {
     // Time on another thread is no part of the caller's total.
     let own_ns: u64 = caller.wall_ns.own.saturating_add(callee.wall_ns.own);
     caller.wall_ns.own = own_ns.min(caller.wall_ns.total);
+    let error: &mut u64 = &mut caller.estimated.wall_error_ns.own;
+    *error = error_of_sum(*error, callee.estimated.wall_error_ns.own);
     for (ours, theirs) in caller.counts.iter_mut().zip(&callee.counts) {
         if let (Some(ours), Some(theirs)) = (ours, theirs) {
             ours.own.add(&theirs.own);

@@ -72,8 +72,7 @@ impl Tally {
 
     /// The count, unless it is an estimate.
     pub fn exact(&self) -> Option<u64> {
-        self.value()
-            .filter(|_| !self.is_estimate() && self.error == 0)
+        self.value().filter(|_| !self.is_inexact())
     }
 
     /// As [`Tally::value`], with the library's own share left in.
@@ -87,7 +86,12 @@ impl Tally {
         })
     }
 
-    /// Whether the event was without a counter for some of the time.
+    /// Whether the count is an estimate for either cause: multiplexing, or the budget.
+    pub fn is_inexact(&self) -> bool {
+        self.is_estimate() || self.error > 0
+    }
+
+    /// Whether the event was multiplexed, and so without a counter for some of the time.
     pub fn is_estimate(&self) -> bool {
         self.running < self.enabled
     }

@@ -108,7 +108,8 @@ impl<'a> RowView<'a> {
         self.row.items
     }
 
-    /// Whether the region stopped being measured, to keep within `PERFSCOPE_BUDGET`.
+    /// Whether the row is from a profile that an earlier release saved, whose budget stopped
+    /// measuring the region. A recorded row never is: see [`RowView::is_estimated`].
     ///
     /// Its calls are exact, and its work is part of its caller's self figures. It has no counts and
     /// no call times, and its wall times are 0 and mean nothing.
@@ -172,6 +173,74 @@ impl<'a> RowView<'a> {
     /// ```
     pub fn self_count(&self, event: &str) -> Option<u64> {
         self.row.own(self.profile.find_event(event)?)
+    }
+
+    /// Whether any call was not measured in full, to keep within `PERFSCOPE_BUDGET`, or any figure
+    /// has an error. Calls, items, polls and allocations are exact even so.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert!(!main.is_estimated());
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn is_estimated(&self) -> bool {
+        self.row.is_estimated()
+    }
+
+    /// How far off [`RowView::wall_ns`] may be, as a margin that holds 95 times in 100. It is 0 if
+    /// the time is exact. A figure that is no larger than its error tells only that the truth is
+    /// below their sum.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert_eq!(main.wall_error_ns(), 0);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn wall_error_ns(&self) -> u64 {
+        self.row.estimated.wall_error_ns.total
+    }
+
+    /// The same margin for [`RowView::self_wall_ns`].
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert_eq!(main.self_wall_error_ns(), 0);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn self_wall_error_ns(&self) -> u64 {
+        self.row.estimated.wall_error_ns.own
+    }
+
+    /// The same margin for [`RowView::count`], and `None` where that is. It leaves out multiplexing,
+    /// for which there is [`RowView::coverage`].
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert_eq!(main.count_error("cycles"), Some(0));
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn count_error(&self, event: &str) -> Option<u64> {
+        let event: usize = self.profile.find_event(event)?;
+        self.row
+            .total(event)
+            .map(|_| self.row.count_error(event).total)
+    }
+
+    /// The same margin for [`RowView::self_count`].
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert_eq!(main.self_count_error("branches"), None);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn self_count_error(&self, event: &str) -> Option<u64> {
+        let event: usize = self.profile.find_event(event)?;
+        self.row.own(event).map(|_| self.row.count_error(event).own)
     }
 
     /// The share of the region's time for which the event had a counter. Below 1, the count is an

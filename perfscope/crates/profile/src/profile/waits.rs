@@ -47,7 +47,14 @@ impl Profile {
         TimeSplit([running, ready, blocked, row.suspended_ns()])
     }
 
-    /// The same for one of the row's slowest calls.
+    /// The errors of [`Profile::time_split`]. That of suspended time is not known.
+    pub(crate) fn time_split_errors(&self, row: &Row) -> [u64; 4] {
+        let [running, ready, blocked] =
+            (self.time_events()).map(|event| event.map_or(0, |it| row.count_error(it).total));
+        [running, ready, blocked, 0]
+    }
+
+    /// As [`Profile::time_split`], for one of the row's slowest calls.
     pub(crate) fn time_split_of_call(&self, row: &Row, call: &SlowCall) -> TimeSplit {
         let [running, ready, blocked] = self.time_events().map(|event| call.count(event?));
         let suspended: Option<u64> = row

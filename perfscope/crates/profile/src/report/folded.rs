@@ -6,8 +6,8 @@ use std::path::Path;
 use perfscope_events::event::generic_code;
 use perfscope_events::suggest::nearest;
 
-use super::Options;
 use super::text::printable;
+use super::{Options, estimates};
 use crate::error::Error;
 use crate::profile::samples::Samples;
 use crate::profile::{Profile, Row};
@@ -26,10 +26,25 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let narrowest = weighed.clone().map(|(row, _)| row.scope).min();
 
     let mut stacks = String::new();
+    // No comment ends in a number, so no viewer takes one for a stack.
+    let mut comments = String::new();
     for (row, weight) in weighed.filter(|(row, _)| Some(row.scope) == narrowest) {
-        stacks += &format!("{} {weight}\n", stack(row));
+        let error: u64 = options
+            .weight
+            .map_or(profile.weight_error(row), |event| row.count_error(event))
+            .own;
+        if weight > 0 || error == 0 {
+            stacks += &format!("{} {weight}\n", stack(row));
+        }
+        if error > 0 {
+            let figure: String = match estimates::signed(weight as f64, error as f64) {
+                ("<", bound) => format!("<{bound}"),
+                _ => format!("~{weight} ±{error}"),
+            };
+            comments += &format!("# {} is {figure} (estimated)\n", stack(row));
+        }
     }
-    // A comment that does not end in a number, which no viewer takes for a stack.
+    stacks += &comments;
     for row in profile.rows.iter().filter(|row| row.is_stopped) {
         stacks += &format!(
             "# {} was stopped, and its caller has its weight\n",

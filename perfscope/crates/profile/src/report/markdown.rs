@@ -3,7 +3,7 @@
 use super::columns::{Amount, CellValue, Per, ReportColumn, ReportRow, Subjects, ValueKind};
 use super::text::printable;
 use super::tree::{ReportNode, ReportTree, trees};
-use super::{Options, spread, table};
+use super::{Options, estimates, spread, table};
 use crate::profile::{EventInfo, Profile, Row, Scope};
 
 /// The table's mark for a value that was not counted, which its notes explain.
@@ -124,23 +124,34 @@ fn cells(profile: &Profile, node: &ReportNode, columns: &[ReportColumn]) -> Vec<
 
 fn cell(column: &ReportColumn, row: &ReportRow) -> String {
     let cell: CellValue = column.cell(row);
+    let value: Option<f64> = cell.amount.as_ref().and_then(Amount::number);
+    let margin: String = match value.filter(|_| cell.error > 0.0 && !cell.certainty.is_upper_bound)
+    {
+        Some(value) => format!(" {}", estimates::margin(cell.error / value.abs())),
+        None => String::new(),
+    };
     let text: String = match cell.amount {
         None => return MISSING.to_owned(),
         Some(Amount::Whole(calls)) if column.spec.kind == ValueKind::Calls => calls.to_string(),
         Some(amount) => plain(&column.text(&amount)),
     };
-    // Two tildes in a line would strike out what lies between them.
-    let text: String = cell.certainty.signs().replace('~', r"\~") + &text;
+    let text: String = signs(cell.certainty.signs()) + &text + &margin;
     match cell.is_past_threshold {
         true => format!("**! {text}**"),
         false => text,
     }
 }
 
+/// Two tildes in a line would strike out what lies between them, and `<` can open a tag.
+pub fn signs(signs: &str) -> String {
+    signs.replace('~', r"\~").replace('<', r"\<")
+}
+
 fn mark(profile: &Profile, row: &Row) -> &'static str {
     match (row.open, profile.is_too_short(row)) {
         _ if row.is_stopped => " (stopped)",
         (1.., _) => " (open)",
+        _ if row.is_mostly_overhead() => table::labels::OVERHEAD,
         (0, true) => r" \*",
         (0, false) if row.is_recursive() => " (recursive)",
         (0, false) => "",

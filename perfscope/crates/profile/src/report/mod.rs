@@ -6,6 +6,7 @@
 
 mod columns;
 mod csv;
+pub mod estimates;
 pub mod folded;
 mod format;
 mod html;

@@ -14,12 +14,15 @@ struct StatLine<'a> {
     /// How many CPUs the group adds up, in the modes in which perf says so.
     cpus: Option<u32>,
     counter: Option<CounterValue<'a>>,
-    metric: Option<(&'a Metric, &'a MetricValue)>,
+    /// With its error.
+    metric: Option<(&'a Metric, &'a MetricValue, f64)>,
 }
 
 struct CounterValue<'a> {
     event: String,
     amount: StatValue,
+    /// In the unit of `amount`.
+    error: f64,
     unit: &'a str,
     running_ns: u64,
     percent_running: u64,
@@ -60,16 +63,16 @@ fn render(profile: &Profile, options: &Options, layout: impl Fn(StatLine) -> Str
             .filter(|_| shows_cpus)
             .map(|node| profile.aggregated(node.row));
         for row in tree.nodes.iter().map(|node| node.row) {
-            let values = profile.metric_values(row);
+            let (values, errors) = (profile.metric_values(row), profile.metric_errors(row));
             // `None` stands for wall time, which also carries the metrics that no event does.
             for event in events.iter().copied().map(Some).chain([None]) {
                 let mut hosted = (metrics.iter().filter(|(_, host)| *host == event)).filter_map(
                     |&(index, _)| {
-                        profile
-                            .metrics
-                            .shown()
-                            .get(index)
-                            .zip(values.get(index)?.as_ref())
+                        Some((
+                            profile.metrics.shown().get(index)?,
+                            values.get(index)?.as_ref()?,
+                            *errors.get(index)?,
+                        ))
                     },
                 );
                 let counter = event.map_or(Some(duration_time(row)), |event| {
@@ -110,6 +113,7 @@ fn duration_time(row: &Row) -> CounterValue<'static> {
         amount: (row.wall()).map_or(StatValue::Missing("<not counted>"), |wall| {
             StatValue::Whole(wall.total)
         }),
+        error: row.estimated.wall_error_ns.total as f64,
         unit: "ns",
         running_ns: row.wall_ns.total,
         percent_running: 100,
@@ -138,6 +142,7 @@ fn counter<'a>(profile: &'a Profile, row: &Row, index: usize) -> Option<CounterV
     Some(CounterValue {
         event: perf_name(event),
         amount,
+        error: row.count_error(index).total as f64 * scale,
         unit,
         running_ns,
         percent_running,
@@ -165,6 +170,19 @@ fn metric_unit(metric: &Metric) -> String {
     }
 }
 
+/// Of a line's count and of its metric, where it has those.
+fn errors(
+    counter: Option<&CounterValue>,
+    metric: Option<(&Metric, &MetricValue, f64)>,
+) -> [Option<String>; 2] {
+    let counted = counter.filter(|it| !matches!(it.amount, StatValue::Missing(_)));
+    [
+        counted.map(|it| it.error),
+        metric.map(|(_, _, error)| error),
+    ]
+    .map(|error| Some(format!("{:.6}", error?)))
+}
+
 fn csv_fields(
     StatLine {
         row,
@@ -173,6 +191,7 @@ fn csv_fields(
         metric,
     }: StatLine,
 ) -> Vec<String> {
+    let errors = errors(counter.as_ref(), metric);
     let mut fields: Vec<String> = row
         .place
         .label()
@@ -198,7 +217,7 @@ fn csv_fields(
             percent,
         ]
     }));
-    fields.extend(metric.map_or_else(Default::default, |(metric, value)| {
+    fields.extend(metric.map_or_else(Default::default, |(metric, value, _)| {
         [
             format!("{:.6}", value.value),
             unquoted(&metric_unit(metric)),
@@ -212,6 +231,10 @@ fn csv_fields(
     ]);
     fields.extend(row.is_stopped.then(|| "stopped".to_owned()));
     fields.extend(row.is_simulated.then(|| "simulated".to_owned()));
+    if row.is_estimated() {
+        fields.push("estimated".to_owned());
+        fields.extend(errors.map(Option::unwrap_or_default));
+    }
     fields
 }
 
@@ -234,6 +257,7 @@ fn json_members(
     }: StatLine,
     mode: Aggregate,
 ) -> Vec<(&'static str, String)> {
+    let errors = errors(counter.as_ref(), metric);
     let mut members = Vec::new();
     match &row.place {
         Place::Global => {}
@@ -255,7 +279,7 @@ fn json_members(
             ("pcnt-running", format!("{}.00", counter.percent_running)),
         ]);
     }
-    if let Some((metric, value)) = metric {
+    if let Some((metric, value, _)) = metric {
         members.push(("metric-value", format!("\"{:.6}\"", value.value)));
         members.push(("metric-unit", to_json(&metric_unit(metric))));
         let verdict = value
@@ -271,5 +295,10 @@ fn json_members(
     ]);
     members.extend(row.is_stopped.then(|| ("stopped", true.to_string())));
     members.extend(row.is_simulated.then(|| ("simulated", true.to_string())));
+    if row.is_estimated() {
+        members.push(("estimated", true.to_string()));
+        let errors = ["counter-error", "metric-error"].into_iter().zip(errors);
+        members.extend(errors.filter_map(|(key, error)| Some((key, to_json(&error?)))));
+    }
     members
 }

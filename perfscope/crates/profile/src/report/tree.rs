@@ -58,7 +58,13 @@ pub fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Report
 /// A stopped or simulated row has none. Nor has work under `context().enter()`, which has counts where it ran,
 /// while its region's clock runs elsewhere.
 pub(super) fn lacks_wall_time(row: &Row) -> bool {
-    row.wall().is_none() || (row.calls, row.open, row.wall_ns.total) == (0, 0, 0)
+    row.wall().is_none()
+        || (
+            row.calls,
+            row.open,
+            row.wall_ns.total,
+            row.estimated.wall_error_ns.total,
+        ) == (0, 0, 0, 0)
 }
 
 /// Rows with no value go last.
@@ -69,7 +75,7 @@ pub(super) fn cost(profile: &Profile, row: &Row, sort: &SortKey) -> f64 {
             .map(|it| it.total as f64 + row.suspended_ns().unwrap_or(0) as f64),
         SortKey::Quantile(share) => row.call_time.quantile(share).map(|ns| ns as f64),
         SortKey::Wall => profile.weight(row).map(|it| it.total as f64),
-        SortKey::SelfWall => profile.weight(row).map(|it| it.own as f64),
+        SortKey::SelfWall => profile.own_work(row).map(|own| own as f64),
         SortKey::Calls => Some(row.calls as f64),
         SortKey::Name => None,
         SortKey::Event(event) => row.total(event).map(|count| count as f64),

@@ -1,6 +1,7 @@
 //! Profiles with known counts, for the tests of this module and of the reports.
 
 mod aggregation;
+mod estimates;
 mod merging;
 
 use perfscope_events::machine::CpuPosition;

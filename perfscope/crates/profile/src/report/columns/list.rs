@@ -2,7 +2,7 @@
 //!
 //! A column appears in the formats that its entry gives it a heading for, in the order of this list.
 
-use super::spec::CsvBatch::{First, Second};
+use super::spec::CsvBatch::{First, Second, Third};
 use super::spec::Per::{Event, Metric};
 use super::spec::Section::{Bars, CallTimes, Items, Tree, Waits};
 use super::spec::When::{AnyRow, ProfileHas};
@@ -11,6 +11,7 @@ use super::value::{Amount, Basis, CellInputs};
 use crate::profile::{Figure, Place, Profile};
 
 const HAS_POLLS: When = AnyRow(|it| it.row.polls.is_some());
+const IS_ESTIMATED: When = AnyRow(|it| it.row.is_estimated());
 const IS_REPEATED: When = ProfileHas(|profile| profile.runs.len() > 1);
 const IS_SIMULATED: When = ProfileHas(Profile::is_simulated);
 
@@ -35,38 +36,45 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
     column("too_short", Kind::Plain, |it| flag(it.profile.is_too_short(it.row))).csv(First),
 
     column("wall_ns", Kind::Time, |it| whole(it.row.wall()?.total))
+        .error(wall_error)
         .sum_of(Basis::Wall)
         .csv(First)
         .terminal(&[Tree], "wall time", "total")
         .markdown("Wall")
         .page(ITS_NAME).drawn_as(PageView::Total),
     column("wall_ns.self", Kind::Time, |it| whole(it.row.wall()?.own))
+        .error(self_wall_error)
         .sum_of(Basis::Wall)
         .csv(First)
         .terminal(&[Tree], "wall time", "self")
         .markdown("Self")
         .page(ITS_NAME).drawn_as(PageView::Own),
     column("wall_ns.share", Kind::Share, self_share)
+        .error(self_share_error)
         .made_from(Basis::Wall)
         .terminal(&[Tree], "wall time", "self share"),
     column("wall_ns.per_item", Kind::Time, |it| per_item(it, it.row.wall()?.total))
+        .error(|it| per_item(it, it.row.estimated.wall_error_ns.total))
         .made_from(Basis::Wall)
         .terminal(&[Items], "wall time", "per item"),
 
     // In a simulated profile, instructions stand in for wall time.
     column("weight", Kind::Count, |it| whole(it.profile.weight(it.row)?.total))
+        .error(|it| whole(it.profile.weight_error(it.row).total))
         .sum_of(Basis::Exact)
         .when(IS_SIMULATED)
         .terminal(&[Tree], "instructions", "total")
         .markdown("Instructions")
         .page(ITS_NAME).drawn_as(PageView::Total),
     column("weight.self", Kind::Count, |it| whole(it.profile.weight(it.row)?.own))
+        .error(|it| whole(it.profile.weight_error(it.row).own))
         .sum_of(Basis::Exact)
         .when(IS_SIMULATED)
         .terminal(&[Tree], "instructions", "self")
         .markdown("Self")
         .page(ITS_NAME).drawn_as(PageView::Own),
     column("weight.share", Kind::Share, self_share)
+        .error(self_share_error)
         .when(IS_SIMULATED)
         .terminal(&[Tree], "instructions", "self share"),
 
@@ -151,6 +159,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .if_missing("Known only for futures and spans, over all groups."),
 
     column("", Kind::OfEvent, |it| whole(it.total()?))
+        .error(count_error)
         .per(Event)
         .sum_of(Basis::EventTotal)
         .csv(First)
@@ -158,6 +167,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .markdown(ITS_NAME)
         .page(ITS_NAME).drawn_as(PageView::Total),
     column(".self", Kind::OfEvent, |it| whole(it.own()?))
+        .error(self_count_error)
         .per(Event)
         .sum_of(Basis::EventSelf)
         .csv(First)
@@ -169,18 +179,32 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .csv(First)
         .terminal(&[Tree], ITS_NAME, "ran"),
     column(".per_item", Kind::OfEvent, |it| per_item(it, it.total()?))
+        .error(|it| per_item(it, it.count_error()?.total))
         .per(Event)
         .made_from(Basis::EventTotal)
-        .when(AnyRow(|it| it.total() > Some(0)))
+        .when(AnyRow(|it| it.index.is_some_and(|event| it.row.may_have_counted(event))))
         .terminal(&[Items], ITS_NAME, "per item"),
 
     column("", Kind::OfMetric, |it| real(it.metric()?.value))
+        .error(metric_error)
         .per(Metric)
         .made_from(Basis::Metric)
         .csv(First)
         .terminal(&[Tree], ITS_NAME, ITS_NAME)
         .markdown(ITS_NAME)
         .page(ITS_NAME).drawn_as(PageView::Metric),
+
+    column("mostly_overhead", Kind::Plain, |it| flag(it.row.is_mostly_overhead()))
+        .when(AnyRow(|it| it.row.is_mostly_overhead()))
+        .csv(Third),
+    column("estimated", Kind::Plain, |it| flag(it.row.is_estimated())).when(IS_ESTIMATED).csv(Third),
+    column("clock_only", Kind::Calls, |it| whole(it.row.estimated.clock_only)).when(IS_ESTIMATED).csv(Third),
+    column("clockless", Kind::Calls, |it| whole(it.row.estimated.clockless)).when(IS_ESTIMATED).csv(Third),
+    column("wall_ns.error", Kind::Time, wall_error).when(IS_ESTIMATED).csv(Third),
+    column("wall_ns.self.error", Kind::Time, self_wall_error).when(IS_ESTIMATED).csv(Third),
+    column(".error", Kind::OfEvent, count_error).per(Event).when(IS_ESTIMATED).csv(Third),
+    column(".self.error", Kind::OfEvent, self_count_error).per(Event).when(IS_ESTIMATED).csv(Third),
+    column(".error", Kind::OfMetric, metric_error).per(Metric).when(IS_ESTIMATED).csv(Third),
 ];
 
 /// What the columns of the less usual events mean.
@@ -223,8 +247,41 @@ fn per_item(inputs: &CellInputs, total: u64) -> Option<Amount> {
 }
 
 fn self_share(inputs: &CellInputs) -> Option<Amount> {
-    let of_tree: f64 = inputs.self_of_tree().filter(|&sum| sum > 0.0)?;
-    real(inputs.profile.weight(inputs.row)?.own as f64 / of_tree)
+    share_of_tree(inputs, inputs.profile.weight(inputs.row)?.own)
+}
+
+fn self_share_error(inputs: &CellInputs) -> Option<Amount> {
+    share_of_tree(inputs, inputs.profile.weight_error(inputs.row).own)
+}
+
+fn share_of_tree(inputs: &CellInputs, weight: u64) -> Option<Amount> {
+    real(weight as f64 / inputs.self_of_tree().filter(|&sum| sum > 0.0)?)
+}
+
+fn wall_error(inputs: &CellInputs) -> Option<Amount> {
+    inputs
+        .row
+        .wall()
+        .and(whole(inputs.row.estimated.wall_error_ns.total))
+}
+
+fn self_wall_error(inputs: &CellInputs) -> Option<Amount> {
+    inputs
+        .row
+        .wall()
+        .and(whole(inputs.row.estimated.wall_error_ns.own))
+}
+
+fn count_error(inputs: &CellInputs) -> Option<Amount> {
+    inputs.total().and(whole(inputs.count_error()?.total))
+}
+
+fn self_count_error(inputs: &CellInputs) -> Option<Amount> {
+    inputs.own().and(whole(inputs.count_error()?.own))
+}
+
+fn metric_error(inputs: &CellInputs) -> Option<Amount> {
+    real(inputs.metric_error()?)
 }
 
 /// How much one run's total varies. Runs keep no groups, so that is not known for a single one.

@@ -16,7 +16,7 @@ use value::CellInputs;
 pub(super) use value::{Amount, Basis, CellValue, Certainty, ReportRow};
 
 use super::units;
-use crate::profile::{EventInfo, Profile};
+use crate::profile::{EventInfo, Profile, upper_bound};
 
 /// The events and metrics that get columns.
 #[derive(Clone, Copy)]
@@ -156,11 +156,19 @@ impl ReportColumn<'_> {
     /// The value with what must be said beside it, for people.
     pub(super) fn cell(&self, row: &ReportRow) -> CellValue {
         let inputs: CellInputs = self.inputs(row);
-        let certainty = Certainty::of(&inputs, self.spec.basis, self.spec.is_sum);
+        let error: f64 = ((self.spec.error)(&inputs).and_then(|it| it.number())).unwrap_or(0.0);
+        let mut certainty = Certainty::of(&inputs, self.spec.basis, self.spec.is_sum, error);
+        let amount: Option<Amount> = self.amount(row).filter(|_| !certainty.is_missing);
+        let bound: Option<f64> = amount
+            .as_ref()
+            .and_then(|it| upper_bound(it.number()?, error));
+        certainty.is_upper_bound = bound.is_some();
         CellValue {
-            amount: self.amount(row).filter(|_| !certainty.is_missing),
+            amount: bound.map(Amount::Real).or(amount),
             certainty,
+            error,
             is_past_threshold: self.spec.per == Per::Metric
+                && bound.is_none()
                 && (inputs.metric()).is_some_and(|it| it.past_threshold == Some(true)),
         }
     }
@@ -205,5 +213,5 @@ pub(super) fn certainty_of_waits(row: &ReportRow) -> Certainty {
         index: None,
         shared: row,
     };
-    Certainty::of(&inputs, Basis::Waits, true)
+    Certainty::of(&inputs, Basis::Waits, true, 0.0)
 }

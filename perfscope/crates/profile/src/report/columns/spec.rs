@@ -17,6 +17,8 @@ pub(crate) struct ColumnSpec {
     /// It grows while a call runs, so an open call makes it a lower bound.
     pub is_sum: bool,
     pub(super) value: fn(&CellInputs) -> Option<Amount>,
+    /// The value's error, in the same unit, if the budget can have it estimated.
+    pub(super) error: fn(&CellInputs) -> Option<Amount>,
     pub(super) when: When,
     pub(super) meaning: Option<&'static str>,
     /// Why a row may have no value.
@@ -79,6 +81,7 @@ pub(crate) enum CsvBatch {
     /// Written for every profile, whatever the entry's [`When`].
     First,
     Second,
+    Third,
 }
 
 /// A part of the terminal's table.
@@ -126,6 +129,7 @@ pub(super) const fn column(
         basis: Basis::Exact,
         is_sum: false,
         value,
+        error: |_| None,
         when: When::Always,
         meaning: None,
         if_missing: "Not known here.",
@@ -154,6 +158,11 @@ impl ColumnSpec {
     pub(super) const fn sum_of(mut self, basis: Basis) -> Self {
         self.is_sum = true;
         self.made_from(basis)
+    }
+
+    pub(super) const fn error(mut self, error: fn(&CellInputs) -> Option<Amount>) -> Self {
+        self.error = error;
+        self
     }
 
     pub(super) const fn when(mut self, when: When) -> Self {

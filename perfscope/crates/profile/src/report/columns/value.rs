@@ -49,6 +49,7 @@ pub(crate) struct ReportRow<'a> {
     /// It is a sum that leaves out rows which were not measured.
     pub is_partial: bool,
     metrics: OnceCell<Vec<Option<MetricValue>>>,
+    metric_errors: OnceCell<Vec<f64>>,
 }
 
 impl<'a> ReportRow<'a> {
@@ -59,6 +60,7 @@ impl<'a> ReportRow<'a> {
             self_of_tree: None,
             is_partial: false,
             metrics: OnceCell::new(),
+            metric_errors: OnceCell::new(),
         }
     }
 
@@ -104,6 +106,20 @@ impl CellInputs<'_> {
         self.shared.metric(self.index?)
     }
 
+    pub(super) fn count_error(&self) -> Option<Split<u64>> {
+        Some(self.row.count_error(self.index?))
+    }
+
+    pub(super) fn metric_error(&self) -> Option<f64> {
+        let evaluate = || self.profile.metric_errors(self.row);
+        self.metric()?;
+        self.shared
+            .metric_errors
+            .get_or_init(evaluate)
+            .get(self.index?)
+            .copied()
+    }
+
     pub(super) fn self_of_tree(&self) -> Option<f64> {
         self.shared.self_of_tree
     }
@@ -116,31 +132,40 @@ pub(crate) struct Certainty {
     pub is_missing: bool,
     pub is_bound: bool,
     pub is_estimate: bool,
+    /// The value was no larger than its error, and their sum stands in its place.
+    pub is_upper_bound: bool,
 }
 
 impl Certainty {
     /// The one place that decides this, for the cells of every format.
-    pub(super) fn of(inputs: &CellInputs, basis: Basis, is_sum: bool) -> Certainty {
+    pub(super) fn of(inputs: &CellInputs, basis: Basis, is_sum: bool, error: f64) -> Certainty {
         let CellInputs { profile, row, .. } = *inputs;
-        let is_scaled = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
+        let is_scaled = |event: usize| row.count(event).is_some_and(|it| it.total.is_inexact());
         Certainty {
-            is_missing: basis == Basis::Wall && lacks_wall_time(row),
+            is_missing: (basis == Basis::Wall && lacks_wall_time(row)) || error.is_infinite(),
+            is_upper_bound: false,
             is_bound: is_sum && (row.open > 0 || inputs.shared.is_partial),
-            is_estimate: match basis {
-                Basis::Exact | Basis::Wall | Basis::Durations => false,
-                Basis::Waits => profile.time_events().into_iter().flatten().any(is_scaled),
-                Basis::EventTotal => inputs.index.is_some_and(is_scaled),
-                Basis::EventSelf => inputs.count().is_some_and(|it| it.own.is_estimate()),
-                Basis::Metric => inputs
-                    .index
-                    .is_some_and(|metric| profile.is_estimated_metric(row, metric)),
-            },
+            is_estimate: error > 0.0
+                || match basis {
+                    Basis::Exact | Basis::Wall => false,
+                    Basis::Durations => row.has_estimated_durations(),
+                    Basis::Waits => {
+                        profile.time_events().into_iter().flatten().any(is_scaled)
+                            || (row.polls.is_some() && row.has_estimated_durations())
+                    }
+                    Basis::EventTotal => inputs.index.is_some_and(is_scaled),
+                    Basis::EventSelf => inputs.count().is_some_and(|it| it.own.is_inexact()),
+                    Basis::Metric => inputs
+                        .index
+                        .is_some_and(|metric| profile.is_estimated_metric(row, metric)),
+                },
         }
     }
 
     /// What stands before the figure.
     pub(crate) fn signs(self) -> &'static str {
         match (self.is_bound, self.is_estimate) {
+            _ if self.is_upper_bound => "<",
             (true, true) => "≥~",
             (true, false) => "≥",
             (false, true) => "~",
@@ -154,5 +179,7 @@ pub(crate) struct CellValue {
     /// `None` is "not known", never zero.
     pub amount: Option<Amount>,
     pub certainty: Certainty,
+    /// In the unit of `amount`. It is 0 for an exact value.
+    pub error: f64,
     pub is_past_threshold: bool,
 }

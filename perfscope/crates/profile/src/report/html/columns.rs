@@ -45,6 +45,9 @@ pub(super) struct PageCells {
     /// By list and index, for the few values that are bounds or estimates.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     signs: BTreeMap<&'static str, BTreeMap<usize, &'static str>>,
+    /// In the same way, the errors of those that the budget had estimated. A bound includes its error.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    errors: BTreeMap<&'static str, BTreeMap<usize, f64>>,
     /// The metrics that are past their threshold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     flagged: Vec<usize>,
@@ -133,6 +136,13 @@ impl<'a> Columns<'a> {
             let signs: &str = cell.certainty.signs();
             if !signs.is_empty() {
                 cells.signs.entry(list).or_default().insert(index, signs);
+            }
+            if cell.error > 0.0 && value.is_some() {
+                cells
+                    .errors
+                    .entry(list)
+                    .or_default()
+                    .insert(index, cell.error * scale);
             }
             cells
                 .flagged

@@ -39,6 +39,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {number} p999
  * @property {number} max
  * @property {[number, number][]} bins
+ * @property {boolean} [estimated] They are from a sample of the calls.
  */
 
 /** @typedef {(number | null)[]} Split Nanoseconds running, ready, blocked and suspended. */
@@ -80,9 +81,12 @@ import { addBranch, state } from "./common/state.js";
  * @property {number[]} [flagged] The metrics that are past their threshold.
  * @property {(number | null)[]} figures Of the columns that are neither measures nor metrics.
  * @property {Partial<Record<ValueList, Record<number, string>>>} [signs] See `signsOf`.
+ * @property {Partial<Record<ValueList, Record<number, number>>>} [errors] See `errorOf`.
+ * @property {number} [overhead] The share of its self time that went on measuring, if that is most.
  * @property {CallTimes | null} times
  * @property {Split} [split]
  * @property {string} [splitSigns]
+ * @property {number[]} [splitErrors]
  * @property {[number, number | null]} [polls] How many, and the longest.
  * @property {SlowCall[]} [slowest]
  * @property {{count: number, weight: number, top: Sampled[], frames: Sampled[]}} [samples] Of its self.
@@ -213,13 +217,47 @@ export function isTimedElsewhere(row, measure) {
 }
 
 /**
- * What stands before a value: "≥" for a lower bound, "~" for an estimate.
+ * What stands before a value: "≥" for a lower bound, "<" for an upper one, "~" for an estimate.
  * @param {Row} row
  * @param {ValueList} list
  * @param {number} index
  */
 export function signsOf(row, list, index) {
   return row.signs?.[list]?.[index] ?? "";
+}
+
+/**
+ * The 95% margin of a value that the budget had estimated, or else 0.
+ * @param {Row} row
+ * @param {ValueList} list
+ * @param {number} index
+ */
+export function errorOf(row, list, index) {
+  return row.errors?.[list]?.[index] ?? 0;
+}
+
+/**
+ * A value for sums and widths. An upper bound is shown with its error added, which this takes off.
+ * @param {Row} row
+ * @param {ValueList} list
+ * @param {number} index
+ */
+export function bestGuess(row, list, index) {
+  const value = row[list][index];
+  if (value === null || signsOf(row, list, index) !== "<") return value;
+  return value - errorOf(row, list, index);
+}
+
+/**
+ * What ranks a row by self. Time that went on measuring its children is not its work.
+ * @param {Row} row
+ * @param {number} measure
+ */
+export function ownWork(row, measure) {
+  const own = bestGuess(row, "own", measure);
+  if (own === null || !row.overhead || row.own[0] === null) return own;
+  const isTime = ["wall time", "task-clock"].includes(report.measures[measure].name);
+  return isTime ? Math.max(0, own - row.overhead * row.own[0]) : own;
 }
 
 /**

@@ -10,7 +10,7 @@ use super::samples::PageSampling;
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::columns::{ReportRow, Subjects};
 use crate::report::text::printable;
-use crate::report::{Options, table, units};
+use crate::report::{Options, estimates, table, units};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,7 +154,8 @@ fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
 
 /// The table's remarks, without its legend and its warnings: the page shows those in its own way.
 fn notes(profile: &Profile, options: &Options) -> Vec<String> {
-    let remarks = table::remarks(profile, options);
+    let mut remarks: Vec<String> = table::remarks(profile, options);
+    remarks.extend(estimates::note(profile, options.events(profile)));
     remarks.iter().map(|remark| text(remark)).collect()
 }
 

@@ -6,7 +6,7 @@ import { choose, state, watch } from "./common/state.js";
 import { callersOf, FIRST_NAME_ID, figure, listedRegions, report, whereabouts } from "./data.js";
 import { callCount, histogram } from "./distribution.js";
 import { TAG_MEANINGS } from "./legend.js";
-import { marked, metricValue, metricValueTip, regionTip, whyAbsent } from "./tips.js";
+import { marginOf, marked, metricValue, metricValueTip, regionTip, whyAbsent } from "./tips.js";
 import { slowestTable, splitTable } from "./waits.js";
 
 /** @typedef {import("./data.js").Row} Row */
@@ -18,11 +18,13 @@ const MOST_CALLERS = 6;
 function countTable(row) {
   if (row.marks.includes("stopped")) return "";
   const bases = ["Total", "Self", row.items ? "Per item" : "Per call"];
-  const body = report.measures.flatMap(({ name }, measure) => {
+  const body = report.measures.flatMap(({ name, unit }, measure) => {
     const figures = bases.map((it) => marked(figure(row, measure, it), row, measure, it));
     if (row.total[measure] === null) return [[name, whyAbsent(row, measure)]];
     const cause = row.own[measure] === null ? [["", `self ${whyAbsent(row, measure)}`]] : [];
-    return [[name, ...figures], ...cause];
+    const margins = [marginOf(row, "total", measure, unit), marginOf(row, "own", measure, unit)];
+    const errors = margins.some(Boolean) ? [["error", ...margins.map((it) => it.trim()), ""]] : [];
+    return [[name, ...figures], ...errors, ...cause];
   });
   return smallTable(["", ...bases.map((basis) => basis.toLowerCase())], body);
 }
@@ -104,7 +106,7 @@ function drawDetail() {
     callCount(row.calls),
     row.outermost && `${exact(row.outermost)} outermost`,
     row.polls && `${exact(row.polls[0])} ${row.polls[0] === 1 ? "poll" : "polls"}`,
-    row.polls?.[1] && `longest poll ${duration(row.polls[1])}`,
+    row.polls?.[1] && `longest poll ${row.times?.estimated ? "~" : ""}${duration(row.polls[1])}`,
     row.items !== null && `${exact(row.items)} items`,
   ];
   fill(byId("detail"), [

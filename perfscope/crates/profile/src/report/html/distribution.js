@@ -59,8 +59,9 @@ export function sparkline(times) {
 
 /** @param {CallTimes} times */
 export function histogram(times) {
+  const time = (/** @type {number} */ ns) => (times.estimated ? "~" : "") + duration(ns);
   if (isOneCall(times)) {
-    return [element("dl", "quantiles", ...definitions([["call time", duration(times.max)]]))];
+    return [element("dl", "quantiles", ...definitions([["call time", time(times.max)]]))];
   }
   const { made, groups, ticks } = bars(times, 48);
   groups.forEach(({ from, to, calls }, index) => {
@@ -74,7 +75,7 @@ export function histogram(times) {
     element(
       "dl",
       "quantiles",
-      ...definitions(quantiles.map((q) => [q === "p999" ? "p99.9" : q, duration(times[q])])),
+      ...definitions(quantiles.map((q) => [q === "p999" ? "p99.9" : q, time(times[q])])),
     ),
   ];
 }

@@ -4,7 +4,7 @@ import { byId, element, explain } from "./common/dom.js";
 import { drawFrames, outlineFrames, startFrames } from "./common/frames.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
-import { callTree, isTimedElsewhere, nameId, pathOf, report } from "./data.js";
+import { bestGuess, callTree, isTimedElsewhere, nameId, ownWork, pathOf, report } from "./data.js";
 import {
   regionsAndSamples,
   sampledFrames,
@@ -12,7 +12,7 @@ import {
   shareOfRegion,
   showsSamples,
 } from "./samples.js";
-import { marksOf, regionTip } from "./tips.js";
+import { marked, marksOf, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
 
@@ -23,12 +23,17 @@ import { marksOf, regionTip } from "./tips.js";
 function totalOf({ id, row }) {
   const sampled = row ? undefined : sampledFrames.get(id);
   if (sampled) return shareOfRegion(sampled) * sampledPart(sampled.row);
-  return row && !isTimedElsewhere(row, state.measure) ? row.total[state.measure] : 0;
+  return row && !isTimedElsewhere(row, state.measure) ? bestGuess(row, "total", state.measure) : 0;
 }
 
 /** @param {Region} region */
 function ownOf({ row }) {
-  return row?.own[state.measure] ?? 0;
+  return (row && bestGuess(row, "own", state.measure)) ?? 0;
+}
+
+/** @param {Region} region */
+function heatOf({ row }) {
+  return (row && ownWork(row, state.measure)) ?? 0;
 }
 
 /**
@@ -45,7 +50,9 @@ function frameLabel(region, weight) {
   );
   if (sampledFrames.has(region.id))
     return `≈${quantity(Math.round(weight), report.measures[state.measure].unit)}`;
-  const marks = row ? marksOf(row, state.measure, "Total") : "";
+  if (row && text === totalText && marksOf(row, state.measure, "Total") === "<")
+    return marked(row.total[state.measure], row, state.measure, "Total");
+  const marks = row ? marksOf(row, state.measure, "Total").replace("<", "~") : "";
   if (total === null) return `≥${marks.replace("≥", "")}${text}`;
   return (text === totalText ? "" : "Σ ") + marks + text;
 }
@@ -65,7 +72,7 @@ function dressSampled(sampled, frame) {
 
 function drawFlame() {
   const regions = callTree();
-  const hottest = regions.reduce((most, it) => Math.max(most, ownOf(it)), Number.MIN_VALUE);
+  const hottest = regions.reduce((most, it) => Math.max(most, heatOf(it)), Number.MIN_VALUE);
   let hasSums = false;
   drawFrames({
     branches: regionsAndSamples(),
@@ -80,7 +87,7 @@ function drawFlame() {
       hasSums ||= isSum;
       const isHatched = totalOf(region) !== 0 && region.row?.own[state.measure] === null;
       frame.classList.toggle("uncounted", isHatched);
-      frame.style.setProperty("--heat", String(Math.sqrt(ownOf(region) / hottest)));
+      frame.style.setProperty("--heat", String(Math.sqrt(heatOf(region) / hottest)));
       explain(frame, () => [
         ...regionTip(region.id, region.row, state.measure),
         isSum ? element("p", "", "Σ is its self plus its children, which sets its width.") : "",

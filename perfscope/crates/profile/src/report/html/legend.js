@@ -10,6 +10,10 @@ export const TAG_MEANINGS = {
   open: "It had not ended, so its figures are lower bounds (≥).",
   async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
   short: "Too short to trust: measuring is more than a tenth of its wall time.",
+  estimated:
+    "To keep within PERFSCOPE_BUDGET, not every call was measured in full. Its calls are exact. Point at a figure with ~ for its error.",
+  overhead:
+    "Most of its self time went on measuring the regions nested in it, so it is ranked by the rest.",
   stopped:
     "Too short to measure within PERFSCOPE_BUDGET. Its calls are exact, and its work is in its caller's self.",
   "partly stopped":
@@ -53,6 +57,11 @@ export function drawLegend() {
       rows.some(({ coverage }) => coverage?.some((shares) => shares && shares[0] < 1)),
       "~",
       "An estimate. The event shared a counter, and was scaled up from the time that it had one. A metric made from an estimate is one too.",
+    ),
+    ...legendEntry(
+      tags.has("estimated"),
+      "~, <",
+      "Estimated to keep within the budget, with an error that holds 95 times in 100. A figure that is no larger than its error is shown as < their sum. PERFSCOPE_BUDGET=off measures every call.",
     ),
     ...legendEntry(
       true,

@@ -4,7 +4,7 @@ import { byPosition, keepInAddress } from "./common/address.js";
 import { describe, offerChoices, offerWords, startFilter } from "./common/controls.js";
 import { byId, element, fill } from "./common/dom.js";
 import { choose, state, watch } from "./common/state.js";
-import { callTree, FIRST_NAME_ID, listedRegions, nameId, pathOf, report } from "./data.js";
+import { callTree, FIRST_NAME_ID, listedRegions, nameId, ownWork, pathOf, report } from "./data.js";
 import { startDetail } from "./detail.js";
 import { startFlame } from "./flame.js";
 import { startHeat } from "./heat.js";
@@ -62,13 +62,10 @@ function startControls() {
 
 /** The region with the largest self, which is where a reader usually starts. */
 function hottestPath() {
+  const work = (/** @type {import("./data.js").Row} */ row) => ownWork(row, state.measure) ?? 0;
   let hottest = null;
   for (const { row } of callTree()) {
-    if (
-      row &&
-      (hottest === null || (row.own[state.measure] ?? 0) > (hottest.own[state.measure] ?? 0))
-    )
-      hottest = row;
+    if (row && (hottest === null || work(row) > work(hottest))) hottest = row;
   }
   return hottest?.path ?? null;
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::columns::{Columns, FrameWeight, PageCells};
 use super::samples::RowSamples;
 use super::waits::Waits;
-use crate::profile::{Figure, Histogram, Place, Profile, Row, Spread, Tally};
+use crate::profile::{Figure, Histogram, Place, Profile, Row, Spread};
 use crate::report::columns::ReportRow;
 
 #[derive(Serialize)]
@@ -18,6 +18,9 @@ pub(super) struct PageRow {
     outermost: Option<u64>,
     items: Option<u64>,
     marks: Vec<&'static str>,
+    /// The share of its self time that is the cost of measuring, if that is most of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overhead: Option<f64>,
     #[serde(flatten)]
     cells: PageCells,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -40,6 +43,8 @@ struct PageCallTimes {
     p999: u64,
     max: u64,
     bins: Vec<(u64, u64)>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    estimated: bool,
 }
 
 impl PageRow {
@@ -54,7 +59,9 @@ impl PageRow {
             (row.is_stopped, "stopped"),
             (row.open > 0, "open"),
             (row.is_async && !row.is_simulated, "async"),
-            (!row.is_simulated && profile.is_too_short(row), "short"),
+            (row.is_estimated(), "estimated"),
+            (row.is_mostly_overhead(), "overhead"),
+            (profile.is_too_short(row), "short"),
             (outermost.is_some(), "recursive"),
         ];
         PageRow {
@@ -67,10 +74,12 @@ impl PageRow {
                 .into_iter()
                 .filter_map(|(applies, mark)| applies.then_some(mark))
                 .collect(),
+            overhead: (row.is_mostly_overhead())
+                .then(|| row.nested_edges_ns as f64 / row.wall_ns.own as f64),
             cells: columns.cells(source),
             coverage: coverage(row, columns),
             spread: spread(profile, &[row], columns),
-            times: PageCallTimes::new(&row.call_time),
+            times: PageCallTimes::new(row),
             waits: Waits::new(source, columns),
             samples: None,
         }
@@ -126,21 +135,13 @@ impl PageRow {
     }
 }
 
-/// The recorder folds recursion into one row, but a profile from elsewhere may nest a name in itself.
-fn is_nested_in_itself(row: &Row) -> bool {
-    (row.path.split_last()).is_some_and(|(name, callers)| callers.contains(name))
-}
-
 /// What a row adds to the sum for its name.
 fn counted_once(row: &Row) -> Row {
     let mut part: Row = row.clone();
-    if is_nested_in_itself(row) {
-        (part.wall_ns.total, part.untimed_calls) = (0, 0);
-        (part.call_time, part.slowest) = (Histogram::default(), Vec::new());
-        part.polls
-            .iter_mut()
-            .for_each(|polls| polls.lifetime_ns = 0);
-        (part.counts.iter_mut().flatten()).for_each(|count| count.total = Tally::default());
+    if row.is_nested_in_itself() {
+        part.forget_totals();
+        part.slowest.clear();
+        (part.polls.iter_mut()).for_each(|polls| polls.lifetime_ns = 0);
     }
     part
 }
@@ -173,7 +174,7 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f6
                 (Figure::Event(&event.key), event.scale)
             }
         };
-        let parts = (rows.iter()).filter(|row| rows.len() == 1 || !is_nested_in_itself(row));
+        let parts = (rows.iter()).filter(|row| rows.len() == 1 || !row.is_nested_in_itself());
         let totals = profile.runs.iter().map(|run| {
             (parts
                 .clone()
@@ -187,7 +188,8 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f6
 }
 
 impl PageCallTimes {
-    fn new(times: &Histogram) -> Option<PageCallTimes> {
+    fn new(row: &Row) -> Option<PageCallTimes> {
+        let times: &Histogram = &row.call_time;
         let (min, max): (u64, u64) = (times.min()?, times.max()?);
         let bins = (times.buckets())
             .map(|(range, calls)| (range.start().midpoint(*range.end()).clamp(min, max), calls));
@@ -199,6 +201,7 @@ impl PageCallTimes {
             p999: times.quantile(0.999)?,
             max,
             bins: bins.collect(),
+            estimated: row.has_estimated_durations(),
         })
     }
 }

@@ -10,6 +10,7 @@ import {
   FIRST_NAME_ID,
   figure,
   listedRegions,
+  ownWork,
   report,
   signsOf,
   whereabouts,
@@ -87,7 +88,9 @@ function measureColumn(definition) {
     explain(made, () => regionTip(id, row, measure));
     return made;
   };
-  return column(definition, value, cell, { measure, tip: meaningTip(definition) });
+  /** @param {Row} row */
+  const rank = (row) => (state.basis === "Self" ? ownWork(row, measure) : value(row));
+  return column(definition, rank, cell, { measure, tip: meaningTip(definition) });
 }
 
 /** @param {Definition} definition */

@@ -2,7 +2,7 @@
 
 import { definitions, element } from "./common/dom.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
-import { isTimedElsewhere, pathOf, report, signsOf, whereabouts } from "./data.js";
+import { errorOf, isTimedElsewhere, pathOf, report, signsOf, whereabouts } from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -25,6 +25,18 @@ export function metricTip(metric) {
  */
 function coverageOf({ coverage }, measure, basis) {
   return coverage ? (coverage[measure]?.[Number(basis === "Self")] ?? null) : 1;
+}
+
+/**
+ * What follows an estimate, such as " ±2 ms". Empty for an exact value and for a bound.
+ * @param {Row} row
+ * @param {import("./data.js").ValueList} list
+ * @param {number} index
+ * @param {string} unit
+ */
+export function marginOf(row, list, index, unit) {
+  const error = errorOf(row, list, index);
+  return error && signsOf(row, list, index) !== "<" ? ` ±${quantity(error, unit)}` : "";
 }
 
 /**
@@ -57,18 +69,19 @@ export function regionTip(id, row, measure) {
     const value = (basis === "Self" ? row.own : row.total)[measure];
     const share = coverageOf(row, measure, basis) ?? 1;
     const source = share < 1 ? `, from ${percent(share)} of the time` : "";
+    const margin = marginOf(row, basis === "Self" ? "own" : "total", measure, unit);
     pairs.push([
       `${name}, ${basis.toLowerCase()}`,
       value === null
         ? whyAbsent(row, measure)
-        : marksOf(row, measure, basis) + exact(value, unit) + source,
+        : marksOf(row, measure, basis) + exact(value, unit) + margin + source,
     ]);
   }
   return [...heading, element("dl", "", ...definitions(pairs))];
 }
 
 /**
- * As the terminal's table has them: "≥" for a lower bound, "~" for an estimate.
+ * As the terminal's table has them: "≥" for a lower bound, "<" for an upper one, "~" for an estimate.
  * @param {Row} row
  * @param {number} measure
  * @param {string} basis
@@ -109,9 +122,13 @@ export function metricValue(tag, row, index) {
  */
 export function metricValueTip(row, index) {
   const isEstimate = row.metrics[index] !== null && signsOf(row, "metrics", index).includes("~");
+  const margin = marginOf(row, "metrics", index, report.metrics[index].unit);
   const remarks = [
     row.metrics[index] === null && "No value: an event was not counted here, or a divisor is 0.",
     isEstimate && "It is made from estimates (~).",
+    margin && `Its error is${margin}.`,
+    signsOf(row, "metrics", index) === "<" &&
+      "It is within its error of 0, so this is a bound (<).",
     row.flagged?.includes(index) && "It is past its threshold (!).",
   ];
   return [...metricTip(report.metrics[index]), remarks.filter(Boolean).join(" ")];

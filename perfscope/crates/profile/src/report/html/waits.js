@@ -53,13 +53,16 @@ export function splitSummary(shares, isEstimated) {
 
 /** @param {Row} row */
 export function splitTable(row) {
-  const { split, splitSigns = "", marks, group } = row;
+  const { split, splitSigns = "", splitErrors, marks, group } = row;
   if (!split) return "";
   const shares = timeShares(split);
   const body = split.flatMap((ns, part) => {
     const name = partName(part);
+    const error = splitErrors?.[part] ?? 0;
+    if (ns !== null && error > 0 && ns <= error) return [[name, `<${duration(ns + error)}`, "–"]];
+    const margin = error > 0 ? ` ±${duration(error)}` : "";
     if (ns !== null)
-      return [[name, splitSigns + duration(ns), shares ? percent(shares[part]) : "–"]];
+      return [[name, splitSigns + duration(ns) + margin, shares ? percent(shares[part]) : "–"]];
     if (part < 3)
       return [[name, wereWaitsCounted ? NOT_COUNTED : "record with PERFSCOPE_WAITS=on"]];
     const why = group === null ? NOT_COUNTED : `known only for every ${report.groupKind} together`;

@@ -15,6 +15,8 @@ pub(super) struct Waits {
     split: Option<[Option<u64>; 4]>,
     #[serde(skip_serializing_if = "str::is_empty")]
     split_signs: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    split_errors: Option<[u64; 4]>,
     /// How many, and the longest.
     #[serde(skip_serializing_if = "Option::is_none")]
     polls: Option<(u64, Option<u64>)>,
@@ -48,6 +50,9 @@ impl Waits {
         Waits {
             split,
             split_signs: split.map_or("", |_| certainty_of_waits(source).signs()),
+            split_errors: split
+                .map(|_| profile.time_split_errors(row))
+                .filter(|it| *it != [0; 4]),
             polls: row.polls.map(|polls| (polls.count, polls.longest_ns)),
             slowest: (slowest.iter())
                 .map(|call| PageCall::new(profile, row, call, columns))

@@ -294,6 +294,7 @@ impl RowReader {
                 suspended_ns: saved.suspended_ns.unwrap_or(0),
                 lifetime_ns: saved.lifetime_ns,
             }),
+            nested_edges_ns: saved.nested_edges_ns,
             is_stopped: saved.is_stopped,
             ..Row::empty(path, saved.scope, place, self.events.len())
         };
@@ -322,6 +323,15 @@ impl RowReader {
             row.counts.resize(self.events.len(), None);
             if let Some(slot @ None) = row.counts.get_mut(index) {
                 *slot = count?;
+            }
+        }
+        if let Some(estimates) = &saved.estimated {
+            row.estimated = estimates.estimated();
+            for (key, error) in &estimates.count_errors.0 {
+                let event: Option<&usize> = self.event_indices.get(&*key.0);
+                if let Some(Some(count)) = event.and_then(|&event| row.counts.get_mut(event)) {
+                    (count.total.error, count.own.error) = (error.total, error.own);
+                }
             }
         }
         self.slow_calls += saved.slowest.len();

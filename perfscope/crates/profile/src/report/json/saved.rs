@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::profile::{Histogram, MIN_RUNNING_NS, Scope, Split, Tally};
+use crate::profile::{Estimated, Histogram, MIN_RUNNING_NS, Scope, Split, Tally};
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a row")]
@@ -50,8 +50,51 @@ pub(super) struct SavedRow<'a> {
     pub(super) lifetime_ns: u64,
     #[serde(borrow, default, skip_serializing_if = "Vec::is_empty")]
     pub(super) slowest: Vec<SavedSlowCall<'a>>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    pub(super) estimated: Option<SavedEstimates<'a>>,
+    /// Only in a flat view. For a call tree it is worked out anew.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) nested_edges_ns: u64,
     #[serde(rename = "stopped", default, skip_serializing_if = "is_default")]
     pub(super) is_stopped: bool,
+}
+
+/// All that is not exact in a row. Whatever is left out is 0.
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a row's estimates")]
+pub(super) struct SavedEstimates<'a> {
+    #[serde(default, skip_serializing_if = "is_default")]
+    clock_only: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    clockless: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    wall_error_ns: Split<u64>,
+    #[serde(borrow, default, skip_serializing_if = "Entries::is_empty")]
+    pub(super) count_errors: Entries<'a, Split<u64>>,
+}
+
+impl<'a> SavedEstimates<'a> {
+    pub(super) fn new(
+        estimated: Estimated,
+        count_errors: impl Iterator<Item = (&'a str, Split<u64>)>,
+    ) -> Self {
+        SavedEstimates {
+            clock_only: estimated.clock_only,
+            clockless: estimated.clockless,
+            wall_error_ns: estimated.wall_error_ns,
+            count_errors: count_errors
+                .filter(|(_, error)| !is_default(error))
+                .collect(),
+        }
+    }
+
+    pub(super) fn estimated(&self) -> Estimated {
+        Estimated {
+            clock_only: self.clock_only,
+            clockless: self.clockless,
+            wall_error_ns: self.wall_error_ns,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,7 +135,8 @@ pub(super) struct SavedCount {
 impl SavedCount {
     pub(super) fn new(count: &Split<Tally>) -> Option<SavedCount> {
         let Split { total, own } = *count;
-        let is_exact = |tally: Tally| tally == exact(tally.raw, tally.enabled);
+        let is_exact =
+            |tally: Tally| Tally { error: 0, ..tally } == exact(tally.raw, tally.enabled);
         let is_plain = is_exact(total) && is_exact(own);
         Some(SavedCount {
             total: total.value()?,

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::Serialize;
 
 use super::FORMAT;
-use super::saved::{SavedCallTime, SavedCount, SavedRow, SavedSlowCall, SavedTallies, Text};
+use super::saved::{
+    SavedCallTime, SavedCount, SavedEstimates, SavedRow, SavedSlowCall, SavedTallies, Text,
+};
 use crate::profile::{Profile, Row, SlowCall};
 use crate::report::text::to_json;
 
@@ -94,6 +96,18 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
             .iter()
             .map(|call| saved_call(profile, call))
             .collect(),
+        estimated: row.is_estimated().then(|| {
+            let errors = profile
+                .events()
+                .enumerate()
+                .map(|(event, key)| (key, row.count_error(event)));
+            SavedEstimates::new(row.estimated, errors)
+        }),
+        nested_edges_ns: if profile.is_flat {
+            row.nested_edges_ns
+        } else {
+            0
+        },
         is_stopped: row.is_stopped,
     }
 }

@@ -46,7 +46,7 @@ impl Shown<'_> {
                     .contains(&key);
             KEY_EVENTS.contains(&key) || !(is_implied && (has_bar || !wait::ALL.contains(&key)))
         };
-        let happened = |index: usize| profile.rows.iter().any(|row| row.total(index) > Some(0));
+        let happened = |index: usize| profile.rows.iter().any(|row| row.may_have_counted(index));
         self.events.retain(|(_, event)| is_wanted(event));
         let zeros = self.events.extract_if(.., |(index, _)| !happened(*index));
         self.zeros = zeros.map(|(_, event)| event.key.as_str()).collect();

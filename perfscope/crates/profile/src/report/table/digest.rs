@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
-use crate::profile::{Profile, Scope};
+use crate::profile::{Profile, Scope, error_of_sum};
 use crate::report::text::printable;
 use crate::report::tree::ReportTree;
-use crate::report::units;
+use crate::report::{estimates, units};
 
 const LISTED_REGIONS: usize = 20;
 
@@ -55,6 +55,9 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
     struct DigestSum {
         calls: u64,
         own_ns: u64,
+        error_ns: u64,
+        /// `own_ns`, less the cost of measuring nested regions where that is most of a row's.
+        work_ns: u64,
         /// The part of `own_ns` from rows that are too short to trust.
         doubtful_ns: u64,
         is_open: bool,
@@ -67,6 +70,10 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
         sum.own_ns = sum
             .own_ns
             .saturating_add(profile.weight(row).map_or(0, |it| it.own));
+        sum.error_ns = error_of_sum(sum.error_ns, profile.weight_error(row).own);
+        sum.work_ns = sum
+            .work_ns
+            .saturating_add(profile.own_work(row).unwrap_or(0));
         if profile.is_too_short(row) {
             sum.doubtful_ns = sum.doubtful_ns.saturating_add(row.wall_ns.own);
         }
@@ -75,9 +82,9 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
     }
     let whole: f64 = by_name.values().map(|sum| sum.own_ns as f64).sum();
     let mut sums: Vec<_> = (by_name.into_iter())
-        .filter(|(_, sum)| sum.own_ns > 0)
+        .filter(|(_, sum)| sum.own_ns > 0 || sum.error_ns > 0)
         .collect();
-    sums.sort_by_key(|(_, sum)| Reverse(sum.own_ns));
+    sums.sort_by_key(|(_, sum)| Reverse(sum.work_ns));
     sums.truncate(LISTED_REGIONS);
 
     let labels: Vec<LineLabel> = (sums.iter())
@@ -86,6 +93,7 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
             marks: match sum {
                 _ if sum.is_stopped => " (partly stopped)",
                 _ if sum.is_open => " (open)",
+                _ if sum.work_ns < sum.own_ns / 2 => super::labels::OVERHEAD,
                 _ if sum.doubtful_ns > sum.own_ns / 2 => " *",
                 _ => "",
             },
@@ -95,8 +103,17 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
     let sums = || sums.iter().map(|(_, sum)| sum);
     let calls = sums().map(|sum| Cell::plain(units::calls(sum.calls)));
     let (title, format) = units::of_weight(profile);
-    let own = sums().map(|sum| Cell::plain(format(sum.own_ns as f64)));
-    let shares = sums().map(|sum| share_cell(sum.own_ns as f64 / whole));
+    let own = sums().map(|sum| {
+        Cell::plain(estimates::marked(
+            sum.own_ns as f64,
+            sum.error_ns as f64,
+            format,
+        ))
+    });
+    let shares = sums().map(|sum| {
+        let (sign, own) = estimates::signed(sum.own_ns as f64, sum.error_ns as f64);
+        share_cell(sign, own / whole)
+    });
     let time = vec![Column::new("self", own), Column::new("self share", shares)];
     let blocks = vec![
         Block::new("", vec![Column::new("calls", calls)]),

@@ -59,13 +59,19 @@ fn cell(column: &ReportColumn, row: &ReportRow) -> Cell {
         amount,
         certainty,
         is_past_threshold,
+        ..
     } = column.cell(row);
     let kind: ValueKind = column.spec.kind;
     let amount: Amount = match (amount, kind) {
         (None, ValueKind::Share | ValueKind::Parts) => return Cell::plain(""),
         (None, _) => return Cell::missing(),
-        (Some(Amount::Real(share)), ValueKind::Share) => return share_cell(share),
-        (Some(Amount::Parts(shares)), _) => return Cell::plain(waits::bar(shares)),
+        (Some(Amount::Real(share)), ValueKind::Share) => {
+            return share_cell(certainty.signs(), share);
+        }
+        (Some(Amount::Parts(shares)), _) => {
+            let is_estimate: bool = certainty.is_estimate && row.row.is_estimated();
+            return Cell::plain([if is_estimate { "~" } else { "" }, &waits::bar(shares)].concat());
+        }
         (Some(amount), _) => amount,
     };
     let mut text: String = column.text(&amount);
@@ -91,16 +97,25 @@ pub(super) fn self_sum(profile: &Profile, tree: &ReportTree) -> f64 {
     weights.map(|weight| weight.own as f64).sum()
 }
 
-pub(super) fn share_cell(share: f64) -> Cell {
+/// `sign` is `~` for an estimate, and `<` if `share` is a bound.
+pub(super) fn share_cell(sign: &str, share: f64) -> Cell {
+    if sign == "<" {
+        let percent: f64 = (share * 100.0).ceil().min(100.0);
+        return Cell::new(
+            format!("{:>4} {:5}", format!("<{percent}%"), ""),
+            Style::Dim,
+        );
+    }
+    let mut text: String = units::percent(share);
+    if !text.starts_with('<') {
+        text.insert_str(0, sign);
+    }
     let style = if share < 0.05 {
         Style::Dim
     } else {
         Style::Accent
     };
-    Cell::new(
-        format!("{:>4} {:<5}", units::percent(share), bar(share)),
-        style,
-    )
+    Cell::new(format!("{text:>4} {:<5}", bar(share)), style)
 }
 
 /// Up to five characters, in eighths.

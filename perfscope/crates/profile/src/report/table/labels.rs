@@ -8,6 +8,7 @@ use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::printable;
 use crate::report::tree::ReportTree;
 
+pub(crate) const OVERHEAD: &str = " (overhead)";
 pub(super) const RECURSIVE: &str = " (recursive)";
 
 /// One label for each node. `room` is the least width that labels will be given.
@@ -128,6 +129,8 @@ pub(super) fn marks(profile: &Profile, row: &Row) -> &'static str {
         " (stopped)"
     } else if row.open > 0 {
         " (open)"
+    } else if row.is_mostly_overhead() {
+        OVERHEAD
     } else if profile.is_too_short(row) {
         " *"
     } else {

@@ -4,7 +4,7 @@ use super::Shown;
 use super::figures::MetricBlocks;
 use super::grid::{Style, TextPage};
 use crate::profile::{EventInfo, Place, ProcessCpu, Profile, Row, Scope};
-use crate::report::units;
+use crate::report::{estimates, units};
 
 /// A vendor's metric group can lack dozens of events for one cause.
 const MOST_NAMES: usize = 12;
@@ -90,6 +90,16 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
             "estimated: the event shared a counter, and `ran` for only that part of the time",
         );
     }
+    if let Some(text) = estimates::note(profile, events.iter().map(|&(index, _)| index)) {
+        explain("~", Style::Plain, &text);
+    }
+    if any_row(&Row::is_mostly_overhead) {
+        explain(
+            "(overhead)",
+            Style::Caution,
+            "most of its self time went on measuring the regions nested in it",
+        );
+    }
     if any_count(|row, index| row.own(index).is_none() && !row.is_stopped) {
         explain(
             "-",
@@ -111,8 +121,13 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
         && any_row(&|row| profile.is_too_short(row))
     {
         let text = format!(
-            "too short to trust: measuring adds about {} to each call, and {} to its caller's total",
+            "too short to trust: measuring adds about {} to each call{}, and {} to its caller's total",
             units::duration(overhead.inside_ns.round()),
+            if any_row(&Row::is_estimated) {
+                " that is measured in full"
+            } else {
+                ""
+            },
             units::duration(overhead.region_ns.round()),
         );
         explain("*", Style::Caution, &text);

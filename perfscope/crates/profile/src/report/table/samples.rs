@@ -276,7 +276,7 @@ impl<'a> FunctionSamples<'a> {
                 marks,
             },
             count: self.amount.count,
-            share: share_cell(self.amount.weight as f64 / whole),
+            share: share_cell("", self.amount.weight as f64 / whole),
             in_kernel: Cell::default(),
             source: Cell::plain(source.unwrap_or_default()),
         }

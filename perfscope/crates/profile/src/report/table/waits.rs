@@ -5,7 +5,7 @@ use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::{Profile, Row, TimeSplit};
 use crate::report::columns::Section;
-use crate::report::units;
+use crate::report::{estimates, units};
 
 /// For each of [`TimeSplit::NAMES`].
 const SHADES: [&str; 4] = ["█", "▒", "░", "·"];
@@ -41,8 +41,13 @@ pub(super) fn legend(profile: &Profile) -> Option<String> {
 
 /// A column for each part of the time that any of `splits` has. A large wait is marked.
 pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
+    columns_with(splits, |_, _, ns| units::duration(ns))
+}
+
+/// `text` writes a time, given its line and its part.
+fn columns_with(splits: &[TimeSplit], text: impl Fn(usize, usize, f64) -> String) -> Vec<Column> {
     let column = |(part, name): (usize, &str)| {
-        let cell = |split: &TimeSplit| {
+        let cell = |(line, split): (usize, &TimeSplit)| {
             let whole: f64 = split.0.iter().flatten().map(|&ns| ns as f64).sum();
             split.0[part].map_or_else(Cell::missing, |ns| {
                 let style: Style = match ns {
@@ -50,11 +55,11 @@ pub(super) fn columns(splits: &[TimeSplit]) -> Vec<Column> {
                     _ if part > 0 && ns as f64 >= NOTABLE_SHARE * whole => Style::Caution,
                     _ => Style::Plain,
                 };
-                Cell::new(units::duration(ns as f64), style)
+                Cell::new(text(line, part, ns as f64), style)
             })
         };
         (splits.iter().any(|split| split.0[part].is_some()))
-            .then(|| Column::new(name, splits.iter().map(cell)))
+            .then(|| Column::new(name, splits.iter().enumerate().map(cell)))
     };
     TimeSplit::NAMES
         .into_iter()
@@ -77,7 +82,14 @@ pub(super) fn write(
         return;
     }
     let splits: Vec<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
-    let times: Vec<Column> = columns(&splits);
+    let times: Vec<Column> = columns_with(&splits, |line, part, ns| match TimeSplit::NAMES[part] {
+        "suspended" if rows[line].has_estimated_durations() => format!("~{}", units::duration(ns)),
+        _ => estimates::marked(
+            ns,
+            profile.time_split_errors(rows[line])[part] as f64,
+            units::duration,
+        ),
+    });
     let mut blocks =
         Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
     blocks.extend(shown.section(profile, Section::Waits, &rows));
