@@ -3,6 +3,7 @@
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
+mod estimates;
 mod flat;
 mod gate;
 #[cfg(target_os = "linux")]

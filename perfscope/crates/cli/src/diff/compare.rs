@@ -109,6 +109,20 @@ impl Measure {
             MeasureKind::Event { indices, .. } => row.total(indices[side]),
         }
     }
+
+    /// The error of [`Measure::sum`].
+    fn error(&self, row: &Row, side: usize) -> u64 {
+        match self.kind {
+            MeasureKind::Calls => 0,
+            MeasureKind::Wall => row.estimated.wall_error_ns.total,
+            MeasureKind::Event { indices, .. } => row.count_error(indices[side]).total,
+        }
+    }
+}
+
+/// The error of the difference between an old and a new estimate.
+pub(super) fn combined([old, new]: [f64; 2]) -> f64 {
+    old.hypot(new)
 }
 
 /// In percent. Any growth from nothing is infinite.
@@ -182,13 +196,35 @@ impl<'a> Comparison<'a> {
     fn figures(&self, measure: &Measure, region: RegionPair, per: Per) -> [Option<f64>; 2] {
         [0, 1].map(|side| {
             let row: &Row = region.sides()[side]?;
-            let shares: u64 = match per {
-                // Work that outlasts a reset is charged to a row that has had no call since.
-                Per::Call => row.outermost_calls().max(1),
-                Per::Total => self.profiles()[side].runs.len().max(1) as u64,
-            };
-            Some(measure.sum(row, side)? as f64 / shares as f64)
+            Some(measure.sum(row, side)? as f64 / self.shares(row, side, per))
         })
+    }
+
+    /// The errors of the old and of the new figure, which are 0 unless the budget had it estimated.
+    pub(super) fn errors(&self, measure: &Measure, region: RegionPair, per: Per) -> [f64; 2] {
+        [0, 1].map(|side| {
+            let profile: &Profile = self.profiles()[side];
+            region.sides()[side].map_or(0.0, |row| {
+                // The sum of runs takes their errors to be independent, but simulated runs all
+                // measure the same calls, so repeating them makes nothing surer.
+                let alike: usize = if row.is_simulated {
+                    profile.runs.len().max(1)
+                } else {
+                    1
+                };
+                measure.error(row, side) as f64 * (alike as f64).sqrt()
+                    / self.shares(row, side, per)
+            })
+        })
+    }
+
+    /// What a row's sum is divided by.
+    fn shares(&self, row: &Row, side: usize, per: Per) -> f64 {
+        match per {
+            // Work that outlasts a reset is charged to a row that has had no call since.
+            Per::Call => row.outermost_calls().max(1) as f64,
+            Per::Total => self.profiles()[side].runs.len().max(1) as f64,
+        }
     }
 
     /// The region's figure in each run. A profile that was not repeated has no runs.
@@ -248,7 +284,7 @@ impl<'a> Comparison<'a> {
     fn why_not_compared(&self, key: &str) -> String {
         if !self.regions.is_empty() && self.stopped().count() == self.regions.len() {
             return "PERFSCOPE_BUDGET stopped measuring every region that is compared; \
-                    record with `--budget off`, or compare their callers"
+                    record it again, or compare their callers"
                 .to_owned();
         }
         if self

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use perfscope_profile::profile::{Profile, Row, Scope};
+use perfscope_profile::profile::{Profile, Row, Scope, upper_bound};
 use perfscope_profile::report::Format;
 use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::text::printable;
@@ -67,6 +67,9 @@ struct PageLine {
     signs: Vec<Option<[&'static str; 2]>>,
     #[serde(skip_serializing_if = "are_all_none")]
     outcomes: Vec<Option<&'static str>>,
+    /// Of the old and of the new value, if either is an estimate.
+    #[serde(skip_serializing_if = "are_all_none")]
+    errors: Vec<Option<[f64; 2]>>,
 }
 
 /// Written without `.0` if it is whole, since a large page's loading time goes by its size.
@@ -209,7 +212,13 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
                 .map(|it| figures(comparison, region, it, line))
                 .collect(),
             signs: (sheet.series.iter())
-                .map(|it| signs(comparison, region, it))
+                .map(|it| signs(comparison, region, it, line))
+                .collect(),
+            errors: (sheet.series.iter())
+                .map(|it| {
+                    it.error(line)
+                        .map(|_| it.errors[line].map(|error| (error * scale(it)).min(f64::MAX)))
+                })
                 .collect(),
             outcomes: (sheet.series.iter())
                 .map(|it| sheet.outcome(it, line).map(outcome_name))
@@ -229,10 +238,13 @@ fn figures(
     let values: [Option<f64>; 2] = series.values[line];
     let totals =
         (series.measure.map(|(_, it)| comparison.totals(it, region))).filter(|it| *it != values);
-    let scale: f64 = series.measure.map_or(1.0, |(_, it)| it.info.scale);
     (values.into_iter().chain(totals.into_iter().flatten()))
-        .map(|value| ShortNumber(value.map(|it| it * scale)))
+        .map(|value| ShortNumber(value.map(|it| it * scale(series))))
         .collect()
+}
+
+fn scale(series: &Series) -> f64 {
+    series.measure.map_or(1.0, |(_, it)| it.info.scale)
 }
 
 fn outcome_name(outcome: Ruling) -> &'static str {
@@ -247,16 +259,17 @@ fn signs(
     comparison: &Comparison,
     region: RegionPair,
     series: &Series,
+    line: usize,
 ) -> Option<[&'static str; 2]> {
     let signs: [&str; 2] = [0, 1].map(|side| {
         let profile: &Profile = comparison.profiles()[side];
-        region.sides()[side].map_or("", |row| sign(profile, row, series, side))
+        region.sides()[side].map_or("", |row| sign(profile, row, series, line, side))
     });
     (signs != ["", ""]).then_some(signs)
 }
 
-/// What goes before a figure: `≥` if it is a lower bound, and `~` if it is an estimate.
-fn sign(profile: &Profile, row: &Row, series: &Series, side: usize) -> &'static str {
+/// What goes before a figure: `≥` if it is a lower bound, `<` for an upper one, and `~` if it is an estimate.
+fn sign(profile: &Profile, row: &Row, series: &Series, line: usize, side: usize) -> &'static str {
     let is_estimate = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
     let (is_open, is_estimated): (bool, bool) = match series.measure.map(|(_, it)| it.kind) {
         Some(MeasureKind::Calls) => (false, false),
@@ -264,12 +277,15 @@ fn sign(profile: &Profile, row: &Row, series: &Series, side: usize) -> &'static 
         Some(MeasureKind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
         None => {
             let metric: Option<usize> = profile.metric_index(series.name);
-            let keys: &[String] = metric.map_or(&[], |it| profile.metrics.keys(it));
-            let mut events = keys.iter().filter_map(|key| profile.find_event(key));
-            (false, events.any(is_estimate))
+            (
+                false,
+                metric.is_some_and(|it| profile.is_estimated_metric(row, it)),
+            )
         }
     };
-    match (is_open, is_estimated) {
+    let error: f64 = series.errors[line][side];
+    match (is_open, is_estimated || error > 0.0) {
+        _ if series.values[line][side].is_some_and(|it| upper_bound(it, error).is_some()) => "<",
         (true, true) => "≥~",
         (true, false) => "≥",
         (false, true) => "~",

@@ -73,11 +73,15 @@ struct DiffFigures {
     new: Option<f64>,
     /// JSON has no infinity, so growth from 0 is written as null.
     change_percent: Option<f64>,
+    /// Of the change, in the unit of the figures, if either is an estimate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<f64>,
 }
 
 impl DiffFigures {
-    fn of([old, new]: [Option<f64>; 2]) -> DiffFigures {
+    fn of([old, new]: [Option<f64>; 2], error: Option<f64>) -> DiffFigures {
         DiffFigures {
+            error,
             old,
             new,
             change_percent: old.zip(new).map(|(old, new)| change(old, new)),
@@ -102,7 +106,7 @@ pub(super) fn render(
         path: &comparison.regions[finding.region].latest().path,
         scope: comparison.regions[finding.region].latest().scope,
         event: key(&judgement.limits[finding.limit]),
-        figures: DiffFigures::of([Some(finding.old), Some(finding.new)]),
+        figures: DiffFigures::of([Some(finding.old), Some(finding.new)], finding.error()),
         noise_percent: finding.noise.and_then(|it| finding.in_percent(it)),
         typical_change_percent: finding.typical.map(|it| change(finding.old, it.value)),
         typical_noise_percent: finding.typical.and_then(|it| finding.in_percent(it.margin)),
@@ -143,7 +147,12 @@ fn row<'a>(sheet: &Sheet<'a>, line: usize) -> DiffRow<'a> {
     let figures = |are_metrics: bool| -> BTreeMap<&str, DiffFigures> {
         let is_wanted = |series: &&Series| series.measure.is_none() == are_metrics;
         (sheet.series.iter().filter(is_wanted))
-            .map(|series| (series.name, DiffFigures::of(series.values[line])))
+            .map(|series| {
+                (
+                    series.name,
+                    DiffFigures::of(series.values[line], series.error(line)),
+                )
+            })
             .collect()
     };
     DiffRow {

@@ -3,7 +3,7 @@
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Scope};
 
-use super::compare::{Comparison, Measure, RegionPair, change};
+use super::compare::{Comparison, Measure, RegionPair, change, combined};
 use super::limit::{Floor, GrowthLimit, Per};
 use super::noise::{Estimate, RunFigures, Schedule};
 
@@ -27,12 +27,19 @@ pub(super) struct Finding {
     pub(super) new: f64,
     /// How far chance alone could move `new` against the limit, if the runs were repeated.
     pub(super) noise: Option<f64>,
+    /// The errors of `old` and `new`, which are 0 unless they are estimates.
+    pub(super) errors: [f64; 2],
     /// What `new` would be if every pair of streaks were a typical one, if there were many.
     pub(super) typical: Option<Estimate>,
     pub(super) outcome: Ruling,
 }
 
 impl Finding {
+    /// The error of the change, if either figure is an estimate.
+    pub(super) fn error(&self) -> Option<f64> {
+        Some(combined(self.errors)).filter(|&error| error > 0.0)
+    }
+
     /// A margin as a percentage of the old figure, as the change is.
     pub(super) fn in_percent(&self, margin: f64) -> Option<f64> {
         Some(margin / self.old * 100.0).filter(|percent| percent.is_finite())
@@ -43,7 +50,7 @@ impl Finding {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Ruling {
     Over,
-    /// The runs vary so much that it may be on either side of the limit.
+    /// The runs vary so much, or the estimates are so rough, that it may be on either side of the limit.
     TooNoisy,
     /// It grew by more than the limit's share, but its total by no more than the floor.
     UnderFloor,
@@ -143,7 +150,7 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
             _ if is_stopped => {
                 return Err(format!(
                     "PERFSCOPE_BUDGET stopped measuring `{}`, and no caller that is compared has its work; \
-                     record with `--budget off`, or choose other regions with --only",
+                     record it again, or choose other regions with --only",
                     row.path.join(" > "),
                 ));
             }
@@ -180,16 +187,19 @@ impl LimitCheck {
         let samples: RunFigures = comparison.samples(measure, region, measure.per);
         let ([old, new], factor) = (self.figures, 1.0 + limit.percent / 100.0);
         let noise: Option<f64> = schedule.margin(&samples, factor, checks);
+        let errors: [f64; 2] = comparison.errors(measure, region, measure.per);
+        // Estimates scatter from run to run, so noise includes their error and the two do not add.
+        let error: f64 = combined(errors);
         let typical: Option<Estimate> =
             schedule
                 .typical(&samples, factor, checks)
                 .map(|it| Estimate {
                     value: factor * old + it.value,
-                    ..it
+                    margin: it.margin.max(error),
                 });
         let mean = Estimate {
             value: new,
-            margin: noise.unwrap_or(0.0),
+            margin: noise.unwrap_or(0.0).max(error),
         };
         // The last factor keeps a change of exactly the limit from failing by rounding.
         let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
@@ -207,7 +217,11 @@ impl LimitCheck {
 
         let noise_in_total = || -> f64 {
             let totals: RunFigures = comparison.samples(measure, region, Per::Total);
-            schedule.margin(&totals, 1.0, checks).unwrap_or(0.0)
+            let error: f64 = combined(comparison.errors(measure, region, Per::Total));
+            schedule
+                .margin(&totals, 1.0, checks)
+                .unwrap_or(0.0)
+                .max(error)
         };
         let above_floor: Option<f64> = match (limit.floor, comparison.totals(measure, region)) {
             (Some(floor), [Some(old), Some(new)]) => Some(new - old - floor),
@@ -225,6 +239,7 @@ impl LimitCheck {
             old,
             new,
             noise,
+            errors,
             typical,
             outcome,
         })

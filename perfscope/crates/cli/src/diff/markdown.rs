@@ -1,7 +1,7 @@
 //! A comparison as GitHub-flavoured Markdown, for a pull request: the verdict, then the figures.
 
 use perfscope_profile::profile::Scope;
-use perfscope_profile::report::markdown::{cell_code, code, plain, table_line};
+use perfscope_profile::report::markdown::{cell_code, code, plain, signs, table_line};
 use perfscope_profile::report::table::grid::{Cell, Style};
 
 use super::compare::Comparison;
@@ -48,9 +48,13 @@ pub(super) fn render(
 }
 
 fn old_and_new(series: &Series, line: usize) -> String {
-    let text = |value: f64| plain(&series.format(value));
-    (series.values[line])
-        .map(|value| value.map_or_else(|| "-".to_owned(), text))
+    let text = |(sign, text): (&str, String)| signs(sign) + &plain(&text);
+    [0, 1]
+        .map(|side| {
+            series
+                .signed(line, side)
+                .map_or_else(|| "-".to_owned(), text)
+        })
         .join(" → ")
 }
 

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use perfscope_profile::profile::Row;
 use perfscope_profile::report::table::grid::{Cell, Style};
 use perfscope_profile::report::tree::{self, ReportTree};
-use perfscope_profile::report::units;
+use perfscope_profile::report::{estimates, units};
 
-use super::compare::{Comparison, Measure, MeasureKind, RegionPair, change};
+use super::compare::{Comparison, Measure, MeasureKind, RegionPair, change, combined};
 use super::judge::{Judgement, Ruling};
 use super::limit::Per;
 
@@ -26,6 +26,8 @@ pub(super) struct Series<'a> {
     /// Unless it is a metric: the measure, and its index among the comparison's.
     pub(super) measure: Option<(usize, &'a Measure)>,
     pub(super) values: Values,
+    /// Of each value. They are 0 unless the budget had it estimated.
+    pub(super) errors: Vec<[f64; 2]>,
 }
 
 pub(super) struct Sheet<'a> {
@@ -117,6 +119,7 @@ impl<'a> Sheet<'a> {
         match self.outcome(series, line) {
             Some(Ruling::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
             Some(Ruling::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
+            _ if series.is_within_error(line) => Cell::new("≈", Style::Dim),
             _ if change == 0.0 => Cell::new("=", Style::Dim),
             _ if change.abs() < NOTABLE_CHANGE => Cell::new(percent(change), Style::Dim),
             _ => Cell::new(percent(change), Style::Bold),
@@ -129,9 +132,29 @@ impl Series<'_> {
         self.measure.map(|(_, measure)| measure.kind)
     }
 
-    /// A region that only one run has counts as a change, unless its value is 0.
+    /// A region that only one run has counts as a change, unless its value is 0. Nor is an
+    /// estimate known to be unchanged.
     fn has_changed(&self) -> bool {
         (self.values.iter()).any(|[old, new]| old.unwrap_or(0.0) != new.unwrap_or(0.0))
+            || self.errors.iter().any(|&errors| errors != [0.0; 2])
+    }
+
+    /// The error of the change on this line, if either value is an estimate.
+    pub(super) fn error(&self, line: usize) -> Option<f64> {
+        Some(combined(self.errors[line])).filter(|&error| error > 0.0)
+    }
+
+    fn is_within_error(&self, line: usize) -> bool {
+        match (self.values[line], self.error(line)) {
+            ([Some(old), Some(new)], Some(error)) => (new - old).abs() <= error,
+            _ => false,
+        }
+    }
+
+    /// The old or the new value as text, after the sign of an estimate or a bound.
+    pub(super) fn signed(&self, line: usize, side: usize) -> Option<(&'static str, String)> {
+        let (sign, shown) = estimates::signed(self.values[line][side]?, self.errors[line][side]);
+        Some((sign, self.format(shown)))
     }
 
     /// What follows the name in a heading.
@@ -139,7 +162,7 @@ impl Series<'_> {
         self.measure.map_or("", |(_, measure)| qualifier(measure))
     }
 
-    pub(super) fn format(&self, value: f64) -> String {
+    fn format(&self, value: f64) -> String {
         match self.measure {
             Some((_, measure)) => quantity(measure, value),
             None => units::number(value),
@@ -190,11 +213,15 @@ fn measures<'a>(
         name: &measure.info.key,
         measure: Some((index, measure)),
         values: Vec::with_capacity(lines.len()),
+        errors: Vec::with_capacity(lines.len()),
     }));
     // Line by line, since a large profile's rows do not stay in the cache between measures.
     for &(_, region) in lines {
         for (series, (_, measure)) in series.iter_mut().zip(&chosen) {
             series.values.push(comparison.values(measure, region));
+            series
+                .errors
+                .push(comparison.errors(measure, region, measure.per));
         }
     }
     series
@@ -213,7 +240,7 @@ fn metrics<'a>(
             .iter()
             .any(|measure| measure.info.key == *key)
     };
-    let mut shared: Vec<(&str, [usize; 2], Values)> = Vec::new();
+    let mut shared: Vec<([usize; 2], Series)> = Vec::new();
     for (new_index, metric) in new.metrics.shown().iter().enumerate() {
         let twin = old.metrics.shown().iter().position(|other| {
             (&other.name, &other.formula, &other.unit)
@@ -224,34 +251,37 @@ fn metrics<'a>(
             && new.metrics.keys(new_index).iter().all(is_compared)
         {
             shared.push((
-                &metric.name,
                 [old_index, new_index],
-                Vec::with_capacity(lines.len()),
+                Series {
+                    name: &metric.name,
+                    measure: None,
+                    values: Vec::with_capacity(lines.len()),
+                    errors: Vec::with_capacity(lines.len()),
+                },
             ));
         }
     }
     if shared.is_empty() {
         return Vec::new();
     }
-    let evaluate = |(_, region): &SheetLine| {
-        let [old_row, new_row] = region.sides();
-        (
-            old_row.map(|row| old.metric_values(row)),
-            new_row.map(|row| new.metric_values(row)),
-        )
-    };
-    for (old_values, new_values) in lines.iter().map(evaluate) {
-        for (_, [old_index, new_index], values) in &mut shared {
-            let sides = [(&old_values, *old_index), (&new_values, *new_index)];
-            values.push(sides.map(|(all, index)| Some(all.as_ref()?.get(index)?.as_ref()?.value)));
+    for (_, region) in lines {
+        let sides = [0, 1].map(|side| {
+            let (profile, row) = (comparison.profiles()[side], region.sides()[side]?);
+            Some((profile.metric_values(row), profile.metric_errors(row)))
+        });
+        for (indices, series) in &mut shared {
+            let figures = [0, 1].map(|side| {
+                let (values, errors) = sides[side].as_ref()?;
+                Some((
+                    values.get(indices[side])?.as_ref()?.value,
+                    errors[indices[side]],
+                ))
+            });
+            series.values.push(figures.map(|it| Some(it?.0)));
+            series
+                .errors
+                .push(figures.map(|it| it.map_or(0.0, |(_, error)| error)));
         }
     }
-    shared
-        .into_iter()
-        .map(|(name, _, values)| Series {
-            name,
-            measure: None,
-            values,
-        })
-        .collect()
+    shared.into_iter().map(|(_, series)| series).collect()
 }

@@ -47,11 +47,11 @@ pub(super) fn verdict_alone(comparison: &Comparison, judgement: &Judgement) -> S
 
 fn block(sheet: &Sheet, series: &Series) -> Block {
     let side = |heading: &str, side: usize| -> Column {
-        let cell = |value: f64| Cell::plain(series.format(value));
-        let values = series.values.iter();
+        let cell = |(sign, text): (&str, String)| Cell::plain(sign.to_owned() + &text);
+        let figures = (0..sheet.lines.len()).map(|line| series.signed(line, side));
         Column::new(
             heading,
-            values.map(|it| it[side].map_or_else(Cell::missing, cell)),
+            figures.map(|it| it.map_or_else(Cell::missing, cell)),
         )
     };
     let mut columns: Vec<Column> = vec![side("old", 0), side("new", 1)];

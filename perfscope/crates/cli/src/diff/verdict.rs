@@ -2,7 +2,7 @@
 
 use perfscope_profile::profile::{Row, Scope};
 use perfscope_profile::report::table::grid::Style;
-use perfscope_profile::report::units;
+use perfscope_profile::report::{estimates, units};
 
 use super::compare::{Comparison, Measure, change};
 use super::judge::{Finding, Judgement, Limit, Ruling};
@@ -56,6 +56,11 @@ pub(super) fn remarks(
         );
         notes.push(VerdictLine::new("note:", Style::Bold, text));
     }
+    if (comparison.profiles().iter()).any(|it| it.rows.iter().any(Row::is_estimated)) {
+        let text: &str = "some figures are estimates, or bounds where they are within their error of 0; \
+                          ≈ marks a change that is within the error of the two, and so is no regression";
+        notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
+    }
     notes.extend(runs(comparison).map(|text| VerdictLine::new("note:", Style::Bold, text)));
     let warnings = comparison.warnings.iter();
     notes.extend(warnings.map(|text| VerdictLine::new("warning:", Style::Caution, quote(text))));
@@ -98,9 +103,17 @@ pub(super) fn verdict(
     list(Ruling::TooNoisy, "too noisy to judge:", Style::Caution);
 
     if judgement.has(Ruling::TooNoisy) {
-        let text: &str = "noise fails no budget; to judge those regions, repeat more often, let the \
-                          two programs take turns, or choose a steadier event";
-        notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
+        let is_rough = |finding: &Finding| finding.error() > finding.noise;
+        if !judgement.with(Ruling::TooNoisy).all(is_rough) {
+            let text: &str = "noise fails no budget; to judge those regions, repeat more often, let the \
+                              two programs take turns, or choose a steadier event";
+            notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
+        }
+        if judgement.with(Ruling::TooNoisy).any(is_rough) {
+            let text: &str = "an estimate's error fails no budget; to judge those regions, record \
+                              with PERFSCOPE_BUDGET=off, or run for longer";
+            notes.push(VerdictLine::new("note:", Style::Bold, text.to_owned()));
+        }
     } else if !judgement.has(Ruling::Over) && !judgement.limits.is_empty() {
         let kept = judgement.limits.iter().enumerate().map(|(index, limit)| {
             let measure: &Measure = &comparison.measures[limit.measure];
@@ -134,12 +147,25 @@ fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Qu
     if old == new && measure.info.unit.is_empty() && finding.old != finding.new {
         [old, new] = [finding.old, finding.new].map(|it| (it * measure.info.scale).to_string());
     }
+    for (text, value, error) in [
+        (&mut old, finding.old, finding.errors[0]),
+        (&mut new, finding.new, finding.errors[1]),
+    ] {
+        if error > 0.0 {
+            *text = quote(&estimates::marked(value, error, |it| quantity(measure, it)));
+        }
+    }
     let plus_or_minus = |margin: f64| match finding.in_percent(margin) {
         _ if margin == 0.0 => String::new(),
         Some(percent) => format!(" ±{}%", units::number(percent)),
         None => format!(" ±{}", amount(measure, margin, quote)),
     };
-    let mut noise: String = plus_or_minus(finding.noise.unwrap_or(0.0));
+    let mut noise: String = plus_or_minus(
+        finding
+            .noise
+            .unwrap_or(0.0)
+            .max(finding.error().unwrap_or(0.0)),
+    );
     if let Some(typical) = finding.typical.filter(|_| !noise.is_empty()) {
         let growth: String = percent(change(finding.old, typical.value));
         noise += &format!(

@@ -25,6 +25,7 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * if those differ from them. Null is never drawn as 0.
  * @property {([string, string] | null)[]} [signs] What goes before each figure, such as "~".
  * @property {("over" | "noisy" | "floor" | null)[]} [outcomes]
+ * @property {([number, number] | null)[]} [errors] Of the old and the new value, if either is an estimate.
  */
 
 /**
@@ -75,10 +76,20 @@ export function changeOf({ figures }, series) {
  * @param {Line} line
  * @param {number} series
  */
+function isWithinError({ figures, errors }, series) {
+  const [[old, now], both] = [figures[series], errors?.[series]];
+  return !!both && old !== null && now !== null && Math.abs(now - old) <= Math.hypot(...both);
+}
+
+/**
+ * @param {Line} line
+ * @param {number} series
+ */
 export function changeText(line, series) {
   const change = changeOf(line, series);
   if (change === null) return "–";
   const mark = { over: "! ", noisy: "? ", floor: "", none: "" }[line.outcomes?.[series] ?? "none"];
+  if (!mark && isWithinError(line, series)) return "≈";
   if (change === 0) return `${mark}=`;
   if (!Number.isFinite(change)) return `${mark}from 0`;
   return `${mark}${change > 0 ? "+" : ""}${quantity(change, "%")}`;
@@ -92,7 +103,8 @@ export function changeElement(line, series) {
   const change = changeOf(line, series) ?? 0;
   // Whether more is worse depends on the metric.
   const direction = comparison.series[series].isMetric ? "" : change > 0 ? "more" : "less";
-  const tone = Math.abs(change) < NOTABLE_CHANGE ? "absent" : direction;
+  const isSlight = Math.abs(change) < NOTABLE_CHANGE || isWithinError(line, series);
+  const tone = isSlight ? "absent" : direction;
   return element("span", `change ${line.outcomes?.[series] ?? tone}`, changeText(line, series));
 }
 
@@ -101,10 +113,12 @@ export function changeElement(line, series) {
  * @param {number} series
  * @param {number} side 0 for the old run, and 1 for the new.
  */
-export function figureText({ figures, signs }, series, side) {
+export function figureText({ figures, signs, errors }, series, side) {
   const value = figures[series][side];
   if (value === null) return "–";
-  return (signs?.[series]?.[side] ?? "") + quantity(value, comparison.series[series].unit);
+  const sign = signs?.[series]?.[side] ?? "";
+  const shown = sign === "<" ? value + (errors?.[series]?.[side] ?? 0) : value;
+  return sign + quantity(shown, comparison.series[series].unit);
 }
 
 /**

@@ -1,7 +1,11 @@
 // The differential flame graph: one run's widths, coloured by the change between the runs.
 
 import { byId, element, explain } from "../../../../profile/src/report/html/common/dom.js";
-import { drawFrames, outlineFrames, startFrames } from "../../../../profile/src/report/html/common/frames.js";
+import {
+  drawFrames,
+  outlineFrames,
+  startFrames,
+} from "../../../../profile/src/report/html/common/frames.js";
 import { NOT_COUNTED, quantity } from "../../../../profile/src/report/html/common/numbers.js";
 import { state, watch } from "../../../../profile/src/report/html/common/state.js";
 import { callTree, changeOf, changeText, comparison, didRun } from "./data.js";

@@ -1,7 +1,13 @@
 // The table of old and new figures, and the same for the selected region alone.
 
 import { legendEntry } from "../../../../profile/src/report/html/common/controls.js";
-import { byId, element, explain, fill, regionName } from "../../../../profile/src/report/html/common/dom.js";
+import {
+  byId,
+  element,
+  explain,
+  fill,
+  regionName,
+} from "../../../../profile/src/report/html/common/dom.js";
 import { startGrid } from "../../../../profile/src/report/html/common/grid.js";
 import { CHARACTER_WIDTH } from "../../../../profile/src/report/html/common/headings.js";
 import { state, watch } from "../../../../profile/src/report/html/common/state.js";
@@ -33,7 +39,11 @@ const TAG_MEANINGS = {
 /** From the least to the most urgent. */
 const OUTCOMES = /** @type {const} */ ([
   ["floor", "under floor", "It grew by more than its budget's share, but by no more than --floor."],
-  ["noisy", "? too noisy", "The runs vary so much that it may be on either side of its budget."],
+  [
+    "noisy",
+    "? too noisy",
+    "The runs vary so much, or its estimates are so rough, that it may be on either side of its budget.",
+  ],
   ["over", "! over", "It grew by more than its budget allows."],
 ]);
 

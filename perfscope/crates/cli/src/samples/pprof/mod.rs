@@ -16,8 +16,8 @@ use messages::{
 };
 use perfscope_profile::profile::samples::NamedFrame;
 use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
-use perfscope_profile::report::Options;
 use perfscope_profile::report::text::printable;
+use perfscope_profile::report::{Options, estimates};
 use prost::Message;
 
 pub(super) fn render(
@@ -143,9 +143,10 @@ impl PprofWriter {
         self.pprof.mapping.push(mapping);
     }
 
-    /// The format has no way to say that a value is missing, other than in words.
+    /// The format has no way to say that a value is missing or estimated, other than in words.
     fn comment_on_gaps(&mut self, profile: &Profile, options: &Options, rows: &[&Row]) {
         let mut comments: Vec<String> = profile.warnings.clone();
+        comments.extend(estimates::note(profile, options.events(profile)));
         let measured = || rows.iter().filter(|row| !row.is_stopped);
         for event in options.events(profile) {
             let key: &str = &profile.events[event].key;
