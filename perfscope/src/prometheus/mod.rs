@@ -25,7 +25,7 @@
 //! | `perfscope_events_total`, `perfscope_self_events_total` | counter | Each `event`, likewise. What was not counted has no series |
 //! | `perfscope_call_duration_seconds` | histogram | The time of one call |
 //! | `perfscope_open_calls` | gauge | Calls that have not ended |
-//! | `perfscope_stopped` | gauge | 1 for each region that a budget stopped measuring. It has no times and no events |
+//! | `perfscope_estimated` | gauge | 1 for each region with figures that are estimates, to keep within the budget |
 //! | `perfscope_event_coverage_ratio` | gauge | Below 1, the event's count is an estimate |
 //! | `perfscope_event_unavailable` | gauge | 1 for each `event` that is not counted, with the `reason` |
 

@@ -1,8 +1,8 @@
 //! Keeps counters from falling between scrapes.
 //!
-//! A total can fall slightly: a multiplexed event is scaled anew each time, and an open region's
-//! lower bound depends on the thread that looks. Prometheus takes any fall for a restart from zero,
-//! and `rate()` would then add the whole total again.
+//! A total can fall slightly: an estimate is made anew each time, and an open region's lower bound
+//! depends on the thread that looks. Prometheus takes any fall for a restart from zero, and
+//! `rate()` would then add the whole total again.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,8 @@ pub(super) struct HighWater {
     /// Each row's calls at the last scrape.
     calls: HashMap<Labels, u64>,
     marks: HashMap<(&'static str, Labels), f64>,
+    /// The calls up to each bound of a histogram, as Prometheus is given them.
+    buckets: HashMap<Labels, Vec<u64>>,
 }
 
 impl HighWater {
@@ -22,6 +24,7 @@ impl HighWater {
             |(labels, before): (&Labels, &u64)| calls.get(labels).is_none_or(|now| now < before);
         if self.calls.iter().any(fell) {
             self.marks.clear();
+            self.buckets.clear();
         }
         self.calls = calls;
     }
@@ -31,5 +34,19 @@ impl HighWater {
         let mark = self.marks.entry((family, labels.clone())).or_insert(value);
         *mark = mark.max(value);
         *mark
+    }
+
+    /// Changes the calls in each bucket so that no running sum is below the largest that it has been.
+    /// Returns the sum of all.
+    pub(super) fn raise_buckets(&mut self, labels: &Labels, buckets: &mut [(f64, u64)]) -> u64 {
+        let marks: &mut Vec<u64> = self.buckets.entry(labels.clone()).or_default();
+        marks.resize(buckets.len(), 0);
+        let (mut sum, mut exported): (u64, u64) = (0, 0);
+        for ((_, calls), mark) in buckets.iter_mut().zip(marks) {
+            sum = sum.saturating_add(*calls);
+            *mark = sum.max(*mark);
+            (*calls, exported) = (*mark - exported, *mark);
+        }
+        exported
     }
 }

@@ -109,10 +109,10 @@ fn row_families<'a>() -> [Family<&'a Row>; 9] {
             value: |row| Some(row.open as f64),
         },
         Family {
-            name: "perfscope_stopped",
-            help: "A region whose calls are only counted, and whose caller has its work.",
+            name: "perfscope_estimated",
+            help: "A region with figures that are estimates, to keep within the budget.",
             kind: MetricType::Gauge,
-            value: |row| row.is_stopped.then_some(1.0),
+            value: |row| row.is_estimated().then_some(1.0),
         },
         Family {
             name: "perfscope_simulated",
@@ -177,7 +177,7 @@ pub(super) fn encode(
     for family in event_families() {
         family.encode(&events, exported, encoder)?;
     }
-    encode_call_times(&rows, encoder)?;
+    encode_call_times(&rows, exported, encoder)?;
     encode_unavailable(profile, encoder)
 }
 
@@ -205,16 +205,22 @@ impl<Subject> Family<Subject> {
     }
 }
 
-fn encode_call_times(rows: &[(Labels, &Row)], encoder: &mut DescriptorEncoder) -> fmt::Result {
+fn encode_call_times(
+    rows: &[(Labels, &Row)],
+    exported: &mut HighWater,
+    encoder: &mut DescriptorEncoder,
+) -> fmt::Result {
     let (name, help) = (
         "perfscope_call_duration_seconds",
         "Time of one finished call.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
     for (labels, row) in rows.iter().filter(|(_, row)| row.wall().is_some()) {
-        let (sum, buckets) = rebucket(&row.call_time);
+        let (sum, mut buckets) = rebucket(&row.call_time);
+        let sum: f64 = exported.raise(name, labels, sum);
+        let calls: u64 = exported.raise_buckets(labels, &mut buckets);
         let mut series = family.encode_family(labels)?;
-        series.encode_histogram::<NoLabelSet>(sum, row.call_time.calls(), &buckets, None)?;
+        series.encode_histogram::<NoLabelSet>(sum, calls, &buckets, None)?;
     }
     Ok(())
 }

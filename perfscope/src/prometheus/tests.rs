@@ -135,3 +135,27 @@ fn different_paths_never_share_labels() {
     let labels = paths.map(|path| labels::of_row(&row(path, 1, Tally::default())).swap_remove(1));
     assert_eq!(std::collections::HashSet::from(labels).len(), paths.len());
 }
+
+#[test]
+fn a_histogram_whose_weights_shrink_never_falls() {
+    let scrape = scraper();
+    let figures = |calls, short, long| {
+        let mut row = row(&["work"], calls, Tally::default());
+        row.estimated.clockless = calls;
+        row.call_time.record(100, short);
+        row.call_time.record(2 * MS, long);
+        let text = scrape(vec![row]);
+        assert_eq!(values(&text, &["perfscope_estimated"]), [1.0]);
+        [
+            "le=\"0.001\"",
+            "le=\"+Inf\"",
+            "seconds_count",
+            "seconds_sum",
+        ]
+        .map(|it| values(&text, &[it])[0])
+    };
+    let first = figures(100, 60, 40);
+    assert_eq!(figures(110, 50, 30), first);
+    assert_eq!(figures(120, 55, 65)[..3], [60.0, 120.0, 120.0]);
+    assert_eq!(figures(3, 1, 2)[..3], [1.0, 3.0, 3.0]);
+}
