@@ -84,7 +84,10 @@ fn spread_table(profile: &Profile, trees: &[ReportTree], events: &[(usize, &Even
             cells[0] += &format!(" (whole {})", region.scope.name());
         }
         cells.extend(columns.iter().map(|column| match &column.cells[line] {
-            Some([mean, deviation]) => format!("{} {deviation}", plain(mean)),
+            Some([mean, deviation]) => {
+                let (sign, mean) = mean.split_at(usize::from(mean.starts_with(['~', '<'])));
+                format!("{}{} {deviation}", signs(sign), plain(mean))
+            }
             None => MISSING.to_owned(),
         }));
         text += &table_line(&cells);

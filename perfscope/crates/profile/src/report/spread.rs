@@ -1,9 +1,9 @@
 //! The spread between repeated runs, as the table and Markdown show it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::units;
-use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread};
+use super::{estimates, units};
+use crate::profile::{EventInfo, Figure, Place, Profile, Row, Spread, error_of_sum};
 
 /// The mean of one figure in each region, and its deviation.
 pub(super) struct SpreadColumn<'a> {
@@ -65,15 +65,31 @@ fn column<'a>(
     figure: Figure,
     format: impl Fn(f64) -> String,
 ) -> SpreadColumn<'a> {
-    let cell = |spread: Spread| {
+    let error_of = |row: &Row| match figure {
+        Figure::Calls => 0,
+        Figure::Wall => row.estimated.wall_error_ns.total,
+        Figure::Event(key) => profile
+            .event_index(key)
+            .map_or(0, |it| row.count_error(it).total),
+    };
+    let mut errors_of_sums = HashMap::new();
+    for row in profile.rows.iter().filter(|row| row.is_estimated()) {
+        let sum: &mut u64 = errors_of_sums.entry((row.scope, &row.path)).or_default();
+        *sum = error_of_sum(*sum, error_of(row));
+    }
+    let cell = |row: &Row, spread: Spread| {
+        let of_sum: u64 = errors_of_sums
+            .get(&(row.scope, &row.path))
+            .map_or(0, |&it| it);
+        let error: f64 = of_sum as f64 / profile.runs.len() as f64;
         [
-            format(spread.mean),
+            estimates::marked(spread.mean, error, &format),
             format!("±{}%", units::number(spread.percent())),
         ]
     };
     let cells = regions
         .iter()
-        .map(|row| profile.spread(row, figure).map(cell));
+        .map(|row| Some(cell(row, profile.spread(row, figure)?)));
     SpreadColumn {
         title,
         cells: cells.collect(),

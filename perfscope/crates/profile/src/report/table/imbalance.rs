@@ -7,7 +7,7 @@ use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::{Place, Profile, Row, Scope};
 use crate::report::text::{printable, shorten};
-use crate::report::units;
+use crate::report::{estimates, units};
 
 /// From here on, a perfect split would take a third less time than the busiest thread does.
 const NOTABLE_RATIO: f64 = 1.5;
@@ -15,23 +15,30 @@ const NOTABLE_RATIO: f64 = 1.5;
 struct Imbalance<'a> {
     threads: usize,
     least: u64,
+    /// The largest among the threads' times.
+    error: u64,
     mean: f64,
     most: u64,
     busiest: &'a Row,
 }
 
 impl<'a> Imbalance<'a> {
-    fn of(times: &[(u64, &'a Row)]) -> Option<Imbalance<'a>> {
+    fn of(times: &[(u64, &'a Row)], error_of: impl Fn(&Row) -> u64) -> Option<Imbalance<'a>> {
         let least = times.iter().map(|&(ns, _)| ns).min()?;
         let &(most, busiest) = times.iter().max_by_key(|&&(ns, _)| ns)?;
         let mean = times.iter().map(|&(ns, _)| ns as f64).sum::<f64>() / times.len() as f64;
         (times.len() > 1 && most > 0).then_some(Imbalance {
             threads: times.len(),
             least,
+            error: times.iter().map(|&(_, row)| error_of(row)).max()?,
             mean,
             most,
             busiest,
         })
+    }
+
+    fn time(&self, ns: f64) -> Cell {
+        Cell::plain(estimates::marked(ns, self.error as f64, units::duration))
     }
 }
 
@@ -66,9 +73,14 @@ pub(super) fn write(
             .or_default()
             .push((ns, row));
     }
+    let error_of = |row: &Row| {
+        clock
+            .map_or(row.estimated.wall_error_ns, |it| row.count_error(it))
+            .total
+    };
     let mut spreads: Vec<Imbalance> = paths
         .values()
-        .filter_map(|times| Imbalance::of(times))
+        .filter_map(|times| Imbalance::of(times, error_of))
         .collect();
     if spreads.is_empty() {
         return;
@@ -79,18 +91,14 @@ pub(super) fn write(
     let column =
         |heading, cell: fn(&Imbalance) -> Cell| Column::new(heading, spreads.iter().map(cell));
     let times = vec![
-        column("min", |spread| {
-            Cell::plain(units::duration(spread.least as f64))
-        }),
-        column("mean", |spread| Cell::plain(units::duration(spread.mean))),
-        column("max", |spread| {
-            Cell::plain(units::duration(spread.most as f64))
-        }),
+        column("min", |spread| spread.time(spread.least as f64)),
+        column("mean", |spread| spread.time(spread.mean)),
+        column("max", |spread| spread.time(spread.most as f64)),
     ];
     let ratio = column("max/mean", |spread| {
         let ratio = spread.most as f64 / spread.mean;
         Cell::new(
-            units::number(ratio),
+            if spread.error > 0 { "~" } else { "" }.to_owned() + &units::number(ratio),
             if ratio < NOTABLE_RATIO {
                 Style::Plain
             } else {
