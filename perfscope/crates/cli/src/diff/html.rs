@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use perfscope_profile::profile::{Profile, Row, Scope, upper_bound};
-use perfscope_profile::report::Format;
+use perfscope_profile::report::html::page;
 use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::text::printable;
 use serde::{Serialize, Serializer};
@@ -133,7 +133,7 @@ pub(super) fn render(
         first: worst.or(first_limited).or(weight).unwrap_or(0),
         lines: lines(comparison, sheet),
     };
-    Format::html_page(include_str!("html/diff.css"), &SCRIPTS, &document)
+    page(include_str!("html/diff.css"), &SCRIPTS, &document)
 }
 
 fn text(raw: &str) -> String {

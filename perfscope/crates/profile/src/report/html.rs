@@ -10,7 +10,7 @@ mod waits;
 
 use serde::Serialize;
 
-use super::{Format, Options};
+use super::Options;
 use crate::profile::Profile;
 
 const PAGE: &str = include_str!("html/common/page.html");
@@ -48,30 +48,27 @@ const SCRIPTS: [&str; 11] = [
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let report: data::Report = data::Report::new(profile, options);
-    Format::html_page(include_str!("html/views.css"), &SCRIPTS, &report)
+    page(include_str!("html/views.css"), &SCRIPTS, &report)
 }
 
-impl Format {
-    /// The common page, with a further style sheet and scripts, and the `data` that they read.
-    #[doc(hidden)]
-    pub fn html_page(style: &str, scripts: &[&str], data: &impl Serialize) -> String {
-        let sources = COMMON_SCRIPTS.iter().chain(scripts);
-        let script: String = sources.map(|source| after_imports(source)).collect();
+/// The common page, with a further style sheet and scripts, and the `data` that they read.
+pub fn page(style: &str, scripts: &[&str], data: &impl Serialize) -> String {
+    let sources = COMMON_SCRIPTS.iter().chain(scripts);
+    let script: String = sources.map(|source| after_imports(source)).collect();
 
-        // Only `<` can end a script element early, and in JSON it occurs only within strings.
-        let json: String = super::text::to_json(data).replace('<', r"\u003c");
+    // Only `<` can end a script element early, and in JSON it occurs only within strings.
+    let json: String = super::text::to_json(data).replace('<', r"\u003c");
 
-        let head_end: String = format!(
-            "<style>\n{}{style}</style>\n</head>",
-            COMMON_STYLES.concat()
-        );
-        let body_end: String = format!(
-            "<script id=\"profile\" type=\"application/json\">{json}</script>\n\
+    let head_end: String = format!(
+        "<style>\n{}{style}</style>\n</head>",
+        COMMON_STYLES.concat()
+    );
+    let body_end: String = format!(
+        "<script id=\"profile\" type=\"application/json\">{json}</script>\n\
              <script type=\"module\">\n{script}</script>\n</body>"
-        );
-        PAGE.replacen("</head>", &head_end, 1)
-            .replacen("</body>", &body_end, 1)
-    }
+    );
+    PAGE.replacen("</head>", &head_end, 1)
+        .replacen("</body>", &body_end, 1)
 }
 
 /// A script's imports come first, and one may take several lines.

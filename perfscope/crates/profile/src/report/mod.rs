@@ -9,7 +9,7 @@ mod csv;
 pub mod estimates;
 pub mod folded;
 mod format;
-mod html;
+pub mod html;
 pub mod json;
 pub mod markdown;
 #[cfg(test)]

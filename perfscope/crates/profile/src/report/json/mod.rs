@@ -3,8 +3,10 @@
 //! Every later version must open what this one writes: add fields, with defaults for files that
 //! lack them, but never rename one or change its meaning without raising `FORMAT`.
 
+mod assemble;
 mod one_pass;
 mod read;
+mod refusals;
 mod saved;
 #[cfg(test)]
 mod tests;

@@ -10,11 +10,10 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::read::{RowReader, SavedProfile};
+use super::assemble::{RowReader, SavedProfile};
 use crate::profile::Profile;
 
 /// The profile with its rows as they come, unless the file is in another order or at fault.
-#[inline]
 pub(super) fn read(json: &[u8]) -> Option<Profile> {
     let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).ok()?);
     let profile = parser.deserialize_map(RowsLast { bytes: json.len() });
