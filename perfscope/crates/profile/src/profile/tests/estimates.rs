@@ -170,7 +170,7 @@ fn the_cost_of_measuring_is_a_share_of_cpu_time() {
     for sleep_ns in [0, 5000 * MS] {
         let table: String = words(&slowed(sleep_ns).to_string());
         assert!(
-            table.starts_with("perfscope: about 71% of the CPU time"),
+            table.starts_with("perfscope: about 71% of the time on a CPU"),
             "{table}"
         );
     }

@@ -230,7 +230,7 @@ fn plain_page(options: &Options) -> TextPage {
 pub(super) fn distortion(profile: &Profile) -> Option<String> {
     let distortion = profile.distortion()?;
     Some(format!(
-        "about {} of the CPU time went on measuring; use #[counted(skip)] or PERFSCOPE_SKIP for \
+        "about {} of the time on a CPU went on measuring; use #[counted(skip)] or PERFSCOPE_SKIP for \
          the regions that are called most, such as {}",
         super::units::percent(distortion.share),
         distortion.busiest
