@@ -198,3 +198,32 @@ fn a_simulated_run_says_so_and_has_no_times() {
     ]);
     expect(&samples::simulated(700), steps, expected);
 }
+
+#[test]
+fn an_estimate_has_its_error_and_one_within_its_error_is_a_bound() {
+    let estimated = |name: &str, wall_us: u64, error_ns: u64| {
+        let mut row: Value = row(&["scan", name], None, 10, wall_us, wall_us);
+        row["estimated"] = json!({"wall_error_ns": {"total": error_ns, "self": error_ns}});
+        row
+    };
+    let rows: Vec<Value> = vec![
+        row(&["scan"], None, 1, 5000, 1000),
+        estimated("next", 3000, 100_000),
+        estimated("peek", 1000, 2_000_000),
+    ];
+    let steps: &str = "
+        const cells = ['next', 'peek'].map((name) => cellOf(name, 'wall time').textContent);
+        lineOf('next').click();
+        return [cells, ['scan', 'peek'].map(frameLabel), legend().includes('estimated'), detailLine('error')];";
+    let expected: Value = json!([
+        ["~3.00 ms", "<3.00 ms"],
+        ["5.00 ms", "<3.00 ms"],
+        true,
+        ["±100 µs", "±100 µs", ""]
+    ]);
+    expect(
+        &samples::load(&samples::document("global", rows)),
+        steps,
+        expected,
+    );
+}
