@@ -6,9 +6,10 @@
 
 mod columns;
 mod csv;
+pub mod estimates;
 pub mod folded;
 mod format;
-mod html;
+pub mod html;
 pub mod json;
 pub mod markdown;
 #[cfg(test)]

@@ -39,7 +39,11 @@ const TAG_MEANINGS = {
 /** From the least to the most urgent. */
 const OUTCOMES = /** @type {const} */ ([
   ["floor", "under floor", "It grew by more than its budget's share, but by no more than --floor."],
-  ["noisy", "? too noisy", "The runs vary so much that it may be on either side of its budget."],
+  [
+    "noisy",
+    "? too noisy",
+    "The runs vary so much, or its estimates are so rough, that it may be on either side of its budget.",
+  ],
   ["over", "! over", "It grew by more than its budget allows."],
 ]);
 
