@@ -1,7 +1,7 @@
 //! What one empty region costs, beside its peers, in one run.
 //!
 //! ```sh
-//! cargo bench --bench overhead
+//! cargo bench --bench overhead [regions] [shares] [switches] [unmarked]
 //! ```
 //!
 //! Settings belong to a process, so each configuration runs in a child of its own. Every child also
@@ -13,6 +13,8 @@ mod peers;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/sandbox.rs"]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod shares;
 mod spans;
 #[cfg(target_os = "linux")]
 mod switches;
@@ -36,26 +38,37 @@ const INSTANT: &str = "two Instant::now()";
 const REGION: &str = "perfscope";
 const REFUSED: &str = "with perf_event_open refused";
 
+const IN_FULL: &str = "in full";
+const NO_BUDGET: (&str, &str) = ("PERFSCOPE_BUDGET", "off");
+const HARDWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations,cycles,instructions";
+
 /// Each configuration's name, and what it sets beyond the four software events.
-const CONFIGURATIONS: [(&str, (&str, &str)); 13] = [
-    ("default", ("PERFSCOPE", "on")),
-    ("among 1,000 siblings", ("PERFSCOPE", "on")),
-    ("on two threads at once", ("PERFSCOPE", "on")),
-    ("per CPU", ("PERFSCOPE_AGGREGATE", "cpu")),
-    (REFUSED, ("PERFSCOPE", "on")),
-    ("skipped", ("PERFSCOPE_SKIP", "*empty*")),
-    ("stopped by a budget", ("PERFSCOPE_BUDGET", "1%")),
-    ("with tracing", ("PERFSCOPE", "on")),
-    ("with waits", ("PERFSCOPE_WAITS", "on")),
-    ("keeping the slowest", ("PERFSCOPE_SLOWEST", "10")),
-    ("with a timeline", ("PERFSCOPE_TIMELINE", "on")),
-    ("turned off", ("PERFSCOPE", "off")),
+const CONFIGURATIONS: [(&str, &[(&str, &str)]); 17] = [
+    ("default", &[]),
+    ("among 1,000 siblings", &[]),
+    ("on two threads at once", &[]),
+    ("per CPU", &[("PERFSCOPE_AGGREGATE", "cpu")]),
+    (REFUSED, &[]),
+    ("with tracing", &[]),
+    ("with waits", &[("PERFSCOPE_WAITS", "on")]),
+    ("keeping the slowest", &[("PERFSCOPE_SLOWEST", "10")]),
+    ("with a timeline", &[("PERFSCOPE_TIMELINE", "on")]),
+    ("skipped", &[("PERFSCOPE_SKIP", "*empty*")]),
+    ("turned off", &[("PERFSCOPE", "off")]),
     (
         "with cycles and instructions",
-        (
-            "PERFSCOPE_EVENTS",
-            "task-clock,page-faults,context-switches,cpu-migrations,cycles,instructions",
-        ),
+        &[("PERFSCOPE_EVENTS", HARDWARE)],
+    ),
+    (IN_FULL, &[NO_BUDGET]),
+    ("with perf_event_open refused, in full", &[NO_BUDGET]),
+    ("with tracing, in full", &[NO_BUDGET]),
+    (
+        "keeping the slowest, in full",
+        &[NO_BUDGET, ("PERFSCOPE_SLOWEST", "10")],
+    ),
+    (
+        "with cycles and instructions, in full",
+        &[NO_BUDGET, ("PERFSCOPE_EVENTS", HARDWARE)],
     ),
 ];
 
@@ -95,9 +108,10 @@ fn later_poll() -> Case {
 
 fn run_configuration(name: &str) {
     #[cfg(target_os = "linux")]
-    if switches::run_if_named(name) || unmarked::run_if_named(name) {
+    if switches::run_if_named(name) || unmarked::run_if_named(name) || shares::run_if_named(name) {
         return;
     }
+    let name: &str = name.trim_end_matches(", in full");
     #[cfg(target_os = "linux")]
     if name == REFUSED {
         sandbox::refuse_call(libc::SYS_perf_event_open, libc::EPERM);
@@ -119,7 +133,7 @@ fn run_configuration(name: &str) {
             cases.extend([named_region(), future_polled_once()]);
             cases.push(case("perfscope, another region", || drop(scope!("other"))));
         }
-        "stopped by a budget" => cases.extend([named_region(), future_polled_once()]),
+        IN_FULL => cases.extend([named_region(), future_polled_once(), later_poll()]),
         "keeping the slowest" => {
             cases.extend([future_polled_once(), later_poll()]);
             cases.push(case("perfscope, with a label", || {
@@ -152,15 +166,15 @@ fn run_configuration(name: &str) {
     }
 }
 
-fn times_in_child(name: &str, setting: (&str, &str)) -> Vec<(String, f64)> {
+fn times_in_child(name: &str, settings: &[(&str, &str)]) -> Vec<(String, f64)> {
     let output = (Command::new(std::env::current_exe().expect("this program has a path"))
         .env_clear())
     .envs([
         (CONFIGURATION, name),
         ("PERFSCOPE_OUTPUT", "none"),
         ("PERFSCOPE_EVENTS", SOFTWARE),
-        setting,
     ])
+    .envs(settings.iter().copied())
     .output()
     .expect("this program can be run");
     assert!(
@@ -182,13 +196,32 @@ fn main() {
     if let Ok(name) = std::env::var(CONFIGURATION) {
         return run_configuration(&name);
     }
+    // Cargo passes `--bench`, and then any words that choose tables.
+    let chosen: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|it| !it.starts_with('-'))
+        .collect();
+    let tables: &[(&str, fn())] = &[
+        ("regions", print_table),
+        #[cfg(target_os = "linux")]
+        ("shares", shares::print_table),
+        #[cfg(target_os = "linux")]
+        ("switches", switches::print_table),
+        #[cfg(target_os = "linux")]
+        ("unmarked", unmarked::print_table),
+    ];
+    let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|it| it == name);
+    (tables.iter().filter(|(name, _)| is_chosen(name))).for_each(|(_, print)| print());
+}
+
+fn print_table() {
     println!(
         "{:<64}{:>9}{:>12}{:>13}",
         "one empty region", "ns", "× Instant", "× perfscope"
     );
     let mut default_ratio: Option<f64> = None;
-    for (configuration, setting) in CONFIGURATIONS {
-        let times: Vec<(String, f64)> = times_in_child(configuration, setting);
+    for (configuration, settings) in CONFIGURATIONS {
+        let times: Vec<(String, f64)> = times_in_child(configuration, settings);
         let by_name: HashMap<&str, f64> = times
             .iter()
             .map(|(name, ns)| (name.as_str(), *ns))
@@ -214,10 +247,5 @@ fn main() {
                 ns / clock / default_ratio
             );
         }
-    }
-    #[cfg(target_os = "linux")]
-    {
-        switches::print_table();
-        unmarked::print_table();
     }
 }

@@ -13,6 +13,7 @@ const REGIONS: &str = "pipe: a region around each read";
 const ORDINARY: &str = "pipe: the same, as an ordinary user";
 const REFUSED: &str = "pipe: the same, with perf_event_open refused";
 const WAITS: &str = "pipe: a region around each read, with waits";
+const NO_BUDGET: &str = "pipe: a region around each read, in full";
 
 /// Each case has a process of its own, so they take turns this often to share the noise.
 const TURNS: usize = 3;
@@ -30,7 +31,7 @@ pub fn run_if_named(name: &str) -> bool {
     match name {
         ORDINARY => sandbox::become_ordinary_user(),
         REFUSED => sandbox::refuse_call(libc::SYS_perf_event_open, libc::EPERM),
-        OFF | NO_EDGE | REGIONS | WAITS => {}
+        OFF | NO_EDGE | REGIONS | WAITS | NO_BUDGET => {}
         _ => return false,
     }
     crate::unmarked::work::pin_to(crate::unmarked::work::allowed_cpus()[0]);
@@ -55,16 +56,17 @@ pub fn run_if_named(name: &str) -> bool {
 }
 
 pub fn print_table() {
-    let cases: [&str; 6] = [OFF, NO_EDGE, REGIONS, ORDINARY, REFUSED, WAITS];
-    let mut best = [f64::INFINITY; 6];
+    let cases: [&str; 7] = [OFF, NO_EDGE, REGIONS, ORDINARY, REFUSED, WAITS, NO_BUDGET];
+    let mut best = [f64::INFINITY; 7];
     for _ in 0..TURNS {
         for (name, best) in cases.iter().zip(&mut best) {
             let setting: (&str, &str) = match *name {
                 OFF => ("PERFSCOPE", "off"),
                 WAITS => ("PERFSCOPE_WAITS", "on"),
+                NO_BUDGET => crate::NO_BUDGET,
                 _ => ("PERFSCOPE", "on"),
             };
-            *best = best.min(crate::times_in_child(name, setting)[0].1);
+            *best = best.min(crate::times_in_child(name, &[setting])[0].1);
         }
     }
     println!(

@@ -62,7 +62,7 @@ pub fn print_table() {
         "\n{:<64}{:>9}{:>12}{:>13}",
         "ns for one call of", "unmarked", "region", "its parent"
     );
-    for figures in crate::times_in_child(NAME, ("PERFSCOPE", "on")).chunks(3) {
+    for figures in crate::times_in_child(NAME, &[crate::NO_BUDGET]).chunks(3) {
         let (name, [unmarked, region, parent]) = (&figures[0].0, [0, 1, 2].map(|at| figures[at].1));
         println!("{name:<64}{unmarked:>9.0}{region:>12.0}{parent:>13.0}");
     }

@@ -22,6 +22,9 @@ use crate::tokens::private_name;
 use crate::{async_signature, attributes, instrument, parameters, receiver, tokens};
 
 pub(crate) fn count(function: &mut Function, arguments: &AttributeArguments) {
+    if function.is_likely_inlined() {
+        function.attributes.push(syn::parse_quote!(#[inline]));
+    }
     let has = |name: &str| (function.attributes.iter()).any(|a| attributes::is_any_of(a, &[name]));
     // An inherited attribute is the last one.
     let macros_follow = !arguments.origin.is_inherited()

@@ -53,6 +53,32 @@ impl Parse for Body {
 }
 
 impl Function {
+    /// Whether it is so small that the compiler would offer it for inlining everywhere. That is done
+    /// only for a function that makes no call, as a counted one does, unless it has `#[inline]`.
+    pub(crate) fn is_likely_inlined(&self) -> bool {
+        const MOST_TOKENS: usize = 48;
+        const HARMLESS: &[&str] = &["cfg", "deprecated", "doc", "must_use", "track_caller"];
+        fn length(stream: TokenStream) -> usize {
+            let of_tree = |tree: TokenTree| match tree {
+                TokenTree::Group(group) => 1 + length(group.stream()),
+                _ => 1,
+            };
+            stream.into_iter().map(of_tree).sum()
+        }
+        let is_harmless = |attribute: &Attribute| {
+            attributes::is_any_of(attribute, HARMLESS)
+                || attributes::is_any_of(attribute, attributes::LINT_LEVELS)
+        };
+        // A body that starts with `#` may have an inner `inline` of its own.
+        let is_small = |Body(block): &Body| {
+            length(block.stream()) <= MOST_TOKENS && !block.stream().to_string().starts_with('#')
+        };
+        self.signature.asyncness.is_none()
+            && self.signature.abi.is_none()
+            && self.attributes.iter().all(is_harmless)
+            && self.body.as_ref().is_ok_and(is_small)
+    }
+
     pub(crate) fn check_countable(&self) -> syn::Result<()> {
         if let Some(constness) = self.signature.constness {
             let message = "a `const fn` cannot be counted, because it may run at compile time";

@@ -309,7 +309,7 @@ fn each_cpu_has_those_that_were_made_on_it() {
 }
 
 #[test]
-fn a_stopped_regions_go_to_its_caller() {
+fn an_estimated_regions_are_exact() {
     counting().env("PERFSCOPE_BUDGET", "1%").check(|_| {
         let outer = scope!("outer");
         for _ in 0..50_000 {
@@ -317,7 +317,8 @@ fn a_stopped_regions_go_to_its_caller() {
             allocate(1);
         }
         drop(outer);
-        assert!(row(&totals(), &["outer", "tiny"]).is_stopped());
+        assert!(row(&totals(), &["outer", "tiny"]).is_estimated());
+        assert_blocks(&totals(), &["outer", "tiny"], 50_000);
         assert_blocks(&totals(), &["outer"], 50_000);
     });
 }

@@ -47,42 +47,45 @@ fn an_empty_region_takes_at_most_300_instructions_and_no_system_call() {
         may_read_registers(),
         "the kernel does not allow register reads"
     );
-    child().env("PERFSCOPE_EVENTS", EVENTS).check(|_| {
-        pin_to(allowed_cpus()[0]);
-        drop(scope!("start-up"));
-        let is_trapped = !totals().to_string().contains("registers") && guest().is_none();
-        require!(!is_trapped, "read() is faster than the registers here");
+    child()
+        .env("PERFSCOPE_EVENTS", EVENTS)
+        .env("PERFSCOPE_BUDGET", "off")
+        .check(|_| {
+            pin_to(allowed_cpus()[0]);
+            drop(scope!("start-up"));
+            let is_trapped = !totals().to_string().contains("registers") && guest().is_none();
+            require!(!is_trapped, "read() is faster than the registers here");
 
-        let mut counter = instructions_counter();
-        let region = per_call(&mut counter, || drop(scope!("empty")));
-        let mut group = perf_event::Group::new().unwrap();
-        let _members = [Hardware::CPU_CYCLES, Hardware::INSTRUCTIONS]
-            .map(|event| group.add(&Builder::new(event)).unwrap());
-        group.enable().unwrap();
-        let reads = per_call(&mut counter, || {
-            (0..2).for_each(|_| read_into_nothing(&group))
+            let mut counter = instructions_counter();
+            let region = per_call(&mut counter, || drop(scope!("empty")));
+            let mut group = perf_event::Group::new().unwrap();
+            let _members = [Hardware::CPU_CYCLES, Hardware::INSTRUCTIONS]
+                .map(|event| group.add(&Builder::new(event)).unwrap());
+            group.enable().unwrap();
+            let reads = per_call(&mut counter, || {
+                (0..2).for_each(|_| read_into_nothing(&group))
+            });
+            drop((group, counter));
+            let share = if may_count_kernel() {
+                "kernel included"
+            } else {
+                "user space only"
+            };
+            measured(&format!(
+                "an empty region is {region} instructions, and two read() calls {reads} ({share})"
+            ));
+            assert!(region <= 300);
+
+            // A switch does need the kernel, so look for a stretch that has none.
+            let reads_so_far = || thread_figure("io", "syscr:");
+            let reads_in = |calls| {
+                let before = reads_so_far();
+                (0..calls).for_each(|_| drop(scope!("empty")));
+                reads_so_far() - before
+            };
+            let least = |calls| (0..20).map(|_| reads_in(calls)).min();
+            assert_eq!(least(CALLS), least(0));
         });
-        drop((group, counter));
-        let share = if may_count_kernel() {
-            "kernel included"
-        } else {
-            "user space only"
-        };
-        measured(&format!(
-            "an empty region is {region} instructions, and two read() calls {reads} ({share})"
-        ));
-        assert!(region <= 300);
-
-        // A switch does need the kernel, so look for a stretch that has none.
-        let reads_so_far = || thread_figure("io", "syscr:");
-        let reads_in = |calls| {
-            let before = reads_so_far();
-            (0..calls).for_each(|_| drop(scope!("empty")));
-            reads_so_far() - before
-        };
-        let least = |calls| (0..20).map(|_| reads_in(calls)).min();
-        assert_eq!(least(CALLS), least(0));
-    });
 }
 
 fn read_into_nothing(group: &perf_event::Group) {

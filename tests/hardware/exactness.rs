@@ -15,6 +15,10 @@ fn counted_loop(length: u64) {
 
 /// By registers where the kernel allows, and by `read()`; with `cycles` too and alone; by CPU.
 fn check_each_way(body: fn(&str)) {
+    check_each_way_within("", body);
+}
+
+fn check_each_way_within(budget: &str, body: fn(&str)) {
     let with_others = "task-clock,page-faults,context-switches,cycles:u,instructions:u";
     for (events, registers, mode) in [
         (with_others, "on", "global"),
@@ -23,6 +27,7 @@ fn check_each_way(body: fn(&str)) {
     ] {
         let child = child()
             .env("PERFSCOPE_EVENTS", events)
+            .env("PERFSCOPE_BUDGET", budget)
             .env("PERFSCOPE_REGISTERS", registers);
         child.env("PERFSCOPE_AGGREGATE", mode).check(body);
     }
@@ -105,7 +110,7 @@ fn loop_of_children<const COUNTED: bool>() {
 fn a_parent_of_empty_regions_reads_its_own_loop() {
     require_pmu!();
     require_optimised!();
-    check_each_way(|_| {
+    check_each_way_within("off", |_| {
         loop_of_children::<false>();
         let own_loop = row(&totals(), &["parent"]).count(INSTRUCTIONS).unwrap();
         perfscope::reset();
@@ -128,10 +133,49 @@ fn a_parent_of_empty_regions_reads_its_own_loop() {
 }
 
 #[test]
+fn estimated_instructions_are_within_two_percent_of_known_work() {
+    const TURNS: u64 = 100_000;
+    #[counted(name = "wrapper")]
+    #[inline(never)]
+    fn wrapper() {
+        run_instructions(2_000);
+        counted_loop(black_box(1_000));
+    }
+    require_pmu!();
+    require_optimised!();
+    check_each_way(|_| {
+        let outer = scope!("outer");
+        (0..TURNS).for_each(|_| wrapper());
+        drop(outer);
+        let profile = totals();
+        let paths: [&[&str]; 3] = [
+            &["outer"],
+            &["outer", "wrapper"],
+            &["outer", "wrapper", "loop"],
+        ];
+        let [outer, wrapper, inner] = paths.map(|path| row(&profile, path));
+        assert!(wrapper.is_estimated() && inner.is_estimated(), "{profile}");
+        let found = [
+            outer.count(INSTRUCTIONS),
+            wrapper.self_count(INSTRUCTIONS),
+            inner.count(INSTRUCTIONS),
+        ];
+        let each = found.map(|count| count.unwrap() as f64 / TURNS as f64);
+        measured(&format!(
+            "3,000, 2,000 and 1,000 instructions are estimated as {each:.1?}"
+        ));
+        for (found, length) in found.into_iter().zip([3_000, 2_000, 1_000]) {
+            assert_near(found.unwrap(), TURNS * length, TURNS * length / 50);
+        }
+    });
+}
+
+#[test]
 fn compensation_can_be_turned_off() {
     require_pmu!();
     child()
         .env("PERFSCOPE_EVENTS", INSTRUCTIONS)
+        .env("PERFSCOPE_BUDGET", "off")
         .env("PERFSCOPE_COMPENSATE", "off")
         .check(|_| {
             loop_of_children::<true>();

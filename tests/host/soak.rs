@@ -41,7 +41,10 @@ impl Truth {
                 (calls, 0),
                 "round {round}: {path:?}"
             );
-            assert_faults!(row.self_count(FAULTS), faults, "round {round}: {path:?}");
+            // Without perf_event, faults are estimated wherever edges are spared.
+            if has_perf_event() || !row.is_estimated() {
+                assert_faults!(row.self_count(FAULTS), faults, "round {round}: {path:?}");
+            }
         }
         assert_eq!(
             profile.rows().len(),
@@ -271,5 +274,7 @@ fn soak(case: &str) {
 #[test]
 fn every_count_is_right_whatever_else_the_program_does() {
     child().case("allowed").check_everywhere(soak);
-    child().case("refused").check(soak);
+    for budget in ["", "off"] {
+        (child().case("refused").env("PERFSCOPE_BUDGET", budget)).check(soak);
+    }
 }

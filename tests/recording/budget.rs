@@ -1,4 +1,4 @@
-//! `PERFSCOPE_BUDGET`, and what the report says without one.
+//! What stays exact when the budget has calls go unmeasured, and what the report then says.
 
 use std::time::Duration;
 
@@ -7,10 +7,6 @@ use perfscope::{Format, Profile, counted, scope};
 use crate::support::*;
 
 const CALLS: u64 = 100_000;
-
-fn budgeted() -> Child {
-    child().env("PERFSCOPE_BUDGET", "5%")
-}
 
 /// One call in 10,000 makes a fault itself, and two in a region of its own.
 fn tiny(call: u64) {
@@ -30,83 +26,113 @@ fn run_tiny_calls() {
 }
 
 #[track_caller]
-fn assert_stopped(profile: &Profile, path: &[&str], calls: u64) {
+fn assert_estimated(profile: &Profile, path: &[&str], calls: u64) {
     let row = row(profile, path);
-    assert!(row.is_stopped(), "{profile}");
+    assert!(row.is_estimated(), "{profile}");
     assert_eq!((row.calls(), row.open()), (calls, 0));
-    let figures = (
-        row.count(FAULTS),
-        row.self_count(FAULTS),
-        row.call_time_ns(0.5),
+    assert!(
+        row.wall_ns() > 0 && row.call_time_ns(0.5).is_some(),
+        "{profile}"
     );
-    assert_eq!(figures, (None, None, None));
 }
 
 #[track_caller]
 fn assert_tiny_calls(profile: &Profile, runs: u64) {
-    assert_stopped(profile, &["top", "outer", "tiny"], runs * CALLS);
-    let rare = ["top", "outer", "tiny", "rare"];
+    let (tiny, rare) = (["top", "outer", "tiny"], ["top", "outer", "tiny", "rare"]);
+    assert_estimated(profile, &tiny, runs * CALLS);
     assert_calls_and_faults(profile, &rare, (runs * 10, runs * 20));
     assert_calls_and_faults(profile, &["top"], (runs, runs * 30));
-    let outer = row(profile, &["top", "outer"]);
-    assert_faults!(outer.self_count(FAULTS), runs * 10);
-    let parts = outer.self_wall_ns() + row(profile, &rare).wall_ns();
-    assert_eq!(outer.wall_ns(), parts);
+    let (outer, tiny) = (row(profile, &["top", "outer"]), row(profile, &tiny));
+    assert_eq!(outer.wall_ns(), outer.self_wall_ns() + tiny.wall_ns());
+    assert_eq!(
+        (outer.wall_error_ns(), outer.count_error(FAULTS)),
+        (0, Some(0))
+    );
+    assert!(!row(profile, &rare).is_estimated());
 }
 
 #[test]
-fn a_stopped_region_keeps_its_calls_and_its_children_and_gives_its_work_to_its_caller() {
-    budgeted().check_everywhere(|_| {
+fn an_estimated_region_has_exact_calls_faults_and_children() {
+    child().check_everywhere(|_| {
         run_tiny_calls();
-        assert_tiny_calls(&totals(), 1);
+        let profile = totals();
+        assert_tiny_calls(&profile, 1);
+        let tiny = row(&profile, &["top", "outer", "tiny"]);
+        assert_faults!(tiny.self_count(FAULTS), 10);
+        assert_eq!(tiny.self_count_error(FAULTS), Some(0));
+        assert!(tiny.wall_error_ns() > 0);
     });
 }
 
 #[test]
-fn the_same_holds_where_perf_event_open_is_refused() {
-    budgeted().check(|_| {
+fn the_totals_above_it_stay_exact_where_perf_event_open_is_refused() {
+    child().check(|_| {
         refuse_call(libc::SYS_perf_event_open, libc::EPERM);
         run_tiny_calls();
-        assert_tiny_calls(&totals(), 1);
+        let profile = totals();
+        assert_tiny_calls(&profile, 1);
+        let tiny = row(&profile, &["top", "outer", "tiny"]);
+        let error = tiny.self_count_error(FAULTS).unwrap();
+        assert!(error > 0, "{profile}");
+        assert_near(tiny.self_count(FAULTS).unwrap(), 10, 10);
     });
 }
 
 #[test]
-fn a_region_that_is_first_entered_inside_a_stopped_one_has_its_path() {
-    budgeted().check(|_| {
+fn a_region_that_is_first_entered_inside_an_estimated_one_has_its_path() {
+    child().check(|_| {
         let _outer = scope!("outer");
-        (1..10_000).for_each(tiny);
+        (0..CALLS).for_each(|_| tiny(1));
         tiny(0);
         let profile = totals();
-        assert_stopped(&profile, &["outer", "tiny"], 10_000);
+        assert_estimated(&profile, &["outer", "tiny"], CALLS + 1);
         assert_calls_and_faults(&profile, &["outer", "tiny", "rare"], (1, 2));
     });
 }
 
 #[test]
-fn regions_that_are_long_or_few_are_never_stopped() {
-    budgeted().check(|_| {
+fn regions_that_are_long_or_few_are_measured_in_full() {
+    child().check(|_| {
         let _outer = scope!("outer");
         (0..1000).for_each(|_| drop(scope!("few")));
         for _ in 0..5000 {
             let _long = scope!("long");
             spin(Duration::from_micros(300));
         }
-        assert!(!totals().rows().any(|row| row.is_stopped()), "{}", totals());
+        assert!(
+            !totals().rows().any(|row| row.is_estimated()),
+            "{}",
+            totals()
+        );
     });
 }
 
 #[test]
-fn a_row_that_one_thread_or_run_stopped_is_stopped_in_the_sum() {
+fn nothing_is_estimated_with_the_budget_off_or_with_a_timeline() {
+    for (variable, value) in [("PERFSCOPE_BUDGET", "off"), ("PERFSCOPE_TIMELINE", "on")] {
+        child().env(variable, value).check(|_| {
+            run_tiny_calls();
+            assert!(
+                !totals().rows().any(|row| row.is_estimated()),
+                "{}",
+                totals()
+            );
+        });
+    }
+}
+
+#[test]
+fn a_row_that_one_thread_or_run_estimated_is_estimated_in_the_sum() {
     for mode in ["global", "thread"] {
-        budgeted().env("PERFSCOPE_AGGREGATE", mode).check(|_| {
+        child().env("PERFSCOPE_AGGREGATE", mode).check(|_| {
+            let path = ["top", "outer", "tiny"];
             let few_calls = || {
                 let (_top, _outer) = (scope!("top"), scope!("outer"));
                 tiny(0);
             };
             few_calls();
             let earlier = totals();
-            assert!(!row(&earlier, &["top", "outer", "tiny"]).is_stopped());
+            assert!(!row(&earlier, &path).is_estimated());
             let worker = std::thread::spawn(|| {
                 touch_pages(1);
                 std::hint::black_box([1_u8; 64 * 1024]);
@@ -115,19 +141,19 @@ fn a_row_that_one_thread_or_run_stopped_is_stopped_in_the_sum() {
             worker.join().unwrap();
 
             let later = totals();
-            assert_stopped(&later, &["top", "outer", "tiny"], CALLS + 1);
-            assert_faults!(row(&later, &["top", "outer"]).self_count(FAULTS), 11);
+            assert_estimated(&later, &path, CALLS + 1);
+            assert_faults!(row(&later, &path).self_count(FAULTS), 11);
             assert_tiny_calls(&later.since(&earlier).unwrap(), 1);
             let merged = Profile::merge([earlier, later]).unwrap();
-            assert_stopped(&merged, &["top", "outer", "tiny"], CALLS + 2);
-            assert_faults!(row(&merged, &["top", "outer"]).self_count(FAULTS), 12);
+            assert_estimated(&merged, &path, CALLS + 2);
+            assert_faults!(row(&merged, &path).self_count(FAULTS), 12);
         });
     }
 }
 
 #[test]
 fn calls_are_exact_again_after_a_reset() {
-    budgeted().check(|_| {
+    child().check(|_| {
         run_tiny_calls();
         std::thread::spawn(perfscope::reset).join().unwrap();
         run_tiny_calls();
@@ -145,14 +171,20 @@ fn a_recursive_function_keeps_its_figures() {
             _ => (0..2).for_each(|_| descend(depth - 1)),
         }
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         descend(16);
         assert_calls_and_faults(&totals(), &["descend"], ((1 << 17) - 1, 2));
+        let profile = totals();
+        let descend = row(&profile, &["descend"]);
+        assert_eq!(
+            (descend.wall_error_ns(), descend.self_wall_error_ns()),
+            (0, 0)
+        );
     });
 }
 
 #[test]
-fn work_around_a_stopped_call_of_an_ancestor_stays_with_the_region_that_did_it() {
+fn work_around_a_clockless_call_of_an_ancestor_stays_with_the_region_that_did_it() {
     fn short(nested: u32) {
         let _short = scope!("short");
         if nested > 0 {
@@ -161,18 +193,18 @@ fn work_around_a_stopped_call_of_an_ancestor_stays_with_the_region_that_did_it()
             short(nested - 1);
         }
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         let _outer = scope!("outer");
         (0..CALLS).for_each(|_| short(0));
         short(3);
         let profile = totals();
-        assert_stopped(&profile, &["outer", "short"], CALLS + 4);
+        assert_estimated(&profile, &["outer", "short"], CALLS + 4);
         assert_calls_and_faults(&profile, &["outer", "short", "long"], (3, 15));
     });
 }
 
 #[test]
-fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
+fn clockless_guards_may_end_in_any_order_and_be_held_across_an_await() {
     fn open(level: usize) -> perfscope::Guard {
         match level {
             0 => scope!("a"),
@@ -188,7 +220,7 @@ fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
         let _long = scope!("long");
         touch_pages(1);
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         let outer = scope!("outer");
         (0..CALLS).for_each(|_| [0, 1, 2].map(open).into_iter().rev().for_each(drop));
         let mut random = fastrand::Rng::with_seed(1);
@@ -209,8 +241,8 @@ fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
         drop(outer);
 
         let profile = totals();
-        assert_stopped(&profile, &["outer", "a", "b", "c"], CALLS + 200);
-        assert_stopped(&profile, &["outer", "task", "a"], CALLS + 2);
+        assert_estimated(&profile, &["outer", "a", "b", "c"], CALLS + 200);
+        assert_estimated(&profile, &["outer", "task", "a"], CALLS + 2);
         assert_calls_and_faults(&profile, &["outer", "task", "a", "long"], (2, 2));
         assert_eq!(row(&profile, &["outer", "after"]).calls(), 204);
         assert_eq!(profile.rows().len(), 9, "{profile}");
@@ -218,7 +250,7 @@ fn stopped_guards_may_end_in_any_order_and_be_held_across_an_await() {
 }
 
 #[test]
-fn a_signal_handler_with_a_region_of_its_own_does_not_derail_stopped_calls() {
+fn a_signal_handler_with_a_region_of_its_own_does_not_derail_clockless_calls() {
     extern "C" fn handler(_: i32) {
         drop(scope!("handler"));
     }
@@ -227,7 +259,7 @@ fn a_signal_handler_with_a_region_of_its_own_does_not_derail_stopped_calls() {
         let _second = scope!("second");
         drop(scope!("third"));
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         let outer = scope!("outer");
         // Every path is made beforehand, since making one in a handler would allocate.
         handler(0);
@@ -259,39 +291,41 @@ fn a_signal_handler_with_a_region_of_its_own_does_not_derail_stopped_calls() {
             calls += 1;
         }
         drop((outer, scope!("after")));
-        assert_stopped(&totals(), &["outer", "first", "second", "third"], calls);
+        assert_estimated(&totals(), &["outer", "first", "second", "third"], calls);
         assert_eq!(row(&totals(), &["outer", "after"]).calls(), 1);
     });
 }
 
 #[test]
-fn futures_are_stopped_too() {
+fn futures_are_estimated_too() {
     #[counted(name = "step")]
     async fn step(pages: usize) {
         pause().await;
         (pages > 0).then(|| touch_pages(pages));
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         let outer = scope!("outer");
         (0..CALLS).for_each(|_| block_on(step(0)));
         block_on(step(6));
         assert!(poll_once(std::pin::pin!(step(0))).is_pending());
         drop(outer);
         let profile = totals();
-        assert_stopped(&profile, &["outer", "step"], CALLS + 2);
-        assert_faults!(row(&profile, &["outer"]).self_count(FAULTS), 6);
+        assert_estimated(&profile, &["outer", "step"], CALLS + 2);
+        let step = row(&profile, &["outer", "step"]);
+        assert_faults!(step.self_count(FAULTS), 6);
+        assert_eq!(step.polls(), Some(2 * CALLS + 3));
     });
 }
 
 #[test]
-fn a_stopped_future_keeps_its_path_wherever_it_is_polled() {
+fn a_clockless_future_keeps_its_path_wherever_it_is_polled() {
     #[counted(name = "step")]
     async fn step(is_long: bool) {
         pause().await;
         let _long = is_long.then(|| scope!("long"));
         pause().await;
     }
-    budgeted().check(|_| {
+    child().check(|_| {
         for name in ["first", "second"] {
             let _caller = perfscope::scope_named(name);
             (0..CALLS).for_each(|_| block_on(step(false)));
@@ -305,79 +339,51 @@ fn a_stopped_future_keeps_its_path_wherever_it_is_polled() {
         drop(second);
 
         let profile = totals();
-        assert_stopped(&profile, &["first", "step"], CALLS + 1);
-        assert_stopped(&profile, &["second", "step"], CALLS);
+        assert_estimated(&profile, &["first", "step"], CALLS + 1);
+        assert_estimated(&profile, &["second", "step"], CALLS);
         assert_eq!(row(&profile, &["first", "step", "long"]).calls(), 1);
         assert_eq!(profile.rows().len(), 5, "{profile}");
     });
 }
 
 #[test]
-fn every_format_marks_a_stopped_row_and_gives_it_no_figure() {
-    budgeted().env("PERFSCOPE_EVENTS", FAULTS).check(|_| {
-        run_tiny_calls();
-        let json = totals().render(Format::Json);
-        let profile = Profile::from_json(&json).unwrap();
-        assert_tiny_calls(&profile, 1);
-        let line = |format, part: &str| {
-            let text = profile.render(format);
-            let line = text.lines().find(|line| line.contains(part));
-            line.unwrap_or_else(|| panic!("{text}")).to_owned()
-        };
-        let words = |line: String| line.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(
-            line(Format::Json, r#""tiny"]"#)
-                .contains(r#""wall_ns":null,"counts":{"page-faults":null}"#)
-        );
-        assert!(words(line(Format::Table, "tiny")).contains("tiny (stopped) 100000 - -"));
-        assert!(line(Format::Table, "too short to measure").starts_with("(stopped) 1 row"));
-        assert!(
-            line(Format::Markdown, "`tiny`").ends_with("(stopped) | 100000 | - | - | - | - | - |")
-        );
-        assert!(line(Format::Csv, "calls").ends_with(",stopped"));
-        assert!(line(Format::Csv, "tiny,").ends_with(",100000,0,,false,,,,,,,,,,,,true"));
-        for event in [FAULTS, "duration_time"] {
-            let all = profile.render(Format::PerfCsv);
-            let mut lines = all.lines().filter(|it| it.ends_with(",stopped"));
-            assert!(
-                lines.any(|it| it.starts_with("<not counted>") && it.contains(event)),
-                "{all}"
-            );
-        }
-        assert!(line(Format::PerfJson, r#""stopped" : true"#).contains("<not counted>"));
-        assert!(line(Format::Folded, "tiny ").starts_with("# top;outer;tiny was stopped"));
-        assert!(
-            profile
-                .render(Format::Html)
-                .contains(r#""marks":["stopped"],"total":[null,null]"#)
-        );
+fn items_are_exact() {
+    child().check(|_| {
+        let outer = scope!("outer");
+        (0..CALLS).for_each(|_| scope!("tiny").items(3));
+        drop(outer);
+        assert_estimated(&totals(), &["outer", "tiny"], CALLS);
+        assert_eq!(row(&totals(), &["outer", "tiny"]).items(), Some(3 * CALLS));
+    });
+}
 
-        let mut registry = prometheus_client::registry::Registry::default();
-        registry.register_collector(Box::new(perfscope::prometheus::Collector::new()));
-        let mut scrape = String::new();
-        prometheus_client::encoding::text::encode(&mut scrape, &registry).unwrap();
-        let series = scrape
-            .lines()
-            .filter(|line| line.contains(r#"region="tiny""#));
-        assert_eq!(
-            series
-                .map(|line| line.split('{').next().unwrap())
-                .collect::<Vec<_>>(),
-            [
-                "perfscope_calls_total",
-                "perfscope_open_calls",
-                "perfscope_stopped"
-            ]
+#[test]
+fn a_saved_profile_and_the_table_mark_what_was_estimated() {
+    child().env("PERFSCOPE_EVENTS", FAULTS).check(|_| {
+        run_tiny_calls();
+        let profile = Profile::from_json(&totals().render(Format::Json)).unwrap();
+        assert_tiny_calls(&profile, 1);
+        let table = profile.render(Format::Table);
+        let is_marked = |name: &str| {
+            let line = table
+                .lines()
+                .find(|line| line.contains(&format!("─ {name}")))
+                .unwrap();
+            line.contains(['~', '<'])
+        };
+        assert!(
+            is_marked("tiny") && table.contains("PERFSCOPE_BUDGET=off"),
+            "{table}"
         );
     });
 }
 
 #[test]
-fn the_report_opens_with_the_share_of_measuring_only_if_that_is_large_and_unbudgeted() {
+fn the_report_opens_with_the_share_of_measuring_only_if_that_is_large() {
     for (case, budget, is_said) in [
-        ("tiny", "", true),
-        ("tiny", "5%", false),
-        ("long", "", false),
+        ("tiny", "off", true),
+        ("short", "", false),
+        ("long", "off", false),
     ] {
         let child = child().case(case).env("PERFSCOPE_BUDGET", budget);
         let ended = child
@@ -386,12 +392,16 @@ fn the_report_opens_with_the_share_of_measuring_only_if_that_is_large_and_unbudg
                 let _outer = scope!("outer");
                 match case {
                     "tiny" => (0..CALLS).for_each(|_| drop(scope!("tiny"))),
+                    "short" => (0..CALLS).for_each(|_| {
+                        let _short = scope!("short");
+                        run_instructions(40_000);
+                    }),
                     _ => spin(Duration::from_millis(20)),
                 }
             });
         let prose = ended.prose();
         assert_eq!(prose.starts_with("perfscope: about "), is_said, "{prose}");
-        let advice = "went on measuring; set PERFSCOPE_BUDGET=5%, or PERFSCOPE_SKIP to the regions that are called most, such as tiny";
+        let advice = "went on measuring; use";
         let markdown = std::fs::read_to_string(ended.directory.path().join("out.md")).unwrap();
         assert_eq!(
             (prose.contains(advice), markdown.contains(advice)),
@@ -401,12 +411,12 @@ fn the_report_opens_with_the_share_of_measuring_only_if_that_is_large_and_unbudg
 }
 
 #[test]
-fn stopped_calls_are_not_recorded_while_a_budget_is_asserted() {
-    budgeted().check(|_| {
+fn clockless_calls_are_not_recorded_while_a_budget_is_asserted() {
+    child().check(|_| {
         let _outer = scope!("outer");
         (0..CALLS).for_each(tiny);
         perfscope::assert_budget(&[(FAULTS, 100)], || (1..100).for_each(tiny));
         tiny(1);
-        assert_stopped(&totals(), &["outer", "tiny"], CALLS + 1);
+        assert_estimated(&totals(), &["outer", "tiny"], CALLS + 1);
     });
 }

@@ -8,6 +8,7 @@ mod support;
 mod bracket;
 mod budget;
 mod contexts;
+mod estimates;
 mod events;
 mod faults;
 mod futures;

@@ -42,6 +42,10 @@ fn marked(marker: &str, work: Work, workload: &mut Workload) -> (u64, u64) {
     (inside / CALLS, outside / CALLS)
 }
 
+fn measuring_every_call(events: &str) -> Child {
+    (child().env("PERFSCOPE_BUDGET", "off")).env("PERFSCOPE_EVENTS", events)
+}
+
 fn check_every_workload(_: &str) {
     let mut workload = Workload::new();
     let works: [(&str, Work); 3] = [
@@ -78,7 +82,7 @@ fn check_every_workload(_: &str) {
 #[test]
 fn unfinished_work_is_charged_to_its_region_with_software_events() {
     require!(guest().is_none(), "an emulator runs everything in order");
-    (child().env("PERFSCOPE_EVENTS", "task-clock,page-faults")).check(check_every_workload);
+    measuring_every_call("task-clock,page-faults").check(check_every_workload);
 }
 
 #[test]
@@ -87,5 +91,5 @@ fn unfinished_work_is_charged_to_its_region_with_registers() {
         guest().is_none() && has_pmu() && may_read_registers(),
         "it needs a physical PMU whose registers may be read"
     );
-    (child().env("PERFSCOPE_EVENTS", "task-clock,cycles,instructions")).check(check_every_workload);
+    measuring_every_call("task-clock,cycles,instructions").check(check_every_workload);
 }

@@ -118,8 +118,14 @@ fn counting_goes_on_after_a_reset_that_had_no_descriptor() {
 
 #[test]
 fn differences_between_snapshots_add_up_to_the_whole() {
-    for mode in ["global", "thread", "cpu"] {
-        child().env("PERFSCOPE_AGGREGATE", mode).check(|_| {
+    for (mode, budget) in [
+        ("global", "off"),
+        ("thread", "off"),
+        ("cpu", "off"),
+        ("global", ""),
+    ] {
+        let child = child().env("PERFSCOPE_BUDGET", budget);
+        child.env("PERFSCOPE_AGGREGATE", mode).check(|_| {
             let work = || {
                 for _ in 0..3000 {
                     let mut outer = scope!("outer");
@@ -160,7 +166,15 @@ fn differences_between_snapshots_add_up_to_the_whole() {
                         row.self_count("task-clock"),
                     )
                 };
-                assert_eq!(figures(&sum), figures(&whole));
+                let (found, expected) = (figures(&sum), figures(&whole));
+                if row(&whole, path).is_estimated() {
+                    // A later snapshot may revise an estimate downward, which no period can show.
+                    let error = row(&sum, path).wall_error_ns().unwrap();
+                    assert_near(found.2, expected.2, error);
+                    assert_eq!((found.0, found.1), (expected.0, expected.1));
+                } else {
+                    assert_eq!(found, expected);
+                }
                 assert_eq!(row(&sum, path).calls(), 9000);
             }
         });

@@ -232,7 +232,7 @@ fn a_count_past_the_limit_is_refused() {
 }
 
 #[test]
-fn stopped_guards_that_are_held_across_awaits_use_up_nothing() {
+fn clockless_guards_that_are_held_across_awaits_use_up_nothing() {
     keeping("1").env("PERFSCOPE_BUDGET", "1%").check(|_| {
         for _ in 0..50_000 {
             block_on(perfscope::scope_future!("future", async {
@@ -242,7 +242,7 @@ fn stopped_guards_that_are_held_across_awaits_use_up_nothing() {
         }
         request(1, || std::thread::sleep(SLOW));
         let profile = perfscope::snapshot();
-        assert!(row(&profile, &["future", "held"]).is_stopped());
+        assert!(row(&profile, &["future", "held"]).is_estimated());
         assert_eq!(labels(&slowest(&profile, "request")), ["id=1"]);
     });
 }

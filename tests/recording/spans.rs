@@ -283,7 +283,7 @@ fn spans_that_are_used_oddly_do_no_harm() {
 }
 
 #[test]
-fn a_budget_stops_short_spans() {
+fn short_spans_are_estimated() {
     child().env("PERFSCOPE_BUDGET", "1%").check(|_| {
         subscribe(Layer::new());
         let outer = info_span!(target: "t", "outer").entered();
@@ -292,13 +292,16 @@ fn a_budget_stops_short_spans() {
         drop(outer);
         assert_eq!(paths(), ["t::outer 1", "t::outer/t::tiny 20001"]);
         let profile = totals();
-        assert!(row(&profile, &["t::outer", "t::tiny"]).is_stopped());
-        assert_faults!(row(&profile, &["t::outer"]).self_count(FAULTS), 100..200);
+        assert!(row(&profile, &["t::outer", "t::tiny"]).is_estimated());
+        assert_faults!(
+            row(&profile, &["t::outer", "t::tiny"]).count(FAULTS),
+            100..200
+        );
     });
 }
 
 #[test]
-fn the_entries_of_a_skipped_span_do_not_get_its_parent_stopped() {
+fn the_entries_of_a_skipped_span_leave_its_parents_faults_exact() {
     let child = child().env("PERFSCOPE_SKIP", "t::hot");
     child.env("PERFSCOPE_BUDGET", "1%").check(|_| {
         subscribe(Layer::new());

@@ -17,10 +17,10 @@ use std::cell::Cell;
 use cache::Cache;
 use fields::SpanFields;
 use perfscope_record::lifecycle;
-use perfscope_record::record::this_thread::{self, Hot, SOFTWARE};
+use perfscope_record::record::this_thread;
 use perfscope_record::record::{Parent, Recorder, SpanRegion, Task, Token};
+use perfscope_record::regions::edges;
 use perfscope_record::regions::thread::with_recorder;
-use perfscope_record::regions::{edges, polling};
 use perfscope_record::sys::allocations;
 use perfscope_record::sys::panics;
 use tracing_core::span::{Attributes, Id, Record};
@@ -189,7 +189,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         match self.region_of(id, &context) {
             Some(_) if this_thread::is_muted() => MUTED_ENTRIES.set(MUTED_ENTRIES.get() + 1),
-            Some(region) => enter(region, Token::of_span(id.into_u64())),
+            Some(region) => {
+                _ = edges::begin_poll(&mut region.task(), Token::of_span(id.into_u64()))
+            }
             None => {}
         }
     }
@@ -234,21 +236,4 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 #[inline(always)]
 fn keeps_slowest() -> bool {
     !lifecycle::is_off() && this_thread::peek(|it| it.recording().setup.slowest > 0) == Some(true)
-}
-
-/// Begins a poll that `name` will end.
-#[inline(never)]
-fn enter(region: SpanRegion, name: Token) {
-    let mut task: Task = region.task();
-    let quickly = |hot: Hot<SOFTWARE>| {
-        hot.lend(|recorder| {
-            let token: Token = recorder.begin_poll_quickly(&mut task)?;
-            recorder.rename_frame(token, name);
-            Some(())
-        })
-    };
-    if Hot::claim().and_then(quickly).is_none() {
-        let token: Token = polling::begin(&mut task);
-        this_thread::with(|recorder| recorder.rename_frame(token, name));
-    }
 }

@@ -202,14 +202,15 @@ fn streaming_misses_each_line_once() {
 }
 
 #[test]
-fn hot_regions_are_stopped_alike_in_every_run_and_still_gated() {
+fn hot_regions_are_estimated_alike_in_every_run_and_still_gated() {
     let runs = ["hot:200", "hot:200", "hot:220"].map(|part| simulate(&[], part));
     let [Some((old, _)), Some((same, _)), Some((grown, _))] = runs else {
         return;
     };
     let profile = old.profile();
     let hot = profile.row(&["parent", "loop"]).unwrap();
-    assert_eq!((hot.is_stopped(), hot.calls()), (true, 20_000));
+    assert_eq!((hot.is_estimated(), hot.calls()), (true, 20_000));
+    assert_near(hot.count("instructions"), 20_000 * 200, 20_000 * 10);
     let total = |place: &Place| {
         place
             .profile()
@@ -233,7 +234,7 @@ fn hot_regions_are_stopped_alike_in_every_run_and_still_gated() {
             .exits(1)
             .contains("over budget: parent")
     );
-    diff(&grown, &[&budget[..], &["--only", "loop"]].concat()).is_refused("stopped measuring");
+    diff(&grown, &[&budget[..], &["--only", "loop"]].concat()).exits(1);
     diff(&same, &["--fail-over", "wall=5%"]).is_refused("have no times");
 
     perfscope(&old.dir, &["diff", "out.json", FIXTURE]).is_refused("simulated and measured");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Resolver;
 
 /// Writes past the harness's capture, which would hide the line of a test that passes.
-pub(super) fn skip(why: &str) {
+pub fn skip(why: &str) {
     let test = std::thread::current();
     let line = format!("skipped: {}: {why}\n", test.name().unwrap_or("test"));
     std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();

@@ -64,7 +64,7 @@ pub struct Config {
     #[doc(hidden)]
     pub skip: Option<String>,
     #[doc(hidden)]
-    pub budget: Option<f64>,
+    pub budget: Option<Option<f64>>,
     #[doc(hidden)]
     pub sample: Option<String>,
     #[doc(hidden)]
@@ -309,9 +309,9 @@ impl Config {
 
     /// The share of a thread's CPU time that measuring may take, as 0.05 for 5%: `PERFSCOPE_BUDGET`.
     ///
-    /// When measuring takes more, the shortest and busiest regions are
-    /// [stopped](perfscope_profile::profile::RowView::is_stopped): their calls are still counted, and their work goes to
-    /// the caller.
+    /// When measuring would take more, the busiest regions read less at their edges, and some of
+    /// their figures become [estimates](perfscope_profile::profile::RowView::is_estimated). It is 5%
+    /// by default, unless there is a [timeline](Config::timeline), which needs every call.
     ///
     /// ```
     /// perfscope::Config::new().budget(0.05).install()?;
@@ -319,9 +319,28 @@ impl Config {
     /// ```
     pub fn budget(self, share: f64) -> Config {
         Config {
-            budget: Some(share),
+            budget: Some(Some(share)),
             ..self
         }
+    }
+
+    /// Measures every call in full, whatever that costs: `PERFSCOPE_BUDGET=off`.
+    ///
+    /// ```
+    /// perfscope::Config::new().no_budget().install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn no_budget(self) -> Config {
+        Config {
+            budget: Some(None),
+            ..self
+        }
+    }
+
+    pub(crate) fn budget_in_force(&self) -> Option<f64> {
+        const DEFAULT_SHARE: f64 = 0.05;
+        self.budget
+            .unwrap_or((!self.timeline).then_some(DEFAULT_SHARE))
     }
 
     /// Whether to add `run-queue-time`, `blocked-time`, `voluntary-switches` and

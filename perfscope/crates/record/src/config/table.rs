@@ -128,16 +128,21 @@ pub const SETTINGS: &[Setting] = &[
         parse_globs(config.skip.as_deref().unwrap_or_default()).1
     })),
     Setting::new("PERFSCOPE_BUDGET", "budget", |config, value| {
-        config.budget = unless_off(value)?.map(parse_budget).transpose()?;
+        config.budget = Some(unless_off(value)?.map(parse_budget).transpose()?);
         Ok(())
     })
     .check(SettingCheck::Strict(|config| {
-        config.budget.map(check_budget).transpose().map(drop)
+        config
+            .budget
+            .flatten()
+            .map(check_budget)
+            .transpose()
+            .map(drop)
     }))
     .flag(RunFlag {
         value: RunFlagValue::One("PCT%"),
         help: "The share of each thread's time that measuring may take, such as 5%, or `off` \
-               [default: 20% with --simulate, and otherwise off]",
+               [default: 5%, or 20% with --simulate]",
         ..RunFlag::named("budget")
     }),
     Setting::new("PERFSCOPE_COMPENSATE", "compensate", |config, value| {

@@ -81,29 +81,41 @@ pub struct Amounts {
     pub switched_ticks: u64,
     pub slots: Vec<u64>,
     pub gaps: Gaps,
-    pub unmeasured: Unmeasured,
+    pub edges: EdgeCounts,
 }
 
-/// A figure for each kind of call that is counted with no edge. Their instructions are subtracted
-/// from their callers' as those of edges are.
+/// A figure for each kind of edge that only a budget brings about. Their instructions are
+/// subtracted as those of the usual edges are.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Unmeasured {
-    pub frames: u64,
-    pub(crate) shortcuts: u64,
+pub struct EdgeCounts {
+    /// The clockless ones with no frame, and those with one.
+    pub(crate) frameless: u64,
+    pub(crate) clockless: u64,
+    pub(crate) clock_only: u64,
+    /// Those at which the general code begins or ends a window or a drawn interval.
+    pub(crate) general: u64,
 }
 
-impl Unmeasured {
-    pub(super) fn combine(self, other: Unmeasured, operation: impl Fn(u64, u64) -> u64) -> Self {
-        Unmeasured {
-            frames: operation(self.frames, other.frames),
-            shortcuts: operation(self.shortcuts, other.shortcuts),
+impl EdgeCounts {
+    pub(crate) fn combine(self, other: EdgeCounts, operation: impl Fn(u64, u64) -> u64) -> Self {
+        EdgeCounts {
+            frameless: operation(self.frameless, other.frameless),
+            clockless: operation(self.clockless, other.clockless),
+            clock_only: operation(self.clock_only, other.clock_only),
+            general: operation(self.general, other.general),
         }
     }
 
-    /// What these calls come to, at a `cost` for one of each kind.
-    pub fn times(self, cost: Unmeasured) -> u64 {
-        let Unmeasured { frames, shortcuts } = self.combine(cost, u64::saturating_mul);
-        frames.saturating_add(shortcuts)
+    pub(crate) fn with_frames(self) -> u64 {
+        self.clockless
+            .saturating_add(self.clock_only)
+            .saturating_add(self.general)
+    }
+
+    /// What these edges come to, at a `cost` for two of each kind.
+    pub(crate) fn times(self, cost: EdgeCounts) -> u64 {
+        let products: EdgeCounts = self.combine(cost, u64::saturating_mul);
+        products.with_frames().saturating_add(products.frameless) / 2
     }
 }
 
@@ -127,6 +139,12 @@ impl Amounts {
 
     pub fn add(&mut self, other: &Amounts) {
         self.combine(other, u64::wrapping_add);
+    }
+
+    /// Takes an eighth off every figure, for a sum in which the past counts less and less.
+    pub(crate) fn fade(&mut self) {
+        let times = [&mut self.running_ticks, &mut self.switched_ticks];
+        (self.slots.iter_mut().chain(times)).for_each(|sum| *sum -= sum.div_ceil(8));
     }
 
     /// Zeroes it in place.
@@ -156,7 +174,7 @@ impl Amounts {
     fn combine(&mut self, other: &Amounts, operation: impl Fn(u64, u64) -> u64) {
         self.running_ticks = operation(self.running_ticks, other.running_ticks);
         self.switched_ticks = operation(self.switched_ticks, other.switched_ticks);
-        self.unmeasured = self.unmeasured.combine(other.unmeasured, &operation);
+        self.edges = self.edges.combine(other.edges, &operation);
         for (ours, &theirs) in self.slots.iter_mut().zip(&other.slots) {
             *ours = operation(*ours, theirs);
         }
@@ -240,7 +258,7 @@ impl SharedAmounts {
     }
 
     #[inline(always)]
-    pub(super) fn add_to(&self, slot: usize, amount: u64) {
+    pub(crate) fn add_to(&self, slot: usize, amount: u64) {
         if let Some(word) = self.slots.get(slot) {
             word.add(amount);
         }
@@ -251,9 +269,8 @@ impl SharedAmounts {
         self.slots.get(first as usize..first as usize + count)
     }
 
-    /// For the owner. It leaves out what the hot path with registers keeps in slots.
-    pub fn wall_ticks(&self) -> u64 {
-        (self.running_ticks.get()).wrapping_add(self.switched_ticks.get())
+    pub(crate) fn slot_count(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn slot(&self, slot: usize) -> u64 {

@@ -16,7 +16,7 @@ use super::thread_time::ThreadTime;
 use crate::plan::{Plan, slot};
 use crate::sys::callgrind;
 use crate::sys::clock::{self, Clock};
-use crate::sys::page::BareRead;
+use crate::sys::page::{BareRead, PageView};
 
 /// Under a debugger every step is a context switch, so readings would otherwise never end.
 const MOST_READINGS_AT_AN_EDGE: u32 = 3;
@@ -50,6 +50,7 @@ pub struct Meter {
     is_split: bool,
     /// Whether [`Meter::restart_groups`] has any work.
     restarts_groups: bool,
+    reading_ticks: u64,
 }
 
 impl Meter {
@@ -67,6 +68,7 @@ impl Meter {
             late_exit: None,
             is_split: false,
             restarts_groups: false,
+            reading_ticks: 0,
         };
         meter.read_with_no_edge(None, false);
         meter
@@ -218,6 +220,11 @@ impl Meter {
             charges: self.sources.charges(),
             location: self.location(),
         });
+        if reading.has_asked_kernel() || !self.sources.groups.registers.are_complete() {
+            // Restarting the groups takes as long again, at every other edge.
+            let ticks: u64 = self.thread_time.clock.now().saturating_sub(tick);
+            self.reading_ticks += ticks + ticks / 2 * u64::from(self.restarts_groups);
+        }
         self.sources.resume_after(reading, &mut self.thread_time);
         if may_have_faulted && !self.has_page() {
             self.require_reading();
@@ -279,25 +286,38 @@ impl Meter {
         (groups.registers).enter::<N>(&mut self.thread_time, software, amounts)
     }
 
-    /// The same at an exit. The registers are read first, and `check` then gives the amounts to
-    /// charge. `close` runs within the same write to them, and is given the program's time.
+    /// The same at an exit. The registers are read first, and `check` then says whether to go on.
     #[inline(always)]
-    pub(crate) fn exit_by_registers<'a, const N: usize, C, T>(
+    pub(crate) fn exit_by_registers<const N: usize, T>(
         &mut self,
-        check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
-        close: impl FnOnce(C, u64) -> T,
-    ) -> Option<T> {
+        amounts: &SharedAmounts,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Option<(T, u64)> {
         let (thread_time, late) = (&mut self.thread_time, &mut self.late_exit);
         let Sources {
             groups, software, ..
         } = &mut self.sources;
-        (groups.registers).exit::<N, C, T>(thread_time, software, late, check, close)
+        (groups.registers).exit::<N, T>(thread_time, software, late, amounts, check)
     }
 
-    /// Counts an entry of a context whose exit will be by the registers.
-    pub(crate) fn count_visit(&self, amounts: &SharedAmounts) {
+    /// Counts a poll or else a context that was entered by the registers. Its edges take more
+    /// instructions than a guard's, both `inside` and `outside` it.
+    #[inline(always)]
+    pub(crate) fn count_task(
+        &self,
+        is_poll: bool,
+        inside: &SharedAmounts,
+        outside: &SharedAmounts,
+    ) {
         if let Some(first) = self.sources.groups.registers.hot_slot() {
-            amounts.add_to(first + slot::hot::VISITS, 1);
+            let slot: usize = first
+                + if is_poll {
+                    slot::hot::POLLS
+                } else {
+                    slot::hot::VISITS
+                };
+            inside.add_to(slot, 1);
+            outside.add_to(slot + 1, 1);
         }
     }
 
@@ -310,11 +330,6 @@ impl Meter {
     pub(crate) fn keep_share_constant(&mut self) {
         self.restarts_groups = (self.sources.plan.events.iter())
             .any(|event| event.is_repeatable && !event.parts.is_empty());
-    }
-
-    /// Whether any event has the library's share subtracted.
-    pub(crate) fn subtracts_own_share(&self) -> bool {
-        self.restarts_groups
     }
 
     /// Starts the groups that need `read()` afresh, as the last step of an entry.
@@ -341,9 +356,60 @@ impl Meter {
         self.thread_time.start()
     }
 
-    /// The ticks that have gone on the library's own work, plus a constant.
-    pub(crate) fn own_ticks(&self) -> u64 {
-        self.thread_time.uncharged.running_ticks.get()
+    /// The continuous tick now, unless hibernation may have reset the clock.
+    #[cfg(feature = "tracing")]
+    #[inline(always)]
+    pub(crate) fn peek_shared_time(&self) -> Option<u64> {
+        self.thread_time.peek()
+    }
+
+    /// How far `tick` is into the current interval.
+    #[inline(always)]
+    pub(crate) fn lag_at(&self, tick: u64) -> u64 {
+        tick.wrapping_sub(self.thread_time.last_tick())
+    }
+
+    /// How long the readings have taken that asked the kernel.
+    #[inline(always)]
+    pub(crate) fn reading_ticks(&self) -> u64 {
+        self.reading_ticks
+    }
+
+    /// The CPU time of the intervals so far, plus a constant.
+    pub(crate) fn cpu_ticks(&self) -> u64 {
+        let charged: &Amounts = self.sources.charged();
+        let in_switched: u64 = self
+            .thread_time
+            .clock
+            .to_ticks(charged.slot(slot::CPU_TIME));
+        (self.program_time().wrapping_sub(charged.switched_ticks)).wrapping_add(in_switched)
+    }
+
+    /// The instructions of the intervals so far, under the simulator.
+    pub(crate) fn simulated_instructions(&self) -> Option<u64> {
+        let first: usize = self.sources.plan.simulator_slots?;
+        Some(
+            self.sources
+                .charged()
+                .slot(first + callgrind::column::INSTRUCTIONS),
+        )
+    }
+
+    /// The page that shows the thread's faults and switches, if edges may rely on one.
+    pub(crate) fn watched_page(&self) -> Option<PageView> {
+        let group = self.sources.counters.anywhere.software.as_ref()?;
+        let page = group
+            .pages
+            .first()
+            .filter(|_| !self.sources.plan.compares_clocks())?;
+        // SAFETY: the view is kept beside this meter, which holds the page's group, never leaves its
+        // thread, and is abandoned in a forked child.
+        Some(unsafe { page.view() })
+    }
+
+    /// Whether that page has moved since the last reading.
+    pub(crate) fn may_have_changed(&self) -> bool {
+        self.sources.software.may_have_changed()
     }
 
     /// What a longer interval costs, where only `getrusage` can tell what happened in it.
@@ -393,7 +459,7 @@ impl Meter {
         self.sources.counters.has_software_page()
     }
 
-    fn uses_registers(&self) -> bool {
+    pub(crate) fn uses_registers(&self) -> bool {
         self.sources.groups.registers.are_complete() && self.sources.groups.registers.count() > 0
     }
 

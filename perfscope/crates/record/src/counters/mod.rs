@@ -21,7 +21,7 @@ mod thread;
 mod thread_time;
 
 pub use amounts::Amounts;
-pub(crate) use amounts::{Gaps, SharedAmounts, Unmeasured, Word};
+pub(crate) use amounts::{EdgeCounts, Gaps, SharedAmounts, Word};
 pub(crate) use availability::Availability;
 pub use availability::ReadFailure;
 pub(crate) use meter::{Delivery, Edge, Meter};

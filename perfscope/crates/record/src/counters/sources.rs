@@ -59,6 +59,13 @@ pub(super) struct ReadingTimes {
     change: ThreadChange,
 }
 
+impl ReadingTimes {
+    /// For the software events.
+    pub(super) fn has_asked_kernel(&self) -> bool {
+        !matches!(self.change, ThreadChange::OnlyFaults(_))
+    }
+}
+
 impl Sources {
     pub(super) fn new(
         plan: &'static Plan,
@@ -247,6 +254,10 @@ impl Sources {
         if hides_a_switch || thread_time.needs_another_reading() {
             self.software.require_reading();
         }
+    }
+
+    pub(super) fn charged(&self) -> &Amounts {
+        &self.charged
     }
 
     /// What the last reading found.

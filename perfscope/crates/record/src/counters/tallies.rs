@@ -2,7 +2,7 @@
 
 use perfscope_profile::profile::{SystemCall, Tally};
 
-use super::amounts::{Amounts, Gaps, Unmeasured};
+use super::amounts::{Amounts, EdgeCounts, Gaps};
 use super::availability::Availability;
 use super::placement::Location;
 use crate::plan::{Part, Plan, PlannedEvent, Source, UsageField, slot};
@@ -28,22 +28,25 @@ impl EdgeCost {
 pub struct Cost {
     /// For a guard, on the hot path if there is one.
     pub guard: EdgeCost,
-    /// For edges that are not on the hot path, such as a future's.
+    /// For edges that are not on the hot path, and for those of a call that the budget has drawn.
     pub(crate) general: EdgeCost,
-    /// How much more than a guard's a context's edges add to its region, where there is a hot path.
-    pub(crate) visit: u64,
+    pub(crate) drawn: EdgeCost,
+    /// How much more than a guard's the edges of a poll and of a context add, on the hot path.
+    pub(crate) poll: EdgeCost,
+    pub(crate) visit: EdgeCost,
     /// For a `measure` of nothing.
     pub measure: u64,
-    /// For a call that is counted with no edge.
-    pub(crate) unmeasured: Unmeasured,
+    /// For a call with two such edges.
+    pub(crate) edges: EdgeCounts,
 }
 
 /// The library's own cost, as measured in this process for one way of reading the counters.
 #[derive(Debug, Default)]
 pub struct Calibration {
     pub wall_ns: EdgeCost,
-    /// For a stopped call that takes a shortcut, where there can be such.
-    pub(crate) stopped_ns: u64,
+    /// For a call that the budget spares all but the clock, and one that it spares that too.
+    pub(crate) clock_only_ns: f64,
+    pub(crate) clockless_ns: f64,
     pub(crate) system_call: Option<SystemCall>,
     /// For each event, what is to be subtracted, if anything.
     pub events: Vec<Option<Cost>>,
@@ -55,7 +58,7 @@ pub struct Calibration {
 pub(crate) struct Sums {
     slots: Vec<u64>,
     gaps: Gaps,
-    unmeasured: Unmeasured,
+    edges: EdgeCounts,
 }
 
 impl Sums {
@@ -90,15 +93,13 @@ impl Sums {
         Sums {
             slots: sums.slots,
             gaps: sums.gaps,
-            unmeasured: sums.unmeasured,
+            edges: sums.edges,
         }
     }
 
     pub fn add(&mut self, other: &Sums) {
         self.gaps.add(other.gaps);
-        self.unmeasured = self
-            .unmeasured
-            .combine(other.unmeasured, u64::saturating_add);
+        self.edges = self.edges.combine(other.edges, u64::saturating_add);
         self.slots
             .resize(self.slots.len().max(other.slots.len()), 0);
         for (ours, theirs) in self.slots.iter_mut().zip(&other.slots) {
@@ -193,7 +194,7 @@ impl Sums {
             let overhead: u64 = cost.map_or(0, |cost| {
                 own_share(&cost)
                     .saturating_add(cost.guard.whole().saturating_mul(self.slot(slot::ENTRIES)))
-                    .saturating_add(self.unmeasured.times(cost.unmeasured))
+                    .saturating_add(self.edges.times(cost.edges))
             });
             Some(Tally { overhead, ..tally })
         };
@@ -219,16 +220,19 @@ impl Sums {
                 .map(|group| self.slot(group.hot_slot + offset))
                 .sum()
         };
-        let edges: [(u64, u64); 5] = [
+        let edges: [(u64, u64); 8] = [
             (hot(slot::hot::EXITS), cost.guard.inside),
             (hot(slot::hot::ENTRIES), cost.guard.outside),
-            (hot(slot::hot::VISITS), cost.visit),
+            (hot(slot::hot::POLLS), cost.poll.inside),
+            (hot(slot::hot::POLLS + 1), cost.poll.outside),
+            (hot(slot::hot::VISITS), cost.visit.inside),
+            (hot(slot::hot::VISITS + 1), cost.visit.outside),
             (self.slot(slot::EXITS), cost.general.inside),
             (self.slot(slot::ENTRIES), cost.general.outside),
         ];
         let shares = edges.map(|(edges, each)| edges.saturating_mul(each));
         shares
             .into_iter()
-            .fold(self.unmeasured.times(cost.unmeasured), u64::saturating_add)
+            .fold(self.edges.times(cost.edges), u64::saturating_add)
     }
 }

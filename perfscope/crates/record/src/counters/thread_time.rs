@@ -107,6 +107,15 @@ impl ThreadTime {
         self.latest
     }
 
+    /// The continuous tick now, unless so long has passed that only a reading can tell.
+    #[cfg(feature = "tracing")]
+    #[inline(always)]
+    pub(super) fn peek(&self) -> Option<u64> {
+        let tick: u64 = self.clock.now();
+        (tick.wrapping_sub(self.last_tick) <= self.suspicious_ticks)
+            .then(|| tick.wrapping_add(self.offset))
+    }
+
     pub(super) fn now(&mut self) -> u64 {
         self.continuous(self.clock.now())
     }

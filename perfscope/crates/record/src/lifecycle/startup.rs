@@ -20,6 +20,7 @@ use crate::record::sampling::SamplePlan;
 use crate::record::{Setup, this_thread};
 use crate::sys::callgrind;
 use crate::sys::clock::Clock;
+use crate::sys::jiffies::Jiffies;
 use crate::sys::panics;
 use crate::sys::plugin::Plugin;
 use crate::sys::threads::ThreadEndHook;
@@ -79,10 +80,12 @@ impl Startup {
         let (mut setup, in_settings) = Setup::from_config(&config);
         mistakes.extend(in_settings);
         let (skip, _) = parse_globs(config.skip.as_deref().unwrap_or_default());
-        (setup.skip, setup.budget) = (skip, config.budget);
+        (setup.skip, setup.budget) = (skip, config.budget_in_force());
         (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
         if setup.plan.is_simulated() {
             setup.clock = Clock::stopped();
+        } else if setup.budget.is_some() {
+            setup.jiffies = Jiffies::find();
         }
         setup.sample = SamplePlan::new(&config, &setup.machine, &setup.plan).unwrap_or_default();
         mistakes.iter().for_each(|mistake| notice(mistake));
@@ -132,6 +135,7 @@ impl Setup {
             compensates: config.compensate,
             skip: Vec::new(),
             budget: None,
+            jiffies: None,
             sample: None,
             slowest: 0,
             has_timeline: false,

@@ -21,6 +21,7 @@ pub(crate) use fit::fit;
 pub use planned::{Group, Plan, Source, slot};
 pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
 pub(crate) use probe::{Probe, ReadTrial};
+pub(crate) use software::Driver;
 pub(crate) use wanted::each_alone;
 pub(crate) use wanted::{Mistakes, Problem};
 pub use wanted::{Request, Wanted, wanted};

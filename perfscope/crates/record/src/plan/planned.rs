@@ -31,9 +31,10 @@ pub mod slot {
         /// As [`super::ENTRIES`] and [`super::EXITS`], but these edges take fewer instructions.
         pub(crate) const ENTRIES: usize = 1;
         pub(crate) const EXITS: usize = 2;
-        /// How often a context led here. It is entered the general way, and left by the hot path.
-        pub(crate) const VISITS: usize = 3;
-        pub(crate) const COUNT: usize = 4;
+        /// How often a poll or a context led here, and in the next slot how often one led away.
+        pub(crate) const POLLS: usize = 3;
+        pub(crate) const VISITS: usize = 5;
+        pub(crate) const COUNT: usize = 7;
     }
 }
 

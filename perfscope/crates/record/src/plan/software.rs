@@ -3,7 +3,8 @@
 use perfscope_events::event::{Class, Encoding, kind};
 
 use super::dummy;
-use super::planned::{Part, Plan, PlannedCounter, Source, UsageEvent, UsageField};
+use super::planned::{Part, Plan, PlannedCounter, PlannedEvent, Source, UsageEvent, UsageField};
+use crate::sys::allocations;
 use crate::sys::perf::Attributes;
 
 /// The values of `perf_sw_ids`.
@@ -18,25 +19,65 @@ mod id {
     pub(super) const CGROUP_SWITCHES: u64 = 11;
 }
 
-/// What makes a software event's count change.
+/// What makes a count change, for the events that are not read at every edge.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Driver {
+pub(crate) enum Driver {
     Clock,
     Faults,
     /// These are raised inside the kernel, so with the kernel excluded they always read 0.
     Switches,
+    Allocator,
 }
 
 pub(super) fn driver(encoding: &Encoding) -> Option<Driver> {
-    match (encoding.class, encoding.config) {
-        (Class::Software, id::CPU_CLOCK | id::TASK_CLOCK) => Some(Driver::Clock),
-        (Class::Software, id::PAGE_FAULTS | id::MINOR_FAULTS | id::MAJOR_FAULTS) => {
-            Some(Driver::Faults)
-        }
-        (Class::Software, id::CONTEXT_SWITCHES | id::CPU_MIGRATIONS | id::CGROUP_SWITCHES) => {
-            Some(Driver::Switches)
-        }
+    (encoding.class == Class::Software).then(|| driver_of_id(encoding.config))?
+}
+
+fn driver_of_id(id: u64) -> Option<Driver> {
+    match id {
+        id::CPU_CLOCK | id::TASK_CLOCK => Some(Driver::Clock),
+        id::PAGE_FAULTS | id::MINOR_FAULTS | id::MAJOR_FAULTS => Some(Driver::Faults),
+        id::CONTEXT_SWITCHES | id::CPU_MIGRATIONS | id::CGROUP_SWITCHES => Some(Driver::Switches),
         _ => None,
+    }
+}
+
+impl Plan {
+    /// The driver of each slot that has one.
+    pub(crate) fn drivers(&self) -> Box<[Option<Driver>]> {
+        let mut drivers: Box<[Option<Driver>]> = vec![None; self.slot_count].into();
+        for event in &self.usage_events {
+            drivers[event.slot] = Some(match event.field {
+                UsageField::CpuTime => Driver::Clock,
+                UsageField::Faults | UsageField::MinorFaults | UsageField::MajorFaults => {
+                    Driver::Faults
+                }
+                _ => Driver::Switches,
+            });
+        }
+        for member in &self.software.members {
+            drivers[member.slot] = driver_of_id(member.attributes.config[0]);
+        }
+        if let Some(first) = self.allocation_slots {
+            drivers[first..first + allocations::FIELDS].fill(Some(Driver::Allocator));
+        }
+        drivers
+    }
+
+    pub(crate) fn driver_of(&self, event: &PlannedEvent) -> Option<Driver> {
+        self.drivers()[event.parts.first()?.slot]
+    }
+
+    /// Whether the event is `cycles`, `bus-cycles` or `ref-cycles`, which run with CPU time.
+    pub(crate) fn counts_cycles(&self, event: &PlannedEvent) -> bool {
+        let members = self.groups.iter().flat_map(|group| &group.members);
+        let mut own =
+            members.filter(|member| event.parts.iter().any(|part| part.slot == member.slot));
+        // On a hybrid, the upper half of `config` is the PMU.
+        own.any(|it| {
+            it.attributes.kind == kind::HARDWARE
+                && matches!(it.attributes.config[0] as u32, 0 | 6 | 9)
+        })
     }
 }
 

@@ -67,9 +67,9 @@ impl CallTimes {
         self.table().is_none() && self.list.last().is_some_and(|last| last.load(Relaxed) != 0)
     }
 
-    /// `table` is this node's, if it has one. False if only the extremes had room for the call.
+    /// `table` is this node's, if it has one. False if only the extremes had room for the `calls`.
     #[inline(always)]
-    pub(super) fn record(&self, ticks: u64, table: Option<&BucketCounts>) -> bool {
+    pub(super) fn record(&self, ticks: u64, calls: u64, table: Option<&BucketCounts>) -> bool {
         let (shortest, longest): (u64, u64) = (self.shortest.get(), self.longest.get());
         if !(shortest..=longest).contains(&ticks) {
             rarely();
@@ -77,9 +77,9 @@ impl CallTimes {
             self.longest.set(longest.max(ticks));
         }
         let Some(BucketCounts(buckets)) = table else {
-            return self.add_to_list(bucket_of(ticks) as u16);
+            return calls == 1 && self.add_to_list(bucket_of(ticks) as u16);
         };
-        buckets[bucket_of(ticks)].add(1);
+        buckets[bucket_of(ticks)].add(calls);
         true
     }
 
@@ -169,7 +169,7 @@ mod tests {
                 if times.is_full() {
                     times.add_table();
                 }
-                assert!(times.record(ticks, times.table()));
+                assert!(times.record(ticks, 1, times.table()));
             }
             let histogram = times.read(times.range().unwrap(), Clock::portable());
             ticks.sort_unstable();
@@ -190,9 +190,9 @@ mod tests {
     #[test]
     fn the_list_holds_many_calls_of_like_time_and_says_when_it_has_no_room() {
         let times = CallTimes::new();
-        let kept = (0..2000).filter(|_| times.record(1000, None)).count();
+        let kept = (0..2000).filter(|_| times.record(1000, 1, None)).count();
         assert_eq!(kept, 12 * 127);
-        assert!(!times.record(7, None));
+        assert!(!times.record(7, 1, None));
         let histogram = times.read(times.range().unwrap(), Clock::portable());
         assert_eq!((histogram.calls(), histogram.min()), (12 * 127, Some(7)));
     }
@@ -202,7 +202,7 @@ mod tests {
         let times = CallTimes::new();
         times.add_table();
         times.table().unwrap().0[bucket_of(1000)].set(u32::MAX.into());
-        times.record(1000, times.table());
+        times.record(1000, 1, times.table());
         assert_eq!(times.read((1000, 1000), Clock::portable()).calls(), 1 << 32);
     }
 }

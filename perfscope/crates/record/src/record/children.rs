@@ -62,29 +62,6 @@ impl<'nodes> Children<'nodes> {
         Some(entry.child)
     }
 
-    /// Gives the calls of nodes that have just been stopped their kind.
-    pub(super) fn mark_stopped(&mut self) {
-        for ChildSlot { child, .. } in &mut self.entries {
-            if matches!(child.kind, FrameKind::Call | FrameKind::Recursion)
-                && child.node.is_stopped()
-            {
-                child.kind = FrameKind::NewlyStopped;
-            }
-        }
-    }
-
-    pub(super) fn set_kind<K>(&mut self, parent: &Node, key: &K, kind: FrameKind) {
-        let (parent, key): (usize, usize) = (address(parent), address(key));
-        let (home, mask): (usize, usize) = (self.home(parent, key), self.mask());
-        for position in (home..).take(self.entries.len()) {
-            let entry: &mut ChildSlot = &mut self.entries[position & mask];
-            if (entry.parent, entry.key) == (parent, key) {
-                entry.child.kind = kind;
-                return;
-            }
-        }
-    }
-
     /// The key must not be in the table.
     pub(super) fn insert<K>(&mut self, parent: &Node, key: &'static K, child: Child<'nodes>) {
         let entry = ChildSlot {

@@ -1,8 +1,9 @@
 //! Turns threads' nodes into rows: sums the totals, scales each once, and adds the threads up.
 
-use perfscope_profile::profile::{Place, Polls, Row, Scope, Split, Tally};
+use perfscope_profile::profile::{Place, Polls, Row, Scope, Split, Tally, error_of_sum};
 use rustc_hash::FxHashMap as HashMap;
 
+use super::budget::{NodeEstimate, PoolFigures, divide};
 use super::caveats::Caveats;
 use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
@@ -33,7 +34,17 @@ struct Draft {
 struct PathShare {
     draft: Draft,
     sums: Split<Sums>,
+    /// What the budget's estimates add to each event, if anything.
+    estimates: Vec<EventEstimate>,
     flags: Flags,
+}
+
+#[derive(Clone, Copy, Default)]
+struct EventEstimate {
+    tallies: Split<Tally>,
+    /// The part of the total's error that the paths above have too. Within a family of nodes the
+    /// errors cancel, but work under a context is in another family than the context's region.
+    passed_on: u64,
 }
 
 #[derive(Clone, Default)]
@@ -65,6 +76,7 @@ impl PathShare {
         PathShare {
             draft: Draft::blank(),
             sums: Split::default(),
+            estimates: Vec::new(),
             flags: Flags::default(),
         }
     }
@@ -77,6 +89,27 @@ impl PathShare {
         } = &self.draft;
         (row.calls, *closed, *carried, row.wall_ns.total, row.items) == (0, 0, 0, 0, None)
             && self.sums.total.is_zero()
+            && self
+                .estimates
+                .iter()
+                .all(|it| it.tallies.total.enabled == 0)
+    }
+
+    /// Adds the estimates of another node of the same path, or else of a path just below.
+    fn add_estimates(&mut self, others: &[EventEstimate], is_below: bool) {
+        (self.estimates).resize(
+            self.estimates.len().max(others.len()),
+            EventEstimate::default(),
+        );
+        for (ours, theirs) in self.estimates.iter_mut().zip(others) {
+            let Split { mut total, own } = theirs.tallies;
+            match is_below {
+                true => total.error = theirs.passed_on,
+                false => ours.tallies.own.add(&own),
+            }
+            ours.tallies.total.add(&total);
+            ours.passed_on = error_of_sum(ours.passed_on, theirs.passed_on);
+        }
     }
 }
 
@@ -102,6 +135,7 @@ impl Collected {
             sum.draft.add(&share.draft);
             sum.sums.own.add(&share.sums.own);
             sum.sums.total.add(&share.sums.total);
+            sum.add_estimates(&share.estimates, false);
         }
         while let Some(level) = levels.pop() {
             for ((path, location), share) in level {
@@ -110,6 +144,7 @@ impl Collected {
                         .entry((parent, location))
                         .or_insert_with(PathShare::blank);
                     parent.sums.total.add(&share.sums.total);
+                    parent.add_estimates(&share.estimates, true);
                 }
                 self.add_share(path, location, share, thread, setup);
             }
@@ -125,7 +160,10 @@ impl Collected {
         setup: &Setup,
     ) {
         let PathShare {
-            mut draft, sums, ..
+            mut draft,
+            sums,
+            estimates,
+            ..
         } = share;
         let plan = &setup.plan;
         draft.row.counts = (plan.events.iter().enumerate())
@@ -133,14 +171,18 @@ impl Collected {
                 let cost = thread
                     .calibration
                     .and_then(|costs| *costs.events.get(index)?);
-                let tally = |sums: &Sums| {
-                    let tally: Tally = sums.tally(plan, event, thread.availability, location)?;
-                    let overhead: u64 = cost.map_or(0, |cost| sums.overhead(plan, cost));
-                    Some(Tally { overhead, ..tally })
+                let tally = |sums: &Sums, estimate: Tally| {
+                    let mut tally: Tally =
+                        sums.tally(plan, event, thread.availability, location)?;
+                    tally.overhead = cost.map_or(0, |cost| sums.overhead(plan, cost));
+                    tally.add(&estimate);
+                    Some(tally)
                 };
+                let estimate: Split<Tally> =
+                    estimates.get(index).copied().unwrap_or_default().tallies;
                 Some(Split {
-                    total: tally(&sums.total)?,
-                    own: tally(&sums.own)?,
+                    total: tally(&sums.total, estimate.total)?,
+                    own: tally(&sums.own, estimate.own)?,
                 })
             })
             .collect();
@@ -236,7 +278,6 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
         if thread.awaits_reset {
             figures = figures.after_reset();
         } else {
-            amounts.unmeasured = figures.unmeasured;
             let sums = Sums::new(&amounts, &setup.plan, setup.clock);
             share.sums = Split {
                 total: sums.clone(),
@@ -256,7 +297,6 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
         } = &mut share.draft;
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
-        row.is_stopped = figures.flags.has(Flags::IS_STOPPED);
         row.untimed_calls = figures.untimed;
         row.polls =
             figures.polls.map(
@@ -274,21 +314,47 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
         (node, share)
     };
     let mut nodes: Vec<(&Node, PathShare)> = thread.nodes.iter().map(read).collect();
+    if !thread.awaits_reset {
+        add_estimates(&mut nodes, thread, setup);
+    }
     for position in (0..nodes.len()).rev() {
-        let (node, share) = &mut nodes[position];
-        let row: &mut Row = &mut share.draft.row;
-        // Only here is it known whether a stopped region's time is any part of its caller's.
-        let stopped_ns: u64 = match row.is_stopped {
-            true => std::mem::take(&mut row.wall_ns.own),
-            false => 0,
-        };
-        let total_ns: u64 = row.wall_ns.total;
+        let (node, share) = &nodes[position];
+        let total_ns: u64 = share.draft.row.wall_ns.total;
         if let Some((parent, share)) = node.parent().and_then(|parent| nodes.get_mut(parent))
             && parent.parent().is_some()
         {
             share.draft.row.wall_ns.total += total_ns;
-            share.draft.row.wall_ns.own += stopped_ns;
         }
     }
     nodes
+}
+
+/// Adds what the budget left to be estimated to each node's own figures.
+fn add_estimates(nodes: &mut [(&Node, PathShare)], thread: &ThreadView, setup: &Setup) {
+    let read_pool = |(node, share): &(&Node, PathShare)| {
+        let pool: PoolFigures = node.pool.get()?.read(&node.paces);
+        (!pool.is_blank() || !share.is_blank()).then_some(pool)
+    };
+    let pools: Vec<Option<PoolFigures>> = nodes.iter().map(read_pool).collect();
+    let bare: Vec<&Node> = nodes.iter().map(|&(node, _)| node).collect();
+    for ((node, share), estimate) in nodes.iter_mut().zip(divide(thread, setup, &bare, &pools)) {
+        let NodeEstimate {
+            wall_ns,
+            mut estimated,
+            counts,
+        } = estimate;
+        let (row, is_detached): (&mut Row, bool) = (&mut share.draft.row, node.parent().is_none());
+        if is_detached {
+            estimated.wall_error_ns = Split::default();
+        } else {
+            row.wall_ns.own += wall_ns;
+            row.wall_ns.total += wall_ns;
+        }
+        row.estimated = estimated;
+        let of_event = |tallies: Split<Tally>| EventEstimate {
+            tallies,
+            passed_on: if is_detached { tallies.total.error } else { 0 },
+        };
+        share.estimates = counts.into_iter().map(of_event).collect();
+    }
 }

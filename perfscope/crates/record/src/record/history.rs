@@ -15,6 +15,8 @@ pub(crate) struct History {
     pub(super) epoch: u64,
     /// Of its polls that have ended.
     pub(super) amounts: Amounts,
+    /// The counters went unread at some edge, so `amounts` say nothing.
+    pub(super) lacks_counts: bool,
     pub(super) polls: u64,
     /// Their length by the clock of call times, which runs on through the library's own work.
     pub(super) inside_ticks: u64,
@@ -28,6 +30,7 @@ impl History {
         History {
             epoch: 0,
             amounts: Amounts::zero(slot_count),
+            lacks_counts: false,
             polls: 0,
             inside_ticks: 0,
             began: 0,
@@ -44,7 +47,7 @@ impl History {
 
     pub(super) fn forget_polls(&mut self) {
         self.amounts.clear();
-        (self.polls, self.inside_ticks) = (0, 0);
+        (self.polls, self.inside_ticks, self.lacks_counts) = (0, 0, false);
     }
 }
 

@@ -1,129 +1,303 @@
-//! The edges of a guard's region while nothing has changed: the library's hot path.
+//! The ways across an edge at which nothing has changed: the library's hot path.
 //!
-//! Each function here does the whole of its job, or changes nothing and leaves it to the general
-//! code in [`super::recorder`]. After changing one, run the `overhead` benchmark and the guest's
-//! `cost` test.
+//! Each does the whole of its job, or changes nothing and leaves it to [`super::general`].
 
-use super::call_times::BucketCounts;
+use std::marker::PhantomData;
+
+use super::budget::{Detail, Field, Window};
 use super::children::Child;
+use super::edge::{Closed, Opened, Way};
 use super::node::Node;
 use super::recorder::Recorder;
-use super::site::Site;
-use super::stack::{Frame, FrameKind, Stack, Token};
+use super::reset::Resets;
+use super::stack::{Frame, FrameKind, Token};
+use super::task::{Route, Task};
 use crate::counters::Meter;
+use crate::sys::clock;
 
-impl<'nodes> Recorder<'nodes> {
-    /// [`Recorder::enter`] for software events alone.
+/// The way of a thread whose edges read what `R` does, and that `KEEPS` single calls or samples.
+pub(crate) struct HotWay<R, const KEEPS: bool>(PhantomData<R>);
+
+/// What ends an interval of `node`.
+pub(crate) struct Instruments<'a> {
+    meter: &'a mut Meter,
+    window: &'a mut Window,
+    resets: &'a Resets,
+    epoch: u64,
+    node: &'a Node,
+}
+
+/// What is read at an edge.
+pub(crate) trait Reader {
+    const DETAIL: Detail;
+    /// Whether every interval changes a count other than time.
+    const COUNTS_INSTRUCTIONS: bool = false;
+
+    /// Ends the interval, and gives the program's time.
+    fn read<const KEEPS: bool>(instruments: Instruments) -> Option<u64>;
+
+    /// The same at an exit, which must also pass `check`.
     #[inline(always)]
-    pub(crate) fn enter_quickly(&mut self, site: &'static Site) -> Option<Token> {
-        self.enter_after(site, end_software_interval)
+    fn read_at_exit<const KEEPS: bool, T>(
+        instruments: Instruments,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Option<(T, u64)> {
+        let checked: T = check()?;
+        Some((checked, Self::read::<KEEPS>(instruments)?))
+    }
+}
+
+/// Reads nothing, for as long as the kernel shows no change.
+pub(crate) struct Nothing;
+
+/// Reads the clock, and leaves the counts to the end of the window.
+pub(crate) struct ClockAlone;
+
+/// Reads the clock, which is all that software events need while their page stands still.
+pub(crate) struct SoftwareEvents;
+
+/// Reads the clock, and a lone group of `N` registers.
+pub(crate) struct LoneGroup<const N: usize>;
+
+impl Reader for Nothing {
+    const DETAIL: Detail = Detail::Clockless;
+
+    #[inline(always)]
+    fn read<const KEEPS: bool>(Instruments { window, .. }: Instruments) -> Option<u64> {
+        let has_moved: bool = match KEEPS {
+            false => window.watch.has_moved_at_all(),
+            true => window.watch.needs_reading() || window.has_coarse_clock_moved(),
+        };
+        (!has_moved).then_some(0)
+    }
+}
+
+impl Reader for ClockAlone {
+    const DETAIL: Detail = Detail::ClockOnly;
+
+    #[inline(always)]
+    fn read<const KEEPS: bool>(
+        Instruments {
+            meter,
+            window,
+            node,
+            ..
+        }: Instruments,
+    ) -> Option<u64> {
+        let lag: u64 = meter.lag_at(clock::cpu_ticks());
+        let ticks: u64 = lag.wrapping_sub(window.lag);
+        if ticks >= window.long_interval || window.watch.needs_reading() {
+            return None;
+        }
+        node.pool.get()?.field(Field::Timed).add(ticks);
+        window.lag = lag;
+        Some(meter.program_time().wrapping_add(lag))
+    }
+}
+
+impl Reader for SoftwareEvents {
+    const DETAIL: Detail = Detail::Full;
+
+    #[inline(always)]
+    fn read<const KEEPS: bool>(
+        Instruments {
+            meter,
+            resets,
+            epoch,
+            node,
+            ..
+        }: Instruments,
+    ) -> Option<u64> {
+        (epoch == resets.epoch()).then_some(())?;
+        meter.end_software_interval(&node.amounts)
+    }
+}
+
+/// The registers are read after the lookup at an entry, and before any check at an exit. So the
+/// library's share of a region is always the same.
+impl<const N: usize> Reader for LoneGroup<N> {
+    const DETAIL: Detail = Detail::Full;
+    const COUNTS_INSTRUCTIONS: bool = true;
+
+    #[inline(always)]
+    fn read<const KEEPS: bool>(
+        Instruments {
+            meter,
+            resets,
+            epoch,
+            node,
+            ..
+        }: Instruments,
+    ) -> Option<u64> {
+        (epoch == resets.epoch()).then_some(())?;
+        meter.enter_by_registers::<N>(&node.amounts)
     }
 
-    /// [`Recorder::charge_allocations`] where no region is stopped. False if it has done nothing.
     #[inline(always)]
-    pub(crate) fn charge_allocations_quickly(&mut self) -> bool {
-        !self.awaits_reset() && self.meter.try_charge_allocations(&self.current.amounts)
+    fn read_at_exit<const KEEPS: bool, T>(
+        Instruments {
+            meter,
+            resets,
+            epoch,
+            node,
+            ..
+        }: Instruments,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Option<(T, u64)> {
+        meter.exit_by_registers::<N, T>(&node.amounts, || (epoch == resets.epoch()).then(check)?)
     }
+}
 
-    /// [`Recorder::enter`] for a lone group of `N` registers. They are read after the lookup, so
-    /// that the library's share of the region is always the same.
+impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
+    const KEEPS: bool = KEEPS;
+
     #[inline(always)]
-    pub(crate) fn enter_by_registers<const N: usize>(
-        &mut self,
-        site: &'static Site,
-    ) -> Option<Token> {
-        self.enter_after(site, |meter, parent| {
-            meter.enter_by_registers::<N>(&parent.amounts)
+    fn open<'nodes>(
+        recorder: &mut Recorder<'nodes>,
+        route: Route,
+        task: Option<&mut Task>,
+        name: Token,
+    ) -> Option<Opened<'nodes>> {
+        let parent: &Node = recorder.current;
+        let Child {
+            node,
+            kind: kind_of_call,
+        } = recorder.find_step(route)?;
+        let kind: FrameKind = match task.as_deref() {
+            None => kind_of_call,
+            Some(task) if task.holds_guards() => return None,
+            Some(_) => route.kind_of_poll(),
+        };
+        if task.is_some() && kind == FrameKind::Poll {
+            node.polls.get()?;
+        }
+        let is_ready: bool = match R::DETAIL {
+            Detail::Full => recorder.stack.pushes() < recorder.check_at,
+            detail => kind_of_call == FrameKind::Call || parent.is_joined_to(node, detail),
+        };
+        let pace = &node.paces[kind.pace()];
+        if !is_ready || !pace.allows(R::DETAIL) {
+            return None;
+        }
+        let Recorder {
+            meter,
+            window,
+            resets,
+            epoch,
+            ..
+        } = recorder;
+        let instruments = Instruments {
+            meter,
+            window,
+            resets,
+            epoch: *epoch,
+            node: parent,
+        };
+        let token: Token = recorder.stack.try_push(
+            name,
+            #[inline(always)]
+            |frame| {
+                (frame.node, frame.resume, frame.kind, frame.detail) =
+                    (node, parent, kind, R::DETAIL);
+                let now: u64 = R::read::<KEEPS>(instruments)?;
+                if R::DETAIL.reads_clock() {
+                    frame.start = now;
+                }
+                Some(())
+            },
+        )?;
+        pace.take(R::DETAIL);
+        recorder.current = node;
+        if R::COUNTS_INSTRUCTIONS {
+            recorder.changes += u64::from(KEEPS);
+            if task.is_some() {
+                (recorder.meter).count_task(
+                    kind == FrameKind::Poll,
+                    &node.amounts,
+                    &parent.amounts,
+                );
+            }
+        }
+        Some(Opened {
+            token,
+            node,
+            kind_of_call,
+            detail: R::DETAIL,
         })
     }
 
     #[inline(always)]
-    fn enter_after(
-        &mut self,
-        site: &'static Site,
-        end_interval: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
-    ) -> Option<Token> {
-        let Child { node, kind } = self.tree.find_child(self.current, site)?;
-        let token: Token = self.push_after(node, kind, end_interval)?;
-        node.open_call();
-        Some(token)
-    }
-
-    /// Makes `node` current, once `end_interval` has charged the node that was. That gives the
-    /// program's time.
-    #[inline(always)]
-    pub(super) fn push_after(
-        &mut self,
-        node: &'nodes Node,
-        kind: FrameKind,
-        end_interval: impl FnOnce(&mut Meter, &Node) -> Option<u64>,
-    ) -> Option<Token> {
-        let resume: &Node = self.current;
-        if self.awaits_reset() {
+    fn close<'nodes>(
+        recorder: &mut Recorder<'nodes>,
+        token: Token,
+        task: Option<&mut Task>,
+    ) -> Option<Closed<'nodes>> {
+        let node: &Node = recorder.current;
+        let ends_call: Option<bool> = task.as_deref().map(Task::ends_call);
+        if !R::DETAIL.reads_clock() && task.is_some_and(|task| recorder.needs_clock_to_end(task)) {
             return None;
         }
-        let token: Token = self.stack.try_push(node, resume, kind, |frame| {
-            frame.start = end_interval(&mut self.meter, resume)?;
-            Some(())
-        })?;
-        self.current = node;
-        Some(token)
-    }
-
-    /// [`Recorder::exit`] for software events alone.
-    #[inline(always)]
-    pub(crate) fn exit_quickly(&mut self, token: Token) -> Option<()> {
-        let node: &Node = self.current;
-        let (depth, frame, table) = usual_exit(&self.stack, node, token)?;
-        if self.awaits_reset() {
-            return None;
-        }
-        let now: u64 = end_software_interval(&mut self.meter, node)?;
-        node.amounts.write(|| frame.close(node, now, table));
-        self.current = frame.resume;
-        self.stack.pop_to(depth);
-        Some(())
-    }
-
-    /// [`Recorder::exit`] for a lone group of `N` registers. They are read before anything is
-    /// checked, so that the region ends at the same instruction whatever has changed.
-    #[inline(always)]
-    pub(crate) fn exit_by_registers<const N: usize>(&mut self, token: Token) -> Option<()> {
-        let node: &Node = self.current;
+        let Recorder {
+            meter,
+            window,
+            resets,
+            epoch,
+            stack,
+            ..
+        } = recorder;
         let check = || {
-            if self.epoch != self.resets.epoch() {
-                return None;
-            }
-            Some((&node.amounts, usual_exit(&self.stack, node, token)?))
+            let (depth, frame): (usize, &Frame) = stack.top_if(token)?;
+            let needs_table: bool =
+                R::DETAIL.reads_clock() && ends_call.unwrap_or(frame.kind == FrameKind::Call);
+            // Only a reading moves a thread to another CPU's nodes, and that stamps the clockless frames.
+            let is_here: bool = !R::DETAIL.reads_clock() || std::ptr::eq(frame.node, node);
+            let has_room: bool = !needs_table || node.call_times.table().is_some();
+            (frame.detail == R::DETAIL && is_here && has_room).then_some((depth, frame))
         };
-        let (depth, resume) =
-            (self.meter).exit_by_registers::<N, _, _>(check, |(depth, frame, table), now| {
-                frame.close(node, now, table);
-                (depth, frame.resume)
-            })?;
-        self.current = resume;
-        self.stack.pop_to(depth);
-        Some(())
+        let instruments = Instruments {
+            meter,
+            window,
+            resets,
+            epoch: *epoch,
+            node,
+        };
+        let ((depth, &frame), now) = R::read_at_exit::<KEEPS, _>(instruments, check)?;
+        recorder.current = frame.resume;
+        recorder.stack.pop_to(depth);
+        recorder.changes += u64::from(R::COUNTS_INSTRUCTIONS && KEEPS);
+        Some(Closed {
+            frame: Frame {
+                node,
+                detail: R::DETAIL,
+                ..frame
+            },
+            ticks: now.wrapping_sub(frame.start),
+        })
     }
 }
 
-/// The depth without the token's frame, that frame, and what closing it needs. `None` unless it is
-/// the innermost, and the thread is still on the CPU on which the call began.
-#[inline(always)]
-fn usual_exit<'a, 'nodes>(
-    stack: &'a Stack<'nodes>,
-    current: &'nodes Node,
-    token: Token,
-) -> Option<(usize, &'a Frame<'nodes>, Option<&'nodes BucketCounts>)> {
-    let (depth, frame): (usize, &Frame) = stack.top_if(token)?;
-    if !std::ptr::eq(frame.node, current) {
-        return None;
-    }
-    Some((depth, frame, frame.table_for_hot_path(current)?))
-}
+/// Which way a thread's next edge is to try.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct WayCode(pub(crate) u8);
 
-/// Charges `node`, and gives the program's time.
-#[inline(always)]
-pub(super) fn end_software_interval(meter: &mut Meter, node: &Node) -> Option<u64> {
-    meter.end_software_interval(&node.amounts)
+impl WayCode {
+    // From 1 to 6, it is a lone group of so many registers.
+    pub(crate) const SOFTWARE: u8 = 7;
+    pub(crate) const CLOCK_ONLY: u8 = 8;
+    pub(crate) const CLOCKLESS: u8 = 9;
+    pub(crate) const GENERAL: u8 = 10;
+    /// Added to any but the last, for a way that keeps single calls or samples.
+    pub(crate) const KEEPS: u8 = 0x10;
+
+    pub(super) fn new(code: u8, keeps: bool) -> WayCode {
+        WayCode(if keeps && code != WayCode::GENERAL {
+            code | WayCode::KEEPS
+        } else {
+            code
+        })
+    }
+
+    pub(super) fn reads_registers(self) -> bool {
+        self.0 & !WayCode::KEEPS < WayCode::SOFTWARE
+    }
 }

@@ -3,8 +3,9 @@
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::node::{Node, NodeFigures};
+use super::node::{Ending, Node, NodeFigures};
 use super::reset::{NodesEpoch, Resets};
+use super::stack::FrameKind;
 use crate::counters::{Amounts, Location};
 
 fn node() -> Arc<Node> {
@@ -52,8 +53,8 @@ fn a_charge_is_seen_whole_or_not_at_all() {
 fn a_call_is_never_closed_before_it_is_opened_or_timed() {
     model(|| {
         let [(during, _), (after, _)] = read_during(node(), |node| {
-            node.open_call();
-            (node.amounts).write(|| node.close_call(Some(5), None));
+            node.open_call(FrameKind::Call);
+            node.close_call(Ending::Timed(5));
         });
         assert!(during.closed <= during.calls);
         assert_eq!(during.call_range, (during.closed == 1).then_some((5, 5)));
@@ -65,7 +66,7 @@ fn a_call_is_never_closed_before_it_is_opened_or_timed() {
 fn a_reset_keeps_an_open_call_exactly_once() {
     model(|| {
         let node = node();
-        node.open_call();
+        node.open_call(FrameKind::Call);
         node.charge(&amounts(7));
         // A snapshot treats a thread as reset whether or not it has got round to it.
         for (figures, seen) in read_during(node, Node::reset) {

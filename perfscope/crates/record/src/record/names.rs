@@ -36,8 +36,12 @@ pub struct Name {
 impl Name {
     fn leak(text: &str, site: Option<&'static Site>, is_skipped: bool) -> &'static Name {
         let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
+        let site: &Site = site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text))));
+        if is_skipped {
+            site.leave_out();
+        }
         Box::leak(Box::new(Name {
-            site: site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text)))),
+            site,
             text: Arc::clone(text),
             is_skipped,
         }))
@@ -106,7 +110,7 @@ impl Names {
             paths: RwLock::default(),
             overflow,
             // The overflow row's, and those that calibration uses.
-            own_entries: 3 + usize::from(setup.is_selective()),
+            own_entries: 3 + usize::from(setup.budget.is_some()),
             skip: &setup.skip,
             spans_of_functions: RwLock::default(),
             has_overflowed: AtomicBool::new(false),

@@ -1,27 +1,32 @@
 //! One call path's figures on one thread.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::call_times::{BucketCounts, CallTimes};
+use super::budget::{Detail, Field, Pace, Pool};
+use super::call_times::CallTimes;
+use super::frameless::Steps;
 use super::names::Path;
 use super::polls::NodePolls;
-use super::shortcuts::Shortcuts;
-use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Unmeasured, Word};
+use super::stack::FrameKind;
+use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Word};
 
 /// Only its thread writes a node. The fields that every call writes come first.
 #[derive(Debug)]
 #[repr(C)]
-pub(super) struct Node {
-    /// The self figures. Their sequence lock also guards the fields below.
-    pub(super) amounts: SharedAmounts,
+pub(crate) struct Node {
+    pub(super) steps: Steps,
+    /// The calls that have had no frame. They are taken to have ended, and are in no other count.
+    pub(super) frameless_calls: Word,
+    /// For entries from above and for contexts, and then for recursion.
+    pub(super) paces: [Pace; 2],
     calls: Word,
+    /// The outermost calls that ended with no time known. The others are in `closed`.
+    closed_clockless: Word,
     closed: Word,
-    /// The calls and polls that got a frame and no edge.
-    unmeasured_frames: Word,
-    /// Its calls that take a shortcut are counted there, and not above.
-    pub(super) shortcuts: OnceBox<Shortcuts>,
+    /// The self figures. Their sequence lock also guards `closed`, and the fields below.
+    pub(super) amounts: SharedAmounts,
     pub(super) call_times: CallTimes,
     /// Only the node of a future or a span has these.
     pub(super) polls: OnceBox<NodePolls>,
@@ -31,14 +36,21 @@ pub(super) struct Node {
     items: Word,
     /// Outermost calls that ended and are not in `call_times`.
     untimed: Word,
-    /// Calls and polls that were measured under a budget. No reset clears it.
-    pub(super) measured: Word,
+    /// For the budget: the guards' calls that were recursive, and the entries that began no call.
+    recursions: Word,
+    visits: Word,
+    pub(super) pool: OnceBox<Pool>,
+    /// For each of [`Detail::SAVING`], the position of the highest node above this one that the
+    /// thread may reach from here with no more being read. 0 stands for the root.
+    joined_up_to: [AtomicU32; 2],
     /// `None` for the root, which takes what is done outside every region.
     pub(super) path: Option<&'static Path>,
     pub(super) location: Location,
     /// Its position among the thread's nodes, which is after its parent's.
     pub(super) position: u32,
     parent: u32,
+    /// The position of the root or the detached node that it lies under.
+    base: u32,
     flags: AtomicU8,
     gaps: AtomicU16,
 }
@@ -57,8 +69,6 @@ impl Flags {
     pub(super) const MAY_BE_INTERLEAVED: Flags = Flags(4);
     /// There was no memory for the times of some calls.
     pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
-    /// To keep within the budget, its calls are only counted.
-    pub(super) const IS_STOPPED: Flags = Flags(16);
 
     pub(super) fn has(self, other: Flags) -> bool {
         self.0 & other.0 != 0
@@ -69,12 +79,36 @@ impl Flags {
     }
 }
 
+/// How a call ended.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    /// After this many ticks.
+    Timed(u64),
+    /// The same, and it stands for the clockless calls since the last such.
+    Drawn(u64),
+    Clockless,
+    /// Its future was dropped.
+    Cancelled,
+    /// Its time is a part of an outer call's.
+    Recursive,
+}
+
+impl Ending {
+    /// Its time, if that belongs in the percentiles.
+    #[inline(always)]
+    pub(super) fn ticks(self) -> Option<u64> {
+        match self {
+            Ending::Timed(ticks) | Ending::Drawn(ticks) => Some(ticks),
+            Ending::Clockless | Ending::Cancelled | Ending::Recursive => None,
+        }
+    }
+}
+
 /// A node's figures at one instant.
 #[derive(Debug, Default)]
 pub(super) struct NodeFigures {
     pub(super) calls: u64,
     pub(super) closed: u64,
-    pub(super) unmeasured: Unmeasured,
     pub(super) untimed: u64,
     pub(super) carried: i64,
     pub(super) items: Option<u64>,
@@ -85,16 +119,13 @@ pub(super) struct NodeFigures {
 }
 
 impl NodeFigures {
-    /// What a reset leaves: the calls that are still open, and later ones that took a shortcut.
+    /// What a reset leaves: the calls that are still open.
     pub(super) fn after_reset(&self) -> NodeFigures {
         NodeFigures {
             carried: self
                 .carried
                 .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
             flags: self.flags.after_reset(),
-            // The reset has dealt with these itself.
-            calls: self.unmeasured.shortcuts,
-            closed: self.unmeasured.shortcuts,
             ..NodeFigures::default()
         }
     }
@@ -105,16 +136,21 @@ impl Node {
         path: Option<&'static Path>,
         location: Location,
         position: u32,
-        parent: Option<u32>,
+        parent: Option<&Node>,
         slot_count: usize,
     ) -> Node {
         Node {
             amounts: SharedAmounts::new(slot_count),
             calls: Word::default(),
             closed: Word::default(),
-            unmeasured_frames: Word::default(),
-            shortcuts: OnceBox::new(),
-            measured: Word::default(),
+            closed_clockless: Word::default(),
+            steps: Steps::default(),
+            frameless_calls: Word::default(),
+            paces: Default::default(),
+            recursions: Word::default(),
+            visits: Word::default(),
+            pool: OnceBox::new(),
+            joined_up_to: [position; 2].map(AtomicU32::new),
             call_times: CallTimes::new(),
             polls: OnceBox::new(),
             carried: Word::default(),
@@ -123,7 +159,8 @@ impl Node {
             path,
             location,
             position,
-            parent: parent.unwrap_or(NO_PARENT),
+            parent: parent.map_or(NO_PARENT, |parent| parent.position),
+            base: parent.map_or(position, |parent| parent.base),
             flags: AtomicU8::new(0),
             gaps: AtomicU16::new(0),
         }
@@ -141,52 +178,130 @@ impl Node {
         self.parent == parent.position
     }
 
+    /// Counts a guard's call of this `kind`, or with any other kind a future's or a span's.
     #[inline(always)]
-    pub(super) fn open_call(&self) {
+    pub(super) fn open_call(&self, kind: FrameKind) {
         self.calls.add(1);
-    }
-
-    #[inline(always)]
-    pub(super) fn is_stopped(&self) -> bool {
-        Flags(self.flags.load(Relaxed)).has(Flags::IS_STOPPED)
-    }
-
-    #[inline(always)]
-    pub(super) fn note_unmeasured(&self) {
-        self.unmeasured_frames.add(1);
-    }
-
-    /// Ends a call. If it has a time, call this inside [`SharedAmounts::write`].
-    ///
-    /// `ticks` is its time, if that belongs in the percentiles. `table` is this node's, which the
-    /// hot path has looked up already.
-    #[inline(always)]
-    pub(super) fn close_call(&self, ticks: Option<u64>, table: Option<&BucketCounts>) {
-        self.closed.add(1);
-        if let Some(ticks) = ticks
-            && !self.call_times.record(ticks, table)
-        {
-            self.note(Flags::LACKS_CALL_TIMES);
-            self.note_untimed();
+        if kind == FrameKind::Recursion {
+            self.recursions.add(1);
         }
     }
 
-    #[inline(always)]
-    pub(super) fn note_untimed(&self) {
-        self.untimed.add(1);
+    /// For a frameless call that is still open, and is being given a frame.
+    pub(super) fn reopen_frameless_call(&self) {
+        self.amounts.write(|| {
+            self.frameless_calls
+                .set(self.frameless_calls.get().saturating_sub(1));
+            self.calls.add(1);
+        });
+    }
+
+    /// How many tables it has, of call times and of children.
+    pub(super) fn tables(&self) -> usize {
+        usize::from(self.call_times.table().is_some()) + usize::from(self.steps.has_table())
     }
 
     #[inline(always)]
-    pub(super) fn note_poll(&self, ticks: u64) {
+    pub(super) fn note_visit(&self) {
+        self.visits.add(1);
+    }
+
+    /// How often it has been entered at each of its paces.
+    pub(super) fn entries(&self) -> [u64; 2] {
+        let recursions: u64 = self.recursions.get();
+        [
+            self.calls.get().saturating_sub(recursions)
+                + self.visits.get()
+                + self.frameless_calls.get(),
+            recursions,
+        ]
+    }
+
+    #[inline(always)]
+    pub(super) fn close_call(&self, ending: Ending) {
+        match ending {
+            Ending::Clockless => self.closed_clockless.add(1),
+            Ending::Recursive => self.closed.add(1),
+            Ending::Timed(ticks) => self.close_timed(ticks, 1),
+            Ending::Drawn(ticks) => self.close_timed(ticks, 1 + self.take_unrepresented_calls()),
+            Ending::Cancelled => self.amounts.write(|| {
+                self.closed.add(1);
+                self.untimed.add(1);
+            }),
+        }
+    }
+
+    /// The time counts for this many `calls` in the percentiles.
+    #[inline(always)]
+    fn close_timed(&self, ticks: u64, calls: u64) {
+        let table = self.call_times.table();
+        self.amounts.write(|| {
+            self.closed.add(1);
+            if !self.call_times.record(ticks, calls, table) {
+                self.note(Flags::LACKS_CALL_TIMES);
+                self.untimed.add(calls);
+            }
+        });
+    }
+
+    #[cold]
+    fn take_unrepresented_calls(&self) -> u64 {
+        let Some(represented) = self
+            .pool
+            .get()
+            .map(|pool| pool.field(Field::RepresentedCalls))
+        else {
+            return 0;
+        };
+        let calls: u64 = (self.closed_clockless.get() + self.frameless_calls.get())
+            .saturating_sub(represented.get());
+        represented.add(calls);
+        calls
+    }
+
+    /// `ticks` is its length, if that is known.
+    #[inline(always)]
+    pub(super) fn note_poll(&self, ticks: Option<u64>) {
         if let Some(polls) = self.polls.get() {
             polls.note(ticks);
         }
     }
 
-    /// How many tables it has, of call times and of shortcuts.
-    pub(super) fn tables(&self) -> usize {
-        let has_shortcuts: bool = self.shortcuts.get().is_some_and(Shortcuts::has_table);
-        usize::from(self.call_times.table().is_some()) + usize::from(has_shortcuts)
+    /// It may allocate.
+    pub(super) fn pool_or_new(&self) -> &Pool {
+        self.pool
+            .get_or_init(|| Pool::new(self.amounts.slot_count()))
+    }
+
+    #[inline(always)]
+    pub(super) fn joined_up_to(&self, detail: Detail) -> usize {
+        self.joined_up_to[detail.index()].load(Relaxed) as usize
+    }
+
+    /// Where the clock is not read, the counters are not either.
+    pub(super) fn join_up_to(&self, position: u32, detail: Detail) {
+        for highest in &self.joined_up_to[detail.index()..] {
+            highest.store(highest.load(Relaxed).min(position), Relaxed);
+        }
+    }
+
+    /// Whether [`super::tree::Tree::join`] has been told of such an edge between the two.
+    #[inline(always)]
+    pub(super) fn is_joined_to(&self, other: &Node, detail: Detail) -> bool {
+        let (upper, lower) = if self.position <= other.position {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        match upper.base == lower.base {
+            true => lower.joined_up_to(detail) <= upper.position as usize,
+            false => lower.joined_up_to(detail) + upper.joined_up_to(detail) == 0,
+        }
+    }
+
+    /// Whether its own calls are or have been clockless.
+    pub(super) fn is_ever_clockless(&self) -> bool {
+        self.joined_up_to(Detail::Clockless) < self.position as usize
     }
 
     pub(super) fn add_items(&self, items: u64) {
@@ -202,9 +317,12 @@ impl Node {
             .store(self.flags.load(Relaxed) | flags.0, Relaxed);
     }
 
+    pub(super) fn note_gaps(&self, gaps: Gaps) {
+        self.gaps.store(self.gaps.load(Relaxed) | gaps.0, Relaxed);
+    }
+
     pub(super) fn charge(&self, amounts: &Amounts) {
-        self.gaps
-            .store(self.gaps.load(Relaxed) | amounts.gaps.0, Relaxed);
+        self.note_gaps(amounts.gaps);
         self.amounts.charge(amounts);
     }
 
@@ -223,15 +341,18 @@ impl Node {
 
     fn figures(&self) -> NodeFigures {
         let flags = Flags(self.flags.load(Relaxed));
-        let (frames, shortcuts): (u64, u64) = (
-            self.unmeasured_frames.get(),
-            self.shortcuts.get().map_or(0, Shortcuts::calls_since_reset),
-        );
+        // Before the calls, since these change with no lock.
+        let frameless: u64 = self.frameless_calls.get();
+        let (closed, clockless): (u64, u64) =
+            (self.closed.get(), self.closed_clockless.get() + frameless);
+        let represented: u64 = self
+            .pool
+            .get()
+            .map_or(0, |pool| pool.field(Field::RepresentedCalls).get());
         NodeFigures {
-            calls: self.calls.get().wrapping_add(shortcuts),
-            closed: self.closed.get().wrapping_add(shortcuts),
-            unmeasured: Unmeasured { frames, shortcuts },
-            untimed: self.untimed.get(),
+            calls: self.calls.get().wrapping_add(frameless),
+            closed: closed.wrapping_add(clockless),
+            untimed: self.untimed.get() + clockless.saturating_sub(represented),
             carried: self.carried.get() as i64,
             items: flags.has(Flags::HAS_ITEMS).then(|| self.items.get()),
             flags,
@@ -247,12 +368,7 @@ impl Node {
     /// Leaves the node as if it had never been entered.
     pub(super) fn forget_everything(&self) {
         self.restart_from(NodeFigures::default());
-        self.reset_shortcuts();
-    }
-
-    /// The part of a reset that is carried out by the thread that calls for it.
-    pub(super) fn reset_shortcuts(&self) {
-        self.shortcuts.get().into_iter().for_each(Shortcuts::reset);
+        (self.joined_up_to.iter()).for_each(|highest| highest.store(self.position, Relaxed));
     }
 
     fn restart_from(&self, NodeFigures { carried, flags, .. }: NodeFigures) {
@@ -262,7 +378,10 @@ impl Node {
             [
                 &self.calls,
                 &self.closed,
-                &self.unmeasured_frames,
+                &self.closed_clockless,
+                &self.frameless_calls,
+                &self.recursions,
+                &self.visits,
                 &self.untimed,
                 &self.items,
             ]
@@ -272,6 +391,11 @@ impl Node {
             self.flags.store(flags.0, Relaxed);
             self.gaps.store(0, Relaxed);
             self.call_times.clear();
+            self.paces.iter().for_each(Pace::forget_entries);
+            self.pool
+                .get()
+                .into_iter()
+                .for_each(|pool| pool.clear(&self.paces));
         });
     }
 }

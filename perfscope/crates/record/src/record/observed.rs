@@ -1,7 +1,4 @@
-//! Edges on a thread that keeps single calls: the slowest of each row, or the latest for a timeline.
-//!
-//! Such a thread has a state of its own in [`super::this_thread`], so that other threads' hot paths
-//! know nothing of this.
+//! Single calls: the slowest of each row, or the latest for a timeline.
 //!
 //! A call's counts are the thread's totals at its end, less those at its start. Nearly always only
 //! time has been charged since the last call began at the same depth. The totals that were noted
@@ -9,12 +6,12 @@
 
 use perfscope_profile::profile::SliceKind;
 
+use super::budget::Detail;
 use super::history::{History, Label, MaybeHistory};
 use super::names::Path;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
-use super::site::Site;
 use super::stack::{Frame, FrameKind, Token};
 use super::task::{PollOutcome, Task};
 use super::timeline::{RecordedSlice, SliceWriter};
@@ -56,6 +53,8 @@ struct StretchStart {
     /// In continuous ticks, and in the program's time.
     tick: u64,
     program_time: u64,
+    /// The counters were not read then.
+    lacks_counts: bool,
     history: MaybeHistory,
     totals: Amounts,
 }
@@ -111,39 +110,9 @@ impl Observer {
         let threshold: Option<&u64> = self.thresholds.get(node.position as usize);
         ticks > threshold.copied().unwrap_or(self.first_threshold)
     }
-
-    #[cfg(feature = "tracing")]
-    pub(super) fn rename(&mut self, token: Token, new: Token) {
-        if let Some(position) = self.position(token) {
-            self.starts[position].token = new;
-        }
-    }
 }
 
 impl<'nodes> Recorder<'nodes> {
-    /// [`Recorder::enter_quickly`] on such a thread.
-    #[inline(always)]
-    pub(crate) fn enter_observed(&mut self, site: &'static Site) -> Option<Token> {
-        let token: Token = self.enter_quickly(site)?;
-        self.observe_entry(token, MaybeHistory::default());
-        Some(token)
-    }
-
-    #[inline(always)]
-    pub(crate) fn exit_observed(&mut self, token: Token) -> Option<()> {
-        self.exit_quickly(token)?;
-        let frame: Frame = *self.stack.last_popped()?;
-        self.observe_exit(&frame);
-        Some(())
-    }
-
-    #[inline(always)]
-    pub(crate) fn begin_poll_observed(&mut self, task: &mut Task) -> Option<Token> {
-        let token: Token = self.begin_poll_quickly(task)?;
-        self.observe_entry(token, task.history.take());
-        Some(token)
-    }
-
     /// Call once the thread is published.
     pub(super) fn start_observing(&mut self) {
         let (recording, calibration) = (self.recording, self.calibration());
@@ -174,14 +143,14 @@ impl<'nodes> Recorder<'nodes> {
     /// Call just after the edge that began the frame with this token.
     #[inline(always)]
     pub(super) fn observe_entry(&mut self, token: Token, history: MaybeHistory) {
+        let times: (u64, u64) = (self.shared_time(), self.program_time());
         let Some(observer) = &mut self.observer else {
             return;
         };
         match observer.starts.get_mut(observer.open) {
             Some(start) if start.changes == self.changes => {
-                (start.tick, start.program_time) =
-                    (self.meter.shared_time(), self.meter.program_time());
-                start.token = token;
+                (start.tick, start.program_time) = times;
+                (start.token, start.lacks_counts) = (token, self.window.is_open());
                 // A start that is not in use has no history, and a guard brings none.
                 if history.0.is_some() {
                     start.history = history;
@@ -218,6 +187,7 @@ impl<'nodes> Recorder<'nodes> {
             changes: STALE,
             tick: 0,
             program_time: 0,
+            lacks_counts: false,
             history: MaybeHistory::default(),
             // Ones, so that the pages fault now and not inside a region.
             totals: Amounts {
@@ -237,81 +207,98 @@ impl<'nodes> Recorder<'nodes> {
     fn note_start(&self, start: &mut StretchStart) {
         self.copy_totals_to(&mut start.totals);
         start.changes = self.changes;
-        (start.tick, start.program_time) = (self.meter.shared_time(), self.meter.program_time());
+        (start.tick, start.program_time) = (self.shared_time(), self.program_time());
+        start.lacks_counts = self.window.is_open();
     }
 
-    /// Call just after the edge that ended a guard's frame, or a span's.
+    /// Observes a frame that began with no reading of the clock, from its rough start.
+    #[cold]
+    fn observe_late(&mut self, frame: &Frame<'nodes>, history: MaybeHistory) {
+        let ticks: u64 = self.program_time().wrapping_sub(frame.start);
+        self.observe_entry(frame.token, history);
+        if let Some(observer) = &mut self.observer
+            && let Some(position) = observer.position(frame.token)
+        {
+            let start: &mut StretchStart = &mut observer.starts[position];
+            (start.tick, start.program_time) = (start.tick.saturating_sub(ticks), frame.start);
+            start.lacks_counts = true;
+        }
+    }
+
+    /// Call just after the edge that ended a frame. `call_ticks` is the time of a call that has
+    /// ended with it.
     #[inline(always)]
-    pub(super) fn observe_exit(&mut self, frame: &Frame<'nodes>) {
+    pub(super) fn observe_exit(
+        &mut self,
+        frame: &Frame<'nodes>,
+        mut task: Option<&mut Task>,
+        call_ticks: Option<u64>,
+    ) {
+        let Some(observer) = &self.observer else {
+            return;
+        };
+        if frame.detail == Detail::Stamped && observer.position(frame.token).is_none() {
+            let ticks: u64 = self.program_time().wrapping_sub(frame.start);
+            if call_ticks
+                .or(self.time_if_known(frame.detail, ticks))
+                .is_some()
+            {
+                let history = (task.as_deref_mut())
+                    .map_or_else(MaybeHistory::default, |it| it.history.take());
+                self.observe_late(frame, history);
+            }
+        }
         let Some(observer) = &mut self.observer else {
             return;
         };
         let Some(position) = observer.close(frame.token) else {
             return;
         };
-        let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
-        let is_slow: bool =
-            frame.kind == FrameKind::Call && observer.may_be_slow(frame.node, ticks);
-        if is_slow
-            || frame.kind == FrameKind::Poll
-            || observer.timeline.is_some()
-            || observer.starts[position].history.0.is_some()
-        {
-            self.observe_notable_exit(frame, is_slow.then_some(ticks));
-        }
-    }
-
-    #[inline(never)]
-    fn observe_notable_exit(&mut self, frame: &Frame<'nodes>, slow_ticks: Option<u64>) {
-        let is_span: bool = frame.kind == FrameKind::Poll && self.recording.setup.slowest > 0;
-        let history =
-            self.end_stretch(frame.node.path, frame.kind, is_span || slow_ticks.is_some());
-        #[cfg(feature = "tracing")]
-        if let Some(observer) = self.observer.as_mut().filter(|_| is_span) {
-            let uncollected = std::mem::replace(&mut observer.of_last_span, history);
-            return self.recycle(uncollected);
-        }
-        if let Some((ticks, history)) = slow_ticks.zip(history.0.as_deref()) {
-            self.keep_if_slow(frame.node, ticks, history.began, history);
-        }
-        self.recycle(history);
-    }
-
-    /// Call just after the edge that ended a poll. `ticks` is the call's time, if it has ended.
-    #[inline(always)]
-    pub(super) fn observe_end_of_poll(
-        &mut self,
-        poll: &Frame<'nodes>,
-        task: &mut Task,
-        outcome: PollOutcome,
-        ticks: Option<u64>,
-    ) {
-        let Some(observer) = &mut self.observer else {
-            return;
-        };
-        let Some(position) = observer.close(poll.token) else {
-            return;
-        };
-        let slow_ticks: Option<u64> = ticks.filter(|&ticks| observer.may_be_slow(poll.node, ticks));
-        let goes_on: bool = outcome == PollOutcome::Pending
-            && poll.kind == FrameKind::Poll
+        let slow_ticks: Option<u64> =
+            call_ticks.filter(|&ticks| observer.may_be_slow(frame.node, ticks));
+        // A span's call goes on after each of its entries.
+        let goes_on: bool = frame.kind == FrameKind::Poll
+            && task
+                .as_deref()
+                .is_none_or(|task| task.outcome == PollOutcome::Pending)
             && observer.keeps_slowest();
         if goes_on
             || slow_ticks.is_some()
             || observer.timeline.is_some()
             || observer.starts[position].history.0.is_some()
         {
-            let history =
-                self.end_stretch(poll.node.path, poll.kind, goes_on || slow_ticks.is_some());
-            if let Some((ticks, history)) = slow_ticks.zip(history.0.as_deref()) {
-                let began: u64 = self.meter.shared_time().saturating_sub(ticks);
-                self.keep_if_slow(poll.node, ticks, began, history);
-            }
-            match outcome {
-                PollOutcome::Pending => task.history = history,
-                PollOutcome::Ready | PollOutcome::Cancelled => self.recycle(history),
-            }
+            self.observe_notable_exit(frame, task, goes_on, slow_ticks);
         }
+    }
+
+    #[inline(never)]
+    fn observe_notable_exit(
+        &mut self,
+        frame: &Frame<'nodes>,
+        task: Option<&mut Task>,
+        goes_on: bool,
+        slow_ticks: Option<u64>,
+    ) {
+        let mut history =
+            self.end_observed_stretch(frame.node.path, frame.kind, goes_on || slow_ticks.is_some());
+        if let Some((ticks, history)) = slow_ticks.zip(history.0.as_deref_mut()) {
+            history.lacks_counts |= task.as_deref().is_some_and(|task| task.lacks_counts);
+            let began: u64 = task
+                .as_ref()
+                .map_or(history.began, |_| self.shared_time().saturating_sub(ticks));
+            self.keep_if_slow(frame.node, ticks, began, history);
+        }
+        match (task, &mut self.observer) {
+            (Some(task), _) if task.outcome == PollOutcome::Pending => {
+                std::mem::swap(&mut task.history, &mut history)
+            }
+            #[cfg(feature = "tracing")]
+            (None, Some(observer)) if goes_on => {
+                std::mem::swap(&mut observer.of_last_span, &mut history)
+            }
+            _ => {}
+        }
+        self.recycle(history);
     }
 
     /// Call just after the edge at which a guard was suspended with its future.
@@ -321,7 +308,9 @@ impl<'nodes> Recorder<'nodes> {
         path: Option<&'static Path>,
     ) -> MaybeHistory {
         match self.observer.as_mut().and_then(|it| it.close(token)) {
-            Some(_) => self.end_stretch(path, FrameKind::Poll, self.recording.setup.slowest > 0),
+            Some(_) => {
+                self.end_observed_stretch(path, FrameKind::Poll, self.recording.setup.slowest > 0)
+            }
             None => MaybeHistory::default(),
         }
     }
@@ -329,40 +318,49 @@ impl<'nodes> Recorder<'nodes> {
     /// Ends the stretch of the start that was closed last, and puts it on the timeline. Gives its
     /// call's history, which has the stretch too if it `is_needed`.
     #[inline(never)]
-    fn end_stretch(
+    fn end_observed_stretch(
         &mut self,
         path: Option<&'static Path>,
         kind: FrameKind,
         is_needed: bool,
     ) -> MaybeHistory {
-        let ended: u64 = self.meter.shared_time();
+        let ended: u64 = self.shared_time();
         let outcome = self.with_observer(|recorder, observer| {
             let (start, stretch) = (&mut observer.starts[observer.open], &mut observer.stretch);
-            let ticks: u64 = recorder
-                .meter
-                .program_time()
-                .wrapping_sub(start.program_time);
-            let has_counts: bool = start.changes != recorder.changes;
+            let ticks: u64 = recorder.program_time().wrapping_sub(start.program_time);
+            let lacks_counts: bool = start.lacks_counts || recorder.window.lag > 0;
+            let has_counts: bool = !lacks_counts && start.changes != recorder.changes;
             if has_counts {
                 recorder.copy_totals_to(stretch);
                 stretch.subtract(&start.totals);
                 stretch.running_ticks = ticks.saturating_sub(stretch.switched_ticks);
             }
             let history: MaybeHistory = start.history.take();
-            let is_full: bool =
-                (observer.timeline.as_ref().zip(path)).is_some_and(|(writer, path)| {
-                    let kind: SliceKind = match kind {
-                        FrameKind::Poll => SliceKind::Poll,
-                        FrameKind::Visit => SliceKind::Context,
-                        _ => SliceKind::Call,
-                    };
-                    let label: &str = history.0.as_ref().map_or("", |it| it.label.as_str());
-                    let slice = RecordedSlice::new(path, kind, start.tick..ended, ticks);
-                    writer.push(slice, has_counts.then_some(stretch), label)
-                });
-            (history, start.tick, ticks, has_counts, is_full)
+            let is_full: bool = (observer
+                .timeline
+                .as_ref()
+                .zip(path)
+                .filter(|_| !lacks_counts))
+            .is_some_and(|(writer, path)| {
+                let kind: SliceKind = match kind {
+                    FrameKind::Poll => SliceKind::Poll,
+                    FrameKind::Visit => SliceKind::Context,
+                    _ => SliceKind::Call,
+                };
+                let label: &str = history.0.as_ref().map_or("", |it| it.label.as_str());
+                let slice = RecordedSlice::new(path, kind, start.tick..ended, ticks);
+                writer.push(slice, has_counts.then_some(stretch), label)
+            });
+            (
+                history,
+                start.tick,
+                ticks,
+                has_counts,
+                lacks_counts,
+                is_full,
+            )
         });
-        let Some((mut history, began, ticks, has_counts, is_full)) = outcome else {
+        let Some((mut history, began, ticks, has_counts, lacks_counts, is_full)) = outcome else {
             return MaybeHistory::default();
         };
         if is_needed {
@@ -376,6 +374,7 @@ impl<'nodes> Recorder<'nodes> {
             if history.polls == 0 {
                 history.began = began;
             }
+            history.lacks_counts |= lacks_counts;
             history.polls += 1;
             history.inside_ticks += ended.saturating_sub(began);
         }
@@ -389,12 +388,17 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Labels the call with this token, or with none the innermost.
     pub fn label(&mut self, token: Option<Token>, label: &Label) {
-        let position: Option<usize> = (self.observer.as_ref()).and_then(|observer| match token {
-            Some(token) => observer.position(token),
-            // A stopped call is not observed, and its label is not its caller's.
-            None => observer.position(self.stack.frames().last()?.token),
-        });
-        let Some(position) = position else {
+        self.leave_hot_way();
+        let frame: Option<&Frame> =
+            token.map_or(self.stack.frames().last(), |it| self.stack.find(it));
+        let Some(&frame) = frame else {
+            return;
+        };
+        let position = |recorder: &Self| recorder.observer.as_ref()?.position(frame.token);
+        if frame.detail == Detail::Stamped && position(self).is_none() {
+            self.observe_late(&frame, MaybeHistory::default());
+        }
+        let Some(position) = position(self) else {
             return;
         };
         let take = |_: &mut Self, observer: &mut Observer| observer.starts[position].history.take();

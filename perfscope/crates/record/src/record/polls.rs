@@ -14,9 +14,11 @@ pub(super) struct NodePolls {
 
 impl NodePolls {
     #[inline(always)]
-    pub(super) fn note(&self, ticks: u64) {
+    pub(super) fn note(&self, ticks: Option<u64>) {
         self.count.add(1);
-        (self.longest_ticks).set(self.longest_ticks.get().max(ticks));
+        if let Some(ticks) = ticks {
+            (self.longest_ticks).set(self.longest_ticks.get().max(ticks));
+        }
     }
 
     pub(super) fn words(&self) -> [&Word; 4] {

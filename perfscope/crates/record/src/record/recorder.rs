@@ -1,39 +1,52 @@
-//! One thread's recorder: what happens at the edges of its regions.
+//! One thread's recorder: its state, and the end of an interval by a reading.
 
 use std::sync::Arc;
 
 use perfscope_os::process::SavedErrno;
 
-use super::history::MaybeHistory;
+use super::budget::{Budget, Window};
+use super::hot::WayCode;
 use super::names::Path;
-use super::node::{Flags, Node};
+use super::node::Node;
 use super::observed::Observer;
 use super::recording::Recording;
 use super::registry::ThreadRecord;
 use super::reset::Resets;
-use super::selective::Selection;
+use super::sampling::Sampler;
 use super::site::Site;
-use super::stack::{Frame, FrameKind, Stack, Token};
+use super::stack::{FrameKind, Stack, Token};
 use super::store::NodeStore;
-use super::task::Route;
 use super::tree::Tree;
 use crate::counters::{Amounts, Calibration, Delivery, Edge, Location, Meter, ThreadCounters};
 use crate::plan::slot;
-use crate::record::sampling::Sampler;
 use crate::sys::descriptors;
 
 /// The fields are in the order of their use on the hot path.
 #[repr(C, align(64))]
 pub struct Recorder<'nodes> {
-    /// The innermost open region. The current interval will be charged to it, unless it is stopped.
+    /// The innermost open region. The current interval will be charged to it.
     pub(super) current: &'nodes Node,
     /// How many resets this thread has carried out.
     pub(super) epoch: u64,
     pub(super) resets: &'static Resets,
     pub(super) stack: Stack<'nodes>,
     pub(super) tree: Tree<'nodes>,
+    pub(super) window: Window,
     pub(super) meter: Meter,
-    pub(super) selection: Selection,
+    /// The stack's count of pushes at which the budget is next looked at.
+    pub(super) check_at: u64,
+    pub(super) budget: Option<Box<Budget>>,
+    /// For the budget: the readings that could have been spared and their ticks, and the edges at
+    /// which the general code read only the clock.
+    pub(super) paid_readings: (u64, u64),
+    pub(super) unread_general_edges: u64,
+    /// The way for the next edge, and for those that are measured in full.
+    pub(super) way: WayCode,
+    pub(super) usual_way: WayCode,
+    /// Calibration turns this off for a while, to find what a clockless call with a frame costs.
+    pub(crate) takes_frameless_calls: bool,
+    /// The edge that is being crossed is to end with a second reading.
+    pub(super) reads_again: bool,
     pub(super) observer: Option<Box<Observer>>,
     /// Grows whenever anything but time may have been charged.
     pub(super) changes: u64,
@@ -45,10 +58,8 @@ pub struct Recorder<'nodes> {
     pub(super) record: Option<Arc<ThreadRecord>>,
     /// Which process this is the recorder of. It differs in a forked child.
     generation: u32,
-    /// Whether entries have a hot path with registers.
-    pub(crate) has_hot_registers: bool,
-    /// The stack's count of pushes when that path was last prepared, so that an entry retries once.
-    prepared_at: u64,
+    /// The stack's count of pushes when a hot entry was last prepared, so that it is tried again once.
+    pub(super) prepared_at: u64,
 }
 
 impl<'nodes> Recorder<'nodes> {
@@ -63,18 +74,29 @@ impl<'nodes> Recorder<'nodes> {
         let mut tree = Tree::new(recording, store);
         let root: &Node = tree.detached(meter.location(), None);
         let resets: &'static Resets = &recording.registry.resets;
+        let code: u8 = match meter.lone_group_size() {
+            _ if meter.has_only_software() => WayCode::SOFTWARE,
+            Some(size @ 1..=6) => size as u8,
+            _ => WayCode::GENERAL,
+        };
+        let way = WayCode::new(code, setup.is_observed());
         Recorder {
             current: root,
             epoch: resets.epoch(),
             resets,
             stack: Stack::new(root),
-            has_hot_registers: meter.lone_group_size().is_some()
-                && !setup.is_selective()
-                && !setup.is_observed(),
+            window: Window::new(setup, &meter),
+            check_at: u64::MAX,
+            budget: None,
+            paid_readings: (0, 0),
+            unread_general_edges: 0,
+            way,
+            usual_way: way,
+            takes_frameless_calls: setup.jiffies.is_some(),
+            reads_again: false,
             observer: Observer::new(setup),
             changes: 0,
             sampler: None,
-            selection: Selection::new(setup, &meter),
             #[cfg(feature = "tracing")]
             span_sites: Default::default(),
             prepared_at: u64::MAX,
@@ -121,83 +143,36 @@ impl<'nodes> Recorder<'nodes> {
         self.epoch != self.resets.epoch()
     }
 
-    /// Charges the allocations so far, which no hot path does.
+    /// When the last edge that read the clock was, on a clock that stops while the library works.
     #[inline(always)]
-    pub(crate) fn charge_allocations(&mut self) {
+    pub(super) fn program_time(&self) -> u64 {
+        self.meter.program_time().wrapping_add(self.window.lag)
+    }
+
+    /// The same, on the clock that all threads share.
+    #[inline(always)]
+    pub(super) fn shared_time(&self) -> u64 {
+        self.meter.shared_time().wrapping_add(self.window.lag)
+    }
+
+    /// Charges `node` with the allocations so far, which no hot path does. False if that takes a reading.
+    #[inline(always)]
+    pub(super) fn try_charge_allocations(&mut self, node: &Node) -> bool {
         self.changes += 1;
-        if self.awaits_reset() || !self.meter.try_charge_allocations(&self.charged().amounts) {
-            self.pause();
-        }
+        !self.awaits_reset() && self.meter.try_charge_allocations(&node.amounts)
     }
 
-    /// Deals with whatever kept [`Recorder::enter_by_registers`] from entering `site`. True if it
-    /// is worth another try, which it is once for each entry.
-    #[inline(always)]
-    pub(crate) fn prepare_hot_entry(&mut self, site: &'static Site) -> bool {
-        self.has_hot_registers && self.prepare_hot_entry_once(site)
+    /// Whether edges that are measured in full have a hot path with registers.
+    pub(crate) fn has_hot_registers(&self) -> bool {
+        self.usual_way.reads_registers()
     }
 
-    #[cold]
-    fn prepare_hot_entry_once(&mut self, site: &'static Site) -> bool {
-        let pushes: u64 = self.stack.pushes();
-        if std::mem::replace(&mut self.prepared_at, pushes) == pushes
-            || !self.meter.reads_from_memory()
-        {
-            return false;
-        }
-        self.while_paused(|recorder| {
-            recorder.tree.child(recorder.current, site);
-            recorder.stack.make_room();
-        });
-        true
-    }
-
-    /// Opens a region. Every way through ends in the same instructions, so that the library's
-    /// share of the region is the same on its first entry as on any other.
-    #[inline(always)]
-    pub fn enter(&mut self, site: &'static Site) -> Token {
-        if self.selection.is_on && !self.admit(Route::Call(site)) {
-            return Token::NONE;
-        }
-        let found = (self.tree.find_node(self.current, site)).filter(|_| self.stack.has_room());
-        let (node, charged): (&Node, Option<&Node>) = match found {
-            Some(node) => (node, Some(self.charged())),
-            None => match self.prepare_call(site) {
-                Some(node) => (node, None),
-                None => return Token::NONE,
-            },
-        };
-        let token: Token = self.stack.new_token();
-        self.push(token, node, FrameKind::of_call(self.current, node));
-        self.begin_program_work(charged);
-        // The thread may have turned out to be on another CPU, whose node is now current.
-        if let Some(frame) = self.stack.top() {
-            (frame.node, frame.start) = (self.current, self.meter.program_time());
-        }
-        self.current.open_call();
-        self.observe_entry(token, MaybeHistory::default());
-        token
-    }
-
-    /// Makes the node and the room for a call, and leaves the recorder paused. Past the limit on
-    /// open calls, only counts the call.
-    #[cold]
-    #[inline(never)]
-    fn prepare_call(&mut self, site: &'static Site) -> Option<&'nodes Node> {
-        let _errno = SavedErrno::save();
-        self.pause();
-        let mut node: &Node = self.tree.child(self.current, site);
-        if self.stack.make_room() {
-            return Some(node);
-        }
-        // Direct recursion loses nothing without a frame: its work goes to the right node anyway.
-        if !std::ptr::eq(node, self.current) {
-            node = (self.tree).child(self.current, self.recording.names.note_overflow().site);
-        }
-        node.open_call();
-        self.close_call(node, None);
-        self.resume();
-        None
+    /// Has such edges take the general way, or with what this returns their own again. It is for
+    /// calibration, to find what that costs.
+    pub(crate) fn replace_usual_way(&mut self, way: WayCode) -> WayCode {
+        let usual: WayCode = std::mem::replace(&mut self.usual_way, way);
+        self.choose_way();
+        usual
     }
 
     /// The site for a run-time name that this thread has used before.
@@ -212,53 +187,12 @@ impl<'nodes> Recorder<'nodes> {
         self.while_paused(|recorder| recorder.tree.site(name))
     }
 
-    /// Closes a region or a visit, wherever it is in the stack.
-    #[inline(always)]
-    pub fn exit(&mut self, token: Token) {
-        self.end_interval(Edge::Exit, Some(self.charged()));
-        let Some((frame, was_innermost)) = self.stack.remove(token) else {
-            return;
-        };
-        if was_innermost {
-            self.current = frame.resume;
-        } else {
-            frame.node.note(Flags::MAY_BE_INTERLEAVED);
-        }
-        let ticks: u64 = self.meter.program_time().wrapping_sub(frame.start);
-        if frame.kind.is_call() {
-            self.close_call(frame.node, (frame.kind == FrameKind::Call).then_some(ticks));
-        } else if frame.kind == FrameKind::Poll {
-            frame.node.note_poll(ticks);
-        }
-        self.observe_exit(&frame);
-    }
-
-    /// Ends a call of `node`, just after an edge. `ticks` is its time, if that belongs in the
-    /// percentiles.
-    #[inline(always)]
-    pub(super) fn close_call(&mut self, node: &'nodes Node, ticks: Option<u64>) {
-        if node.call_times.is_full() && self.recording.memory.tables.has_room() {
-            self.add_table(node);
-        }
-        (node.amounts).write(|| node.close_call(ticks, node.call_times.table()));
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn add_table(&mut self, node: &'nodes Node) {
-        let _errno = SavedErrno::save();
-        self.set_sampler_aside();
-        self.tree.add_table(node);
-        self.resume();
-    }
-
     pub fn add_items(&mut self, token: Token, items: u64) {
         // The items would be wiped by a reset that came before them.
         if self.awaits_reset() {
             self.pause();
         }
-        if let Some(frame) = (self.stack.position(token)).and_then(|at| self.stack.frames().get(at))
-        {
+        if let Some(frame) = self.stack.find(token) {
             frame.node.add_items(items);
         }
     }
@@ -266,7 +200,8 @@ impl<'nodes> Recorder<'nodes> {
     /// Ends the current interval. What follows is the library's own work, until the next edge
     /// that charges no node, such as [`Recorder::resume`].
     pub(crate) fn pause(&mut self) {
-        self.end_interval(Edge::Entry, Some(self.charged()));
+        self.leave_hot_way();
+        self.end_interval(Edge::Entry, Some(self.current));
         self.set_sampler_aside();
     }
 
@@ -293,13 +228,15 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn start_measuring(&mut self, keep: impl FnOnce(Amounts)) {
         self.pause();
         keep(self.totals());
-        self.begin_program_work(None);
+        self.end_interval(Edge::Entry, None);
+        self.meter.restart_groups();
     }
 
     /// Ends a measurement, and leaves the recorder paused.
     #[inline(always)]
     pub(crate) fn stop_measuring(&mut self) -> Amounts {
-        self.end_interval(Edge::Exit, Some(self.charged()));
+        self.leave_hot_way();
+        self.end_interval(Edge::Exit, Some(self.current));
         self.totals()
     }
 
@@ -312,14 +249,9 @@ impl<'nodes> Recorder<'nodes> {
 
     pub(super) fn copy_totals_to(&self, totals: &mut Amounts) {
         self.meter.copy_totals_to(totals);
-        totals.unmeasured.frames = self.selection.unmeasured_frames;
-        if self.selection.is_on && self.meter.subtracts_own_share() {
-            totals.unmeasured.shortcuts = self.shortcut_calls();
-        }
-        totals.add_to(
-            slot::ENTRIES,
-            self.stack.pushes().wrapping_sub(totals.unmeasured.frames),
-        );
+        totals.edges = self.window.edges;
+        let usual_edges: u64 = self.stack.edges().wrapping_sub(totals.edges.with_frames());
+        totals.add_to(slot::ENTRIES, usual_edges.div_ceil(2));
     }
 
     /// The self figures of the region that `sites` lead to from here.
@@ -339,26 +271,6 @@ impl<'nodes> Recorder<'nodes> {
         (sites.iter()).try_fold(self.current, |node, site| self.tree.find_node(node, site))
     }
 
-    /// Makes `node` current. There must be room on the stack.
-    #[inline(always)]
-    pub(super) fn push(&mut self, token: Token, node: &'nodes Node, kind: FrameKind) {
-        let resume: &Node = std::mem::replace(&mut self.current, node);
-        self.stack.push(Frame {
-            token,
-            node,
-            resume,
-            start: 0,
-            kind,
-        });
-    }
-
-    /// [`Recorder::end_interval`] at an entry after which the program's own work begins.
-    #[inline(always)]
-    pub(super) fn begin_program_work(&mut self, charged: Option<&'nodes Node>) {
-        self.end_interval(Edge::Entry, charged);
-        self.meter.restart_groups();
-    }
-
     /// Ends the current interval at this instant, and begins the next. The interval is charged to
     /// a node, or to none if it was the library's own work.
     #[inline(never)]
@@ -368,7 +280,21 @@ impl<'nodes> Recorder<'nodes> {
             true => self.split_at_reset(charged.is_some()),
             false => None,
         };
-        let amounts = charged.map(|node| &node.amounts);
+        // The first edge after a reset ends a window, so all that the reset leaves of it is one interval.
+        let settles: bool = !self.window.is_plain() && charged.is_some() && reset.is_none();
+        let amounts = charged.map(|node| {
+            if settles {
+                &self.window.metered
+            } else {
+                &node.amounts
+            }
+        });
+        let (began, stretch_began): (u64, u64) = (self.meter.program_time(), self.program_time());
+        let (metered, is_all_here) = (
+            &self.window.metered,
+            self.window.is_open() && !self.window.sees_switches(),
+        );
+        let reading_ticks: u64 = self.meter.reading_ticks();
         self.meter
             .end_interval(edge, amounts, |Delivery { charges, location }| {
                 // On a CPU that is new to the thread this makes nodes, which takes page faults.
@@ -388,7 +314,12 @@ impl<'nodes> Recorder<'nodes> {
                     }
                     if let Some(node) = charged {
                         for (location, amounts) in charges {
-                            self.tree.same_path_at(node, *location).charge(amounts);
+                            if settles && (is_all_here || *location == node.location) {
+                                metered.charge(amounts);
+                                node.note_gaps(amounts.gaps);
+                            } else {
+                                self.tree.same_path_at(node, *location).charge(amounts);
+                            }
                         }
                     }
                     if self.current.location != location {
@@ -397,6 +328,29 @@ impl<'nodes> Recorder<'nodes> {
                     was_reset || self.tree.nodes().len() != node_count
                 })
             });
+        let reading_ticks: u64 = self.meter.reading_ticks().wrapping_sub(reading_ticks);
+        let ticks: u64 = self.meter.program_time().wrapping_sub(stretch_began);
+        // A long interval pays for its own reading, even if the thread slept through it.
+        if reading_ticks > 0 && ticks < self.window.long_interval {
+            self.paid_readings = (
+                self.paid_readings.0 + 1,
+                self.paid_readings.1 + reading_ticks,
+            );
+        }
+        if !self.window.is_plain() {
+            self.close_window(charged.filter(|_| settles), began);
+        }
+    }
+
+    /// Call just after the reading that ends it, which began at the program's time `began`.
+    #[inline(never)]
+    fn close_window(&mut self, charged: Option<&Node>, began: u64) {
+        if let Some(node) = charged {
+            let ticks: u64 = self.meter.program_time().wrapping_sub(began);
+            self.window.settle(node, ticks, self.recording.setup);
+        }
+        self.window
+            .watch_from_reading(&self.meter, || self.epoch != self.resets.epoch());
     }
 
     /// Gives the new epoch, and the program's time at its start.

@@ -21,6 +21,7 @@ use crate::counters::{Calibration, Location, Word};
 use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
+use crate::sys::jiffies::Jiffies;
 use crate::sys::usage;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
@@ -37,6 +38,8 @@ pub struct Setup {
     pub skip: Vec<SkipGlob>,
     /// The share of a thread's time that measuring may take.
     pub budget: Option<f64>,
+    /// The coarse clock, if there is a budget that can use it.
+    pub(crate) jiffies: Option<Jiffies>,
     pub sample: Option<SamplePlan>,
     /// How many of each row's slowest calls to keep.
     pub slowest: usize,
@@ -44,12 +47,6 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Whether some regions may go unmeasured. Under the simulator every edge goes that way, which
-    /// pauses it early.
-    pub(crate) fn is_selective(&self) -> bool {
-        !self.skip.is_empty() || self.budget.is_some() || self.plan.is_simulated()
-    }
-
     /// Whether anything is kept beyond each path's sums.
     pub(crate) fn is_observed(&self) -> bool {
         self.sample.is_some() || self.keeps_calls()
@@ -186,9 +183,9 @@ impl Recording {
                 system_call: calibration.system_call,
                 budget: (self.setup.budget).map(|share| BudgetUse {
                     share,
-                    clock_only_ns: 0.0,
-                    clockless_ns: calibration.stopped_ns as f64,
-                    jiffy_ns: 0.0,
+                    clock_only_ns: calibration.clock_only_ns,
+                    clockless_ns: calibration.clockless_ns,
+                    jiffy_ns: self.setup.jiffies.map_or(0.0, |it| it.step_ns as f64),
                 }),
             }),
             slowest_limit: self.setup.slowest,

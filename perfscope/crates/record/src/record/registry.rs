@@ -8,7 +8,6 @@ use perfscope_profile::profile::{Aggregate, Place};
 
 use super::collect::{Collected, ThreadView};
 use super::lock::Lock;
-use super::node::Node;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
@@ -213,7 +212,6 @@ impl Registry {
             ended.collected.reset();
             ended.threads = 0;
             for Running { record, counters } in running {
-                record.nodes.iter().for_each(Node::reset_shortcuts);
                 let reading: RemoteReading = counters.read_remotely(setup.clock);
                 // The older one is freed outside the lock, which the thread takes at an edge.
                 drop(record.remote_reading.with(|older| older.replace(reading)));

@@ -10,6 +10,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[cfg(all(test, loom))]
 use loom::sync::atomic::{AtomicU64, Ordering};
 
+/// How many epochs have begun in the process. Unlike a recording's own count, an edge can read it
+/// with one instruction.
+#[repr(align(128))]
+struct EpochsBegun(std::sync::atomic::AtomicU32);
+
+static EPOCHS_BEGUN: EpochsBegun = EpochsBegun(std::sync::atomic::AtomicU32::new(0));
+
+#[inline(always)]
+pub(super) fn epochs_begun() -> u32 {
+    EPOCHS_BEGUN.0.load(std::sync::atomic::Ordering::Relaxed)
+}
+
 /// Every edge reads this, so it shares its cache lines with nothing that is written more often.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -38,6 +50,7 @@ impl Resets {
     pub(super) fn begin_epoch(&self, tick: u64) {
         self.tick.store(tick, Ordering::Relaxed);
         self.epoch.fetch_add(1, Ordering::Release);
+        (EPOCHS_BEGUN.0).fetch_add(1, std::sync::atomic::Ordering::Release);
     }
 }
 

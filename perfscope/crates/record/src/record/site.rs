@@ -1,9 +1,14 @@
 //! The places in a program's source at which regions are entered.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicI16, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 
 use super::function_name::region_name;
+
+/// So many entries make a table of one page.
+pub(super) const SITE_NUMBERS: usize = 512;
+
+static LAST_NUMBER: AtomicU16 = AtomicU16::new(0);
 
 /// A place in the source at which a region is entered.
 ///
@@ -11,33 +16,13 @@ use super::function_name::region_name;
 #[derive(Debug)]
 #[repr(align(64))]
 pub struct Site {
-    /// A [`Mark`].
-    mark: AtomicI16,
+    /// The region is skipped, or counting is off.
+    is_left_out: AtomicBool,
+    /// Its index in a node's table of frameless calls, or 0 if it has none.
+    number: AtomicU16,
     naming: Naming,
     /// The span that `#[tracing::instrument]` makes for the same function.
     pub(super) span: Option<SpanSource>,
-}
-
-/// What the program's own code does at an entry. An enum would be decoded there, at twice the size.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Mark(i16);
-
-impl Mark {
-    /// It calls the library.
-    pub(crate) const NONE: Mark = Mark(0);
-    /// It does nothing, since the region is skipped or counting is off.
-    pub(crate) const LEFT_OUT: Mark = Mark(-1);
-
-    #[inline(always)]
-    pub(crate) fn is_left_out(self) -> bool {
-        self.0 < 0
-    }
-
-    /// With any other mark, it looks for a shortcut with this number.
-    #[inline(always)]
-    pub fn number(self) -> u8 {
-        self.0 as u8
-    }
 }
 
 /// A span's module path and line, as its metadata gives them.
@@ -56,7 +41,8 @@ impl Site {
     /// A site whose region has this name.
     pub const fn named(name: &'static str) -> Site {
         Site {
-            mark: AtomicI16::new(0),
+            is_left_out: AtomicBool::new(false),
+            number: AtomicU16::new(0),
             naming: Naming::Given(name),
             span: None,
         }
@@ -65,7 +51,8 @@ impl Site {
     /// A site named after its function. `marker` gives the type name of an item declared there.
     pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
         Site {
-            mark: AtomicI16::new(0),
+            is_left_out: AtomicBool::new(false),
+            number: AtomicU16::new(0),
             naming: Naming::Function { module, marker },
             span: None,
         }
@@ -80,25 +67,31 @@ impl Site {
     }
 
     #[inline(always)]
-    #[doc(hidden)]
-    pub fn mark(&self) -> Mark {
-        Mark(self.mark.load(Relaxed))
+    pub(crate) fn is_left_out(&self) -> bool {
+        self.is_left_out.load(Relaxed)
     }
 
     pub(crate) fn leave_out(&self) {
-        self.mark.store(Mark::LEFT_OUT.0, Relaxed);
+        self.is_left_out.store(true, Relaxed);
     }
 
-    /// The site's number, which it gets now if it has none. The first 255 sites to ask get one.
-    pub(super) fn take_number(&self) -> Option<u8> {
-        static TAKEN: AtomicU8 = AtomicU8::new(0);
-        if self.mark() == Mark::NONE {
-            let taken: u8 = TAKEN
-                .fetch_update(Relaxed, Relaxed, |it| it.checked_add(1))
-                .ok()?;
-            _ = (self.mark).compare_exchange(0, i16::from(taken) + 1, Relaxed, Relaxed);
+    #[inline(always)]
+    pub(super) fn number(&self) -> usize {
+        usize::from(self.number.load(Relaxed)) % SITE_NUMBERS
+    }
+
+    pub(super) fn can_have_number(&self) -> bool {
+        self.number() > 0 || usize::from(LAST_NUMBER.load(Relaxed)) + 1 < SITE_NUMBERS
+    }
+
+    /// Its number, which it gets now if it has none and some are left.
+    pub(super) fn take_number(&self) -> Option<usize> {
+        if self.number() == 0 {
+            let next = |last: u16| Some(last + 1).filter(|&next| usize::from(next) < SITE_NUMBERS);
+            let number: u16 = LAST_NUMBER.fetch_update(Relaxed, Relaxed, next).ok()? + 1;
+            _ = (self.number).compare_exchange(0, number, Relaxed, Relaxed);
         }
-        u8::try_from(self.mark().0).ok()
+        Some(self.number())
     }
 
     pub(super) fn name(&self) -> Cow<'static, str> {

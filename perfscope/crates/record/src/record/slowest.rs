@@ -169,7 +169,7 @@ impl Recorder<'_> {
             &setup.plan,
             &self.meter.counters().availability,
             self.calibration(),
-            |cost| cost.general.inside.saturating_mul(history.polls),
+            |cost| cost.guard.inside.saturating_mul(history.polls),
         );
         let start_ns: u64 = setup.clock.to_ns(began.saturating_sub(started.tick));
         SlowCall {
@@ -181,7 +181,11 @@ impl Recorder<'_> {
             label: Some(history.label.as_str())
                 .filter(|it| !it.is_empty())
                 .map(str::to_owned),
-            counts: Vec::from_iter(tallies.iter().map(|tally| tally.as_ref()?.exact())),
+            counts: Vec::from_iter(
+                tallies
+                    .iter()
+                    .map(|tally| tally.filter(|_| !history.lacks_counts)?.exact()),
+            ),
         }
     }
 }

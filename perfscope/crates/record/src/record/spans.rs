@@ -3,6 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
+use super::budget::Detail;
+use super::general::General;
 use super::history::{History, Label, MaybeHistory};
 use super::names::Path;
 use super::node::{Flags, Node};
@@ -67,7 +69,7 @@ impl<'nodes> Recorder<'nodes> {
             Parent::Given(path) => path,
         };
         let mut task = Task::under(path);
-        let Some(site) = site.filter(|site| !(self.selection.is_on && self.skips(site))) else {
+        let Some(site) = site.filter(|site| !site.is_left_out()) else {
             return (
                 SpanRegion {
                     path,
@@ -76,11 +78,10 @@ impl<'nodes> Recorder<'nodes> {
                 task,
             );
         };
-        let parent: &Node = self.reach(Route::Context(path));
+        let parent: &Node = self.find_or_make(Route::Context(path));
         let node: &Node = (self.tree.find_node(parent, site))
             .unwrap_or_else(|| self.while_paused(|it| it.tree.child(parent, site)));
-        self.note_time(node);
-        self.open_task(&mut task, parent, node);
+        task.open_span(parent, node, self.time_of_span());
         (
             SpanRegion {
                 path: node.path,
@@ -91,28 +92,30 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     pub fn close_span(&mut self, path: &'static Path, task: &mut Task) {
-        let node: &Node = self.reach(Route::Resumption(path));
+        let node: &Node = self.find_or_make(Route::Resumption(path));
         if node.polls.get().is_none() {
             self.while_paused(|_| node.polls.get_or_init(Box::default));
         }
-        self.note_time(node);
-        let ticks: Option<u64> = self.close_task(task, node, PollOutcome::Ready);
+        let now: u64 = self.time_of_span();
+        task.outcome = PollOutcome::Ready;
+        let Some(ending) = self.end_task(task, node, now) else {
+            return;
+        };
+        let ticks: Option<u64> = ending.ticks();
         if let Some((polls, ticks)) = node.polls.get().zip(ticks) {
             polls.lifetime_ticks.add(ticks);
         }
-        match node.is_stopped() {
-            true => node.close_call(None, None),
-            false => self.close_call(node, ticks),
-        }
+        self.close_call::<General>(node, ending);
         let is_slow = |&ticks: &u64| {
             self.observer
                 .as_ref()
                 .is_some_and(|it| it.may_be_slow(node, ticks))
         };
         if let Some(ticks) = ticks.filter(is_slow) {
-            let (began, epoch) = (self.meter.shared_time().saturating_sub(ticks), self.epoch);
+            let (began, epoch) = (now.saturating_sub(ticks), self.epoch);
             let history: &mut History = self.history_in(&mut task.history);
             history.catch_up(epoch);
+            history.lacks_counts |= node.paces[0].detail() != Detail::Full;
             self.keep_if_slow(node, ticks, began, history);
         }
         self.recycle(task.history.take());
@@ -131,6 +134,7 @@ impl<'nodes> Recorder<'nodes> {
             let history: &mut History = self.history_in(&mut task.history);
             history.catch_up(entry.epoch);
             history.amounts.add(&entry.amounts);
+            history.lacks_counts |= entry.lacks_counts;
             history.polls += entry.polls;
             history.inside_ticks += entry.inside_ticks;
             if !entry.label.as_str().is_empty() {
@@ -148,29 +152,23 @@ impl<'nodes> Recorder<'nodes> {
     /// For a span that is left on a thread that did not enter it. The one that did goes on charging it.
     #[cold]
     pub fn note_stray_exit(&mut self, path: &'static Path) {
-        let node: &Node = self.reach(Route::Resumption(path));
+        let node: &Node = self.find_or_make(Route::Resumption(path));
         node.note(Flags::MAY_BE_INTERLEAVED);
     }
 
-    /// Lets the frame that `token` has just been given be closed by another.
-    #[inline(always)]
-    pub fn rename_frame(&mut self, token: Token, new: Token) {
-        if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
-            frame.token = new;
-        }
-        if let Some(observer) = &mut self.observer {
-            observer.rename(token, new);
-        }
-    }
-
-    fn reach(&mut self, route: Route) -> &'nodes Node {
+    fn find_or_make(&mut self, route: Route) -> &'nodes Node {
         (self.find(route)).unwrap_or_else(|| self.while_paused(|recorder| recorder.make(route)))
     }
 
-    /// Crosses an edge, for the time of a call of `node`, and to carry out any reset.
-    fn note_time(&mut self, node: &Node) {
-        if !node.is_stopped() || self.awaits_reset() {
+    /// The continuous tick. No edge is crossed for it, unless a reset or hibernation calls for one.
+    fn time_of_span(&mut self) -> u64 {
+        (self
+            .meter
+            .peek_shared_time()
+            .filter(|_| !self.awaits_reset()))
+        .unwrap_or_else(|| {
             self.pause();
-        }
+            self.shared_time()
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::call_times::BucketCounts;
+use super::budget::Detail;
 use super::node::Node;
 
 pub(super) const MAX_OPEN_CALLS: usize = 65_536;
@@ -14,15 +14,19 @@ const NEAR_THE_TOP: usize = 8;
 /// does no harm whenever it is dropped: late, early, after a fork or never.
 ///
 /// The top bits tell its kind: 100 for a guard or a poll, 101 for a span, and 11 for a process or
-/// system scope. For a call that took a shortcut it is an address.
+/// system scope. For a call that began with no frame, it is the address of its node's parent, with
+/// the number of its site above that. So only calls of one node share a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(u64);
 
 impl Token {
     /// For a region that is not being recorded.
-    pub(crate) const NONE: Token = Token(0);
+    pub const NONE: Token = Token(0);
     const FRAME: u64 = 0b100 << 61;
     const WIDE: u64 = 0b11 << 62;
+    const ADDRESS_BITS: u32 = 48;
+    /// No guard has it.
+    const OF_HOLE: Token = Token(Token::FRAME);
 
     /// A token for a process or system scope, which is on no thread's stack.
     pub(super) fn new_wide() -> Token {
@@ -38,27 +42,39 @@ impl Token {
         Token(0b101 << 61 | id << 3 >> 3)
     }
 
-    /// The token of a call that took a shortcut to the cursor at this address.
     #[inline(always)]
-    pub(super) fn of_cursor(address: usize) -> Token {
-        Token(address as u64)
+    pub(super) fn of_step(parent: *const Node, site_number: usize) -> Token {
+        Token(parent.expose_provenance() as u64 | (site_number as u64) << Token::ADDRESS_BITS)
+    }
+
+    /// The node that [`Token::of_step`] was given.
+    #[inline(always)]
+    pub(super) fn parent(self) -> *const Node {
+        std::ptr::with_exposed_provenance((self.0 % (1 << Token::ADDRESS_BITS)) as usize)
+    }
+
+    pub(super) fn is_of_step(self) -> bool {
+        self.0 < Token::FRAME
+    }
+
+    #[inline(always)]
+    pub(super) fn from_bits(bits: u64) -> Token {
+        Token(bits)
+    }
+
+    pub(super) fn to_bits(self) -> u64 {
+        self.0
     }
 
     #[inline(always)]
     pub(crate) fn is_wide(self) -> bool {
         self.0 >= Token::WIDE
     }
-
-    /// Whether the library was called to begin the region, and so must be to end it.
-    #[inline(always)]
-    pub(crate) fn is_the_librarys(self) -> bool {
-        self.0 >= Token::FRAME
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(u64)]
-pub(super) enum FrameKind {
+#[repr(u32)]
+pub(crate) enum FrameKind {
     /// A call whose time enters the percentiles.
     Call,
     /// A call of a region that was open already.
@@ -67,25 +83,17 @@ pub(super) enum FrameKind {
     Visit,
     /// One poll of a future that is a call, or one entry of a span.
     Poll,
-    /// A call that is counted with no edge, so that its work goes to its caller.
-    UnmeasuredCall,
-    /// The same for a visit or a poll.
-    UnmeasuredVisit,
-    /// An `UnmeasuredCall` that has yet to be given a shortcut. It never has a frame.
-    NewlyStopped,
-    /// A region that is not recorded. It has no frame either.
-    Skipped,
     /// What a frame leaves behind when it is closed under others. Moving those down each time would
     /// cost more the more there are.
     Hole,
 }
 
 impl FrameKind {
-    pub(super) fn is_call(self) -> bool {
-        matches!(
-            self,
-            FrameKind::Call | FrameKind::Recursion | FrameKind::UnmeasuredCall
-        )
+    /// Which of a node's two paces such an entry goes by. Recursion has its own, so that a function's
+    /// outermost calls can be measured in full however many lie inside them.
+    #[inline(always)]
+    pub(super) fn pace(self) -> usize {
+        usize::from(self == FrameKind::Recursion)
     }
 
     /// The kind of call that leads from `parent` to `node`.
@@ -102,7 +110,7 @@ impl FrameKind {
 /// Aligned so that finding one takes a shift and no multiplication.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub(super) struct Frame<'nodes> {
+pub(crate) struct Frame<'nodes> {
     pub(super) token: Token,
     /// Where the call was counted.
     pub(super) node: &'nodes Node,
@@ -111,32 +119,9 @@ pub(super) struct Frame<'nodes> {
     /// In the program's time. At either end of a run of holes, the position of the other end.
     pub(super) start: u64,
     pub(super) kind: FrameKind,
-}
-
-impl<'nodes> Frame<'nodes> {
-    /// What [`Frame::close`] needs of its `node`. `None` if the hot path cannot close this frame.
-    #[inline(always)]
-    pub(super) fn table_for_hot_path(
-        &self,
-        node: &'nodes Node,
-    ) -> Option<Option<&'nodes BucketCounts>> {
-        match self.kind {
-            FrameKind::Call => node.call_times.table().map(Some),
-            _ => Some(None),
-        }
-    }
-
-    /// Ends the call, if there is one. Call inside a write to the amounts of `node`, which is this
-    /// frame's.
-    #[inline(always)]
-    pub(super) fn close(&self, node: &Node, now: u64, table: Option<&BucketCounts>) {
-        match table {
-            Some(_) => node.close_call(Some(now.wrapping_sub(self.start)), table),
-            None if self.kind == FrameKind::Recursion => node.close_call(None, None),
-            None if self.kind == FrameKind::Poll => node.note_poll(now.wrapping_sub(self.start)),
-            None => {}
-        }
-    }
+    pub(super) detail: Detail,
+    /// How many entries it stands for, if it is [`Detail::Drawn`].
+    pub(super) weight: u64,
 }
 
 #[repr(C)]
@@ -146,6 +131,7 @@ pub(super) struct Stack<'nodes> {
     depth: usize,
     last_token: u64,
     holes: usize,
+    first_token: u64,
 }
 
 impl<'nodes> Stack<'nodes> {
@@ -158,19 +144,29 @@ impl<'nodes> Stack<'nodes> {
             resume: root,
             start: 0,
             kind: FrameKind::Visit,
+            detail: Detail::Full,
+            weight: 0,
         };
+        let first_token: u64 =
+            Token::FRAME | (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 15)) << 46;
         Stack {
             frames: vec![filler; 8].into(),
             depth: 0,
-            last_token: Token::FRAME | (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 15)) << 46,
+            last_token: first_token,
+            first_token,
             holes: 0,
         }
     }
 
+    /// The token for a frame that is about to be pushed: `name`, unless that is [`Token::NONE`].
     #[inline(always)]
-    pub(super) fn new_token(&mut self) -> Token {
+    pub(super) fn new_token(&mut self, name: Token) -> Token {
         self.last_token = self.last_token.wrapping_add(1);
-        Token(self.last_token)
+        if name == Token::NONE {
+            Token(self.last_token)
+        } else {
+            name
+        }
     }
 
     #[inline(always)]
@@ -192,13 +188,6 @@ impl<'nodes> Stack<'nodes> {
         self.has_room()
     }
 
-    /// Makes room for at least this many frames in all. Frames may move.
-    pub(super) fn reserve(&mut self, frames: usize) {
-        while self.frames.len() < frames.min(MAX_OPEN_CALLS) {
-            self.frames = self.frames.repeat(2).into();
-        }
-    }
-
     pub(super) fn remove_holes(&mut self) {
         let mut kept: usize = 0;
         for position in 0..self.depth {
@@ -208,28 +197,41 @@ impl<'nodes> Stack<'nodes> {
         (self.depth, self.holes) = (kept, 0);
     }
 
-    /// Pushes a frame for `node`, if there is room and `finish` then completes it. The frame is
-    /// written first, so that nothing has to be kept in registers meanwhile.
+    /// Pushes a frame, if there is room and `fill` then succeeds. That writes the frame in place, so
+    /// that nothing has to be kept in registers while it reads the counters.
     #[inline(always)]
     pub(super) fn try_push(
         &mut self,
-        node: &'nodes Node,
-        resume: &'nodes Node,
-        kind: FrameKind,
-        finish: impl FnOnce(&mut Frame<'nodes>) -> Option<()>,
+        name: Token,
+        fill: impl FnOnce(&mut Frame<'nodes>) -> Option<()>,
     ) -> Option<Token> {
         let depth: usize = self.depth;
-        let frame: &mut Frame = self.frames.get_mut(depth)?;
-        (frame.node, frame.resume, frame.kind) = (node, resume, kind);
-        finish(frame)?;
-        frame.token = Token(self.last_token.wrapping_add(1));
-        (self.depth, self.last_token) = (depth + 1, frame.token.0);
-        Some(frame.token)
+        fill(self.frames.get_mut(depth)?)?;
+        let token: Token = self.new_token(name);
+        self.frames.get_mut(depth)?.token = token;
+        self.depth = depth + 1;
+        Some(token)
     }
 
     /// Grows by one for each frame that is pushed.
+    #[inline(always)]
     pub(super) fn pushes(&self) -> u64 {
         self.last_token
+    }
+
+    /// How many frames have been pushed, and how many popped.
+    pub(super) fn edges(&self) -> u64 {
+        let pushes: u64 = self.last_token.wrapping_sub(self.first_token);
+        (2 * pushes + self.holes as u64).saturating_sub(self.depth as u64)
+    }
+
+    /// Gives the clockless frames a start: the last time that was read before they began.
+    /// They are all at the top.
+    pub(super) fn stamp(&mut self, earliest: u64) {
+        let frames = self.frames_mut().iter_mut().rev();
+        for frame in frames.take_while(|frame| frame.detail == Detail::Clockless) {
+            (frame.detail, frame.start) = (Detail::Stamped, earliest);
+        }
     }
 
     /// There must be room.
@@ -264,10 +266,8 @@ impl<'nodes> Stack<'nodes> {
         self.depth = depth;
     }
 
-    /// The frame that [`Stack::pop_to`] has just popped.
-    #[inline(always)]
-    pub(super) fn last_popped(&self) -> Option<&Frame<'nodes>> {
-        self.frames.get(self.depth)
+    pub(super) fn find(&self, token: Token) -> Option<&Frame<'nodes>> {
+        self.frames().get(self.position(token)?)
     }
 
     /// Pops the frame at `position` and all above it.
@@ -349,8 +349,18 @@ impl<'nodes> Stack<'nodes> {
             end_of_run(position.wrapping_sub(1)),
             end_of_run(position + 1),
         );
-        frames.get_mut(high + 1)?.resume = frame.resume;
-        frames[position].kind = FrameKind::Hole;
+        let above: &mut Frame = frames.get_mut(high + 1)?;
+        above.resume = frame.resume;
+        // A clock-only exit shares its counts with the node that it resumes. That is now another,
+        // which may not be of its family, so the exit has to read the counters.
+        if above.detail == Detail::ClockOnly {
+            above.detail = Detail::Full;
+        }
+        (frames[position].kind, frames[position].detail) = (FrameKind::Hole, Detail::Full);
+        // Another open call of the node may have the same one.
+        if frame.token.is_of_step() {
+            frames[position].token = Token::OF_HOLE;
+        }
         (frames[low].start, frames[high].start) = (high as u64, low as u64);
         self.holes += 1;
         Some(frame)

@@ -11,7 +11,7 @@ pub(super) struct Memory {
     pub(super) nodes: Quota,
     /// Of call times.
     pub(super) tables: Quota,
-    /// Until there are this many tables, a node gets one at once, so that only the first entry of
+    /// Until there are this many tables, a node gets one at once, and its pool too, so that only the first entry of
     /// a path ever allocates.
     pub(super) eager_tables: usize,
 }
@@ -70,7 +70,7 @@ pub(super) struct NodeStore {
 }
 
 /// Where the next node of a [`NodeStore`] goes.
-pub(super) struct Cursor<'nodes> {
+pub(super) struct StoreEnd<'nodes> {
     chunk: &'nodes NodeChunk,
     used: usize,
     memory: &'static Memory,
@@ -85,8 +85,8 @@ impl NodeStore {
     }
 
     /// For the one writer of an empty store.
-    pub(super) fn cursor(&self) -> Cursor<'_> {
-        Cursor {
+    pub(super) fn end(&self) -> StoreEnd<'_> {
+        StoreEnd {
             chunk: &self.first,
             used: 0,
             memory: self.memory,
@@ -103,7 +103,7 @@ impl NodeStore {
     }
 }
 
-impl<'nodes> Cursor<'nodes> {
+impl<'nodes> StoreEnd<'nodes> {
     pub(super) fn append(&mut self, node: Node) -> &'nodes Node {
         if self.used == NODES_IN_A_CHUNK {
             (self.chunk, self.used) = (self.chunk.next.get_or_init(Box::default), 0);

@@ -2,14 +2,14 @@
 
 use perfscope_os::process::SavedErrno;
 
+use super::budget::Detail;
 use super::children::Child;
+use super::edge::Opened;
 use super::history::MaybeHistory;
-use super::hot::end_software_interval;
 use super::names::Path;
-use super::node::{Flags, Node};
+use super::node::{Ending, Flags, Node};
 use super::recorder::Recorder;
-use super::shortcuts::{self, Return};
-use super::site::{Mark, Site};
+use super::site::Site;
 use super::stack::{Frame, FrameKind, Token};
 use crate::counters::{Amounts, Edge};
 use crate::sys::allocations::UncountedVec;
@@ -30,6 +30,10 @@ pub struct Task {
     suspended: UncountedVec<Suspended>,
     /// What its polls so far came to, if single calls are being kept.
     pub(crate) history: MaybeHistory,
+    /// Whether the counters went unread at any of them.
+    pub(super) lacks_counts: bool,
+    /// How its latest poll ended.
+    pub(crate) outcome: PollOutcome,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,15 +42,22 @@ struct TaskCall {
     /// When its last poll ended, or 0 if that is not known.
     suspended_at: u64,
     kind: FrameKind,
+    /// That of its first poll. With no clock, its times are those of the last edge that read one.
+    detail: Detail,
 }
 
 impl TaskCall {
     #[inline(always)]
-    fn new(first_poll_tick: u64, kind: FrameKind) -> TaskCall {
+    fn new(first_poll_tick: u64, kind: FrameKind, detail: Detail) -> TaskCall {
         TaskCall {
             first_poll_tick,
             suspended_at: 0,
             kind,
+            detail: if detail.reads_clock() {
+                detail
+            } else {
+                Detail::Stamped
+            },
         }
     }
 }
@@ -56,6 +67,8 @@ struct Suspended {
     token: Token,
     path: Option<&'static Path>,
     kind: FrameKind,
+    detail: Detail,
+    weight: u64,
     /// Its time, which counts only if there has been no reset since that `epoch` began.
     ticks_so_far: u64,
     epoch: u64,
@@ -63,8 +76,9 @@ struct Suspended {
 }
 
 /// How a poll ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum PollOutcome {
+    #[default]
     Pending,
     Ready,
     /// The future was dropped before it was ready.
@@ -88,58 +102,48 @@ impl Task {
             call: None,
             suspended: UncountedVec::default(),
             history: MaybeHistory::default(),
+            lacks_counts: false,
+            outcome: PollOutcome::Pending,
         }
     }
 
     #[inline(always)]
-    fn route(&self) -> Route {
+    pub(crate) fn route(&self) -> Route {
         match (self.call, self.site) {
             (None, Some(site)) => Route::Call(site),
             (call, _) => Route::back_to(self.path, call.map_or(FrameKind::Visit, |call| call.kind)),
         }
     }
 
-    /// Begins a poll with no call into the library, if the region is left out or stopped here.
     #[inline(always)]
-    pub(crate) fn take_shortcut(&mut self) -> Option<(Token, Return)> {
-        let mark: Mark = Some(self.site?.mark()).filter(|mark| *mark != Mark::NONE)?;
-        match self.call {
-            _ if mark.is_left_out() => Some((Token::NONE, Return::NONE)),
-            _ if !self.suspended.is_empty() => None,
-            Some(_) if self.took_shortcut() => shortcuts::resume(mark.number(), self.path),
-            Some(_) => None,
-            None => {
-                let (token, way_back, path) = shortcuts::enter(mark.number())?;
-                (self.path, self.call) = (path, Some(TaskCall::new(0, FrameKind::UnmeasuredVisit)));
-                Some((token, way_back))
-            }
+    pub(crate) fn is_left_out(&self) -> bool {
+        self.site.is_some_and(Site::is_left_out)
+    }
+
+    #[inline(always)]
+    pub(super) fn holds_guards(&self) -> bool {
+        !self.suspended.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_being_dropped(&self) -> bool {
+        self.outcome == PollOutcome::Cancelled
+    }
+
+    /// Whether the poll that is ending is the last of a call.
+    #[inline(always)]
+    pub(super) fn ends_call(&self) -> bool {
+        self.outcome != PollOutcome::Pending && self.call.is_some()
+    }
+
+    /// Has the `frames` of its guards go on from the times that they had reached.
+    pub(super) fn restart_guards(&self, frames: &mut [Frame], now: u64, epoch: u64) {
+        for (frame, guard) in frames.iter_mut().zip(self.suspended.iter()) {
+            frame.start = match guard.epoch == epoch {
+                true => now.wrapping_sub(guard.ticks_so_far),
+                false => now,
+            };
         }
-    }
-
-    /// Whether its call began by a shortcut, which counted it as closed too.
-    #[inline(always)]
-    fn took_shortcut(&self) -> bool {
-        (self.call).is_some_and(|call| call.kind == FrameKind::UnmeasuredVisit)
-    }
-
-    /// Call before the end of the last poll. It forgets a call that a shortcut has counted, so that
-    /// it is not closed twice.
-    #[inline(always)]
-    pub(crate) fn finish_shortcut(&mut self) {
-        if self.took_shortcut() {
-            (self.site, self.call) = (None, None);
-        }
-    }
-
-    /// The route, unless there are guards to bring back as well.
-    #[inline(always)]
-    pub(super) fn plain_route(&self) -> Option<Route> {
-        self.suspended.is_empty().then(|| self.route())
-    }
-
-    #[inline(always)]
-    pub(super) fn has_call(&self) -> bool {
-        self.call.is_some()
     }
 
     /// A call that has begun elsewhere, to be polled but not ended.
@@ -147,8 +151,25 @@ impl Task {
     #[inline(always)]
     pub(super) fn resuming(path: &'static Path) -> Task {
         let mut task = Task::under(Some(path));
-        task.call = Some(TaskCall::new(0, FrameKind::Call));
+        task.call = Some(TaskCall::new(0, FrameKind::Call, Detail::Full));
         task
+    }
+
+    /// Counts its call.
+    #[inline(always)]
+    fn open_call(&mut self, node: &Node, call: TaskCall) {
+        node.open_call(FrameKind::Poll);
+        node.note(Flags::IS_ASYNC);
+        (self.path, self.call) = (node.path, Some(call));
+    }
+
+    /// Counts the call of a span that is made under `parent`, at the continuous tick `now`.
+    #[cfg(feature = "tracing")]
+    pub(super) fn open_span(&mut self, parent: &Node, node: &Node, now: u64) {
+        self.open_call(
+            node,
+            TaskCall::new(now, FrameKind::of_call(parent, node), Detail::Full),
+        );
     }
 
     /// Whether dropping the future now would end a call or a guard.
@@ -160,7 +181,7 @@ impl Task {
 
 /// The way to a node.
 #[derive(Clone, Copy)]
-pub(super) enum Route {
+pub(crate) enum Route {
     /// A region under the current one.
     Call(&'static Site),
     /// A call that is being taken up again, and that has wall time of its own wherever it runs.
@@ -189,192 +210,135 @@ impl Route {
 }
 
 impl<'nodes> Recorder<'nodes> {
-    /// Charges everything to `path` until [`Recorder::exit`], with no call.
-    pub(crate) fn visit(&mut self, path: Option<&'static Path>) -> Token {
-        let mut charged: Option<&Node> = Some(self.charged());
-        let token: Token = self.stack.new_token();
-        self.follow(Route::Context(path), token, FrameKind::Visit, &mut charged);
-        self.begin_program_work(charged);
-        if self.has_hot_registers {
-            self.meter.count_visit(&self.current.amounts);
-        }
-        if let Some(frame) = self.stack.top().filter(|frame| frame.token == token) {
-            frame.start = self.meter.program_time();
-            self.observe_entry(token, MaybeHistory::default());
-        }
-        token
-    }
-
-    /// [`Recorder::begin_poll`] for software events alone, as the hot path does it: whole, or not
-    /// at all.
+    /// Where `route` leads, if the thread has been there before.
     #[inline(always)]
-    pub fn begin_poll_quickly(&mut self, task: &mut Task) -> Option<Token> {
-        let (parent, route): (&Node, Route) = (self.current, task.plain_route()?);
-        let node: &Node = match self.find_under_current(route) {
-            Some(child) => child.node,
-            None => self.find(route)?,
-        };
-        let kind: FrameKind = route.kind_of_poll();
-        if kind == FrameKind::Poll {
-            node.polls.get()?;
-        }
-        let token: Token = self.push_after(node, kind, end_software_interval)?;
-        self.open_or_resume(task, route, parent, node);
-        Some(token)
-    }
-
-    /// Where `route` leads, if that is one step from the current node.
-    #[inline(always)]
-    pub(super) fn find_under_current(&self, route: Route) -> Option<Child<'nodes>> {
+    pub(super) fn find_step(&self, route: Route) -> Option<Child<'nodes>> {
         let site: &Site = match route {
             Route::Call(site) => site,
             Route::Resumption(path) if path.parent == self.current.path => path.name.site,
-            _ => return None,
+            _ => {
+                let node: &Node = self.find(route)?;
+                return Some(Child {
+                    node,
+                    kind: FrameKind::of_call(self.current, node),
+                });
+            }
         };
         self.tree.find_child(self.current, site)
     }
 
-    pub(crate) fn begin_poll(&mut self, task: &mut Task) -> Token {
-        if self.selection.is_on && !self.admit(task.route()) {
-            return Token::NONE;
+    /// Call just after the edge that began a poll.
+    #[inline(always)]
+    pub(super) fn begin_poll(&self, task: &mut Task, route: Route, opened: &Opened) {
+        let node: &Node = opened.node;
+        task.lacks_counts |= !opened.detail.reads_counters();
+        if let Route::Call(_) = route {
+            let call = TaskCall::new(self.shared_time(), opened.kind_of_call, opened.detail);
+            return task.open_call(node, call);
         }
-        let (mut charged, route): (Option<&Node>, Route) = (Some(self.charged()), task.route());
-        let token: Token = self.stack.new_token();
-        self.follow(route, token, route.kind_of_poll(), &mut charged);
+        node.note_visit();
+        if let Some(TaskCall {
+            suspended_at: tick @ 1..,
+            kind: FrameKind::Call,
+            ..
+        }) = task.call
+            && let Some(polls) = node.polls.get()
+        {
+            let since: u64 = tick.max(self.resets.tick());
+            (polls.suspended_ticks).add(self.shared_time().saturating_sub(since));
+        }
+    }
+
+    /// Whether the poll that is ending ends a call whose time is wanted.
+    #[inline(always)]
+    pub(super) fn needs_clock_to_end(&self, task: &Task) -> bool {
+        let ticks = |call: TaskCall| self.shared_time().saturating_sub(call.first_poll_tick);
+        task.outcome == PollOutcome::Ready
+            && (task.call)
+                .is_some_and(|call| self.time_if_known(call.detail, ticks(call)).is_some())
+    }
+
+    /// Call just after the edge that ended a poll. Gives how its call has ended, if it has.
+    #[inline(always)]
+    pub(super) fn end_poll(&self, task: &mut Task, node: &Node) -> Option<Ending> {
+        if task.outcome != PollOutcome::Pending {
+            return self.end_task(task, node, self.shared_time());
+        }
+        task.call.as_mut()?.suspended_at = self.shared_time();
+        None
+    }
+
+    /// Takes the task's call, which ends at the continuous tick `now`.
+    #[inline(always)]
+    pub(super) fn end_task(&self, task: &mut Task, node: &Node, now: u64) -> Option<Ending> {
+        let call: TaskCall = task.call.take()?;
+        task.site = None;
+        node.note(Flags::IS_ASYNC);
+        if task.is_being_dropped() && call.kind == FrameKind::Call {
+            return Some(Ending::Cancelled);
+        }
+        let start: u64 = call.first_poll_tick.max(self.resets.tick());
+        self.ending(call.kind, call.detail, now.saturating_sub(start))
+    }
+
+    /// Pushes frames for the guards that a future holds. If that takes the library's own work, the
+    /// interval of `charged` ends first, and the recorder is left paused.
+    #[cold]
+    pub(super) fn bring_back_guards(
+        &mut self,
+        task: &Task,
+        charged: &'nodes Node,
+        is_paused: &mut bool,
+    ) {
+        let _errno = SavedErrno::save();
         for guard in task.suspended.iter() {
             let route = Route::back_to(guard.path, guard.kind);
-            self.follow(route, guard.token, guard.kind, &mut charged);
+            let node: Option<&Node> =
+                self.find(route)
+                    .filter(|_| self.stack.has_room())
+                    .or_else(|| {
+                        if !std::mem::replace(is_paused, true) {
+                            self.end_interval(Edge::Entry, Some(charged));
+                        }
+                        self.prepare(route, Some(guard.kind))
+                    });
+            match node.filter(|_| self.stack.has_room()) {
+                Some(node) => {
+                    self.push(guard.token, node, guard.kind, (guard.detail, guard.weight))
+                }
+                None => _ = self.recording.names.note_overflow(),
+            }
         }
-        self.end_interval(Edge::Entry, charged);
+    }
 
-        let now: u64 = self.meter.program_time();
-        let Some(base) = self.stack.position(token) else {
-            return Token::NONE;
-        };
-        let Some((poll, guards)) = self.stack.frames_mut()[base..].split_first_mut() else {
-            return Token::NONE;
-        };
-        poll.start = now;
-        for (frame, guard) in guards.iter_mut().zip(task.suspended.iter()) {
-            frame.start = match guard.epoch == self.epoch {
-                true => now.wrapping_sub(guard.ticks_so_far),
-                false => now,
-            };
-        }
-        let (parent, mut node): (&Node, &Node) = (poll.resume, poll.node);
-        if let Route::Call(_) = route {
-            node = self.current;
-        }
-        self.open_or_resume(task, route, parent, node);
-        self.observe_entry(token, task.history.take());
+    /// Call after the edge at which they were brought back.
+    pub(super) fn observe_guards(&mut self, task: &mut Task) {
         for guard in task.suspended.drain(..) {
-            // The exit of one that is not measured would never tell the observer.
-            if !matches!(
-                guard.kind,
-                FrameKind::UnmeasuredCall | FrameKind::UnmeasuredVisit
-            ) {
+            if guard.detail.reads_clock() || guard.history.0.is_some() {
                 self.observe_entry(guard.token, guard.history);
             }
         }
-        // Last, since a poll has more to do after its edge than the guard whose share is subtracted.
-        self.meter.restart_groups();
-        token
     }
 
-    /// Call just after the edge that began a poll of `node`.
-    #[inline(always)]
-    pub(super) fn open_or_resume(&self, task: &mut Task, route: Route, parent: &Node, node: &Node) {
-        match (route, task.call, node.polls.get()) {
-            (Route::Call(_), ..) => self.open_task(task, parent, node),
-            (
-                _,
-                Some(TaskCall {
-                    suspended_at: tick @ 1..,
-                    kind: FrameKind::Call,
-                    ..
-                }),
-                Some(polls),
-            ) => {
-                let since: u64 = tick.max(self.resets.tick());
-                (polls.suspended_ticks).add(self.meter.shared_time().saturating_sub(since));
-            }
-            _ => {}
-        }
-    }
-
-    /// Call just after the edge that ended the poll of this frame, at the program's time `now`.
-    #[inline(always)]
-    fn note_end_of_poll(&self, poll: &Frame, now: u64, task: &mut Task, outcome: PollOutcome) {
-        // To drop a future is not to poll it.
-        if poll.kind == FrameKind::Poll && outcome != PollOutcome::Cancelled {
-            poll.node.note_poll(now.wrapping_sub(poll.start));
-        }
-        if let Some(call) = task
-            .call
-            .as_mut()
-            .filter(|_| outcome == PollOutcome::Pending)
-        {
-            call.suspended_at = self.meter.shared_time();
-        }
-    }
-
-    /// Counts a future's call, at its first poll.
-    #[inline(always)]
-    pub(super) fn open_task(&self, task: &mut Task, parent: &Node, node: &Node) {
-        node.open_call();
-        node.note(Flags::IS_ASYNC);
-        task.path = node.path;
-        task.call = Some(TaskCall::new(
-            self.meter.shared_time(),
-            FrameKind::of_call(parent, node),
-        ));
-    }
-
-    /// [`Recorder::end_poll`] for software events alone, where the future holds no guard.
-    #[inline(always)]
-    pub(crate) fn end_poll_quickly<const IS_OBSERVED: bool>(
+    /// Pops a poll's frame, and suspends the guards above it. Also gives whether that allocated.
+    pub(super) fn pop_with_guards(
         &mut self,
         token: Token,
         task: &mut Task,
-        outcome: PollOutcome,
-    ) -> Option<()> {
-        let (depth, &frame): (usize, &Frame) = self.stack.top_if(token)?;
-        let node: &Node = frame.node;
-        let table = node.call_times.table();
-        let ends_call: bool = outcome != PollOutcome::Pending && task.call.is_some();
-        if self.awaits_reset() || (ends_call && table.is_none()) {
-            return None;
-        }
-        let now: u64 = end_software_interval(&mut self.meter, self.current)?;
-        self.note_end_of_poll(&frame, now, task, outcome);
-        let mut ticks: Option<u64> = None;
-        if let (true, Some(table)) = (ends_call, table) {
-            ticks = self.close_task(task, node, outcome);
-            node.amounts.write(|| node.close_call(ticks, Some(table)));
-        }
-        self.current = frame.resume;
-        self.stack.pop_to(depth);
-        if IS_OBSERVED {
-            self.observe_end_of_poll(&frame, task, outcome, ticks);
-        }
-        Some(())
-    }
-
-    pub(crate) fn end_poll(&mut self, token: Token, task: &mut Task, outcome: PollOutcome) {
-        self.end_interval(Edge::Exit, Some(self.charged()));
-        let now: u64 = self.meter.program_time();
+    ) -> (Option<Frame<'nodes>>, bool) {
+        let (now, capacity): (u64, usize) = (self.program_time(), task.suspended.capacity());
         let Some(base) = self.stack.position(token) else {
-            return;
+            return (None, false);
         };
-        let Some((&poll, guards)) = self.stack.frames()[base..].split_first() else {
-            return;
-        };
-        let capacity: usize = task.suspended.capacity();
+        let (poll, guards): (Frame, &[Frame]) =
+            (self.stack.frames()[base], &self.stack.frames()[base + 1..]);
         let guards = guards.iter().filter(|frame| frame.kind != FrameKind::Hole);
         task.suspended.extend(guards.map(|frame| Suspended {
             token: frame.token,
             path: frame.node.path,
             kind: frame.kind,
+            detail: frame.detail,
+            weight: frame.weight,
             ticks_so_far: now.wrapping_sub(frame.start),
             epoch: self.epoch,
             history: MaybeHistory::default(),
@@ -384,64 +348,7 @@ impl<'nodes> Recorder<'nodes> {
         for guard in task.suspended.iter_mut().rev() {
             guard.history = self.observe_suspension(guard.token, guard.path);
         }
-        self.note_end_of_poll(&poll, now, task, outcome);
-        let mut ticks: Option<u64> = None;
-        if outcome != PollOutcome::Pending && task.call.is_some() {
-            ticks = self.close_task(task, poll.node, outcome);
-            self.close_call(poll.node, ticks);
-        }
-        self.observe_end_of_poll(&poll, task, outcome, ticks);
-        // The vector grew, and that allocation's time belongs to no region.
-        if task.suspended.capacity() != capacity {
-            self.resume();
-        }
-    }
-
-    /// Takes the task's call, and gives its time if that belongs in the percentiles.
-    #[inline(always)]
-    pub(super) fn close_task(
-        &self,
-        task: &mut Task,
-        node: &Node,
-        outcome: PollOutcome,
-    ) -> Option<u64> {
-        let call: TaskCall = task.call.take()?;
-        task.site = None;
-        node.note(Flags::IS_ASYNC);
-        if outcome == PollOutcome::Cancelled && call.kind == FrameKind::Call {
-            node.note_untimed();
-        }
-        let start: u64 = call.first_poll_tick.max(self.resets.tick());
-        (outcome == PollOutcome::Ready && call.kind == FrameKind::Call)
-            .then(|| self.meter.shared_time().saturating_sub(start))
-    }
-
-    /// Pushes a frame for the node at the end of `route`. If that takes the library's own work, the
-    /// `charged` node is charged up to here, and cleared.
-    fn follow(
-        &mut self,
-        route: Route,
-        token: Token,
-        kind: FrameKind,
-        charged: &mut Option<&'nodes Node>,
-    ) {
-        let is_ready = |node: &&Node| kind != FrameKind::Poll || node.polls.get().is_some();
-        if let Some(node) = (self.find(route).filter(is_ready)).filter(|_| self.stack.has_room()) {
-            return self.push(token, node, kind);
-        }
-        let _errno = SavedErrno::save();
-        if charged.is_some() {
-            self.end_interval(Edge::Entry, charged.take());
-        }
-        let node: &Node = self.make(route);
-        if kind == FrameKind::Poll {
-            node.polls.get_or_init(Box::default);
-        }
-        if self.stack.make_room() {
-            self.push(token, node, kind);
-        } else {
-            self.recording.names.note_overflow();
-        }
+        (Some(poll), task.suspended.capacity() != capacity)
     }
 
     pub(super) fn find(&self, route: Route) -> Option<&'nodes Node> {

@@ -9,58 +9,45 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use perfscope_os::process::SavedErrno;
 
+use super::frameless::Cursor;
+use super::hot::WayCode;
 use super::owned::OwnedRecorder;
 use super::recorder::Recorder;
-use super::recording::Setup;
 use super::reset::Resets;
-use super::shortcuts;
+use super::site::Site;
+use super::stack::Token;
 use crate::sys::allocations;
 use crate::sys::callgrind::Pause;
 
-// The states that have a hot path. From 1 to 6, it is that for a lone group of so many registers.
-
-/// Software events alone.
-pub const SOFTWARE: usize = 7;
-/// Some regions are skipped, or may be stopped by a budget.
-pub(crate) const SELECTIVE: usize = 8;
-/// Software events alone, on a thread that keeps single calls. It may be sampled too.
-pub(crate) const OBSERVED: usize = 9;
-/// Software events alone, on a thread that is sampled and keeps no single calls.
-pub(crate) const SAMPLED: usize = 10;
 /// Added to any state by the allocator, so that no hot path has to look for allocations.
-pub(crate) const ALLOCATED: usize = 0x10;
+const ALLOCATED: u8 = 0x20;
 /// Added to any state while no region may begin.
-const MUTED: usize = 0x20;
+const MUTED: u8 = 0x40;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// While the thread is recording, its [`WayCode`].
+#[derive(Clone, Copy, PartialEq)]
 struct State(u8);
 
 impl State {
     /// Zero, which Arm can store with one instruction.
     const BUSY: State = State(0);
-    const SOFTWARE: State = State(SOFTWARE as u8);
-    const SELECTIVE: State = State(SELECTIVE as u8);
-    const OBSERVED: State = State(OBSERVED as u8);
-    const SAMPLED: State = State(SAMPLED as u8);
-    /// Recording, with no hot path.
-    const GENERAL: State = State(11);
-    const NEW: State = State(12);
+    const NEW: State = State(WayCode::GENERAL + 1);
     /// The thread is ending, or could not start.
-    const CLOSED: State = State(13);
+    const CLOSED: State = State(WayCode::GENERAL + 2);
 
     #[inline(always)]
-    fn has(self, flag: usize) -> bool {
-        self.0 & flag as u8 != 0
+    fn has(self, flag: u8) -> bool {
+        self.0 & flag != 0
     }
 
     #[inline(always)]
-    fn with(self, flag: usize) -> State {
-        State(self.0 | flag as u8)
+    fn with(self, flag: u8) -> State {
+        State(self.0 | flag)
     }
 
     #[inline(always)]
-    fn without(self, flag: usize) -> State {
-        State(self.0 & !flag as u8)
+    fn without(self, flag: u8) -> State {
+        State(self.0 & !flag)
     }
 
     #[inline(always)]
@@ -70,7 +57,13 @@ impl State {
 
     #[inline(always)]
     fn is_recording(self) -> bool {
-        State::BUSY < self.plain() && self.plain() <= State::GENERAL
+        (1..=WayCode::GENERAL).contains(&self.plain().without(WayCode::KEEPS).0)
+    }
+
+    /// The same flags, with another way.
+    #[inline(always)]
+    fn with_way(self, WayCode(code): WayCode) -> State {
+        State(self.0 & (ALLOCATED | MUTED) | code)
     }
 }
 
@@ -82,6 +75,7 @@ struct ThisThread {
     resets: Cell<Option<&'static Resets>>,
     /// The thread forked while it was busy, so the recorder is its parent's.
     is_orphaned: Cell<bool>,
+    cursor: Cursor,
 }
 
 thread_local! {
@@ -92,76 +86,104 @@ thread_local! {
             recorder: Cell::new(ptr::null_mut()),
             resets: Cell::new(None),
             is_orphaned: Cell::new(false),
+            cursor: Cursor::new(),
         }
     };
 }
 
-/// The sole right to the recorder of a thread that is in the state `N`. The thread is busy until
-/// [`Hot::lend`] returns, so there is never a second.
+/// The sole right to the recorder of a thread whose state is `CODE`. The thread is busy until
+/// [`Claim::lend`] returns, so there is never a second.
 #[must_use]
-pub struct Hot<const N: usize>(&'static ThisThread);
+pub(crate) struct Claim<const CODE: u8>(&'static ThisThread);
 
-impl<const N: usize> Hot<N> {
-    const STATE: State = {
-        let plain: usize = N & !ALLOCATED;
-        assert!(
-            0 < plain && plain <= SAMPLED,
-            "only a thread that records has a recorder"
-        );
-        State(N as u8)
-    };
-
+impl<const CODE: u8> Claim<CODE> {
     #[inline(always)]
-    pub fn claim() -> Option<Hot<N>> {
-        (this().state.get() == Self::STATE).then(|| {
-            this().become_busy();
-            Hot(this())
-        })
+    pub(crate) fn new() -> Option<Claim<CODE>> {
+        const {
+            let way: u8 = CODE & !WayCode::KEEPS;
+            assert!(
+                0 < way && way < WayCode::GENERAL,
+                "only a thread that records has a recorder"
+            );
+        }
+        if state() != CODE {
+            return None;
+        }
+        this().become_busy();
+        // SAFETY: the thread was recording, and has just been made busy.
+        let way: WayCode = unsafe { (*this().recorder.get()).lend(|recorder| recorder.way) };
+        // A signal handler may have changed the way just now, or in the middle of a frameless edge.
+        if way.0 != CODE || (CODE != WayCode::CLOCKLESS && this().cursor.is_ahead()) {
+            this().leave_busy(State(way.0));
+            return None;
+        }
+        Some(Claim(this()))
     }
 
+    /// `work` must leave the recorder's way as it is.
     #[inline(always)]
-    pub fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
-        let is_selective: bool = N & !ALLOCATED == SELECTIVE;
-        let may_sample: bool = is_selective || N & !ALLOCATED == OBSERVED;
-        let lend = |owned: &mut OwnedRecorder| {
-            owned.lend(|it| with_every_frame(it, is_selective, may_sample, work))
-        };
-        // SAFETY: `claim` found the thread recording, and made it busy.
-        unsafe { self.0.lend(Self::STATE, lend) }
-    }
-}
-
-impl Hot<{ SOFTWARE | ALLOCATED }> {
-    /// Clears the way for the usual hot path, or else gives up the claim.
-    #[inline(always)]
-    pub(crate) fn charge_allocations(self) -> Option<Hot<SOFTWARE>> {
-        #[inline(always)]
-        fn charge(owned: &mut OwnedRecorder) -> bool {
-            owned.lend(
+    pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
+        let cursor: &Cursor = &self.0.cursor;
+        let is_clockless: bool = CODE == WayCode::CLOCKLESS;
+        // SAFETY: `new` found the thread recording, and made it busy.
+        unsafe {
+            self.0.lend(
                 #[inline(always)]
-                |recorder| recorder.charge_allocations_quickly(),
+                |owned| {
+                    if is_clockless && cursor.is_ahead() {
+                        owned.lend(|recorder| cursor.catch_up(recorder));
+                    }
+                    let result: T = owned.lend(work);
+                    if is_clockless {
+                        owned.lend(|recorder| cursor.move_with(recorder));
+                    }
+                    (result, State(CODE))
+                },
             )
         }
-        // SAFETY: `claim` found the thread recording, and made it busy. So the pointer is valid,
-        // and this is the only reference.
-        if unsafe { charge(&mut *self.0.recorder.get()) } {
-            return Some(Hot(self.0));
-        }
-        self.0.leave_busy(Self::STATE);
-        None
     }
+}
+
+/// The cursor, if it may be moved.
+#[inline(always)]
+fn free_cursor() -> Option<&'static Cursor> {
+    (state() == WayCode::CLOCKLESS).then_some(&this().cursor)
+}
+
+#[inline(always)]
+pub(crate) fn enter_frameless(site: &Site) -> Option<Token> {
+    // SAFETY: a thread comes into that state only after `with_owned` has had the cursor follow.
+    unsafe { free_cursor()?.enter(site) }
+}
+
+#[inline(always)]
+pub(crate) fn exit_frameless(token: Token) -> Option<()> {
+    // SAFETY: as above.
+    unsafe { free_cursor()?.exit(token) }
+}
+
+#[inline(always)]
+pub(crate) fn add_items_frameless(token: Token, items: u64) -> Option<()> {
+    // SAFETY: as above.
+    unsafe { free_cursor()?.add_items(token, items) }
+}
+
+/// The thread's [`WayCode`], if it is recording and nothing else has to be done first.
+#[inline(always)]
+pub(crate) fn state() -> u8 {
+    this().state.get().0
 }
 
 impl ThisThread {
-    /// Lends the recorder, and then leaves the thread in `state_after`.
+    /// Lends the recorder, and then leaves the thread in the state that `work` gives.
     ///
     /// # Safety
     /// The caller must have made the thread busy when it was recording, and lent nothing since.
     #[inline(always)]
-    unsafe fn lend<T>(&self, state_after: State, work: impl FnOnce(&mut OwnedRecorder) -> T) -> T {
+    unsafe fn lend<T>(&self, work: impl FnOnce(&mut OwnedRecorder) -> (T, State)) -> T {
         // SAFETY: while the thread records the pointer is valid. No other reference is made until
         // this one ends, because the state is `BUSY` until then, or for good after a panic.
-        let result: T = work(unsafe { &mut *self.recorder.get() });
+        let (result, state_after): (T, State) = work(unsafe { &mut *self.recorder.get() });
         self.leave_busy(state_after);
         result
     }
@@ -197,7 +219,7 @@ impl ThisThread {
     }
 
     fn take(&self, state_after: State) -> Option<*mut OwnedRecorder> {
-        shortcuts::leave();
+        self.cursor.forget();
         let state: State = self.state.get();
         if state.plain() != State::BUSY {
             self.state.set(state_after);
@@ -205,27 +227,6 @@ impl ThisThread {
         // The pointer stays, for an edge that saw the old state just before a signal handler forked.
         state.is_recording().then(|| self.recorder.get())
     }
-}
-
-/// Runs `work` with a frame for every call that is open, on a thread where some may have none.
-#[inline(always)]
-fn with_every_frame<T>(
-    recorder: &mut Recorder,
-    is_selective: bool,
-    may_sample: bool,
-    work: impl FnOnce(&mut Recorder) -> T,
-) -> T {
-    if is_selective {
-        recorder.close_shortcuts();
-    }
-    let result: T = work(recorder);
-    if may_sample && recorder.sampler.is_some() {
-        recorder.follow_with_sampler();
-    }
-    if is_selective {
-        recorder.open_shortcuts();
-    }
-    result
 }
 
 /// `LocalKey::with` is not reliably inlined around a large closure, so only the address is taken.
@@ -239,15 +240,15 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-    let result: Option<T> = with_owned(|owned| {
+    with_owned(|owned| {
         // So the simulator sees the same few instructions of every edge, whatever it has to do.
         let _pause: Option<Pause> = Pause::begin();
-        owned.lend(|it| with_every_frame(it, it.selection.is_on, true, work))
-    });
-    if is_muted() {
-        shortcuts::leave();
-    }
-    result
+        owned.lend(|recorder| {
+            let result: T = work(recorder);
+            recorder.follow_with_sampler();
+            result
+        })
+    })
 }
 
 #[inline(always)]
@@ -255,8 +256,14 @@ pub fn with_owned<T>(work: impl FnOnce(&mut OwnedRecorder) -> T) -> Option<T> {
     let state: State = this().checked_state();
     state.is_recording().then(|| {
         this().become_busy();
+        let work = |owned: &mut OwnedRecorder| {
+            owned.lend(|recorder| this().cursor.catch_up(recorder));
+            let result: T = allocations::uncounted(|| work(owned));
+            owned.lend(|recorder| this().cursor.follow(recorder));
+            (result, state.with_way(owned.lend(|recorder| recorder.way)))
+        };
         // SAFETY: the thread was recording, and has just been made busy.
-        unsafe { this().lend(state, |owned| allocations::uncounted(|| work(owned))) }
+        unsafe { this().lend(work) }
     })
 }
 
@@ -267,7 +274,7 @@ pub fn peek<T>(work: impl FnOnce(&Recorder) -> T) -> Option<T> {
     state.is_recording().then(|| {
         this().become_busy();
         // SAFETY: the thread was recording, and has just been made busy.
-        unsafe { this().lend(state, |owned| owned.lend(|recorder| work(recorder))) }
+        unsafe { this().lend(|owned| owned.lend(|it| (work(it), state.with_way(it.way)))) }
     })
 }
 
@@ -291,12 +298,39 @@ pub(crate) fn note_allocation() {
 /// Charges what has been allocated since the last edge. True if a hot path is worth another try.
 #[inline(always)]
 pub(crate) fn charge_allocations() -> bool {
-    #[inline(never)]
-    fn charge() {
-        this().state.update(|state| state.without(ALLOCATED));
-        with(|recorder| recorder.charge_allocations());
+    let state: State = this().state.get();
+    let after: State = state.without(ALLOCATED);
+    if state == after {
+        return false;
     }
-    this().state.get().has(ALLOCATED).then(charge).is_some()
+    let mut is_done: bool = false;
+    // The general way has to pause the simulator first.
+    if after.is_recording() && after.plain().0 != WayCode::GENERAL {
+        this().become_busy();
+        // SAFETY: the thread was recording, and has just been made busy.
+        is_done = unsafe {
+            this().lend(|owned| {
+                owned.lend(|it| {
+                    let node = this().cursor.innermost_node(it);
+                    (it.try_charge_allocations(node), after.with_way(it.way))
+                })
+            })
+        };
+    }
+    if !is_done {
+        charge_allocations_generally();
+    }
+    true
+}
+
+#[inline(never)]
+fn charge_allocations_generally() {
+    this().state.update(|state| state.without(ALLOCATED));
+    with(|recorder| {
+        if !recorder.try_charge_allocations(recorder.current) {
+            recorder.pause();
+        }
+    });
 }
 
 /// While this lives, no region begins on the thread. Those that are open can still end.
@@ -308,8 +342,6 @@ impl Muted {
     pub fn begin() -> Muted {
         let was_muted: bool = is_muted();
         this().state.update(|state| state.with(MUTED));
-        // This closes the shortcuts, which would go on counting calls.
-        with(|_| ());
         Muted { was_muted }
     }
 }
@@ -332,16 +364,7 @@ pub fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
     if is_new()
         && let Some(mut recorder) = this().while_busy(State::CLOSED, make)
     {
-        let setup: &Setup = recorder.lend(|recorder| recorder.recording.setup);
-        let has_only_software: bool = recorder.meter().has_only_software();
-        let state: State = match recorder.meter().lone_group_size() {
-            _ if setup.is_selective() => State::SELECTIVE,
-            _ if has_only_software && setup.keeps_calls() => State::OBSERVED,
-            _ if has_only_software && setup.sample.is_some() => State::SAMPLED,
-            _ if has_only_software => State::SOFTWARE,
-            Some(size @ 1..=6) if !setup.is_observed() => State(size as u8),
-            _ => State::GENERAL,
-        };
+        let state = State(recorder.lend(|recorder| recorder.way).0);
         this()
             .resets
             .set(Some(recorder.lend(|recorder| recorder.resets)));

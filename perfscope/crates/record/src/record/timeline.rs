@@ -17,7 +17,7 @@ use super::history::MAX_LABEL_BYTES;
 use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
-use crate::counters::{Amounts, Availability, Calibration, Sums, Unmeasured};
+use crate::counters::{Amounts, Availability, Calibration, EdgeCounts, Sums};
 use crate::sys::threads;
 
 /// The most that the queue holds. Each running thread's batch comes on top.
@@ -163,12 +163,21 @@ impl SliceWriter {
     ) -> bool {
         let push = |batch: &mut SliceBatch| {
             if let Some(amounts) = amounts {
-                let Unmeasured { frames, shortcuts } = amounts.unmeasured;
-                batch
-                    .words
-                    .extend([amounts.switched_ticks, frames, shortcuts]);
+                let EdgeCounts {
+                    frameless,
+                    clockless,
+                    clock_only,
+                    general,
+                } = amounts.edges;
+                batch.words.extend([
+                    amounts.switched_ticks,
+                    frameless,
+                    clockless,
+                    clock_only,
+                    general,
+                ]);
                 batch.words.extend_from_slice(&amounts.slots);
-                slice.words = 3 + amounts.slots.len() as u32;
+                slice.words = 5 + amounts.slots.len() as u32;
             }
             batch.text.push_str(label);
             slice.label_bytes = label.len() as u8;
@@ -286,9 +295,21 @@ fn counts(
 ) -> Box<[Option<u64>]> {
     let (plan, clock) = (&recording.setup.plan, recording.setup.clock);
     let mut amounts: Amounts = match *words {
-        [switched_ticks, frames, shortcuts, ref slots @ ..] => Amounts {
+        [
             switched_ticks,
-            unmeasured: Unmeasured { frames, shortcuts },
+            frameless,
+            clockless,
+            clock_only,
+            general,
+            ref slots @ ..,
+        ] => Amounts {
+            switched_ticks,
+            edges: EdgeCounts {
+                frameless,
+                clockless,
+                clock_only,
+                general,
+            },
             slots: slots.to_vec(),
             ..Amounts::default()
         },

@@ -8,18 +8,19 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashSet;
 
+use super::budget::Detail;
 use super::children::{Child, Children};
 use super::names::{MAX_PATHS, Name, Path};
 use super::node::{Flags, Node};
 use super::recording::Recording;
 use super::site::Site;
 use super::stack::FrameKind;
-use super::store::{Cursor, NodeStore};
+use super::store::{NodeStore, StoreEnd};
 use crate::counters::Location;
 use crate::sys::stack::OwnStack;
 
 /// Pairs of a parent and a name that lead to an overflow row have no limit of their own.
-const MAX_SHORTCUTS: usize = 4 * MAX_PATHS;
+const MAX_LINKS: usize = 4 * MAX_PATHS;
 
 #[repr(C)]
 pub(super) struct Tree<'nodes> {
@@ -29,7 +30,7 @@ pub(super) struct Tree<'nodes> {
     /// The run-time names that this thread has used, to spare it the shared table's lock.
     names: FxHashSet<ByText>,
     recording: &'static Recording,
-    cursor: Cursor<'nodes>,
+    store_end: StoreEnd<'nodes>,
     /// By position.
     nodes: Vec<&'nodes Node>,
     roots: Vec<&'nodes Node>,
@@ -66,7 +67,7 @@ impl<'nodes> Tree<'nodes> {
             children: Children::new(),
             names: FxHashSet::default(),
             recording,
-            cursor: store.cursor(),
+            store_end: store.end(),
             nodes: Vec::new(),
             roots: Vec::new(),
             own_stack: OwnStack::of_this_thread(),
@@ -114,22 +115,6 @@ impl<'nodes> Tree<'nodes> {
         name.site
     }
 
-    /// Whether `site`, which [`Tree::find_child`] does not know under `parent`, is not recorded.
-    pub(super) fn learn_if_skipped(&mut self, parent: &'nodes Node, site: &'static Site) -> bool {
-        let is_skipped: bool = self.recording.names.of_site(site).is_skipped;
-        if is_skipped {
-            site.leave_out();
-        }
-        if is_skipped
-            && self.children.len() < MAX_SHORTCUTS
-            && self.find_child(parent, site).is_none()
-        {
-            let (node, kind) = (parent, FrameKind::Skipped);
-            (self.children).insert(parent, site, Child { node, kind });
-        }
-        is_skipped
-    }
-
     /// The node that entering `site` from `parent` leads to: for recursion, one that is above it.
     pub(super) fn child(&mut self, parent: &'nodes Node, site: &'static Site) -> &'nodes Node {
         if let Some(node) = self.find_node(parent, site) {
@@ -150,10 +135,7 @@ impl<'nodes> Tree<'nodes> {
             node.note(Flags::MAY_BE_INTERLEAVED);
         }
         // A name's own site may have been entered just now, for the new node.
-        if has_room
-            && self.children.len() < MAX_SHORTCUTS
-            && self.find_child(parent, site).is_none()
-        {
+        if has_room && self.children.len() < MAX_LINKS && self.find_child(parent, site).is_none() {
             self.link(parent, site, node);
         }
         node
@@ -216,44 +198,49 @@ impl<'nodes> Tree<'nodes> {
     }
 
     fn link<K>(&mut self, parent: &Node, key: &'static K, node: &'nodes Node) {
-        // Direct recursion needs no edge, since the caller's row is its own. Only the hot path of a
-        // selective thread has a way to leave it out.
-        let is_direct: bool = std::ptr::eq(parent, node) && self.recording.setup.is_selective();
-        let kind: FrameKind = match node.is_stopped() {
-            _ if is_direct => FrameKind::UnmeasuredCall,
-            true => FrameKind::NewlyStopped,
-            false => FrameKind::of_call(parent, node),
-        };
+        let kind = FrameKind::of_call(parent, node);
         self.children.insert(parent, key, Child { node, kind });
     }
 
-    /// From now on the calls of these nodes are only counted.
-    pub(super) fn stop(&mut self, nodes: impl IntoIterator<Item = &'nodes Node>) {
-        (nodes.into_iter()).for_each(|node| node.note(Flags::IS_STOPPED));
-        self.children.mark_stopped();
+    /// Notes that the thread may move between these nodes, either way, across an edge of this detail.
+    pub(super) fn join(&self, first: &'nodes Node, second: &'nodes Node, detail: Detail) {
+        let (upper, lower) = if first.position <= second.position {
+            (first, second)
+        } else {
+            (second, first)
+        };
+        if self.upwards(lower).any(|node| std::ptr::eq(node, upper)) {
+            lower.join_up_to(upper.position, detail);
+        } else {
+            [upper, lower]
+                .iter()
+                .for_each(|node| node.join_up_to(0, detail));
+        }
+        upper.pool_or_new();
+        lower.pool_or_new();
     }
 
-    /// Sends entries of a stopped `site` under `parent` down the unmeasured hot path.
-    pub(super) fn leave_unmeasured(&mut self, parent: &Node, site: &Site) {
-        self.children
-            .set_kind(parent, site, FrameKind::UnmeasuredCall);
-    }
-
-    /// Counts a table of shortcuts against the limit on tables.
-    pub(super) fn count_table(&self) {
-        self.cursor.count_table();
+    /// Gives a node a table of its children, if it has none and the limit on tables allows.
+    pub(super) fn add_child_table(&self, node: &Node) {
+        if !node.steps.has_table() && self.recording.memory.tables.has_room() {
+            self.store_end.count_table();
+            node.steps.add_table();
+        }
     }
 
     pub(super) fn add_table(&self, node: &'nodes Node) {
-        self.cursor.add_table(node);
+        self.store_end.add_table(node);
     }
 
     fn region(&mut self, parent: &'nodes Node, path: &'static Path) -> &'nodes Node {
         self.find_node(parent, path.name.site).unwrap_or_else(|| {
-            let node: &Node = self.append(Some(path), parent.location, Some(parent.position));
+            let node: &Node = self.append(Some(path), parent.location, Some(parent));
             let memory = &self.recording.memory;
             if memory.tables.used() < memory.eager_tables {
                 self.add_table(node);
+                if self.recording.setup.budget.is_some() {
+                    self.add_child_table(parent);
+                }
             }
             self.link(parent, path.name.site, node);
             node
@@ -264,14 +251,18 @@ impl<'nodes> Tree<'nodes> {
         &mut self,
         path: Option<&'static Path>,
         location: Location,
-        parent: Option<u32>,
+        parent: Option<&Node>,
     ) -> &'nodes Node {
         let (position, slot_count) = (
             self.nodes.len() as u32,
             self.recording.setup.plan.slot_count,
         );
         let node: &Node =
-            (self.cursor).append(Node::new(path, location, position, parent, slot_count));
+            (self.store_end).append(Node::new(path, location, position, parent, slot_count));
+        let memory = &self.recording.memory;
+        if self.recording.setup.budget.is_some() && memory.nodes.used() <= memory.eager_tables {
+            node.pool_or_new();
+        }
         self.nodes.push(node);
         node
     }

@@ -9,12 +9,14 @@ use super::counts::Counts;
 use super::guard::{CarriedPath, OpenRegion};
 use super::measure::{counts_of, measure};
 use super::polling::Polling;
-use crate::counters::{Amounts, Calibration, Cost, EdgeCost, Unmeasured};
+use crate::counters::{Amounts, Calibration, Cost, EdgeCost, EdgeCounts};
 use crate::plan::PlannedEvent;
-use crate::record::{Recorder, Setup, Site, Task, this_thread};
+use crate::record::{Detail, Recorder, Setup, Site, Task, WayCode, this_thread};
 
 /// The clock may be coarser than a region is long, so a sample is this many.
 const CALLS_PER_SAMPLE: u64 = 16;
+/// A clockless call takes a few nanoseconds, so its time needs this many.
+const FURTHER_CALLS: u64 = 256;
 /// The median of this many is safe from interrupts and from cold caches.
 const SAMPLES: usize = 5;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.
@@ -22,8 +24,9 @@ const TURN_WAIT: Duration = Duration::from_millis(150);
 
 const PARENT_NAME: &str = "(calibration)";
 static PARENT: Site = Site::named(PARENT_NAME);
+/// Its calls are clockless with no frame, which those of the other never are.
+static FRAMELESS: Site = Site::named("(calibration: frameless)");
 static EMPTY: Site = Site::named("(calibration: empty)");
-static STOPPED: Site = Site::named("(calibration: stopped)");
 
 /// The self counts of a parent and of its children, over one sample.
 struct Trial {
@@ -34,29 +37,36 @@ struct Trial {
 /// One sample of everything.
 struct Round {
     bare: Trial,
+    /// The loops of [`Savings::windows`], with nothing in them.
+    longer_bare: Counts,
+    shorter_bare: Counts,
     guards: Trial,
-    /// Only where polls and contexts take another path than guards do.
+    /// Only where there is a hot path with registers. Elsewhere these all take the guards' way.
+    general: Option<Trial>,
     polls: Option<Trial>,
     visits: Option<Trial>,
-    /// The two kinds of unmeasured call, only where there can be such. Recursion is of the first.
-    frames: Option<Trial>,
-    shortcuts: Option<Trial>,
+    /// Only under a budget.
+    savings: Option<Savings>,
     measurement: Counts,
+}
+
+/// The calls that a budget brings about.
+struct Savings {
+    drawn: Trial,
+    /// For each of [`Detail::SAVING`] and then for frameless calls, the totals of a parent with some children, and of one with
+    /// [`FURTHER_CALLS`] more. Both pay the same for beginning and ending a window.
+    windows: [[Counts; 2]; 3],
 }
 
 /// The calling thread's recorder must not be published yet, so that these regions are thrown away.
 pub(super) fn run(setup: &Setup) -> Calibration {
     rehearse();
-    if setup.is_selective() {
-        parent_of(|| drop(OpenRegion::at(&STOPPED)));
-        this_thread::with(|recorder| recorder.stop(&[&PARENT, &STOPPED]));
-        // These make the shortcut, and the way for recursion.
-        parent_of(|| drop(OpenRegion::at(&STOPPED)));
-        parent_of(|| drop(OpenRegion::at(&PARENT)));
+    // The empty region's node is made last, so that none displaces it in the table of children. Its
+    // longer lookup would then be subtracted from every call.
+    if setup.budget.is_some() {
+        parent_of(1, || drop(OpenRegion::at(&FRAMELESS)));
     }
-    if setup.plan.is_simulated() {
-        parent_of(|| drop(OpenRegion::at(&EMPTY)));
-    }
+    parent_of(CALLS_PER_SAMPLE, empty_guard);
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().availability.has_groups());
     let is_wanted = |event: &PlannedEvent| {
@@ -72,10 +82,15 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         .map(|event| is_wanted(event).then(Vec::new))
         .collect();
     let mut wall_ns: Vec<EdgeCost> = Vec::new();
-    let mut stopped_ns: Vec<u64> = Vec::new();
+    let mut saving_ns: Vec<[u64; 3]> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup) {
-        stopped_ns.extend(round.stopped(&round.shortcuts, Counts::wall_ns));
+        saving_ns.extend(
+            round
+                .savings
+                .as_ref()
+                .and_then(|it| it.further(Counts::wall_ns)),
+        );
         wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
         for (event, samples) in events.iter_mut().enumerate() {
             samples
@@ -93,9 +108,14 @@ pub(super) fn run(setup: &Setup) -> Calibration {
             break;
         }
     }
+    // The least, since the estimates of time have this taken off.
+    let ns_with = |window: usize| {
+        saving_ns.iter().map(|ns| ns[window]).min().unwrap_or(0) as f64 / FURTHER_CALLS as f64
+    };
     Calibration {
         wall_ns: median_share(&wall_ns, |share| *share).unwrap_or_default(),
-        stopped_ns: median(&stopped_ns, |ns| *ns).unwrap_or_default(),
+        clock_only_ns: ns_with(1),
+        clockless_ns: ns_with(2),
         system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
         events: events
             .iter()
@@ -117,6 +137,11 @@ fn rehearse() {
 }
 
 #[inline(always)]
+fn empty_guard() {
+    drop(OpenRegion::at(&EMPTY));
+}
+
+#[inline(always)]
 fn empty_poll() {
     Polling::begin(&mut Task::call(&EMPTY)).note(&Poll::Ready(()));
 }
@@ -128,9 +153,9 @@ fn empty_measurement() -> Counts {
 
 /// A call site is shortest in a loop, so no more than a program's own is ever subtracted.
 #[inline(never)]
-fn parent_of(child: impl Fn()) {
+fn parent_of(calls: u64, child: impl Fn()) {
     let _parent = OpenRegion::at(&PARENT);
-    for _ in 0..std::hint::black_box(CALLS_PER_SAMPLE) {
+    for _ in 0..std::hint::black_box(calls) {
         child();
         // Keeps the loop when there is nothing in it.
         std::hint::black_box(());
@@ -139,7 +164,7 @@ fn parent_of(child: impl Fn()) {
 
 impl Trial {
     fn run(child: impl Fn()) -> Option<Trial> {
-        Trial::around(None, &|| parent_of(&child))
+        Trial::around(None, &|| parent_of(CALLS_PER_SAMPLE, &child))
     }
 
     fn of_visits() -> Option<Trial> {
@@ -148,8 +173,16 @@ impl Trial {
             CarriedPath::current()
         };
         Trial::around(Some(context), &|| {
-            parent_of(|| drop(OpenRegion::under(context)))
+            parent_of(CALLS_PER_SAMPLE, || drop(OpenRegion::under(context)))
         })
+    }
+
+    fn of_general_way() -> Option<Trial> {
+        let usual: WayCode =
+            this_thread::with(|it| it.replace_usual_way(WayCode(WayCode::GENERAL)))?;
+        let trial: Option<Trial> = Trial::run(empty_guard);
+        this_thread::with(|recorder| recorder.replace_usual_way(usual));
+        trial
     }
 
     /// The children are the visits of a `context` if there is one, and otherwise the empty regions.
@@ -175,24 +208,62 @@ impl Trial {
     }
 }
 
+impl Savings {
+    fn run() -> Option<Savings> {
+        let fix = |site: &Site, detail: Detail| {
+            this_thread::with(|it| it.fix_detail(&[&PARENT, site], detail))
+        };
+        let take_frameless = |takes: bool| {
+            this_thread::with(|it| std::mem::replace(&mut it.takes_frameless_calls, takes))
+        };
+        fn totals(child: impl Fn() + Copy) -> [Counts; 2] {
+            // The first call may make a step to the node.
+            parent_of(2, child);
+            [2, 2 + FURTHER_CALLS].map(|calls| measure(|| parent_of(calls, child)).1)
+        }
+        let takes_frameless: bool = take_frameless(false)?;
+        let [clockless, clock_only] = Detail::SAVING.map(|detail| {
+            fix(&EMPTY, detail);
+            totals(empty_guard)
+        });
+        take_frameless(takes_frameless);
+        fix(&FRAMELESS, Detail::Clockless);
+        let frameless: [Counts; 2] = totals(|| drop(OpenRegion::at(&FRAMELESS)));
+        fix(&FRAMELESS, Detail::Full);
+        fix(&EMPTY, Detail::Drawn);
+        let drawn: Option<Trial> = Trial::run(empty_guard);
+        fix(&EMPTY, Detail::Full);
+        Some(Savings {
+            drawn: drawn?,
+            windows: [clockless, clock_only, frameless],
+        })
+    }
+
+    /// What the further calls came to, in each of the windows.
+    fn further(&self, figure: impl Fn(&Counts) -> Option<u64>) -> Option<[u64; 3]> {
+        let growth = |[few, more]: &[Counts; 2]| Some(figure(more)?.saturating_sub(figure(few)?));
+        Some([
+            growth(&self.windows[0])?,
+            growth(&self.windows[1])?,
+            growth(&self.windows[2])?,
+        ])
+    }
+}
+
 impl Round {
     fn run(setup: &Setup) -> Option<Round> {
-        let polls_differ: bool = this_thread::with(|recorder| recorder.has_hot_registers)?;
+        let is_hot: bool = this_thread::with(|recorder| recorder.has_hot_registers())?;
         Some(Round {
             // First, since a node made after the empty region's could displace that in the table of
             // children, and its longer lookup would then be subtracted from every call.
-            visits: polls_differ.then(Trial::of_visits).flatten(),
+            visits: is_hot.then(Trial::of_visits).flatten(),
             bare: Trial::run(|| ())?,
-            guards: Trial::run(|| drop(OpenRegion::at(&EMPTY)))?,
-            polls: polls_differ.then(|| Trial::run(empty_poll)).flatten(),
-            frames: (setup
-                .is_selective()
-                .then(|| Trial::run(|| drop(OpenRegion::at(&PARENT)))))
-            .flatten(),
-            shortcuts: (setup
-                .is_selective()
-                .then(|| Trial::run(|| drop(OpenRegion::at(&STOPPED)))))
-            .flatten(),
+            longer_bare: measure(|| parent_of(2 + FURTHER_CALLS, || ())).1,
+            shorter_bare: measure(|| parent_of(2, || ())).1,
+            guards: Trial::run(empty_guard)?,
+            polls: is_hot.then(|| Trial::run(empty_poll)).flatten(),
+            general: is_hot.then(Trial::of_general_way).flatten(),
+            savings: setup.budget.and_then(|_| Savings::run()),
             measurement: empty_measurement(),
         })
     }
@@ -214,14 +285,6 @@ impl Round {
         ))
     }
 
-    fn stopped(
-        &self,
-        trial: &Option<Trial>,
-        figure: impl Fn(&Counts) -> Option<u64>,
-    ) -> Option<u64> {
-        (trial.as_ref()).map_or(Some(0), |trial| self.added_to_parent(trial, figure))
-    }
-
     /// `None` if the event was without a counter for part of the round.
     fn cost(&self, event: usize) -> Option<Cost> {
         let exact = |counts: &Counts| {
@@ -229,15 +292,31 @@ impl Round {
             (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
         };
         let guard: EdgeCost = self.share(&self.guards, exact)?;
-        let visit: EdgeCost = self.share(self.visits.as_ref().unwrap_or(&self.guards), exact)?;
+        let or_guard =
+            |trial: Option<&Trial>| trial.map_or(Some(guard), |trial| self.share(trial, exact));
+        let beyond_guard = |cost: EdgeCost| EdgeCost {
+            inside: cost.inside.saturating_sub(guard.inside),
+            outside: cost.outside.saturating_sub(guard.outside),
+        };
+        let drawn: EdgeCost = or_guard(self.savings.as_ref().map(|it| &it.drawn))?;
+        let in_loop: u64 = exact(&self.longer_bare)?.saturating_sub(exact(&self.shorter_bare)?);
+        let [clockless, clock_only, frameless] = (self
+            .savings
+            .as_ref()
+            .map_or(Some([0; 3]), |it| it.further(exact))?)
+        .map(|sum| (sum.saturating_sub(in_loop) + FURTHER_CALLS / 2) / FURTHER_CALLS);
         Some(Cost {
             guard,
-            visit: visit.inside.saturating_sub(guard.inside),
-            general: self.share(self.polls.as_ref().unwrap_or(&self.guards), exact)?,
+            general: or_guard(self.general.as_ref())?,
+            drawn,
+            poll: beyond_guard(or_guard(self.polls.as_ref())?),
+            visit: beyond_guard(or_guard(self.visits.as_ref())?),
             measure: exact(&self.measurement)?,
-            unmeasured: Unmeasured {
-                frames: self.stopped(&self.frames, exact)?,
-                shortcuts: self.stopped(&self.shortcuts, exact)?,
+            edges: EdgeCounts {
+                frameless,
+                clockless,
+                clock_only,
+                general: drawn.whole(),
             },
         })
     }
@@ -267,11 +346,15 @@ fn median_cost(samples: &[Cost]) -> Option<Cost> {
     Some(Cost {
         guard: median_share(samples, |cost| cost.guard)?,
         general: median_share(samples, |cost| cost.general)?,
-        visit: median(samples, |cost| cost.visit)?,
+        drawn: median_share(samples, |cost| cost.drawn)?,
+        poll: median_share(samples, |cost| cost.poll)?,
+        visit: median_share(samples, |cost| cost.visit)?,
         measure: median(samples, |cost| cost.measure)?,
-        unmeasured: Unmeasured {
-            frames: median(samples, |cost| cost.unmeasured.frames)?,
-            shortcuts: median(samples, |cost| cost.unmeasured.shortcuts)?,
+        edges: EdgeCounts {
+            frameless: median(samples, |cost| cost.edges.frameless)?,
+            clockless: median(samples, |cost| cost.edges.clockless)?,
+            clock_only: median(samples, |cost| cost.edges.clock_only)?,
+            general: median(samples, |cost| cost.edges.general)?,
         },
     })
 }

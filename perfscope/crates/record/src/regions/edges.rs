@@ -1,219 +1,215 @@
-//! Sends each edge of a guard's region down the cheapest path that its thread has.
+//! Sends each edge down the cheapest way that its thread has.
 //!
 //! Nothing here is inlined into the program, so that a marked function stays small and the
-//! library's share of every region is the same. [`open`] and [`close`] only choose, and each
-//! function after them leaves all but its common case to another, so none saves registers that it
-//! does not need.
+//! library's share of every region is the same. Each function leaves all but its common case to
+//! another by a tail call, so none saves registers that it does not need.
 
 use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
-use crate::record::this_thread::{self, ALLOCATED, Hot, OBSERVED, SAMPLED, SELECTIVE, SOFTWARE};
-use crate::record::{Site, Token};
-use crate::sys::callgrind::Pause;
+use crate::record::this_thread::{self, Claim};
+use crate::record::{
+    ClockAlone, General, HotWay, LoneGroup, Nothing, Reader, Recorder, Route, Site, SoftwareEvents,
+    Task, Token, Way, WayCode,
+};
 use crate::sys::panics;
 
-/// Tail-calls the first of these functions whose [`Hot`] path the thread is on.
-macro_rules! try_hot_paths {
-    ($argument:expr; $($path:expr),+ $(,)?) => {$(
-        if let Some(hot) = Hot::claim() {
-            return $path($argument, hot);
-        }
-    )+};
-}
-pub(super) use try_hot_paths;
+/// One edge of one kind of region. It fits in two registers, as a tail call needs.
+trait Crossing: Sized {
+    type Output;
+    /// Whether a thread with no recorder gets one for it.
+    const MAY_START_THREAD: bool = false;
 
-// Two registers are cycles and instructions, and four are the default events.
+    fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<Self::Output>;
+
+    /// For when no hot way has worked.
+    fn generally(self) -> Self::Output;
+}
+
+/// What [`Recorder::enter`] is given.
+trait Entrant {
+    fn parts(&mut self) -> (Route, Option<&mut Task>, Token);
+}
+
+struct Entry<E>(E);
+
+/// A poll, and the token that it is to have if it is a span's.
+struct PollOf<'a>(&'a mut Task, Token);
+
+impl Entrant for &'static Site {
+    #[inline(always)]
+    fn parts(&mut self) -> (Route, Option<&mut Task>, Token) {
+        (Route::Call(self), None, Token::NONE)
+    }
+}
+
+impl Entrant for PollOf<'_> {
+    #[inline(always)]
+    fn parts(&mut self) -> (Route, Option<&mut Task>, Token) {
+        (self.0.route(), Some(self.0), self.1)
+    }
+}
+
+impl<E: Entrant> Crossing for Entry<E> {
+    type Output = Token;
+    const MAY_START_THREAD: bool = true;
+
+    #[inline(always)]
+    fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<Token> {
+        let (route, task, name) = self.0.parts();
+        recorder.enter::<W>(route, task, name)
+    }
+
+    /// The retry has to be a tail call, or this function's return would be counted in the region.
+    #[inline(never)]
+    fn generally(self) -> Token {
+        match self.enter_or_clear_the_way() {
+            Ok(token) => token,
+            Err(entry) => cross(entry),
+        }
+    }
+}
+
+impl<E: Entrant> Entry<E> {
+    #[inline(never)]
+    fn enter_or_clear_the_way(mut self) -> Result<Token, Self> {
+        let entered: Option<Option<Token>> = with_recorder(|recorder| {
+            let (route, task, _) = self.0.parts();
+            let tries_again: bool = recorder.prepare_hot_entry(route, task.as_deref());
+            (!tries_again).then(|| self.by::<General>(recorder).unwrap_or(Token::NONE))
+        });
+        if let (None, Route::Call(site)) = (entered, self.0.parts().0)
+            && lifecycle::is_off()
+        {
+            site.leave_out();
+        }
+        entered.unwrap_or(Some(Token::NONE)).ok_or(self)
+    }
+}
+
+/// The end of a guard, a context or a span.
+struct Exit(Token);
+
+impl Crossing for Exit {
+    type Output = ();
+
+    #[inline(always)]
+    fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<()> {
+        recorder.exit::<W>(self.0, None)
+    }
+
+    #[inline(never)]
+    fn generally(mut self) {
+        // First in any case, since the hot path may have left the end of an interval for this to take.
+        this_thread::with(|recorder| self.by::<General>(recorder));
+        if self.0.is_wide() {
+            close_wide(self.0);
+        }
+    }
+}
+
+struct EndOfPoll<'a>(Token, &'a mut Task);
+
+impl Crossing for EndOfPoll<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<()> {
+        recorder.exit::<W>(self.0, Some(self.1))
+    }
+
+    #[inline(never)]
+    fn generally(mut self) {
+        this_thread::with(|recorder| self.by::<General>(recorder));
+    }
+}
 
 #[inline(never)]
 pub fn open(site: &'static Site) -> Token {
-    try_hot_paths!(site; open_software, open_selectively, open_by_registers::<2>);
-    open_otherwise(site)
+    this_thread::enter_frameless(site).unwrap_or_else(|| cross(Entry(site)))
 }
 
 #[inline(never)]
 pub fn close(token: Token) {
-    try_hot_paths!(token; close_software, close_selectively, close_by_registers::<2>);
-    close_otherwise(token);
+    this_thread::exit_frameless(token).unwrap_or_else(|| cross(Exit(token)));
+}
+
+/// The frame gets the token `name`, unless that is [`Token::NONE`].
+#[inline(never)]
+pub fn begin_poll(task: &mut Task, name: Token) -> Token {
+    cross(Entry(PollOf(task, name)))
 }
 
 #[inline(never)]
-fn open_otherwise(site: &'static Site) -> Token {
-    try_hot_paths!(site;
-        open_after_allocating, open_by_registers::<4>, open_observed, open_sampled,
-        open_unmeasured,
-    );
-    open_rarely(site)
+pub(super) fn end_poll(token: Token, task: &mut Task) {
+    cross(EndOfPoll(token, task));
 }
 
 #[inline(never)]
-fn close_otherwise(token: Token) {
-    try_hot_paths!(token;
-        close_after_allocating, close_by_registers::<4>, close_observed, close_sampled,
-        close_unmeasured,
-    );
-    close_rarely(token);
+fn cross_hot<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(
+    mut crossing: C,
+) -> C::Output {
+    if let Some(claim) = Claim::<CODE>::new()
+        && let Some(output) = claim.lend(
+            #[inline(always)]
+            |recorder| crossing.by::<HotWay<R, KEEPS>>(recorder),
+        )
+    {
+        return output;
+    }
+    crossing.generally()
 }
 
 #[inline(never)]
-fn open_rarely(site: &'static Site) -> Token {
-    try_hot_paths!(site;
-        open_by_registers::<1>, open_by_registers::<3>, open_by_registers::<5>, open_by_registers::<6>,
-    );
-    // Trying again lets a thread's first region begin with the same instructions as any other.
-    match this_thread::charge_allocations() || start_if_new() {
-        true => open(site),
-        false => open_generally(site),
+fn cross<C: Crossing>(crossing: C) -> C::Output {
+    macro_rules! ways {
+        ($($code:expr => $reader:ty),+ $(,)?) => {
+            match this_thread::state() {
+                $(
+                    state if state == $code => cross_hot::<C, $reader, false, { $code }>(crossing),
+                    state if state == $code | WayCode::KEEPS => {
+                        cross_hot::<C, $reader, true, { $code | WayCode::KEEPS }>(crossing)
+                    }
+                )+
+                _ => cross_after_preparing(crossing),
+            }
+        };
+    }
+    ways! {
+        WayCode::SOFTWARE => SoftwareEvents,
+        WayCode::CLOCK_ONLY => ClockAlone,
+        WayCode::CLOCKLESS => Nothing,
+        1 => LoneGroup<1>, 2 => LoneGroup<2>, 3 => LoneGroup<3>,
+        4 => LoneGroup<4>, 5 => LoneGroup<5>, 6 => LoneGroup<6>,
     }
 }
 
+/// Trying again lets a thread's first region begin with the same instructions as any other.
 #[inline(never)]
-fn close_rarely(token: Token) {
-    try_hot_paths!(token;
-        close_by_registers::<1>, close_by_registers::<3>, close_by_registers::<5>, close_by_registers::<6>,
-    );
-    match this_thread::charge_allocations() {
-        true => close(token),
-        false => close_generally(token),
+fn cross_after_preparing<C: Crossing>(crossing: C) -> C::Output {
+    match this_thread::charge_allocations() || (C::MAY_START_THREAD && start_if_new()) {
+        true => cross(crossing),
+        false => crossing.generally(),
     }
-}
-
-#[inline(never)]
-fn open_software(site: &'static Site, hot: Hot<SOFTWARE>) -> Token {
-    hot.lend(|recorder| recorder.enter_quickly(site))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_software(token: Token, hot: Hot<SOFTWARE>) {
-    hot.lend(|recorder| recorder.exit_quickly(token))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-#[inline(never)]
-fn open_observed(site: &'static Site, hot: Hot<OBSERVED>) -> Token {
-    hot.lend(|recorder| recorder.enter_observed(site))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_observed(token: Token, hot: Hot<OBSERVED>) {
-    hot.lend(|recorder| recorder.exit_observed(token))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-#[inline(never)]
-fn open_sampled(site: &'static Site, hot: Hot<SAMPLED>) -> Token {
-    hot.lend(|recorder| recorder.cross_sampled(|it| it.enter_quickly(site)))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_sampled(token: Token, hot: Hot<SAMPLED>) {
-    hot.lend(|recorder| recorder.cross_sampled(|it| it.exit_quickly(token)))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-#[inline(never)]
-fn open_after_allocating(site: &'static Site, hot: Hot<{ SOFTWARE | ALLOCATED }>) -> Token {
-    (hot.charge_allocations()).map_or_else(|| open_generally(site), |hot| open_software(site, hot))
-}
-
-#[inline(never)]
-fn close_after_allocating(token: Token, hot: Hot<{ SOFTWARE | ALLOCATED }>) {
-    (hot.charge_allocations())
-        .map_or_else(|| close_generally(token), |hot| close_software(token, hot));
-}
-
-#[inline(never)]
-fn open_by_registers<const N: usize>(site: &'static Site, hot: Hot<N>) -> Token {
-    hot.lend(|recorder| recorder.enter_by_registers::<N>(site))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_by_registers<const N: usize>(token: Token, hot: Hot<N>) {
-    hot.lend(|recorder| recorder.exit_by_registers::<N>(token))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-#[inline(never)]
-fn open_selectively(site: &'static Site, hot: Hot<SELECTIVE>) -> Token {
-    let _pause: Option<Pause> = Pause::begin();
-    hot.lend(|recorder| recorder.enter_selectively(site))
-        .unwrap_or_else(|| open_generally(site))
-}
-
-#[inline(never)]
-fn close_selectively(token: Token, hot: Hot<SELECTIVE>) {
-    let _pause: Option<Pause> = Pause::begin();
-    hot.lend(|recorder| recorder.exit_selectively(token))
-        .unwrap_or_else(|| close_generally(token));
-}
-
-/// The same region is charged after an edge that is not measured as before, so allocations can wait.
-#[inline(never)]
-fn open_unmeasured(site: &'static Site, hot: Hot<{ SELECTIVE | ALLOCATED }>) -> Token {
-    let _pause: Option<Pause> = Pause::begin();
-    hot.lend(|recorder| recorder.enter_unmeasured(site))
-        .unwrap_or_else(|| {
-            this_thread::charge_allocations();
-            try_hot_paths!(site; open_selectively);
-            open_generally(site)
-        })
-}
-
-#[inline(never)]
-fn close_unmeasured(token: Token, hot: Hot<{ SELECTIVE | ALLOCATED }>) {
-    let _pause: Option<Pause> = Pause::begin();
-    hot.lend(|recorder| recorder.exit_unmeasured(token))
-        .unwrap_or_else(|| {
-            this_thread::charge_allocations();
-            try_hot_paths!(token; close_selectively);
-            close_generally(token);
-        });
 }
 
 #[inline(never)]
 pub(super) fn open_named(name: &str) -> Token {
     let site: Option<&Site> = this_thread::peek(|recorder| recorder.find_site(name)).flatten();
-    site.map_or_else(|| open_new_name(name), open)
+    site.map_or_else(|| open_new_name(name), open_unless_left_out)
+}
+
+#[inline(always)]
+pub(super) fn open_unless_left_out(site: &'static Site) -> Token {
+    match site.is_left_out() {
+        true => Token::NONE,
+        false => open(site),
+    }
 }
 
 #[cold]
 #[inline(never)]
 fn open_new_name(name: &str) -> Token {
-    with_recorder(|recorder| recorder.make_site(name)).map_or(Token::NONE, open)
-}
-
-/// Where a hot path with registers has failed, it is tried again once its way is clear, so that the
-/// region begins with the same instructions as ever. That has to be a tail call, or this function's
-/// return would be counted in the region. So the rest of the work is in another.
-#[inline(never)]
-fn open_generally(site: &'static Site) -> Token {
-    match enter_or_clear_the_way(site) {
-        Some(token) => token,
-        None => open(site),
-    }
-}
-
-#[inline(never)]
-fn enter_or_clear_the_way(site: &'static Site) -> Option<Token> {
-    with_recorder(|recorder| (!recorder.prepare_hot_entry(site)).then(|| recorder.enter(site)))
-        .unwrap_or_else(|| {
-            if lifecycle::is_off() {
-                site.leave_out();
-            }
-            Some(Token::NONE)
-        })
-}
-
-#[inline(never)]
-fn close_generally(token: Token) {
-    // First in any case, since the hot path may have left the end of an interval for this to take.
-    this_thread::with(|recorder| recorder.exit(token));
-    if token.is_wide() {
-        close_wide(token);
-    }
+    with_recorder(|recorder| recorder.make_site(name)).map_or(Token::NONE, open_unless_left_out)
 }
 
 #[cold]

@@ -3,29 +3,26 @@
 use std::fmt::Display;
 use std::marker::PhantomData;
 
-use super::edges::{close, open, open_named};
+use super::edges::{begin_poll, close, open_named, open_unless_left_out};
 use super::thread::with_recorder;
 use crate::counters::Extent;
 use crate::lifecycle;
-use crate::record::shortcuts::{self, Return};
-use crate::record::{Label, Mark, Path, Site, Task, Token, this_thread};
+use crate::record::{Label, Path, Site, Task, Token, this_thread};
 use crate::sys::panics;
 
 /// A region that is open on this thread until this is dropped.
 #[derive(Debug)]
 pub struct OpenRegion {
     token: Token,
-    way_back: Return,
     /// It stands for a frame on its own thread's stack.
     not_send: PhantomData<*const ()>,
 }
 
 impl OpenRegion {
     #[inline(always)]
-    fn new(token: Token, way_back: Return) -> OpenRegion {
+    fn new(token: Token) -> OpenRegion {
         OpenRegion {
             token,
-            way_back,
             not_send: PhantomData,
         }
     }
@@ -37,28 +34,18 @@ impl OpenRegion {
         } else {
             open()
         };
-        OpenRegion::new(token, Return::NONE)
+        OpenRegion::new(token)
     }
 
     /// A call of the site's region.
     #[inline(always)]
     pub fn at(site: &'static Site) -> OpenRegion {
-        // The site's mark also says when counting is off, so that an entry has one thing to test.
-        let mark: Mark = if lifecycle::CAN_RECORD {
-            site.mark()
-        } else {
-            Mark::LEFT_OUT
-        };
-        // The less there is here, the likelier a small function is to be inlined as it was unmarked.
-        if mark != Mark::NONE {
-            if mark.is_left_out() {
-                return OpenRegion::new(Token::NONE, Return::NONE);
-            }
-            if let Some((token, way_back, _)) = shortcuts::enter(mark.number()) {
-                return OpenRegion::new(token, way_back);
-            }
-        }
-        OpenRegion::new(open(site), Return::NONE)
+        // The site also says when counting is off, so that an entry has one thing to test. The less
+        // there is here, the likelier a small function is to be inlined as it was unmarked.
+        OpenRegion::new(match lifecycle::CAN_RECORD {
+            true => open_unless_left_out(site),
+            false => Token::NONE,
+        })
     }
 
     #[inline(always)]
@@ -84,14 +71,14 @@ impl OpenRegion {
 
     #[inline]
     pub fn add_items(&mut self, items: u64) {
-        if self.token.is_the_librarys() {
+        if self.token != Token::NONE {
             add_items(self.token, items);
         }
     }
 
     #[inline]
     pub fn label(&mut self, label: &dyn Display) {
-        if self.token.is_the_librarys() {
+        if self.token != Token::NONE {
             set_label(Some(self.token), label);
         }
     }
@@ -100,7 +87,7 @@ impl OpenRegion {
 impl Drop for OpenRegion {
     #[inline(always)]
     fn drop(&mut self) {
-        if shortcuts::exit_or_defer(self.token, self.way_back) {
+        if self.token != Token::NONE {
             close(self.token);
         }
     }
@@ -136,7 +123,7 @@ fn current_path() -> Option<&'static Path> {
 }
 
 fn visit(path: Option<&'static Path>) -> Token {
-    with_recorder(|recorder| recorder.visit(path)).unwrap_or(Token::NONE)
+    begin_poll(&mut Task::under(path), Token::NONE)
 }
 
 fn set_label(token: Option<Token>, label: &dyn Display) {
@@ -158,7 +145,8 @@ fn open_wide(extent: Extent, name: &str) -> Token {
 
 fn add_items(token: Token, items: u64) {
     if !token.is_wide() {
-        this_thread::with(|recorder| recorder.add_items(token, items));
+        (this_thread::add_items_frameless(token, items))
+            .or_else(|| this_thread::with(|recorder| recorder.add_items(token, items)));
     } else if let Some(session) = lifecycle::session() {
         crate::sys::allocations::uncounted(|| session.recording.add_wide_items(token, items));
     }

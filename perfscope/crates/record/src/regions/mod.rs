@@ -9,7 +9,7 @@ mod counts;
 pub mod edges;
 mod guard;
 mod measure;
-pub mod polling;
+mod polling;
 pub mod thread;
 
 pub use allocator::{note_and_free, note_if_granted, note_if_moved, refund_free};

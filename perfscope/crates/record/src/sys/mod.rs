@@ -7,6 +7,7 @@ pub mod clock;
 pub mod descriptors;
 pub(crate) mod forks;
 mod hibernation;
+pub(crate) mod jiffies;
 pub mod kernel;
 pub(crate) mod mappings;
 pub mod page;

@@ -125,10 +125,10 @@ macro_rules! field {
 
 impl PageView {
     /// A header in which nothing ever moves, and whose register cannot be read.
-    pub(crate) fn blank() -> PageView {
+    pub(crate) const fn blank() -> PageView {
         // SAFETY: every field is an integer or an array of them.
         static BLANK: Header = unsafe { std::mem::zeroed() };
-        PageView(&BLANK)
+        PageView(&raw const BLANK)
     }
 
     /// Grows whenever the kernel schedules or reprograms the event.
@@ -141,6 +141,18 @@ impl PageView {
     #[inline(always)]
     pub fn head(self) -> u64 {
         field!(self, data_head)
+    }
+
+    /// The less significant half of [`PageView::head`].
+    #[inline(always)]
+    pub(crate) fn low_head(self) -> u32 {
+        // SAFETY: as for the whole field.
+        unsafe {
+            (&raw const (*self.0).data_head)
+                .cast::<u32>()
+                .add(super::jiffies::LOW_HALF)
+                .read_volatile()
+        }
     }
 
     /// The count with no system call, or `None` when only `read()` can give it.

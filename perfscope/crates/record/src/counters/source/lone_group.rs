@@ -72,20 +72,20 @@ impl Registers {
         Some(thread_time.program_time_at(tick))
     }
 
-    /// Reads the registers at once, and charges the interval to the amounts that `check` then
-    /// gives. `close` runs within the same write, and is given the program's time.
+    /// Reads the registers at once, and charges the interval to `amounts` if `check` then gives
+    /// anything. It returns that with the program's time.
     ///
     /// If it cannot finish, it leaves what it read in `late`. That is a field of the meter, so that
     /// the hot path needs no room on the stack for it.
     #[inline(always)]
-    pub(in crate::counters) fn exit<'a, const N: usize, C, T>(
+    pub(in crate::counters) fn exit<const N: usize, T>(
         &mut self,
         thread_time: &mut ThreadTime,
         software: &SoftwareSource,
         late: &mut Option<LateExit>,
-        check: impl FnOnce() -> Option<(&'a SharedAmounts, C)>,
-        close: impl FnOnce(C, u64) -> T,
-    ) -> Option<T> {
+        amounts: &SharedAmounts,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Option<(T, u64)> {
         let list: &mut [Register; N] = self.list.as_mut_slice().try_into().ok()?;
         let before: Before<N> = list
             .each_ref()
@@ -96,17 +96,15 @@ impl Registers {
             *read = page.read_bare()?;
         }
         register::order_work_after_reads();
-        if let Some((amounts, checked)) = check()
+        if let Some(checked) = check()
             && let Some(slots) = slots_if_undisturbed(list, before, amounts)
             && !software.may_have_faulted()
         {
             self.last_tick = tick;
             let ticks: u64 = thread_time.advance_to(tick);
             let now: u64 = thread_time.program_time_at(tick);
-            return Some(amounts.write(|| {
-                charge(list, slots, reads.map(|read| read.value), ticks, hot::EXITS);
-                close(checked, now)
-            }));
+            amounts.write(|| charge(list, slots, reads.map(|read| read.value), ticks, hot::EXITS));
+            return Some((checked, now));
         }
         let reads = std::array::from_fn(|index| reads.get(index).copied().unwrap_or_default());
         *late = Some(LateExit { tick, reads });

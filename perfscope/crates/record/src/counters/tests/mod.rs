@@ -242,11 +242,10 @@ impl Thread {
             return;
         };
         let amounts: Rc<SharedAmounts> = region.amounts_at(self.meter.location());
-        let check = || Some((&*amounts, ()));
-        let done: Option<()> = match size {
-            Some(1) => self.meter.exit_by_registers::<1, _, _>(check, |(), _| ()),
-            Some(2) => self.meter.exit_by_registers::<2, _, _>(check, |(), _| ()),
-            Some(4) => self.meter.exit_by_registers::<4, _, _>(check, |(), _| ()),
+        let done = match size {
+            Some(1) => self.meter.exit_by_registers::<1, _>(&amounts, || Some(())),
+            Some(2) => self.meter.exit_by_registers::<2, _>(&amounts, || Some(())),
+            Some(4) => self.meter.exit_by_registers::<4, _>(&amounts, || Some(())),
             _ => None,
         };
         if done.is_none() {

@@ -18,11 +18,14 @@ fn hibernate(kernel: &mut Kernel) {
 
 fn poll(thread: &mut Thread, task: &mut Task, work_ns: u64, outcome: PollOutcome) {
     thread.recorder().lend(|recorder| {
-        let token =
-            (recorder.begin_poll_quickly(task)).unwrap_or_else(|| recorder.begin_poll(task));
+        let route = task.route();
+        let token = (recorder.enter::<Hot>(route, Some(task), Token::NONE))
+            .or_else(|| recorder.enter::<General>(route, Some(task), Token::NONE))
+            .unwrap();
         kernel(|kernel| kernel.work(work_ns));
-        (recorder.end_poll_quickly::<false>(token, task, outcome))
-            .unwrap_or_else(|| recorder.end_poll(token, task, outcome));
+        task.outcome = outcome;
+        (recorder.exit::<Hot>(token, Some(task)))
+            .or_else(|| recorder.exit::<General>(token, Some(task)));
     });
 }
 

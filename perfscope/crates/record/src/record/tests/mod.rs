@@ -10,11 +10,13 @@ use std::cell::Cell;
 use perfscope_profile::profile::Profile;
 
 use super::store::Memory;
-use super::{OwnedRecorder, Recording, Setup, Site, Token};
+use super::{General, HotWay, OwnedRecorder, Recording, Route, Setup, Site, SoftwareEvents, Token};
 use crate::config::Config;
 use crate::sys::clock::Clock;
 use crate::sys::kernel::fake::{self, FakeKernelGuard, Kernel, RegisterStyle};
 use crate::sys::threads::FAKE_THREAD_ID;
+
+type Hot = HotWay<SoftwareEvents, false>;
 
 const US: u64 = 1_000;
 const MS: u64 = 1_000_000;
@@ -93,13 +95,16 @@ impl Thread {
         self.recorder().lend(|recorder| {
             let site: &Site =
                 (recorder.find_site(name)).unwrap_or_else(|| recorder.make_site(name));
-            (recorder.enter_quickly(site)).unwrap_or_else(|| recorder.enter(site))
+            let route = Route::Call(site);
+            (recorder.enter::<Hot>(route, None, Token::NONE))
+                .or_else(|| recorder.enter::<General>(route, None, Token::NONE))
+                .unwrap_or(Token::NONE)
         })
     }
 
     fn exit(&mut self, token: Token) {
         self.recorder().lend(|recorder| {
-            (recorder.exit_quickly(token)).unwrap_or_else(|| recorder.exit(token))
+            (recorder.exit::<Hot>(token, None)).or_else(|| recorder.exit::<General>(token, None))
         });
     }
 
