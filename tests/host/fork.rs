@@ -173,3 +173,26 @@ fn a_child_that_a_signal_handler_forks_finishes_the_interrupted_edge() {
         assert_eq!(FAILURES.load(SeqCst), 0);
     });
 }
+
+#[test]
+fn the_process_cpu_time_has_nothing_from_before_an_exec_or_a_fork() {
+    const MS: u64 = 1_000_000;
+    // It becomes the program once it has used 30 clock ticks, which are 300 ms.
+    const LAUNCHER: &str = r#"until read -r stat </proc/$$/stat; ticks() { t=$((${14} + ${15})); }
+        ticks $stat; [ $t -ge 30 ]; do :; done; exec "$@""#;
+    fn assert_only_own_time_is_outside() {
+        spin(std::time::Duration::from_millis(50));
+        drop(scope!("region"));
+        perfscope::snapshot().save("cpu.json").unwrap();
+        let saved: serde_json::Value =
+            serde_json::from_slice(&std::fs::read("cpu.json").unwrap()).unwrap();
+        let outside_ns: u64 = saved["process_cpu"]["outside_ns"].as_u64().unwrap();
+        assert!((50 * MS..290 * MS).contains(&outside_ns), "{outside_ns}");
+    }
+    let child = child().cold().env("PERFSCOPE_EVENTS", "task-clock");
+    child.under(&["sh", "-c", LAUNCHER, "sh"]).check(|_| {
+        assert_only_own_time_is_outside();
+        spin(std::time::Duration::from_millis(300));
+        forked(assert_only_own_time_is_outside);
+    });
+}

@@ -21,7 +21,7 @@ use crate::counters::{Calibration, Location, Word};
 use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
-use crate::sys::usage;
+use crate::sys::{launch, usage};
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
 pub struct Setup {
@@ -71,7 +71,7 @@ pub struct Recording {
     pub(super) slowest: Slowest,
     pub(super) timeline: FlightRecorder,
     pub(super) started: RecordingStart,
-    /// The process's CPU time at the last reset.
+    /// The process's CPU time when the program was loaded, or at the last reset.
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
@@ -104,6 +104,7 @@ impl Recording {
             topology: Lock::default(),
             calibrations: Default::default(),
         };
+        recording.earlier_cpu_ns.set(launch::inherited_cpu_ns());
         recording.note_topology();
         recording
     }

@@ -8,6 +8,7 @@ pub mod descriptors;
 pub(crate) mod forks;
 mod hibernation;
 pub mod kernel;
+pub(crate) mod launch;
 pub(crate) mod mappings;
 pub mod page;
 pub mod panics;
