@@ -135,6 +135,7 @@ pub(super) fn part(
             .map_err(|error| EventError::unsupported(error.to_string()))?;
     }
     terms::apply(typed, pmu, &mut encoding)?;
+    refuse_snapshot(&encoding, pmu)?;
     if is_topdown(&encoding, pmu) {
         encoding.class = Class::Topdown;
     }
@@ -143,6 +144,23 @@ pub(super) fn part(
         (part.scale, part.unit) = (definition.scale, definition.unit.clone());
     }
     Ok(part)
+}
+
+/// A region's figure is the difference of two readings, which means nothing for a level. Codes are
+/// compared, since the event may be written by number.
+fn refuse_snapshot(encoding: &Encoding, pmu: &Pmu) -> Result<(), EventError> {
+    let is_this = |alias: Alias| {
+        let mut level = Encoding::on(pmu, false);
+        terms::apply(&terms::parse(&alias.terms), pmu, &mut level).is_ok()
+            && level.config == encoding.config
+    };
+    let mut names = pmu.snapshot_names().iter();
+    match names.find(|name| pmu.alias(name).is_some_and(is_this)) {
+        Some(name) => Err(EventError::unsupported(format!(
+            "`{name}` is a level at one moment, not a count that a region adds to"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A definition's terms, less its sampling period and the parameters that the user fills in.

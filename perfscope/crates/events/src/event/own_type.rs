@@ -1,7 +1,10 @@
-//! Generic events by a PMU's own type and code, for kernels that cannot aim them at one PMU.
+//! Generic events by a PMU's own type and code, for kernels that cannot map them.
 //!
 //! On a hybrid, a generic event names its PMU in the high half of `config`. `perf_init_event`
 //! answers ENOENT unless that PMU has `PERF_PMU_CAP_EXTENDED_HW_TYPE`, as Arm's do from Linux 6.6.
+//!
+//! A lone Arm PMU needs this too. Until 2023 its driver mapped `branches` only to
+//! `PC_WRITE_RETIRED`, which many cores lack although they have `BR_RETIRED`.
 
 use super::{Encoding, encode, generic_code};
 use crate::machine::Machine;
@@ -32,12 +35,13 @@ const ARM_NAMES: [(&str, &str); 21] = [
 ];
 
 /// The same event by the type of the PMU that this type and config name, if that PMU lists it.
+/// Where there is only one, the config need not name it.
 pub fn by_own_type(machine: &Machine, kind: u32, config: u64) -> Option<Encoding> {
     let (pmu_kind, code) = encode::split_extended_type(config);
-    let pmu = machine
-        .core_pmus()
-        .iter()
-        .find(|pmu| pmu.kind == pmu_kind)?;
+    let pmu = match (machine.core_pmus(), pmu_kind) {
+        ([only], 0) => only,
+        (pmus, _) => pmus.iter().find(|pmu| pmu.kind == pmu_kind)?,
+    };
     let mut names = ARM_NAMES.into_iter();
     let (generic, arm) = names.find(|(name, _)| generic_code(name) == Some((kind, code)))?;
     // Apple's PMUs list their events under the generic names.

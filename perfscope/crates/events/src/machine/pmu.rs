@@ -17,6 +17,7 @@ pub struct Pmu {
     dir: KernelDir,
     formats: OnceLock<BTreeMap<String, TermFormat>>,
     alias_names: OnceLock<Vec<String>>,
+    snapshot_names: OnceLock<Vec<String>>,
     user_read_config1: OnceLock<u64>,
 }
 
@@ -77,6 +78,7 @@ impl Pmu {
             dir,
             formats: OnceLock::new(),
             alias_names: OnceLock::new(),
+            snapshot_names: OnceLock::new(),
             user_read_config1: OnceLock::new(),
         })
     }
@@ -103,6 +105,14 @@ impl Pmu {
             let attributes = [".scale", ".unit", ".per-pkg", ".snapshot"];
             names.retain(|name| !attributes.iter().any(|suffix| name.ends_with(suffix)));
             names
+        })
+    }
+
+    /// The events whose value is a level at the moment of reading, such as a temperature.
+    pub(crate) fn snapshot_names(&self) -> &[String] {
+        self.snapshot_names.get_or_init(|| {
+            let name = |file: &String| Some(file.strip_suffix(".snapshot")?.to_owned());
+            self.dir.list("events").iter().filter_map(name).collect()
         })
     }
 

@@ -155,3 +155,39 @@ fn mistakes_differ_from_what_the_machine_lacks() {
     );
     bench.assert_unsupported("99:1", "type 99");
 }
+
+#[test]
+fn a_level_is_not_counted_however_it_is_written() {
+    let files = [
+        ("format/event", "config:0-63"),
+        ("events/tsc", "event=0x00"),
+        ("events/cpu_thermal_margin", "event=0x07"),
+        ("events/cpu_thermal_margin.snapshot", "1"),
+    ];
+    let bench = Bench::on(fake::skylake().pmu_files("msr", &files));
+    for text in [
+        "msr/cpu_thermal_margin/",
+        "cpu_thermal_margin",
+        "msr/event=7/",
+        "12:7",
+    ] {
+        bench.assert_unsupported(text, "`cpu_thermal_margin` is a level");
+    }
+    assert_eq!(bench.codes("msr/tsc/"), [(12, 0)]);
+}
+
+#[test]
+fn a_lone_arm_pmu_has_its_own_code_for_branches() {
+    let own_code = |fake: FakeMachine| {
+        let bench = Bench::on(fake);
+        let generic = bench.only("branches");
+        crate::event::by_own_type(&bench.0, generic.kind, generic.config)
+            .map(|own| (own.kind, own.config))
+    };
+    let listed = [("events/br_retired", "event=0x0021")];
+    assert_eq!(
+        own_code(fake::neoverse_n1().pmu_files("armv8_pmuv3_0", &listed)),
+        Some((8, 0x21))
+    );
+    assert_eq!(own_code(fake::neoverse_n1()), None);
+}
