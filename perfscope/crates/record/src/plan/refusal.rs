@@ -79,6 +79,10 @@ pub(super) fn of_everything(error: &io::Error, machine: &Machine) -> Reason {
     let refusing_level = (machine.paranoid()).filter(|&level| level >= PARANOID_REFUSES_ALL);
     let because = |explanation: &str| Reason::new(cause_of(error), explanation);
     const BLOCKED: &str = "perf_event_open is blocked (EPERM), as by a container's seccomp profile";
+    // Podman's default profile used to refuse the call to all who lacked CAP_SYS_ADMIN.
+    const UNBLOCK: &str = "run with `--cap-add PERFMON`, or allow the call in a profile given with \
+        `--security-opt seccomp=FILE`, which Podman from before late 2025 needs even with that \
+        capability";
     match (error.raw_os_error(), refusing_level) {
         (Some(libc::EACCES), Some(level)) => because(&format!(
             "kernel.perf_event_paranoid is {level}, which refuses every event"
@@ -91,16 +95,15 @@ pub(super) fn of_everything(error: &io::Error, machine: &Machine) -> Reason {
             "`sysctl kernel.perf_event_paranoid=2` allows it, unless an SELinux, AppArmor or \
              seccomp policy forbids it",
         ),
-        (Some(libc::EPERM), None) => {
-            because(BLOCKED).with_remedy("allow the call there, or run with `--cap-add PERFMON`")
-        }
+        (Some(libc::EPERM), None) => because(BLOCKED).with_remedy(UNBLOCK),
         (Some(libc::EPERM), Some(level)) => because(BLOCKED).with_remedy(&format!(
-            "allow the call there, or run with `--cap-add PERFMON`, and either way lower the \
-             host's kernel.perf_event_paranoid from {level} to 2"
+            "{UNBLOCK}, and either way lower the host's \
+             kernel.perf_event_paranoid from {level} to 2"
         )),
         (Some(libc::ENOSYS), _) => {
             because("this kernel or sandbox has no perf_event_open (ENOSYS)").with_remedy(
-                "use a kernel built with CONFIG_PERF_EVENTS, or a runtime that passes the call on",
+                "use a kernel built with CONFIG_PERF_EVENTS, or a runtime and a seccomp profile \
+                 that pass the call on",
             )
         }
         (Some(libc::ENODEV), _) => {
@@ -233,6 +236,9 @@ mod tests {
             (libc::EACCES, "4", "CAP_SYS_ADMIN"),
             (libc::EPERM, "2", "--cap-add PERFMON"),
             (libc::EPERM, "4", "perf_event_paranoid from 4 to 2"),
+            (libc::EPERM, "2", "--security-opt seccomp="),
+            (libc::EPERM, "4", "--security-opt seccomp="),
+            (libc::ENOSYS, "2", "seccomp profile"),
             (libc::ENODEV, "2", "runc"),
         ] {
             let reason = of_everything(&io::Error::from_raw_os_error(code), &at_level(level));
