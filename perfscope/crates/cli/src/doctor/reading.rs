@@ -117,10 +117,7 @@ pub(super) fn why_not_registers(machine: &Machine, config: &Config) -> Reason {
             "on arm64, use Linux 5.17 or later",
         ),
         Some(RegisterSwitch { is_on, turn_on }) => match is_on {
-            Some(false) => advice(
-                "register reads are turned off",
-                &format!("as root, run `{turn_on}`"),
-            ),
+            Some(false) => refusal::registers_off(&turn_on),
             Some(true) => advice(&format!("register reads are {TRAPPED}"), "use bare metal"),
             None => advice(
                 &format!("register reads are turned off, or {TRAPPED}"),

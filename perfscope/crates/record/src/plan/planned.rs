@@ -65,6 +65,8 @@ pub struct Plan {
     pub refusal: Option<Reason>,
     /// Why the hardware counters' registers are wrong or slow. It is among the warnings too.
     pub register_trouble: Option<Reason>,
+    /// The system's setting that alone keeps the groups from being read by register.
+    pub(super) registers_off: Option<Reason>,
 }
 
 #[derive(Debug)]

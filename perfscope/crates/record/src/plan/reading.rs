@@ -1,10 +1,13 @@
 //! Chooses between counter registers and `read()`, by trying both.
 
+use perfscope_events::machine::Machine;
 use perfscope_events::reason::{Cause, Reason};
+use perfscope_profile::profile::Row;
 
 use super::fit::Fitter;
-use super::planned::{Group, PlannedCounter};
+use super::planned::{Group, Plan, PlannedCounter};
 use super::probe::ReadTrial;
+use super::refusal;
 use crate::sys::perf::Attributes;
 
 /// A processor reads a counter in tens of nanoseconds. A trip to the hypervisor, such as KVM's
@@ -30,6 +33,10 @@ impl Fitter<'_> {
         self.plan.register_trouble = trial.and_then(|(trial, size)| trial.trouble(size as u64));
         let warning: Option<String> = self.plan.register_trouble.as_ref().map(Reason::to_string);
         self.plan.warnings.extend(warning);
+        // Where reads are trapped, turning the registers on would not make them cheap.
+        self.plan.registers_off = trial
+            .filter(|_| self.plan.register_trouble.is_none())
+            .and_then(|(trial, _)| trial.forbidding_setting(self.machine));
     }
 
     fn has_registers(&self, group: &Group) -> bool {
@@ -45,7 +52,26 @@ impl Fitter<'_> {
     }
 }
 
+impl Plan {
+    /// Names the setting that makes edges dear, but only once that has cost some row its exactness.
+    pub(crate) fn warning_of_dear_reads(&self, rows: &[Row]) -> Option<String> {
+        let reason: &Reason = self.registers_off.as_ref()?;
+        (rows.iter().any(|row| row.is_estimated() || row.is_stopped)).then(|| {
+            format!(
+                "the budget allowed fewer calls to be measured, since hardware counters are read \
+                 by system calls: {reason}"
+            )
+        })
+    }
+}
+
 impl ReadTrial {
+    fn forbidding_setting(&self, machine: &Machine) -> Option<Reason> {
+        let switch = machine.register_switch()?;
+        (self.by_register_ns.is_none() && switch.is_on == Some(false))
+            .then(|| refusal::registers_off(&switch.turn_on))
+    }
+
     fn favours_registers(&self) -> bool {
         !self.disagrees && self.by_register_ns.is_some_and(|ns| ns <= self.by_call_ns)
     }
@@ -78,5 +104,66 @@ impl ReadTrial {
                  PERFSCOPE_EVENTS=task-clock,page-faults, or use bare metal",
             )
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfscope_events::machine::fake;
+    use perfscope_events::tables::Resolver;
+    use perfscope_profile::profile::{Place, Scope};
+
+    use super::*;
+    use crate::config::Config;
+    use crate::counters::KernelProbe;
+    use crate::plan::{Request, fit, wanted};
+    use crate::sys::kernel::fake::{CorePmu, FakeHardware, FakeKernelGuard, RegisterStyle};
+
+    fn plan_on_arm(user_access: &str, config: &Config) -> Plan {
+        let machine: Machine =
+            (fake::neoverse_n1().file("proc/sys/kernel/perf_user_access", user_access)).machine();
+        let pmu = CorePmu {
+            kind: 8,
+            cpus: machine.present_cpus(),
+            counters: 4,
+            held: 0,
+            speed: 2,
+            has_slots: false,
+        };
+        let mut hardware = FakeHardware::new(RegisterStyle::Arm, 4, vec![pmu]);
+        hardware.shows_index = user_access == "1";
+        let _kernel = FakeKernelGuard::install(hardware);
+        let resolver = Resolver::new(&machine, None);
+        let wanted = wanted(&Request::of(config, false), &machine, &resolver);
+        fit(&wanted, &machine, &KernelProbe, config)
+    }
+
+    #[test]
+    fn the_sysctl_is_named_only_where_it_would_have_spared_an_estimate() {
+        let exact = [Row::empty(
+            vec!["a".into()],
+            Scope::Thread,
+            Place::Global,
+            0,
+        )];
+        let mut estimated = exact.clone();
+        estimated[0].estimated.clock_only = 1;
+        let hardware = || Config::new().events("cycles,instructions");
+
+        let plan: Plan = plan_on_arm("0", &hardware());
+        let warning: String = plan.warning_of_dear_reads(&estimated).unwrap();
+        assert!(
+            warning.ends_with("run `sysctl kernel.perf_user_access=1`"),
+            "{warning}"
+        );
+        assert_eq!(plan.warning_of_dear_reads(&exact), None);
+        for (user_access, config) in [
+            ("1", hardware()),
+            ("0", hardware().registers(false)),
+            ("0", Config::new().events("task-clock")),
+        ] {
+            let plan: Plan = plan_on_arm(user_access, &config);
+            assert_eq!(plan.warning_of_dear_reads(&estimated), None);
+        }
     }
 }

@@ -38,6 +38,12 @@ pub(super) fn no_scheduler_figures() -> Reason {
         .with_remedy("use Linux with CONFIG_SCHED_INFO, and with /proc mounted")
 }
 
+/// `turn_on` is a shell command.
+pub fn registers_off(turn_on: &str) -> Reason {
+    Reason::unsupported("register reads are turned off")
+        .with_remedy(&format!("as root, run `{turn_on}`"))
+}
+
 pub(super) fn offline() -> Reason {
     Reason::unsupported("every CPU that has this event is offline")
 }

@@ -149,6 +149,7 @@ impl Recording {
         events.extend(energy_events);
         let mut rows = collected.into_rows(events.len());
         self.slowest.add_to(&mut rows, &mut warnings);
+        warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);
         let mut unavailable = plan.unavailable.clone();
         for row in &mut rows {
