@@ -109,7 +109,8 @@ fn a_budget_that_cannot_be_checked_is_an_error() {
         "page-faults=NaN%",
         "page-faults=inf",
         "page-faults=-1%",
-        "page-faults=1,5%",
+        "page-faults=1,000%",
+        "page-faults=1,5,2%",
         "page-faults=",
     ] {
         budget(text).is_refused("is not a percentage");

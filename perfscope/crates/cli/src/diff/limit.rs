@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::EventInfo;
+use perfscope_record::config::parse_decimal;
 
 /// Which of a region's figures is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -125,7 +126,22 @@ fn split(text: &str) -> Option<(&str, &str)> {
 }
 
 fn amount(text: &str) -> Option<f64> {
-    let number: f64 = text.trim().parse().ok()?;
+    let number: f64 = parse_decimal(text)?;
     // `abs` turns -0 into 0.
     (number.is_finite() && number >= 0.0).then_some(number.abs())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comma_is_a_decimal_point_unless_it_could_group_thousands() {
+        let percent = |text: &str| text.parse::<GrowthLimit>().ok().map(|it| it.percent);
+        assert_eq!(percent("x=0,5%"), Some(0.5));
+        assert_eq!(percent("cpu/event=1,umask=2/=0,125%"), Some(0.125));
+        let floor = |text: &str| text.parse::<Floor>().ok().map(|it| it.amount);
+        assert_eq!(floor("wall=1,5ms"), Some(1.5e6));
+        assert_eq!(floor("page-faults=1,000"), None);
+    }
 }

@@ -5,6 +5,7 @@
 use super::vendor::Vendor;
 use super::{EventError, generic};
 use crate::machine::{Machine, Pmu};
+use crate::reason::Reason;
 use crate::suggest::did_you_mean;
 
 /// How the names of common PMUs begin.
@@ -51,7 +52,11 @@ pub(super) fn refuse_non_counter(name: &str) -> Result<(), EventError> {
     let message = match &*name.to_lowercase() {
         "dummy" | "bpf-output" => "is for sampling, and counts nothing",
         "duration_time" => "is for formulas; every row already has its wall time",
-        "user_time" | "system_time" => "is not a counter; `task-clock` counts CPU time",
+        "user_time" | "system_time" => {
+            let explanation = "user and system time are not kept apart for each region";
+            let reason = Reason::unsupported(explanation).with_remedy("`task-clock` is their sum");
+            return Err(EventError::Unsupported(reason));
+        }
         _ => return Ok(()),
     };
     Err(EventError::in_name(name, format!("`{name}` {message}"), ""))

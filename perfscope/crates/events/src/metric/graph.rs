@@ -376,7 +376,7 @@ fn not_known(leaf: &Leaf) -> Fault {
 }
 
 /// perf's tool events that count nanoseconds, which formulas see as seconds.
-pub(crate) fn is_cpu_time(name: &str) -> bool {
+fn is_cpu_time(name: &str) -> bool {
     name.eq_ignore_ascii_case("user_time") || name.eq_ignore_ascii_case("system_time")
 }
 

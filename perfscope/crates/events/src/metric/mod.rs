@@ -30,7 +30,6 @@ pub use definition::{Definition, FIELDS};
 pub(crate) use events::EventFinder;
 pub use events::{CountRequest, EventId, EventName, ExistingCounts, FoundEvent};
 pub use facts::MachineFacts;
-pub(crate) use graph::is_cpu_time;
 pub use selection::{Demand, MetricSelection, Mistake, UniqueKeys};
 pub use set::{Metric, MetricSet, MetricValue};
 pub(crate) use spelling::{Meaning, on_pmu};

@@ -45,6 +45,12 @@ pub(super) fn load(root: &Path, machine: &Machine, problems: &mut Vec<String>) -
     files
 }
 
+/// The files of the events and metrics that an `ArchStdEvent` can name. [`load`] reports their problems.
+pub(super) fn load_standard(root: &Path, machine: &Machine) -> Vec<TableFile> {
+    let arch = machine.cpu_id().and_then(|id| find_architecture(root, id));
+    arch.map_or_else(Vec::new, |arch| read_directory(&arch, &mut Vec::new()))
+}
+
 /// Takes the `arch` directory, and also the ones just above and below it.
 fn find_architecture(root: &Path, id: &CpuId) -> Option<PathBuf> {
     let arch = id.architecture();

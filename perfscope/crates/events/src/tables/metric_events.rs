@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Resolver;
 use crate::event::{Class, Encoding, Event, EventError};
-use crate::metric::{EventFinder, EventId, EventName, FoundEvent, Meaning, is_cpu_time, on_pmu};
+use crate::metric::{EventFinder, EventId, EventName, FoundEvent, Meaning, on_pmu};
 use crate::reason::Reason;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ impl<'a> MachineEvents<'a> {
     fn resolve(&mut self, name: &EventName) -> FoundEvent {
         let mut event = match self.resolver.event(&name.opened) {
             Ok(event) => Ok(event),
-            Err(EventError::Invalid(bad)) if !is_cpu_time(&name.opened) => {
+            Err(EventError::Invalid(bad)) => {
                 return FoundEvent::Unknown {
                     message: bad.message,
                     has_suggestion: bad.has_suggestion,

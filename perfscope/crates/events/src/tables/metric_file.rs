@@ -2,6 +2,7 @@
 //!
 //! Each object is read by itself, so that a mistake in one, even in its JSON, spares the others.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
@@ -9,7 +10,8 @@ use std::path::Path;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::file::read_text;
+use super::Resolver;
+use super::file::{TableEntry, read_text};
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -28,9 +30,10 @@ pub struct MetricFile {
 }
 
 impl MetricFile {
-    pub fn read(path: &Path) -> Self {
+    /// The resolver's tables complete the metrics that have an `ArchStdEvent`.
+    pub fn read(path: &Path, resolver: Option<&Resolver>) -> Self {
         match read_text(path) {
-            Ok(text) => Self::parse(&text, &path.display().to_string()),
+            Ok(text) => Self::parse(&text, &path.display().to_string(), resolver),
             Err(problem) => Self {
                 definitions: Vec::new(),
                 problems: vec![problem],
@@ -39,11 +42,13 @@ impl MetricFile {
     }
 
     /// `source` stands for the path in messages.
-    pub fn parse(text: &str, source: &str) -> Self {
+    pub fn parse(text: &str, source: &str, resolver: Option<&Resolver>) -> Self {
         let text = text.trim_start_matches('\u{feff}');
         let mut reader = MetricFileReader {
             text,
             source,
+            resolver,
+            standard_metrics: OnceCell::new(),
             line_starts: (text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
             first_definitions: HashMap::new(),
             file: Self::default(),
@@ -88,6 +93,8 @@ impl<'de> Visitor<'de> for ObjectFields<'de> {
 struct MetricFileReader<'a> {
     text: &'a str,
     source: &'a str,
+    resolver: Option<&'a Resolver>,
+    standard_metrics: OnceCell<Vec<TableEntry>>,
     /// Of every line but the first.
     line_starts: Vec<usize>,
     /// Where each name was first defined for each PMU.
@@ -190,6 +197,11 @@ impl<'a> MetricFileReader<'a> {
             }
         }
 
+        let standard = fields.iter().find(|(key, _)| key == "ArchStdEvent");
+        if let Some(name) = standard.and_then(|(key, value)| field_text(key, value)) {
+            self.inherit(name.trim(), &mut texts);
+        }
+
         let field = |key: &str| texts.get(key).map(String::as_str);
         let mut definition = Definition::from_fields(self.locate(position), field);
         if definition.name.is_empty() {
@@ -207,6 +219,33 @@ impl<'a> MetricFileReader<'a> {
             definition.defect = Some(definition.blame(cause));
         }
         self.add(definition);
+    }
+
+    /// Fills the empty fields from the architecture's metric of this name. Without one, an object
+    /// that has a formula still takes the name, and any other is taken for an event.
+    fn inherit(&self, name: &str, texts: &mut BTreeMap<&'static str, String>) {
+        let load = || {
+            self.resolver
+                .map(Resolver::standard_metrics)
+                .unwrap_or_default()
+        };
+        let is_named = |entry: &&TableEntry| {
+            (entry.text("MetricName")).is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        let base = self
+            .standard_metrics
+            .get_or_init(load)
+            .iter()
+            .find(is_named);
+        texts.retain(|_, text| !text.is_empty());
+        for field in FIELDS {
+            if let Some(text) = base.and_then(|base| base.text(field)) {
+                texts.entry(field).or_insert_with(|| text.to_owned());
+            }
+        }
+        if texts.contains_key("MetricExpr") {
+            texts.entry("MetricName").or_insert_with(|| name.to_owned());
+        }
     }
 
     fn add(&mut self, definition: Definition) {

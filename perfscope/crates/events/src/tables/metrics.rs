@@ -66,7 +66,6 @@ pub fn select_for_saved(
     file: Option<&Path>,
     pmu_events: Option<&Path>,
 ) -> (MetricSet, Vec<String>) {
-    let file = file.map(MetricFile::read).unwrap_or_default();
     let cpu_id = earlier.machine.cpu_id.as_deref();
     let resolver = pmu_events.zip(cpu_id).map(|(tables, cpu_id)| {
         let mut resolver = Resolver::new(&Machine::read_with_cpu_id(Some(cpu_id)), Some(tables));
@@ -74,6 +73,9 @@ pub fn select_for_saved(
         resolver.perf = None;
         resolver
     });
+    let file = file
+        .map(|path| MetricFile::read(path, resolver.as_ref()))
+        .unwrap_or_default();
     let mut definitions = file.definitions;
     if list.is_some() {
         definitions.extend(earlier.definitions.iter().cloned());
@@ -140,7 +142,9 @@ pub fn known_metrics(
     resolver: &Resolver,
     file: Option<&Path>,
 ) -> (Vec<KnownMetric>, Vec<String>) {
-    let file = file.map(MetricFile::read).unwrap_or_default();
+    let file = file
+        .map(|path| MetricFile::read(path, Some(resolver)))
+        .unwrap_or_default();
     let facts = MachineFacts::of(machine, false);
     let catalog = catalog(facts, file.definitions, Some(resolver));
     let mut events = MachineEvents::new(resolver);

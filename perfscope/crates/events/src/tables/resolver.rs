@@ -82,6 +82,18 @@ impl Resolver {
         &tables.files
     }
 
+    /// The metrics that an `ArchStdEvent` can name. `perf list` shows only this machine's own.
+    pub(super) fn standard_metrics(&self) -> Vec<TableEntry> {
+        let files = match &self.pmu_events {
+            Some(root) => directory::load_standard(root, &self.machine),
+            None => self.tables().files.clone(),
+        };
+        let entries = files.into_iter().flat_map(|file| file.entries);
+        entries
+            .filter(|entry| entry.text("MetricName").is_some())
+            .collect()
+    }
+
     /// What has gone wrong with the tables since the last call. Each message names its setting.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.warnings.lock())

@@ -63,7 +63,7 @@ impl Metrics {
     /// If no metric can be read from the file. Lesser mistakes are kept in
     /// [`problems`](Self::problems), and spoil only the metrics that they are in.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Metrics, Error> {
-        Self::from_parsed(MetricFile::read(path.as_ref()))
+        Self::from_parsed(MetricFile::read(path.as_ref(), None))
     }
 
     /// As [`from_file`](Self::from_file), given the file's text.
@@ -74,7 +74,7 @@ impl Metrics {
     /// # Ok::<(), perfscope::Error>(())
     /// ```
     pub fn from_json(json: &str) -> Result<Metrics, Error> {
-        Self::from_parsed(MetricFile::parse(json, "metrics"))
+        Self::from_parsed(MetricFile::parse(json, "metrics", None))
     }
 
     fn from_parsed(file: MetricFile) -> Result<Metrics, Error> {

@@ -21,7 +21,7 @@ impl Config {
             match Setting::of_variable(name) {
                 _ if value.is_empty() => {}
                 Some(setting) => {
-                    let cause: Option<String> = setting.apply(self, value).err();
+                    let cause: Option<String> = setting.apply(self, &value).err();
                     problems.extend(cause.map(|cause| format!("{name}: {cause}")));
                 }
                 None => problems.extend(misspelling(name)),
@@ -32,13 +32,35 @@ impl Config {
     }
 }
 
-/// Without the spaces and quotes that an environment file leaves in.
-fn unwrapped(value: &OsStr) -> &OsStr {
-    let Some(text) = value.to_str().map(str::trim) else {
-        return value;
+/// Without the spaces and quotes that an environment file leaves in, around the whole value or
+/// around the items of a comma list.
+fn unwrapped(value: &OsStr) -> OsString {
+    let Some(mut rest) = value.to_str().map(str::trim) else {
+        return value.to_owned();
     };
-    let inside = |quote: char| text.strip_prefix(quote)?.strip_suffix(quote);
-    OsStr::new(inside('"').or_else(|| inside('\'')).unwrap_or(text).trim())
+    let mut items: Vec<&str> = Vec::new();
+    loop {
+        let plain = || rest.split_at(rest.find(',').unwrap_or(rest.len()));
+        let (item, after) = split_quoted(rest).unwrap_or_else(plain);
+        items.push(item);
+        match after.strip_prefix(',') {
+            Some(next) => rest = next,
+            None => return items.join(",").into(),
+        }
+    }
+}
+
+/// What is inside the quotes of the first item, and the text from the comma after it.
+fn split_quoted(list: &str) -> Option<(&str, &str)> {
+    ['"', '\''].into_iter().find_map(|quote| {
+        let opened: &str = list.trim_start().strip_prefix(quote)?;
+        let (inside, after) = opened.split_once(quote)?;
+        match after.trim_start() {
+            after if after.is_empty() || after.starts_with(',') => Some((inside.trim(), after)),
+            // That quote is part of the value, as in `'cycles/name='a'/'`.
+            _ => Some((opened.strip_suffix(quote)?.trim(), "")),
+        }
+    })
 }
 
 /// Other names with the prefix are left to the program, and to this project's tests.

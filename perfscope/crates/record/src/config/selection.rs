@@ -60,13 +60,13 @@ pub fn parse_globs(list: &str) -> (Vec<SkipGlob>, Vec<String>) {
 /// A share from a percentage such as `5%`.
 pub(super) fn parse_budget(typed: &str) -> Result<f64, String> {
     let number: &str = typed.strip_suffix('%').unwrap_or(typed);
-    match number.trim().replace(",", ".").parse::<f64>() {
-        Ok(fraction) if number == typed && fraction > 0.0 && fraction < 1.0 => Err(format!(
+    match super::parse_decimal(number) {
+        Some(fraction) if number == typed && fraction > 0.0 && fraction < 1.0 => Err(format!(
             "`{typed}` could be a share or a percentage; write it with a `%`, as in `5%`"
         )),
-        Ok(percent) => check_budget(percent / 100.0)
+        Some(percent) => check_budget(percent / 100.0)
             .map_err(|_| format!("`{typed}` is not above 0% and at most 100%")),
-        Err(_) => Err(format!("expected a share such as `5%`, not `{typed}`")),
+        None => Err(format!("expected a share such as `5%`, not `{typed}`")),
     }
 }
 

@@ -150,3 +150,34 @@ fn unrelated_variables_pass_in_silence() {
     ];
     assert_eq!(read(Config::new(), &variables), (Config::new(), vec![]));
 }
+
+#[test]
+fn quotes_may_stand_around_a_list_or_around_its_items() {
+    for list in [
+        r#""a.json","b.csv""#,
+        r#" 'a.json' , "b.csv" "#,
+        r#"a.json,"b.csv""#,
+        r#""a.json,b.csv""#,
+    ] {
+        let (config, problems) = read(Config::new(), &[("PERFSCOPE_OUTPUT", list)]);
+        assert_eq!(problems, [""; 0]);
+        assert_eq!(config.output.as_deref(), Some("a.json,b.csv"), "{list}");
+    }
+    for (typed, meant) in [
+        (
+            r#""cycles","cpu/event=1,umask=2/""#,
+            "cycles,cpu/event=1,umask=2/",
+        ),
+        ("cs/name='a,b'/, faults", "cs/name='a,b'/, faults"),
+        ("'cs/name='a',period=1/'", "cs/name='a',period=1/"),
+    ] {
+        let (config, _) = read(Config::new(), &[("PERFSCOPE_EVENTS", typed)]);
+        assert_eq!(config.events.as_deref(), Some(meant));
+    }
+}
+
+#[test]
+fn an_interval_may_have_a_decimal_comma() {
+    let (config, _) = read(Config::new(), &[("PERFSCOPE_INTERVAL", "1,5s")]);
+    assert_eq!(config.interval, Some(Duration::from_millis(1500)));
+}

@@ -18,6 +18,15 @@ pub(super) fn text(value: &OsStr) -> Result<&str, String> {
         .ok_or_else(|| format!("`{}` is not valid UTF-8", value.display()))
 }
 
+/// A number with a decimal point or comma. `None` for `1,000` too, which could be a thousand.
+pub fn parse_decimal(typed: &str) -> Option<f64> {
+    let typed: &str = typed.trim();
+    match typed.split_once(',') {
+        Some((whole, fraction)) if whole != "0" && fraction.len() == 3 => None,
+        _ => typed.replace(',', ".").parse().ok(),
+    }
+}
+
 pub(super) fn aggregate(value: &OsStr) -> Result<Aggregate, String> {
     (text(value)?.parse()).map_err(|error: Error| error.to_string())
 }
@@ -62,7 +71,7 @@ pub(super) fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
         "h" => Some(3600.0),
         _ => None,
     };
-    let interval: Duration = (number.trim().parse::<f64>().ok().zip(seconds_per_unit))
+    let interval: Duration = (parse_decimal(number).zip(seconds_per_unit))
         .and_then(|(number, unit)| Duration::try_from_secs_f64(number * unit).ok())
         .ok_or_else(|| {
             format!(

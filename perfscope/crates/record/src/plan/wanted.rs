@@ -97,7 +97,10 @@ pub fn wanted(request: &Request, machine: &Machine, resolver: &Resolver) -> Want
     let mut layout = GroupLayout::new(MachineEvents::new(resolver), machine);
     let in_events = add_chosen_events(&mut layout, request, resolver);
 
-    let file = (request.metrics_file.map(MetricFile::read)).unwrap_or_default();
+    let file = (request
+        .metrics_file
+        .map(|path| MetricFile::read(path, Some(resolver))))
+    .unwrap_or_default();
     let facts = MachineFacts::of(machine, request.system_wide);
     let catalog = catalog(facts, file.definitions, Some(resolver));
     let mut selection = MetricSelection::new(&catalog);
@@ -159,6 +162,7 @@ fn add_chosen_events(
     };
     let mut mistakes = Vec::new();
     let mut member = |(name, event): (String, Result<Event, EventError>)| match event {
+        Err(_) if is_wall_time(&name) => None,
         Err(EventError::Invalid(mistake)) => {
             mistakes.push(mistake.message);
             None
@@ -204,6 +208,12 @@ fn add_chosen_events(
         add(layout, &["instructions"]);
     }
     mistakes
+}
+
+/// Whether this is perf's event for the wall time, which every row has without a counter.
+fn is_wall_time(name: &str) -> bool {
+    let (event, _modifiers) = name.split_once(':').unwrap_or((name, ""));
+    event.eq_ignore_ascii_case("duration_time")
 }
 
 fn chosen_counts(layout: &GroupLayout, machine: &Machine) -> ExistingCounts {

@@ -227,3 +227,34 @@ fn a_cpu_without_tables_is_named() {
         "no row for the CPU AuthenticAMD-25-11-1",
     );
 }
+
+#[test]
+fn a_users_metric_inherits_from_the_architectures() {
+    let root = TempDir::new().unwrap();
+    write(
+        root.path(),
+        "arch/arm64/mapfile.csv",
+        "0x410fd0c0,v1,arm/n1,core",
+    );
+    write(
+        root.path(),
+        "arch/arm64/standard.json",
+        r#"[{"EventName": "SHARED", "EventCode": "0x21"},
+            {"MetricName": "rate", "MetricExpr": "a / 2", "ScaleUnit": "100%"},
+            {"MetricName": "whole", "MetricExpr": "a / 3"}]"#,
+    );
+    let text = r#"[{"ArchStdEvent": "RATE", "MetricExpr": "a / 4", "ScaleUnit": ""},
+        {"ArchStdEvent": "whole"}, {"ArchStdEvent": "SHARED"}]"#;
+    let read = |resolver: Option<&Resolver>| {
+        let file = crate::tables::MetricFile::parse(text, "mine.json", resolver);
+        assert_eq!(file.problems, [""; 0]);
+        let metrics = file.definitions.into_iter();
+        Vec::from_iter(metrics.map(|it| [it.name, it.formula, it.scale_unit]))
+    };
+    let resolver = resolver(fake::neoverse_n1().machine(), &root);
+    assert_eq!(
+        read(Some(&resolver)),
+        [["rate", "a / 4", "100%"], ["whole", "a / 3", ""]]
+    );
+    assert_eq!(read(None), [["RATE", "a / 4", ""]]);
+}

@@ -454,3 +454,19 @@ fn vendor_tables_are_read_only_for_a_name_that_needs_them() {
         assert_eq!(!resolver.take_warnings().is_empty(), is_read, "{metrics}");
     }
 }
+
+#[test]
+fn perfs_names_for_times_are_no_mistakes() {
+    let events = "duration_time,user_time,system_time,task-clock,duration_time:u";
+    let wanted = plan(&fake::no_pmu(), events, "", "");
+    assert_eq!(wanted.problems, []);
+    let counted = (wanted.events.iter()).map(|it| (it.key.as_str(), it.event.is_ok()));
+    assert_eq!(
+        Vec::from_iter(counted),
+        [
+            ("user_time", false),
+            ("system_time", false),
+            ("task-clock", true)
+        ]
+    );
+}
