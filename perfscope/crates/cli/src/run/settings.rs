@@ -118,7 +118,8 @@ fn is_unset(variables: &[(OsString, OsString)], name: &str) -> bool {
 /// The program is not told the names of the outputs, so it cannot see this for itself.
 fn wants_timeline(arguments: &RunArguments) -> bool {
     let inherited = std::env::var_os("PERFSCOPE_OUTPUT").filter(|_| arguments.output.is_empty());
-    let mut lists = (arguments.output.iter().cloned()).chain(inherited.map(PathBuf::from));
+    let mut lists = (arguments.output.iter().cloned())
+        .chain(inherited.map(|list| perfscope_record::config::unwrapped(&list).into()));
     lists.any(|list| {
         let (destinations, _) = parse_destinations(&list.to_string_lossy());
         destinations.iter().any(Destination::is_timeline)

@@ -11,10 +11,12 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use environment::unwrapped;
 use perfscope_profile::profile::Aggregate;
 pub use selection::{SkipGlob, parse_globs};
 pub use setting::{RunFlag, RunFlagValue, Setting};
 pub use table::SETTINGS;
+pub use values::parse_decimal;
 
 /// Sets in code whatever the environment can. No set-up is needed otherwise.
 ///

@@ -332,10 +332,10 @@ impl<'nodes> Recorder<'nodes> {
         let ticks: u64 = self.meter.program_time().wrapping_sub(stretch_began);
         // A long interval pays for its own reading, even if the thread slept through it.
         if reading_ticks > 0 && ticks < self.window.long_interval {
-            self.paid_readings = (
-                self.paid_readings.0 + 1,
-                self.paid_readings.1 + reading_ticks,
-            );
+            // One that takes far longer than the others was preempted, which is no cost of measuring.
+            let (count, sum): (u64, u64) = self.paid_readings;
+            let most: u64 = (8 * sum).checked_div(count).unwrap_or(u64::MAX);
+            self.paid_readings = (count + 1, sum + reading_ticks.min(most));
         }
         if !self.window.is_plain() {
             self.close_window(charged.filter(|_| settles), began);

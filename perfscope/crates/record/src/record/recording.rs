@@ -22,7 +22,7 @@ use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
 use crate::sys::jiffies::Jiffies;
-use crate::sys::usage;
+use crate::sys::{launch, usage};
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
 pub struct Setup {
@@ -68,7 +68,7 @@ pub struct Recording {
     pub(super) slowest: Slowest,
     pub(super) timeline: FlightRecorder,
     pub(super) started: RecordingStart,
-    /// The process's CPU time at the last reset.
+    /// The process's CPU time when the program was loaded, or at the last reset.
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
@@ -101,6 +101,7 @@ impl Recording {
             topology: Lock::default(),
             calibrations: Default::default(),
         };
+        recording.earlier_cpu_ns.set(launch::inherited_cpu_ns());
         recording.note_topology();
         recording
     }
@@ -145,6 +146,7 @@ impl Recording {
         events.extend(energy_events);
         let mut rows = collected.into_rows(events.len());
         self.slowest.add_to(&mut rows, &mut warnings);
+        warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);
         let mut unavailable = plan.unavailable.clone();
         for row in &mut rows {

@@ -9,6 +9,7 @@ pub(crate) mod forks;
 mod hibernation;
 pub(crate) mod jiffies;
 pub mod kernel;
+pub(crate) mod launch;
 pub(crate) mod mappings;
 pub mod page;
 pub mod panics;
