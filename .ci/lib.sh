@@ -109,6 +109,16 @@ ran_a_test() {
     grep -q 'test result: .* [1-9][0-9]* passed' "$1"
 }
 
+# best_of_each UNIT: from lines of a name and a time, each name's least in that unit, and over the first's.
+best_of_each() {
+    awk -v unit="$1" '!($1 in best) { order[++count] = $1; best[$1] = $2 }
+        $2 < best[$1] { best[$1] = $2 }
+        END {
+            for (at = 1; at <= count; at++)
+                printf "%-42s %7d %6.2f\n", order[at], best[order[at]] / unit, best[order[at]] / best[order[1]]
+        }'
+}
+
 # new_crate NAME EDITION: a user's crate in the scratch directory, with dependencies from stdin.
 new_crate() {
     mkdir -p "$scratch/$1/src"

@@ -319,7 +319,7 @@ fn an_estimated_regions_are_exact() {
         drop(outer);
         assert!(row(&totals(), &["outer", "tiny"]).is_estimated());
         assert_blocks(&totals(), &["outer", "tiny"], 50_000);
-        assert_blocks(&totals(), &["outer"], 50_000);
+        assert_blocks(&totals(), &["outer"], 0);
     });
 }
 

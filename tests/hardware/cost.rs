@@ -88,6 +88,35 @@ fn an_empty_region_takes_at_most_300_instructions_and_no_system_call() {
         });
 }
 
+#[test]
+fn the_budget_makes_an_empty_region_cheaper_than_one_with_four_counters_read() {
+    require_pmu!();
+    require_optimised!();
+    require!(
+        may_read_registers(),
+        "the kernel does not allow register reads"
+    );
+    // As many counters as the default has. The emulator counts no branches.
+    let events = format!("{EVENTS},cycles:u,instructions:u");
+    let instructions_with = |budget: &str| -> u64 {
+        let child = child().env("PERFSCOPE_EVENTS", &events);
+        let ended = child.env("PERFSCOPE_BUDGET", budget).check(|_| {
+            pin_to(allowed_cpus()[0]);
+            let mut empty = || drop(scope!("empty"));
+            (0..100_000).for_each(|_| empty());
+            let region = per_call(&mut instructions_counter(), &mut empty);
+            std::fs::write("instructions", region.to_string()).unwrap();
+        });
+        let text = std::fs::read_to_string(ended.directory.path().join("instructions"));
+        text.unwrap().parse().unwrap()
+    };
+    let (in_full, by_default) = (instructions_with("off"), instructions_with(""));
+    measured(&format!(
+        "with four counters an empty region is {in_full} instructions in full, and {by_default} by default"
+    ));
+    assert!(by_default < in_full / 4);
+}
+
 fn read_into_nothing(group: &perf_event::Group) {
     let mut words = [0_u64; 16];
     let fd = std::os::fd::AsRawFd::as_raw_fd(group.as_counter());

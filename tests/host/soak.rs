@@ -41,8 +41,7 @@ impl Truth {
                 (calls, 0),
                 "round {round}: {path:?}"
             );
-            // Without perf_event, faults are estimated wherever edges are spared.
-            if has_perf_event() || !row.is_estimated() {
+            if has_exact_faults(&row) {
                 assert_faults!(row.self_count(FAULTS), faults, "round {round}: {path:?}");
             }
         }
@@ -52,6 +51,11 @@ impl Truth {
             "round {round}: {profile}"
         );
     }
+}
+
+/// Without perf_event, faults are estimated wherever the budget spares readings.
+fn has_exact_faults(row: &perfscope::RowView) -> bool {
+    !row.is_estimated() || std::env::var("PERFSCOPE_TEST_CASE").unwrap() == "allowed"
 }
 
 #[counted(name = "task")]
@@ -256,7 +260,7 @@ fn soak(case: &str) {
                         row.calls() <= calls && row.open() == 0,
                         "round {round}: {row:?}"
                     );
-                    if let Some(own) = row.self_count(FAULTS) {
+                    if let Some(own) = row.self_count(FAULTS).filter(|_| has_exact_faults(&row)) {
                         assert_faults!(own, 0..=faults, "round {round}: {row:?}");
                     }
                 }

@@ -169,7 +169,7 @@ fn differences_between_snapshots_add_up_to_the_whole() {
                 let (found, expected) = (figures(&sum), figures(&whole));
                 if row(&whole, path).is_estimated() {
                     // A later snapshot may revise an estimate downward, which no period can show.
-                    let error = row(&sum, path).wall_error_ns().unwrap();
+                    let error = row(&sum, path).wall_error_ns();
                     assert_near(found.2, expected.2, error);
                     assert_eq!((found.0, found.1), (expected.0, expected.1));
                 } else {

@@ -136,6 +136,10 @@ impl Way for General {
 
     #[inline(always)]
     fn finish_exit(recorder: &mut Recorder) {
+        // Calls that have grown long meet the coarse clock's steps at their exits alone.
+        if recorder.window.is_open() {
+            recorder.check_budget();
+        }
         recorder.read_again_if_due(Edge::Exit);
     }
 }

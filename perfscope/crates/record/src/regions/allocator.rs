@@ -29,14 +29,14 @@ fn note_quickly(change: HeapChange, bytes: usize) {
 pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
     #[cold]
     #[inline(never)]
-    fn with_news(block: *mut u8, bytes: usize) -> *mut u8 {
+    fn note_after_request(block: *mut u8, bytes: usize) -> *mut u8 {
         note(HeapChange::Allocation, 1, bytes as i64);
         // Otherwise the compiler sees that the caller has the result already, and keeps it there.
         std::hint::black_box(block)
     }
     if CAN_RECORD && !block.is_null() {
-        if allocations::has_news() {
-            return with_news(block, bytes);
+        if allocations::has_unseen_requests() {
+            return note_after_request(block, bytes);
         }
         note_quickly(HeapChange::Allocation, bytes);
     }
@@ -49,7 +49,12 @@ pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
 /// As for [`GlobalAlloc::dealloc`].
 #[cold]
 #[inline(never)]
-unsafe fn dealloc_with_news(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
+unsafe fn dealloc_after_request(
+    block: *mut u8,
+    size: usize,
+    align: usize,
+    inner: &impl GlobalAlloc,
+) {
     note(HeapChange::Free, 1, size as i64);
     // SAFETY: the caller's promises are passed on, with the layout that it gave.
     unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
@@ -59,7 +64,7 @@ unsafe fn dealloc_with_news(block: *mut u8, size: usize, align: usize, inner: &i
 #[inline(always)]
 pub fn note_if_moved(block: *mut u8, old_bytes: usize, bytes: usize) -> *mut u8 {
     match CAN_RECORD && !block.is_null() {
-        true if allocations::has_news() => note(HeapChange::Free, 1, old_bytes as i64),
+        true if allocations::has_unseen_requests() => note(HeapChange::Free, 1, old_bytes as i64),
         true => note_quickly(HeapChange::Free, old_bytes),
         false => {}
     }
@@ -72,9 +77,9 @@ pub fn note_if_moved(block: *mut u8, old_bytes: usize, bytes: usize) -> *mut u8 
 /// As for [`GlobalAlloc::dealloc`].
 #[inline(always)]
 pub unsafe fn note_and_free(block: *mut u8, layout: Layout, inner: &impl GlobalAlloc) {
-    if CAN_RECORD && allocations::has_news() {
+    if CAN_RECORD && allocations::has_unseen_requests() {
         // SAFETY: the caller's promises are passed on.
-        return unsafe { dealloc_with_news(block, layout.size(), layout.align(), inner) };
+        return unsafe { dealloc_after_request(block, layout.size(), layout.align(), inner) };
     }
     note_quickly(HeapChange::Free, layout.size());
     // SAFETY: the caller's promises are passed on.

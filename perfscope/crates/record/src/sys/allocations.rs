@@ -83,7 +83,7 @@ impl ThreadAllocations {
 
 /// Whether a change needs [`add`], and not just [`add_to_thread`].
 #[inline(always)]
-pub(crate) fn has_news() -> bool {
+pub(crate) fn has_unseen_requests() -> bool {
     REQUESTS.0.load(Ordering::Relaxed) != THIS.with(|this| this.seen_requests.get())
 }
 

@@ -216,19 +216,14 @@ impl Division<'_> {
         let families = Families::new(self.nodes, Detail::Clockless);
         let jiffy_ns: f64 = self.setup.jiffies.map_or(0.0, |it| it.step_ns as f64);
         let (untimed, hit_time) = (self.ns(Field::Untimed), self.ns(Field::HitTime));
-        let is_in_step: Vec<bool> = self.are_in_step_with_jiffies(&families, jiffy_ns);
-        let before_draws: Vec<f64> = self.ns(Field::UntimedBeforeDraws);
+        let guides: Vec<Option<f64>> = self.guides_where_in_step(&families, jiffy_ns);
         // One jiffy more is divided by the number of intervals, so that no node that ran gets 0.
         let intervals: Vec<f64> = self.intervals(|pool| pool.entries(Detail::Clockless));
         let intervals: Vec<f64> = self.each(|at, _| intervals[at] + 1.0);
         let all_intervals: Vec<f64> = families.wholes(&intervals);
         let share_out = |edge_ns: f64| {
             let weight = |at: usize| {
-                let seen: f64 = if is_in_step[at] {
-                    before_draws[at]
-                } else {
-                    hit_time[at].max(0.0)
-                };
+                let seen: f64 = guides[at].unwrap_or(hit_time[at]).max(0.0);
                 let own: f64 = (seen - edge_ns * intervals[at]).max(seen / 10.0);
                 own + jiffy_ns.max(1.0) * intervals[at] / all_intervals[at]
             };
@@ -249,7 +244,7 @@ impl Division<'_> {
         let wholes: Vec<f64> = families.wholes(&untimed);
         let errors = |at: usize| {
             let (all, whole): (f64, f64) = (total_hits[families.top[at]], wholes[at]);
-            let error = |hits: f64, share: f64| match is_in_step[at] {
+            let error = |hits: f64, share: f64| match guides[at].is_some() {
                 true => (whole / 10.0).max(share / 2.0),
                 false => {
                     let variance: f64 = hits * (all - hits) / all.max(1.0) + UNSEEN_VARIANCE;
@@ -276,28 +271,61 @@ impl Division<'_> {
         }
     }
 
-    /// Whether each node's family works to a period that the jiffies keep time with, so that they
-    /// always fall in the same phase of it. The draws show that, since they keep no time: the
-    /// stretches before some node's draws then have far more or fewer hits than their length should.
-    /// Those lengths are then the better guide to where the time went, though a rough one.
-    fn are_in_step_with_jiffies(&self, families: &Families, jiffy_ns: f64) -> Vec<bool> {
+    /// A family may work to a period that the jiffies keep time with, so that they always fall in the
+    /// same phase of it. The draws show that, since they keep no time. For the nodes of such a family
+    /// this gives a better guide to where the time went, though a rough one.
+    fn guides_where_in_step(&self, families: &Families, jiffy_ns: f64) -> Vec<Option<f64>> {
+        let lengths: Vec<f64> = self.ns(Field::UntimedBeforeDraws);
+        let has_long_period = families.wholes(&self.have_odd_hits_before_draws(families, jiffy_ns));
+        let has_short_period = families.wholes(&self.outlast_their_hits(families, jiffy_ns));
+        let (drawn, timed) = (self.ns(Field::DrawnTime), self.ns(Field::Timed));
+        let (drawn_away, own_away) = (self.ns(Field::DrawnAway), self.ns(Field::OwnAway));
+        let guide = |at: usize| match (has_long_period[at] > 0.0, has_short_period[at] > 0.0) {
+            (_, true) => Some(drawn[at] - drawn_away[at] - (timed[at] - own_away[at])),
+            (true, false) => Some(lengths[at]),
+            (false, false) => None,
+        };
+        (0..lengths.len()).map(guide).collect()
+    }
+
+    /// 1 for each node before whose draws there were far more or fewer hits than so much time should
+    /// have. That shows a period that is longer than the time between draws.
+    fn have_odd_hits_before_draws(&self, families: &Families, jiffy_ns: f64) -> Vec<f64> {
         const FAR: f64 = 5.0;
-        let (lengths, hit_time) = (
-            self.ns(Field::UntimedBeforeDraws),
-            self.ns(Field::HitTimeBeforeDraws),
-        );
-        let expected: Vec<f64> = families.share_out(&hit_time, &lengths);
-        let are_odd: Vec<f64> = self.each(|at, _| {
+        let hit_time: Vec<f64> = self.ns(Field::HitTimeBeforeDraws);
+        let expected = families.share_out(&hit_time, &self.ns(Field::UntimedBeforeDraws));
+        self.each(|at, _| {
             let (expected, found): (f64, f64) =
                 (expected[at].max(0.0) / jiffy_ns, hit_time[at] / jiffy_ns);
             let allowed: f64 = (FAR * (expected + 1.0).sqrt()).max(expected / FAR);
             f64::from((found - expected).abs() > allowed)
-        });
-        families
-            .wholes(&are_odd)
+        })
+    }
+
+    /// 1 for each node whose drawn intervals stand for clearly more time than its hits do.
+    fn outlast_their_hits(&self, families: &Families, jiffy_ns: f64) -> Vec<f64> {
+        const FEWEST_DRAWS: f64 = 16.0;
+        /// A drawn interval follows a reading, and may be slower than others by this much.
+        const COLD_START_NS: f64 = 500.0;
+        const SLOWDOWN: f64 = 1.1;
+        let (drawn, away) = (self.ns(Field::DrawnTime), self.ns(Field::DrawnAway));
+        let (timed, draws) = (self.ns(Field::Timed), self.draws());
+        let hit_time: Vec<f64> = self
+            .ns(Field::HitTime)
             .iter()
-            .map(|&odd| odd > 0.0)
-            .collect()
+            .map(|ns| ns.max(0.0))
+            .collect();
+        let by_hits: Vec<f64> = families.share_out(&self.ns(Field::Untimed), &hit_time);
+        self.each(|at, pool| {
+            let [weights, ticks] = [Field::Weights, Field::DrawnTime].map(|it| pool.get(it) as f64);
+            let squares = f64::from_bits(pool.get(Field::DrawnTimeSquares));
+            let spread: f64 = (squares * weights / ticks.powi(2) - 1.0).max(0.0);
+            let doubt: f64 = 2.0 * DEVIATIONS * drawn[at] * (spread / draws[at]).sqrt();
+            let least: f64 = drawn[at] - away[at] - doubt - weights * COLD_START_NS;
+            let hits: f64 = by_hits[at] / jiffy_ns;
+            let most: f64 = timed[at] + (hits + DEVIATIONS * (hits + 1.0).sqrt()) * jiffy_ns;
+            f64::from(draws[at] >= FEWEST_DRAWS && least > SLOWDOWN * most)
+        })
     }
 
     /// Wall time, less the time off the CPU. That is divided by how much of their drawn intervals

@@ -236,7 +236,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Call before an entry that no hot path has taken.
+    /// Call before an entry, or after an exit, that no hot path has taken.
     #[inline(always)]
     pub(super) fn check_budget(&mut self) {
         if self.stack.pushes() >= self.check_at || self.window.is_open() {

@@ -34,8 +34,10 @@ pub(in crate::record) enum Field {
     SquaredWeights,
     DrawnTime,
     DrawnAway,
-    /// The sum of the squares of the terms of the latter, as the bits of an `f64`.
+    /// As the bits of an `f64`: the sum of the squares of the terms of the latter, and the weighted sum
+    /// of the squares of the wall times.
     DrawnAwaySquares,
+    DrawnTimeSquares,
     /// The clockless calls that a drawn one stands for in the percentiles.
     RepresentedCalls,
     /// The entries that have been allowed with each of [`Detail::SAVING`], used or not.

@@ -328,6 +328,10 @@ impl Window {
             pool.field(Field::DrawnAwaySquares),
             (away as f64 * weight).powi(2),
         );
+        add_square(
+            pool.field(Field::DrawnTimeSquares),
+            (wall as f64).powi(2) * weight,
+        );
         let sums = pool
             .column(Column::Drawn)
             .iter()
