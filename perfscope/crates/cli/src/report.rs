@@ -9,7 +9,7 @@ use perfscope_events::suggest::nearest;
 use perfscope_events::tables::select_for_saved;
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
-use perfscope_profile::output::{self, Destination};
+use perfscope_profile::output;
 use perfscope_profile::profile::{Aggregate, Profile};
 use perfscope_profile::report::{FORMATS, Format, Options, folded};
 
@@ -192,7 +192,7 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
             _ => {}
         },
         Some(file) => output::write_file(file, &bytes)
-            .inspect_err(|_| output::deliver(&profile, &[Destination::Stderr]))?,
+            .inspect_err(|_| _ = Stream::Err.write(output::short_table(&profile).as_bytes()))?,
     }
     super::leave_for_exit(profile);
     Ok(super::status(&problems))

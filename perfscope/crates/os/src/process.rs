@@ -10,6 +10,25 @@ pub fn id() -> u32 {
     if HAS_SYSTEM { std::process::id() } else { 0 }
 }
 
+/// The machine's name, or `localhost` if it cannot be found.
+pub fn host_name() -> String {
+    // A seccomp filter may kill a program for the system call behind `gethostname`.
+    #[cfg(target_os = "linux")]
+    let name: Option<String> = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
+    #[cfg(all(unix, not(target_os = "linux")))]
+    let name: Option<String> = {
+        let mut bytes: [u8; 256] = [0; 256];
+        // SAFETY: the pointer and the length are those of a live array.
+        unsafe { libc::gethostname(bytes.as_mut_ptr().cast(), bytes.len()) };
+        let name = std::ffi::CStr::from_bytes_until_nul(&bytes).ok();
+        name.map(|name| name.to_string_lossy().into_owned())
+    };
+    #[cfg(not(unix))]
+    let name: Option<String> = std::env::var("COMPUTERNAME").ok();
+    let name: Option<&str> = name.as_deref().map(str::trim).filter(|it| !it.is_empty());
+    name.unwrap_or("localhost").to_owned()
+}
+
 /// Runs the hook when the process exits normally, after thread-local destructors.
 pub fn at_exit(_hook: extern "C" fn()) {
     #[cfg(not(all(target_family = "wasm", target_os = "unknown")))]

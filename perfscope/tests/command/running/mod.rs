@@ -247,6 +247,8 @@ fn mistakes_are_refused_before_the_program_is_run() {
         (&["-a", "threed"], "did you mean `thread`?"),
         (&["-o", "run.jsn"], "did you mean `.json`?"),
         (&["-o", "absent/run.json"], "there is no directory"),
+        (&["-o", "run.%q.json"], "unknown `%q`"),
+        (&["-o", "run.%q.pb.gz"], "unknown `%q`"),
         (&["-o", "/"], "is a directory"),
         (&folded, "`page-faults` was not recorded"),
     ] {

@@ -24,10 +24,8 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub(super) fn new() -> Result<Inbox, Error> {
-        // The path goes into a comma list, in which `%p` has a meaning too.
-        let fits = |path: &PathBuf| {
-            (path.to_str()).is_some_and(|text| !text.contains(',') && !text.contains("%p"))
-        };
+        // The path goes into a comma list, in which `%` has a meaning too.
+        let fits = |path: &PathBuf| (path.to_str()).is_some_and(|text| !text.contains([',', '%']));
         let parent: PathBuf = (std::path::absolute(std::env::temp_dir()).ok())
             .filter(fits)
             .unwrap_or_else(|| PathBuf::from("/tmp"));

@@ -7,15 +7,17 @@ use std::time::SystemTime;
 
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
-use perfscope_profile::output::handover::{self, ENDING};
-use perfscope_profile::output::{self, Destination, notice, parse_destinations};
+use perfscope_profile::output::handover;
+use perfscope_profile::output::{self, Destination, OwnFiles, notice, parse_destinations, pattern};
 use perfscope_profile::profile::Profile;
 use perfscope_profile::report::{Format, Options, folded};
 
 use crate::samples::Export;
 
 pub(super) struct Outputs {
+    /// Patterns, unless they are not Unicode.
     files: Vec<PathBuf>,
+    own: OwnFiles,
     has_table: bool,
     /// Where another `perfscope run`, above this one, expects the profile.
     above: Vec<Destination>,
@@ -24,10 +26,11 @@ pub(super) struct Outputs {
 impl Outputs {
     /// From the values of `-o`, or if there are none, from that of `PERFSCOPE_OUTPUT`.
     pub(super) fn new(given: &[PathBuf], variable: Option<&str>) -> Result<Outputs, Error> {
-        let is_handover = |name: &&str| name.ends_with(ENDING);
+        let is_handover = |name: &&str| handover::is_address(name);
         let above = variable.filter(is_handover).map(str::to_owned);
         let mut outputs = Outputs {
             files: Vec::new(),
+            own: OwnFiles::starting_now(),
             has_table: above.is_none(),
             above: above.map(Destination::File).into_iter().collect(),
         };
@@ -62,15 +65,15 @@ impl Outputs {
 
     fn add_file(&mut self, name: PathBuf) -> Result<(), String> {
         let file: PathBuf = match name.to_str() {
-            Some(text) => text.replace("%p", &std::process::id().to_string()).into(),
-            None => name,
+            Some(text) => pattern::check(text).map(|()| self.own.expand(text))?.into(),
+            None => name.clone(),
         };
         if Export::for_path(&file).is_none() {
             Format::for_path(&file).map_err(|error| error.to_string())?;
         }
         try_writing(&file).map_err(|cause| format!("cannot write {}: {cause}", file.display()))?;
-        if !self.files.contains(&file) {
-            self.files.push(file);
+        if !self.files.contains(&name) {
+            self.files.push(name);
         }
         Ok(())
     }
@@ -94,10 +97,17 @@ impl Outputs {
     ///
     /// A profile with no rows is saved too, or an earlier run's file would pass for this one's.
     pub(super) fn deliver(&self, profile: &Profile, wants_all: bool) -> bool {
-        let failures = (self.files.iter()).filter_map(|file| save(profile, file).err());
+        let write = |name: &PathBuf| match name.to_str() {
+            Some(name) => self.own.write(name, |file| save(profile, file)),
+            None => save(profile, name),
+        };
+        let failures = self.files.iter().filter_map(|name| write(name).err());
         let mut is_saved: bool = failures.map(|error| notice(&error.to_string())).count() == 0;
-        handover::announce(&self.above);
-        is_saved &= output::save_files(profile, self.above.iter().filter_map(Destination::file));
+        is_saved &= output::save_files(
+            profile,
+            self.above.iter().filter_map(Destination::file),
+            &self.own,
+        );
         if !profile.rows.is_empty() && (!is_saved || self.has_table && wants_all) {
             let _ = Stream::Err.write(output::table(profile, None).as_bytes());
         } else if !profile.rows.is_empty() && self.has_table {

@@ -11,10 +11,8 @@ pub fn claim_file(name: &str) -> Option<String> {
     let path = Path::new(name);
     let is_free = |name: &str| markers::claim(&format!("file-{:016x}", fingerprint(name)));
     let can_be_shared = |existing| replace::is_written_in_place(path, &existing);
-    // A copy of version 0.1 reserves no name and writes to the plain one. So where any name will
-    // do, this copy avoids that one.
-    let may_keep: bool = !name.ends_with(handover::ENDING);
-    if path.metadata().is_ok_and(can_be_shared) || (may_keep && is_free(name)) {
+    // Each copy that hands its profile over chooses a new name anyway.
+    if handover::is_address(name) || path.metadata().is_ok_and(can_be_shared) || is_free(name) {
         return None;
     }
     (2..)
@@ -23,7 +21,7 @@ pub fn claim_file(name: &str) -> Option<String> {
 }
 
 /// FNV-1a. Unlike the standard hasher, it is the same whichever Rust built each copy.
-fn fingerprint(name: &str) -> u64 {
+pub(super) fn fingerprint(name: &str) -> u64 {
     name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     })

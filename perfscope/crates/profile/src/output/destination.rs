@@ -9,7 +9,7 @@ use crate::report::Format;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
     Stderr,
-    /// `%p` stands for the id of the process that writes it, which may be a forked child.
+    /// A [pattern](super::pattern), filled in by the process that writes it, which may be a forked child.
     File(String),
 }
 
@@ -66,7 +66,7 @@ fn parse(part: &str) -> Result<Option<Destination>, String> {
             Err(format!("unknown destination `{part}`; {hint}"))
         }
         _ => match Format::for_path(Path::new(part)) {
-            Ok(_) => Ok(Some(Destination::File(part.to_owned()))),
+            Ok(_) => super::pattern::check(part).map(|()| Some(Destination::File(part.to_owned()))),
             Err(error) => Err(error.to_string()),
         },
     }

@@ -4,25 +4,33 @@
 //! understands. What this file adds lets it tell a process that was killed from one that entered
 //! no region. The command and the program may be of different versions, so the names must stay.
 
-use std::fs::{self, File};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
 
-use perfscope_os::process;
-
-use super::Destination;
+use perfscope_os::{files, process};
 
 /// How the name of each process's file ends. It begins with the process's id.
 pub const ENDING: &str = ".perfscope-run.json";
 
-/// Leaves an empty file where this process's profile is due.
-pub fn announce(destinations: &[Destination]) {
-    let names = destinations.iter().filter_map(Destination::file);
-    for name in names.filter(|name| name.ends_with(ENDING)) {
-        let name: String = name.replace("%p", &process::id().to_string());
-        // Process ids come round again in a long run, and the earlier profile must be kept.
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
-        let aside: String = format!("{name}.{}{ENDING}", now.unwrap_or_default().as_nanos());
-        let _ = fs::rename(&name, aside);
-        let _ = File::create_new(name);
+/// Whether an output's name leads to a `perfscope run`.
+pub fn is_address(name: &str) -> bool {
+    name.ends_with(ENDING)
+}
+
+/// Leaves an empty file where this process's profile is due, and returns its name.
+pub(super) fn announce(address: &str, started: Duration) -> String {
+    // An older command does not escape a `%` in its directory's name, so only `%p` is a field.
+    let name: String = address.replace("%p", &process::id().to_string());
+    let stem: &str = name.strip_suffix(ENDING).unwrap_or(&name);
+    // Processes can share an id. Older releases replace a name that has only the id and a small
+    // number, so the time goes in too.
+    let mut serial: u128 = started.as_nanos();
+    loop {
+        let file: String = format!("{stem}.{serial}{ENDING}");
+        match files::create(Path::new(&file), 0o666) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => serial += 1,
+            _ => return file,
+        }
     }
 }

@@ -6,6 +6,8 @@
 mod copies;
 mod destination;
 pub mod handover;
+mod own_files;
+pub mod pattern;
 mod replace;
 #[cfg(all(test, unix))]
 mod tests;
@@ -17,8 +19,8 @@ use std::path::Path;
 
 pub use copies::claim_file;
 pub use destination::{Destination, parse_destinations};
+pub use own_files::OwnFiles;
 use perfscope_os::files::Stream;
-use perfscope_os::process;
 pub use replace::is_written_in_place;
 
 use crate::error::Error;
@@ -96,8 +98,12 @@ pub fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
 
 /// Writes the report everywhere. If a file fails, standard error gets the table, so that the run is
 /// not lost.
-pub fn deliver(profile: &Profile, destinations: &[Destination]) {
-    let table: String = if !save_files(profile, destinations.iter().filter_map(Destination::file)) {
+pub fn deliver(profile: &Profile, destinations: &[Destination], own: &OwnFiles) {
+    let table: String = if !save_files(
+        profile,
+        destinations.iter().filter_map(Destination::file),
+        own,
+    ) {
         // After a failure the table is the only record of the run.
         table(profile, None)
     } else if destinations.contains(&Destination::Stderr) {
@@ -109,8 +115,12 @@ pub fn deliver(profile: &Profile, destinations: &[Destination]) {
 }
 
 /// Whether every file was written. Each failure gets a message.
-pub fn save_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) -> bool {
-    let save = |name: &str| profile.save(name.replace("%p", &process::id().to_string()));
+pub fn save_files<'a>(
+    profile: &Profile,
+    names: impl Iterator<Item = &'a str>,
+    own: &OwnFiles,
+) -> bool {
+    let save = |name: &str| own.write(name, |file| profile.save(file));
     let failures = names.filter_map(|name| save(name).err());
     failures.map(|error| notice(&error.to_string())).count() == 0
 }

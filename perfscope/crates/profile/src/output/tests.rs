@@ -128,7 +128,11 @@ fn act_as_host_if_asked() {
     };
     // SAFETY: restoring a signal's default action installs no code.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    deliver(&profile(), &parse_destinations(&list).0);
+    deliver(
+        &profile(),
+        &parse_destinations(&list).0,
+        &OwnFiles::starting_now(),
+    );
     std::process::exit(3);
 }
 
@@ -236,4 +240,62 @@ fn redirected_output_of_the_host_is_added_to_and_not_replaced() {
             "{text}"
         );
     }
+}
+
+/// Saves twice each from four writers that have one process id, and returns the files' names.
+fn saved_by_namesakes(pattern: &str) -> Vec<String> {
+    let dir = tempfile::tempdir().unwrap();
+    let name = format!("{}/{pattern}", dir.path().display());
+    std::thread::scope(|scope| {
+        for writer in 0..4 {
+            let name = &name;
+            scope.spawn(move || {
+                let (own, mut profile) = (OwnFiles::starting_now(), Profile::default());
+                for text in ["early".to_owned(), writer.to_string()] {
+                    profile.warnings = vec![text];
+                    assert!(save_files(&profile, [name.as_str()].into_iter(), &own));
+                }
+            });
+        }
+    });
+    let files = Vec::from_iter(fs::read_dir(&dir).unwrap().map(Result::unwrap));
+    let load = |file: &fs::DirEntry| Profile::load(file.path()).unwrap().warnings;
+    let mut writers = Vec::from_iter(files.iter().flat_map(load));
+    writers.sort();
+    assert_eq!(writers, ["0", "1", "2", "3"]);
+    Vec::from_iter(files.iter().map(|it| it.file_name().into_string().unwrap()))
+}
+
+#[test]
+fn processes_with_one_id_keep_a_file_each() {
+    let id = std::process::id();
+    let names = saved_by_namesakes("app.%p.json");
+    assert!(names.contains(&format!("app.{id}.json")), "{names:?}");
+    assert!(names.contains(&format!("app-4.{id}.json")), "{names:?}");
+    saved_by_namesakes("%t.json");
+    // Every release of the command finds the files by these two parts of their names.
+    for name in saved_by_namesakes("%p.perfscope-run.json") {
+        assert!(name.starts_with(&format!("{id}.")) && name.ends_with(".perfscope-run.json"));
+    }
+}
+
+#[test]
+fn fields_are_filled_in_and_unknown_ones_are_mistakes() {
+    let (host, id) = (perfscope_os::process::host_name(), std::process::id());
+    assert_eq!(
+        pattern::expand("%h.%p.%t.%%p.json", 7),
+        format!("{host}.{id}.7.%p.json")
+    );
+    assert!(!pattern::has_field("%%p.json", 'p'));
+    for (list, start) in [
+        ("a.%q.json", "unknown `%q` in"),
+        ("/dev/a%", "unknown `%` in"),
+    ] {
+        assert!(parse_destinations(list).1[0].starts_with(start));
+    }
+    assert!(
+        parse_destinations("/50%x/%p.perfscope-run.json")
+            .1
+            .is_empty()
+    );
 }

@@ -204,7 +204,8 @@ impl Config {
     }
 
     /// Where the report goes, as a comma list of `stderr`, `none` or files: `PERFSCOPE_OUTPUT`.
-    /// A file's extension picks its format, and `%p` stands for the process id.
+    /// A file's extension picks its format, and `%p`, `%h` and `%t` stand for the process id, the
+    /// host's name and the time. Write `%%` for a percent sign.
     ///
     /// ```
     /// perfscope::Config::new().output("stderr,run-%p.json").install()?;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 use perfscope_os::process;
+use perfscope_profile::output::{Destination, OwnFiles};
 use perfscope_profile::profile::{Host, Profile};
 pub(crate) use startup::Startup;
 pub use startup::describe_host;
@@ -32,6 +33,7 @@ static OFF: Switch = Switch(AtomicBool::new(false));
 pub struct Session {
     pub recording: Recording,
     pub(crate) startup: &'static Startup,
+    files: OwnFiles,
     turns: reporter::Turns,
     /// Whether an earlier report was tried in a copy of the process.
     has_been_copied: AtomicBool,
@@ -94,12 +96,15 @@ extern "C" fn in_forked_child() {
 impl Session {
     fn start() -> Option<Session> {
         let startup: &'static Startup = Startup::get()?;
-        perfscope_profile::output::handover::announce(&startup.destinations);
+        let files = OwnFiles::starting_now();
+        (startup.own_destinations().filter_map(Destination::file))
+            .for_each(|name| files.announce(name));
         standby::hold_events_open(&startup.setup.plan);
         reporter::start_thread_if_wanted(startup);
         Some(Session {
             recording: Recording::new(&startup.setup),
             startup,
+            files,
             turns: reporter::Turns::default(),
             has_been_copied: AtomicBool::new(false),
         })

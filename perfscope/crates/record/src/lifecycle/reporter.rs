@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use perfscope_os::files::Stream;
-use perfscope_profile::output::{self, Destination, notice};
+use perfscope_profile::output::{self, Destination, notice, pattern};
 use perfscope_profile::profile::Profile;
 
 use super::{Generation, Session, Startup};
@@ -106,7 +106,7 @@ impl Session {
         if profile.rows.is_empty() {
             destinations.retain(|destination| *destination != Destination::Stderr);
         }
-        output::deliver(&profile, &destinations);
+        output::deliver(&profile, &destinations, &self.files);
     }
 
     /// Delivers the files and then the table, each only once a copy of the process has made it.
@@ -123,7 +123,7 @@ impl Session {
         if files().next().is_some() {
             let render = || output::render_files(&self.profile(), files());
             match hazard(&render, NO_ROOM_FOR_FILES) {
-                None => wants_table |= !output::save_files(&self.profile(), files()),
+                None => wants_table |= !output::save_files(&self.profile(), files(), &self.files),
                 Some(LOCKED) => return say(LOCKED),
                 Some(message) => {
                     say(message);
@@ -150,10 +150,12 @@ fn say(text: &str) {
 
 impl Startup {
     /// A forked child writes only the files that have its own id in their names.
-    fn own_destinations(&self) -> impl Iterator<Item = &Destination> {
+    pub(super) fn own_destinations(&self) -> impl Iterator<Item = &Destination> {
         self.destinations.iter().filter(|destination| {
             descriptors::generation() == 0
-                || destination.file().is_some_and(|name| name.contains("%p"))
+                || destination
+                    .file()
+                    .is_some_and(|name| pattern::has_field(name, 'p'))
         })
     }
 }

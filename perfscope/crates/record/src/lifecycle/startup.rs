@@ -9,7 +9,7 @@ use perfscope_events::machine::sysfs::KernelDir;
 use perfscope_os::files;
 use perfscope_os::process;
 use perfscope_os::seccomp;
-use perfscope_profile::output::{Destination, claim_file, notice, parse_destinations};
+use perfscope_profile::output::{Destination, claim_file, notice, parse_destinations, pattern};
 use perfscope_profile::profile::Host;
 
 use super::{ResolvedConfig, install, reporter};
@@ -185,14 +185,14 @@ fn anchored(destination: Destination) -> Destination {
     let Destination::File(name) = destination else {
         return destination;
     };
-    let absolute: Option<PathBuf> = std::path::absolute(&name).ok();
-    // A `%p` in the directory's own name is not the user's pattern.
-    let is_faithful = |path: &&str| path.matches("%p").count() == name.matches("%p").count();
-    let absolute: Option<&str> = absolute
+    let directory: Option<PathBuf> = std::env::current_dir().ok();
+    // A `%` in the directory's own name is no part of the user's pattern.
+    let directory: Option<String> = directory
         .as_deref()
         .and_then(Path::to_str)
-        .filter(is_faithful);
-    Destination::File(absolute.unwrap_or(&name).to_owned())
+        .map(pattern::escape);
+    let path: PathBuf = Path::new(&directory.unwrap_or_default()).join(name);
+    Destination::File(path.to_string_lossy().into_owned())
 }
 
 fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>) -> Destination {
@@ -201,13 +201,11 @@ fn apart_from_other_copies(destination: Destination, warnings: &mut Vec<String>)
     else {
         return destination;
     };
-    if !name.ends_with(perfscope_profile::output::handover::ENDING) {
-        // The warning is saved, and the directory is often the working one, which nobody typed.
-        let [theirs, ours] = [name, &other_name]
-            .map(|path| Path::new(path).file_name().unwrap_or_default().display());
-        warnings.push(format!(
-            "another copy of perfscope in this process writes {theirs}, so this one writes {ours}"
-        ));
-    }
+    // The warning is saved, and the directory is often the working one, which nobody typed.
+    let [theirs, ours] =
+        [name, &other_name].map(|path| Path::new(path).file_name().unwrap_or_default().display());
+    warnings.push(format!(
+        "another copy of perfscope in this process writes {theirs}, so this one writes {ours}"
+    ));
     Destination::File(other_name)
 }
