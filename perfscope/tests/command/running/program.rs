@@ -76,6 +76,12 @@ fn play() {
             // SAFETY: the call takes no pointer.
             unsafe { libc::raise(libc::SIGKILL) };
         }
+        "stop" => {
+            println!("ready");
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::raise(libc::SIGTSTP) };
+            work(1);
+        }
         "linger" => {
             work(number);
             println!("ready");

@@ -18,7 +18,10 @@ impl Started {
         // A shell's background job inherits SIGINT ignored.
         let restore = || {
             // SAFETY: the call takes no pointer.
-            unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+            unsafe {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                libc::signal(libc::SIGTSTP, libc::SIG_DFL);
+            }
             Ok(())
         };
         // SAFETY: `signal` is allowed between `fork` and `exec`.
@@ -41,6 +44,13 @@ impl Started {
         // SAFETY: the call takes no pointer.
         let result = unsafe { libc::kill(if whole_group { -id } else { id }, signal) };
         assert_eq!(result, 0);
+    }
+
+    fn await_stop(&self) -> Option<i32> {
+        let mut status = 0;
+        // SAFETY: the pointer is valid for the call.
+        unsafe { libc::waitpid(self.command.id() as i32, &mut status, libc::WUNTRACED) };
+        ExitStatus::from_raw(status).stopped_signal()
     }
 
     fn end(mut self) -> ExitStatus {
@@ -115,4 +125,51 @@ fn the_program_starts_with_the_signals_as_it_would_without_the_command() {
     let (direct, beneath) = lines.split_at(lines.len() / 2);
     assert!(direct.starts_with("SigBlk:\t0000000000000000"), "{lines}");
     assert_eq!(direct, beneath);
+}
+
+#[test]
+fn ignored_signals_and_closed_streams_are_inherited() {
+    let inherit = || {
+        // SAFETY: the calls take no pointer.
+        unsafe {
+            libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+            libc::close(0);
+        }
+        Ok(())
+    };
+    let place = Place::new();
+    let output = |program: &[&str]| {
+        let mut command = command(place.dir.path(), &[&["run", "--"], program].concat());
+        // SAFETY: the calls are allowed between `fork` and `exec`.
+        unsafe { command.pre_exec(inherit) };
+        run(command).exits(0)
+    };
+    let line = output(&["grep", "^SigIgn", "/proc/self/status"]);
+    let ignored = u64::from_str_radix(line["SigIgn:".len()..].trim(), 16).unwrap();
+    for signal in [libc::SIGPIPE, libc::SIGCHLD] {
+        assert_eq!((ignored >> (signal - 1)) & 1, 1, "{line}");
+    }
+    output(&["test", "!", "-e", "/proc/self/fd/0"]);
+}
+
+#[test]
+fn the_command_stops_and_continues_with_the_program() {
+    for whole_group in [false, true] {
+        let place = Place::new();
+        let started = Started::new(&place, &[], "stop");
+        assert_eq!(started.await_stop(), Some(libc::SIGTSTP));
+        started.signal(libc::SIGCONT, whole_group);
+        assert_eq!((started.end().code(), place.calls()), (Some(0), 1));
+
+        let started = Started::new(&place, &[], "serve");
+        started.signal(libc::SIGTSTP, whole_group);
+        assert_eq!(started.await_stop(), Some(libc::SIGTSTP));
+        started.signal(libc::SIGCONT, whole_group);
+        started.signal(libc::SIGTERM, false);
+        assert_eq!(
+            (started.end().signal(), place.calls()),
+            (Some(libc::SIGTERM), 3)
+        );
+    }
 }

@@ -15,11 +15,19 @@ mod platform {
     use std::time::Duration;
     use std::{mem, ptr, thread};
 
+    use crate::run::inherited;
+
     /// These ask a program to end.
     const ENDINGS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
     /// These mean whatever the program makes of them.
-    const MESSAGES: [i32; 4] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGWINCH];
+    const MESSAGES: [i32; 5] = [
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+        libc::SIGALRM,
+        libc::SIGWINCH,
+        libc::SIGTSTP,
+    ];
 
     /// `timeout` signals its child and then the whole group. Within this time, that is one signal.
     const SAME_SIGNAL: Duration = Duration::from_millis(50);
@@ -54,8 +62,9 @@ mod platform {
         pub(crate) fn run(&mut self, mut command: Command) -> io::Result<ExitStatus> {
             let mask: libc::sigset_t = self.mask_before;
             let prepare = move || {
-                // SAFETY: the set is initialised, and neither call takes another pointer.
+                // SAFETY: the set is initialised, no call takes another pointer, and `exec` is next.
                 unsafe {
+                    inherited::restore();
                     // SIGKILL cannot be passed on in any other way.
                     #[cfg(target_os = "linux")]
                     libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
@@ -70,11 +79,23 @@ mod platform {
             loop {
                 let signal: i32 = wait_for(&awaited());
                 if signal == libc::SIGCHLD {
-                    while let Some((ended, status)) = reap() {
-                        match ended {
-                            0 => break,
-                            _ if ended == program => return Ok(ExitStatus::from_raw(status)),
-                            _ => drop(witness.take_if(|it| it.id == ended).map(Witness::forget)),
+                    let mut is_held: bool = false;
+                    while let Some((id, status)) = reap(libc::WUNTRACED | libc::WCONTINUED) {
+                        let change = ExitStatus::from_raw(status);
+                        match (id, change.stopped_signal()) {
+                            (0, _) => break,
+                            (_, Some(stop)) if id == program => is_held = stop_as(stop),
+                            (_, Some(_)) => {}
+                            _ if change.continued() => is_held &= id != program,
+                            _ if id == program => return Ok(change),
+                            _ => drop(witness.take_if(|it| it.id == id).map(Witness::forget)),
+                        }
+                    }
+                    // This process was continued alone, and not with its group as by `fg`.
+                    if is_held {
+                        for id in witness.iter().map(|it| it.id).chain([program]) {
+                            // SAFETY: the id is that of a child which has not been reaped.
+                            unsafe { libc::kill(id, libc::SIGCONT) };
                         }
                     }
                     continue;
@@ -105,18 +126,12 @@ mod platform {
 
         /// Whether a process that the program started has outlived it. Only Linux can tell.
         pub(crate) fn has_orphans(&self) -> bool {
-            std::iter::from_fn(reap).any(|(ended, _)| ended == 0)
+            std::iter::from_fn(|| reap(0)).any(|(ended, _)| ended == 0)
         }
 
         fn note(&mut self, signal: i32) {
-            // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
-            let is_ignored: bool = unsafe {
-                let mut action: libc::sigaction = mem::zeroed();
-                libc::sigaction(signal, ptr::null(), &mut action);
-                action.sa_sigaction == libc::SIG_IGN
-            };
             // Under `nohup`, a hang-up asks for nothing.
-            if ENDINGS.contains(&signal) && !is_ignored {
+            if ENDINGS.contains(&signal) && !inherited::is_ignored(signal) {
                 self.ending = Some(signal);
             }
         }
@@ -191,6 +206,33 @@ mod platform {
         }
     }
 
+    /// Stops this process as the program was stopped, since a shell watches only its own child.
+    /// Returns whether it did, once it has been continued.
+    fn stop_as(signal: i32) -> bool {
+        // Away from a terminal, SIGSTOP is from a tool that will continue the program alone.
+        if signal == libc::SIGSTOP && !is_in_foreground() {
+            return false;
+        }
+        let mut mask: libc::sigset_t = set_of([]);
+        // SAFETY: the pointers are valid for the calls, and the action is put back as it was.
+        unsafe {
+            let action: libc::sighandler_t = libc::signal(signal, libc::SIG_DFL);
+            // While it is blocked, it merges with one that the whole group was sent.
+            libc::raise(signal);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of([signal]), &mut mask);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+            libc::signal(signal, action);
+        }
+        true
+    }
+
+    fn is_in_foreground() -> bool {
+        std::fs::File::open("/dev/tty").is_ok_and(|terminal| {
+            // SAFETY: the calls take no pointer.
+            unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) == libc::getpgrp() }
+        })
+    }
+
     fn awaited() -> libc::sigset_t {
         set_of(ENDINGS.into_iter().chain(MESSAGES).chain([libc::SIGCHLD]))
     }
@@ -226,11 +268,11 @@ mod platform {
     }
 
     /// The id and status of a child that has ended, or the id 0 if all are running. `None` if there
-    /// are no children.
-    fn reap() -> Option<(libc::pid_t, i32)> {
+    /// are no children. `also` has `waitpid`'s flags for other changes than an end.
+    fn reap(also: i32) -> Option<(libc::pid_t, i32)> {
         let mut status: i32 = 0;
         // SAFETY: the pointer is valid for the call.
-        let ended: libc::pid_t = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
+        let ended: libc::pid_t = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | also) };
         (ended >= 0).then_some((ended, status))
     }
 

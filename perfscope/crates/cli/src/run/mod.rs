@@ -6,6 +6,8 @@
 mod child;
 mod flags;
 mod inbox;
+#[cfg(unix)]
+mod inherited;
 mod launch;
 mod outputs;
 mod progress;
