@@ -112,3 +112,33 @@ fn programs_that_take_turns_are_compared_turn_by_turn() {
         "{table}"
     );
 }
+
+#[test]
+fn a_daemon_of_one_run_does_not_cost_later_runs_their_late_children() {
+    let place = Place::new();
+    // The daemon lasts until the test closes its input. The late child starts once its shell is gone.
+    let script = format!(
+        "exec 3<&0 >/dev/null 2>&1; [ $n != 1 ] || {{ cat <&3 & exit; }}; \
+         (while kill -0 $$; do sleep 0.01; done; exec {}) &",
+        playing("work:1")
+    );
+    let (input, _open) = std::io::pipe().unwrap();
+    let mut command = place.command(&["-r", "3"], &numbered(&script));
+    command.stdin(input);
+    let start = std::time::Instant::now();
+    let outcome = run(command);
+    let warning = "the program has left processes running";
+    assert_eq!(
+        outcome.stderr.matches(warning).count(),
+        1,
+        "{}",
+        outcome.stderr
+    );
+    assert!(place.profile().warnings().join("\n").contains(warning));
+    // The first run waits a second. A child may be missed only if its run has waited one too.
+    let missed = calls_by_run(&place)[1..]
+        .iter()
+        .filter(|&&calls| calls != 1)
+        .count();
+    assert!(start.elapsed().as_secs() > missed as u64, "{missed} missed");
+}

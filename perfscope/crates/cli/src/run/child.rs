@@ -124,9 +124,15 @@ mod platform {
             self.ending
         }
 
-        /// Whether a process that the program started has outlived it. Only Linux can tell.
-        pub(crate) fn has_orphans(&self) -> bool {
-            std::iter::from_fn(|| reap(0)).any(|(ended, _)| ended == 0)
+        /// The processes that have outlived their parents. Only Linux can tell, and it gives `None`
+        /// if there are some that it cannot list.
+        pub(crate) fn orphans(&self) -> Option<Vec<u32>> {
+            if !std::iter::from_fn(|| reap(0)).any(|(ended, _)| ended == 0) {
+                return Some(Vec::new());
+            }
+            let list: String = std::fs::read_to_string("/proc/thread-self/children").ok()?;
+            let ids: Vec<u32> = list.split_whitespace().flat_map(str::parse).collect();
+            (!ids.is_empty()).then_some(ids)
         }
 
         fn note(&mut self, signal: i32) {
@@ -331,8 +337,8 @@ mod platform {
             None
         }
 
-        pub(crate) fn has_orphans(&self) -> bool {
-            false
+        pub(crate) fn orphans(&self) -> Option<Vec<u32>> {
+            Some(Vec::new())
         }
     }
 

@@ -1,5 +1,6 @@
 //! Runs the program once, and adds up what every process beneath it recorded.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::process::{Command, ExitStatus};
@@ -24,6 +25,9 @@ const WAIT_FOR_ANY: Duration = Duration::from_secs(1);
 const WAIT_FOR_COUNTED: Duration = Duration::from_secs(10);
 
 const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+const LEFT_RUNNING: &str =
+    "the program has left processes running, and what they go on to do is not counted";
 
 /// Lines of Valgrind's logs that are shown after a failure.
 const MOST_COMPLAINTS: usize = 30;
@@ -66,8 +70,8 @@ pub(super) struct Launcher<'a> {
     words: &'a [OsString],
     settings: &'a Settings,
     pub(super) supervisor: Supervisor,
-    /// An earlier run has left a process behind, so to find one is no reason to wait.
-    has_daemons: bool,
+    /// What earlier runs have left behind, which is not waited for again.
+    daemons: BTreeSet<u32>,
 }
 
 impl<'a> Launcher<'a> {
@@ -76,7 +80,7 @@ impl<'a> Launcher<'a> {
             words,
             settings,
             supervisor: Supervisor::new(),
-            has_daemons: false,
+            daemons: BTreeSet::new(),
         }
     }
 
@@ -94,7 +98,7 @@ impl<'a> Launcher<'a> {
             let complaints: Vec<String> = valgrind::complaints(inbox.path());
             (complaints.iter().take(MOST_COMPLAINTS)).for_each(|line| notice(line));
         }
-        self.wait_for_the_rest(&inbox);
+        let have_all_ended: bool = self.wait_for_the_rest(&inbox);
 
         // The program has run, so its status must not be lost with its profiles.
         let mut profile: Profile =
@@ -104,6 +108,9 @@ impl<'a> Launcher<'a> {
                     warnings: Vec::from([error.to_string()]),
                     ..Profile::default()
                 });
+        if !have_all_ended {
+            profile.warn(LEFT_RUNNING.to_owned());
+        }
         (profile.host).set_command(self.words, self.settings.config.arguments);
         profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
         let status: Result<ExitStatus, LaunchFailure> =
@@ -129,26 +136,25 @@ impl<'a> Launcher<'a> {
             .map_err(LaunchFailure::CannotStart)
     }
 
-    fn wait_for_the_rest(&mut self, inbox: &Inbox) {
+    /// Whether every process of this run ended in time.
+    fn wait_for_the_rest(&mut self, inbox: &Inbox) -> bool {
         let start = Instant::now();
         loop {
-            let has_orphans: bool = self.supervisor.has_orphans();
+            let orphans: Option<Vec<u32>> = self.supervisor.orphans();
+            let has_new_orphans: bool = (orphans.as_ref())
+                .is_none_or(|ids| ids.iter().any(|id| !self.daemons.contains(id)));
             let patience: Duration = match inbox.awaits_a_profile() {
                 true => WAIT_FOR_COUNTED,
-                false if has_orphans && !self.has_daemons => WAIT_FOR_ANY,
-                false => return,
+                false if has_new_orphans => WAIT_FOR_ANY,
+                false => return true,
             };
             // After Ctrl-C the others are writing their profiles, which takes little time.
             let is_hurried: bool = self.supervisor.ending().is_some();
             if start.elapsed() >= if is_hurried { WAIT_FOR_ANY } else { patience } {
-                break;
+                self.daemons = orphans.into_iter().flatten().collect();
+                return false;
             }
             std::thread::sleep(LOOK_EVERY);
-        }
-        if !std::mem::replace(&mut self.has_daemons, true) {
-            notice(
-                "the program has left processes running, and what they go on to do is not counted",
-            );
         }
     }
 }
