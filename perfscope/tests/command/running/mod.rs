@@ -352,3 +352,39 @@ fn the_slowest_calls_of_several_processes_are_kept() {
     assert_eq!(saved["rows"][0]["slowest"].as_array().unwrap().len(), 3);
     assert_eq!(place.calls(), 20);
 }
+
+#[track_caller]
+fn assert_lost(place: &Place, outcome: Outcome, cause: &str) {
+    let warnings = place.profile().warnings().join("\n");
+    assert!(warnings.contains(cause), "{warnings}");
+    for false_cause in ["no region was entered", "as after a crash"] {
+        assert!(!outcome.stderr.contains(false_cause), "{}", outcome.stderr);
+    }
+    outcome.exits(2);
+}
+
+#[test]
+fn a_profile_that_finds_no_room_fails_the_run_with_the_cause() {
+    let place = Place::new();
+    let outcome = place.run(&[], &format!("ulimit -f 0; {}", playing("work:1")));
+    assert_lost(&place, outcome, "cannot write its profile: File too large");
+}
+
+#[test]
+fn a_program_that_changes_its_user_fails_the_run_with_the_cause() {
+    // SAFETY: the call has no preconditions.
+    if unsafe { libc::geteuid() } != 0 {
+        return skip("only root can change its user");
+    }
+    for part in ["setuid:0", "setuid:1"] {
+        let place = Place::new();
+        let like_tmp = std::os::unix::fs::PermissionsExt::from_mode(0o1777);
+        fs::set_permissions(&place.temporary, like_tmp).unwrap();
+        let outcome = place.run(&[], &playing(part));
+        assert_lost(
+            &place,
+            outcome,
+            "cannot write its profile: Permission denied",
+        );
+    }
+}

@@ -20,6 +20,17 @@ fn work(calls: u32) {
     (0..calls).for_each(|_| drop(scope!("work")));
 }
 
+/// Valgrind refuses any change to it.
+fn hard_descriptor_limit() -> libc::rlim_t {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit.rlim_max
+}
+
 #[counted(name = "fib")]
 fn fib(n: u32) -> u32 {
     if n < 2 { n } else { fib(n - 1) + fib(n - 2) }
@@ -75,6 +86,25 @@ fn play() {
             work(100);
             // SAFETY: the call takes no pointer.
             unsafe { libc::raise(libc::SIGKILL) };
+        }
+        "setuid" => {
+            work(number);
+            // SAFETY: the call takes no pointer.
+            assert_eq!(unsafe { libc::setuid(65534) }, 0);
+            work(1);
+        }
+        "simulated-no-descriptors" => {
+            work(1);
+            let limit = libc::rlimit {
+                rlim_cur: 64,
+                rlim_max: hard_descriptor_limit(),
+            };
+            // SAFETY: the pointer is valid for the call.
+            assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+            let all = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));
+            work(1);
+            drop(all);
+            work(1);
         }
         "stop" => {
             println!("ready");

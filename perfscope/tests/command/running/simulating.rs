@@ -118,8 +118,12 @@ fn everywhere() {
     unsafe { libc::wait(std::ptr::null_mut()) };
 }
 
-/// `None`, with a word of why, if there is no Valgrind.
 fn simulate(options: &[&str], part: &str) -> Option<(Place, Outcome)> {
+    simulate_to_status(options, part, 0)
+}
+
+/// `None`, with a word of why, if there is no Valgrind.
+fn simulate_to_status(options: &[&str], part: &str, status: i32) -> Option<(Place, Outcome)> {
     if Command::new("valgrind").arg("--version").output().is_err() {
         let is_required = std::env::var("PERFSCOPE_TEST_REQUIRE_TOOLS").is_ok_and(|it| it == "1");
         assert!(!is_required, "valgrind is not on PATH");
@@ -129,7 +133,7 @@ fn simulate(options: &[&str], part: &str) -> Option<(Place, Outcome)> {
     let place = Place::new();
     let script = format!("exec {}", playing(&format!("simulated-{part}")));
     let outcome = place.run(&[&["--simulate"], options].concat(), &script);
-    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    assert_eq!(outcome.status, status, "{}", outcome.stderr);
     Some((place, outcome))
 }
 
@@ -319,4 +323,15 @@ fn a_simulator_that_counts_wrongly_or_not_at_all_fails_the_run() {
         "{}",
         blind.stderr
     );
+}
+
+#[test]
+fn counts_lost_for_want_of_descriptors_fail_the_run_with_the_cause() {
+    if let Some((place, outcome)) = simulate_to_status(&[], "no-descriptors", 2) {
+        assert_lost(
+            &place,
+            outcome,
+            "cannot open Valgrind's log: Too many open files",
+        );
+    }
 }

@@ -1,15 +1,18 @@
 //! The directory in which the processes of one run leave their profiles.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use perfscope_profile::error::Error;
+use perfscope_profile::output::failures;
 use perfscope_profile::output::handover::ENDING;
 use perfscope_profile::profile::Profile;
 use tempfile::TempDir;
 
 use crate::parallel;
 use crate::run::child;
+use crate::run::listener::{FailureListener, WriteFailures};
 
 /// How many of the processes that left nothing are named.
 const MOST_NAMED: usize = 5;
@@ -17,9 +20,13 @@ const MOST_NAMED: usize = 5;
 pub(super) const NOT_SIMULATED: &str = "left out: a process that was not simulated, as when it \
     was built with an older perfscope or its environment was cleared";
 
+/// Begins each warning about counts that were made, but did not reach the command.
+pub(super) const NOT_HANDED_OVER: &str = "a process is left out: ";
+
 /// It is removed when dropped.
 pub(super) struct Inbox {
     directory: TempDir,
+    listener: Option<FailureListener>,
 }
 
 impl Inbox {
@@ -41,7 +48,10 @@ impl Inbox {
                 cause.kind()
             ))
         })?;
-        Ok(Inbox { directory })
+        Ok(Inbox {
+            listener: FailureListener::beside(directory.path()),
+            directory,
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -50,7 +60,10 @@ impl Inbox {
 
     /// The value of `PERFSCOPE_OUTPUT` that leads here.
     pub(super) fn address(&self) -> PathBuf {
-        self.directory.path().join(format!("%p{ENDING}"))
+        match &self.listener {
+            Some(listener) => failures::address(self.path(), &listener.key),
+            None => self.path().join(format!("%p{ENDING}")),
+        }
     }
 
     /// Whether a process that has entered a region is still running.
@@ -60,7 +73,12 @@ impl Inbox {
     }
 
     /// The sum of the profiles, with a warning if some are missing from it.
-    pub(super) fn collect(self, is_simulated: bool) -> Result<Profile, Error> {
+    pub(super) fn collect(mut self, is_simulated: bool) -> Result<Profile, Error> {
+        let failed: WriteFailures = self
+            .listener
+            .as_mut()
+            .map(FailureListener::finish)
+            .unwrap_or_default();
         let files: Vec<PathBuf> = self.files().map_err(|cause| {
             Error::new(format!(
                 "cannot read the profiles in {}: {cause}",
@@ -78,10 +96,17 @@ impl Inbox {
                     warnings.push(NOT_SIMULATED.to_owned());
                 }
                 Ok(part) => parts.push(part),
-                Err(cause) => warnings.push(format!("a process is left out: {cause}")),
+                Err(cause) => warnings.push(format!("{NOT_HANDED_OVER}{cause}")),
             }
         }
+        warnings.extend(BTreeSet::from_iter(failed.values()).into_iter().map(|cause| format!(
+            "{NOT_HANDED_OVER}{cause}; TMPDIR needs room, and the program must keep its user"
+        )));
+        let has_said_why = |file: &Path| {
+            (file.file_name()).is_some_and(|name| failed.contains_key(&*name.to_string_lossy()))
+        };
         let (running, ended): (Vec<u32>, Vec<u32>) = (due.iter())
+            .filter(|file| !has_said_why(file))
             .filter_map(|file| process_id(file))
             .partition(|&id| child::is_running(id));
         warnings.extend(left_out(&running, "had not ended when the report was made"));

@@ -10,8 +10,9 @@ use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
 use perfscope_profile::profile::Profile;
 use perfscope_record::plan::simulated;
+use perfscope_record::sys::callgrind::LOG_NOT_OPENED;
 
-use super::inbox::{Inbox, NOT_SIMULATED};
+use super::inbox::{Inbox, NOT_HANDED_OVER, NOT_SIMULATED};
 use super::progress;
 use super::settings::Settings;
 use crate::run::child::Supervisor;
@@ -105,7 +106,7 @@ impl<'a> Launcher<'a> {
             inbox
                 .collect(valgrind.is_some())
                 .unwrap_or_else(|error| Profile {
-                    warnings: Vec::from([error.to_string()]),
+                    warnings: Vec::from([format!("{NOT_HANDED_OVER}{error}")]),
                     ..Profile::default()
                 });
         if !have_all_ended {
@@ -114,7 +115,7 @@ impl<'a> Launcher<'a> {
         (profile.host).set_command(self.words, self.settings.config.arguments);
         profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
         let status: Result<ExitStatus, LaunchFailure> =
-            match valgrind.and(why_not_simulated(&profile)) {
+            match why_incomplete(&profile).or(valgrind.and(why_not_simulated(&profile))) {
                 Some(cause) if status.success() => Err(LaunchFailure::Other(Error::new(cause))),
                 _ => Ok(status),
             };
@@ -157,6 +158,17 @@ impl<'a> Launcher<'a> {
             std::thread::sleep(LOOK_EVERY);
         }
     }
+}
+
+/// A job must not pass on counts that were lost on the way.
+fn why_incomplete(profile: &Profile) -> Option<String> {
+    let is_loss = |warning: &String| {
+        [NOT_HANDED_OVER, LOG_NOT_OPENED]
+            .iter()
+            .any(|it| warning.starts_with(it))
+    };
+    (profile.warnings.iter().any(is_loss))
+        .then(|| "the profile is incomplete; its warnings say why".to_owned())
 }
 
 /// A job that asked for simulated counts must not pass with none.

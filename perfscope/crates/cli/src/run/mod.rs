@@ -9,6 +9,7 @@ mod inbox;
 #[cfg(unix)]
 mod inherited;
 mod launch;
+mod listener;
 mod outputs;
 mod progress;
 mod repeat;

@@ -5,6 +5,7 @@
 
 mod copies;
 mod destination;
+pub mod failures;
 pub mod handover;
 mod own_files;
 pub mod pattern;

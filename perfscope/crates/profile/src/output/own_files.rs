@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use perfscope_os::{files, process};
 
-use super::{copies, handover, is_written_in_place, notice, pattern};
+use super::{copies, failures, handover, is_written_in_place, notice, pattern};
 use crate::error::Error;
 
 /// The files of one process. A forked child needs a new one.
@@ -20,6 +21,8 @@ pub struct OwnFiles {
     started: Duration,
     /// By pattern. Later reports replace the same file.
     chosen: Mutex<BTreeMap<String, String>>,
+    /// Whether the last hand-over failed.
+    has_failed: AtomicBool,
 }
 
 impl OwnFiles {
@@ -28,6 +31,7 @@ impl OwnFiles {
         OwnFiles {
             started: now.and_then(Result::ok).unwrap_or_default(),
             chosen: Mutex::default(),
+            has_failed: AtomicBool::new(false),
         }
     }
 
@@ -53,7 +57,11 @@ impl OwnFiles {
         self.announce(name);
         let chosen: Option<String> = self.chosen().get(name).cloned();
         if let Some(file) = chosen {
-            return write(Path::new(&file));
+            let outcome: Result<(), Error> = write(Path::new(&file));
+            if handover::is_address(name) {
+                self.tell_command(&file, &outcome);
+            }
+            return outcome;
         }
         let wanted: String = self.expand(name);
         let path = Path::new(&wanted);
@@ -77,6 +85,17 @@ impl OwnFiles {
         }
         self.chosen().insert(name.to_owned(), file);
         Ok(())
+    }
+
+    fn tell_command(&self, file: &str, outcome: &Result<(), Error>) {
+        let had_failed: bool = self.has_failed.swap(outcome.is_err(), Relaxed);
+        let cause: String = match outcome {
+            // The command saves the cause, and the file's name has the key in it.
+            Err(error) => error.to_string().replace(file, "its profile"),
+            Ok(()) if had_failed => String::new(),
+            Ok(()) => return,
+        };
+        failures::send(Path::new(file), &cause);
     }
 
     fn chosen(&self) -> MutexGuard<'_, BTreeMap<String, String>> {

@@ -20,7 +20,7 @@ pub use validation::ResolvedConfig;
 
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;
-use crate::sys::{descriptors, forks, mappings, panics};
+use crate::sys::{callgrind, descriptors, forks, mappings, panics};
 
 /// Every region reads this, so it shares its cache lines with nothing that is written.
 #[repr(align(128))]
@@ -125,6 +125,7 @@ impl Session {
                 path.display()
             ));
         }
+        profile.warnings.extend(callgrind::failure_to_open());
         if self.has_been_copied.load(Ordering::Relaxed) {
             profile.warnings.push(
                 "page faults are overstated: memory was short, so each report was tried in a copy of \

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::{LOG_ENDING, request};
 
@@ -12,6 +13,8 @@ pub(super) struct Log {
     path: PathBuf,
     /// The descriptor through which Valgrind writes.
     writer: Option<i32>,
+    /// Of the last failure to open it, or 0.
+    errno: AtomicI32,
 }
 
 impl Log {
@@ -20,7 +23,13 @@ impl Log {
         Log {
             writer: (path.canonicalize().ok()).and_then(|path| platform::find_writer(&path)),
             path,
+            errno: AtomicI32::new(0),
         }
+    }
+
+    pub(super) fn open_error(&self) -> Option<io::Error> {
+        let errno: i32 = self.errno.load(Relaxed);
+        (errno != 0).then(|| io::Error::from_raw_os_error(errno))
     }
 
     /// The answer to `status internal`. Each overwrites the last, so the log does not grow.
@@ -28,7 +37,8 @@ impl Log {
     /// The file is opened anew each time, so the program has no descriptor of ours to close.
     pub(super) fn status(&self) -> io::Result<Vec<u8>> {
         let writer: i32 = self.writer.ok_or(io::ErrorKind::NotFound)?;
-        let file: File = File::open(&self.path)?;
+        let file: File = File::open(&self.path)
+            .inspect_err(|error| self.errno.store(error.raw_os_error().unwrap_or(0), Relaxed))?;
         // Other threads run whenever this one makes a system call, and forks at any time.
         while let Err(error) = platform::set_lock(&file, true) {
             (error.kind() == io::ErrorKind::Interrupted)

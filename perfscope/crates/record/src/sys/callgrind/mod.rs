@@ -26,6 +26,9 @@ pub const VARIABLE: &str = "PERFSCOPE_CALLGRIND_LOGS";
 /// Each log is named after its process's id, and then this.
 pub const LOG_ENDING: &str = ".log";
 
+/// Begins a warning by which the command knows that counts are missing, so this must stay too.
+pub const LOG_NOT_OPENED: &str = "simulated counts are missing: cannot open Valgrind's log: ";
+
 /// Set once start-up has found the process to be under the simulator.
 static LOG: OnceBox<Log> = OnceBox::new();
 
@@ -48,6 +51,11 @@ thread_local! {
 pub(crate) fn attach() -> bool {
     let directory = std::env::var_os(VARIABLE).filter(|_| request::is_under_valgrind());
     (directory.map(|path| LOG.get_or_init(|| Box::new(Log::find(Path::new(&path)))))).is_some()
+}
+
+/// The warning, if a reading has failed because the log could not be opened.
+pub(crate) fn failure_to_open() -> Option<String> {
+    Some(format!("{LOG_NOT_OPENED}{}", LOG.get()?.open_error()?))
 }
 
 /// While this lives, Callgrind counts nothing on the calling thread.
