@@ -28,6 +28,17 @@ pub(super) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) 
     })
 }
 
+/// The same, with only a few results in memory at a time.
+pub(super) fn map_lazily<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> impl Iterator<Item = R> {
+    const AT_A_TIME: usize = 32;
+    items
+        .chunks(AT_A_TIME)
+        .flat_map(move |batch| map(batch, &work))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

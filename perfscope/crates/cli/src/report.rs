@@ -145,8 +145,11 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
         .as_deref()
         .filter(|path| *path != Path::new("-"));
     let output: Output = chosen_output(arguments, file)?;
-    let profiles = parallel::map(&arguments.files, |file| load(file, arguments.aggregate));
-    let mut profile = Profile::merge(profiles.into_iter().collect::<Result<Vec<_>, _>>()?)?;
+    let mut failure: Option<Error> = None;
+    let profiles = parallel::map_lazily(&arguments.files, |file| load(file, arguments.aggregate));
+    let sum =
+        Profile::merge(profiles.map_while(|it| it.map_err(|error| failure = Some(error)).ok()));
+    let mut profile: Profile = failure.map_or(sum, Err)?;
     let problems = choose_metrics(arguments, &mut profile);
     problems.iter().for_each(|problem| output::notice(problem));
     if !problems.is_empty() && profile.metrics().next().is_none() {

@@ -142,3 +142,13 @@ fn a_daemon_of_one_run_does_not_cost_later_runs_their_late_children() {
         .count();
     assert!(start.elapsed().as_secs() > missed as u64, "{missed} missed");
 }
+
+#[test]
+fn a_long_series_keeps_every_run_in_order() {
+    let place = Place::new();
+    place
+        .run(&["-r", "20"], &numbered(&playing("work:$n")))
+        .exits(0);
+    assert_eq!(calls_by_run(&place), Vec::from_iter(1..=20));
+    assert_eq!(place.calls(), 210);
+}

@@ -87,18 +87,25 @@ impl Inbox {
         })?;
         let (due, written): (Vec<PathBuf>, Vec<PathBuf>) =
             files.into_iter().partition(|file| is_empty(file));
-        let (mut parts, mut warnings): (Vec<Profile>, Vec<String>) = (Vec::new(), Vec::new());
-        for loaded in parallel::map(&written, |file| Profile::load(file)) {
+        let (mut warnings, mut has_measured_part): (Vec<String>, bool) = (Vec::new(), false);
+        let keep = |loaded: Result<Profile, Error>| {
             match loaded {
                 // Its times would be Valgrind's.
-                Ok(part) if is_simulated && !part.is_simulated() => {
-                    warnings.retain(|it| it != NOT_SIMULATED);
-                    warnings.push(NOT_SIMULATED.to_owned());
-                }
-                Ok(part) => parts.push(part),
+                Ok(part) if is_simulated && !part.is_simulated() => has_measured_part = true,
+                Ok(part) => return Some(part),
                 Err(cause) => warnings.push(format!("{NOT_HANDED_OVER}{cause}")),
             }
-        }
+            None
+        };
+        let mut sum: Profile = {
+            let loaded = parallel::map_lazily(&written, |file| Profile::load(file));
+            let mut parts = loaded.filter_map(keep).peekable();
+            match parts.peek() {
+                None => Profile::default(),
+                Some(_) => Profile::merge(parts)?,
+            }
+        };
+        warnings.extend(has_measured_part.then(|| NOT_SIMULATED.to_owned()));
         warnings.extend(BTreeSet::from_iter(failed.values()).into_iter().map(|cause| format!(
             "{NOT_HANDED_OVER}{cause}; TMPDIR needs room, and the program must keep its user"
         )));
@@ -115,10 +122,6 @@ impl Inbox {
             "ended with no profile, as after a crash, SIGKILL, `_exit` or `exec`",
         ));
 
-        let mut sum: Profile = match parts.is_empty() {
-            true => Profile::default(),
-            false => Profile::merge(parts)?,
-        };
         sum.warnings.extend(warnings);
         Ok(sum)
     }

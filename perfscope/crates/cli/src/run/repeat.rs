@@ -13,23 +13,56 @@ use crate::run::child;
 /// Stops at the first run that fails or is interrupted, whose status is then the result's.
 pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<FinishedRun, LaunchFailure> {
     let input: Option<(File, u64)> = rewindable_input();
-    let mut parts: Vec<Profile> = Vec::new();
-    let mut status: Result<ExitStatus, LaunchFailure> = Ok(ExitStatus::default());
-    let mut stop: Option<String> = None;
-    for number in 1..=times {
-        if let Some((file, start)) = &input {
+    let mut series = Series {
+        launcher,
+        times,
+        input,
+        status: Ok(ExitStatus::default()),
+        stop: None,
+    };
+    let first: Option<Profile> = series.make_run(1)?;
+    // Each is added as it comes: the more memory the command holds, the longer its forks take.
+    let later = (2..=times).map_while(|number| series.make_run(number).ok().flatten());
+    let mut profile: Profile =
+        Profile::merge(first.into_iter().chain(later)).map_err(LaunchFailure::Other)?;
+    profile.warnings.extend(series.stop);
+    Ok(FinishedRun {
+        status: series.status,
+        profile,
+    })
+}
+
+struct Series<'a, 'b> {
+    launcher: &'a mut Launcher<'b>,
+    times: u32,
+    input: Option<(File, u64)>,
+    /// Of the latest run.
+    status: Result<ExitStatus, LaunchFailure>,
+    /// Why no more runs are made.
+    stop: Option<String>,
+}
+
+impl Series<'_, '_> {
+    /// The run's profile, if it is made and kept. Only the first run's failure to start is an error.
+    fn make_run(&mut self, number: u32) -> Result<Option<Profile>, LaunchFailure> {
+        if self.stop.is_some() {
+            return Ok(None);
+        }
+        if let Some((file, start)) = &self.input {
             let _ = (&*file).seek(SeekFrom::Start(*start));
         }
-        let started: SystemTime = SystemTime::now();
-        let mut profile: Profile;
-        FinishedRun { status, profile } = match launcher.run() {
+        let (started, times): (SystemTime, u32) = (SystemTime::now(), self.times);
+        let FinishedRun {
+            mut status,
+            mut profile,
+        } = match self.launcher.run() {
             Err(failure) if number > 1 => FinishedRun {
                 status: Err(failure),
                 profile: Profile::default(),
             },
             outcome => outcome?,
         };
-        let trouble: Option<String> = match (&status, launcher.supervisor.ending()) {
+        let trouble: Option<String> = match (&status, self.launcher.supervisor.ending()) {
             (Err(_), _) => Some("could not be made".to_owned()),
             (Ok(own), Some(signal)) => {
                 // The runs that were asked for have not been made, however well this one ended.
@@ -40,22 +73,17 @@ pub(super) fn run(launcher: &mut Launcher, times: u32) -> Result<FinishedRun, La
             }
             (Ok(own), None) => (!own.success()).then(|| format!("failed ({own})")),
         };
+        self.status = status;
+        self.stop = trouble.map(|trouble| match number {
+            1 => format!("run 1 of {times} {trouble}, and is the only one"),
+            _ => format!("run {number} of {times} {trouble}, so only those before it are kept"),
+        });
         // A run that was cut short would pass for a fast one, but it is better than no report.
-        if trouble.is_none() || number == 1 {
+        Ok((self.stop.is_none() || number == 1).then(|| {
             profile.runs = Vec::from([totals(&profile, started)]);
-            parts.push(profile);
-        }
-        if let Some(trouble) = trouble {
-            stop = Some(match number {
-                1 => format!("run 1 of {times} {trouble}, and is the only one"),
-                _ => format!("run {number} of {times} {trouble}, so only those before it are kept"),
-            });
-            break;
-        }
+            profile
+        }))
     }
-    let mut profile: Profile = Profile::merge(parts).map_err(LaunchFailure::Other)?;
-    profile.warnings.extend(stop);
-    Ok(FinishedRun { status, profile })
 }
 
 /// Standard input and its position, if it is a file that every run can read from the same place.

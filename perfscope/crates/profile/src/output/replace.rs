@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use perfscope_os::files::{self, Stream};
 use perfscope_os::process;
 
+use super::handover;
+
 /// The kernel's own limit on a chain of symbolic links.
 const MOST_LINKS: usize = 40;
 
@@ -55,12 +57,14 @@ fn replace(target: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Resu
         None if process::has_file_privileges() => 0o644,
         None => 0o666,
     };
+    // `perfscope run` reads a hand-over at once, so each process need not wait for the disk.
+    let is_lasting: bool = !target.to_str().is_some_and(handover::is_address);
     let (draft_path, draft) = create_beside(target, mode)?;
     let outcome = existing
         .map_or(Ok(()), |existing| files::copy_access(existing, &draft))
         .and_then(|()| files::write_file(&draft, bytes))
         // Some file systems find out only now that they are full.
-        .and_then(|()| draft.sync_all())
+        .and_then(|()| if is_lasting { draft.sync_all() } else { Ok(()) })
         .and_then(|()| fs::rename(&draft_path, target));
     if outcome.is_err() {
         let _ = fs::remove_file(&draft_path);

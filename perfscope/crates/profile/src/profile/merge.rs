@@ -1,6 +1,6 @@
 //! Adds up several runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use perfscope_events::machine::CpuPosition;
@@ -8,6 +8,7 @@ use perfscope_events::reason::{Cause, Reason};
 
 use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
+use super::summands::{self, Summand, count_where};
 use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
 use crate::error::{Error, ErrorKind};
 
@@ -29,7 +30,12 @@ impl Profile {
     ///
     /// If there are no profiles, or only some are [simulated](Profile::is_simulated).
     pub fn merge(profiles: impl IntoIterator<Item = Profile>) -> Result<Profile, Error> {
-        let mut parts = in_common_mode(profiles.into_iter().collect())?;
+        Profile::add_up(summands::gather(profiles.into_iter(), Profile::add_up)?)
+    }
+
+    fn add_up(summands: Vec<Summand>) -> Result<Profile, Error> {
+        let counts: Vec<usize> = summands.iter().map(|it| it.count).collect();
+        let mut parts = in_common_mode(summands.into_iter().map(|it| it.profile).collect())?;
         let [first, others @ ..] = parts.as_slice() else {
             return Err(Error::new("there are no profiles to merge"));
         };
@@ -56,6 +62,9 @@ impl Profile {
         parts
             .iter()
             .for_each(|part| merged.absorb_description(part));
+        let mut seen: HashSet<&String> = HashSet::new();
+        let warnings = parts.iter().flat_map(|part| &part.warnings);
+        merged.warnings = warnings.filter(|it| seen.insert(it)).cloned().collect();
         if merged.slowest_limit > 0
             && parts
                 .iter()
@@ -66,10 +75,10 @@ impl Profile {
             );
         }
         merged.merge_topologies(&parts);
-        let usable = merged.merge_events(&parts);
+        let usable = merged.merge_events(&parts, &counts);
 
         merged.join_runs(&mut parts);
-        Samples::merge(&mut parts, &mut merged);
+        Samples::merge(&mut parts, &counts, &mut merged);
 
         let mut elapsed = BTreeMap::new();
         for mut part in parts {
@@ -151,9 +160,6 @@ impl Profile {
                 .entry(name.clone())
                 .or_insert_with(|| reason.clone());
         }
-        part.warnings
-            .iter()
-            .for_each(|warning| self.warn(warning.clone()));
     }
 
     fn merge_topologies(&mut self, parts: &[Profile]) {
@@ -170,7 +176,7 @@ impl Profile {
     }
 
     /// Lists every part's events, and says of each whether its counts can be added.
-    fn merge_events(&mut self, parts: &[Profile]) -> Vec<bool> {
+    fn merge_events(&mut self, parts: &[Profile], counts: &[usize]) -> Vec<bool> {
         let mut usable = Vec::new();
         let events = (parts.iter()).flat_map(|part| part.events.iter().map(move |it| (part, it)));
         for (part, event) in events {
@@ -186,7 +192,8 @@ impl Profile {
                 .collect();
             let model = counted.first().copied().unwrap_or(event);
             let clash = counted.iter().find_map(|other| model.clash_with(other));
-            let recorded = parts.iter().filter(|part| !part.rows.is_empty()).count();
+            let recorded = count_where(parts, counts, |part| !part.rows.is_empty());
+            let with_it = count_where(parts, counts, |part| part.counted_event(key).is_some());
             if let Some(clash) = clash {
                 self.unavailable.insert(
                     key.clone(),
@@ -195,11 +202,8 @@ impl Profile {
                         format!("the merged profiles differ in {clash}"),
                     ),
                 );
-            } else if (1..recorded).contains(&counted.len()) {
-                let reason = format!(
-                    "only {} of the {recorded} merged profiles counted it",
-                    counted.len()
-                );
+            } else if (1..recorded).contains(&with_it) {
+                let reason = format!("only {with_it} of the {recorded} merged profiles counted it");
                 self.warn(format!(
                     "{key} has no value in regions that ran without it: {reason}"
                 ));

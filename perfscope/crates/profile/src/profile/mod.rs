@@ -19,6 +19,7 @@ mod since;
 mod slowest;
 mod source;
 mod stopped;
+mod summands;
 mod tally;
 #[cfg(any(test, feature = "test-support"))]
 pub mod test_support;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use perfscope_events::event::position_of_key;
 
 use super::{CodeLocation, Module, SampledStack, Samples};
+use crate::profile::summands::count_where;
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
@@ -97,9 +98,9 @@ impl Samples {
     }
 
     /// Takes the samples out of `parts`, and adds them up in `merged`.
-    pub(in crate::profile) fn merge(parts: &mut [Profile], merged: &mut Profile) {
+    pub(in crate::profile) fn merge(parts: &mut [Profile], counts: &[usize], merged: &mut Profile) {
         let is_unsampled = |part: &Profile| part.samples.is_none() && !part.rows.is_empty();
-        let unsampled: usize = parts.iter().filter(|part| is_unsampled(part)).count();
+        let unsampled: usize = count_where(parts, counts, is_unsampled);
         let all: Vec<Samples> = parts
             .iter_mut()
             .filter_map(|it| it.samples.take())
@@ -121,7 +122,7 @@ impl Samples {
         if unsampled > 0 {
             merged.warn(format!(
                 "the samples are of only part of the work: {unsampled} of {} profiles have none",
-                parts.len()
+                counts.iter().sum::<usize>()
             ));
         }
         let mut sum = SampleSum::like(first);

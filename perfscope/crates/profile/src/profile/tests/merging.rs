@@ -162,3 +162,37 @@ fn counts_from_unlike_sources_are_added_with_a_warning() {
         assert_eq!(merged.warnings().len(), usize::from(of_sum == Some(Mixed)));
     }
 }
+
+#[test]
+fn a_long_merge_holds_few_profiles_and_counts_them_all() {
+    let name: std::sync::Arc<str> = "work".into();
+    let part = |number: usize| {
+        // Each profile that is still held has a reference to the name.
+        assert!(std::sync::Arc::strong_count(&name) < 40);
+        let mut part = match number {
+            500 => global(&["faults", "cycles"], &[("work", &[Some(1), Some(1)])]),
+            _ => global(&["faults"], &[("work", &[Some(1)])]),
+        };
+        part.rows[0].path = vec![name.clone()];
+        part
+    };
+    let merged = Profile::merge((0..1000).map(part)).unwrap();
+    let row = merged.row(&["work"]).unwrap();
+    assert_eq!((row.calls(), row.count("faults")), (1000, Some(1000)));
+    assert_eq!(
+        merged.warnings(),
+        [
+            "cycles has no value in regions that ran without it: only 1 of the 1000 merged profiles counted it"
+        ]
+    );
+}
+
+#[test]
+fn many_warnings_are_kept_once_and_in_order() {
+    let part = Profile {
+        warnings: (0..100_000).map(|number| number.to_string()).collect(),
+        ..Profile::default()
+    };
+    let merged = Profile::merge([part.clone(), part.clone()]).unwrap();
+    assert!(merged.warnings == part.warnings);
+}
