@@ -152,3 +152,12 @@ fn a_long_series_keeps_every_run_in_order() {
     assert_eq!(calls_by_run(&place), Vec::from_iter(1..=20));
     assert_eq!(place.calls(), 210);
 }
+
+#[test]
+fn the_cause_outlasts_a_run_that_is_left_out() {
+    let place = Place::new();
+    let script = format!("[ $n = 1 ] || ulimit -f 0; {}", playing("work:1"));
+    let outcome = place.run(&["-r", "3"], &numbered(&script));
+    assert_lost(&place, outcome, "File too large");
+    assert_eq!(calls_by_run(&place), [1]);
+}

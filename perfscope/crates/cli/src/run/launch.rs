@@ -167,8 +167,7 @@ fn why_incomplete(profile: &Profile) -> Option<String> {
             .iter()
             .any(|it| warning.starts_with(it))
     };
-    (profile.warnings.iter().any(is_loss))
-        .then(|| "the profile is incomplete; its warnings say why".to_owned())
+    (profile.warnings.iter().find(|it| is_loss(it))).cloned()
 }
 
 /// A job that asked for simulated counts must not pass with none.

@@ -63,6 +63,7 @@ impl Series<'_, '_> {
             outcome => outcome?,
         };
         let trouble: Option<String> = match (&status, self.launcher.supervisor.ending()) {
+            (Err(LaunchFailure::Other(cause)), _) => Some(format!("could not be made ({cause})")),
             (Err(_), _) => Some("could not be made".to_owned()),
             (Ok(own), Some(signal)) => {
                 // The runs that were asked for have not been made, however well this one ended.
