@@ -1,15 +1,18 @@
 //! The directory in which the processes of one run leave their profiles.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use perfscope_profile::error::Error;
+use perfscope_profile::output::failures;
 use perfscope_profile::output::handover::ENDING;
 use perfscope_profile::profile::Profile;
 use tempfile::TempDir;
 
 use crate::parallel;
 use crate::run::child;
+use crate::run::listener::{FailureListener, WriteFailures};
 
 /// How many of the processes that left nothing are named.
 const MOST_NAMED: usize = 5;
@@ -17,17 +20,19 @@ const MOST_NAMED: usize = 5;
 pub(super) const NOT_SIMULATED: &str = "left out: a process that was not simulated, as when it \
     was built with an older perfscope or its environment was cleared";
 
+/// Begins each warning about counts that were made, but did not reach the command.
+pub(super) const NOT_HANDED_OVER: &str = "a process is left out: ";
+
 /// It is removed when dropped.
 pub(super) struct Inbox {
     directory: TempDir,
+    listener: Option<FailureListener>,
 }
 
 impl Inbox {
     pub(super) fn new() -> Result<Inbox, Error> {
-        // The path goes into a comma list, in which `%p` has a meaning too.
-        let fits = |path: &PathBuf| {
-            (path.to_str()).is_some_and(|text| !text.contains(',') && !text.contains("%p"))
-        };
+        // The path goes into a comma list, in which `%` has a meaning too.
+        let fits = |path: &PathBuf| (path.to_str()).is_some_and(|text| !text.contains([',', '%']));
         let parent: PathBuf = (std::path::absolute(std::env::temp_dir()).ok())
             .filter(fits)
             .unwrap_or_else(|| PathBuf::from("/tmp"));
@@ -43,7 +48,10 @@ impl Inbox {
                 cause.kind()
             ))
         })?;
-        Ok(Inbox { directory })
+        Ok(Inbox {
+            listener: FailureListener::beside(directory.path()),
+            directory,
+        })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -52,7 +60,10 @@ impl Inbox {
 
     /// The value of `PERFSCOPE_OUTPUT` that leads here.
     pub(super) fn address(&self) -> PathBuf {
-        self.directory.path().join(format!("%p{ENDING}"))
+        match &self.listener {
+            Some(listener) => failures::address(self.path(), &listener.key),
+            None => self.path().join(format!("%p{ENDING}")),
+        }
     }
 
     /// Whether a process that has entered a region is still running.
@@ -62,7 +73,12 @@ impl Inbox {
     }
 
     /// The sum of the profiles, with a warning if some are missing from it.
-    pub(super) fn collect(self, is_simulated: bool) -> Result<Profile, Error> {
+    pub(super) fn collect(mut self, is_simulated: bool) -> Result<Profile, Error> {
+        let failed: WriteFailures = self
+            .listener
+            .as_mut()
+            .map(FailureListener::finish)
+            .unwrap_or_default();
         let files: Vec<PathBuf> = self.files().map_err(|cause| {
             Error::new(format!(
                 "cannot read the profiles in {}: {cause}",
@@ -71,19 +87,33 @@ impl Inbox {
         })?;
         let (due, written): (Vec<PathBuf>, Vec<PathBuf>) =
             files.into_iter().partition(|file| is_empty(file));
-        let (mut parts, mut warnings): (Vec<Profile>, Vec<String>) = (Vec::new(), Vec::new());
-        for loaded in parallel::map(&written, |file| Profile::load(file)) {
+        let (mut warnings, mut has_measured_part): (Vec<String>, bool) = (Vec::new(), false);
+        let keep = |loaded: Result<Profile, Error>| {
             match loaded {
                 // Its times would be Valgrind's.
-                Ok(part) if is_simulated && !part.is_simulated() => {
-                    warnings.retain(|it| it != NOT_SIMULATED);
-                    warnings.push(NOT_SIMULATED.to_owned());
-                }
-                Ok(part) => parts.push(part),
-                Err(cause) => warnings.push(format!("a process is left out: {cause}")),
+                Ok(part) if is_simulated && !part.is_simulated() => has_measured_part = true,
+                Ok(part) => return Some(part),
+                Err(cause) => warnings.push(format!("{NOT_HANDED_OVER}{cause}")),
             }
-        }
+            None
+        };
+        let mut sum: Profile = {
+            let loaded = parallel::map_lazily(&written, |file| Profile::load(file));
+            let mut parts = loaded.filter_map(keep).peekable();
+            match parts.peek() {
+                None => Profile::default(),
+                Some(_) => Profile::merge(parts)?,
+            }
+        };
+        warnings.extend(has_measured_part.then(|| NOT_SIMULATED.to_owned()));
+        warnings.extend(BTreeSet::from_iter(failed.values()).into_iter().map(|cause| format!(
+            "{NOT_HANDED_OVER}{cause}; TMPDIR needs room, and the program must keep its user"
+        )));
+        let has_said_why = |file: &Path| {
+            (file.file_name()).is_some_and(|name| failed.contains_key(&*name.to_string_lossy()))
+        };
         let (running, ended): (Vec<u32>, Vec<u32>) = (due.iter())
+            .filter(|file| !has_said_why(file))
             .filter_map(|file| process_id(file))
             .partition(|&id| child::is_running(id));
         warnings.extend(left_out(&running, "had not ended when the report was made"));
@@ -92,10 +122,6 @@ impl Inbox {
             "ended with no profile, as after a crash, SIGKILL, `_exit` or `exec`",
         ));
 
-        let mut sum: Profile = match parts.is_empty() {
-            true => Profile::default(),
-            false => Profile::merge(parts)?,
-        };
         sum.warnings.extend(warnings);
         Ok(sum)
     }

@@ -6,7 +6,10 @@
 mod child;
 mod flags;
 mod inbox;
+#[cfg(unix)]
+mod inherited;
 mod launch;
+mod listener;
 mod outputs;
 mod progress;
 mod repeat;
