@@ -40,7 +40,7 @@ const EMPTY_INTERVALS: usize = 8;
 /// # Panics
 ///
 /// If a count is over its limit, with all the counts. Also if an event is mistyped or cannot be
-/// counted exactly, with the cause and the remedy: a budget never passes for want of a count.
+/// counted exactly and in full, with the cause and the remedy: a budget never passes for want of a count.
 #[track_caller]
 pub fn assert_budget<T>(limits: &[(&str, u64)], mut work: impl FnOnce() -> T) -> T {
     let mut check: LimitCheck = match this_thread::uncharged(|| LimitCheck::new(limits)) {
@@ -109,6 +109,12 @@ impl LimitCheck {
             if let Some(reason) = plan.unavailable.get(&plan.events[index].info.key) {
                 return Err(format!("{name} is not counted: {reason}"));
             }
+            if plan.events[index].is_denied_kernel {
+                return Err(format!(
+                    "{name} is not counted: {}",
+                    refusal::of_kernel_share()
+                ));
+            }
             let shares = empty.iter().filter_map(|tallies| exact(tallies[index]));
             let share: Option<u64> = shares.min().filter(|_| plan.events[index].is_repeatable);
             Ok((index, share.unwrap_or(0)))
@@ -166,7 +172,8 @@ fn setup_for(events: &str) -> Result<&'static Setup, String> {
     if let Some(&(_, setup)) = setups.iter().find(|(list, _)| list == events) {
         return Ok(setup);
     }
-    let setup: &'static Setup = Box::leak(Box::new(Setup::standalone(events, "")?));
+    let setup: &'static mut Setup = Box::leak(Box::new(Setup::standalone(events, "")?));
+    setup.plan.count_every_fault();
     setups.push((events.to_owned(), setup));
     Ok(setup)
 }

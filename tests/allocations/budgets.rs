@@ -42,6 +42,37 @@ fn the_kernels_events_have_budgets_too() {
 }
 
 #[test]
+fn faults_in_the_kernel_fail_a_budget_for_everyone() {
+    child().check_everywhere(|_| {
+        for (work, pages) in [(read_into_pages as fn(usize), 2048), (populate_pages, 15)] {
+            work(1);
+            let message = failure(&[("page-faults", 10)], || work(pages));
+            assert_faults!(
+                number_after(&message.replace(',', ""), "faults:"),
+                pages as u64
+            );
+            assert!(message.ends_with("over the limit of 10"), "{message}");
+        }
+        if has_perf_event() {
+            assert_budget(&[("page-faults:u", 10)], || read_into_pages(2048));
+        }
+    });
+}
+
+#[test]
+fn a_count_without_the_kernels_share_passes_only_if_that_was_asked_for() {
+    child().ordinary_user().check(|_| {
+        crate::require!(
+            has_perf_event() && !may_count_kernel(),
+            "it needs perf_event_paranoid at 2"
+        );
+        let message = failure(&[("alignment-faults", u64::MAX)], || unreachable!());
+        assert!(message.contains("write `:u` after the event"), "{message}");
+        assert_budget(&[("alignment-faults:u", 0)], || ());
+    });
+}
+
+#[test]
 fn what_cannot_be_counted_never_passes() {
     let mut cases = vec![
         ("alocations", "did you mean `allocations`?"),

@@ -21,6 +21,107 @@ fn touching_n_pages_gives_n_faults_from_the_first_entry() {
 }
 
 #[test]
+fn faults_inside_system_calls_count_for_everyone_and_stay_in_their_region() {
+    child().check_everywhere(|_| {
+        // Such faults have no place if the thread has moved between two edges.
+        pin_to(allowed_cpus()[0]);
+        read_into_pages(1);
+        let outer = scope!("outer");
+        for _ in 0..20 {
+            read_into_pages(2);
+            let one = scope!("one");
+            read_into_pages(1);
+            drop(one);
+            drop(scope!("empty"));
+            let _both = scope!("both");
+            touch_pages(3);
+            read_into_pages(100);
+        }
+        drop(outer);
+        let (_, counts) = measure(|| read_into_pages(2048));
+
+        assert_faults!(counts.get(FAULTS), 2048);
+        assert!(!counts.reading(FAULTS).unwrap().user_only);
+        let profile = totals();
+        assert_calls_and_faults(&profile, &["outer", "one"], (20, 20));
+        assert_calls_and_faults(&profile, &["outer", "empty"], (20, 0));
+        assert_calls_and_faults(&profile, &["outer", "both"], (20, 2060));
+        assert_faults!(row(&profile, &["outer"]).self_count(FAULTS), 40);
+    });
+}
+
+#[test]
+fn each_kind_of_fault_has_the_kernels_share_unless_a_modifier_leaves_it_out() {
+    require!(has_perf_event(), "perf_event_open is refused");
+    let events = "page-faults,minor-faults,major-faults,page-faults:u";
+    let child = child().env("PERFSCOPE_EVENTS", events);
+    child.check_everywhere(|_| {
+        read_into_pages(1);
+        let (_, counts) = measure(|| (touch_pages(7), read_into_pages(50)));
+        for (event, faults) in [
+            ("page-faults", 57),
+            ("minor-faults", 57),
+            ("major-faults", 0),
+            ("page-faults:u", 7),
+        ] {
+            assert_faults!(counts.get(event), faults, "{event}");
+        }
+    });
+}
+
+#[test]
+fn a_process_scope_has_the_faults_inside_system_calls() {
+    child().check_everywhere(|_| {
+        drop(perfscope::process_scope("first"));
+        let guard = perfscope::process_scope("all");
+        touch_pages(500);
+        read_into_pages(2000);
+        drop(guard);
+        // The scope's own reading takes a few.
+        assert_faults!(row(&totals(), &["all"]).count(FAULTS), 2500..2520);
+    });
+}
+
+#[test]
+fn under_the_budget_only_faults_that_no_page_shows_are_estimated() {
+    require!(has_perf_event(), "perf_event_open is refused");
+    const CALLS: u64 = 100_000;
+    let child = child().env("PERFSCOPE_BUDGET", "0.5%").ordinary_user();
+    child.check(|_| {
+        read_into_pages(1);
+        let run = |in_kernel: bool| {
+            for call in 0..CALLS {
+                let _busy = scope!("busy");
+                match call % 100 {
+                    0 => touch_pages(1),
+                    50 if in_kernel => read_into_pages(1),
+                    _ => (0..20).for_each(|turn| _ = std::hint::black_box(turn)),
+                }
+            }
+        };
+        for (name, in_kernel) in [("seen", false), ("unseen", true)] {
+            let _guard = scope_named(name);
+            run(in_kernel);
+        }
+
+        let profile = totals();
+        let (seen, unseen) = (
+            row(&profile, &["seen", "busy"]),
+            row(&profile, &["unseen", "busy"]),
+        );
+        assert!(seen.is_estimated() && unseen.is_estimated(), "{profile}");
+        assert_faults!(seen.count(FAULTS), CALLS / 100);
+        assert_eq!(seen.count_error(FAULTS), Some(0));
+        // The whole is exact, and rounding may add or take one.
+        assert_faults!(
+            row(&profile, &["unseen"]).count(FAULTS),
+            near(CALLS / 50, 1)
+        );
+        assert!(unseen.count(FAULTS) >= Some(CALLS / 100), "{profile}");
+    });
+}
+
+#[test]
 fn more_faults_than_the_ring_holds_are_all_counted() {
     child().check_everywhere(|_| {
         let guard = scope!("many");

@@ -110,14 +110,26 @@ fn without_a_pmu_hardware_events_have_a_reason_and_no_column() {
 
 #[test]
 fn the_report_says_when_the_kernel_is_left_out() {
-    child().ordinary_user().check(|_| {
-        require!(
-            has_perf_event() && !may_count_kernel(),
-            "it needs perf_event_paranoid at 2"
-        );
-        let (_, counts) = perfscope::measure(|| drop(scope!("work")));
-        assert!(counts.reading(FAULTS).unwrap().user_only);
-        assert!(!counts.reading("context-switches").unwrap().user_only);
-        assert!(totals().to_string().contains("user space"), "{}", totals());
-    });
+    for (events, is_left_out) in [
+        ("page-faults,context-switches", false),
+        ("alignment-faults", true),
+    ] {
+        let child = child().env("PERFSCOPE_EVENTS", events);
+        child
+            .case(&is_left_out.to_string())
+            .ordinary_user()
+            .check(|is_left_out| {
+                require!(
+                    has_perf_event() && !may_count_kernel(),
+                    "it needs perf_event_paranoid at 2"
+                );
+                let is_left_out: bool = is_left_out.parse().unwrap();
+                let (_, counts) = perfscope::measure(|| drop(scope!("work")));
+                for event in counts.events() {
+                    assert_eq!(counts.reading(event).unwrap().user_only, is_left_out);
+                }
+                let report = totals().to_string();
+                assert_eq!(report.contains("user space"), is_left_out, "{report}");
+            });
+    }
 }

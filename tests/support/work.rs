@@ -55,6 +55,27 @@ pub fn touch_pages(count: usize) {
     (0..count).for_each(|page| pages.touch(page));
 }
 
+/// Makes exactly `count` page faults inside one system call, which reads from `/dev/zero`.
+#[inline(never)]
+pub fn read_into_pages(count: usize) {
+    let pages = Pages::new(count);
+    // SAFETY: the path ends in a zero, and the buffer is the whole of the mapping.
+    unsafe {
+        let zeros = libc::open(c"/dev/zero".as_ptr(), libc::O_RDONLY);
+        let length = libc::read(zeros, pages.start.cast(), pages.length);
+        assert_eq!(length as usize, pages.length);
+        libc::close(zeros);
+    }
+}
+
+/// Has the kernel bring in `count` pages by itself, with no exception for perf_event to count.
+#[inline(never)]
+pub fn populate_pages(count: usize) {
+    let pages = Pages::new(count);
+    // SAFETY: the range is the whole of the mapping.
+    assert_eq!(unsafe { libc::mlock(pages.start.cast(), pages.length) }, 0);
+}
+
 /// The CPU time that this thread has used.
 pub fn cpu_time() -> Duration {
     let mut now = libc::timespec {

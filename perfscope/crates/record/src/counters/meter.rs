@@ -2,6 +2,8 @@
 //!
 //! docs/architecture.md follows one edge through this file, tick by tick.
 
+mod unseen_faults;
+
 use std::sync::Arc;
 
 use perfscope_os::process::SavedErrno;
@@ -51,6 +53,10 @@ pub struct Meter {
     /// Whether [`Meter::restart_groups`] has any work.
     restarts_groups: bool,
     reading_ticks: u64,
+    /// What the registers counted while a hot path asked the kernel, which is charged to nobody.
+    while_asking: SharedAmounts,
+    /// How often one did, and the ticks that this took.
+    hot_readings: (u64, u64),
 }
 
 impl Meter {
@@ -69,6 +75,8 @@ impl Meter {
             is_split: false,
             restarts_groups: false,
             reading_ticks: 0,
+            while_asking: SharedAmounts::new(plan.slot_count),
+            hot_readings: (0, 0),
         };
         meter.read_with_no_edge(None, false);
         meter
@@ -97,8 +105,10 @@ impl Meter {
             {
                 return;
             }
-            // The reading was the library's own work, and makes an interval of its own.
-            outcome = self.end_from_memory(None, self.thread_time.clock.now(), &[]);
+            // The reading was the library's own work, and makes an interval of its own. However
+            // long that took, only a mapped page can give cause for another.
+            let needs_reading = |sources: &Sources, _| sources.software.may_have_changed();
+            outcome = self.end_unless(needs_reading, None, self.thread_time.clock.now(), &[]);
         }
     }
 
@@ -166,9 +176,20 @@ impl Meter {
         tick: u64,
         earlier_reads: &[BareRead],
     ) -> Result<(), (u64, Progress)> {
+        self.end_unless(Sources::may_have_changed, amounts, tick, earlier_reads)
+    }
+
+    #[inline(always)]
+    fn end_unless(
+        &mut self,
+        needs_reading: impl FnOnce(&Sources, u64) -> bool,
+        amounts: Option<&SharedAmounts>,
+        tick: u64,
+        earlier_reads: &[BareRead],
+    ) -> Result<(), (u64, Progress)> {
         let ticks: u64 = tick.wrapping_sub(self.thread_time.last_tick());
         let amounts: &SharedAmounts = amounts.unwrap_or(&self.thread_time.uncharged);
-        let needs_reading: bool = self.sources.may_have_changed(ticks);
+        let needs_reading: bool = needs_reading(&self.sources, ticks);
         let progress: Progress = self
             .sources
             .groups
@@ -220,7 +241,7 @@ impl Meter {
             charges: self.sources.charges(),
             location: self.location(),
         });
-        if reading.has_asked_kernel() || !self.sources.groups.registers.are_complete() {
+        if reading.has_asked_kernel || !self.sources.groups.registers.are_complete() {
             // Restarting the groups takes as long again, at every other edge.
             let ticks: u64 = self.thread_time.clock.now().saturating_sub(tick);
             self.reading_ticks += ticks + ticks / 2 * u64::from(self.restarts_groups);
@@ -274,12 +295,14 @@ impl Meter {
         Some(self.thread_time.program_time_at(tick))
     }
 
-    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`.
+    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`, unless the thread
+    /// [`Meter::has_unseen_faults`]. With no `amounts`, the interval is charged to nobody.
     #[inline(always)]
     pub(crate) fn enter_by_registers<const N: usize>(
         &mut self,
-        amounts: &SharedAmounts,
+        amounts: Option<&SharedAmounts>,
     ) -> Option<u64> {
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.while_asking);
         let Sources {
             groups, software, ..
         } = &mut self.sources;
@@ -290,9 +313,10 @@ impl Meter {
     #[inline(always)]
     pub(crate) fn exit_by_registers<const N: usize, T>(
         &mut self,
-        amounts: &SharedAmounts,
+        amounts: Option<&SharedAmounts>,
         check: impl FnOnce() -> Option<T>,
     ) -> Option<(T, u64)> {
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.while_asking);
         let (thread_time, late) = (&mut self.thread_time, &mut self.late_exit);
         let Sources {
             groups, software, ..
@@ -433,6 +457,10 @@ impl Meter {
         for (slot, total) in totals.slots.iter_mut().enumerate() {
             *total = total.wrapping_sub(self.thread_time.uncharged.slot(slot));
         }
+        for member in (self.sources.plan.groups.iter()).flat_map(|group| &group.members) {
+            let own: u64 = self.while_asking.slot(member.slot);
+            totals.add_to(member.slot, own.wrapping_neg());
+        }
     }
 
     /// Whether [`Meter::end_software_interval`] may be used.
@@ -473,8 +501,9 @@ impl Meter {
     pub fn read_path(&self) -> String {
         let software: &str = match self.sources.counters.availability.has_software {
             _ if self.sources.plan.is_simulated() => "Callgrind's log",
-            true if self.has_page() && !self.sources.plan.compares_clocks() => "mapped memory",
-            true => "read()",
+            true if !self.has_page() || self.sources.plan.compares_clocks() => "read()",
+            true if self.has_unseen_faults() => "mapped memory and getrusage()",
+            true => "mapped memory",
             false if self.sources.plan.usage_events.is_empty() => "the clock alone",
             false => "getrusage()",
         };

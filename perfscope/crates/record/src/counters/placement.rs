@@ -116,9 +116,21 @@ impl Placement<'_> {
     /// counter which follows the thread everywhere.
     pub(super) fn charge(mut self) -> Location {
         let interval: &Interval = self.interval;
-        if interval.may_be_switched() {
-            return self.charge_after_switch();
+        let location: Location = match interval.may_be_switched() {
+            true => self.charge_after_switch(),
+            false => self.charge_at_origin(),
+        };
+        if interval.counters.has_unseen_faults {
+            for faults in &interval.plan.unseen_faults {
+                let seen: u64 = self.software.faults(faults.slot, interval);
+                (self.usage).charge_unseen_faults(faults, seen, self.charges.at(location));
+            }
         }
+        location
+    }
+
+    fn charge_at_origin(&mut self) -> Location {
+        let interval: &Interval = self.interval;
         let amounts: &mut Amounts = self.charges.at(interval.origin);
         amounts.running_ticks = interval.wall_ticks;
         match interval.change {

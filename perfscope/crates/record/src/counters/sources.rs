@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::amounts::Amounts;
+use super::amounts::{Amounts, SharedAmounts};
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
@@ -57,13 +57,8 @@ pub(super) struct ReadingTimes {
     /// The program's time at the end of the interval.
     program_time: u64,
     change: ThreadChange,
-}
-
-impl ReadingTimes {
     /// For the software events.
-    pub(super) fn has_asked_kernel(&self) -> bool {
-        !matches!(self.change, ThreadChange::OnlyFaults(_))
-    }
+    pub(super) has_asked_kernel: bool,
 }
 
 impl Sources {
@@ -208,7 +203,7 @@ impl Sources {
         if may_be_switched {
             self.software.clear_pending(&self.counters);
         }
-        self.usage.clear_pending(&interval);
+        self.usage.clear_pending(remote);
 
         if !is_charged {
             self.charges.clear();
@@ -222,7 +217,26 @@ impl Sources {
             resume: (keeps_reading_time || remote.is_some()).then_some(end),
             program_time: start_time.wrapping_add(interval.wall_ticks * u64::from(is_charged)),
             change: interval.change,
+            has_asked_kernel: self.counters.has_unseen_faults
+                || !matches!(interval.change, ThreadChange::OnlyFaults(_)),
         }
+    }
+
+    /// For an interval that has just ended, and in which the ring showed no fault.
+    pub(super) fn charge_unseen_faults_in_place(&mut self, amounts: &SharedAmounts) {
+        self.counters.availability.note(self.usage.read_faults());
+        // A reading follows then, which tells the two kinds apart.
+        if self.software.may_have_faulted() {
+            return;
+        }
+        self.charges.clear();
+        let found: &mut Amounts = self.charges.at(self.position.location());
+        for faults in &self.plan.unseen_faults {
+            self.usage.charge_unseen_faults(faults, 0, found);
+        }
+        self.usage.clear_pending(None);
+        amounts.charge(found);
+        self.charged.add(found);
     }
 
     /// Begins the interval that follows a reading.
@@ -304,6 +318,8 @@ fn read_software(
         if interval.may_be_switched() && counters.needs_usage {
             counters.availability.note(usage.read(interval));
             software.read_arrivals(interval);
+        } else if counters.has_unseen_faults {
+            counters.availability.note(usage.read_faults());
         }
         return;
     }

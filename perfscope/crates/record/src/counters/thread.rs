@@ -34,6 +34,8 @@ pub struct ThreadCounters {
     pub(super) word_count: usize,
     /// Whether a reading after a switch looks at the thread's resource usage too.
     pub(super) needs_usage: bool,
+    /// Whether [`Plan::unseen_faults`] apply, so that every reading looks at it.
+    pub(super) has_unseen_faults: bool,
     pub(super) schedstat: Option<Schedstat>,
     pub availability: Arc<Availability>,
     /// Why this thread has less than was planned.
@@ -76,6 +78,7 @@ impl ThreadCounters {
             per_cpu: Vec::new(),
             word_count: 0,
             needs_usage: false,
+            has_unseen_faults: false,
             schedstat: None,
             availability: Arc::default(),
             shortfall: None,
@@ -92,7 +95,9 @@ impl ThreadCounters {
             }
             availability.has_schedstat = counters.schedstat.is_some();
         }
-        counters.needs_usage = per_cpu || counters.usage_events(plan).count() > 0;
+        counters.has_unseen_faults = availability.has_software && !plan.unseen_faults.is_empty();
+        counters.needs_usage =
+            per_cpu || counters.has_unseen_faults || counters.usage_events(plan).count() > 0;
         counters.availability = Arc::new(availability);
         counters
     }

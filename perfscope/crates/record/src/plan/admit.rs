@@ -81,8 +81,10 @@ impl Fitter<'_> {
         let is_clock = |member: &Member| software::driver(member.encoding) == Some(Driver::Clock);
         if let Some(planned) = self.plan.events.get_mut(index) {
             // A clock runs on in the kernel whatever is excluded.
-            planned.info.user_only = (members.iter())
-                .any(|member| member.attributes.exclude_kernel && !is_clock(member));
+            let mut in_user_space =
+                (members.iter()).filter(|it| it.attributes.exclude_kernel && !is_clock(it));
+            planned.info.user_only = in_user_space.clone().next().is_some();
+            planned.is_denied_kernel = in_user_space.any(|it| !it.encoding.exclude_kernel);
             planned.is_repeatable &= !self.on_some_cores.contains(&index);
         }
         self.warn_if_on_some_cores(index, &members);

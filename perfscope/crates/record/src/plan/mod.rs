@@ -13,6 +13,7 @@ mod reading;
 pub mod refusal;
 pub mod simulated;
 mod software;
+mod unseen_faults;
 mod wanted;
 
 pub use dummy::dummy;
@@ -22,6 +23,7 @@ pub use planned::{Group, Plan, Source, slot};
 pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
 pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::Driver;
+pub(crate) use unseen_faults::UnseenFaults;
 pub(crate) use wanted::each_alone;
 pub(crate) use wanted::{Mistakes, Problem};
 pub use wanted::{Request, Wanted, wanted};

@@ -9,6 +9,7 @@ use perfscope_events::metric::MetricSet;
 use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{CountSource, EventInfo};
 
+use super::UnseenFaults;
 use crate::sys::perf::Attributes;
 use crate::sys::usage::Usage;
 
@@ -45,6 +46,8 @@ pub struct Plan {
     pub software: Software,
     /// The events that can be had from `getrusage` and the thread's CPU clock.
     pub(crate) usage_events: Vec<UsageEvent>,
+    /// Those of them that a thread with the software group takes from both.
+    pub(crate) unseen_faults: Vec<UnseenFaults>,
     /// Whatever has no mapped page to show that it changed, and so is read at every edge.
     pub groups: Vec<Group>,
     /// The first of a slot for each of the allocator's totals, if any of them is wanted.
@@ -77,6 +80,14 @@ pub struct PlannedEvent {
     pub parts: Vec<Part>,
     /// Whether the library's own share is the same every time, so that it can be subtracted.
     pub is_repeatable: bool,
+    /// Whether the kernel's share was asked for, and is left out for want of permission.
+    pub is_denied_kernel: bool,
+}
+
+impl PlannedEvent {
+    pub(crate) fn has_slot(&self, slot: usize) -> bool {
+        self.parts.iter().any(|part| part.slot == slot)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -186,6 +197,13 @@ impl UsageField {
         })
     }
 
+    pub(crate) fn counts_faults(self) -> bool {
+        matches!(
+            self,
+            UsageField::Faults | UsageField::MinorFaults | UsageField::MajorFaults
+        )
+    }
+
     pub(crate) fn needs_schedstat(self) -> bool {
         matches!(self, UsageField::RunQueueTime | UsageField::BlockedTime)
     }
@@ -237,6 +255,7 @@ impl Plan {
         let has_fallback = |part: &Part| {
             part.source == Source::Software
                 && self.usage_events.iter().any(|it| it.slot == part.slot)
+                && !self.has_unseen_faults_in(part.slot)
         };
         for (planned, event) in self.events.iter().zip(events) {
             if planned.parts.iter().any(has_fallback) {

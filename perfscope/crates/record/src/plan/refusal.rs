@@ -11,6 +11,10 @@ use crate::sys::descriptors;
 /// From this level on, Debian's and Ubuntu's kernels refuse all who lack CAP_SYS_ADMIN.
 const PARANOID_REFUSES_ALL: i32 = 3;
 
+const KERNEL_DENIED: &str = "counting in the kernel is not permitted";
+const ALLOW_KERNEL: &str =
+    "allow it with `sysctl kernel.perf_event_paranoid=1`, or grant CAP_PERFMON";
+
 pub fn no_pmu() -> Reason {
     Reason::unsupported("this machine exposes no hardware counters (virtual machine?)")
         .with_remedy("use `perfscope run --simulate`, bare metal, or a virtual PMU")
@@ -55,6 +59,13 @@ pub(super) fn system_only() -> Reason {
 
 pub(super) fn only_in_kernel() -> Reason {
     Reason::unsupported("this event happens only in the kernel, which `:u` leaves out")
+}
+
+/// For a count that must be whole.
+pub fn of_kernel_share() -> Reason {
+    Reason::new(Cause::Errno(libc::EACCES), KERNEL_DENIED).with_remedy(&format!(
+        "write `:u` after the event to count user space alone, or {ALLOW_KERNEL}"
+    ))
 }
 
 pub(super) fn by_setting() -> Reason {
@@ -136,10 +147,9 @@ pub fn of_event(error: &io::Error, class: Class, machine: &Machine) -> Reason {
             because("the processor's driver refuses the event (EPERM)")
                 .with_remedy("try it without modifiers such as `:u`, or grant CAP_PERFMON")
         }
-        Some(libc::EACCES | libc::EPERM) if machine.paranoid() >= Some(2) => because(
-            "counting in the kernel is not permitted",
-        )
-        .with_remedy("allow it with `sysctl kernel.perf_event_paranoid=1`, or grant CAP_PERFMON"),
+        Some(libc::EACCES | libc::EPERM) if machine.paranoid() >= Some(2) => {
+            because(KERNEL_DENIED).with_remedy(ALLOW_KERNEL)
+        }
         Some(libc::EACCES | libc::EPERM) => of_whole_cpu(error),
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::ENODEV) if is_hardware => {
             because("this processor does not have the event, or its hypervisor hides it")

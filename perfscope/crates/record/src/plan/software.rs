@@ -49,9 +49,7 @@ impl Plan {
         for event in &self.usage_events {
             drivers[event.slot] = Some(match event.field {
                 UsageField::CpuTime => Driver::Clock,
-                UsageField::Faults | UsageField::MinorFaults | UsageField::MajorFaults => {
-                    Driver::Faults
-                }
+                field if field.counts_faults() => Driver::Faults,
                 _ => Driver::Switches,
             });
         }
@@ -71,8 +69,7 @@ impl Plan {
     /// Whether the event is `cycles`, `bus-cycles` or `ref-cycles`, which run with CPU time.
     pub(crate) fn counts_cycles(&self, event: &PlannedEvent) -> bool {
         let members = self.groups.iter().flat_map(|group| &group.members);
-        let mut own =
-            members.filter(|member| event.parts.iter().any(|part| part.slot == member.slot));
+        let mut own = members.filter(|member| event.has_slot(member.slot));
         // On a hybrid, the upper half of `config` is the PMU.
         own.any(|it| {
             it.attributes.kind == kind::HARDWARE

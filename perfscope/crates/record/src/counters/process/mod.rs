@@ -13,7 +13,7 @@ use perfscope_profile::profile::{Aggregate, Place, Tally};
 use shortfall::ScopeShortfall;
 use watch::{Watch, WatchReading, WideCounter, attach};
 
-use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
+use crate::plan::{Plan, Source, Uncore, UsageEvent, UsageField, refusal};
 use crate::sys::allocations::ProcessWatch;
 use crate::sys::callgrind::{self, Costs};
 use crate::sys::perf::Target;
@@ -75,11 +75,7 @@ impl WideCounters {
                     .push(ScopeShortfall::OnlyUsage(refusal::of_process(&error))),
             }
         }
-        if plan
-            .usage_events
-            .iter()
-            .any(|event| event.is_only_source || wide.watches.is_empty())
-        {
+        if plan.usage_events.iter().any(|it| wide.takes_from_usage(it)) {
             wide.usage_at_start = Some((nowhere, Usage::default(), 0));
         }
         wide.restart();
@@ -139,6 +135,13 @@ impl WideCounters {
         (self.problems.iter()).any(|problem| matches!(problem, ScopeShortfall::OnlyUsage(_)))
     }
 
+    /// Whether the process's resource usage gives this count, or adds to it.
+    fn takes_from_usage(&self, event: &UsageEvent) -> bool {
+        event.is_only_source
+            || self.watches.is_empty()
+            || self.plan.has_unseen_faults_in(event.slot)
+    }
+
     fn empty(plan: &'static Plan) -> WideCounters {
         WideCounters {
             plan,
@@ -195,6 +198,7 @@ impl WideCounters {
                 sum.get_or_insert_default().add(&tally);
             }
         };
+        let mut watched: Vec<Tally> = vec![Tally::default(); event_count];
         for (watch, (clock, readings)) in self.watches.iter().zip(readings) {
             let mut events: BTreeMap<usize, Vec<Option<WatchReading>>> = BTreeMap::new();
             for ((event, _), reading) in watch.counters.iter().zip(readings) {
@@ -204,21 +208,19 @@ impl WideCounters {
                     .push(reading.filter(|_| was_enabled));
             }
             for (event, parts) in events {
-                add(
-                    &watch.place,
-                    event,
-                    scaling::tally(self.plan, watch, event, &parts, clock),
-                );
+                let tally: Tally = scaling::tally(self.plan, watch, event, &parts, clock);
+                add(&watch.place, event, tally);
+                if let Some(sum) = watched.get_mut(event) {
+                    sum.add(&tally);
+                }
             }
         }
         if let (Some((place, first, first_ns)), Some((last, last_ns))) =
             (&self.usage_at_start, usage)
         {
-            for (index, event) in self.plan.events.iter().enumerate() {
-                let usage_event = self.plan.usage_events.iter().find(|usage| {
-                    (usage.is_only_source || self.watches.is_empty())
-                        && event.parts.iter().any(|part| part.slot == usage.slot)
-                });
+            for (index, (event, watched)) in self.plan.events.iter().zip(watched).enumerate() {
+                let usage_event = (self.plan.usage_events.iter())
+                    .find(|usage| self.takes_from_usage(usage) && event.has_slot(usage.slot));
                 let growth = |field: UsageField| {
                     Some(
                         field
@@ -226,9 +228,15 @@ impl WideCounters {
                             .saturating_sub(field.of(*first, *first_ns)?),
                     )
                 };
-                if let Some(count) = usage_event.and_then(|event| growth(event.field)) {
+                let Some(count) = usage_event.and_then(|event| growth(event.field)) else {
+                    continue;
+                };
+                if watched.enabled == 0 {
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
+                } else if let Some(seen) = watched.exact().filter(|&seen| seen < count) {
+                    // The watches have the time for which these faults were counted.
+                    add(place, index, Tally::scale(count - seen, 0, 0));
                 }
             }
         }

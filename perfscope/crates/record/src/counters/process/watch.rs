@@ -109,12 +109,7 @@ impl Watch {
             disabled,
             ..attributes.clone()
         };
-        let event_of = |slot: usize| {
-            let has_slot = |event: &crate::plan::PlannedEvent| {
-                event.parts.iter().any(|part| part.slot == slot)
-            };
-            plan.events.iter().position(has_slot)
-        };
+        let event_of = |slot: usize| plan.events.iter().position(|event| event.has_slot(slot));
         let mut counters: Vec<(usize, WideCounter)> = Vec::new();
         for member in &plan.software.members {
             if let Some(event) = event_of(member.slot) {

@@ -185,9 +185,20 @@ impl SoftwareSource {
 
     /// `None` if they are not counted.
     pub(in crate::counters) fn migrations(&self, interval: &Interval) -> Option<u64> {
-        let software = &interval.plan.software;
-        let slot: usize = software.migrations?;
-        let index: usize = (software.members.iter()).position(|member| member.slot == slot)?;
+        self.pending(interval.plan.software.migrations?, interval)
+    }
+
+    /// The interval's faults, as the member with this slot has counted them.
+    pub(in crate::counters) fn faults(&self, slot: usize, interval: &Interval) -> u64 {
+        match interval.change {
+            ThreadChange::OnlyFaults(faults) => faults,
+            _ => self.pending(slot, interval).unwrap_or(0),
+        }
+    }
+
+    fn pending(&self, slot: usize, interval: &Interval) -> Option<u64> {
+        let mut members = interval.plan.software.members.iter();
+        let index: usize = members.position(|member| member.slot == slot)?;
         let group: &OpenGroup = interval.counters.anywhere.software.as_ref()?;
         Some(self.readings.pending(group, word::VALUES + index))
     }

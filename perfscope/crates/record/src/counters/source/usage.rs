@@ -1,7 +1,7 @@
 //! `getrusage` and the thread's CPU clock, which need no permission.
 //!
-//! They give every software count but migrations to a thread that has no software group, and
-//! context switches to one that may not count the kernel.
+//! They give every software count but migrations to a thread that has no software group. One that
+//! may not count the kernel takes its context switches from them, and the faults in system calls.
 
 use perfscope_profile::profile::SystemCall;
 
@@ -9,14 +9,17 @@ use super::readings::Total;
 use super::{Interval, ThreadChange};
 use crate::counters::amounts::{Amounts, Gaps};
 use crate::counters::availability::ReadFailure;
-use crate::counters::thread::ThreadCounters;
-use crate::plan::{Plan, UsageField, slot};
+use crate::counters::thread::{RemoteReading, ThreadCounters};
+use crate::plan::{Plan, UnseenFaults, UsageField, slot};
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
 
 /// An interval that is shorter than this holds no page fault and no context switch, so it needs no
 /// system call to say so. The cheapest faults that have been measured take over four times as long.
 const TOO_SHORT_TO_FAULT_NS: u64 = 120;
+
+/// A fault that perf_event does not show takes a system call as well.
+const TOO_SHORT_TO_FAULT_UNSEEN_NS: u64 = 2 * TOO_SHORT_TO_FAULT_NS;
 
 /// For how long a thread that is not switched out may take its CPU time from the CPU's clock.
 ///
@@ -43,7 +46,9 @@ impl UsageSource {
             plan.usage_events.is_empty() && !plan.is_read_at_every_edge();
         UsageSource {
             ticks_needing_reading: match counters.anywhere.software {
-                Some(_) => u64::MAX,
+                Some(_) if !counters.has_unseen_faults => u64::MAX,
+                Some(_) if !clock.is_cpu_counter() => 0,
+                Some(_) => clock.to_ticks(TOO_SHORT_TO_FAULT_UNSEEN_NS),
                 None if has_nothing_to_read => u64::MAX,
                 // Another clock may be too coarse to tell a short interval from a long one.
                 None if plan.usage_events.is_empty() || !clock.is_cpu_counter() => 0,
@@ -71,7 +76,7 @@ impl UsageSource {
         (1..u64::MAX)
             .contains(&self.ticks_needing_reading)
             .then(|| SystemCall {
-                after_ns: TOO_SHORT_TO_FAULT_NS as f64,
+                after_ns: clock.to_ns(self.ticks_needing_reading) as f64,
                 cost_ns: (0..5).map(time_one).min().unwrap_or(0) as f64,
             })
     }
@@ -84,6 +89,14 @@ impl UsageSource {
             // says nothing about whether this thread can go on counting.
             Some(None) => self.spans_reset = true,
         }
+        Ok(())
+    }
+
+    /// For an interval with no switch. One that has come since is left for the reading that it causes.
+    pub(in crate::counters) fn read_faults(&mut self) -> Result<(), ReadFailure> {
+        let usage: Usage = usage::of_this_thread().ok_or(ReadFailure::UsageRefused)?;
+        self.usage.read.minor_faults = usage.minor_faults;
+        self.usage.read.major_faults = usage.major_faults;
         Ok(())
     }
 
@@ -133,6 +146,18 @@ impl UsageSource {
         }
     }
 
+    /// Charges the faults beyond the `seen` ones, which the software group has counted.
+    pub(in crate::counters) fn charge_unseen_faults(
+        &self,
+        faults: &UnseenFaults,
+        seen: u64,
+        amounts: &mut Amounts,
+    ) {
+        let unseen: u64 = self.pending(faults.field).saturating_sub(seen);
+        self.charge_field(faults.field, faults.slot, unseen, amounts);
+        amounts.add_to(faults.unseen_slot, unseen);
+    }
+
     /// Charges `switches` of those that are pending.
     pub(in crate::counters) fn charge_switches(
         &self,
@@ -171,9 +196,9 @@ impl UsageSource {
     }
 
     /// Takes every reading as charged.
-    pub(in crate::counters) fn clear_pending(&mut self, interval: &Interval) {
+    pub(in crate::counters) fn clear_pending(&mut self, remote: Option<&RemoteReading>) {
         self.usage.charged = self.usage.read;
         self.cpu_ns.charged = self.cpu_ns.read;
-        self.spans_reset &= interval.remote.is_some_and(|remote| remote.usage.is_none());
+        self.spans_reset &= remote.is_some_and(|remote| remote.usage.is_none());
     }
 }

@@ -6,6 +6,7 @@ mod multiplexing;
 mod pauses;
 mod random;
 mod registers;
+mod unseen_faults;
 mod wide;
 
 use std::rc::Rc;
@@ -167,6 +168,10 @@ impl Rig {
 
     fn start(&self, events: &str, per_cpu: bool) -> Thread {
         let (fake_kernel, plan) = self.plan(events);
+        self.open(fake_kernel, plan, per_cpu)
+    }
+
+    fn open(&self, fake_kernel: FakeKernelGuard, plan: &'static Plan, per_cpu: bool) -> Thread {
         let counters = ThreadCounters::open(plan, &self.machine.present_cpus(), per_cpu);
         Thread {
             meter: Meter::new(plan, Clock::fake(), Arc::new(counters), per_cpu),
@@ -231,9 +236,9 @@ impl Thread {
             self.meter.end_interval(edge, None, |_| false);
             let parent = SharedAmounts::new(self.plan.slot_count);
             let is_done: bool = match self.meter.lone_group_size().filter(|_| size.is_some()) {
-                Some(1) => self.meter.enter_by_registers::<1>(&parent).is_some(),
-                Some(2) => self.meter.enter_by_registers::<2>(&parent).is_some(),
-                Some(4) => self.meter.enter_by_registers::<4>(&parent).is_some(),
+                Some(1) => self.meter.enter_and_find_faults::<1>(&parent).is_some(),
+                Some(2) => self.meter.enter_and_find_faults::<2>(&parent).is_some(),
+                Some(4) => self.meter.enter_and_find_faults::<4>(&parent).is_some(),
                 _ => true,
             };
             if !is_done {
@@ -243,9 +248,15 @@ impl Thread {
         };
         let amounts: Rc<SharedAmounts> = region.amounts_at(self.meter.location());
         let done = match size {
-            Some(1) => self.meter.exit_by_registers::<1, _>(&amounts, || Some(())),
-            Some(2) => self.meter.exit_by_registers::<2, _>(&amounts, || Some(())),
-            Some(4) => self.meter.exit_by_registers::<4, _>(&amounts, || Some(())),
+            Some(1) => self
+                .meter
+                .exit_and_find_faults::<1, _>(&amounts, || Some(())),
+            Some(2) => self
+                .meter
+                .exit_and_find_faults::<2, _>(&amounts, || Some(())),
+            Some(4) => self
+                .meter
+                .exit_and_find_faults::<4, _>(&amounts, || Some(())),
             _ => None,
         };
         if done.is_none() {

@@ -118,6 +118,7 @@ impl Fitter<'_> {
         self.plan.events.push(PlannedEvent {
             info,
             parts: Vec::new(),
+            is_denied_kernel: false,
             // What is measured on one kind of core cannot be subtracted for calls on the other.
             is_repeatable: event.as_ref().is_ok_and(|event| {
                 event.encodings.len() >= core_kinds
@@ -285,6 +286,7 @@ impl Fitter<'_> {
             }
             Some(_) => {}
         }
+        self.plan.count_faults_in_kernel();
         self.withhold_lopsided_metrics();
         self.choose_how_to_read(registers);
         let mut groups = self.plan.groups.iter();

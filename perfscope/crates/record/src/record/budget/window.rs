@@ -9,7 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 use super::pace::Detail;
 use super::pool::{Column, Field, Pool};
 use crate::counters::{Amounts, EdgeCounts, Meter, SharedAmounts, Word};
-use crate::plan::{Driver, slot};
+use crate::plan::{Driver, UnseenFaults, slot};
 use crate::record::node::Node;
 use crate::record::recording::Setup;
 use crate::record::reset;
@@ -104,6 +104,8 @@ pub(in crate::record) struct Window {
     usual: Amounts,
     /// What moves each slot, if it is a software event's.
     drivers: Box<[Option<Driver>]>,
+    /// The counts of which the page shows only a part.
+    partly_seen: Box<[UnseenFaults]>,
 }
 
 impl Window {
@@ -147,6 +149,7 @@ impl Window {
             amounts,
             usual,
             drivers: setup.plan.drivers(),
+            partly_seen: page.map_or_else(Box::default, |_| setup.plan.unseen_faults[..].into()),
         }
     }
 
@@ -299,12 +302,26 @@ impl Window {
             .saturating_sub(self.clock.to_ticks(amounts.slot(slot::CPU_TIME)));
         if self.is_open() {
             let elsewhere: u64 = all_ticks.saturating_sub(wall);
-            (node.amounts).write(|| self.settle_window(node, &mut amounts, wall, away, elsewhere));
+            node.amounts.write(|| {
+                self.take_seen_faults(&mut amounts, |slot, seen| node.amounts.add_to(slot, seen));
+                self.settle_window(node, &mut amounts, wall, away, elsewhere);
+            });
         } else {
             node.charge(&amounts);
+            self.take_seen_faults(&mut amounts, |_, _| ());
             self.settle_draw(node, &amounts, wall, away);
         }
         self.amounts = amounts;
+    }
+
+    /// A fault that the page shows ends a window, so only the others are left to be estimated.
+    fn take_seen_faults(&self, amounts: &mut Amounts, take: impl Fn(usize, u64)) {
+        for faults in &self.partly_seen {
+            let seen: u64 =
+                (amounts.slot(faults.slot)).saturating_sub(amounts.slot(faults.unseen_slot));
+            amounts.add_to(faults.slot, seen.wrapping_neg());
+            take(faults.slot, seen);
+        }
     }
 
     fn settle_draw(&self, node: &Node, amounts: &Amounts, wall: u64, away: u64) {
@@ -348,7 +365,9 @@ impl Window {
     fn is_exact(&self, slot: usize) -> bool {
         match self.drivers[slot] {
             Some(Driver::Allocator) => true,
-            Some(Driver::Faults) => self.has_page,
+            Some(Driver::Faults) => {
+                self.has_page && self.partly_seen.iter().all(|it| it.slot != slot)
+            }
             Some(Driver::Switches) => self.sees_switches(),
             Some(Driver::Clock) | None => false,
         }

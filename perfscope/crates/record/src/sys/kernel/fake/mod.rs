@@ -324,6 +324,14 @@ impl Kernel {
         self.raise(schedule::MINOR_FAULTS, pages);
     }
 
+    /// Faults inside a system call, which takes a microsecond.
+    pub(crate) fn fault_in_kernel(&mut self, pages: u64) {
+        self.pause(1_000);
+        self.truth.faults += pages;
+        self.raise_at_level(schedule::PAGE_FAULTS, pages, true);
+        self.raise_at_level(schedule::MINOR_FAULTS, pages, true);
+    }
+
     /// Has another user pin this many counters of every core.
     pub(crate) fn hold(&mut self, counters: u32) {
         (self.setup.pmus.iter_mut()).for_each(|pmu| pmu.held = counters);

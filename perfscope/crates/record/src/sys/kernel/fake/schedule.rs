@@ -219,6 +219,10 @@ impl Kernel {
     /// Counts a software event.
     pub(super) fn raise(&mut self, config: u64, times: u64) {
         let is_in_kernel: bool = matches!(config, CONTEXT_SWITCHES | CPU_MIGRATIONS);
+        self.raise_at_level(config, times, is_in_kernel);
+    }
+
+    pub(super) fn raise_at_level(&mut self, config: u64, times: u64, is_in_kernel: bool) {
         for event in self.events.values_mut() {
             if (event.source, event.state) != (CountedThing::Software, FakeState::Active)
                 || event.attributes.config[0] != config
