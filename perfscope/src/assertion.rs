@@ -131,7 +131,10 @@ impl LimitCheck {
         let tallies: Vec<Option<Tally>> = self.stopwatch.tallies(&amounts);
         let (mut is_met, mut lines): (bool, String) = (true, String::new());
         for (&(name, limit), &(index, share)) in limits.iter().zip(&self.events) {
-            let count: Option<u64> = exact(tallies[index]).map(|it| it.saturating_sub(share));
+            let may_be_silent: bool = self.setup.plan.events[index].may_be_silent;
+            let count: Option<u64> = exact(tallies[index])
+                .filter(|&count| count > 0 || !may_be_silent)
+                .map(|count| count.saturating_sub(share));
             is_met &= count.is_some_and(|count| count <= limit);
             let unit: &str = &self.setup.plan.events[index].info.unit;
             let finding: String = match count {
@@ -153,6 +156,9 @@ impl LimitCheck {
         match (self.stopwatch.failure(), self.stopwatch.shortfall(), tally) {
             (Some(failure), ..) => failure.to_string(),
             (None, Some(error), _) => refusal::of_resources(error).to_string(),
+            (None, None, Some(tally)) if !tally.is_inexact() => {
+                refusal::doubtful_zero().to_string()
+            }
             (None, None, Some(_)) => {
                 "it shared a counter; give this budget fewer events".to_owned()
             }

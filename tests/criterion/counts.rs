@@ -10,7 +10,6 @@ const NO_CHANGE: &str = "No change in performance detected.";
 /// Expects the only row of the benchmark's profile to have exactly this many faults for each call.
 #[track_caller]
 fn assert_saved(project: &Project, directory: &str, name: &str, faults: u64) {
-    // An ordinary user's count is of user space only, which has a directory of its own.
     let event = project
         .path("perfscope")
         .read_dir()

@@ -65,8 +65,13 @@ fn a_reset_moves_no_count_to_another_region() {
 
 #[test]
 fn counting_goes_on_after_a_reset_that_had_no_descriptor() {
-    for case in ["refused", "allowed"] {
-        child().case(case).ordinary_user().check(|case| {
+    let ordinary = || child().ordinary_user();
+    for (child, case) in [
+        (ordinary(), "refused"),
+        (ordinary(), "allowed"),
+        (child(), "allowed"),
+    ] {
+        child.case(case).check(|case| {
             if case == "refused" {
                 refuse_call(libc::SYS_perf_event_open, libc::EPERM);
             }
@@ -96,16 +101,14 @@ fn counting_goes_on_after_a_reset_that_had_no_descriptor() {
             assert!(row(&profile, &["after"]).count("context-switches") >= Some(1));
             // Nothing tells which side of the reset these were on, where only procfs has them.
             let across = row(&profile, &["across"]);
-            let is_refused = case == "refused" || !has_perf_event();
-            if is_refused {
-                assert_eq!(across.count(FAULTS), None);
-            } else {
-                assert_faults!(across.count(FAULTS), 0);
-            }
             assert!(across.count("task-clock").is_some());
             let warnings = profile.warnings().join("\n");
             assert!(!warnings.contains("sandbox"), "{warnings}");
-            if is_refused || !may_count_kernel() {
+            if case == "allowed" && may_count_kernel() {
+                assert_faults!(across.count(FAULTS), 0);
+                assert!(!warnings.contains("reset()"), "{warnings}");
+            } else {
+                assert_eq!(across.count(FAULTS), None);
                 assert_eq!(across.count("context-switches"), None);
                 assert!(
                     warnings.contains("in across, some events are not counted: reset()"),

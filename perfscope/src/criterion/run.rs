@@ -308,6 +308,8 @@ impl Drop for BenchmarkRun {
             .filter(|_| !results.profile.rows.is_empty())
         {
             results.profile.explain_missing_values();
+            let doubt = (self.choice.setup.plan).warning_of_doubtful_zeros(&results.profile.rows);
+            results.profile.warnings.extend(doubt);
             let files: PathBuf = directory.join("<benchmark>").join(PROFILE);
             let table: String = table::render(&results.profile, &files, &options_for(Stream::Err));
             let _ = Stream::Err.write(table.as_bytes());

@@ -97,6 +97,13 @@ impl Machine {
         self.core_pmus().len() > 1
     }
 
+    /// Whether a valid event may open and never count. A hypervisor can filter any, and only on
+    /// x86 does the kernel know which ones the processor has.
+    pub fn may_have_silent_events(&self) -> bool {
+        let flags: &str = self.cpuinfo_field("flags").unwrap_or_default();
+        self.cpuinfo_field("vendor_id").is_none() || flags.split(' ').any(|it| it == "hypervisor")
+    }
+
     /// Every PMU, core PMUs first. A large server has hundreds.
     pub fn pmus(&self) -> impl Iterator<Item = &Pmu> {
         let core = self.core_pmus();

@@ -107,6 +107,15 @@ impl Probe for KernelProbe {
         })
     }
 
+    fn counts_mixed_work(&self, event: Attributes) -> Option<bool> {
+        let group: OpenGroup = started([event]).ok()?;
+        workload::mixed_work();
+        let mut words = [0u64; word::VALUES + 1];
+        group.read(&mut words);
+        let has_counted: bool = words[word::VALUES] > 0;
+        (has_counted || words[word::RUNNING] >= words[word::ENABLED].max(1)).then_some(has_counted)
+    }
+
     fn try_reading(&self, members: &[PlannedCounter]) -> Option<ReadTrial> {
         let group = OpenGroup::start(members, register::CAN_READ, None, 0).ok()?;
         let mut words: Vec<u64> = vec![0; group.words().end];

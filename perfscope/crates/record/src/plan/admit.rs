@@ -28,6 +28,7 @@ impl Fitter<'_> {
         }
         let mut members: Vec<Member> = Vec::new();
         let mut absence: Option<Reason> = None;
+        let mut is_believed: bool = false;
         for encoding in event.encodings.iter().filter(is_online) {
             if encoding.class == Class::Allocation {
                 self.add_allocation(index, encoding)?;
@@ -49,11 +50,15 @@ impl Fitter<'_> {
                 continue;
             }
             match self.negotiate(encoding, earlier) {
-                Ok(attributes) => members.push(Member {
-                    event: index,
-                    encoding,
-                    attributes,
-                }),
+                Ok(attributes) => {
+                    is_believed |= encoding.class != Class::Core
+                        || self.try_counting(encoding, &attributes)?;
+                    members.push(Member {
+                        event: index,
+                        encoding,
+                        attributes,
+                    });
+                }
                 Err(_)
                     if software::usage_field(encoding)
                         .is_some_and(|it| self.probe.has_usage(it)) =>
@@ -85,6 +90,7 @@ impl Fitter<'_> {
                 (members.iter()).filter(|it| it.attributes.exclude_kernel && !is_clock(it));
             planned.info.user_only = in_user_space.clone().next().is_some();
             planned.is_denied_kernel = in_user_space.any(|it| !it.encoding.exclude_kernel);
+            planned.may_be_silent = !members.is_empty() && !is_believed;
             planned.is_repeatable &= !self.on_some_cores.contains(&index);
         }
         self.warn_if_on_some_cores(index, &members);

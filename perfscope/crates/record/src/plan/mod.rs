@@ -11,6 +11,7 @@ mod planned;
 mod probe;
 mod reading;
 pub mod refusal;
+mod silent;
 pub mod simulated;
 mod software;
 mod unseen_faults;

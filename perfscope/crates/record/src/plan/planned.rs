@@ -82,6 +82,9 @@ pub struct PlannedEvent {
     pub is_repeatable: bool,
     /// Whether the kernel's share was asked for, and is left out for want of permission.
     pub is_denied_kernel: bool,
+    /// Whether it might read 0 whatever happens: no trial has seen it count, on a machine that can
+    /// open such events.
+    pub may_be_silent: bool,
 }
 
 impl PlannedEvent {

@@ -18,6 +18,9 @@ pub(crate) trait Probe {
     fn hold_hardware(&self) -> Option<Descriptor>;
     /// False if the hardware counters open, but do not count a loop of known length.
     fn counts_a_known_loop(&self) -> bool;
+    /// Whether the event counts anything in [`crate::sys::workload::mixed_work`]. `None` if it was
+    /// not on a counter throughout.
+    fn counts_mixed_work(&self, event: Attributes) -> Option<bool>;
     /// Reads a group in both ways. `None` if it was not running.
     fn try_reading(&self, members: &[PlannedCounter]) -> Option<ReadTrial>;
     /// Whether the thread's resource usage keeps this figure.

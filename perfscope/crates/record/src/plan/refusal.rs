@@ -26,6 +26,19 @@ pub(super) fn untrustworthy_pmu() -> Reason {
     Reason::new(Cause::Untrustworthy, explanation).with_remedy("check the hypervisor's virtual PMU")
 }
 
+const SILENT_REMEDY: &str = "check that the processor has it, and that no hypervisor filters it";
+
+pub(super) fn silent_event() -> Reason {
+    let explanation = "the event opens, but counted nothing in work that must raise it";
+    Reason::new(Cause::Untrustworthy, explanation).with_remedy(SILENT_REMEDY)
+}
+
+/// For a count of 0, of an event that [`super::PlannedEvent::may_be_silent`].
+pub fn doubtful_zero() -> Reason {
+    let explanation = "an event that has never counted may be one that does not work here";
+    Reason::new(Cause::Untrustworthy, explanation).with_remedy(SILENT_REMEDY)
+}
+
 pub(crate) fn no_allocator() -> Reason {
     if !cfg!(feature = "enabled") {
         return Reason::unsupported("the allocator is compiled out")

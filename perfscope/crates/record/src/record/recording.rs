@@ -148,6 +148,7 @@ impl Recording {
         self.slowest.add_to(&mut rows, &mut warnings);
         warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);
+        warnings.extend(plan.warning_of_doubtful_zeros(&rows));
         let mut unavailable = plan.unavailable.clone();
         for row in &mut rows {
             row.counts.resize(events.len(), None);

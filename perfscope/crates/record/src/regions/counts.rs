@@ -7,7 +7,7 @@ use perfscope_events::metric::{Count, Inputs};
 use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{EventInfo, Tally};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedEvent};
 use crate::sys::allocations::{self, UncountedVec};
 
 const NO_COUNTER: &str = "the event had no counter, or shared one and ran for under 1 ms";
@@ -55,6 +55,9 @@ pub struct Reading {
     pub unit: &'static str,
     /// Whether the kernel's share is left out, by `:u` or for want of permission.
     pub user_only: bool,
+    /// Whether this is a 0 from an event that may not work here: a hypervisor may filter it, or an
+    /// Arm core lack it, and a trial at start-up did not raise it.
+    pub is_doubtful: bool,
 }
 
 impl Counts {
@@ -96,7 +99,8 @@ impl Counts {
     /// let was_scaled = counts.reading("cycles").is_some_and(|it| it.running < it.enabled);
     /// ```
     pub fn reading(&self, event: &str) -> Option<Reading> {
-        let (info, tally) = self.find(event)?;
+        let (planned, tally) = self.find(event)?;
+        let info: &EventInfo = &planned.info;
         Some(Reading {
             value: tally.value(),
             raw: tally.raw,
@@ -105,6 +109,7 @@ impl Counts {
             scale: info.scale,
             unit: &info.unit,
             user_only: info.user_only,
+            is_doubtful: planned.may_be_silent && tally.raw == 0,
         })
     }
 
@@ -194,12 +199,9 @@ impl Counts {
         &self.tallies
     }
 
-    fn find(&self, key: &str) -> Option<(&'static EventInfo, Tally)> {
+    fn find(&self, key: &str) -> Option<(&'static PlannedEvent, Tally)> {
         let index: usize = self.event_index(key)?;
-        Some((
-            &self.plan?.events.get(index)?.info,
-            (*self.tallies.get(index)?)?,
-        ))
+        Some((self.plan?.events.get(index)?, (*self.tallies.get(index)?)?))
     }
 
     fn event_index(&self, name: &str) -> Option<usize> {
@@ -221,7 +223,7 @@ impl Counts {
 #[doc(hidden)]
 impl Inputs for Counts {
     fn count(&self, key: &str) -> Option<Count> {
-        let (info, tally) = self.find(key)?;
+        let (PlannedEvent { info, .. }, tally) = self.find(key)?;
         Some(Count {
             value: tally.value()? as f64 * info.scale,
             uncompensated: tally.uncompensated()? as f64 * info.scale,

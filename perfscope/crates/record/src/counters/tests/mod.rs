@@ -6,6 +6,7 @@ mod multiplexing;
 mod pauses;
 mod random;
 mod registers;
+mod silent;
 mod unseen_faults;
 mod wide;
 

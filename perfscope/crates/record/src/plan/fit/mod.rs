@@ -119,6 +119,7 @@ impl Fitter<'_> {
             info,
             parts: Vec::new(),
             is_denied_kernel: false,
+            may_be_silent: false,
             // What is measured on one kind of core cannot be subtracted for calls on the other.
             is_repeatable: event.as_ref().is_ok_and(|event| {
                 event.encodings.len() >= core_kinds

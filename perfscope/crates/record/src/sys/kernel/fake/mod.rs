@@ -71,6 +71,8 @@ pub struct FakeHardware {
     pub(crate) has_extended_type: bool,
     /// The generic events that a PMU lacks, each as its type and its `config` with that PMU's type.
     pub lacks: Vec<(u32, u64)>,
+    /// The events that open and run but never count, each as its type and its `config`.
+    pub(crate) silent: Vec<(u32, u64)>,
     /// Added to every register reading, as by a hypervisor that emulates them wrongly.
     pub(crate) register_error: i64,
     /// Whether the processor's own instruction is run, for a signal handler to answer.
@@ -96,6 +98,7 @@ impl FakeHardware {
             has_inherit_thread: true,
             has_extended_type: true,
             lacks: Vec::new(),
+            silent: Vec::new(),
             register_error: 0,
             runs_instruction: false,
         }

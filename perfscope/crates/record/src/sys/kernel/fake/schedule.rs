@@ -200,6 +200,7 @@ impl Kernel {
             event.running += ns;
             let (config, cpu) = (event.attributes.config[0], event.bound_cpu());
             event.count += match event.source {
+                _ if (self.setup.silent).contains(&(event.attributes.kind, config)) => 0,
                 CountedThing::Software if matches!(config, CPU_CLOCK | TASK_CLOCK) => ns,
                 CountedThing::Uncore => ns * uncore_rate(event.attributes.kind, cpu.unwrap()),
                 CountedThing::Core(pmu) | CountedThing::Topdown(pmu)
