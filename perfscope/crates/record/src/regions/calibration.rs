@@ -82,21 +82,16 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         .map(|event| is_wanted(event).then(Vec::new))
         .collect();
     let mut wall_ns: Vec<EdgeCost> = Vec::new();
-    let mut saving_ns: Vec<[u64; 3]> = Vec::new();
+    let mut savings: Vec<Savings> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup) {
-        saving_ns.extend(
-            round
-                .savings
-                .as_ref()
-                .and_then(|it| it.further(Counts::wall_ns)),
-        );
         wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
         for (event, samples) in events.iter_mut().enumerate() {
             samples
                 .iter_mut()
                 .for_each(|samples| samples.extend(round.cost(event)));
         }
+        savings.extend(round.savings);
         let has_all: bool = events
             .iter()
             .flatten()
@@ -108,9 +103,14 @@ pub(super) fn run(setup: &Setup) -> Calibration {
             break;
         }
     }
-    // The least, since the estimates of time have this taken off.
+    // The least, since the estimates of time have this taken off. It is taken for each loop by
+    // itself: an interrupt in the shorter one would otherwise make the calls seem free.
     let ns_with = |window: usize| {
-        saving_ns.iter().map(|ns| ns[window]).min().unwrap_or(0) as f64 / FURTHER_CALLS as f64
+        let [few, more] = [0, 1].map(|at| {
+            let times = (savings.iter()).filter_map(|it| it.windows[window][at].wall_ns());
+            times.min().unwrap_or(0)
+        });
+        more.saturating_sub(few) as f64 / FURTHER_CALLS as f64
     };
     Calibration {
         wall_ns: median_share(&wall_ns, |share| *share).unwrap_or_default(),
