@@ -26,4 +26,5 @@ mod switches;
 mod timeline;
 mod tree;
 mod waits;
+mod warnings;
 mod wide;

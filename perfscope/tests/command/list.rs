@@ -19,7 +19,7 @@ fn hardware_is_listed_only_if_the_kernel_counts_it() {
     assert!(names.contains(&"task-clock") && names.contains(&"cpu_util"));
     assert_eq!(names.contains(&"alignment-faults"), counts_software());
     assert_eq!(names.contains(&"cycles"), counts_cycles());
-    assert_eq!(names.contains(&"GHz"), counts_cycles());
+    assert_eq!(names.contains(&"IPC"), counts_cycles());
 }
 
 #[test]

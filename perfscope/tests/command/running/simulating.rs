@@ -255,6 +255,8 @@ fn a_signal_handlers_region_is_not_shown_as_free() {
         profile.row(&["handler"]).unwrap().count("instructions"),
         None
     );
+    let warning = "in handler, events are not counted: Callgrind does not show";
+    assert!(profile.warnings().concat().contains(warning), "{profile}");
     assert_near(
         profile.row(&["loop"]).unwrap().count("instructions"),
         LOOP,

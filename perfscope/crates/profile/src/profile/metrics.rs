@@ -1,9 +1,10 @@
 //! Each row's metrics, from that row's counts, and the reasons for values that are missing.
 
+use perfscope_events::event::is_clock;
 use perfscope_events::metric::{Count, Inputs, MetricSet, MetricValue};
 use perfscope_events::reason::{Cause, Reason};
 
-use super::{Place, Profile, Row, Scope};
+use super::{EventInfo, Place, Profile, Row, Scope};
 
 /// Saved profiles hold these words, and [`Profile::restore_causes`] knows the reason by them.
 fn too_brief() -> Reason {
@@ -19,6 +20,24 @@ fn incomplete() -> Reason {
         Cause::Incomplete,
         "every region ran at least partly without a counter for it",
     )
+}
+
+/// Withholds each metric that sets a count against CPU time, if that count lacks the kernel's share
+/// for want of permission. The clocks always have that share, so `GHz` would read low.
+pub fn withhold_rates_without_kernel(metrics: &mut MetricSet, events: &[EventInfo]) {
+    for metric in 0..metrics.shown().len() {
+        let keys: &[String] = metrics.keys(metric);
+        let is_partial =
+            |event: &&EventInfo| event.is_user_only_unasked() && keys.contains(&event.key);
+        if let Some(EventInfo { key, .. }) = events.iter().find(is_partial)
+            && keys.iter().any(|key| is_clock(key))
+        {
+            let explanation = format!("{key} lacks the kernel's share, and CPU time has it");
+            let reason = Reason::new(Cause::Incomplete, explanation)
+                .with_remedy("run with `sysctl kernel.perf_event_paranoid=1`, or CAP_PERFMON");
+            metrics.withhold(metric, reason);
+        }
+    }
 }
 
 impl Profile {
@@ -62,7 +81,8 @@ impl Profile {
     }
 
     #[doc(hidden)]
-    pub fn replace_metrics(&mut self, metrics: MetricSet) {
+    pub fn replace_metrics(&mut self, mut metrics: MetricSet) {
+        withhold_rates_without_kernel(&mut metrics, &self.events);
         for metric in std::mem::replace(&mut self.metrics, metrics).shown() {
             if self.event_index(&metric.name).is_none() {
                 self.unavailable.remove(&metric.name);

@@ -35,6 +35,7 @@ pub use energy::still_energy_counter;
 pub use estimate::{Estimated, error_of_sum, upper_bound};
 pub use histogram::Histogram;
 pub use host::Host;
+pub use metrics::withhold_rates_without_kernel;
 pub use overhead::{BudgetUse, Overhead, SystemCall};
 use perfscope_events::event::{position_of_key, wait};
 use perfscope_events::machine::Topology;
@@ -285,6 +286,11 @@ impl EventInfo {
             source: None,
             simulated: false,
         }
+    }
+
+    /// Whether the kernel's share is left out though the key, a plain name, does not say so.
+    pub(crate) fn is_user_only_unasked(&self) -> bool {
+        self.user_only && !self.simulated && !self.key.contains([':', '/'])
     }
 
     /// What keeps two runs' counts of one event from being added or compared, if anything.

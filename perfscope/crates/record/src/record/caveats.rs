@@ -100,3 +100,51 @@ impl Caveat {
         .to_owned()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caveats_of(regions: usize, caveats: &[Caveat]) -> Caveats {
+        let names = (0..regions).map(|number| Arc::from(number.to_string()));
+        let pairs = names.flat_map(|name| {
+            caveats
+                .iter()
+                .map(move |it| (it.clone(), Arc::clone(&name)))
+        });
+        Caveats(pairs.collect())
+    }
+
+    #[test]
+    fn a_warning_names_the_first_regions_and_counts_the_rest() {
+        for (regions, names) in [(5, "0, 1, 2, 3, 4"), (7, "0, 1, 2, 3, 4 and 2 more")] {
+            let caveats: Caveats = caveats_of(regions, &[Caveat::Torn, Caveat::Interleaved]);
+            let expected = [Caveat::Torn, Caveat::Interleaved]
+                .map(|caveat| format!("in {names}, {}", caveat.explanation()));
+            assert_eq!(caveats.warnings(), expected);
+        }
+        assert_eq!(Caveats::default().warnings(), [""; 0]);
+    }
+
+    #[test]
+    fn only_what_loses_counts_is_given_as_their_cause() {
+        for (caveat, words) in [
+            (
+                Caveat::Failed(ReadFailure::SimulatorLost),
+                Some("Valgrind's log"),
+            ),
+            (Caveat::Torn, Some("a thread was stopped")),
+            (Caveat::SpansReset, Some("reset()")),
+            (Caveat::NotSimulated, Some("a signal handler")),
+            (Caveat::Interleaved, None),
+        ] {
+            let cause = caveats_of(1, &[caveat, Caveat::LacksCallTimes]).cause_of_missing_counts();
+            assert_eq!(cause.is_some(), words.is_some(), "{cause:?}");
+            assert!(
+                cause
+                    .unwrap_or_default()
+                    .contains(words.unwrap_or_default())
+            );
+        }
+    }
+}

@@ -196,3 +196,25 @@ fn many_warnings_are_kept_once_and_in_order() {
     let merged = Profile::merge([part.clone(), part.clone()]).unwrap();
     assert!(merged.warnings == part.warnings);
 }
+
+#[test]
+fn a_difference_in_what_was_kept_or_subtracted_has_a_warning() {
+    let keep_slowest: fn(&mut Profile) = |profile| profile.slowest_limit = 3;
+    let compensate: fn(&mut Profile) = |profile| {
+        profile.events[0].compensation = Some(Compensation {
+            per_call: 1,
+            per_child: 2,
+        });
+    };
+    for (change, words) in [
+        (keep_slowest, "slowest calls are of only those"),
+        (compensate, "different overheads from instructions"),
+    ] {
+        let plain: Profile = global(&["instructions"], &[("work", &[Some(9)])]);
+        let mut changed: Profile = plain.clone();
+        change(&mut changed);
+        let warnings = |other: Profile| Profile::merge([changed.clone(), other]).unwrap().warnings;
+        assert!(warnings(plain).concat().contains(words), "{words}");
+        assert_eq!(warnings(changed.clone()), [""; 0]);
+    }
+}

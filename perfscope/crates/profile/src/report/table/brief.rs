@@ -46,9 +46,12 @@ impl Shown<'_> {
                     .contains(&key);
             KEY_EVENTS.contains(&key) || !(is_implied && (has_bar || !wait::ALL.contains(&key)))
         };
-        let happened = |index: usize| profile.rows.iter().any(|row| row.may_have_counted(index));
+        let is_zero =
+            |row: &Row, index: usize| row.total(index).is_some() && !row.may_have_counted(index);
         self.events.retain(|(_, event)| is_wanted(event));
-        let zeros = self.events.extract_if(.., |(index, _)| !happened(*index));
+        let zeros = (self.events).extract_if(.., |(index, _)| {
+            profile.rows.iter().all(|row| is_zero(row, *index))
+        });
         self.zeros = zeros.map(|(_, event)| event.key.as_str()).collect();
 
         let is_telling = |index: &usize| {

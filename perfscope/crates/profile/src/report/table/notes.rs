@@ -1,5 +1,10 @@
 //! What must be said under the table for its numbers to be read rightly.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
 use super::Shown;
 use super::figures::MetricBlocks;
 use super::grid::{Style, TextPage};
@@ -81,8 +86,7 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
         );
     }
     if any_count(|row, index| {
-        row.count(index)
-            .is_some_and(|count| count.total.is_estimate())
+        row.total(index).is_some() && row.count(index).is_some_and(|it| it.total.is_estimate())
     }) {
         explain(
             "~",
@@ -104,7 +108,7 @@ fn legend(profile: &Profile, events: &[(usize, &EventInfo)], metrics: &MetricBlo
         explain(
             "-",
             Style::Plain,
-            "not counted here: the event had no counter, or shared one and ran for under 1 ms",
+            "not counted here: the event was unreadable, had no counter, or shared one and ran for under 1 ms",
         );
     }
     if !metrics.past_threshold.is_empty() {
@@ -228,9 +232,7 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
                 .to_owned(),
         );
     }
-    let began_elsewhere =
-        |row: &Row| row.calls == 0 && row.scope == Scope::Thread && row.place != Place::Global;
-    if profile.rows.iter().any(began_elsewhere) {
+    if has_work_for_other_groups(profile) {
         remarks.push(format!(
             "a row with 0 calls holds work for a call that began on another {}",
             super::group_kind(profile)
@@ -269,6 +271,13 @@ fn has_parallel_regions(profile: &Profile) -> bool {
     // A stopped root has no total to compare with.
     !roots.clone().any(|row| row.is_stopped)
         && parts > 1.01 * roots.map(|row| row.wall_ns.total as f64).sum::<f64>()
+}
+
+/// A row of a period between two snapshots can have no calls either, if they all began before it.
+fn has_work_for_other_groups(profile: &Profile) -> bool {
+    let rows = || profile.rows.iter().filter(|row| row.scope == Scope::Thread);
+    let uncalled = BTreeSet::from_iter(rows().filter(|row| row.calls == 0).map(|row| &row.path));
+    rows().any(|row| row.calls > 0 && uncalled.contains(&row.path))
 }
 
 fn list(names: &[&str]) -> String {

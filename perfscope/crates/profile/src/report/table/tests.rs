@@ -4,7 +4,7 @@ use super::render;
 use crate::profile::tests::{
     HOSTILE_NAMES, MS, ipc, leaf, random, recorded, row, showcase, thread,
 };
-use crate::profile::{Aggregate, Place, ProcessCpu, Profile, Tally};
+use crate::profile::{Aggregate, Place, Profile, Tally};
 use crate::report::text::width;
 use crate::report::{Options, SortKey};
 
@@ -328,25 +328,6 @@ fn a_percentile_orders_regions_by_that_call() {
         table.find("spiky").unwrap() < table.find("steady").unwrap()
     };
     assert_eq!([0.5, 0.99, 0.999].map(is_spiky_first), [false, false, true]);
-}
-
-#[test]
-fn cpu_time_outside_every_region_is_remarked_on_when_it_is_much() {
-    let remark = |total_ms: u64, outside_ms: u64| {
-        let mut profile = recorded(&[], vec![row("a", Place::Global, MS, &[])]);
-        profile.process_cpu = Some(ProcessCpu {
-            total_ns: total_ms * MS,
-            outside_ns: outside_ms * MS,
-        });
-        let table = table(profile, Aggregate::Global);
-        let line = table.lines().find(|line| line.contains("outside every"));
-        line.map(str::to_owned)
-    };
-    assert_eq!(
-        remark(1000, 750).unwrap(),
-        "note: 75% of the process's CPU time, 750 ms, lay outside every region"
-    );
-    assert_eq!([remark(1000, 10), remark(2, 1)], [None, None]);
 }
 
 #[test]

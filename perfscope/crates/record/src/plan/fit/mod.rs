@@ -5,7 +5,7 @@ mod simulated;
 use perfscope_events::event::{Class, Encoding, Event, by_own_type, kind};
 use perfscope_events::machine::Machine;
 use perfscope_events::reason::Reason;
-use perfscope_profile::profile::EventInfo;
+use perfscope_profile::profile::{EventInfo, withhold_rates_without_kernel};
 
 use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
 use super::probe::Probe;
@@ -289,6 +289,8 @@ impl Fitter<'_> {
         }
         self.plan.count_faults_in_kernel();
         self.withhold_lopsided_metrics();
+        let events = Vec::from_iter(self.plan.events.iter().map(|event| event.info.clone()));
+        withhold_rates_without_kernel(&mut self.plan.metrics, &events);
         self.choose_how_to_read(registers);
         let mut groups = self.plan.groups.iter();
         self.plan.needs_residency_clocks = groups.any(|group| group.core_kind.is_some())

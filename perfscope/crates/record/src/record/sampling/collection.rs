@@ -237,3 +237,63 @@ fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Change = fn(&mut SampleCollection);
+
+    #[test]
+    fn each_way_of_missing_samples_has_its_own_warning_and_no_other() {
+        static METHOD: SampleMethod = crate::record::sampling::tests::METHOD;
+        let cases: [(Change, &str); 9] = [
+            (
+                |it| _ = it.add_thread(Err(Reason::unsupported("no"))),
+                "cycles was not sampled on 1 of 1",
+            ),
+            (
+                |it| it.has_untold_loss = true,
+                "samples may have been lost: they came faster",
+            ),
+            (
+                |it| it.table.lost = 3,
+                "3 samples were lost: they came faster",
+            ),
+            (
+                |it| (it.table.lost, it.has_untold_loss) = (3, true),
+                "at least 3 samples were lost",
+            ),
+            (
+                |it| (it.table.lost, it.no_collector) = (3, Some("no".into())),
+                "3 samples were lost: no thread",
+            ),
+            (
+                |it| it.has_taken_turns = true,
+                "cycles was sampled for only part of the time",
+            ),
+            (
+                |it| it.was_throttled = true,
+                "samples are missing: the kernel held them",
+            ),
+            (
+                |it| it.table.left_out = 3,
+                "3 samples at new addresses are left out",
+            ),
+            (|it| it.table.shortened = 3, "3 samples lack their callers"),
+        ];
+        for (change, words) in cases {
+            let mut collection = SampleCollection::new(&METHOD, Aggregate::Global);
+            let mut profile = Profile::default();
+            collection.add_to(&mut profile, "cycles");
+            assert_eq!(profile.warnings, [""; 0]);
+            change(&mut collection);
+            collection.add_to(&mut profile, "cycles");
+            let warnings: &[String] = &profile.warnings;
+            assert!(
+                matches!(warnings, [only] if only.starts_with(words)),
+                "{warnings:?}"
+            );
+        }
+    }
+}

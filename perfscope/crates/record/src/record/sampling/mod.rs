@@ -156,3 +156,34 @@ fn open_ring(method: &SampleMethod, bytes_in_use: u64) -> Result<Ring, Reason> {
     ring.start().map_err(|it| refusal::of_resources(&it))?;
     Ok(ring)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::sys::perf::Rate;
+
+    pub(super) const METHOD: SampleMethod = SampleMethod {
+        events: Vec::new(),
+        rate: Rate::Period(1),
+        is_clock: false,
+        is_hardware: false,
+        may_burst: false,
+    };
+
+    #[test]
+    fn a_report_from_inside_the_collection_says_that_the_samples_are_missing() {
+        let (mut setup, _) = Setup::from_config(&Config::new().perf_event(false));
+        setup.sample = Some(SamplePlan {
+            name: "cycles".into(),
+            method: Ok(METHOD),
+        });
+        let sampling = Sampling::default();
+        sampling.process.store(process::id(), Relaxed);
+        let mut profile = Profile::default();
+        sampling.add_to(&mut profile, &setup);
+        assert_eq!(profile.warnings, [""; 0]);
+        (sampling.collection).with(|_| sampling.add_to(&mut profile, &setup));
+        assert!(profile.warnings[0].starts_with("the samples are missing"));
+    }
+}
