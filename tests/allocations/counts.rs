@@ -374,3 +374,29 @@ fn the_report_of_seven_regions_with_allocations_and_waits_fits_in_30_lines() {
     }
     assert!(report.lines().count() <= 30, "{report}");
 }
+
+#[test]
+fn a_call_that_is_stuck_on_another_thread_has_its_allocations() {
+    counting().check(|_| {
+        let barrier: &Barrier = Box::leak(Box::new(Barrier::new(2)));
+        std::thread::spawn(|| {
+            let _outer = scope!("outer");
+            allocate(3);
+            let _inner = scope!("inner");
+            allocate(5);
+            barrier.wait();
+            barrier.wait();
+            allocate(2);
+            barrier.wait();
+            barrier.wait();
+        });
+        barrier.wait();
+        assert_blocks(&totals(), &["outer"], 3);
+        assert_blocks(&totals(), &["outer", "inner"], 5);
+        perfscope::reset();
+        assert_blocks(&totals(), &["outer", "inner"], 0);
+        barrier.wait();
+        barrier.wait();
+        assert_blocks(&totals(), &["outer", "inner"], 2);
+    });
+}

@@ -25,5 +25,6 @@ mod spans;
 mod switches;
 mod timeline;
 mod tree;
+mod unfinished;
 mod waits;
 mod wide;

@@ -18,7 +18,7 @@ fn an_open_region_on_this_thread_shows_its_counts_so_far() {
 }
 
 #[test]
-fn an_open_region_on_another_thread_shows_at_least_its_children() {
+fn an_open_region_on_another_thread_shows_its_counts_so_far() {
     child().check_everywhere(|_| {
         let barrier = Arc::new(Barrier::new(2));
         let theirs = Arc::clone(&barrier);
@@ -35,7 +35,7 @@ fn an_open_region_on_another_thread_shows_at_least_its_children() {
         let profile = totals();
         let (calls, faults) = calls_and_faults(&profile, &["outer"]);
         assert_eq!((calls, row(&profile, &["outer"]).open()), (1, 1));
-        assert_faults!(faults, 40..=540);
+        assert_faults!(faults, 540..=545);
     });
 }
 

@@ -70,6 +70,7 @@ impl Meter {
             restarts_groups: false,
             reading_ticks: 0,
         };
+        (meter.sources.allocations).take(&meter.sources.counters.checkpoint);
         meter.read_with_no_edge(None, false);
         meter
     }
@@ -178,7 +179,7 @@ impl Meter {
             return Err((tick, progress));
         }
         amounts.running_ticks.add(ticks);
-        self.sources.allocations.charge_in_place(amounts);
+        self.sources.charge_allocations_in_place(amounts);
         self.thread_time.advance_to(tick);
         Ok(())
     }
@@ -190,7 +191,7 @@ impl Meter {
         let may_have_moved: bool = self.sources.tells_cpus_apart()
             && (!self.has_page() || self.sources.software.may_have_changed());
         if !may_have_moved {
-            self.sources.allocations.charge_in_place(amounts);
+            self.sources.charge_allocations_in_place(amounts);
         }
         !may_have_moved
     }
@@ -243,7 +244,7 @@ impl Meter {
             let _errno = SavedErrno::save();
             self.read_with_no_edge(remote, is_charged);
         }
-        self.sources.allocations.split_at_reset();
+        (self.sources.allocations).split_at_reset(&self.sources.counters.checkpoint);
         self.is_split = true;
     }
 

@@ -6,6 +6,7 @@
 
 mod amounts;
 mod availability;
+mod checkpoint;
 mod group;
 mod meter;
 mod placement;

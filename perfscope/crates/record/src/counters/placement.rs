@@ -35,6 +35,15 @@ impl Position {
         }
     }
 
+    /// For another thread, which was last seen on `cpu`.
+    pub(super) fn fixed(cpu: Option<u32>, tells_cpus_apart: bool) -> Position {
+        Position {
+            cpu,
+            tells_cpus_apart,
+            needs_cpu: false,
+        }
+    }
+
     pub(super) fn update(&mut self) {
         if self.needs_cpu {
             self.cpu = kernel::current_cpu();

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::amounts::Amounts;
+use super::amounts::{Amounts, SharedAmounts};
+use super::availability::Availability;
+use super::checkpoint::{Baseline, Checkpoint};
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
@@ -27,6 +29,8 @@ pub(super) struct Sources {
     pub(super) plan: &'static Plan,
     /// Owns the pages that the sources look at.
     pub(super) counters: Arc<ThreadCounters>,
+    /// Takes the failures of readings. It is that of `counters`, except in a copy on another thread.
+    availability: Arc<Availability>,
     position: Position,
     charges: Charges,
     /// Everything that readings have charged, and that registers have up to the last reading.
@@ -57,6 +61,7 @@ pub(super) struct ReadingTimes {
     /// The program's time at the end of the interval.
     program_time: u64,
     change: ThreadChange,
+    has_read_groups: bool,
 }
 
 impl ReadingTimes {
@@ -83,6 +88,7 @@ impl Sources {
             plan,
             position: Position::new(plan, per_cpu),
             charges: Charges::new(plan, &counters),
+            availability: Arc::clone(&counters.availability),
             counters,
             charged: Amounts::zero(plan.slot_count),
             needs_exact_clocks: plan.compares_clocks(),
@@ -143,15 +149,14 @@ impl Sources {
             &mut self.software,
             &mut self.usage,
             &mut interval,
+            &self.availability,
             may_estimate,
         );
         let may_be_switched: bool = interval.may_be_switched();
         let mut after: u64 = before;
         if may_be_switched {
             if let Some(waits) = &mut self.waits {
-                self.counters
-                    .availability
-                    .note(waits.read(&interval, &self.usage));
+                self.availability.note(waits.read(&interval, &self.usage));
             }
             self.position.update();
             after = remote.map_or_else(|| thread_time.now(), |remote| remote.ended);
@@ -192,17 +197,17 @@ impl Sources {
             waits.charge(&interval, &self.usage, cpu_ns, amounts);
         }
         if self.plan.allocation_slots.is_some() && remote.is_none() {
-            self.allocations.charge(self.charges.at(location));
+            (self.allocations).charge(&self.counters.checkpoint, self.charges.at(location));
         }
         if let Some(simulator) = &mut self.simulator {
             let outcome = simulator.read_and_charge(self.charges.at(location));
-            self.counters.availability.note(outcome);
+            self.availability.note(outcome);
         }
         if reads_groups {
             self.groups.registers.add_totals_to(&mut self.charged);
             let (software, charges) = (&self.software, &mut self.charges);
             let outcome = (self.groups).charge(&interval, software, progress, location, charges);
-            self.counters.availability.note(outcome);
+            self.availability.note(outcome);
             self.groups.follow_registers(&interval, self.position.cpu());
         }
         if may_be_switched {
@@ -222,6 +227,7 @@ impl Sources {
             resume: (keeps_reading_time || remote.is_some()).then_some(end),
             program_time: start_time.wrapping_add(interval.wall_ticks * u64::from(is_charged)),
             change: interval.change,
+            has_read_groups: reads_groups,
         }
     }
 
@@ -254,6 +260,26 @@ impl Sources {
         if hides_a_switch || thread_time.needs_another_reading() {
             self.software.require_reading();
         }
+        self.save(reading.has_read_groups, thread_time);
+    }
+
+    fn save(&self, has_read_groups: bool, thread_time: &ThreadTime) {
+        let checkpoint: &Checkpoint = &self.counters.checkpoint;
+        self.software.save(&self.counters);
+        self.usage.save_to(checkpoint);
+        self.waits.iter().for_each(|it| it.save_to(checkpoint));
+        if has_read_groups {
+            self.groups.save(&self.counters);
+            checkpoint.groups_read_at.set(thread_time.start());
+        }
+        checkpoint.set_cpu(self.position.cpu());
+        checkpoint.clocks_read_at.set(thread_time.running_since());
+        checkpoint.read_at.set(thread_time.last_activity());
+    }
+
+    #[inline(always)]
+    pub(super) fn charge_allocations_in_place(&self, amounts: &SharedAmounts) {
+        (self.allocations).charge_in_place(&self.counters.checkpoint, amounts);
     }
 
     pub(super) fn charged(&self) -> &Amounts {
@@ -286,7 +312,56 @@ impl Sources {
             *total = *charged;
         }
         self.groups.registers.add_totals_to(totals);
-        self.allocations.copy_totals_to(totals);
+        (self.allocations).copy_totals_to(&self.counters.checkpoint, totals);
+    }
+}
+
+impl Baseline {
+    /// What another thread's `counters` have counted since, found by a copy of its sources. Where CPUs
+    /// are told apart, it is only what is sure to stay on its CPU when the thread ends the interval.
+    pub(crate) fn charges_since(
+        &self,
+        counters: &Arc<ThreadCounters>,
+        plan: &'static Plan,
+        clock: Clock,
+        per_cpu: bool,
+    ) -> Option<Vec<(Location, Amounts)>> {
+        let now: RemoteReading =
+            Some(counters.read_remotely(clock)).filter(|it| it.began > self.start)?;
+        let mut copy = Sources {
+            availability: Arc::default(),
+            position: Position::fixed(self.cpu, per_cpu),
+            ..Sources::new(plan, clock, Arc::clone(counters), per_cpu)
+        };
+        let mut thread_time = ThreadTime::new(clock, plan.slot_count);
+        thread_time.resume_at(self.start, 0);
+        thread_time.note_reading(self.start, Some(self.clocks_read_at));
+        for remote in [&self.reading, &now] {
+            let request = ReadRequest {
+                edge: Edge::Entry,
+                tick: clock.now(),
+                progress: Progress::default(),
+                is_charged: true,
+                remote: Some(remote),
+            };
+            _ = copy.read(request, &mut thread_time);
+        }
+        let mut charges: Vec<(Location, Amounts)> = copy.charges().to_vec();
+        charges.retain(|(location, _)| *location != Location::Unknown);
+        for (_, amounts) in (charges.iter_mut()).filter(|(location, _)| self.is_at(*location)) {
+            self.leave_out_earlier_counts(amounts, plan, clock);
+            // A wait belongs to the CPU on which it ends.
+            if per_cpu {
+                let cpu_ticks: u64 = clock.to_ticks(amounts.slot(slot::CPU_TIME));
+                amounts.switched_ticks = amounts.switched_ticks.min(cpu_ticks);
+                (plan
+                    .usage_events
+                    .iter()
+                    .filter(|it| it.field.needs_schedstat()))
+                .for_each(|event| amounts.slots[event.slot] = 0);
+            }
+        }
+        copy.availability.failure().is_none().then_some(charges)
     }
 }
 
@@ -296,22 +371,21 @@ fn read_software(
     software: &mut SoftwareSource,
     usage: &mut UsageSource,
     interval: &mut Interval,
+    availability: &Availability,
     may_estimate: bool,
 ) {
     let counters: &ThreadCounters = interval.counters;
     if let Some(group) = &counters.anywhere.software {
-        counters.availability.note(software.read(group, interval));
+        availability.note(software.read(group, interval));
         if interval.may_be_switched() && counters.needs_usage {
-            counters.availability.note(usage.read(interval));
+            availability.note(usage.read(interval));
             software.read_arrivals(interval);
         }
         return;
     }
     software.stand_aside();
     if !interval.plan.usage_events.is_empty() {
-        counters.availability.note(usage.read(interval));
-        counters
-            .availability
-            .note(usage.read_cpu_clock(interval, may_estimate));
+        availability.note(usage.read(interval));
+        availability.note(usage.read_cpu_clock(interval, may_estimate));
     }
 }

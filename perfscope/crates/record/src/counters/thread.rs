@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::availability::{Availability, ReadFailure};
+use super::checkpoint::Checkpoint;
 use super::group::OpenGroup;
 use crate::plan::{self, Plan, UsageEvent, UsageField};
 use crate::sys::clock::Clock;
@@ -21,10 +22,10 @@ pub(super) struct CounterSet {
     pub(super) groups: Vec<(usize, OpenGroup)>,
 }
 
-/// One thread's descriptors. They are shared so that `reset` can read them from another thread.
+/// One thread's descriptors. They are shared so that a reset or a snapshot can read them from another thread.
 #[derive(Debug)]
 pub struct ThreadCounters {
-    pub(super) thread_id: u32,
+    pub(crate) thread_id: u32,
     /// Has the software group with the page that is watched, and the planned groups unless those are opened for each CPU.
     pub(super) anywhere: CounterSet,
     /// In per-CPU mode, all the counters again for each CPU. On a hybrid otherwise, perhaps only a
@@ -35,13 +36,14 @@ pub struct ThreadCounters {
     /// Whether a reading after a switch looks at the thread's resource usage too.
     pub(super) needs_usage: bool,
     pub(super) schedstat: Option<Schedstat>,
+    pub(crate) checkpoint: Checkpoint,
     pub availability: Arc<Availability>,
     /// Why this thread has less than was planned.
     pub shortfall: Option<io::Error>,
 }
 
-/// Every reading of one thread, taken by another at a reset.
-#[derive(Debug)]
+/// Every reading of one thread, taken by another at a reset or a snapshot.
+#[derive(Clone, Debug)]
 pub(crate) struct RemoteReading {
     /// In continuous ticks.
     pub(super) began: u64,
@@ -51,6 +53,8 @@ pub(crate) struct RemoteReading {
     pub(super) usage: Option<Usage>,
     pub(super) cpu_ns: Option<u64>,
     pub(super) run_queue_ns: Option<u64>,
+    /// False for a reading that the thread itself took, and that is only passed on.
+    pub(super) may_be_waiting: bool,
 }
 
 impl CounterSet {
@@ -77,6 +81,7 @@ impl ThreadCounters {
             word_count: 0,
             needs_usage: false,
             schedstat: None,
+            checkpoint: Checkpoint::new(0),
             availability: Arc::default(),
             shortfall: None,
         };
@@ -93,6 +98,7 @@ impl ThreadCounters {
             availability.has_schedstat = counters.schedstat.is_some();
         }
         counters.needs_usage = per_cpu || counters.usage_events(plan).count() > 0;
+        counters.checkpoint = Checkpoint::new(counters.word_count);
         counters.availability = Arc::new(availability);
         counters
     }
@@ -268,6 +274,7 @@ impl ThreadCounters {
             usage,
             cpu_ns: usage::thread_cpu_ns(self.thread_id),
             run_queue_ns: self.schedstat.as_ref().and_then(Schedstat::run_queue_ns),
+            may_be_waiting: true,
             ended: clock.continuous_now(),
         }
     }

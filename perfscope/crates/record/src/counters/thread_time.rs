@@ -79,6 +79,10 @@ impl ThreadTime {
         self.start().saturating_sub(self.running_since)
     }
 
+    pub(super) fn running_since(&self) -> u64 {
+        self.running_since
+    }
+
     /// Whether the kernel's clocks have been read before.
     pub(super) fn has_been_read(&self) -> bool {
         self.resumed_at.is_some()

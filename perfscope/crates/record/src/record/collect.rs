@@ -9,6 +9,7 @@ use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
 use super::recording::Setup;
 use super::store::NodeStore;
+use super::unfinished::Unfinished;
 use crate::counters::{Amounts, Availability, Calibration, Location, Sums};
 
 /// One thread, as it is to be collected.
@@ -20,6 +21,7 @@ pub(super) struct ThreadView<'a> {
     pub(super) awaits_reset: bool,
     /// Its group, unless groups are by CPU.
     pub(super) place: Place,
+    pub(super) unfinished: Option<Unfinished<'a>>,
 }
 
 /// A row without its path, and with its calls still to be reconciled with other groups'.
@@ -81,6 +83,23 @@ impl PathShare {
         }
     }
 
+    /// With no calls.
+    fn of(node: &Node, amounts: &Amounts, setup: &Setup) -> PathShare {
+        let mut share = PathShare::blank();
+        let sums = Sums::new(amounts, &setup.plan, setup.clock);
+        share.sums = Split {
+            total: sums.clone(),
+            own: sums,
+        };
+        // Work for a region on another thread leaves that region's wall time alone.
+        if node.parent().is_some() {
+            let own: u64 = setup.clock.to_ns(amounts.all_running_ticks(&setup.plan))
+                + setup.clock.to_ns(amounts.switched_ticks);
+            share.draft.row.wall_ns = Split { total: own, own };
+        }
+        share
+    }
+
     fn is_blank(&self) -> bool {
         let Draft {
             row,
@@ -118,7 +137,7 @@ impl Collected {
     pub(super) fn add_thread(&mut self, thread: &ThreadView, setup: &Setup) {
         // By depth, so that each level can be added to the one above it in a single pass.
         let mut levels: Vec<HashMap<(&'static Path, Location), PathShare>> = Vec::new();
-        for (node, share) in read_nodes(thread, setup) {
+        for (node, location, share) in read_thread(thread, setup) {
             let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
                 continue;
@@ -130,7 +149,7 @@ impl Collected {
                 levels.resize_with(path.depth, HashMap::default);
             }
             let sum = levels[path.depth - 1]
-                .entry((path, node.location))
+                .entry((path, location))
                 .or_insert_with(PathShare::blank);
             sum.draft.add(&share.draft);
             sum.sums.own.add(&share.sums.own);
@@ -269,6 +288,36 @@ impl Collected {
     }
 }
 
+/// The shares of the thread's nodes, and those of its unfinished interval.
+fn read_thread<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Location, PathShare)> {
+    let mut nodes: Vec<(&Node, PathShare)> = read_nodes(thread, setup);
+    let mut shares: Vec<(&Node, Location, PathShare)> = Vec::new();
+    match &thread.unfinished {
+        None => {}
+        // The interval has just ended, perhaps after its node was read.
+        Some(unfinished) if !unfinished.still_stands() => nodes = read_nodes(thread, setup),
+        Some(unfinished) => {
+            let current: Option<&Node> =
+                (nodes.iter().map(|it| it.0)).find(|it| unfinished.is_of(it));
+            for (node, (location, amounts)) in
+                (current.into_iter().cycle()).zip(&unfinished.charges)
+            {
+                let share = PathShare::of(node, amounts, setup);
+                let above =
+                    std::iter::successors(Some(node), |node| Some(nodes.get(node.parent()?)?.0));
+                for node in above.skip(1).filter(|node| node.parent().is_some()) {
+                    let mut outer = PathShare::blank();
+                    outer.draft.row.wall_ns.total = share.draft.row.wall_ns.total;
+                    shares.push((node, *location, outer));
+                }
+                shares.push((node, *location, share));
+            }
+        }
+    }
+    shares.extend((nodes.into_iter()).map(|(node, share)| (node, node.location, share)));
+    shares
+}
+
 /// Each node's own figures, and its total wall time.
 fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, PathShare)> {
     let mut amounts = Amounts::zero(setup.plan.slot_count);
@@ -278,17 +327,7 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
         if thread.awaits_reset {
             figures = figures.after_reset();
         } else {
-            let sums = Sums::new(&amounts, &setup.plan, setup.clock);
-            share.sums = Split {
-                total: sums.clone(),
-                own: sums,
-            };
-            // Work for a region on another thread leaves that region's wall time alone.
-            if node.parent().is_some() {
-                let own: u64 = setup.clock.to_ns(amounts.all_running_ticks(&setup.plan))
-                    + setup.clock.to_ns(amounts.switched_ticks);
-                share.draft.row.wall_ns = Split { total: own, own };
-            }
+            share = PathShare::of(node, &amounts, setup);
         }
         let Draft {
             row,

@@ -14,6 +14,7 @@ use super::node::{Ending, Node};
 use super::recorder::Recorder;
 use super::site::{SITE_NUMBERS, Site};
 use super::stack::{FrameKind, Token};
+use super::unfinished::Whereabouts;
 use crate::counters::Word;
 use crate::sys::allocations;
 
@@ -77,11 +78,11 @@ impl Drop for Steps {
     }
 }
 
-/// Where a thread is, while its edges are clockless.
+/// Where a thread is. While its edges are clockless, only this may know.
 #[repr(C)]
 pub(super) struct Cursor {
-    at: Cell<*const Node>,
-    /// The recorder's current node. The calls from there down to `at` have no frames.
+    pub(super) whereabouts: Whereabouts,
+    /// The recorder's current node. The calls from there down to that of `whereabouts` have no frames.
     framed: Cell<*const Node>,
     /// The entries since the recorder last caught up.
     entries: Cell<u64>,
@@ -91,18 +92,28 @@ pub(super) struct Cursor {
 impl Cursor {
     pub(super) const fn new() -> Cursor {
         Cursor {
-            at: Cell::new(ptr::null()),
+            whereabouts: Whereabouts::new(),
             framed: Cell::new(ptr::null()),
             entries: Cell::new(0),
             watch: Cell::new(Watch::BLANK),
         }
     }
 
+    #[inline(always)]
+    fn at(&self) -> *const Node {
+        self.whereabouts.node.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn move_to(&self, node: *const Node) {
+        self.whereabouts.node.store(node.cast_mut(), Relaxed);
+    }
+
     /// # Safety
     /// The thread's recorder must be on the clockless way, which [`Cursor::follow`] has been told of.
     #[inline(always)]
     pub(super) unsafe fn enter(&self, site: &Site) -> Option<Token> {
-        let (parent, number): (*const Node, usize) = (self.at.get(), site.number());
+        let (parent, number): (*const Node, usize) = (self.at(), site.number());
         // SAFETY: by the caller's contract, the cursor is at a node of a live recorder.
         let node: &Node = unsafe { (*parent).steps.table()[number].load(Relaxed).as_ref()? };
         if self.watch.get().has_moved_at_all() || !node.paces[0].try_take(Detail::Clockless) {
@@ -110,7 +121,7 @@ impl Cursor {
         }
         node.frameless_calls.add(1);
         self.entries.update(|entries| entries.wrapping_add(1));
-        self.at.set(node);
+        self.move_to(node);
         Some(Token::of_step(parent, number))
     }
 
@@ -121,7 +132,7 @@ impl Cursor {
         // SAFETY: the caller's contract is the same.
         unsafe { self.innermost(token)? };
         // The node's own link would make each call wait for the loads of the one before.
-        (!self.watch.get().has_moved_at_all()).then(|| self.at.set(token.parent()))
+        (!self.watch.get().has_moved_at_all()).then(|| self.move_to(token.parent()))
     }
 
     /// Counts items, as long as no reset may be about to wipe them.
@@ -142,14 +153,14 @@ impl Cursor {
     #[inline(always)]
     unsafe fn innermost(&self, token: Token) -> Option<&Node> {
         // SAFETY: as in `enter`.
-        let node: &Node = unsafe { &*self.at.get() };
-        (token == node.steps.token() && self.is_ahead()).then_some(node)
+        let node: &Node = unsafe { &*self.at() };
+        (token == node.steps.token() && !ptr::eq(node, self.framed.get())).then_some(node)
     }
 
     /// Whether the recorder has to catch up before it is used.
     #[inline(always)]
     pub(super) fn is_ahead(&self) -> bool {
-        self.at.get() != self.framed.get()
+        self.at() != self.framed.get()
     }
 
     /// The node that the thread is in, whether or not the recorder knows.
@@ -157,15 +168,15 @@ impl Cursor {
     pub(super) fn innermost_node<'nodes>(&self, recorder: &Recorder<'nodes>) -> &'nodes Node {
         match self.is_ahead() {
             // SAFETY: a cursor that is ahead is at a node of the thread's recorder.
-            true => unsafe { &*self.at.get() },
+            true => unsafe { &*self.at() },
             false => recorder.current,
         }
     }
 
-    /// Call after the recorder has moved on the clockless way.
+    /// Call after the recorder has moved on a hot way.
     #[inline(always)]
     pub(super) fn move_with(&self, recorder: &Recorder) {
-        self.at.set(recorder.current);
+        self.move_to(recorder.current);
         self.framed.set(recorder.current);
     }
 
@@ -174,11 +185,12 @@ impl Cursor {
     pub(super) fn follow(&self, recorder: &Recorder) {
         self.move_with(recorder);
         self.watch.set(recorder.window.watch);
+        self.whereabouts.show(recorder.current_since());
     }
 
     /// For a thread that has lost its recorder.
     pub(super) fn forget(&self) {
-        self.at.set(self.framed.get());
+        self.move_to(self.framed.get());
         self.entries.set(0);
     }
 

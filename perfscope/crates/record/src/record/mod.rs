@@ -42,6 +42,7 @@ mod text;
 pub mod this_thread;
 mod timeline;
 mod tree;
+pub(crate) mod unfinished;
 mod wide;
 
 pub(crate) use budget::Detail;

@@ -155,6 +155,11 @@ impl<'nodes> Recorder<'nodes> {
         self.meter.shared_time().wrapping_add(self.window.lag)
     }
 
+    /// A continuous tick since which the current node has been so, if no edge that reads the clock follows.
+    pub(super) fn current_since(&self) -> u64 {
+        self.shared_time().wrapping_add(self.window.unseen_ticks())
+    }
+
     /// Charges `node` with the allocations so far, which no hot path does. False if that takes a reading.
     #[inline(always)]
     pub(super) fn try_charge_allocations(&mut self, node: &Node) -> bool {

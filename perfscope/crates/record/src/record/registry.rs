@@ -8,9 +8,12 @@ use perfscope_profile::profile::{Aggregate, Place};
 
 use super::collect::{Collected, ThreadView};
 use super::lock::Lock;
+use super::node::Node;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
+use super::this_thread;
+use super::unfinished::{ThreadLocals, Unfinished};
 use crate::counters::{Availability, Calibration, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::sys::allocations;
@@ -39,6 +42,7 @@ pub(super) struct ThreadRecord {
     pub(super) epoch: NodesEpoch,
     /// The thread's readings at the last reset, so that its open regions restart from just there.
     remote_reading: Lock<Option<RemoteReading>>,
+    locals: ThreadLocals,
 }
 
 impl ThreadRecord {
@@ -50,10 +54,27 @@ impl ThreadRecord {
         self.name.with(|old| *old = name.into());
     }
 
+    fn read_unfinished<'a>(
+        &'a self,
+        counters: &'a Arc<ThreadCounters>,
+        resets: &Resets,
+        setup: &'static Setup,
+    ) -> Option<Unfinished<'a>> {
+        let at_reset: Option<RemoteReading> = match self.epoch.is_behind(resets) {
+            true => Some(self.remote_reading.with(|reading| reading.clone())??),
+            false => None,
+        };
+        let is_region = |address: *const Node| {
+            (self.nodes.iter()).any(|node| std::ptr::eq(node, address) && node.path.is_some())
+        };
+        Unfinished::read(&self.locals, counters, is_region, at_reset, setup)
+    }
+
     fn collect_into(
         &self,
         collected: &mut Collected,
         place: Place,
+        unfinished: Option<Unfinished>,
         resets: &Resets,
         setup: &Setup,
     ) {
@@ -63,6 +84,7 @@ impl ThreadRecord {
             calibration: self.calibration,
             awaits_reset: self.epoch.is_behind(resets),
             place,
+            unfinished,
         };
         collected.add_thread(&view, setup);
     }
@@ -132,6 +154,7 @@ impl Registry {
             calibration,
             epoch: NodesEpoch::new(epoch),
             remote_reading: Lock::new(None),
+            locals: this_thread::locals(),
         });
         let running = Running {
             record: Arc::clone(&record),
@@ -156,6 +179,7 @@ impl Registry {
 
     /// Called by the thread itself, as it ends.
     pub(super) fn retire(&self, record: Arc<ThreadRecord>, setup: &Setup) {
+        record.locals.close();
         if setup.aggregate == Aggregate::Thread {
             record.rename(threads::this_thread_name());
         }
@@ -178,23 +202,30 @@ impl Registry {
     }
 
     /// Every thread's figures. `None` if a lock that this needs is held for good.
-    pub(super) fn collect(&self, setup: &Setup, warnings: &mut Vec<String>) -> Option<Collected> {
+    pub(super) fn collect(
+        &self,
+        setup: &'static Setup,
+        warnings: &mut Vec<String>,
+    ) -> Option<Collected> {
         self.ended.with(|ended| {
             let running: Vec<Running> = self.fold_finished(ended, setup)?;
-            // The counters are let go at once, so that a thread which ends now can close them.
-            let check = |Running { record, counters }: Running| {
-                counters.check_descriptors();
-                record
-            };
-            let records: Vec<Arc<ThreadRecord>> = running.into_iter().map(check).collect();
+            // A thread that ends meanwhile has to be able to close its counters.
+            let weaken = |it: Running| (it.record, Arc::downgrade(&it.counters));
+            let running: Vec<_> = running.into_iter().map(weaken).collect();
             let mut collected: Collected = ended.collected.clone();
-            for record in records {
+            for (record, counters) in running {
                 if setup.aggregate == Aggregate::Thread
                     && let Some(name) = threads::thread_name(record.id)
                 {
                     record.rename(name);
                 }
-                record.collect_into(&mut collected, record.place(setup), &self.resets, setup);
+                let counters: Option<Arc<ThreadCounters>> = counters.upgrade();
+                let unfinished: Option<Unfinished> = counters.as_ref().and_then(|counters| {
+                    counters.check_descriptors();
+                    record.read_unfinished(counters, &self.resets, setup)
+                });
+                let place: Place = record.place(setup);
+                record.collect_into(&mut collected, place, unfinished, &self.resets, setup);
             }
             if ended.threads > MAX_ENDED_THREADS {
                 warnings.push(format!(
@@ -258,7 +289,7 @@ impl EndedThreads {
                     place = ended_threads();
                 }
             }
-            record.collect_into(&mut self.collected, place, resets, setup);
+            record.collect_into(&mut self.collected, place, None, resets, setup);
         }
     }
 }

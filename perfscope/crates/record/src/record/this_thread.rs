@@ -16,6 +16,7 @@ use super::recorder::Recorder;
 use super::reset::Resets;
 use super::site::Site;
 use super::stack::Token;
+use super::unfinished::ThreadLocals;
 use crate::sys::allocations;
 use crate::sys::callgrind::Pause;
 
@@ -125,6 +126,7 @@ impl<const CODE: u8> Claim<CODE> {
     pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
         let cursor: &Cursor = &self.0.cursor;
         let is_clockless: bool = CODE == WayCode::CLOCKLESS;
+        let reads_clock: bool = CODE & !WayCode::KEEPS != WayCode::CLOCKLESS;
         // SAFETY: `new` found the thread recording, and made it busy.
         unsafe {
             self.0.lend(
@@ -133,10 +135,16 @@ impl<const CODE: u8> Claim<CODE> {
                     if is_clockless && cursor.is_ahead() {
                         owned.lend(|recorder| cursor.catch_up(recorder));
                     }
-                    let result: T = owned.lend(work);
-                    if is_clockless {
-                        owned.lend(|recorder| cursor.move_with(recorder));
+                    if reads_clock {
+                        cursor.whereabouts.hide_briefly();
                     }
+                    let result: T = owned.lend(work);
+                    owned.lend(|recorder| {
+                        cursor.move_with(recorder);
+                        if reads_clock {
+                            cursor.whereabouts.show(recorder.shared_time());
+                        }
+                    });
                     (result, State(CODE))
                 },
             )
@@ -219,6 +227,7 @@ impl ThisThread {
     }
 
     fn take(&self, state_after: State) -> Option<*mut OwnedRecorder> {
+        self.cursor.whereabouts.hide();
         self.cursor.forget();
         let state: State = self.state.get();
         if state.plain() != State::BUSY {
@@ -257,6 +266,7 @@ pub fn with_owned<T>(work: impl FnOnce(&mut OwnedRecorder) -> T) -> Option<T> {
     state.is_recording().then(|| {
         this().become_busy();
         let work = |owned: &mut OwnedRecorder| {
+            this().cursor.whereabouts.hide();
             owned.lend(|recorder| this().cursor.catch_up(recorder));
             let result: T = allocations::uncounted(|| work(owned));
             owned.lend(|recorder| this().cursor.follow(recorder));
@@ -276,6 +286,12 @@ pub fn peek<T>(work: impl FnOnce(&Recorder) -> T) -> Option<T> {
         // SAFETY: the thread was recording, and has just been made busy.
         unsafe { this().lend(|owned| owned.lend(|it| (work(it), state.with_way(it.way)))) }
     })
+}
+
+/// For the thread's record, which closes them when the thread retires.
+pub(super) fn locals() -> ThreadLocals {
+    // SAFETY: a thread gets a recorder only once its end is sure to call `retire`.
+    unsafe { ThreadLocals::of_this_thread(&this().cursor.whereabouts) }
 }
 
 /// Whether the thread has yet to be given a recorder.
@@ -389,6 +405,7 @@ fn stop_charging() -> SavedErrno {
     let errno = SavedErrno::save();
     with(|recorder| recorder.pause_with_reading());
     with_owned(|owned| owned.lend(|recorder| recorder.set_sampler_aside()));
+    this().cursor.whereabouts.hide();
     errno
 }
 

@@ -191,7 +191,12 @@ impl<'nodes> Tree<'nodes> {
         match parent.zip(node.path) {
             Some((parent, path)) => {
                 let parent: &Node = self.same_path_elsewhere(parent, location);
-                self.region(parent, path)
+                let twin: &Node = self.region(parent, path);
+                // A poll that is beginning goes on there.
+                if node.polls.get().is_some() {
+                    twin.polls.get_or_init(Box::default);
+                }
+                twin
             }
             None => self.detached(location, node.path),
         }

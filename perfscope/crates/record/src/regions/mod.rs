@@ -26,8 +26,8 @@ use crate::sys::panics;
 
 /// What every region has cost so far, on every thread. `Display` prints the table.
 ///
-/// No recording thread waits for a snapshot. A region that is still open is marked so; its counts
-/// are up to date if it is on the calling thread, and otherwise a lower bound.
+/// No recording thread waits for a snapshot. A region that is still open is marked so, and has
+/// what it has cost so far.
 ///
 /// ```
 /// drop(perfscope::scope!("work"));

@@ -8,6 +8,7 @@
 use std::cell::Cell;
 use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Allocations, frees, and then the bytes of each. An event's `config` is its index here.
@@ -39,14 +40,19 @@ const ONE_RESET: u64 = 1 << 32;
 static PROCESS: [Apart<[AtomicU64; FIELDS]>; 16] =
     [const { Apart([const { AtomicU64::new(0) }; FIELDS]) }; 16];
 
+/// Only their thread writes these, and a snapshot may read them.
+pub(crate) struct ThreadTotals {
+    now: [AtomicU64; FIELDS],
+    /// How many resets the thread knows of, and its totals at the last.
+    resets: AtomicU64,
+    at_reset: [AtomicU64; FIELDS],
+}
+
 struct ThreadAllocations {
-    totals: [Cell<u64>; FIELDS],
+    totals: ThreadTotals,
     /// [`REQUESTS`] as this thread last found it with no watch open, or [`UNCOUNTED`]. While the two
     /// are equal, an allocation only has to be added to `totals`.
     seen_requests: Cell<u64>,
-    /// How many resets this thread knows of, and its totals at the last.
-    resets: Cell<u64>,
-    totals_at_reset: Cell<Totals>,
     has_left_one_out: Cell<bool>,
 }
 
@@ -57,28 +63,62 @@ const UNCOUNTED: u64 = u64::MAX;
 thread_local! {
     static THIS: ThreadAllocations = const {
         ThreadAllocations {
-            totals: [const { Cell::new(0) }; FIELDS],
+            totals: ThreadTotals {
+                now: [const { AtomicU64::new(0) }; FIELDS],
+                resets: AtomicU64::new(0),
+                at_reset: [const { AtomicU64::new(0) }; FIELDS],
+            },
             seen_requests: Cell::new(0),
-            resets: Cell::new(0),
-            totals_at_reset: Cell::new([0; FIELDS]),
             has_left_one_out: Cell::new(false),
         }
     };
 }
 
-impl ThreadAllocations {
+#[inline(always)]
+fn load(totals: &[AtomicU64; FIELDS]) -> Totals {
+    std::array::from_fn(|at| totals[at].load(Ordering::Relaxed))
+}
+
+impl ThreadTotals {
     #[inline(always)]
-    fn totals(&self) -> Totals {
+    fn now(&self) -> Totals {
         // The compiler assumes that an allocator changes no memory that other code can see, so without
         // `black_box` it may reuse totals that it read before an allocation.
-        black_box(self).totals.each_ref().map(Cell::get)
+        load(&black_box(self).now)
+    }
+
+    #[inline(always)]
+    fn add(&self, at: usize, amount: u64) {
+        let sum: u64 = self.now[at].load(Ordering::Relaxed).wrapping_add(amount);
+        self.now[at].store(sum, Ordering::Relaxed);
     }
 
     fn catch_up(&self, requests: u64) {
-        if self.resets.replace(requests / ONE_RESET) != requests / ONE_RESET {
-            self.totals_at_reset.set(self.totals());
+        if self.resets.load(Ordering::Relaxed) != requests / ONE_RESET {
+            for (kept, now) in self.at_reset.iter().zip(self.now()) {
+                kept.store(now, Ordering::Relaxed);
+            }
+            self.resets.store(requests / ONE_RESET, Ordering::Release);
         }
     }
+
+    /// For another thread: what has come after the `charged` totals, and after the last reset too if
+    /// `is_after_reset`.
+    pub(crate) fn beyond(&self, charged: Totals, is_after_reset: bool) -> Totals {
+        let resets: u64 = REQUESTS.0.load(Ordering::Relaxed) / ONE_RESET;
+        let earliest: Totals = match is_after_reset {
+            true if self.resets.load(Ordering::Acquire) != resets => return [0; FIELDS],
+            true => load(&self.at_reset),
+            false => charged,
+        };
+        let now: Totals = self.now();
+        std::array::from_fn(|at| now[at].saturating_sub(charged[at].max(earliest[at])))
+    }
+}
+
+/// The calling thread's, which last as long as it does.
+pub(crate) fn address_of_totals() -> NonNull<ThreadTotals> {
+    THIS.with(|this| NonNull::from(&this.totals))
 }
 
 /// Whether a change needs [`add`], and not just [`add_to_thread`].
@@ -90,8 +130,8 @@ pub(crate) fn has_unseen_requests() -> bool {
 #[inline(always)]
 pub(crate) fn add_to_thread(change: HeapChange, count: u64, bytes: u64) {
     THIS.with(|this| {
-        this.totals[change as usize].update(|total| total.wrapping_add(count));
-        this.totals[change as usize + TO_BYTES].update(|total| total.wrapping_add(bytes));
+        this.totals.add(change as usize, count);
+        this.totals.add(change as usize + TO_BYTES, bytes);
     });
 }
 
@@ -104,7 +144,7 @@ pub fn add(change: HeapChange, count: u64, bytes: u64) -> bool {
             return false;
         }
         let requests: u64 = REQUESTS.0.load(Ordering::Relaxed);
-        this.catch_up(requests);
+        this.totals.catch_up(requests);
         if requests.is_multiple_of(ONE_RESET) {
             this.seen_requests.set(requests);
         } else {
@@ -121,7 +161,7 @@ pub fn add(change: HeapChange, count: u64, bytes: u64) -> bool {
 
 #[inline(always)]
 pub fn of_this_thread() -> Totals {
-    THIS.with(ThreadAllocations::totals)
+    THIS.with(|this| this.totals.now())
 }
 
 /// Has each thread keep its totals as they are now, before it next changes them.
@@ -132,8 +172,8 @@ pub(crate) fn note_reset() {
 /// The calling thread's totals at the last [`note_reset`], on whichever thread that was.
 pub(crate) fn at_last_reset() -> Totals {
     THIS.with(|this| {
-        this.catch_up(REQUESTS.0.load(Ordering::Relaxed));
-        this.totals_at_reset.get()
+        this.totals.catch_up(REQUESTS.0.load(Ordering::Relaxed));
+        load(&this.totals.at_reset)
     })
 }
 

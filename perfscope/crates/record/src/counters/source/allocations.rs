@@ -1,30 +1,31 @@
 //! What the thread has allocated and freed, from the totals that the allocator keeps.
 
 use crate::counters::amounts::{Amounts, SharedAmounts};
+use crate::counters::checkpoint::Checkpoint;
 use crate::plan::Plan;
 use crate::sys::allocations::{self, FIELDS, Totals};
 
+/// How far the totals have been charged is kept in the thread's [`Checkpoint`].
 #[derive(Debug)]
 pub(in crate::counters) struct AllocationSource {
     /// The first of a slot for each total. `None` if none of them is wanted.
     first_slot: Option<usize>,
-    charged: Totals,
 }
 
 impl AllocationSource {
     pub(in crate::counters) fn new(plan: &Plan) -> AllocationSource {
         AllocationSource {
             first_slot: plan.allocation_slots,
-            charged: allocations::of_this_thread(),
         }
     }
 
     /// The first slot, and what each total has grown by, which is then taken as charged.
     #[inline(always)]
-    fn take(&mut self) -> Option<(usize, Totals)> {
+    pub(in crate::counters) fn take(&self, charged: &Checkpoint) -> Option<(usize, Totals)> {
         let first_slot: usize = self.first_slot?;
-        let now: Totals = allocations::of_this_thread();
-        let before: Totals = std::mem::replace(&mut self.charged, now);
+        let (now, before): (Totals, Totals) =
+            (allocations::of_this_thread(), charged.allocations());
+        (0..FIELDS).for_each(|at| charged.allocations[at].set(now[at]));
         Some((
             first_slot,
             std::array::from_fn(|at| now[at].wrapping_sub(before[at])),
@@ -32,8 +33,12 @@ impl AllocationSource {
     }
 
     #[inline(always)]
-    pub(in crate::counters) fn charge_in_place(&mut self, amounts: &SharedAmounts) {
-        if let Some((first_slot, growth)) = self.take()
+    pub(in crate::counters) fn charge_in_place(
+        &self,
+        charged: &Checkpoint,
+        amounts: &SharedAmounts,
+    ) {
+        if let Some((first_slot, growth)) = self.take(charged)
             && let Some(words) = amounts.slots_at(first_slot as u32, FIELDS)
         {
             amounts.write(
@@ -43,8 +48,8 @@ impl AllocationSource {
         }
     }
 
-    pub(in crate::counters) fn charge(&mut self, amounts: &mut Amounts) {
-        if let Some((first_slot, growth)) = self.take() {
+    pub(in crate::counters) fn charge(&self, charged: &Checkpoint, amounts: &mut Amounts) {
+        if let Some((first_slot, growth)) = self.take(charged) {
             (first_slot..)
                 .zip(growth)
                 .for_each(|(slot, more)| amounts.add_to(slot, more));
@@ -52,19 +57,19 @@ impl AllocationSource {
     }
 
     /// Leaves pending only what came after the last reset.
-    pub(in crate::counters) fn split_at_reset(&mut self) {
-        for (charged, at_reset) in self.charged.iter_mut().zip(allocations::at_last_reset()) {
-            *charged = at_reset.max(*charged);
+    pub(in crate::counters) fn split_at_reset(&self, charged: &Checkpoint) {
+        for (charged, at_reset) in charged.allocations.iter().zip(allocations::at_last_reset()) {
+            charged.set(at_reset.max(charged.get()));
         }
     }
 
     /// Sets this source's slots to all that it has taken as charged.
-    pub(in crate::counters) fn copy_totals_to(&self, totals: &mut Amounts) {
+    pub(in crate::counters) fn copy_totals_to(&self, charged: &Checkpoint, totals: &mut Amounts) {
         let slots = self
             .first_slot
             .and_then(|first| totals.slots.get_mut(first..first + FIELDS));
         if let Some(slots) = slots {
-            slots.copy_from_slice(&self.charged);
+            slots.copy_from_slice(&charged.allocations());
         }
     }
 }

@@ -71,6 +71,13 @@ impl GroupSource {
         for (_, group) in sets.flat_map(|set| &set.groups) {
             self.readings.read(group, None);
             self.readings.clear_pending(group);
+            self.readings.save_to(group, &counters.checkpoint);
+        }
+    }
+
+    pub(in crate::counters) fn save(&self, counters: &ThreadCounters) {
+        for (_, group) in counters.sets().flat_map(|set| &set.groups) {
+            self.readings.save_to(group, &counters.checkpoint);
         }
     }
 

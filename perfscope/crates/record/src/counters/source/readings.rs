@@ -1,5 +1,6 @@
 //! The kernel's latest readings of some groups, and how much of each has been charged.
 
+use crate::counters::checkpoint::Checkpoint;
 use crate::counters::group::{OpenGroup, word};
 use crate::counters::thread::{RemoteReading, ThreadCounters};
 
@@ -70,6 +71,12 @@ impl GroupReadings {
         if let Some(&read) = self.read.get(word) {
             self.note_charged_up_to(word, read);
         }
+    }
+
+    pub(super) fn save_to(&self, group: &OpenGroup, checkpoint: &Checkpoint) {
+        let words = checkpoint.words.iter().zip(&self.charged);
+        (words.take(group.words().end).skip(group.offset))
+            .for_each(|(saved, &charged)| saved.set(charged));
     }
 
     /// Records a charge that was made without reading the group.

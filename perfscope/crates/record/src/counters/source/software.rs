@@ -228,6 +228,12 @@ impl SoftwareSource {
         cpu_ns
     }
 
+    pub(in crate::counters) fn save(&self, counters: &ThreadCounters) {
+        for group in counters.sets().filter_map(|set| set.software.as_ref()) {
+            self.readings.save_to(group, &counters.checkpoint);
+        }
+    }
+
     /// Takes every reading as charged. The hardware groups are scaled by them until then.
     pub(in crate::counters) fn clear_pending(&mut self, counters: &ThreadCounters) {
         for group in counters.sets().filter_map(|set| set.software.as_ref()) {

@@ -9,6 +9,7 @@ use super::readings::Total;
 use super::{Interval, ThreadChange};
 use crate::counters::amounts::{Amounts, Gaps};
 use crate::counters::availability::ReadFailure;
+use crate::counters::checkpoint::Checkpoint;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::{Plan, UsageField, slot};
 use crate::sys::clock::Clock;
@@ -168,6 +169,11 @@ impl UsageSource {
 
     fn cpu_time(&self, interval: &Interval) -> u64 {
         interval.own_share(self.cpu_ns.read.saturating_sub(self.cpu_ns.charged), true)
+    }
+
+    pub(in crate::counters) fn save_to(&self, checkpoint: &Checkpoint) {
+        checkpoint.set_usage(self.usage.charged);
+        checkpoint.cpu_ns.set(self.cpu_ns.charged);
     }
 
     /// Takes every reading as charged.

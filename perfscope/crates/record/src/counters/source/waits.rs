@@ -7,6 +7,7 @@ use super::readings::Total;
 use super::usage::UsageSource;
 use crate::counters::amounts::Amounts;
 use crate::counters::availability::ReadFailure;
+use crate::counters::checkpoint::Checkpoint;
 use crate::counters::thread::ThreadCounters;
 use crate::plan::UsageField;
 use crate::sys::schedstat::Schedstat;
@@ -75,6 +76,10 @@ impl WaitSource {
             }
         }
         self.run_queue_ns.charged = read;
-        self.began_remotely = interval.remote.is_some();
+        self.began_remotely = interval.remote.is_some_and(|it| it.may_be_waiting);
+    }
+
+    pub(in crate::counters) fn save_to(&self, checkpoint: &Checkpoint) {
+        checkpoint.run_queue_ns.set(self.run_queue_ns.charged);
     }
 }

@@ -162,6 +162,11 @@ impl Window {
         !self.detail.reads_counters()
     }
 
+    /// For how long after the stretch began the thread may cross edges that read no clock.
+    pub(in crate::record) fn unseen_ticks(&self) -> u64 {
+        self.jiffy * u64::from(self.detail == Detail::Clockless)
+    }
+
     /// Whether every context switch ends a window, and so is charged to the node that made it.
     pub(in crate::record) fn sees_switches(&self) -> bool {
         self.has_page && self.watch.sees_lock

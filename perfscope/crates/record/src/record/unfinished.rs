@@ -1,0 +1,160 @@
+//! What another thread's current interval has come to, at a snapshot.
+//!
+//! A thread charges an interval only as it ends, which one that spins or is stuck may never do. So
+//! each thread shows which node it is in and since when, and a snapshot reads its counters for it.
+//! The thread hides that time while it charges anything. If the time is the same before and after a
+//! snapshot has read the thread, nothing that it read has changed, and nothing is counted twice.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering, compiler_fence, fence};
+
+use super::lock::Lock;
+use super::node::Node;
+use super::recording::Setup;
+use crate::counters::{Amounts, Location, RemoteReading, ThreadCounters};
+use crate::sys::allocations::{self, ThreadTotals, Totals};
+use crate::sys::usage;
+
+/// Where a thread is. Only that thread writes it.
+#[repr(C)]
+pub(super) struct Whereabouts {
+    pub(super) node: AtomicPtr<Node>,
+    /// A continuous tick since which the node has been current, or 0 while the library works.
+    since: AtomicU64,
+}
+
+/// A way into a thread's own storage, which the thread closes as it ends.
+pub(super) struct ThreadLocals(Lock<Option<Addresses>>);
+
+struct Addresses {
+    whereabouts: NonNull<Whereabouts>,
+    allocations: NonNull<ThreadTotals>,
+}
+
+// SAFETY: both point to atomics.
+unsafe impl Send for Addresses {}
+
+/// One look at a thread that is inside a region.
+#[derive(PartialEq)]
+struct Sighting {
+    node: *const Node,
+    since: u64,
+    charged_allocations: Totals,
+}
+
+pub(super) struct Unfinished<'a> {
+    locals: &'a ThreadLocals,
+    counters: &'a ThreadCounters,
+    sighting: Sighting,
+    pub(super) charges: Vec<(Location, Amounts)>,
+}
+
+impl Whereabouts {
+    pub(super) const fn new() -> Whereabouts {
+        Whereabouts {
+            node: AtomicPtr::new(std::ptr::null_mut()),
+            since: AtomicU64::new(0),
+        }
+    }
+
+    /// Call before a hot edge. It changes no checkpoint, so it can do without the fence that Arm pays for.
+    #[inline(always)]
+    pub(super) fn hide_briefly(&self) {
+        self.since.store(0, Ordering::Relaxed);
+        compiler_fence(Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn hide(&self) {
+        self.hide_briefly();
+        fence(Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub(super) fn show(&self, since: u64) {
+        self.since.store(since, Ordering::Release);
+    }
+}
+
+impl ThreadLocals {
+    /// # Safety
+    /// `whereabouts` must be the calling thread's, which must call [`ThreadLocals::close`] as it ends.
+    pub(super) unsafe fn of_this_thread(whereabouts: &Whereabouts) -> ThreadLocals {
+        ThreadLocals(Lock::new(Some(Addresses {
+            whereabouts: NonNull::from(whereabouts),
+            allocations: allocations::address_of_totals(),
+        })))
+    }
+
+    pub(super) fn close(&self) {
+        self.0.with(Option::take);
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Whereabouts, &ThreadTotals) -> Option<T>) -> Option<T> {
+        self.0.with(|addresses| {
+            let it: &Addresses = addresses.as_ref()?;
+            // SAFETY: the thread's storage lasts until it has closed this, for which it needs the lock.
+            unsafe { read(it.whereabouts.as_ref(), it.allocations.as_ref()) }
+        })?
+    }
+
+    fn look(&self, counters: &ThreadCounters) -> Option<Sighting> {
+        self.read(|whereabouts, _| {
+            fence(Ordering::Acquire);
+            let since: u64 = whereabouts.since.load(Ordering::Acquire);
+            (since != 0).then(|| Sighting {
+                node: whereabouts.node.load(Ordering::Relaxed),
+                since,
+                charged_allocations: counters.checkpoint.allocations(),
+            })
+        })
+    }
+}
+
+impl<'a> Unfinished<'a> {
+    /// `None` if the thread is outside `is_region`, or is busy enough to end its own intervals.
+    ///
+    /// If it has yet to notice a reset, `at_reset` is the reading which that took.
+    pub(super) fn read(
+        locals: &'a ThreadLocals,
+        counters: &'a Arc<ThreadCounters>,
+        is_region: impl FnOnce(*const Node) -> bool,
+        at_reset: Option<RemoteReading>,
+        setup: &'static Setup,
+    ) -> Option<Unfinished<'a>> {
+        // Only the thread itself can ask the simulator. And one that left by a bare system call has
+        // closed nothing, but it has no clock either.
+        if setup.plan.is_simulated() || usage::thread_cpu_ns(counters.thread_id).is_none() {
+            return None;
+        }
+        let sighting: Sighting = locals.look(counters).filter(|it| is_region(it.node))?;
+        let is_after_reset: bool = at_reset.is_some();
+        let baseline = counters.checkpoint.baseline(sighting.since, at_reset);
+        let is_by_cpu: bool = setup.aggregate.is_by_cpu();
+        let mut charges = baseline.charges_since(counters, &setup.plan, setup.clock, is_by_cpu)?;
+        let allocated: Totals = locals
+            .read(|_, totals| Some(totals.beyond(sighting.charged_allocations, is_after_reset)))?;
+        if let (Some(first), [(Location::Anywhere, amounts)]) =
+            (setup.plan.allocation_slots, &mut charges[..])
+        {
+            ((first..).zip(allocated)).for_each(|(slot, more)| amounts.add_to(slot, more));
+        }
+        let unfinished = Unfinished {
+            locals,
+            counters,
+            sighting,
+            charges,
+        };
+        unfinished.still_stands().then_some(unfinished)
+    }
+
+    pub(super) fn is_of(&self, node: &Node) -> bool {
+        std::ptr::eq(self.sighting.node, node)
+    }
+
+    /// Whether the thread has charged nothing since it was read.
+    pub(super) fn still_stands(&self) -> bool {
+        self.locals.look(self.counters).as_ref() == Some(&self.sighting)
+    }
+}

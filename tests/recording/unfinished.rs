@@ -1,0 +1,170 @@
+//! Calls that another thread is still in when a snapshot is taken.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use perfscope::{RowView, scope};
+
+use crate::support::*;
+
+const WORK: Duration = Duration::from_millis(200);
+const MS: u64 = 1_000_000;
+
+/// Runs `work` on a thread, and returns once that has called the function that it is given. The
+/// function never returns: it blocks, or spins.
+fn get_stuck(spins: bool, work: impl FnOnce(&dyn Fn()) + Send + 'static) {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    std::thread::spawn(move || {
+        work(&|| {
+            sender.send(()).unwrap();
+            loop {
+                if !spins {
+                    std::thread::park();
+                }
+            }
+        })
+    });
+    receiver.recv().unwrap();
+}
+
+fn cpu_ns(row: RowView) -> u64 {
+    row.count("task-clock").unwrap()
+}
+
+fn everywhere(body: fn(&str)) {
+    for case in ["", "refused"] {
+        child().case(case).check_everywhere(body);
+    }
+}
+
+fn refuse_if(case: &str) {
+    if case == "refused" {
+        refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+    }
+}
+
+#[test]
+fn a_spinning_call_has_its_time_and_faults_so_far() {
+    everywhere(|case| {
+        refuse_if(case);
+        let start = Instant::now();
+        get_stuck(true, |stay| {
+            pin_to(allowed_cpus()[0]);
+            let _outer = scope!("outer");
+            spin(WORK / 2);
+            let _inner = scope!("inner");
+            touch_pages(500);
+            spin(WORK);
+            stay();
+        });
+        let profile = totals();
+        let elapsed = start.elapsed().as_nanos() as u64;
+        let (outer, inner) = (
+            row(&profile, &["outer"]),
+            row(&profile, &["outer", "inner"]),
+        );
+        assert_eq!((outer.open(), inner.open()), (1, 1));
+        for ns in [inner.wall_ns(), cpu_ns(inner)] {
+            assert!((199 * MS..elapsed - 99 * MS).contains(&ns), "{profile}");
+        }
+        assert!((299 * MS..elapsed).contains(&outer.wall_ns()), "{profile}");
+        assert_faults!(inner.count(FAULTS), 500..520);
+        let text = profile.to_string();
+        assert!(!text.contains("outside every region"), "{text}");
+    });
+}
+
+#[test]
+fn a_blocked_call_has_its_wait_and_no_cpu_time_for_it() {
+    child()
+        .env("PERFSCOPE_EVENTS", "task-clock,blocked-time")
+        .check(|_| {
+            get_stuck(false, |stay| {
+                let _outer = scope!("outer");
+                spin(WORK / 4);
+                let _inner = scope!("inner");
+                stay();
+            });
+            std::thread::sleep(WORK);
+            let profile = totals();
+            let inner = row(&profile, &["outer", "inner"]);
+            assert!(inner.wall_ns() >= 199 * MS, "{profile}");
+            assert!(cpu_ns(inner) < 20 * MS, "{profile}");
+            assert!(inner.count("blocked-time").unwrap() > 150 * MS, "{profile}");
+        });
+}
+
+#[test]
+fn a_call_with_no_clock_is_found_where_it_is_stuck() {
+    for case in ["", "refused"] {
+        child().case(case).check(|case| {
+            refuse_if(case);
+            get_stuck(true, |stay| {
+                for turn in 0.. {
+                    let _outer = scope!("outer");
+                    drop(scope!("innocent"));
+                    let _inner = scope!("inner");
+                    if black_box(turn) == 200_000 {
+                        spin(5 * WORK);
+                        stay();
+                    }
+                }
+            });
+            let profile = totals();
+            let inner = row(&profile, &["outer", "inner"]);
+            assert!(inner.is_estimated(), "{profile}");
+            assert!(inner.wall_ns().min(cpu_ns(inner)) > 980 * MS, "{profile}");
+        });
+    }
+}
+
+#[test]
+fn a_reset_leaves_only_what_came_after_it() {
+    for case in ["", "refused"] {
+        child().case(case).check(|case| {
+            refuse_if(case);
+            get_stuck(true, |stay| {
+                let _guard = scope!("spinning");
+                touch_pages(500);
+                spin(WORK);
+                stay();
+            });
+            let start = Instant::now();
+            perfscope::reset();
+            std::thread::sleep(WORK / 2);
+            let profile = totals();
+            let (row, most) = (
+                row(&profile, &["spinning"]),
+                start.elapsed().as_nanos() as u64,
+            );
+            assert!((99 * MS..most).contains(&row.wall_ns()), "{profile}");
+            assert!((1..most).contains(&cpu_ns(row)), "{profile}");
+            assert_faults!(row.count(FAULTS), 0..10);
+        });
+    }
+}
+
+#[test]
+fn nothing_is_counted_twice_as_calls_end_during_snapshots() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    child().check(|_| {
+        let start = Instant::now();
+        let worker = std::thread::spawn(|| {
+            while !IS_DONE.load(Relaxed) {
+                let _guard = scope!("work");
+                spin(Duration::from_millis(5));
+            }
+        });
+        let mut most = 0;
+        while start.elapsed() < 3 * WORK {
+            let ns = totals().row(&["work"]).map_or(0, |row| row.wall_ns());
+            assert!(u128::from(ns) <= start.elapsed().as_nanos());
+            most = most.max(ns);
+        }
+        IS_DONE.store(true, Relaxed);
+        worker.join().unwrap();
+        assert!((1..=row(&totals(), &["work"]).wall_ns()).contains(&most));
+    });
+}
