@@ -36,52 +36,58 @@ fn read_limit(per_cpu: bool, cpus: u64, schedulings: u64, switches: u64) -> u64 
 #[test]
 fn a_million_regions_allocate_nothing_and_call_the_kernel_only_when_rescheduled() {
     let events = "task-clock,page-faults,context-switches,cpu-migrations";
-    child()
-        .env("PERFSCOPE_EVENTS", events)
-        .check_everywhere(|_| {
-            require!(has_perf_event(), "perf_event_open is refused");
-            let Ok(io) = File::open("/proc/thread-self/io") else {
-                return skip("this kernel does not count a thread's reads");
-            };
-            let status = File::open("/proc/thread-self/status").unwrap();
-            let switches = || {
-                figure_in(&status, "\nvoluntary_ctxt_switches:")
-                    + figure_in(&status, "nonvoluntary_ctxt_switches:")
-            };
-            let per_cpu = std::env::var("PERFSCOPE_AGGREGATE").unwrap() == "cpu";
-            // SAFETY: the call has no preconditions.
-            let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as u64;
-            let schedulings = Schedulings::watch();
-            let regions = |count| (0..count).for_each(|_| drop(scope!("empty")));
-            // A first visit to another CPU would need a row of its own.
-            pin_to(allowed_cpus()[0]);
-            regions(1);
+    for budget in ["off", "5%"] {
+        let child = child().env("PERFSCOPE_EVENTS", events);
+        child
+            .env("PERFSCOPE_BUDGET", budget)
+            .case(budget)
+            .check_everywhere(|budget| {
+                require!(has_perf_event(), "perf_event_open is refused");
+                let Ok(io) = File::open("/proc/thread-self/io") else {
+                    return skip("this kernel does not count a thread's reads");
+                };
+                let status = File::open("/proc/thread-self/status").unwrap();
+                let switches = || {
+                    figure_in(&status, "\nvoluntary_ctxt_switches:")
+                        + figure_in(&status, "nonvoluntary_ctxt_switches:")
+                };
+                let per_cpu = std::env::var("PERFSCOPE_AGGREGATE").unwrap() == "cpu";
+                // SAFETY: the call has no preconditions.
+                let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) } as u64;
+                let schedulings = Schedulings::watch();
+                let regions = |count| (0..count).for_each(|_| drop(scope!("empty")));
+                // A first visit to another CPU would need a row of its own.
+                pin_to(allowed_cpus()[0]);
+                regions(1);
 
-            allow_only(&[
-                libc::SYS_ioctl,
-                libc::SYS_read,
-                libc::SYS_getrusage,
-                libc::SYS_pread64,
-            ]);
-            let allocated = allocations();
-            // Short batches, so that most have no excuse for any call at all.
-            for _ in 0..1000 {
-                let start = schedulings.after_undisturbed(|| regions(1));
-                let before = (switches(), figure_in(&io, "syscr:"));
-                regions(1000);
-                // One is this test's own.
-                let reads = figure_in(&io, "syscr:") - before.1 - 1;
-                let switched = switches() - before.0;
-                let scheduled = schedulings.count() - start;
-                assert!(
-                    reads <= read_limit(per_cpu, cpus, scheduled, switched),
-                    "{reads} reads for {scheduled} schedulings, {switched} of them switches"
-                );
-            }
-            assert_eq!(allocations() - allocated, 0, "allocations");
-            // SAFETY: the process just ends. The report would need calls that are now forbidden.
-            unsafe { libc::_exit(0) };
-        });
+                allow_only(&[
+                    libc::SYS_ioctl,
+                    libc::SYS_read,
+                    libc::SYS_getrusage,
+                    libc::SYS_pread64,
+                ]);
+                let allocated = allocations();
+                // Short batches, so that most have no excuse for any call at all.
+                for _ in 0..1000 {
+                    let start = schedulings.after_undisturbed(|| regions(1));
+                    let before = (switches(), figure_in(&io, "syscr:"));
+                    regions(1000);
+                    // One is this test's own.
+                    let reads = figure_in(&io, "syscr:") - before.1 - 1;
+                    let switched = switches() - before.0;
+                    let scheduled = schedulings.count() - start;
+                    // A budget may put off the reading for an earlier one until a call is drawn.
+                    let scheduled = scheduled + u64::from(budget != "off");
+                    assert!(
+                        reads <= read_limit(per_cpu, cpus, scheduled, switched),
+                        "{reads} reads for {scheduled} schedulings, {switched} of them switches"
+                    );
+                }
+                assert_eq!(allocations() - allocated, 0, "allocations");
+                // SAFETY: the process just ends. The report would need calls that are now forbidden.
+                unsafe { libc::_exit(0) };
+            });
+    }
 }
 
 #[test]

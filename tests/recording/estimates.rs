@@ -46,13 +46,15 @@ fn assert_share(profile: &Profile, path: &[&str], share: f64) {
     let (whole, part) = (row(profile, &["outer"]), row(profile, path));
     assert!(part.is_estimated(), "{profile}");
     assert_eq!(whole.count_error(CPU), Some(0), "{profile}");
+    let wall = whole.wall_ns();
     let [whole, found, error] = [
         whole.count(CPU),
         part.self_count(CPU),
         part.self_count_error(CPU),
     ]
     .map(Option::unwrap);
-    assert!(error < whole / 4, "{profile}");
+    // Time off the CPU has to be divided too, so the error is a share of the wall time.
+    assert!(error < wall / 4, "{profile}");
     assert!(
         found.abs_diff((whole as f64 * share) as u64) <= (2 * error).max(whole / 20),
         "{path:?} has {found} ± {error} of {whole}, and not {share}\n{profile}"

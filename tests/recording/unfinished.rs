@@ -66,10 +66,13 @@ fn a_spinning_call_has_its_time_and_faults_so_far() {
             row(&profile, &["outer", "inner"]),
         );
         assert_eq!((outer.open(), inner.open()), (1, 1));
-        for ns in [inner.wall_ns(), cpu_ns(inner)] {
-            assert!((199 * MS..elapsed - 99 * MS).contains(&ns), "{profile}");
+        let expected = 199 * MS..elapsed - 99 * MS;
+        assert!(expected.contains(&cpu_ns(inner)), "{profile}");
+        // With no counters for each CPU, wall time belongs to the one on which the interval ends.
+        if has_perf_event() || std::env::var("PERFSCOPE_AGGREGATE").unwrap() == "global" {
+            assert!(expected.contains(&inner.wall_ns()), "{profile}");
+            assert!((299 * MS..elapsed).contains(&outer.wall_ns()), "{profile}");
         }
-        assert!((299 * MS..elapsed).contains(&outer.wall_ns()), "{profile}");
         assert_faults!(inner.count(FAULTS), 500..520);
         let text = profile.to_string();
         assert!(!text.contains("outside every region"), "{text}");

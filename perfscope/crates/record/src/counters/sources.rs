@@ -347,7 +347,8 @@ impl Baseline {
             _ = copy.read(request, &mut thread_time);
         }
         let mut charges: Vec<(Location, Amounts)> = copy.charges().to_vec();
-        charges.retain(|(location, _)| *location != Location::Unknown);
+        // The CPUs' pages may yet show the thread itself where its switches were.
+        charges.retain(|(location, _)| *location != Location::Unknown || !counters.is_per_cpu());
         for (_, amounts) in (charges.iter_mut()).filter(|(location, _)| self.is_at(*location)) {
             self.leave_out_earlier_counts(amounts, plan, clock);
             // A wait belongs to the CPU on which it ends.

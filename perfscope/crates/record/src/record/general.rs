@@ -54,8 +54,7 @@ impl Way for General {
         if let Some(task) = task.as_deref().filter(|task| task.holds_guards()) {
             recorder.bring_back_guards(task, parent, &mut is_paused);
         }
-        let was_read: bool =
-            recorder.end_stretch(Edge::Entry, (!is_paused).then_some(parent), detail);
+        let was_read: bool = recorder.end_lap(Edge::Entry, (!is_paused).then_some(parent), detail);
         // Making room for the guards may have removed holes.
         let base: usize = if is_paused {
             recorder.stack.position(token).unwrap_or(base)
@@ -74,7 +73,7 @@ impl Way for General {
         if let Some(task) = task.as_deref() {
             task.restart_guards(guards, now, recorder.epoch);
         }
-        recorder.begin_stretch(parent, (detail, weight), was_read);
+        recorder.begin_lap(parent, (detail, weight), was_read);
         if detail == Detail::Drawn {
             recorder.window.note_draw(node.pool_or_new());
         }
@@ -101,14 +100,14 @@ impl Way for General {
                 .find(token)
                 .map_or(next, |frame| frame.detail);
         }
-        let was_read: bool = recorder.end_stretch(Edge::Exit, Some(from), next);
+        let was_read: bool = recorder.end_lap(Edge::Exit, Some(from), next);
         let (frame, has_allocated): (Option<Frame>, bool) = match task {
             Some(task) => recorder.pop_with_guards(token, task),
             None => (recorder.pop(token), false),
         };
         let pace: (Detail, u64) =
             frame.map_or((Detail::Full, 0), |frame| (frame.detail, frame.weight));
-        recorder.begin_stretch(from, pace, was_read);
+        recorder.begin_lap(from, pace, was_read);
         recorder.reads_again |= has_allocated && was_read;
         frame.map(|frame| Closed {
             frame,
@@ -295,13 +294,13 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Ends the stretch at an edge of a call that has this `detail`, with a reading only if one is
+    /// Ends the lap at an edge of a call that has this `detail`, with a reading only if one is
     /// needed. Gives whether there was one. `charged` is as for [`Recorder::end_interval`].
     #[inline(always)]
-    fn end_stretch(&mut self, edge: Edge, charged: Option<&'nodes Node>, detail: Detail) -> bool {
+    fn end_lap(&mut self, edge: Edge, charged: Option<&'nodes Node>, detail: Detail) -> bool {
         let is_spared: bool = self.window.is_open()
             && !detail.reads_counters()
-            && charged.is_some_and(|node| self.end_stretch_by_clock(node));
+            && charged.is_some_and(|node| self.end_lap_by_clock(node));
         if !is_spared {
             self.end_interval(edge, charged);
         }
@@ -309,7 +308,7 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     /// False, with nothing done, if the window has to end.
-    fn end_stretch_by_clock(&mut self, node: &Node) -> bool {
+    fn end_lap_by_clock(&mut self, node: &Node) -> bool {
         // Registers are cheap to read, and the instructions of such an edge can then be subtracted.
         if self.meter.uses_registers() || self.window.watch.needs_reading() {
             return false;
@@ -326,26 +325,21 @@ impl<'nodes> Recorder<'nodes> {
         let Some(pool) = node.pool.get().filter(|_| is_short) else {
             return false;
         };
-        self.window.end_stretch(pool, lag, 0, 0);
+        self.window.end_lap(pool, lag, 0, 0);
         true
     }
 
     /// Call once the thread has moved on `from` a node, across an edge of a call that has this
     /// detail and weight.
     #[inline(always)]
-    fn begin_stretch(
-        &mut self,
-        from: &'nodes Node,
-        (detail, weight): (Detail, u64),
-        was_read: bool,
-    ) {
+    fn begin_lap(&mut self, from: &'nodes Node, (detail, weight): (Detail, u64), was_read: bool) {
         if detail != Detail::Full || !self.window.is_plain() {
-            self.change_stretch(from, detail, weight, was_read);
+            self.change_lap(from, detail, weight, was_read);
         }
     }
 
     #[inline(never)]
-    fn change_stretch(&mut self, from: &'nodes Node, detail: Detail, weight: u64, was_read: bool) {
+    fn change_lap(&mut self, from: &'nodes Node, detail: Detail, weight: u64, was_read: bool) {
         if was_read {
             self.window.edges.general += 1;
         } else {
@@ -353,7 +347,7 @@ impl<'nodes> Recorder<'nodes> {
             self.window.count_edges(self.stack.edges());
         }
         self.window
-            .begin_stretch(detail, weight, self.current, self.stack.edges());
+            .begin_lap(detail, weight, self.current, self.stack.edges());
         match was_read {
             true => self
                 .window
@@ -370,7 +364,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Sets the way for the edges of the stretch that has just begun.
+    /// Sets the way for the edges of the lap that has just begun.
     pub(super) fn choose_way(&mut self) {
         let setup = self.recording.setup;
         self.way = match self.window.detail {

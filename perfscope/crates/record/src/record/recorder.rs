@@ -294,7 +294,7 @@ impl<'nodes> Recorder<'nodes> {
                 &node.amounts
             }
         });
-        let (began, stretch_began): (u64, u64) = (self.meter.program_time(), self.program_time());
+        let (began, lap_began): (u64, u64) = (self.meter.program_time(), self.program_time());
         let (metered, is_all_here) = (
             &self.window.metered,
             self.window.is_open() && !self.window.sees_switches(),
@@ -334,7 +334,7 @@ impl<'nodes> Recorder<'nodes> {
                 })
             });
         let reading_ticks: u64 = self.meter.reading_ticks().wrapping_sub(reading_ticks);
-        let ticks: u64 = self.meter.program_time().wrapping_sub(stretch_began);
+        let ticks: u64 = self.meter.program_time().wrapping_sub(lap_began);
         // A long interval pays for its own reading, even if the thread slept through it.
         if reading_ticks > 0 && ticks < self.window.long_interval {
             // One that takes far longer than the others was preempted, which is no cost of measuring.

@@ -8,13 +8,13 @@ use crate::counters::{Amounts, EdgeCounts, Word};
 pub(in crate::record) enum Field {
     /// Wall time that is known to be this node's.
     Timed,
-    /// Wall time of the clockless stretches that ended here, which may be any joined node's.
+    /// Wall time of the clockless laps that ended here, which may be any joined node's.
     Untimed,
     /// How often the coarse clock stepped while this node was current, and the untimed wall time
     /// that those steps stand for. The latter is signed.
     Hits,
     HitTime,
-    /// The same two times for the stretches that led up to this node's drawn calls.
+    /// The same two times for the laps that led up to this node's drawn calls.
     UntimedBeforeDraws,
     HitTimeBeforeDraws,
     /// Time off the CPU that is taken to be this node's, and that may be any joined node's.

@@ -1,6 +1,6 @@
 //! A thread's account of the time between two readings, where edges without one lie between them.
 //!
-//! Such a *window* is made of *stretches*, each of which ends at an edge that reads the clock. What
+//! Such a *window* is made of *laps*, each of which ends at an edge that reads the clock. What
 //! the window counted cannot be told apart by node. So it goes to the pool of the node that is
 //! current at its end, and a snapshot divides it.
 
@@ -28,7 +28,7 @@ const DEAREST_READING_NS: f64 = 10_000.0;
 pub(in crate::record) struct Watch {
     jiffies: JiffyWord,
     page: PageView,
-    /// As the stretch began: that of all the words, and that of all but the jiffies'.
+    /// As the lap began: that of all the words, and that of all but the jiffies'.
     sum: u32,
     counters_sum: u32,
     /// Whether context switches are rare enough for each to end the window.
@@ -74,15 +74,15 @@ impl Watch {
 #[repr(C)]
 pub(in crate::record) struct Window {
     pub(in crate::record) watch: Watch,
-    /// That of the edge which began the stretch. It is never `Stamped`.
+    /// That of the edge which began the lap. It is never `Stamped`.
     pub(in crate::record) detail: Detail,
-    /// How far the stretch began after the meter's last reading, in ticks.
+    /// How far the lap began after the meter's last reading, in ticks.
     pub(in crate::record) lag: u64,
     /// An interval of this many ticks ends with a reading, and may be told apart from its window.
     pub(in crate::record) long_interval: u64,
     /// A call of this many ticks holds a whole jiffy, so it is noticed even if it is clockless.
     pub(in crate::record) long_call: u64,
-    /// The coarse clock as the stretch began.
+    /// The coarse clock as the lap began.
     coarse_ns: u64,
     /// The entries that a `Drawn` interval stands for.
     weight: u64,
@@ -162,7 +162,7 @@ impl Window {
         !self.detail.reads_counters()
     }
 
-    /// For how long after the stretch began the thread may cross edges that read no clock.
+    /// For how long after the lap began the thread may cross edges that read no clock.
     pub(in crate::record) fn unseen_ticks(&self) -> u64 {
         self.jiffy * u64::from(self.detail == Detail::Clockless)
     }
@@ -192,7 +192,7 @@ impl Window {
         self.jiffy > 0 && jiffies::now_ns() != self.coarse_ns
     }
 
-    /// Puts the edges since the last call down to the current stretch.
+    /// Puts the edges since the last call down to the current lap.
     pub(in crate::record) fn count_edges(&mut self, all_edges: u64) {
         let new: u64 =
             all_edges.saturating_sub(std::mem::replace(&mut self.counted_edges, all_edges));
@@ -203,8 +203,8 @@ impl Window {
         }
     }
 
-    /// Begins a stretch of `node`, at an edge that has been counted.
-    pub(in crate::record) fn begin_stretch(
+    /// Begins a lap of `node`, at an edge that has been counted.
+    pub(in crate::record) fn begin_lap(
         &mut self,
         detail: Detail,
         weight: u64,
@@ -249,11 +249,11 @@ impl Window {
         }
     }
 
-    /// Charges the wall time of a stretch that ends `lag` ticks after the last reading. The thread
+    /// Charges the wall time of a lap that ends `lag` ticks after the last reading. The thread
     /// is known to have spent `away` of them off the CPU in `node`, and `elsewhere` more on other CPUs.
     ///
     /// Gives the ticks that are known to be the node's.
-    pub(in crate::record) fn end_stretch(
+    pub(in crate::record) fn end_lap(
         &mut self,
         pool: &Pool,
         lag: u64,
@@ -369,7 +369,7 @@ impl Window {
     ) {
         let pool: &Pool = node.pool_or_new();
         let seen_away: u64 = if self.sees_switches() { away } else { 0 };
-        let last: u64 = self.end_stretch(pool, wall, seen_away, elsewhere);
+        let last: u64 = self.end_lap(pool, wall, seen_away, elsewhere);
         let is_long: bool = last >= self.long_interval;
         // The rest of the window is taken to have been like the usual ones.
         let (rest, usual_wall): (u64, u64) = (wall - last.min(wall), self.usual.running_ticks);
