@@ -25,6 +25,7 @@ mod spans;
 mod switches;
 mod timeline;
 mod tree;
+mod unfinished;
 mod waits;
 mod warnings;
 mod wide;
