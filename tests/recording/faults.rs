@@ -7,6 +7,14 @@ use perfscope::{Aggregate, measure, scope, scope_named};
 use crate::require;
 use crate::support::*;
 
+/// Beside counters that are read by register, an ordinary user's faults are those of user space.
+fn without_hardware() -> Child {
+    child().env(
+        "PERFSCOPE_EVENTS",
+        "task-clock,page-faults,context-switches",
+    )
+}
+
 #[test]
 fn touching_n_pages_gives_n_faults_from_the_first_entry() {
     child().cold().check_everywhere(|_| {
@@ -22,7 +30,7 @@ fn touching_n_pages_gives_n_faults_from_the_first_entry() {
 
 #[test]
 fn faults_inside_system_calls_count_for_everyone_and_stay_in_their_region() {
-    child().check_everywhere(|_| {
+    without_hardware().check_everywhere(|_| {
         // Such faults have no place if the thread has moved between two edges.
         pin_to(allowed_cpus()[0]);
         read_into_pages(1);
@@ -71,7 +79,7 @@ fn each_kind_of_fault_has_the_kernels_share_unless_a_modifier_leaves_it_out() {
 
 #[test]
 fn a_process_scope_has_the_faults_inside_system_calls() {
-    child().check_everywhere(|_| {
+    without_hardware().check_everywhere(|_| {
         drop(perfscope::process_scope("first"));
         let guard = perfscope::process_scope("all");
         touch_pages(500);
@@ -83,10 +91,32 @@ fn a_process_scope_has_the_faults_inside_system_calls() {
 }
 
 #[test]
+fn a_call_that_another_thread_is_still_in_has_them_too() {
+    without_hardware().check_everywhere(|_| {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+        std::thread::spawn(move || {
+            pin_to(allowed_cpus()[0]);
+            let _guard = scope!("open");
+            touch_pages(500);
+            read_into_pages(2000);
+            sender.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        });
+        receiver.recv().unwrap();
+        // The thread's stack is new.
+        assert_faults!(row(&totals(), &["open"]).count(FAULTS), 2500..2510);
+    });
+}
+
+#[test]
 fn under_the_budget_only_faults_that_no_page_shows_are_estimated() {
     require!(has_perf_event(), "perf_event_open is refused");
     const CALLS: u64 = 100_000;
-    let child = child().env("PERFSCOPE_BUDGET", "0.5%").ordinary_user();
+    let child = without_hardware()
+        .env("PERFSCOPE_BUDGET", "0.5%")
+        .ordinary_user();
     child.check(|_| {
         read_into_pages(1);
         let run = |in_kernel: bool| {

@@ -71,6 +71,10 @@ fn counting_goes_on_after_a_reset_that_had_no_descriptor() {
         (ordinary(), "allowed"),
         (child(), "allowed"),
     ] {
+        let child = child.env(
+            "PERFSCOPE_EVENTS",
+            "task-clock,page-faults,context-switches",
+        );
         child.case(case).check(|case| {
             if case == "refused" {
                 refuse_call(libc::SYS_perf_event_open, libc::EPERM);
