@@ -204,8 +204,7 @@ impl<'nodes> Recorder<'nodes> {
             ..
         } = self.window.edges;
         let full_edges = self.stack.edges().saturating_sub(clockless + clock_only) as f64;
-        let (paid, hot) = (self.paid_readings, self.meter.hot_readings());
-        let (readings, reading_ticks): (u64, u64) = (paid.0 + hot.0, paid.1 + hot.1);
+        let (readings, reading_ticks): (u64, u64) = self.paid_readings;
         let (wall_ns, cpu_ns, readings_ns): (f64, f64, f64) =
             match self.meter.simulated_instructions() {
                 Some(instructions) => (
