@@ -7,9 +7,9 @@ use perfscope_events::reason::{Cause, Reason};
 use perfscope_os::files::Stream;
 use perfscope_profile::error::Error;
 use perfscope_profile::output;
-use perfscope_profile::profile::CountSource;
 use perfscope_profile::report::table::grid::{Style, TextPage};
 use perfscope_record::config::Config;
+use perfscope_record::plan::Source;
 use perfscope_record::record::Setup;
 
 use super::reading::{no_mapping, why_not_registers};
@@ -140,7 +140,7 @@ fn obstacle(path: ReadPath, workload: &Workload, bench: &Bench, config: &Config)
         .events
         .iter()
         .find(|event| event.info.key == workload.key)?;
-    if event.info.source == Some(CountSource::Getrusage) {
+    if event.parts.iter().all(|part| part.source == Source::Usage) {
         return Some(Reason::unsupported(
             "this user may not count in the kernel, so it comes from getrusage()",
         ));
