@@ -7,21 +7,6 @@ use perfscope::{Profile, scope, scope_named};
 use crate::allocator::{exit_at_next_allocation, with_allocator_locked};
 use crate::support::*;
 
-/// Lets the process grow by only so many more bytes.
-fn limit_memory(resource: &str, room: u64) {
-    let (resource, label) = match resource {
-        "address space" => (libc::RLIMIT_AS, "VmSize:"),
-        _ => (libc::RLIMIT_DATA, "VmData:"),
-    };
-    let bytes = thread_figure("status", label) * 1024 + room;
-    let limit = libc::rlimit {
-        rlim_cur: bytes,
-        rlim_max: bytes,
-    };
-    // SAFETY: the pointer is valid for the call.
-    assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
-}
-
 #[test]
 fn however_little_memory_is_left_the_status_is_the_programs() {
     let rooms = [0, 1, 3, 5, 8, 12, 200].map(|room| ("address space", room));

@@ -60,8 +60,21 @@ fn a_child_neither_crashes_nor_touches_its_parents_figures() {
             .unwrap();
         assert_eq!(profile.rows().len(), 3, "{profile}");
         assert_calls_and_faults(&profile, &["open-at-fork", "after"], (1, 2000));
-        assert_eq!(ended.files().len(), 4);
-        assert!(!ended.stderr.contains("in-child"), "{}", ended.stderr);
+        assert_eq!(ended.files().len(), 6);
+        // The grandchild ends first.
+        assert!(
+            ended
+                .profile("out-2.json")
+                .row(&["in-grandchild"])
+                .is_some()
+        );
+        assert!(ended.profile("out-3.json").row(&["in-child"]).is_some());
+        let introductions = ended.stderr.matches("the forked process").count();
+        assert!(
+            introductions == 2 && ended.stderr.contains("in-child"),
+            "{}",
+            ended.stderr
+        );
     }
 }
 

@@ -133,6 +133,14 @@ fn a_program_that_is_stopped_in_poll_never_sees_it_fail() {
 }
 
 #[test]
+fn a_plug_in_installs_no_handler_unless_it_is_asked_to() {
+    let mut host = Host::start("load ./a.so work a poll", &[]);
+    host.terminate_in_state("S");
+    assert_eq!(host.wait().0.signal(), Some(libc::SIGTERM));
+    assert!(!host.directory.path().join("out.json").exists());
+}
+
+#[test]
 fn a_program_ends_with_the_last_of_its_own_threads() {
     let steps = "load ./a.so work a load ./b.so work b work-late-on-a-thread late end-main-thread";
     for setting in [SIGNALS, INTERVAL] {

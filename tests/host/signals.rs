@@ -1,20 +1,11 @@
 //! Reports from a service that is stopped by a signal, or never stops.
 
 use std::os::unix::process::ExitStatusExt;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use perfscope::{Config, Profile, scope};
 
 use crate::support::*;
-
-fn threads_and_handlers() -> Vec<String> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let lines = status
-        .lines()
-        .filter(|line| line.starts_with("Threads") || line.starts_with("SigCgt"));
-    lines.map(str::to_owned).collect()
-}
 
 fn send(signal: i32) {
     // SAFETY: the call takes only integers.
@@ -63,15 +54,6 @@ fn wait_for(condition: impl Fn() -> bool) {
 }
 
 #[test]
-fn by_default_there_is_no_thread_and_no_handler() {
-    child().env("PERFSCOPE_OUTPUT", "out.json").check(|_| {
-        let before = threads_and_handlers();
-        drop(scope!("work"));
-        assert_eq!(threads_and_handlers(), before);
-    });
-}
-
-#[test]
 fn a_signal_gives_the_report_and_still_ends_the_process() {
     for signal in [libc::SIGINT, libc::SIGTERM] {
         let child = child()
@@ -98,26 +80,33 @@ fn a_signal_gives_the_report_and_still_ends_the_process() {
 
 #[test]
 fn the_thread_that_takes_the_signal_runs_no_further() {
-    let child = child()
-        .env("PERFSCOPE_SIGNALS", "on")
-        .env("PERFSCOPE_OUTPUT", "out.json");
-    let ended = child.run(|_| {
-        drop(scope!("request"));
-        // SAFETY: the calls take only integers.
-        unsafe {
-            libc::raise(libc::SIGTERM);
-            libc::_exit(3);
-        }
-    });
-    assert_eq!(ended.status.signal(), Some(libc::SIGTERM));
-    assert_eq!(row(&ended.profile("out.json"), &["request"]).calls(), 1);
+    for setting in ["on", ""] {
+        let child = child()
+            .env("PERFSCOPE_SIGNALS", setting)
+            .env("PERFSCOPE_OUTPUT", "out.json");
+        let ended = child.run(|_| {
+            drop(scope!("request"));
+            // SAFETY: the calls take only integers.
+            unsafe {
+                libc::raise(libc::SIGTERM);
+                libc::_exit(3);
+            }
+        });
+        assert_eq!(ended.status.signal(), Some(libc::SIGTERM));
+        assert_eq!(row(&ended.profile("out.json"), &["request"]).calls(), 1);
+    }
 }
 
 #[test]
 fn a_signal_in_the_allocator_or_at_an_edge_still_gives_the_report_and_decides_the_status() {
-    for case in ["allocator", "edge"] {
+    for (case, setting) in [
+        ("allocator", "on"),
+        ("edge", "on"),
+        ("allocator", ""),
+        ("edge", ""),
+    ] {
         let child = child()
-            .env("PERFSCOPE_SIGNALS", "on")
+            .env("PERFSCOPE_SIGNALS", setting)
             .env("PERFSCOPE_OUTPUT", "out.json");
         let ended = child.case(case).run(|case| {
             drop(scope!("request"));
@@ -133,32 +122,6 @@ fn a_signal_in_the_allocator_or_at_an_edge_still_gives_the_report_and_decides_th
         });
         assert_eq!(ended.status.signal(), Some(libc::SIGTERM), "{case}");
         assert!(row(&ended.profile("out.json"), &["request"]).calls() >= 1);
-    }
-}
-
-#[test]
-fn the_programs_own_handler_stays_in_charge() {
-    static STOPPING: AtomicBool = AtomicBool::new(false);
-    extern "C" fn stop(_: i32) {
-        STOPPING.store(true, SeqCst);
-    }
-    for when in ["before", "after"] {
-        let ended = child()
-            .env("PERFSCOPE_SIGNALS", "on")
-            .env("PERFSCOPE_OUTPUT", "out.json")
-            .case(when)
-            .check(|when| {
-                if when == "after" {
-                    drop(scope!("start"));
-                }
-                // SAFETY: the handler touches only an atomic.
-                unsafe { libc::signal(libc::SIGTERM, stop as extern "C" fn(i32) as usize) };
-                drop(scope!("start"));
-                send(libc::SIGTERM);
-                wait_for(|| STOPPING.load(SeqCst));
-                drop(scope!("shut down"));
-            });
-        assert_eq!(row(&ended.profile("out.json"), &["shut down"]).calls(), 1);
     }
 }
 
@@ -185,4 +148,48 @@ fn an_interval_keeps_the_file_up_to_date() {
         ),
         (3, 1)
     );
+}
+
+#[test]
+fn the_reporting_threads_work_is_no_part_of_the_programs() {
+    for case in ["allowed", "refused"] {
+        let child = child().case(case).env("PERFSCOPE_INTERVAL", "100ms");
+        child.env("PERFSCOPE_OUTPUT", "out.json").check(|case| {
+            if case == "refused" {
+                refuse_call(libc::SYS_perf_event_open, libc::EPERM);
+            }
+            (0..2000).for_each(|number| drop(perfscope::scope_named(&number.to_string())));
+            let whole = perfscope::process_scope("idle");
+            std::thread::sleep(Duration::from_secs(1));
+            drop(whole);
+            wait_for(|| std::fs::exists("out.json").unwrap());
+            let cpu_ns = row(&totals(), &["idle"]).count("task-clock").unwrap();
+            assert!(cpu_ns < 5_000_000, "{cpu_ns}");
+        });
+    }
+}
+
+#[test]
+fn a_snapshot_covers_the_time_since_the_first_region_or_the_last_reset() {
+    child().check(|_| {
+        let (pause, now) = (Duration::from_millis(50), std::time::SystemTime::now);
+        let launched = now();
+        drop(scope!("work"));
+        std::thread::sleep(pause);
+        let first = perfscope::snapshot();
+        assert!(first.started() >= Some(launched) && first.duration() >= Some(pause));
+        assert!(!first.is_part());
+
+        let second = perfscope::snapshot();
+        let between = second.since(&first).unwrap();
+        assert!(between.started() >= Some(launched + pause));
+        let sum = first.duration().unwrap() + between.duration().unwrap();
+        assert_eq!(second.duration(), Some(sum));
+
+        let before_reset = now();
+        perfscope::reset();
+        let afresh = perfscope::snapshot();
+        assert!(afresh.started() >= Some(launched + pause));
+        assert!(afresh.duration() <= before_reset.elapsed().ok());
+    });
 }

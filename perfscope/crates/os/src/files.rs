@@ -146,6 +146,30 @@ mod platform {
         above_streams(file).inspect_err(|_| _ = std::fs::remove_file(path))
     }
 
+    /// Opens a file that another process made to be locked. A link is not followed.
+    pub fn open_lock(path: &Path) -> io::Result<File> {
+        let flags: libc::c_int = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+        (OpenOptions::new()
+            .write(true)
+            .custom_flags(flags)
+            .open(path))
+        .and_then(above_streams)
+    }
+
+    /// Locks the file until it is closed. False if another has it locked, or has removed it from
+    /// `path`, as its last holder does.
+    pub fn try_lock(file: &File, path: &Path) -> io::Result<bool> {
+        // SAFETY: the call takes only integers.
+        if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0 {
+            return match io::Error::last_os_error() {
+                error if error.kind() == ErrorKind::WouldBlock => Ok(false),
+                error => Err(error),
+            };
+        }
+        let inode: u64 = file.metadata()?.ino();
+        Ok((path.symlink_metadata()).is_ok_and(|found| found.ino() == inode))
+    }
+
     /// What the program prints to a stream that it has closed must not land in the library's file.
     fn above_streams(file: File) -> io::Result<File> {
         match file.as_raw_fd() {
@@ -333,6 +357,14 @@ mod platform {
 
     pub fn create(path: &Path, _mode: u32) -> io::Result<File> {
         File::create_new(path)
+    }
+
+    pub fn open_lock(path: &Path) -> io::Result<File> {
+        File::open(path)
+    }
+
+    pub fn try_lock(_file: &File, _path: &Path) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn has_trusted_owner(_file: &Metadata) -> bool {

@@ -140,14 +140,37 @@ fn two_copies_of_the_library_in_one_process_are_added_up() {
 #[test]
 fn a_process_that_leaves_no_profile_is_missed() {
     let place = Place::new();
-    let script = format!("{}; {}", playing("killed"), playing("work:2"));
+    // With the setting off, it has no thread to write a part.
+    let script = format!(
+        "PERFSCOPE_SIGNALS=off {}; {}",
+        playing("killed"),
+        playing("work:2")
+    );
     place.run(&[], &script).exits(0);
-    assert_eq!(place.calls(), 2);
+    assert_eq!((place.calls(), place.profile().is_part()), (2, true));
     let warnings = place.profile().warnings().join("\n");
     assert!(
-        warnings.contains("entered regions but ended with no profile"),
+        warnings.contains("entered regions but ended with no final report"),
         "{warnings}"
     );
+}
+
+#[test]
+fn a_process_that_is_killed_leaves_a_recent_part() {
+    for (interval, is_killed) in [("", true), ("100ms", true), ("100ms", false)] {
+        let place = Place::new();
+        let program = playing(&format!("killed-later:{}", u8::from(is_killed)));
+        let mut command = place.command(&[], &format!("{program}; {}", playing("work:2")));
+        command.env("PERFSCOPE_INTERVAL", interval);
+        let stderr = run(command).stderr;
+        assert_eq!(
+            (place.calls(), place.profile().is_part()),
+            (1002, is_killed)
+        );
+        for sign in [", a part that covers ", "counted only up to the last part"] {
+            assert_eq!(stderr.contains(sign), is_killed, "{stderr}");
+        }
+    }
 }
 
 #[test]

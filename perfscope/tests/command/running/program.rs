@@ -87,6 +87,34 @@ fn play() {
             // SAFETY: the call takes no pointer.
             unsafe { libc::raise(libc::SIGKILL) };
         }
+        "killed-later" => {
+            work(100);
+            // The command's directory gets a part with those calls, and then one with the rest.
+            let address = std::path::PathBuf::from(std::env::var_os("PERFSCOPE_OUTPUT").unwrap());
+            let await_part = |calls: u64| {
+                let has_them = |file: std::fs::DirEntry| {
+                    let part = perfscope::Profile::load(file.path()).ok();
+                    file.file_name().to_string_lossy().ends_with(".json")
+                        && part.is_some_and(|it| it.rows().any(|row| row.calls() == calls))
+                };
+                while !std::fs::read_dir(address.parent().unwrap())
+                    .unwrap()
+                    .flatten()
+                    .any(has_them)
+                {
+                    std::thread::sleep(std::time::Duration::from_millis(10));
+                }
+            };
+            // SAFETY: the call takes no pointer. It turns a hang into a failure.
+            unsafe { libc::alarm(60) };
+            await_part(100);
+            work(900);
+            await_part(1000);
+            if number > 0 {
+                // SAFETY: the call takes no pointer.
+                unsafe { libc::raise(libc::SIGKILL) };
+            }
+        }
         "setuid" => {
             work(number);
             // SAFETY: the call takes no pointer.

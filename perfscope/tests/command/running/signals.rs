@@ -111,7 +111,7 @@ fn a_crash_is_passed_on() {
     assert_eq!(output.status.signal(), Some(libc::SIGKILL));
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(
-        stderr.contains("entered regions but ended with no profile"),
+        stderr.contains("entered regions but ended with no final report"),
         "{stderr}"
     );
     assert!(!stderr.contains("no region was entered"), "{stderr}");

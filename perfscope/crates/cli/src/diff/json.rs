@@ -19,6 +19,7 @@ struct DiffDocument<'a> {
     per: Per,
     runs: Runs,
     simulated: bool,
+    part: bool,
     /// `None` if there are no limits.
     verdict: Option<&'static str>,
     budgets: Vec<SavedLimit<'a>>,
@@ -119,6 +120,7 @@ pub(super) fn render(
         new: new.display().to_string(),
         per: comparison.per,
         simulated: comparison.profiles()[1].is_simulated(),
+        part: comparison.profiles().iter().any(|it| it.is_part),
         runs: Runs {
             old: old_runs,
             new: new_runs,

@@ -3,7 +3,7 @@
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Scope};
 
-use super::compare::{Comparison, Measure, RegionPair, change, combined};
+use super::compare::{CALLS, Comparison, Measure, RegionPair, change, combined};
 use super::limit::{Floor, GrowthLimit, Per};
 use super::noise::{Estimate, RunFigures, Schedule};
 
@@ -133,6 +133,13 @@ fn set_floor(comparison: &Comparison, limits: &mut [Limit], floor: &Floor) -> Re
 /// The index of each region that the limit applies to, with its old and its new figure.
 fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])>, String> {
     let measure: &Measure = &comparison.measures[limit.measure];
+    let is_a_total: bool = comparison.per == Per::Total || measure.info.key == CALLS;
+    let mut sides = ["old", "new"].into_iter().zip(comparison.profiles());
+    if let Some((side, _)) = sides.find(|(_, profile)| is_a_total && profile.is_part) {
+        return Err(format!(
+            "the {side} profile is only a part of its run, so only figures per call can be compared"
+        ));
+    }
     // Uncore events exist in system rows alone, and the other rows lack nothing.
     let is_uncore: bool = comparison.regions.iter().all(|&region| {
         region.latest().scope == Scope::System || comparison.values(measure, region) == [None, None]

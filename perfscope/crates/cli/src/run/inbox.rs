@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use perfscope_profile::error::Error;
 use perfscope_profile::output::failures;
-use perfscope_profile::output::handover::ENDING;
+use perfscope_profile::output::handover::{self, ENDING};
 use perfscope_profile::profile::Profile;
 use tempfile::TempDir;
 
@@ -85,8 +85,15 @@ impl Inbox {
                 self.directory.path().display()
             ))
         })?;
-        let (due, written): (Vec<PathBuf>, Vec<PathBuf>) =
+        let (mut due, mut written): (Vec<PathBuf>, Vec<PathBuf>) =
             files.into_iter().partition(|file| is_empty(file));
+        // Those have said why, and printed tables of their own.
+        due.retain(|file| {
+            (file.file_name()).is_none_or(|name| !failed.contains_key(&*name.to_string_lossy()))
+        });
+        let (cut_short, lost): (Vec<PathBuf>, Vec<PathBuf>) =
+            (due.into_iter()).partition(|file| handover::part_beside(file).exists());
+        written.extend(cut_short.iter().map(|file| handover::part_beside(file)));
         let (mut warnings, mut has_measured_part): (Vec<String>, bool) = (Vec::new(), false);
         let keep = |loaded: Result<Profile, Error>| {
             match loaded {
@@ -109,18 +116,14 @@ impl Inbox {
         warnings.extend(BTreeSet::from_iter(failed.values()).into_iter().map(|cause| format!(
             "{NOT_HANDED_OVER}{cause}; TMPDIR needs room, and the program must keep its user"
         )));
-        let has_said_why = |file: &Path| {
-            (file.file_name()).is_some_and(|name| failed.contains_key(&*name.to_string_lossy()))
-        };
-        let (running, ended): (Vec<u32>, Vec<u32>) = (due.iter())
-            .filter(|file| !has_said_why(file))
-            .filter_map(|file| process_id(file))
-            .partition(|&id| child::is_running(id));
-        warnings.extend(left_out(&running, "had not ended when the report was made"));
-        warnings.extend(left_out(
-            &ended,
-            "ended with no profile, as after a crash, SIGKILL, `_exit` or `exec`",
+        warnings.extend(unfinished(
+            &cut_short,
+            "counted only up to the last part written by",
         ));
+        warnings.extend(unfinished(&lost, "left out:"));
+        if !lost.is_empty() || !failed.is_empty() {
+            sum.mark_as_part();
+        }
 
         sum.warnings.extend(warnings);
         Ok(sum)
@@ -129,7 +132,7 @@ impl Inbox {
     fn files(&self) -> std::io::Result<Vec<PathBuf>> {
         let entries = fs::read_dir(self.directory.path())?.map(|entry| Ok(entry?.path()));
         let mut files: Vec<PathBuf> = entries.collect::<std::io::Result<_>>()?;
-        // The rest are drafts, of processes that were killed as they wrote.
+        // The rest are parts, and the drafts of processes that were killed as they wrote.
         files.retain(|file| file.to_string_lossy().ends_with(ENDING));
         files.sort();
         Ok(files)
@@ -146,9 +149,30 @@ fn process_id(file: &Path) -> Option<u32> {
     name.split(['.', '-']).next()?.parse().ok()
 }
 
-fn left_out(ids: &[u32], why: &str) -> Option<String> {
+/// Names the processes whose profiles are still due in `files`, and says what became of them.
+fn unfinished(files: &[PathBuf], lead: &str) -> impl Iterator<Item = String> {
+    let (running, ended): (Vec<u32>, Vec<u32>) = (files.iter())
+        .filter_map(|file| process_id(file))
+        .partition(|&id| child::is_running(id));
+    [
+        (running, "had not ended when the report was made"),
+        (
+            ended,
+            "ended with no final report, as after a crash, SIGKILL, `_exit` or `exec`",
+        ),
+    ]
+    .into_iter()
+    .filter_map(move |(ids, why)| {
+        Some(format!(
+            "{lead} {}, which entered regions but {why}",
+            processes(&ids)?
+        ))
+    })
+}
+
+fn processes(ids: &[u32]) -> Option<String> {
     let named: Vec<String> = ids.iter().take(MOST_NAMED).map(u32::to_string).collect();
-    let who: String = match ids.len() {
+    Some(match ids.len() {
         0 => return None,
         1 => format!("process {}", ids[0]),
         2..=MOST_NAMED => format!("processes {}", named.join(", ")),
@@ -157,6 +181,5 @@ fn left_out(ids: &[u32], why: &str) -> Option<String> {
             named.join(", "),
             count - MOST_NAMED
         ),
-    };
-    Some(format!("left out: {who}, which entered regions but {why}"))
+    })
 }

@@ -43,7 +43,7 @@ impl Settings {
                 .iter()
                 .map(|flag| (flag.variable.into(), (&flag.value).into())),
         );
-        // Without it, Ctrl-C would end a server before it has written anything.
+        // It starts the thread that keeps a recent part, and reaches plug-ins and earlier releases.
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
         if arguments.simulate {
             set_default(&mut variables, "PERFSCOPE_BUDGET", SIMULATED_BUDGET);

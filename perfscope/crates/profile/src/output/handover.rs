@@ -5,13 +5,27 @@
 //! no region. The command and the program may be of different versions, so the names must stay.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perfscope_os::{files, process};
 
 /// How the name of each process's file ends. It begins with the process's id.
 pub const ENDING: &str = ".perfscope-run.json";
+
+/// The same for what a process has recorded so far. Its own file stays empty until it ends, which is
+/// how every release of the command knows to wait for it.
+const PART_ENDING: &str = ".perfscope-run.part.json";
+
+/// Where the process whose profile is due in `file` keeps its latest part.
+pub fn part_beside(file: &Path) -> PathBuf {
+    file.with_extension("part.json")
+}
+
+/// Whether only a `perfscope run` reads the file, and then removes it.
+pub(super) fn is_temporary(name: &str) -> bool {
+    is_address(name) || name.ends_with(PART_ENDING)
+}
 
 /// Whether an output's name leads to a `perfscope run`.
 pub fn is_address(name: &str) -> bool {

@@ -10,11 +10,11 @@ pub mod handover;
 mod own_files;
 pub mod pattern;
 mod replace;
+mod reservation;
 #[cfg(all(test, unix))]
 mod tests;
 
 use std::fs::File;
-use std::hint::black_box;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
@@ -22,6 +22,7 @@ pub use copies::claim_file;
 pub use destination::{Destination, parse_destinations};
 pub use own_files::OwnFiles;
 use perfscope_os::files::Stream;
+use replace::Content;
 pub use replace::is_written_in_place;
 
 use crate::error::Error;
@@ -71,22 +72,27 @@ impl Profile {
     ///
     /// If no format has that extension, or writing fails. The old file is then unchanged.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        write_file(path.as_ref(), render_for(self, path.as_ref())?)
+        let (format, options) = format_for(self, path.as_ref())?;
+        write_content(path.as_ref(), &|out| format.write(self, &options, out))
     }
 }
 
-fn render_for(profile: &Profile, path: &Path) -> Result<String, Error> {
+fn format_for(profile: &Profile, path: &Path) -> Result<(Format, Options), Error> {
     let options = Options {
         weight: weight_in_name(profile, path),
         ..Options::default()
     };
     let format = Format::for_path(path)?;
     format.check(profile, &options, Some(path))?;
-    Ok(format.render(profile, &options))
+    Ok((format, options))
 }
 
 pub fn write_file(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
-    replace::write(path, bytes.as_ref()).map_err(|cause| {
+    write_content(path, &|out| out.write_all(bytes.as_ref()))
+}
+
+fn write_content(path: &Path, content: Content) -> Result<(), Error> {
+    replace::write(path, content).map_err(|cause| {
         let cause: io::Error = match (cause.kind(), cause.raw_os_error()) {
             (kind @ io::ErrorKind::TimedOut, None) => {
                 io::Error::new(kind, "its reader has stopped reading")
@@ -126,9 +132,17 @@ pub fn save_files<'a>(
     failures.map(|error| notice(&error.to_string())).count() == 0
 }
 
+/// Saves a part that nobody has asked for, in case the process is killed. A failure gets no message,
+/// since the final report will give it.
+pub fn save_checkpoint<'a>(part: &Profile, names: impl Iterator<Item = &'a str>, own: &OwnFiles) {
+    names.for_each(|name| _ = own.write_checkpoint(name, |file| part.save(file)));
+}
+
 /// Takes the memory that [`save_files`] would, and writes nothing.
 pub fn render_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>) {
-    names.for_each(|name| drop(black_box(render_for(profile, Path::new(name)))));
+    for (format, options) in names.flat_map(|name| format_for(profile, Path::new(name))) {
+        let _ = replace::pour(&|out| format.write(profile, &options, out), &|_| Ok(()));
+    }
 }
 
 /// The table as standard error usually gets it.

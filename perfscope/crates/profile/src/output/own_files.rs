@@ -1,35 +1,55 @@
 //! Chooses the file that a pattern stands for, so that no process replaces another's.
 //!
-//! A process id does not tell processes apart: ids come round again, and in containers each is 1.
+//! A name with `%p` or `%t` replaces nothing, because a process id does not tell processes apart:
+//! ids come round again, and in containers each is 1. Any other name replaces an earlier run's file,
+//! but not one that was written during this run.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use perfscope_os::{files, process};
+use perfscope_os::process;
 
+use super::reservation::Reservation;
 use super::{copies, failures, handover, is_written_in_place, notice, pattern};
 use crate::error::Error;
 
 /// The files of one process. A forked child needs a new one.
 pub struct OwnFiles {
-    /// Since 1970.
+    /// When recording began, since 1970.
     started: Duration,
+    /// When the program began, since 1970.
+    launched: Duration,
+    /// A forked child leaves a name without `%p` to the process that began the program.
+    is_forked: bool,
     /// By pattern. Later reports replace the same file.
-    chosen: Mutex<BTreeMap<String, String>>,
+    chosen: Mutex<BTreeMap<String, ChosenFile>>,
     /// Whether the last hand-over failed.
     has_failed: AtomicBool,
 }
 
+#[derive(Clone)]
+struct ChosenFile {
+    name: String,
+    /// As this process left it.
+    modified: Option<Duration>,
+}
+
 impl OwnFiles {
     pub fn starting_now() -> OwnFiles {
-        let now = process::HAS_SYSTEM.then(|| SystemTime::now().duration_since(UNIX_EPOCH));
+        OwnFiles::of_program(None, false)
+    }
+
+    /// For a program that was `launched` earlier, if that is known.
+    pub fn of_program(launched: Option<Duration>, is_forked: bool) -> OwnFiles {
+        let started: Duration = now();
         OwnFiles {
-            started: now.and_then(Result::ok).unwrap_or_default(),
+            started,
+            launched: launched.unwrap_or(started),
+            is_forked,
             chosen: Mutex::default(),
             has_failed: AtomicBool::new(false),
         }
@@ -40,12 +60,15 @@ impl OwnFiles {
         pattern::expand(pattern, self.started.as_secs())
     }
 
-    /// If `name` leads to a `perfscope run`, tells that a profile is due there.
-    pub fn announce(&self, name: &str) {
-        if handover::is_address(name) && !self.chosen().contains_key(name) {
-            let file: String = handover::announce(name, self.started);
-            self.chosen().insert(name.to_owned(), file);
+    /// If `name` leads to a `perfscope run`, tells that a profile is due there, and gives its file.
+    pub fn announce(&self, name: &str) -> Option<String> {
+        handover::is_address(name).then_some(())?;
+        if let Some(chosen) = self.chosen().get(name) {
+            return Some(chosen.name.clone());
         }
+        let file: String = handover::announce(name, self.started);
+        self.choose(name, &file);
+        Some(file)
     }
 
     /// Calls `write` with this process's file for the pattern `name`.
@@ -54,37 +77,64 @@ impl OwnFiles {
         name: &str,
         write: impl FnOnce(&Path) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.announce(name);
-        let chosen: Option<String> = self.chosen().get(name).cloned();
-        if let Some(file) = chosen {
+        if let Some(file) = self.announce(name) {
             let outcome: Result<(), Error> = write(Path::new(&file));
-            if handover::is_address(name) {
-                self.tell_command(&file, &outcome);
-            }
+            self.tell_command(&file, &outcome);
             return outcome;
         }
         let wanted: String = self.expand(name);
-        let path = Path::new(&wanted);
-        let is_personal: bool = pattern::has_field(name, 'p') || pattern::has_field(name, 't');
-        if !is_personal
-            || path
-                .metadata()
-                .is_ok_and(|it| is_written_in_place(path, &it))
-        {
-            return write(path);
+        if is_stream(&wanted) {
+            return write(Path::new(&wanted));
         }
-        let (file, _reservation) = std::iter::once(wanted.clone())
+        let earlier: Option<ChosenFile> = self.chosen().get(name).cloned();
+        let is_personal: bool = pattern::has_field(name, 'p') || pattern::has_field(name, 't');
+        let is_free = |file: &str| match &earlier {
+            Some(own) if own.name == file && (is_personal || own.modified == modified(file)) => {
+                true
+            }
+            _ if is_personal => fs::symlink_metadata(file).is_err(),
+            _ => modified(file).is_none_or(|time| !(self.launched..=now()).contains(&time)),
+        };
+        // The first look keeps a process from holding up the owner of a name that it cannot have.
+        let reserve = |file: String| {
+            let held = is_free(&file).then(|| Reservation::of(Path::new(&file)))??;
+            is_free(&file).then_some((file, held))
+        };
+        let (file, _reservation) = (earlier.iter().map(|own| own.name.clone()))
+            .chain((is_personal || !self.is_forked).then(|| wanted.clone()))
             .chain((2..).map(|number| copies::numbered(&wanted, number)))
-            .find_map(|file| Reservation::of(Path::new(&file)).map(|held| (file, held)))
+            .find_map(reserve)
             .expect("the numbers do not end");
         write(Path::new(&file))?;
-        if file != wanted {
+        if file != earlier.map_or(wanted.clone(), |own| own.name) {
             notice(&format!(
                 "{wanted} is another process's, so this one writes {file}"
             ));
         }
-        self.chosen().insert(name.to_owned(), file);
+        self.choose(name, &file);
         Ok(())
+    }
+
+    /// As [`OwnFiles::write`], for what the final report will replace. A stream is left alone, since
+    /// nothing can be taken back from it.
+    pub(super) fn write_checkpoint(
+        &self,
+        name: &str,
+        write: impl FnOnce(&Path) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match self.announce(name) {
+            Some(file) => write(&handover::part_beside(Path::new(&file))),
+            None if is_stream(&self.expand(name)) => Ok(()),
+            None => self.write(name, write),
+        }
+    }
+
+    fn choose(&self, pattern: &str, file: &str) {
+        let chosen = ChosenFile {
+            name: file.to_owned(),
+            modified: modified(file),
+        };
+        self.chosen().insert(pattern.to_owned(), chosen);
     }
 
     fn tell_command(&self, file: &str, outcome: &Result<(), Error>) {
@@ -98,36 +148,22 @@ impl OwnFiles {
         failures::send(Path::new(file), &cause);
     }
 
-    fn chosen(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+    fn chosen(&self) -> MutexGuard<'_, BTreeMap<String, ChosenFile>> {
         self.chosen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Keeps other processes off a name until its file exists. It is a hidden file beside that one,
-/// since a reader would take an empty file of the name itself for a damaged report.
-struct Reservation(Option<PathBuf>);
-
-impl Reservation {
-    /// `None` if the name is taken.
-    fn of(file: &Path) -> Option<Reservation> {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let lock: PathBuf = file.with_file_name(format!(
-            ".perfscope-{:016x}.lock",
-            copies::fingerprint(&name)
-        ));
-        let held = match files::create(&lock, 0o600) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return None,
-            // After any other failure the report cannot be written either, and that says why.
-            created => Reservation(created.ok().map(|_| lock)),
-        };
-        file.symlink_metadata().is_err().then_some(held)
-    }
+fn now() -> Duration {
+    let now = process::HAS_SYSTEM.then(|| SystemTime::now().duration_since(UNIX_EPOCH));
+    now.and_then(Result::ok).unwrap_or_default()
 }
 
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        if let Some(lock) = &self.0 {
-            let _ = fs::remove_file(lock);
-        }
-    }
+/// When a report was put there, since 1970. An empty file, as from `mktemp`, is none.
+fn modified(file: &str) -> Option<Duration> {
+    let found: fs::Metadata = fs::metadata(file).ok().filter(|it| it.len() > 0)?;
+    found.modified().ok()?.duration_since(UNIX_EPOCH).ok()
+}
+
+fn is_stream(file: &str) -> bool {
+    fs::metadata(file).is_ok_and(|found| is_written_in_place(Path::new(file), &found))
 }

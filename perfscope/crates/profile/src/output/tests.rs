@@ -299,3 +299,21 @@ fn fields_are_filled_in_and_unknown_ones_are_mistakes() {
             .is_empty()
     );
 }
+
+#[test]
+fn a_reservation_holds_only_while_its_owner_lives() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("run.json");
+    let held = reservation::Reservation::of(&file).unwrap();
+    assert!(reservation::Reservation::of(&file).is_none());
+    let lock = fs::read_dir(&dir).unwrap().next().unwrap().unwrap().path();
+    drop(held);
+    // This is what a killed process leaves.
+    File::create_new(lock).unwrap();
+    assert!(save_files(
+        &profile(),
+        file.to_str().into_iter(),
+        &OwnFiles::starting_now()
+    ));
+    assert!(file.exists() && entries(dir.path()) == 1);
+}

@@ -9,7 +9,9 @@ use perfscope_events::reason::{Cause, Reason};
 use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
 use super::summands::{self, Summand, count_where};
-use super::{Aggregate, CountSource, EventInfo, ProcessCpu, Profile, Row, Scope};
+use super::{
+    Aggregate, CountSource, EventInfo, ProcessCpu, Profile, RecordedPeriod, Row, Scope, timeline,
+};
 use crate::error::{Error, ErrorKind};
 
 impl Profile {
@@ -46,6 +48,8 @@ impl Profile {
         let mut merged = Profile {
             aggregate: first.aggregate,
             host: first.host.clone(),
+            period: RecordedPeriod::spanning(&parts),
+            is_part: parts.iter().any(|part| part.is_part),
             is_flat: parts.iter().any(|part| part.is_flat),
             // Past the shortest list, slower calls may be missing.
             slowest_limit: (parts
@@ -104,6 +108,7 @@ impl Profile {
             }
             merged.rows.append(&mut part.rows);
         }
+        timeline::keep_latest(&mut merged.timelines, timeline::MOST_SLICES);
         combine(&mut merged.rows, Row::add);
         // A group that only some of the runs had must still show the elapsed time of all.
         for row in merged

@@ -8,6 +8,7 @@ mod host;
 mod merge;
 mod metrics;
 mod overhead;
+mod period;
 mod place;
 mod polls;
 mod regroup;
@@ -16,6 +17,7 @@ mod runs;
 pub mod samples;
 mod simulated;
 mod since;
+mod slices;
 mod slowest;
 mod source;
 mod stopped;
@@ -40,6 +42,7 @@ use perfscope_events::event::{position_of_key, wait};
 use perfscope_events::machine::Topology;
 use perfscope_events::metric::MetricSet;
 use perfscope_events::reason::Reason;
+pub use period::RecordedPeriod;
 pub use place::Aggregate;
 pub use place::Place;
 pub use polls::Polls;
@@ -48,11 +51,12 @@ pub use row::{Row, Split};
 pub use runs::RunRow;
 pub use runs::{Figure, Run, Spread};
 use serde::{Deserialize, Serialize};
+pub use slices::{Slice, SliceKind, Slices};
 pub use slowest::SlowCall;
 pub use source::CountSource;
 pub(crate) use tally::MIN_RUNNING_NS;
 pub use tally::Tally;
-pub use timeline::{Slice, SliceKind, Timeline, Track};
+pub use timeline::{Timeline, Track};
 pub use view::RowView;
 pub use waits::CPU_TIME;
 pub(crate) use waits::{ProcessCpu, TimeSplit};
@@ -70,6 +74,10 @@ pub struct Profile {
     pub aggregate: Aggregate,
     #[doc(hidden)]
     pub host: Host,
+    #[doc(hidden)]
+    pub period: Option<RecordedPeriod>,
+    #[doc(hidden)]
+    pub is_part: bool,
     #[doc(hidden)]
     pub topology: Topology,
     /// Every event that was asked for, including those in `unavailable`.

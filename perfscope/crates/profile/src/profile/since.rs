@@ -39,6 +39,11 @@ impl Profile {
             )
         };
         let mut period: Profile = self.clone();
+        if let (Some(now), Some(before)) = (self.period, earlier.period)
+            && now.started_us == before.started_us
+        {
+            period.period = Some(now.after(before));
+        }
         if earlier.rows.is_empty() {
             return Ok(period);
         }

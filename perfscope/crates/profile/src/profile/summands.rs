@@ -77,7 +77,7 @@ fn size(profile: &Profile) -> usize {
     1 + profile.rows.len()
         + profile.warnings.len()
         + profile.runs.len()
-        + profile.timelines.len()
+        + (profile.timelines.iter().map(|it| 1 + it.slice_count())).sum::<usize>()
         + stacks
 }
 

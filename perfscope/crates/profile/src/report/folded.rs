@@ -12,6 +12,8 @@ use crate::error::Error;
 use crate::profile::samples::Samples;
 use crate::profile::{Profile, Row};
 
+const PART_COMMENT: &str = "# this is only a part of a run\n";
+
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let weight = |row: &Row| {
         options
@@ -45,6 +47,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         }
     }
     stacks += &comments;
+    stacks.extend(profile.is_part.then_some(PART_COMMENT));
     for row in profile.rows.iter().filter(|row| row.is_stopped) {
         stacks += &format!(
             "# {} was stopped, and its caller has its weight\n",
@@ -68,6 +71,7 @@ pub fn render_samples(profile: &Profile, samples: &Samples) -> String {
             text += &format!("{};{frames} {weight}\n", stack(row));
         }
     }
+    text.extend(profile.is_part.then_some(PART_COMMENT));
     text
 }
 

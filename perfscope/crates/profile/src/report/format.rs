@@ -1,6 +1,7 @@
 //! What an entry in the list of formats says, and how one is chosen by name or by extension.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -17,12 +18,16 @@ pub struct FormatEntry {
     /// The endings of the file names that choose it, the usual one first.
     pub endings: &'static [&'static str],
     pub(super) render: fn(&Profile, &Options) -> String,
+    /// Writes the same text piece by piece, for a format that can be many times its profile's size.
+    pub(super) stream: Option<Streamer>,
     pub(super) check: fn(&Profile, &Options, Option<&Path>) -> Result<(), Error>,
     /// Why it cannot show one row for each name, if it cannot.
     pub why_not_flat: Option<&'static str>,
     /// Why it cannot show each name's callers below it, if it cannot.
     pub why_no_callers: Option<&'static str>,
 }
+
+type Streamer = fn(&Profile, &mut dyn Write) -> io::Result<()>;
 
 impl FormatEntry {
     /// A format that can show any profile.
@@ -37,6 +42,7 @@ impl FormatEntry {
             name,
             endings,
             render,
+            stream: None,
             check: |_, _, _| Ok(()),
             why_not_flat: None,
             why_no_callers: None,
@@ -54,6 +60,18 @@ impl Format {
     #[doc(hidden)]
     pub fn render(self, profile: &Profile, options: &Options) -> String {
         (self.entry().render)(profile, options)
+    }
+
+    pub(crate) fn write(
+        self,
+        profile: &Profile,
+        options: &Options,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        match self.entry().stream {
+            Some(stream) => stream(profile, out),
+            None => out.write_all(self.render(profile, options).as_bytes()),
+        }
     }
 
     /// Refuses a profile that lacks what the format, or the name of its `file`, promises.

@@ -62,9 +62,12 @@ pub enum Format {
 /// Names, extensions, the command's help and its messages all come from this list.
 pub static FORMATS: &[FormatEntry] = &[
     FormatEntry::new(Format::Table, "table", &["txt", "log"], table::render),
-    FormatEntry::new(Format::Json, "json", &["json"], |profile, _| {
-        json::render(profile)
-    }),
+    FormatEntry {
+        stream: Some(json::write),
+        ..FormatEntry::new(Format::Json, "json", &["json"], |profile, _| {
+            json::render(profile)
+        })
+    },
     FormatEntry::new(Format::Csv, "csv", &["csv"], csv::render),
     FormatEntry::new(
         Format::Markdown,
@@ -98,10 +101,11 @@ pub static FORMATS: &[FormatEntry] = &[
         perf_stat::render_json,
     ),
     FormatEntry {
+        stream: Some(trace::write),
         check: |profile, _, _| trace::check(profile),
         why_not_flat: Some("timelines and samples need their call paths"),
         ..FormatEntry::new(Format::Trace, "trace", &["trace.json"], |profile, _| {
-            trace::render(profile)
+            text::collect_text(|out| trace::write(profile, out))
         })
     },
 ];

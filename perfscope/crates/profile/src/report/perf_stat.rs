@@ -35,13 +35,18 @@ enum StatValue {
 }
 
 pub(super) fn render_csv(profile: &Profile, options: &Options) -> String {
-    render(profile, options, |line| csv_fields(line).join(","))
+    render(profile, options, |line| {
+        let mut fields: Vec<String> = csv_fields(line);
+        fields.extend(profile.is_part.then(|| "part".to_owned()));
+        fields.join(",")
+    })
 }
 
 pub(super) fn render_json(profile: &Profile, options: &Options) -> String {
     render(profile, options, |line| {
         let members = json_members(line, profile.aggregate).into_iter();
         let members: Vec<_> = members
+            .chain(profile.is_part.then(|| ("part", true.to_string())))
             .map(|(key, value)| format!("\"{key}\" : {value}"))
             .collect();
         format!("{{{}}}", members.join(", "))

@@ -131,6 +131,14 @@ pub(super) fn to_json(content: &(impl serde::Serialize + ?Sized)) -> String {
     serde_json::to_string(content).unwrap_or_default()
 }
 
+/// All that a format which is written piece by piece comes to.
+pub(super) fn collect_text(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
+    let mut bytes: Vec<u8> = Vec::new();
+    // Text that is written to memory cannot fail.
+    let _ = write(&mut bytes);
+    String::from_utf8(bytes).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

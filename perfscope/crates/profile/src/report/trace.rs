@@ -1,7 +1,7 @@
 //! The timeline, in the Chrome trace format that Perfetto opens.
 
 use std::cmp::Reverse;
-use std::fmt::Write;
+use std::io::{self, Write};
 
 use super::table::title;
 use super::text::to_json;
@@ -22,11 +22,22 @@ pub(super) fn check(profile: &Profile) -> Result<(), Error> {
     }
 }
 
-pub(super) fn render(profile: &Profile) -> String {
+pub(super) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let timelines: &[Timeline] = &profile.timelines;
     let origin_us: u64 = timelines.iter().map(|it| it.started_us).min().unwrap_or(0);
-    let mut out = String::new();
-    for timeline in timelines {
+    let dropped: u64 = timelines
+        .iter()
+        .fold(0, |sum, it| it.dropped.saturating_add(sum));
+    let part: &str = if profile.is_part {
+        r#","part":true"#
+    } else {
+        ""
+    };
+    write!(
+        out,
+        r#"{{"displayTimeUnit":"ns","otherData":{{"started_us":{origin_us},"dropped":{dropped}{part}}},"traceEvents":["#
+    )?;
+    for (index, timeline) in timelines.iter().enumerate() {
         let mut name: String = title(profile);
         if timeline.dropped > 0 {
             name += &format!(
@@ -34,38 +45,38 @@ pub(super) fn render(profile: &Profile) -> String {
                 timeline.dropped
             );
         }
-        write_name(&mut out, "process_name", timeline.pid, 0, &name);
+        // Every later event writes the comma before it.
+        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        out.write_all(naming("process_name", timeline.pid, 0, &name).as_bytes())?;
         let offset_ns: u64 = (timeline.started_us - origin_us).saturating_mul(1000);
         (timeline.tracks.iter())
-            .for_each(|track| write_track(&mut out, timeline, track, offset_ns));
+            .try_for_each(|track| write_track(out, timeline, track, offset_ns))?;
     }
-    let dropped: u64 = timelines
-        .iter()
-        .fold(0, |sum, it| it.dropped.saturating_add(sum));
-    format!(
-        "{{\"displayTimeUnit\":\"ns\",\"otherData\":{{\"started_us\":{origin_us},\"dropped\":{dropped}}},\
-         \"traceEvents\":[\n{}\n]}}\n",
-        out.trim_end_matches(",\n")
-    )
+    out.write_all(b"\n]}\n")
 }
 
-fn write_name(out: &mut String, kind: &str, pid: u32, tid: u64, name: &str) {
+fn naming(kind: &str, pid: u32, tid: u64, name: &str) -> String {
     let name: String = to_json(name);
-    _ = writeln!(
-        out,
-        r#"{{"ph":"M","name":"{kind}","pid":{pid},"tid":{tid},"args":{{"name":{name}}}}},"#
-    );
+    format!(r#"{{"ph":"M","name":"{kind}","pid":{pid},"tid":{tid},"args":{{"name":{name}}}}}"#)
 }
 
 /// The slices of one track must nest. Those of guards that were dropped out of order do not, and
 /// go to further lanes.
-fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: u64) {
+fn write_track(
+    out: &mut dyn Write,
+    timeline: &Timeline,
+    track: &Track,
+    offset_ns: u64,
+) -> io::Result<()> {
     // Of two that begin together, the one that ended later is the outer.
-    let mut slices: Vec<&Slice> = track.slices.iter().rev().collect();
-    slices.sort_by_key(|&&Slice(_, _, start_ns, length_ns, ..)| (start_ns, Reverse(length_ns)));
+    let mut order: Vec<(u64, Reverse<(u64, usize)>)> = Vec::with_capacity(track.slices.count());
+    for (position, Slice(_, _, start_ns, length_ns, ..)) in track.slices.iter() {
+        order.push((start_ns, Reverse((length_ns, position))));
+    }
+    order.sort_unstable();
     // For each lane, when the slices that are open in it end.
     let mut lanes: Vec<Vec<u64>> = Vec::new();
-    for slice @ &Slice(_, _, start_ns, length_ns, ..) in slices {
+    for (start_ns, Reverse((length_ns, position))) in order {
         let end_ns: u64 = start_ns.saturating_add(length_ns);
         let has_room = |open: &mut Vec<u64>| {
             while open.pop_if(|ends| *ends <= start_ns).is_some() {}
@@ -76,20 +87,22 @@ fn write_track(out: &mut String, timeline: &Timeline, track: &Track, offset_ns: 
         if lane == lanes.len() {
             lanes.push(Vec::new());
             let note: &str = if lane > 0 { " (overlapping)" } else { "" };
-            write_name(
+            let name: String = [&track.name, note].concat();
+            write!(
                 out,
-                "thread_name",
-                timeline.pid,
-                tid,
-                &[&track.name, note].concat(),
-            );
+                ",\n{}",
+                naming("thread_name", timeline.pid, tid, &name)
+            )?;
         }
         lanes[lane].push(end_ns);
-        write_slice(out, timeline, tid, offset_ns, slice);
+        if let Some(slice) = track.slices.at(position) {
+            write!(out, ",\n{}", event(timeline, tid, offset_ns, &slice))?;
+        }
     }
+    Ok(())
 }
 
-fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, slice: &Slice) {
+fn event(timeline: &Timeline, tid: u64, offset_ns: u64, slice: &Slice) -> String {
     let Slice(name, kind, start_ns, length_ns, counts, label) = slice;
     let name: String = to_json(timeline.names.get(*name).map_or("?", String::as_str));
     let category: &str = match kind {
@@ -109,8 +122,7 @@ fn write_slice(out: &mut String, timeline: &Timeline, tid: u64, offset_ns: u64, 
         timeline.pid,
         Vec::from_iter(label.into_iter().chain(counted)).join(","),
     );
-    _ = writeln!(
-        out,
-        r#"{{"ph":"X","name":{name},"cat":"{category}","pid":{pid},"tid":{tid},"ts":{start},"dur":{length},"args":{{{arguments}}}}},"#
-    );
+    format!(
+        r#"{{"ph":"X","name":{name},"cat":"{category}","pid":{pid},"tid":{tid},"ts":{start},"dur":{length},"args":{{{arguments}}}}}"#
+    )
 }

@@ -59,8 +59,9 @@ pub struct Config {
     /// `None` leaves it to a trial of the call.
     #[doc(hidden)]
     pub perf_event: Option<bool>,
+    /// `None` catches them with no thread beforehand, except in a plug-in.
     #[doc(hidden)]
-    pub signals: bool,
+    pub signals: Option<bool>,
     #[doc(hidden)]
     pub interval: Option<Duration>,
     #[doc(hidden)]
@@ -105,7 +106,7 @@ impl Config {
             compensate: true,
             registers: true,
             perf_event: None,
-            signals: false,
+            signals: None,
             interval: None,
             skip: None,
             budget: None,
@@ -269,16 +270,22 @@ impl Config {
         }
     }
 
-    /// Whether to report before SIGINT or SIGTERM ends the process: `PERFSCOPE_SIGNALS`.
+    /// Whether to report before SIGINT, SIGTERM, SIGHUP or a panic that aborts ends the process:
+    /// `PERFSCOPE_SIGNALS`.
     ///
-    /// This starts a thread, and installs a handler for each of the two signals that has none.
+    /// By default a program does, for each signal that it does not handle itself, and a plug-in does
+    /// not. `true` starts a thread, and also writes the files before the program's own handler runs.
+    /// `false` installs no handler and no panic hook.
     ///
     /// ```
     /// perfscope::Config::new().signals(true).install()?;
     /// # Ok::<(), perfscope::Error>(())
     /// ```
     pub fn signals(self, signals: bool) -> Config {
-        Config { signals, ..self }
+        Config {
+            signals: Some(signals),
+            ..self
+        }
     }
 
     /// Also reports the totals so far at this interval, of at least 100 ms: `PERFSCOPE_INTERVAL`.

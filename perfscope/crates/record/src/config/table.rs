@@ -155,7 +155,7 @@ pub const SETTINGS: &[Setting] = &[
         switch(value).map(|is_on| config.perf_event = Some(is_on))
     }),
     Setting::new("PERFSCOPE_SIGNALS", "signals", |config, value| {
-        switch(value).map(|is_on| config.signals = is_on)
+        switch(value).map(|is_on| config.signals = Some(is_on))
     }),
     Setting::new("PERFSCOPE_INTERVAL", "interval", |config, value| {
         interval(value).map(|time| config.interval = time)

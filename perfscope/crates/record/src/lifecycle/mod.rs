@@ -1,18 +1,20 @@
 //! The life of a recording: its start at the first region, forks, and the reports.
 
 mod install;
+mod period;
 mod privileged;
 mod reporter;
 mod standby;
 mod startup;
 mod validation;
+mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 use perfscope_os::process;
-use perfscope_profile::output::{Destination, OwnFiles};
+use perfscope_profile::output::OwnFiles;
 use perfscope_profile::profile::{Host, Profile};
 pub(crate) use startup::Startup;
 pub use startup::describe_host;
@@ -20,7 +22,8 @@ pub use validation::ResolvedConfig;
 
 use crate::record::{Recording, this_thread};
 use crate::sys::plugin::Plugin;
-use crate::sys::{callgrind, descriptors, forks, mappings, panics};
+use crate::sys::sampling::own_thread;
+use crate::sys::{callgrind, descriptors, forks, launch, mappings, panics};
 
 /// Every region reads this, so it shares its cache lines with nothing that is written.
 #[repr(align(128))]
@@ -34,6 +37,7 @@ pub struct Session {
     pub recording: Recording,
     pub(crate) startup: &'static Startup,
     files: OwnFiles,
+    period: period::PeriodStart,
     turns: reporter::Turns,
     /// Whether an earlier report was tried in a copy of the process.
     has_been_copied: AtomicBool,
@@ -90,24 +94,35 @@ extern "C" fn in_forked_child() {
     let _errno = process::SavedErrno::save();
     descriptors::disown_after_fork();
     mappings::replace_after_fork();
+    own_thread::forget_after_fork();
     this_thread::abandon();
+}
+
+/// Whether this process was forked from one that was recording.
+fn is_forked() -> bool {
+    descriptors::generation() > 0
 }
 
 impl Session {
     fn start() -> Option<Session> {
         let startup: &'static Startup = Startup::get()?;
-        let files = OwnFiles::starting_now();
-        (startup.own_destinations().filter_map(Destination::file))
-            .for_each(|name| files.announce(name));
+        let files = OwnFiles::of_program(launch::time(), is_forked());
+        startup.files().for_each(|name| _ = files.announce(name));
         standby::hold_events_open(&startup.setup.plan);
-        reporter::start_thread_if_wanted(startup);
+        watch::begin(startup);
         Some(Session {
             recording: Recording::new(&startup.setup),
             startup,
             files,
+            period: period::PeriodStart::now(),
             turns: reporter::Turns::default(),
             has_been_copied: AtomicBool::new(false),
         })
+    }
+
+    pub fn reset(&self) {
+        self.period.restart();
+        self.recording.reset();
     }
 
     pub fn profile(&self) -> Profile {
@@ -118,6 +133,7 @@ impl Session {
             },
             ..self.recording.profile()
         };
+        profile.period = Some(self.period.so_far());
         if let Some(path) = self.startup.plugin.as_ref().and_then(Plugin::replaced) {
             profile.warnings.push(format!(
                 "{} was replaced, but these figures are from its old code: a plug-in that has been \

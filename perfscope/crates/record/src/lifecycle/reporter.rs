@@ -1,22 +1,17 @@
-//! Delivers the report: at exit, and if asked, at an interval and before a signal ends the process.
+//! Delivers a report, whatever state the process is in.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use perfscope_os::files::Stream;
-use perfscope_profile::output::{self, Destination, notice, pattern};
+use perfscope_profile::output::{self, Destination, handover, notice};
 use perfscope_profile::profile::Profile;
 
-use super::{Generation, Session, Startup};
+use super::Session;
 use crate::record::this_thread;
 use crate::sys::panics::contain;
 use crate::sys::rehearsal::{self, RehearsalResult};
-use crate::sys::sampling::own_thread;
-use crate::sys::threads;
-use crate::sys::{descriptors, signal};
-
-/// How often the thread looks whether the program's own threads have all ended.
-const LAST_THREAD_CHECK: Duration = Duration::from_millis(500);
+use crate::sys::{signal, termination, threads};
 
 /// How long a report waits for an earlier one, which may be stuck on a full pipe.
 const PATIENCE: Duration = Duration::from_secs(12);
@@ -35,11 +30,24 @@ const UNDER_WAY: &str =
     "perfscope: there is no final report: the program ended in the middle of one\n";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Occasion {
+pub(super) enum Occasion {
+    /// Only the files are written, silently, in case the process is killed.
+    Checkpoint,
     Interval,
     End,
-    /// An exit from a signal handler or from inside the library, on a thread that may hold locks.
-    InterruptedEnd,
+    /// The process is about to abort.
+    Panic,
+}
+
+impl Occasion {
+    fn is_final(self) -> bool {
+        matches!(self, Occasion::End | Occasion::Panic)
+    }
+
+    /// `perfscope run` must not take an earlier report for the final one, so all are checkpoints to it.
+    fn is_checkpoint_for(self, file: Option<&str>) -> bool {
+        self == Occasion::Checkpoint || (!self.is_final() && file.is_some_and(handover::is_address))
+    }
 }
 
 /// Lets one report be written at a time, and none after the final one.
@@ -61,69 +69,114 @@ impl Turns {
         }
         true
     }
+
+    pub(super) fn reopen(&self) {
+        self.has_ended.store(false, SeqCst);
+    }
 }
 
 pub(super) extern "C" fn at_exit() {
-    let occasion: Occasion = match this_thread::is_busy() || signal::may_be_in_handler() {
-        true => Occasion::InterruptedEnd,
-        false => Occasion::End,
-    };
-    contain(|| this_thread::uncharged(|| super::session().map(|session| session.report(occasion))));
-    signal::end_if_caught();
+    report_on_this_thread(Occasion::End);
+    termination::end_if_caught();
+}
+
+pub(super) fn at_panic() {
+    report_on_this_thread(Occasion::Panic);
+}
+
+fn report_on_this_thread(occasion: Occasion) {
+    // In a signal handler, or inside the library, the thread may hold locks.
+    let is_interrupted: bool = this_thread::is_busy() || signal::may_be_in_handler();
+    let report = || super::session().map(|it| it.report_in_turn(occasion, is_interrupted));
+    contain(|| this_thread::uncharged(report));
 }
 
 impl Session {
-    fn report(&self, occasion: Occasion) {
-        if self.startup.own_destinations().next().is_none() {
+    /// For the library's own thread, which holds no lock.
+    pub(super) fn report(&self, occasion: Occasion) {
+        self.report_in_turn(occasion, false);
+    }
+
+    fn report_in_turn(&self, occasion: Occasion, is_interrupted: bool) {
+        if self.startup.destinations.is_empty() {
             return;
         }
-        let is_interrupted: bool = occasion == Occasion::InterruptedEnd;
         let patience: Duration = match is_interrupted {
             true => INTERRUPTED_PATIENCE,
             false => PATIENCE,
         };
         if !self.turns.take(patience) {
-            if occasion != Occasion::Interval {
+            if occasion.is_final() {
                 say(UNDER_WAY);
             }
             return;
         }
-        if !(self.turns.has_ended).fetch_or(occasion != Occasion::Interval, SeqCst) {
+        if !(self.turns.has_ended).fetch_or(occasion.is_final(), SeqCst) {
             let is_memory_short: bool = rehearsal::is_memory_short();
             contain(|| match is_memory_short || is_interrupted {
-                true => self.deliver_what_is_safe(is_memory_short),
-                false => self.deliver(),
+                true => self.deliver_what_is_safe(occasion, is_memory_short),
+                false => self.deliver(occasion),
             });
             self.has_been_copied.fetch_or(is_memory_short, SeqCst);
         }
         self.turns.holder.store(0, SeqCst);
     }
 
-    fn deliver(&self) {
-        let mut destinations: Vec<Destination> = self.startup.own_destinations().cloned().collect();
-        let profile: Profile = self.profile();
+    fn profile_for(&self, occasion: Occasion) -> Profile {
+        let mut profile: Profile = self.profile();
+        if occasion != Occasion::End {
+            profile.mark_as_part();
+        }
+        if occasion == Occasion::Panic {
+            profile.warn("the program aborted at a panic".to_owned());
+        }
+        profile
+    }
+
+    /// Those that get the report proper, and not a checkpoint.
+    fn destinations(&self, occasion: Occasion) -> impl Iterator<Item = &Destination> {
+        (self.startup.destinations.iter()).filter(move |it| !occasion.is_checkpoint_for(it.file()))
+    }
+
+    fn save_checkpoint(&self, profile: &Profile, occasion: Occasion) {
+        let files = (self.startup.files()).filter(|&name| occasion.is_checkpoint_for(Some(name)));
+        output::save_checkpoint(profile, files, &self.files);
+    }
+
+    fn deliver(&self, occasion: Occasion) {
+        let mut destinations: Vec<Destination> = self.destinations(occasion).cloned().collect();
+        let profile: Profile = self.profile_for(occasion);
         // A program that only calls `measure` has no table to show.
         if profile.rows.is_empty() {
             destinations.retain(|destination| *destination != Destination::Stderr);
+        } else if destinations.contains(&Destination::Stderr) {
+            introduce_if_forked();
         }
+        self.save_checkpoint(&profile, occasion);
         output::deliver(&profile, &destinations, &self.files);
     }
 
     /// Delivers the files and then the table, each only once a copy of the process has made it.
-    fn deliver_what_is_safe(&self, is_memory_short: bool) {
+    fn deliver_what_is_safe(&self, occasion: Occasion, is_memory_short: bool) {
         let hazard = |work: &dyn Fn(), no_room: &'static str| match rehearsal::rehearse(work) {
             RehearsalResult::Finished => None,
             RehearsalResult::Died | RehearsalResult::NotTried if is_memory_short => Some(no_room),
             RehearsalResult::NotTried => None,
             RehearsalResult::Died | RehearsalResult::Stuck => Some(LOCKED),
         };
-        let destinations = || self.startup.own_destinations();
-        let files = || destinations().filter_map(Destination::file);
-        let mut wants_table: bool = destinations().any(|it| *it == Destination::Stderr);
-        if files().next().is_some() {
-            let render = || output::render_files(&self.profile(), files());
+        let mut wants_table: bool = self
+            .destinations(occasion)
+            .any(|it| *it == Destination::Stderr);
+        if self.startup.files().next().is_some() {
+            let render = || output::render_files(&self.profile_for(occasion), self.startup.files());
             match hazard(&render, NO_ROOM_FOR_FILES) {
-                None => wants_table |= !output::save_files(&self.profile(), files(), &self.files),
+                None => {
+                    let profile: Profile = self.profile_for(occasion);
+                    self.save_checkpoint(&profile, occasion);
+                    let files = self.destinations(occasion).filter_map(Destination::file);
+                    wants_table |= !output::save_files(&profile, files, &self.files);
+                }
+                Some(_) if occasion == Occasion::Checkpoint => {}
                 Some(LOCKED) => return say(LOCKED),
                 Some(message) => {
                     say(message);
@@ -132,67 +185,30 @@ impl Session {
             }
         }
         let table = || {
-            let profile: Profile = self.profile();
+            let profile: Profile = self.profile_for(occasion);
             (!profile.rows.is_empty()).then(|| output::short_table(&profile))
         };
         if wants_table {
             match hazard(&|| drop(table()), NO_ROOM_FOR_TABLE) {
-                None => say(&table().unwrap_or_default()),
+                None => say(&table()
+                    .inspect(|_| introduce_if_forked())
+                    .unwrap_or_default()),
                 Some(message) => say(message),
             }
         }
     }
 }
 
+/// A child's table has the same title as its parent's.
+fn introduce_if_forked() {
+    if super::is_forked() {
+        let id: u32 = std::process::id();
+        notice(&format!(
+            "the next table is that of the forked process {id}"
+        ));
+    }
+}
+
 fn say(text: &str) {
     let _ = Stream::Err.write(text.as_bytes());
-}
-
-impl Startup {
-    /// A forked child writes only the files that have its own id in their names.
-    pub(super) fn own_destinations(&self) -> impl Iterator<Item = &Destination> {
-        self.destinations.iter().filter(|destination| {
-            descriptors::generation() == 0
-                || destination
-                    .file()
-                    .is_some_and(|name| pattern::has_field(name, 'p'))
-        })
-    }
-}
-
-pub(super) fn start_thread_if_wanted(startup: &'static Startup) {
-    if (!startup.reports_on_signals && startup.interval.is_none())
-        || startup.own_destinations().next().is_none()
-    {
-        return;
-    }
-    match own_thread::start(|| watch(startup)) {
-        Ok(()) if startup.reports_on_signals => signal::catch_termination(this_thread::is_busy),
-        Ok(()) => {}
-        Err(error) => notice(&format!(
-            "there will be a report only at exit: no thread could be started: {error}"
-        )),
-    }
-}
-
-/// Returns once the program has no thread of its own left. The C library then calls `exit`.
-fn watch(startup: &Startup) {
-    this_thread::install(|| None);
-    let Some(session) = Generation::current().session.wait() else {
-        return;
-    };
-    let interval: Duration = startup.interval.unwrap_or(Duration::MAX);
-    let mut last = Instant::now();
-    while !own_thread::is_program_gone() {
-        let timeout: Duration = interval.saturating_sub(last.elapsed());
-        if let Some(signal) = signal::wait(timeout.min(LAST_THREAD_CHECK)) {
-            session.report(Occasion::End);
-            signal::pass_on(signal);
-            // The process has outlived the signal, so that report was not its last.
-            session.turns.has_ended.store(false, SeqCst);
-        } else if last.elapsed() >= interval {
-            session.report(Occasion::Interval);
-            last = Instant::now();
-        }
-    }
 }

@@ -9,9 +9,12 @@ use perfscope_events::machine::sysfs::KernelDir;
 use perfscope_os::files;
 use perfscope_os::process;
 use perfscope_os::seccomp;
-use perfscope_profile::output::{Destination, claim_file, notice, parse_destinations, pattern};
+use perfscope_profile::output::{
+    Destination, claim_file, handover, notice, parse_destinations, pattern,
+};
 use perfscope_profile::profile::Host;
 
+use super::watch::Signals;
 use super::{ResolvedConfig, install, reporter};
 use crate::config::{Config, parse_globs};
 use crate::counters::KernelProbe;
@@ -32,7 +35,7 @@ pub(crate) struct Startup {
     pub(super) plugin: Option<Plugin>,
     pub(super) host: Host,
     pub(super) destinations: Vec<Destination>,
-    pub(super) reports_on_signals: bool,
+    pub(super) signals: Signals,
     pub(super) interval: Option<Duration>,
 }
 
@@ -60,6 +63,14 @@ impl Startup {
         STARTUP
             .get_or_try_init(|| Startup::run().map(Box::new).ok_or(()))
             .ok()
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        self.destinations.iter().filter_map(Destination::file)
+    }
+
+    pub(super) fn is_under_run(&self) -> bool {
+        self.files().any(handover::is_address)
     }
 
     fn run() -> Option<Startup> {
@@ -97,14 +108,23 @@ impl Startup {
             host.set_command(std::env::args_os(), true);
         }
 
+        let signals: Signals = match config.signals {
+            Some(true) => Signals::Watched,
+            // How a process ends is its program's business, and not a plug-in's.
+            None if !Plugin::is_this_one() => Signals::OnDemand,
+            _ => Signals::Untouched,
+        };
         process::at_exit(reporter::at_exit);
+        if signals != Signals::Untouched && !destinations.is_empty() {
+            panics::before_abort(reporter::at_panic);
+        }
         Some(Startup {
             plugin: Plugin::keep_loaded(),
             thread_end: ThreadEndHook::new(|| _ = panics::contain(this_thread::retire)),
             host,
             setup,
             destinations,
-            reports_on_signals: config.signals,
+            signals,
             interval: config.interval,
         })
     }

@@ -22,7 +22,8 @@ use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
 use crate::sys::clock::Clock;
 use crate::sys::jiffies::Jiffies;
-use crate::sys::{launch, usage};
+use crate::sys::launch;
+use crate::sys::sampling::own_thread;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
 pub struct Setup {
@@ -111,7 +112,7 @@ impl Recording {
         let Setup {
             plan, aggregate, ..
         } = self.setup;
-        let cpu_ns: Option<u64> = usage::process_cpu_ns();
+        let cpu_ns: Option<u64> = own_thread::cpu_ns_of_program();
         let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
         let collected = self
@@ -236,7 +237,7 @@ impl Recording {
         self.sampling.reset();
         self.slowest.reset(self.registry.resets.epoch());
         self.timeline.reset();
-        (self.earlier_cpu_ns).set(usage::process_cpu_ns().unwrap_or(0));
+        (self.earlier_cpu_ns).set(own_thread::cpu_ns_of_program().unwrap_or(0));
     }
 
     /// Learns where a CPU is while it is sure to be online.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use perfscope_os::process;
-use perfscope_profile::profile::{self, SliceKind, Tally, Timeline, Track};
+use perfscope_profile::profile::{self, SliceKind, Slices, Tally, Timeline, Track};
 use rustc_hash::FxHashMap;
 
 use super::history::MAX_LABEL_BYTES;
@@ -18,10 +18,15 @@ use super::lock::Lock;
 use super::names::Path;
 use super::recording::Recording;
 use crate::counters::{Amounts, Availability, Calibration, EdgeCounts, Sums};
-use crate::sys::threads;
+use crate::sys::{rehearsal, threads};
 
 /// The most that the queue holds. Each running thread's batch comes on top.
 const MAX_BYTES: usize = 8 << 20;
+
+/// Under a limit on memory, the queue stops growing before it has more than one part in this many of
+/// what is left beyond [`SPARED_BYTES`]. The rest is for the program, and for the report.
+const SHARE_OF_ROOM: usize = 8;
+const SPARED_BYTES: usize = 1 << 20;
 
 /// A batch is full when any of these is. Together they are 36 KB.
 const BATCH_SLICES: usize = 512;
@@ -87,6 +92,19 @@ impl SliceBatch {
             + self.text.len()
     }
 
+    /// `None` if there is no memory for it.
+    fn try_clone(&self) -> Option<SliceBatch> {
+        let mut copy = SliceBatch::default();
+        copy.slices.try_reserve_exact(self.slices.len()).ok()?;
+        copy.words.try_reserve_exact(self.words.len()).ok()?;
+        copy.text.try_reserve_exact(self.text.len()).ok()?;
+        copy.thread.clone_from(&self.thread);
+        copy.slices.extend_from_slice(&self.slices);
+        copy.words.extend_from_slice(&self.words);
+        copy.text.push_str(&self.text);
+        Some(copy)
+    }
+
     fn clear(&mut self) {
         self.slices.clear();
         self.words.clear();
@@ -102,9 +120,39 @@ struct Batches {
     /// The oldest first.
     full: VecDeque<Arc<SliceBatch>>,
     bytes: usize,
+    /// In place of [`MAX_BYTES`], once memory has been found short.
+    lower_limit: Option<usize>,
     dropped: u64,
     /// By thread id.
     current: FxHashMap<u32, Arc<Lock<SliceBatch>>>,
+}
+
+impl Batches {
+    /// Adds a copy of the batch, for which the oldest make room first.
+    fn add(&mut self, batch: &SliceBatch) {
+        let wanted: usize = self.bytes + batch.bytes();
+        if self.lower_limit.is_none()
+            && wanted <= MAX_BYTES
+            && rehearsal::lacks_room(|_| (SPARED_BYTES + wanted * SHARE_OF_ROOM) as u64)
+        {
+            self.lower_limit = Some(self.bytes);
+        }
+        let has_room = |held: usize| held + batch.bytes() <= self.lower_limit.unwrap_or(MAX_BYTES);
+        while !has_room(self.bytes)
+            && let Some(oldest) = self.full.pop_front()
+        {
+            self.bytes -= oldest.bytes();
+            self.dropped += oldest.slices.len() as u64;
+        }
+        let may_add: bool = has_room(self.bytes) && self.full.try_reserve(1).is_ok();
+        match may_add.then(|| batch.try_clone()).flatten() {
+            Some(copy) => {
+                self.bytes += copy.bytes();
+                self.full.push_back(Arc::new(copy));
+            }
+            None => self.dropped += batch.slices.len() as u64,
+        }
+    }
 }
 
 /// One thread's end of the recorder.
@@ -198,16 +246,9 @@ impl SliceWriter {
         // Under the queue's lock, so that a snapshot finds each slice just once.
         recorder.0.with(|batches| {
             self.batch.with(|batch| {
-                batches.bytes += batch.bytes();
-                batches.full.push_back(Arc::new(batch.clone()));
+                batches.add(batch);
                 batch.clear();
             });
-            while batches.bytes > MAX_BYTES
-                && let Some(oldest) = batches.full.pop_front()
-            {
-                batches.bytes -= oldest.bytes();
-                batches.dropped += oldest.slices.len() as u64;
-            }
         });
     }
 }
@@ -227,7 +268,7 @@ impl FlightRecorder {
     pub(super) fn reset(&self) {
         self.0.with(|batches| {
             batches.full.clear();
-            (batches.bytes, batches.dropped) = (0, 0);
+            (batches.bytes, batches.lower_limit, batches.dropped) = (0, None, 0);
             (batches.current.values()).for_each(|batch| _ = batch.with(SliceBatch::clear));
         });
     }
@@ -254,7 +295,7 @@ impl FlightRecorder {
         for batch in batches.iter().filter(|batch| !batch.slices.is_empty()) {
             let thread: &Thread = batch.thread.as_deref()?;
             let track: usize = *tracks.entry(thread.id).or_insert_with(|| {
-                let (id, name, slices) = (thread.id, thread.name.clone(), Vec::new());
+                let (id, name, slices) = (thread.id, thread.name.clone(), Slices::default());
                 timeline.tracks.push(Track { id, name, slices });
                 timeline.tracks.len() - 1
             });
@@ -273,7 +314,7 @@ impl FlightRecorder {
                         .clock
                         .to_ns(tick.saturating_sub(recording.started.tick))
                 };
-                timeline.tracks[track].slices.push(profile::Slice(
+                timeline.tracks[track].slices.push(&profile::Slice(
                     name,
                     slice.kind,
                     ns(slice.began),

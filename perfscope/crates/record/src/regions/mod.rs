@@ -61,7 +61,7 @@ pub fn snapshot() -> Profile {
 pub fn reset() {
     if !lifecycle::is_off() {
         this_thread::uncharged(|| {
-            lifecycle::session().map(|session| panics::contain(|| session.recording.reset()))
+            lifecycle::session().map(|session| panics::contain(|| session.reset()))
         });
     }
 }

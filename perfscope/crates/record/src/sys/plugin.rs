@@ -8,6 +8,11 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
+    /// Whether this copy is in one, even one that cannot be kept loaded.
+    pub(crate) fn is_this_one() -> bool {
+        platform::this_object().is_some()
+    }
+
     /// Keeps `dlclose` from unmapping the plug-in. Every counted thread calls into it as it ends,
     /// and nothing can tell when the last such call has returned.
     pub(crate) fn keep_loaded() -> Option<Plugin> {
@@ -39,16 +44,19 @@ mod platform {
     use std::ffi::{CStr, OsStr, c_void};
     use std::os::unix::ffi::OsStrExt;
 
-    pub(super) fn keep_loaded() -> Option<&'static OsStr> {
+    /// `None` if it is the program.
+    pub(super) fn this_object() -> Option<libc::Dl_info> {
         let this: libc::Dl_info = object_at(keep_loaded as fn() -> _ as _)?;
         // SAFETY: the call has no preconditions.
         let program: Option<libc::Dl_info> =
             object_at(unsafe { libc::getauxval(libc::AT_PHDR) } as _);
+        (program.is_none_or(|program| program.dli_fbase != this.dli_fbase)).then_some(this)
+    }
+
+    pub(super) fn keep_loaded() -> Option<&'static OsStr> {
         // The name given for the program is its first argument, which its caller chose, and `dlopen`
         // would open that file.
-        if program.is_some_and(|program| program.dli_fbase == this.dli_fbase) {
-            return None;
-        }
+        let this: libc::Dl_info = this_object()?;
         // SAFETY: `dladdr` fills in a C string that lives as long as the object. `RTLD_NOLOAD`
         // loads nothing, so no constructor runs; `dlerror` keeps a failure from the program.
         unsafe {
@@ -73,6 +81,10 @@ mod platform {
 
 #[cfg(not(all(target_os = "linux", not(target_feature = "crt-static"), not(miri))))]
 mod platform {
+    pub(super) fn this_object() -> Option<()> {
+        None
+    }
+
     pub(super) fn keep_loaded() -> Option<&'static std::ffi::OsStr> {
         None
     }

@@ -44,6 +44,12 @@ mod platform {
 
     /// Whether `ulimit -v` or `ulimit -d` is near enough that a report might reach it.
     pub(crate) fn is_memory_short() -> bool {
+        // A report takes a few times the memory of the rows that it is made from.
+        lacks_room(|used| used.saturating_mul(8).clamp(1 << 30, 16 << 30))
+    }
+
+    /// Whether either limit leaves fewer bytes than are `wanted`, given how many are in use.
+    pub(crate) fn lacks_room(wanted: impl Fn(u64) -> u64) -> bool {
         // Each with its field in /proc/pid/statm.
         [(libc::RLIMIT_AS, 0), (libc::RLIMIT_DATA, 5)]
             .into_iter()
@@ -55,11 +61,8 @@ mod platform {
                 // SAFETY: the pointer is valid for the call.
                 unsafe { libc::getrlimit64(resource, &mut limit) };
                 limit.rlim_cur != libc::RLIM64_INFINITY
-                    && bytes_in_use(field).is_none_or(|used| {
-                        // A report takes a few times the memory of the rows that it is made from.
-                        let ample: u64 = used.saturating_mul(8).clamp(1 << 30, 16 << 30);
-                        limit.rlim_cur.saturating_sub(used) < ample
-                    })
+                    && bytes_in_use(field)
+                        .is_none_or(|used| limit.rlim_cur.saturating_sub(used) < wanted(used))
             })
     }
 
@@ -183,6 +186,10 @@ mod platform {
 #[cfg(not(target_os = "linux"))]
 mod platform {
     pub(crate) fn is_memory_short() -> bool {
+        false
+    }
+
+    pub(crate) fn lacks_room(_wanted: impl Fn(u64) -> u64) -> bool {
         false
     }
 

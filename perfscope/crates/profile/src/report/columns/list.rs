@@ -205,6 +205,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
     column(".error", Kind::OfEvent, count_error).per(Event).when(IS_ESTIMATED).csv(Third),
     column(".self.error", Kind::OfEvent, self_count_error).per(Event).when(IS_ESTIMATED).csv(Third),
     column(".error", Kind::OfMetric, metric_error).per(Metric).when(IS_ESTIMATED).csv(Third),
+    column("part", Kind::Plain, |_| flag(true)).when(ProfileHas(Profile::is_part)).csv(Third),
 ];
 
 /// What the columns of the less usual events mean.

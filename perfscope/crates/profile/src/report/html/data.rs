@@ -148,6 +148,8 @@ fn facts(profile: &Profile) -> Vec<(&'static str, String)> {
             format!("{cost} ({})", printable(&overhead.read_path)),
         )
     }));
+    let period = profile.period.filter(|_| !profile.is_simulated());
+    facts.extend(period.map(|it| ("covers", units::duration(it.duration_ns as f64))));
     facts.retain(|(_, value)| !value.is_empty());
     facts
 }

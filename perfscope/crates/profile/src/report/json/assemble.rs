@@ -17,8 +17,8 @@ use super::saved::{Entries, SavedRow, SavedSlowCall};
 use crate::error::Error;
 use crate::profile::samples::Samples;
 use crate::profile::{
-    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Polls, ProcessCpu, Profile, Row, Run,
-    SlowCall, Split, Timeline,
+    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Polls, ProcessCpu, Profile,
+    RecordedPeriod, Row, Run, SlowCall, Split, Timeline,
 };
 
 #[derive(Deserialize)]
@@ -27,6 +27,9 @@ pub(super) struct SavedProfile<'a> {
     aggregate: String,
     #[serde(default)]
     host: Host,
+    period: Option<RecordedPeriod>,
+    #[serde(default)]
+    part: bool,
     #[serde(default)]
     topology: Topology,
     #[serde(default)]
@@ -108,6 +111,8 @@ impl RowReader {
         let mut profile = Profile {
             aggregate: self.aggregate,
             host: saved.host,
+            period: saved.period,
+            is_part: false,
             topology: saved.topology,
             events: self.events,
             rows: self.rows,
@@ -122,6 +127,9 @@ impl RowReader {
             samples: saved.samples,
             metrics: MetricSet::default(),
         };
+        if saved.part {
+            profile.mark_as_part();
+        }
         for run in &mut profile.runs {
             run.rows.sort_by(|a, b| a.key().cmp(&b.key()));
         }

@@ -15,5 +15,6 @@ mod write;
 pub(crate) use read::check_start;
 pub use read::parse;
 pub use write::render;
+pub(super) use write::write;
 
 const FORMAT: u64 = 1;

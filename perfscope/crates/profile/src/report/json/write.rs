@@ -1,6 +1,7 @@
 //! Writes a profile with one row on each line, so that `grep` and `diff` work on it.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
 use serde::Serialize;
 
@@ -9,48 +10,59 @@ use super::saved::{
     SavedCallTime, SavedCount, SavedEstimates, SavedRow, SavedSlowCall, SavedTallies, Text,
 };
 use crate::profile::{Profile, Row, SlowCall};
-use crate::report::text::to_json;
+use crate::report::text::{collect_text, to_json};
 
 pub fn render(profile: &Profile) -> String {
-    let mut out = String::from("{\n");
-    field(&mut out, "format", &FORMAT);
-    field(&mut out, "aggregate", &profile.aggregate.name());
-    field(&mut out, "host", &profile.host);
-    field(&mut out, "topology", &profile.topology);
-    field(&mut out, "events", &profile.events);
-    field(&mut out, "metric_definitions", &profile.metrics);
-    field(&mut out, "overhead", &profile.overhead);
-    field(&mut out, "unavailable", &profile.unavailable);
-    field(&mut out, "warnings", &profile.warnings);
-    if profile.is_flat {
-        field(&mut out, "flat", &true);
-    }
-    if !profile.runs.is_empty() {
-        field(&mut out, "runs", &profile.runs);
-    }
-    if let Some(process_cpu) = &profile.process_cpu {
-        field(&mut out, "process_cpu", process_cpu);
-    }
-    if profile.slowest_limit > 0 {
-        field(&mut out, "slowest_limit", &profile.slowest_limit);
-    }
-    if !profile.timelines.is_empty() {
-        field(&mut out, "timelines", &profile.timelines);
-    }
-    if let Some(samples) = &profile.samples {
-        field(&mut out, "samples", samples);
-    }
-    out.push_str("\"rows\": [");
-    for (index, row) in profile.rows.iter().enumerate() {
-        out.push_str(if index == 0 { "\n" } else { ",\n" });
-        out.push_str(&to_json(&saved_row(profile, row)));
-    }
-    out.push_str("\n]\n}\n");
-    out
+    collect_text(|out| write(profile, out))
 }
 
-fn field(out: &mut String, name: &str, content: &impl Serialize) {
-    out.push_str(&format!("\"{name}\": {},\n", to_json(content)));
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(b"{\n")?;
+    field(out, "format", &FORMAT)?;
+    field(out, "aggregate", &profile.aggregate.name())?;
+    field(out, "host", &profile.host)?;
+    if let Some(period) = &profile.period {
+        field(out, "period", period)?;
+    }
+    if profile.is_part {
+        field(out, "part", &true)?;
+    }
+    field(out, "topology", &profile.topology)?;
+    field(out, "events", &profile.events)?;
+    field(out, "metric_definitions", &profile.metrics)?;
+    field(out, "overhead", &profile.overhead)?;
+    field(out, "unavailable", &profile.unavailable)?;
+    field(out, "warnings", &profile.warnings)?;
+    if profile.is_flat {
+        field(out, "flat", &true)?;
+    }
+    if !profile.runs.is_empty() {
+        field(out, "runs", &profile.runs)?;
+    }
+    if let Some(process_cpu) = &profile.process_cpu {
+        field(out, "process_cpu", process_cpu)?;
+    }
+    if profile.slowest_limit > 0 {
+        field(out, "slowest_limit", &profile.slowest_limit)?;
+    }
+    if !profile.timelines.is_empty() {
+        field(out, "timelines", &profile.timelines)?;
+    }
+    if let Some(samples) = &profile.samples {
+        field(out, "samples", samples)?;
+    }
+    out.write_all(b"\"rows\": [")?;
+    for (index, row) in profile.rows.iter().enumerate() {
+        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        out.write_all(to_json(&saved_row(profile, row)).as_bytes())?;
+    }
+    out.write_all(b"\n]\n}\n")
+}
+
+fn field(out: &mut dyn Write, name: &str, content: &impl Serialize) -> io::Result<()> {
+    write!(out, "\"{name}\": ")?;
+    serde_json::to_writer(&mut *out, content)?;
+    out.write_all(b",\n")
 }
 
 fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {

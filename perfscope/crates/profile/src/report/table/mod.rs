@@ -280,6 +280,13 @@ pub(super) fn title(profile: &Profile) -> String {
     if let runs @ 2.. = profile.runs.len() {
         title += &format!(", sum of {runs} runs");
     }
+    title.extend(profile.is_part.then_some(", a part"));
+    if let Some(period) = profile.period.filter(|_| profile.is_part) {
+        title += &format!(
+            " that covers {}",
+            super::units::duration(period.duration_ns as f64)
+        );
+    }
     title
 }
 

@@ -17,7 +17,8 @@ use crate::plan::{Plan, Source, Uncore, UsageField, refusal};
 use crate::sys::allocations::ProcessWatch;
 use crate::sys::callgrind::{self, Costs};
 use crate::sys::perf::Target;
-use crate::sys::usage::{self, Usage};
+use crate::sys::sampling::own_thread;
+use crate::sys::usage::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Extent {
@@ -278,5 +279,5 @@ impl WideCounters {
 }
 
 fn process_usage() -> Option<(Usage, u64)> {
-    usage::of_process().zip(usage::process_cpu_ns())
+    own_thread::usage_of_program().zip(own_thread::cpu_ns_of_program())
 }

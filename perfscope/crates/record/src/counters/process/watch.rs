@@ -44,7 +44,7 @@ fn thread_ids() -> io::Result<Vec<u32>> {
     if crate::sys::kernel::fake::with(|_| ()).is_some() {
         return Ok(Vec::from([threads::thread_id()]));
     }
-    crate::sys::sampling::own_thread::ids_without_collector()
+    crate::sys::sampling::own_thread::ids_of_program()
 }
 
 /// Opens counters on every thread, on each of `cpus`.

@@ -1,47 +1,125 @@
-//! The threads that the library starts for itself.
+//! The threads that the library starts for itself, whose work is no part of the program's.
 
 use std::io;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use crate::sys::threads;
-use crate::sys::{allocations, signal};
+use crate::sys::usage::{self, Usage};
+use crate::sys::{allocations, signal, threads};
 
 const NAME: &str = "perfscope";
 
 /// Rust's default, which the environment could otherwise change.
 const STACK_BYTES: usize = 2 << 20;
 
-/// The id of the thread that collects samples, or 0 if there is none, or [`STARTING`].
+/// The ids of the threads that collect samples and that report: 0 if there is none, or [`STARTING`].
 static COLLECTOR: AtomicU32 = AtomicU32::new(0);
+static REPORTER: AtomicU32 = AtomicU32::new(0);
 const STARTING: u32 = u32::MAX;
+
+/// The reporter's CPU time and then the fields of its [`Usage`], as of its last pause.
+static REPORTERS_USAGE: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
+
+pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    start(&COLLECTOR, work)
+}
+
+pub(crate) fn start_reporter(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    start(&REPORTER, work)
+}
 
 /// The thread takes none of the program's signals, and its allocations are not counted. It must
 /// return once [`is_program_gone`], or it would keep the process alive.
-pub fn start(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+fn start(id: &'static AtomicU32, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    id.store(STARTING, SeqCst);
     let thread = (std::thread::Builder::new().name(NAME.to_owned())).stack_size(STACK_BYTES);
-    signal::with_signals_blocked(|| thread.spawn(|| allocations::uncounted(work))).map(drop)
+    let started = signal::with_signals_blocked(|| thread.spawn(|| run(id, work)));
+    started.map(drop).inspect_err(|_| id.store(0, SeqCst))
 }
 
-/// [`start`], for the thread that collects samples.
-pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    COLLECTOR.store(STARTING, SeqCst);
-    let started: io::Result<()> = start(|| {
-        COLLECTOR.store(threads::thread_id(), SeqCst);
-        work();
-    });
-    started.inspect_err(|_| COLLECTOR.store(0, SeqCst))
+fn run(id: &AtomicU32, work: impl FnOnce()) {
+    id.store(threads::thread_id(), SeqCst);
+    allocations::uncounted(work);
 }
 
-/// The ids of the live threads but the collector's, whose work is no part of the program's.
-pub(crate) fn ids_without_collector() -> io::Result<Vec<u32>> {
+/// [`start_reporter`] without Rust's allocator, which the handler may have interrupted. The caller
+/// goes on taking signals, in case this hangs. False if no thread could be started.
+#[cfg(all(target_os = "linux", not(miri)))]
+pub(crate) fn start_reporter_from_handler(work: fn()) -> bool {
+    use std::ffi::c_void;
+
+    extern "C" fn begin(work: *mut c_void) -> *mut c_void {
+        // SAFETY: the argument is the function below, and the name is a C string.
+        let work: fn() = unsafe {
+            libc::prctl(libc::PR_SET_NAME, c"perfscope".as_ptr());
+            std::mem::transmute(work)
+        };
+        signal::with_signals_blocked(|| crate::sys::panics::contain(|| run(&REPORTER, work)));
+        std::ptr::null_mut()
+    }
+    // SAFETY: the attributes are initialised before they are used, and hold nothing to free.
+    unsafe {
+        let (mut thread, mut attributes): (libc::pthread_t, libc::pthread_attr_t) =
+            std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, STACK_BYTES);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        libc::pthread_create(&mut thread, &attributes, begin, work as *mut c_void) == 0
+    }
+}
+
+pub(crate) fn forget_after_fork() {
+    COLLECTOR.store(0, SeqCst);
+    REPORTER.store(0, SeqCst);
+    REPORTERS_USAGE.iter().for_each(|it| it.store(0, SeqCst));
+}
+
+/// The ids of the program's own live threads.
+pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
+    let own = || [&COLLECTOR, &REPORTER].map(|id| id.load(SeqCst));
     // The wait is limited, since no thread can start while the caller is in a library's constructor.
-    for _ in (0..1000).take_while(|_| COLLECTOR.load(SeqCst) == STARTING) {
+    for _ in (0..1000).take_while(|_| own().contains(&STARTING)) {
         std::thread::sleep(Duration::from_millis(1));
     }
     let mut ids: Vec<u32> = threads::thread_ids()?;
-    ids.retain(|&id| id != COLLECTOR.load(SeqCst));
+    ids.retain(|id| !own().contains(id));
     Ok(ids)
+}
+
+/// Called by the reporter. Only procfs would tell another thread, and slowly.
+pub(crate) fn note_reporters_usage() {
+    let used: Usage = usage::of_this_thread().unwrap_or_default();
+    let figures: [u64; 5] = [
+        usage::thread_cpu_ns(threads::thread_id()).unwrap_or(0),
+        used.minor_faults,
+        used.major_faults,
+        used.voluntary_switches,
+        used.involuntary_switches,
+    ];
+    (REPORTERS_USAGE.iter().zip(figures)).for_each(|(cell, figure)| cell.store(figure, SeqCst));
+}
+
+/// The process's CPU time, less the reporter's.
+pub(crate) fn cpu_ns_of_program() -> Option<u64> {
+    let reporters: Option<u64> = match REPORTER.load(SeqCst) {
+        0 | STARTING => None,
+        id => usage::thread_cpu_ns(id),
+    };
+    let reporters: u64 = reporters.unwrap_or(REPORTERS_USAGE[0].load(SeqCst));
+    Some(usage::process_cpu_ns()?.saturating_sub(reporters))
+}
+
+/// The process's totals, less the reporter's.
+pub(crate) fn usage_of_program() -> Option<Usage> {
+    let [_, minor, major, voluntary, involuntary] =
+        REPORTERS_USAGE.each_ref().map(|it| it.load(SeqCst));
+    let all: Usage = usage::of_process()?;
+    Some(Usage {
+        minor_faults: all.minor_faults.saturating_sub(minor),
+        major_faults: all.major_faults.saturating_sub(major),
+        voluntary_switches: all.voluntary_switches.saturating_sub(voluntary),
+        involuntary_switches: all.involuntary_switches.saturating_sub(involuntary),
+    })
 }
 
 /// Whether all of the program's own threads have ended.
