@@ -21,6 +21,7 @@ pub const ALL: &[(&str, fn())] = named![
     a_signal_gives_the_report_and_the_same_end,
     a_signal_gives_the_report_whatever_it_interrupts,
     a_signal_that_is_sent_twice_at_once_is_one,
+    a_handler_that_is_saved_and_put_back_still_reports,
     turned_off_nothing_is_installed,
     the_programs_own_handler_wins,
     a_shutdown_that_hangs_leaves_the_files_as_they_stood,
@@ -142,6 +143,13 @@ fn a_signal_that_is_sent_twice_at_once_is_one() {
         assert_eq!(process.end().0.signal(), Some(SIGTERM));
         assert_eq!(place.work("out.json"), (3, WHOLE));
     }
+}
+
+fn a_handler_that_is_saved_and_put_back_still_reports() {
+    let place = Place::new();
+    let (status, stderr) = place.start("work raise-with-handler-put-back", &[]).end();
+    assert_eq!(status.signal(), Some(SIGTERM), "{stderr}");
+    assert_eq!(place.work("out.json"), (3, WHOLE));
 }
 
 fn turned_off_nothing_is_installed() {
@@ -340,16 +348,23 @@ fn a_killed_programs_last_interval_is_a_part() {
 
 fn a_daemon_keeps_its_own_report() {
     for user in USERS {
-        let place = Place::new();
-        let (_, stderr) = place
-            .start(&format!("{user} work daemon work work"), &[])
-            .end();
-        assert!(
-            tables(&stderr) == 1 && stderr.contains("the forked process"),
-            "{stderr}"
-        );
-        assert!(stderr.contains("out-2.json"), "{stderr}");
-        assert_eq!(place.work("out-2.json"), (6, WHOLE));
+        // The C library's `daemon` ends the parent with no report, and so leaves the name free.
+        for (fork, files) in [
+            ("daemon", &["out.json"][..]),
+            ("fork-and-exit", &["out-2.json", "out.json"]),
+        ] {
+            let place = Place::new();
+            place.start(&format!("{user} work"), &[]).end();
+            let (_, stderr) = place
+                .start(&format!("{user} work {fork} await-line work work"), &[])
+                .end();
+            assert_eq!(tables(&stderr), files.len(), "{stderr}");
+            assert_eq!(stderr.matches("the forked process").count(), 1, "{stderr}");
+            assert_eq!(stderr.contains("writes"), files.len() == 2, "{stderr}");
+            assert_eq!(place.files(), files);
+            let calls = Vec::from_iter(files.iter().map(|file| place.work(file)));
+            assert_eq!(calls, [(6, WHOLE), (3, WHOLE)][..files.len()]);
+        }
     }
 }
 

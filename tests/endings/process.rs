@@ -125,6 +125,7 @@ impl Process {
     #[track_caller]
     pub fn end(mut self) -> (ExitStatus, String) {
         wait_until(|| self.child.try_wait().unwrap().is_some());
+        drop(self.child.stdin.take());
         let mut stderr = String::new();
         (self
             .child

@@ -77,6 +77,19 @@ pub fn play(steps: &str) -> ExitCode {
             }
             // SAFETY: the process has one thread.
             "daemon" => assert_eq!(unsafe { libc::daemon(1, 1) }, 0),
+            // SAFETY: as above.
+            "fork-and-exit" => match unsafe { libc::fork() } {
+                0 => {}
+                _ => std::process::exit(0),
+            },
+            "raise-with-handler-put-back" => {
+                // SAFETY: the handler is the one that was there.
+                unsafe {
+                    libc::signal(libc::SIGTERM, libc::signal(libc::SIGTERM, libc::SIG_IGN));
+                    libc::raise(libc::SIGTERM);
+                    libc::_exit(3);
+                }
+            }
             "limit-memory" => support::limit_memory("address space", 4 << 20),
             "allocate" => drop(black_box(vec![1_u8; 2 << 20])),
             "exit" => std::process::exit(3),

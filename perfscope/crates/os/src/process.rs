@@ -10,6 +10,12 @@ pub fn id() -> u32 {
     if HAS_SYSTEM { std::process::id() } else { 0 }
 }
 
+/// False once Linux says that the process has ended, whether or not it has been reaped.
+pub fn may_be_running(id: u32) -> bool {
+    let is_gone = |error: std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
+    !cfg!(target_os = "linux") || !std::fs::read_link(format!("/proc/{id}/exe")).is_err_and(is_gone)
+}
+
 /// The machine's name, or `localhost` if it cannot be found.
 pub fn host_name() -> String {
     // A seccomp filter may kill a program for the system call behind `gethostname`.

@@ -23,8 +23,8 @@ pub struct OwnFiles {
     started: Duration,
     /// When the program began, since 1970.
     launched: Duration,
-    /// A forked child leaves a name without `%p` to the process that began the program.
-    is_forked: bool,
+    /// In a forked child, the process that began the program. While it runs, a name without `%p` is its.
+    ancestor: Option<u32>,
     /// By pattern. Later reports replace the same file.
     chosen: Mutex<BTreeMap<String, ChosenFile>>,
     /// Whether the last hand-over failed.
@@ -40,16 +40,16 @@ struct ChosenFile {
 
 impl OwnFiles {
     pub fn starting_now() -> OwnFiles {
-        OwnFiles::of_program(None, false)
+        OwnFiles::of_program(None, None)
     }
 
     /// For a program that was `launched` earlier, if that is known.
-    pub fn of_program(launched: Option<Duration>, is_forked: bool) -> OwnFiles {
+    pub fn of_program(launched: Option<Duration>, ancestor: Option<u32>) -> OwnFiles {
         let started: Duration = now();
         OwnFiles {
             started,
             launched: launched.unwrap_or(started),
-            is_forked,
+            ancestor,
             chosen: Mutex::default(),
             has_failed: AtomicBool::new(false),
         }
@@ -101,7 +101,10 @@ impl OwnFiles {
             is_free(&file).then_some((file, held))
         };
         let (file, _reservation) = (earlier.iter().map(|own| own.name.clone()))
-            .chain((is_personal || !self.is_forked).then(|| wanted.clone()))
+            .chain(
+                (is_personal || !self.ancestor.is_some_and(process::may_be_running))
+                    .then(|| wanted.clone()),
+            )
             .chain((2..).map(|number| copies::numbered(&wanted, number)))
             .find_map(reserve)
             .expect("the numbers do not end");

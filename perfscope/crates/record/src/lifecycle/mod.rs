@@ -106,7 +106,7 @@ fn is_forked() -> bool {
 impl Session {
     fn start() -> Option<Session> {
         let startup: &'static Startup = Startup::get()?;
-        let files = OwnFiles::of_program(launch::time(), is_forked());
+        let files = OwnFiles::of_program(launch::time(), is_forked().then_some(startup.host.pid));
         startup.files().for_each(|name| _ = files.announce(name));
         standby::hold_events_open(&startup.setup.plan);
         watch::begin(startup);

@@ -125,7 +125,11 @@ extern "C" fn handler(signal: i32, info: *mut libc::siginfo_t, context: *mut c_v
     } else {
         // A program that puts this handler back with `signal` drops the flags.
         signal::replace_action(signal, address(), &signal::action_for(address()));
-        Interrupted::Doubtfully
+        match is_first_process() {
+            true => Interrupted::Doubtfully,
+            // Its next step is often to raise the signal, which must then not return.
+            false => Interrupted::Noticeably,
+        }
     };
     if !HAS_THREAD.load(SeqCst) && delay(signal, interrupted) {
         return;

@@ -63,11 +63,14 @@ fn calloc() -> u64 {
 impl Interrupted {
     pub(super) fn of(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Interrupted {
         // SAFETY: a signal with this code has a sender.
-        if info.si_code == libc::SI_TKILL && unsafe { info.si_pid() } as u32 == std::process::id() {
-            return Interrupted::Noticeably;
-        }
+        let is_raised: bool =
+            info.si_code == libc::SI_TKILL && unsafe { info.si_pid() } as u32 == std::process::id();
         let Some(Registers { next, result, call }) = Registers::of(context) else {
-            return Interrupted::Doubtfully;
+            return if is_raised {
+                Interrupted::Noticeably
+            } else {
+                Interrupted::Doubtfully
+            };
         };
         let c_library: &[Range<u64>] = C_LIBRARY.get().map_or(&[], Vec::as_slice);
         let is_call_at = |start: u64| {
@@ -80,7 +83,8 @@ impl Interrupted {
         let is_in_c_library: bool = c_library.iter().any(|code| code.contains(&next));
         let may_follow_a_call =
             || !is_in_c_library || is_call_at(next - CALL_INSTRUCTION.len() as u64);
-        if result == -i64::from(libc::EINTR) && may_follow_a_call() {
+        // One that a handler raises is blocked until that returns, to wherever the thread was.
+        if (is_raised || result == -i64::from(libc::EINTR)) && may_follow_a_call() {
             Interrupted::Noticeably
         } else if c_library.is_empty() {
             Interrupted::Doubtfully
