@@ -85,3 +85,18 @@ pub fn number_after(text: &str, label: &str) -> u64 {
     let (_, rest) = text.split_once(label).unwrap();
     rest.split_whitespace().next().unwrap().parse().unwrap()
 }
+
+/// Lets the process grow by only so many more bytes.
+pub fn limit_memory(resource: &str, room: u64) {
+    let (resource, label) = match resource {
+        "address space" => (libc::RLIMIT_AS, "VmSize:"),
+        _ => (libc::RLIMIT_DATA, "VmData:"),
+    };
+    let bytes = thread_figure("status", label) * 1024 + room;
+    let limit = libc::rlimit {
+        rlim_cur: bytes,
+        rlim_max: bytes,
+    };
+    // SAFETY: the pointer is valid for the call.
+    assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
+}

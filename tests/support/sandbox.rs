@@ -136,21 +136,6 @@ pub fn limit_descriptors(count: u64) {
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
 }
 
-/// Lets the process grow by only so many more bytes.
-pub fn limit_memory(resource: &str, room: u64) {
-    let (resource, label) = match resource {
-        "address space" => (libc::RLIMIT_AS, "VmSize:"),
-        _ => (libc::RLIMIT_DATA, "VmData:"),
-    };
-    let bytes = super::thread_figure("status", label) * 1024 + room;
-    let limit = libc::rlimit {
-        rlim_cur: bytes,
-        rlim_max: bytes,
-    };
-    // SAFETY: the pointer is valid for the call.
-    assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
-}
-
 pub fn hard_descriptor_limit() -> u64 {
     let mut limit = libc::rlimit {
         rlim_cur: 0,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Slice, Slices};
 
-/// The most that a sum of profiles keeps. As a trace, that is about 70 MB.
+/// The most that a sum of profiles keeps. As a trace, that is about 100 MB.
 pub(super) const MOST_SLICES: usize = 500_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
