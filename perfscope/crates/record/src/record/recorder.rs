@@ -155,6 +155,11 @@ impl<'nodes> Recorder<'nodes> {
         self.meter.shared_time().wrapping_add(self.window.lag)
     }
 
+    /// A continuous tick since which the current node has been so, if no edge that reads the clock follows.
+    pub(super) fn current_since(&self) -> u64 {
+        self.shared_time().wrapping_add(self.window.unseen_ticks())
+    }
+
     /// Charges `node` with the allocations so far, which no hot path does. False if that takes a reading.
     #[inline(always)]
     pub(super) fn try_charge_allocations(&mut self, node: &Node) -> bool {
@@ -289,7 +294,7 @@ impl<'nodes> Recorder<'nodes> {
                 &node.amounts
             }
         });
-        let (began, stretch_began): (u64, u64) = (self.meter.program_time(), self.program_time());
+        let (began, lap_began): (u64, u64) = (self.meter.program_time(), self.program_time());
         let (metered, is_all_here) = (
             &self.window.metered,
             self.window.is_open() && !self.window.sees_switches(),
@@ -329,7 +334,7 @@ impl<'nodes> Recorder<'nodes> {
                 })
             });
         let reading_ticks: u64 = self.meter.reading_ticks().wrapping_sub(reading_ticks);
-        let ticks: u64 = self.meter.program_time().wrapping_sub(stretch_began);
+        let ticks: u64 = self.meter.program_time().wrapping_sub(lap_began);
         // A long interval pays for its own reading, even if the thread slept through it.
         if reading_ticks > 0 && ticks < self.window.long_interval {
             // One that takes far longer than the others was preempted, which is no cost of measuring.
