@@ -106,13 +106,21 @@ fn a_signal_gives_the_report_whatever_it_interrupts() {
     for (chore, times) in chores {
         for _ in 0..times {
             let place = Place::new();
-            let process = place.start(&format!("work ready {chore}"), &[]).ready();
+            let process = place
+                .start(&format!("open work ready {chore}"), &[])
+                .ready();
             std::thread::sleep(Duration::from_millis(20));
             process.signal(SIGINT);
             let (status, stderr) = process.end();
             assert_eq!(
                 (status.signal(), tables(&stderr)),
                 (Some(SIGINT), 1),
+                "{chore}: {stderr}"
+            );
+            let open_ns = place.profile("out.json").row(&["main"]).unwrap().wall_ns();
+            // Where calls are estimated, an open region's time is only a lower bound.
+            assert!(
+                open_ns >= 19_000_000 || chore == "regions",
                 "{chore}: {stderr}"
             );
             assert_eq!(place.work("out.json"), (3, WHOLE));

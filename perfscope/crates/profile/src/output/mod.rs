@@ -134,8 +134,8 @@ pub fn save_files<'a>(
 
 /// Saves a part that nobody has asked for, in case the process is killed. A failure gets no message,
 /// since the final report will give it.
-pub fn save_checkpoint<'a>(part: &Profile, names: impl Iterator<Item = &'a str>, own: &OwnFiles) {
-    names.for_each(|name| _ = own.write_checkpoint(name, |file| part.save(file)));
+pub fn save_autosave<'a>(part: &Profile, names: impl Iterator<Item = &'a str>, own: &OwnFiles) {
+    names.for_each(|name| _ = own.write_autosave(name, |file| part.save(file)));
 }
 
 /// Takes the memory that [`save_files`] would, and writes nothing.

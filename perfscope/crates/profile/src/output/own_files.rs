@@ -120,7 +120,7 @@ impl OwnFiles {
 
     /// As [`OwnFiles::write`], for what the final report will replace. A stream is left alone, since
     /// nothing can be taken back from it.
-    pub(super) fn write_checkpoint(
+    pub(super) fn write_autosave(
         &self,
         name: &str,
         write: impl FnOnce(&Path) -> Result<(), Error>,

@@ -32,7 +32,7 @@ const UNDER_WAY: &str =
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Occasion {
     /// Only the files are written, silently, in case the process is killed.
-    Checkpoint,
+    Autosave,
     Interval,
     End,
     /// The process is about to abort.
@@ -44,9 +44,9 @@ impl Occasion {
         matches!(self, Occasion::End | Occasion::Panic)
     }
 
-    /// `perfscope run` must not take an earlier report for the final one, so all are checkpoints to it.
-    fn is_checkpoint_for(self, file: Option<&str>) -> bool {
-        self == Occasion::Checkpoint || (!self.is_final() && file.is_some_and(handover::is_address))
+    /// `perfscope run` must not take an earlier report for the final one, so all are autosaves to it.
+    fn is_autosave_for(self, file: Option<&str>) -> bool {
+        self == Occasion::Autosave || (!self.is_final() && file.is_some_and(handover::is_address))
     }
 }
 
@@ -133,14 +133,14 @@ impl Session {
         profile
     }
 
-    /// Those that get the report proper, and not a checkpoint.
+    /// Those that get the report proper, and not an autosave.
     fn destinations(&self, occasion: Occasion) -> impl Iterator<Item = &Destination> {
-        (self.startup.destinations.iter()).filter(move |it| !occasion.is_checkpoint_for(it.file()))
+        (self.startup.destinations.iter()).filter(move |it| !occasion.is_autosave_for(it.file()))
     }
 
-    fn save_checkpoint(&self, profile: &Profile, occasion: Occasion) {
-        let files = (self.startup.files()).filter(|&name| occasion.is_checkpoint_for(Some(name)));
-        output::save_checkpoint(profile, files, &self.files);
+    fn save_autosave(&self, profile: &Profile, occasion: Occasion) {
+        let files = (self.startup.files()).filter(|&name| occasion.is_autosave_for(Some(name)));
+        output::save_autosave(profile, files, &self.files);
     }
 
     fn deliver(&self, occasion: Occasion) {
@@ -152,7 +152,7 @@ impl Session {
         } else if destinations.contains(&Destination::Stderr) {
             introduce_if_forked();
         }
-        self.save_checkpoint(&profile, occasion);
+        self.save_autosave(&profile, occasion);
         output::deliver(&profile, &destinations, &self.files);
     }
 
@@ -172,11 +172,11 @@ impl Session {
             match hazard(&render, NO_ROOM_FOR_FILES) {
                 None => {
                     let profile: Profile = self.profile_for(occasion);
-                    self.save_checkpoint(&profile, occasion);
+                    self.save_autosave(&profile, occasion);
                     let files = self.destinations(occasion).filter_map(Destination::file);
                     wants_table |= !output::save_files(&profile, files, &self.files);
                 }
-                Some(_) if occasion == Occasion::Checkpoint => {}
+                Some(_) if occasion == Occasion::Autosave => {}
                 Some(LOCKED) => return say(LOCKED),
                 Some(message) => {
                     say(message);

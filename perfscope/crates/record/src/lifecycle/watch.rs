@@ -12,12 +12,12 @@ use crate::sys::termination::{self, Arrival, Relays, Reporter};
 use crate::sys::{rehearsal, threads, usage};
 
 /// The thread wakes after a quarter of the time so far, within these bounds. It then looks for new
-/// handlers and whether the program's threads have all ended, and may write a checkpoint.
+/// handlers and whether the program's threads have all ended, and may write an autosave.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Checkpoints take no more than one part in this many of one CPU.
-const CHECKPOINT_SHARE: u32 = 50;
+/// Autosaves take no more than one part in this many of one CPU.
+const AUTOSAVE_SHARE: u32 = 50;
 
 /// What is done about the signals that end a process.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ pub(super) fn begin(startup: &'static Startup) {
     cover_programs_handlers(startup);
 }
 
-/// Only files have a use for it, and `perfscope run` has a recent checkpoint anyway.
+/// Only files have a use for it, and `perfscope run` has a recent autosave anyway.
 fn cover_programs_handlers(startup: &Startup) -> Option<Relays> {
     let has_files: bool = startup.files().next().is_some() && !startup.is_under_run();
     (startup.signals == Signals::Watched && has_files).then(Relays::begin)?
@@ -63,10 +63,10 @@ fn watch() {
     let startup: &Startup = session.startup;
     let interval: Duration = startup.interval.unwrap_or(Duration::MAX);
     // The simulator's counts must be the same in every run, and this thread shares the allocator.
-    let keeps_checkpoints: bool = startup.is_under_run() && !startup.setup.plan.is_simulated();
+    let keeps_autosaves: bool = startup.is_under_run() && !startup.setup.plan.is_simulated();
     let mut relays: Option<Relays> = cover_programs_handlers(startup);
     let start = Instant::now();
-    let (mut last_report, mut next_checkpoint): (Instant, Instant) = (start, start);
+    let (mut last_report, mut next_autosave): (Instant, Instant) = (start, start);
     while !own_thread::is_program_gone() {
         let pause: Duration = (start.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         match termination::wait(pause.min(interval.saturating_sub(last_report.elapsed()))) {
@@ -76,12 +76,12 @@ fn watch() {
                 last_report = Instant::now();
             }
             // Where memory is short each would be tried in a copy of the process, which adds faults.
-            None if keeps_checkpoints
-                && Instant::now() >= next_checkpoint
+            None if keeps_autosaves
+                && Instant::now() >= next_autosave
                 && !rehearsal::is_memory_short() =>
             {
-                let cost: Duration = cpu_time_of(|| session.report(Occasion::Checkpoint));
-                next_checkpoint = Instant::now() + cost * CHECKPOINT_SHARE;
+                let cost: Duration = cpu_time_of(|| session.report(Occasion::Autosave));
+                next_autosave = Instant::now() + cost * AUTOSAVE_SHARE;
             }
             None => {}
         }
@@ -94,7 +94,7 @@ impl Session {
     fn answer(&self, arrival: Arrival) {
         self.report(match arrival {
             Arrival::Fatal(_) => Occasion::End,
-            Arrival::Handled => Occasion::Checkpoint,
+            Arrival::Handled => Occasion::Autosave,
             // SIGKILL usually follows, so this is the last chance for a table too.
             Arrival::Dropped => Occasion::Interval,
         });
