@@ -62,13 +62,12 @@ fn a_cancelled_task_is_one_closed_call() {
 
         let profile = totals();
         assert_calls_and_faults(&profile, &["A"], (1, 10));
+        let a = row(&profile, &["A"]);
         assert_eq!(
-            (
-                row(&profile, &["A"]).open(),
-                row(&profile, &["A"]).call_time_ns(0.5)
-            ),
-            (0, None)
+            (a.open(), a.cancelled_calls(), a.polls()),
+            (0, Some(1), Some(1))
         );
+        assert!(a.call_time_ns(0.5) > Some(row(&profile, &["B"]).wall_ns()));
     });
 }
 
@@ -141,6 +140,12 @@ fn a_panic_in_a_poll_ends_the_call() {
         drop(scope!("later"));
         let profile = totals();
         assert!(profile.row(&["later"]).is_some());
+        let panics = row(&profile, &["panics"]);
+        assert_eq!(
+            (panics.cancelled_calls(), panics.polls()),
+            (Some(0), Some(2))
+        );
+        assert!(panics.call_time_ns(0.5).is_some());
         assert!(
             profile
                 .rows()

@@ -7,6 +7,7 @@ mod support;
 
 mod bracket;
 mod budget;
+mod cancelling;
 mod contexts;
 mod estimates;
 mod events;

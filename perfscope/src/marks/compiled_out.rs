@@ -112,6 +112,11 @@ impl Polling<'_> {
     }
 
     #[inline(always)]
+    pub(super) fn cancel(_task: &mut Task) -> Polling<'_> {
+        Polling(PhantomData)
+    }
+
+    #[inline(always)]
     pub(super) fn note<T>(&mut self, _result: &Poll<T>) {}
 }
 

@@ -104,7 +104,7 @@ pin_project! {
             {
                 // `set` comes back here, finds nothing in progress, and drops the fields.
                 let mut task: Task = core::mem::take(&mut task.0);
-                let _poll = Polling::begin(&mut task);
+                let _drop = Polling::cancel(&mut task);
                 this.set(Counted::Gone);
             }
         }

@@ -64,13 +64,19 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 9] {
+fn row_families<'a>() -> [Family<&'a Row>; 10] {
     [
         Family {
             name: "perfscope_calls",
             help: "Calls of the region.",
             kind: MetricType::Counter,
             value: |row| Some(row.calls as f64),
+        },
+        Family {
+            name: "perfscope_cancelled_calls",
+            help: "Calls whose future was dropped before it was ready.",
+            kind: MetricType::Counter,
+            value: |row| Some(row.cancelled_futures()? as f64),
         },
         Family {
             name: "perfscope_items",
@@ -212,7 +218,7 @@ fn encode_call_times(
 ) -> fmt::Result {
     let (name, help) = (
         "perfscope_call_duration_seconds",
-        "Time of one finished call.",
+        "Time of one call that finished or was cancelled.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
     for (labels, row) in rows.iter().filter(|(_, row)| row.wall().is_some()) {

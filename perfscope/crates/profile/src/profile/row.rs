@@ -56,14 +56,16 @@ pub struct Row {
     pub calls: u64,
     /// Calls that had not ended, which make the row's figures lower bounds.
     pub open: u64,
+    /// Futures that were dropped before they were ready. `None` if that is not known, as of spans.
+    pub cancelled_calls: Option<u64>,
     pub items: Option<u64>,
     pub wall_ns: Split<u64>,
     pub call_time: Histogram,
-    /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
+    /// Outermost calls that ended and are not in `call_time`, such as those that read no clock.
     pub untimed_calls: u64,
     /// Parallel to the profile's events. `None` is "not counted", never zero.
     pub counts: Vec<Option<Split<Tally>>>,
-    /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
+    /// `call_time` runs from first poll to completion or drop, while `wall_ns` covers only the polls.
     pub is_async: bool,
     pub polls: Option<Polls>,
     /// After `regroup`, the slowest first.
@@ -87,6 +89,7 @@ impl Row {
             place,
             calls: 0,
             open: 0,
+            cancelled_calls: Some(0),
             items: None,
             wall_ns: Split::default(),
             call_time: Histogram::default(),
@@ -130,6 +133,11 @@ impl Row {
         self.outermost_calls() < self.calls
     }
 
+    /// Its `cancelled_calls`, if it is a future's.
+    pub fn cancelled_futures(&self) -> Option<u64> {
+        self.cancelled_calls.filter(|_| self.is_async)
+    }
+
     pub fn count(&self, event: usize) -> Option<&Split<Tally>> {
         self.counts.get(event)?.as_ref()
     }
@@ -167,6 +175,8 @@ impl Row {
         }
         self.calls = self.calls.saturating_add(other.calls);
         self.open = self.open.saturating_add(other.open);
+        self.cancelled_calls = (self.cancelled_calls.zip(other.cancelled_calls))
+            .map(|(ours, theirs)| ours.saturating_add(theirs));
         if let Some(items) = other.items {
             self.items = Some(self.items.unwrap_or(0).saturating_add(items));
         }

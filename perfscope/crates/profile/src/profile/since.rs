@@ -113,6 +113,8 @@ fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
     };
     row.calls -= before.calls;
     row.open = row.open.min(row.calls);
+    row.cancelled_calls = (row.cancelled_calls.zip(before.cancelled_calls))
+        .map(|(now, before)| now.saturating_sub(before));
     row.items = (row.items).map(|items| items.saturating_sub(before.items.unwrap_or(0)));
     row.wall_ns.total = row.wall_ns.total.saturating_sub(before.wall_ns.total);
     row.wall_ns.own = row.wall_ns.own.saturating_sub(before.wall_ns.own);

@@ -4,7 +4,7 @@ use super::Profile;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SlowCall {
-    /// As in the percentiles: for a future, from its first poll to its completion.
+    /// As in the percentiles: for a future, from its first poll until it completed or was dropped.
     pub call_ns: u64,
     /// The part of that in which a thread was inside it.
     pub wall_ns: u64,

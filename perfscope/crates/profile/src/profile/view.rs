@@ -96,6 +96,21 @@ impl<'a> RowView<'a> {
         self.row.open
     }
 
+    /// How many of a future's calls were dropped before they were ready, as by a timeout. Their
+    /// times until then are among the [call times](RowView::call_time_ns).
+    ///
+    /// `None` for any other region. That includes spans, since tracing does not tell how a future ended.
+    ///
+    /// ```
+    /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
+    /// let main = profile.row(&["main"]).unwrap();
+    /// assert_eq!(main.cancelled_calls(), None);
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn cancelled_calls(&self) -> Option<u64> {
+        self.row.cancelled_futures()
+    }
+
     /// The sum of the items that the region declared, if it declared any.
     ///
     /// ```
@@ -264,7 +279,7 @@ impl<'a> RowView<'a> {
 
     /// The time in nanoseconds that a share `quantile` of the finished calls did not exceed: 0.0
     /// gives the fastest, 0.5 the median and 1.0 the slowest. A future's time runs from its first
-    /// poll to its completion.
+    /// poll until it completes or is dropped.
     ///
     /// `None` if no call has finished, or `quantile` is outside that range.
     ///

@@ -87,8 +87,6 @@ pub(super) enum Ending {
     /// The same, and it stands for the clockless calls since the last such.
     Drawn(u64),
     Clockless,
-    /// Its future was dropped.
-    Cancelled,
     /// Its time is a part of an outer call's.
     Recursive,
 }
@@ -99,7 +97,7 @@ impl Ending {
     pub(super) fn ticks(self) -> Option<u64> {
         match self {
             Ending::Timed(ticks) | Ending::Drawn(ticks) => Some(ticks),
-            Ending::Clockless | Ending::Cancelled | Ending::Recursive => None,
+            Ending::Clockless | Ending::Recursive => None,
         }
     }
 }
@@ -115,7 +113,7 @@ pub(super) struct NodeFigures {
     pub(super) flags: Flags,
     pub(super) call_range: Option<(u64, u64)>,
     /// As [`NodePolls::words`].
-    pub(super) polls: Option<[u64; 4]>,
+    pub(super) polls: Option<[u64; 5]>,
 }
 
 impl NodeFigures {
@@ -224,10 +222,6 @@ impl Node {
             Ending::Recursive => self.closed.add(1),
             Ending::Timed(ticks) => self.close_timed(ticks, 1),
             Ending::Drawn(ticks) => self.close_timed(ticks, 1 + self.take_unrepresented_calls()),
-            Ending::Cancelled => self.amounts.write(|| {
-                self.closed.add(1);
-                self.untimed.add(1);
-            }),
         }
     }
 
@@ -264,6 +258,13 @@ impl Node {
     pub(super) fn note_poll(&self, ticks: Option<u64>) {
         if let Some(polls) = self.polls.get() {
             polls.note(ticks);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_cancellation(&self) {
+        if let Some(polls) = self.polls.get() {
+            polls.cancellations.add(1);
         }
     }
 

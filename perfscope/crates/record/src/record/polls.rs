@@ -10,6 +10,7 @@ pub(super) struct NodePolls {
     pub(super) suspended_ticks: Word,
     /// From creation to close, of a span's. An entry cannot tell when the span was last left.
     pub(super) lifetime_ticks: Word,
+    pub(super) cancellations: Word,
 }
 
 impl NodePolls {
@@ -21,12 +22,13 @@ impl NodePolls {
         }
     }
 
-    pub(super) fn words(&self) -> [&Word; 4] {
+    pub(super) fn words(&self) -> [&Word; 5] {
         [
             &self.count,
             &self.longest_ticks,
             &self.suspended_ticks,
             &self.lifetime_ticks,
+            &self.cancellations,
         ]
     }
 }

@@ -253,7 +253,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(super) fn needs_clock_to_end(&self, task: &Task) -> bool {
         let ticks = |call: TaskCall| self.shared_time().saturating_sub(call.first_poll_tick);
-        task.outcome == PollOutcome::Ready
+        task.outcome != PollOutcome::Pending
             && (task.call)
                 .is_some_and(|call| self.time_if_known(call.detail, ticks(call)).is_some())
     }
@@ -274,8 +274,8 @@ impl<'nodes> Recorder<'nodes> {
         let call: TaskCall = task.call.take()?;
         task.site = None;
         node.note(Flags::IS_ASYNC);
-        if task.is_being_dropped() && call.kind == FrameKind::Call {
-            return Some(Ending::Cancelled);
+        if task.is_being_dropped() {
+            node.note_cancellation();
         }
         let start: u64 = call.first_poll_tick.max(self.resets.tick());
         self.ending(call.kind, call.detail, now.saturating_sub(start))

@@ -13,9 +13,21 @@ pub struct Polling<'a> {
 }
 
 impl Polling<'_> {
+    /// Unless [`Polling::note`] is reached, as it is not in a panic, this poll is the last.
     #[inline(always)]
     pub fn begin(task: &mut Task) -> Polling<'_> {
-        task.outcome = PollOutcome::Cancelled;
+        Polling::ending_in(PollOutcome::Ready, task)
+    }
+
+    /// For the drop of a future that is not ready.
+    #[inline(always)]
+    pub fn cancel(task: &mut Task) -> Polling<'_> {
+        Polling::ending_in(PollOutcome::Cancelled, task)
+    }
+
+    #[inline(always)]
+    fn ending_in(outcome: PollOutcome, task: &mut Task) -> Polling<'_> {
+        task.outcome = outcome;
         let token: Token = match lifecycle::is_off() || task.is_left_out() {
             true => Token::NONE,
             false => begin_poll(task, Token::NONE),
@@ -23,7 +35,7 @@ impl Polling<'_> {
         Polling { token, task }
     }
 
-    /// Keeps what the poll returned. Without that, it ends as if the future had been dropped.
+    /// Keeps what the poll returned.
     #[inline(always)]
     pub fn note<T>(&mut self, result: &Poll<T>) {
         self.task.outcome = match result {

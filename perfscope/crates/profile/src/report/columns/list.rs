@@ -30,6 +30,14 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .markdown("Calls")
         .page("calls").page_width(64),
     column("open", Kind::Calls, |it| whole(it.row.open)).csv(First),
+    column("cancelled_calls", Kind::Calls, |it| whole(it.row.cancelled_futures()?))
+        .when(AnyRow(|it| it.row.cancelled_futures() > Some(0)))
+        .csv(Third)
+        .terminal(&[Tree, CallTimes], "", "cancelled")
+        .markdown("Cancelled")
+        .page("cancelled").page_width(80)
+        .meaning("Calls whose future was dropped before it was ready. Call times include them, up to the drop.")
+        .if_missing("Known only for futures, and not for spans."),
     column("items", Kind::Count, |it| whole(it.row.items?))
         .csv(First)
         .terminal(&[Items], "", "items"),

@@ -156,6 +156,7 @@ impl RowReader {
         let mut row = Row {
             calls: saved.calls,
             open: saved.open,
+            cancelled_calls: saved.cancelled_calls.or((!saved.is_async).then_some(0)),
             items: saved.items,
             wall_ns,
             call_time: saved

@@ -21,6 +21,9 @@ pub(super) struct SavedRow<'a> {
     pub(super) calls: u64,
     #[serde(default)]
     pub(super) open: u64,
+    /// Absent from a future's row only if it is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cancelled_calls: Option<u64>,
     pub(super) items: Option<u64>,
     /// Null only if the row is stopped or simulated. It may not be left out.
     #[serde(deserialize_with = "Option::deserialize")]

@@ -71,6 +71,7 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
         scope: row.scope,
         calls: row.calls,
         open: row.open,
+        cancelled_calls: row.cancelled_futures(),
         items: row.items,
         wall_ns: row.wall(),
         counts: counts()

@@ -215,7 +215,7 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
         .iter()
         .any(|row| row.is_async && !row.is_simulated)
     {
-        remarks.push("a future's wall time covers its polls; the time of one call is from first poll to completion".to_owned());
+        remarks.push("a future's wall time covers its polls; the time of one call is from first poll to its end".to_owned());
     }
     if (profile.rows.iter()).any(|row| row.is_recursive() && row.call_time.calls() > 0) {
         remarks.push(
