@@ -5,8 +5,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agreement;
 mod budgets;
 mod counts;
+mod spans;
 
 use std::alloc::System;
 

@@ -149,6 +149,39 @@ fn a_span_is_labelled_by_its_fields() {
 }
 
 #[test]
+fn a_span_has_its_own_thread_and_time_though_a_child_closes_it() {
+    keeping("1").check(|_| {
+        let layer = perfscope::tracing::Layer::new();
+        tracing_subscriber::registry().with(layer).init();
+        let child = tracing::info_span!(target: "t", "parent").in_scope(|| {
+            drop(scope!("beside"));
+            tracing::info_span!(target: "t", "child")
+        });
+        let later = move || child.in_scope(|| std::thread::sleep(2 * SLOW));
+        std::thread::spawn(later).join().unwrap();
+        let profile = totals();
+        let [parent, beside] = ["t::parent", "beside"].map(|it| slowest(&profile, it).remove(0));
+        assert_eq!(parent["thread"], beside["thread"]);
+        assert!(parent["call_ns"].as_u64().unwrap() < SLOW.as_nanos() as u64);
+    });
+}
+
+#[test]
+fn a_function_with_both_attributes_can_label_its_call() {
+    #[counted(name = "both")]
+    #[tracing::instrument]
+    fn both() {
+        perfscope::label("mine");
+    }
+    keeping("1").check(|_| {
+        let layer = perfscope::tracing::Layer::new();
+        tracing_subscriber::registry().with(layer).init();
+        both();
+        assert_eq!(labels(&slowest(&totals(), "both")), ["mine"]);
+    });
+}
+
+#[test]
 fn they_survive_regrouping_saving_and_merging_but_not_a_reset() {
     keeping("2")
         .env("PERFSCOPE_AGGREGATE", "thread")

@@ -51,9 +51,9 @@ fn a_span_is_one_call_and_is_charged_only_while_it_is_entered() {
         for _ in 0..3 {
             span.in_scope(|| touch_pages(10));
             touch_pages(1000);
+            std::thread::sleep(Duration::from_millis(15));
         }
         assert_eq!(row(&totals(), &["app::load"]).open(), 1);
-        std::thread::sleep(Duration::from_millis(30));
         drop(span);
 
         let profile = totals();
@@ -204,6 +204,43 @@ fn a_function_with_both_attributes_is_counted_once() {
             assert_hundreds(&["recording::spans::counted_last"], 2);
         });
     }
+}
+
+macro_rules! written_on_one_line {
+    () => {
+        #[counted(name = "written")]
+        #[instrument]
+        fn written() {
+            info_span!(target: "t", "inner").in_scope(|| ());
+        }
+    };
+}
+written_on_one_line!();
+
+#[test]
+fn a_function_that_a_macro_wrote_keeps_its_other_spans() {
+    child().check(|_| {
+        subscribe(Layer::new());
+        written();
+        std::thread::spawn(written).join().unwrap();
+        assert_eq!(paths(), ["written 2", "written/t::inner 2"]);
+    });
+}
+
+#[test]
+fn a_span_is_not_suspended_while_any_thread_is_in_it() {
+    child().check(|_| {
+        subscribe(Layer::new());
+        let span = info_span!(target: "t", "shared");
+        let visit = || std::thread::scope(|it| _ = it.spawn(|| span.in_scope(|| ())));
+        span.in_scope(|| {
+            visit();
+            std::thread::sleep(Duration::from_millis(50));
+            visit();
+        });
+        drop(span);
+        assert_eq!(row(&totals(), &["t::shared"]).suspended_ns(), Some(0));
+    });
 }
 
 #[test]

@@ -64,7 +64,7 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 10] {
+fn row_families<'a>() -> [Family<&'a Row>; 11] {
     [
         Family {
             name: "perfscope_calls",
@@ -98,7 +98,7 @@ fn row_families<'a>() -> [Family<&'a Row>; 10] {
         },
         Family {
             name: "perfscope_polls",
-            help: "Polls of the future, or entries of the span.",
+            help: "Polls of the future, or entries of the span after its first.",
             kind: MetricType::Counter,
             value: |row| Some(row.polls?.count as f64),
         },
@@ -107,6 +107,16 @@ fn row_families<'a>() -> [Family<&'a Row>; 10] {
             help: "The longest of those so far.",
             kind: MetricType::Gauge,
             value: |row| Some(row.polls?.longest_ns? as f64 / NS_PER_SECOND),
+        },
+        Family {
+            name: "perfscope_suspended_seconds",
+            help: "Time between the polls.",
+            kind: MetricType::Counter,
+            value: |row| {
+                row.wall()
+                    .and(row.polls)
+                    .map(|it| it.suspended_ns as f64 / NS_PER_SECOND)
+            },
         },
         Family {
             name: "perfscope_open_calls",

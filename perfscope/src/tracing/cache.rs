@@ -1,13 +1,13 @@
-//! Finds the regions of recent spans by their ids, with no lock and no write.
+//! Finds what is kept of recent spans by their ids, with no lock and no write.
 //!
 //! A span's extensions hold the same, but reaching them takes four atomic writes, which on each
 //! entry would cost half as much again as measuring it.
 
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering, fence};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering, fence};
 
-use perfscope_record::record::{Path, SpanRegion};
+use perfscope_record::record::RecordedSpan;
 use perfscope_record::sys::allocations;
 
 const SLOT_BITS: u32 = 11;
@@ -22,11 +22,10 @@ const BEING_WRITTEN: u64 = u64::MAX;
 pub(super) struct Cache(OnceLock<Box<[Slot]>>);
 
 #[derive(Default)]
-#[repr(align(32))]
+#[repr(align(16))]
 struct Slot {
     id: AtomicU64,
-    path: AtomicPtr<Path>,
-    is_call: AtomicBool,
+    span: AtomicPtr<RecordedSpan>,
 }
 
 impl std::fmt::Debug for Cache {
@@ -42,7 +41,7 @@ fn position(id: u64) -> usize {
 
 impl Cache {
     /// Call once for every new span, so that nothing is left of an earlier one with its id.
-    pub(super) fn put(&self, id: u64, region: Option<SpanRegion>) {
+    pub(super) fn put(&self, id: u64, span: Option<NonNull<RecordedSpan>>) {
         let make =
             || allocations::uncounted(|| (0..1 << SLOT_BITS).map(|_| Slot::default()).collect());
         let slot: &Slot = &self.0.get_or_init(make)[position(id)];
@@ -51,34 +50,31 @@ impl Cache {
             return;
         }
         fence(Ordering::Release);
-        if let Some(SpanRegion { path, is_call }) = region {
-            let path: *const Path = path.map_or(ptr::null(), ptr::from_ref);
-            slot.path.store(path.cast_mut(), Ordering::Relaxed);
-            slot.is_call.store(is_call, Ordering::Relaxed);
-        }
-        let id: u64 = region
-            .filter(|_| id != BEING_WRITTEN)
-            .map_or(VACANT, |_| id);
+        (slot.span).store(
+            span.map_or(ptr::null_mut(), NonNull::as_ptr),
+            Ordering::Relaxed,
+        );
+        let id: u64 = span.filter(|_| id != BEING_WRITTEN).map_or(VACANT, |_| id);
         slot.id.store(id, Ordering::Release);
+    }
+
+    /// Call as the span is closed. Some versions of the registry close a span before its last exit.
+    pub(super) fn remove(&self, id: u64) {
+        if let Some(slots) = self.0.get().filter(|_| id != BEING_WRITTEN) {
+            let slot: &Slot = &slots[position(id)];
+            _ = (slot.id).compare_exchange(id, VACANT, Ordering::Relaxed, Ordering::Relaxed);
+        }
     }
 
     /// The span must be alive. Its id then cannot leave the slot and come back, so finding it there
     /// before and after proves that the slot was whole.
     #[inline(always)]
-    pub(super) fn get(&self, id: u64) -> Option<SpanRegion> {
+    pub(super) fn get(&self, id: u64) -> Option<NonNull<RecordedSpan>> {
         let slot: &Slot = self.0.get()?.get(position(id))?;
         let id_before: u64 = slot.id.load(Ordering::Acquire);
-        let (path, is_call) = (
-            slot.path.load(Ordering::Relaxed),
-            slot.is_call.load(Ordering::Relaxed),
-        );
+        let span: *mut RecordedSpan = slot.span.load(Ordering::Relaxed);
         fence(Ordering::Acquire);
-        let is_whole: bool =
-            id_before == id && slot.id.load(Ordering::Relaxed) == id && id != BEING_WRITTEN;
-        is_whole.then_some(SpanRegion {
-            // SAFETY: `put` stores only null and references that live for ever.
-            path: unsafe { path.as_ref() },
-            is_call,
-        })
+        let is_whole: bool = id_before == id && slot.id.load(Ordering::Relaxed) == id;
+        NonNull::new(span).filter(|_| is_whole && id != BEING_WRITTEN)
     }
 }

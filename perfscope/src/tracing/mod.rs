@@ -13,12 +13,14 @@ mod cache;
 mod fields;
 
 use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::Arc;
 
 use cache::Cache;
 use fields::SpanFields;
 use perfscope_record::lifecycle;
 use perfscope_record::record::this_thread;
-use perfscope_record::record::{Parent, Recorder, SpanRegion, Task, Token};
+use perfscope_record::record::{Label, Parent, RecordedSpan, Recorder};
 use perfscope_record::regions::edges;
 use perfscope_record::regions::thread::with_recorder;
 use perfscope_record::sys::allocations;
@@ -31,7 +33,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanRef};
 /// A `tracing-subscriber` layer that records each span as one call of the region `target::name`.
 ///
 /// A span is charged while it is entered, on any thread, as a future is while it is polled. The time
-/// of its call runs from its creation until it is closed. Its caller is its parent span, or a
+/// of its call runs from its first entry to its last exit. Its caller is its parent span, or a
 /// [`counted`](crate::counted) function inside that which made it. A function with both
 /// `#[counted]` and `#[instrument]` is counted once.
 ///
@@ -58,8 +60,8 @@ thread_local! {
 struct Recorded {
     /// The address of the layer that put it there.
     owner: usize,
-    region: SpanRegion,
-    call: Task,
+    /// Nothing else counts a reference, but unlike a box this may be moved while the cache points to it.
+    span: Arc<RecordedSpan>,
 }
 
 impl Layer {
@@ -79,41 +81,37 @@ impl Layer {
     }
 
     #[cold]
-    fn look_up<S: for<'a> LookupSpan<'a>>(&self, span: Option<SpanRef<S>>) -> Option<SpanRegion> {
+    fn look_up<S: for<'a> LookupSpan<'a>, T>(
+        &self,
+        span: Option<SpanRef<S>>,
+        read: impl FnOnce(&RecordedSpan) -> T,
+    ) -> Option<T> {
         let span: SpanRef<S> = span?;
         // Another layer may have panicked with the extensions locked, after which taking them does.
         panics::contain(|| {
             let extensions = span.extensions();
             let recorded: &Recorded = extensions.get()?;
-            (recorded.owner == self.address()).then_some(recorded.region)
+            (recorded.owner == self.address()).then(|| read(&recorded.span))
         })?
     }
 
+    /// Lends what this layer keeps of a span, if anything. No lock is held meanwhile.
     #[inline(always)]
-    fn region_of<S>(&self, id: &Id, context: &Context<'_, S>) -> Option<SpanRegion>
-    where
-        S: Subscriber + for<'a> LookupSpan<'a>,
-    {
-        if lifecycle::is_off() {
-            return None;
-        }
-        (self.cache.get(id.into_u64())).or_else(|| self.look_up(context.span(id)))
-    }
-
-    /// Lends the span's call, if it has one of this layer's.
-    fn with_call<S: Subscriber + for<'a> LookupSpan<'a>, T>(
+    fn with_span<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
         id: &Id,
         context: &Context<'_, S>,
-        work: impl FnOnce(&mut Recorder, &mut Task) -> T,
-    ) -> Option<T> {
-        let span: SpanRef<S> = context.span(id)?;
-        panics::contain(|| {
-            let mut extensions = span.extensions_mut();
-            let recorded: &mut Recorded = (extensions.get_mut::<Recorded>())
-                .filter(|it| it.owner == self.address() && it.region.is_call)?;
-            this_thread::with(|recorder| work(recorder, &mut recorded.call))
-        })?
+        work: impl FnOnce(&RecordedSpan),
+    ) {
+        if lifecycle::is_off() {
+            return;
+        }
+        let look_up = || self.look_up(context.span(id), |span| NonNull::from(span));
+        if let Some(span) = self.cache.get(id.into_u64()).or_else(look_up) {
+            // SAFETY: the span's extensions own it until the span is closed. Whoever makes, enters,
+            // leaves or records to a span holds a handle, which keeps it open until the layer returns.
+            work(unsafe { span.as_ref() });
+        }
     }
 
     /// Fields cannot be kept until it is known whether the call was slow, so they are written now.
@@ -124,26 +122,26 @@ impl Layer {
         context: &Context<'_, S>,
         record: impl FnOnce(&mut SpanFields),
     ) {
-        let copy = |recorder: &mut Recorder, call: &mut Task| recorder.label_of_span(call).clone();
-        if keeps_slowest()
-            && let Some(mut label) = self.with_call(id, context, copy)
-        {
-            // With nothing locked, since a field's `Debug` is the program's own code.
-            record(&mut SpanFields(&mut label));
-            let store =
-                |recorder: &mut Recorder, call: &mut Task| *recorder.label_of_span(call) = label;
-            self.with_call(id, context, store);
+        if keeps_slowest() {
+            self.with_span(id, context, |span| {
+                if let Some(mut label) = with_label(span, |label| label.clone()) {
+                    // With nothing locked, since a field's `Debug` is the program's own code.
+                    record(&mut SpanFields(&mut label));
+                    with_label(span, |kept| *kept = label);
+                }
+            });
         }
     }
 
+    /// Gives what it has put among the span's extensions.
     fn open<S: for<'a> LookupSpan<'a>>(
         &self,
         attributes: &Attributes,
         span: SpanRef<S>,
-    ) -> Option<SpanRegion> {
+    ) -> Option<NonNull<RecordedSpan>> {
         let parent: Parent = match attributes.is_contextual() {
             true => Parent::Current,
-            false => Parent::Given(self.look_up(span.parent()).and_then(|region| region.path)),
+            false => Parent::Given(self.look_up(span.parent(), |it| it.path).flatten()),
         };
         let metadata: &'static Metadata = attributes.metadata();
         let describe = || {
@@ -155,29 +153,23 @@ impl Layer {
         if extensions.get_mut::<Recorded>().is_some() {
             return None;
         }
-        let (region, call) = with_recorder(|recorder| {
+        with_recorder(|recorder| {
             let site = recorder.site_of_span(std::ptr::from_ref(metadata).addr(), describe);
-            recorder.open_span(site, parent)
-        })?;
-        let owner: usize = self.address();
-        allocations::uncounted(|| {
-            extensions.insert(Recorded {
-                owner,
-                region,
-                call,
-            })
-        });
-        Some(region)
+            let span: Arc<RecordedSpan> = Arc::new(recorder.open_span(site, parent));
+            let (owner, address) = (self.address(), NonNull::from(&*span));
+            extensions.insert(Recorded { owner, span });
+            address
+        })
     }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         if !lifecycle::is_off() {
-            let region = context
+            let recorded = context
                 .span(id)
                 .and_then(|span| self.open(attributes, span));
-            self.cache.put(id.into_u64(), region);
+            self.cache.put(id.into_u64(), recorded);
             self.add_to_label(id, &context, |fields| attributes.record(fields));
         }
     }
@@ -187,50 +179,71 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        match self.region_of(id, &context) {
-            Some(_) if this_thread::is_muted() => MUTED_ENTRIES.set(MUTED_ENTRIES.get() + 1),
-            Some(region) => {
-                _ = edges::begin_poll(&mut region.task(), Token::of_span(id.into_u64()))
-            }
-            None => {}
-        }
+        self.with_span(id, &context, enter);
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        let Some(region) = self.region_of(id, &context) else {
-            return;
-        };
-        let token = Token::of_span(id.into_u64());
-        if this_thread::is_muted() && MUTED_ENTRIES.get() > 0 {
-            MUTED_ENTRIES.set(MUTED_ENTRIES.get() - 1);
-        } else if this_thread::peek(|recorder| recorder.has_frame(token)) == Some(true) {
-            edges::close(token);
-            if keeps_slowest() {
-                self.with_call(id, &context, |recorder, call| {
-                    recorder.add_last_entry_to(call)
-                });
-            }
-        } else if let Some(path) = region.path {
-            with_recorder(|recorder| recorder.note_stray_exit(path));
-        }
+        self.with_span(id, &context, exit);
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
+        self.cache.remove(id.into_u64());
         let Some(span) = context.span(&id).filter(|_| !lifecycle::is_off()) else {
             return;
         };
-        let recorded: Option<Recorded> =
-            allocations::uncounted(|| panics::contain(|| span.extensions_mut().remove()).flatten());
-        if let Some(Recorded {
-            region, mut call, ..
-        }) = recorded
-            && let Some(path) = region.path.filter(|_| region.is_call)
-        {
+        let take = || {
+            let mut extensions = span.extensions_mut();
+            (extensions.get_mut::<Recorded>()?.owner == self.address())
+                .then(|| extensions.remove::<Recorded>())?
+        };
+        let Some(recorded) = allocations::uncounted(|| panics::contain(take).flatten()) else {
+            return;
+        };
+        if recorded.span.is_call() {
             // A muted thread has no recorder to lend for a beginning, but may have one for an end.
             with_recorder(|_| ());
-            this_thread::with(|recorder| recorder.close_span(path, &mut call));
+            this_thread::with(|recorder| recorder.close_span(&recorded.span));
         }
+        allocations::uncounted(|| drop(recorded));
     }
+}
+
+#[inline(always)]
+fn enter(span: &RecordedSpan) {
+    if this_thread::is_muted() {
+        return MUTED_ENTRIES.set(MUTED_ENTRIES.get() + 1);
+    }
+    let (mut task, is_first) = span.begin_entry();
+    edges::begin_poll(&mut task, span.token());
+    if is_first {
+        this_thread::peek(|recorder| recorder.begin_span(span));
+    }
+}
+
+#[inline(always)]
+fn exit(span: &RecordedSpan) {
+    if this_thread::is_muted() && MUTED_ENTRIES.get() > 0 {
+        return MUTED_ENTRIES.set(MUTED_ENTRIES.get() - 1);
+    }
+    span.end_entry();
+    if this_thread::peek(|recorder| recorder.prepare_to_leave_span(span)) == Some(true) {
+        edges::close(span.token());
+        let note_exit = |recorder: &Recorder| {
+            recorder.note_span_exit(span);
+            recorder.recording().setup.slowest > 0
+        };
+        if span.is_call() && this_thread::peek(note_exit) == Some(true) {
+            this_thread::with(|recorder| recorder.add_last_entry_to(span));
+        }
+    } else if let Some(path) = span.path {
+        with_recorder(|recorder| recorder.note_stray_exit(path));
+    }
+}
+
+/// `None` unless the span is a call.
+fn with_label<T>(span: &RecordedSpan, work: impl FnOnce(&mut Label) -> T) -> Option<T> {
+    (span.is_call())
+        .then(|| this_thread::with(|recorder| recorder.with_label_of_span(span, work)))??
 }
 
 #[inline(always)]

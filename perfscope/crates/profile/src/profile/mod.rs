@@ -3,6 +3,7 @@
 mod energy;
 mod estimate;
 mod flat;
+mod groups;
 mod histogram;
 mod host;
 mod merge;

@@ -1,6 +1,6 @@
 //! How often a future ran, and how long it waited in between.
 
-/// The polls of a future, or the entries of a span.
+/// The polls of a future, whether it is marked or has a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Polls {
     pub count: u64,
@@ -8,8 +8,8 @@ pub struct Polls {
     pub longest_ns: Option<u64>,
     /// Between a future's polls.
     pub suspended_ns: u64,
-    /// What a span has in place of `suspended_ns`: the time from creation to close, summed over
-    /// outermost calls.
+    /// What a span has in place of `suspended_ns` in a profile of an earlier release: the time from
+    /// creation to close, summed over outermost calls.
     pub lifetime_ns: u64,
 }
 

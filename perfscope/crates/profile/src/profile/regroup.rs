@@ -87,6 +87,7 @@ impl Profile {
             });
         }
         self.aggregate = mode;
+        self.reconcile_groups();
         self.withhold_simulated_times();
         self.hand_stopped_work_to_callers();
         self.note_nested_edges();

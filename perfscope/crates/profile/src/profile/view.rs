@@ -293,7 +293,7 @@ impl<'a> RowView<'a> {
         self.row.call_time.quantile(quantile)
     }
 
-    /// How often a future was polled, or a span entered. `None` for any other region.
+    /// How often a future was polled, or a span entered again. `None` for any other region.
     ///
     /// ```
     /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;
@@ -317,7 +317,7 @@ impl<'a> RowView<'a> {
         self.row.polls?.longest_ns
     }
 
-    /// The nanoseconds between the polls of a future, or in which a span was not entered.
+    /// The nanoseconds between the polls of a future, or the entries of a span.
     ///
     /// ```
     /// # let profile = perfscope::Profile::from_json(include_str!("example.json"))?;

@@ -25,8 +25,8 @@ impl TimeSplit {
 }
 
 impl Row {
-    /// The time between a future's polls, up to the last that began. A span has it only once it is
-    /// closed, and only in a global row, since a group may have just some of its entries.
+    /// The time between a future's polls, up to the last that began. In a profile of an earlier
+    /// release a span has it only in a global row, since a group may have just some of its entries.
     pub fn suspended_ns(&self) -> Option<u64> {
         let (polls, wall_ns): (Polls, u64) = (self.polls?, self.wall()?.total);
         let of_spans: u64 = polls.lifetime_ns.saturating_sub(wall_ns);

@@ -298,15 +298,15 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
         row.untimed_calls = figures.untimed;
-        row.polls = figures.polls.map(
-            |[count, longest_ticks, suspended_ticks, lifetime_ticks, _]| Polls {
-                count,
-                longest_ns: (count > 0).then(|| setup.clock.to_ns(longest_ticks)),
-                suspended_ns: setup.clock.to_ns(suspended_ticks),
-                lifetime_ns: setup.clock.to_ns(lifetime_ticks),
-            },
-        );
-        row.cancelled_calls = Some(figures.polls.map_or(0, |[.., calls]| calls));
+        let [count, longest_ticks, suspended_ticks, cancellations] =
+            figures.polls.unwrap_or_default();
+        row.polls = figures.polls.map(|_| Polls {
+            count,
+            longest_ns: (count > 0 || longest_ticks > 0).then(|| setup.clock.to_ns(longest_ticks)),
+            suspended_ns: setup.clock.to_ns(suspended_ticks),
+            lifetime_ns: 0,
+        });
+        row.cancelled_calls = (!figures.flags.has(Flags::IS_SPAN)).then_some(cancellations);
         share.flags = figures.flags;
         if let Some(range) = figures.call_range {
             row.call_time = node.call_times.read(range, setup.clock);

@@ -85,11 +85,10 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(crate) fn exit<W: Way>(&mut self, token: Token, mut task: Option<&mut Task>) -> Option<()> {
         let Closed { frame, ticks } = W::close(self, token, task.as_deref_mut())?;
-        // To drop a future is not to poll it.
-        if frame.kind == FrameKind::Poll && !task.as_deref().is_some_and(Task::is_being_dropped) {
-            frame
-                .node
-                .note_poll(self.time_if_known(frame.detail, ticks));
+        if frame.kind == FrameKind::Poll {
+            // A drop is no poll, though it holds the thread as one does. A span counts its own.
+            let is_poll: bool = task.as_deref().is_some_and(|task| !task.is_being_dropped());
+            (frame.node).note_poll(is_poll, self.time_if_known(frame.detail, ticks));
         }
         let ending: Option<Ending> = match task.as_deref_mut() {
             None => self.ending(frame.kind, frame.detail, ticks),

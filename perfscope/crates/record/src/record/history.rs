@@ -1,6 +1,7 @@
 //! What one call has come to so far, kept while it is suspended or once it has a label.
 
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
 use super::text::start_within;
 use crate::counters::Amounts;
@@ -22,6 +23,8 @@ pub(crate) struct History {
     pub(super) inside_ticks: u64,
     /// The continuous tick at which it was first entered.
     pub(super) began: u64,
+    /// The thread that last left a span, which need not be the one that closes it.
+    pub(super) thread: Option<Arc<str>>,
     pub label: Label,
 }
 
@@ -34,6 +37,7 @@ impl History {
             polls: 0,
             inside_ticks: 0,
             began: 0,
+            thread: None,
             label: Label::EMPTY,
         }
     }

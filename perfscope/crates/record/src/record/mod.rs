@@ -55,7 +55,7 @@ pub use recorder::Recorder;
 pub use recording::{Recording, Setup};
 pub use site::Site;
 #[cfg(feature = "tracing")]
-pub use spans::{Parent, SpanRegion};
+pub use spans::{Parent, RecordedSpan};
 pub use stack::Token;
 pub(crate) use task::Route;
 pub use task::{PollOutcome, Task};

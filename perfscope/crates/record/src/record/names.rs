@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use perfscope_events::suggest::did_you_mean;
 
 use super::recording::Setup;
-use super::site::{Site, SpanSource};
+use super::site::Site;
 use super::text::start_within;
 use crate::config::SkipGlob;
 
@@ -96,8 +96,9 @@ pub(super) struct Names {
     /// The library's own names and paths, which are not counted against the limits.
     own_entries: usize,
     skip: &'static [SkipGlob],
-    /// The spans of the counted functions that have been entered.
-    spans_of_functions: RwLock<Vec<SpanSource>>,
+    /// The counted functions with `#[instrument]` that have been entered, each with the callsite of its
+    /// span once that is known.
+    spans_of_functions: RwLock<Vec<(&'static Site, Option<usize>)>>,
     has_overflowed: AtomicBool,
     has_cut_a_name: AtomicBool,
 }
@@ -123,15 +124,33 @@ impl Names {
     }
 
     pub(super) fn of_site(&self, site: &'static Site) -> &'static Name {
-        if let Some(span) = site.span.filter(|span| !self.is_span_of_function(span)) {
-            self.spans_of_functions.write().push(span);
+        if site.span.is_some() {
+            let mut functions = self.spans_of_functions.write();
+            if !functions
+                .iter()
+                .any(|(known, _)| std::ptr::eq(*known, site))
+            {
+                functions.push((site, None));
+            }
         }
         self.intern_from(&site.name(), Some(site))
     }
 
-    /// A counted function is entered before it makes its span, so the answer never changes.
-    pub(super) fn is_span_of_function(&self, span: &SpanSource) -> bool {
-        self.spans_of_functions.read().contains(span)
+    /// A counted function is entered before it makes its span, so the answer never changes. All the
+    /// spans that a macro writes have one line, and of those the function's own is made first.
+    #[cfg(feature = "tracing")]
+    pub(super) fn is_span_of_function(
+        &self,
+        source: super::site::SpanSource,
+        callsite: usize,
+    ) -> bool {
+        let mut functions = self.spans_of_functions.write();
+        if functions.iter().any(|&(_, own)| own == Some(callsite)) {
+            return true;
+        }
+        let mut waiting = functions.iter_mut().filter(|(_, own)| own.is_none());
+        let function = waiting.find(|(site, _)| site.span == Some(source));
+        function.map(|(_, own)| *own = Some(callsite)).is_some()
     }
 
     fn is_skipped(&self, text: &str) -> bool {

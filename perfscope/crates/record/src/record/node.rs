@@ -69,6 +69,8 @@ impl Flags {
     pub(super) const MAY_BE_INTERLEAVED: Flags = Flags(4);
     /// There was no memory for the times of some calls.
     pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
+    /// Whether its calls were cancelled is not known.
+    pub(super) const IS_SPAN: Flags = Flags(16);
 
     pub(super) fn has(self, other: Flags) -> bool {
         self.0 & other.0 != 0
@@ -113,7 +115,7 @@ pub(super) struct NodeFigures {
     pub(super) flags: Flags,
     pub(super) call_range: Option<(u64, u64)>,
     /// As [`NodePolls::words`].
-    pub(super) polls: Option<[u64; 5]>,
+    pub(super) polls: Option<[u64; 4]>,
 }
 
 impl NodeFigures {
@@ -255,9 +257,9 @@ impl Node {
 
     /// `ticks` is its length, if that is known.
     #[inline(always)]
-    pub(super) fn note_poll(&self, ticks: Option<u64>) {
+    pub(super) fn note_poll(&self, is_counted: bool, ticks: Option<u64>) {
         if let Some(polls) = self.polls.get() {
-            polls.note(ticks);
+            polls.note(is_counted, ticks);
         }
     }
 
@@ -266,6 +268,12 @@ impl Node {
         if let Some(polls) = self.polls.get() {
             polls.cancellations.add(1);
         }
+    }
+
+    /// For a call that was taken to be open at the last reset, and turns out to have ended before it.
+    #[cfg(feature = "tracing")]
+    pub(super) fn forget_carried_call(&self) {
+        (self.amounts).write(|| self.carried.set(self.carried.get().wrapping_sub(1)));
     }
 
     /// It may allocate.

@@ -42,6 +42,9 @@ pub(super) struct Observer {
     /// What the span that was left last had come to, for its layer to collect.
     #[cfg(feature = "tracing")]
     pub(super) of_last_span: MaybeHistory,
+    /// As `worker-4711`, for the spans that are left here and closed elsewhere.
+    #[cfg(feature = "tracing")]
+    pub(super) thread: std::sync::Arc<str>,
     /// The counts of the stretch that has just ended.
     stretch: Amounts,
 }
@@ -72,6 +75,8 @@ impl Observer {
                 spare: Vec::with_capacity(MAX_SPARE),
                 #[cfg(feature = "tracing")]
                 of_last_span: MaybeHistory::default(),
+                #[cfg(feature = "tracing")]
+                thread: super::slowest::this_thread().into(),
                 stretch: Amounts::zero(setup.plan.slot_count),
             })
         })
@@ -390,7 +395,7 @@ impl<'nodes> Recorder<'nodes> {
     pub fn label(&mut self, token: Option<Token>, label: &Label) {
         self.leave_hot_way();
         let frame: Option<&Frame> =
-            token.map_or(self.stack.frames().last(), |it| self.stack.find(it));
+            token.map_or_else(|| self.innermost_frame(), |it| self.stack.find(it));
         let Some(&frame) = frame else {
             return;
         };
@@ -405,6 +410,15 @@ impl<'nodes> Recorder<'nodes> {
         let mut history: MaybeHistory = self.with_observer(take).unwrap_or_default();
         self.history_in(&mut history).label.clone_from(label);
         self.with_observer(|_, observer| observer.starts[position].history = history);
+    }
+
+    /// It passes over the span that `#[instrument]` makes inside a counted function's own frame.
+    fn innermost_frame(&self) -> Option<&Frame<'nodes>> {
+        let is_twin = |frame: &Frame| {
+            frame.token.is_span_of_counted_function() && std::ptr::eq(frame.node, frame.resume)
+        };
+        let mut frames = self.stack.frames().iter().rev();
+        frames.find(|frame| frame.kind != FrameKind::Hole && !is_twin(frame))
     }
 
     /// The history in `place`, which gets a blank one if it has none.
@@ -427,6 +441,7 @@ impl<'nodes> Recorder<'nodes> {
         {
             history.forget_polls();
             history.label.clear();
+            allocations::uncounted(|| history.thread = None);
             observer.spare.push(history);
         }
     }

@@ -6,28 +6,25 @@ use crate::counters::Word;
 pub(super) struct NodePolls {
     pub(super) count: Word,
     pub(super) longest_ticks: Word,
-    /// Between the polls of a future's outermost calls.
+    /// Between the polls of its outermost calls.
     pub(super) suspended_ticks: Word,
-    /// From creation to close, of a span's. An entry cannot tell when the span was last left.
-    pub(super) lifetime_ticks: Word,
     pub(super) cancellations: Word,
 }
 
 impl NodePolls {
     #[inline(always)]
-    pub(super) fn note(&self, ticks: Option<u64>) {
-        self.count.add(1);
+    pub(super) fn note(&self, is_counted: bool, ticks: Option<u64>) {
+        self.count.add(is_counted.into());
         if let Some(ticks) = ticks {
             (self.longest_ticks).set(self.longest_ticks.get().max(ticks));
         }
     }
 
-    pub(super) fn words(&self) -> [&Word; 5] {
+    pub(super) fn words(&self) -> [&Word; 4] {
         [
             &self.count,
             &self.longest_ticks,
             &self.suspended_ticks,
-            &self.lifetime_ticks,
             &self.cancellations,
         ]
     }

@@ -39,6 +39,11 @@ struct Kept {
     was_full: bool,
 }
 
+/// As `worker-4711`.
+pub(super) fn this_thread() -> String {
+    format!("{}-{}", threads::this_thread_name(), threads::thread_id())
+}
+
 /// A thread is known by its id, since it may be renamed.
 fn without_name(place: &Place) -> Place {
     match *place {
@@ -177,7 +182,10 @@ impl Recorder<'_> {
             wall_ns: setup.clock.to_ns(history.inside_ticks).min(call_ns),
             start_ns,
             started_us: started.unix_us + start_ns / 1000,
-            thread: format!("{}-{}", threads::this_thread_name(), threads::thread_id()),
+            thread: history
+                .thread
+                .as_deref()
+                .map_or_else(this_thread, str::to_owned),
             label: Some(history.label.as_str())
                 .filter(|it| !it.is_empty())
                 .map(str::to_owned),

@@ -1,28 +1,61 @@
-//! Tracing's spans as calls. A span's call lasts from its creation until it is closed, and each
-//! entry is a poll, on whichever thread.
+//! Tracing's spans as calls, with the rows that `#[counted]` gives the same code.
+//!
+//! A span is closed only once its last child is, so its call runs from its first entry to its last
+//! exit. A function enters its span once. A future enters it for each poll, and once more to be dropped.
+
+use std::ptr;
+use std::sync::atomic::{
+    AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
+};
 
 use rustc_hash::FxHashMap;
 
 use super::budget::Detail;
 use super::general::General;
 use super::history::{History, Label, MaybeHistory};
+use super::lock::Lock;
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::recorder::Recorder;
 use super::site::{Site, SpanSource};
-use super::stack::Token;
-use super::task::{PollOutcome, Route, Task};
+use super::stack::{FrameKind, Token};
+use super::task::{Route, Task};
 
 /// The site for each callsite that this thread has seen, by the address of its metadata. It has
 /// none if it is a counted function's.
 pub(super) type SpanSites = FxHashMap<usize, Option<&'static Site>>;
 
-/// Where a span's entries are charged.
-#[derive(Clone, Copy, Debug)]
-pub struct SpanRegion {
+/// What is kept of one span. It must not move while it is entered, since its address is its token.
+///
+/// Tracing orders the entries of a span that goes from thread to thread, and its close after them.
+/// Where entries overlap, any of their times will do, so nothing here needs more than `Relaxed`.
+pub struct RecordedSpan {
+    /// Where its entries are charged.
     pub path: Option<&'static Path>,
-    /// Otherwise the span has no call, and only carries the path at which it was made.
-    pub is_call: bool,
+    role: Role,
+    open_entries: AtomicU32,
+    is_reentered: AtomicBool,
+    /// The [`Detail`] of its first entry.
+    detail: AtomicU8,
+    /// In continuous ticks: its first entry, or until then its creation.
+    began: AtomicU64,
+    /// Its latest exit, or 0 before the first.
+    left_at: AtomicU64,
+    /// The program's time at its first entry, and once it has been left, since that entry.
+    program_ticks: AtomicU64,
+    /// The address of the node that it was last in.
+    last_node: AtomicUsize,
+    history: Lock<MaybeHistory>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// An outermost call, or recursion.
+    Call(FrameKind),
+    /// It only carries the path at which it was made.
+    Skipped,
+    /// The same, since its function is counted already.
+    OfCountedFunction,
 }
 
 #[derive(Clone, Copy)]
@@ -32,12 +65,73 @@ pub enum Parent {
     Given(Option<&'static Path>),
 }
 
-impl SpanRegion {
+impl RecordedSpan {
+    fn new(path: Option<&'static Path>, role: Role, now: u64) -> RecordedSpan {
+        RecordedSpan {
+            path,
+            role,
+            open_entries: AtomicU32::new(0),
+            is_reentered: AtomicBool::new(false),
+            detail: AtomicU8::new(Detail::Full as u8),
+            began: AtomicU64::new(now),
+            left_at: AtomicU64::new(0),
+            program_ticks: AtomicU64::new(0),
+            last_node: AtomicUsize::new(0),
+            history: Lock::default(),
+        }
+    }
+
     #[inline(always)]
-    pub fn task(self) -> Task {
-        match self.path {
-            Some(path) if self.is_call => Task::resuming(path),
-            path => Task::under(path),
+    pub fn is_call(&self) -> bool {
+        matches!(self.role, Role::Call(_))
+    }
+
+    /// That of each of its entries. An id would not do, since two registries give out the same ones.
+    #[inline(always)]
+    pub fn token(&self) -> Token {
+        Token::of_span(
+            ptr::from_ref(self).addr(),
+            self.role == Role::OfCountedFunction,
+        )
+    }
+
+    /// The task to poll for an entry, and whether that begins a call.
+    #[inline(always)]
+    pub fn begin_entry(&self) -> (Task, bool) {
+        let (Some(path), Role::Call(kind)) = (self.path, self.role) else {
+            return (Task::under(self.path), false);
+        };
+        // Only a span that is open already pays for a locked instruction. A race can leave the count
+        // too low but never too high, so it is right again once all have left.
+        let is_alone: bool = self.open_entries.load(Relaxed) == 0;
+        match is_alone {
+            true => self.open_entries.store(1, Relaxed),
+            false => _ = self.open_entries.fetch_add(1, Relaxed),
+        }
+        let left_at: u64 = self.left_at.load(Relaxed);
+        let is_first: bool = is_alone && left_at == 0;
+        if !is_first {
+            self.is_reentered.store(true, Relaxed);
+        }
+        let suspended_at: u64 = if is_alone { left_at } else { 0 };
+        (Task::resuming(path, kind, suspended_at), is_first)
+    }
+
+    #[inline(always)]
+    pub fn end_entry(&self) {
+        match self.open_entries.load(Relaxed) {
+            0 | 1 => self.open_entries.store(0, Relaxed),
+            _ => _ = (self.open_entries).fetch_update(Relaxed, Relaxed, |open| open.checked_sub(1)),
+        }
+    }
+
+    /// As far as it bears on the time of the call.
+    #[inline(always)]
+    fn detail(&self) -> Detail {
+        match self.detail.load(Relaxed) {
+            code if code == Detail::Clockless as u8 => Detail::Stamped,
+            code if code == Detail::Drawn as u8 => Detail::Drawn,
+            _ => Detail::Full,
         }
     }
 }
@@ -55,98 +149,156 @@ impl<'nodes> Recorder<'nodes> {
         }
         self.while_paused(|recorder| {
             let ((name, source), names) = (describe(), &recorder.recording.names);
-            let is_counted: bool = source.is_some_and(|it| names.is_span_of_function(&it));
+            let is_counted: bool = source.is_some_and(|it| names.is_span_of_function(it, callsite));
             let site: Option<&Site> = (!is_counted).then(|| names.intern(&name).site);
             recorder.span_sites.insert(callsite, site);
             site
         })
     }
 
-    /// Begins a span's call, if it has a site that is recorded. The task is for closing it.
-    pub fn open_span(&mut self, site: Option<&'static Site>, parent: Parent) -> (SpanRegion, Task) {
+    /// Counts a span's call, if it has a site that is recorded.
+    pub fn open_span(&mut self, site: Option<&'static Site>, parent: Parent) -> RecordedSpan {
         let path: Option<&Path> = match parent {
             Parent::Current => self.current.path,
             Parent::Given(path) => path,
         };
-        let mut task = Task::under(path);
-        let Some(site) = site.filter(|site| !site.is_left_out()) else {
-            return (
-                SpanRegion {
-                    path,
-                    is_call: false,
-                },
-                task,
-            );
+        let site: &Site = match site {
+            None => return RecordedSpan::new(path, Role::OfCountedFunction, 0),
+            Some(site) if site.is_left_out() => return RecordedSpan::new(path, Role::Skipped, 0),
+            Some(site) => site,
         };
         let parent: &Node = self.find_or_make(Route::Context(path));
         let node: &Node = (self.tree.find_node(parent, site))
             .unwrap_or_else(|| self.while_paused(|it| it.tree.child(parent, site)));
-        task.open_span(parent, node, self.time_of_span());
-        (
-            SpanRegion {
-                path: node.path,
-                is_call: true,
-            },
-            task,
-        )
+        let now: u64 = self.time_of_span();
+        node.open_call(FrameKind::Poll);
+        node.note(Flags::IS_SPAN);
+        RecordedSpan::new(node.path, Role::Call(FrameKind::of_call(parent, node)), now)
     }
 
-    pub fn close_span(&mut self, path: &'static Path, task: &mut Task) {
-        let node: &Node = self.find_or_make(Route::Resumption(path));
-        if node.polls.get().is_none() {
-            self.while_paused(|_| node.polls.get_or_init(Box::default));
+    /// Call just after the edge of its first entry.
+    #[inline(always)]
+    pub fn begin_span(&self, span: &RecordedSpan) {
+        span.detail.store(self.window.detail as u8, Relaxed);
+        span.began.store(self.shared_time(), Relaxed);
+        span.program_ticks.store(self.program_time(), Relaxed);
+    }
+
+    /// Call just before the edge of an exit. False if this thread is not in the span.
+    #[inline(always)]
+    pub fn prepare_to_leave_span(&self, span: &RecordedSpan) -> bool {
+        let Some(frame) = self.stack.find(span.token()) else {
+            return false;
+        };
+        if span.is_call() {
+            span.last_node
+                .store(ptr::from_ref(frame.node).addr(), Relaxed);
+            // Which entry is the drop is not known until the close, so the first is left out in its place.
+            if span.left_at.load(Relaxed) != 0 {
+                frame.node.note(Flags::IS_ASYNC);
+                frame.node.note_poll(true, None);
+            }
         }
-        let now: u64 = self.time_of_span();
-        task.outcome = PollOutcome::Ready;
-        let Some(ending) = self.end_task(task, node, now) else {
+        true
+    }
+
+    /// Call just after the edge of an exit.
+    #[inline(always)]
+    pub fn note_span_exit(&self, span: &RecordedSpan) {
+        let mut now: u64 = self.shared_time();
+        // Any exit may be the last, and a short call that began by the clock has to end by it.
+        if !self.window.detail.reads_clock()
+            && span.detail().reads_clock()
+            && now.saturating_sub(span.began.load(Relaxed)) < self.window.long_call
+        {
+            now = self.meter.peek_shared_time().unwrap_or(now);
+        }
+        let left_at: u64 = span.left_at.load(Relaxed);
+        if left_at == 0 {
+            let began: u64 = span.program_ticks.load(Relaxed);
+            (span.program_ticks).store(self.program_time().wrapping_sub(began), Relaxed);
+        }
+        span.left_at.store(now.max(left_at).max(1), Relaxed);
+    }
+
+    pub fn close_span(&mut self, span: &RecordedSpan) {
+        let (Some(path), Role::Call(kind)) = (span.path, span.role) else {
             return;
         };
-        let ticks: Option<u64> = ending.ticks();
-        if let Some((polls, ticks)) = node.polls.get().zip(ticks) {
-            polls.lifetime_ticks.add(ticks);
+        if self.awaits_reset() {
+            self.pause();
         }
-        self.close_call::<General>(node, ending);
-        let is_slow = |&ticks: &u64| {
-            self.observer
-                .as_ref()
-                .is_some_and(|it| it.may_be_slow(node, ticks))
+        let left_at: Option<u64> = Some(span.left_at.load(Relaxed)).filter(|&tick| tick != 0);
+        let ended: u64 = left_at.unwrap_or_else(|| self.time_of_span());
+        let node: &Node = self.find_or_make(Route::Resumption(path));
+        node.note(Flags::IS_SPAN);
+        if ended < self.resets.tick() {
+            return node.forget_carried_call();
+        }
+        let began: u64 = span.began.load(Relaxed).max(self.resets.tick());
+        let mut ticks: u64 = ended.saturating_sub(began);
+        if left_at.is_some() && !span.is_reentered.load(Relaxed) {
+            // As a guard's, its time leaves out the library's own work.
+            ticks = ticks.min(span.program_ticks.load(Relaxed));
+        }
+        let Some(ending) = self.ending(kind, span.detail(), ticks) else {
+            return;
         };
-        if let Some(ticks) = ticks.filter(is_slow) {
-            let (began, epoch) = (now.saturating_sub(ticks), self.epoch);
-            let history: &mut History = self.history_in(&mut task.history);
+        self.close_call::<General>(node, ending);
+        if self.observer.is_some() {
+            span.history.with(|history| {
+                if let Some(ticks) = ending.ticks() {
+                    self.keep_span_if_slow(node, ticks, began, history);
+                }
+                self.recycle(history.take());
+            });
+        }
+    }
+
+    fn keep_span_if_slow(
+        &mut self,
+        node: &Node,
+        ticks: u64,
+        began: u64,
+        history: &mut MaybeHistory,
+    ) {
+        if (self.observer.as_ref()).is_some_and(|it| it.may_be_slow(node, ticks)) {
+            let epoch: u64 = self.epoch;
+            let history: &mut History = self.history_in(history);
             history.catch_up(epoch);
             history.lacks_counts |= node.paces[0].detail() != Detail::Full;
             self.keep_if_slow(node, ticks, began, history);
         }
-        self.recycle(task.history.take());
     }
 
-    /// The label of a span's call, for its fields to be written to.
-    pub fn label_of_span<'a>(&mut self, task: &'a mut Task) -> &'a mut Label {
-        &mut self.history_in(&mut task.history).label
+    /// Lends the label of a span's call.
+    pub fn with_label_of_span<T>(
+        &mut self,
+        span: &RecordedSpan,
+        work: impl FnOnce(&mut Label) -> T,
+    ) -> Option<T> {
+        (span.history).with(|history| work(&mut self.history_in(history).label))
     }
 
     /// Adds the entry that this thread has just left to its span's call.
-    pub fn add_last_entry_to(&mut self, task: &mut Task) {
+    pub fn add_last_entry_to(&mut self, span: &RecordedSpan) {
         let last: Option<MaybeHistory> = self.observer.as_mut().map(|it| it.of_last_span.take());
         let last: MaybeHistory = last.unwrap_or_default();
         if let Some(entry) = &last.0 {
-            let history: &mut History = self.history_in(&mut task.history);
-            history.catch_up(entry.epoch);
-            history.amounts.add(&entry.amounts);
-            history.lacks_counts |= entry.lacks_counts;
-            history.polls += entry.polls;
-            history.inside_ticks += entry.inside_ticks;
-            if !entry.label.as_str().is_empty() {
-                history.label.clone_from(&entry.label);
-            }
+            span.history.with(|history| {
+                let history: &mut History = self.history_in(history);
+                history.catch_up(entry.epoch);
+                history.amounts.add(&entry.amounts);
+                history.lacks_counts |= entry.lacks_counts;
+                history.polls += entry.polls;
+                history.inside_ticks += entry.inside_ticks;
+                history.thread = self.observer.as_ref().map(|it| it.thread.clone());
+                if !entry.label.as_str().is_empty() {
+                    history.label.clone_from(&entry.label);
+                }
+            });
         }
         self.recycle(last);
-    }
-
-    #[inline(always)]
-    pub fn has_frame(&self, token: Token) -> bool {
-        self.stack.position(token).is_some()
     }
 
     /// For a span that is left on a thread that did not enter it. The one that did goes on charging it.

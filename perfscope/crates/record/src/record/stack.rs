@@ -23,6 +23,10 @@ impl Token {
     /// For a region that is not being recorded.
     pub const NONE: Token = Token(0);
     const FRAME: u64 = 0b100 << 61;
+    const SPAN: u64 = 0b101 << 61;
+    /// The low bits of a span's token are free to say more.
+    const SPAN_KIND: u64 = 0b111 << 61 | 0b111;
+    const OF_COUNTED_FUNCTION: u64 = 1;
     const WIDE: u64 = 0b11 << 62;
     const ADDRESS_BITS: u32 = 48;
     /// No guard has it.
@@ -34,12 +38,17 @@ impl Token {
         Token(Token::WIDE | NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// The token for each entry of the span with this id. Ids that differ only in their top bits
-    /// are not alive together, since those count the reuses of a slot.
+    /// The token for each entry of the span that is kept at this address, which is a multiple of 8.
     #[cfg(feature = "tracing")]
     #[inline(always)]
-    pub fn of_span(id: u64) -> Token {
-        Token(0b101 << 61 | id << 3 >> 3)
+    pub(super) fn of_span(address: usize, is_of_counted_function: bool) -> Token {
+        let mark: u64 = u64::from(is_of_counted_function) * Token::OF_COUNTED_FUNCTION;
+        Token(Token::SPAN | (address as u64) << 3 >> 3 | mark)
+    }
+
+    /// Whether it is that of the span in a function with both `#[counted]` and `#[instrument]`.
+    pub(super) fn is_span_of_counted_function(self) -> bool {
+        self.0 & Token::SPAN_KIND == Token::SPAN | Token::OF_COUNTED_FUNCTION
     }
 
     #[inline(always)]

@@ -149,9 +149,12 @@ impl Task {
     /// A call that has begun elsewhere, to be polled but not ended.
     #[cfg(feature = "tracing")]
     #[inline(always)]
-    pub(super) fn resuming(path: &'static Path) -> Task {
+    pub(super) fn resuming(path: &'static Path, kind: FrameKind, suspended_at: u64) -> Task {
         let mut task = Task::under(Some(path));
-        task.call = Some(TaskCall::new(0, FrameKind::Call, Detail::Full));
+        task.call = Some(TaskCall {
+            suspended_at,
+            ..TaskCall::new(0, kind, Detail::Full)
+        });
         task
     }
 
@@ -161,15 +164,6 @@ impl Task {
         node.open_call(FrameKind::Poll);
         node.note(Flags::IS_ASYNC);
         (self.path, self.call) = (node.path, Some(call));
-    }
-
-    /// Counts the call of a span that is made under `parent`, at the continuous tick `now`.
-    #[cfg(feature = "tracing")]
-    pub(super) fn open_span(&mut self, parent: &Node, node: &Node, now: u64) {
-        self.open_call(
-            node,
-            TaskCall::new(now, FrameKind::of_call(parent, node), Detail::Full),
-        );
     }
 
     /// Whether dropping the future now would end a call or a guard.
@@ -262,15 +256,15 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(super) fn end_poll(&self, task: &mut Task, node: &Node) -> Option<Ending> {
         if task.outcome != PollOutcome::Pending {
-            return self.end_task(task, node, self.shared_time());
+            return self.end_task(task, node);
         }
         task.call.as_mut()?.suspended_at = self.shared_time();
         None
     }
 
-    /// Takes the task's call, which ends at the continuous tick `now`.
+    /// Takes the task's call, which ends at this edge.
     #[inline(always)]
-    pub(super) fn end_task(&self, task: &mut Task, node: &Node, now: u64) -> Option<Ending> {
+    fn end_task(&self, task: &mut Task, node: &Node) -> Option<Ending> {
         let call: TaskCall = task.call.take()?;
         task.site = None;
         node.note(Flags::IS_ASYNC);
@@ -278,7 +272,11 @@ impl<'nodes> Recorder<'nodes> {
             node.note_cancellation();
         }
         let start: u64 = call.first_poll_tick.max(self.resets.tick());
-        self.ending(call.kind, call.detail, now.saturating_sub(start))
+        self.ending(
+            call.kind,
+            call.detail,
+            self.shared_time().saturating_sub(start),
+        )
     }
 
     /// Pushes frames for the guards that a future holds. If that takes the library's own work, the

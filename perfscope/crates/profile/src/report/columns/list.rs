@@ -16,7 +16,7 @@ const IS_REPEATED: When = ProfileHas(|profile| profile.runs.len() > 1);
 const IS_SIMULATED: When = ProfileHas(Profile::is_simulated);
 
 const ONE_CALL: &str = "time of one call";
-const NOT_POLLED: &str = "Known only for futures and spans.";
+const NOT_POLLED: &str = "Known only for futures, and spans that are entered more than once.";
 
 #[rustfmt::skip]
 pub(super) static COLUMNS: &[ColumnSpec] = &[
@@ -150,7 +150,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .csv(Second)
         .terminal(&[Waits], "polls", "count")
         .page("polls").page_width(64)
-        .meaning("How often a future was polled, or a span entered. During a poll its thread can run no other task.")
+        .meaning("How often a future was polled, or a span entered again. During a poll its thread can run no other task.")
         .if_missing(NOT_POLLED),
     column("longest_poll_ns", Kind::Time, |it| whole(it.row.polls?.longest_ns?))
         .made_from(Basis::Durations)
@@ -164,7 +164,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .when(HAS_POLLS)
         .csv(Second)
         .page("suspended")
-        .if_missing("Known only for futures and spans, over all groups."),
+        .if_missing(NOT_POLLED),
 
     column("", Kind::OfEvent, |it| whole(it.total()?))
         .error(count_error)
