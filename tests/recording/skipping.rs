@@ -96,3 +96,81 @@ fn install_refuses_a_bad_glob_or_share() {
         }
     });
 }
+
+#[counted(name = "app::helper")]
+fn helper(then: fn()) {
+    perfscope::label("the helper's");
+    then();
+    perfscope::label("the helper's again");
+}
+
+#[counted(name = "app::async_helper")]
+async fn async_helper() {
+    perfscope::label("before");
+    pause().await;
+    perfscope::label("after");
+}
+
+fn label_of(path: &[&str]) -> serde_json::Value {
+    let saved: String = totals().render(perfscope::Format::Json);
+    let saved: serde_json::Value = serde_json::from_str(&saved).unwrap();
+    let mut rows = saved["rows"].as_array().unwrap().iter();
+    let row = rows.find(|row| row["path"] == serde_json::json!(path));
+    row.unwrap()["slowest"][0]["label"].clone()
+}
+
+#[test]
+fn the_labels_of_a_skipped_region_go_nowhere() {
+    for budget in ["off", "1%"] {
+        let child = child().env("PERFSCOPE_SKIP", "app::*");
+        let child = child.env("PERFSCOPE_BUDGET", budget);
+        child.env("PERFSCOPE_SLOWEST", "1").check(|_| {
+            let request = |is_slow: bool| {
+                let _guard = scope!("request");
+                helper(|| ());
+                if !is_slow {
+                    return;
+                }
+                perfscope::label("the caller's");
+                helper(|| {
+                    helper(|| ());
+                    let _inner = scope!("inner");
+                    perfscope::label("the inner one's");
+                });
+                block_on(async_helper());
+                let (mut first, second) = (scope!("app::first"), scope_named("app::second"));
+                first.label("a guard's");
+                drop(first);
+                perfscope::label("out of order");
+                drop(second);
+                std::thread::sleep(std::time::Duration::from_millis(300));
+            };
+            (0..20_000).for_each(|_| request(false));
+            request(true);
+            assert_eq!(paths(), ["request", "request/inner"]);
+            assert_eq!(row(&totals(), &["request"]).calls(), 20_001);
+            assert_eq!(label_of(&["request"]), "the caller's");
+            assert_eq!(label_of(&["request", "inner"]), "the inner one's");
+        });
+    }
+}
+
+#[test]
+fn skipped_names_use_up_no_room_and_need_none() {
+    child().env("PERFSCOPE_SKIP", "id *").check(|_| {
+        let enter_many = |kind: &str| {
+            (0..30_000).for_each(|id| drop(scope_named(&format!("{kind} {id}"))));
+        };
+        enter_many("id");
+        drop(scope_named(&format!("id {}", "long".repeat(1000))));
+        drop((scope!("real"), scope_named("named")));
+        assert_eq!(paths(), ["real", "real/named"]);
+        assert!(totals().warnings().iter().all(|it| !it.contains("names")));
+
+        enter_many("kept");
+        let overflowed = || row(&totals(), &["(overflow)"]).calls();
+        let before: u64 = overflowed();
+        enter_many("id of another kind");
+        assert_eq!(overflowed(), before);
+    });
+}

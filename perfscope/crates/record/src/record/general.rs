@@ -226,7 +226,7 @@ impl<'nodes> Recorder<'nodes> {
             && self.tree.find_child(self.current, site).is_none()
             && self.recording.names.of_site(site).is_skipped
         {
-            site.leave_out();
+            site.skip(self.recording.setup.keeps_calls());
             return None;
         }
         let node: &Node = self.make(route);

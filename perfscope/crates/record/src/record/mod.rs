@@ -30,6 +30,7 @@ mod reset;
 mod sampled;
 pub mod sampling;
 mod site;
+mod skipped;
 mod slowest;
 #[cfg(feature = "tracing")]
 mod spans;

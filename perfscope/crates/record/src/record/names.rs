@@ -25,6 +25,9 @@ const MAX_NAME_BYTES: usize = 1024;
 /// The region that stands for whatever is past a limit.
 const OVERFLOW: &str = "(overflow)";
 
+/// A thread remembers names by their text, so this is one that no program would give a region.
+const ANY_SKIPPED: &str = "\0(skipped)";
+
 #[derive(Debug)]
 pub struct Name {
     /// Stands for all the sites with this name. It is the first that was entered, if there is one.
@@ -37,9 +40,6 @@ impl Name {
     fn leak(text: &str, site: Option<&'static Site>, is_skipped: bool) -> &'static Name {
         let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
         let site: &Site = site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text))));
-        if is_skipped {
-            site.leave_out();
-        }
         Box::leak(Box::new(Name {
             site,
             text: Arc::clone(text),
@@ -91,6 +91,11 @@ type PathKey = (Option<&'static Path>, usize);
 #[derive(Debug)]
 pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
+    /// Apart, so that they use up no room of those that are recorded.
+    skipped_names: RwLock<HashMap<&'static str, &'static Name>>,
+    /// Stands for the skipped names that there is no room to remember.
+    any_skipped: &'static Name,
+    keeps_labels: bool,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
     /// The library's own names and paths, which are not counted against the limits.
@@ -106,7 +111,12 @@ pub(super) struct Names {
 impl Names {
     pub(super) fn new(setup: &'static Setup) -> Names {
         let overflow: &'static Name = Name::leak(OVERFLOW, None, false);
+        let any_skipped: &'static Name = Name::leak(ANY_SKIPPED, None, true);
+        any_skipped.site.skip(setup.keeps_calls());
         Names {
+            skipped_names: RwLock::default(),
+            any_skipped,
+            keeps_labels: setup.keeps_calls(),
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
@@ -159,11 +169,14 @@ impl Names {
         !text.starts_with(CALIBRATION) && matches.count() > 0
     }
 
-    fn intern_from(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
-        if text.len() > MAX_NAME_BYTES {
+    fn intern_from(&self, whole: &str, site: Option<&'static Site>) -> &'static Name {
+        let text: &str = start_within(whole, MAX_NAME_BYTES);
+        if self.is_skipped(text) {
+            return self.intern_skipped(text, site);
+        }
+        if text.len() < whole.len() {
             self.has_cut_a_name.store(true, Ordering::Relaxed);
         }
-        let text: &str = start_within(text, MAX_NAME_BYTES);
         match self.names.read() {
             names if names.contains_key(text) => return names[text],
             names if names.len() >= MAX_NAMES + self.own_entries => return self.note_overflow(),
@@ -174,11 +187,26 @@ impl Names {
             Some(name) => name,
             None if names.len() >= MAX_NAMES + self.own_entries => self.note_overflow(),
             None => {
-                let name: &'static Name = Name::leak(text, site, self.is_skipped(text));
+                let name: &'static Name = Name::leak(text, site, false);
                 names.insert(&name.text, name);
                 name
             }
         }
+    }
+
+    fn intern_skipped(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
+        match self.skipped_names.read() {
+            names if names.contains_key(text) => return names[text],
+            names if names.len() >= MAX_NAMES => return self.any_skipped,
+            _ => {}
+        }
+        let mut names = self.skipped_names.write();
+        names.get(text).copied().unwrap_or_else(|| {
+            let name: &'static Name = Name::leak(text, site, true);
+            name.site.skip(self.keeps_labels);
+            names.insert(&name.text, name);
+            name
+        })
     }
 
     /// The path that entering `name` from `parent` leads to. For recursion that is the part of

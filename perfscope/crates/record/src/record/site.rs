@@ -16,8 +16,9 @@ static LAST_NUMBER: AtomicU16 = AtomicU16::new(0);
 #[derive(Debug)]
 #[repr(align(64))]
 pub struct Site {
-    /// The region is skipped, or counting is off.
+    /// Its entries need not call the library at all.
     is_left_out: AtomicBool,
+    is_skipped: AtomicBool,
     /// Its index in a node's table of frameless calls, or 0 if it has none.
     number: AtomicU16,
     naming: Naming,
@@ -42,6 +43,7 @@ impl Site {
     pub const fn named(name: &'static str) -> Site {
         Site {
             is_left_out: AtomicBool::new(false),
+            is_skipped: AtomicBool::new(false),
             number: AtomicU16::new(0),
             naming: Naming::Given(name),
             span: None,
@@ -52,6 +54,7 @@ impl Site {
     pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
         Site {
             is_left_out: AtomicBool::new(false),
+            is_skipped: AtomicBool::new(false),
             number: AtomicU16::new(0),
             naming: Naming::Function { module, marker },
             span: None,
@@ -73,6 +76,19 @@ impl Site {
 
     pub(crate) fn leave_out(&self) {
         self.is_left_out.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_skipped(&self) -> bool {
+        self.is_skipped.load(Relaxed)
+    }
+
+    /// Where labels are kept, its entries still have to be noted: see [`super::skipped`].
+    pub(super) fn skip(&self, keeps_labels: bool) {
+        self.is_skipped.store(true, Relaxed);
+        if !keeps_labels {
+            self.leave_out();
+        }
     }
 
     #[inline(always)]

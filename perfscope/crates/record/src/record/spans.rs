@@ -164,7 +164,7 @@ impl<'nodes> Recorder<'nodes> {
         };
         let site: &Site = match site {
             None => return RecordedSpan::new(path, Role::OfCountedFunction, 0),
-            Some(site) if site.is_left_out() => return RecordedSpan::new(path, Role::Skipped, 0),
+            Some(site) if site.is_skipped() => return RecordedSpan::new(path, Role::Skipped, 0),
             Some(site) => site,
         };
         let parent: &Node = self.find_or_make(Route::Context(path));

@@ -24,9 +24,10 @@ impl Token {
     pub const NONE: Token = Token(0);
     const FRAME: u64 = 0b100 << 61;
     const SPAN: u64 = 0b101 << 61;
-    /// The low bits of a span's token are free to say more.
+    /// The low bits of a span's token are free to say more, or that it is a skipped region's.
     const SPAN_KIND: u64 = 0b111 << 61 | 0b111;
     const OF_COUNTED_FUNCTION: u64 = 1;
+    const SKIPPED: u64 = 2;
     const WIDE: u64 = 0b11 << 62;
     const ADDRESS_BITS: u32 = 48;
     /// No guard has it.
@@ -44,6 +45,16 @@ impl Token {
     pub(super) fn of_span(address: usize, is_of_counted_function: bool) -> Token {
         let mark: u64 = u64::from(is_of_counted_function) * Token::OF_COUNTED_FUNCTION;
         Token(Token::SPAN | (address as u64) << 3 >> 3 | mark)
+    }
+
+    /// For the thread's `number`th skipped region, which has no frame.
+    pub(super) fn of_skipped(number: u64) -> Token {
+        Token(Token::SPAN | number << 6 >> 3 | Token::SKIPPED)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_of_skipped(self) -> bool {
+        self.0 & Token::SPAN_KIND == Token::SPAN | Token::SKIPPED
     }
 
     /// Whether it is that of the span in a function with both `#[counted]` and `#[instrument]`.

@@ -193,6 +193,12 @@ impl Route {
         }
     }
 
+    /// Whether it is known to lead to a skipped region, as it is after the first try.
+    #[inline(always)]
+    pub(crate) fn is_skipped(self) -> bool {
+        matches!(self, Route::Call(site) if site.is_skipped())
+    }
+
     /// The kind of frame for a poll that goes this way.
     #[inline(always)]
     pub(super) fn kind_of_poll(self) -> FrameKind {

@@ -74,8 +74,16 @@ impl<E: Entrant> Entry<E> {
     fn enter_or_clear_the_way(mut self) -> Result<Token, Self> {
         let entered: Option<Option<Token>> = with_recorder(|recorder| {
             let (route, task, _) = self.0.parts();
-            let tries_again: bool = recorder.prepare_hot_entry(route, task.as_deref());
-            (!tries_again).then(|| self.by::<General>(recorder).unwrap_or(Token::NONE))
+            if route.is_skipped() {
+                return Some(recorder.enter_skipped());
+            }
+            if recorder.prepare_hot_entry(route, task.as_deref()) {
+                return None;
+            }
+            match self.by::<General>(recorder) {
+                None if route.is_skipped() => Some(recorder.enter_skipped()),
+                token => token.or(Some(Token::NONE)),
+            }
         });
         if let (None, Route::Call(site)) = (entered, self.0.parts().0)
             && lifecycle::is_off()
@@ -100,7 +108,7 @@ impl Crossing for Exit {
     #[inline(never)]
     fn generally(mut self) {
         // First in any case, since the hot path may have left the end of an interval for this to take.
-        this_thread::with(|recorder| self.by::<General>(recorder));
+        exit_generally(self.0, &mut self);
         if self.0.is_wide() {
             close_wide(self.0);
         }
@@ -119,8 +127,16 @@ impl Crossing for EndOfPoll<'_> {
 
     #[inline(never)]
     fn generally(mut self) {
-        this_thread::with(|recorder| self.by::<General>(recorder));
+        exit_generally(self.0, &mut self);
     }
+}
+
+#[inline(always)]
+fn exit_generally(token: Token, exit: &mut impl Crossing) {
+    this_thread::with(|recorder| match token.is_of_skipped() {
+        true => recorder.exit_skipped(token),
+        false => _ = exit.by::<General>(recorder),
+    });
 }
 
 #[inline(never)]

@@ -78,7 +78,7 @@ impl OpenRegion {
 
     #[inline]
     pub fn label(&mut self, label: &dyn Display) {
-        if self.token != Token::NONE {
+        if self.token != Token::NONE && !self.token.is_of_skipped() {
             set_label(Some(self.token), label);
         }
     }
@@ -144,6 +144,9 @@ fn open_wide(extent: Extent, name: &str) -> Token {
 }
 
 fn add_items(token: Token, items: u64) {
+    if token.is_of_skipped() {
+        return;
+    }
     if !token.is_wide() {
         (this_thread::add_items_frameless(token, items))
             .or_else(|| this_thread::with(|recorder| recorder.add_items(token, items)));
