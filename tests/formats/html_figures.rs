@@ -131,7 +131,7 @@ fn a_call_that_ends_on_another_thread_is_not_taken_for_recursion() {
         });";
     let expected: Value = json!([
         [[false, "1.50 ms"], [true, "1.50 ms"]],
-        [[false, "1.00 ms"], [true, "–"]]
+        [[false, "–"], [true, "–"]]
     ]);
     expect(
         &samples::load(&samples::document("thread", rows)),

@@ -23,6 +23,7 @@ mod skipping;
 mod slowest;
 mod snapshots;
 mod spans;
+mod split;
 mod switches;
 mod timeline;
 mod tree;

@@ -20,8 +20,7 @@ pub(super) struct HighWater {
 impl HighWater {
     /// Starts a scrape. Calls fall only after `reset()`, and then every counter really restarts.
     pub(super) fn observe_calls(&mut self, calls: HashMap<Labels, u64>) {
-        let fell =
-            |(labels, before): (&Labels, &u64)| calls.get(labels).is_none_or(|now| now < before);
+        let fell = |(labels, before): (&Labels, &u64)| calls.get(labels).unwrap_or(&0) < before;
         if self.calls.iter().any(fell) {
             self.marks.clear();
             self.buckets.clear();

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use perfscope_profile::profile::{EventInfo, Histogram, Profile, Row};
+use perfscope_profile::profile::{EventInfo, Histogram, Place, Profile, Row};
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
@@ -64,13 +64,23 @@ impl RowEvent<'_> {
     }
 }
 
+/// The open call of a future or a span may yet move to the group in which it ends, and a counter must
+/// not fall.
+fn settled_calls(row: &Row) -> u64 {
+    let is_span: bool = row.cancelled_calls.is_none();
+    match row.place != Place::Global && (row.is_async || is_span) {
+        true => row.calls.saturating_sub(row.open),
+        false => row.calls,
+    }
+}
+
 fn row_families<'a>() -> [Family<&'a Row>; 11] {
     [
         Family {
             name: "perfscope_calls",
             help: "Calls of the region.",
             kind: MetricType::Counter,
-            value: |row| Some(row.calls as f64),
+            value: |row| Some(settled_calls(row) as f64),
         },
         Family {
             name: "perfscope_cancelled_calls",
@@ -184,7 +194,7 @@ pub(super) fn encode(
 
     exported.observe_calls(
         rows.iter()
-            .map(|(labels, row)| (labels.clone(), row.calls))
+            .map(|(labels, row)| (labels.clone(), settled_calls(row)))
             .collect(),
     );
     for family in row_families() {

@@ -67,6 +67,8 @@ pub struct Row {
     pub counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion or drop, while `wall_ns` covers only the polls.
     pub is_async: bool,
+    /// The work of its path's calls is spread over groups, so this one's figures are not those of its calls.
+    pub is_split: bool,
     pub polls: Option<Polls>,
     /// After `regroup`, the slowest first.
     pub slowest: Vec<SlowCall>,
@@ -96,6 +98,7 @@ impl Row {
             untimed_calls: 0,
             counts: vec![None; event_count],
             is_async: false,
+            is_split: false,
             polls: None,
             slowest: Vec::new(),
             estimated: Estimated::default(),
@@ -120,12 +123,16 @@ impl Row {
     /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
     /// overlapping calls of a process or system scope, but those may well be separate work.
     pub fn outermost_calls(&self) -> u64 {
-        match self.call_time.calls().saturating_add(self.untimed_calls) {
+        match self.ended_outermost_calls() {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
                 ended.saturating_add(self.open).min(self.calls)
             }
             _ => self.calls,
         }
+    }
+
+    pub(super) fn ended_outermost_calls(&self) -> u64 {
+        self.call_time.calls().saturating_add(self.untimed_calls)
     }
 
     /// Whether some of its calls were made inside others, and so have no call time of their own.
@@ -188,6 +195,7 @@ impl Row {
         self.estimated.add(&other.estimated);
         self.nested_edges_ns = self.nested_edges_ns.saturating_add(other.nested_edges_ns);
         self.is_async |= other.is_async;
+        self.is_split |= other.is_split;
         self.is_stopped |= other.is_stopped;
     }
 

@@ -1,6 +1,9 @@
 //! The difference between two snapshots of one run.
 
-use super::{Estimated, Place, ProcessCpu, Profile, Row, Split, Tally};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Estimated, Place, ProcessCpu, Profile, Row, Scope, Split, Tally};
 use crate::error::{Error, ErrorKind};
 
 impl Profile {
@@ -54,14 +57,26 @@ impl Profile {
         }
         let budget = self.overhead.as_ref().and_then(|it| it.budget);
         let jiffy_ns: Option<f64> = budget.map(|it| it.jiffy_ns).filter(|&ns| ns > 0.0);
+        let too_many_calls = |name: &str| {
+            refusal(&format!(
+                "it has more calls of {name}, so it is the later of the two, or there was a reset between them"
+            ))
+        };
+        // A call that was open in one group may since have ended, and so be counted, in another.
+        let mut moved: HashMap<&[Arc<str>], u64> = HashMap::new();
         for before in &earlier.rows {
             let row: Option<&mut Row> =
                 position_of(before, &period.rows).map(|at| &mut period.rows[at]);
-            let Some(row) = row.filter(|row| row.calls >= before.calls) else {
-                return Err(refusal(&format!(
-                    "it has more calls of {}, so it is the later of the two, or there was a reset between them",
-                    before.name()
-                )));
+            let lost: u64 = (before.calls).saturating_sub(row.as_ref().map_or(0, |row| row.calls));
+            if lost > before.open || (row.is_none() && (lost == 0 || before.wall_ns.total > 0)) {
+                return Err(too_many_calls(before.name()));
+            }
+            if lost > 0 {
+                let sum: &mut u64 = moved.entry(&before.path).or_default();
+                *sum = sum.saturating_add(lost);
+            }
+            let Some(row) = row else {
+                continue;
             };
             if row.is_stopped != before.is_stopped {
                 return Err(refusal(&format!(
@@ -70,6 +85,20 @@ impl Profile {
                 )));
             }
             subtract(row, before, jiffy_ns);
+        }
+        for row in period
+            .rows
+            .iter_mut()
+            .filter(|row| row.scope == Scope::Thread)
+        {
+            if let Some(left) = moved.get_mut(&*row.path) {
+                let taken: u64 = row.calls.min(*left);
+                (row.calls, *left) = (row.calls - taken, *left - taken);
+                row.open = row.open.min(row.calls);
+            }
+        }
+        if let Some((path, _)) = moved.iter().filter(|&(_, &left)| left > 0).min() {
+            return Err(too_many_calls(path.last().map_or("", |name| name)));
         }
         if let (Some(samples), Some(earlier)) = (&mut period.samples, &earlier.samples) {
             samples.subtract(earlier);
@@ -111,7 +140,7 @@ fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
             own: wall_error(|it| it.own),
         },
     };
-    row.calls -= before.calls;
+    row.calls = row.calls.saturating_sub(before.calls);
     row.open = row.open.min(row.calls);
     row.cancelled_calls = (row.cancelled_calls.zip(before.cancelled_calls))
         .map(|(now, before)| now.saturating_sub(before));
@@ -119,8 +148,7 @@ fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
     row.wall_ns.total = row.wall_ns.total.saturating_sub(before.wall_ns.total);
     row.wall_ns.own = row.wall_ns.own.saturating_sub(before.wall_ns.own);
     // A weighted histogram and the untimed calls can each shrink. Only their sum is exact.
-    let ended = |row: &Row| row.call_time.calls().saturating_add(row.untimed_calls);
-    let ended: u64 = ended(row).saturating_sub(ended(before));
+    let ended: u64 = (row.ended_outermost_calls()).saturating_sub(before.ended_outermost_calls());
     row.call_time.subtract(&before.call_time);
     row.untimed_calls = ended.saturating_sub(row.call_time.calls());
     row.slowest.retain(|call| !before.slowest.contains(call));

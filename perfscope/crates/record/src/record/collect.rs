@@ -1,7 +1,7 @@
 //! Turns threads' nodes into rows: sums the totals, scales each once, and adds the threads up.
 
 use perfscope_profile::profile::{Place, Polls, Row, Scope, Split, Tally, error_of_sum};
-use rustc_hash::FxHashMap as HashMap;
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 use super::budget::{NodeEstimate, PoolFigures, divide};
 use super::caveats::Caveats;
@@ -50,6 +50,8 @@ struct EventEstimate {
 #[derive(Clone, Default)]
 pub(super) struct Collected {
     drafts: HashMap<(&'static Path, Place), Draft>,
+    /// The paths with calls whose work is spread over groups.
+    split_paths: HashSet<&'static Path>,
     pub(super) caveats: Caveats,
     /// Whether a thread with rows had to make do with `getrusage`.
     pub(super) has_fallen_back: bool,
@@ -119,6 +121,10 @@ impl Collected {
         // By depth, so that each level can be added to the one above it in a single pass.
         let mut levels: Vec<HashMap<(&'static Path, Location), PathShare>> = Vec::new();
         for (node, share) in read_nodes(thread, setup) {
+            // A detached node has work for calls that are open elsewhere.
+            if share.flags.has(Flags::IS_SPLIT) || node.parent().is_none() {
+                (self.split_paths).extend(node.path.into_iter().flat_map(Path::upwards));
+            }
             let has_strayed: bool = share.flags.has(Flags::MAY_BE_INTERLEAVED);
             let Some(path) = node.path.filter(|_| has_strayed || !share.is_blank()) else {
                 continue;
@@ -200,6 +206,7 @@ impl Collected {
     /// Leaves only what is needed to tell which futures are still open.
     pub(super) fn reset(&mut self) {
         (self.caveats, self.has_fallen_back) = (Caveats::default(), false);
+        self.split_paths.clear();
         // One group keeps each path's balance, so that ended threads leave no entries behind.
         let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::default();
         for ((path, place), draft) in self.drafts.drain() {
@@ -232,12 +239,11 @@ impl Collected {
 
     pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
         // A future can begin in one group and end in another, so only a path as a whole knows how
-        // many of its calls were open at the last reset, and how many are open now.
-        let mut balances: HashMap<&'static Path, (i64, i64)> = HashMap::default();
+        // many of its calls are open.
+        let mut balances: HashMap<&'static Path, i64> = HashMap::default();
         for ((path, _), draft) in &self.drafts {
-            let (carried, open) = balances.entry(path).or_default();
-            *carried += draft.carried;
-            *open += draft.carried + draft.row.calls.wrapping_sub(draft.closed) as i64;
+            *balances.entry(path).or_default() +=
+                draft.carried + draft.row.calls.wrapping_sub(draft.closed) as i64;
         }
         let take = |balance: &mut i64, wanted: i64| {
             let taken: i64 = wanted.min(*balance).max(0);
@@ -252,10 +258,11 @@ impl Collected {
                 closed,
                 carried,
             } = draft;
-            let (all_carried, all_open) = balances.get_mut(path)?;
             let surplus: i64 = carried + row.calls.wrapping_sub(closed) as i64;
-            row.calls += take(all_carried, carried);
-            row.open = take(all_open, surplus).min(row.calls);
+            row.open = take(balances.get_mut(path)?, surplus);
+            // A call that has ended counts where it did, beside its time.
+            row.calls = closed.saturating_add(row.open);
+            row.is_split = self.split_paths.contains(path);
             let has_counts = row
                 .counts
                 .iter()

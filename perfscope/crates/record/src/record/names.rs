@@ -73,7 +73,7 @@ impl Hash for Path {
 
 impl Path {
     /// This path, then its parent, and so on.
-    fn upwards(&'static self) -> impl Iterator<Item = &'static Path> {
+    pub(super) fn upwards(&'static self) -> impl Iterator<Item = &'static Path> {
         std::iter::successors(Some(self), |path| path.parent)
     }
 

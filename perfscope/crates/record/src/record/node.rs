@@ -71,6 +71,8 @@ impl Flags {
     pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
     /// Whether its calls were cancelled is not known.
     pub(super) const IS_SPAN: Flags = Flags(16);
+    /// Some of a call's work was done in another group than the call is counted in.
+    pub(super) const IS_SPLIT: Flags = Flags(32);
 
     pub(super) fn has(self, other: Flags) -> bool {
         self.0 & other.0 != 0

@@ -7,7 +7,7 @@ use perfscope_os::process::SavedErrno;
 use super::budget::{Budget, Window};
 use super::hot::WayCode;
 use super::names::Path;
-use super::node::Node;
+use super::node::{Flags, Node};
 use super::observed::Observer;
 use super::recording::Recording;
 use super::registry::ThreadRecord;
@@ -318,6 +318,9 @@ impl<'nodes> Recorder<'nodes> {
                                 metered.charge(amounts);
                                 node.note_gaps(amounts.gaps);
                             } else {
+                                if *location != node.location {
+                                    node.note(Flags::IS_SPLIT);
+                                }
                                 self.tree.same_path_at(node, *location).charge(amounts);
                             }
                         }

@@ -232,6 +232,9 @@ impl<'nodes> Recorder<'nodes> {
         let ended: u64 = left_at.unwrap_or_else(|| self.time_of_span());
         let node: &Node = self.find_or_make(Route::Resumption(path));
         node.note(Flags::IS_SPAN);
+        if left_at.is_some() && span.last_node.load(Relaxed) != ptr::from_ref(node).addr() {
+            node.note(Flags::IS_SPLIT);
+        }
         if ended < self.resets.tick() {
             return node.forget_carried_call();
         }

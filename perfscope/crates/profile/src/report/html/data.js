@@ -70,7 +70,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {number} path
  * @property {number | null} group Null for the sum over all groups.
  * @property {number} calls
- * @property {number} [outermost] The calls that were not recursive, if any were. 0 if not known.
+ * @property {number} [outermost] The calls that were not recursive, if any were. 0 if the row is split.
  * @property {number | null} items
  * @property {string[]} marks Why the row needs care, such as "open".
  * @property {(number | null)[]} total By measure.

@@ -1,6 +1,6 @@
 //! What the page's script reads. `data.js` describes the same shapes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -192,13 +192,10 @@ struct PageBody<'a> {
     rows: Vec<PageRow>,
     sums: Vec<PageRow>,
     sampling: Option<PageSampling>,
-    /// Over all groups: paths, and names by their first path.
-    recursive_paths: HashSet<usize>,
-    recursive_names: HashSet<usize>,
 }
 
 impl<'a> PageBody<'a> {
-    /// `rows` are those of one scope in one group. The sum of all groups must come first.
+    /// `rows` are those of one scope in one group.
     fn add_group(
         &mut self,
         profile: &Profile,
@@ -213,26 +210,16 @@ impl<'a> PageBody<'a> {
                 continue;
             };
             let first: usize = self.paths.list[path].first;
-            let mut made: PageRow =
+            let made: PageRow =
                 PageRow::of_path(&ReportRow::new(profile, row), columns, (path, group));
-            if group.is_some() {
-                made.correct_recursion(row, self.recursive_paths.contains(&path));
-            } else if made.is_recursive() {
-                self.recursive_paths.insert(path);
-            }
             self.rows.push(made.with_samples(samples_of(&[row])));
             by_name.push((first, row));
         }
         by_name.sort_by_key(|&(first, _)| first);
         for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
-            let (first, row): (usize, &Row) = named[0];
+            let first: usize = named[0].0;
             let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
-            let mut made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
-            if group.is_some() {
-                made.correct_recursion(row, self.recursive_names.contains(&first));
-            } else if made.is_recursive() {
-                self.recursive_names.insert(first);
-            }
+            let made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
             self.sums.push(made.with_samples(samples_of(&parts)));
         }
     }

@@ -20,6 +20,8 @@ export const TAG_MEANINGS = {
     "The budget stopped it under some callers. Its calls are exact, and its other figures leave those out (≥).",
   recursive:
     "It called itself. Every call is counted, but call times and figures per call are of outermost calls.",
+  split:
+    "Its calls worked in several groups, and each counts where it ended. So only all groups together have figures per call.",
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };

@@ -13,7 +13,7 @@ pub(super) struct PageRow {
     path: usize,
     group: Option<usize>,
     calls: u64,
-    /// Only if some calls were recursive, and 0 if it is not known how many.
+    /// The calls that its totals are shared between, unless that is all. 0 if they are not its own calls'.
     #[serde(skip_serializing_if = "Option::is_none")]
     outermost: Option<u64>,
     items: Option<u64>,
@@ -54,7 +54,10 @@ impl PageRow {
         (path, group): (usize, Option<usize>),
     ) -> PageRow {
         let ReportRow { profile, row, .. } = *source;
-        let outermost: Option<u64> = Some(row.outermost_calls()).filter(|&calls| calls < row.calls);
+        let outermost: Option<u64> = match row.is_split {
+            true => Some(0),
+            false => row.is_recursive().then(|| row.outermost_calls()),
+        };
         let marks = [
             (row.is_stopped, "stopped"),
             (row.open > 0, "open"),
@@ -62,7 +65,8 @@ impl PageRow {
             (row.is_estimated(), "estimated"),
             (row.is_mostly_overhead(), "overhead"),
             (profile.is_too_short(row), "short"),
-            (outermost.is_some(), "recursive"),
+            (row.is_recursive(), "recursive"),
+            (row.is_split, "split"),
         ];
         PageRow {
             path,
@@ -83,23 +87,6 @@ impl PageRow {
             waits: Waits::new(source, columns),
             samples: None,
         }
-    }
-
-    pub(super) fn is_recursive(&self) -> bool {
-        self.outermost.is_some()
-    }
-
-    /// For a row of one group, in which a call that ended in another looks like a recursive one.
-    /// Only the sum of all groups knows if it `is_recursive`.
-    pub(super) fn correct_recursion(&mut self, row: &Row, is_recursive: bool) {
-        let ends_where_it_began: bool =
-            matches!(row.place, Place::Thread { .. }) && !self.marks.contains(&"async");
-        if is_recursive && ends_where_it_began {
-            return;
-        }
-        self.marks.retain(|&mark| mark != "recursive");
-        self.marks.extend(is_recursive.then_some("recursive"));
-        self.outermost = is_recursive.then_some(0);
     }
 
     pub(super) fn with_samples(self, samples: Option<RowSamples>) -> PageRow {

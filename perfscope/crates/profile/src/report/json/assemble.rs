@@ -165,6 +165,7 @@ impl RowReader {
                 .map(|times| times.histogram())
                 .unwrap_or_default(),
             is_async: saved.is_async,
+            is_split: saved.is_split,
             polls: saved.polls.map(|count| Polls {
                 count,
                 longest_ns: saved.longest_poll_ns,

@@ -43,6 +43,8 @@ pub(super) struct SavedRow<'a> {
     pub(super) untimed_calls: Option<u64>,
     #[serde(rename = "async", default, skip_serializing_if = "is_default")]
     pub(super) is_async: bool,
+    #[serde(rename = "split", default, skip_serializing_if = "is_default")]
+    pub(super) is_split: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) polls: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -88,6 +88,7 @@ fn saved_row<'a>(profile: &'a Profile, row: &'a Row) -> SavedRow<'a> {
         call_ns: SavedCallTime::new(&row.call_time),
         untimed_calls: Some(row.untimed_calls).filter(|&calls| calls > 0 || row.is_async),
         is_async: row.is_async,
+        is_split: row.is_split,
         polls: row.polls.map(|polls| polls.count),
         longest_poll_ns: row.polls.and_then(|polls| polls.longest_ns),
         suspended_ns: row.wall().and(row.polls).map(|polls| polls.suspended_ns),
