@@ -48,6 +48,8 @@ pub fn assert_budget<T>(limits: &[(&str, u64)], mut work: impl FnOnce() -> T) ->
         Err(cause) => panic!("cannot check the budget: {}", printable(&cause)),
     };
     let muted = Muted::begin();
+    // A mark in the work reads this, which must not be the first touch of its page.
+    black_box(perfscope_record::lifecycle::is_off());
     start(&mut check.stopwatch);
     // The compiler may otherwise move the work out of the measurement, or leave it out.
     black_box(&mut work);
