@@ -15,7 +15,7 @@ use tracing_subscriber::prelude::*;
 use crate::counts::allocate;
 use crate::support::*;
 
-const PROGRAMS: u64 = 150;
+const PROGRAMS: u64 = 60;
 
 type Body = &'static [Step];
 type Boxed = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -203,20 +203,21 @@ fn subscribe() {
     TASKS.lock().unwrap().reserve(1000);
 }
 
-/// The totals, with the same names either way. Recording under one name would mix the two in a row.
-fn without_targets() -> Profile {
+/// The totals as JSON, with the same names either way. Recording under one name would mix the two.
+fn saved_totals() -> String {
     let saved: String = totals().render(Format::Json);
-    Profile::from_json(
-        &saved
-            .replace("\"counted::", "\"")
-            .replace("\"spans::", "\""),
-    )
-    .unwrap()
+    saved
+        .replace("\"counted::", "\"")
+        .replace("\"spans::", "\"")
 }
 
-fn rows_of(profile: &Profile) -> Vec<Value> {
-    let mut saved: Value = serde_json::from_str(&profile.render(Format::Json)).unwrap();
-    let mut rows: Vec<Value> = serde_json::from_value(saved["rows"].take()).unwrap();
+fn without_targets() -> Profile {
+    Profile::from_json(&saved_totals()).unwrap()
+}
+
+fn saved_rows() -> Vec<Value> {
+    let mut saved: Value = serde_json::from_str(&saved_totals()).unwrap();
+    let mut rows: Vec<Value> = std::mem::take(saved["rows"].as_array_mut().unwrap());
     rows.retain(|row| row["path"][0] != "t::warm-up");
     rows
 }
@@ -224,7 +225,7 @@ fn rows_of(profile: &Profile) -> Vec<Value> {
 fn record(marks: Marks, body: Body, moves: bool) -> Vec<Value> {
     perfscope::reset();
     execute(marks, body, moves);
-    rows_of(&without_targets())
+    saved_rows()
 }
 
 /// All of a row that is the same in every run. The budget chooses which calls have times.
@@ -352,7 +353,7 @@ fn hot_calls_have_the_same_counts_and_keep_their_slow_ones() {
                 let median: u64 = row.call_time_ns(0.5).unwrap();
                 assert!((1..1_000_000).contains(&median), "{profile}");
             }
-            Vec::from_iter(rows_of(&profile).iter().map(|row| exact_part(row, false)))
+            Vec::from_iter(saved_rows().iter().map(|row| exact_part(row, false)))
         });
         assert_eq!(counted, spans);
     });

@@ -30,7 +30,8 @@ impl Row {
     pub fn suspended_ns(&self) -> Option<u64> {
         let (polls, wall_ns): (Polls, u64) = (self.polls?, self.wall()?.total);
         let of_spans: u64 = polls.lifetime_ns.saturating_sub(wall_ns);
-        let is_known: bool = self.place == Place::Global || polls.suspended_ns > 0;
+        let is_known: bool =
+            self.place == Place::Global || polls.suspended_ns > 0 || self.cancelled_calls.is_some();
         is_known.then(|| polls.suspended_ns.saturating_add(of_spans))
     }
 }

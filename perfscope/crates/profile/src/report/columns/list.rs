@@ -164,7 +164,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .when(HAS_POLLS)
         .csv(Second)
         .page("suspended")
-        .if_missing(NOT_POLLED),
+        .if_missing("Known only for futures and spans, and for some only over all groups."),
 
     column("", Kind::OfEvent, |it| whole(it.total()?))
         .error(count_error)

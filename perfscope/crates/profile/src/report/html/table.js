@@ -76,7 +76,8 @@ function measureColumn(definition) {
   const cell = (row, { id, scope }) => {
     const shown = value(row);
     if (shown === null && state.basis !== "Self" && row.total[measure] !== null) {
-      return absentCell("Nothing to divide by.");
+      const isSplit = state.basis === "Per call" && row.marks.includes("split");
+      return absentCell(isSplit ? "Known only for all groups together." : "Nothing to divide by.");
     }
     const text = marked(shown, row, measure, state.basis);
     const made = element("td", shown === null ? "absent" : "", text);
