@@ -7,6 +7,7 @@ mod support;
 
 mod bracket;
 mod budget;
+mod cancelling;
 mod contexts;
 mod estimates;
 mod events;
@@ -22,6 +23,7 @@ mod skipping;
 mod slowest;
 mod snapshots;
 mod spans;
+mod split;
 mod switches;
 mod timeline;
 mod tree;

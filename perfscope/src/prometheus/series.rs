@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use perfscope_profile::profile::{EventInfo, Histogram, Profile, Row};
+use perfscope_profile::profile::{EventInfo, Histogram, Place, Profile, Row};
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
@@ -64,13 +64,29 @@ impl RowEvent<'_> {
     }
 }
 
-fn row_families<'a>() -> [Family<&'a Row>; 9] {
+/// The open call of a future or a span may yet move to the group in which it ends, and a counter must
+/// not fall.
+fn settled_calls(row: &Row) -> u64 {
+    let is_span: bool = row.cancelled_calls.is_none();
+    match row.place != Place::Global && (row.is_async || is_span) {
+        true => row.calls.saturating_sub(row.open),
+        false => row.calls,
+    }
+}
+
+fn row_families<'a>() -> [Family<&'a Row>; 11] {
     [
         Family {
             name: "perfscope_calls",
             help: "Calls of the region.",
             kind: MetricType::Counter,
-            value: |row| Some(row.calls as f64),
+            value: |row| Some(settled_calls(row) as f64),
+        },
+        Family {
+            name: "perfscope_cancelled_calls",
+            help: "Calls whose future was dropped before it was ready.",
+            kind: MetricType::Counter,
+            value: |row| Some(row.cancelled_futures()? as f64),
         },
         Family {
             name: "perfscope_items",
@@ -92,7 +108,7 @@ fn row_families<'a>() -> [Family<&'a Row>; 9] {
         },
         Family {
             name: "perfscope_polls",
-            help: "Polls of the future, or entries of the span.",
+            help: "Polls of the future, or entries of the span after its first.",
             kind: MetricType::Counter,
             value: |row| Some(row.polls?.count as f64),
         },
@@ -101,6 +117,16 @@ fn row_families<'a>() -> [Family<&'a Row>; 9] {
             help: "The longest of those so far.",
             kind: MetricType::Gauge,
             value: |row| Some(row.polls?.longest_ns? as f64 / NS_PER_SECOND),
+        },
+        Family {
+            name: "perfscope_suspended_seconds",
+            help: "Time between the polls.",
+            kind: MetricType::Counter,
+            value: |row| {
+                row.wall()
+                    .and(row.polls)
+                    .map(|it| it.suspended_ns as f64 / NS_PER_SECOND)
+            },
         },
         Family {
             name: "perfscope_open_calls",
@@ -168,7 +194,7 @@ pub(super) fn encode(
 
     exported.observe_calls(
         rows.iter()
-            .map(|(labels, row)| (labels.clone(), row.calls))
+            .map(|(labels, row)| (labels.clone(), settled_calls(row)))
             .collect(),
     );
     for family in row_families() {
@@ -212,7 +238,7 @@ fn encode_call_times(
 ) -> fmt::Result {
     let (name, help) = (
         "perfscope_call_duration_seconds",
-        "Time of one finished call.",
+        "Time of one call that finished or was cancelled.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
     for (labels, row) in rows.iter().filter(|(_, row)| row.wall().is_some()) {

@@ -56,15 +56,19 @@ pub struct Row {
     pub calls: u64,
     /// Calls that had not ended, which make the row's figures lower bounds.
     pub open: u64,
+    /// Futures that were dropped before they were ready. `None` if that is not known, as of spans.
+    pub cancelled_calls: Option<u64>,
     pub items: Option<u64>,
     pub wall_ns: Split<u64>,
     pub call_time: Histogram,
-    /// Outermost calls that ended and are not in `call_time`, such as futures that were cancelled.
+    /// Outermost calls that ended and are not in `call_time`, such as those that read no clock.
     pub untimed_calls: u64,
     /// Parallel to the profile's events. `None` is "not counted", never zero.
     pub counts: Vec<Option<Split<Tally>>>,
-    /// `call_time` runs from first poll to completion, while `wall_ns` covers only the polls.
+    /// `call_time` runs from first poll to completion or drop, while `wall_ns` covers only the polls.
     pub is_async: bool,
+    /// The work of its path's calls is spread over groups, so this one's figures are not those of its calls.
+    pub is_split: bool,
     pub polls: Option<Polls>,
     /// After `regroup`, the slowest first.
     pub slowest: Vec<SlowCall>,
@@ -87,12 +91,14 @@ impl Row {
             place,
             calls: 0,
             open: 0,
+            cancelled_calls: Some(0),
             items: None,
             wall_ns: Split::default(),
             call_time: Histogram::default(),
             untimed_calls: 0,
             counts: vec![None; event_count],
             is_async: false,
+            is_split: false,
             polls: None,
             slowest: Vec::new(),
             estimated: Estimated::default(),
@@ -117,7 +123,7 @@ impl Row {
     /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
     /// overlapping calls of a process or system scope, but those may well be separate work.
     pub fn outermost_calls(&self) -> u64 {
-        match self.call_time.calls().saturating_add(self.untimed_calls) {
+        match self.ended_outermost_calls() {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {
                 ended.saturating_add(self.open).min(self.calls)
             }
@@ -125,9 +131,18 @@ impl Row {
         }
     }
 
+    pub(super) fn ended_outermost_calls(&self) -> u64 {
+        self.call_time.calls().saturating_add(self.untimed_calls)
+    }
+
     /// Whether some of its calls were made inside others, and so have no call time of their own.
     pub fn is_recursive(&self) -> bool {
         self.outermost_calls() < self.calls
+    }
+
+    /// Its `cancelled_calls`, if it is a future's.
+    pub fn cancelled_futures(&self) -> Option<u64> {
+        self.cancelled_calls.filter(|_| self.is_async)
     }
 
     pub fn count(&self, event: usize) -> Option<&Split<Tally>> {
@@ -167,6 +182,8 @@ impl Row {
         }
         self.calls = self.calls.saturating_add(other.calls);
         self.open = self.open.saturating_add(other.open);
+        self.cancelled_calls = (self.cancelled_calls.zip(other.cancelled_calls))
+            .map(|(ours, theirs)| ours.saturating_add(theirs));
         if let Some(items) = other.items {
             self.items = Some(self.items.unwrap_or(0).saturating_add(items));
         }
@@ -178,6 +195,7 @@ impl Row {
         self.estimated.add(&other.estimated);
         self.nested_edges_ns = self.nested_edges_ns.saturating_add(other.nested_edges_ns);
         self.is_async |= other.is_async;
+        self.is_split |= other.is_split;
         self.is_stopped |= other.is_stopped;
     }
 

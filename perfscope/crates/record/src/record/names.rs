@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use perfscope_events::suggest::did_you_mean;
 
 use super::recording::Setup;
-use super::site::{Site, SpanSource};
+use super::site::Site;
 use super::text::start_within;
 use crate::config::SkipGlob;
 
@@ -25,6 +25,9 @@ const MAX_NAME_BYTES: usize = 1024;
 /// The region that stands for whatever is past a limit.
 const OVERFLOW: &str = "(overflow)";
 
+/// A thread remembers names by their text, so this is one that no program would give a region.
+const ANY_SKIPPED: &str = "\0(skipped)";
+
 #[derive(Debug)]
 pub struct Name {
     /// Stands for all the sites with this name. It is the first that was entered, if there is one.
@@ -37,9 +40,6 @@ impl Name {
     fn leak(text: &str, site: Option<&'static Site>, is_skipped: bool) -> &'static Name {
         let text: &'static Arc<str> = Box::leak(Box::new(Arc::from(text)));
         let site: &Site = site.unwrap_or_else(|| Box::leak(Box::new(Site::named(text))));
-        if is_skipped {
-            site.leave_out();
-        }
         Box::leak(Box::new(Name {
             site,
             text: Arc::clone(text),
@@ -73,7 +73,7 @@ impl Hash for Path {
 
 impl Path {
     /// This path, then its parent, and so on.
-    fn upwards(&'static self) -> impl Iterator<Item = &'static Path> {
+    pub(super) fn upwards(&'static self) -> impl Iterator<Item = &'static Path> {
         std::iter::successors(Some(self), |path| path.parent)
     }
 
@@ -91,13 +91,19 @@ type PathKey = (Option<&'static Path>, usize);
 #[derive(Debug)]
 pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
+    /// Apart, so that they use up no room of those that are recorded.
+    skipped_names: RwLock<HashMap<&'static str, &'static Name>>,
+    /// Stands for the skipped names that there is no room to remember.
+    any_skipped: &'static Name,
+    keeps_labels: bool,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
     /// The library's own names and paths, which are not counted against the limits.
     own_entries: usize,
     skip: &'static [SkipGlob],
-    /// The spans of the counted functions that have been entered.
-    spans_of_functions: RwLock<Vec<SpanSource>>,
+    /// The counted functions with `#[instrument]` that have been entered, each with the callsite of its
+    /// span once that is known.
+    spans_of_functions: RwLock<Vec<(&'static Site, Option<usize>)>>,
     has_overflowed: AtomicBool,
     has_cut_a_name: AtomicBool,
 }
@@ -105,7 +111,12 @@ pub(super) struct Names {
 impl Names {
     pub(super) fn new(setup: &'static Setup) -> Names {
         let overflow: &'static Name = Name::leak(OVERFLOW, None, false);
+        let any_skipped: &'static Name = Name::leak(ANY_SKIPPED, None, true);
+        any_skipped.site.skip(setup.keeps_calls());
         Names {
+            skipped_names: RwLock::default(),
+            any_skipped,
+            keeps_labels: setup.keeps_calls(),
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
@@ -123,15 +134,33 @@ impl Names {
     }
 
     pub(super) fn of_site(&self, site: &'static Site) -> &'static Name {
-        if let Some(span) = site.span.filter(|span| !self.is_span_of_function(span)) {
-            self.spans_of_functions.write().push(span);
+        if site.span.is_some() {
+            let mut functions = self.spans_of_functions.write();
+            if !functions
+                .iter()
+                .any(|(known, _)| std::ptr::eq(*known, site))
+            {
+                functions.push((site, None));
+            }
         }
         self.intern_from(&site.name(), Some(site))
     }
 
-    /// A counted function is entered before it makes its span, so the answer never changes.
-    pub(super) fn is_span_of_function(&self, span: &SpanSource) -> bool {
-        self.spans_of_functions.read().contains(span)
+    /// A counted function is entered before it makes its span, so the answer never changes. All the
+    /// spans that a macro writes have one line, and of those the function's own is made first.
+    #[cfg(feature = "tracing")]
+    pub(super) fn is_span_of_function(
+        &self,
+        source: super::site::SpanSource,
+        callsite: usize,
+    ) -> bool {
+        let mut functions = self.spans_of_functions.write();
+        if functions.iter().any(|&(_, own)| own == Some(callsite)) {
+            return true;
+        }
+        let mut waiting = functions.iter_mut().filter(|(_, own)| own.is_none());
+        let function = waiting.find(|(site, _)| site.span == Some(source));
+        function.map(|(_, own)| *own = Some(callsite)).is_some()
     }
 
     fn is_skipped(&self, text: &str) -> bool {
@@ -140,11 +169,14 @@ impl Names {
         !text.starts_with(CALIBRATION) && matches.count() > 0
     }
 
-    fn intern_from(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
-        if text.len() > MAX_NAME_BYTES {
+    fn intern_from(&self, whole: &str, site: Option<&'static Site>) -> &'static Name {
+        let text: &str = start_within(whole, MAX_NAME_BYTES);
+        if self.is_skipped(text) {
+            return self.intern_skipped(text, site);
+        }
+        if text.len() < whole.len() {
             self.has_cut_a_name.store(true, Ordering::Relaxed);
         }
-        let text: &str = start_within(text, MAX_NAME_BYTES);
         match self.names.read() {
             names if names.contains_key(text) => return names[text],
             names if names.len() >= MAX_NAMES + self.own_entries => return self.note_overflow(),
@@ -155,11 +187,26 @@ impl Names {
             Some(name) => name,
             None if names.len() >= MAX_NAMES + self.own_entries => self.note_overflow(),
             None => {
-                let name: &'static Name = Name::leak(text, site, self.is_skipped(text));
+                let name: &'static Name = Name::leak(text, site, false);
                 names.insert(&name.text, name);
                 name
             }
         }
+    }
+
+    fn intern_skipped(&self, text: &str, site: Option<&'static Site>) -> &'static Name {
+        match self.skipped_names.read() {
+            names if names.contains_key(text) => return names[text],
+            names if names.len() >= MAX_NAMES => return self.any_skipped,
+            _ => {}
+        }
+        let mut names = self.skipped_names.write();
+        names.get(text).copied().unwrap_or_else(|| {
+            let name: &'static Name = Name::leak(text, site, true);
+            name.site.skip(self.keeps_labels);
+            names.insert(&name.text, name);
+            name
+        })
     }
 
     /// The path that entering `name` from `parent` leads to. For recursion that is the part of

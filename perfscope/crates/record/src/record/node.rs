@@ -69,6 +69,10 @@ impl Flags {
     pub(super) const MAY_BE_INTERLEAVED: Flags = Flags(4);
     /// There was no memory for the times of some calls.
     pub(super) const LACKS_CALL_TIMES: Flags = Flags(8);
+    /// Whether its calls were cancelled is not known.
+    pub(super) const IS_SPAN: Flags = Flags(16);
+    /// Some of a call's work was done in another group than the call is counted in.
+    pub(super) const IS_SPLIT: Flags = Flags(32);
 
     pub(super) fn has(self, other: Flags) -> bool {
         self.0 & other.0 != 0
@@ -87,8 +91,6 @@ pub(super) enum Ending {
     /// The same, and it stands for the clockless calls since the last such.
     Drawn(u64),
     Clockless,
-    /// Its future was dropped.
-    Cancelled,
     /// Its time is a part of an outer call's.
     Recursive,
 }
@@ -99,7 +101,7 @@ impl Ending {
     pub(super) fn ticks(self) -> Option<u64> {
         match self {
             Ending::Timed(ticks) | Ending::Drawn(ticks) => Some(ticks),
-            Ending::Clockless | Ending::Cancelled | Ending::Recursive => None,
+            Ending::Clockless | Ending::Recursive => None,
         }
     }
 }
@@ -224,10 +226,6 @@ impl Node {
             Ending::Recursive => self.closed.add(1),
             Ending::Timed(ticks) => self.close_timed(ticks, 1),
             Ending::Drawn(ticks) => self.close_timed(ticks, 1 + self.take_unrepresented_calls()),
-            Ending::Cancelled => self.amounts.write(|| {
-                self.closed.add(1);
-                self.untimed.add(1);
-            }),
         }
     }
 
@@ -261,10 +259,23 @@ impl Node {
 
     /// `ticks` is its length, if that is known.
     #[inline(always)]
-    pub(super) fn note_poll(&self, ticks: Option<u64>) {
+    pub(super) fn note_poll(&self, is_counted: bool, ticks: Option<u64>) {
         if let Some(polls) = self.polls.get() {
-            polls.note(ticks);
+            polls.note(is_counted, ticks);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_cancellation(&self) {
+        if let Some(polls) = self.polls.get() {
+            polls.cancellations.add(1);
+        }
+    }
+
+    /// For a call that was taken to be open at the last reset, and turns out to have ended before it.
+    #[cfg(feature = "tracing")]
+    pub(super) fn forget_carried_call(&self) {
+        (self.amounts).write(|| self.carried.set(self.carried.get().wrapping_sub(1)));
     }
 
     /// It may allocate.

@@ -12,6 +12,7 @@ use super::names::Path;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
+use super::skipped::OpenSkipped;
 use super::stack::{Frame, FrameKind, Token};
 use super::task::{PollOutcome, Task};
 use super::timeline::{RecordedSlice, SliceWriter};
@@ -37,11 +38,15 @@ pub(super) struct Observer {
     /// The threshold of a node that has none yet.
     first_threshold: u64,
     timeline: Option<SliceWriter>,
+    pub(super) skipped: OpenSkipped,
     #[expect(clippy::vec_box, reason = "each is handed to a task")]
     spare: Vec<Box<History>>,
     /// What the span that was left last had come to, for its layer to collect.
     #[cfg(feature = "tracing")]
     pub(super) of_last_span: MaybeHistory,
+    /// As `worker-4711`, for the spans that are left here and closed elsewhere.
+    #[cfg(feature = "tracing")]
+    pub(super) thread: std::sync::Arc<str>,
     /// The counts of the stretch that has just ended.
     stretch: Amounts,
 }
@@ -69,9 +74,12 @@ impl Observer {
                 thresholds: Vec::new(),
                 first_threshold: u64::MAX,
                 timeline: setup.has_timeline.then(SliceWriter::new),
+                skipped: OpenSkipped::default(),
                 spare: Vec::with_capacity(MAX_SPARE),
                 #[cfg(feature = "tracing")]
                 of_last_span: MaybeHistory::default(),
+                #[cfg(feature = "tracing")]
+                thread: super::slowest::this_thread().into(),
                 stretch: Amounts::zero(setup.plan.slot_count),
             })
         })
@@ -390,10 +398,14 @@ impl<'nodes> Recorder<'nodes> {
     pub fn label(&mut self, token: Option<Token>, label: &Label) {
         self.leave_hot_way();
         let frame: Option<&Frame> =
-            token.map_or(self.stack.frames().last(), |it| self.stack.find(it));
+            token.map_or_else(|| self.innermost_frame(), |it| self.stack.find(it));
         let Some(&frame) = frame else {
             return;
         };
+        let is_in_skipped = |observer: &Observer| observer.skipped.lie_in(frame.token);
+        if token.is_none() && self.observer.as_deref().is_some_and(is_in_skipped) {
+            return;
+        }
         let position = |recorder: &Self| recorder.observer.as_ref()?.position(frame.token);
         if frame.detail == Detail::Stamped && position(self).is_none() {
             self.observe_late(&frame, MaybeHistory::default());
@@ -405,6 +417,15 @@ impl<'nodes> Recorder<'nodes> {
         let mut history: MaybeHistory = self.with_observer(take).unwrap_or_default();
         self.history_in(&mut history).label.clone_from(label);
         self.with_observer(|_, observer| observer.starts[position].history = history);
+    }
+
+    /// It passes over the span that `#[instrument]` makes inside a counted function's own frame.
+    pub(super) fn innermost_frame(&self) -> Option<&Frame<'nodes>> {
+        let is_twin = |frame: &Frame| {
+            frame.token.is_span_of_counted_function() && std::ptr::eq(frame.node, frame.resume)
+        };
+        let mut frames = self.stack.frames().iter().rev();
+        frames.find(|frame| frame.kind != FrameKind::Hole && !is_twin(frame))
     }
 
     /// The history in `place`, which gets a blank one if it has none.
@@ -427,6 +448,7 @@ impl<'nodes> Recorder<'nodes> {
         {
             history.forget_polls();
             history.label.clear();
+            allocations::uncounted(|| history.thread = None);
             observer.spare.push(history);
         }
     }

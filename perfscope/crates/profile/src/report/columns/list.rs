@@ -16,7 +16,7 @@ const IS_REPEATED: When = ProfileHas(|profile| profile.runs.len() > 1);
 const IS_SIMULATED: When = ProfileHas(Profile::is_simulated);
 
 const ONE_CALL: &str = "time of one call";
-const NOT_POLLED: &str = "Known only for futures and spans.";
+const NOT_POLLED: &str = "Known only for futures, and spans that are entered more than once.";
 
 #[rustfmt::skip]
 pub(super) static COLUMNS: &[ColumnSpec] = &[
@@ -30,6 +30,14 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .markdown("Calls")
         .page("calls").page_width(64),
     column("open", Kind::Calls, |it| whole(it.row.open)).csv(First),
+    column("cancelled_calls", Kind::Calls, |it| whole(it.row.cancelled_futures()?))
+        .when(AnyRow(|it| it.row.cancelled_futures() > Some(0)))
+        .csv(Third)
+        .terminal(&[Tree, CallTimes], "", "cancelled")
+        .markdown("Cancelled")
+        .page("cancelled").page_width(80)
+        .meaning("Calls whose future was dropped before it was ready. Call times include them, up to the drop.")
+        .if_missing("Known only for futures, and not for spans."),
     column("items", Kind::Count, |it| whole(it.row.items?))
         .csv(First)
         .terminal(&[Items], "", "items"),
@@ -142,7 +150,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .csv(Second)
         .terminal(&[Waits], "polls", "count")
         .page("polls").page_width(64)
-        .meaning("How often a future was polled, or a span entered. During a poll its thread can run no other task.")
+        .meaning("How often a future was polled, or a span entered again. During a poll its thread can run no other task.")
         .if_missing(NOT_POLLED),
     column("longest_poll_ns", Kind::Time, |it| whole(it.row.polls?.longest_ns?))
         .made_from(Basis::Durations)
@@ -156,7 +164,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .when(HAS_POLLS)
         .csv(Second)
         .page("suspended")
-        .if_missing("Known only for futures and spans, over all groups."),
+        .if_missing("Known only for futures and spans, and for some only over all groups."),
 
     column("", Kind::OfEvent, |it| whole(it.total()?))
         .error(count_error)

@@ -8,7 +8,7 @@ import { partName, TIME_PARTS } from "./waits.js";
 /** @type {Record<string, string>} */
 export const TAG_MEANINGS = {
   open: "It had not ended, so its figures are lower bounds (≥).",
-  async: "A future. Wall time covers its polls; call time runs from first poll to completion.",
+  async: "A future. Wall time covers its polls; call time runs from first poll to completion or drop.",
   short: "Too short to trust: measuring is more than a tenth of its wall time.",
   estimated:
     "To keep within PERFSCOPE_BUDGET, not every call was measured in full. Its calls are exact. Point at a figure with ~ for its error.",
@@ -20,6 +20,8 @@ export const TAG_MEANINGS = {
     "The budget stopped it under some callers. Its calls are exact, and its other figures leave those out (≥).",
   recursive:
     "It called itself. Every call is counted, but call times and figures per call are of outermost calls.",
+  split:
+    "Its calls worked in several groups, and each counts where it ended. So only all groups together have figures per call.",
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };

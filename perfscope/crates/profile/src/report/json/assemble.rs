@@ -164,6 +164,7 @@ impl RowReader {
         let mut row = Row {
             calls: saved.calls,
             open: saved.open,
+            cancelled_calls: saved.cancelled_calls.or((!saved.is_async).then_some(0)),
             items: saved.items,
             wall_ns,
             call_time: saved
@@ -172,6 +173,7 @@ impl RowReader {
                 .map(|times| times.histogram())
                 .unwrap_or_default(),
             is_async: saved.is_async,
+            is_split: saved.is_split,
             polls: saved.polls.map(|count| Polls {
                 count,
                 longest_ns: saved.longest_poll_ns,
