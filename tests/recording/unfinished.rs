@@ -171,3 +171,38 @@ fn nothing_is_counted_twice_as_calls_end_during_snapshots() {
         assert!((1..=row(&totals(), &["work"]).wall_ns()).contains(&most));
     });
 }
+
+#[test]
+fn a_future_that_is_never_woken_has_its_suspended_time() {
+    #[perfscope::counted(name = "stuck")]
+    async fn stuck() {
+        pause().await;
+        pause().await;
+    }
+    child().check(|_| {
+        let suspended_ns = || row(&totals(), &["stuck"]).suspended_ns().unwrap();
+        let assert_two_since = |start: Instant| {
+            std::thread::sleep(WORK / 2);
+            let (found, most) = (suspended_ns(), 2 * start.elapsed().as_nanos() as u64);
+            assert!((199 * MS..most + MS).contains(&found), "{found} of {most}");
+        };
+        let mut futures = [Box::pin(stuck()), Box::pin(stuck())];
+        let mut poll_on_another_thread = || {
+            let poll_all = || futures.iter_mut().for_each(|it| _ = poll_once(it.as_mut()));
+            std::thread::scope(|threads| threads.spawn(poll_all).join().unwrap());
+        };
+        let start = Instant::now();
+        poll_on_another_thread();
+        assert_two_since(start);
+        let start = Instant::now();
+        perfscope::reset();
+        assert_two_since(start);
+        poll_on_another_thread();
+        assert_two_since(start);
+        poll_on_another_thread();
+        let at_the_end = suspended_ns();
+        assert!((398 * MS..2 * start.elapsed().as_nanos() as u64 + MS).contains(&at_the_end));
+        std::thread::sleep(WORK / 10);
+        assert_eq!(suspended_ns(), at_the_end);
+    });
+}

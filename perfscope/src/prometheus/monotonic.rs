@@ -1,7 +1,7 @@
 //! Keeps counters from falling between scrapes.
 //!
-//! A total can fall slightly: an estimate is made anew each time, and an open region's lower bound
-//! depends on the thread that looks. Prometheus takes any fall for a restart from zero, and
+//! A total can fall slightly: an estimate is made anew each time, and an open region's hardware
+//! counts may be one. Prometheus takes any fall for a restart from zero, and
 //! `rate()` would then add the whole total again.
 
 use std::collections::HashMap;

@@ -5,12 +5,16 @@ use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 use super::budget::{NodeEstimate, PoolFigures, divide};
 use super::caveats::Caveats;
+use super::lock::Lock;
 use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
+use super::polls::Suspensions;
 use super::recording::Setup;
 use super::store::NodeStore;
-use super::unfinished::Unfinished;
+use super::unfinished::{Unfinished, UnfinishedCost};
 use crate::counters::{Amounts, Availability, Calibration, Location, Sums};
+use crate::plan::slot;
+use crate::sys::clock::Clock;
 
 /// One thread, as it is to be collected.
 pub(super) struct ThreadView<'a> {
@@ -22,6 +26,8 @@ pub(super) struct ThreadView<'a> {
     /// Its group, unless groups are by CPU.
     pub(super) place: Place,
     pub(super) unfinished: Option<Unfinished<'a>>,
+    /// What the last snapshot found of that.
+    pub(super) last_unfinished: &'a Lock<Option<UnfinishedCost>>,
 }
 
 /// A row without its path, and with its calls still to be reconciled with other groups'.
@@ -30,6 +36,7 @@ struct Draft {
     row: Row,
     closed: u64,
     carried: i64,
+    suspensions: Suspensions,
 }
 
 /// A path's share of one thread at one location, before scaling.
@@ -65,6 +72,7 @@ impl Draft {
             row: Row::empty(Vec::new(), Scope::Thread, Place::Global, 0),
             closed: 0,
             carried: 0,
+            suspensions: Suspensions::default(),
         }
     }
 
@@ -72,6 +80,7 @@ impl Draft {
         self.row.add(&other.row);
         self.closed = self.closed.wrapping_add(other.closed);
         self.carried = self.carried.wrapping_add(other.carried);
+        self.suspensions.add(other.suspensions);
     }
 }
 
@@ -107,8 +116,10 @@ impl PathShare {
             row,
             closed,
             carried,
+            suspensions,
         } = &self.draft;
         (row.calls, *closed, *carried, row.wall_ns.total, row.items) == (0, 0, 0, 0, None)
+            && suspensions.calls == 0
             && self.sums.total.is_zero()
             && self
                 .estimates
@@ -227,43 +238,38 @@ impl Collected {
         (self.caveats, self.has_fallen_back) = (Caveats::default(), false);
         self.split_paths.clear();
         // One group keeps each path's balance, so that ended threads leave no entries behind.
-        let mut balances: HashMap<&'static Path, (Place, i64)> = HashMap::default();
+        let mut balances: HashMap<&'static Path, (Place, Draft)> = HashMap::default();
         for ((path, place), draft) in self.drafts.drain() {
             let figures = NodeFigures {
                 calls: draft.row.calls,
                 closed: draft.closed,
                 carried: draft.carried,
+                suspensions: draft.suspensions,
                 ..NodeFigures::default()
             };
-            let carried: i64 = figures.after_reset().carried;
-            if carried != 0 {
-                balances.entry(path).or_insert((place, 0)).1 += carried;
-            }
+            let left: NodeFigures = figures.after_reset();
+            let (_, balance) = balances.entry(path).or_insert((place, Draft::blank()));
+            balance.carried += left.carried;
+            balance.suspensions.add(left.suspensions);
         }
-        let open = balances
-            .into_iter()
-            .filter(|(_, (_, carried))| *carried != 0);
-        self.drafts = open
-            .map(|(path, (place, carried))| {
-                (
-                    (path, place),
-                    Draft {
-                        carried,
-                        ..Draft::blank()
-                    },
-                )
-            })
+        self.drafts = (balances.into_iter())
+            .filter(|(_, (_, balance))| (balance.carried, balance.suspensions.calls) != (0, 0))
+            .map(|(path, (place, balance))| ((path, place), balance))
             .collect();
     }
 
-    pub(super) fn into_rows(self, event_count: usize) -> Vec<Row> {
+    /// The snapshot began `since_reset` ticks after the last reset.
+    pub(super) fn into_rows(self, event_count: usize, since_reset: u64, clock: Clock) -> Vec<Row> {
         // A future can begin in one group and end in another, so only a path as a whole knows how
         // many of its calls are open.
         let mut balances: HashMap<&'static Path, i64> = HashMap::default();
+        let mut suspensions: HashMap<&'static Path, Suspensions> = HashMap::default();
         for ((path, _), draft) in &self.drafts {
+            suspensions.entry(path).or_default().add(draft.suspensions);
             *balances.entry(path).or_default() +=
                 draft.carried + draft.row.calls.wrapping_sub(draft.closed) as i64;
         }
+        let all_open: HashMap<&'static Path, i64> = balances.clone();
         let take = |balance: &mut i64, wanted: i64| {
             let taken: i64 = wanted.min(*balance).max(0);
             *balance -= taken;
@@ -276,9 +282,17 @@ impl Collected {
                 mut row,
                 closed,
                 carried,
+                ..
             } = draft;
             let surplus: i64 = carried + row.calls.wrapping_sub(closed) as i64;
             row.open = take(balances.get_mut(path)?, surplus);
+            let suspended_ns: u64 = clock.to_ns(suspensions.get(path)?.ticks_at(since_reset));
+            if suspended_ns > 0 && row.open > 0 {
+                let share: f64 = row.open as f64 / *all_open.get(path)? as f64;
+                row.polls.get_or_insert_default().suspended_ns +=
+                    (suspended_ns as f64 * share) as u64;
+                row.is_async = true;
+            }
             // A call that has ended counts where it did, beside its time.
             row.calls = closed.saturating_add(row.open);
             row.is_split = self.split_paths.contains(path);
@@ -298,27 +312,42 @@ impl Collected {
 /// The shares of the thread's nodes, and those of its unfinished interval.
 fn read_thread<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Location, PathShare)> {
     let mut nodes: Vec<(&Node, PathShare)> = read_nodes(thread, setup);
-    let mut shares: Vec<(&Node, Location, PathShare)> = Vec::new();
-    match &thread.unfinished {
-        None => {}
-        // The interval has just ended, perhaps after its node was read.
-        Some(unfinished) if !unfinished.still_stands() => nodes = read_nodes(thread, setup),
-        Some(unfinished) => {
-            let current: Option<&Node> =
-                (nodes.iter().map(|it| it.0)).find(|it| unfinished.is_of(it));
-            for (node, (location, amounts)) in
-                (current.into_iter().cycle()).zip(&unfinished.charges)
-            {
-                let share = PathShare::of(node, amounts, setup);
-                let above =
-                    std::iter::successors(Some(node), |node| Some(nodes.get(node.parent()?)?.0));
-                for node in above.skip(1).filter(|node| node.parent().is_some()) {
-                    let mut outer = PathShare::blank();
-                    outer.draft.row.wall_ns.total = share.draft.row.wall_ns.total;
-                    shares.push((node, *location, outer));
+    let charged_ns = |nodes: &[(&Node, PathShare)]| -> u64 {
+        let times = |it: &PathShare| it.draft.row.wall_ns.own + it.sums.own.slot(slot::CPU_TIME);
+        nodes.iter().map(|(_, share)| times(share)).sum()
+    };
+    let cost: Option<UnfinishedCost> = thread
+        .last_unfinished
+        .with(|last| {
+            match &thread.unfinished {
+                Some(fresh) if fresh.still_stands() => *last = Some(fresh.cost(charged_ns(&nodes))),
+                // The thread is inside the library, and has yet to charge what the last snapshot showed.
+                _ if last
+                    .as_ref()
+                    .is_some_and(|it| it.charged_ns == charged_ns(&nodes)) => {}
+                // An interval has ended, perhaps just after its node was read.
+                fresh => {
+                    if last.take().is_some() || fresh.is_some() {
+                        nodes = read_nodes(thread, setup);
+                    }
                 }
-                shares.push((node, *location, share));
             }
+            last.clone()
+        })
+        .flatten();
+    let mut shares: Vec<(&Node, Location, PathShare)> = Vec::new();
+    if let Some(cost) = cost
+        && let Some(&(node, _)) = nodes.get(cost.position)
+    {
+        for (location, amounts) in &cost.charges {
+            let share = PathShare::of(node, amounts, setup);
+            let upwards = std::iter::successors(Some(node), |it| Some(nodes.get(it.parent()?)?.0));
+            for above in upwards.skip(1).filter(|it| it.parent().is_some()) {
+                let mut outer = PathShare::blank();
+                outer.draft.row.wall_ns.total = share.draft.row.wall_ns.total;
+                shares.push((above, *location, outer));
+            }
+            shares.push((node, *location, share));
         }
     }
     shares.extend((nodes.into_iter()).map(|(node, share)| (node, node.location, share)));
@@ -340,7 +369,9 @@ fn read_nodes<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Path
             row,
             closed,
             carried,
+            suspensions,
         } = &mut share.draft;
+        *suspensions = figures.suspensions;
         (row.calls, *closed, *carried) = (figures.calls, figures.closed, figures.carried);
         (row.items, row.is_async) = (figures.items, figures.flags.has(Flags::IS_ASYNC));
         row.untimed_calls = figures.untimed;

@@ -54,7 +54,8 @@ impl Steps {
 
     /// There must be none yet.
     pub(super) fn add_table(&self) {
-        let table: Box<ChildTable> = Box::new([const { AtomicPtr::new(ptr::null_mut()) }; SITE_NUMBERS]);
+        let table: Box<ChildTable> =
+            Box::new([const { AtomicPtr::new(ptr::null_mut()) }; SITE_NUMBERS]);
         // The allocator may give zeroed memory without having touched it.
         for child in [table.first(), table.last()].into_iter().flatten() {
             std::hint::black_box(child).store(ptr::null_mut(), Relaxed);

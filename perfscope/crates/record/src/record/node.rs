@@ -8,7 +8,7 @@ use super::budget::{Detail, Field, Pace, Pool};
 use super::call_times::CallTimes;
 use super::frameless::Steps;
 use super::names::Path;
-use super::polls::NodePolls;
+use super::polls::{NodePolls, Suspensions};
 use super::stack::FrameKind;
 use crate::counters::{Amounts, Gaps, Location, SharedAmounts, Word};
 
@@ -118,6 +118,7 @@ pub(super) struct NodeFigures {
     pub(super) call_range: Option<(u64, u64)>,
     /// As [`NodePolls::words`].
     pub(super) polls: Option<[u64; 4]>,
+    pub(super) suspensions: Suspensions,
 }
 
 impl NodeFigures {
@@ -128,6 +129,7 @@ impl NodeFigures {
                 .carried
                 .wrapping_add(self.calls.wrapping_sub(self.closed) as i64),
             flags: self.flags.after_reset(),
+            suspensions: self.suspensions.after_reset(),
             ..NodeFigures::default()
         }
     }
@@ -369,6 +371,11 @@ impl Node {
             flags,
             call_range: self.call_times.range(),
             polls: self.polls.get().map(|polls| polls.words().map(Word::get)),
+            suspensions: self
+                .polls
+                .get()
+                .map(NodePolls::suspensions)
+                .unwrap_or_default(),
         }
     }
 
@@ -382,7 +389,13 @@ impl Node {
         (self.joined_up_to.iter()).for_each(|highest| highest.store(self.position, Relaxed));
     }
 
-    fn restart_from(&self, NodeFigures { carried, flags, .. }: NodeFigures) {
+    fn restart_from(&self, figures: NodeFigures) {
+        let NodeFigures {
+            carried,
+            flags,
+            suspensions,
+            ..
+        } = figures;
         self.amounts.write(|| {
             self.amounts.clear();
             self.carried.set(carried as u64);
@@ -398,7 +411,7 @@ impl Node {
             ]
             .iter()
             .for_each(|word| word.set(0));
-            (self.polls.get().into_iter().flat_map(NodePolls::words)).for_each(|word| word.set(0));
+            (self.polls.get().into_iter()).for_each(|polls| polls.restart_from(suspensions));
             self.flags.store(flags.0, Relaxed);
             self.gaps.store(0, Relaxed);
             self.call_times.clear();

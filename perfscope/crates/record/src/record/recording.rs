@@ -115,6 +115,8 @@ impl Recording {
         let cpu_ns: Option<u64> = own_thread::cpu_ns_of_program();
         let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
+        let since_reset: u64 =
+            (self.setup.clock.continuous_now()).saturating_sub(self.registry.resets.tick());
         let collected = self
             .registry
             .collect(self.setup, &mut warnings)
@@ -145,7 +147,7 @@ impl Recording {
             plan.note_usage_fallback(&mut events);
         }
         events.extend(energy_events);
-        let mut rows = collected.into_rows(events.len());
+        let mut rows = collected.into_rows(events.len(), since_reset, self.setup.clock);
         self.slowest.add_to(&mut rows, &mut warnings);
         warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);

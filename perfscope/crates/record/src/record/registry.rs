@@ -8,12 +8,11 @@ use perfscope_profile::profile::{Aggregate, Place};
 
 use super::collect::{Collected, ThreadView};
 use super::lock::Lock;
-use super::node::Node;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
 use super::this_thread;
-use super::unfinished::{ThreadLocals, Unfinished};
+use super::unfinished::{ThreadLocals, Unfinished, UnfinishedCost};
 use crate::counters::{Availability, Calibration, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
 use crate::sys::allocations;
@@ -43,6 +42,7 @@ pub(super) struct ThreadRecord {
     /// The thread's readings at the last reset, so that its open regions restart from just there.
     remote_reading: Lock<Option<RemoteReading>>,
     locals: ThreadLocals,
+    last_unfinished: Lock<Option<UnfinishedCost>>,
 }
 
 impl ThreadRecord {
@@ -64,10 +64,7 @@ impl ThreadRecord {
             true => Some(self.remote_reading.with(|reading| reading.clone())??),
             false => None,
         };
-        let is_region = |address: *const Node| {
-            (self.nodes.iter()).any(|node| std::ptr::eq(node, address) && node.path.is_some())
-        };
-        Unfinished::read(&self.locals, counters, is_region, at_reset, setup)
+        Unfinished::read(&self.locals, counters, &self.nodes, at_reset, setup)
     }
 
     fn collect_into(
@@ -85,6 +82,7 @@ impl ThreadRecord {
             awaits_reset: self.epoch.is_behind(resets),
             place,
             unfinished,
+            last_unfinished: &self.last_unfinished,
         };
         collected.add_thread(&view, setup);
     }
@@ -155,6 +153,7 @@ impl Registry {
             epoch: NodesEpoch::new(epoch),
             remote_reading: Lock::new(None),
             locals: this_thread::locals(),
+            last_unfinished: Lock::new(None),
         });
         let running = Running {
             record: Arc::clone(&record),
@@ -244,6 +243,7 @@ impl Registry {
             ended.threads = 0;
             for Running { record, counters } in running {
                 let reading: RemoteReading = counters.read_remotely(setup.clock);
+                record.last_unfinished.with(Option::take);
                 // The older one is freed outside the lock, which the thread takes at an edge.
                 drop(record.remote_reading.with(|older| older.replace(reading)));
             }

@@ -41,6 +41,8 @@ struct TaskCall {
     first_poll_tick: u64,
     /// When its last poll ended, or 0 if that is not known.
     suspended_at: u64,
+    /// Whether it is among the [`super::polls::Suspensions`]. A span never is, since it may have finished.
+    is_listed: bool,
     kind: FrameKind,
     /// That of its first poll. With no clock, its times are those of the last edge that read one.
     detail: Detail,
@@ -52,6 +54,7 @@ impl TaskCall {
         TaskCall {
             first_poll_tick,
             suspended_at: 0,
+            is_listed: false,
             kind,
             detail: if detail.reads_clock() {
                 detail
@@ -240,12 +243,17 @@ impl<'nodes> Recorder<'nodes> {
         if let Some(TaskCall {
             suspended_at: tick @ 1..,
             kind: FrameKind::Call,
+            is_listed,
             ..
         }) = task.call
             && let Some(polls) = node.polls.get()
         {
-            let since: u64 = tick.max(self.resets.tick());
-            (polls.suspended_ticks).add(self.shared_time().saturating_sub(since));
+            let reset: u64 = self.resets.tick();
+            let since: u64 = tick.max(reset);
+            node.amounts.write(|| {
+                (polls.suspended_ticks).add(self.shared_time().saturating_sub(since));
+                polls.note_suspension(-i64::from(is_listed), since - reset);
+            });
         }
     }
 
@@ -264,7 +272,12 @@ impl<'nodes> Recorder<'nodes> {
         if task.outcome != PollOutcome::Pending {
             return self.end_task(task, node);
         }
-        task.call.as_mut()?.suspended_at = self.shared_time();
+        let call: &mut TaskCall = task.call.as_mut()?;
+        call.suspended_at = self.shared_time();
+        let polls = node.polls.get().filter(|_| call.kind == FrameKind::Call);
+        call.is_listed = polls.is_some();
+        let (polls, at) = (polls?, call.suspended_at.saturating_sub(self.resets.tick()));
+        node.amounts.write(|| polls.note_suspension(1, at));
         None
     }
 

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering, compiler_fence, fence};
 use super::lock::Lock;
 use super::node::Node;
 use super::recording::Setup;
+use super::store::NodeStore;
 use crate::counters::{Amounts, Location, RemoteReading, ThreadCounters};
 use crate::sys::allocations::{self, ThreadTotals, Totals};
 use crate::sys::usage;
@@ -47,7 +48,18 @@ pub(super) struct Unfinished<'a> {
     locals: &'a ThreadLocals,
     counters: &'a ThreadCounters,
     sighting: Sighting,
+    position: usize,
+    charges: Vec<(Location, Amounts)>,
+}
+
+/// What a snapshot has shown of an interval. Later ones must show no less, though the thread be hidden.
+#[derive(Clone)]
+pub(super) struct UnfinishedCost {
+    /// That of its node.
+    pub(super) position: usize,
     pub(super) charges: Vec<(Location, Amounts)>,
+    /// A sum of the times in the thread's nodes, which grows when the interval ends.
+    pub(super) charged_ns: u64,
 }
 
 impl Whereabouts {
@@ -113,13 +125,13 @@ impl ThreadLocals {
 }
 
 impl<'a> Unfinished<'a> {
-    /// `None` if the thread is outside `is_region`, or is busy enough to end its own intervals.
+    /// `None` if the thread is in no region of these `nodes`, or is busy enough to end its own intervals.
     ///
     /// If it has yet to notice a reset, `at_reset` is the reading which that took.
     pub(super) fn read(
         locals: &'a ThreadLocals,
         counters: &'a Arc<ThreadCounters>,
-        is_region: impl FnOnce(*const Node) -> bool,
+        nodes: &NodeStore,
         at_reset: Option<RemoteReading>,
         setup: &'static Setup,
     ) -> Option<Unfinished<'a>> {
@@ -128,7 +140,9 @@ impl<'a> Unfinished<'a> {
         if setup.plan.is_simulated() || usage::thread_cpu_ns(counters.thread_id).is_none() {
             return None;
         }
-        let sighting: Sighting = locals.look(counters).filter(|it| is_region(it.node))?;
+        let sighting: Sighting = locals.look(counters)?;
+        let is_current = |node: &Node| std::ptr::eq(node, sighting.node) && node.path.is_some();
+        let position: usize = nodes.iter().position(is_current)?;
         let is_after_reset: bool = at_reset.is_some();
         let baseline = counters.checkpoint.baseline(sighting.since, at_reset);
         let is_by_cpu: bool = setup.aggregate.is_by_cpu();
@@ -144,13 +158,18 @@ impl<'a> Unfinished<'a> {
             locals,
             counters,
             sighting,
+            position,
             charges,
         };
         unfinished.still_stands().then_some(unfinished)
     }
 
-    pub(super) fn is_of(&self, node: &Node) -> bool {
-        std::ptr::eq(self.sighting.node, node)
+    pub(super) fn cost(&self, charged_ns: u64) -> UnfinishedCost {
+        UnfinishedCost {
+            position: self.position,
+            charges: self.charges.clone(),
+            charged_ns,
+        }
     }
 
     /// Whether the thread has charged nothing since it was read.

@@ -167,7 +167,9 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
     let events: &[(usize, &EventInfo)] = &shown.events;
     let mut remarks = Vec::from_iter(outside_regions(profile));
     if !shown.zeros.is_empty() {
-        remarks.push(format!("0 in every row: {}", list(&shown.zeros)));
+        let is_final: bool = profile.rows.iter().all(|row| row.open == 0);
+        let when: &str = if is_final { "" } else { " so far" };
+        remarks.push(format!("0 in every row{when}: {}", list(&shown.zeros)));
     }
     if profile.is_simulated() {
         remarks.push(
