@@ -52,7 +52,7 @@ async fn main() {
     }
     let router: Router = (Router::new().route("/total", post(total))).route("/sort", post(sort));
     let order = |at: u32| json!({ "name": format!("item {}", at * 37 % 50), "price": at });
-    let body: &str = Value::from_iter((0..50).map(order)).to_string().leak();
+    let body: &str = Value::from_iter((0..14).map(order)).to_string().leak();
 
     let start = Instant::now();
     for route in routes.iter().cycle().take(REQUESTS as usize) {

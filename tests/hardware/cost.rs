@@ -97,7 +97,10 @@ fn the_budget_makes_an_empty_region_cheaper_than_one_with_four_counters_read() {
         "the kernel does not allow register reads"
     );
     // As many counters as the default has. The emulator counts no branches.
-    let events = format!("{EVENTS},cycles:u,instructions:u");
+    let events = EVENTS.replace(
+        "cycles,instructions",
+        "{cycles,instructions,cycles:u,instructions:u}",
+    );
     let instructions_with = |budget: &str| -> u64 {
         let child = child().env("PERFSCOPE_EVENTS", &events);
         let ended = child.env("PERFSCOPE_BUDGET", budget).check(|_| {

@@ -314,7 +314,7 @@ impl Meter {
         (groups.registers).exit::<N, T>(thread_time, software, late, amounts, check)
     }
 
-    /// Counts a poll or else a context that was entered by the registers. Its edges take more
+    /// Counts a poll or else a context that is measured in full. Its edges take more
     /// instructions than a guard's, both `inside` and `outside` it.
     #[inline(always)]
     pub(crate) fn count_task(
@@ -323,8 +323,8 @@ impl Meter {
         inside: &SharedAmounts,
         outside: &SharedAmounts,
     ) {
-        if let Some(first) = self.sources.groups.registers.hot_slot() {
-            let slot: usize = first
+        if let Some(group) = self.sources.plan.groups.first() {
+            let slot: usize = group.hot_slot
                 + if is_poll {
                     slot::hot::POLLS
                 } else {

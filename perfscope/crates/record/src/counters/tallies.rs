@@ -31,7 +31,7 @@ pub struct Cost {
     /// For edges that are not on the hot path, and for those of a call that the budget has drawn.
     pub(crate) general: EdgeCost,
     pub(crate) drawn: EdgeCost,
-    /// How much more than a guard's the edges of a poll and of a context add, on the hot path.
+    /// How much more than a guard's the edges of a poll and of a context add.
     pub(crate) poll: EdgeCost,
     pub(crate) visit: EdgeCost,
     /// For a `measure` of nothing.

@@ -74,6 +74,10 @@ impl Way for General {
             task.restart_guards(guards, now, recorder.epoch);
         }
         recorder.begin_lap(parent, (detail, weight), was_read);
+        // Where there is a hot path, calibration has measured a task's edges on that alone.
+        if task.is_some() && detail == Detail::Full && !recorder.has_hot_registers() {
+            (recorder.meter).count_task(kind == FrameKind::Poll, &node.amounts, &parent.amounts);
+        }
         if detail == Detail::Drawn {
             recorder.window.note_draw(node.pool_or_new());
         }

@@ -41,8 +41,9 @@ struct Round {
     longer_bare: Counts,
     shorter_bare: Counts,
     guards: Trial,
-    /// Only where there is a hot path with registers. Elsewhere these all take the guards' way.
+    /// Only where there is a hot path with registers. Elsewhere it is the guards' way.
     general: Option<Trial>,
+    /// Only where there are groups, whose counts are compensated.
     polls: Option<Trial>,
     visits: Option<Trial>,
     /// Only under a budget.
@@ -56,6 +57,15 @@ struct Savings {
     /// For each of [`Detail::SAVING`] and then for frameless calls, the totals of a parent with some children, and of one with
     /// [`FURTHER_CALLS`] more. Both pay the same for beginning and ending a window.
     windows: [[Counts; 2]; 3],
+}
+
+/// The typical value of one figure in each part of the rounds. Each part has a median of its own, since
+/// a whole round may outlast a multiplexed event's turn.
+struct Medians<'a> {
+    rounds: &'a [Round],
+    figure: Box<dyn Fn(&Counts) -> Option<u64>>,
+    /// With fewer samples than this, a part has no value.
+    fewest: usize,
 }
 
 /// The calling thread's recorder must not be published yet, so that these regions are thrown away.
@@ -75,51 +85,48 @@ pub(super) fn run(setup: &Setup) -> Calibration {
             && event.is_repeatable
             && !event.parts.is_empty()
     };
-    let mut events: Vec<Option<Vec<Cost>>> = setup
-        .plan
-        .events
-        .iter()
-        .map(|event| is_wanted(event).then(Vec::new))
-        .collect();
-    let mut wall_ns: Vec<EdgeCost> = Vec::new();
-    let mut savings: Vec<Savings> = Vec::new();
+    let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
+    let mut rounds: Vec<Round> = Vec::new();
     let start = Instant::now();
-    while let Some(round) = Round::run(setup) {
-        wall_ns.extend(round.share(&round.guards, Counts::wall_ns));
-        for (event, samples) in events.iter_mut().enumerate() {
-            samples
-                .iter_mut()
-                .for_each(|samples| samples.extend(round.cost(event)));
-        }
-        savings.extend(round.savings);
-        let has_all: bool = events
-            .iter()
-            .flatten()
-            .all(|samples| samples.len() >= SAMPLES);
+    while let Some(round) = Round::run(setup, has_groups == Some(true)) {
+        rounds.push(round);
+        let has_all = || {
+            let has_enough = |event: usize| Medians::of_event(&rounds, event, SAMPLES).cost();
+            (0..wanted.len()).all(|event| !wanted[event] || has_enough(event).is_some())
+        };
         // The simulator gives the same counts every time, and is slow to read.
         if setup.plan.is_simulated()
-            || (wall_ns.len() >= SAMPLES && (has_all || start.elapsed() > TURN_WAIT))
+            || (rounds.len() >= SAMPLES && (start.elapsed() > TURN_WAIT || has_all()))
         {
             break;
         }
     }
+    let savings = || rounds.iter().filter_map(|round| round.savings.as_ref());
+    let wall_ns = Medians {
+        rounds: &rounds,
+        figure: Box::new(Counts::wall_ns),
+        fewest: 1,
+    };
     // The least, since the estimates of time have this taken off. It is taken for each loop by
     // itself: an interrupt in the shorter one would otherwise make the calls seem free.
     let ns_with = |window: usize| {
         let [few, more] = [0, 1].map(|at| {
-            let times = (savings.iter()).filter_map(|it| it.windows[window][at].wall_ns());
+            let times = savings().filter_map(|it| it.windows[window][at].wall_ns());
             times.min().unwrap_or(0)
         });
         more.saturating_sub(few) as f64 / FURTHER_CALLS as f64
     };
     Calibration {
-        wall_ns: median_share(&wall_ns, |share| *share).unwrap_or_default(),
+        wall_ns: wall_ns.share(|it| Some(&it.guards)).unwrap_or_default(),
         clock_only_ns: ns_with(1),
         clockless_ns: ns_with(2),
         system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
-        events: events
-            .iter()
-            .map(|samples| median_cost(samples.as_ref()?))
+        events: (wanted.iter().enumerate())
+            .map(|(event, is_wanted)| {
+                Medians::of_event(&rounds, event, 1)
+                    .cost()
+                    .filter(|_| *is_wanted)
+            })
             .collect(),
         read_path: this_thread::with(|recorder| recorder.meter().read_path()).unwrap_or_default(),
     }
@@ -238,123 +245,94 @@ impl Savings {
             windows: [clockless, clock_only, frameless],
         })
     }
-
-    /// What the further calls came to, in each of the windows.
-    fn further(&self, figure: impl Fn(&Counts) -> Option<u64>) -> Option<[u64; 3]> {
-        let growth = |[few, more]: &[Counts; 2]| Some(figure(more)?.saturating_sub(figure(few)?));
-        Some([
-            growth(&self.windows[0])?,
-            growth(&self.windows[1])?,
-            growth(&self.windows[2])?,
-        ])
-    }
 }
 
 impl Round {
-    fn run(setup: &Setup) -> Option<Round> {
+    fn run(setup: &Setup, has_groups: bool) -> Option<Round> {
         let is_hot: bool = this_thread::with(|recorder| recorder.has_hot_registers())?;
         Some(Round {
             // First, since a node made after the empty region's could displace that in the table of
             // children, and its longer lookup would then be subtracted from every call.
-            visits: is_hot.then(Trial::of_visits).flatten(),
+            visits: has_groups.then(Trial::of_visits).flatten(),
             bare: Trial::run(|| ())?,
             longer_bare: measure(|| parent_of(2 + FURTHER_CALLS, || ())).1,
             shorter_bare: measure(|| parent_of(2, || ())).1,
             guards: Trial::run(empty_guard)?,
-            polls: is_hot.then(|| Trial::run(empty_poll)).flatten(),
+            polls: has_groups.then(|| Trial::run(empty_poll)).flatten(),
             general: is_hot.then(Trial::of_general_way).flatten(),
             savings: setup.budget.and_then(|_| Savings::run()),
             measurement: empty_measurement(),
         })
     }
+}
 
-    fn share(&self, trial: &Trial, figure: impl Fn(&Counts) -> Option<u64>) -> Option<EdgeCost> {
-        Some(EdgeCost {
-            inside: per_call(figure(&trial.children)?),
-            outside: self.added_to_parent(trial, figure)?,
-        })
-    }
-
-    fn added_to_parent(
-        &self,
-        trial: &Trial,
-        figure: impl Fn(&Counts) -> Option<u64>,
-    ) -> Option<u64> {
-        Some(per_call(
-            figure(&trial.parent)?.saturating_sub(figure(&self.bare.parent)?),
-        ))
-    }
-
-    /// `None` if the event was without a counter for part of the round.
-    fn cost(&self, event: usize) -> Option<Cost> {
-        let exact = |counts: &Counts| {
+impl Medians<'_> {
+    /// Leaves out the samples in which the event was without a counter for some of the time.
+    fn of_event(rounds: &[Round], event: usize, fewest: usize) -> Medians<'_> {
+        let exact = move |counts: &Counts| {
             let tally: Tally = (*counts.tallies().get(event)?)?;
             (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
         };
-        let guard: EdgeCost = self.share(&self.guards, exact)?;
-        let or_guard =
-            |trial: Option<&Trial>| trial.map_or(Some(guard), |trial| self.share(trial, exact));
+        Medians {
+            rounds,
+            figure: Box::new(exact),
+            fewest,
+        }
+    }
+
+    fn of(&self, part: impl Fn(&Round) -> Option<&Counts>) -> Option<u64> {
+        let parts = self.rounds.iter().filter_map(part);
+        let mut figures: Vec<u64> = parts.filter_map(&self.figure).collect();
+        figures.sort();
+        (figures.len() >= self.fewest).then(|| figures[figures.len() / 2])
+    }
+
+    fn share(&self, trial: fn(&Round) -> Option<&Trial>) -> Option<EdgeCost> {
+        let bare: u64 = self.of(|it| Some(&it.bare.parent))?;
+        let parent: u64 = self.of(|it| Some(&trial(it)?.parent))?;
+        let per_call = |sum: u64| sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE;
+        Some(EdgeCost {
+            inside: per_call(self.of(|it| Some(&trial(it)?.children))?),
+            outside: per_call(parent.saturating_sub(bare)),
+        })
+    }
+
+    /// What one of the further calls came to, in the `window`th of [`Savings::windows`].
+    fn further_call(&self, window: usize) -> Option<u64> {
+        if self.rounds.first()?.savings.is_none() {
+            return Some(0);
+        }
+        let total = |at: usize| self.of(|it| Some(&it.savings.as_ref()?.windows[window][at]));
+        let in_loop: u64 = (self.of(|it| Some(&it.longer_bare))?)
+            .saturating_sub(self.of(|it| Some(&it.shorter_bare))?);
+        let sum: u64 = total(1)?.saturating_sub(total(0)?).saturating_sub(in_loop);
+        Some((sum + FURTHER_CALLS / 2) / FURTHER_CALLS)
+    }
+
+    fn cost(&self) -> Option<Cost> {
+        let guard: EdgeCost = self.share(|it| Some(&it.guards))?;
+        let or_guard = |trial: fn(&Round) -> Option<&Trial>| match trial(self.rounds.first()?) {
+            Some(_) => self.share(trial),
+            None => Some(guard),
+        };
         let beyond_guard = |cost: EdgeCost| EdgeCost {
             inside: cost.inside.saturating_sub(guard.inside),
             outside: cost.outside.saturating_sub(guard.outside),
         };
-        let drawn: EdgeCost = or_guard(self.savings.as_ref().map(|it| &it.drawn))?;
-        let in_loop: u64 = exact(&self.longer_bare)?.saturating_sub(exact(&self.shorter_bare)?);
-        let [clockless, clock_only, frameless] = (self
-            .savings
-            .as_ref()
-            .map_or(Some([0; 3]), |it| it.further(exact))?)
-        .map(|sum| (sum.saturating_sub(in_loop) + FURTHER_CALLS / 2) / FURTHER_CALLS);
+        let drawn: EdgeCost = or_guard(|it| Some(&it.savings.as_ref()?.drawn))?;
         Some(Cost {
             guard,
-            general: or_guard(self.general.as_ref())?,
+            general: or_guard(|it| it.general.as_ref())?,
             drawn,
-            poll: beyond_guard(or_guard(self.polls.as_ref())?),
-            visit: beyond_guard(or_guard(self.visits.as_ref())?),
-            measure: exact(&self.measurement)?,
+            poll: beyond_guard(or_guard(|it| it.polls.as_ref())?),
+            visit: beyond_guard(or_guard(|it| it.visits.as_ref())?),
+            measure: self.of(|it| Some(&it.measurement))?,
             edges: EdgeCounts {
-                frameless,
-                clockless,
-                clock_only,
+                clockless: self.further_call(0)?,
+                clock_only: self.further_call(1)?,
+                frameless: self.further_call(2)?,
                 general: drawn.whole(),
             },
         })
     }
-}
-
-fn per_call(sum: u64) -> u64 {
-    sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE
-}
-
-fn median<T>(samples: &[T], figure: impl Fn(&T) -> u64) -> Option<u64> {
-    median_of(samples.iter().map(figure).collect())
-}
-
-fn median_of(mut figures: Vec<u64>) -> Option<u64> {
-    figures.sort();
-    figures.get(figures.len() / 2).copied()
-}
-
-fn median_share<T>(samples: &[T], share: fn(&T) -> EdgeCost) -> Option<EdgeCost> {
-    Some(EdgeCost {
-        inside: median(samples, |sample| share(sample).inside)?,
-        outside: median(samples, |sample| share(sample).outside)?,
-    })
-}
-
-fn median_cost(samples: &[Cost]) -> Option<Cost> {
-    Some(Cost {
-        guard: median_share(samples, |cost| cost.guard)?,
-        general: median_share(samples, |cost| cost.general)?,
-        drawn: median_share(samples, |cost| cost.drawn)?,
-        poll: median_share(samples, |cost| cost.poll)?,
-        visit: median_share(samples, |cost| cost.visit)?,
-        measure: median(samples, |cost| cost.measure)?,
-        edges: EdgeCounts {
-            frameless: median(samples, |cost| cost.edges.frameless)?,
-            clockless: median(samples, |cost| cost.edges.clockless)?,
-            clock_only: median(samples, |cost| cost.edges.clock_only)?,
-            general: median(samples, |cost| cost.edges.general)?,
-        },
-    })
 }

@@ -141,12 +141,17 @@ fn exit_generally(token: Token, exit: &mut impl Crossing) {
 
 #[inline(never)]
 pub fn open(site: &'static Site) -> Token {
-    this_thread::enter_frameless(site).unwrap_or_else(|| cross(Entry(site)))
+    match this_thread::enter_frameless(site) {
+        Some(token) => token,
+        None => cross(Entry(site)),
+    }
 }
 
 #[inline(never)]
 pub fn close(token: Token) {
-    this_thread::exit_frameless(token).unwrap_or_else(|| cross(Exit(token)));
+    if this_thread::exit_frameless(token).is_none() {
+        cross(Exit(token));
+    }
 }
 
 /// The frame gets the token `name`, unless that is [`Token::NONE`].
@@ -175,7 +180,7 @@ fn cross_hot<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(
     crossing.generally()
 }
 
-#[inline(never)]
+#[inline(always)]
 fn cross<C: Crossing>(crossing: C) -> C::Output {
     macro_rules! ways {
         ($($code:expr => $reader:ty),+ $(,)?) => {

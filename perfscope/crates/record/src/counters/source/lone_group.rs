@@ -68,7 +68,10 @@ impl Registers {
         }
         self.last_tick = tick;
         let ticks: u64 = thread_time.advance_to(tick);
-        amounts.write(|| charge(list, slots, values, ticks, hot::ENTRIES));
+        amounts.write(
+            #[inline(always)]
+            || charge(list, slots, values, ticks, hot::ENTRIES),
+        );
         Some(thread_time.program_time_at(tick))
     }
 
@@ -103,7 +106,10 @@ impl Registers {
             self.last_tick = tick;
             let ticks: u64 = thread_time.advance_to(tick);
             let now: u64 = thread_time.program_time_at(tick);
-            amounts.write(|| charge(list, slots, reads.map(|read| read.value), ticks, hot::EXITS));
+            amounts.write(
+                #[inline(always)]
+                || charge(list, slots, reads.map(|read| read.value), ticks, hot::EXITS),
+            );
             return Some((checked, now));
         }
         let reads = std::array::from_fn(|index| reads.get(index).copied().unwrap_or_default());

@@ -74,7 +74,7 @@ impl Pace {
     #[inline(always)]
     pub(in crate::record) fn allows(&self, detail: Detail) -> bool {
         match detail.reads_counters() {
-            true => self.detail() == Detail::Full,
+            true => self.detail.load(Relaxed) == Detail::Full as u8,
             false => self.left(detail) > 0,
         }
     }
