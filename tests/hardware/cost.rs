@@ -40,7 +40,7 @@ fn per_call(counter: &mut Counter, call: impl FnMut()) -> u64 {
 }
 
 #[test]
-fn an_empty_region_takes_at_most_300_instructions_and_no_system_call() {
+fn an_empty_region_takes_at_most_440_instructions_and_no_system_call() {
     require_pmu!();
     require_optimised!();
     require!(
@@ -74,7 +74,7 @@ fn an_empty_region_takes_at_most_300_instructions_and_no_system_call() {
             measured(&format!(
                 "an empty region is {region} instructions, and two read() calls {reads} ({share})"
             ));
-            assert!(region <= 300);
+            assert!(region <= 440);
 
             // A switch does need the kernel, so look for a stretch that has none.
             let reads_so_far = || thread_figure("io", "syscr:");

@@ -141,17 +141,12 @@ fn exit_generally(token: Token, exit: &mut impl Crossing) {
 
 #[inline(never)]
 pub fn open(site: &'static Site) -> Token {
-    match this_thread::enter_frameless(site) {
-        Some(token) => token,
-        None => cross(Entry(site)),
-    }
+    this_thread::enter_frameless(site).unwrap_or_else(|| cross(Entry(site)))
 }
 
 #[inline(never)]
 pub fn close(token: Token) {
-    if this_thread::exit_frameless(token).is_none() {
-        cross(Exit(token));
-    }
+    this_thread::exit_frameless(token).unwrap_or_else(|| cross(Exit(token)));
 }
 
 /// The frame gets the token `name`, unless that is [`Token::NONE`].
@@ -182,9 +177,15 @@ fn cross_hot<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(
 
 #[inline(always)]
 fn cross<C: Crossing>(crossing: C) -> C::Output {
+    cross_from(crossing, this_thread::state())
+}
+
+/// If it were inlined, a frameless edge would go through its table of jumps too.
+#[inline(never)]
+fn cross_from<C: Crossing>(crossing: C, state: u8) -> C::Output {
     macro_rules! ways {
         ($($code:expr => $reader:ty),+ $(,)?) => {
-            match this_thread::state() {
+            match state {
                 $(
                     state if state == $code => cross_hot::<C, $reader, false, { $code }>(crossing),
                     state if state == $code | WayCode::KEEPS => {
