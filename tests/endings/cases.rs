@@ -22,6 +22,8 @@ pub const ALL: &[(&str, fn())] = named![
     a_signal_gives_the_report_whatever_it_interrupts,
     a_signal_that_is_sent_twice_at_once_is_one,
     a_handler_that_is_saved_and_put_back_still_reports,
+    a_program_that_signals_itself_runs_no_further,
+    a_child_with_no_region_exits_without_the_allocator,
     turned_off_nothing_is_installed,
     the_programs_own_handler_wins,
     a_shutdown_that_hangs_leaves_the_files_as_they_stood,
@@ -158,6 +160,21 @@ fn a_handler_that_is_saved_and_put_back_still_reports() {
     let (status, stderr) = place.start("work raise-with-handler-put-back", &[]).end();
     assert_eq!(status.signal(), Some(SIGTERM), "{stderr}");
     assert_eq!(place.work("out.json"), (3, WHOLE));
+}
+
+fn a_program_that_signals_itself_runs_no_further() {
+    let place = Place::new();
+    let (status, stderr) = place.start("work kill-itself", &[]).end();
+    assert_eq!(status.signal(), Some(SIGTERM), "{stderr}");
+    assert_eq!(place.work("out.json"), (3, WHOLE));
+}
+
+fn a_child_with_no_region_exits_without_the_allocator() {
+    let place = Place::new();
+    let (status, stderr) = place
+        .start("work fork-with-the-allocator-locked", &[])
+        .end();
+    assert_eq!(status.code(), Some(4), "{stderr}");
 }
 
 fn turned_off_nothing_is_installed() {

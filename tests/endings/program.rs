@@ -90,6 +90,25 @@ pub fn play(steps: &str) -> ExitCode {
                     libc::_exit(3);
                 }
             }
+            // SAFETY: the calls take only integers.
+            "kill-itself" => unsafe {
+                libc::kill(libc::getpid(), libc::SIGTERM);
+                libc::_exit(3);
+            },
+            "fork-with-the-allocator-locked" => {
+                let mut status = 0;
+                IS_LOCKED.store(true, SeqCst);
+                // SAFETY: the process has one thread, and the pointer is valid for the call.
+                unsafe {
+                    if libc::fork() == 0 {
+                        libc::alarm(20);
+                        libc::exit(0);
+                    }
+                    IS_LOCKED.store(false, SeqCst);
+                    libc::wait(&mut status);
+                }
+                assert_eq!(status, 0);
+            }
             "limit-memory" => support::limit_memory("address space", 4 << 20),
             "allocate" => drop(black_box(vec![1_u8; 2 << 20])),
             "exit" => std::process::exit(3),

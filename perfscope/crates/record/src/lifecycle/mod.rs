@@ -1,7 +1,6 @@
 //! The life of a recording: its start at the first region, forks, and the reports.
 
 mod install;
-mod period;
 mod privileged;
 mod reporter;
 mod standby;
@@ -37,7 +36,6 @@ pub struct Session {
     pub recording: Recording,
     pub(crate) startup: &'static Startup,
     files: OwnFiles,
-    period: period::PeriodStart,
     turns: reporter::Turns,
     /// Whether an earlier report was tried in a copy of the process.
     has_been_copied: AtomicBool,
@@ -50,6 +48,8 @@ struct Generation {
     next: OnceBox<Generation>,
 }
 
+static FIRST_GENERATION: Generation = Generation::new();
+
 impl Generation {
     const fn new() -> Generation {
         Generation {
@@ -59,8 +59,7 @@ impl Generation {
     }
 
     fn current() -> &'static Generation {
-        static FIRST: Generation = Generation::new();
-        (0..descriptors::generation()).fold(&FIRST, |parent, _| {
+        (0..descriptors::generation()).fold(&FIRST_GENERATION, |parent, _| {
             parent.next.get_or_init(|| Box::new(Generation::new()))
         })
     }
@@ -73,9 +72,12 @@ pub fn is_off() -> bool {
     !CAN_RECORD || OFF.0.load(Ordering::Relaxed)
 }
 
-/// This process's session, if recording has begun.
+/// This process's session, if recording has begun. It allocates nothing, since a forked child may
+/// exit with the allocator locked.
 pub(crate) fn session() -> Option<&'static Session> {
-    Generation::current().session.get()?.as_ref()
+    let forks = &mut (0..descriptors::generation());
+    let current: &Generation = forks.try_fold(&FIRST_GENERATION, |parent, _| parent.next.get())?;
+    current.session.get()?.as_ref()
 }
 
 /// This process's session, which begins now if need be. `None` if counting is off.
@@ -114,14 +116,12 @@ impl Session {
             recording: Recording::new(&startup.setup),
             startup,
             files,
-            period: period::PeriodStart::now(),
             turns: reporter::Turns::default(),
             has_been_copied: AtomicBool::new(false),
         })
     }
 
     pub fn reset(&self) {
-        self.period.restart();
         self.recording.reset();
     }
 
@@ -133,7 +133,6 @@ impl Session {
             },
             ..self.recording.profile()
         };
-        profile.period = Some(self.period.so_far());
         if let Some(path) = self.startup.plugin.as_ref().and_then(Plugin::replaced) {
             profile.warnings.push(format!(
                 "{} was replaced, but these figures are from its old code: a plug-in that has been \

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 use super::budget::{NodeEstimate, PoolFigures, divide};
 use super::caveats::Caveats;
 use super::lock::Lock;
+use super::moment::Moment;
 use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
 use super::polls::Suspensions;
@@ -62,6 +63,7 @@ pub(super) struct Collected {
     /// The paths with calls whose work is spread over groups.
     split_paths: HashSet<&'static Path>,
     pub(super) caveats: Caveats,
+    pub(super) last_reset: Option<Moment>,
     /// Whether a thread with rows had to make do with `getrusage`.
     pub(super) has_fallen_back: bool,
 }
@@ -258,8 +260,9 @@ impl Collected {
             .collect();
     }
 
-    /// The snapshot began `since_reset` ticks after the last reset.
-    pub(super) fn into_rows(self, event_count: usize, since_reset: u64, clock: Clock) -> Vec<Row> {
+    /// The snapshot began at the continuous tick `now`.
+    pub(super) fn into_rows(self, event_count: usize, now: u64, clock: Clock) -> Vec<Row> {
+        let since_reset: u64 = now.saturating_sub(self.last_reset.map_or(0, |it| it.tick));
         // A future can begin in one group and end in another, so only a path as a whole knows how
         // many of its calls are open.
         let mut balances: HashMap<&'static Path, i64> = HashMap::default();

@@ -18,6 +18,7 @@ mod hot;
 pub mod lock;
 #[cfg(all(test, loom))]
 mod loom_tests;
+mod moment;
 mod names;
 mod node;
 mod observed;

@@ -1,7 +1,6 @@
 //! Everything that one process has recorded, and the profile that is made from it.
 
 use std::sync::OnceLock;
-use std::time::UNIX_EPOCH;
 
 use perfscope_events::machine::{Machine, Topology};
 use perfscope_events::reason::{Cause, Reason};
@@ -10,6 +9,7 @@ use perfscope_profile::profile::{
 };
 
 use super::lock::Lock;
+use super::moment::Moment;
 use super::names::Names;
 use super::registry::Registry;
 use super::slowest::Slowest;
@@ -68,19 +68,13 @@ pub struct Recording {
     pub(super) sampling: Sampling,
     pub(super) slowest: Slowest,
     pub(super) timeline: FlightRecorder,
-    pub(super) started: RecordingStart,
+    pub(super) started: Moment,
     /// The process's CPU time when the program was loaded, or at the last reset.
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
     /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
     pub(crate) calibrations: [OnceLock<Calibration>; 4],
-}
-
-/// When recording began, in continuous ticks and since 1970.
-pub(super) struct RecordingStart {
-    pub(super) tick: u64,
-    pub(super) unix_us: u64,
 }
 
 impl Recording {
@@ -94,10 +88,7 @@ impl Recording {
             sampling: Sampling::default(),
             slowest: Slowest::default(),
             timeline: FlightRecorder::default(),
-            started: RecordingStart {
-                tick: setup.clock.continuous_now(),
-                unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
-            },
+            started: Moment::now(setup.clock),
             earlier_cpu_ns: Word::default(),
             topology: Lock::default(),
             calibrations: Default::default(),
@@ -115,8 +106,7 @@ impl Recording {
         let cpu_ns: Option<u64> = own_thread::cpu_ns_of_program();
         let mut warnings: Vec<String> = plan.warnings.clone();
         let (wide_rows, energy_events, wide_warnings) = self.wide.collect(self.setup);
-        let since_reset: u64 =
-            (self.setup.clock.continuous_now()).saturating_sub(self.registry.resets.tick());
+        let now: u64 = self.setup.clock.continuous_now();
         let collected = self
             .registry
             .collect(self.setup, &mut warnings)
@@ -147,7 +137,8 @@ impl Recording {
             plan.note_usage_fallback(&mut events);
         }
         events.extend(energy_events);
-        let mut rows = collected.into_rows(events.len(), since_reset, self.setup.clock);
+        let began: Moment = collected.last_reset.unwrap_or(self.started);
+        let mut rows = collected.into_rows(events.len(), now, self.setup.clock);
         self.slowest.add_to(&mut rows, &mut warnings);
         warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);
@@ -194,6 +185,7 @@ impl Recording {
                     jiffy_ns: self.setup.jiffies.map_or(0.0, |it| it.step_ns as f64),
                 }),
             }),
+            period: Some(began.period_until_now(self.setup.clock)),
             slowest_limit: self.setup.slowest,
             timelines: Vec::from_iter(
                 (self.setup.has_timeline.then(|| self.timeline.collect(self))).flatten(),

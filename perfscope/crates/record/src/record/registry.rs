@@ -8,6 +8,7 @@ use perfscope_profile::profile::{Aggregate, Place};
 
 use super::collect::{Collected, ThreadView};
 use super::lock::Lock;
+use super::moment::Moment;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
@@ -248,7 +249,8 @@ impl Registry {
                 drop(record.remote_reading.with(|older| older.replace(reading)));
             }
             allocations::note_reset();
-            self.resets.begin_epoch(setup.clock.continuous_now());
+            let now: Moment = *ended.collected.last_reset.insert(Moment::now(setup.clock));
+            self.resets.begin_epoch(now.tick);
             Some(())
         });
     }

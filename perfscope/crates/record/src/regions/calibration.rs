@@ -59,11 +59,13 @@ struct Savings {
     windows: [[Counts; 2]; 3],
 }
 
+type Figure = dyn Fn(&Counts) -> Option<u64>;
+
 /// The typical value of one figure in each part of the rounds. Each part has a median of its own, since
 /// a whole round may outlast a multiplexed event's turn.
 struct Medians<'a> {
     rounds: &'a [Round],
-    figure: Box<dyn Fn(&Counts) -> Option<u64>>,
+    figure: Box<Figure>,
     /// With fewer samples than this, a part has no value.
     fewest: usize,
 }

@@ -50,7 +50,10 @@ mod platform {
         (1..=libc::SIGRTMAX())
             // SAFETY: the set is initialised.
             .filter(|&signal| unsafe { libc::sigismember(&blocked, signal) } == 1)
-            .any(|signal| ![libc::SIG_DFL, libc::SIG_IGN].contains(&action(signal).sa_sigaction))
+            .map(action)
+            // The library's own handler is one that does not, and a program that uses `sigwait` has it.
+            .filter(|action| action.sa_flags & libc::SA_NODEFER == 0)
+            .any(|action| ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction))
     }
 
     /// Takes `signal` on the calling thread, since every other may be stopped or have it blocked.

@@ -40,6 +40,8 @@ static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 /// The signal that has been put off, or 0, and how many times.
 static DELAYED: AtomicI32 = AtomicI32::new(0);
 static DELAYS: AtomicU32 = AtomicU32::new(0);
+/// When that last was, by [`elapsed_us`].
+static DELAYED_AT_US: AtomicU64 = AtomicU64::new(0);
 
 /// When the fatal signal was posted, by [`elapsed_us`], or 0.
 static POSTED_AT_US: AtomicU64 = AtomicU64::new(0);
@@ -96,7 +98,13 @@ pub(crate) fn pass_on(arrival: Arrival) {
 
 /// Keeps an exit that began after a signal was caught from deciding the process's status.
 pub(crate) fn end_if_caught() {
-    let delayed: i32 = DELAYED.load(SeqCst);
+    // A signal that never came back was ignored by then, as it is during `system`.
+    let waited = Duration::from_micros(elapsed_us().saturating_sub(DELAYED_AT_US.load(SeqCst)));
+    let delayed: i32 = if waited < BRIEF_STOP {
+        DELAYED.load(SeqCst)
+    } else {
+        0
+    };
     if let Some(arrival @ Arrival::Fatal(signal)) = mailbox::posted() {
         if !mailbox::wait_until_cleared(arrival, BRIEF_STOP) {
             signal::raise_with(signal, libc::SIG_DFL);
@@ -162,6 +170,7 @@ fn delay(signal: i32, interrupted: Interrupted) -> bool {
         _ => 2000,
     };
     DELAYED.store(if is_first_process() { 0 } else { signal }, SeqCst);
+    DELAYED_AT_US.store(elapsed_us(), SeqCst);
     let is_delayed: bool =
         DELAYS.fetch_add(1, SeqCst) < most_delays && reminder::set(signal, DELAY);
     if !is_delayed {

@@ -31,7 +31,7 @@ const CALLS_UNDER_LOCKS: &[libc::c_long] = &[
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Interrupted {
-    /// If it went on, it would know of the signal: it raised that itself, or a call has failed with
+    /// If it went on, it would know of the signal: its own process sent that, or a call has failed with
     /// EINTR, as `poll` does in spite of `SA_RESTART`.
     Noticeably,
     /// Outside the C library, or waiting in a system call that will be made again.
@@ -62,9 +62,10 @@ fn calloc() -> u64 {
 
 impl Interrupted {
     pub(super) fn of(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Interrupted {
-        // SAFETY: a signal with this code has a sender.
-        let is_raised: bool =
-            info.si_code == libc::SI_TKILL && unsafe { info.si_pid() } as u32 == std::process::id();
+        let has_sender: bool =
+            [libc::SI_TKILL, libc::SI_USER, libc::SI_QUEUE].contains(&info.si_code);
+        // SAFETY: the field is set for those codes.
+        let is_raised: bool = has_sender && unsafe { info.si_pid() } as u32 == std::process::id();
         let Some(Registers { next, result, call }) = Registers::of(context) else {
             return if is_raised {
                 Interrupted::Noticeably
