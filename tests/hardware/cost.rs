@@ -47,8 +47,14 @@ fn an_empty_region_takes_at_most_440_instructions_and_no_system_call() {
         may_read_registers(),
         "the kernel does not allow register reads"
     );
+    // An ordinary user has to ask for the faults inside system calls. The emulator is so slow that even
+    // an empty region might hold one.
+    let events = match may_count_kernel() {
+        true => EVENTS.to_owned(),
+        false => EVENTS.replace("page-faults", "page-faults:u"),
+    };
     child()
-        .env("PERFSCOPE_EVENTS", EVENTS)
+        .env("PERFSCOPE_EVENTS", &events)
         .env("PERFSCOPE_BUDGET", "off")
         .check(|_| {
             pin_to(allowed_cpus()[0]);

@@ -2,6 +2,8 @@
 //!
 //! docs/architecture.md follows one edge through this file, tick by tick.
 
+mod unseen_faults;
+
 use std::sync::Arc;
 
 use perfscope_os::process::SavedErrno;
@@ -51,6 +53,10 @@ pub struct Meter {
     /// Whether [`Meter::restart_groups`] has any work.
     restarts_groups: bool,
     reading_ticks: u64,
+    /// What the registers counted while a hot path asked the kernel, which is charged to nobody.
+    while_asking: SharedAmounts,
+    /// How often one did, and the ticks that this took.
+    hot_readings: (u64, u64),
 }
 
 impl Meter {
@@ -69,6 +75,8 @@ impl Meter {
             is_split: false,
             restarts_groups: false,
             reading_ticks: 0,
+            while_asking: SharedAmounts::new(plan.slot_count),
+            hot_readings: (0, 0),
         };
         (meter.sources.allocations).take(&meter.sources.counters.checkpoint);
         meter.read_with_no_edge(None, false);
@@ -288,12 +296,14 @@ impl Meter {
         Some(self.thread_time.program_time_at(tick))
     }
 
-    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`.
+    /// The same at an entry, for a [`Meter::lone_group_size`] of `N`, unless the thread
+    /// [`Meter::has_unseen_faults`]. With no `amounts`, the interval is charged to nobody.
     #[inline(always)]
     pub(crate) fn enter_by_registers<const N: usize>(
         &mut self,
-        amounts: &SharedAmounts,
+        amounts: Option<&SharedAmounts>,
     ) -> Option<u64> {
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.while_asking);
         let Sources {
             groups, software, ..
         } = &mut self.sources;
@@ -304,9 +314,10 @@ impl Meter {
     #[inline(always)]
     pub(crate) fn exit_by_registers<const N: usize, T>(
         &mut self,
-        amounts: &SharedAmounts,
+        amounts: Option<&SharedAmounts>,
         check: impl FnOnce() -> Option<T>,
     ) -> Option<(T, u64)> {
+        let amounts: &SharedAmounts = amounts.unwrap_or(&self.while_asking);
         let (thread_time, late) = (&mut self.thread_time, &mut self.late_exit);
         let Sources {
             groups, software, ..
@@ -447,6 +458,10 @@ impl Meter {
         for (slot, total) in totals.slots.iter_mut().enumerate() {
             *total = total.wrapping_sub(self.thread_time.uncharged.slot(slot));
         }
+        for member in (self.sources.plan.groups.iter()).flat_map(|group| &group.members) {
+            let own: u64 = self.while_asking.slot(member.slot);
+            totals.add_to(member.slot, own.wrapping_neg());
+        }
     }
 
     /// Whether [`Meter::end_software_interval`] may be used.
@@ -462,7 +477,6 @@ impl Meter {
             .registers
             .lone_group_size(self.sources.plan);
         size.filter(|_| self.has_page() && self.thread_time.clock.is_cpu_counter())
-            .filter(|_| !self.sources.counters.has_unseen_faults)
     }
 
     /// Whether an edge at which nothing has changed needs no system call.
@@ -489,7 +503,7 @@ impl Meter {
         let software: &str = match self.sources.counters.availability.has_software {
             _ if self.sources.plan.is_simulated() => "Callgrind's log",
             true if !self.has_page() || self.sources.plan.compares_clocks() => "read()",
-            true if self.sources.counters.has_unseen_faults => "mapped memory and getrusage()",
+            true if self.has_unseen_faults() => "mapped memory and getrusage()",
             true => "mapped memory",
             false if self.sources.plan.usage_events.is_empty() => "the clock alone",
             false => "getrusage()",

@@ -208,7 +208,7 @@ impl Sources {
         if may_be_switched {
             self.software.clear_pending(&self.counters);
         }
-        self.usage.clear_pending(&interval);
+        self.usage.clear_pending(remote);
 
         if !is_charged {
             self.charges.clear();
@@ -226,6 +226,24 @@ impl Sources {
             has_asked_kernel: self.counters.has_unseen_faults
                 || !matches!(interval.change, ThreadChange::OnlyFaults(_)),
         }
+    }
+
+    /// For an interval that has just ended, and in which the ring showed no fault.
+    pub(super) fn charge_unseen_faults_in_place(&mut self, amounts: &SharedAmounts) {
+        self.availability.note(self.usage.read_faults());
+        // A reading follows then, which tells the two kinds apart.
+        if self.software.may_have_faulted() {
+            return;
+        }
+        self.charges.clear();
+        let found: &mut Amounts = self.charges.at(self.position.location());
+        for faults in &self.plan.unseen_faults {
+            self.usage.charge_unseen_faults(faults, 0, found);
+        }
+        self.usage.clear_pending(None);
+        self.usage.save_to(&self.counters.checkpoint);
+        amounts.charge(found);
+        self.charged.add(found);
     }
 
     /// Begins the interval that follows a reading.

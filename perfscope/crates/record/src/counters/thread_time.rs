@@ -128,6 +128,12 @@ impl ThreadTime {
     /// then `program_time`. Whatever else has passed was the library's own work.
     pub(super) fn resume_at(&mut self, resume: u64, program_time: u64) {
         self.last_tick = resume.wrapping_sub(self.offset);
+        self.set_program_time(program_time);
+    }
+
+    /// Sets the program's time at the start of the current interval.
+    #[inline(always)]
+    pub(super) fn set_program_time(&mut self, program_time: u64) {
         (self.uncharged.running_ticks).set(self.last_tick.wrapping_sub(program_time));
     }
 

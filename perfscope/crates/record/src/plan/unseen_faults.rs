@@ -26,13 +26,8 @@ impl Plan {
     }
 
     /// Makes up for a lack of permission. An event with `:u` has no [`UsageField`], and is left alone.
-    ///
-    /// So are the faults beside counters that are read by register. Those lack the kernel's share
-    /// too, and a system call at their edges would take longer than all the rest of the edge.
     pub(super) fn count_faults_in_kernel(&mut self) {
-        if !self.groups.iter().any(|group| group.by_register) {
-            self.add_unseen_faults(|attributes| attributes.exclude_kernel);
-        }
+        self.add_unseen_faults(|attributes| attributes.exclude_kernel);
     }
 
     pub(crate) fn has_unseen_faults_in(&self, slot: usize) -> bool {

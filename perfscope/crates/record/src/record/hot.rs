@@ -40,7 +40,7 @@ pub(crate) trait Reader {
     #[inline(always)]
     fn read_at_exit<const KEEPS: bool, T>(
         instruments: Instruments,
-        check: impl FnOnce() -> Option<T>,
+        check: impl Fn() -> Option<T>,
     ) -> Option<(T, u64)> {
         let checked: T = check()?;
         Some((checked, Self::read::<KEEPS>(instruments)?))
@@ -130,7 +130,10 @@ impl<const N: usize> Reader for LoneGroup<N> {
         }: Instruments,
     ) -> Option<u64> {
         (epoch == resets.epoch()).then_some(())?;
-        meter.enter_by_registers::<N>(&node.amounts)
+        match KEEPS {
+            true => meter.enter_and_find_faults::<N>(&node.amounts),
+            false => meter.enter_by_registers::<N>(Some(&node.amounts)),
+        }
     }
 
     #[inline(always)]
@@ -142,9 +145,13 @@ impl<const N: usize> Reader for LoneGroup<N> {
             node,
             ..
         }: Instruments,
-        check: impl FnOnce() -> Option<T>,
+        check: impl Fn() -> Option<T>,
     ) -> Option<(T, u64)> {
-        meter.exit_by_registers::<N, T>(&node.amounts, || (epoch == resets.epoch()).then(check)?)
+        let check = || (epoch == resets.epoch()).then(&check)?;
+        match KEEPS {
+            true => meter.exit_and_find_faults::<N, T>(&node.amounts, check),
+            false => meter.exit_by_registers::<N, T>(Some(&node.amounts), check),
+        }
     }
 }
 

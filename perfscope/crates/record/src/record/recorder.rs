@@ -79,7 +79,9 @@ impl<'nodes> Recorder<'nodes> {
             Some(size @ 1..=6) => size as u8,
             _ => WayCode::GENERAL,
         };
-        let way = WayCode::new(code, setup.is_observed());
+        // With registers, only the way that keeps more can ask for faults.
+        let asks: bool = meter.has_unseen_faults() && meter.uses_registers();
+        let way = WayCode::new(code, setup.is_observed() || asks);
         Recorder {
             current: root,
             epoch: resets.epoch(),

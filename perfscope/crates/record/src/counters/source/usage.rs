@@ -10,7 +10,7 @@ use super::{Interval, ThreadChange};
 use crate::counters::amounts::{Amounts, Gaps};
 use crate::counters::availability::ReadFailure;
 use crate::counters::checkpoint::Checkpoint;
-use crate::counters::thread::ThreadCounters;
+use crate::counters::thread::{RemoteReading, ThreadCounters};
 use crate::plan::{Plan, UnseenFaults, UsageField, slot};
 use crate::sys::clock::Clock;
 use crate::sys::usage::{self, Usage};
@@ -202,9 +202,9 @@ impl UsageSource {
     }
 
     /// Takes every reading as charged.
-    pub(in crate::counters) fn clear_pending(&mut self, interval: &Interval) {
+    pub(in crate::counters) fn clear_pending(&mut self, remote: Option<&RemoteReading>) {
         self.usage.charged = self.usage.read;
         self.cpu_ns.charged = self.cpu_ns.read;
-        self.spans_reset &= interval.remote.is_some_and(|remote| remote.usage.is_none());
+        self.spans_reset &= remote.is_some_and(|remote| remote.usage.is_none());
     }
 }

@@ -192,11 +192,14 @@ fn a_metric_with_a_missing_input_or_a_zero_divisor_has_no_value() {
 fn cycles_in_user_space_are_not_divided_by_all_cpu_time() {
     for is_privileged in [true, false] {
         let rig: Rig = Rig::skylake().with(|setup| setup.is_privileged = is_privileged);
-        let mut thread: Thread = rig.count("task-clock,cycles,instructions");
+        let mut thread: Thread = rig.count("task-clock,page-faults,cycles,instructions");
         let region: Region = thread.region(|kernel| kernel.work(MS));
         let set = &region.plan.metrics;
         let values = Vec::from_iter(set.shown().iter().zip(set.evaluate(&region)));
         let has_value = |name: &str| values.iter().any(|it| it.0.name == name && it.1.is_some());
-        assert_eq!(["GHz", "IPC"].map(has_value), [is_privileged, true]);
+        assert_eq!(
+            ["GHz", "IPC", "fault_rate"].map(has_value),
+            [is_privileged, true, true]
+        );
     }
 }

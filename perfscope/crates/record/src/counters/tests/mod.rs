@@ -139,7 +139,7 @@ impl Rig {
         self.setup.pmus[1].cpus[0]
     }
 
-    fn plan(&self, events: &str) -> (FakeKernelGuard, &'static mut Plan) {
+    fn plan(&self, events: &str) -> (FakeKernelGuard, &'static Plan) {
         let request = Request {
             events: Some(events),
             ..Request::default()
@@ -237,9 +237,9 @@ impl Thread {
             self.meter.end_interval(edge, None, |_| false);
             let parent = SharedAmounts::new(self.plan.slot_count);
             let is_done: bool = match self.meter.lone_group_size().filter(|_| size.is_some()) {
-                Some(1) => self.meter.enter_by_registers::<1>(&parent).is_some(),
-                Some(2) => self.meter.enter_by_registers::<2>(&parent).is_some(),
-                Some(4) => self.meter.enter_by_registers::<4>(&parent).is_some(),
+                Some(1) => self.meter.enter_and_find_faults::<1>(&parent).is_some(),
+                Some(2) => self.meter.enter_and_find_faults::<2>(&parent).is_some(),
+                Some(4) => self.meter.enter_and_find_faults::<4>(&parent).is_some(),
                 _ => true,
             };
             if !is_done {
@@ -249,9 +249,15 @@ impl Thread {
         };
         let amounts: Rc<SharedAmounts> = region.amounts_at(self.meter.location());
         let done = match size {
-            Some(1) => self.meter.exit_by_registers::<1, _>(&amounts, || Some(())),
-            Some(2) => self.meter.exit_by_registers::<2, _>(&amounts, || Some(())),
-            Some(4) => self.meter.exit_by_registers::<4, _>(&amounts, || Some(())),
+            Some(1) => self
+                .meter
+                .exit_and_find_faults::<1, _>(&amounts, || Some(())),
+            Some(2) => self
+                .meter
+                .exit_and_find_faults::<2, _>(&amounts, || Some(())),
+            Some(4) => self
+                .meter
+                .exit_and_find_faults::<4, _>(&amounts, || Some(())),
             _ => None,
         };
         if done.is_none() {

@@ -8,10 +8,6 @@ fn ordinary_thread(rig: Rig, events: &str, per_cpu: bool) -> Thread {
     CALLS.set(None);
     let rig: Rig = rig.with(|setup| setup.is_privileged = false);
     let (fake_kernel, plan) = rig.plan(events);
-    if plan.groups.iter().any(|group| group.by_register) {
-        // As `assert_budget` does.
-        plan.count_every_fault();
-    }
     CALLS.set(Some(Calls::default()));
     rig.open(fake_kernel, plan, per_cpu)
 }
@@ -83,9 +79,40 @@ fn no_system_call_is_made_for_faults_in_user_space_alone() {
 }
 
 #[test]
-fn regions_that_read_registers_keep_their_hot_path_and_say_what_they_lack() {
-    let rig: Rig = Rig::skylake().with(|setup| setup.is_privileged = false);
-    let thread: Thread = rig.count("page-faults,instructions");
-    assert_eq!(thread.meter.lone_group_size(), Some(1));
-    assert!(thread.plan.events.iter().all(|event| event.info.user_only));
+fn the_hot_path_with_registers_leaves_its_system_call_out_of_every_figure() {
+    let mut thread: Thread = ordinary_thread(Rig::skylake(), "page-faults,instructions", false);
+    let totals = |thread: &Thread| {
+        let mut totals = Amounts::zero(thread.plan.slot_count);
+        thread.meter.copy_totals_to(&mut totals);
+        totals
+    };
+    let amounts = SharedAmounts::new(thread.plan.slot_count);
+    thread.region(|_| ());
+    let before: Amounts = totals(&thread);
+    kernel(|kernel| {
+        kernel.work(MS);
+        kernel.fault_in_kernel(5);
+    });
+    // The library's own instructions, between its two readings of the register.
+    let mut registers_read = 0..;
+    let interrupt = move |kernel: &mut Kernel, call: KernelCall| {
+        if call == KernelCall::Register && registers_read.next() == Some(1) {
+            kernel.work(50);
+        }
+    };
+    kernel(|kernel| kernel.interrupt = Some(Box::new(interrupt)));
+    assert!(thread.meter.enter_and_find_faults::<1>(&amounts).is_some());
+
+    let (mut charged, mut measured) = (Amounts::zero(thread.plan.slot_count), totals(&thread));
+    amounts.copy_to(&mut charged);
+    measured.subtract(&before);
+    for amounts in [&charged, &measured] {
+        let counts = (thread.plan.events.iter()).map(|event| amounts.slot(event.parts[0].slot));
+        assert_eq!(Vec::from_iter(counts), [5, 2 * MS]);
+    }
+    assert_eq!(
+        measured.all_running_ticks(thread.plan),
+        charged.all_running_ticks(thread.plan)
+    );
+    assert_eq!(thread.meter.hot_readings().0, 1);
 }

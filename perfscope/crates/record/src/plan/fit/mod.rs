@@ -287,11 +287,11 @@ impl Fitter<'_> {
             }
             Some(_) => {}
         }
-        self.choose_how_to_read(registers);
         self.plan.count_faults_in_kernel();
         self.withhold_lopsided_metrics();
         let events = Vec::from_iter(self.plan.events.iter().map(|event| event.info.clone()));
         withhold_rates_without_kernel(&mut self.plan.metrics, &events);
+        self.choose_how_to_read(registers);
         let mut groups = self.plan.groups.iter();
         self.plan.needs_residency_clocks = groups.any(|group| group.core_kind.is_some())
             && !(0..self.plan.core_kinds.len()).all(|kind| self.always_runs(kind));

@@ -204,7 +204,8 @@ impl<'nodes> Recorder<'nodes> {
             ..
         } = self.window.edges;
         let full_edges = self.stack.edges().saturating_sub(clockless + clock_only) as f64;
-        let (readings, reading_ticks): (u64, u64) = self.paid_readings;
+        let (paid, hot) = (self.paid_readings, self.meter.hot_readings());
+        let (readings, reading_ticks): (u64, u64) = (paid.0 + hot.0, paid.1 + hot.1);
         let (wall_ns, cpu_ns, readings_ns): (f64, f64, f64) =
             match self.meter.simulated_instructions() {
                 Some(instructions) => (
