@@ -3,7 +3,7 @@
 use super::diff::{BUDGET, diff};
 use super::*;
 
-fn estimate(faults: u64, error: u64) -> Value {
+pub(super) fn estimate(faults: u64, error: u64) -> Value {
     let mut run = profile(&[("hot", 1, faults)]);
     run["rows"][0]["estimated"] =
         json!({"count_errors": {"page-faults": {"total": error, "self": error}}});

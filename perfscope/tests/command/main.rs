@@ -8,6 +8,7 @@ mod flat;
 mod gate;
 #[cfg(target_os = "linux")]
 mod list;
+mod notes;
 mod parts;
 mod repeated;
 mod report;

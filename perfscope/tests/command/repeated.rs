@@ -4,7 +4,7 @@ use super::diff::{BUDGET, diff};
 use super::*;
 
 /// Runs of one call each, with these faults. The first starts at `start`, and the rest `step` apart.
-fn runs_from(start: u64, step: u64, faults: &[u64]) -> Value {
+pub(super) fn runs_from(start: u64, step: u64, faults: &[u64]) -> Value {
     let mut sum = profile(&[("work", faults.len() as u64, faults.iter().sum())]);
     let run = |(index, faults): (usize, &u64)| {
         json!({
@@ -17,7 +17,7 @@ fn runs_from(start: u64, step: u64, faults: &[u64]) -> Value {
     sum
 }
 
-fn runs(faults: &[u64]) -> Value {
+pub(super) fn runs(faults: &[u64]) -> Value {
     runs_from(0, 0, faults)
 }
 

@@ -52,7 +52,8 @@ pub(super) fn remarks(
     }
     if let count @ 1.. = comparison.stopped().count() {
         let text: String = format!(
-            "{count} region(s) were stopped by PERFSCOPE_BUDGET, and their work is judged as part of their callers'"
+            "{count} region(s) were stopped by PERFSCOPE_BUDGET in an earlier release, so their work \
+             can be judged only as part of their callers'"
         );
         notes.push(VerdictLine::new("note:", Style::Bold, text));
     }
