@@ -4,6 +4,7 @@
 
 mod baselines;
 mod counts;
+mod notes;
 mod project;
 mod refusals;
 mod subjects;
@@ -48,6 +49,10 @@ fn main() {
             named_baselines_keep_a_shared_directory_apart,
             a_fallback_has_its_own,
             a_discarded_run_says_that_it_has_no_profile,
+        }
+        notes::{
+            a_profile_that_cannot_be_saved_is_not_pointed_to,
+            counters_that_cannot_be_opened_are_explained,
         }
         refusals::{
             an_event_that_cannot_be_counted,

@@ -10,7 +10,7 @@ use criterion::{BatchSize, Criterion, Throughput, criterion_group};
 use perfscope::counted;
 use perfscope::criterion::Counter;
 
-use crate::support::{Pages, refuse_call, touch_pages};
+use crate::support::{Pages, limit_descriptors, refuse_call, touch_pages};
 
 /// Words that build the counter, such as `new=instructions fallback=task-clock shared`.
 pub const COUNTER: &str = "PERFSCOPE_TEST_COUNTER";
@@ -175,6 +175,10 @@ pub fn main() {
     unsafe { libc::mlockall(libc::MCL_CURRENT) };
     if has_word("forbidden") {
         refuse_call(libc::SYS_perf_event_open, libc::EACCES);
+    }
+    if has_word("few-descriptors") {
+        // The library keeps to a quarter of them.
+        limit_descriptors(12);
     }
     if has_word("wall-time") {
         in_wall_time();

@@ -1,13 +1,15 @@
 //! One counter's life: its samples, the benchmarks that they make up, and their profile.
 
 use std::cell::{OnceCell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use perfscope_os::files::Stream;
 use perfscope_profile::output::options_for;
 use perfscope_profile::profile::{
     Aggregate, Compensation, EventInfo, Place, Profile, Row, Scope, Split, Tally,
 };
+use perfscope_profile::report::Options;
+use perfscope_record::plan::Plan;
 
 use super::choice::{ANALYSED, CounterChoice, CounterRequest};
 use super::formatter::Formatter;
@@ -43,12 +45,14 @@ struct Current {
     values: Vec<f64>,
 }
 
+#[derive(Default)]
 struct Results {
     /// Has a row for each benchmark, in the order of their running.
     profile: Profile,
     /// The last benchmark, until criterion has saved its name.
     unnamed: Option<(Benchmark, Row)>,
     has_missed_samples: bool,
+    has_saved_a_profile: bool,
 }
 
 impl BenchmarkRun {
@@ -80,8 +84,7 @@ impl BenchmarkRun {
             current: RefCell::default(),
             results: RefCell::new(Results {
                 profile,
-                unnamed: None,
-                has_missed_samples: false,
+                ..Results::default()
             }),
         })
     }
@@ -250,6 +253,9 @@ impl BenchmarkRun {
         } else {
             Scope::Thread
         };
+        // A counter that could not be opened must not pass for one that ran too briefly.
+        let lacks_counters: bool = self.source.borrow().has_fallen_back();
+        let was_opened = |tally: &Tally| !lacks_counters || tally.coverage() > 0.0;
         Row {
             calls: iterations,
             is_simulated: self.choice.setup.plan.is_simulated(),
@@ -257,7 +263,7 @@ impl BenchmarkRun {
             counts: self
                 .tallies(sum)
                 .into_iter()
-                .map(|tally| tally.map(unsplit))
+                .map(|tally| tally.filter(was_opened).map(unsplit))
                 .collect(),
             ..Row::empty(Vec::new(), scope, Place::Global, 0)
         }
@@ -287,10 +293,21 @@ impl Results {
         };
         let saving = (alone.regroup(Aggregate::Global))
             .and_then(|profile| profile.save(benchmark.directory.join(PROFILE)));
-        if let Err(error) = saving {
-            notice(&error.to_string());
+        match saving {
+            Ok(()) => self.has_saved_a_profile = true,
+            Err(error) => notice(&error.to_string()),
         }
         self.profile.rows.push(row);
+    }
+
+    /// The table of all benchmarks, with the notes that only all of them together can settle.
+    fn final_table(&mut self, plan: &Plan, directory: &Path, options: &Options) -> String {
+        self.profile.explain_missing_values();
+        let doubt: Option<String> = plan.warning_of_doubtful_zeros(&self.profile.rows);
+        self.profile.warnings.extend(doubt);
+        let files: PathBuf = directory.join("<benchmark>").join(PROFILE);
+        let files: Option<&Path> = self.has_saved_a_profile.then_some(&files);
+        table::render(&self.profile, files, options)
     }
 }
 
@@ -307,12 +324,46 @@ impl Drop for BenchmarkRun {
             .get()
             .filter(|_| !results.profile.rows.is_empty())
         {
-            results.profile.explain_missing_values();
-            let doubt = (self.choice.setup.plan).warning_of_doubtful_zeros(&results.profile.rows);
-            results.profile.warnings.extend(doubt);
-            let files: PathBuf = directory.join("<benchmark>").join(PROFILE);
-            let table: String = table::render(&results.profile, &files, &options_for(Stream::Err));
+            let plan: &Plan = &self.choice.setup.plan;
+            let table: String = results.final_table(plan, directory, &options_for(Stream::Err));
             let _ = Stream::Err.write(table.as_bytes());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfscope_record::record::Setup;
+
+    use super::*;
+
+    #[test]
+    fn zeros_are_doubted_if_the_event_may_be_silent_and_no_benchmark_raised_it() {
+        let row = |count: u64| {
+            let total = Tally::scale(count, 1000, 1000);
+            Row {
+                calls: 1,
+                counts: vec![Some(Split { total, own: total })],
+                ..Row::empty(vec!["sort".into()], Scope::Thread, Place::Global, 0)
+            }
+        };
+        let mut plan: Plan = Setup::standalone("page-faults", "").unwrap().plan;
+        for (may_be_silent, counts, is_doubted) in [
+            (true, [0, 0], true),
+            (true, [0, 1], false),
+            (false, [0, 0], false),
+        ] {
+            plan.events[ANALYSED].may_be_silent = may_be_silent;
+            let mut results = Results::default();
+            results.profile.events = vec![plan.events[ANALYSED].info.clone()];
+            results.profile.rows = Vec::from(counts.map(row));
+            let table: String = results.final_table(&plan, Path::new(""), &Options::default());
+            let warning: Option<&str> = table.lines().find(|it| it.starts_with("warning:"));
+            assert_eq!(
+                warning.map(|it| it.contains("page-faults") && it.contains("may be wrong")),
+                is_doubted.then_some(true),
+                "{table}"
+            );
         }
     }
 }

@@ -214,12 +214,21 @@ mod tests {
     #[test]
     fn a_baseline_must_hold_the_same_event_from_the_same_source() {
         use CountSource::{Getrusage, PerfEvent};
-        for (held, label, source, is_accepted) in [
-            (Some(PerfEvent), "page-faults", PerfEvent, true),
-            (Some(PerfEvent), "faults", PerfEvent, true),
-            (Some(PerfEvent), "faults.user", PerfEvent, false),
-            (Some(PerfEvent), "page-faults", Getrusage, false),
-            (None, "page-faults", Getrusage, true),
+        let other_event = "holds page-faults, so faults.user cannot be compared with it";
+        let other_source =
+            "holds page-faults from perf_event, which does not see the same things as getrusage";
+        for (held, label, source, refusal) in [
+            (Some(PerfEvent), "page-faults", PerfEvent, None),
+            (Some(PerfEvent), "faults", PerfEvent, None),
+            (Some(PerfEvent), "faults.user", PerfEvent, Some(other_event)),
+            (Some(PerfEvent), "faults.user", Getrusage, Some(other_event)),
+            (
+                Some(PerfEvent),
+                "page-faults",
+                Getrusage,
+                Some(other_source),
+            ),
+            (None, "page-faults", Getrusage, None),
         ] {
             let directory = tempfile::tempdir().unwrap();
             let benchmark = Benchmark {
@@ -231,13 +240,31 @@ mod tests {
             fs::write(latest.join(SAMPLES), r#"{"iters":[1],"times":[1]}"#).unwrap();
             benchmark.label("page-faults", held).unwrap();
             fs::rename(latest, benchmark.directory.join("base")).unwrap();
-            let outcome = benchmark.check_baseline(label, Some(source));
-            assert_eq!(
-                outcome.is_ok(),
-                is_accepted,
-                "{held:?} {label} {source}: {outcome:?}"
-            );
+            match (benchmark.check_baseline(label, Some(source)), refusal) {
+                (Ok(()), None) => {}
+                (Err(message), Some(cause)) => assert!(message.contains(cause), "{message}"),
+                (outcome, _) => panic!("{held:?} {label} {source}: {outcome:?}"),
+            }
         }
+    }
+
+    #[test]
+    fn samples_that_cannot_be_read_are_named() {
+        let directory = tempfile::tempdir().unwrap();
+        let benchmark = Benchmark {
+            directory: directory.path().to_owned(),
+            iterations: Vec::new(),
+        };
+        let file: PathBuf = benchmark.directory.join(LATEST).join(SAMPLES);
+        let message: String = benchmark.label("cycles", None).unwrap_err().to_string();
+        let lead: String = format!("cannot read {}: ", file.display());
+        assert!(message.starts_with(&lead), "{message}");
+
+        fs::create_dir(file.parent().unwrap()).unwrap();
+        fs::write(&file, r#"{"iters":[1],"times":[1]}"#).unwrap();
+        benchmark.label("cycles", None).unwrap();
+        let saved: SavedIterations = read(&file).unwrap();
+        assert_eq!(saved.perfscope.as_deref(), Some("cycles"));
     }
 
     #[test]
