@@ -198,6 +198,11 @@ fn an_earlier_file_does_not_pass_for_a_run_with_no_regions() {
         outcome.stderr
     );
     assert_eq!((outcome.status, place.profile().rows().len()), (0, 0));
+    assert!(
+        !outcome.stderr.contains("was recorded"),
+        "{}",
+        outcome.stderr
+    );
 
     let mut off = place.command(&[], &playing("work:1"));
     off.env("PERFSCOPE", "off");
@@ -410,4 +415,67 @@ fn a_program_that_changes_its_user_fails_the_run_with_the_cause() {
             "cannot write its profile: Permission denied",
         );
     }
+}
+
+#[test]
+fn a_profile_that_cannot_be_loaded_fails_the_run_and_leaves_the_others() {
+    let damage =
+        r#"echo '{"format": 1, "rows": [' > "${PERFSCOPE_OUTPUT%/*}/1.perfscope-run.json""#;
+    let work: &str = &playing("work:3");
+    for (steps, is_damaged, has_regions) in [
+        (&[work][..], false, true),
+        (&[work, damage], true, true),
+        (&[damage], true, false),
+    ] {
+        let place = Place::new();
+        let outcome = place.run(&[], &steps.join("; "));
+        let names_the_file = |warning: &String| {
+            warning.starts_with("a process is left out: ")
+                && warning.contains("/1.perfscope-run.json: ")
+        };
+        let (profile, stderr) = (place.profile(), &outcome.stderr);
+        assert_eq!(
+            profile.warnings().iter().any(names_the_file),
+            is_damaged,
+            "{stderr}"
+        );
+        assert_eq!(
+            profile.row(&["work"]).map(|row| row.calls()),
+            has_regions.then_some(3)
+        );
+        // The warning has given a cause, so there is no advice on how to mark code.
+        assert_eq!(
+            stderr.contains("no region of `sh` was recorded"),
+            !has_regions,
+            "{stderr}"
+        );
+        assert!(!stderr.contains("no region was entered"), "{stderr}");
+        outcome.exits(if is_damaged { 2 } else { 0 });
+    }
+}
+
+#[test]
+fn a_temporary_directory_that_cannot_be_used_is_named_before_the_program_is_run() {
+    let place = Place::new();
+    let parent = place.temporary.path().join("absent");
+    let attempt = || {
+        let mut command = place.command(&[], "touch ran");
+        command.env("TMPDIR", &parent);
+        run(command)
+    };
+    attempt().is_refused(&format!(
+        "cannot make a directory in {}: ",
+        parent.display()
+    ));
+    assert_eq!(place.files(), [""; 0]);
+
+    fs::create_dir(&parent).unwrap();
+    let outcome = attempt();
+    assert!(
+        !outcome.stderr.contains("cannot make"),
+        "{}",
+        outcome.stderr
+    );
+    outcome.exits(0);
+    assert_eq!(place.files(), ["out.json", "ran"]);
 }

@@ -13,6 +13,12 @@ fn calls_by_run(place: &Place) -> Vec<u64> {
         .collect()
 }
 
+/// The warning that says why fewer runs were made than were asked for.
+fn why_stopped(place: &Place) -> Option<String> {
+    let profile = place.profile();
+    (profile.warnings().iter().find(|it| it.starts_with("run "))).cloned()
+}
+
 #[test]
 fn each_run_keeps_the_totals_of_all_its_processes() {
     for mode in ["global", "thread"] {
@@ -26,6 +32,7 @@ fn each_run_keeps_the_totals_of_all_its_processes() {
             outcome.stderr
         );
         assert_eq!(calls_by_run(&place), [9, 10, 11]);
+        assert_eq!(why_stopped(&place), None);
         let (_, spread) = outcome.stderr.split_once("one run").unwrap();
         assert_eq!(line(spread, "work")[..3], ["work", "10", "±10.0%"]);
     }
@@ -66,6 +73,31 @@ fn an_interruption_ends_the_runs_even_if_the_program_takes_it_well() {
     assert_eq!(
         (signal, calls_by_run(&place)),
         (Some(libc::SIGTERM), vec![1])
+    );
+    assert_eq!(
+        why_stopped(&place).unwrap(),
+        "run 2 of 5 was interrupted, so only those before it are kept"
+    );
+}
+
+#[test]
+fn a_program_that_can_no_longer_be_started_ends_the_runs() {
+    let place = Place::new();
+    std::os::unix::fs::symlink("/bin/sh", place.dir.path().join("sh")).unwrap();
+    let script = format!("rm sh; {}", playing("work:1"));
+    let arguments = ["run", "-r", "3", "-o", "out.json", "./sh", "-c", &script];
+    let outcome = perfscope(&place.dir, &arguments);
+    assert!(
+        outcome.stderr.contains("cannot run `./sh`"),
+        "{}",
+        outcome.stderr
+    );
+    outcome.exits(127);
+    let cause = std::io::Error::from_raw_os_error(libc::ENOENT);
+    assert_eq!(calls_by_run(&place), [1]);
+    assert_eq!(
+        why_stopped(&place).unwrap(),
+        format!("run 2 of 3 could not be made ({cause}), so only those before it are kept")
     );
 }
 
@@ -160,4 +192,9 @@ fn the_cause_outlasts_a_run_that_is_left_out() {
     let outcome = place.run(&["-r", "3"], &numbered(&script));
     assert_lost(&place, outcome, "File too large");
     assert_eq!(calls_by_run(&place), [1]);
+    let warning = why_stopped(&place).unwrap();
+    assert!(
+        warning.starts_with("run 2 of 3 could not be counted (a process is left out: "),
+        "{warning}"
+    );
 }

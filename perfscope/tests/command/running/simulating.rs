@@ -8,6 +8,8 @@ use super::*;
 
 const LOOP: u64 = 200_000;
 
+const NOT_SIMULATED: &str = "left out: a process that was not simulated";
+
 /// Runs `count` instructions, half of them branches.
 #[inline(always)]
 fn run_instructions(count: u64) {
@@ -168,6 +170,11 @@ fn known_loops_are_counted_and_nothing_else_is_invented() {
     }
     assert_eq!(child.call_time_ns(0.5), None);
     assert!(profile.is_simulated() && !outcome.stderr.contains("wall time"));
+    assert!(
+        !outcome.stderr.contains(NOT_SIMULATED),
+        "{}",
+        outcome.stderr
+    );
 
     let saved: Value = serde_json::from_str(&profile.render(Format::Json)).unwrap();
     assert_eq!(saved["events"][0]["simulated"], true);
@@ -314,6 +321,7 @@ fn a_simulator_that_counts_wrongly_or_not_at_all_fails_the_run() {
         "{}",
         native.stderr
     );
+    assert!(native.stderr.contains(NOT_SIMULATED), "{}", native.stderr);
     if Command::new("valgrind").arg("--version").output().is_err() {
         return skip("the half that needs valgrind");
     }
@@ -336,5 +344,31 @@ fn counts_lost_for_want_of_descriptors_fail_the_run_with_the_cause() {
             outcome,
             "cannot open Valgrind's log: Too many open files",
         );
+    }
+}
+
+#[test]
+fn the_first_of_valgrinds_complaints_are_shown_after_a_failure() {
+    let complaints = [
+        "vex amd64->IR: unhandled instruction",
+        "valgrind: giving up",
+    ]
+    .map(str::to_owned)
+    .into_iter()
+    .chain((3..=40).map(|number| format!("==1== complaint {number}")));
+    let complaints = Vec::from_iter(complaints);
+    for (status, shown) in [(3, 30), (0, 0)] {
+        // The log also has the counts that the program asked for, which are no complaint.
+        let script = format!(
+            "[ \"$2\" = --version ] && echo valgrind-3.19.0 && exit
+             echo 'events: Ir\n{}' > \"$PERFSCOPE_CALLGRIND_LOGS/1.log\"; exit {status}",
+            complaints.join("\n")
+        );
+        let outcome = with_valgrind(Some(&script), &["run", "--simulate", "--", "/bin/true"]);
+        let messages = (outcome.stderr.lines())
+            .filter_map(|line| line.strip_prefix("perfscope: "))
+            .filter(|message| !message.starts_with("no region"));
+        assert_eq!(Vec::from_iter(messages), complaints[..shown]);
+        outcome.exits(status);
     }
 }

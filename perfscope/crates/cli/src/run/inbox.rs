@@ -183,3 +183,59 @@ fn processes(ids: &[u32]) -> Option<String> {
         ),
     })
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    /// Above the ids that any kernel gives out.
+    const NO_PROCESS: u32 = 2_000_000_000;
+
+    /// What is said of these processes, when they have entered regions and written nothing.
+    fn warnings_for(ids: impl IntoIterator<Item = u32>) -> Vec<String> {
+        let inbox: Inbox = Inbox::new().unwrap();
+        for id in ids {
+            fs::write(inbox.path().join(format!("{id}{ENDING}")), "").unwrap();
+        }
+        let sum: Profile = inbox.collect(false).unwrap();
+        let (of_part, of_processes): (Vec<String>, Vec<String>) = (sum.warnings.into_iter())
+            .partition(|it| it.starts_with("this is only a part of a run"));
+        assert_eq!(of_part.is_empty(), of_processes.is_empty());
+        of_processes
+    }
+
+    #[test]
+    fn a_process_that_still_runs_is_not_said_to_have_crashed() {
+        let own: u32 = std::process::id();
+        let running: &str = &format!(
+            "left out: process {own}, which entered regions but had not ended when the report was made"
+        );
+        let ended: &str = &format!(
+            "left out: process {NO_PROCESS}, which entered regions but ended with no final report, \
+             as after a crash, SIGKILL, `_exit` or `exec`"
+        );
+        assert_eq!(warnings_for([]), [""; 0]);
+        assert_eq!(warnings_for([own]), [running]);
+        assert_eq!(warnings_for([NO_PROCESS]), [ended]);
+        assert_eq!(warnings_for([NO_PROCESS, own]), [running, ended]);
+    }
+
+    #[test]
+    fn five_processes_are_named_and_the_rest_are_counted() {
+        for (count, named) in [
+            (0, None),
+            (1, Some("process 1")),
+            (2, Some("processes 1, 2")),
+            (5, Some("processes 1, 2, 3, 4, 5")),
+            (6, Some("processes 1, 2, 3, 4, 5 and 1 more")),
+            (9, Some("processes 1, 2, 3, 4, 5 and 4 more")),
+        ] {
+            assert_eq!(processes(&Vec::from_iter(1..=count)).as_deref(), named);
+        }
+        let warnings: Vec<String> = warnings_for(NO_PROCESS..NO_PROCESS + 7);
+        assert!(
+            matches!(&warnings[..], [only] if only.contains(" and 2 more, which entered regions")),
+            "{warnings:?}"
+        );
+    }
+}

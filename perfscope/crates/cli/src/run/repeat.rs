@@ -52,10 +52,12 @@ impl Series<'_, '_> {
             let _ = (&*file).seek(SeekFrom::Start(*start));
         }
         let (started, times): (SystemTime, u32) = (SystemTime::now(), self.times);
+        let outcome: Result<FinishedRun, LaunchFailure> = self.launcher.run();
+        let was_made: bool = outcome.is_ok();
         let FinishedRun {
             mut status,
             mut profile,
-        } = match self.launcher.run() {
+        } = match outcome {
             Err(failure) if number > 1 => FinishedRun {
                 status: Err(failure),
                 profile: Profile::default(),
@@ -63,8 +65,14 @@ impl Series<'_, '_> {
             outcome => outcome?,
         };
         let trouble: Option<String> = match (&status, self.launcher.supervisor.ending()) {
-            (Err(LaunchFailure::Other(cause)), _) => Some(format!("could not be made ({cause})")),
-            (Err(_), _) => Some("could not be made".to_owned()),
+            (Err(failure), _) => {
+                let cause: String = match failure {
+                    LaunchFailure::CannotStart(cause) => cause.to_string(),
+                    LaunchFailure::Other(cause) => cause.to_string(),
+                };
+                let step: &str = if was_made { "counted" } else { "made" };
+                Some(format!("could not be {step} ({cause})"))
+            }
             (Ok(own), Some(signal)) => {
                 // The runs that were asked for have not been made, however well this one ended.
                 if own.success() && times > 1 {
