@@ -1,8 +1,6 @@
 //! A region is charged for its own work, even if the processor has not finished that work when it
 //! reaches the region's end. Each time is compared with that of the same work unmarked.
 
-use std::time::Instant;
-
 use perfscope::{Profile, counted, scope};
 
 use crate::require;
@@ -57,9 +55,9 @@ fn check_every_workload(_: &str) {
         for marker in ["guard", "poll", "measure"] {
             let mut best = [u64::MAX; 5];
             for _ in 0..ROUNDS {
-                let start = Instant::now();
+                let start = cpu_time();
                 (0..CALLS).for_each(|_| work(&mut workload));
-                let unmarked = start.elapsed().as_nanos() as u64 / CALLS;
+                let unmarked = (cpu_time() - start).as_nanos() as u64 / CALLS;
                 let (inside, outside) = marked(marker, work, &mut workload);
                 let empty = marked(marker, |_| (), &mut workload);
                 let round = [unmarked, inside, outside, empty.0, empty.1];

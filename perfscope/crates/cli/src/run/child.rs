@@ -283,8 +283,12 @@ mod platform {
     }
 
     pub(crate) fn is_running(id: u32) -> bool {
-        // SAFETY: the call takes no pointer, and signal 0 is never sent.
-        i32::try_from(id).is_ok_and(|id| id > 0 && unsafe { libc::kill(id, 0) } == 0)
+        let exists = |id: i32| {
+            // SAFETY: the call takes no pointer, and signal 0 is never sent.
+            let may_be_signalled: bool = unsafe { libc::kill(id, 0) } == 0;
+            may_be_signalled || io::Error::last_os_error().raw_os_error() == Some(libc::EPERM)
+        };
+        i32::try_from(id).is_ok_and(|id| id > 0 && exists(id))
     }
 
     /// Standard input as a file of its own, which shares its position.

@@ -113,6 +113,7 @@ impl Inbox {
             }
         };
         warnings.extend(has_measured_part.then(|| NOT_SIMULATED.to_owned()));
+        let has_left_one_out: bool = !warnings.is_empty();
         warnings.extend(BTreeSet::from_iter(failed.values()).into_iter().map(|cause| format!(
             "{NOT_HANDED_OVER}{cause}; TMPDIR needs room, and the program must keep its user"
         )));
@@ -121,7 +122,7 @@ impl Inbox {
             "counted only up to the last part written by",
         ));
         warnings.extend(unfinished(&lost, "left out:"));
-        if !lost.is_empty() || !failed.is_empty() {
+        if has_left_one_out || !lost.is_empty() || !failed.is_empty() {
             sum.mark_as_part();
         }
 

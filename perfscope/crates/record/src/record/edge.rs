@@ -126,12 +126,23 @@ impl<'nodes> Recorder<'nodes> {
             (FrameKind::Call, Some(ticks))
                 if detail == Detail::Drawn && ticks < self.window.long_call =>
             {
-                Some(Ending::Drawn(ticks))
+                Some(self.drawn_ending(ticks))
             }
             (FrameKind::Call, Some(ticks)) => Some(Ending::Timed(ticks)),
             (FrameKind::Call, None) => Some(Ending::Clockless),
             (FrameKind::Recursion, _) => Some(Ending::Recursive),
             _ => None,
+        }
+    }
+
+    /// No more calls can have been this long than would fit in the time so far. Among few draws, one that
+    /// was preempted would otherwise decide the high percentiles.
+    #[cold]
+    fn drawn_ending(&self, ticks: u64) -> Ending {
+        let began: u64 = self.recording.started.tick.max(self.resets.tick());
+        Ending::Drawn {
+            ticks,
+            most_calls: self.shared_time().saturating_sub(began) / ticks.max(1),
         }
     }
 

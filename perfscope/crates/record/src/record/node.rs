@@ -88,8 +88,11 @@ impl Flags {
 pub(super) enum Ending {
     /// After this many ticks.
     Timed(u64),
-    /// The same, and it stands for the clockless calls since the last such.
-    Drawn(u64),
+    /// The same, and it stands for the clockless calls since the last such, but for no more than so many.
+    Drawn {
+        ticks: u64,
+        most_calls: u64,
+    },
     Clockless,
     /// Its time is a part of an outer call's.
     Recursive,
@@ -100,7 +103,7 @@ impl Ending {
     #[inline(always)]
     pub(super) fn ticks(self) -> Option<u64> {
         match self {
-            Ending::Timed(ticks) | Ending::Drawn(ticks) => Some(ticks),
+            Ending::Timed(ticks) | Ending::Drawn { ticks, .. } => Some(ticks),
             Ending::Clockless | Ending::Recursive => None,
         }
     }
@@ -227,7 +230,9 @@ impl Node {
             Ending::Clockless => self.closed_clockless.add(1),
             Ending::Recursive => self.closed.add(1),
             Ending::Timed(ticks) => self.close_timed(ticks, 1),
-            Ending::Drawn(ticks) => self.close_timed(ticks, 1 + self.take_unrepresented_calls()),
+            Ending::Drawn { ticks, most_calls } => {
+                self.close_timed(ticks, 1 + self.take_unrepresented_calls(most_calls))
+            }
         }
     }
 
@@ -245,7 +250,7 @@ impl Node {
     }
 
     #[cold]
-    fn take_unrepresented_calls(&self) -> u64 {
+    fn take_unrepresented_calls(&self, most: u64) -> u64 {
         let Some(represented) = self
             .pool
             .get()
@@ -254,7 +259,8 @@ impl Node {
             return 0;
         };
         let calls: u64 = (self.closed_clockless.get() + self.frameless_calls.get())
-            .saturating_sub(represented.get());
+            .saturating_sub(represented.get())
+            .min(most);
         represented.add(calls);
         calls
     }

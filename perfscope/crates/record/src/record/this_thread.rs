@@ -121,9 +121,10 @@ impl<const CODE: u8> Claim<CODE> {
         Some(Claim(this()))
     }
 
-    /// `work` must leave the recorder's way as it is.
+    /// `work` must leave the recorder's way as it is. After `None` the thread stays hidden from
+    /// snapshots, since the general way may end the interval at an instant that is already past.
     #[inline(always)]
-    pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> T) -> T {
+    pub(crate) fn lend<T>(self, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
         let cursor: &Cursor = &self.0.cursor;
         let is_clockless: bool = CODE == WayCode::CLOCKLESS;
         let reads_clock: bool = CODE & !WayCode::KEEPS != WayCode::CLOCKLESS;
@@ -138,13 +139,15 @@ impl<const CODE: u8> Claim<CODE> {
                     if reads_clock {
                         cursor.whereabouts.hide_briefly();
                     }
-                    let result: T = owned.lend(work);
-                    owned.lend(|recorder| {
-                        cursor.move_with(recorder);
-                        if reads_clock {
-                            cursor.whereabouts.show(recorder.shared_time());
-                        }
-                    });
+                    let result: Option<T> = owned.lend(work);
+                    if result.is_some() {
+                        owned.lend(|recorder| {
+                            cursor.move_with(recorder);
+                            if reads_clock {
+                                cursor.whereabouts.show(recorder.shared_time());
+                            }
+                        });
+                    }
                     (result, State(CODE))
                 },
             )

@@ -289,7 +289,12 @@ impl Fitter<'_> {
         }
         self.plan.count_faults_in_kernel();
         self.withhold_lopsided_metrics();
-        let events = Vec::from_iter(self.plan.events.iter().map(|event| event.info.clone()));
+        let denied = self
+            .plan
+            .events
+            .iter()
+            .filter(|event| event.is_denied_kernel);
+        let events = Vec::from_iter(denied.map(|event| event.info.clone()));
         withhold_rates_without_kernel(&mut self.plan.metrics, &events);
         self.choose_how_to_read(registers);
         let mut groups = self.plan.groups.iter();
