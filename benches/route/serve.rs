@@ -13,7 +13,7 @@ use tower::ServiceExt;
 use tracing::{Instrument, info_span, instrument};
 use tracing_subscriber::prelude::*;
 
-const REQUESTS: u32 = 100_000;
+const REQUESTS: u32 = 40_000;
 
 struct Idle;
 

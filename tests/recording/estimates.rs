@@ -53,10 +53,10 @@ fn assert_share(profile: &Profile, path: &[&str], share: f64) {
         part.self_count_error(CPU),
     ]
     .map(Option::unwrap);
-    // Time off the CPU has to be divided too, so the error is a share of the wall time.
-    assert!(error < wall / 4, "{profile}");
+    // Time off the CPU has to be divided too. That widens the error, but may not excuse the estimate.
+    assert!(error < whole / 4 || wall > whole + whole / 10, "{profile}");
     assert!(
-        found.abs_diff((whole as f64 * share) as u64) <= (2 * error).max(whole / 20),
+        found.abs_diff((whole as f64 * share) as u64) <= (2 * error).clamp(whole / 20, whole / 5),
         "{path:?} has {found} ± {error} of {whole}, and not {share}\n{profile}"
     );
 }

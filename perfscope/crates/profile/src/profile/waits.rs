@@ -25,7 +25,7 @@ impl TimeSplit {
 }
 
 impl Row {
-    /// The time between a future's polls, up to the last that began. In a profile of an earlier
+    /// The time between a future's polls, and since the last if it is still open. In a profile of an earlier
     /// release a span has it only in a global row, since a group may have just some of its entries.
     pub fn suspended_ns(&self) -> Option<u64> {
         let (polls, wall_ns): (Polls, u64) = (self.polls?, self.wall()?.total);

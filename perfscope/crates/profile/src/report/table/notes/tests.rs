@@ -173,7 +173,7 @@ const NOTES: &[(&str, Change, Change)] = &[
     ("warning: take care", |it| it.profile.warn("take care".into()), |_| ()),
 
     ("spent: █ running", Report::count_waits, |it| { it.count_waits(); it.profile.rows[0].counts[1] = None }),
-    ("suspended between polls", |it| { it.count_waits(); it.profile.rows[0].polls = Some(Polls { count: 2, suspended_ns: MS, ..Polls::default() }) }, Report::count_waits),
+    ("suspended between polls", |it| { it.count_waits(); it.profile.rows[0].is_async = true; it.profile.rows[0].polls = Some(Polls { count: 2, suspended_ns: MS, ..Polls::default() }) }, Report::count_waits),
     ("(stopped) 1 row(s) were too short", |it| it.work().is_stopped = true, |it| it.work().estimated.clockless = 1),
     ("those with no caller", |it| it.profile.rows[0].is_stopped = true, |it| it.work().is_stopped = true),
     ("≥ still open", |it| it.work().open = 1, |it| (it.work().open, it.work().is_stopped) = (1, true)),
