@@ -29,6 +29,10 @@ while (my $html = <>) {
         s/(?<=[( ])(mut )?[a-z_][a-z_0-9]*: //g if /\bfn /;
         s{ ?[({] ?/\* private fields \*/ ?[)}];?}{};
         s/^(#\[non_exhaustive\] ?pub enum [^{]*) \{.*/$1/;
+        # An open struct may gain fields, so each is a declaration of its own.
+        if (s/^(#\[non_exhaustive\] ?pub struct [^{]*) \{ (.*), \}$/$1/) {
+            print "$page: $_\n" for split /, (?=pub )/, $2;
+        }
         print "$page: $_\n";
     }
 }

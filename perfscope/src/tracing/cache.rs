@@ -28,6 +28,10 @@ struct Slot {
     span: AtomicPtr<RecordedSpan>,
 }
 
+// A panic cannot leave a slot half written, and the spans belong to the registry.
+impl std::panic::UnwindSafe for Cache {}
+impl std::panic::RefUnwindSafe for Cache {}
+
 impl std::fmt::Debug for Cache {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str("Cache")

@@ -16,7 +16,7 @@ use crate::record::{Detail, Recorder, Setup, Site, Task, WayCode, this_thread};
 /// The clock may be coarser than a region is long, so a sample is this many.
 const CALLS_PER_SAMPLE: u64 = 16;
 /// A clockless call takes a few nanoseconds, so its time needs this many.
-const FURTHER_CALLS: u64 = 256;
+const FURTHER_CALLS: u64 = 64;
 /// The median of this many is safe from interrupts and from cold caches.
 const SAMPLES: usize = 5;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.

@@ -8,7 +8,8 @@ import { partName, TIME_PARTS } from "./waits.js";
 /** @type {Record<string, string>} */
 export const TAG_MEANINGS = {
   open: "It had not ended, so its figures are lower bounds (≥).",
-  async: "A future. Wall time covers its polls; call time runs from first poll to completion or drop.",
+  async:
+    "A future. Wall time covers its polls; call time runs from first poll to completion or drop.",
   short: "Too short to trust: measuring is more than a tenth of its wall time.",
   estimated:
     "To keep within PERFSCOPE_BUDGET, not every call was measured in full. Its calls are exact. Point at a figure with ~ for its error.",
