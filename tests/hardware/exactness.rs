@@ -143,7 +143,7 @@ fn estimated_instructions_are_within_two_percent_of_known_work() {
     }
     require_pmu!();
     require_optimised!();
-    check_each_way_within("off", |_| {
+    check_each_way(|_| {
         let outer = scope!("outer");
         (0..TURNS).for_each(|_| wrapper());
         drop(outer);

@@ -15,6 +15,8 @@ use crate::record::{Detail, Recorder, Setup, Site, Task, WayCode, this_thread};
 
 /// The clock may be coarser than a region is long, so a sample is this many.
 const CALLS_PER_SAMPLE: u64 = 16;
+/// Where each edge reads a group by system call, these are enough, and more would slow start-up.
+const DEAR_CALLS_PER_SAMPLE: u64 = 4;
 /// A clockless call takes a few nanoseconds, so its time needs this many.
 const FURTHER_CALLS: u64 = 64;
 /// The median of this many is safe from interrupts and from cold caches.
@@ -36,6 +38,8 @@ struct Trial {
 
 /// One sample of everything.
 struct Round {
+    /// In each trial.
+    calls: u64,
     bare: Trial,
     /// The loops of [`Savings::windows`], with nothing in them.
     longer_bare: Counts,
@@ -78,7 +82,8 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     if setup.budget.is_some() {
         parent_of(1, || drop(OpenRegion::at(&FRAMELESS)));
     }
-    parent_of(CALLS_PER_SAMPLE, empty_guard);
+    Trial::of_visits(1);
+    parent_of(1, empty_guard);
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().availability.has_groups());
     let is_wanted = |event: &PlannedEvent| {
@@ -88,9 +93,14 @@ pub(super) fn run(setup: &Setup) -> Calibration {
             && !event.parts.is_empty()
     };
     let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
+    let has_registers = this_thread::with(|recorder| recorder.meter().uses_registers());
+    let calls: u64 = match (has_groups, has_registers) {
+        (Some(true), Some(false)) => DEAR_CALLS_PER_SAMPLE,
+        _ => CALLS_PER_SAMPLE,
+    };
     let mut rounds: Vec<Round> = Vec::new();
     let start = Instant::now();
-    while let Some(round) = Round::run(setup, has_groups == Some(true)) {
+    while let Some(round) = Round::run(setup, has_groups == Some(true), calls) {
         rounds.push(round);
         let has_all = || {
             let has_enough = |event: usize| Medians::of_event(&rounds, event, SAMPLES).cost();
@@ -172,24 +182,24 @@ fn parent_of(calls: u64, child: impl Fn()) {
 }
 
 impl Trial {
-    fn run(child: impl Fn()) -> Option<Trial> {
-        Trial::around(None, &|| parent_of(CALLS_PER_SAMPLE, &child))
+    fn run(calls: u64, child: impl Fn()) -> Option<Trial> {
+        Trial::around(None, &|| parent_of(calls, &child))
     }
 
-    fn of_visits() -> Option<Trial> {
+    fn of_visits(calls: u64) -> Option<Trial> {
         let context: CarriedPath = {
             let _empty = OpenRegion::at(&EMPTY);
             CarriedPath::current()
         };
         Trial::around(Some(context), &|| {
-            parent_of(CALLS_PER_SAMPLE, || drop(OpenRegion::under(context)))
+            parent_of(calls, || drop(OpenRegion::under(context)))
         })
     }
 
-    fn of_general_way() -> Option<Trial> {
+    fn of_general_way(calls: u64) -> Option<Trial> {
         let usual: WayCode =
             this_thread::with(|it| it.replace_usual_way(WayCode(WayCode::GENERAL)))?;
-        let trial: Option<Trial> = Trial::run(empty_guard);
+        let trial: Option<Trial> = Trial::run(calls, empty_guard);
         this_thread::with(|recorder| recorder.replace_usual_way(usual));
         trial
     }
@@ -218,7 +228,7 @@ impl Trial {
 }
 
 impl Savings {
-    fn run() -> Option<Savings> {
+    fn run(calls: u64) -> Option<Savings> {
         let fix = |site: &Site, detail: Detail| {
             this_thread::with(|it| it.fix_detail(&[&PARENT, site], detail))
         };
@@ -240,7 +250,7 @@ impl Savings {
         let frameless: [Counts; 2] = totals(|| drop(OpenRegion::at(&FRAMELESS)));
         fix(&FRAMELESS, Detail::Full);
         fix(&EMPTY, Detail::Drawn);
-        let drawn: Option<Trial> = Trial::run(empty_guard);
+        let drawn: Option<Trial> = Trial::run(calls, empty_guard);
         fix(&EMPTY, Detail::Full);
         Some(Savings {
             drawn: drawn?,
@@ -250,19 +260,18 @@ impl Savings {
 }
 
 impl Round {
-    fn run(setup: &Setup, has_groups: bool) -> Option<Round> {
+    fn run(setup: &Setup, has_groups: bool, calls: u64) -> Option<Round> {
         let is_hot: bool = this_thread::with(|recorder| recorder.has_hot_registers())?;
         Some(Round {
-            // First, since a node made after the empty region's could displace that in the table of
-            // children, and its longer lookup would then be subtracted from every call.
-            visits: has_groups.then(Trial::of_visits).flatten(),
-            bare: Trial::run(|| ())?,
+            calls,
+            visits: has_groups.then(|| Trial::of_visits(calls)).flatten(),
+            bare: Trial::run(calls, || ())?,
             longer_bare: measure(|| parent_of(2 + FURTHER_CALLS, || ())).1,
             shorter_bare: measure(|| parent_of(2, || ())).1,
-            guards: Trial::run(empty_guard)?,
-            polls: has_groups.then(|| Trial::run(empty_poll)).flatten(),
-            general: is_hot.then(Trial::of_general_way).flatten(),
-            savings: setup.budget.and_then(|_| Savings::run()),
+            guards: Trial::run(calls, empty_guard)?,
+            polls: has_groups.then(|| Trial::run(calls, empty_poll)).flatten(),
+            general: is_hot.then(|| Trial::of_general_way(calls)).flatten(),
+            savings: setup.budget.and_then(|_| Savings::run(calls)),
             measurement: empty_measurement(),
         })
     }
@@ -292,7 +301,8 @@ impl Medians<'_> {
     fn share(&self, trial: fn(&Round) -> Option<&Trial>) -> Option<EdgeCost> {
         let bare: u64 = self.of(|it| Some(&it.bare.parent))?;
         let parent: u64 = self.of(|it| Some(&trial(it)?.parent))?;
-        let per_call = |sum: u64| sum.saturating_add(CALLS_PER_SAMPLE / 2) / CALLS_PER_SAMPLE;
+        let calls: u64 = self.rounds.first()?.calls;
+        let per_call = |sum: u64| sum.saturating_add(calls / 2) / calls;
         Some(EdgeCost {
             inside: per_call(self.of(|it| Some(&trial(it)?.children))?),
             outside: per_call(parent.saturating_sub(bare)),
