@@ -134,7 +134,8 @@ fn a_parent_of_empty_regions_reads_its_own_loop() {
 
 #[test]
 fn estimated_instructions_are_within_two_percent_of_known_work() {
-    const TURNS: u64 = 100_000;
+    // Enough for about a hundred draws where each needs `read()`.
+    const TURNS: u64 = 400_000;
     #[counted(name = "wrapper")]
     #[inline(never)]
     fn wrapper() {

@@ -15,12 +15,13 @@ use crate::record::{Detail, Recorder, Setup, Site, Task, WayCode, this_thread};
 
 /// The clock may be coarser than a region is long, so a sample is this many.
 const CALLS_PER_SAMPLE: u64 = 16;
-/// Where each edge reads a group by system call, these are enough, and more would slow start-up.
-const DEAR_CALLS_PER_SAMPLE: u64 = 4;
 /// A clockless call takes a few nanoseconds, so its time needs this many.
 const FURTHER_CALLS: u64 = 64;
 /// The median of this many is safe from interrupts and from cold caches.
 const SAMPLES: usize = 5;
+/// Where each edge reads a group by system call, more than these would slow start-up.
+const DEAR_CALLS_PER_SAMPLE: u64 = 12;
+const DEAR_SAMPLES: usize = 3;
 /// A multiplexed event can be sampled only in its turn, and turns last up to 10 ms each.
 const TURN_WAIT: Duration = Duration::from_millis(150);
 
@@ -65,13 +66,15 @@ struct Savings {
 
 type Figure = dyn Fn(&Counts) -> Option<u64>;
 
-/// The typical value of one figure in each part of the rounds. Each part has a median of its own, since
+/// The typical value of one figure in each part of the rounds. Each part is taken by itself, since
 /// a whole round may outlast a multiplexed event's turn.
-struct Medians<'a> {
+struct Typical<'a> {
     rounds: &'a [Round],
     figure: Box<Figure>,
     /// With fewer samples than this, a part has no value.
     fewest: usize,
+    /// Whether to take the least sample, and not the median. An event's count is only ever raised by chance.
+    takes_least: bool,
 }
 
 /// The calling thread's recorder must not be published yet, so that these regions are thrown away.
@@ -94,30 +97,31 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     };
     let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
     let has_registers = this_thread::with(|recorder| recorder.meter().uses_registers());
-    let calls: u64 = match (has_groups, has_registers) {
-        (Some(true), Some(false)) => DEAR_CALLS_PER_SAMPLE,
-        _ => CALLS_PER_SAMPLE,
+    let (calls, samples): (u64, usize) = match (has_groups, has_registers) {
+        (Some(true), Some(false)) => (DEAR_CALLS_PER_SAMPLE, DEAR_SAMPLES),
+        _ => (CALLS_PER_SAMPLE, SAMPLES),
     };
     let mut rounds: Vec<Round> = Vec::new();
     let start = Instant::now();
     while let Some(round) = Round::run(setup, has_groups == Some(true), calls) {
         rounds.push(round);
         let has_all = || {
-            let has_enough = |event: usize| Medians::of_event(&rounds, event, SAMPLES).cost();
+            let has_enough = |event: usize| Typical::of_event(&rounds, event, samples).cost();
             (0..wanted.len()).all(|event| !wanted[event] || has_enough(event).is_some())
         };
         // The simulator gives the same counts every time, and is slow to read.
         if setup.plan.is_simulated()
-            || (rounds.len() >= SAMPLES && (start.elapsed() > TURN_WAIT || has_all()))
+            || (rounds.len() >= samples && (start.elapsed() > TURN_WAIT || has_all()))
         {
             break;
         }
     }
     let savings = || rounds.iter().filter_map(|round| round.savings.as_ref());
-    let wall_ns = Medians {
+    let wall_ns = Typical {
         rounds: &rounds,
         figure: Box::new(Counts::wall_ns),
         fewest: 1,
+        takes_least: false,
     };
     // The least, since the estimates of time have this taken off. It is taken for each loop by
     // itself: an interrupt in the shorter one would otherwise make the calls seem free.
@@ -135,7 +139,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
         events: (wanted.iter().enumerate())
             .map(|(event, is_wanted)| {
-                Medians::of_event(&rounds, event, 1)
+                Typical::of_event(&rounds, event, 1)
                     .cost()
                     .filter(|_| *is_wanted)
             })
@@ -277,17 +281,18 @@ impl Round {
     }
 }
 
-impl Medians<'_> {
+impl Typical<'_> {
     /// Leaves out the samples in which the event was without a counter for some of the time.
-    fn of_event(rounds: &[Round], event: usize, fewest: usize) -> Medians<'_> {
+    fn of_event(rounds: &[Round], event: usize, fewest: usize) -> Typical<'_> {
         let exact = move |counts: &Counts| {
             let tally: Tally = (*counts.tallies().get(event)?)?;
             (!tally.is_estimate() && tally.raw > 0).then_some(tally.raw)
         };
-        Medians {
+        Typical {
             rounds,
             figure: Box::new(exact),
             fewest,
+            takes_least: true,
         }
     }
 
@@ -295,7 +300,12 @@ impl Medians<'_> {
         let parts = self.rounds.iter().filter_map(part);
         let mut figures: Vec<u64> = parts.filter_map(&self.figure).collect();
         figures.sort();
-        (figures.len() >= self.fewest).then(|| figures[figures.len() / 2])
+        let rank: usize = if self.takes_least {
+            0
+        } else {
+            figures.len() / 2
+        };
+        (figures.len() >= self.fewest).then(|| figures[rank])
     }
 
     fn share(&self, trial: fn(&Round) -> Option<&Trial>) -> Option<EdgeCost> {
