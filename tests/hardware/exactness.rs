@@ -134,8 +134,6 @@ fn a_parent_of_empty_regions_reads_its_own_loop() {
 
 #[test]
 fn estimated_instructions_are_within_two_percent_of_known_work() {
-    // Enough for about a hundred draws where each needs `read()`.
-    const TURNS: u64 = 400_000;
     #[counted(name = "wrapper")]
     #[inline(never)]
     fn wrapper() {
@@ -145,8 +143,12 @@ fn estimated_instructions_are_within_two_percent_of_known_work() {
     require_pmu!();
     require_optimised!();
     check_each_way(|_| {
+        // The dearer a draw is, the fewer there are. Beside registers, asking for faults makes it dear.
+        let has_faults = std::env::var("PERFSCOPE_EVENTS").unwrap().contains(FAULTS);
+        let asks = has_faults && may_read_registers() && !may_count_kernel();
+        let turns: u64 = if asks { 1_200_000 } else { 400_000 };
         let outer = scope!("outer");
-        (0..TURNS).for_each(|_| wrapper());
+        (0..turns).for_each(|_| wrapper());
         drop(outer);
         let profile = totals();
         let paths: [&[&str]; 3] = [
@@ -161,12 +163,12 @@ fn estimated_instructions_are_within_two_percent_of_known_work() {
             wrapper.self_count(INSTRUCTIONS),
             inner.count(INSTRUCTIONS),
         ];
-        let each = found.map(|count| count.unwrap() as f64 / TURNS as f64);
+        let each = found.map(|count| count.unwrap() as f64 / turns as f64);
         measured(&format!(
             "3,000, 2,000 and 1,000 instructions are estimated as {each:.1?}"
         ));
         for (found, length) in found.into_iter().zip([3_000, 2_000, 1_000]) {
-            assert_near(found.unwrap(), TURNS * length, TURNS * length / 50);
+            assert_near(found.unwrap(), turns * length, turns * length / 50);
         }
     });
 }
