@@ -104,6 +104,11 @@ fn work_that_keeps_time_with_the_kernels_tick_has_its_true_shares() {
                 1,
             )
         });
+        let outer = row(&profile, &["outer"]);
+        crate::require!(
+            outer.wall_ns() < outer.count(CPU).unwrap() / 10 * 11,
+            "the thread was preempted so often that this hides the period"
+        );
         let [a, b] = ["a", "b"].map(|name| row(&profile, &["outer", name]));
         let share = a.calls() as f64 / (a.calls() + b.calls()) as f64;
         let (found, whole) = (

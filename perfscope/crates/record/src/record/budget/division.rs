@@ -221,7 +221,7 @@ impl Division<'_> {
         let intervals: Vec<f64> = self.intervals(|pool| pool.entries(Detail::Clockless));
         let intervals: Vec<f64> = self.each(|at, _| intervals[at] + 1.0);
         let all_intervals: Vec<f64> = families.wholes(&intervals);
-        let share_out = |edge_ns: f64| {
+        let share_out_by = |guides: &[Option<f64>], edge_ns: f64| {
             let weight = |at: usize| {
                 let seen: f64 = guides[at].unwrap_or(hit_time[at]).max(0.0);
                 let own: f64 = (seen - edge_ns * intervals[at]).max(seen / 10.0);
@@ -235,7 +235,10 @@ impl Division<'_> {
             .thread
             .calibration
             .map_or(0.0, |it| it.clockless_ns / 2.0);
-        let (shares, with_edges): (Vec<f64>, Vec<f64>) = (share_out(edge_ns), share_out(0.0));
+        let [shares, with_edges] = [edge_ns, 0.0].map(|edge_ns| share_out_by(&guides, edge_ns));
+        // Preemption can look like work in step with the jiffies. The hits were then right after all.
+        let by_hits: Vec<f64> = share_out_by(&vec![None; guides.len()], edge_ns);
+        let total_by_hits: Vec<f64> = families.totals(&by_hits);
         let gains: Vec<f64> = self.each(|at, _| (shares[at] - with_edges[at]).max(0.0));
         let total_gains: Vec<f64> = families.totals(&gains);
 
@@ -244,8 +247,8 @@ impl Division<'_> {
         let wholes: Vec<f64> = families.wholes(&untimed);
         let errors = |at: usize| {
             let (all, whole): (f64, f64) = (total_hits[families.top[at]], wholes[at]);
-            let error = |hits: f64, share: f64| match guides[at].is_some() {
-                true => (whole / 10.0).max(share / 2.0),
+            let error = |hits: f64, share: f64, by_hits: f64| match guides[at].is_some() {
+                true => (whole / 10.0).max(share / 2.0).max((share - by_hits).abs()),
                 false => {
                     let variance: f64 = hits * (all - hits) / all.max(1.0) + UNSEEN_VARIANCE;
                     (DEVIATIONS * variance.sqrt() * jiffy_ns.max(whole / all.max(1.0))).min(whole)
@@ -254,10 +257,11 @@ impl Division<'_> {
             let is_shared: bool = self.pools[at].is_some() && intervals[at] < all_intervals[at];
             Split {
                 total: families.above[at].map_or(0.0, |_| {
-                    error(total_hits[at], total_shares[at]).hypot(total_gains[at])
+                    error(total_hits[at], total_shares[at], total_by_hits[at])
+                        .hypot(total_gains[at])
                 }),
                 own: if is_shared {
-                    error(hits[at], shares[at]).hypot(gains[at])
+                    error(hits[at], shares[at], by_hits[at]).hypot(gains[at])
                 } else {
                     0.0
                 },
