@@ -236,7 +236,7 @@ impl Division<'_> {
             .calibration
             .map_or(0.0, |it| it.clockless_ns / 2.0);
         let [shares, with_edges] = [edge_ns, 0.0].map(|edge_ns| share_out_by(&guides, edge_ns));
-        // Preemption can look like work in step with the jiffies. The hits were then right after all.
+        // The work may only have looked in step with the jiffies. The hits were then right after all.
         let by_hits: Vec<f64> = share_out_by(&vec![None; guides.len()], edge_ns);
         let total_by_hits: Vec<f64> = families.totals(&by_hits);
         let gains: Vec<f64> = self.each(|at, _| (shares[at] - with_edges[at]).max(0.0));
@@ -309,9 +309,13 @@ impl Division<'_> {
     /// 1 for each node whose drawn intervals stand for clearly more time than its hits do.
     fn outlast_their_hits(&self, families: &Families, jiffy_ns: f64) -> Vec<f64> {
         const FEWEST_DRAWS: f64 = 16.0;
-        /// A drawn interval follows a reading, and may be slower than others by this much.
+        /// A drawn interval follows a reading, and may be slower than others by this much, and by
+        /// so many times what measuring a call costs. That is far more in a debug build.
         const COLD_START_NS: f64 = 500.0;
+        const COLD_CALLS: f64 = 4.0;
         const SLOWDOWN: f64 = 1.1;
+        let call_ns: u64 = self.thread.calibration.map_or(0, |it| it.wall_ns.whole());
+        let cold_ns: f64 = COLD_START_NS + COLD_CALLS * call_ns as f64;
         let (drawn, away) = (self.ns(Field::DrawnTime), self.ns(Field::DrawnAway));
         let (timed, draws) = (self.ns(Field::Timed), self.draws());
         let hit_time: Vec<f64> = self
@@ -325,7 +329,7 @@ impl Division<'_> {
             let squares = f64::from_bits(pool.get(Field::DrawnTimeSquares));
             let spread: f64 = (squares * weights / ticks.powi(2) - 1.0).max(0.0);
             let doubt: f64 = 2.0 * DEVIATIONS * drawn[at] * (spread / draws[at]).sqrt();
-            let least: f64 = drawn[at] - away[at] - doubt - weights * COLD_START_NS;
+            let least: f64 = drawn[at] - away[at] - doubt - weights * cold_ns;
             let hits: f64 = by_hits[at] / jiffy_ns;
             let most: f64 = timed[at] + (hits + DEVIATIONS * (hits + 1.0).sqrt()) * jiffy_ns;
             f64::from(draws[at] >= FEWEST_DRAWS && least > SLOWDOWN * most)
