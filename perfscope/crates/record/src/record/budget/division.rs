@@ -308,7 +308,7 @@ impl Division<'_> {
 
     /// 1 for each node whose drawn intervals stand for clearly more time than its hits do.
     fn outlast_their_hits(&self, families: &Families, jiffy_ns: f64) -> Vec<f64> {
-        const FEWEST_DRAWS: f64 = 16.0;
+        const FEWEST_DRAWS: f64 = 6.0;
         /// A drawn interval follows a reading, and may be slower than others by this much, and by
         /// so many times what measuring a call costs. That is far more in a debug build.
         const COLD_START_NS: f64 = 500.0;
