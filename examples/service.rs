@@ -161,7 +161,9 @@ fn compute(steps: u64) {
 
 fn serve(address: &str, runtime: &Runtime, state: &State) -> Outcome {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(perfscope::prometheus::Collector::new()));
+    let collector = perfscope::prometheus::Collector::new();
+    let collector = collector.series_of("different words", perfscope::prometheus::Series::ALL);
+    registry.register_collector(Box::new(collector));
 
     let server = Server::http(address)?;
     println!("{}", server.server_addr());

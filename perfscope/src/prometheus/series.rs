@@ -2,47 +2,22 @@
 
 use std::fmt;
 
-use perfscope_profile::profile::{EventInfo, Histogram, Place, Profile, Row};
+use perfscope_profile::profile::{CPU_TIME, EventInfo, Histogram, Place, Profile, Row};
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
+use super::choice::{Choice, Series};
 use super::labels::{self, Labels};
 use super::monotonic::HighWater;
 
 const NS_PER_SECOND: f64 = 1e9;
-
-/// The same in every process, so that histograms can be summed.
-const BUCKET_SECONDS: [f64; 23] = [
-    1e-6,
-    2.5e-6,
-    5e-6,
-    1e-5,
-    2.5e-5,
-    5e-5,
-    1e-4,
-    2.5e-4,
-    5e-4,
-    1e-3,
-    2.5e-3,
-    5e-3,
-    0.01,
-    0.025,
-    0.05,
-    0.1,
-    0.25,
-    0.5,
-    1.0,
-    2.5,
-    5.0,
-    10.0,
-    f64::INFINITY,
-];
 
 /// Series of one name, for each `Subject` that has a value.
 struct Family<Subject> {
     name: &'static str,
     help: &'static str,
     kind: MetricType,
+    is_chosen: fn(&Choice, &Subject) -> bool,
     value: fn(&Subject) -> Option<f64>,
 }
 
@@ -54,6 +29,18 @@ struct RowEvent<'a> {
 }
 
 impl RowEvent<'_> {
+    fn has_total(&self, choice: &Choice) -> bool {
+        choice.includes(self.row, Series::Events) || self.is_chosen_as_cpu_time(choice)
+    }
+
+    fn has_own(&self, choice: &Choice) -> bool {
+        choice.includes(self.row, Series::SelfFigures) || self.is_chosen_as_cpu_time(choice)
+    }
+
+    fn is_chosen_as_cpu_time(&self, choice: &Choice) -> bool {
+        self.event.key == CPU_TIME && choice.includes(self.row, Series::CpuTime)
+    }
+
     fn in_base_unit(&self, count: u64) -> f64 {
         let value = count as f64 * self.event.scale;
         if self.event.unit == "ns" {
@@ -80,48 +67,56 @@ fn row_families<'a>() -> [Family<&'a Row>; 11] {
             name: "perfscope_calls",
             help: "Calls of the region.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Calls),
             value: |row| Some(settled_calls(row) as f64),
         },
         Family {
             name: "perfscope_cancelled_calls",
             help: "Calls whose future was dropped before it was ready.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Calls),
             value: |row| Some(row.cancelled_futures()? as f64),
         },
         Family {
             name: "perfscope_items",
             help: "Items that the region declared.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Calls),
             value: |row| Some(row.items? as f64),
         },
         Family {
             name: "perfscope_wall_seconds",
             help: "Wall time in the region and those nested in it.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Time),
             value: |row| Some(row.wall()?.total as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_self_wall_seconds",
             help: "Wall time in the region alone.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::SelfFigures),
             value: |row| Some(row.wall()?.own as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_polls",
             help: "Polls of the future, or entries of the span after its first.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Polls),
             value: |row| Some(row.polls?.count as f64),
         },
         Family {
             name: "perfscope_longest_poll_seconds",
             help: "The longest of those so far.",
             kind: MetricType::Gauge,
+            is_chosen: |choice, row| choice.includes(row, Series::Polls),
             value: |row| Some(row.polls?.longest_ns? as f64 / NS_PER_SECOND),
         },
         Family {
             name: "perfscope_suspended_seconds",
             help: "Time between the polls.",
             kind: MetricType::Counter,
+            is_chosen: |choice, row| choice.includes(row, Series::Time),
             value: |row| {
                 row.wall()
                     .and(row.polls)
@@ -132,18 +127,21 @@ fn row_families<'a>() -> [Family<&'a Row>; 11] {
             name: "perfscope_open_calls",
             help: "Calls of the region that have not ended.",
             kind: MetricType::Gauge,
+            is_chosen: |choice, row| choice.includes(row, Series::OpenCalls),
             value: |row| Some(row.open as f64),
         },
         Family {
             name: "perfscope_estimated",
             help: "A region with figures that are estimates, to keep within the budget.",
             kind: MetricType::Gauge,
+            is_chosen: |_, _| true,
             value: |row| row.is_estimated().then_some(1.0),
         },
         Family {
             name: "perfscope_simulated",
             help: "A region whose counts are the simulator's, and which has no times.",
             kind: MetricType::Gauge,
+            is_chosen: |_, _| true,
             value: |row| row.is_simulated.then_some(1.0),
         },
     ]
@@ -155,25 +153,48 @@ fn event_families<'a>() -> [Family<RowEvent<'a>>; 3] {
             name: "perfscope_events",
             help: "Events in the region and those nested in it.",
             kind: MetricType::Counter,
+            is_chosen: |choice, at| at.has_total(choice),
             value: |at| Some(at.in_base_unit(at.row.total(at.index)?)),
         },
         Family {
             name: "perfscope_self_events",
             help: "Events in the region alone.",
             kind: MetricType::Counter,
+            is_chosen: |choice, at| at.has_own(choice),
             value: |at| Some(at.in_base_unit(at.row.own(at.index)?)),
         },
         Family {
             name: "perfscope_event_coverage_ratio",
-            help: "Share of the time for which the event had a counter.",
+            help: "Share of the time for which the event had a counter, where that is not all.",
             kind: MetricType::Gauge,
-            value: |at| Some(at.row.count(at.index)?.total.coverage()),
+            is_chosen: |_, _| true,
+            value: |at| Some(at.row.count(at.index)?.total.coverage()).filter(|&share| share < 1.0),
+        },
+    ]
+}
+
+fn process_families<'a>() -> [Family<&'a Profile>; 2] {
+    [
+        Family {
+            name: "perfscope_process_cpu_seconds",
+            help: "CPU time of the whole process.",
+            kind: MetricType::Counter,
+            is_chosen: |_, _| true,
+            value: |profile| Some(profile.process_cpu?.total_ns as f64 / NS_PER_SECOND),
+        },
+        Family {
+            name: "perfscope_outside_regions_cpu_seconds",
+            help: "The part of that which no region has.",
+            kind: MetricType::Counter,
+            is_chosen: |_, _| true,
+            value: |profile| Some(profile.process_cpu?.outside_ns as f64 / NS_PER_SECOND),
         },
     ]
 }
 
 pub(super) fn encode(
     profile: &Profile,
+    choice: &Choice,
     exported: &mut HighWater,
     encoder: &mut DescriptorEncoder,
 ) -> fmt::Result {
@@ -185,10 +206,10 @@ pub(super) fn encode(
     let mut events = Vec::new();
     for &(ref row_labels, row) in &rows {
         for (index, event) in profile.events.iter().enumerate() {
-            events.push((
-                labels::with_event(row_labels, event),
-                RowEvent { row, index, event },
-            ));
+            let at = RowEvent { row, index, event };
+            if at.has_total(choice) || at.has_own(choice) {
+                events.push((labels::with_event(row_labels, event), at));
+            }
         }
     }
 
@@ -198,12 +219,15 @@ pub(super) fn encode(
             .collect(),
     );
     for family in row_families() {
-        family.encode(&rows, exported, encoder)?;
+        family.encode(&rows, choice, exported, encoder)?;
     }
     for family in event_families() {
-        family.encode(&events, exported, encoder)?;
+        family.encode(&events, choice, exported, encoder)?;
     }
-    encode_call_times(&rows, exported, encoder)?;
+    for family in process_families() {
+        family.encode(&[(Labels::new(), profile)], choice, exported, encoder)?;
+    }
+    encode_call_times(&rows, choice, exported, encoder)?;
     encode_unavailable(profile, encoder)
 }
 
@@ -211,12 +235,14 @@ impl<Subject> Family<Subject> {
     fn encode(
         &self,
         subjects: &[(Labels, Subject)],
+        choice: &Choice,
         exported: &mut HighWater,
         encoder: &mut DescriptorEncoder,
     ) -> fmt::Result {
         let mut family = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
         for (labels, subject) in subjects {
-            let Some(value) = (self.value)(subject) else {
+            let Some(value) = (self.value)(subject).filter(|_| (self.is_chosen)(choice, subject))
+            else {
                 continue;
             };
             let mut series = family.encode_family(labels)?;
@@ -233,6 +259,7 @@ impl<Subject> Family<Subject> {
 
 fn encode_call_times(
     rows: &[(Labels, &Row)],
+    choice: &Choice,
     exported: &mut HighWater,
     encoder: &mut DescriptorEncoder,
 ) -> fmt::Result {
@@ -241,8 +268,9 @@ fn encode_call_times(
         "Time of one call that finished or was cancelled.",
     );
     let mut family = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    for (labels, row) in rows.iter().filter(|(_, row)| row.wall().is_some()) {
-        let (sum, mut buckets) = rebucket(&row.call_time);
+    let has_times = |row: &Row| row.wall().is_some() && choice.includes(row, Series::CallTimes);
+    for (labels, row) in rows.iter().filter(|(_, row)| has_times(row)) {
+        let (sum, mut buckets) = rebucket(&row.call_time, &choice.bucket_seconds);
         let sum: f64 = exported.raise(name, labels, sum);
         let calls: u64 = exported.raise_buckets(labels, &mut buckets);
         let mut series = family.encode_family(labels)?;
@@ -253,8 +281,9 @@ fn encode_call_times(
 
 /// The sum in seconds, and the calls in each bucket. Wall time would not do as the sum: it includes
 /// open calls, and leaves out the time that a future waits.
-fn rebucket(times: &Histogram) -> (f64, [(f64, u64); BUCKET_SECONDS.len()]) {
-    let mut buckets = BUCKET_SECONDS.map(|bound| (bound, 0u64));
+fn rebucket(times: &Histogram, bounds: &[f64]) -> (f64, Vec<(f64, u64)>) {
+    let bounds = bounds.iter().copied().chain([f64::INFINITY]);
+    let mut buckets: Vec<(f64, u64)> = bounds.map(|bound| (bound, 0)).collect();
     let mut sum = 0.0;
     for (range, calls) in times.buckets() {
         let seconds = range.start().midpoint(*range.end()) as f64 / NS_PER_SECOND;

@@ -9,17 +9,21 @@ const MS: u64 = 1_000_000;
 
 /// The collector, on rows that the test chooses.
 #[derive(Debug, Default)]
-struct Scripted(Mutex<(Profile, HighWater)>);
+struct Scripted(Mutex<(Profile, HighWater)>, Choice);
 
 impl prometheus_client::collector::Collector for Scripted {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let (profile, exported) = &mut *self.0.lock();
-        series::encode(profile, exported, &mut encoder)
+        series::encode(profile, &self.1, exported, &mut encoder)
     }
 }
 
 fn scraper() -> impl Fn(Vec<Row>) -> String {
-    let collector = Arc::new(Scripted::default());
+    scraper_with(Collector::new())
+}
+
+fn scraper_with(chosen: Collector) -> impl Fn(Vec<Row>) -> String {
+    let collector = Arc::new(Scripted(Mutex::default(), chosen.choice));
     let mut registry = Registry::default();
     registry.register_collector(Box::new(collector.clone()));
     move |rows| {
@@ -71,7 +75,7 @@ fn values(text: &str, parts: &[&str]) -> Vec<f64> {
 #[test]
 fn clocks_are_in_seconds_and_the_uncounted_has_no_series() {
     let never_ran = Tally::scale(0, 5 * MS, 0);
-    let text = scraper()(vec![Row {
+    let text = scraper_with(Collector::new().series(Series::ALL))(vec![Row {
         place: Place::Cpu(1),
         ..row(&["main", "load"], 3, never_ran)
     }]);
@@ -113,7 +117,9 @@ fn call_times_fill_cumulative_buckets() {
     for (ns, calls) in [(100, 3), (2 * MS, 2), (60_000 * MS, 1)] {
         row.call_time.record(ns, calls);
     }
-    let text = scraper()(vec![row]);
+    let bounds = [10.0, 1e-6, f64::NAN, 0.001, 0.0025, 0.001, f64::INFINITY];
+    let text = scraper_with(Collector::new().buckets(bounds))(vec![row]);
+    assert_eq!(values(&text, &["le="]).len(), 5);
     let up_to = |bound| values(&text, &[&format!("le=\"{bound}\"")])[0];
     assert_eq!(
         ["0.000001", "0.001", "0.0025", "10.0", "+Inf"].map(up_to),
@@ -158,4 +164,38 @@ fn a_histogram_whose_weights_shrink_never_falls() {
     assert_eq!(figures(110, 50, 30), first);
     assert_eq!(figures(120, 55, 65)[..3], [60.0, 120.0, 120.0]);
     assert_eq!(figures(3, 1, 2)[..3], [1.0, 3.0, 3.0]);
+}
+
+/// A thousand routes, each a future that awaits three others.
+fn many_routes() -> Vec<Row> {
+    let future = |path: &[&str]| Row {
+        is_async: true,
+        polls: Some(Default::default()),
+        ..row(path, 1, Tally::scale(7, MS, MS))
+    };
+    let with_callees = |route: String| {
+        let callees = ["auth", "query", "render"].map(|name| future(&[&route, name]));
+        callees.into_iter().chain([future(&[&route])])
+    };
+    let routes = (0..1000).map(|at| format!("tenant-{} GET /route/{}", at / 5, at % 5));
+    routes.flat_map(with_callees).collect()
+}
+
+#[test]
+fn a_route_has_few_series_by_default() {
+    let text = scraper()(many_routes());
+    let of_route = |parts: &[&str]| values(&text, &[parts, &["tenant-7 GET /route/3"]].concat());
+    assert_eq!(of_route(&[r#"region="query""#]).len(), 6);
+    assert_eq!(of_route(&[]).len(), 37);
+    assert_eq!(of_route(&["cancelled_calls_total"]).len(), 4);
+    assert_eq!(of_route(&["suspended_seconds_total"]).len(), 4);
+}
+
+#[test]
+fn series_are_chosen_for_all_regions_or_by_name() {
+    let chosen = (Collector::new().series(&[Series::Calls])).series_of("query", &[Series::Polls]);
+    let text = scraper_with(chosen)(many_routes());
+    assert_eq!(values(&text, &["perfscope_calls_total"]).len(), 4000);
+    assert_eq!(values(&text, &["perfscope_polls_total"]).len(), 1000);
+    assert_eq!(values(&text, &["path="]).len(), 2 * 4000 + 1000);
 }

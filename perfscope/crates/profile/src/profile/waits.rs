@@ -82,7 +82,7 @@ impl Profile {
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ProcessCpu {
     pub total_ns: u64,
-    pub(crate) outside_ns: u64,
+    pub outside_ns: u64,
 }
 
 impl ProcessCpu {
