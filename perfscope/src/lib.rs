@@ -24,7 +24,8 @@
 //! | Count all threads, or all CPUs | [`process_scope`], [`system_scope`] |
 //! | Get one reading in code | [`measure`] |
 //! | Name a call, in case it is among the slowest | [`Guard::label`], [`label`] |
-//! | Count allocations | [`Allocator`] |
+//! | Count allocations, and find what holds memory | [`Allocator`] |
+//! | Count things of your own | [`count!`] |
 //! | Hold a test to a budget | [`assert_budget`] |
 //! | Get the report so far | [`snapshot`], [`reset`], [`Profile`] |
 //! | Choose events, metrics, grouping and output | [`Config`], or the `PERFSCOPE_*` variables that it lists |
@@ -38,7 +39,7 @@
 //!
 //! | Feature | Effect |
 //! |---|---|
-//! | None | The marks alone: the attribute, scopes, labels, contexts and the allocator. They compile to nothing, and the crate is `no_std`. A library should depend with `default-features = false` |
+//! | None | The marks alone: the attribute, scopes, labels, contexts, counts and the allocator. They compile to nothing, and the crate is `no_std`. A library should depend with `default-features = false` |
 //! | `std` | The rest of the interface, such as [`Config`], [`measure`] and [`Profile`], with nothing counted. Every other feature implies it |
 //! | `enabled` (default) | Counting |
 //! | `criterion` | Criterion benchmarks measured in counters |
@@ -82,5 +83,10 @@ pub use {
 pub mod __private {
     pub use pin_project_lite::pin_project;
 
-    pub use crate::marks::{Call, NotBoxed, Returned, Site, call_once, count_future, enter};
+    #[cfg(feature = "enabled")]
+    pub use perfscope_record::sys::program_counts::{ListedCountSite, list_count_site};
+
+    pub use crate::marks::{
+        Call, CountSite, NotBoxed, Returned, Site, call_once, count, count_future, enter,
+    };
 }

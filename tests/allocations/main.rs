@@ -8,6 +8,7 @@ mod support;
 mod agreement;
 mod budgets;
 mod counts;
+mod peaks;
 mod spans;
 
 use std::alloc::System;

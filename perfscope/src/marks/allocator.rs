@@ -2,7 +2,7 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 
-use super::backend::{note_and_free, note_if_granted, note_if_moved};
+use super::backend::{note_and_free, note_if_granted, resize_and_note};
 
 /// Wraps any global allocator, and makes its work countable as events.
 ///
@@ -10,6 +10,7 @@ use super::backend::{note_and_free, note_if_granted, note_if_moved};
 /// |---|---|
 /// | `allocations`, `allocated-bytes` | Successful requests, and the bytes asked for. Both become default events |
 /// | `frees`, `freed-bytes` | Blocks given back, in the region that gives them back |
+/// | `peak-bytes` | The most that one call held at once |
 ///
 /// A `realloc` is one allocation of the new size and one free of the old. The counts are exact, need
 /// no permission, and leave out perfscope's own allocations. Without the `enabled` feature this is
@@ -68,7 +69,6 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        let moved: *mut u8 = unsafe { self.0.realloc(block, layout, new_size) };
-        note_if_moved(moved, layout.size(), new_size)
+        unsafe { resize_and_note(block, layout, new_size, &self.0) }
     }
 }

@@ -27,6 +27,20 @@ impl Site {
     }
 }
 
+/// A place in the source that would add to an event.
+#[derive(Debug)]
+pub struct CountSite;
+
+impl CountSite {
+    /// A site whose event has this name.
+    pub const fn named(_name: &'static str) -> CountSite {
+        CountSite
+    }
+}
+
+#[inline(always)]
+pub(super) fn add_to_count(_site: &CountSite, _amount: u64) {}
+
 /// It is not `Send`, so that code which compiles without counting also compiles with it.
 #[derive(Debug)]
 pub(super) struct OpenRegion(PhantomData<*const ()>);
@@ -125,9 +139,17 @@ pub(super) fn note_if_granted(block: *mut u8, _bytes: usize) -> *mut u8 {
     block
 }
 
+/// # Safety
+/// As for [`GlobalAlloc::realloc`].
 #[inline(always)]
-pub(super) fn note_if_moved(block: *mut u8, _old_bytes: usize, _bytes: usize) -> *mut u8 {
-    block
+pub(super) unsafe fn resize_and_note(
+    block: *mut u8,
+    layout: Layout,
+    bytes: usize,
+    inner: &impl GlobalAlloc,
+) -> *mut u8 {
+    // SAFETY: the caller's promises are passed on.
+    unsafe { inner.realloc(block, layout, bytes) }
 }
 
 /// # Safety

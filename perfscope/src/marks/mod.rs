@@ -1,4 +1,4 @@
-//! What a program marks its code with: guards, futures, contexts and the allocator.
+//! What a program marks its code with: guards, futures, contexts, counts and the allocator.
 //!
 //! They have one interface in every build. Only `backend` differs: it is the recorder with the
 //! `enabled` feature, and otherwise types that hold nothing and do nothing.
@@ -9,15 +9,17 @@ mod boxed;
 #[cfg(not(feature = "enabled"))]
 mod compiled_out;
 mod context;
+mod count;
 mod future;
 mod guard;
 mod returned;
 
 pub use allocator::Allocator;
-pub use backend::Site;
+pub use backend::{CountSite, Site};
 #[cfg(not(feature = "enabled"))]
 use compiled_out as backend;
 pub use context::{Context, context};
+pub use count::count;
 pub use future::{Wrapped, count_future};
 pub use guard::{Guard, enter, label, process_scope, scope_named, system_scope};
 #[cfg(feature = "enabled")]

@@ -11,6 +11,7 @@ mod inherited;
 mod launch;
 mod listener;
 mod outputs;
+mod program_counts;
 mod progress;
 mod repeat;
 mod settings;

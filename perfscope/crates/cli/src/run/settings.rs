@@ -59,11 +59,16 @@ impl Settings {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }
         // The program never sees the outputs. `Outputs` checks them, and knows more formats.
-        let for_program = Config {
+        let mut for_program = Config {
             output: None,
             ..config.clone()
         };
-        let resolved = ResolvedConfig::of(&for_program, arguments.simulate);
+        let mut resolved = ResolvedConfig::of(&for_program, arguments.simulate);
+        // An unknown event may be the program's own, and only then is its file worth reading.
+        if !resolved.describe_mistakes(str::to_owned).is_empty() {
+            for_program.program_counts = super::program_counts::in_file_of(&arguments.program[0]);
+            resolved = ResolvedConfig::of(&for_program, arguments.simulate);
+        }
         mistakes.extend(resolved.describe_mistakes(str::to_owned));
         if !mistakes.is_empty() {
             let messages = mistakes.into_iter().map(|it| as_typed(it, &given));

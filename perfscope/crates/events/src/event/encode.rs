@@ -45,6 +45,7 @@ impl Encoding {
             kind::SOFTWARE => Class::Software,
             kind::TRACEPOINT => Class::Tracepoint,
             kind::ALLOCATION => Class::Allocation,
+            kind::PROGRAM => Class::Program,
             kind::SCHEDULER => Class::Scheduler,
             _ => Class::Core,
         };

@@ -33,13 +33,20 @@ const HARDWARE: GenericEvents = &[
     (9, &["ref-cycles"], "Cycles at a rate that frequency scaling does not change"),
 ];
 
-/// Not the kernel's. The numbers are positions in [`perfscope_record::sys::allocations::Totals`].
+/// The events of [`kind::ALLOCATION`] that are no running totals.
+pub mod memory {
+    pub const PEAK: &str = "peak-bytes";
+    pub const PEAK_CONFIG: u64 = 4;
+}
+
+/// Not the kernel's. The first four numbers are those of a thread's totals.
 #[rustfmt::skip]
 const ALLOCATION: GenericEvents = &[
     (0, &["allocations"], "Successful requests to the global allocator"),
     (2, &["allocated-bytes"], "Bytes that those asked for"),
     (1, &["frees"], "Blocks given back to the global allocator"),
     (3, &["freed-bytes"], "Bytes in those"),
+    (memory::PEAK_CONFIG, &[memory::PEAK], "The most bytes that one call held at once"),
 ];
 
 /// The names of the events of [`kind::SCHEDULER`].
@@ -131,7 +138,7 @@ pub(super) fn unit(kind: u32, config: u64) -> &'static str {
     match (kind, config) {
         _ if is_clock(kind, config) => "ns",
         (kind::SCHEDULER, 0 | 1) => "ns",
-        (kind::ALLOCATION, 2 | 3) => "bytes",
+        (kind::ALLOCATION, 2..) => "bytes",
         _ => "",
     }
 }

@@ -5,12 +5,14 @@ use super::generic::{self, Generic};
 use super::syntax::{self, EventForm, Spec};
 use super::terms::{self, Term};
 use super::vendor::Vendor;
-use super::{Class, Encoding, Event, EventError, kind, tracepoint, unknown};
+use super::{Class, Encoding, Event, EventError, kind, program, tracepoint, unknown};
 use crate::machine::{Alias, Machine, Pmu, parse_cpu_list, parse_number};
 
 pub(crate) struct Lookup<'a> {
     pub machine: &'a Machine,
     pub vendor: &'a dyn Vendor,
+    /// The names that the program gives to `count!`.
+    pub program_counts: &'a [String],
 }
 
 type Parts = Result<Vec<PmuEvent>, EventError>;
@@ -60,6 +62,9 @@ impl<'a> Lookup<'a> {
 
     /// `pmu/terms/`, or `event/terms/`.
     fn with_terms(&self, head: &str, terms: &[Term]) -> Parts {
+        if let (program::PMU, [Term { key, value: None }]) = (head, terms) {
+            return Ok(vec![self.of_program(key)?.into()]);
+        }
         let pmus = self.pmus_named(head)?;
         if pmus.is_empty() {
             return match self.could_be_event(head, terms) {
@@ -114,6 +119,9 @@ impl<'a> Lookup<'a> {
 
     /// A named event, on the given PMUs or on whichever know it.
     fn named(&self, name: &str, within: Option<&[&Pmu]>, terms: &[Term]) -> Parts {
+        if let (Some(own), None, []) = (self.of_program_unless_taken(name), within, terms) {
+            return Ok(vec![own.into()]);
+        }
         if let Some(generic) = generic::find(name)?
             && let Some(parts) = self.generic(generic, within, terms)
         {
@@ -204,7 +212,7 @@ impl<'a> Lookup<'a> {
     fn in_tables(&self, name: &str, pmus: &[&Pmu], terms: &[Term]) -> Parts {
         let definitions = self.vendor.definitions(name);
         let Some(first) = definitions.first() else {
-            return Err(unknown::event(self.vendor, name, pmus));
+            return Err(unknown::event(self.vendor, self.program_counts, name, pmus));
         };
         let mut parts = Vec::new();
         for pmu in pmus {

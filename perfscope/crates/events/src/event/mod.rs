@@ -8,6 +8,7 @@ mod list;
 mod lookup;
 mod modifiers;
 mod own_type;
+mod program;
 mod syntax;
 mod terms;
 #[cfg(test)]
@@ -19,7 +20,7 @@ mod vendor;
 use std::fmt;
 
 pub use generic::all as generic_events;
-pub use generic::wait;
+pub use generic::{memory, wait};
 pub use key::position_of_key;
 pub(crate) use lookup::Lookup;
 pub use own_type::by_own_type;
@@ -72,6 +73,8 @@ pub mod kind {
     pub const ALLOCATION: u32 = u32::MAX;
     /// Not a type of the kernel's either: the times that the scheduler keeps for every thread.
     pub const SCHEDULER: u32 = u32::MAX - 1;
+    /// Nor this: the program's own, of `count!`. They are numbered in the order of their names.
+    pub const PROGRAM: u32 = u32::MAX - 2;
 }
 
 /// What sort of counter an encoding needs, which decides how it can be grouped and read.
@@ -94,6 +97,8 @@ pub enum Class {
     Allocation,
     /// A figure that the scheduler keeps for every thread, with no counter.
     Scheduler,
+    /// A total that the program adds to itself.
+    Program,
 }
 
 /// The fields of `perf_event_attr` that say what to count, on one PMU.

@@ -87,6 +87,8 @@ impl Modifiers {
             "the kernel ignores `u`, `k` and `h` on a clock, and would give the whole time"
         } else if encoding.class == Class::Allocation && !matches!(&*self.0, "" | "u") {
             "the allocator takes no modifiers, and would give the whole count"
+        } else if encoding.class == Class::Program && !matches!(&*self.0, "" | "u") {
+            "the program's own events take no modifiers"
         } else if encoding.class == Class::Scheduler && !self.0.is_empty() {
             "the scheduler's figures take no modifiers"
         } else if encoding.class == Class::Software && self.has('G') && !self.has('H') {

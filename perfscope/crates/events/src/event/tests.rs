@@ -45,6 +45,7 @@ impl Bench {
 
     fn lookup(&self) -> Lookup<'_> {
         Lookup {
+            program_counts: &[],
             machine: &self.0,
             vendor: &Widgets,
         }

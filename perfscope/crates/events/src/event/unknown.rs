@@ -126,7 +126,12 @@ pub(super) fn second_name(pmus: &[&Pmu], first: &str, second: &str) -> EventErro
     EventError::in_name(second, message, &hint)
 }
 
-pub(super) fn event(vendor: &dyn Vendor, name: &str, pmus: &[&Pmu]) -> EventError {
+pub(super) fn event(
+    vendor: &dyn Vendor,
+    program_counts: &[String],
+    name: &str,
+    pmus: &[&Pmu],
+) -> EventError {
     let generic = generic::all();
     let chosen_pmu = match pmus {
         [first, ..] if pmus.iter().all(|pmu| pmu.is_like(first)) => Some(first),
@@ -136,7 +141,7 @@ pub(super) fn event(vendor: &dyn Vendor, name: &str, pmus: &[&Pmu]) -> EventErro
     let in_sysfs = pmus.iter().flat_map(|pmu| pmu.alias_names()).chain(terms);
     let mut known: Vec<&str> = generic.iter().map(|(name, ..)| name.as_str()).collect();
     known.extend(generic::aliases().map(|alias| -> &str { alias }));
-    known.extend(in_sysfs.map(String::as_str));
+    known.extend(in_sysfs.chain(program_counts).map(String::as_str));
     known.extend(vendor.names());
     let hint = did_you_mean(name, known);
     let message = match vendor.absence() {

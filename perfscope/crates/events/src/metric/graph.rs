@@ -12,7 +12,7 @@ use super::facts::literal_named;
 use super::formula::{Formula, Leaf};
 use super::node::{Fault, FaultKind, Link, ResolvedNode, extend_unique};
 use super::spelling::{add_modifiers, with_slashes};
-use super::step::StepInput;
+use super::step::{CALLS, ITEMS, StepInput};
 use crate::event::is_clock;
 use crate::reason::{Cause, Reason};
 
@@ -256,6 +256,13 @@ impl<'a> Graph<'a> {
         }
         if name.eq_ignore_ascii_case("duration_time") {
             frame.link(leaf, Link::Fixed(StepInput::Duration), 1);
+            return None;
+        }
+        if let Some(key) = [CALLS, ITEMS]
+            .into_iter()
+            .find(|it| it.eq_ignore_ascii_case(name))
+        {
+            frame.link(leaf, Link::Fixed(StepInput::Count(key.to_owned())), 1);
             return None;
         }
         // On Intel, `slots` is an event.

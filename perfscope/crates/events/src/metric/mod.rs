@@ -33,4 +33,4 @@ pub use facts::MachineFacts;
 pub use selection::{Demand, MetricSelection, Mistake, UniqueKeys};
 pub use set::{Metric, MetricSet, MetricValue};
 pub(crate) use spelling::{Meaning, on_pmu};
-pub use step::{Count, Inputs};
+pub use step::{CALLS, Count, ITEMS, Inputs};

@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::formula::{Formula, FormulaError};
 use super::parser::parse;
 
+/// A formula names a row's calls and items as it does events, and [`Inputs::count`] gives them.
+pub const CALLS: &str = "calls";
+pub const ITEMS: &str = "items";
+
 /// The count of one event in one row, in the event's unit (nanoseconds for clocks).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count {
     pub value: f64,
     /// Before the library's own share was subtracted.
     pub uncompensated: f64,
-    /// Whether this event is one from which that share is subtracted.
+    /// Whether `value` is free of that share: it was subtracted, or there is none.
     pub compensated: bool,
 }
 
@@ -24,6 +28,14 @@ impl Count {
             value,
             uncompensated: value,
             compensated: false,
+        }
+    }
+
+    /// A count to which the library adds nothing, and which so goes with compensated ones.
+    pub fn without_overhead(value: f64) -> Self {
+        Self {
+            compensated: true,
+            ..Self::plain(value)
         }
     }
 }

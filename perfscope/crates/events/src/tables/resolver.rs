@@ -20,6 +20,7 @@ const UNOWNED_METRICS: &str = "vendor metrics need PERFSCOPE_PMU_EVENTS on this 
 pub struct Resolver {
     machine: Machine,
     pmu_events: Option<PathBuf>,
+    program_counts: Vec<String>,
     pub(super) perf: Option<Perf>,
     pub(super) tables: OnceLock<Tables>,
     warnings: Mutex<Vec<String>>,
@@ -54,12 +55,25 @@ impl Resolver {
         Self {
             machine: machine.clone(),
             pmu_events: pmu_events.map(Path::to_owned),
+            program_counts: Vec::new(),
             perf: machine.is_host().then(Perf::installed),
             tables: OnceLock::new(),
             warnings: Mutex::new(Vec::from_iter(
                 bad_id.map(|cause| format!("PERF_CPUID: {cause}")),
             )),
         }
+    }
+
+    /// The same, for a program that gives these names to `count!`.
+    pub fn with_program_counts(self, program_counts: Vec<String>) -> Self {
+        Self {
+            program_counts,
+            ..self
+        }
+    }
+
+    pub fn program_events(&self) -> impl Iterator<Item = Event> + use<> {
+        self.lookup().program_events().into_iter()
     }
 
     /// One event, with its modifiers.
@@ -172,6 +186,7 @@ impl Resolver {
         Lookup {
             machine: &self.machine,
             vendor: self,
+            program_counts: &self.program_counts,
         }
     }
 

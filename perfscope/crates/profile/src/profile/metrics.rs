@@ -1,7 +1,7 @@
 //! Each row's metrics, from that row's counts, and the reasons for values that are missing.
 
 use perfscope_events::event::is_clock;
-use perfscope_events::metric::{Count, Inputs, MetricSet, MetricValue};
+use perfscope_events::metric::{CALLS, Count, ITEMS, Inputs, MetricSet, MetricValue};
 use perfscope_events::reason::{Cause, Reason};
 
 use super::{EventInfo, Place, Profile, Row, Scope};
@@ -172,6 +172,8 @@ impl Profile {
 /// The inputs of the row's metrics, with the total of `event`, or else of wall time, moved by its error.
 fn moved(row: &Row, event: Option<usize>, step: fn(u64, u64) -> u64) -> Row {
     let mut moved = Row {
+        calls: row.calls,
+        items: row.items,
         wall_ns: row.wall_ns,
         counts: row.counts.clone(),
         is_simulated: row.is_simulated,
@@ -192,13 +194,21 @@ struct RowInputs<'a> {
 impl Inputs for RowInputs<'_> {
     fn count(&self, key: &str) -> Option<Count> {
         // A merged profile keeps each run's formulas, and only the first spelling of each event.
-        let index = self.profile.find_event(key)?;
+        let Some(index) = self.profile.find_event(key) else {
+            let count: u64 = match key {
+                CALLS => self.row.calls,
+                ITEMS => self.row.items?,
+                _ => return None,
+            };
+            return Some(Count::without_overhead(count as f64));
+        };
         let event = self.profile.events.get(index)?;
         let tally = &self.row.count(index)?.total;
         Some(Count {
             value: tally.value()? as f64 * event.scale,
             uncompensated: tally.uncompensated()? as f64 * event.scale,
             compensated: tally.overhead > 0
+                || event.has_no_overhead()
                 || (event.compensation.is_some() && self.row.scope == Scope::Thread),
         })
     }

@@ -1,5 +1,6 @@
 //! The recorded data as plain values: scaled, grouped and merged. Nothing here touches the system.
 
+mod accumulation;
 mod energy;
 mod estimate;
 mod flat;
@@ -34,13 +35,14 @@ mod waits;
 
 use std::collections::BTreeMap;
 
+pub use accumulation::Accumulation;
 pub use energy::still_energy_counter;
 pub use estimate::{Estimated, error_of_sum, upper_bound};
 pub use histogram::Histogram;
 pub use host::Host;
 pub use metrics::withhold_rates_without_kernel;
 pub use overhead::{BudgetUse, Overhead, SystemCall};
-use perfscope_events::event::{position_of_key, wait};
+use perfscope_events::event::{generic_code, position_of_key, wait};
 use perfscope_events::machine::Topology;
 use perfscope_events::metric::MetricSet;
 use perfscope_events::reason::Reason;
@@ -277,14 +279,17 @@ pub struct EventInfo {
     pub source: Option<CountSource>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub simulated: bool,
+    #[serde(default, skip_serializing_if = "Accumulation::is_sum")]
+    pub accumulation: Accumulation,
 }
 
 impl EventInfo {
     /// An event with no scale, counted in the kernel too, of which only the name is known.
     pub fn named(key: &str) -> EventInfo {
+        let name: &str = key.split([':', '#']).next().unwrap_or_default();
         let is_clock = matches!(
-            key.split([':', '#']).next(),
-            Some("task-clock" | "cpu-clock" | wait::RUN_QUEUE_TIME | wait::BLOCKED_TIME)
+            name,
+            "task-clock" | "cpu-clock" | wait::RUN_QUEUE_TIME | wait::BLOCKED_TIME
         );
         EventInfo {
             key: key.to_owned(),
@@ -294,7 +299,22 @@ impl EventInfo {
             compensation: None,
             source: None,
             simulated: false,
+            accumulation: generic_code(name).map_or(Accumulation::Sum, |(kind, config)| {
+                Accumulation::of(kind, config)
+            }),
         }
+    }
+
+    pub fn is_peak(&self) -> bool {
+        self.accumulation == Accumulation::Peak
+    }
+
+    /// Whether the library's own work is never in its counts.
+    pub fn has_no_overhead(&self) -> bool {
+        matches!(
+            self.source,
+            Some(CountSource::Allocator | CountSource::Program)
+        )
     }
 
     /// Whether the kernel's share is left out though the key, a plain name, does not say so.

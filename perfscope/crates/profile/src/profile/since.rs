@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use perfscope_events::reason::{Cause, Reason};
+
 use super::{Estimated, Place, ProcessCpu, Profile, Row, Scope, Split, Tally};
 use crate::error::{Error, ErrorKind};
 
@@ -16,6 +18,7 @@ impl Profile {
     /// A call counts in the period in which it began, and its time enters the percentiles in the one
     /// in which it ended. The fastest and the slowest call may be as approximate as the percentiles.
     /// A period has those of the whole run's slowest calls that ended in it, and no timeline.
+    /// A row has `peak-bytes` only if it set a new peak in the period.
     /// An estimate can shrink from one snapshot to the next. The period then has 0, with an error.
     ///
     /// ```
@@ -113,6 +116,12 @@ impl Profile {
         period.process_cpu =
             ProcessCpu::combine(self.process_cpu, earlier.process_cpu, u64::saturating_sub);
         period.rows.retain(|row| !is_idle(row));
+        for (index, event) in self.events.iter().enumerate() {
+            if event.is_peak() && self.is_counted(index) && !period.is_counted(index) {
+                let reason = Reason::new(Cause::Incomplete, "no call of the period set a new peak");
+                period.unavailable.insert(event.key.clone(), reason);
+            }
+        }
         period.regroup(self.aggregate)
     }
 }
@@ -162,11 +171,28 @@ fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
     }
     // An event that only the later profile lists had not been opened before.
     for (count, before) in row.counts.iter_mut().zip(&before.counts) {
-        *count = count.zip(*before).map(|(now, before)| Split {
-            total: difference(now.total, before.total, period),
-            own: difference(now.own, before.own, period),
-        });
+        *count = count
+            .zip(*before)
+            .and_then(|(now, before)| match now.total.is_peak {
+                true => peak_of_period(now, before),
+                false => Some(Split {
+                    total: difference(now.total, before.total, period),
+                    own: difference(now.own, before.own, period),
+                }),
+            });
     }
+}
+
+/// A period's peak is known only if it beat all before it.
+fn peak_of_period(now: Split<Tally>, before: Split<Tally>) -> Option<Split<Tally>> {
+    let is_known = |now: Tally, before: Tally| now.scaled > before.scaled || now.scaled == 0;
+    is_known(now.total, before.total).then(|| Split {
+        total: now.total,
+        own: match is_known(now.own, before.own) {
+            true => now.own,
+            false => Tally::scale(0, 1, 0),
+        },
+    })
 }
 
 /// A clockless call is charged a whole jiffy or nothing. If a period saw no jiffy pass in a row, its

@@ -13,6 +13,8 @@ pub enum CountSource {
     Getrusage,
     /// `perfscope::Allocator`.
     Allocator,
+    /// `count!`.
+    Program,
     /// Callgrind.
     Simulator,
     /// Some threads, scopes or merged runs had one source, and some another.
@@ -47,6 +49,7 @@ impl fmt::Display for CountSource {
             CountSource::PerfEvent => "perf_event",
             CountSource::Getrusage => "getrusage",
             CountSource::Allocator => "the allocator",
+            CountSource::Program => "the program",
             CountSource::Simulator => "the simulator",
             CountSource::Mixed => "several sources",
             CountSource::Other => "a source that this version does not know",

@@ -23,6 +23,8 @@ pub struct Tally {
     pub overhead: u64,
     /// How far off it may be, if the budget had some of it estimated. Otherwise 0.
     pub error: u64,
+    /// It is the largest of several and not their sum, and so is whatever it is added to.
+    pub is_peak: bool,
 }
 
 impl Tally {
@@ -55,7 +57,18 @@ impl Tally {
         }
     }
 
+    pub fn peak(bytes: u64) -> Tally {
+        Tally {
+            is_peak: true,
+            ..Tally::scale(bytes, 0, 0)
+        }
+    }
+
     pub fn add(&mut self, other: &Tally) {
+        if self.is_peak || other.is_peak {
+            *self = Tally::peak(self.scaled.max(other.scaled));
+            return;
+        }
         self.raw = self.raw.saturating_add(other.raw);
         self.enabled = self.enabled.saturating_add(other.enabled);
         self.running = self.running.saturating_add(other.running);

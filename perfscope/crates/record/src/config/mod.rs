@@ -78,6 +78,12 @@ pub struct Config {
     pub timeline: bool,
     #[doc(hidden)]
     pub arguments: bool,
+    /// It is for counters that are no part of the recording, and count only what is named.
+    #[doc(hidden)]
+    pub is_standalone: bool,
+    /// The names that some other program gives to `count!`, if these are that one's settings.
+    #[doc(hidden)]
+    pub program_counts: Vec<String>,
 }
 
 impl Default for Config {
@@ -115,6 +121,8 @@ impl Config {
             slowest: 0,
             timeline: false,
             arguments: false,
+            is_standalone: false,
+            program_counts: Vec::new(),
         }
     }
 

@@ -14,6 +14,7 @@ use loom::{
 };
 
 use crate::plan::{Plan, UsageField, slot};
+use crate::sys::totals::peak::PeakWatch;
 
 /// A number with a single writer, which therefore needs no locked instruction.
 #[derive(Debug, Default)]
@@ -134,6 +135,14 @@ impl Amounts {
     pub(crate) fn add_to(&mut self, slot: usize, amount: u64) {
         if let Some(sum) = self.slots.get_mut(slot) {
             *sum = sum.wrapping_add(amount);
+        }
+    }
+
+    /// A peak is no sum of intervals, so a stretch has one only if it is given it. Its slot is then
+    /// one more than its bytes.
+    pub(crate) fn set_peak(&mut self, plan: &Plan, watch: Option<PeakWatch>) {
+        if let Some((slot, watch)) = plan.peak_slots.zip(watch) {
+            self.slots[slot] = watch.end() + 1;
         }
     }
 
@@ -261,6 +270,13 @@ impl SharedAmounts {
     pub(crate) fn add_to(&self, slot: usize, amount: u64) {
         if let Some(word) = self.slots.get(slot) {
             word.add(amount);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn raise(&self, slot: usize, least: u64) {
+        if let Some(word) = self.slots.get(slot) {
+            word.set(word.get().max(least));
         }
     }
 

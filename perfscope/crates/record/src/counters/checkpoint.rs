@@ -7,8 +7,8 @@ use super::amounts::{Amounts, Word};
 use super::placement::Location;
 use super::thread::RemoteReading;
 use crate::plan::Plan;
-use crate::sys::allocations::FIELDS;
 use crate::sys::clock::Clock;
+use crate::sys::totals::{FIELDS, Totals};
 use crate::sys::usage::Usage;
 
 /// Only its thread writes it. It has no lock: see [`crate::record::unfinished`].
@@ -19,13 +19,14 @@ pub(crate) struct Checkpoint {
     usage: [Word; 4],
     pub(super) cpu_ns: Word,
     pub(super) run_queue_ns: Word,
-    pub(super) allocations: [Word; FIELDS],
     /// One more than the CPU that the thread was on, or 0 if nothing depends on that.
     cpu: Word,
     /// In continuous ticks: when the kernel's clocks were read, the planned groups, and anything at all.
     pub(super) clocks_read_at: Word,
     pub(super) groups_read_at: Word,
     pub(super) read_at: Word,
+    /// Parallel to the plan's totals.
+    pub(super) totals: [Word; FIELDS],
 }
 
 /// Where the counts of an unfinished interval begin.
@@ -47,7 +48,7 @@ impl Checkpoint {
             usage: Default::default(),
             cpu_ns: Word::default(),
             run_queue_ns: Word::default(),
-            allocations: Default::default(),
+            totals: std::array::from_fn(|_| Word::default()),
             cpu: Word::default(),
             clocks_read_at: Word::default(),
             groups_read_at: Word::default(),
@@ -67,8 +68,8 @@ impl Checkpoint {
         self.cpu.set(cpu.map_or(0, |cpu| u64::from(cpu) + 1));
     }
 
-    pub(crate) fn allocations(&self) -> [u64; FIELDS] {
-        self.allocations.each_ref().map(Word::get)
+    pub(crate) fn totals(&self) -> Totals {
+        self.totals.each_ref().map(Word::get)
     }
 
     /// For an interval that began at `start`. If the thread has yet to notice a reset, `at_reset` is

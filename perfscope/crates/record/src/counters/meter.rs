@@ -78,7 +78,7 @@ impl Meter {
             while_asking: SharedAmounts::new(plan.slot_count),
             hot_readings: (0, 0),
         };
-        (meter.sources.allocations).take(&meter.sources.counters.checkpoint);
+        (meter.sources.totals).take(&meter.sources.counters.checkpoint, |_, _| {});
         meter.read_with_no_edge(None, false);
         meter
     }
@@ -200,19 +200,19 @@ impl Meter {
             return Err((tick, progress));
         }
         amounts.running_ticks.add(ticks);
-        self.sources.charge_allocations_in_place(amounts);
+        self.sources.charge_totals_in_place(amounts);
         self.thread_time.advance_to(tick);
         Ok(())
     }
 
-    /// Charges the allocations of the current interval so far. False if they may have been made on
+    /// Charges what the program has added to its totals in the current interval. False if that may have been on
     /// another CPU, which only ending the interval can tell.
     #[inline(always)]
-    pub(crate) fn try_charge_allocations(&mut self, amounts: &SharedAmounts) -> bool {
+    pub(crate) fn try_charge_totals(&mut self, amounts: &SharedAmounts) -> bool {
         let may_have_moved: bool = self.sources.tells_cpus_apart()
             && (!self.has_page() || self.sources.software.may_have_changed());
         if !may_have_moved {
-            self.sources.charge_allocations_in_place(amounts);
+            self.sources.charge_totals_in_place(amounts);
         }
         !may_have_moved
     }
@@ -265,7 +265,7 @@ impl Meter {
             let _errno = SavedErrno::save();
             self.read_with_no_edge(remote, is_charged);
         }
-        (self.sources.allocations).split_at_reset(&self.sources.counters.checkpoint);
+        (self.sources.totals).split_at_reset(&self.sources.counters.checkpoint);
         self.is_split = true;
     }
 

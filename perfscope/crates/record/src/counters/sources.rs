@@ -1,6 +1,7 @@
 //! A thread's sources together: the order in which they are read, and what is done with the result.
 
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use super::amounts::{Amounts, SharedAmounts};
 use super::availability::Availability;
@@ -8,8 +9,8 @@ use super::checkpoint::{Baseline, Checkpoint};
 use super::meter::Edge;
 use super::placement::{Charges, Location, Placement, Position};
 use super::source::{
-    AllocationSource, GroupSource, Interval, Progress, SimulatorSource, SoftwareSource,
-    ThreadChange, UsageSource, WaitSource,
+    GroupSource, Interval, Progress, SimulatorSource, SoftwareSource, ThreadChange, TotalsSource,
+    UsageSource, WaitSource,
 };
 use super::thread::{RemoteReading, ThreadCounters};
 use super::thread_time::ThreadTime;
@@ -23,7 +24,7 @@ pub(super) struct Sources {
     pub(super) software: SoftwareSource,
     pub(super) usage: UsageSource,
     pub(super) groups: GroupSource,
-    pub(super) allocations: AllocationSource,
+    pub(super) totals: TotalsSource,
     waits: Option<WaitSource>,
     simulator: Option<SimulatorSource>,
     pub(super) plan: &'static Plan,
@@ -77,7 +78,7 @@ impl Sources {
             software: SoftwareSource::new(&counters),
             usage: UsageSource::new(plan, &counters, clock),
             groups: GroupSource::new(plan, &counters),
-            allocations: AllocationSource::new(plan),
+            totals: TotalsSource::new(plan),
             waits: WaitSource::new(&counters),
             simulator: plan.simulator_slots.map(SimulatorSource::new),
             plan,
@@ -191,8 +192,8 @@ impl Sources {
             let amounts: &mut Amounts = self.charges.at(self.position.location());
             waits.charge(&interval, &self.usage, cpu_ns, amounts);
         }
-        if self.plan.allocation_slots.is_some() && remote.is_none() {
-            (self.allocations).charge(&self.counters.checkpoint, self.charges.at(location));
+        if !self.plan.totals.is_empty() && remote.is_none() {
+            (self.totals).charge(&self.counters.checkpoint, self.charges.at(location));
         }
         if let Some(simulator) = &mut self.simulator {
             let outcome = simulator.read_and_charge(self.charges.at(location));
@@ -241,6 +242,8 @@ impl Sources {
             self.usage.charge_unseen_faults(faults, 0, found);
         }
         self.usage.clear_pending(None);
+        // This is a hot edge, which has hidden its thread from snapshots with no fence.
+        fence(Ordering::Release);
         self.usage.save_to(&self.counters.checkpoint);
         amounts.charge(found);
         self.charged.add(found);
@@ -293,8 +296,8 @@ impl Sources {
     }
 
     #[inline(always)]
-    pub(super) fn charge_allocations_in_place(&self, amounts: &SharedAmounts) {
-        (self.allocations).charge_in_place(&self.counters.checkpoint, amounts);
+    pub(super) fn charge_totals_in_place(&self, amounts: &SharedAmounts) {
+        (self.totals).charge_in_place(&self.counters.checkpoint, amounts);
     }
 
     pub(super) fn charged(&self) -> &Amounts {
@@ -327,7 +330,7 @@ impl Sources {
             *total = *charged;
         }
         self.groups.registers.add_totals_to(totals);
-        (self.allocations).copy_totals_to(&self.counters.checkpoint, totals);
+        (self.totals).copy_totals_to(&self.counters.checkpoint, totals);
     }
 }
 

@@ -14,6 +14,7 @@ use super::thread::ThreadCounters;
 use crate::plan::Plan;
 use crate::sys::callgrind::Pause;
 use crate::sys::clock::Clock;
+use crate::sys::totals::{self, peak::PeakWatch};
 
 pub struct Stopwatch {
     plan: &'static Plan,
@@ -22,18 +23,23 @@ pub struct Stopwatch {
     /// Holds the interval that has just ended, and is otherwise clear.
     interval: SharedAmounts,
     copy: Amounts,
+    peak: Option<PeakWatch>,
 }
 
 impl Stopwatch {
     /// Opens counters for the calling thread. `cpus` are as for [`ThreadCounters::open`].
     pub fn open(plan: &'static Plan, clock: Clock, cpus: &[u32]) -> Stopwatch {
         let counters = Arc::new(ThreadCounters::open(plan, cpus, false));
+        if plan.peak_slots.is_some() {
+            totals::request_detail();
+        }
         Stopwatch {
             plan,
             clock,
             meter: Meter::new(plan, clock, counters, false),
             interval: SharedAmounts::new(plan.slot_count),
             copy: Amounts::zero(plan.slot_count),
+            peak: None,
         }
     }
 
@@ -50,6 +56,10 @@ impl Stopwatch {
     #[inline(always)]
     pub fn start(&mut self) {
         let _pause: Option<Pause> = Pause::begin();
+        if self.plan.peak_slots.is_some() {
+            self.peak = None;
+            self.peak = Some(PeakWatch::start());
+        }
         self.meter.end_interval(Edge::Entry, None, |_| false);
     }
 
@@ -63,6 +73,7 @@ impl Stopwatch {
         });
         interval.copy_to(&mut self.copy);
         interval.write(|| interval.clear());
+        self.copy.set_peak(self.plan, self.peak.take());
         &self.copy
     }
 
@@ -70,6 +81,7 @@ impl Stopwatch {
     pub fn check_still_counting(&mut self) {
         self.meter.require_reading();
         self.start();
+        self.peak = None;
     }
 
     /// Each event's scaled count in `amounts`, with the library's own share still in it.

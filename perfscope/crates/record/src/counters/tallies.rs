@@ -131,8 +131,13 @@ impl Sums {
         if self.has_gap(plan, event) {
             return None;
         }
-        if first.source == Source::Allocator {
-            return Some(Tally::scale(self.slot(first.slot), cpu_ns, cpu_ns));
+        match first.source {
+            Source::Allocator | Source::Program => {
+                return Some(Tally::scale(self.slot(first.slot), cpu_ns, cpu_ns));
+            }
+            // See `Amounts::set_peak`.
+            Source::Peak => return self.slot(first.slot).checked_sub(1).map(Tally::peak),
+            _ => {}
         }
         // An estimate from other threads would need this one's CPU time, which is unknown too.
         if availability.failure().is_some() {

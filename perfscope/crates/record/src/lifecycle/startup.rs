@@ -174,6 +174,7 @@ impl Setup {
             registers: environment.registers,
             perf_event: environment.perf_event,
             metrics_file: environment.metrics_file.filter(|_| !metrics.is_empty()),
+            is_standalone: true,
             ..Config::new().events(events).metrics(metrics)
         };
         let (setup, mistakes) = Setup::from_config(&config);

@@ -6,6 +6,7 @@ use perfscope_events::tables::Resolver;
 use crate::config::{Config, SETTINGS};
 use crate::plan::{self, Mistakes, Problem, Request, Wanted};
 use crate::record::sampling::SamplePlan;
+use crate::sys::program_counts;
 
 /// What a configuration asks for on this machine, and all that is wrong with it.
 pub struct ResolvedConfig {
@@ -18,7 +19,9 @@ impl ResolvedConfig {
     /// Opens no event, so one that the kernel would refuse is no mistake.
     pub fn of(config: &Config, is_simulated: bool) -> ResolvedConfig {
         let machine = Machine::read_with_cpu_id(config.cpu_id.as_deref());
-        let resolver = Resolver::new(&machine, config.pmu_events.as_deref());
+        let own = program_counts::names().into_iter().map(str::to_owned);
+        let resolver = Resolver::new(&machine, config.pmu_events.as_deref())
+            .with_program_counts(own.chain(config.program_counts.iter().cloned()).collect());
         let mut wanted = plan::wanted(&Request::of(config, is_simulated), &machine, &resolver);
 
         // The table cannot check names of events and metrics, which depend on several settings.

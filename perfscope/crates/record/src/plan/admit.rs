@@ -7,10 +7,10 @@ use perfscope_events::reason::{Cause, Reason};
 use perfscope_profile::profile::CountSource;
 
 use super::fit::{Fitter, Member, attributes};
-use super::planned::{Part, Source, Uncore};
+use super::planned::{Part, Uncore};
 use super::refusal;
 use super::software::{self, Driver};
-use crate::sys::allocations;
+use super::totals::needs_no_kernel;
 use crate::sys::perf::Attributes;
 
 impl Fitter<'_> {
@@ -30,8 +30,8 @@ impl Fitter<'_> {
         let mut absence: Option<Reason> = None;
         let mut is_believed: bool = false;
         for encoding in event.encodings.iter().filter(is_online) {
-            if encoding.class == Class::Allocation {
-                self.add_allocation(index, encoding)?;
+            if needs_no_kernel(encoding) {
+                self.add_total(index, encoding)?;
                 continue;
             }
             if encoding.class == Class::Scheduler {
@@ -96,23 +96,6 @@ impl Fitter<'_> {
         self.warn_if_on_some_cores(index, &members);
         self.warn_if_modifiers_are_ignored(event);
         Ok(members)
-    }
-
-    pub(super) fn add_allocation(
-        &mut self,
-        event: usize,
-        encoding: &Encoding,
-    ) -> Result<(), Reason> {
-        if !self.probe.has_allocator() {
-            return Err(refusal::no_allocator());
-        }
-        let slot_count: &mut usize = &mut self.plan.slot_count;
-        let first: usize = *self.plan.allocation_slots.get_or_insert_with(|| {
-            std::mem::replace(slot_count, *slot_count + allocations::FIELDS)
-        });
-        let (slot, source) = (first + encoding.config as usize, Source::Allocator);
-        self.add_part(event, Part { slot, source });
-        Ok(())
     }
 
     /// Attributes that the kernel accepts: with the kernel's share if it may be had.

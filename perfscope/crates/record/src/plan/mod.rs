@@ -14,6 +14,7 @@ pub mod refusal;
 mod silent;
 pub mod simulated;
 mod software;
+mod totals;
 mod unseen_faults;
 mod wanted;
 
@@ -21,7 +22,9 @@ pub use dummy::dummy;
 pub use fit::attributes;
 pub(crate) use fit::fit;
 pub use planned::{Group, Plan, Source, slot};
-pub(crate) use planned::{Part, PlannedCounter, PlannedEvent, Uncore, UsageEvent, UsageField};
+pub(crate) use planned::{
+    Part, PlannedCounter, PlannedEvent, PlannedTotal, Uncore, UsageEvent, UsageField,
+};
 pub(crate) use probe::{Probe, ReadTrial};
 pub(crate) use software::Driver;
 pub(crate) use unseen_faults::UnseenFaults;

@@ -50,8 +50,10 @@ pub struct Plan {
     pub(crate) unseen_faults: Vec<UnseenFaults>,
     /// Whatever has no mapped page to show that it changed, and so is read at every edge.
     pub groups: Vec<Group>,
-    /// The first of a slot for each of the allocator's totals, if any of them is wanted.
-    pub(crate) allocation_slots: Option<usize>,
+    /// What is wanted of the totals that the program adds to.
+    pub(crate) totals: Vec<PlannedTotal>,
+    /// The first of two slots for `peak-bytes`, if it is wanted.
+    pub peak_slots: Option<usize>,
     /// Under the simulator, the first of a slot for each of its columns. Nothing is opened then.
     pub(crate) simulator_slots: Option<usize>,
     /// Counters that only a system scope can open.
@@ -99,7 +101,7 @@ pub struct Part {
     pub source: Source,
 }
 
-/// Where a count comes from. Each has a file in `counters/source/`.
+/// Where a count comes from. `counters/source/` reads them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     /// A member of [`Plan::software`]. A thread that cannot open that group takes the count from
@@ -111,6 +113,10 @@ pub enum Source {
     Group(usize),
     /// `perfscope::Allocator`.
     Allocator,
+    /// The same, for `peak-bytes`.
+    Peak,
+    /// `count!`.
+    Program,
     /// One of Callgrind's columns.
     Simulator,
 }
@@ -120,7 +126,8 @@ impl From<Source> for CountSource {
         match source {
             Source::Software | Source::Group(_) => CountSource::PerfEvent,
             Source::Usage => CountSource::Getrusage,
-            Source::Allocator => CountSource::Allocator,
+            Source::Allocator | Source::Peak => CountSource::Allocator,
+            Source::Program => CountSource::Program,
             Source::Simulator => CountSource::Simulator,
         }
     }
@@ -157,6 +164,13 @@ impl PlannedCounter {
             register_request: 0,
         }
     }
+}
+
+/// One of [`crate::sys::totals::field`], and where it is summed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlannedTotal {
+    pub field: usize,
+    pub slot: usize,
 }
 
 /// A software event that can also be had without perf_event.
@@ -248,7 +262,7 @@ impl Plan {
     pub(crate) fn group_of(&self, part: &Part) -> Option<&Group> {
         match part.source {
             Source::Group(index) => self.groups.get(index),
-            Source::Software | Source::Usage | Source::Allocator | Source::Simulator => None,
+            _ => None,
         }
     }
 

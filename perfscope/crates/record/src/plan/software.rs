@@ -4,7 +4,6 @@ use perfscope_events::event::{Class, Encoding, kind};
 
 use super::dummy;
 use super::planned::{Part, Plan, PlannedCounter, PlannedEvent, Source, UsageEvent, UsageField};
-use crate::sys::allocations;
 use crate::sys::perf::Attributes;
 
 /// The values of `perf_sw_ids`.
@@ -26,7 +25,8 @@ pub(crate) enum Driver {
     Faults,
     /// These are raised inside the kernel, so with the kernel excluded they always read 0.
     Switches,
-    Allocator,
+    /// The allocator, or `count!`.
+    Program,
 }
 
 pub(super) fn driver(encoding: &Encoding) -> Option<Driver> {
@@ -56,8 +56,8 @@ impl Plan {
         for member in &self.software.members {
             drivers[member.slot] = driver_of_id(member.attributes.config[0]);
         }
-        if let Some(first) = self.allocation_slots {
-            drivers[first..first + allocations::FIELDS].fill(Some(Driver::Allocator));
+        for slot in self.totals.iter().map(|it| it.slot).chain(self.peak_slots) {
+            drivers[slot] = Some(Driver::Program);
         }
         drivers
     }

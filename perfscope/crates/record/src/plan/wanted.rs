@@ -25,6 +25,8 @@ pub struct Request<'a> {
     pub is_simulated: bool,
     /// Whether to count the events of waits beside the others.
     pub(crate) adds_waits: bool,
+    /// The same for those of `count!`.
+    pub(crate) adds_program_counts: bool,
 }
 
 impl Request<'_> {
@@ -36,6 +38,7 @@ impl Request<'_> {
             system_wide: false,
             is_simulated,
             adds_waits: config.waits && !is_simulated,
+            adds_program_counts: !config.is_standalone,
         }
     }
 }
@@ -199,6 +202,16 @@ fn add_chosen_events(
         let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
         if !chosen.any(|it| it.name.eq_ignore_ascii_case(name)) {
             add(layout, &[name]);
+        }
+    }
+    for event in (resolver.program_events()).filter(|_| request.adds_program_counts) {
+        let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
+        if !chosen.any(|it| {
+            it.event
+                .as_ref()
+                .is_ok_and(|it| it.encodings == event.encodings)
+        }) {
+            layout.add_group(vec![(event.name.clone(), Ok(event))], Bond::Open);
         }
     }
     // The simulator has no times, so instructions are always counted: rows are ordered by them, and

@@ -14,7 +14,7 @@ use super::recording::Setup;
 use super::store::NodeStore;
 use super::unfinished::{Unfinished, UnfinishedCost};
 use crate::counters::{Amounts, Availability, Calibration, Location, Sums};
-use crate::plan::slot;
+use crate::plan::{Source, slot};
 use crate::sys::clock::Clock;
 
 /// One thread, as it is to be collected.
@@ -46,7 +46,28 @@ struct PathShare {
     sums: Split<Sums>,
     /// What the budget's estimates add to each event, if anything.
     estimates: Vec<EventEstimate>,
+    peak: PathPeak,
     flags: Flags,
+}
+
+/// A call's peak covers those nested in it already, so it is no sum of theirs.
+#[derive(Clone, Copy, Default)]
+struct PathPeak {
+    bytes: Split<u64>,
+    /// The largest under a context, which the paths above have not seen.
+    passed_on: u64,
+}
+
+impl PathPeak {
+    /// Takes in another node of the same path, or else a path just below.
+    fn add(&mut self, other: PathPeak, is_below: bool) {
+        self.passed_on = self.passed_on.max(other.passed_on);
+        self.bytes.total = self.bytes.total.max(other.passed_on);
+        if !is_below {
+            self.bytes.total = self.bytes.total.max(other.bytes.total);
+            self.bytes.own = self.bytes.own.max(other.bytes.own);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -92,6 +113,7 @@ impl PathShare {
             draft: Draft::blank(),
             sums: Split::default(),
             estimates: Vec::new(),
+            peak: PathPeak::default(),
             flags: Flags::default(),
         }
     }
@@ -104,6 +126,15 @@ impl PathShare {
             total: sums.clone(),
             own: sums,
         };
+        if let Some(slot) = setup.plan.peak_slots {
+            let own: u64 = amounts.slot(slot + 1);
+            // An open call may have shown only the second.
+            let total: u64 = amounts.slot(slot).max(own);
+            share.peak = PathPeak {
+                bytes: Split { total, own },
+                passed_on: if node.parent().is_none() { total } else { 0 },
+            };
+        }
         // Work for a region on another thread leaves that region's wall time alone.
         if node.parent().is_some() {
             let own: u64 = setup.clock.to_ns(amounts.all_running_ticks(&setup.plan))
@@ -174,6 +205,7 @@ impl Collected {
             sum.sums.own.add(&share.sums.own);
             sum.sums.total.add(&share.sums.total);
             sum.add_estimates(&share.estimates, false);
+            sum.peak.add(share.peak, false);
         }
         while let Some(level) = levels.pop() {
             for ((path, location), share) in level {
@@ -183,6 +215,7 @@ impl Collected {
                         .or_insert_with(PathShare::blank);
                     parent.sums.total.add(&share.sums.total);
                     parent.add_estimates(&share.estimates, true);
+                    parent.peak.add(share.peak, true);
                 }
                 self.add_share(path, location, share, thread, setup);
             }
@@ -201,11 +234,18 @@ impl Collected {
             mut draft,
             sums,
             estimates,
+            peak,
             ..
         } = share;
         let plan = &setup.plan;
         draft.row.counts = (plan.events.iter().enumerate())
             .map(|(index, event)| {
+                if event.parts.iter().any(|part| part.source == Source::Peak) {
+                    return Some(Split {
+                        total: Tally::peak(peak.bytes.total),
+                        own: Tally::peak(peak.bytes.own),
+                    });
+                }
                 let cost = thread
                     .calibration
                     .and_then(|costs| *costs.events.get(index)?);

@@ -12,7 +12,7 @@ use super::task::{Route, Task};
 
 /// How an edge ends the current interval, and moves the thread from one node to the next.
 pub(crate) trait Way {
-    /// Whether single calls may be kept, or samples taken.
+    /// Whether single calls or peaks may be kept, or samples taken.
     const KEEPS: bool;
 
     /// Pushes a frame, with the token `name` if one is given. `None` if it has done nothing.
@@ -69,6 +69,12 @@ impl<'nodes> Recorder<'nodes> {
             None => opened.node.open_call(opened.kind_of_call),
             Some(task) => self.begin_poll(task, route, &opened),
         }
+        if W::KEEPS
+            && let Some(peaks) = &mut self.peaks
+        {
+            let held: i64 = task.as_deref().map_or(0, |task| task.held_bytes);
+            peaks.begin(opened.token, opened.node, held);
+        }
         if W::KEEPS && opened.detail.reads_clock() {
             let history =
                 (task.as_deref_mut()).map_or_else(MaybeHistory::default, |it| it.history.take());
@@ -96,6 +102,12 @@ impl<'nodes> Recorder<'nodes> {
         };
         if let Some(ending) = ending {
             self.close_call::<W>(frame.node, ending);
+        }
+        if W::KEEPS
+            && let Some(peaks) = &mut self.peaks
+        {
+            let held: i64 = peaks.end(token);
+            task.iter_mut().for_each(|task| task.held_bytes = held);
         }
         if W::KEEPS && frame.detail != Detail::Clockless {
             self.observe_exit(&frame, task, ending.and_then(Ending::ticks));

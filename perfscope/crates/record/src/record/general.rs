@@ -375,7 +375,7 @@ impl<'nodes> Recorder<'nodes> {
             Detail::Full => self.usual_way,
             // Only the general way pauses the simulator.
             Detail::Clockless if !setup.plan.is_simulated() => {
-                let needs_more: bool = setup.sample.is_some() || !self.window.watch.is_whole();
+                let needs_more: bool = setup.follows_every_edge() || !self.window.watch.is_whole();
                 WayCode::new(WayCode::CLOCKLESS, needs_more)
             }
             Detail::ClockOnly if setup.clock.is_cpu_counter() => {

@@ -23,6 +23,7 @@ mod names;
 mod node;
 mod observed;
 mod owned;
+mod peaks;
 mod polls;
 mod recorder;
 mod recording;

@@ -9,6 +9,7 @@ use super::hot::WayCode;
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::observed::Observer;
+use super::peaks::Peaks;
 use super::recording::Recording;
 use super::registry::ThreadRecord;
 use super::reset::Resets;
@@ -51,6 +52,7 @@ pub struct Recorder<'nodes> {
     /// Grows whenever anything but time may have been charged.
     pub(super) changes: u64,
     pub(super) sampler: Option<Box<Sampler>>,
+    pub(super) peaks: Option<Box<Peaks<'nodes>>>,
     #[cfg(feature = "tracing")]
     pub(super) span_sites: super::spans::SpanSites,
     pub(super) recording: &'static Recording,
@@ -99,6 +101,7 @@ impl<'nodes> Recorder<'nodes> {
             observer: Observer::new(setup),
             changes: 0,
             sampler: None,
+            peaks: Peaks::new(&setup.plan, root),
             #[cfg(feature = "tracing")]
             span_sites: Default::default(),
             prepared_at: u64::MAX,
@@ -162,11 +165,11 @@ impl<'nodes> Recorder<'nodes> {
         self.shared_time().wrapping_add(self.window.unseen_ticks())
     }
 
-    /// Charges `node` with the allocations so far, which no hot path does. False if that takes a reading.
+    /// Charges `node` with the allocations and the program's counts so far, which no hot path does. False if that takes a reading.
     #[inline(always)]
-    pub(super) fn try_charge_allocations(&mut self, node: &Node) -> bool {
+    pub(super) fn try_charge_totals(&mut self, node: &Node) -> bool {
         self.changes += 1;
-        !self.awaits_reset() && self.meter.try_charge_allocations(&node.amounts)
+        !self.awaits_reset() && self.meter.try_charge_totals(&node.amounts)
     }
 
     /// Whether edges that are measured in full have a hot path with registers.
@@ -216,6 +219,7 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn pause_with_reading(&mut self) {
         self.meter.require_reading();
         self.pause();
+        self.show_open_peaks();
     }
 
     pub(crate) fn resume(&mut self) {
@@ -379,6 +383,7 @@ impl<'nodes> Recorder<'nodes> {
             .and_then(|record| record.take_remote_reading());
         self.meter.split_at_reset(remote.as_ref(), is_charged);
         self.restart_observing(epoch);
+        self.peaks.iter_mut().for_each(|peaks| peaks.restart());
         Some((epoch, self.meter.program_time()))
     }
 }

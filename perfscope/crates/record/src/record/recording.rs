@@ -50,7 +50,12 @@ pub struct Setup {
 impl Setup {
     /// Whether anything is kept beyond each path's sums.
     pub(crate) fn is_observed(&self) -> bool {
-        self.sample.is_some() || self.keeps_calls()
+        self.follows_every_edge() || self.keeps_calls()
+    }
+
+    /// Whether that goes for the edges that read no clock too.
+    pub(crate) fn follows_every_edge(&self) -> bool {
+        self.sample.is_some() || self.plan.peak_slots.is_some()
     }
 
     /// Whether anything is kept of single calls.

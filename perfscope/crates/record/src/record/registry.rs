@@ -16,8 +16,8 @@ use super::this_thread;
 use super::unfinished::{ThreadLocals, Unfinished, UnfinishedCost};
 use crate::counters::{Availability, Calibration, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
-use crate::sys::allocations;
 use crate::sys::threads;
+use crate::sys::totals;
 
 /// In per-thread mode, threads that end after this many have share one group.
 pub(super) const MAX_ENDED_THREADS: usize = 4096;
@@ -248,7 +248,7 @@ impl Registry {
                 // The older one is freed outside the lock, which the thread takes at an edge.
                 drop(record.remote_reading.with(|older| older.replace(reading)));
             }
-            allocations::note_reset();
+            totals::note_reset();
             let now: Moment = *ended.collected.last_reset.insert(Moment::now(setup.clock));
             self.resets.begin_epoch(now.tick);
             Some(())

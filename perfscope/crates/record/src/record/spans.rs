@@ -5,7 +5,7 @@
 
 use std::ptr;
 use std::sync::atomic::{
-    AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
 };
 
 use rustc_hash::FxHashMap;
@@ -45,6 +45,8 @@ pub struct RecordedSpan {
     program_ticks: AtomicU64,
     /// The address of the node that it was last in.
     last_node: AtomicUsize,
+    /// As a [`Task`] has them.
+    held_bytes: AtomicI64,
     history: Lock<MaybeHistory>,
 }
 
@@ -77,6 +79,7 @@ impl RecordedSpan {
             left_at: AtomicU64::new(0),
             program_ticks: AtomicU64::new(0),
             last_node: AtomicUsize::new(0),
+            held_bytes: AtomicI64::new(0),
             history: Lock::default(),
         }
     }
@@ -114,7 +117,9 @@ impl RecordedSpan {
             self.is_reentered.store(true, Relaxed);
         }
         let suspended_at: u64 = if is_alone { left_at } else { 0 };
-        (Task::resuming(path, kind, suspended_at), is_first)
+        let mut task = Task::resuming(path, kind, suspended_at);
+        task.held_bytes = self.held_bytes.load(Relaxed);
+        (task, is_first)
     }
 
     #[inline(always)]
@@ -217,6 +222,9 @@ impl<'nodes> Recorder<'nodes> {
         if left_at == 0 {
             let began: u64 = span.program_ticks.load(Relaxed);
             (span.program_ticks).store(self.program_time().wrapping_sub(began), Relaxed);
+        }
+        if let Some(peaks) = &self.peaks {
+            span.held_bytes.store(peaks.last_held, Relaxed);
         }
         span.left_at.store(now.max(left_at).max(1), Relaxed);
     }

@@ -32,6 +32,8 @@ pub struct Task {
     pub(crate) history: MaybeHistory,
     /// Whether the counters went unread at any of them.
     pub(super) lacks_counts: bool,
+    /// What they allocated less what they freed, if peaks are being kept.
+    pub(super) held_bytes: i64,
     /// How its latest poll ended.
     pub(crate) outcome: PollOutcome,
 }
@@ -75,6 +77,7 @@ struct Suspended {
     /// Its time, which counts only if there has been no reset since that `epoch` began.
     ticks_so_far: u64,
     epoch: u64,
+    held_bytes: i64,
     history: MaybeHistory,
 }
 
@@ -106,6 +109,7 @@ impl Task {
             suspended: UncountedVec::default(),
             history: MaybeHistory::default(),
             lacks_counts: false,
+            held_bytes: 0,
             outcome: PollOutcome::Pending,
         }
     }
@@ -331,6 +335,11 @@ impl<'nodes> Recorder<'nodes> {
     /// Call after the edge at which they were brought back.
     pub(super) fn observe_guards(&mut self, task: &mut Task) {
         for guard in task.suspended.drain(..) {
+            if let Some(peaks) = &mut self.peaks
+                && let Some(frame) = self.stack.find(guard.token)
+            {
+                peaks.begin(guard.token, frame.node, guard.held_bytes);
+            }
             if guard.detail.reads_clock() || guard.history.0.is_some() {
                 self.observe_entry(guard.token, guard.history);
             }
@@ -358,11 +367,13 @@ impl<'nodes> Recorder<'nodes> {
             weight: frame.weight,
             ticks_so_far: now.wrapping_sub(frame.start),
             epoch: self.epoch,
+            held_bytes: 0,
             history: MaybeHistory::default(),
         }));
         self.current = poll.resume;
         self.stack.truncate(base);
         for guard in task.suspended.iter_mut().rev() {
+            guard.held_bytes = self.peaks.as_mut().map_or(0, |it| it.end(guard.token));
             guard.history = self.observe_suspension(guard.token, guard.path);
         }
         (Some(poll), task.suspended.capacity() != capacity)

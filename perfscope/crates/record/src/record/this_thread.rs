@@ -20,8 +20,8 @@ use super::unfinished::ThreadLocals;
 use crate::sys::allocations;
 use crate::sys::callgrind::Pause;
 
-/// Added to any state by the allocator, so that no hot path has to look for allocations.
-const ALLOCATED: u8 = 0x20;
+/// Added to any state by the allocator and `count!`, so that no hot path has to look at their totals.
+const NEW_TOTALS: u8 = 0x20;
 /// Added to any state while no region may begin.
 const MUTED: u8 = 0x40;
 
@@ -53,7 +53,7 @@ impl State {
 
     #[inline(always)]
     fn plain(self) -> State {
-        self.without(ALLOCATED | MUTED)
+        self.without(NEW_TOTALS | MUTED)
     }
 
     #[inline(always)]
@@ -64,7 +64,7 @@ impl State {
     /// The same flags, with another way.
     #[inline(always)]
     fn with_way(self, WayCode(code): WayCode) -> State {
-        State(self.0 & (ALLOCATED | MUTED) | code)
+        State(self.0 & (NEW_TOTALS | MUTED) | code)
     }
 }
 
@@ -308,17 +308,17 @@ pub(crate) fn is_busy() -> bool {
     this().state.get().plain() == State::BUSY
 }
 
-/// Has the next edge charge the thread's allocations.
+/// Has the next edge charge the thread's totals.
 #[inline(always)]
-pub(crate) fn note_allocation() {
-    this().state.update(|state| state.with(ALLOCATED));
+pub(crate) fn note_new_totals() {
+    this().state.update(|state| state.with(NEW_TOTALS));
 }
 
-/// Charges what has been allocated since the last edge. True if a hot path is worth another try.
+/// Charges what has been allocated or counted since the last edge. True if a hot path is worth another try.
 #[inline(always)]
-pub(crate) fn charge_allocations() -> bool {
+pub(crate) fn charge_totals() -> bool {
     let state: State = this().state.get();
-    let after: State = state.without(ALLOCATED);
+    let after: State = state.without(NEW_TOTALS);
     if state == after {
         return false;
     }
@@ -331,22 +331,22 @@ pub(crate) fn charge_allocations() -> bool {
             this().lend(|owned| {
                 owned.lend(|it| {
                     let node = this().cursor.innermost_node(it);
-                    (it.try_charge_allocations(node), after.with_way(it.way))
+                    (it.try_charge_totals(node), after.with_way(it.way))
                 })
             })
         };
     }
     if !is_done {
-        charge_allocations_generally();
+        charge_totals_generally();
     }
     true
 }
 
 #[inline(never)]
-fn charge_allocations_generally() {
-    this().state.update(|state| state.without(ALLOCATED));
+fn charge_totals_generally() {
+    this().state.update(|state| state.without(NEW_TOTALS));
     with(|recorder| {
-        if !recorder.try_charge_allocations(recorder.current) {
+        if !recorder.try_charge_totals(recorder.current) {
             recorder.pause();
         }
     });

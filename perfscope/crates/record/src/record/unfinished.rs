@@ -14,7 +14,7 @@ use super::node::Node;
 use super::recording::Setup;
 use super::store::NodeStore;
 use crate::counters::{Amounts, Location, RemoteReading, ThreadCounters};
-use crate::sys::allocations::{self, ThreadTotals, Totals};
+use crate::sys::totals::{self, ThreadTotals, Totals};
 use crate::sys::usage;
 
 /// Where a thread is. Only that thread writes it.
@@ -30,7 +30,7 @@ pub(super) struct ThreadLocals(Lock<Option<Addresses>>);
 
 struct Addresses {
     whereabouts: NonNull<Whereabouts>,
-    allocations: NonNull<ThreadTotals>,
+    totals: NonNull<ThreadTotals>,
 }
 
 // SAFETY: both point to atomics.
@@ -41,7 +41,7 @@ unsafe impl Send for Addresses {}
 struct Sighting {
     node: *const Node,
     since: u64,
-    charged_allocations: Totals,
+    charged_totals: Totals,
 }
 
 pub(super) struct Unfinished<'a> {
@@ -70,7 +70,8 @@ impl Whereabouts {
         }
     }
 
-    /// Call before a hot edge. It changes no checkpoint, so it can do without the fence that Arm pays for.
+    /// Call before a hot edge. It can do without the fence that Arm pays for, but must have one of its
+    /// own before it changes a checkpoint.
     #[inline(always)]
     pub(super) fn hide_briefly(&self) {
         self.since.store(0, Ordering::Relaxed);
@@ -95,7 +96,7 @@ impl ThreadLocals {
     pub(super) unsafe fn of_this_thread(whereabouts: &Whereabouts) -> ThreadLocals {
         ThreadLocals(Lock::new(Some(Addresses {
             whereabouts: NonNull::from(whereabouts),
-            allocations: allocations::address_of_totals(),
+            totals: totals::address(),
         })))
     }
 
@@ -107,7 +108,7 @@ impl ThreadLocals {
         self.0.with(|addresses| {
             let it: &Addresses = addresses.as_ref()?;
             // SAFETY: the thread's storage lasts until it has closed this, for which it needs the lock.
-            unsafe { read(it.whereabouts.as_ref(), it.allocations.as_ref()) }
+            unsafe { read(it.whereabouts.as_ref(), it.totals.as_ref()) }
         })?
     }
 
@@ -118,7 +119,7 @@ impl ThreadLocals {
             (since != 0).then(|| Sighting {
                 node: whereabouts.node.load(Ordering::Relaxed),
                 since,
-                charged_allocations: counters.checkpoint.allocations(),
+                charged_totals: counters.checkpoint.totals(),
             })
         })
     }
@@ -147,12 +148,13 @@ impl<'a> Unfinished<'a> {
         let baseline = counters.checkpoint.baseline(sighting.since, at_reset);
         let is_by_cpu: bool = setup.aggregate.is_by_cpu();
         let mut charges = baseline.charges_since(counters, &setup.plan, setup.clock, is_by_cpu)?;
-        let allocated: Totals = locals
-            .read(|_, totals| Some(totals.beyond(sighting.charged_allocations, is_after_reset)))?;
-        if let (Some(first), [(Location::Anywhere, amounts)]) =
-            (setup.plan.allocation_slots, &mut charges[..])
-        {
-            ((first..).zip(allocated)).for_each(|(slot, more)| amounts.add_to(slot, more));
+        if let [(Location::Anywhere, amounts)] = &mut charges[..] {
+            locals.read(|_, totals| {
+                for (it, charged) in setup.plan.totals.iter().zip(sighting.charged_totals) {
+                    amounts.add_to(it.slot, totals.beyond(it.field, charged, is_after_reset));
+                }
+                Some(())
+            })?;
         }
         let unfinished = Unfinished {
             locals,

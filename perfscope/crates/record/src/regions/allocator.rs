@@ -1,74 +1,75 @@
 //! Counts what the global allocator does.
+//!
+//! There are three ways. The usual one only adds to the thread's totals. Once peaks are wanted, each
+//! request goes *in detail*. And a request of another thread's, such as a reset, makes it go slowly.
+//! Each leaves to the next by a tail call, so that none keeps anything in registers across a call.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::hint::black_box;
 
 use crate::lifecycle::CAN_RECORD;
 use crate::record::this_thread;
-use crate::sys::allocations::{self, HeapChange};
+use crate::sys::totals::{self, field, peak};
 
-/// Counts `count` changes of `bytes` in all, or with negative numbers takes them back.
-fn note(change: HeapChange, count: i64, bytes: i64) {
-    if allocations::add(change, count as u64, bytes as u64) {
-        this_thread::note_allocation();
+/// The totals of a kind of change: its count, and its bytes.
+type Change = (usize, usize);
+const ALLOCATION: Change = (field::ALLOCATIONS, field::ALLOCATED_BYTES);
+const FREE: Change = (field::FREES, field::FREED_BYTES);
+
+/// Counts `count` changes of `bytes` in all, or with negative numbers takes them back. False if they
+/// were the library's own.
+fn note(change: Change, count: i64, bytes: i64) -> bool {
+    let is_counted: bool =
+        totals::add(change.0, count as u64) && totals::add(change.1, bytes as u64);
+    if is_counted {
+        let is_allocation: bool = change == ALLOCATION;
+        totals::note_level_of_process(if is_allocation { bytes } else { -bytes }, is_allocation);
+        this_thread::note_new_totals();
     }
+    is_counted
 }
 
-/// [`note`] for one change, when no process scope needs it and the thread is doing the program's own work.
+/// [`note`] for one change, on a thread whose totals are up to date.
 #[inline(always)]
-fn note_quickly(change: HeapChange, bytes: usize) {
+fn note_quickly(change: Change, bytes: usize) {
     if CAN_RECORD {
-        allocations::add_to_thread(change, 1, bytes as u64);
-        this_thread::note_allocation();
+        totals::add_to_thread(change.0, 1);
+        totals::add_to_thread(change.1, bytes as u64);
+        this_thread::note_new_totals();
     }
 }
-
-// The rare ways are tail calls, so that the usual ones need keep nothing in registers across a call.
 
 /// Counts an allocation unless `block` is null, and returns it.
 #[inline(always)]
 pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
-    #[cold]
-    #[inline(never)]
-    fn note_after_request(block: *mut u8, bytes: usize) -> *mut u8 {
-        note(HeapChange::Allocation, 1, bytes as i64);
-        // Otherwise the compiler sees that the caller has the result already, and keeps it there.
-        std::hint::black_box(block)
-    }
     if CAN_RECORD && !block.is_null() {
-        if allocations::has_unseen_requests() {
-            return note_after_request(block, bytes);
+        if !totals::has_no_requests() {
+            return note_in_detail(block, bytes);
         }
-        note_quickly(HeapChange::Allocation, bytes);
+        note_quickly(ALLOCATION, bytes);
     }
     block
 }
 
-/// Its parameters are in the order in which the usual way has them in registers.
-///
-/// # Safety
-/// As for [`GlobalAlloc::dealloc`].
 #[cold]
 #[inline(never)]
-unsafe fn dealloc_after_request(
-    block: *mut u8,
-    size: usize,
-    align: usize,
-    inner: &impl GlobalAlloc,
-) {
-    note(HeapChange::Free, 1, size as i64);
-    // SAFETY: the caller's promises are passed on, with the layout that it gave.
-    unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
+fn note_in_detail(block: *mut u8, bytes: usize) -> *mut u8 {
+    if !totals::is_up_to_date() {
+        return note_slowly(block, bytes);
+    }
+    note_quickly(ALLOCATION, bytes);
+    peak::note_level();
+    block
 }
 
-/// Counts a `realloc` unless it failed, and returns its `block`.
-#[inline(always)]
-pub fn note_if_moved(block: *mut u8, old_bytes: usize, bytes: usize) -> *mut u8 {
-    match CAN_RECORD && !block.is_null() {
-        true if allocations::has_unseen_requests() => note(HeapChange::Free, 1, old_bytes as i64),
-        true => note_quickly(HeapChange::Free, old_bytes),
-        false => {}
+#[cold]
+#[inline(never)]
+fn note_slowly(block: *mut u8, bytes: usize) -> *mut u8 {
+    if note(ALLOCATION, 1, bytes as i64) {
+        peak::note_level();
     }
-    note_if_granted(block, bytes)
+    // Otherwise the compiler sees that the caller has the result already, and keeps it there.
+    black_box(block)
 }
 
 /// Counts a free, and has `inner` do it.
@@ -77,16 +78,63 @@ pub fn note_if_moved(block: *mut u8, old_bytes: usize, bytes: usize) -> *mut u8 
 /// As for [`GlobalAlloc::dealloc`].
 #[inline(always)]
 pub unsafe fn note_and_free(block: *mut u8, layout: Layout, inner: &impl GlobalAlloc) {
-    if CAN_RECORD && allocations::has_unseen_requests() {
+    if CAN_RECORD && !totals::has_no_requests() {
         // SAFETY: the caller's promises are passed on.
-        return unsafe { dealloc_after_request(block, layout.size(), layout.align(), inner) };
+        return unsafe { free_in_detail(block, layout.size(), layout.align(), inner) };
     }
-    note_quickly(HeapChange::Free, layout.size());
+    note_quickly(FREE, layout.size());
     // SAFETY: the caller's promises are passed on.
     unsafe { inner.dealloc(block, layout) }
 }
 
+/// Its parameters are in the order in which the usual way has them in registers.
+///
+/// # Safety
+/// As for [`GlobalAlloc::dealloc`].
+#[cold]
+#[inline(never)]
+unsafe fn free_in_detail(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
+    if !totals::is_up_to_date() {
+        // SAFETY: the caller's promises are passed on.
+        return unsafe { free_slowly(block, size, align, inner) };
+    }
+    note_quickly(FREE, size);
+    // SAFETY: the caller's promises are passed on, with the layout that it gave.
+    unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
+}
+
+/// # Safety
+/// As for [`GlobalAlloc::dealloc`].
+#[cold]
+#[inline(never)]
+unsafe fn free_slowly(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
+    note(FREE, 1, size as i64);
+    // SAFETY: the caller's promises are passed on, with the layout that it gave.
+    unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
+}
+
+/// Has `inner` resize a block. Unless that fails, counts a free and then an allocation.
+///
+/// # Safety
+/// As for [`GlobalAlloc::realloc`].
+#[inline(always)]
+pub unsafe fn resize_and_note(
+    block: *mut u8,
+    layout: Layout,
+    bytes: usize,
+    inner: &impl GlobalAlloc,
+) -> *mut u8 {
+    // SAFETY: the caller's promises are passed on.
+    let moved: *mut u8 = unsafe { inner.realloc(block, layout, bytes) };
+    match CAN_RECORD && !moved.is_null() {
+        true if totals::is_up_to_date() => note_quickly(FREE, layout.size()),
+        true => _ = note(FREE, 1, layout.size() as i64),
+        false => {}
+    }
+    note_if_granted(moved, bytes)
+}
+
 /// Takes back, ahead of time, the free of a block that only counting has allocated.
 pub fn refund_free(bytes: usize) {
-    note(HeapChange::Free, -1, -(bytes as i64));
+    note(FREE, -1, -(bytes as i64));
 }

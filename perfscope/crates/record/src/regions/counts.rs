@@ -3,7 +3,7 @@
 use std::fmt;
 
 use perfscope_events::event::position_of_key;
-use perfscope_events::metric::{Count, Inputs};
+use perfscope_events::metric::{CALLS, Count, Inputs};
 use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{EventInfo, Tally};
 
@@ -223,11 +223,14 @@ impl Counts {
 #[doc(hidden)]
 impl Inputs for Counts {
     fn count(&self, key: &str) -> Option<Count> {
+        if key == CALLS && self.event_index(key).is_none() {
+            return Some(Count::without_overhead(1.0));
+        }
         let (PlannedEvent { info, .. }, tally) = self.find(key)?;
         Some(Count {
             value: tally.value()? as f64 * info.scale,
             uncompensated: tally.uncompensated()? as f64 * info.scale,
-            compensated: tally.overhead > 0,
+            compensated: tally.overhead > 0 || info.has_no_overhead(),
         })
     }
 

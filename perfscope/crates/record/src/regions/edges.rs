@@ -21,6 +21,12 @@ trait Crossing: Sized {
 
     fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<Self::Output>;
 
+    /// Tries from the start, once what was in the way has been dealt with.
+    #[inline(always)]
+    fn again(self) -> Self::Output {
+        cross(self)
+    }
+
     /// For when no hot way has worked.
     fn generally(self) -> Self::Output;
 }
@@ -28,6 +34,12 @@ trait Crossing: Sized {
 /// What [`Recorder::enter`] is given.
 trait Entrant {
     fn parts(&mut self) -> (Route, Option<&mut Task>, Token);
+
+    /// That of a guard, whose call may need no frame.
+    #[inline(always)]
+    fn site(&self) -> Option<&'static Site> {
+        None
+    }
 }
 
 struct Entry<E>(E);
@@ -39,6 +51,11 @@ impl Entrant for &'static Site {
     #[inline(always)]
     fn parts(&mut self) -> (Route, Option<&mut Task>, Token) {
         (Route::Call(self), None, Token::NONE)
+    }
+
+    #[inline(always)]
+    fn site(&self) -> Option<&'static Site> {
+        Some(self)
     }
 }
 
@@ -57,6 +74,11 @@ impl<E: Entrant> Crossing for Entry<E> {
     fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<Token> {
         let (route, task, name) = self.0.parts();
         recorder.enter::<W>(route, task, name)
+    }
+
+    #[inline(always)]
+    fn again(self) -> Token {
+        self.0.site().map_or_else(|| cross(self), open)
     }
 
     /// The retry has to be a tail call, or this function's return would be counted in the region.
@@ -103,6 +125,11 @@ impl Crossing for Exit {
     #[inline(always)]
     fn by<W: Way>(&mut self, recorder: &mut Recorder) -> Option<()> {
         recorder.exit::<W>(self.0, None)
+    }
+
+    #[inline(always)]
+    fn again(self) {
+        close(self.0);
     }
 
     #[inline(never)]
@@ -208,8 +235,8 @@ fn cross_from<C: Crossing>(crossing: C, state: u8) -> C::Output {
 /// Trying again lets a thread's first region begin with the same instructions as any other.
 #[inline(never)]
 fn cross_after_preparing<C: Crossing>(crossing: C) -> C::Output {
-    match this_thread::charge_allocations() || (C::MAY_START_THREAD && start_if_new()) {
-        true => cross(crossing),
+    match this_thread::charge_totals() || (C::MAY_START_THREAD && start_if_new()) {
+        true => crossing.again(),
         false => crossing.generally(),
     }
 }

@@ -8,6 +8,7 @@ use crate::counters::{Amounts, Sums};
 use crate::lifecycle;
 use crate::record::{Recorder, Setup, this_thread};
 use crate::sys::descriptors;
+use crate::sys::totals::peak::PeakWatch;
 
 /// Runs `work`, and returns its value with what it cost on the calling thread.
 ///
@@ -37,6 +38,7 @@ pub fn measure<T>(mut work: impl FnOnce() -> T) -> (T, Counts) {
 
 struct MeasurementStart {
     totals: Amounts,
+    peak: Option<PeakWatch>,
     /// A forked child has other counters.
     generation: u32,
 }
@@ -45,9 +47,11 @@ struct MeasurementStart {
 #[inline(never)]
 fn begin(start: &mut Option<MeasurementStart>) {
     with_recorder(|recorder| {
+        let peak_slots: Option<usize> = recorder.recording().setup.plan.peak_slots;
         recorder.start_measuring(|totals| {
             *start = Some(MeasurementStart {
                 totals,
+                peak: peak_slots.map(|_| PeakWatch::start()),
                 generation: descriptors::generation(),
             })
         });
@@ -63,6 +67,7 @@ fn end(start: &mut Option<MeasurementStart>) -> Counts {
             .filter(|start| start.generation == descriptors::generation())
             .map(|start| {
                 amounts.subtract(&start.totals);
+                amounts.set_peak(&recorder.recording().setup.plan, start.peak);
                 counts_of(&amounts, recorder)
             });
         drop(amounts);

@@ -5,6 +5,7 @@
 
 mod allocator;
 mod calibration;
+mod count;
 mod counts;
 pub mod edges;
 mod guard;
@@ -12,7 +13,8 @@ mod measure;
 mod polling;
 pub mod thread;
 
-pub use allocator::{note_and_free, note_if_granted, note_if_moved, refund_free};
+pub use allocator::{note_and_free, note_if_granted, refund_free, resize_and_note};
+pub use count::add_to_count;
 pub use counts::{Counts, Reading};
 pub use guard::{CarriedPath, OpenRegion, label_innermost};
 pub use measure::measure;
@@ -23,6 +25,7 @@ use crate::lifecycle;
 use crate::record::this_thread;
 pub use crate::record::{Site, Task};
 use crate::sys::panics;
+pub use crate::sys::program_counts::CountSite;
 
 /// What every region has cost so far, on every thread. `Display` prints the table.
 ///

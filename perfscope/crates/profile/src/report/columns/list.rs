@@ -190,7 +190,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .error(|it| per_item(it, it.count_error()?.total))
         .per(Event)
         .made_from(Basis::EventTotal)
-        .when(AnyRow(|it| it.index.is_some_and(|event| it.row.may_have_counted(event))))
+        .when(AnyRow(|it| !it.is_peak() && it.index.is_some_and(|event| it.row.may_have_counted(event))))
         .terminal(&[Items], ITS_NAME, "per item"),
 
     column("", Kind::OfMetric, |it| real(it.metric()?.value))
@@ -228,6 +228,7 @@ pub(super) const EVENT_MEANINGS: &[(&str, &str)] = &[
     ("allocated-bytes", "The bytes that allocations asked for, whether or not they were freed."),
     ("frees", "Blocks given back to the allocator, in the region that gave them back."),
     ("freed-bytes", "The bytes in the blocks that were given back."),
+    ("peak-bytes", "The most that one call held at once, above what was held when it began. Rows do not add up."),
 ];
 
 fn text(text: impl Into<String>) -> Option<Amount> {

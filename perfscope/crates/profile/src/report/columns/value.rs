@@ -94,6 +94,10 @@ impl CellInputs<'_> {
         self.row.count(self.index?)
     }
 
+    pub(super) fn is_peak(&self) -> bool {
+        self.count().is_some_and(|count| count.total.is_peak)
+    }
+
     pub(super) fn total(&self) -> Option<u64> {
         self.row.total(self.index?)
     }

@@ -209,6 +209,10 @@ impl RowReader {
             row.counts.resize(self.events.len(), None);
             if let Some(slot @ None) = row.counts.get_mut(index) {
                 *slot = count?;
+                if let Some(count) = slot {
+                    count.total.is_peak = self.events[index].is_peak();
+                    count.own.is_peak = count.total.is_peak;
+                }
             }
         }
         if let Some(estimates) = &saved.estimated {

@@ -140,8 +140,13 @@ pub(super) struct SavedCount {
 impl SavedCount {
     pub(super) fn new(count: &Split<Tally>) -> Option<SavedCount> {
         let Split { total, own } = *count;
-        let is_exact =
-            |tally: Tally| Tally { error: 0, ..tally } == exact(tally.raw, tally.enabled);
+        let is_exact = |tally: Tally| {
+            Tally {
+                error: 0,
+                is_peak: false,
+                ..tally
+            } == exact(tally.raw, tally.enabled)
+        };
         let is_plain = is_exact(total) && is_exact(own);
         Some(SavedCount {
             total: total.value()?,
@@ -211,6 +216,7 @@ impl SavedTallies {
             .0
             .map(|[raw, enabled, running, scaled, unseen, overhead]| Tally {
                 error: 0,
+                is_peak: false,
                 raw,
                 enabled,
                 running,

@@ -239,9 +239,10 @@ pub(super) fn distortion(profile: &Profile) -> Option<String> {
 
 fn is_software(event: &EventInfo) -> bool {
     let name = event.key.split([':', '#']).next().unwrap_or_default();
-    generic_code(name).is_some_and(|(kind, _)| {
-        matches!(kind, kind::SOFTWARE | kind::ALLOCATION | kind::SCHEDULER)
-    })
+    event.has_no_overhead()
+        || generic_code(name).is_some_and(|(kind, _)| {
+            matches!(kind, kind::SOFTWARE | kind::ALLOCATION | kind::SCHEDULER)
+        })
 }
 
 /// The legend, remarks and warnings that stand under the table, for other formats to repeat.

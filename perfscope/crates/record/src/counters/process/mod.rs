@@ -13,11 +13,11 @@ use perfscope_profile::profile::{Aggregate, Place, Tally};
 use shortfall::ScopeShortfall;
 use watch::{Watch, WatchReading, WideCounter, attach};
 
-use crate::plan::{Plan, Source, Uncore, UsageEvent, UsageField, refusal};
-use crate::sys::allocations::ProcessWatch;
+use crate::plan::{Part, Plan, Source, Uncore, UsageEvent, UsageField, refusal};
 use crate::sys::callgrind::{self, Costs};
 use crate::sys::perf::Target;
 use crate::sys::sampling::own_thread;
+use crate::sys::totals::ProcessWatch;
 use crate::sys::usage::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,8 +32,8 @@ pub struct WideCounters {
     watches: Vec<Watch>,
     /// For events that come from the process's resource usage: where they go, and their start.
     usage_at_start: Option<(Place, Usage, u64)>,
-    /// Where the process's allocations go, which the allocator keeps for no thread or CPU.
-    allocations: Option<(Place, ProcessWatch)>,
+    /// Where the process's allocations and own counts go, which are kept for no thread or CPU.
+    totals: Option<(Place, ProcessWatch)>,
     /// Under the simulator, where its counts of all threads go, and their start.
     simulated: Option<(Place, Option<Costs>)>,
     /// What could not be done, for the report.
@@ -49,8 +49,10 @@ impl WideCounters {
             Place::Unplaced
         };
         let mut wide = WideCounters::empty(plan);
-        wide.allocations =
-            (plan.allocation_slots).map(|_| (nowhere.clone(), ProcessWatch::start()));
+        let fields: usize = plan.totals.iter().map(|it| it.field + 1).max().unwrap_or(0);
+        let wants_peak: bool = plan.peak_slots.is_some();
+        wide.totals = (fields > 0 || wants_peak)
+            .then(|| (nowhere.clone(), ProcessWatch::start(fields, wants_peak)));
         wide.simulated = plan.is_simulated().then(|| (nowhere.clone(), None));
         if plan.refusal.is_none() {
             // Only a clock for each CPU shows how long a hybrid's threads were on each kind of core.
@@ -148,7 +150,7 @@ impl WideCounters {
             plan,
             watches: Vec::new(),
             usage_at_start: None,
-            allocations: None,
+            totals: None,
             simulated: None,
             problems: Vec::new(),
         }
@@ -165,7 +167,7 @@ impl WideCounters {
         if let Some((_, usage, cpu_ns)) = &mut self.usage_at_start {
             (*usage, *cpu_ns) = process_usage().unwrap_or_default();
         }
-        if let Some((_, watch)) = &mut self.allocations {
+        if let Some((_, watch)) = &mut self.totals {
             watch.restart();
         }
         if let Some((_, start)) = &mut self.simulated {
@@ -179,7 +181,7 @@ impl WideCounters {
             .simulated
             .as_ref()
             .and_then(|_| callgrind::of_process());
-        let allocated = (self.allocations.as_ref()).map(|(place, it)| (place, it.since_start()));
+        let totals = (self.totals.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
             self.usage_at_start.as_ref().and_then(|_| process_usage());
         // Everything is read before anything is allocated, so the scope sees little of this work.
@@ -242,25 +244,34 @@ impl WideCounters {
             }
         }
         // These sources never stop counting, and keep no time.
-        let mut add_totals = |source: Source, first_slot: usize, place: &Place, totals: &[u64]| {
-            for (index, event) in self.plan.events.iter().enumerate() {
-                for part in event.parts.iter().filter(|it| it.source == source) {
-                    add(
-                        place,
-                        index,
-                        Tally::scale(totals[part.slot - first_slot], 1, 1),
-                    );
-                }
+        let simulated: Option<(&Place, Costs)> = match (&self.simulated, costs_now) {
+            (Some((place, Some(start))), Some(now)) => {
+                let growth = std::array::from_fn(|at| now[at].saturating_sub(start[at]));
+                Some((place, growth))
             }
+            _ => None,
         };
-        if let Some(((place, totals), first_slot)) = allocated.zip(self.plan.allocation_slots) {
-            add_totals(Source::Allocator, first_slot, place, &totals);
-        }
-        if let (Some((place, Some(start))), Some(now), Some(first_slot)) =
-            (&self.simulated, costs_now, self.plan.simulator_slots)
-        {
-            let growth: Costs = std::array::from_fn(|at| now[at].saturating_sub(start[at]));
-            add_totals(Source::Simulator, first_slot, place, &growth);
+        let tally_of = |part: &Part| match part.source {
+            Source::Allocator | Source::Program => {
+                let (place, (growth, _)) = totals.as_ref()?;
+                let total = self.plan.totals.iter().find(|it| it.slot == part.slot)?;
+                Some((*place, Tally::scale(growth[total.field], 1, 1)))
+            }
+            Source::Peak => {
+                let (place, (_, peak)) = totals.as_ref()?;
+                Some((*place, Tally::peak((*peak)?)))
+            }
+            Source::Simulator => {
+                let (place, growth) = simulated.as_ref()?;
+                let count: u64 = growth[part.slot - self.plan.simulator_slots?];
+                Some((*place, Tally::scale(count, 1, 1)))
+            }
+            Source::Software | Source::Usage | Source::Group(_) => None,
+        };
+        for (index, event) in self.plan.events.iter().enumerate() {
+            for (place, tally) in event.parts.iter().filter_map(tally_of) {
+                add(place, index, tally);
+            }
         }
         places
     }

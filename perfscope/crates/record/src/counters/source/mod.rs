@@ -8,9 +8,9 @@
 //!
 //! Reading and charging are separate steps because the readings of all sources together decide on
 //! which CPU a count belongs. A new source is a file here, a field of `Sources`, and a variant of
-//! [`crate::plan::Source`].
+//! [`crate::plan::Source`]. Whatever the program itself adds up needs only a field of
+//! [`crate::sys::totals`].
 
-mod allocations;
 mod groups;
 mod lone_group;
 mod multiplexing;
@@ -18,15 +18,16 @@ mod readings;
 mod registers;
 mod simulator;
 mod software;
+mod totals;
 mod usage;
 mod waits;
 
-pub(super) use allocations::AllocationSource;
 pub(super) use groups::GroupSource;
 pub(super) use lone_group::LateExit;
 pub(super) use registers::Progress;
 pub(super) use simulator::SimulatorSource;
 pub(super) use software::SoftwareSource;
+pub(super) use totals::TotalsSource;
 pub(super) use usage::UsageSource;
 pub(super) use waits::WaitSource;
 

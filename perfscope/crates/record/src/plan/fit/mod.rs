@@ -5,7 +5,7 @@ mod simulated;
 use perfscope_events::event::{Class, Encoding, Event, by_own_type, kind};
 use perfscope_events::machine::Machine;
 use perfscope_events::reason::Reason;
-use perfscope_profile::profile::{EventInfo, withhold_rates_without_kernel};
+use perfscope_profile::profile::{Accumulation, EventInfo, withhold_rates_without_kernel};
 
 use super::planned::{Group, Part, Plan, PlannedCounter, PlannedEvent, Source, Uncore, slot};
 use super::probe::Probe;
@@ -109,7 +109,12 @@ impl Fitter<'_> {
     fn list(&mut self, key: &str, event: &Result<Event, Reason>) {
         let mut info = EventInfo::named(key);
         match event {
-            Ok(event) => (info.unit, info.scale) = (event.unit.clone(), event.scale),
+            Ok(event) => {
+                (info.unit, info.scale) = (event.unit.clone(), event.scale);
+                if let [encoding] = &event.encodings[..] {
+                    info.accumulation = Accumulation::of(encoding.kind, encoding.config);
+                }
+            }
             Err(reason) => {
                 self.plan.unavailable.insert(key.to_owned(), reason.clone());
             }

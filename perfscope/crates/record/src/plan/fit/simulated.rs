@@ -1,11 +1,12 @@
 //! Gives each wanted event the slots of the simulator's columns that add up to it.
 
-use perfscope_events::event::{Class, Event};
+use perfscope_events::event::Event;
 use perfscope_events::reason::Reason;
 
 use super::Fitter;
 use crate::plan::planned::{Part, Plan, Source};
 use crate::plan::simulated::{REPEATABLE, columns_of, failed_check, not_simulated};
+use crate::plan::totals::needs_no_kernel;
 use crate::plan::wanted::Wanted;
 use crate::sys::callgrind::{COLUMNS, StatusLayout};
 
@@ -32,9 +33,9 @@ impl Fitter<'_> {
         layout: Option<&StatusLayout>,
     ) -> Result<(), Reason> {
         if let [encoding] = &event.encodings[..]
-            && encoding.class == Class::Allocation
+            && needs_no_kernel(encoding)
         {
-            return self.add_allocation(index, encoding);
+            return self.add_total(index, encoding);
         }
         let names: &[&str] = columns_of(event).ok_or_else(not_simulated)?;
         let planned = &mut self.plan.events[index];

@@ -369,7 +369,7 @@ impl Window {
     /// Whether any change in this slot ends a window, so that it is the last interval's.
     fn is_exact(&self, slot: usize) -> bool {
         match self.drivers[slot] {
-            Some(Driver::Allocator) => true,
+            Some(Driver::Program) => true,
             Some(Driver::Faults) => {
                 self.has_page && self.partly_seen.iter().all(|it| it.slot != slot)
             }

@@ -1,0 +1,52 @@
+//! Plans the events that need no kernel: those of the allocator, and the program's own.
+
+use perfscope_events::event::{Class, Encoding, memory};
+use perfscope_events::reason::Reason;
+
+use super::fit::Fitter;
+use super::planned::{Part, Plan, PlannedTotal, Source};
+use super::refusal;
+use crate::sys::program_counts;
+use crate::sys::totals::field;
+
+pub(super) fn needs_no_kernel(encoding: &Encoding) -> bool {
+    matches!(encoding.class, Class::Allocation | Class::Program)
+}
+
+impl Fitter<'_> {
+    /// For an encoding that [`needs_no_kernel`].
+    pub(super) fn add_total(&mut self, event: usize, encoding: &Encoding) -> Result<(), Reason> {
+        let (slot, source): (usize, Source) = match (encoding.class, encoding.config) {
+            (Class::Program, position) => {
+                let field = program_counts::field_of(position as usize).ok_or_else(too_many)?;
+                (self.plan.slot_of_total(field), Source::Program)
+            }
+            _ if !self.probe.has_allocator() => return Err(refusal::no_allocator()),
+            (_, memory::PEAK_CONFIG) => (self.plan.slot_of_peak(), Source::Peak),
+            (_, field) => (self.plan.slot_of_total(field as usize), Source::Allocator),
+        };
+        self.add_part(event, Part { slot, source });
+        Ok(())
+    }
+}
+
+fn too_many() -> Reason {
+    let most: usize = field::PROGRAM.len();
+    Reason::unsupported(format!("`count!` may be given only {most} names"))
+}
+
+impl Plan {
+    fn slot_of_total(&mut self, field: usize) -> usize {
+        if let Some(known) = self.totals.iter().find(|it| it.field == field) {
+            return known.slot;
+        }
+        let slot: usize = self.new_slot();
+        self.totals.push(PlannedTotal { field, slot });
+        slot
+    }
+
+    fn slot_of_peak(&mut self) -> usize {
+        let slot_count: &mut usize = &mut self.slot_count;
+        *(self.peak_slots).get_or_insert_with(|| std::mem::replace(slot_count, *slot_count + 2))
+    }
+}
