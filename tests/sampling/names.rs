@@ -142,7 +142,7 @@ fn without_frame_pointers_no_false_frame_is_shown() {
             &["-fomit-frame-pointer", "-DMISLEADING"],
         );
         let folded: String = report(&profile_of("outer"), &["--samples"]);
-        assert_eq!(folded, "work;middle;writer;poke 500\n");
+        assert_eq!(folded, "work;[callers unknown];middle;writer;poke 500\n");
 
         if cfg!(target_arch = "x86_64") {
             perfscope::reset();

@@ -10,7 +10,8 @@ use super::regroup::{combine, may_coarsen};
 use super::samples::Samples;
 use super::summands::{self, Summand, count_where};
 use super::{
-    Aggregate, CountSource, EventInfo, ProcessCpu, Profile, RecordedPeriod, Row, Scope, timeline,
+    Aggregate, CountSource, EventInfo, FunctionTable, ProcessCpu, Profile, RecordedPeriod, Row,
+    Scope, timeline,
 };
 use crate::error::{Error, ErrorKind};
 
@@ -51,6 +52,7 @@ impl Profile {
             period: RecordedPeriod::spanning(&parts),
             is_part: parts.iter().any(|part| part.is_part),
             is_flat: parts.iter().any(|part| part.is_flat),
+            counted_functions: FunctionTable::merge(&parts),
             // Past the shortest list, slower calls may be missing.
             slowest_limit: (parts
                 .iter()

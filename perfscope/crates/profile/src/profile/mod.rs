@@ -4,6 +4,7 @@ mod accumulation;
 mod energy;
 mod estimate;
 mod flat;
+mod functions;
 mod groups;
 mod histogram;
 mod host;
@@ -38,6 +39,7 @@ use std::collections::BTreeMap;
 pub use accumulation::Accumulation;
 pub use energy::still_energy_counter;
 pub use estimate::{Estimated, error_of_sum, upper_bound};
+pub use functions::{Function, FunctionTable};
 pub use histogram::Histogram;
 pub use host::Host;
 pub use metrics::withhold_rates_without_kernel;
@@ -51,7 +53,7 @@ pub use place::Aggregate;
 pub use place::Place;
 pub use polls::Polls;
 pub use row::Scope;
-pub use row::{Row, Split};
+pub use row::{Row, Split, WHOLE_PROGRAM};
 pub use runs::RunRow;
 pub use runs::{Figure, Run, Spread};
 use serde::{Deserialize, Serialize};
@@ -115,6 +117,9 @@ pub struct Profile {
     pub process_cpu: Option<ProcessCpu>,
     #[doc(hidden)]
     pub samples: Option<samples::Samples>,
+    /// The simulator's counts for each function.
+    #[doc(hidden)]
+    pub counted_functions: Vec<FunctionTable>,
 }
 
 impl Profile {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Estimated, Histogram, Place, Polls, SlowCall, Tally};
 
+/// The name of the one row, of a process scope, that `perfscope run` gives a program with no marks.
+pub const WHOLE_PROGRAM: &str = "(whole program)";
+
 /// Whose work a row counts.
 ///
 /// ```

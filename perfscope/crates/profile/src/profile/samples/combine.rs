@@ -128,6 +128,7 @@ impl Samples {
         let mut sum = SampleSum::like(first);
         sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
         sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
+        sum.samples.by_timer = all.iter().any(|part| part.by_timer);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
         let stacks: Vec<SampledStack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
         merged.samples = Some(sum.finish(stacks));

@@ -1,5 +1,6 @@
 //! Samples as plain values.
 
+mod by_function;
 mod combine;
 mod named;
 mod saved;
@@ -9,11 +10,13 @@ use std::fs::Metadata;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-pub use named::NamedFrame;
-pub(crate) use named::NamedStack;
+pub use named::{NamedFrame, NamedStack, short_file, spell_line};
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::{Place, Profile};
+
+/// The path of the samples that fell in no region.
+pub const OUTSIDE_REGIONS: &str = "(outside regions)";
 
 /// Every index in here is in range: a saved profile is checked as it is read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +27,9 @@ pub struct Samples {
     pub is_clock: bool,
     /// No sample was taken while the kernel ran.
     pub user_only: bool,
+    /// A timer took them, so the kernel's time cannot be told from that of the code which entered it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_timer: bool,
     /// How many threads were sampled. Each ended part of the way to its next sample.
     pub threads: u64,
     /// Some of the work went unsampled, and a warning says why.
@@ -44,6 +50,14 @@ pub struct Module {
     /// For a file with no build id, its size and the time of its last change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<String>,
+}
+
+/// An address as its file has it, wherever the file was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileAddress {
+    /// An index into a list of modules.
+    pub module: u32,
+    pub address: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +102,9 @@ pub struct SampledStack {
     /// are then the places in which a function with no frame would have had its return address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<[Option<u32>; 2]>,
+    /// The chain ends before the start of its thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     #[serde(flatten)]
     pub amount: SampleAmount,
 }
@@ -110,6 +127,30 @@ pub struct SampleAmount {
     pub weight: u64,
 }
 
+impl Profile {
+    /// The samples of each event that has any.
+    #[doc(hidden)]
+    pub fn sample_sets(&self) -> impl Iterator<Item = &Samples> {
+        self.samples.iter()
+    }
+
+    #[doc(hidden)]
+    pub fn sample_sets_mut(&mut self) -> impl Iterator<Item = &mut Samples> {
+        self.samples.iter_mut()
+    }
+}
+
+impl Samples {
+    /// That of the weights, as an event's is spelled.
+    pub fn unit(&self) -> &'static str {
+        match self.is_clock {
+            true => "ns",
+            false if self.event.contains("bytes") => "bytes",
+            false => "",
+        }
+    }
+}
+
 impl SampleAmount {
     pub fn add(&mut self, other: SampleAmount) {
         self.count = self.count.saturating_add(other.count);
@@ -127,7 +168,7 @@ impl SampledStack {
     }
 
     fn key(&self) -> (&Place, &[Arc<str>], impl Ord) {
-        let chain = (self.kind, &self.locations, self.unchecked);
+        let chain = (self.kind, &self.locations, self.unchecked, self.is_cut);
         (&self.place, &self.path, chain)
     }
 }

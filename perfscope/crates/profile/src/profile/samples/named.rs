@@ -11,10 +11,13 @@ use crate::profile::{Profile, Row, Scope};
 /// What lies above this function is the Rust runtime starting a thread.
 const START_OF_THREAD: &str = "__rust_begin_short_backtrace";
 
+/// Stands for the frames that a cut chain lacks.
+pub(super) const CALLERS_UNKNOWN: &str = "[callers unknown]";
+
 /// One call chain of a row. Several may have the same names, and differ in their lines.
 pub struct NamedStack<'a> {
-    /// From the outermost below the region to the innermost, and never none. The last may be
-    /// `[kernel]`, `[lost]` or `[unknown]`.
+    /// From the outermost below the region to the innermost, and never none. The first may be
+    /// `[callers unknown]`, and the last `[kernel]`, `[lost]` or `[unknown]`.
     pub frames: Vec<NamedFrame<'a>>,
     pub kind: LocationKind,
     pub amount: SampleAmount,
@@ -41,9 +44,38 @@ impl<'a> NamedFrame<'a> {
             location,
         }
     }
+
+    /// Whether it is from the standard library, or from a file that is not known.
+    pub fn is_standard(&self) -> bool {
+        let marks: [&str; 3] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
+        (self.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
+    }
+}
+
+/// A source file from its crate's directory on, or from its own if it has no `src` above it.
+pub fn short_file(file: &str) -> &str {
+    let below: usize = file.rfind("/src/").or(file.rfind('/')).unwrap_or(0);
+    file[..below].rfind('/').map_or(file, |at| &file[at + 1..])
+}
+
+/// As in `regex-1.11.1/src/builders.rs:70`.
+pub fn spell_line(file: &str, line: u32) -> String {
+    format!("{}:{line}", short_file(file))
 }
 
 impl Samples {
+    /// Made-up rows, with no figures, for the samples whose group and path have no row in `profile`.
+    /// Those outside regions never do.
+    pub fn missing_rows(&self, profile: &Profile) -> Vec<Row> {
+        let is_alike =
+            |a: &SampledStack, b: &SampledStack| (&a.place, &a.path) == (&b.place, &b.path);
+        let firsts = self.stacks.chunk_by(is_alike).map(|stacks| &stacks[0]);
+        firsts
+            .map(|it| Row::empty(it.path.clone(), Scope::Thread, it.place.clone(), 0))
+            .filter(|row| (profile.rows.binary_search_by(|it| it.key().cmp(&row.key()))).is_err())
+            .collect()
+    }
+
     /// The stacks that were sampled in `row` itself, and not in a region nested in it. As with its
     /// counts, that includes those of regions that a budget stopped.
     pub fn stacks_of<'a>(&'a self, profile: &Profile, row: &Row) -> Vec<NamedStack<'a>> {
@@ -67,7 +99,9 @@ impl Samples {
         let ours = rest[..end]
             .chunk_by(|a, b| a.path == b.path)
             .filter(is_ours);
-        ours.flatten().map(|stack| self.name(stack, row)).collect()
+        ours.flatten()
+            .map(|stack| self.name(stack, &row.path))
+            .collect()
     }
 
     /// The share of a row's own CPU time that its samples, which come to `sampled`, do not account
@@ -97,12 +131,19 @@ impl Samples {
         (due > 0.0 && doubt <= due / 10.0).then(|| (1.0 - sampled.weight as f64 / time).max(0.0))
     }
 
-    fn name(&self, stack: &SampledStack, row: &Row) -> NamedStack<'_> {
+    /// The frames that `regions` stand for are left out.
+    pub(super) fn name(&self, stack: &SampledStack, regions: &[Arc<str>]) -> NamedStack<'_> {
         let mut frames: Vec<NamedFrame> = Vec::new();
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
         }
-        frames.drain(..frames_above(&frames, row));
+        match frames_above(&frames, regions) {
+            Some(count) => drop(frames.drain(..count)),
+            None if stack.is_cut => {
+                frames.insert(0, NamedFrame::bare(CALLERS_UNKNOWN.into(), None))
+            }
+            None => {}
+        }
         let last: Option<&str> = match stack.kind {
             LocationKind::Kernel => Some("[kernel]"),
             LocationKind::Lost => Some("[lost]"),
@@ -142,17 +183,18 @@ impl Samples {
     }
 }
 
-/// How many frames say no more than the row's path does: those down to the function that is its
-/// innermost region. The sampled function itself is always kept.
-fn frames_above(frames: &[NamedFrame], row: &Row) -> usize {
+/// How many frames say no more than `regions` do: those down to the function that is the innermost
+/// region, or else to the start of the thread. The sampled function itself is always kept. `None`
+/// if the chain reaches neither.
+fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
     let position_of = |region: &Arc<str>| {
         // With line tables alone, an inlined function's name lacks its path.
         let bare: Option<&str> = region.rsplit_once("::").map(|(_, bare)| bare);
-        let is_bare = |it: &NamedFrame| it.is_inlined && Some(&*it.function) == bare;
+        let is_bare = |it: &NamedFrame| it.is_inlined && it.function.split(" (").next() == bare;
         (frames.iter().position(|it| it.function == **region))
             .or_else(|| frames.iter().position(is_bare))
     };
-    let last_above: Option<usize> = (row.path.iter().rev().find_map(position_of))
+    let last_above: Option<usize> = (regions.iter().rev().find_map(position_of))
         .or_else(|| (frames.iter()).position(|it| it.function.contains(START_OF_THREAD)));
-    last_above.map_or(0, |last| (last + 1).min(frames.len() - 1))
+    last_above.map(|last| (last + 1).min(frames.len() - 1))
 }

@@ -17,8 +17,8 @@ use super::saved::{Entries, SavedRow, SavedSlowCall};
 use crate::error::Error;
 use crate::profile::samples::Samples;
 use crate::profile::{
-    Aggregate, CountSource, EventInfo, Host, Overhead, Place, Polls, ProcessCpu, Profile,
-    RecordedPeriod, Row, Run, SlowCall, Split, Timeline,
+    Aggregate, CountSource, EventInfo, FunctionTable, Host, Overhead, Place, Polls, ProcessCpu,
+    Profile, RecordedPeriod, Row, Run, SlowCall, Split, Timeline,
 };
 
 #[derive(Deserialize)]
@@ -49,6 +49,8 @@ pub(super) struct SavedProfile<'a> {
     #[serde(default)]
     timelines: Vec<Timeline>,
     samples: Option<Samples>,
+    #[serde(default)]
+    functions: Vec<FunctionTable>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
     pub(super) rows: Vec<&'a RawValue>,
@@ -125,6 +127,7 @@ impl RowReader {
             timelines: saved.timelines,
             process_cpu: saved.process_cpu,
             samples: saved.samples,
+            counted_functions: saved.functions,
             metrics: MetricSet::default(),
         };
         if saved.part {

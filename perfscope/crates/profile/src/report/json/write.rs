@@ -51,6 +51,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     if let Some(samples) = &profile.samples {
         field(out, "samples", samples)?;
     }
+    if !profile.counted_functions.is_empty() {
+        field(out, "functions", &profile.counted_functions)?;
+    }
     out.write_all(b"\"rows\": [")?;
     for (index, row) in profile.rows.iter().enumerate() {
         out.write_all(if index == 0 { b"\n" } else { b",\n" })?;

@@ -158,7 +158,7 @@ impl<'a> RegionSamples<'a> {
             let start: usize = frames.iter().rposition(|it| !it.is_inlined).unwrap_or(0);
             let code: &[NamedFrame] = &frames[start..];
             // A line of the standard library says less than the program's line that called it.
-            let own: usize = code.iter().rposition(|it| !is_standard(it)).unwrap_or(0);
+            let own: usize = code.iter().rposition(|it| !it.is_standard()).unwrap_or(0);
             let function = functions
                 .entry((&code[0].function, stack.kind))
                 .or_default();
@@ -197,11 +197,6 @@ impl<'a> RegionSamples<'a> {
         };
         text.map_or_else(Cell::missing, Cell::plain)
     }
-}
-
-fn is_standard(frame: &NamedFrame) -> bool {
-    let marks: [&str; 3] = ["/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
-    (frame.file).is_none_or(|file| marks.iter().any(|mark| file.contains(mark)))
 }
 
 /// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.

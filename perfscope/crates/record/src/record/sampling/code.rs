@@ -3,20 +3,12 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use perfscope_profile::profile::samples::Module;
+use perfscope_profile::profile::samples::{FileAddress, Module};
 
 use crate::sys::sampling::loaded::{self, Changes, Object};
 
 /// Addresses in further files are unknown.
 const MOST_MODULES: usize = 10_000;
-
-/// An address as its file has it, wherever the file was loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct FileAddress {
-    /// An index into [`Code::modules`].
-    pub(super) module: u32,
-    pub(super) address: u64,
-}
 
 #[derive(Clone, Debug)]
 struct Segment {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use perfscope_profile::profile::Place;
 use perfscope_profile::profile::samples::{
-    CodeLocation, LocationKind, SampleAmount, SampledStack, Samples,
+    CodeLocation, FileAddress, LocationKind, SampleAmount, SampledStack, Samples,
 };
 use rustc_hash::FxHashMap;
 
-use super::code::{Code, FileAddress};
+use super::code::Code;
 use crate::record::Path;
 use crate::sys::sampling::RingSample;
 
@@ -127,6 +127,7 @@ impl SampleTable {
             kind: key.kind,
             locations: key.chain.iter().map(|&at| index_of(at)).collect(),
             unchecked: Some(key.possible_callers.map(|at| at.map(&mut index_of))),
+            is_cut: false,
             amount,
         };
         samples.stacks = self.amounts.iter().map(stack).collect();

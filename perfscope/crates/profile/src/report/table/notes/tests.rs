@@ -129,6 +129,7 @@ impl Report {
             (0..regions).map(|name| row(&name.to_string(), Place::Global, MS, &[Some(1); 2]));
         let rows: Vec<Row> = rows.collect();
         let stack = |row: &Row| SampledStack {
+            is_cut: false,
             place: Place::Global,
             path: row.path.clone(),
             kind: LocationKind::User,
@@ -140,6 +141,7 @@ impl Report {
             },
         };
         self.profile.samples = Some(Samples {
+            by_timer: false,
             event: "cycles".into(),
             is_clock: false,
             user_only: false,

@@ -20,7 +20,7 @@ use perfscope_profile::report::text::printable;
 use perfscope_profile::report::{Options, estimates};
 use prost::Message;
 
-pub(super) fn render(
+pub fn render(
     profile: &Profile,
     options: &Options,
     ended: Option<SystemTime>,

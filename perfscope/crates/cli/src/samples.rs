@@ -1,18 +1,13 @@
-//! Names sampled addresses, and writes the outputs that are made from them.
-
-mod binary;
-mod chains;
-mod naming;
-mod pprof;
-mod symbols;
+//! The outputs that are made from named samples.
 
 use std::path::Path;
 use std::time::SystemTime;
 
-pub(super) use naming::{name, name_with};
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Scope};
 use perfscope_profile::report::{Options, folded};
+use perfscope_symbols::pprof;
+pub(super) use perfscope_symbols::{name, name_with};
 
 /// An output that the command writes, and the library does not.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,13 +14,13 @@ use super::symbols::Symbols;
 const NOTABLE_SHARE: f64 = 0.01;
 
 /// Turns the profile's sampled addresses into functions, files and lines.
-pub(crate) fn name(profile: &mut Profile) {
+pub fn name(profile: &mut Profile) {
     look_up(profile, &[]);
 }
 
 /// [`name`], with further files in which to look.
-pub(crate) fn name_with(profile: &mut Profile, paths: &[PathBuf]) -> Result<(), Error> {
-    let modules: &[Module] = profile.samples.as_ref().map_or(&[], |it| &it.modules);
+pub fn name_with(profile: &mut Profile, paths: &[PathBuf]) -> Result<(), Error> {
+    let modules: Vec<&Module> = profile.sample_sets().flat_map(|it| &it.modules).collect();
     let read = |path: &PathBuf| {
         let refusal = |cause: &str| Error::new(format!("--symbols: {}: {cause}", path.display()));
         let file: Binary = Binary::read(path).map_err(|cause| refusal(&cause.to_string()))?;
@@ -36,9 +36,12 @@ pub(crate) fn name_with(profile: &mut Profile, paths: &[PathBuf]) -> Result<(), 
 }
 
 fn look_up(profile: &mut Profile, given: &[Binary]) {
-    let Some(samples) = &mut profile.samples else {
-        return;
-    };
+    let mut warnings: Vec<String> = std::mem::take(&mut profile.warnings);
+    (profile.sample_sets_mut()).for_each(|samples| look_up_set(samples, given, &mut warnings));
+    profile.warnings = warnings;
+}
+
+fn look_up_set(samples: &mut Samples, given: &[Binary], warnings: &mut Vec<String>) {
     // `None` for a location whose file has not been read.
     let mut returns: Vec<Option<ReturnAddress>> = vec![None; samples.locations.len()];
     let mut problems: Vec<(Module, Option<String>)> = Vec::new();
@@ -57,6 +60,8 @@ fn look_up(profile: &mut Profile, given: &[Binary]) {
         if let Some(callers) = stack.unchecked.take_if(|_| is_ready) {
             let return_of = |location: u32| returns[location as usize].unwrap_or_default();
             stack.locations = chains::real_part(&stack.locations, callers, return_of);
+            // Frame pointers never lead through the C library's start of a thread.
+            stack.is_cut = !stack.locations.is_empty();
         }
     }
     samples.is_looked_up = true;
@@ -64,11 +69,11 @@ fn look_up(profile: &mut Profile, given: &[Binary]) {
 
     let lead = |module: &Module| format!("samples in {} are shown as addresses: ", module.path);
     for (module, _) in &problems {
-        profile.warnings.retain(|it| !it.starts_with(&lead(module)));
+        warnings.retain(|it| !it.starts_with(&lead(module)));
     }
     for (module, problem) in problems {
         let cause: Option<String> = explain_addresses(samples, &module, problem);
-        profile.warnings.extend(cause.map(|it| lead(&module) + &it));
+        warnings.extend(cause.map(|it| lead(&module) + &it));
     }
 }
 
