@@ -4,44 +4,22 @@
 //! cargo run --release --manifest-path benches/allocators/Cargo.toml --features peers
 //! ```
 
+mod pair;
 #[path = "../overhead/timing.rs"]
 mod timing;
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::System;
 use std::hint::black_box;
 use std::time::Instant;
 
-use perfscope::{Allocator, Config, scope};
+use pair::allocate_and_free;
+use perfscope::{Allocator, Config, count, scope};
 use timing::{Case, best_times, case};
 
 #[global_allocator]
 static PERFSCOPE: Allocator<System> = Allocator::new(System);
 static HOTPATH: hotpath::CountingAllocator = hotpath::CountingAllocator::new();
 static DIVAN: divan::AllocProfiler = divan::AllocProfiler::system();
-
-const LAYOUT: Layout = Layout::new::<[u64; 8]>();
-
-/// Each half is a call with the parameters that the compiler gives a global allocator.
-#[inline(always)]
-fn allocate_and_free<A: GlobalAlloc>(allocator: &A) {
-    #[inline(never)]
-    fn allocate<A: GlobalAlloc>(size: usize, align: usize, allocator: &A) -> *mut u8 {
-        // SAFETY: these are of a layout that is not empty.
-        unsafe { allocator.alloc(Layout::from_size_align_unchecked(size, align)) }
-    }
-    #[inline(never)]
-    fn free<A: GlobalAlloc>(block: *mut u8, size: usize, align: usize, allocator: &A) {
-        // SAFETY: the caller has just got this block, with this layout.
-        unsafe { allocator.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
-    }
-    let (size, align): (usize, usize) = black_box((LAYOUT.size(), LAYOUT.align()));
-    free(
-        black_box(allocate(size, align, allocator)),
-        size,
-        align,
-        allocator,
-    );
-}
 
 /// hotpath keeps counts for the function that is being measured.
 #[hotpath::measure]
@@ -84,6 +62,12 @@ fn main() {
             let _guard = scope!("counted");
             allocate_and_free(&PERFSCOPE);
         }),
+        case("an empty region", || drop(scope!("no count"))),
+        case("count!", || count!("things", black_box(1_u64))),
+        case("a region around count!", || {
+            let _guard = scope!("count");
+            count!("things", black_box(1_u64));
+        }),
     ];
     let times: Vec<(&str, f64)> = best_times(cases);
     let print = |heading: &str, times: &[(&str, f64)]| {
@@ -94,5 +78,6 @@ fn main() {
     };
     print("64 bytes, allocated and freed", &times[..5]);
     print("with the allocator installed", &times[5..7]);
-    print("edges with allocations to charge", &times[7..]);
+    print("edges with allocations to charge", &times[7..9]);
+    print("the program's own events", &times[9..]);
 }

@@ -103,10 +103,10 @@ fn a_realloc_is_an_allocation_and_a_free_and_a_failure_is_nothing() {
             block
         });
         assert_eq!(EVENTS.map(|it| counts.get(it).unwrap()), [2, 510, 1, 10]);
-        assert_eq!(counts.metric("retained_bytes"), Some(500.0));
+        assert_eq!(counts.metric("net_bytes"), Some(500.0));
         // SAFETY: as above.
         let (_, counts) = perfscope::measure(|| unsafe { dealloc(block, layout(500)) });
-        assert_eq!(counts.metric("retained_bytes"), Some(-500.0));
+        assert_eq!(counts.metric("net_bytes"), Some(-500.0));
         assert_eq!(counts.metric("allocation_size"), None);
     });
 }

@@ -2,12 +2,16 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../sampling/stacks.rs"]
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod agreement;
 mod budgets;
 mod counts;
+mod heap;
+mod holders;
 mod peaks;
 mod spans;
 

@@ -2,6 +2,8 @@
 
 #[path = "../../../tests/allocations/counts.rs"]
 mod counts;
+#[path = "../../../tests/allocations/heap.rs"]
+mod heap;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 

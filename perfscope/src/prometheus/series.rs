@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use perfscope_events::event::memory;
 use perfscope_profile::profile::{CPU_TIME, EventInfo, Histogram, Place, Profile, Row};
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -29,8 +30,15 @@ struct RowEvent<'a> {
 }
 
 impl RowEvent<'_> {
+    /// Whether it is memory that is held, and so no counter. Whoever counts that wants it everywhere.
+    fn is_held(&self) -> bool {
+        !self.event.accumulation.is_sum()
+    }
+
     fn has_total(&self, choice: &Choice) -> bool {
-        choice.includes(self.row, Series::Events) || self.is_chosen_as_cpu_time(choice)
+        self.is_held()
+            || choice.includes(self.row, Series::Events)
+            || self.is_chosen_as_cpu_time(choice)
     }
 
     fn has_own(&self, choice: &Choice) -> bool {
@@ -147,20 +155,34 @@ fn row_families<'a>() -> [Family<&'a Row>; 11] {
     ]
 }
 
-fn event_families<'a>() -> [Family<RowEvent<'a>>; 3] {
+fn event_families<'a>() -> [Family<RowEvent<'a>>; 5] {
     [
+        Family {
+            name: "perfscope_memory_bytes",
+            help: "Memory held by the region and those nested in it.",
+            kind: MetricType::Gauge,
+            is_chosen: |_, at| at.is_held(),
+            value: |at| Some(at.row.total(at.index)? as f64),
+        },
+        Family {
+            name: "perfscope_self_memory_bytes",
+            help: "Memory held by the region alone.",
+            kind: MetricType::Gauge,
+            is_chosen: |choice, at| at.is_held() && at.has_own(choice),
+            value: |at| Some(at.row.own(at.index)? as f64),
+        },
         Family {
             name: "perfscope_events",
             help: "Events in the region and those nested in it.",
             kind: MetricType::Counter,
-            is_chosen: |choice, at| at.has_total(choice),
+            is_chosen: |choice, at| !at.is_held() && at.has_total(choice),
             value: |at| Some(at.in_base_unit(at.row.total(at.index)?)),
         },
         Family {
             name: "perfscope_self_events",
             help: "Events in the region alone.",
             kind: MetricType::Counter,
-            is_chosen: |choice, at| at.has_own(choice),
+            is_chosen: |choice, at| !at.is_held() && at.has_own(choice),
             value: |at| Some(at.in_base_unit(at.row.own(at.index)?)),
         },
         Family {
@@ -173,8 +195,18 @@ fn event_families<'a>() -> [Family<RowEvent<'a>>; 3] {
     ]
 }
 
-fn process_families<'a>() -> [Family<&'a Profile>; 2] {
+fn process_families<'a>() -> [Family<&'a Profile>; 3] {
     [
+        Family {
+            name: "perfscope_process_live_bytes",
+            help: "Memory that the whole process has allocated and not freed.",
+            kind: MetricType::Gauge,
+            is_chosen: |_, _| true,
+            value: |profile| {
+                let live = profile.heap.iter().find(|it| it.event == memory::LIVE);
+                Some(live?.whole().weight as f64)
+            },
+        },
         Family {
             name: "perfscope_process_cpu_seconds",
             help: "CPU time of the whole process.",

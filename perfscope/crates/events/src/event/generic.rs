@@ -33,20 +33,30 @@ const HARDWARE: GenericEvents = &[
     (9, &["ref-cycles"], "Cycles at a rate that frequency scaling does not change"),
 ];
 
-/// The events of [`kind::ALLOCATION`] that are no running totals.
+/// The events of [`kind::ALLOCATION`] that tell what holds memory.
 pub mod memory {
+    pub const ALLOCATED: &str = "allocated-bytes";
     pub const PEAK: &str = "peak-bytes";
+    pub const LIVE: &str = "live-bytes";
+    pub const AT_PEAK: &str = "bytes-at-peak";
+    /// Those that samples of the heap divide among functions.
+    pub const SAMPLED: [&str; 3] = [LIVE, AT_PEAK, ALLOCATED];
+
     pub const PEAK_CONFIG: u64 = 4;
+    pub const LIVE_CONFIG: u64 = 5;
+    pub const AT_PEAK_CONFIG: u64 = 6;
 }
 
 /// Not the kernel's. The first four numbers are those of a thread's totals.
 #[rustfmt::skip]
 const ALLOCATION: GenericEvents = &[
     (0, &["allocations"], "Successful requests to the global allocator"),
-    (2, &["allocated-bytes"], "Bytes that those asked for"),
+    (2, &[memory::ALLOCATED], "Bytes that those asked for"),
     (1, &["frees"], "Blocks given back to the global allocator"),
     (3, &["freed-bytes"], "Bytes in those"),
     (memory::PEAK_CONFIG, &[memory::PEAK], "The most bytes that one call held at once"),
+    (memory::LIVE_CONFIG, &[memory::LIVE], "Bytes that were allocated here, and that nobody has freed"),
+    (memory::AT_PEAK_CONFIG, &[memory::AT_PEAK], "The same, when the process held most"),
 ];
 
 /// The names of the events of [`kind::SCHEDULER`].

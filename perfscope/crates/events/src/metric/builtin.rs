@@ -4,7 +4,7 @@ use super::definition::Definition;
 
 /// Name, formula, `ScaleUnit`, threshold, groups and description.
 #[rustfmt::skip]
-const GENERIC: [[&str; 6]; 17] = [
+const GENERIC: [[&str; 6]; 18] = [
     ["IPC", "instructions / cycles", "", "IPC < 1",
      "Summary;CPU", "Instructions per cycle"],
     ["CPI", "cycles / instructions", "", "",
@@ -37,8 +37,10 @@ const GENERIC: [[&str; 6]; 17] = [
      "OS", "Moves to another CPU per second of CPU time"],
     ["allocation_size", r"allocated\-bytes / allocations", "1bytes", "",
      "Memory", "Mean size of an allocation"],
-    ["retained_bytes", r"allocated\-bytes - freed\-bytes", "1bytes", "",
-     "Memory", "Bytes allocated and not freed; negative if more were freed"],
+    ["net_bytes", r"allocated\-bytes - freed\-bytes", "1bytes", "",
+     "Frees", "Bytes that it allocated less those that it freed, whoever allocated them"],
+    ["retained_bytes", r"live\-bytes", "1bytes", "",
+     "Memory", "Bytes that it allocated, and that nobody has freed"],
 ];
 
 pub(super) fn definitions() -> impl Iterator<Item = Definition> {

@@ -70,6 +70,13 @@ impl Row {
 }
 
 impl Profile {
+    /// [`Row::is_estimated`], but for the figures that come from samples of the heap.
+    pub(crate) fn is_estimated_by_budget(&self, row: &Row) -> bool {
+        let mut counted = (0..self.events.len()).filter(|&event| !self.events[event].is_level());
+        row.estimated != Estimated::default()
+            || counted.any(|event| row.count_error(event) != Split::default())
+    }
+
     /// The errors of [`Profile::weight`].
     pub(crate) fn weight_error(&self, row: &Row) -> Split<u64> {
         match self.simulated_instructions() {

@@ -44,5 +44,6 @@ impl Profile {
         self.is_flat = true;
         // These are kept by path.
         (self.runs, self.samples) = (Vec::new(), None);
+        self.heap.clear();
     }
 }

@@ -117,6 +117,9 @@ pub struct Profile {
     pub process_cpu: Option<ProcessCpu>,
     #[doc(hidden)]
     pub samples: Option<samples::Samples>,
+    /// Samples of the heap: a set for each event that they divide among functions.
+    #[doc(hidden)]
+    pub heap: Vec<samples::Samples>,
     /// The simulator's counts for each function.
     #[doc(hidden)]
     pub counted_functions: Vec<FunctionTable>,
@@ -312,6 +315,10 @@ impl EventInfo {
 
     pub fn is_peak(&self) -> bool {
         self.accumulation == Accumulation::Peak
+    }
+
+    pub fn is_level(&self) -> bool {
+        self.accumulation == Accumulation::Level
     }
 
     /// Whether the library's own work is never in its counts.

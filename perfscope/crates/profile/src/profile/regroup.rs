@@ -81,7 +81,7 @@ impl Profile {
                 Scope::Process | Scope::System => row.add_simultaneous(other),
             });
         }
-        if let Some(samples) = &mut self.samples {
+        for samples in self.samples.iter_mut().chain(&mut self.heap) {
             samples.regroup(&|place| {
                 destination(place, mode, &self.topology).unwrap_or(Place::Unplaced)
             });

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use perfscope_events::reason::{Cause, Reason};
 
-use super::{Estimated, Place, ProcessCpu, Profile, Row, Scope, Split, Tally};
+use super::{
+    Accumulation, Estimated, EventInfo, Place, ProcessCpu, Profile, Row, Scope, Split, Tally,
+    error_of_sum,
+};
 use crate::error::{Error, ErrorKind};
 
 impl Profile {
@@ -18,7 +21,8 @@ impl Profile {
     /// A call counts in the period in which it began, and its time enters the percentiles in the one
     /// in which it ended. The fastest and the slowest call may be as approximate as the percentiles.
     /// A period has those of the whole run's slowest calls that ended in it, and no timeline.
-    /// A row has `peak-bytes` only if it set a new peak in the period.
+    /// `live-bytes` is what they grew by, or 0. A row has `peak-bytes` only if it set a new peak in the
+    /// period, and `bytes-at-peak` only if the process did.
     /// An estimate can shrink from one snapshot to the next. The period then has 0, with an error.
     ///
     /// ```
@@ -92,7 +96,7 @@ impl Profile {
                     before.name()
                 )));
             }
-            subtract(row, before, jiffy_ns);
+            subtract(row, before, &self.events, jiffy_ns);
         }
         for row in period
             .rows
@@ -111,6 +115,7 @@ impl Profile {
         if let (Some(samples), Some(earlier)) = (&mut period.samples, &earlier.samples) {
             samples.subtract(earlier);
         }
+        period.subtract_heap(self, earlier);
         period.runs.clear();
         period.timelines.clear();
         period.process_cpu =
@@ -140,7 +145,7 @@ fn position_of(wanted: &Row, rows: &[Row]) -> Option<usize> {
     .or_else(|| rows.iter().position(is_same_thread))
 }
 
-fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
+fn subtract(row: &mut Row, before: &Row, events: &[EventInfo], jiffy_ns: Option<f64>) {
     let period = Period::between(before, row, jiffy_ns);
     let wall_error = |part: fn(Split<u64>) -> u64| {
         let figure = |row: &Row| (part(row.wall_ns), part(row.estimated.wall_error_ns));
@@ -170,16 +175,30 @@ fn subtract(row: &mut Row, before: &Row, jiffy_ns: Option<f64>) {
         polls.subtract(before);
     }
     // An event that only the later profile lists had not been opened before.
-    for (count, before) in row.counts.iter_mut().zip(&before.counts) {
-        *count = count
-            .zip(*before)
-            .and_then(|(now, before)| match now.total.is_peak {
-                true => peak_of_period(now, before),
-                false => Some(Split {
-                    total: difference(now.total, before.total, period),
-                    own: difference(now.own, before.own, period),
-                }),
-            });
+    for ((count, before), event) in row.counts.iter_mut().zip(&before.counts).zip(events) {
+        *count = count.zip(*before).and_then(|(now, before)| {
+            let split = |change: &dyn Fn(Tally, Tally) -> Tally| Split {
+                total: change(now.total, before.total),
+                own: change(now.own, before.own),
+            };
+            match event.accumulation {
+                Accumulation::Sum => Some(split(&|now, before| difference(now, before, period))),
+                Accumulation::Level => Some(split(&growth_of_level)),
+                Accumulation::Peak => peak_of_period(now, before),
+            }
+        });
+    }
+}
+
+/// The samples behind the two may be the same, or may all have been replaced.
+fn growth_of_level(now: Tally, before: Tally) -> Tally {
+    Tally {
+        error: if now == before {
+            0
+        } else {
+            error_of_sum(now.error, before.error)
+        },
+        ..Tally::scale(now.scaled.saturating_sub(before.scaled), 0, 0)
     }
 }
 

@@ -54,7 +54,7 @@ fn add_neighbours(summands: Vec<Summand>, add_up: AddUp) -> Result<Vec<Summand>,
 /// Whether their sum drops nothing and needs no warning.
 fn are_alike(a: &Profile, b: &Profile) -> bool {
     let kind = |it: &Profile| {
-        let sampled: Option<String> = it.samples.as_ref().map(|samples| samples.subject());
+        let sampled: Vec<String> = it.sample_sets().map(|samples| samples.subject()).collect();
         (
             it.aggregate,
             it.is_flat,
@@ -73,7 +73,7 @@ fn are_alike(a: &Profile, b: &Profile) -> bool {
 
 /// In proportion to the time that adding it takes.
 fn size(profile: &Profile) -> usize {
-    let stacks: usize = profile.samples.as_ref().map_or(0, |it| it.stacks.len());
+    let stacks: usize = profile.sample_sets().map(|it| it.stacks.len()).sum();
     1 + profile.rows.len()
         + profile.warnings.len()
         + profile.runs.len()

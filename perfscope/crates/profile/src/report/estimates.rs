@@ -1,7 +1,7 @@
-//! How every format words the estimates that the budget led to.
+//! How every format words the estimates that the budget and samples of the heap led to.
 
 use super::units;
-use crate::profile::{Profile, Row, Split, upper_bound};
+use crate::profile::{EventInfo, Profile, Row, Split, upper_bound};
 
 /// The sign that stands before a figure with this error, and the figure to show: `~` and the
 /// value, or `<` and a bound if the value is no larger than its error.
@@ -52,19 +52,24 @@ pub fn note(profile: &Profile, shown: impl IntoIterator<Item = usize>) -> Option
         .chain(events)
         .collect();
 
-    let mut text = format!(
-        "estimated in {} row(s), to keep within the budget",
-        rows.len()
-    );
+    let is_by_budget: bool = rows.iter().any(|row| profile.is_estimated_by_budget(row));
+    let cause: &str = match (is_by_budget, profile.events.iter().any(EventInfo::is_level)) {
+        (true, false) => "to keep within the budget",
+        (true, true) => "to keep within the budget, or from samples of the heap",
+        (false, _) => "from samples of the heap",
+    };
+    let mut text = format!("estimated in {} row(s), {cause}", rows.len());
     if !margins.is_empty() {
         text += &format!(": {} at worst, 95 times in 100", margins.join(", "));
     }
     if !profile.is_simulated() && rows.iter().any(|row| row.has_estimated_durations()) {
         text += ". Call times are from a sample of the calls";
     }
-    Some(
-        text + ". A figure within its error of 0 is known only to be below (<) a bound. Calls are exact, and PERFSCOPE_BUDGET=off measures every call",
-    )
+    text += ". A figure within its error of 0 is known only to be below (<) a bound";
+    if is_by_budget {
+        text += ". Calls are exact, and PERFSCOPE_BUDGET=off measures every call";
+    }
+    Some(text)
 }
 
 /// Among the totals and self figures that `figures` gives with their errors, leaving out bounds.

@@ -78,6 +78,10 @@ pub struct Config {
     pub timeline: bool,
     #[doc(hidden)]
     pub arguments: bool,
+    #[doc(hidden)]
+    pub heap: bool,
+    #[doc(hidden)]
+    pub heap_interval: Option<u64>,
     /// It is for counters that are no part of the recording, and count only what is named.
     #[doc(hidden)]
     pub is_standalone: bool,
@@ -121,6 +125,8 @@ impl Config {
             slowest: 0,
             timeline: false,
             arguments: false,
+            heap: false,
+            heap_interval: None,
             is_standalone: false,
             program_counts: Vec::new(),
         }
@@ -411,6 +417,34 @@ impl Config {
     pub fn sample(self, event: impl Into<String>) -> Config {
         Config {
             sample: unless_blank(event.into()),
+            ..self
+        }
+    }
+
+    /// Whether to sample allocations, to find what holds memory: `PERFSCOPE_HEAP`. It adds the events
+    /// `peak-bytes`, `bytes-at-peak` and `live-bytes`, and needs perfscope's `Allocator`.
+    ///
+    /// In code it takes effect at the first region. The variable does from the program's start.
+    ///
+    /// ```
+    /// perfscope::Config::new().heap(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn heap(self, heap: bool) -> Config {
+        Config { heap, ..self }
+    }
+
+    /// The same, with this mean number of bytes between samples. Otherwise that follows how fast the
+    /// program allocates.
+    ///
+    /// ```
+    /// perfscope::Config::new().heap_interval(64 << 10).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn heap_interval(self, bytes: u64) -> Config {
+        Config {
+            heap: true,
+            heap_interval: Some(bytes),
             ..self
         }
     }

@@ -10,7 +10,8 @@ use perfscope_profile::profile::Aggregate;
 use super::selection::{check_budget, parse_budget, parse_globs};
 use super::setting::{RunFlag, RunFlagValue, Setting, SettingCheck};
 use super::values::{
-    aggregate, check_interval, check_slowest, interval, slowest, switch, text, unless_off,
+    aggregate, check_heap_interval, check_interval, check_slowest, heap, interval, slowest, switch,
+    text, unless_off,
 };
 
 /// `perfscope run --help` shows the flags in this order.
@@ -120,6 +121,19 @@ pub const SETTINGS: &[Setting] = &[
     })
     .not_simulated("the simulator takes no samples", |config| {
         config.sample.take().is_some()
+    }),
+    Setting::new("PERFSCOPE_HEAP", "heap", |config, value| {
+        heap(value).map(|it| (config.heap, config.heap_interval) = it)
+    })
+    .check(SettingCheck::Strict(|config| {
+        config.heap_interval.map_or(Ok(()), check_heap_interval)
+    }))
+    .flag(RunFlag {
+        help: "Sample allocations, to find the regions and lines that hold memory",
+        ..RunFlag::named("heap")
+    })
+    .not_simulated("the heap is not sampled under the simulator", |config| {
+        std::mem::take(&mut config.heap)
     }),
     Setting::new("PERFSCOPE_SKIP", "skip", |config, value| {
         text(value).map(|globs| config.skip = Some(globs.into()))

@@ -27,6 +27,7 @@ fn every_variable_has_its_method() {
         .slowest(3)
         .timeline(true)
         .sample("task-clock")
+        .heap_interval(64 << 10)
         .skip("*::len")
         .budget(0.25)
         .perf_event(false);
@@ -48,6 +49,7 @@ fn every_variable_has_its_method() {
         ("PERFSCOPE_SLOWEST", "3"),
         ("PERFSCOPE_TIMELINE", "on"),
         ("PERFSCOPE_SAMPLE", "task-clock"),
+        ("PERFSCOPE_HEAP", "64 KiB"),
         ("PERFSCOPE_SKIP", "*::len"),
         ("PERFSCOPE_BUDGET", "25%"),
         ("PERFSCOPE_PERF_EVENT", "off"),

@@ -82,6 +82,37 @@ pub(super) fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
     Ok(Some(interval))
 }
 
+/// Whether to sample the heap, and the mean bytes between samples if those are given.
+pub(super) fn heap(value: &OsStr) -> Result<(bool, Option<u64>), String> {
+    if let Ok(is_on) = unless_off(value)?.map_or(Ok(false), |_| switch(value)) {
+        return Ok((is_on, None));
+    }
+    let typed: String = text(value)?.to_ascii_lowercase().replace('_', "");
+    let number: &str = typed.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let unit: Option<u64> = match &typed[number.len()..] {
+        "" | "b" | "byte" | "bytes" => Some(1),
+        "k" | "kib" => Some(1 << 10),
+        "kb" => Some(1_000),
+        "m" | "mib" => Some(1 << 20),
+        "mb" => Some(1_000_000),
+        "g" | "gib" => Some(1 << 30),
+        "gb" => Some(1_000_000_000),
+        _ => None,
+    };
+    match parse_decimal(number).zip(unit) {
+        Some((number, unit)) => Ok((true, Some((number * unit as f64) as u64))),
+        None => Err(format!(
+            "expected `on`, `off`, or the bytes between samples, such as `64k`, not `{}`",
+            value.display()
+        )),
+    }
+}
+
+pub(super) fn check_heap_interval(bytes: u64) -> Result<(), String> {
+    ((1..=1 << 30).contains(&bytes).then_some(()))
+        .ok_or_else(|| "the bytes between samples must be from 1 to 1 GiB".to_owned())
+}
+
 pub(super) fn check_slowest(calls: usize) -> Result<(), String> {
     (calls <= MOST_SLOWEST)
         .then_some(())

@@ -1,5 +1,7 @@
 //! The life of a recording: its start at the first region, forks, and the reports.
 
+#[cfg(all(feature = "enabled", target_os = "linux", not(miri)))]
+mod heap_at_load;
 mod install;
 mod privileged;
 mod reporter;

@@ -20,7 +20,7 @@ use crate::config::{Config, parse_globs};
 use crate::counters::KernelProbe;
 use crate::plan::{self, Mistakes, Plan, Problem};
 use crate::record::sampling::SamplePlan;
-use crate::record::{Setup, this_thread};
+use crate::record::{Setup, heap, this_thread};
 use crate::sys::callgrind;
 use crate::sys::clock::Clock;
 use crate::sys::jiffies::Jiffies;
@@ -77,6 +77,7 @@ impl Startup {
         let mut config: Config = install::take();
         let mut mistakes: Vec<String> = config.apply_environment();
         if !config.enabled {
+            heap::stop();
             return None;
         }
         files::limit_stalls();
@@ -99,6 +100,10 @@ impl Startup {
             setup.jiffies = Jiffies::find();
         }
         setup.sample = SamplePlan::new(&config, &setup.machine, &setup.plan).unwrap_or_default();
+        match setup.plan.heap_events.is_empty() {
+            true => heap::stop(),
+            false => heap::begin(config.heap_interval),
+        }
         mistakes.iter().for_each(|mistake| notice(mistake));
         mistakes.append(&mut setup.plan.warnings);
         setup.plan.warnings = mistakes;

@@ -54,6 +54,8 @@ pub struct Plan {
     pub(crate) totals: Vec<PlannedTotal>,
     /// The first of two slots for `peak-bytes`, if it is wanted.
     pub peak_slots: Option<usize>,
+    /// The index and the `config` of each event that comes from samples of the heap. They have no slots.
+    pub(crate) heap_events: Vec<(usize, u64)>,
     /// Under the simulator, the first of a slot for each of its columns. Nothing is opened then.
     pub(crate) simulator_slots: Option<usize>,
     /// Counters that only a system scope can open.

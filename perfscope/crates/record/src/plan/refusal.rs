@@ -39,6 +39,14 @@ pub fn doubtful_zero() -> Reason {
     Reason::new(Cause::Untrustworthy, explanation).with_remedy(SILENT_REMEDY)
 }
 
+pub(crate) const HEAP_OF_REGIONS_ONLY: &str =
+    "it comes from samples of the heap, which only regions have";
+
+pub(crate) fn heap_of_regions_only() -> Reason {
+    Reason::unsupported(HEAP_OF_REGIONS_ONLY)
+        .with_remedy("use `peak-bytes`, or `allocated-bytes` and `freed-bytes`")
+}
+
 pub(crate) fn no_allocator() -> Reason {
     if !cfg!(feature = "enabled") {
         return Reason::unsupported("the allocator is compiled out")

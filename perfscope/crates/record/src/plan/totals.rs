@@ -2,6 +2,7 @@
 
 use perfscope_events::event::{Class, Encoding, memory};
 use perfscope_events::reason::Reason;
+use perfscope_profile::profile::CountSource;
 
 use super::fit::Fitter;
 use super::planned::{Part, Plan, PlannedTotal, Source};
@@ -23,9 +24,24 @@ impl Fitter<'_> {
             }
             _ if !self.probe.has_allocator() => return Err(refusal::no_allocator()),
             (_, memory::PEAK_CONFIG) => (self.plan.slot_of_peak(), Source::Peak),
+            (_, config @ memory::PEAK_CONFIG..) => return self.add_heap_event(event, config),
             (_, field) => (self.plan.slot_of_total(field as usize), Source::Allocator),
         };
         self.add_part(event, Part { slot, source });
+        Ok(())
+    }
+
+    fn add_heap_event(&mut self, event: usize, config: u64) -> Result<(), Reason> {
+        if self.is_standalone {
+            return Err(refusal::heap_of_regions_only());
+        }
+        if self.plan.is_simulated() {
+            return Err(Reason::unsupported(
+                "the heap is not sampled under the simulator",
+            ));
+        }
+        self.plan.heap_events.push((event, config));
+        self.plan.events[event].info.source = Some(CountSource::Allocator);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use perfscope_events::event::{Event, EventError, defaults, is_instructions, wait};
+use perfscope_events::event::{Event, EventError, defaults, is_instructions, memory, wait};
 use perfscope_events::machine::Machine;
 use perfscope_events::metric::{
     CountRequest, DefinitionSource, ExistingCounts, MachineFacts, MetricSelection, MetricSet,
@@ -27,6 +27,8 @@ pub struct Request<'a> {
     pub(crate) adds_waits: bool,
     /// The same for those of `count!`.
     pub(crate) adds_program_counts: bool,
+    /// And for those of the heap.
+    pub(crate) adds_heap: bool,
 }
 
 impl Request<'_> {
@@ -38,6 +40,7 @@ impl Request<'_> {
             system_wide: false,
             is_simulated,
             adds_waits: config.waits && !is_simulated,
+            adds_heap: config.heap,
             adds_program_counts: !config.is_standalone,
         }
     }
@@ -198,7 +201,14 @@ fn add_chosen_events(
     if request.events.is_none() && allocations::are_counted() {
         (defaults::ALLOCATION.iter()).for_each(|name| add(layout, &[name]));
     }
-    for name in wait::ALL.into_iter().filter(|_| request.adds_waits) {
+    let of_heap = [
+        memory::ALLOCATED,
+        memory::PEAK,
+        memory::AT_PEAK,
+        memory::LIVE,
+    ];
+    let waits = wait::ALL.into_iter().filter(|_| request.adds_waits);
+    for name in (of_heap.into_iter().filter(|_| request.adds_heap)).chain(waits) {
         let mut chosen = layout.groups.iter().flat_map(|group| &group.members);
         if !chosen.any(|it| it.name.eq_ignore_ascii_case(name)) {
             add(layout, &[name]);

@@ -13,6 +13,7 @@ mod edge;
 mod frameless;
 mod function_name;
 mod general;
+pub(crate) mod heap;
 mod history;
 mod hot;
 pub mod lock;

@@ -8,6 +8,7 @@ use perfscope_profile::profile::{
     Aggregate, BudgetUse, Compensation, EventInfo, Overhead, Place, Profile, Scope,
 };
 
+use super::heap;
 use super::lock::Lock;
 use super::moment::Moment;
 use super::names::Names;
@@ -202,6 +203,7 @@ impl Recording {
         }
         self.wide.qualify(self.setup, &mut profile);
         self.sampling.add_to(&mut profile, self.setup);
+        heap::add_to(&mut profile, plan);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
             warnings: Vec::from([error.to_string()]),
             ..Profile::default()
@@ -235,6 +237,7 @@ impl Recording {
         self.wide.reset(self.setup);
         self.registry.reset(self.setup);
         self.sampling.reset();
+        heap::reset();
         self.slowest.reset(self.registry.resets.epoch());
         self.timeline.reset();
         (self.earlier_cpu_ns).set(own_thread::cpu_ns_of_program().unwrap_or(0));

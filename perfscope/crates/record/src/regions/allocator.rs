@@ -1,14 +1,14 @@
 //! Counts what the global allocator does.
 //!
-//! There are three ways. The usual one only adds to the thread's totals. Once peaks are wanted, each
-//! request goes *in detail*. And a request of another thread's, such as a reset, makes it go slowly.
+//! There are three ways. The usual one only adds to the thread's totals. Once peaks or samples are
+//! wanted, each request goes *in detail*. And a request of another thread's, such as a reset, makes it go slowly.
 //! Each leaves to the next by a tail call, so that none keeps anything in registers across a call.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::hint::black_box;
 
 use crate::lifecycle::CAN_RECORD;
-use crate::record::this_thread;
+use crate::record::{heap, this_thread};
 use crate::sys::totals::{self, field, peak};
 
 /// The totals of a kind of change: its count, and its bytes.
@@ -58,15 +58,24 @@ fn note_in_detail(block: *mut u8, bytes: usize) -> *mut u8 {
         return note_slowly(block, bytes);
     }
     note_quickly(ALLOCATION, bytes);
+    follow(block, bytes)
+}
+
+/// What an allocation needs in detail, once it has been counted.
+#[inline(always)]
+fn follow(block: *mut u8, bytes: usize) -> *mut u8 {
     peak::note_level();
-    block
+    match totals::is_sample_due() {
+        true => heap::sample(block, bytes),
+        false => block,
+    }
 }
 
 #[cold]
 #[inline(never)]
 fn note_slowly(block: *mut u8, bytes: usize) -> *mut u8 {
     if note(ALLOCATION, 1, bytes as i64) {
-        peak::note_level();
+        return follow(block, bytes);
     }
     // Otherwise the compiler sees that the caller has the result already, and keeps it there.
     black_box(block)
@@ -94,7 +103,7 @@ pub unsafe fn note_and_free(block: *mut u8, layout: Layout, inner: &impl GlobalA
 #[cold]
 #[inline(never)]
 unsafe fn free_in_detail(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
-    if !totals::is_up_to_date() {
+    if !totals::is_up_to_date() || heap::may_be_sampled(block) {
         // SAFETY: the caller's promises are passed on.
         return unsafe { free_slowly(block, size, align, inner) };
     }
@@ -108,6 +117,10 @@ unsafe fn free_in_detail(block: *mut u8, size: usize, align: usize, inner: &impl
 #[cold]
 #[inline(never)]
 unsafe fn free_slowly(block: *mut u8, size: usize, align: usize, inner: &impl GlobalAlloc) {
+    // Even in the library's own work, which may be to drop something of the program's.
+    if heap::may_be_sampled(block) {
+        heap::note_free(block);
+    }
     note(FREE, 1, size as i64);
     // SAFETY: the caller's promises are passed on, with the layout that it gave.
     unsafe { inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
@@ -124,12 +137,36 @@ pub unsafe fn resize_and_note(
     bytes: usize,
     inner: &impl GlobalAlloc,
 ) -> *mut u8 {
+    if CAN_RECORD && !totals::has_no_requests() {
+        // SAFETY: the caller's promises are passed on.
+        return unsafe { resize_in_detail(block, layout, bytes, inner) };
+    }
     // SAFETY: the caller's promises are passed on.
     let moved: *mut u8 = unsafe { inner.realloc(block, layout, bytes) };
-    match CAN_RECORD && !moved.is_null() {
-        true if totals::is_up_to_date() => note_quickly(FREE, layout.size()),
-        true => _ = note(FREE, 1, layout.size() as i64),
-        false => {}
+    if !moved.is_null() {
+        note_quickly(FREE, layout.size());
+    }
+    note_if_granted(moved, bytes)
+}
+
+/// # Safety
+/// As for [`GlobalAlloc::realloc`].
+#[cold]
+#[inline(never)]
+unsafe fn resize_in_detail(
+    block: *mut u8,
+    layout: Layout,
+    bytes: usize,
+    inner: &impl GlobalAlloc,
+) -> *mut u8 {
+    let sampled = heap::may_be_sampled(block).then(|| heap::note_free(block));
+    // SAFETY: the caller's promises are passed on.
+    let moved: *mut u8 = unsafe { inner.realloc(block, layout, bytes) };
+    match (moved.is_null(), sampled.flatten()) {
+        (true, Some(sampled)) => heap::restore(block, sampled),
+        (true, None) => {}
+        (false, _) if totals::is_up_to_date() => note_quickly(FREE, layout.size()),
+        (false, _) => _ = note(FREE, 1, layout.size() as i64),
     }
     note_if_granted(moved, bytes)
 }

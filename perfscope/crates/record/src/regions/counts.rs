@@ -7,7 +7,7 @@ use perfscope_events::metric::{CALLS, Count, Inputs};
 use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{EventInfo, Tally};
 
-use crate::plan::{Plan, PlannedEvent};
+use crate::plan::{Plan, PlannedEvent, refusal};
 use crate::sys::allocations::{self, UncountedVec};
 
 const NO_COUNTER: &str = "the event had no counter, or shared one and ran for under 1 ms";
@@ -167,7 +167,13 @@ impl Counts {
         let Some(plan) = self.plan else {
             return Some("counting is off");
         };
-        let of_event = |key: &str| plan.unavailable.get(key).map_or(NO_COUNTER, Reason::as_str);
+        let of_event = |key: &str| match plan.unavailable.get(key) {
+            Some(reason) => reason.as_str(),
+            None if (plan.heap_events.iter()).any(|it| Some(it.0) == self.event_index(key)) => {
+                refusal::HEAP_OF_REGIONS_ONLY
+            }
+            None => NO_COUNTER,
+        };
         let metric: Option<usize> = self.metric_index(name);
         let key: Option<&str> = self.event_index(name).and_then(|at| self.events().nth(at));
         if let Some(key) = key.filter(|&key| key == name || metric.is_none()) {

@@ -48,6 +48,15 @@ pub(crate) fn watch(in_child: extern "C" fn()) {
     add_hooks();
 }
 
+/// Runs `in_child` in every child from now on, before its fork returns.
+pub(crate) fn in_each_child(_in_child: extern "C" fn()) {
+    #[cfg(unix)]
+    // SAFETY: the hook is a plain function, which the C library forgets if it is unloaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(_in_child))
+    };
+}
+
 /// The hooks are added when the library is loaded, since the first region would be too late. A fork
 /// that another thread had already begun would not run them, and its child would wait for ever for
 /// start-up to finish.

@@ -26,5 +26,6 @@ pub mod stack;
 pub(crate) mod termination;
 pub mod threads;
 pub(crate) mod totals;
+pub(crate) mod unwind;
 pub mod usage;
 pub mod workload;

@@ -119,7 +119,7 @@ impl Samples {
         let mut table = FunctionTable {
             subject: self.subject(),
             unit: self.unit().to_owned(),
-            is_exact: false,
+            is_exact: whole.error == Some(0),
             whole,
             functions: functions.collect(),
         };

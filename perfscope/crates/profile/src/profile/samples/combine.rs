@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use perfscope_events::event::position_of_key;
+use perfscope_events::event::{memory, position_of_key};
 
 use super::{CodeLocation, Module, SampledStack, Samples};
-use crate::profile::summands::count_where;
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
@@ -99,25 +98,40 @@ impl Samples {
 
     /// Takes the samples out of `parts`, and adds them up in `merged`.
     pub(in crate::profile) fn merge(parts: &mut [Profile], counts: &[usize], merged: &mut Profile) {
-        let is_unsampled = |part: &Profile| part.samples.is_none() && !part.rows.is_empty();
-        let unsampled: usize = count_where(parts, counts, is_unsampled);
-        let all: Vec<Samples> = parts
-            .iter_mut()
-            .filter_map(|it| it.samples.take())
-            .collect();
-        let Some(first) = all.first() else {
-            return;
-        };
+        merged.samples = Samples::merge_set(parts, counts, merged, |it| it.samples.take());
+        for event in memory::SAMPLED {
+            let take = |it: &mut Profile| it.heap.extract_if(.., |it| it.event == event).next();
+            let sum: Option<Samples> = Samples::merge_set(parts, counts, merged, take);
+            merged.heap.extend(sum);
+        }
+    }
+
+    fn merge_set(
+        parts: &mut [Profile],
+        counts: &[usize],
+        merged: &mut Profile,
+        take: impl Fn(&mut Profile) -> Option<Samples>,
+    ) -> Option<Samples> {
+        let (mut all, mut unsampled): (Vec<Samples>, usize) = (Vec::new(), 0);
+        for (part, count) in parts.iter_mut().zip(counts) {
+            match take(part) {
+                Some(samples) => all.push(samples),
+                None if part.rows.is_empty() => {}
+                None => unsampled += count,
+            }
+        }
+        let first: &Samples = all.first()?;
         let is_alike = |other: &&Samples| {
             position_of_key([first.event.as_str()].into_iter(), &other.event).is_some()
                 && other.user_only == first.user_only
         };
         if let Some(other) = all.iter().find(|other| !is_alike(other)) {
-            return merged.warn(format!(
+            merged.warn(format!(
                 "the samples are left out: some profiles sampled {}, and others {}",
                 first.subject(),
                 other.subject()
             ));
+            return None;
         }
         if unsampled > 0 {
             merged.warn(format!(
@@ -131,7 +145,7 @@ impl Samples {
         sum.samples.by_timer = all.iter().any(|part| part.by_timer);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);
         let stacks: Vec<SampledStack> = all.iter().flat_map(|part| sum.adopt(part)).collect();
-        merged.samples = Some(sum.finish(stacks));
+        Some(sum.finish(stacks))
     }
 
     /// What was sampled, in words.
@@ -168,12 +182,11 @@ impl Samples {
                 .stacks
                 .binary_search_by(|it| it.key().cmp(&before.key()))
             {
-                let amount = &mut rest.stacks[at].amount;
-                amount.count = amount.count.saturating_sub(before.amount.count);
-                amount.weight = amount.weight.saturating_sub(before.amount.weight);
+                rest.stacks[at].amount.subtract(before.amount);
             }
         }
-        rest.stacks.retain(|stack| stack.amount.count > 0);
+        // A block that has been resized is one sample before and after.
+        (rest.stacks).retain(|stack| stack.amount.count > 0 || stack.amount.weight > 0);
         *self = rest.tidied();
     }
 }

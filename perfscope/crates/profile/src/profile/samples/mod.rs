@@ -2,6 +2,7 @@
 
 mod by_function;
 mod combine;
+mod heap;
 mod named;
 mod saved;
 
@@ -10,10 +11,11 @@ use std::fs::Metadata;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+pub(crate) use heap::Holder;
 pub use named::{NamedFrame, NamedStack, short_file, spell_line};
 use serde::{Deserialize, Serialize};
 
-use super::{Place, Profile};
+use super::{Place, Profile, error_of_sum};
 
 /// The path of the samples that fell in no region.
 pub const OUTSIDE_REGIONS: &str = "(outside regions)";
@@ -125,18 +127,29 @@ pub struct SampleAmount {
     pub count: u64,
     /// How much of the event they stand for.
     pub weight: u64,
+    /// In samples of the heap, how many blocks they stand for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub blocks: u64,
+    /// There too, a margin of `weight` that holds 95 times in 100. It is 0 if that is exact. For
+    /// other samples, which all weigh about the same, it follows from their `count`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<u64>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Profile {
     /// The samples of each event that has any.
     #[doc(hidden)]
     pub fn sample_sets(&self) -> impl Iterator<Item = &Samples> {
-        self.samples.iter()
+        self.samples.iter().chain(&self.heap)
     }
 
     #[doc(hidden)]
     pub fn sample_sets_mut(&mut self) -> impl Iterator<Item = &mut Samples> {
-        self.samples.iter_mut()
+        self.samples.iter_mut().chain(&mut self.heap)
     }
 }
 
@@ -145,16 +158,41 @@ impl Samples {
     pub fn unit(&self) -> &'static str {
         match self.is_clock {
             true => "ns",
-            false if self.event.contains("bytes") => "bytes",
+            false if self.is_of_heap() => "bytes",
             false => "",
         }
     }
 }
 
 impl SampleAmount {
+    pub const fn new(count: u64, weight: u64) -> SampleAmount {
+        SampleAmount {
+            count,
+            weight,
+            blocks: 0,
+            error: None,
+        }
+    }
+
     pub fn add(&mut self, other: SampleAmount) {
         self.count = self.count.saturating_add(other.count);
         self.weight = self.weight.saturating_add(other.weight);
+        self.blocks = self.blocks.saturating_add(other.blocks);
+        self.add_error_of(other);
+    }
+
+    /// Leaves what it has grown by since `earlier`.
+    fn subtract(&mut self, earlier: SampleAmount) {
+        self.count = self.count.saturating_sub(earlier.count);
+        self.weight = self.weight.saturating_sub(earlier.weight);
+        self.blocks = self.blocks.saturating_sub(earlier.blocks);
+        self.add_error_of(earlier);
+    }
+
+    fn add_error_of(&mut self, other: SampleAmount) {
+        if let Some(error) = other.error {
+            self.error = Some(error_of_sum(self.error.unwrap_or(0), error));
+        }
     }
 }
 

@@ -35,7 +35,10 @@ pub struct NamedFrame<'a> {
 }
 
 impl<'a> NamedFrame<'a> {
-    fn bare(function: Cow<'a, str>, location: Option<&'a CodeLocation>) -> NamedFrame<'a> {
+    pub(super) fn bare(
+        function: Cow<'a, str>,
+        location: Option<&'a CodeLocation>,
+    ) -> NamedFrame<'a> {
         NamedFrame {
             function,
             file: None,
@@ -136,6 +139,9 @@ impl Samples {
         let mut frames: Vec<NamedFrame> = Vec::new();
         for &index in stack.real_locations().iter().rev() {
             self.add_frames(&self.locations[index as usize], &mut frames);
+        }
+        if self.is_of_heap() {
+            super::heap::cut_off_allocator(&mut frames);
         }
         match frames_above(&frames, regions) {
             Some(count) => drop(frames.drain(..count)),

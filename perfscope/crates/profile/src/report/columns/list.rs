@@ -229,6 +229,8 @@ pub(super) const EVENT_MEANINGS: &[(&str, &str)] = &[
     ("frees", "Blocks given back to the allocator, in the region that gave them back."),
     ("freed-bytes", "The bytes in the blocks that were given back."),
     ("peak-bytes", "The most that one call held at once, above what was held when it began. Rows do not add up."),
+    ("live-bytes", "What it allocated that nobody had freed when the profile was taken. From samples."),
+    ("bytes-at-peak", "What it allocated that was live when the process held most. From samples."),
 ];
 
 fn text(text: impl Into<String>) -> Option<Amount> {

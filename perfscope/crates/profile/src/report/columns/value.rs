@@ -145,10 +145,14 @@ impl Certainty {
     pub(super) fn of(inputs: &CellInputs, basis: Basis, is_sum: bool, error: f64) -> Certainty {
         let CellInputs { profile, row, .. } = *inputs;
         let is_scaled = |event: usize| row.count(event).is_some_and(|it| it.total.is_inexact());
+        // What an open call holds may yet fall as well as rise.
+        let is_level: bool = matches!(basis, Basis::EventTotal | Basis::EventSelf)
+            && (inputs.index.and_then(|event| profile.events.get(event)))
+                .is_some_and(|event| event.is_level());
         Certainty {
             is_missing: (basis == Basis::Wall && lacks_wall_time(row)) || error.is_infinite(),
             is_upper_bound: false,
-            is_bound: is_sum && (row.open > 0 || inputs.shared.is_partial),
+            is_bound: is_sum && ((row.open > 0 && !is_level) || inputs.shared.is_partial),
             is_estimate: error > 0.0
                 || match basis {
                     Basis::Exact | Basis::Wall => false,

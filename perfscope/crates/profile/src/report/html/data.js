@@ -5,7 +5,7 @@ import { addBranch, state } from "./common/state.js";
 
 /**
  * Wall time or an event. Time is in "ns".
- * @typedef {{name: string, unit: string}} Measure
+ * @typedef {{name: string, unit: string, isPeak: boolean}} Measure
  */
 
 /** @typedef {{name: string, formula: string, description: string, unit: string}} Metric */
@@ -89,7 +89,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {number[]} [splitErrors]
  * @property {[number, number | null]} [polls] How many, and the longest.
  * @property {SlowCall[]} [slowest]
- * @property {{count: number, weight: number, top: Sampled[], frames: Sampled[]}} [samples] Of its self.
+ * @property {({count: number, weight: number, top: Sampled[], frames: Sampled[]} | null)[]} [samples] Of its self, for each sampling.
  */
 
 /**
@@ -102,7 +102,7 @@ import { addBranch, state } from "./common/state.js";
  * @property {string[]} groups
  * @property {number} runs
  * @property {boolean} simulated Then there are no times, and the first measure is instructions.
- * @property {Sampling | null} sampling
+ * @property {Sampling[]} samplings
  * @property {Definition[]} columns
  * @property {Measure[]} measures
  * @property {Metric[]} metrics
@@ -203,6 +203,7 @@ export function figure(row, measure, basis) {
   if (basis === "Self") return row.own[measure];
   const total = row.total[measure];
   if (basis === "Total" || total === null) return total;
+  if (report.measures[measure].isPeak) return basis === "Per call" ? total : null;
   const divisor = basis === "Per call" ? (row.outermost ?? row.calls) : row.items;
   return divisor && !row.marks.includes("partly stopped") ? total / divisor : null;
 }

@@ -23,7 +23,7 @@ pub(super) struct Report {
     groups: Vec<String>,
     runs: usize,
     simulated: bool,
-    sampling: Option<PageSampling>,
+    samplings: Vec<PageSampling>,
     columns: Vec<PageColumn>,
     measures: Vec<PageMeasure>,
     metrics: Vec<PageMetric>,
@@ -34,9 +34,11 @@ pub(super) struct Report {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct PageMeasure {
     name: String,
     unit: String,
+    is_peak: bool,
 }
 
 #[derive(Serialize)]
@@ -81,7 +83,10 @@ impl Report {
         let columns = Columns::new(subjects, &rows);
 
         let mut body: PageBody = PageBody {
-            sampling: (profile.samples.as_ref()).map(|it| PageSampling::new(profile, it, &columns)),
+            samplings: (profile
+                .sample_sets()
+                .map(|it| PageSampling::new(profile, it, &columns)))
+            .collect(),
             ..PageBody::default()
         };
         for source in summed.iter().chain([profile]) {
@@ -114,7 +119,7 @@ impl Report {
                 .collect(),
             runs: profile.runs.len().max(1),
             simulated: profile.is_simulated(),
-            sampling: body.sampling,
+            samplings: body.samplings,
             columns: columns.definitions(profile),
             measures: measures(profile, &columns),
             metrics: metrics(profile, &columns),
@@ -167,6 +172,7 @@ fn measures(profile: &Profile, columns: &Columns) -> Vec<PageMeasure> {
         .map(|(name, unit)| PageMeasure {
             name: text(name),
             unit: text(unit),
+            is_peak: (profile.counted_event(name)).is_some_and(|event| event.is_peak()),
         })
         .collect()
 }
@@ -193,7 +199,7 @@ struct PageBody<'a> {
     paths: Paths<'a>,
     rows: Vec<PageRow>,
     sums: Vec<PageRow>,
-    sampling: Option<PageSampling>,
+    samplings: Vec<PageSampling>,
 }
 
 impl<'a> PageBody<'a> {
@@ -205,7 +211,10 @@ impl<'a> PageBody<'a> {
         columns: &Columns,
         group: Option<usize>,
     ) {
-        let mut samples_of = |rows: &[&Row]| self.sampling.as_mut()?.of_rows(profile, rows);
+        let mut samples_of = |rows: &[&Row]| {
+            let sets = self.samplings.iter_mut().zip(profile.sample_sets());
+            Vec::from_iter(sets.map(|(page, samples)| page.of_rows(profile, samples, rows)))
+        };
         let mut by_name: Vec<(usize, &Row)> = Vec::new();
         for row in rows {
             let Some(path) = self.paths.index_of(row) else {

@@ -6,6 +6,7 @@ import { choose, state, watch } from "./common/state.js";
 import { callersOf, FIRST_NAME_ID, figure, listedRegions, report, whereabouts } from "./data.js";
 import { callCount, histogram } from "./distribution.js";
 import { TAG_MEANINGS } from "./legend.js";
+import { shownSampling } from "./samples.js";
 import { marginOf, marked, metricValue, metricValueTip, regionTip, whyAbsent } from "./tips.js";
 import { slowestTable, splitTable } from "./waits.js";
 
@@ -42,15 +43,18 @@ function spreadTable({ spread }) {
 }
 
 /** @param {Row} row */
-function sampleTable({ samples }) {
-  if (!samples || !report.sampling) return "";
-  const { functions } = report.sampling;
+function sampleTable(row) {
+  const sampling = Math.max(shownSampling(), 0);
+  const samples = row.samples?.[sampling];
+  if (!samples) return "";
+  const { functions, subject } = report.samplings[sampling];
+  const heading = report.samplings.length > 1 ? `${subject} of its self` : "sampled in its self";
   const body = samples.top.map(([index, , count, weight]) => {
     const name = element("div", "function", regionName(functions[index]));
     explain(name, () => [functions[index]]);
     return [name, exact(count), `≈${percent(weight / samples.weight)}`];
   });
-  return smallTable(["sampled in its self", "samples", `of ${exact(samples.count)}`], body);
+  return smallTable([heading, "samples", `of ${exact(samples.count)}`], body);
 }
 
 /** @param {Row} row */

@@ -28,6 +28,8 @@ function totalOf({ id, row }) {
 
 /** @param {Region} region */
 function ownOf({ row }) {
+  // A peak is no sum of self and children.
+  if (report.measures[state.measure].isPeak) return 0;
   return (row && bestGuess(row, "own", state.measure)) ?? 0;
 }
 
@@ -111,10 +113,11 @@ function drawFlame() {
 }
 
 function samplingRemark() {
-  const sampled = report.measures[report.sampling?.measure ?? -1];
+  const sampled = report.samplings.flatMap(({ measure }) => report.measures[measure ?? -1] ?? []);
   if (showsSamples())
     return "Green frames (≈) are sampled functions, which divide a region's self.";
-  return sampled && `Choose ${sampled.name} for the sampled functions.`;
+  const names = sampled.map(({ name }) => name).join(" or ");
+  return names && `Choose ${names} for the sampled functions.`;
 }
 
 function outlineSelected() {

@@ -64,7 +64,7 @@ export function drawLegend() {
     ...legendEntry(
       tags.has("estimated"),
       "~, <",
-      "Estimated to keep within the budget, with an error that holds 95 times in 100. A figure that is no larger than its error is shown as < their sum. PERFSCOPE_BUDGET=off measures every call.",
+      "Estimated to keep within the budget, or from samples of the heap, with an error that holds 95 times in 100. A figure that is no larger than its error is shown as < their sum. PERFSCOPE_BUDGET=off measures every call.",
     ),
     ...legendEntry(
       true,
@@ -77,10 +77,10 @@ export function drawLegend() {
       "A metric that is past its threshold, and so worth a look.",
     ),
     ...legendEntry(
-      report.sampling,
+      report.samplings.length,
       "≈",
-      `From samples of ${report.sampling?.subject}, so it varies by chance, the more so the fewer they are. Regions are counted, not sampled.` +
-        (report.sampling?.hasNames
+      `From samples of ${report.samplings.map(({ subject }) => subject).join(", ")}, so it varies by chance, the more so the fewer they are. Regions are counted, not sampled.` +
+        (report.samplings.every(({ hasNames }) => hasNames)
           ? ""
           : " To name the addresses, make this page with `perfscope run` or `perfscope report`."),
     ),

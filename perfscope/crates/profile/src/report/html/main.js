@@ -86,7 +86,7 @@ function startAddress() {
   });
 }
 
-const firstMeasure = report.sampling?.measure ?? 0;
+const firstMeasure = report.samplings[0]?.measure ?? 0;
 choose({ ...sortingBy(firstMeasure), measure: firstMeasure });
 choose({ selected: hottestPath() });
 startAddress();

@@ -30,8 +30,8 @@ pub(super) struct PageRow {
     times: Option<PageCallTimes>,
     #[serde(flatten)]
     waits: Waits,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    samples: Option<RowSamples>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    samples: Vec<Option<RowSamples>>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +62,7 @@ impl PageRow {
             (row.is_stopped, "stopped"),
             (row.open > 0, "open"),
             (row.is_async && !row.is_simulated, "async"),
-            (row.is_estimated(), "estimated"),
+            (profile.is_estimated_by_budget(row), "estimated"),
             (row.is_mostly_overhead(), "overhead"),
             (profile.is_too_short(row), "short"),
             (row.is_recursive(), "recursive"),
@@ -85,11 +85,11 @@ impl PageRow {
             spread: spread(profile, &[row], columns),
             times: PageCallTimes::new(row),
             waits: Waits::new(source, columns),
-            samples: None,
+            samples: Vec::new(),
         }
     }
 
-    pub(super) fn with_samples(self, samples: Option<RowSamples>) -> PageRow {
+    pub(super) fn with_samples(self, samples: Vec<Option<RowSamples>>) -> PageRow {
         PageRow { samples, ..self }
     }
 

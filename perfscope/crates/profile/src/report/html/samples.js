@@ -10,6 +10,7 @@ import { callTree, FIRST_NAME_ID, report } from "./data.js";
  * @typedef {object} SampledFrame
  * @property {string} name
  * @property {Row} row Of its region.
+ * @property {number} sampling Its index in the report.
  * @property {number | null} caller An id, unless its region is next above it.
  * @property {number} count
  * @property {number} weight
@@ -18,16 +19,23 @@ import { callTree, FIRST_NAME_ID, report } from "./data.js";
 /** @type {Map<number, SampledFrame>} By id, callers first. The ids follow those of names. */
 export const sampledFrames = new Map();
 for (const row of report.rows) {
-  const firstId = 2 * FIRST_NAME_ID + sampledFrames.size;
-  row.samples?.frames.forEach(([index, caller, count, weight], at) => {
-    const name = report.sampling?.functions[index] ?? "";
-    const callerId = caller === null ? null : firstId + caller;
-    sampledFrames.set(firstId + at, { name, row, caller: callerId, count, weight });
+  row.samples?.forEach((samples, sampling) => {
+    const firstId = 2 * FIRST_NAME_ID + sampledFrames.size;
+    samples?.frames.forEach(([index, caller, count, weight], at) => {
+      const name = report.samplings[sampling].functions[index];
+      const callerId = caller === null ? null : firstId + caller;
+      sampledFrames.set(firstId + at, { name, row, sampling, caller: callerId, count, weight });
+    });
   });
 }
 
+/** The index of the sampling that divides the chosen measure, or else -1. */
+export function shownSampling() {
+  return report.samplings.findIndex(({ measure }) => measure === state.measure);
+}
+
 export function showsSamples() {
-  return report.sampling?.measure === state.measure;
+  return shownSampling() >= 0;
 }
 
 /**
@@ -35,24 +43,25 @@ export function showsSamples() {
  * @param {Row} row
  */
 export function sampledPart({ samples, own }) {
-  return showsSamples() ? Math.min(samples?.weight ?? 0, own[state.measure] ?? 0) : 0;
+  return Math.min(samples?.[shownSampling()]?.weight ?? 0, own[state.measure] ?? 0);
 }
 
 /** @param {SampledFrame} frame */
-export function shareOfRegion({ row, weight }) {
-  return weight / (row.samples?.weight ?? weight);
+export function shareOfRegion({ row, sampling, weight }) {
+  return weight / (row.samples?.[sampling]?.weight ?? weight);
 }
 
 /** The call tree, or a copy with the sampled frames, which the table must not see. */
 export function regionsAndSamples() {
-  if (!showsSamples()) return callTree();
+  const shown = shownSampling();
+  if (shown < 0) return callTree();
   /** @type {Map<number | undefined, Region>} */
   const copies = new Map();
   for (const region of callTree()) {
     copies.set(region.id, addBranch(region.id, region, copies.get(region.parent?.id), region.row));
   }
-  for (const [id, { name, row, caller }] of sampledFrames) {
-    if (row.group !== state.group) continue;
+  for (const [id, { name, row, sampling, caller }] of sampledFrames) {
+    if (row.group !== state.group || sampling !== shown) continue;
     copies.set(id, addBranch(id, { name, scope: "thread" }, copies.get(caller ?? row.path), null));
   }
   return [...copies.values()];

@@ -7,7 +7,7 @@ use perfscope_events::event::is_clock;
 use serde::Serialize;
 
 use super::columns::{Columns, FrameWeight};
-use crate::profile::samples::{NamedStack, SampleAmount, Samples};
+use crate::profile::samples::{NamedStack, SampleAmount, Samples, spell_line};
 use crate::profile::{Profile, Row};
 use crate::report::text::printable;
 
@@ -16,7 +16,7 @@ const MOST_FUNCTIONS: usize = 8;
 /// Frames with less than this share of their region's samples are left out, to bound the file.
 const LEAST_SHARE: f64 = 0.001;
 
-/// What is true of all the samples.
+/// What is true of all the samples of one event.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct PageSampling {
@@ -68,8 +68,12 @@ impl PageSampling {
     }
 
     /// Of one path's row, or of all the rows of a name, which the flame graph does not draw.
-    pub(super) fn of_rows(&mut self, profile: &Profile, rows: &[&Row]) -> Option<RowSamples> {
-        let samples: &Samples = profile.samples.as_ref()?;
+    pub(super) fn of_rows(
+        &mut self,
+        profile: &Profile,
+        samples: &Samples,
+        rows: &[&Row],
+    ) -> Option<RowSamples> {
         let stacks: Vec<NamedStack> = (rows.iter())
             .flat_map(|row| samples.stacks_of(profile, row))
             .collect();
@@ -77,7 +81,7 @@ impl PageSampling {
         stacks.iter().for_each(|stack| amount.add(stack.amount));
         (amount.weight > 0).then(|| RowSamples {
             amount,
-            top: self.top(&stacks),
+            top: self.top(&stacks, samples.is_of_heap()),
             frames: match rows {
                 [_] => self.frames(&stacks, LEAST_SHARE * amount.weight as f64),
                 _ => Vec::new(),
@@ -95,17 +99,22 @@ impl PageSampling {
         self.functions.len() - 1
     }
 
-    /// Inlined code counts for the function that it is part of.
-    fn top(&mut self, stacks: &[NamedStack]) -> Vec<SampleFrame> {
+    /// Inlined code counts for the function that it is part of, unless the lines that allocate are wanted.
+    fn top(&mut self, stacks: &[NamedStack], is_by_line: bool) -> Vec<SampleFrame> {
         let mut sums: BTreeMap<usize, SampleFrame> = BTreeMap::new();
         for stack in stacks {
             if let Some(frame) = stack
                 .frames
                 .iter()
-                .rfind(|it| !it.is_inlined)
+                .rfind(|it| is_by_line || !it.is_inlined)
                 .or(stack.frames.first())
             {
-                let function: usize = self.index_of(&frame.function);
+                let function: usize = match frame.file.zip(frame.line).filter(|_| is_by_line) {
+                    Some((file, line)) => {
+                        self.index_of(&format!("{} {}", frame.function, spell_line(file, line)))
+                    }
+                    None => self.index_of(&frame.function),
+                };
                 (sums
                     .entry(function)
                     .or_insert(SampleFrame(function, None, 0, 0)))

@@ -50,6 +50,8 @@ pub(super) struct SavedProfile<'a> {
     timelines: Vec<Timeline>,
     samples: Option<Samples>,
     #[serde(default)]
+    heap: Vec<Samples>,
+    #[serde(default)]
     functions: Vec<FunctionTable>,
     /// Converted one at a time, once the events and the mode are known.
     #[serde(borrow)]
@@ -127,6 +129,7 @@ impl RowReader {
             timelines: saved.timelines,
             process_cpu: saved.process_cpu,
             samples: saved.samples,
+            heap: saved.heap,
             counted_functions: saved.functions,
             metrics: MetricSet::default(),
         };

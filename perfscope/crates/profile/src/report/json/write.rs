@@ -51,6 +51,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     if let Some(samples) = &profile.samples {
         field(out, "samples", samples)?;
     }
+    if !profile.heap.is_empty() {
+        field(out, "heap", &profile.heap)?;
+    }
     if !profile.counted_functions.is_empty() {
         field(out, "functions", &profile.counted_functions)?;
     }

@@ -4,6 +4,7 @@ mod brief;
 mod digest;
 mod figures;
 pub mod grid;
+mod heap;
 mod imbalance;
 pub mod labels;
 mod notes;
@@ -104,6 +105,7 @@ pub fn render(profile: &Profile, options: &Options) -> String {
 
     let short_paths = ShortPaths::new(profile);
     samples::write(&mut page, profile, options, &short_paths, &rows);
+    heap::write(&mut page, profile, options);
     write_calls(&mut page, profile, &short_paths, &rows, &shown);
     let with_items = Vec::from_iter(
         rows.iter()

@@ -22,10 +22,10 @@ const FEWEST_FUNCTIONS: usize = 2;
 /// Under a function stand those inlined into it that have this share of the region by themselves.
 const LEAST_INLINED_SHARE: f64 = 0.1;
 
-const LINE_COLUMNS: usize = 22;
+pub(super) const LINE_COLUMNS: usize = 22;
 
 /// A narrower table would have to list every function again to show its line.
-const WIDTH_FOR_LINES: usize = 80;
+pub(super) const WIDTH_FOR_LINES: usize = 80;
 
 /// A longer name loses its generic arguments and its trait, and then its modules if need be.
 const LONG_NAME: usize = 40;
@@ -200,7 +200,7 @@ impl<'a> RegionSamples<'a> {
 }
 
 /// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.
-fn brief(name: &str) -> String {
+pub(super) fn brief(name: &str) -> String {
     if name.len() <= LONG_NAME {
         return name.to_owned();
     }
@@ -233,6 +233,15 @@ fn brief(name: &str) -> String {
     }
 }
 
+/// As in `main.rs:12`.
+pub(super) fn brief_line(file: &str, line: u32) -> String {
+    // Crates have many files with these names, so their directory is shown too.
+    let is_common: bool = file.ends_with("/mod.rs");
+    let cut = file.rmatch_indices('/').nth(usize::from(is_common));
+    let text: String = format!("{}:{line}", cut.map_or(file, |(at, _)| &file[at + 1..]));
+    shorten(&printable(&text), LINE_COLUMNS).into_owned()
+}
+
 /// Those with at least this weight, the heaviest first.
 fn heaviest<'a, 'b, Key: Copy + Ord>(
     functions: &'a BTreeMap<Key, FunctionSamples<'b>>,
@@ -256,13 +265,7 @@ impl<'a> FunctionSamples<'a> {
 
     fn line(&self, indent: &str, name: &str, marks: &'static str, whole: f64) -> SampleLine {
         let hottest = (self.lines.iter()).max_by_key(|&(line, weight)| (weight, Reverse(line)));
-        let source: Option<String> = hottest.map(|(&(file, line), _)| {
-            // Crates have many files with these names, so their directory is shown too.
-            let is_common: bool = file.ends_with("/mod.rs");
-            let cut = file.rmatch_indices('/').nth(usize::from(is_common));
-            let text: String = format!("{}:{line}", cut.map_or(file, |(at, _)| &file[at + 1..]));
-            shorten(&printable(&text), LINE_COLUMNS).into_owned()
-        });
+        let source: Option<String> = hottest.map(|(&(file, line), _)| brief_line(file, line));
         SampleLine {
             label: LineLabel {
                 heading: None,

@@ -35,6 +35,7 @@ impl Member<'_> {
 
 pub(super) struct Fitter<'a> {
     pub(super) plan: Plan,
+    pub(super) is_standalone: bool,
     pub(super) machine: &'a Machine,
     pub(super) probe: &'a dyn Probe,
     pub(super) pmu_is_trustworthy: Option<bool>,
@@ -74,6 +75,7 @@ pub(crate) fn fit(wanted: &Wanted, machine: &Machine, probe: &dyn Probe, config:
         },
         machine,
         probe,
+        is_standalone: config.is_standalone,
         pmu_is_trustworthy: None,
         breakpoints: Vec::new(),
         on_some_cores: Vec::new(),

@@ -1,7 +1,6 @@
 //! Which file a sampled address lay in, though libraries come and go.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
 use perfscope_profile::profile::samples::{FileAddress, Module};
 
@@ -121,33 +120,13 @@ impl Code {
         if let Some(known) = known {
             return Some(known.module);
         }
-        let module: Module = describe(object);
+        let module: Module = object.describe();
         let index: usize =
             (self.modules.iter().position(|known| *known == module)).unwrap_or(self.modules.len());
         if index == self.modules.len() && index < MOST_MODULES {
             self.modules.push(module);
         }
         (index < MOST_MODULES).then_some(index as u32)
-    }
-}
-
-fn describe(object: &Object) -> Module {
-    // This link leads to the running file even after it has been replaced.
-    let file: &Path = (object.name.as_deref()).unwrap_or(Path::new("/proc/self/exe"));
-    let path: PathBuf = match &object.name {
-        None => file.read_link().unwrap_or_else(|_| file.to_owned()),
-        // The kernel's own library has a name, and no file.
-        Some(name) if !name.to_string_lossy().contains('/') && !name.exists() => {
-            Module::VDSO.into()
-        }
-        Some(name) => std::path::absolute(name).unwrap_or_else(|_| name.clone()),
-    };
-    let path = path.to_string_lossy();
-    let has_id: bool = !object.build_id.is_empty();
-    Module {
-        path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
-        build_id: has_id.then(|| Module::spell_build_id(&object.build_id)),
-        stamp: (file.metadata().ok().filter(|_| !has_id)).and_then(|it| Module::stamp_of(&it)),
     }
 }
 

@@ -125,7 +125,7 @@ impl SampleCollection {
                 }
                 Record::Lost(count) => {
                     let (weight, cpu) = (latest.0.saturating_mul(count), latest.1);
-                    (self.table).add_lost(owner(path, cpu), SampleAmount { count, weight });
+                    (self.table).add_lost(owner(path, cpu), SampleAmount::new(count, weight));
                 }
                 Record::Throttled => self.was_throttled = true,
             });

@@ -67,7 +67,7 @@ impl SampleTable {
             chain: first.into_iter().collect(),
             possible_callers: [None; 2],
         };
-        let amount = SampleAmount { count: 1, weight };
+        let amount = SampleAmount::new(1, weight);
         let whole: Option<Key> = first.map(|first| Key {
             owner,
             kind,

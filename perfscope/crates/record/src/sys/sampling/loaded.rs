@@ -1,8 +1,9 @@
 //! The program and the shared libraries that are loaded, as the dynamic linker lists them.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use perfscope_profile::profile::samples::Module;
 pub use platform::changes;
 pub(crate) use platform::objects;
 
@@ -23,6 +24,28 @@ pub struct Object {
     /// Whether it is the program or the dynamic linker. Those, and all that are listed before them,
     /// are never unloaded.
     pub(crate) is_permanent: bool,
+}
+
+impl Object {
+    pub(crate) fn describe(&self) -> Module {
+        // This link leads to the running file even after it has been replaced.
+        let file: &Path = (self.name.as_deref()).unwrap_or(Path::new("/proc/self/exe"));
+        let path: PathBuf = match &self.name {
+            None => file.read_link().unwrap_or_else(|_| file.to_owned()),
+            // The kernel's own library has a name, and no file.
+            Some(name) if !name.to_string_lossy().contains('/') && !name.exists() => {
+                Module::VDSO.into()
+            }
+            Some(name) => std::path::absolute(name).unwrap_or_else(|_| name.clone()),
+        };
+        let path = path.to_string_lossy();
+        let has_id: bool = !self.build_id.is_empty();
+        Module {
+            path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
+            build_id: has_id.then(|| Module::spell_build_id(&self.build_id)),
+            stamp: (file.metadata().ok().filter(|_| !has_id)).and_then(|it| Module::stamp_of(&it)),
+        }
+    }
 }
 
 #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]

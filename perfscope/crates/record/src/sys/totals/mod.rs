@@ -55,6 +55,8 @@ struct ThisThread {
     /// [`REQUESTS`] as this thread last found it with no watch open, or [`UNCOUNTED`]. While the two
     /// are equal, an amount only has to be added to `totals`.
     seen_requests: Cell<u64>,
+    /// The allocated bytes at which the heap is next sampled, or [`UNDRAWN`].
+    next_sample: Cell<u64>,
     highs: peak::Highs,
     totals: ThreadTotals,
     has_left_one_out: Cell<bool>,
@@ -64,10 +66,14 @@ struct ThisThread {
 /// everything goes through [`add`], which leaves it out.
 const UNCOUNTED: u64 = u64::MAX;
 
+/// As a thread's next sample, at its start and after a reset. Any allocation reaches it.
+pub(crate) const UNDRAWN: u64 = 0;
+
 thread_local! {
     static THIS: ThisThread = const {
         ThisThread {
             seen_requests: Cell::new(0),
+            next_sample: Cell::new(UNDRAWN),
             highs: peak::Highs::new(),
             totals: ThreadTotals {
                 now: [const { AtomicU64::new(0) }; FIELDS],
@@ -111,6 +117,7 @@ impl ThisThread {
                 kept.store(totals.get(field), Ordering::Relaxed);
             }
             self.restart_high_of_regions();
+            self.next_sample.set(UNDRAWN);
             totals.resets.store(requests / ONE_RESET, Ordering::Release);
         }
     }
@@ -175,6 +182,19 @@ pub(crate) fn add(field: usize, amount: u64) -> bool {
         add_to_thread(field, amount);
         true
     })
+}
+
+#[inline(always)]
+pub(crate) fn is_sample_due() -> bool {
+    THIS.with(|this| this.totals.get(field::ALLOCATED_BYTES) >= this.next_sample.get())
+}
+
+pub(crate) fn next_sample() -> u64 {
+    THIS.with(|this| this.next_sample.get())
+}
+
+pub(crate) fn set_next_sample(allocated_bytes: u64) {
+    THIS.with(|this| this.next_sample.set(allocated_bytes));
 }
 
 /// Has each thread keep its totals as they are now, before it next changes them.

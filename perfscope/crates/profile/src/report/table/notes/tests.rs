@@ -135,10 +135,7 @@ impl Report {
             kind: LocationKind::User,
             locations: vec![0],
             unchecked: None,
-            amount: SampleAmount {
-                count: 1,
-                weight: 1,
-            },
+            amount: SampleAmount::new(1, 1),
         };
         self.profile.samples = Some(Samples {
             by_timer: false,

@@ -1,0 +1,101 @@
+//! The lines that hold the most memory: at the process's peak, and when the profile was taken.
+
+use perfscope_events::event::memory;
+
+use super::figures::share_cell;
+use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
+use super::samples::{LINE_COLUMNS, WIDTH_FOR_LINES, brief, brief_line};
+use crate::profile::samples::{Holder, SampleAmount, Samples};
+use crate::profile::{EventInfo, Profile};
+use crate::report::text::{printable, shorten};
+use crate::report::{Options, estimates, units};
+
+const MOST_LINES: usize = 12;
+const BRIEF_LINES: usize = 5;
+const LEAST_SHARE: f64 = 0.01;
+
+pub(super) fn write(page: &mut TextPage, profile: &Profile, options: &Options) {
+    let events: &[&str] = match options.is_brief {
+        true => &[memory::AT_PEAK, memory::LIVE],
+        false => &[memory::AT_PEAK, memory::LIVE, memory::ALLOCATED],
+    };
+    let sets = events.iter().filter_map(|&event| {
+        (profile.heap.iter()).find(|it| it.event == event && !it.stacks.is_empty())
+    });
+    let (named, unnamed): (Vec<&Samples>, Vec<&Samples>) = sets.partition(|it| it.is_looked_up);
+    named.iter().for_each(|it| write_set(page, it, options));
+    if !unnamed.is_empty() {
+        let sum = |it: &&Samples| format!("{} {}", it.event, bytes(it.whole()));
+        let text: String = format!(
+            "the whole process has {}; to see the lines that hold them, start the program with \
+             `perfscope run --heap`, or save a JSON profile for `perfscope report`",
+            Vec::from_iter(unnamed.iter().map(sum)).join(", ")
+        );
+        page.end_line();
+        page.note("note:", Style::Bold, &text);
+    }
+}
+
+fn bytes(amount: SampleAmount) -> String {
+    let event = EventInfo {
+        unit: "bytes".to_owned(),
+        ..EventInfo::named("")
+    };
+    let error: f64 = amount.error.unwrap_or(0) as f64;
+    estimates::marked(amount.weight as f64, error, |it| {
+        units::quantity(&event, it)
+    })
+}
+
+fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
+    let whole: SampleAmount = samples.whole();
+    let share = |holder: &Holder| holder.amount.weight as f64 / whole.weight as f64;
+    let mut holders: Vec<Holder> = samples.holders();
+    holders.truncate(if options.is_brief {
+        BRIEF_LINES
+    } else {
+        MOST_LINES
+    });
+    holders.retain(|holder| share(holder) >= LEAST_SHARE);
+
+    let label = |indent: &str, name: &str| LineLabel {
+        heading: None,
+        indent: indent.to_owned(),
+        name: printable(&brief(name)).into_owned(),
+        marks: "",
+    };
+    let labels: Vec<LineLabel> = [label("", "the whole process")]
+        .into_iter()
+        .chain(holders.iter().map(|it| label("  ", &it.frame.function)))
+        .collect();
+    let column = |heading: &str, of_whole: String, cell: &dyn Fn(&Holder) -> Cell| {
+        let cells = [Cell::plain(of_whole)].into_iter();
+        Column::new(heading, cells.chain(holders.iter().map(cell)))
+    };
+    let blocks_of = |amount: SampleAmount| {
+        let sign: &str = if amount.error > Some(0) { "~" } else { "" };
+        sign.to_owned() + &units::calls(amount.blocks)
+    };
+    let figures: Vec<Column> = vec![
+        column("bytes", bytes(whole), &|it| Cell::plain(bytes(it.amount))),
+        column("share", String::new(), &|it| share_cell("", share(it))),
+        column("blocks", blocks_of(whole), &|it| {
+            Cell::plain(blocks_of(it.amount))
+        }),
+    ];
+    let mut places: Vec<Column> = Vec::new();
+    if holders.iter().any(|it| it.frame.line.is_some()) {
+        places.push(column("line", String::new(), &|it| {
+            let line = it.frame.file.zip(it.frame.line);
+            Cell::plain(line.map_or_else(String::new, |(file, line)| brief_line(file, line)))
+        }));
+    }
+    if options.width.is_none_or(|it| it >= WIDTH_FOR_LINES) {
+        places.push(column("region", String::new(), &|it| {
+            Cell::plain(shorten(&printable(it.region), LINE_COLUMNS - 4).into_owned())
+        }));
+    }
+    let mut blocks: Vec<Block> = vec![Block::new(&samples.event, figures)];
+    blocks.extend((!places.is_empty()).then(|| Block::new("", places)));
+    page.grid("allocated by", &labels, &[blocks]);
+}
