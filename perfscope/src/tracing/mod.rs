@@ -25,6 +25,7 @@ use perfscope_record::regions::edges;
 use perfscope_record::regions::thread::with_recorder;
 use perfscope_record::sys::allocations;
 use perfscope_record::sys::panics;
+use perfscope_record::sys::callgrind::Pause;
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
@@ -165,6 +166,7 @@ impl Layer {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let _pause: Option<Pause> = Pause::begin();
         if !lifecycle::is_off() {
             let recorded = context
                 .span(id)
@@ -175,18 +177,22 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let _pause: Option<Pause> = Pause::begin();
         self.add_to_label(id, &context, |fields| values.record(fields));
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        let _pause: Option<Pause> = Pause::begin();
         self.with_span(id, &context, enter);
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        let _pause: Option<Pause> = Pause::begin();
         self.with_span(id, &context, exit);
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
+        let _pause: Option<Pause> = Pause::begin();
         self.cache.remove(id.into_u64());
         let Some(span) = context.span(&id).filter(|_| !lifecycle::is_off()) else {
             return;

@@ -35,7 +35,8 @@ pub fn is_address(name: &str) -> bool {
 /// Leaves an empty file where this process's profile is due, and returns its name.
 pub(super) fn announce(address: &str, started: Duration) -> String {
     // An older command does not escape a `%` in its directory's name, so only `%p` is a field.
-    let name: String = address.replace("%p", &process::id().to_string());
+    // All ids get one length, since under the simulator this string's size moves the program's heap.
+    let name: String = address.replace("%p", &format!("{:07}", process::id()));
     let stem: &str = name.strip_suffix(ENDING).unwrap_or(&name);
     // Processes can share an id. Older releases replace a name that has only the id and a small
     // number, so the time goes in too.

@@ -156,7 +156,7 @@ pub const SETTINGS: &[Setting] = &[
     .flag(RunFlag {
         value: RunFlagValue::One("PCT%"),
         help: "The share of each thread's time that measuring may take, such as 5%, or `off` \
-               [default: 5%, or 20% with --simulate]",
+               [default: 5%]",
         ..RunFlag::named("budget")
     }),
     Setting::new("PERFSCOPE_COMPENSATE", "compensate", |config, value| {

@@ -30,6 +30,26 @@ pub(crate) enum Edge {
     Exit,
 }
 
+impl Edge {
+    /// The slot that counts such edges.
+    #[inline(always)]
+    fn slot(self) -> usize {
+        match self {
+            Edge::Entry => slot::ENTRIES,
+            Edge::Exit => slot::EXITS,
+        }
+    }
+}
+
+/// Under the simulator the library's share is the instructions around each pause. One that crossed
+/// no edge, as to count items or to make a span, is taken to cost what an entry does.
+#[inline(always)]
+fn count_pauses(edge: Edge, amounts: &SharedAmounts) {
+    let pauses: u64 = callgrind::pauses();
+    amounts.add_to(edge.slot(), pauses.min(1));
+    amounts.add_to(slot::ENTRIES, pauses.saturating_sub(1));
+}
+
 /// What a reading found, for [`Meter::end_interval`]'s caller to put in its place.
 pub(crate) struct Delivery<'a> {
     /// Empty if the interval was the library's own work.
@@ -126,21 +146,12 @@ impl Meter {
         {
             return outcome;
         }
-        if let Some(amounts) = amounts.filter(|_| self.is_share_counted()) {
-            let slot: usize = match edge {
-                Edge::Entry => slot::ENTRIES,
-                Edge::Exit => slot::EXITS,
-            };
-            amounts.add_to(slot, 1);
+        match amounts {
+            Some(amounts) if self.sources.plan.is_simulated() => count_pauses(edge, amounts),
+            Some(amounts) if !self.sources.plan.groups.is_empty() => amounts.add_to(edge.slot(), 1),
+            _ => {}
         }
         self.end_from_memory(amounts, self.thread_time.clock.now(), &[])
-    }
-
-    /// Whether the edge that is being crossed adds instructions of the library's to a count.
-    #[inline(always)]
-    fn is_share_counted(&self) -> bool {
-        let plan: &Plan = self.sources.plan;
-        !plan.groups.is_empty() || (plan.is_simulated() && !callgrind::is_up_to_date())
     }
 
     #[inline(never)]
@@ -296,6 +307,19 @@ impl Meter {
         Some(self.thread_time.program_time_at(tick))
     }
 
+    /// The same under the simulator. Call while that is paused.
+    #[inline(always)]
+    pub(crate) fn end_simulated_interval(
+        &mut self,
+        edge: Edge,
+        amounts: &SharedAmounts,
+    ) -> Option<u64> {
+        self.sources.simulator.as_mut()?.charge_in_place(amounts)?;
+        count_pauses(edge, amounts);
+        callgrind::forget_pauses();
+        Some(self.program_time())
+    }
+
     /// The same at an entry, for a [`Meter::lone_group_size`] of `N`, unless the thread
     /// [`Meter::has_unseen_faults`]. With no `amounts`, the interval is charged to nobody.
     #[inline(always)]
@@ -334,8 +358,8 @@ impl Meter {
         inside: &SharedAmounts,
         outside: &SharedAmounts,
     ) {
-        if let Some(group) = self.sources.plan.groups.first() {
-            let slot: usize = group.hot_slot
+        if let Some(hot_slot) = self.sources.plan.hot_slots().next() {
+            let slot: usize = hot_slot
                 + if is_poll {
                     slot::hot::POLLS
                 } else {
@@ -408,16 +432,6 @@ impl Meter {
             .clock
             .to_ticks(charged.slot(slot::CPU_TIME));
         (self.program_time().wrapping_sub(charged.switched_ticks)).wrapping_add(in_switched)
-    }
-
-    /// The instructions of the intervals so far, under the simulator.
-    pub(crate) fn simulated_instructions(&self) -> Option<u64> {
-        let first: usize = self.sources.plan.simulator_slots?;
-        Some(
-            self.sources
-                .charged()
-                .slot(first + callgrind::column::INSTRUCTIONS),
-        )
     }
 
     /// The page that shows the thread's faults and switches, if edges may rely on one.
@@ -501,7 +515,7 @@ impl Meter {
     /// How the counters are being read, in words for the report.
     pub fn read_path(&self) -> String {
         let software: &str = match self.sources.counters.availability.has_software {
-            _ if self.sources.plan.is_simulated() => "Callgrind's log",
+            _ if self.sources.plan.is_simulated() => "Callgrind's memory",
             true if !self.has_page() || self.sources.plan.compares_clocks() => "read()",
             true if self.has_unseen_faults() => "mapped memory and getrusage()",
             true => "mapped memory",

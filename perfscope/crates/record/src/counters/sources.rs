@@ -26,7 +26,7 @@ pub(super) struct Sources {
     pub(super) groups: GroupSource,
     pub(super) totals: TotalsSource,
     waits: Option<WaitSource>,
-    simulator: Option<SimulatorSource>,
+    pub(super) simulator: Option<SimulatorSource>,
     pub(super) plan: &'static Plan,
     /// Owns the pages that the sources look at.
     pub(super) counters: Arc<ThreadCounters>,
@@ -80,7 +80,7 @@ impl Sources {
             groups: GroupSource::new(plan, &counters),
             totals: TotalsSource::new(plan),
             waits: WaitSource::new(&counters),
-            simulator: plan.simulator_slots.map(SimulatorSource::new),
+            simulator: plan.simulator_slots.and_then(SimulatorSource::new),
             plan,
             position: Position::new(plan, per_cpu),
             charges: Charges::new(plan, &counters),
@@ -330,6 +330,7 @@ impl Sources {
             *total = *charged;
         }
         self.groups.registers.add_totals_to(totals);
+        self.simulator.iter().for_each(|it| it.add_totals_to(totals));
         (self.totals).copy_totals_to(&self.counters.checkpoint, totals);
     }
 }

@@ -219,12 +219,7 @@ impl Sums {
 
     /// The library's share of these sums, for an event with this cost.
     pub fn overhead(&self, plan: &Plan, cost: Cost) -> u64 {
-        let hot = |offset: usize| {
-            plan.groups
-                .iter()
-                .map(|group| self.slot(group.hot_slot + offset))
-                .sum()
-        };
+        let hot = |offset: usize| plan.hot_slots().map(|it| self.slot(it + offset)).sum();
         let edges: [(u64, u64); 8] = [
             (hot(slot::hot::EXITS), cost.guard.inside),
             (hot(slot::hot::ENTRIES), cost.guard.outside),

@@ -16,7 +16,7 @@ use perfscope_profile::profile::Host;
 
 use super::watch::Signals;
 use super::{ResolvedConfig, install, reporter};
-use crate::config::{Config, parse_globs};
+use crate::config::{SETTINGS, Config, parse_globs};
 use crate::counters::KernelProbe;
 use crate::plan::{self, Mistakes, Plan, Problem};
 use crate::record::sampling::SamplePlan;
@@ -46,6 +46,11 @@ impl Config {
     pub fn apply_environment(&mut self) -> Vec<String> {
         let mistakes: Vec<String> = match process::is_privileged() {
             true => self.leave_out_callers_paths(),
+            // A copy of the whole environment would move the program's heap, and so change its
+            // counts. The command has looked for misspelt names already.
+            false if callgrind::attach() => self.apply(SETTINGS.iter().filter_map(|setting| {
+                Some((setting.variable.into(), std::env::var_os(setting.variable)?))
+            })),
             false => self.apply(std::env::vars_os()),
         };
         // The setting promises that no child is started, and the first trial comes before the plan.
@@ -95,7 +100,7 @@ impl Startup {
         (setup.skip, setup.budget) = (skip, config.budget_in_force());
         (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
         if setup.plan.is_simulated() {
-            setup.clock = Clock::stopped();
+            (setup.clock, setup.budget) = (Clock::stopped(), None);
         } else if setup.budget.is_some() {
             setup.jiffies = Jiffies::find();
         }
@@ -206,7 +211,10 @@ pub fn describe_host(machine: &Machine) -> Host {
         pid: std::process::id(),
         ..Host::default()
     };
-    host.set_command(std::env::args_os(), false);
+    // Under the simulator the command fills this in, and the program's name must not move its heap.
+    if !callgrind::attach() {
+        host.set_command(std::env::args_os(), false);
+    }
     host
 }
 
@@ -215,6 +223,9 @@ fn anchored(destination: Destination) -> Destination {
     let Destination::File(name) = destination else {
         return destination;
     };
+    if Path::new(&name).is_absolute() {
+        return Destination::File(name);
+    }
     let directory: Option<PathBuf> = std::env::current_dir().ok();
     // A `%` in the directory's own name is no part of the user's pattern.
     let directory: Option<String> = directory

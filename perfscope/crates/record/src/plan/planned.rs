@@ -12,6 +12,7 @@ use perfscope_profile::profile::{CountSource, EventInfo};
 use super::UnseenFaults;
 use crate::sys::perf::Attributes;
 use crate::sys::usage::Usage;
+use crate::sys::callgrind::COLUMNS;
 
 /// The slots that every plan has.
 pub mod slot {
@@ -285,6 +286,13 @@ impl Plan {
 
     pub fn is_simulated(&self) -> bool {
         self.simulator_slots.is_some()
+    }
+
+    /// The first of each set of [`slot::hot`] slots. The simulator's follow its columns.
+    #[inline(always)]
+    pub(crate) fn hot_slots(&self) -> impl Iterator<Item = usize> {
+        let of_groups = self.groups.iter().map(|group| group.hot_slot);
+        of_groups.chain(self.simulator_slots.map(|first| first + COLUMNS.len()))
     }
 
     /// Whether it has events whose counts change with every instruction.

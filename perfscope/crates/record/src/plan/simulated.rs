@@ -38,7 +38,7 @@ pub(super) fn not_simulated() -> Reason {
 
 pub fn failed_check() -> Reason {
     let explanation = "the simulator failed its self-check: \
-        Valgrind's log could not be read, or did not show a loop of known length";
+        Callgrind's counts could not be read, or did not show a loop of known length";
     Reason::new(Cause::Untrustworthy, explanation).with_remedy(
         "use Debian's or conda-forge's Valgrind, and let the program read TMPDIR and /proc",
     )

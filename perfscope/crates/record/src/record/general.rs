@@ -373,8 +373,7 @@ impl<'nodes> Recorder<'nodes> {
         let setup = self.recording.setup;
         self.way = match self.window.detail {
             Detail::Full => self.usual_way,
-            // Only the general way pauses the simulator.
-            Detail::Clockless if !setup.plan.is_simulated() => {
+            Detail::Clockless => {
                 let needs_more: bool = setup.follows_every_edge() || !self.window.watch.is_whole();
                 WayCode::new(WayCode::CLOCKLESS, needs_more)
             }

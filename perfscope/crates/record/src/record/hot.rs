@@ -12,7 +12,7 @@ use super::recorder::Recorder;
 use super::reset::Resets;
 use super::stack::{Frame, FrameKind, Token};
 use super::task::{Route, Task};
-use crate::counters::Meter;
+use crate::counters::{Edge, Meter};
 use crate::sys::clock;
 
 /// The way of a thread whose edges read what `R` does, and that `KEEPS` single calls or samples.
@@ -58,6 +58,35 @@ pub(crate) struct SoftwareEvents;
 
 /// Reads the clock, and a lone group of `N` registers.
 pub(crate) struct LoneGroup<const N: usize>;
+
+/// Reads Callgrind's counts. The whole edge must lie in a pause of the simulator.
+pub(crate) struct Simulator;
+
+impl Simulator {
+    #[inline(always)]
+    fn read_at(edge: Edge, instruments: Instruments) -> Option<u64> {
+        (instruments.epoch == instruments.resets.epoch()).then_some(())?;
+        (instruments.meter).end_simulated_interval(edge, &instruments.node.amounts)
+    }
+}
+
+impl Reader for Simulator {
+    const DETAIL: Detail = Detail::Full;
+    const COUNTS_INSTRUCTIONS: bool = true;
+
+    #[inline(always)]
+    fn read<const KEEPS: bool>(instruments: Instruments) -> Option<u64> {
+        Simulator::read_at(Edge::Entry, instruments)
+    }
+
+    #[inline(always)]
+    fn read_at_exit<const KEEPS: bool, T>(
+        instruments: Instruments,
+        check: impl Fn() -> Option<T>,
+    ) -> Option<(T, u64)> {
+        Some((check()?, Simulator::read_at(Edge::Exit, instruments)?))
+    }
+}
 
 impl Reader for Nothing {
     const DETAIL: Detail = Detail::Clockless;
@@ -292,12 +321,13 @@ impl WayCode {
     pub(crate) const SOFTWARE: u8 = 7;
     pub(crate) const CLOCK_ONLY: u8 = 8;
     pub(crate) const CLOCKLESS: u8 = 9;
-    pub(crate) const GENERAL: u8 = 10;
-    /// Added to any but the last, for a way that keeps single calls or samples.
+    pub(crate) const SIMULATED: u8 = 10;
+    pub(crate) const GENERAL: u8 = 11;
+    /// Added to any but the last two, for a way that keeps single calls or samples.
     pub(crate) const KEEPS: u8 = 0x10;
 
     pub(super) fn new(code: u8, keeps: bool) -> WayCode {
-        WayCode(if keeps && code != WayCode::GENERAL {
+        WayCode(if keeps && code < WayCode::SIMULATED {
             code | WayCode::KEEPS
         } else {
             code

@@ -77,6 +77,7 @@ impl<'nodes> Recorder<'nodes> {
         let root: &Node = tree.detached(meter.location(), None);
         let resets: &'static Resets = &recording.registry.resets;
         let code: u8 = match meter.lone_group_size() {
+            _ if setup.plan.is_simulated() => WayCode::SIMULATED,
             _ if meter.has_only_software() => WayCode::SOFTWARE,
             Some(size @ 1..=6) => size as u8,
             _ => WayCode::GENERAL,

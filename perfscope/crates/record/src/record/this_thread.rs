@@ -21,7 +21,7 @@ use crate::sys::allocations;
 use crate::sys::callgrind::Pause;
 
 /// Added to any state by the allocator and `count!`, so that no hot path has to look at their totals.
-const NEW_TOTALS: u8 = 0x20;
+pub(crate) const NEW_TOTALS: u8 = 0x20;
 /// Added to any state while no region may begin.
 const MUTED: u8 = 0x40;
 
@@ -323,7 +323,6 @@ pub(crate) fn charge_totals() -> bool {
         return false;
     }
     let mut is_done: bool = false;
-    // The general way has to pause the simulator first.
     if after.is_recording() && after.plain().0 != WayCode::GENERAL {
         this().become_busy();
         // SAFETY: the thread was recording, and has just been made busy.
@@ -397,6 +396,7 @@ pub fn install(make: impl FnOnce() -> Option<Box<OwnedRecorder>>) {
 /// Every caller shares the code that runs while the region is still charged, so start-up can page it in.
 #[inline(always)]
 pub fn uncharged<T>(work: impl FnOnce() -> T) -> T {
+    let _pause: Option<Pause> = Pause::begin();
     let errno: SavedErrno = stop_charging();
     let result: T = this().while_busy(this().state.get(), work);
     resume_charging(errno);
@@ -419,6 +419,7 @@ fn resume_charging(_restored: SavedErrno) {
 
 /// Called as the thread ends.
 pub fn retire() {
+    let _pause: Option<Pause> = Pause::begin();
     this().checked_state();
     if let Some(recorder) = this().take(State::CLOSED) {
         // SAFETY: the pointer came from `Box::into_raw`, and `take` has given up the only copy.

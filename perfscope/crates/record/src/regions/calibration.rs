@@ -42,13 +42,10 @@ struct Round {
     /// In each trial.
     calls: u64,
     bare: Trial,
-    /// The loops of [`Savings::windows`], with nothing in them.
-    longer_bare: Counts,
-    shorter_bare: Counts,
     guards: Trial,
     /// Only where there is a hot path with registers. Elsewhere it is the guards' way.
     general: Option<Trial>,
-    /// Only where there are groups, whose counts are compensated.
+    /// Only where there are groups or a simulator, whose counts are compensated.
     polls: Option<Trial>,
     visits: Option<Trial>,
     /// Only under a budget.
@@ -62,6 +59,8 @@ struct Savings {
     /// For each of [`Detail::SAVING`] and then for frameless calls, the totals of a parent with some children, and of one with
     /// [`FURTHER_CALLS`] more. Both pay the same for beginning and ending a window.
     windows: [[Counts; 2]; 3],
+    /// The same two loops, with nothing in them.
+    bare: [Counts; 2],
 }
 
 type Figure = dyn Fn(&Counts) -> Option<u64>;
@@ -89,9 +88,10 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     parent_of(1, empty_guard);
     let has_groups =
         this_thread::with(|recorder| recorder.meter().counters().availability.has_groups());
+    let counts_instructions: bool = has_groups == Some(true) || setup.plan.is_simulated();
     let is_wanted = |event: &PlannedEvent| {
         setup.compensates
-            && (has_groups == Some(true) || setup.plan.is_simulated())
+            && counts_instructions
             && event.is_repeatable
             && !event.parts.is_empty()
     };
@@ -103,20 +103,19 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     };
     let mut rounds: Vec<Round> = Vec::new();
     let start = Instant::now();
-    while let Some(round) = Round::run(setup, has_groups == Some(true), calls) {
+    while let Some(round) = Round::run(setup, counts_instructions, calls) {
         rounds.push(round);
         let has_all = || {
             let has_enough = |event: usize| Typical::of_event(&rounds, event, samples).cost();
             (0..wanted.len()).all(|event| !wanted[event] || has_enough(event).is_some())
         };
-        // The simulator gives the same counts every time, and is slow to read.
+        // The simulator gives the same counts every time.
         if setup.plan.is_simulated()
             || (rounds.len() >= samples && (start.elapsed() > TURN_WAIT || has_all()))
         {
             break;
         }
     }
-    let savings = || rounds.iter().filter_map(|round| round.savings.as_ref());
     let wall_ns = Typical {
         rounds: &rounds,
         figure: Box::new(Counts::wall_ns),
@@ -125,11 +124,13 @@ pub(super) fn run(setup: &Setup) -> Calibration {
     };
     // The least, since the estimates of time have this taken off. It is taken for each loop by
     // itself: an interrupt in the shorter one would otherwise make the calls seem free.
+    let least_ns = Typical {
+        figure: Box::new(Counts::wall_ns),
+        takes_least: true,
+        ..wall_ns
+    };
     let ns_with = |window: usize| {
-        let [few, more] = [0, 1].map(|at| {
-            let times = savings().filter_map(|it| it.windows[window][at].wall_ns());
-            times.min().unwrap_or(0)
-        });
+        let [few, more] = [0, 1].map(|at| least_ns.in_window(window, at).unwrap_or(0));
         more.saturating_sub(few) as f64 / FURTHER_CALLS as f64
     };
     Calibration {
@@ -138,11 +139,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         clockless_ns: ns_with(2),
         system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
         events: (wanted.iter().enumerate())
-            .map(|(event, is_wanted)| {
-                Typical::of_event(&rounds, event, 1)
-                    .cost()
-                    .filter(|_| *is_wanted)
-            })
+            .map(|(event, is_wanted)| is_wanted.then(|| Typical::of_event(&rounds, event, 1))?.cost())
             .collect(),
         read_path: this_thread::with(|recorder| recorder.meter().read_path()).unwrap_or_default(),
     }
@@ -244,6 +241,7 @@ impl Savings {
             parent_of(2, child);
             [2, 2 + FURTHER_CALLS].map(|calls| measure(|| parent_of(calls, child)).1)
         }
+        let bare: [Counts; 2] = totals(|| ());
         let takes_frameless: bool = take_frameless(false)?;
         let [clockless, clock_only] = Detail::SAVING.map(|detail| {
             fix(&EMPTY, detail);
@@ -259,21 +257,20 @@ impl Savings {
         Some(Savings {
             drawn: drawn?,
             windows: [clockless, clock_only, frameless],
+            bare,
         })
     }
 }
 
 impl Round {
-    fn run(setup: &Setup, has_groups: bool, calls: u64) -> Option<Round> {
+    fn run(setup: &Setup, counts_instructions: bool, calls: u64) -> Option<Round> {
         let is_hot: bool = this_thread::with(|recorder| recorder.has_hot_registers())?;
         Some(Round {
             calls,
-            visits: has_groups.then(|| Trial::of_visits(calls)).flatten(),
+            visits: counts_instructions.then(|| Trial::of_visits(calls)).flatten(),
             bare: Trial::run(calls, || ())?,
-            longer_bare: measure(|| parent_of(2 + FURTHER_CALLS, || ())).1,
-            shorter_bare: measure(|| parent_of(2, || ())).1,
             guards: Trial::run(calls, empty_guard)?,
-            polls: has_groups.then(|| Trial::run(calls, empty_poll)).flatten(),
+            polls: counts_instructions.then(|| Trial::run(calls, empty_poll)).flatten(),
             general: is_hot.then(|| Trial::of_general_way(calls)).flatten(),
             savings: setup.budget.and_then(|_| Savings::run(calls)),
             measurement: empty_measurement(),
@@ -319,14 +316,19 @@ impl Typical<'_> {
         })
     }
 
+    /// The `at`th of the two totals in the `window`th of [`Savings::windows`].
+    fn in_window(&self, window: usize, at: usize) -> Option<u64> {
+        self.of(|it| Some(&it.savings.as_ref()?.windows[window][at]))
+    }
+
     /// What one of the further calls came to, in the `window`th of [`Savings::windows`].
     fn further_call(&self, window: usize) -> Option<u64> {
         if self.rounds.first()?.savings.is_none() {
             return Some(0);
         }
-        let total = |at: usize| self.of(|it| Some(&it.savings.as_ref()?.windows[window][at]));
-        let in_loop: u64 = (self.of(|it| Some(&it.longer_bare))?)
-            .saturating_sub(self.of(|it| Some(&it.shorter_bare))?);
+        let total = |at: usize| self.in_window(window, at);
+        let bare = |at: usize| self.of(|it| Some(&it.savings.as_ref()?.bare[at]));
+        let in_loop: u64 = bare(1)?.saturating_sub(bare(0)?);
         let sum: u64 = total(1)?.saturating_sub(total(0)?).saturating_sub(in_loop);
         Some((sum + FURTHER_CALLS / 2) / FURTHER_CALLS)
     }

@@ -6,12 +6,12 @@
 
 use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
-use crate::record::this_thread::{self, Claim};
+use crate::record::this_thread::{self, NEW_TOTALS, Claim};
 use crate::record::{
-    ClockAlone, General, HotWay, LoneGroup, Nothing, Reader, Recorder, Route, Site, SoftwareEvents,
+    ClockAlone, General, HotWay, LoneGroup, Nothing, Reader, Recorder, Route, Simulator, Site, SoftwareEvents,
     Task, Token, Way, WayCode,
 };
-use crate::sys::panics;
+use crate::sys::{callgrind, panics};
 
 /// One edge of one kind of region. It fits in two registers, as a tail call needs.
 trait Crossing: Sized {
@@ -188,7 +188,24 @@ pub(super) fn end_poll(token: Token, task: &mut Task) {
 }
 
 #[inline(never)]
-fn cross_hot<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(
+fn cross_hot<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(crossing: C) -> C::Output {
+    try_hot_way::<C, R, KEEPS, CODE>(crossing)
+}
+
+/// Whatever the edge has to do, the simulator sees the same few instructions of it.
+#[inline(never)]
+fn cross_simulated<C: Crossing>(crossing: C) -> C::Output {
+    callgrind::while_paused(
+        #[inline(always)]
+        || {
+            this_thread::charge_totals();
+            try_hot_way::<C, Simulator, true, { WayCode::SIMULATED }>(crossing)
+        },
+    )
+}
+
+#[inline(always)]
+fn try_hot_way<C: Crossing, R: Reader, const KEEPS: bool, const CODE: u8>(
     mut crossing: C,
 ) -> C::Output {
     if let Some(claim) = Claim::<CODE>::new()
@@ -219,6 +236,7 @@ fn cross_from<C: Crossing>(crossing: C, state: u8) -> C::Output {
                         cross_hot::<C, $reader, true, { $code | WayCode::KEEPS }>(crossing)
                     }
                 )+
+                state if state & !NEW_TOTALS == WayCode::SIMULATED => cross_simulated(crossing),
                 _ => cross_after_preparing(crossing),
             }
         };

@@ -6,8 +6,8 @@ use super::calibration;
 use crate::counters::Calibration;
 use crate::lifecycle;
 use crate::record::{OwnedRecorder, Recorder, this_thread};
-use crate::sys::allocations;
-use crate::sys::panics;
+use crate::sys::callgrind::{self, Pause};
+use crate::sys::{allocations, panics};
 
 /// Lends the calling thread's recorder, which is started if need be, for something to begin.
 #[inline(always)]
@@ -33,6 +33,8 @@ fn start() {
     let _errno = SavedErrno::save();
     panics::contain(|| {
         this_thread::install(|| {
+            callgrind::attach();
+            let _pause: Option<Pause> = Pause::begin();
             let session = lifecycle::begin()?;
             // Without the hook, each thread would leave its descriptors behind.
             session
@@ -46,6 +48,7 @@ fn start() {
         })?;
         let calibration: Option<&Calibration> = (recording.calibrations.get(way))
             .map(|cell| cell.get_or_init(|| calibration::run(recording.setup)));
+        let _pause: Option<Pause> = Pause::begin();
         this_thread::with_owned(|recorder| recorder.publish(calibration))
     });
 }

@@ -4,7 +4,7 @@ use perfscope_events::event::Event;
 use perfscope_events::reason::Reason;
 
 use super::Fitter;
-use crate::plan::planned::{Part, Plan, Source};
+use crate::plan::planned::{Part, Plan, Source, slot};
 use crate::plan::simulated::{REPEATABLE, columns_of, failed_check, not_simulated};
 use crate::plan::totals::needs_no_kernel;
 use crate::plan::wanted::Wanted;
@@ -13,7 +13,7 @@ use crate::sys::callgrind::{COLUMNS, StatusLayout};
 impl Fitter<'_> {
     pub(super) fn finish_simulated(mut self, wanted: &Wanted) -> Plan {
         self.plan.simulator_slots = Some(self.plan.slot_count);
-        self.plan.slot_count += COLUMNS.len();
+        self.plan.slot_count += COLUMNS.len() + slot::hot::COUNT;
         let layout: Option<&'static StatusLayout> = self.probe.check_simulator();
         for (index, wanted) in wanted.events.iter().enumerate() {
             if let Ok(event) = &wanted.event

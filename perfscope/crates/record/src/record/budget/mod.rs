@@ -6,8 +6,6 @@
 //! measured in full, to stand for the others.
 //!
 //! The first nodes get their pools and tables as they are made, so a review of those allocates nothing.
-//! Under
-//! the simulator instructions stand in for nanoseconds, so that every run makes the same choices.
 
 mod choice;
 mod division;
@@ -56,12 +54,6 @@ const SWITCHING_SHARE: f64 = 0.2;
 /// What an edge costs in the general code, in reads of the clock.
 const GENERAL_EDGE: f64 = 3.0;
 
-/// The instructions that the simulator runs in the time that one reading takes.
-const SIMULATED_READING: f64 = 12_500.0;
-
-/// A thread begins with credit for so many of those, so that a short program is measured whole.
-const FREE_SIMULATED_READINGS: f64 = 2048.0;
-
 pub(super) struct Budget {
     share: f64,
     credit_ns: f64,
@@ -99,14 +91,10 @@ impl Budget {
     fn new(
         share: f64,
         calibration: &Calibration,
-        setup: &Setup,
         reads_from_memory: bool,
     ) -> Budget {
         let clock_edge_ns: f64 = calibration.clock_only_ns / 2.0;
-        let most_credit_ns: f64 = match setup.plan.is_simulated() {
-            true => 2.0 * FREE_SIMULATED_READINGS * SIMULATED_READING,
-            false => share * CREDIT_HORIZON_NS,
-        };
+        let most_credit_ns: f64 = share * CREDIT_HORIZON_NS;
         Budget {
             share,
             credit_ns: most_credit_ns / 2.0,
@@ -156,11 +144,10 @@ impl Budget {
         let both_edges = |edge_ns: f64| 2.0 * edge_ns * self.caution;
         let full: f64 = both_edges(self.full_edge_ns + self.readings_at_edge_ns);
         let clock_only: f64 = both_edges(self.clock_edge_ns);
-        let is_simulated: bool = setup.plan.is_simulated();
         CallCosts {
             full,
-            clock_only: Some(clock_only).filter(|&cost| !is_simulated && full > 2.0 * cost),
-            can_be_clockless: is_simulated || setup.jiffies.is_some(),
+            clock_only: Some(clock_only).filter(|&cost| full > 2.0 * cost),
+            can_be_clockless: setup.jiffies.is_some(),
             change: 2.0 * both_edges(GENERAL_EDGE * self.clock_edge_ns),
         }
     }
@@ -179,18 +166,12 @@ impl<'nodes> Recorder<'nodes> {
             let mut budget = Box::new(Budget::new(
                 share,
                 calibration,
-                setup,
                 self.meter.reads_from_memory(),
             ));
             budget.at_check = self.account(&budget);
             budget.at_review = budget.at_check;
             self.budget = Some(budget);
-            let first: u64 = if setup.plan.is_simulated() {
-                ENTRIES_BETWEEN_CHECKS
-            } else {
-                FIRST_CHECK
-            };
-            self.check_at = self.stack.pushes() + first;
+            self.check_at = self.stack.pushes() + FIRST_CHECK;
         }
     }
 
@@ -206,22 +187,12 @@ impl<'nodes> Recorder<'nodes> {
         let full_edges = self.stack.edges().saturating_sub(clockless + clock_only) as f64;
         let (paid, hot) = (self.paid_readings, self.meter.hot_readings());
         let (readings, reading_ticks): (u64, u64) = (paid.0 + hot.0, paid.1 + hot.1);
-        let (wall_ns, cpu_ns, readings_ns): (f64, f64, f64) =
-            match self.meter.simulated_instructions() {
-                Some(instructions) => (
-                    instructions as f64,
-                    instructions as f64,
-                    full_edges * SIMULATED_READING,
-                ),
-                None => {
-                    let ticks: [u64; 3] = [
-                        self.program_time(),
-                        self.meter.cpu_ticks().wrapping_add(self.window.lag),
-                        reading_ticks,
-                    ];
-                    ticks.map(|ticks| clock.to_ns(ticks) as f64).into()
-                }
-            };
+        let ticks: [u64; 3] = [
+            self.program_time(),
+            self.meter.cpu_ticks().wrapping_add(self.window.lag),
+            reading_ticks,
+        ];
+        let [wall_ns, cpu_ns, readings_ns] = ticks.map(|ticks| clock.to_ns(ticks) as f64);
         let in_clock_reads: f64 =
             clock_only as f64 + GENERAL_EDGE * (general + self.unread_general_edges) as f64;
         Account {

@@ -1,5 +1,7 @@
 //! Valgrind's log, as the channel on which Callgrind answers.
 
+use std::ffi::OsString;
+use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -19,9 +21,13 @@ pub(super) struct Log {
 
 impl Log {
     pub(super) fn find(directory: &Path) -> Log {
-        let path: PathBuf = directory.join(format!("{}{LOG_ENDING}", std::process::id()));
+        // Room for any name, so that the length of the process's id does not move the program's heap.
+        let mut path = OsString::with_capacity(directory.as_os_str().len() + 32);
+        path.push(directory);
+        let _ = write!(path, "/{}{LOG_ENDING}", std::process::id());
+        let path = PathBuf::from(path);
         Log {
-            writer: (path.canonicalize().ok()).and_then(|path| platform::find_writer(&path)),
+            writer: platform::find_writer(&path),
             path,
             errno: AtomicI32::new(0),
         }
@@ -54,7 +60,10 @@ impl Log {
 fn ask(mut log: &File, writer: i32) -> io::Result<Vec<u8>> {
     platform::seek(writer, true)?;
     request::monitor_command(c"status internal");
-    let mut bytes: Vec<u8> = vec![0; platform::seek(writer, false)?];
+    let length: usize = platform::seek(writer, false)?;
+    // Rounded up, so that the names and counts in it do not move the program's heap.
+    let mut bytes: Vec<u8> = Vec::with_capacity(length.next_multiple_of(32 * 1024));
+    bytes.resize(length, 0);
     log.read_exact(&mut bytes)?;
     Ok(bytes)
 }
@@ -62,6 +71,7 @@ fn ask(mut log: &File, writer: i32) -> io::Result<Vec<u8>> {
 #[cfg(target_os = "linux")]
 mod platform {
     use std::os::fd::AsRawFd;
+    use std::os::unix::fs::MetadataExt;
 
     use super::{File, Path, io};
 
@@ -77,8 +87,10 @@ mod platform {
         // SAFETY: the pointer is valid for the call.
         unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
         let first: i32 = i32::try_from(limit.rlim_max).ok()?;
+        let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let log: (u64, u64) = identity(log)?;
         (first..first.saturating_add(RESERVED_DESCRIPTORS))
-            .find(|fd| std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok_and(|it| it == log))
+            .find(|fd| identity(format!("/proc/self/fd/{fd}").as_ref()) == Some(log))
     }
 
     /// Waits for an exclusive lock on the file, or gives it up. `File::lock` needs Rust 1.89.

@@ -1,9 +1,12 @@
-//! A thread's own counts, from the Callgrind that `perfscope run --simulate` runs it under.
+//! Counts from the Callgrind that `perfscope run --simulate` runs the program under.
 //!
 //! Callgrind has no request that returns counts. But the monitor command `status internal` writes
-//! every thread's to Valgrind's log, from which the program reads them back. That takes tens of
-//! microseconds and many instructions, so collection is paused meanwhile.
+//! every thread's to Valgrind's log, from which the program reads them back. That is slow, and is
+//! done only for a whole process's counts, and once to find where a thread can read its own.
+//!
+//! Collection is paused while the library works, so its instructions are in no count.
 
+mod live;
 mod log;
 mod request;
 mod status;
@@ -12,6 +15,8 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::path::Path;
 
+use live::LiveCounts;
+pub(crate) use live::ThreadCounts;
 use log::Log;
 use once_cell::race::OnceBox;
 pub(crate) use status::Costs;
@@ -34,23 +39,35 @@ static LOG: OnceBox<Log> = OnceBox::new();
 
 static LAYOUT: OnceBox<StatusLayout> = OnceBox::new();
 
-#[derive(Clone, Copy)]
-enum CollectionState {
-    On,
-    /// With what has been read in this pause, which cannot have changed since.
-    Paused(Option<Costs>),
-    /// A reading is under way, which a signal handler must not wait for.
-    Reading,
+static LIVE: OnceBox<LiveCounts> = OnceBox::new();
+
+struct Collection {
+    is_paused: Cell<bool>,
+    /// The log is being read, which a signal handler must not wait for.
+    is_asking: Cell<bool>,
+    /// Since the thread's recorder last read its counts.
+    pauses: Cell<u64>,
 }
 
 thread_local! {
-    static COLLECTION: Cell<CollectionState> = const { Cell::new(CollectionState::On) };
+    static COLLECTION: Collection = const {
+        Collection {
+            is_paused: Cell::new(false),
+            is_asking: Cell::new(false),
+            pauses: Cell::new(0),
+        }
+    };
 }
 
 /// Whether the process runs under the simulator. From then on it can be paused and read.
 pub(crate) fn attach() -> bool {
-    let directory = std::env::var_os(VARIABLE).filter(|_| request::is_under_valgrind());
-    (directory.map(|path| LOG.get_or_init(|| Box::new(Log::find(Path::new(&path)))))).is_some()
+    if LOG.get().is_none() && request::is_under_valgrind() {
+        while_paused(|| {
+            let directory = std::env::var_os(VARIABLE)?;
+            Some(LOG.get_or_init(|| Box::new(Log::find(Path::new(&directory)))))
+        });
+    }
+    LOG.get().is_some()
 }
 
 /// The warning, if a reading has failed because the log could not be opened.
@@ -59,7 +76,7 @@ pub(crate) fn failure_to_open() -> Option<String> {
 }
 
 /// While this lives, Callgrind counts nothing on the calling thread.
-pub(crate) struct Pause(PhantomData<*const ()>);
+pub struct Pause(PhantomData<*const ()>);
 
 impl Pause {
     /// `None` if there is no simulator, or it is paused already.
@@ -71,11 +88,7 @@ impl Pause {
     #[cold]
     #[inline(never)]
     fn begin_under_simulator() -> Option<Pause> {
-        matches!(COLLECTION.get(), CollectionState::On).then(|| {
-            request::toggle_collection();
-            COLLECTION.set(CollectionState::Paused(None));
-            Pause(PhantomData)
-        })
+        pause().then(|| Pause(PhantomData))
     }
 }
 
@@ -83,62 +96,97 @@ impl Drop for Pause {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {
-        COLLECTION.set(CollectionState::On);
-        request::toggle_collection();
+        resume();
     }
 }
 
-/// Whether the thread has been read in this pause, and so has run no counted instruction since.
-pub(crate) fn is_up_to_date() -> bool {
-    matches!(COLLECTION.get(), CollectionState::Paused(Some(_)))
+/// A [`Pause`] with no calls, each of which takes Callgrind as long as some fifty instructions.
+/// Only for a process that is known to be under Valgrind, and `work` must not unwind.
+#[inline(always)]
+pub(crate) fn while_paused<T>(work: impl FnOnce() -> T) -> T {
+    let was_collecting: bool = pause();
+    let result: T = work();
+    if was_collecting {
+        resume();
+    }
+    result
 }
 
-/// The calling thread's counts so far. `None` if the log cannot be read, or is not as expected.
-pub fn of_this_thread() -> Option<Costs> {
-    let _pause: Option<Pause> = Pause::begin();
-    if let CollectionState::Paused(None) = COLLECTION.get() {
-        COLLECTION.set(CollectionState::Paused(ask(StatusLayout::thread)));
+/// False if it was paused already.
+#[inline(always)]
+fn pause() -> bool {
+    if COLLECTION.with(|it| it.is_paused.replace(true)) {
+        return false;
     }
-    match COLLECTION.get() {
-        CollectionState::Paused(costs) => costs,
-        CollectionState::On | CollectionState::Reading => None,
-    }
+    request::toggle_collection();
+    COLLECTION.with(|it| it.pauses.update(|pauses| pauses + 1));
+    true
 }
 
-/// The same for all threads together.
+#[inline(always)]
+fn resume() {
+    COLLECTION.with(|it| it.is_paused.set(false));
+    request::toggle_collection();
+}
+
+/// The pauses that have begun since [`forget_pauses`]. Each has a few counted instructions around it.
+#[inline(always)]
+pub(crate) fn pauses() -> u64 {
+    COLLECTION.with(|it| it.pauses.get())
+}
+
+#[inline(always)]
+pub(crate) fn forget_pauses() {
+    COLLECTION.with(|it| it.pauses.set(0));
+}
+
+/// Where the calling thread can read its counts, once [`check`] has found that.
+pub(crate) fn of_this_thread() -> Option<ThreadCounts> {
+    LIVE.get().map(LiveCounts::of_this_thread)
+}
+
+/// The counts of all threads together. `None` if the log cannot be read, or is not as expected.
 pub fn of_process() -> Option<Costs> {
     let _pause: Option<Pause> = Pause::begin();
     ask(StatusLayout::process)
 }
 
+/// Call while paused.
 fn ask(read: fn(&StatusLayout, &[u8]) -> Option<Costs>) -> Option<Costs> {
-    let paused @ CollectionState::Paused(_) = COLLECTION.replace(CollectionState::Reading) else {
+    if COLLECTION.with(|it| it.is_asking.replace(true)) {
         return None;
-    };
+    }
     let costs: Option<Costs> = allocations::uncounted(|| {
         let answer: Vec<u8> = LOG.get()?.status().ok()?;
         let layout = LAYOUT.get_or_try_init(|| StatusLayout::of(&answer).map(Box::new).ok_or(()));
         read(layout.ok()?, &answer)
     });
-    COLLECTION.set(paused);
+    COLLECTION.with(|it| it.is_asking.set(false));
     costs
 }
 
-/// What is counted, if two loops of known length read as they should. The log's layout is not
-/// documented, so it is not trusted without this.
+/// What is counted, if two loops of known length read as they should. Neither the log's layout nor
+/// Callgrind's memory is documented, so they are not trusted without this.
 pub fn check() -> Option<&'static StatusLayout> {
-    const LENGTH: u64 = 20_000;
+    const LENGTH: u64 = 2_000;
     #[inline(never)]
-    fn count_loop(length: u64) -> Option<[u64; 2]> {
-        let before: Option<Costs> = of_this_thread();
+    fn count_loop(counts: &ThreadCounts, length: u64) -> [u64; 2] {
+        let before: Costs = counts.read();
+        resume();
         workload::run_instructions(length);
-        let (after, before): (Costs, Costs) = (of_this_thread()?, before?);
-        Some(
-            [column::INSTRUCTIONS, column::CONDITIONAL]
-                .map(|at| after[at].wrapping_sub(before[at])),
-        )
+        pause();
+        let after: Costs = counts.read();
+        [column::INSTRUCTIONS, column::CONDITIONAL].map(|at| after[at].wrapping_sub(before[at]))
     }
-    let (short, long) = (count_loop(LENGTH)?, count_loop(2 * LENGTH)?);
-    let growth: [u64; 2] = [0, 1].map(|at| long[at].wrapping_sub(short[at]));
-    LAYOUT.get().filter(|_| growth == [LENGTH, LENGTH / 2])
+    LOG.get()?;
+    let _pause: Option<Pause> = Pause::begin();
+    let find = || {
+        let shown: Costs = ask(StatusLayout::thread).filter(|it| it[column::INSTRUCTIONS] > 0)?;
+        let live: LiveCounts = LiveCounts::find(LAYOUT.get()?, &shown)?;
+        let [short, long] = [LENGTH, 2 * LENGTH].map(|it| count_loop(&live.of_this_thread(), it));
+        let growth: [u64; 2] = [0, 1].map(|at| long[at].wrapping_sub(short[at]));
+        (growth == [LENGTH, LENGTH / 2]).then(|| Box::new(live))
+    };
+    LIVE.get_or_try_init(|| find().ok_or(())).ok()?;
+    LAYOUT.get()
 }

@@ -8,7 +8,7 @@ const MONITOR_COMMAND: usize = 0x1202;
 const TOGGLE_COLLECT: usize = 0x4354_0002;
 
 pub(super) fn is_under_valgrind() -> bool {
-    request(RUNNING_ON_VALGRIND, 0) > 0
+    !cfg!(miri) && request(RUNNING_ON_VALGRIND, 0) > 0
 }
 
 #[inline(always)]
