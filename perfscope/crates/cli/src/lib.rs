@@ -1,13 +1,16 @@
 //! The `perfscope` command. Not part of the library's interface.
 
+mod compare;
 mod diff;
 mod doctor;
+mod history;
 mod list;
 mod parallel;
 mod report;
 mod run;
 mod samples;
 mod select;
+mod surroundings;
 mod valgrind;
 
 use std::ffi::OsString;
@@ -42,8 +45,11 @@ enum Command {
     /// Render saved profiles, adding up several
     Report(report::ReportArguments),
     /// Show what changed between two profiles, and check budgets
-    #[command(after_help = "Exit status: 0 within every budget, 1 over one, 2 for bad input.")]
+    #[command(after_help = diff::STATUSES)]
     Diff(diff::DiffArguments),
+    /// Run two programs in turns, until it is clear whether the new one is faster or within budget
+    #[command(after_help = diff::STATUSES)]
+    Compare(compare::CompareArguments),
     /// Show the events and metrics that can be counted here
     List(list::ListArguments),
     /// Show what this machine can count, at what cost, and how to get what is missing
@@ -56,6 +62,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
     };

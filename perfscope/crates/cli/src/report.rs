@@ -13,6 +13,7 @@ use perfscope_profile::output;
 use perfscope_profile::profile::{Aggregate, Profile};
 use perfscope_profile::report::{FORMATS, Format, Options, folded};
 
+use super::history::History;
 use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
 
@@ -78,10 +79,14 @@ impl ReportArguments {
 enum Output {
     Report(Format),
     Export(Export),
+    History(History),
 }
 
 fn parse_format(typed: &str) -> Result<Output, Error> {
     let name: String = typed.trim().to_ascii_lowercase();
+    if let Some(history) = History::named(typed) {
+        return Ok(Output::History(history));
+    }
     match typed.parse() {
         Ok(format) => Ok(Output::Report(format)),
         Err(_) if name == "pprof" => Ok(Output::Export(Export::Pprof)),
@@ -110,6 +115,7 @@ fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Out
             (Some("samples need their call paths"), None)
         }
         Output::Report(format) => (format.entry().why_not_flat, format.entry().why_no_callers),
+        Output::History(_) => (None, Some("a history has one figure for each region")),
         Output::Export(_) => (Some("timelines and samples need their call paths"), None),
     };
     if let Some(cause) = why_not_flat.filter(|_| arguments.is_flat()) {
@@ -134,7 +140,7 @@ fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Out
 fn format_help() -> String {
     let names: Vec<&str> = FORMATS.iter().map(|entry| entry.name).collect();
     format!(
-        "One of {}, pprof [default: by the extension of OUT, or table]",
+        "One of {}, pprof, bencher, github-action-benchmark [default: by the extension of OUT, or table]",
         names.join(", ")
     )
 }
@@ -178,6 +184,7 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
             )?;
             format.render(&profile, &options).into_bytes()
         }
+        Output::History(history) => (history.render(&profile.aggregate(Aggregate::Global)?, options.columns.as_deref())).into_bytes(),
         Output::Export(export) => {
             let bytes: Vec<u8> = export.render(&profile, &options, last_saved(&arguments.files))?;
             // Nothing that reads these would show them.

@@ -1,19 +1,16 @@
 //! Matches the regions and events of two profiles, and gives the figures to compare.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-use perfscope_events::event::position_of_key;
+use perfscope_events::event::{is_instructions, position_of_key};
 use perfscope_events::suggest::did_you_mean;
-use perfscope_profile::profile::{EventInfo, Figure, Profile, Row, Run, RunRow};
+use perfscope_profile::profile::{EventInfo, PERCENTILES, Profile, Row};
 
+use super::input::{Inputs, RunSeries};
 use super::limit::Per;
-use super::noise::{RunFigures, Schedule};
-
-/// The name by which wall time is compared and given a limit.
-pub(super) const WALL: &str = "wall";
-
-/// The same for the number of calls.
-pub(super) const CALLS: &str = "calls";
+use super::measure::{CALL_TIME, CALLS, Measure, MeasureKind, WALL};
+use super::noise::RunFigures;
 
 /// Below this coverage, most of a count is extrapolated.
 const LOW_COVERAGE: f64 = 0.5;
@@ -23,10 +20,10 @@ pub(super) struct Comparison<'a> {
     old: &'a Profile,
     new: &'a Profile,
     pub(super) per: Per,
-    pub(super) schedule: Schedule,
+    pub(super) inputs: &'a Inputs,
     /// In the order of [`Row::key`].
     pub(super) regions: Vec<RegionPair<'a>>,
-    /// Calls, wall time unless the runs were simulated, and the events that both runs counted in the same way.
+    /// Calls, times unless the runs were simulated, and the events that both runs counted in the same way.
     pub(super) measures: Vec<Measure>,
     pub(super) warnings: Vec<String>,
 }
@@ -76,50 +73,6 @@ fn pair_up<'a>(old: &'a [Row], new: &'a [Row]) -> Vec<RegionPair<'a>> {
     std::iter::from_fn(next).collect()
 }
 
-/// Something that both profiles have figures for.
-pub(super) struct Measure {
-    pub(super) info: EventInfo,
-    pub(super) kind: MeasureKind,
-    /// Always the total for calls, of which every call has just one.
-    pub(super) per: Per,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum MeasureKind {
-    Calls,
-    Wall,
-    Event {
-        /// Among the events of the old and of the new profile.
-        indices: [usize; 2],
-        /// Only one run subtracted the library's overhead, so it is left in both.
-        keeps_overhead: bool,
-    },
-}
-
-impl Measure {
-    /// The sum over the row's calls. `side` is 0 for the old profile and 1 for the new.
-    fn sum(&self, row: &Row, side: usize) -> Option<u64> {
-        match self.kind {
-            MeasureKind::Calls => Some(row.calls),
-            MeasureKind::Wall => Some(row.wall()?.total),
-            MeasureKind::Event {
-                indices,
-                keeps_overhead: true,
-            } => row.count(indices[side])?.total.uncompensated(),
-            MeasureKind::Event { indices, .. } => row.total(indices[side]),
-        }
-    }
-
-    /// The error of [`Measure::sum`].
-    fn error(&self, row: &Row, side: usize) -> u64 {
-        match self.kind {
-            MeasureKind::Calls => 0,
-            MeasureKind::Wall => row.estimated.wall_error_ns.total,
-            MeasureKind::Event { indices, .. } => row.count_error(indices[side]).total,
-        }
-    }
-}
-
 /// The error of the difference between an old and a new estimate.
 pub(super) fn combined([old, new]: [f64; 2]) -> f64 {
     old.hypot(new)
@@ -135,30 +88,15 @@ pub(super) fn change(old: f64, new: f64) -> f64 {
 }
 
 impl<'a> Comparison<'a> {
-    pub(super) fn new(old: &'a Profile, new: &'a Profile, per: Per) -> Comparison<'a> {
-        let calls = Measure {
-            info: EventInfo::named(CALLS),
-            kind: MeasureKind::Calls,
-            per: Per::Total,
-        };
-        let wall = Measure {
-            info: EventInfo {
-                unit: "ns".to_owned(),
-                ..EventInfo::named(WALL)
-            },
-            kind: MeasureKind::Wall,
-            per,
-        };
+    pub(super) fn new(inputs: &'a Inputs, per: Per) -> Comparison<'a> {
+        let [old, new] = &inputs.profiles;
         let mut comparison = Comparison {
             old,
             new,
             per,
-            schedule: Schedule::of([old, new]),
+            inputs,
             regions: pair_up(&old.rows, &new.rows),
-            measures: [calls]
-                .into_iter()
-                .chain((!new.is_simulated()).then_some(wall))
-                .collect(),
+            measures: Measure::besides_events([old, new], per),
             warnings: Vec::new(),
         };
         comparison.compare_hosts();
@@ -194,63 +132,67 @@ impl<'a> Comparison<'a> {
     }
 
     fn figures(&self, measure: &Measure, region: RegionPair, per: Per) -> [Option<f64>; 2] {
-        [0, 1].map(|side| {
-            let row: &Row = region.sides()[side]?;
-            Some(measure.sum(row, side)? as f64 / self.shares(row, side, per))
-        })
+        let series: &RunSeries = self.series(region);
+        [0, 1].map(|side| measure.figure(region.sides()[side]?, side, per, &series.runs[side]))
     }
 
     /// The errors of the old and of the new figure, which are 0 unless the budget had it estimated.
     pub(super) fn errors(&self, measure: &Measure, region: RegionPair, per: Per) -> [f64; 2] {
+        let series: &RunSeries = self.series(region);
         [0, 1].map(|side| {
-            let profile: &Profile = self.profiles()[side];
-            region.sides()[side].map_or(0.0, |row| {
-                // The sum of runs takes their errors to be independent, but simulated runs all
-                // measure the same calls, so repeating them makes nothing surer.
-                let alike: usize = if row.is_simulated {
-                    profile.runs.len().max(1)
-                } else {
-                    1
-                };
-                measure.error(row, side) as f64 * (alike as f64).sqrt()
-                    / self.shares(row, side, per)
-            })
+            let error = |row: &Row| measure.error(row, side, per, series.count(side));
+            region.sides()[side].and_then(error).unwrap_or(0.0)
         })
-    }
-
-    /// What a row's sum is divided by.
-    fn shares(&self, row: &Row, side: usize, per: Per) -> f64 {
-        match per {
-            // Work that outlasts a reset is charged to a row that has had no call since.
-            Per::Call => row.outermost_calls().max(1) as f64,
-            Per::Total => self.profiles()[side].runs.len().max(1) as f64,
-        }
     }
 
     /// The region's figure in each run. A profile that was not repeated has no runs.
     pub(super) fn samples(&self, measure: &Measure, region: RegionPair, per: Per) -> RunFigures {
-        let figure: Figure = match measure.kind {
-            MeasureKind::Calls => Figure::Calls,
-            MeasureKind::Wall => Figure::Wall,
-            MeasureKind::Event { .. } => Figure::Event(&measure.info.key),
+        [0, 1].map(|side| {
+            let runs = self.series(region).runs[side].iter();
+            Vec::from_iter(runs.map(|run| measure.in_run(run, region.sides()[side]?, side, per)))
+        })
+    }
+
+    pub(super) fn series(&self, region: RegionPair) -> &'a RunSeries {
+        self.inputs.series_of(region.latest())
+    }
+
+    /// The path that the region had in the old run, if it was moved or renamed.
+    pub(super) fn former_path(&self, row: &Row) -> Option<&'a [Arc<str>]> {
+        let paths = Some(&self.inputs.former_paths).filter(|it| !it.is_empty())?;
+        Some(paths.get(&(row.scope, row.path.clone()))?)
+    }
+
+    /// The index of the region with this path, in the scope of `row`.
+    pub(super) fn position(&self, row: &Row, path: &[Arc<str>]) -> Option<usize> {
+        let key = (row.scope, &row.place, path);
+        (self.regions.binary_search_by(|it| it.latest().key().cmp(&key))).ok()
+    }
+
+    /// The regions that are nested in the `region`th, at any depth.
+    pub(super) fn nested_in(&self, region: usize) -> impl Iterator<Item = RegionPair<'a>> {
+        let outer: &Row = self.regions[region].latest();
+        (self.regions[region + 1..].iter().copied()).take_while(|it| {
+            it.latest().scope == outer.scope && it.latest().path.starts_with(&outer.path)
+        })
+    }
+
+    /// The index of the measure by which regions are ranked: wall time, or simulated instructions.
+    pub(super) fn weight(&self) -> Option<usize> {
+        let is_weight = |it: &Measure| match self.new.is_simulated() {
+            true => is_instructions(&it.info.key),
+            false => it.kind == MeasureKind::Wall,
         };
-        let row: &Row = region.latest();
-        let sample = |run: &Run| -> Option<f64> {
-            let outermost = |it: &RunRow| it.calls.saturating_sub(it.recursive_calls).max(1);
-            let shares: u64 = match per {
-                Per::Call => outermost(run.row(row)?),
-                Per::Total => 1,
-            };
-            Some(run.total(row, figure)? as f64 / shares as f64)
-        };
-        self.profiles()
-            .map(|profile| profile.runs.iter().map(sample).collect())
+        self.measures.iter().position(is_weight)
     }
 
     /// The index of the measure that the user means by `typed`, or why there is none.
     pub(super) fn find_measure(&self, typed: &str) -> Result<usize, String> {
         let key: &str = match typed {
             "wall_ns" | "wall-time" | "duration_time" => WALL,
+            "median" => "p50",
+            "p999" => "p99.9",
+            "call_ns" | "latency" | "mean" => CALL_TIME,
             other => other,
         };
         let keys = || self.measures.iter().map(|it| it.info.key.as_str());
@@ -268,8 +210,7 @@ impl<'a> Comparison<'a> {
     /// Whether both runs measured a region that `row` is nested in, whose totals have its work.
     pub(super) fn has_measured_caller(&self, row: &Row) -> bool {
         (1..row.path.len()).any(|depth| {
-            let key = (row.scope, &row.place, &row.path[..depth]);
-            (self.regions.binary_search_by(|it| it.latest().key().cmp(&key))).is_ok_and(|at| {
+            self.position(row, &row.path[..depth]).is_some_and(|at| {
                 matches!(self.regions[at], RegionPair::Both { old, new } if !old.is_stopped && !new.is_stopped)
             })
         })
@@ -295,15 +236,23 @@ impl<'a> Comparison<'a> {
         {
             return self.match_event(key).err().unwrap_or_default();
         }
-        if key == WALL {
+        let is_call_time: bool = key == CALL_TIME || PERCENTILES.iter().any(|it| it.0 == key);
+        if (key == WALL || is_call_time) && self.new.is_simulated() {
             return "simulated runs have no times; give a budget to `instructions`".to_owned();
         }
+        if is_call_time {
+            return "the runs have no call times".to_owned();
+        }
+        if (key.strip_prefix(['p', 'P'])).is_some_and(|it| it.parse::<f64>().is_ok()) {
+            let known: String = PERCENTILES.map(|it| it.0).join(", ");
+            return format!("the percentiles that can have budgets are {known}");
+        }
         if self.new.metric_index(key).is_some() {
-            return "it is a metric; give a budget to an event, `wall` or `calls`".to_owned();
+            return "it is a metric; give a budget to an event, `wall`, `calls` or a percentile".to_owned();
         }
         format!(
             "neither run counted it{}",
-            did_you_mean(key, self.new.events().chain([WALL, CALLS]))
+            did_you_mean(key, self.new.events().chain([WALL, CALLS, CALL_TIME]))
         )
     }
 

@@ -8,8 +8,9 @@ use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::text::printable;
 use serde::{Serialize, Serializer};
 
-use super::compare::{Comparison, MeasureKind, RegionPair, WALL};
+use super::compare::{Comparison, RegionPair};
 use super::judge::{Judgement, Ruling};
+use super::measure::MeasureKind;
 use super::sheet::{Series, Sheet};
 use super::verdict::{VerdictLine, remarks, verdict};
 
@@ -108,10 +109,7 @@ pub(super) fn render(
     let first_limited: Option<usize> =
         (judgement.limits.first()).and_then(|limit| series_of_measure(sheet, limit.measure));
     let simulated: bool = comparison.profiles()[1].is_simulated();
-    let weight: Option<usize> = comparison
-        .find_measure(if simulated { "instructions" } else { WALL })
-        .ok()
-        .and_then(|measure| series_of_measure(sheet, measure));
+    let weight: Option<usize> = (comparison.weight()).and_then(|it| series_of_measure(sheet, it));
     let document: DiffPage = DiffPage {
         title: text(&format!("{} → {}", old.display(), new.display())),
         facts: limits.collect(),
@@ -146,30 +144,20 @@ fn series_of_measure(sheet: &Sheet, measure: usize) -> Option<usize> {
 
 /// The verdict, with each sentence about one finding tied to its place in the table.
 fn sentences(comparison: &Comparison, judgement: &Judgement, sheet: &Sheet) -> Vec<Sentence> {
-    let notes: Vec<VerdictLine> = verdict(comparison, judgement, text);
-    let mut sentences: Vec<Sentence> = Vec::new();
-    for alike in notes.chunk_by(|a, b| a.lead == b.lead) {
-        let (tone, outcome): (&str, Option<Ruling>) = match alike[0].style {
-            Style::Alert => ("over", Some(Ruling::Over)),
-            Style::Caution => ("noisy", Some(Ruling::TooNoisy)),
-            _ => ("", None),
-        };
-        let findings = || outcome.into_iter().flat_map(|it| judgement.with(it));
-        // If there are more findings than sentences, the last sentence says how many.
-        let spelt_out: usize = alike.len() - usize::from(findings().count() > alike.len());
-        let mut subjects = findings().take(spelt_out).map(|finding| {
-            let line: usize = (sheet.lines.iter()).position(|it| it.0 == finding.region)?;
-            let measure: usize = judgement.limits[finding.limit].measure;
+    let sentence = |note: VerdictLine| Sentence {
+        lead: note.lead,
+        text: note.text,
+        tone: match note.style {
+            Style::Alert => "over",
+            Style::Caution => "noisy",
+            _ => "",
+        },
+        subject: note.subject.and_then(|[region, measure]| {
+            let line: usize = sheet.lines.iter().position(|it| it.0 == region)?;
             Some([line, series_of_measure(sheet, measure)?])
-        });
-        sentences.extend(alike.iter().map(|note| Sentence {
-            lead: note.lead,
-            text: note.text.clone(),
-            tone,
-            subject: subjects.next().flatten(),
-        }));
-    }
-    sentences
+        }),
+    };
+    Vec::from_iter(verdict(comparison, judgement, text).into_iter().map(sentence))
 }
 
 fn describe_series(comparison: &Comparison, series: &Series, has_column: bool) -> PageSeries {
@@ -273,6 +261,7 @@ fn sign(profile: &Profile, row: &Row, series: &Series, line: usize, side: usize)
     let is_estimate = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
     let (is_open, is_estimated): (bool, bool) = match series.measure.map(|(_, it)| it.kind) {
         Some(MeasureKind::Calls) => (false, false),
+        Some(MeasureKind::CallTime | MeasureKind::Percentile(_)) => (false, row.is_estimated()),
         Some(MeasureKind::Wall) => (row.open > 0, false),
         Some(MeasureKind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
         None => {

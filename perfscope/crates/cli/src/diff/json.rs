@@ -7,6 +7,8 @@ use std::sync::Arc;
 use perfscope_profile::profile::Scope;
 use serde::Serialize;
 
+use super::answer::Answer;
+use super::causes;
 use super::compare::{Comparison, RegionPair, change};
 use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::limit::Per;
@@ -26,6 +28,11 @@ struct DiffDocument<'a> {
     over_budget: Vec<SavedFinding<'a>>,
     too_noisy: Vec<SavedFinding<'a>>,
     under_floor: Vec<SavedFinding<'a>>,
+    /// By event.
+    grown_functions: BTreeMap<&'a str, Vec<GrownFunction<'a>>>,
+    answers: Vec<SavedAnswer<'a>>,
+    /// The regions that only one run has.
+    not_judged: usize,
     warnings: &'a [String],
     rows: Vec<DiffRow<'a>>,
 }
@@ -56,6 +63,27 @@ struct SavedFinding<'a> {
     typical_change_percent: Option<f64>,
     typical_noise_percent: Option<f64>,
     budget_percent: f64,
+    /// The path of the region that took this one past its budget, which may be its own.
+    cause: &'a [Arc<str>],
+}
+
+#[derive(Serialize)]
+struct GrownFunction<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    figures: DiffFigures,
+}
+
+#[derive(Serialize)]
+struct SavedAnswer<'a> {
+    path: &'a [Arc<str>],
+    scope: Scope,
+    event: &'a str,
+    answer: &'static str,
+    old: f64,
+    new: f64,
+    change_percent: f64,
+    noise_percent: f64,
 }
 
 #[derive(Serialize)]
@@ -63,6 +91,8 @@ struct DiffRow<'a> {
     path: &'a [Arc<str>],
     scope: Scope,
     status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    old_path: Option<&'a [Arc<str>]>,
     /// Calls, wall time and events.
     counts: BTreeMap<&'a str, DiffFigures>,
     metrics: BTreeMap<&'a str, DiffFigures>,
@@ -112,9 +142,28 @@ pub(super) fn render(
         typical_change_percent: finding.typical.map(|it| change(finding.old, it.value)),
         typical_noise_percent: finding.typical.and_then(|it| finding.in_percent(it.margin)),
         budget_percent: judgement.limits[finding.limit].percent,
+        cause: &comparison.regions[finding.cause].latest().path,
+    };
+    let answer = |answer: &Answer| SavedAnswer {
+        path: &comparison.regions[answer.region].latest().path,
+        scope: comparison.regions[answer.region].latest().scope,
+        event: &comparison.measures[answer.measure].info.key,
+        answer: answer.word(),
+        old: answer.old,
+        new: answer.new,
+        change_percent: change(answer.old, answer.old + answer.difference.value),
+        noise_percent: answer.difference.margin / answer.old * 100.0,
+    };
+    let grown_functions = |limit: &Limit| {
+        let grown = causes::grown_functions(comparison, key(limit)).into_iter();
+        let functions = grown.map(|(name, counts)| GrownFunction {
+            name,
+            figures: DiffFigures::of(counts.map(Some), None),
+        });
+        Some((key(limit), Vec::from_iter(functions))).filter(|it| !it.1.is_empty())
     };
     let findings = |outcome: Ruling| judgement.with(outcome).map(finding).collect();
-    let [old_runs, new_runs] = comparison.profiles().map(|it| it.runs.len().max(1));
+    let series = comparison.inputs.longest_series();
     let document = DiffDocument {
         old: old.display().to_string(),
         new: new.display().to_string(),
@@ -122,9 +171,9 @@ pub(super) fn render(
         simulated: comparison.profiles()[1].is_simulated(),
         part: comparison.profiles().iter().any(|it| it.is_part),
         runs: Runs {
-            old: old_runs,
-            new: new_runs,
-            took_turns: comparison.schedule.took_turns(),
+            old: series.count(0),
+            new: series.count(1),
+            took_turns: series.schedule.took_turns(),
         },
         verdict: match judgement.limits.as_slice() {
             [] => None,
@@ -136,15 +185,20 @@ pub(super) fn render(
         over_budget: findings(Ruling::Over),
         too_noisy: findings(Ruling::TooNoisy),
         under_floor: findings(Ruling::UnderFloor),
+        grown_functions: judgement.limits.iter().filter_map(grown_functions).collect(),
+        answers: judgement.answers.iter().map(answer).collect(),
+        not_judged: (comparison.regions.iter())
+            .filter(|it| !matches!(it, RegionPair::Both { .. }))
+            .count(),
         warnings: &comparison.warnings,
         rows: (0..sheet.lines.len())
-            .map(|line| row(sheet, line))
+            .map(|line| row(comparison, sheet, line))
             .collect(),
     };
     serde_json::to_string(&document).expect("every map's keys are strings") + "\n"
 }
 
-fn row<'a>(sheet: &Sheet<'a>, line: usize) -> DiffRow<'a> {
+fn row<'a>(comparison: &Comparison<'a>, sheet: &Sheet<'a>, line: usize) -> DiffRow<'a> {
     let (_, region) = sheet.lines[line];
     let figures = |are_metrics: bool| -> BTreeMap<&str, DiffFigures> {
         let is_wanted = |series: &&Series| series.measure.is_none() == are_metrics;
@@ -165,6 +219,7 @@ fn row<'a>(sheet: &Sheet<'a>, line: usize) -> DiffRow<'a> {
             RegionPair::New(_) => "new",
             RegionPair::Vanished(_) => "vanished",
         },
+        old_path: comparison.former_path(region.latest()),
         counts: figures(false),
         metrics: figures(true),
     }

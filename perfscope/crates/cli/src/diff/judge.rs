@@ -1,10 +1,13 @@
 //! Holds each region that both profiles have to each limit.
 
 use perfscope_profile::error::Error;
-use perfscope_profile::profile::{Profile, Scope};
+use perfscope_profile::profile::{Profile, Row, Scope};
 
-use super::compare::{CALLS, Comparison, Measure, RegionPair, change, combined};
+use super::answer::Answer;
+use super::causes::{self, NewMarks};
+use super::compare::{Comparison, RegionPair, change, combined};
 use super::limit::{Floor, GrowthLimit, Per};
+use super::measure::{Measure, MeasureKind};
 use super::noise::{Estimate, RunFigures, Schedule};
 
 /// A limit that the user asked for, tied to the measure that it applies to.
@@ -16,6 +19,10 @@ pub(super) struct Limit {
     pub(super) floor: Option<f64>,
     /// How many regions were held to it.
     pub(super) regions: usize,
+    /// How many that both runs have were not, for lack of items or call times.
+    pub(super) left_out: usize,
+    /// It is what a limit on wall time means for futures, and applies to those alone.
+    is_for_futures: bool,
 }
 
 /// A region that is not simply within a limit.
@@ -31,10 +38,19 @@ pub(super) struct Finding {
     pub(super) errors: [f64; 2],
     /// What `new` would be if every pair of streaks were a typical one, if there were many.
     pub(super) typical: Option<Estimate>,
+    /// How far the buckets of call times may have moved `new` against `old`.
+    pub(super) coarseness: f64,
     pub(super) outcome: Ruling,
+    /// The region that took this one past the limit: itself, or one that is nested in it.
+    pub(super) cause: usize,
+    pub(super) new_marks: Option<NewMarks>,
 }
 
 impl Finding {
+    pub(super) fn is_cause(&self) -> bool {
+        self.cause == self.region
+    }
+
     /// The error of the change, if either figure is an estimate.
     pub(super) fn error(&self) -> Option<f64> {
         Some(combined(self.errors)).filter(|&error| error > 0.0)
@@ -58,8 +74,10 @@ pub(super) enum Ruling {
 
 pub(super) struct Judgement {
     pub(super) limits: Vec<Limit>,
-    /// The greatest growth comes first.
+    /// Causes come first, and then the greatest growth.
     pub(super) findings: Vec<Finding>,
+    /// Only `compare` asks for these, and only where there are no limits.
+    pub(super) answers: Vec<Answer>,
 }
 
 impl Judgement {
@@ -74,20 +92,25 @@ impl Judgement {
         for request in requests {
             limits.push(Limit {
                 measure: (comparison.find_measure(&request.event))
-                    .map_err(|cause| cannot_check(request, &cause))?,
+                    .map_err(|cause| cannot_check(&request.event, &cause))?,
                 percent: request.percent,
                 floor: None,
                 regions: 0,
+                left_out: 0,
+                is_for_futures: false,
             });
         }
         for floor in floors {
             set_floor(comparison, &mut limits, floor)
                 .map_err(|cause| Error::new(format!("--floor: {}: {cause}", floor.event)))?;
         }
+        limits.extend(limits_for_futures(comparison, &limits));
         let mut checks: Vec<LimitCheck> = Vec::new();
-        for (index, (limit, request)) in limits.iter_mut().zip(requests).enumerate() {
-            let pairs: Vec<(usize, [f64; 2])> =
-                pairs(comparison, limit).map_err(|cause| cannot_check(request, &cause))?;
+        for (index, limit) in limits.iter_mut().enumerate() {
+            let pairs: Vec<(usize, [f64; 2])> = pairs(comparison, limit).map_err(|cause| {
+                let key: &str = &comparison.measures[limit.measure].info.key;
+                cannot_check(requests.get(index).map_or(key, |it| &it.event), &cause)
+            })?;
             limit.regions = pairs.len();
             checks.extend(pairs.into_iter().map(|(region, figures)| LimitCheck {
                 region,
@@ -98,8 +121,15 @@ impl Judgement {
         let judge =
             |check: &LimitCheck| check.judge(comparison, &limits[check.limit], checks.len());
         let mut findings: Vec<Finding> = checks.iter().filter_map(judge).collect();
-        findings.sort_by(|a, b| change(b.old, b.new).total_cmp(&change(a.old, a.new)));
-        Ok(Judgement { limits, findings })
+        causes::trace(comparison, &limits, &mut findings);
+        findings.sort_by(|a, b| {
+            (b.is_cause().cmp(&a.is_cause())).then(change(b.old, b.new).total_cmp(&change(a.old, a.new)))
+        });
+        Ok(Judgement {
+            limits,
+            findings,
+            answers: Vec::new(),
+        })
     }
 
     pub(super) fn with(&self, outcome: Ruling) -> impl Iterator<Item = &Finding> {
@@ -111,11 +141,34 @@ impl Judgement {
     }
 }
 
-fn cannot_check(request: &GrowthLimit, cause: &str) -> Error {
-    Error::new(format!(
-        "cannot check the budget for {}: {cause}",
-        request.event
-    ))
+fn cannot_check(event: &str, cause: &str) -> Error {
+    Error::new(format!("cannot check the budget for {event}: {cause}"))
+}
+
+fn is_timed_future(row: &Row) -> bool {
+    row.is_async && row.call_time.max().is_some()
+}
+
+/// Whoever limits wall time means a future's waits too, though its wall time has only its polls.
+fn limits_for_futures(comparison: &Comparison, limits: &[Limit]) -> Vec<Limit> {
+    let kind = |limit: &Limit| comparison.measures[limit.measure].kind;
+    let call_time = (comparison.measures.iter()).position(|it| it.kind == MeasureKind::CallTime);
+    let has_futures = |&measure: &usize| {
+        comparison.regions.iter().any(|&region| {
+            region.sides().iter().all(|it| it.is_some_and(is_timed_future))
+                && !comparison.values(&comparison.measures[measure], region).contains(&None)
+        })
+    };
+    let has_its_own: bool = limits.iter().any(|it| kind(it) == MeasureKind::CallTime);
+    let Some(measure) = call_time.filter(|it| !has_its_own && has_futures(it)) else {
+        return Vec::new();
+    };
+    let of_wall = limits.iter().filter(|it| kind(it) == MeasureKind::Wall);
+    Vec::from_iter(of_wall.map(|limit| Limit {
+        measure,
+        is_for_futures: true,
+        ..*limit
+    }))
 }
 
 fn set_floor(comparison: &Comparison, limits: &mut [Limit], floor: &Floor) -> Result<(), String> {
@@ -131,9 +184,9 @@ fn set_floor(comparison: &Comparison, limits: &mut [Limit], floor: &Floor) -> Re
 }
 
 /// The index of each region that the limit applies to, with its old and its new figure.
-fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])>, String> {
+fn pairs(comparison: &Comparison, limit: &mut Limit) -> Result<Vec<(usize, [f64; 2])>, String> {
     let measure: &Measure = &comparison.measures[limit.measure];
-    let is_a_total: bool = comparison.per == Per::Total || measure.info.key == CALLS;
+    let is_a_total: bool = measure.per == Per::Total && measure.is_sum();
     let mut sides = ["old", "new"].into_iter().zip(comparison.profiles());
     if let Some((side, _)) = sides.find(|(_, profile)| is_a_total && profile.is_part) {
         return Err(format!(
@@ -150,8 +203,17 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
             continue;
         };
         let is_stopped: bool = old.is_stopped || row.is_stopped;
+        let lacks_items = |it: &Row| {
+            measure.per == Per::Item && measure.is_sum() && it.items.is_none_or(|it| it == 0)
+        };
         match comparison.values(measure, region) {
+            _ if limit.is_for_futures && !(is_timed_future(old) && is_timed_future(row)) => {}
             [Some(old), Some(new)] => pairs.push((index, [old, new])),
+            _ if measure.is_of_call_times() || lacks_items(old) || lacks_items(row) => {
+                limit.left_out += 1;
+            }
+            // The programs of a suite need not all count the same events.
+            [None, None] if comparison.inputs.is_suite && !is_stopped => limit.left_out += 1,
             _ if is_uncore && row.scope != Scope::System => {}
             _ if is_stopped && comparison.has_measured_caller(row) => {}
             _ if is_stopped => {
@@ -171,6 +233,9 @@ fn pairs(comparison: &Comparison, limit: &Limit) -> Result<Vec<(usize, [f64; 2])
         }
     }
     match pairs.is_empty() {
+        true if limit.left_out > 0 && measure.per == Per::Item && measure.is_sum() => {
+            Err("no region counts items in both runs; count them with `Guard::items`".to_owned())
+        }
         true => Err("the runs have no region in common".to_owned()),
         false => Ok(pairs),
     }
@@ -190,7 +255,7 @@ impl LimitCheck {
     fn judge(&self, comparison: &Comparison, limit: &Limit, checks: usize) -> Option<Finding> {
         let measure: &Measure = &comparison.measures[limit.measure];
         let region: RegionPair = comparison.regions[self.region];
-        let schedule: &Schedule = &comparison.schedule;
+        let schedule: &Schedule = &comparison.series(region).schedule;
         let samples: RunFigures = comparison.samples(measure, region, measure.per);
         let ([old, new], factor) = (self.figures, 1.0 + limit.percent / 100.0);
         let noise: Option<f64> = schedule.margin(&samples, factor, checks);
@@ -210,12 +275,16 @@ impl LimitCheck {
         };
         // The last factor keeps a change of exactly the limit from failing by rounding.
         let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
+        let coarseness = |side: usize| {
+            region.sides()[side].map_or(0.0, |row| measure.coarseness(row) * self.figures[side])
+        };
+        let coarseness: f64 = combined([0, 1].map(coarseness));
         // The mean says on which side of the limit the region is. Either test can make that sure.
         let is_sure: bool = [mean]
             .into_iter()
             .chain(typical)
             .any(|it| match exceeds(new) {
-                true => exceeds(it.value - it.margin),
+                true => exceeds(it.value - it.margin.max(coarseness)),
                 false => !exceeds(it.value + it.margin),
             });
         if is_sure && !exceeds(new) {
@@ -248,7 +317,10 @@ impl LimitCheck {
             noise,
             errors,
             typical,
+            coarseness,
             outcome,
+            cause: self.region,
+            new_marks: None,
         })
     }
 }

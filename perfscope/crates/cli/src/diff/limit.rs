@@ -13,6 +13,9 @@ pub(super) enum Per {
     /// One call, which for a recursive function is an outermost call
     #[value(alias = "calls")]
     Call,
+    /// One of the items that a region counts
+    #[value(alias = "items")]
+    Item,
     /// All of a run's calls together
     #[value(alias = "totals", alias = "run")]
     Total,

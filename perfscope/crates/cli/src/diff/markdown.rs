@@ -34,7 +34,7 @@ pub(super) fn render(
         page.extend(["\n", &table_line(&header), &rule]);
         for (node, (line, &(_, region))) in tree.nodes.iter().zip(&mut lines) {
             let name: String = "&emsp;".repeat(node.depth) + &cell_code(&node.label());
-            let mut cells: Vec<String> = vec![name + sheet::mark(region)];
+            let mut cells: Vec<String> = vec![name + sheet::mark(comparison, region)];
             for series in &changed {
                 cells.push(old_and_new(series, line));
                 cells.extend(

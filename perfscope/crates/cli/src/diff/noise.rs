@@ -40,6 +40,8 @@ pub(super) struct Schedule {
     orders: [Vec<usize>; 2],
     /// If the programs took turns: the runs of each streak, paired with those of the one after it.
     pairs: Vec<[Vec<usize>; 2]>,
+    /// How often the runs are judged while more are being made. Each time is a chance of a false alarm.
+    looks: usize,
 }
 
 impl Schedule {
@@ -69,6 +71,16 @@ impl Schedule {
         Schedule {
             orders: [0, 1].map(|side| runs(&all, side)),
             pairs,
+            looks: 1,
+        }
+    }
+
+    /// For programs that each ran once in every turn, and are judged at most `looks` times.
+    pub(super) fn of_turns(turns: usize, looks: usize) -> Schedule {
+        Schedule {
+            orders: [0, 1].map(|_| (0..turns).collect()),
+            pairs: (0..turns).map(|turn| [vec![turn], vec![turn]]).collect(),
+            looks,
         }
     }
 
@@ -119,8 +131,8 @@ impl Schedule {
 
     fn tests(&self, checks: usize) -> usize {
         match self.pairs.len() {
-            ..FEWEST_TO_TRIM => checks,
-            _ => 2 * checks,
+            ..FEWEST_TO_TRIM => self.looks * checks,
+            _ => self.looks * 2 * checks,
         }
     }
 

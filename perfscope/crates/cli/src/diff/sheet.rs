@@ -7,12 +7,15 @@ use perfscope_profile::report::table::grid::{Cell, Style};
 use perfscope_profile::report::tree::{self, ReportTree};
 use perfscope_profile::report::{estimates, units};
 
-use super::compare::{Comparison, Measure, MeasureKind, RegionPair, change, combined};
+use super::compare::{Comparison, RegionPair, change, combined};
 use super::judge::{Judgement, Ruling};
 use super::limit::Per;
+use super::measure::{Measure, MeasureKind};
 
 /// A change of at least this many percent stands out.
 const NOTABLE_CHANGE: f64 = 5.0;
+
+const USUAL_PERCENTILES: [&str; 2] = ["p50", "p99"];
 
 /// The old and the new value on each line.
 type Values = Vec<[Option<f64>; 2]>;
@@ -61,10 +64,19 @@ impl<'a> Sheet<'a> {
 
         let limited: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
         let is_chosen = |name: &str| columns.is_none_or(|all| all.iter().any(|it| it == name));
+        // Call times say more than wall time does only of futures, and of regions with many calls.
+        let is_usual = |measure: &Measure| match measure.kind {
+            MeasureKind::CallTime => rows.iter().any(|row| row.is_async),
+            MeasureKind::Percentile(_) => {
+                USUAL_PERCENTILES.contains(&&*measure.info.key)
+                    && rows.iter().any(|row| row.call_time.calls() > 1)
+            }
+            _ => true,
+        };
         let mut series: Vec<Series> = measures(comparison, &lines, |index, measure| {
             matches!(measure.kind, MeasureKind::Calls | MeasureKind::Wall)
                 || limited.contains(&index)
-                || is_chosen(&measure.info.key)
+                || (is_chosen(&measure.info.key) && (columns.is_some() || is_usual(measure)))
         });
         series.extend(metrics(comparison, &lines, is_chosen));
 
@@ -173,7 +185,9 @@ impl Series<'_> {
 pub(super) fn qualifier(measure: &Measure) -> &'static str {
     match (measure.kind, measure.per) {
         (MeasureKind::Calls, _) => "",
+        _ if !measure.is_sum() => "",
         (_, Per::Call) => " per call",
+        (_, Per::Item) => " per item",
         (_, Per::Total) => " in total",
     }
 }
@@ -193,10 +207,13 @@ pub(super) fn percent(change: f64) -> String {
     }
 }
 
-/// What follows the name of a region that only one run has.
-pub(super) fn mark(region: RegionPair) -> &'static str {
+/// What follows the name of a region that only one run has, or that has been followed.
+pub(super) fn mark(comparison: &Comparison, region: RegionPair) -> &'static str {
     match region {
-        RegionPair::Both { .. } => "",
+        RegionPair::Both { new, .. } => match comparison.former_path(new) {
+            Some(former) if former.last() != new.path.last() => " (renamed)",
+            _ => "",
+        },
         RegionPair::New(_) => " (new)",
         RegionPair::Vanished(_) => " (vanished)",
     }

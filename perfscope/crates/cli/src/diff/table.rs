@@ -22,7 +22,7 @@ pub(super) fn render(
 
     let mut labels: Vec<LineLabel> = labels::of_trees(&sheet.trees, page.label_room());
     for (label, &(_, region)) in labels.iter_mut().zip(&sheet.lines) {
-        label.marks = sheet::mark(region);
+        label.marks = sheet::mark(comparison, region);
     }
     let (changed, unchanged) = sheet.changed_and_unchanged();
     let blocks: Vec<Block> = parallel::map(&changed, |series| block(sheet, series));

@@ -11,7 +11,8 @@ pub(super) struct GivenFlag {
     pub(super) value: String,
 }
 
-pub(super) struct SettingFlags(pub(super) Vec<GivenFlag>);
+#[derive(Clone, Default)]
+pub(crate) struct SettingFlags(pub(super) Vec<GivenFlag>);
 
 impl Args for SettingFlags {
     fn augment_args(command: Command) -> Command {

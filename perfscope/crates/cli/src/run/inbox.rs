@@ -10,9 +10,9 @@ use perfscope_profile::output::handover::{self, ENDING};
 use perfscope_profile::profile::Profile;
 use tempfile::TempDir;
 
-use crate::parallel;
 use crate::run::child;
 use crate::run::listener::{FailureListener, WriteFailures};
+use crate::{parallel, surroundings};
 
 /// How many of the processes that left nothing are named.
 const MOST_NAMED: usize = 5;
@@ -59,11 +59,21 @@ impl Inbox {
     }
 
     /// The value of `PERFSCOPE_OUTPUT` that leads here.
-    pub(super) fn address(&self) -> PathBuf {
+    pub(super) fn address(&self, is_padded: bool) -> PathBuf {
+        let directory: PathBuf = match is_padded {
+            true => surroundings::padded(self.path()),
+            false => self.path().to_owned(),
+        };
         match &self.listener {
-            Some(listener) => failures::address(self.path(), &listener.key),
-            None => self.path().join(format!("%p{ENDING}")),
+            Some(listener) => failures::address(&directory, &listener.key),
+            None => directory.join(format!("%p{ENDING}")),
         }
+    }
+
+    /// The ids of the processes that have entered a region.
+    pub(super) fn marked_processes(&self) -> BTreeSet<u32> {
+        let files: Vec<PathBuf> = self.files().unwrap_or_default();
+        files.iter().filter_map(|file| process_id(file)).collect()
     }
 
     /// Whether a process that has entered a region is still running.
@@ -73,7 +83,7 @@ impl Inbox {
     }
 
     /// The sum of the profiles, with a warning if some are missing from it.
-    pub(super) fn collect(mut self, is_simulated: bool) -> Result<Profile, Error> {
+    pub(super) fn collect(&mut self, is_simulated: bool) -> Result<Profile, Error> {
         let failed: WriteFailures = self
             .listener
             .as_mut()
@@ -194,7 +204,7 @@ mod tests {
 
     /// What is said of these processes, when they have entered regions and written nothing.
     fn warnings_for(ids: impl IntoIterator<Item = u32>) -> Vec<String> {
-        let inbox: Inbox = Inbox::new().unwrap();
+        let mut inbox: Inbox = Inbox::new().unwrap();
         for id in ids {
             fs::write(inbox.path().join(format!("{id}{ENDING}")), "").unwrap();
         }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use perfscope_profile::error::Error;
-use perfscope_profile::output::notice;
 use perfscope_profile::profile::Profile;
 use perfscope_record::plan::simulated;
 use perfscope_record::sys::callgrind::LOG_NOT_OPENED;
@@ -15,7 +15,9 @@ use perfscope_record::sys::callgrind::LOG_NOT_OPENED;
 use super::inbox::{Inbox, NOT_HANDED_OVER, NOT_SIMULATED};
 use super::progress;
 use super::settings::Settings;
+use super::turns::Streams;
 use crate::run::child::Supervisor;
+use crate::surroundings;
 use crate::valgrind::{self, Valgrind};
 
 /// How long any process that outlives the program is waited for, since it may yet enter a region.
@@ -29,9 +31,6 @@ const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 const LEFT_RUNNING: &str =
     "the program has left processes running, and what they go on to do is not counted";
-
-/// Lines of Valgrind's logs that are shown after a failure.
-const MOST_COMPLAINTS: usize = 30;
 
 /// How the program ended, and what it recorded.
 pub(super) struct FinishedRun {
@@ -52,7 +51,7 @@ impl LaunchFailure {
             LaunchFailure::CannotStart(cause) => {
                 let is_missing: bool = cause.kind() == ErrorKind::NotFound;
                 let name = program.display();
-                let hint: String = match is_missing && std::path::Path::new(program).is_file() {
+                let hint: String = match is_missing && Path::new(program).is_file() {
                     true if !name.to_string().contains('/') => {
                         format!("; did you mean `./{name}`?")
                     }
@@ -68,8 +67,10 @@ impl LaunchFailure {
 
 pub(super) struct Launcher<'a> {
     /// The program, and then its arguments.
-    words: &'a [OsString],
+    pub(super) words: &'a [OsString],
     settings: &'a Settings,
+    /// For programs that are being compared: what takes the place of their standard streams.
+    pub(super) streams: Option<&'a Streams>,
     pub(super) supervisor: Supervisor,
     /// What earlier runs have left behind, which is not waited for again.
     daemons: BTreeSet<u32>,
@@ -80,24 +81,24 @@ impl<'a> Launcher<'a> {
         Launcher {
             words,
             settings,
+            streams: None,
             supervisor: Supervisor::new(),
             daemons: BTreeSet::new(),
         }
     }
 
     pub(super) fn run(&mut self) -> Result<FinishedRun, LaunchFailure> {
-        let inbox: Inbox = Inbox::new().map_err(LaunchFailure::Other)?;
+        let mut inbox: Inbox = Inbox::new().map_err(LaunchFailure::Other)?;
         let valgrind: Option<&Valgrind> = self.settings.valgrind.as_ref();
         let status: ExitStatus = match valgrind {
-            None => self.supervise(Command::new(&self.words[0]), 1, &inbox)?,
+            None => self.supervise(None, &inbox)?,
             Some(valgrind) => {
                 let command: Command = valgrind.command(inbox.path());
-                progress::while_showing(inbox.path(), || self.supervise(command, 0, &inbox))?
+                progress::while_showing(|| self.supervise(Some(command), &inbox))?
             }
         };
         if !status.success() {
-            let complaints: Vec<String> = valgrind::complaints(inbox.path());
-            (complaints.iter().take(MOST_COMPLAINTS)).for_each(|line| notice(line));
+            valgrind::show_complaints(inbox.path());
         }
         let have_all_ended: bool = self.wait_for_the_rest(&inbox);
 
@@ -113,7 +114,9 @@ impl<'a> Launcher<'a> {
             profile.warn(LEFT_RUNNING.to_owned());
         }
         (profile.host).set_command(self.words, self.settings.config.arguments);
-        profile.host.simulator = valgrind.map(|it| it.version.clone()).unwrap_or_default();
+        if let Some(valgrind) = valgrind {
+            valgrind.complete(&mut profile, inbox.path(), &inbox.marked_processes());
+        }
         let status: Result<ExitStatus, LaunchFailure> =
             match why_incomplete(&profile).or(valgrind.and(why_not_simulated(&profile))) {
                 Some(cause) if status.success() => Err(LaunchFailure::Other(Error::new(cause))),
@@ -122,16 +125,28 @@ impl<'a> Launcher<'a> {
         Ok(FinishedRun { status, profile })
     }
 
-    /// Runs `command`, which lacks the program's words from `first_word` on.
+    /// Runs the program, as the arguments of a `simulator` if there is one.
     fn supervise(
         &mut self,
-        mut command: Command,
-        first_word: usize,
+        simulator: Option<Command>,
         inbox: &Inbox,
     ) -> Result<ExitStatus, LaunchFailure> {
-        command.args(&self.words[first_word..]);
+        let mut words: Vec<OsString> = self.words.to_vec();
+        let is_padded: bool = self.settings.valgrind.is_some() || self.streams.is_some();
+        if is_padded && Path::new(&words[0]).is_file() {
+            words[0] = surroundings::padded(&words[0]).into();
+        }
+        let first_argument: usize = simulator.is_none().into();
+        let mut command: Command = simulator.unwrap_or_else(|| Command::new(&words[0]));
+        command.args(&words[first_argument..]);
         command.envs(self.settings.variables.iter().cloned());
-        command.env("PERFSCOPE_OUTPUT", inbox.address());
+        command.env("PERFSCOPE_OUTPUT", inbox.address(is_padded));
+        if let Some(streams) = self.streams {
+            streams.connect(&mut command).map_err(LaunchFailure::CannotStart)?;
+        }
+        if is_padded {
+            surroundings::pad_environment(&mut command, &words);
+        }
         self.supervisor
             .run(command)
             .map_err(LaunchFailure::CannotStart)

@@ -15,22 +15,24 @@ mod program_counts;
 mod progress;
 mod repeat;
 mod settings;
+mod turns;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use flags::SettingFlags;
+pub(super) use flags::SettingFlags;
 use launch::{FinishedRun, LaunchFailure, Launcher};
 use outputs::Outputs;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
 use perfscope_record::config::Config;
 use settings::Settings;
+pub(super) use turns::{Interruption, Turns};
 
 use super::BAD_INPUT;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(super) struct RunArguments {
     #[command(flatten)]
     settings: SettingFlags,

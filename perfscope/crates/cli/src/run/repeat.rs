@@ -5,7 +5,7 @@ use std::io::{Seek, SeekFrom};
 use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use perfscope_profile::profile::{Aggregate, Profile, Row, Run, RunRow};
+use perfscope_profile::profile::{Aggregate, PERCENTILES, Profile, Row, Run, RunRow};
 
 use super::launch::{FinishedRun, LaunchFailure, Launcher};
 use crate::run::child;
@@ -96,13 +96,13 @@ impl Series<'_, '_> {
 }
 
 /// Standard input and its position, if it is a file that every run can read from the same place.
-fn rewindable_input() -> Option<(File, u64)> {
+pub(super) fn rewindable_input() -> Option<(File, u64)> {
     let mut file: File = child::standard_input()?;
     let start: u64 = file.stream_position().ok()?;
     file.metadata().ok()?.is_file().then_some((file, start))
 }
 
-fn totals(profile: &Profile, started: SystemTime) -> Run {
+pub(super) fn totals(profile: &Profile, started: SystemTime) -> Run {
     let global: Profile =
         (profile.aggregate(Aggregate::Global)).expect("any profile can be made global");
     let row = |row: &Row| RunRow {
@@ -113,6 +113,10 @@ fn totals(profile: &Profile, started: SystemTime) -> Run {
         wall_ns: row.wall().map(|wall| wall.total),
         counts: (0..global.events.len())
             .map(|event| row.total(event))
+            .collect(),
+        items: row.items,
+        call_ns: (row.call_time.mean().map(|mean| mean.round() as u64).into_iter())
+            .chain(PERCENTILES.iter().filter_map(|it| row.call_time.quantile(it.1)))
             .collect(),
     };
     Run {

@@ -8,14 +8,11 @@ use perfscope_profile::output::{Destination, parse_destinations};
 use perfscope_profile::profile::{EventInfo, Profile};
 use perfscope_record::config::{Config, SETTINGS};
 use perfscope_record::lifecycle::ResolvedConfig;
-use perfscope_record::plan::{Wanted, simulated};
+use perfscope_record::plan::Wanted;
 
 use super::RunArguments;
 use super::flags::GivenFlag;
 use crate::valgrind::Valgrind;
-
-/// A reading takes the simulator as long as thousands of instructions do.
-const SIMULATED_BUDGET: &str = "20%";
 
 pub(super) struct Settings {
     /// What the program gets on top of the command's own environment.
@@ -45,9 +42,7 @@ impl Settings {
         );
         // It starts the thread that keeps a recent part, and reaches plug-ins and earlier releases.
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
-        if arguments.simulate {
-            set_default(&mut variables, "PERFSCOPE_BUDGET", SIMULATED_BUDGET);
-        } else if is_unset(&variables, "PERFSCOPE_EVENTS") {
+        if !arguments.simulate && is_unset(&variables, "PERFSCOPE_EVENTS") {
             set_default(&mut variables, "PERFSCOPE_WAITS", "on");
         }
 
@@ -134,9 +129,5 @@ fn wants_timeline(arguments: &RunArguments) -> bool {
 fn simulator_for(wanted: &Wanted) -> Result<Valgrind, Error> {
     let valgrind =
         Valgrind::find().map_err(|reason| Error::new(format!("--simulate: {reason}")))?;
-    let mut events = wanted.events.iter().flat_map(|it| &it.event);
-    Ok(Valgrind {
-        simulates_caches: events.any(simulated::needs_caches),
-        ..valgrind
-    })
+    Ok(valgrind.counting(wanted))
 }

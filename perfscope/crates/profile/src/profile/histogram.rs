@@ -87,6 +87,14 @@ impl Histogram {
             .fold(0, |sum, &(_, calls)| sum.saturating_add(calls))
     }
 
+    /// From the middles of the buckets.
+    pub fn mean(&self) -> Option<f64> {
+        let (min, max) = self.range?;
+        let middle = |low: u64| (low + slack(low) / 2).clamp(min, max) as f64;
+        let sum: f64 = (self.buckets.iter().map(|&(low, calls)| middle(low) * calls as f64)).sum();
+        Some(sum / self.calls().max(1) as f64)
+    }
+
     /// The occupied buckets in ascending order: the times that each holds, and its calls.
     pub fn buckets(&self) -> impl Iterator<Item = (std::ops::RangeInclusive<u64>, u64)> {
         self.buckets

@@ -54,7 +54,7 @@ pub use place::Place;
 pub use polls::Polls;
 pub use row::Scope;
 pub use row::{Row, Split, WHOLE_PROGRAM};
-pub use runs::RunRow;
+pub use runs::{PERCENTILES, RunRow};
 pub use runs::{Figure, Run, Spread};
 use serde::{Deserialize, Serialize};
 pub use slices::{Slice, SliceKind, Slices};

@@ -29,7 +29,23 @@ pub struct RunRow {
     pub recursive_calls: u64,
     pub wall_ns: Option<u64>,
     pub counts: Vec<Option<u64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<u64>,
+    /// The mean call time, and then each of [`PERCENTILES`]. Empty if no call was timed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub call_ns: Vec<u64>,
 }
+
+/// The call times that a run keeps, and that can have budgets. More may be added at the end.
+pub const PERCENTILES: [(&str, f64); 7] = [
+    ("p50", 0.5),
+    ("p75", 0.75),
+    ("p90", 0.9),
+    ("p95", 0.95),
+    ("p99", 0.99),
+    ("p99.9", 0.999),
+    ("max", 1.0),
+];
 
 impl RunRow {
     pub fn key(&self) -> (Scope, &[Arc<str>]) {

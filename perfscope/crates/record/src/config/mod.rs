@@ -16,7 +16,7 @@ use perfscope_profile::profile::Aggregate;
 pub use selection::{SkipGlob, parse_globs};
 pub use setting::{RunFlag, RunFlagValue, Setting};
 pub use table::SETTINGS;
-pub use values::parse_decimal;
+pub use values::{interval, parse_decimal};
 
 /// Sets in code whatever the environment can. No set-up is needed otherwise.
 ///

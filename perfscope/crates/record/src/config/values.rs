@@ -58,7 +58,7 @@ pub(super) fn slowest(value: &OsStr) -> Result<usize, String> {
     (typed.parse()).map_err(|_| format!("expected a number of calls, such as 5, not `{typed}`"))
 }
 
-pub(super) fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
+pub fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
     if switch(value) == Ok(false) {
         return Ok(None);
     }

@@ -45,7 +45,7 @@ pub fn failed_check() -> Reason {
 }
 
 /// The names of Callgrind's columns that add up to `event`.
-pub(super) fn columns_of(event: &Event) -> Option<&'static [&'static str]> {
+pub fn columns_of(event: &Event) -> Option<&'static [&'static str]> {
     let encoding: &Encoding = event.encodings.first().filter(|it| !it.exclude_user)?;
     // On a hybrid the upper half names the PMU.
     let code: (u32, u64) = (encoding.kind, encoding.config & 0xffff_ffff);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -38,7 +38,8 @@ impl Log {
         (errno != 0).then(|| io::Error::from_raw_os_error(errno))
     }
 
-    /// The answer to `status internal`. Each overwrites the last, so the log does not grow.
+    /// The answer to `status internal`. Each overwrites the last, so the log does not grow, and
+    /// Valgrind's own messages stay.
     ///
     /// The file is opened anew each time, so the program has no descriptor of ours to close.
     pub(super) fn status(&self) -> io::Result<Vec<u8>> {
@@ -58,9 +59,11 @@ impl Log {
 }
 
 fn ask(mut log: &File, writer: i32) -> io::Result<Vec<u8>> {
-    platform::seek(writer, true)?;
+    let start: usize = platform::seek(writer, None)?;
     request::monitor_command(c"status internal");
-    let length: usize = platform::seek(writer, false)?;
+    let length: usize = platform::seek(writer, None)?.saturating_sub(start);
+    platform::seek(writer, Some(start))?;
+    log.seek(SeekFrom::Start(start as u64))?;
     // Rounded up, so that the names and counts in it do not move the program's heap.
     let mut bytes: Vec<u8> = Vec::with_capacity(length.next_multiple_of(32 * 1024));
     bytes.resize(length, 0);
@@ -103,15 +106,11 @@ mod platform {
         }
     }
 
-    /// The descriptor's position, after going back to the start if it `rewinds`.
-    pub(super) fn seek(descriptor: i32, rewinds: bool) -> io::Result<usize> {
-        let whence: i32 = if rewinds {
-            libc::SEEK_SET
-        } else {
-            libc::SEEK_CUR
-        };
+    /// The descriptor's position, after moving it `to` another if that is given.
+    pub(super) fn seek(descriptor: i32, to: Option<usize>) -> io::Result<usize> {
+        let (offset, whence) = to.map_or((0, libc::SEEK_CUR), |it| (it as _, libc::SEEK_SET));
         // SAFETY: the call takes no pointer, and the program cannot close Valgrind's descriptors.
-        usize::try_from(unsafe { libc::lseek(descriptor, 0, whence) })
+        usize::try_from(unsafe { libc::lseek(descriptor, offset, whence) })
             .map_err(|_| io::Error::last_os_error())
     }
 }
@@ -128,7 +127,7 @@ mod platform {
         None
     }
 
-    pub(super) fn seek(_descriptor: i32, _rewinds: bool) -> io::Result<usize> {
+    pub(super) fn seek(_descriptor: i32, _to: Option<usize>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

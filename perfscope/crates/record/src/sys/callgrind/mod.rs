@@ -14,6 +14,7 @@ mod status;
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use live::LiveCounts;
 pub(crate) use live::ThreadCounts;
@@ -40,6 +41,18 @@ static LOG: OnceBox<Log> = OnceBox::new();
 static LAYOUT: OnceBox<StatusLayout> = OnceBox::new();
 
 static LIVE: OnceBox<LiveCounts> = OnceBox::new();
+
+/// On arm64 Callgrind takes each turn of a loop for a call, and an answer lists all open calls. So
+/// asking in a long loop would take quadratic time.
+const LONGEST_ANSWER: usize = match cfg!(target_arch = "aarch64") {
+    true => 1 << 20,
+    false => usize::MAX,
+};
+
+static IS_LOG_TOO_LONG: AtomicBool = AtomicBool::new(false);
+
+const TOO_LONG: &str = "on arm64 it grows with each turn of the loops around a process scope, and \
+    has passed 1 MiB; use a region of one thread there";
 
 struct Collection {
     is_paused: Cell<bool>,
@@ -72,7 +85,10 @@ pub(crate) fn attach() -> bool {
 
 /// The warning, if a reading has failed because the log could not be opened.
 pub(crate) fn failure_to_open() -> Option<String> {
-    Some(format!("{LOG_NOT_OPENED}{}", LOG.get()?.open_error()?))
+    match IS_LOG_TOO_LONG.load(Relaxed) {
+        true => Some(format!("{LOG_NOT_OPENED}{TOO_LONG}")),
+        false => Some(format!("{LOG_NOT_OPENED}{}", LOG.get()?.open_error()?)),
+    }
 }
 
 /// While this lives, Callgrind counts nothing on the calling thread.
@@ -148,7 +164,11 @@ pub(crate) fn of_this_thread() -> Option<ThreadCounts> {
 /// The counts of all threads together. `None` if the log cannot be read, or is not as expected.
 pub fn of_process() -> Option<Costs> {
     let _pause: Option<Pause> = Pause::begin();
-    ask(StatusLayout::process)
+    (!IS_LOG_TOO_LONG.load(Relaxed)).then_some(())?;
+    ask(|layout, answer| {
+        IS_LOG_TOO_LONG.fetch_or(answer.get(LONGEST_ANSWER).is_some(), Relaxed);
+        layout.process(answer)
+    })
 }
 
 /// Call while paused.
