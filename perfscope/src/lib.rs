@@ -42,7 +42,8 @@
 //! | None | The marks alone: the attribute, scopes, labels, contexts, counts and the allocator. They compile to nothing, and the crate is `no_std`. A library should depend with `default-features = false` |
 //! | `std` | The rest of the interface, such as [`Config`], [`measure`] and [`Profile`], with nothing counted. Every other feature implies it |
 //! | `enabled` (default) | Counting |
-//! | `criterion` | Criterion benchmarks measured in counters |
+//! | `criterion` | Criterion 0.8 benchmarks measured in counters |
+//! | `criterion-0-5`, `criterion-0-6`, `criterion-0-7` | The same for those versions, as `criterion_0_5` and so on |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
 //! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
 //! | `cli` | The `perfscope` command |
@@ -54,10 +55,26 @@
 
 #[cfg(feature = "std")]
 mod assertion;
+#[cfg(any(
+    feature = "criterion",
+    feature = "criterion-0-5",
+    feature = "criterion-0-6",
+    feature = "criterion-0-7"
+))]
+mod benchmarks;
 mod marks;
 
 #[cfg(feature = "criterion")]
 pub mod criterion;
+#[cfg(feature = "criterion-0-5")]
+#[path = "criterion/v0_5.rs"]
+pub mod criterion_0_5;
+#[cfg(feature = "criterion-0-6")]
+#[path = "criterion/v0_6.rs"]
+pub mod criterion_0_6;
+#[cfg(feature = "criterion-0-7")]
+#[path = "criterion/v0_7.rs"]
+pub mod criterion_0_7;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
 #[cfg(feature = "tracing")]

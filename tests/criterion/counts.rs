@@ -1,5 +1,8 @@
 //! What criterion and the profile report for work of known cost.
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
 use crate::project::{Ended, Project};
 use crate::support::assert_faults;
 
@@ -318,4 +321,53 @@ pub fn allocations_are_exact() {
             .passes()
             .reports(report, 1);
     }
+}
+
+pub fn earlier_versions_count_all_threads_and_a_suite_is_one_comparison() {
+    for version in ["0.5", "0.6", "0.7"] {
+        let [old, new] = [Project::new(), Project::new()];
+        let ended = old.bench(version, "earlier").passes();
+        ended.reports_faults(SIXTEEN, 1);
+        assert!(
+            ended.stdout.contains("4.0000 page-faults/element"),
+            "{}",
+            ended.stdout
+        );
+        new.bench(version, "earlier").pages(18).passes();
+
+        let status = |other: &Project| {
+            let files = [old.path(""), other.path(""), old.file("diff.txt")].map(OsString::from);
+            let [old, new, output] = files;
+            let words =
+                ["perfscope", "diff", "--fail-over", "page-faults=10%", "-o"].map(Into::into);
+            perfscope_cli::run(words.into_iter().chain([output, old, new]))
+        };
+        assert_eq!(status(&old), ExitCode::SUCCESS);
+        assert_eq!(status(&new), ExitCode::from(1));
+        let table = std::fs::read_to_string(old.file("diff.txt")).unwrap();
+        assert!(table.contains("over budget: earlier/worker"), "{table}");
+    }
+}
+
+pub fn a_fallback_does_not_stop_a_simulated_run() {
+    if crate::tools::find(&["valgrind"]).is_none() {
+        return;
+    }
+    let project = Project::new();
+    let bench = project.bench(
+        "new=instructions fallback=task-clock all-threads",
+        "allocating",
+    );
+    let ended = bench
+        .flag("--noplot")
+        .option("--nresamples", "10")
+        .simulated()
+        .passes();
+    assert!(ended.stdout.contains(" instructions]"), "{}", ended.stdout);
+    assert!(!ended.stderr.contains("no region"), "{}", ended.stderr);
+    assert!(
+        project
+            .profile("perfscope/instructions.user.all-threads.simulated/allocating")
+            .is_simulated()
+    );
 }

@@ -115,7 +115,7 @@ fn a_known_loop_reports_its_instructions() {
             run_benchmarks(if case == "all threads" {
                 counter.all_threads()
             } else {
-                counter
+                counter.this_thread()
             });
         });
         let [plain, ..] = check(&ended, case);

@@ -10,6 +10,10 @@ mod refusals;
 mod subjects;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../formats/tools.rs"]
+mod tools;
+
+use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -22,9 +26,13 @@ macro_rules! trials {
     };
 }
 
-fn main() {
+fn main() -> ExitCode {
     if std::env::var_os(subjects::COUNTER).is_some() {
-        return subjects::main();
+        if std::env::args_os().nth(1).is_some_and(|it| it == "run") {
+            return perfscope_cli::run(std::env::args_os());
+        }
+        subjects::main();
+        return ExitCode::SUCCESS;
     }
     // A test that is missing here is reported as dead code.
     let trials = trials! {
@@ -37,6 +45,8 @@ fn main() {
             throughput_is_per_byte_and_per_element,
             other_events_and_ratios_come_beside,
             all_threads,
+            earlier_versions_count_all_threads_and_a_suite_is_one_comparison,
+            a_fallback_does_not_stop_a_simulated_run,
             allocations_are_exact,
             regions_inside_keep_working,
             the_settings_of_regions_do_not_apply,
@@ -61,5 +71,5 @@ fn main() {
             counters_that_were_stopped_do_not_report_zero,
         }
     };
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -32,7 +32,7 @@ pub fn counters_that_cannot_be_opened_are_explained() {
         ("", "warning:"),
         (
             "all-threads",
-            "warning: all_threads counted only what getrusage() gives:",
+            "warning: the counter of all threads counted only what getrusage() gives:",
         ),
     ] {
         for (limit, is_short) in [("", false), ("few-descriptors", true)] {

@@ -92,6 +92,23 @@ impl Bench {
         self
     }
 
+    /// Under `perfscope run --simulate`, which this binary also plays.
+    pub fn simulated(mut self) -> Bench {
+        let program = self.command.get_program();
+        let mut outer = Command::new(program);
+        let variables = self.command.get_envs();
+        (outer
+            .env_clear()
+            .current_dir(self.command.get_current_dir().unwrap()))
+        .envs(variables.filter_map(|(name, value)| Some((name, value?))))
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .args(["run", "--simulate", "--"])
+        .arg(program)
+        .args(self.command.get_args());
+        self.command = outer;
+        self
+    }
+
     fn run(mut self) -> Ended {
         let options = self.options.iter().flat_map(|(name, value)| [name, value]);
         let output = self.command.args(options).output().unwrap();

@@ -36,11 +36,14 @@ fn build_counter() -> Counter {
             Some(("fallback", event)) => counter.fallback(event),
             Some(("events", list)) => counter.events(list),
             Some(("metrics", list)) => counter.metrics(list),
-            _ if word == "all-threads" => counter.all_threads(),
             _ => counter,
         };
     }
-    counter
+    // All threads are the default.
+    match has_word("all-threads") {
+        true => counter,
+        false => counter.this_thread(),
+    }
 }
 
 thread_local! {
@@ -103,22 +106,24 @@ fn throughput(criterion: &mut Criterion<Counter>) {
     });
 }
 
+/// Has a new thread touch pages, and waits for that.
+fn worker() -> impl Fn(usize) {
+    let ((ask, asked), (answer, answered)) = (sync_channel(1), sync_channel(1));
+    std::thread::spawn(move || {
+        asked.iter().try_for_each(|pages| {
+            touch_pages(pages);
+            answer.send(())
+        })
+    });
+    move |pages: usize| {
+        ask.send(pages).unwrap();
+        answered.recv().unwrap()
+    }
+}
+
 /// Four pages are touched here, and the others by one thread that is older than the counter's
 /// first sample and by one that is younger.
 fn pool(criterion: &mut Criterion<Counter>) {
-    let worker = || {
-        let ((ask, asked), (answer, answered)) = (sync_channel(1), sync_channel(1));
-        std::thread::spawn(move || {
-            asked.iter().try_for_each(|pages| {
-                touch_pages(pages);
-                answer.send(())
-            })
-        });
-        move |pages: usize| {
-            ask.send(pages).unwrap();
-            answered.recv().unwrap()
-        }
-    };
     let (pages, older, younger) = (pages(), worker(), std::cell::OnceCell::new());
     criterion.bench_function("pool", |bencher| {
         let work = |()| {
@@ -167,6 +172,23 @@ criterion_group! {
 
 criterion_group!(in_wall_time, plain);
 
+/// A group for an earlier criterion, whose work is done on another thread.
+macro_rules! earlier_version {
+    ($group:ident, $criterion:ident) => {
+        fn $group() {
+            let counter = perfscope::$criterion::Counter::new("page-faults");
+            let mut criterion = counter.into_criterion().configure_from_args();
+            let (pages, worker) = (pages(), worker());
+            let mut group = criterion.benchmark_group("earlier");
+            group.throughput($criterion::Throughput::Elements(4));
+            group.bench_function("worker", |bencher| bencher.iter(|| worker(pages)));
+        }
+    };
+}
+earlier_version!(in_0_5, criterion_0_5);
+earlier_version!(in_0_6, criterion_0_6);
+earlier_version!(in_0_7, criterion_0_7);
+
 /// As `criterion_main!` does it.
 pub fn main() {
     // A kernel that reclaims idle pages would add real faults of this program's own code. Locking
@@ -182,6 +204,12 @@ pub fn main() {
     }
     if has_word("wall-time") {
         in_wall_time();
+    } else if has_word("0.5") {
+        in_0_5();
+    } else if has_word("0.6") {
+        in_0_6();
+    } else if has_word("0.7") {
+        in_0_7();
     } else {
         in_counters();
     }

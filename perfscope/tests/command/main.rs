@@ -1,5 +1,6 @@
 //! The `perfscope` command, run as a user runs it.
 
+mod causes;
 mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
@@ -16,6 +17,7 @@ mod report;
 mod restricted;
 #[cfg(all(target_os = "linux", feature = "enabled"))]
 mod running;
+mod suites;
 
 use std::path::Path;
 use std::process::Command;

@@ -69,22 +69,35 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
             true => Path::new(".").join(file),
             false => file.to_owned(),
         };
-        Vec::from_iter([file.into()].into_iter().chain(arguments.arguments.iter().cloned()))
+        Vec::from_iter(
+            [file.into()]
+                .into_iter()
+                .chain(arguments.arguments.iter().cloned()),
+        )
     });
-    let first: usize = if arguments.simulate { FEWEST_TURNS } else { FIRST_MEASURED_LOOK };
+    let first: usize = if arguments.simulate {
+        FEWEST_TURNS
+    } else {
+        FIRST_MEASURED_LOOK
+    };
     let looks: Vec<usize> = looks(first, arguments.max_turns as usize);
-    let (profiles, interruption): ([Profile; 2], Option<Interruption>) =
-        Turns::with(&programs, &arguments.settings, arguments.simulate, |turns| {
+    let (profiles, interruption): ([Profile; 2], Option<Interruption>) = Turns::with(
+        &programs,
+        &arguments.settings,
+        arguments.simulate,
+        |turns| {
             let interruption: Option<Interruption> = take_turns(turns, arguments, &looks)?;
             Ok((std::mem::take(&mut turns.profiles), interruption))
-        })?;
+        },
+    )?;
     let mut status = ExitCode::FAILURE;
     if profiles[0].runs.len() >= FEWEST_TURNS {
         let saving: Result<(), Error> = arguments.save.iter().try_for_each(|directory| {
             profiles[0].save(directory.join("old.json"))?;
             profiles[1].save(directory.join("new.json"))
         });
-        status = (arguments.options).present(files, Inputs::of_turns(profiles, looks.len()), true)?;
+        status =
+            (arguments.options).present(files, Inputs::of_turns(profiles, looks.len()), true)?;
         saving?;
     }
     Ok(interruption.map_or(status, Interruption::end))
@@ -94,7 +107,11 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
 /// then taken stands for those that were not.
 fn looks(first: usize, most_turns: usize) -> Vec<usize> {
     let growing = std::iter::successors(Some(first), |turns| Some(turns + turns / 2));
-    Vec::from_iter(growing.take_while(|&it| it < most_turns).chain([most_turns]))
+    Vec::from_iter(
+        growing
+            .take_while(|&it| it < most_turns)
+            .chain([most_turns]),
+    )
 }
 
 fn take_turns(
@@ -129,7 +146,9 @@ fn take_turns(
                 _ => is_late.then_some("at the limit of --max-time"),
             };
             if let Some(why) = ending {
-                notice(&format!("stopped after {count} turns in {elapsed:.1?}, {why}"));
+                notice(&format!(
+                    "stopped after {count} turns in {elapsed:.1?}, {why}"
+                ));
                 return Ok(None);
             }
             state = format!("; {left} too close to call");

@@ -61,21 +61,33 @@ fn points<'a>(profile: &'a Profile, row: &'a Row) -> impl Iterator<Item = Point<
         value: wall.total as f64 / calls,
         error: row.estimated.wall_error_ns.total as f64 / calls,
     });
-    let call_time = row.call_time.mean().filter(|_| row.is_async).map(|value| Point {
-        key: "call-time",
-        unit: "ns",
-        value,
-        error: 0.0,
-    });
-    let events = profile.events.iter().enumerate().filter_map(move |(at, event)| {
-        let scale: f64 = event.scale / if event.is_peak() { 1.0 } else { calls };
-        Some(Point {
-            key: &event.key,
-            unit: if event.unit.is_empty() { &event.key } else { &event.unit },
-            value: row.total(at)? as f64 * scale,
-            error: row.count_error(at).total as f64 * scale,
-        })
-    });
+    let call_time = row
+        .call_time
+        .mean()
+        .filter(|_| row.is_async)
+        .map(|value| Point {
+            key: "call-time",
+            unit: "ns",
+            value,
+            error: 0.0,
+        });
+    let events = profile
+        .events
+        .iter()
+        .enumerate()
+        .filter_map(move |(at, event)| {
+            let scale: f64 = event.scale / if event.is_peak() { 1.0 } else { calls };
+            Some(Point {
+                key: &event.key,
+                unit: if event.unit.is_empty() {
+                    &event.key
+                } else {
+                    &event.unit
+                },
+                value: row.total(at)? as f64 * scale,
+                error: row.count_error(at).total as f64 * scale,
+            })
+        });
     wall.into_iter().chain(call_time).chain(events)
 }
 
@@ -87,7 +99,14 @@ impl<'a> Point<'a> {
             metric["upper_value"] = json!(self.value + self.error);
         }
         // Bencher has a measure of this name already, in nanoseconds.
-        (if self.key == "wall" { "latency" } else { self.key }, metric)
+        (
+            if self.key == "wall" {
+                "latency"
+            } else {
+                self.key
+            },
+            metric,
+        )
     }
 
     fn for_github_action(self, region: &str) -> Value {

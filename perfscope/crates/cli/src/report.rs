@@ -184,7 +184,11 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
             )?;
             format.render(&profile, &options).into_bytes()
         }
-        Output::History(history) => (history.render(&profile.aggregate(Aggregate::Global)?, options.columns.as_deref())).into_bytes(),
+        Output::History(history) => (history.render(
+            &profile.aggregate(Aggregate::Global)?,
+            options.columns.as_deref(),
+        ))
+        .into_bytes(),
         Output::Export(export) => {
             let bytes: Vec<u8> = export.render(&profile, &options, last_saved(&arguments.files))?;
             // Nothing that reads these would show them.

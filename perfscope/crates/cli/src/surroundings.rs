@@ -46,7 +46,10 @@ pub(super) fn pad_environment(command: &mut Command, arguments: &[OsString]) {
     let size = |text: &OsStr| text.len() + 1 + size_of::<usize>();
     let of_variables = (variables.iter()).map(|(name, value)| name.len() + 1 + size(value));
     let used: usize = (of_variables.chain(arguments.iter().map(|it| size(it)))).sum();
-    command.env(PADDING, " ".repeat(used.next_multiple_of(STACK_BYTES) - used));
+    command.env(
+        PADDING,
+        " ".repeat(used.next_multiple_of(STACK_BYTES) - used),
+    );
 }
 
 #[cfg(all(test, unix))]

@@ -1,5 +1,6 @@
 //! `perfscope run`
 
+mod comparing;
 mod program;
 mod repeating;
 mod secrets;

@@ -56,6 +56,10 @@ fn play() {
     let number: u32 = number.parse().unwrap();
     match part {
         "work" => work(number),
+        "sleep" => {
+            let _guard = scope!("sleep");
+            std::thread::sleep(std::time::Duration::from_millis(number.into()));
+        }
         "fib" => assert!(fib(number) > 0),
         "cancel" => {
             // Of ten outermost calls, each of which makes two more, this many are cancelled.
@@ -130,7 +134,7 @@ fn play() {
             // SAFETY: the pointer is valid for the call.
             assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
             let all = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));
-            work(1);
+            drop(perfscope::process_scope("all"));
             drop(all);
             work(1);
         }

@@ -42,10 +42,27 @@ pub fn play(part: &str, number: u64) {
         "everywhere" => everywhere(),
         "hot" => {
             let _guard = scope!("parent");
-            (0..20_000).for_each(|_| known_loop(number));
+            (0..2_000).for_each(|_| known_loop(number));
             let logs = std::env::var("PERFSCOPE_CALLGRIND_LOGS").unwrap();
             let log = fs::metadata(format!("{logs}/{}.log", std::process::id()));
             assert!(log.unwrap().len() < 50_000);
+        }
+        "keys" => keys(),
+        "threads" => {
+            let barrier = std::sync::Barrier::new(number as usize);
+            std::thread::scope(|threads| {
+                for _ in 0..number {
+                    let thread = std::thread::Builder::new().stack_size(256 << 10);
+                    let work = || (barrier.wait(), known_loop(2000));
+                    thread.spawn_scoped(threads, work).unwrap();
+                }
+            });
+        }
+        "unmarked" => unmarked_loop(number),
+        "unknown-call" => {
+            // SAFETY: no kernel has a call of this number.
+            unsafe { libc::syscall(9999) };
+            known_loop(LOOP);
         }
         "stream" => {
             let lines = vec![[1_u8; 64]; 1 << 18];
@@ -69,6 +86,24 @@ pub fn play(part: &str, number: u64) {
         }
         _ => panic!("no such part"),
     }
+}
+
+#[inline(never)]
+fn unmarked_loop(count: u64) {
+    run_instructions(count);
+}
+
+/// Work that depends on the hash seeds, and on where the heap's blocks lie.
+fn keys() {
+    let _guard = scope!("keys");
+    let map = std::collections::HashMap::<_, _>::from_iter((0..200).map(|it| (it.to_string(), it)));
+    let mut keys = Vec::from_iter(map.keys().map(|key| key.repeat(key.len() * 9)));
+    keys.sort();
+    let mut earnest: u64 = 0;
+    // SAFETY: the buffer has that length.
+    unsafe { libc::getrandom((&raw mut earnest).cast(), 8, 0) };
+    drop(_guard);
+    println!("random {earnest}");
 }
 
 fn everywhere() {
@@ -213,15 +248,15 @@ fn streaming_misses_each_line_once() {
 }
 
 #[test]
-fn hot_regions_are_estimated_alike_in_every_run_and_still_gated() {
-    let runs = ["hot:200", "hot:200", "hot:220"].map(|part| simulate(&[], part));
+fn hot_regions_are_exact_and_named_as_the_cause() {
+    let runs = ["hot:200", "hot:200", "hot:202"].map(|part| simulate(&[], part));
     let [Some((old, _)), Some((same, _)), Some((grown, _))] = runs else {
         return;
     };
     let profile = old.profile();
     let hot = profile.row(&["parent", "loop"]).unwrap();
-    assert_eq!((hot.is_estimated(), hot.calls()), (true, 20_000));
-    assert_near(hot.count("instructions"), 20_000 * 200, 20_000 * 10);
+    assert_eq!((hot.is_estimated(), hot.calls()), (false, 2_000));
+    assert_near(hot.count("instructions"), 2_000 * 200, 2_000 * 10);
     let total = |place: &Place| {
         place
             .profile()
@@ -231,7 +266,7 @@ fn hot_regions_are_estimated_alike_in_every_run_and_still_gated() {
             .unwrap()
     };
     assert_eq!(total(&old), total(&same));
-    assert_eq!(total(&grown) - total(&old), 20_000 * 20);
+    assert_eq!(total(&grown) - total(&old), 2_000 * 2);
 
     let diff = |new: &Place, options: &[&str]| {
         let new = new.dir.path().join("out.json");
@@ -240,16 +275,95 @@ fn hot_regions_are_estimated_alike_in_every_run_and_still_gated() {
     };
     let budget = ["--fail-over", "instructions=0.5%"];
     assert!(diff(&same, &budget).exits(0).contains("simulated"));
+    let table = diff(&grown, &budget).exits(1);
+    assert_eq!(table.matches("over budget:").count(), 1, "{table}");
+    assert!(table.contains("over budget: parent > loop:"), "{table}");
     assert!(
-        diff(&grown, &budget)
-            .exits(1)
-            .contains("over budget: parent")
+        line(&table, "grew:")[3].ends_with("::known_loop"),
+        "{table}"
     );
     diff(&grown, &[&budget[..], &["--only", "loop"]].concat()).exits(1);
     diff(&same, &["--fail-over", "wall=5%"]).is_refused("have no times");
 
     perfscope(&old.dir, &["diff", "out.json", FIXTURE]).is_refused("simulated and measured");
     perfscope(&old.dir, &["report", "out.json", FIXTURE]).is_refused("simulated and measured");
+}
+
+#[test]
+fn the_same_work_gives_the_same_count_wherever_it_runs() {
+    let Some((first, outcome)) = simulate(&[], "keys") else {
+        return;
+    };
+    let second = Place::new();
+    let longer = second
+        .dir
+        .path()
+        .join("a directory with a much longer name");
+    fs::create_dir(&longer).unwrap();
+    let words = ["run", "--simulate", "-o", "../out.json", "--", "sh", "-c"];
+    let mut command = command(
+        &longer,
+        &[
+            &words[..],
+            &[&format!("exec {}", playing("simulated-keys"))],
+        ]
+        .concat(),
+    );
+    command.env("TMPDIR", &longer);
+    command.envs((1..40).map(|it| (format!("UNRELATED_{it}"), "x".repeat(7 * it))));
+    let stdout = run(command).exits(0);
+
+    let count = |place: &Place| {
+        place
+            .profile()
+            .row(&["keys"])
+            .unwrap()
+            .count("instructions")
+    };
+    assert_eq!(count(&first).unwrap(), count(&second).unwrap());
+    assert_ne!(line(&outcome.stdout, "random"), line(&stdout, "random"));
+}
+
+#[test]
+fn a_program_with_no_marks_is_gated_and_its_function_is_named() {
+    let runs = ["unmarked:2000000", "unmarked:3000000"].map(|part| simulate(&[], part));
+    let [Some((old, outcome)), Some((new, _))] = runs else {
+        return;
+    };
+    assert!(!outcome.stderr.contains("no region"), "{}", outcome.stderr);
+    let new = new.dir.path().join("out.json");
+    let words = [
+        "diff",
+        "out.json",
+        new.to_str().unwrap(),
+        "--fail-over",
+        "instructions=1%",
+    ];
+    let table = perfscope(&old.dir, &words).exits(1);
+    let words = line(&table, "grew:");
+    assert!(words[3].ends_with("::unmarked_loop"), "{table}");
+    assert!(table.contains("+1.00M"), "{table}");
+}
+
+#[test]
+fn more_threads_than_valgrinds_default_are_counted() {
+    if let Some((place, _)) = simulate(&[], "threads:520") {
+        let profile = place.profile();
+        let row = profile.row(&["loop"]).unwrap();
+        assert_eq!(row.calls(), 520);
+        assert_near(row.count("instructions"), 520 * 2000, 520 * 20);
+    }
+}
+
+#[test]
+fn a_system_call_that_valgrind_does_not_know_is_named() {
+    if let Some((place, _)) = simulate(&[], "unknown-call") {
+        let warnings = place.profile().warnings().concat();
+        assert!(
+            warnings.contains("does not know system call 9999"),
+            "{warnings}"
+        );
+    }
 }
 
 #[test]
@@ -294,7 +408,13 @@ fn with_valgrind(script: Option<&str>, arguments: &[&str]) -> Outcome {
 fn a_missing_or_unknown_valgrind_is_explained() {
     let arguments = ["run", "--simulate", "--", "/bin/true"];
     with_valgrind(None, &arguments).is_refused("apt install valgrind");
-    with_valgrind(Some("echo valgrind-4.0.1"), &arguments).is_refused("`valgrind-4.0.1`");
+    with_valgrind(Some("echo valgrind-3.17.0"), &arguments).is_refused("`valgrind-3.17.0`");
+    let later = with_valgrind(Some("echo valgrind-3.28.0.GIT"), &["doctor"]);
+    assert!(
+        later.stdout.contains("with valgrind-3.28.0"),
+        "{}",
+        later.stdout
+    );
     assert!(
         with_valgrind(None, &["doctor"])
             .stdout

@@ -60,7 +60,8 @@ impl Answer {
             margin: schedule.margin(&samples, 1.0, checks)?,
         };
         // A change that shows in few of the turns is not in a typical one.
-        let is_better = |it: &Estimate| it.margin < mean.margin && (it.value - mean.value).abs() <= mean.margin;
+        let is_better =
+            |it: &Estimate| it.margin < mean.margin && (it.value - mean.value).abs() <= mean.margin;
         let typical: Option<Estimate> = schedule.typical(&samples, 1.0, checks).filter(is_better);
         let mut difference: Estimate = typical.unwrap_or(mean);
         let error: f64 = combined(comparison.errors(measure, region, measure.per));

@@ -43,14 +43,22 @@ fn weight(comparison: &Comparison, measure: &Measure, region: RegionPair) -> f64
 
 /// Sets [`Finding::new_marks`] and [`Finding::cause`].
 pub(super) fn trace(comparison: &Comparison, limits: &[Limit], findings: &mut [Finding]) {
-    let old_names: HashSet<&str> = comparison.profiles()[0].rows.iter().map(Row::name).collect();
+    let old_names: HashSet<&str> = comparison.profiles()[0]
+        .rows
+        .iter()
+        .map(Row::name)
+        .collect();
     let is_over = |finding: &Finding| finding.outcome == Ruling::Over;
     // The growth in one run, and how much of that the limit allows.
     let growth = |finding: &Finding| {
         let limit: &Limit = &limits[finding.limit];
         let region: RegionPair = comparison.regions[finding.region];
         let weight: f64 = weight(comparison, &comparison.measures[limit.measure], region);
-        [finding.new - finding.old, finding.old * limit.percent / 100.0].map(|it| it * weight)
+        [
+            finding.new - finding.old,
+            finding.old * limit.percent / 100.0,
+        ]
+        .map(|it| it * weight)
     };
     let over = findings.iter().enumerate().filter(|it| is_over(it.1));
     let positions: HashMap<(usize, usize), usize> =
@@ -78,7 +86,9 @@ pub(super) fn trace(comparison: &Comparison, limits: &[Limit], findings: &mut [F
         let measure: &Measure = &comparison.measures[limits[finding.limit].measure];
         if nearer_cause[at].is_none() && is_instructions(&measure.info.key) {
             let marks: Vec<&Row> = new_marks(comparison, finding.region, &old_names);
-            let runs: f64 = comparison.series(comparison.regions[finding.region]).count(1) as f64;
+            let runs: f64 = comparison
+                .series(comparison.regions[finding.region])
+                .count(1) as f64;
             let calls: f64 = marks.iter().map(|it| it.calls as f64).sum::<f64>() / runs;
             let busiest = marks.iter().max_by_key(|it| it.calls);
             let could_be_marks: bool = grown - explained - allowed <= MOST_FOR_A_MARK * calls;
@@ -105,7 +115,11 @@ fn new_marks<'a>(comparison: &Comparison<'a>, region: usize, old: &HashSet<&str>
         _ => comparison.nested_in(region).collect(),
     };
     let is_new = |row: &&Row| row.scope == Scope::Thread && !old.contains(row.name());
-    nested.into_iter().map(RegionPair::latest).filter(is_new).collect()
+    nested
+        .into_iter()
+        .map(RegionPair::latest)
+        .filter(is_new)
+        .collect()
 }
 
 /// The region directly inside a cause that has most of its growth, by being new or called more often.
@@ -122,7 +136,9 @@ pub(super) fn busier_child<'a>(
     let scale: f64 = (new / finding.new) / (old / finding.old);
     let calls: &Measure = &comparison.measures[0];
     let growth = |measure: &Measure, child: RegionPair| {
-        let [old, new] = comparison.totals(measure, child).map(|it| it.unwrap_or(0.0));
+        let [old, new] = comparison
+            .totals(measure, child)
+            .map(|it| it.unwrap_or(0.0));
         new - scale * old
     };
     let is_child = |it: &RegionPair| it.latest().path.len() == region.latest().path.len() + 1;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use perfscope_events::event::{is_instructions, position_of_key};
 use perfscope_events::suggest::did_you_mean;
-use perfscope_profile::profile::{EventInfo, PERCENTILES, Profile, Row};
+use perfscope_profile::profile::{PERCENTILES, Profile, Row};
 
 use super::input::{Inputs, RunSeries};
 use super::limit::Per;
@@ -166,7 +166,10 @@ impl<'a> Comparison<'a> {
     /// The index of the region with this path, in the scope of `row`.
     pub(super) fn position(&self, row: &Row, path: &[Arc<str>]) -> Option<usize> {
         let key = (row.scope, &row.place, path);
-        (self.regions.binary_search_by(|it| it.latest().key().cmp(&key))).ok()
+        (self
+            .regions
+            .binary_search_by(|it| it.latest().key().cmp(&key)))
+        .ok()
     }
 
     /// The regions that are nested in the `region`th, at any depth.
@@ -248,7 +251,8 @@ impl<'a> Comparison<'a> {
             return format!("the percentiles that can have budgets are {known}");
         }
         if self.new.metric_index(key).is_some() {
-            return "it is a metric; give a budget to an event, `wall`, `calls` or a percentile".to_owned();
+            return "it is a metric; give a budget to an event, `wall`, `calls` or a percentile"
+                .to_owned();
         }
         format!(
             "neither run counted it{}",

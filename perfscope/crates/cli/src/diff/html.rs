@@ -157,7 +157,11 @@ fn sentences(comparison: &Comparison, judgement: &Judgement, sheet: &Sheet) -> V
             Some([line, series_of_measure(sheet, measure)?])
         }),
     };
-    Vec::from_iter(verdict(comparison, judgement, text).into_iter().map(sentence))
+    Vec::from_iter(
+        verdict(comparison, judgement, text)
+            .into_iter()
+            .map(sentence),
+    )
 }
 
 fn describe_series(comparison: &Comparison, series: &Series, has_column: bool) -> PageSeries {

@@ -16,7 +16,12 @@ use crate::{parallel, valgrind};
 const OF_A_BENCHMARK: &str = "perfscope.json";
 
 /// The files that lie around such a profile, and are none.
-const CRITERIONS_OWN: [&str; 4] = ["benchmark.json", "estimates.json", "sample.json", "tukey.json"];
+const CRITERIONS_OWN: [&str; 4] = [
+    "benchmark.json",
+    "estimates.json",
+    "sample.json",
+    "tukey.json",
+];
 
 pub(crate) struct Inputs {
     /// The old and the new, both global. Their runs have been moved to `series`.
@@ -124,10 +129,18 @@ impl RunSeries {
 fn align(profiles: &mut [Profile; 2]) -> FormerPaths {
     let is_whole = |row: &&Row| row.name() == WHOLE_PROGRAM;
     // The change that adds a program's first marks can still be judged as a whole.
-    if let Some(path) = (profiles.iter().flat_map(|it| &it.rows).find(is_whole)).map(|it| it.path.clone()) {
-        for profile in profiles.iter_mut().filter(|it| !it.rows.iter().any(|it| is_whole(&it))) {
+    if let Some(path) =
+        (profiles.iter().flat_map(|it| &it.rows).find(is_whole)).map(|it| it.path.clone())
+    {
+        for profile in profiles
+            .iter_mut()
+            .filter(|it| !it.rows.iter().any(|it| is_whole(&it)))
+        {
             let row: Option<Row> = valgrind::whole_program(profile);
-            profile.rows.extend(row.map(|row| Row { path: path.clone(), ..row }));
+            profile.rows.extend(row.map(|row| Row {
+                path: path.clone(),
+                ..row
+            }));
             profile.rows.sort_by(|a, b| a.key().cmp(&b.key()));
         }
     }
@@ -151,7 +164,9 @@ fn load_suite(directory: &Path) -> Result<Suite, Error> {
     }
     if files.is_empty() {
         let directory = directory.display();
-        return Err(Error::new(format!("{directory} has no profiles: no file ends in .json")));
+        return Err(Error::new(format!(
+            "{directory} has no profiles: no file ends in .json"
+        )));
     }
     let labelled = |file: &PathBuf| {
         let within: &Path = file.strip_prefix(directory).unwrap_or(file);
@@ -170,7 +185,10 @@ fn json_files(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
             let path: PathBuf = entry.path();
             if entry.file_type()?.is_dir() {
                 directories.push(path);
-            } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+            } else if path
+                .extension()
+                .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+            {
                 files.push(path);
             }
         }

@@ -185,7 +185,11 @@ pub(super) fn render(
         over_budget: findings(Ruling::Over),
         too_noisy: findings(Ruling::TooNoisy),
         under_floor: findings(Ruling::UnderFloor),
-        grown_functions: judgement.limits.iter().filter_map(grown_functions).collect(),
+        grown_functions: judgement
+            .limits
+            .iter()
+            .filter_map(grown_functions)
+            .collect(),
         answers: judgement.answers.iter().map(answer).collect(),
         not_judged: (comparison.regions.iter())
             .filter(|it| !matches!(it, RegionPair::Both { .. }))

@@ -123,7 +123,8 @@ impl Judgement {
         let mut findings: Vec<Finding> = checks.iter().filter_map(judge).collect();
         causes::trace(comparison, &limits, &mut findings);
         findings.sort_by(|a, b| {
-            (b.is_cause().cmp(&a.is_cause())).then(change(b.old, b.new).total_cmp(&change(a.old, a.new)))
+            (b.is_cause().cmp(&a.is_cause()))
+                .then(change(b.old, b.new).total_cmp(&change(a.old, a.new)))
         });
         Ok(Judgement {
             limits,
@@ -155,8 +156,13 @@ fn limits_for_futures(comparison: &Comparison, limits: &[Limit]) -> Vec<Limit> {
     let call_time = (comparison.measures.iter()).position(|it| it.kind == MeasureKind::CallTime);
     let has_futures = |&measure: &usize| {
         comparison.regions.iter().any(|&region| {
-            region.sides().iter().all(|it| it.is_some_and(is_timed_future))
-                && !comparison.values(&comparison.measures[measure], region).contains(&None)
+            region
+                .sides()
+                .iter()
+                .all(|it| it.is_some_and(is_timed_future))
+                && !comparison
+                    .values(&comparison.measures[measure], region)
+                    .contains(&None)
         })
     };
     let has_its_own: bool = limits.iter().any(|it| kind(it) == MeasureKind::CallTime);

@@ -66,7 +66,10 @@ impl Measure {
     }
 
     pub(super) fn is_of_call_times(&self) -> bool {
-        matches!(self.kind, MeasureKind::CallTime | MeasureKind::Percentile(_))
+        matches!(
+            self.kind,
+            MeasureKind::CallTime | MeasureKind::Percentile(_)
+        )
     }
 
     /// Whether it is a sum, which can be divided among calls, items or runs.
@@ -139,7 +142,11 @@ impl Measure {
                 // A run keeps only what was left after subtracting, so it gets its calls' share back.
                 let overhead: u64 = row.count(indices[side])?.total.overhead;
                 let share: f64 = part.map_or(0, |it| it.calls) as f64 / row.calls.max(1) as f64;
-                let given_back: f64 = if keeps_overhead { overhead as f64 * share } else { 0.0 };
+                let given_back: f64 = if keeps_overhead {
+                    overhead as f64 * share
+                } else {
+                    0.0
+                };
                 run.total(row, Figure::Event(&self.info.key))? as f64 + given_back
             }
         };

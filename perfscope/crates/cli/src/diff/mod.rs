@@ -106,7 +106,9 @@ fn parse_format(typed: &str) -> Result<DiffFormat, Error> {
 pub(super) fn run(arguments: &DiffArguments) -> Result<ExitCode, Error> {
     let files: [&Path; 2] = [&arguments.old, &arguments.new];
     arguments.options.check(files)?;
-    arguments.options.present(files, Inputs::load(files)?, false)
+    arguments
+        .options
+        .present(files, Inputs::load(files)?, false)
 }
 
 impl Inputs {
@@ -119,7 +121,9 @@ impl Inputs {
 
 impl DiffOptions {
     fn output(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|path| path.as_os_str() != "-")
+        self.output
+            .as_deref()
+            .filter(|path| path.as_os_str() != "-")
     }
 
     fn format(&self) -> Result<DiffFormat, Error> {
@@ -163,7 +167,14 @@ impl DiffOptions {
         let noisy = (judgement.with(Ruling::TooNoisy)).filter(|it| it.noise != Some(0.0));
         Ok(match judgement.has(Ruling::Over) {
             true => 0,
-            false => noisy.count() + judgement.answers.iter().filter(|it| !it.is_precise()).count(),
+            false => {
+                noisy.count()
+                    + judgement
+                        .answers
+                        .iter()
+                        .filter(|it| !it.is_precise())
+                        .count()
+            }
         })
     }
 
@@ -251,9 +262,18 @@ fn check_is_no_input(output: &Path, inputs: [&Path; 2]) -> Result<(), Error> {
 
 fn choose_columns(lists: &[String], comparison: &Comparison) -> Result<Option<Vec<String>>, Error> {
     let new: &Profile = comparison.profiles()[1];
-    let call_times = comparison.measures.iter().filter(|it| it.is_of_call_times());
-    let names = [measure::CALLS, measure::WALL].into_iter().chain(new.events());
-    let known = Vec::from_iter(names.chain(new.metrics()).chain(call_times.map(|it| &*it.info.key)));
+    let call_times = comparison
+        .measures
+        .iter()
+        .filter(|it| it.is_of_call_times());
+    let names = [measure::CALLS, measure::WALL]
+        .into_iter()
+        .chain(new.events());
+    let known = Vec::from_iter(
+        names
+            .chain(new.metrics())
+            .chain(call_times.map(|it| &*it.info.key)),
+    );
     (!lists.is_empty())
         .then(|| select::names("--columns", lists, &known))
         .transpose()

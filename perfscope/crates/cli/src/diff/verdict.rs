@@ -10,9 +10,9 @@ use super::answer::Answer;
 use super::causes;
 use super::compare::{Comparison, RegionPair, change};
 use super::input::RunSeries;
+use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::limit::Per;
 use super::measure::Measure;
-use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::sheet::{mark, percent, qualifier, quantity};
 
 /// The table marks every finding. The verdict spells out the worst of each kind.
@@ -34,7 +34,12 @@ pub(super) struct VerdictLine {
 
 impl VerdictLine {
     fn new(lead: &'static str, style: Style, text: String) -> VerdictLine {
-        VerdictLine { lead, style, text, subject: None }
+        VerdictLine {
+            lead,
+            style,
+            text,
+            subject: None,
+        }
     }
 
     fn note(text: &str) -> VerdictLine {
@@ -142,8 +147,11 @@ pub(super) fn verdict(
     let answers = judgement.answers.iter().take(MOST_FINDINGS);
     let mut notes = Vec::from_iter(answers.map(|it| answer(comparison, it, quote)));
     notes.extend(findings(comparison, judgement, Ruling::Over, quote));
-    let of_causes = judgement.with(Ruling::Over).map(|it| judgement.limits[it.limit].measure);
-    let of_answers = (judgement.answers.iter().filter(|it| it.word() == "slower")).map(|it| it.measure);
+    let of_causes = judgement
+        .with(Ruling::Over)
+        .map(|it| judgement.limits[it.limit].measure);
+    let of_answers =
+        (judgement.answers.iter().filter(|it| it.word() == "slower")).map(|it| it.measure);
     for measure in BTreeSet::from_iter(of_causes.chain(of_answers)) {
         notes.extend(functions(comparison, &comparison.measures[measure], quote));
     }
@@ -151,7 +159,11 @@ pub(super) fn verdict(
 
     if judgement.has(Ruling::TooNoisy) {
         let causes = judgement.with(Ruling::TooNoisy).filter(|it| it.is_cause());
-        notes.extend(BTreeSet::from_iter(causes.map(remedy)).into_iter().map(VerdictLine::note));
+        notes.extend(
+            BTreeSet::from_iter(causes.map(remedy))
+                .into_iter()
+                .map(VerdictLine::note),
+        );
     } else if !judgement.has(Ruling::Over) && !judgement.limits.is_empty() {
         let kept = judgement.limits.iter().enumerate().map(|(index, limit)| {
             let measure: &Measure = &comparison.measures[limit.measure];
@@ -190,8 +202,13 @@ fn findings(
     let mut positions: HashMap<(usize, Scope, &str, Option<&str>), usize> = HashMap::new();
     for finding in judgement.with(outcome) {
         let row: &Row = comparison.regions[finding.cause].latest();
-        let file: Option<&str> = row.path.first().filter(|_| comparison.inputs.is_suite).map(|it| &**it);
-        let at: usize = *(positions.entry((finding.limit, row.scope, row.name(), file))).or_insert(causes.len());
+        let file: Option<&str> = row
+            .path
+            .first()
+            .filter(|_| comparison.inputs.is_suite)
+            .map(|it| &**it);
+        let at: usize = *(positions.entry((finding.limit, row.scope, row.name(), file)))
+            .or_insert(causes.len());
         match causes.get_mut(at) {
             None => causes.push((finding, 0, 0)),
             Some((_, paths, _)) if finding.is_cause() => *paths += 1,
@@ -201,7 +218,12 @@ fn findings(
     let line = |&(finding, paths, callers): &(&Finding, usize, usize)| {
         let limit: &Limit = &judgement.limits[finding.limit];
         let mut text: String = describe(comparison, limit, finding, quote);
-        text += &explain(comparison, &comparison.measures[limit.measure], finding, quote);
+        text += &explain(
+            comparison,
+            &comparison.measures[limit.measure],
+            finding,
+            quote,
+        );
         if paths > 0 {
             text += &format!("; also in {}", plural(paths, "other call path"));
         }
@@ -247,7 +269,11 @@ fn functions(comparison: &Comparison, measure: &Measure, quote: Quote) -> Option
             0.0 => "new, or no longer inlined".to_owned(),
             _ => percent(change(old, new)),
         };
-        format!("{} +{} ({how})", quote(name), amount(measure, new - old, quote))
+        format!(
+            "{} +{} ({how})",
+            quote(name),
+            amount(measure, new - old, quote)
+        )
     };
     let grown = causes::grown_functions(comparison, &measure.info.key).into_iter();
     let list: String = Vec::from_iter(grown.map(describe)).join(", ");
@@ -270,16 +296,25 @@ fn remedy(finding: &Finding) -> &'static str {
             "the estimates are too rough; to judge those regions, record with PERFSCOPE_BUDGET=off, \
              or run for longer"
         }
-        _ => "to judge those regions, repeat more often, let the two programs take turns with \
-              `perfscope compare`, or choose a steadier event",
+        _ => {
+            "to judge those regions, repeat more often, let the two programs take turns with \
+              `perfscope compare`, or choose a steadier event"
+        }
     }
 }
 
 /// The regions that no limit was held to, so that a pass is not taken for more than it is.
 fn not_judged(comparison: &Comparison, judgement: &Judgement, quote: Quote) -> Vec<VerdictLine> {
     let mut texts: Vec<String> = Vec::new();
-    let alone = comparison.regions.iter().filter(|it| !matches!(it, RegionPair::Both { .. }));
-    let names = BTreeSet::from_iter(alone.clone().map(|&it| (it.latest().name(), mark(comparison, it))));
+    let alone = comparison
+        .regions
+        .iter()
+        .filter(|it| !matches!(it, RegionPair::Both { .. }));
+    let names = BTreeSet::from_iter(
+        alone
+            .clone()
+            .map(|&it| (it.latest().name(), mark(comparison, it))),
+    );
     if !names.is_empty() && !judgement.limits.is_empty() {
         texts.push(format!(
             "{} that only one run has: {}",
@@ -313,7 +348,11 @@ fn answer(comparison: &Comparison, answer: &Answer, quote: Quote) -> VerdictLine
         quote(&measure.info.key),
         qualifier(measure),
         percent(change(answer.old, answer.old + answer.difference.value)),
-        if answer.is_typical { " in a typical turn" } else { "" },
+        if answer.is_typical {
+            " in a typical turn"
+        } else {
+            ""
+        },
     );
     let lead: &str = match answer.word() {
         "faster" => "faster:",

@@ -142,7 +142,9 @@ impl<'a> Launcher<'a> {
         command.envs(self.settings.variables.iter().cloned());
         command.env("PERFSCOPE_OUTPUT", inbox.address(is_padded));
         if let Some(streams) = self.streams {
-            streams.connect(&mut command).map_err(LaunchFailure::CannotStart)?;
+            streams
+                .connect(&mut command)
+                .map_err(LaunchFailure::CannotStart)?;
         }
         if is_padded {
             surroundings::pad_environment(&mut command, &words);

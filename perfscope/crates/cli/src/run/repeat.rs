@@ -115,9 +115,17 @@ pub(super) fn totals(profile: &Profile, started: SystemTime) -> Run {
             .map(|event| row.total(event))
             .collect(),
         items: row.items,
-        call_ns: (row.call_time.mean().map(|mean| mean.round() as u64).into_iter())
-            .chain(PERCENTILES.iter().filter_map(|it| row.call_time.quantile(it.1)))
-            .collect(),
+        call_ns: (row
+            .call_time
+            .mean()
+            .map(|mean| mean.round() as u64)
+            .into_iter())
+        .chain(
+            PERCENTILES
+                .iter()
+                .filter_map(|it| row.call_time.quantile(it.1)),
+        )
+        .collect(),
     };
     Run {
         started_us: started

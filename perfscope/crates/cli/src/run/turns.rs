@@ -27,7 +27,9 @@ impl Streams {
         }
         self.errors.set_len(0)?;
         (&self.errors).rewind()?;
-        command.stdout(Stdio::null()).stderr(self.errors.try_clone()?);
+        command
+            .stdout(Stdio::null())
+            .stderr(self.errors.try_clone()?);
         Ok(())
     }
 
@@ -114,7 +116,10 @@ impl Turns<'_> {
         let status = status.map_err(explain)?;
         if !status.success() {
             let _ = self.launcher.streams.map(Streams::show_errors);
-            return Err(Error::new(format!("`{}` failed ({status})", program.display())));
+            return Err(Error::new(format!(
+                "`{}` failed ({status})",
+                program.display()
+            )));
         }
         let mut profile: Profile = profile.coarsen(Aggregate::Global)?;
         profile.runs = vec![repeat::totals(&profile, started)];

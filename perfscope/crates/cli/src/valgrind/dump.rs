@@ -91,7 +91,11 @@ impl CallGraph {
         counts: &Counts,
     ) {
         // The loader has copies of some of the C library's functions, and code with no names.
-        let name: &str = if is_loader(file) { file } else { &function.name };
+        let name: &str = if is_loader(file) {
+            file
+        } else {
+            &function.name
+        };
         let sums: &mut FunctionCounts = self.0.entry(name.to_owned()).or_default();
         if sums.file.is_empty() {
             sums.file = file.to_owned();
@@ -122,7 +126,10 @@ impl CallGraph {
                 .fold(0, |sum, (_, count)| count.saturating_add(sum))
         };
         let is_program = |(name, it): &(&String, &FunctionCounts)| {
-            !is_loader(&it.file) && !name.trim_start_matches('<').starts_with("perfscope_record::")
+            !is_loader(&it.file)
+                && !name
+                    .trim_start_matches('<')
+                    .starts_with("perfscope_record::")
         };
         let program = || self.0.iter().filter(is_program);
         let of_stack: u64 = (self.0.get(FINDS_THE_STACK)).map_or(0, |it| weight(&it.total));
@@ -165,7 +172,10 @@ impl CallGraph {
         loop {
             let is_next = |(name, it): &(&String, &FunctionCounts)| {
                 !it.callers.is_empty()
-                    && it.callers.keys().all(|caller| names.contains(caller.as_str()))
+                    && it
+                        .callers
+                        .keys()
+                        .all(|caller| names.contains(caller.as_str()))
                     && !names.contains(name.as_str())
             };
             match self.0.iter().find(is_next) {
@@ -191,7 +201,11 @@ fn expand<'a>(text: &'a str, known: &mut HashMap<&'a str, &'a str>) -> Option<&'
 fn activation(symbol: &str) -> Activation {
     let outer: Option<&str> = symbol.strip_suffix("'2");
     // The rest is the version of a C symbol.
-    let name: &str = outer.unwrap_or(symbol).split('@').next().unwrap_or_default();
+    let name: &str = outer
+        .unwrap_or(symbol)
+        .split('@')
+        .next()
+        .unwrap_or_default();
     Activation {
         name: match name.starts_with("0x") {
             true => NO_SYMBOL.to_owned(),
@@ -248,8 +262,12 @@ fn=(7)
         let mut graph = CallGraph::default();
         graph.add_dump(DUMP).unwrap();
         let table: FunctionTable = graph.table("instructions", &["Ir"]);
-        let figures = (table.functions.iter()).map(|it| (&*it.name, it.own.weight, it.total.weight));
-        assert_eq!(Vec::from_iter(figures), [("fib", 300, 307), ("main", 10, 310)]);
+        let figures =
+            (table.functions.iter()).map(|it| (&*it.name, it.own.weight, it.total.weight));
+        assert_eq!(
+            Vec::from_iter(figures),
+            [("fib", 300, 307), ("main", 10, 310)]
+        );
         assert_eq!(table.whole.weight, 310);
         assert_eq!(table.functions[0].callers.len(), 1);
 

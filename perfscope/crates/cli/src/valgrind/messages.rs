@@ -56,10 +56,22 @@ mod tests {
     #[test]
     fn each_known_cause_has_its_remedy() {
         for (line, cause) in [
-            ("--7-- WARNING: unhandled amd64-linux syscall: 434", "system call 434,"),
-            ("vex amd64->IR: unhandled instruction bytes: 0x62 0xF1", "AVX-512"),
-            ("disInstr(arm64): unhandled instruction 0x04A0E3E0", "does not know"),
-            ("Use --max-threads=INT to specify a larger number", "threads at once"),
+            (
+                "--7-- WARNING: unhandled amd64-linux syscall: 434",
+                "system call 434,",
+            ),
+            (
+                "vex amd64->IR: unhandled instruction bytes: 0x62 0xF1",
+                "AVX-512",
+            ),
+            (
+                "disInstr(arm64): unhandled instruction 0x04A0E3E0",
+                "does not know",
+            ),
+            (
+                "Use --max-threads=INT to specify a larger number",
+                "threads at once",
+            ),
         ] {
             assert!(explain(line).unwrap().contains(cause), "{line}");
         }

@@ -111,7 +111,8 @@ impl Valgrind {
     }
 
     pub(super) fn counting(self, wanted: &Wanted) -> Valgrind {
-        let events = || (wanted.events.iter()).filter_map(|it| Some((&it.key, it.event.as_ref().ok()?)));
+        let events =
+            || (wanted.events.iter()).filter_map(|it| Some((&it.key, it.event.as_ref().ok()?)));
         Valgrind {
             simulates_caches: events().any(|(_, event)| simulated::needs_caches(event)),
             events: events()
@@ -167,8 +168,11 @@ impl Valgrind {
         if graph.is_empty() {
             return;
         }
-        profile.counted_functions =
-            Vec::from_iter(self.events.iter().map(|(key, columns)| graph.table(key, columns)));
+        profile.counted_functions = Vec::from_iter(
+            self.events
+                .iter()
+                .map(|(key, columns)| graph.table(key, columns)),
+        );
         if profile.rows.is_empty() && marked.is_empty() {
             profile.events = Vec::from_iter(self.events.iter().map(|(key, _)| EventInfo {
                 user_only: true,
@@ -211,7 +215,13 @@ fn logs(directory: &Path) -> Vec<String> {
 fn files(directory: &Path, mark: &str) -> impl Iterator<Item = (u32, PathBuf)> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(move |entry| {
-        let process: u32 = entry.file_name().to_str()?.split_once(mark)?.0.parse().ok()?;
+        let process: u32 = entry
+            .file_name()
+            .to_str()?
+            .split_once(mark)?
+            .0
+            .parse()
+            .ok()?;
         Some((process, entry.path()))
     })
 }

@@ -47,7 +47,12 @@ mod platform {
         let listener = unsafe {
             let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
             libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, unused, unused, unused);
-            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &program,
+            )
         };
         match listener {
             ..0 => Err(io::Error::last_os_error()),
@@ -66,7 +71,10 @@ mod platform {
             (argument(2), libc::GRND_INSECURE),
         ]);
         if warns_of_io_uring {
-            filter.extend(notify_if(&[native, (number, libc::SYS_io_uring_setup as u32)]));
+            filter.extend(notify_if(&[
+                native,
+                (number, libc::SYS_io_uring_setup as u32),
+            ]));
         }
         filter.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
         filter
@@ -77,7 +85,11 @@ mod platform {
         let mut code: Vec<sock_filter> = Vec::new();
         for (&(offset, value), later_tests) in tests.iter().zip((0..tests.len() as u8).rev()) {
             code.push(instruction(libc::BPF_LD | libc::BPF_ABS, offset as u32, 0));
-            code.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, value, 2 * later_tests + 1));
+            code.push(instruction(
+                libc::BPF_JMP | libc::BPF_JEQ,
+                value,
+                2 * later_tests + 1,
+            ));
         }
         code.push(instruction(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0));
         code

@@ -91,7 +91,11 @@ impl Histogram {
     pub fn mean(&self) -> Option<f64> {
         let (min, max) = self.range?;
         let middle = |low: u64| (low + slack(low) / 2).clamp(min, max) as f64;
-        let sum: f64 = (self.buckets.iter().map(|&(low, calls)| middle(low) * calls as f64)).sum();
+        let sum: f64 = (self
+            .buckets
+            .iter()
+            .map(|&(low, calls)| middle(low) * calls as f64))
+        .sum();
         Some(sum / self.calls().max(1) as f64)
     }
 

@@ -330,7 +330,9 @@ impl Sources {
             *total = *charged;
         }
         self.groups.registers.add_totals_to(totals);
-        self.simulator.iter().for_each(|it| it.add_totals_to(totals));
+        self.simulator
+            .iter()
+            .for_each(|it| it.add_totals_to(totals));
         (self.totals).copy_totals_to(&self.counters.checkpoint, totals);
     }
 }

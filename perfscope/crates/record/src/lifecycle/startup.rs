@@ -16,7 +16,7 @@ use perfscope_profile::profile::Host;
 
 use super::watch::Signals;
 use super::{ResolvedConfig, install, reporter};
-use crate::config::{SETTINGS, Config, parse_globs};
+use crate::config::{Config, SETTINGS, parse_globs};
 use crate::counters::KernelProbe;
 use crate::plan::{self, Mistakes, Plan, Problem};
 use crate::record::sampling::SamplePlan;

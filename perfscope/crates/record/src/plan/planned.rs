@@ -10,9 +10,9 @@ use perfscope_events::reason::Reason;
 use perfscope_profile::profile::{CountSource, EventInfo};
 
 use super::UnseenFaults;
+use crate::sys::callgrind::COLUMNS;
 use crate::sys::perf::Attributes;
 use crate::sys::usage::Usage;
-use crate::sys::callgrind::COLUMNS;
 
 /// The slots that every plan has.
 pub mod slot {

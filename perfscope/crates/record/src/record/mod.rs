@@ -53,7 +53,9 @@ pub(crate) use budget::Detail;
 pub(crate) use edge::Way;
 pub(crate) use general::General;
 pub use history::Label;
-pub(crate) use hot::{ClockAlone, HotWay, LoneGroup, Nothing, Reader, Simulator, SoftwareEvents, WayCode};
+pub(crate) use hot::{
+    ClockAlone, HotWay, LoneGroup, Nothing, Reader, Simulator, SoftwareEvents, WayCode,
+};
 pub use names::Path;
 pub use owned::OwnedRecorder;
 pub use recorder::Recorder;

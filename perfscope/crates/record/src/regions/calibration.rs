@@ -90,10 +90,7 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         this_thread::with(|recorder| recorder.meter().counters().availability.has_groups());
     let counts_instructions: bool = has_groups == Some(true) || setup.plan.is_simulated();
     let is_wanted = |event: &PlannedEvent| {
-        setup.compensates
-            && counts_instructions
-            && event.is_repeatable
-            && !event.parts.is_empty()
+        setup.compensates && counts_instructions && event.is_repeatable && !event.parts.is_empty()
     };
     let wanted: Vec<bool> = setup.plan.events.iter().map(is_wanted).collect();
     let has_registers = this_thread::with(|recorder| recorder.meter().uses_registers());
@@ -139,7 +136,11 @@ pub(super) fn run(setup: &Setup) -> Calibration {
         clockless_ns: ns_with(2),
         system_call: this_thread::with(|recorder| recorder.meter().time_system_call()).flatten(),
         events: (wanted.iter().enumerate())
-            .map(|(event, is_wanted)| is_wanted.then(|| Typical::of_event(&rounds, event, 1))?.cost())
+            .map(|(event, is_wanted)| {
+                is_wanted
+                    .then(|| Typical::of_event(&rounds, event, 1))?
+                    .cost()
+            })
             .collect(),
         read_path: this_thread::with(|recorder| recorder.meter().read_path()).unwrap_or_default(),
     }
@@ -267,10 +268,14 @@ impl Round {
         let is_hot: bool = this_thread::with(|recorder| recorder.has_hot_registers())?;
         Some(Round {
             calls,
-            visits: counts_instructions.then(|| Trial::of_visits(calls)).flatten(),
+            visits: counts_instructions
+                .then(|| Trial::of_visits(calls))
+                .flatten(),
             bare: Trial::run(calls, || ())?,
             guards: Trial::run(calls, empty_guard)?,
-            polls: counts_instructions.then(|| Trial::run(calls, empty_poll)).flatten(),
+            polls: counts_instructions
+                .then(|| Trial::run(calls, empty_poll))
+                .flatten(),
             general: is_hot.then(|| Trial::of_general_way(calls)).flatten(),
             savings: setup.budget.and_then(|_| Savings::run(calls)),
             measurement: empty_measurement(),

@@ -6,10 +6,10 @@
 
 use super::thread::{start_if_new, with_recorder};
 use crate::lifecycle;
-use crate::record::this_thread::{self, NEW_TOTALS, Claim};
+use crate::record::this_thread::{self, Claim, NEW_TOTALS};
 use crate::record::{
-    ClockAlone, General, HotWay, LoneGroup, Nothing, Reader, Recorder, Route, Simulator, Site, SoftwareEvents,
-    Task, Token, Way, WayCode,
+    ClockAlone, General, HotWay, LoneGroup, Nothing, Reader, Recorder, Route, Simulator, Site,
+    SoftwareEvents, Task, Token, Way, WayCode,
 };
 use crate::sys::{callgrind, panics};
 

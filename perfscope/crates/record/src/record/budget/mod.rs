@@ -88,11 +88,7 @@ struct Account {
 }
 
 impl Budget {
-    fn new(
-        share: f64,
-        calibration: &Calibration,
-        reads_from_memory: bool,
-    ) -> Budget {
+    fn new(share: f64, calibration: &Calibration, reads_from_memory: bool) -> Budget {
         let clock_edge_ns: f64 = calibration.clock_only_ns / 2.0;
         let most_credit_ns: f64 = share * CREDIT_HORIZON_NS;
         Budget {

@@ -2,8 +2,6 @@
 
 use std::cell::Cell;
 
-use ::criterion::Throughput;
-use ::criterion::measurement::ValueFormatter;
 use perfscope_profile::profile::EventInfo;
 use perfscope_profile::report::text::printable;
 
@@ -12,7 +10,10 @@ use super::padding::{JITTER, OFFSET};
 /// Above any offset, and below one event in the longest of samples.
 const SMALLEST_COUNT: f64 = 1e-18;
 
-pub(super) struct Formatter {
+/// A benchmark's throughput, and what it is of.
+type Amount = (u64, &'static str);
+
+pub(crate) struct Formatter {
     /// What a count is multiplied by to give the first of `units`.
     scale: f64,
     /// Each a thousand times the one before.
@@ -69,15 +70,13 @@ impl Formatter {
         let (factor, unit) = self.unit_for(count);
         format!("{:>6} {unit}", five_digits(count * factor))
     }
-}
 
-impl ValueFormatter for Formatter {
-    fn format_value(&self, value: f64) -> String {
+    pub(crate) fn value(&self, value: f64) -> String {
         self.quantity(self.unpadded(value))
     }
 
-    fn format_throughput(&self, throughput: &Throughput, value: f64) -> String {
-        match amount_of(throughput) {
+    pub(crate) fn throughput(&self, amount: Amount, value: f64) -> String {
+        match amount {
             (0, item) => format!("no {item}s"),
             (amount, item) => format!(
                 "{}/{item}",
@@ -86,8 +85,8 @@ impl ValueFormatter for Formatter {
         }
     }
 
-    /// Only plots use this, and they need the padding.
-    fn scale_values(&self, typical: f64, values: &mut [f64]) -> &'static str {
+    /// Plots need the padding.
+    pub(crate) fn for_plots(&self, typical: f64, values: &mut [f64]) -> &'static str {
         let (factor, unit) = match typical < SMALLEST_COUNT {
             true => (1.0 / OFFSET, "offset only, the count is 0"),
             false => self.unit_for(typical),
@@ -96,35 +95,22 @@ impl ValueFormatter for Formatter {
         unit
     }
 
-    fn scale_throughputs(
+    pub(crate) fn throughputs_for_plots(
         &self,
-        _typical: f64,
-        throughput: &Throughput,
+        (amount, item): Amount,
         values: &mut [f64],
     ) -> &'static str {
-        let (amount, item) = amount_of(throughput);
         values
             .iter_mut()
             .for_each(|value| *value *= self.scale / amount.max(1) as f64);
         format!("{}/{item}", self.units[0]).leak()
     }
 
-    fn scale_for_machines(&self, values: &mut [f64]) -> &'static str {
+    pub(crate) fn for_machines(&self, values: &mut [f64]) -> &'static str {
         for value in values {
             *value = self.unpadded(*value) * self.scale;
         }
         self.units[0]
-    }
-}
-
-fn amount_of(throughput: &Throughput) -> (u64, &'static str) {
-    match *throughput {
-        Throughput::Bits(bits) => (bits, "bit"),
-        Throughput::Bytes(bytes) | Throughput::BytesDecimal(bytes) => (bytes, "byte"),
-        // For the pair, criterion asks about the bytes separately.
-        Throughput::Elements(elements) | Throughput::ElementsAndBytes { elements, .. } => {
-            (elements, "element")
-        }
     }
 }
 
@@ -146,8 +132,7 @@ mod tests {
 
     #[test]
     fn prefixes_and_units() {
-        let shown =
-            |event: &str, value| Formatter::new(&EventInfo::named(event)).format_value(value);
+        let shown = |event: &str, value| Formatter::new(&EventInfo::named(event)).value(value);
         assert_eq!(shown("cycles", 16.0), "16.000 cycles");
         assert_eq!(shown("cycles", 999.999), "1.0000 k cycles");
         assert_eq!(shown("cycles", 2.5e9), "2.5000 G cycles");
@@ -166,22 +151,16 @@ mod tests {
             ..EventInfo::named("reads")
         };
         let formatter = Formatter::new(&event);
-        assert_eq!(formatter.format_value(10.0), "2.5000 MiB");
-        assert_eq!(
-            formatter.format_throughput(&Throughput::Bits(2), 10.0),
-            "1.2500 MiB/bit"
-        );
-        assert_eq!(
-            formatter.format_throughput(&Throughput::Bytes(0), 10.0),
-            "no bytes"
-        );
+        assert_eq!(formatter.value(10.0), "2.5000 MiB");
+        assert_eq!(formatter.throughput((2, "bit"), 10.0), "1.2500 MiB/bit");
+        assert_eq!(formatter.throughput((0, "byte"), 10.0), "no bytes");
     }
 
     #[test]
     fn the_spread_of_the_jitter_is_not_shown() {
         let formatter = Formatter::new(&EventInfo::named("cycles"));
         formatter.prepare_for(Some(10.0 / JITTER));
-        assert_eq!(formatter.format_value(3.0), "0.0000 cycles");
-        assert_eq!(formatter.format_value(30.0), "30.000 cycles");
+        assert_eq!(formatter.value(3.0), "0.0000 cycles");
+        assert_eq!(formatter.value(30.0), "30.000 cycles");
     }
 }

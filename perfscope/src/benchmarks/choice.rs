@@ -1,5 +1,6 @@
 //! Picks the event to analyse, and plans it together with those beside it.
 
+use perfscope_events::event::is_instructions;
 use perfscope_profile::profile::EventInfo;
 use perfscope_record::counters::ThreadCounters;
 use perfscope_record::plan::{Plan, Source};
@@ -9,12 +10,20 @@ use perfscope_record::record::Setup;
 pub(super) const ANALYSED: usize = 0;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct CounterRequest {
+pub(crate) struct CounterRequest {
     /// The event to analyse, and then its fallbacks.
-    pub(super) candidates: Vec<String>,
-    pub(super) events: Vec<String>,
-    pub(super) metrics: Vec<String>,
-    pub(super) all_threads: bool,
+    pub(crate) candidates: Vec<String>,
+    pub(crate) events: Vec<String>,
+    pub(crate) metrics: Vec<String>,
+    pub(crate) threads: Threads,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Threads {
+    #[default]
+    AllIfPossible,
+    All,
+    This,
 }
 
 pub(super) struct CounterChoice {
@@ -38,7 +47,7 @@ impl CounterChoice {
                     let setup: Setup = plan_together(event, &alone, request)?;
                     return Ok(CounterChoice {
                         setup: Box::leak(Box::new(setup)),
-                        all_threads: request.all_threads,
+                        all_threads: request.threads != Threads::This,
                         substitution: (!refusals.is_empty())
                             .then(|| format!("{}; measuring {event} instead", refusals.join("; "))),
                     });
@@ -72,8 +81,15 @@ fn analysed(plan: &Plan) -> &EventInfo {
 }
 
 fn plan_alone(event: &str) -> Result<Setup, String> {
+    // The simulator adds instructions to any list that lacks them.
+    let is_one_event = |plan: &Plan| match &plan.events[..] {
+        [_, added] => {
+            plan.is_simulated() && is_instructions(&added.info.key) && !event.contains(',')
+        }
+        events => events.len() == 1,
+    };
     match plan(event, "") {
-        Ok(setup) if setup.plan.events.len() == 1 => Ok(setup),
+        Ok(setup) if is_one_event(&setup.plan) => Ok(setup),
         Ok(_) => Err(format!(
             "criterion analyses exactly one event, which `{event}` is not; name others with `.events(…)`"
         )),

@@ -4,6 +4,7 @@ use perfscope_profile::profile::{Aggregate, Place, Tally};
 use perfscope_record::counters::{Amounts, Stopwatch, WideCounters};
 use perfscope_record::plan::refusal;
 use perfscope_record::record::Setup;
+use perfscope_record::sys::callgrind::Pause;
 use smallvec::SmallVec;
 
 use super::choice::CounterChoice;
@@ -103,7 +104,9 @@ impl CounterSource {
         if choice.all_threads {
             let counters = WideCounters::of_process(plan, machine, Aggregate::Global);
             let problems = counters.problems.iter();
-            let problems = problems.map(|it| it.describe("all_threads")).collect();
+            let problems = problems
+                .map(|it| it.describe("the counter of all threads"))
+                .collect();
             return (CounterSource::Process { counters, start: 0 }, problems);
         }
         let stopwatch = Stopwatch::open(plan, *clock, cpus);
@@ -125,6 +128,7 @@ impl CounterSource {
         match self {
             CounterSource::Thread(thread) => thread.start(),
             CounterSource::Process { counters, start } => {
+                let _pause: Option<Pause> = Pause::begin();
                 *start = setup.clock.continuous_now();
                 counters.restart();
             }
@@ -141,6 +145,7 @@ impl CounterSource {
                 (words, Vec::new())
             }
             CounterSource::Process { counters, start } => {
+                let _pause: Option<Pause> = Pause::begin();
                 let count: usize = setup.plan.events.len();
                 let tallies = counters.read(count).remove(&Place::Global);
                 let ticks: u64 = setup.clock.continuous_now().saturating_sub(*start);

@@ -11,7 +11,7 @@ use perfscope_profile::profile::{
 use perfscope_profile::report::Options;
 use perfscope_record::plan::Plan;
 
-use super::choice::{ANALYSED, CounterChoice, CounterRequest};
+use super::choice::{ANALYSED, CounterChoice, CounterRequest, Threads};
 use super::formatter::Formatter;
 use super::padding::{Padding, WarmUp};
 use super::saved::{self, Benchmark};
@@ -23,10 +23,10 @@ const CALIBRATION_INTERVALS: usize = 32;
 
 const PROFILE: &str = "perfscope.json";
 
-pub(super) struct BenchmarkRun {
+pub(crate) struct BenchmarkRun {
     choice: CounterChoice,
     source: RefCell<CounterSource>,
-    pub(super) formatter: Formatter,
+    pub(crate) formatter: Formatter,
     /// For each event, what one start and one end add to it, if that is always the same.
     overheads: RefCell<Vec<Option<u64>>>,
     /// Criterion's output directory.
@@ -56,10 +56,20 @@ struct Results {
 }
 
 impl BenchmarkRun {
-    pub(super) fn open(request: &CounterRequest) -> Result<BenchmarkRun, String> {
-        let choice = CounterChoice::of(request)?;
+    pub(crate) fn open(request: &CounterRequest) -> Result<BenchmarkRun, String> {
+        let mut choice = CounterChoice::of(request)?;
         choice.substitution.iter().for_each(|text| notice(text));
-        let (source, problems) = CounterSource::open(&choice);
+        let (mut source, mut problems) = CounterSource::open(&choice);
+        // `getrusage` has no hardware events, and before Linux 5.13 nothing else counts all threads.
+        let needs_counters: bool = !choice.setup.plan.groups.is_empty();
+        if request.threads == Threads::AllIfPossible && source.has_fallen_back() && needs_counters {
+            let cause: String = problems.join("; ");
+            let warning = format!("only the benchmark's own thread is counted, since {cause}");
+            notice(&warning);
+            choice.all_threads = false;
+            (source, problems) = CounterSource::open(&choice);
+            problems.push(warning);
+        }
         let plan = &choice.setup.plan;
         let warnings = (choice.substitution.iter())
             .chain(&plan.warnings)
@@ -90,7 +100,7 @@ impl BenchmarkRun {
     }
 
     /// Finds the instructions that a start and an end add, from intervals with nothing else in them.
-    pub(super) fn calibrate(&self, empty_interval: impl Fn() -> Sample) {
+    pub(crate) fn calibrate(&self, empty_interval: impl Fn() -> Sample) {
         let samples: Vec<Sample> = (0..CALIBRATION_INTERVALS)
             .map(|_| empty_interval())
             .collect();
@@ -108,18 +118,18 @@ impl BenchmarkRun {
         self.current.take();
     }
 
-    pub(super) fn use_own_directory(&self) -> PathBuf {
+    pub(crate) fn use_own_directory(&self) -> PathBuf {
         let own = || saved::own_directory(&saved::home(), &self.choice.label());
         self.directory.get_or_init(own).clone()
     }
 
     #[inline(always)]
-    pub(super) fn start(&self) {
+    pub(crate) fn start(&self) {
         self.source.borrow_mut().start(self.choice.setup);
     }
 
     #[inline(always)]
-    pub(super) fn end(&self) -> Sample {
+    pub(crate) fn end(&self) -> Sample {
         let sample: Sample = self.source.borrow_mut().end(self.choice.setup);
         self.current
             .borrow_mut()
@@ -128,7 +138,7 @@ impl BenchmarkRun {
         sample
     }
 
-    pub(super) fn add(&self, first: &Sample, second: &Sample) -> Sample {
+    pub(crate) fn add(&self, first: &Sample, second: &Sample) -> Sample {
         let mut current = self.current.borrow_mut();
         if current.samples.is_empty() {
             current.warm_up.note_add(self.choice.setup.clock.now());
@@ -136,7 +146,7 @@ impl BenchmarkRun {
         first.plus(second)
     }
 
-    pub(super) fn zero(&self) -> Sample {
+    pub(crate) fn zero(&self) -> Sample {
         self.results.borrow_mut().save_last();
         self.current
             .borrow_mut()
@@ -146,7 +156,7 @@ impl BenchmarkRun {
     }
 
     /// Keeps a sample, and returns it as criterion needs it. The warm-up never comes here.
-    pub(super) fn record(&self, sample: &Sample) -> Result<f64, String> {
+    pub(crate) fn record(&self, sample: &Sample) -> Result<f64, String> {
         let setup = self.choice.setup;
         if !sample.belongs_to(setup) {
             return Err("`iter_custom` returned a sample of another Counter; \
@@ -168,7 +178,7 @@ impl BenchmarkRun {
     }
 
     /// Ends the current benchmark, if it has any samples.
-    pub(super) fn conclude(&self) -> Result<(), String> {
+    pub(crate) fn conclude(&self) -> Result<(), String> {
         let Current {
             samples, values, ..
         } = self.current.take();
