@@ -11,7 +11,7 @@ use perfscope_record::counters::{Amounts, Stopwatch};
 use perfscope_record::plan::refusal;
 use perfscope_record::record::Setup;
 use perfscope_record::record::this_thread::{self, Muted};
-use perfscope_record::sys::allocations;
+use perfscope_record::sys::{allocations, callgrind};
 
 /// The least of this many empty intervals is what a start and an end add to a count. They also page
 /// in the code that does both.
@@ -97,8 +97,10 @@ impl LimitCheck {
         let plan = &setup.plan;
         let mut stopwatch = Stopwatch::open(plan, setup.clock, &setup.cpus);
         let mut empty_interval = |_| {
-            start(&mut stopwatch);
-            let amounts: Amounts = end(&mut stopwatch);
+            let amounts: Amounts = callgrind::while_counting(|| {
+                start(&mut stopwatch);
+                end(&mut stopwatch)
+            });
             stopwatch.tallies(&amounts)
         };
         let empty: Vec<Vec<Option<Tally>>> =

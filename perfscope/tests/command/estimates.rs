@@ -15,8 +15,8 @@ fn a_limit_fails_only_if_the_growth_less_the_error_exceeds_it() {
     let old = estimate(1000, 30);
     for (faults, status, verdict, cells) in [
         (1040, 0, "within budget", &["~1000", "~1040", "≈"][..]),
-        (1060, 0, "too noisy to judge: hot", &["?", "+6.00%"]),
-        (1140, 0, "(+14.0% ±5.00%, budget 10%)", &["?", "+14.0%"]),
+        (1060, 3, "too noisy to judge: hot", &["?", "+6.00%"]),
+        (1140, 3, "(+14.0% ±5.00%, budget 10%)", &["?", "+14.0%"]),
         (
             1160,
             1,
@@ -34,7 +34,7 @@ fn a_limit_fails_only_if_the_growth_less_the_error_exceeds_it() {
 
 #[test]
 fn growth_from_a_bound_is_not_growth_from_zero() {
-    let table = diff(&estimate(0, 30), &estimate(20, 40), &BUDGET).exits(0);
+    let table = diff(&estimate(0, 30), &estimate(20, 40), &BUDGET).exits(3);
     assert!(table.contains("page-faults <30 → <60"), "{table}");
 }
 
@@ -47,7 +47,7 @@ fn simulated_estimates_are_allowed_for_too() {
     });
     assert!(
         diff(&runs[0], &runs[1], &BUDGET)
-            .exits(0)
+            .exits(3)
             .contains("too noisy to judge")
     );
 }

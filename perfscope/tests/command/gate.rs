@@ -50,7 +50,7 @@ fn every_filter_must_match() {
 fn a_chosen_region_that_cannot_be_judged_does_not_pass() {
     let old = profile(&[("parse", 1, 10), ("index", 1, 10)]);
     let renamed = profile(&[("parse", 1, 10), ("build", 1, 90)]);
-    let moved = profile(&[("parse", 1, 10), ("parse/index", 1, 90)]);
+    let moved = profile(&[("parse", 1, 10), ("parse/index", 2, 90)]);
     for option in ["--filter", "--only"] {
         let both = [option, "parse", option, "index"];
         with_budget(&old, &renamed, &both).is_refused("`index`: only the old run has it");

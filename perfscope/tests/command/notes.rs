@@ -60,7 +60,7 @@ fn findings_past_the_twentieth_are_counted_and_still_marked() {
     };
     for (error, status, lead, mark) in [
         (0, 1, "over budget:", "! +20.0%"),
-        (200, 0, "too noisy to judge:", "? +20.0%"),
+        (200, 3, "too noisy to judge:", "? +20.0%"),
     ] {
         for (regions, more) in [(20, 0), (21, 1), (23, 3)] {
             let text = compared(&run(regions, 1000, 0), &run(regions, 1200, error), status);
@@ -81,21 +81,21 @@ fn the_advice_on_a_region_that_cannot_be_judged_fits_the_cause() {
         run
     };
     for (old, new, status, blames_noise, blames_error) in [
-        (&steady, &noisy, 0, true, false),
-        (&estimate(1000, 30), &estimate(1140, 40), 0, false, true),
+        (&steady, &noisy, 3, true, false),
+        (&estimate(1000, 30), &estimate(1140, 40), 3, false, true),
         // Where a region has both, the greater is the cause.
-        (&steady, &with_error(noisy.clone(), 30), 0, true, false),
-        (&steady, &with_error(noisy.clone(), 3000), 0, false, true),
+        (&steady, &with_error(noisy.clone(), 30), 3, true, false),
+        (&steady, &with_error(noisy.clone(), 3000), 3, false, true),
         (&steady, &runs(&[999, 1001, 1000]), 0, false, false),
         (&steady, &runs(&[1999, 2001, 2000]), 1, false, false),
         (&estimate(1000, 30), &estimate(1040, 40), 0, false, false),
         (&estimate(1000, 30), &estimate(1160, 40), 1, false, false),
     ] {
         let text = compared(old, new, status);
-        assert_says(&text, "note: noise fails no budget", blames_noise);
+        assert_says(&text, "note: to judge those regions, repeat", blames_noise);
         assert_says(
             &text,
-            "note: an estimate's error fails no budget",
+            "note: the estimates are too rough",
             blames_error,
         );
     }

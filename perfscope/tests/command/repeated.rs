@@ -38,8 +38,8 @@ fn a_budget_fails_only_for_growth_that_the_spread_cannot_explain() {
         (&[1190, 1210, 1200, 1205, 1195], 1, "over_budget"),
         (&[1040, 1060, 1050, 1055, 1045], 0, "within_budget"),
         // The same means as above.
-        (&[800, 1600, 1200, 1400, 1000], 0, "too_noisy"),
-        (&[650, 1450, 1050, 1250, 850], 0, "too_noisy"),
+        (&[800, 1600, 1200, 1400, 1000], 3, "too_noisy"),
+        (&[650, 1450, 1050, 1250, 850], 3, "too_noisy"),
         (&[8000, 9600, 9200, 8400, 9000], 1, "over_budget"),
     ] {
         for per in ["call", "total"] {
@@ -53,7 +53,7 @@ fn a_budget_fails_only_for_growth_that_the_spread_cannot_explain() {
 
 #[test]
 fn noise_is_never_called_within_budget() {
-    let table = diff(&runs(&[1000; 3]), &runs(&[1100, 1300, 1200]), &BUDGET).exits(0);
+    let table = diff(&runs(&[1000; 3]), &runs(&[1100, 1300, 1200]), &BUDGET).exits(3);
     // The standard error is 100 / √3, and t is 6.965 for two degrees of freedom.
     let verdict =
         "too noisy to judge: work: page-faults 1000 → 1200 per call (+20.0% ±40.2%, budget 10%)";
@@ -203,4 +203,16 @@ fn unlike_profiles_are_added_up_without_a_spread() {
             "{table}"
         );
     }
+}
+
+#[test]
+fn runs_are_compared_with_the_overhead_left_in_if_only_one_side_subtracted_it() {
+    let old = runs(&[1000, 1002, 998]);
+    let mut new = runs(&[500, 502, 498]);
+    new["events"] = json!([{
+        "key": "page-faults", "unit": "", "scale": 1.0, "user_only": false,
+        "compensation": {"per_call": 800, "per_child": 0},
+    }]);
+    new["rows"][0]["counts"]["page-faults"]["total_overhead"] = json!(2400);
+    assert_eq!(judged(&old, &new, &[]).1, "over_budget");
 }

@@ -49,7 +49,7 @@ pub(super) struct CompareArguments {
     save: Option<PathBuf>,
     /// The arguments of both programs
     #[arg(last = true, value_name = "ARGUMENT")]
-    arguments: Vec<OsString>,
+    words: Vec<OsString>,
 }
 
 fn parse_time(typed: &str) -> Result<Duration, String> {
@@ -72,7 +72,7 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
         Vec::from_iter(
             [file.into()]
                 .into_iter()
-                .chain(arguments.arguments.iter().cloned()),
+                .chain(arguments.words.iter().cloned()),
         )
     });
     let first: usize = if arguments.simulate {

@@ -411,7 +411,7 @@ fn a_missing_or_unknown_valgrind_is_explained() {
     with_valgrind(Some("echo valgrind-3.17.0"), &arguments).is_refused("`valgrind-3.17.0`");
     let later = with_valgrind(Some("echo valgrind-3.28.0.GIT"), &["doctor"]);
     assert!(
-        later.stdout.contains("with valgrind-3.28.0"),
+        later.stdout.contains("valgrind-3.28.0.GIT\n"),
         "{}",
         later.stdout
     );
@@ -470,7 +470,7 @@ fn counts_lost_for_want_of_descriptors_fail_the_run_with_the_cause() {
 #[test]
 fn the_first_of_valgrinds_complaints_are_shown_after_a_failure() {
     let complaints = [
-        "vex amd64->IR: unhandled instruction",
+        "vex: the `impossible' happened",
         "valgrind: giving up",
     ]
     .map(str::to_owned)

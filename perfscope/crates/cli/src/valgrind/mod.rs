@@ -35,7 +35,7 @@ const DUMP_MARK: &str = ".callgrind";
 const HOW_TO_INSTALL: &str =
     "install it with `apt install valgrind` or `conda install -c conda-forge valgrind`";
 
-const OPTIONS: [&str; 12] = [
+const OPTIONS: [&str; 11] = [
     // A .valgrindrc or VALGRIND_OPTS could change what is counted.
     "--command-line-only=yes",
     "--tool=callgrind",
@@ -50,7 +50,6 @@ const OPTIONS: [&str; 12] = [
     // Otherwise a forked child's functions would have its parent's counts too.
     "--dump-before=fork",
     // What follows only saves work.
-    "--dump-line=no",
     "--read-inline-info=no",
     "--vgdb=no",
 ];

@@ -253,10 +253,24 @@ fn cross_from<C: Crossing>(crossing: C, state: u8) -> C::Output {
 /// Trying again lets a thread's first region begin with the same instructions as any other.
 #[inline(never)]
 fn cross_after_preparing<C: Crossing>(crossing: C) -> C::Output {
-    match this_thread::charge_totals() || (C::MAY_START_THREAD && start_if_new()) {
+    if this_thread::charge_totals() {
+        return crossing.again();
+    }
+    match C::MAY_START_THREAD && start_if_new() {
+        true if callgrind::attach() => cross_first_simulated(crossing),
         true => crossing.again(),
         false => crossing.generally(),
     }
+}
+
+/// An unoptimised build makes no tail calls, and the returns from those would be counted.
+#[cold]
+#[inline(never)]
+fn cross_first_simulated<C: Crossing>(crossing: C) -> C::Output {
+    callgrind::while_paused(
+        #[inline(always)]
+        || crossing.again(),
+    )
 }
 
 #[inline(never)]

@@ -128,6 +128,19 @@ pub(crate) fn while_paused<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Lifts any pause for `work`, which is to find what the library's own instructions come to.
+pub fn while_counting<T>(work: impl FnOnce() -> T) -> T {
+    let is_paused: bool = COLLECTION.with(|it| it.is_paused.get());
+    if is_paused {
+        resume();
+    }
+    let result: T = work();
+    if is_paused {
+        pause();
+    }
+    result
+}
+
 /// False if it was paused already.
 #[inline(always)]
 fn pause() -> bool {
@@ -192,9 +205,7 @@ pub fn check() -> Option<&'static StatusLayout> {
     #[inline(never)]
     fn count_loop(counts: &ThreadCounts, length: u64) -> [u64; 2] {
         let before: Costs = counts.read();
-        resume();
-        workload::run_instructions(length);
-        pause();
+        while_counting(|| workload::run_instructions(length));
         let after: Costs = counts.read();
         [column::INSTRUCTIONS, column::CONDITIONAL].map(|at| after[at].wrapping_sub(before[at]))
     }
