@@ -93,11 +93,7 @@ fn the_advice_on_a_region_that_cannot_be_judged_fits_the_cause() {
     ] {
         let text = compared(old, new, status);
         assert_says(&text, "note: to judge those regions, repeat", blames_noise);
-        assert_says(
-            &text,
-            "note: the estimates are too rough",
-            blames_error,
-        );
+        assert_says(&text, "note: the estimates are too rough", blames_error);
     }
 }
 

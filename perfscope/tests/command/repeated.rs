@@ -207,12 +207,16 @@ fn unlike_profiles_are_added_up_without_a_spread() {
 
 #[test]
 fn runs_are_compared_with_the_overhead_left_in_if_only_one_side_subtracted_it() {
-    let old = runs(&[1000, 1002, 998]);
-    let mut new = runs(&[500, 502, 498]);
+    let old = runs_from(0, 2, &[1000; 20]);
+    let mut new = runs_from(1, 2, &[500; 20]);
     new["events"] = json!([{
         "key": "page-faults", "unit": "", "scale": 1.0, "user_only": false,
         "compensation": {"per_call": 800, "per_child": 0},
     }]);
-    new["rows"][0]["counts"]["page-faults"]["total_overhead"] = json!(2400);
-    assert_eq!(judged(&old, &new, &[]).1, "over_budget");
+    let raw = [26_000, 1, 1, 26_000, 0, 16_000];
+    new["rows"][0]["counts"]["page-faults"]["raw"] = json!([raw, raw]);
+    let text = diff(&old, &new, &[&BUDGET[..], &["-f", "json"]].concat()).exits(1);
+    let finding = &serde_json::from_str::<Value>(&text).unwrap()["over_budget"][0];
+    assert_eq!(finding["change_percent"], 30.0);
+    assert_eq!(finding["typical_change_percent"], 30.0);
 }

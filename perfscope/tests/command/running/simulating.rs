@@ -469,13 +469,10 @@ fn counts_lost_for_want_of_descriptors_fail_the_run_with_the_cause() {
 
 #[test]
 fn the_first_of_valgrinds_complaints_are_shown_after_a_failure() {
-    let complaints = [
-        "vex: the `impossible' happened",
-        "valgrind: giving up",
-    ]
-    .map(str::to_owned)
-    .into_iter()
-    .chain((3..=40).map(|number| format!("==1== complaint {number}")));
+    let complaints = ["vex: out of room", "valgrind: giving up"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain((3..=40).map(|number| format!("==1== complaint {number}")));
     let complaints = Vec::from_iter(complaints);
     for (status, shown) in [(3, 30), (0, 0)] {
         // The log also has the counts that the program asked for, which are no complaint.

@@ -135,10 +135,7 @@ impl CallGraph {
         let of_stack: u64 = (self.0.get(FINDS_THE_STACK)).map_or(0, |it| weight(&it.total));
         let whole: u64 = (program().fold(0, |sum, (_, it)| weight(&it.own).saturating_add(sum)))
             .saturating_sub(of_stack);
-        let amount = |counts: &Counts| SampleAmount {
-            count: 0,
-            weight: weight(counts).min(whole),
-        };
+        let amount = |counts: &Counts| SampleAmount::new(0, weight(counts).min(whole));
         let left_out: BTreeSet<&str> = self.only_called_from(FINDS_THE_STACK);
         let functions = program()
             .filter(|(name, it)| weight(&it.total) > 0 && !left_out.contains(name.as_str()))
@@ -156,10 +153,7 @@ impl CallGraph {
             subject: event.to_owned(),
             unit: String::new(),
             is_exact: true,
-            whole: SampleAmount {
-                count: 0,
-                weight: whole,
-            },
+            whole: SampleAmount::new(0, whole),
             functions: functions.collect(),
         };
         table.sort();
