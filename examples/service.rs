@@ -1,211 +1,188 @@
-//! A small HTTP service that serves its regions to Prometheus. Five of its handlers are slow, each
-//! for a different reason.
+//! An axum service whose routes are each slow for a different reason.
 //!
 //! ```text
-//! cargo run --example service -- 127.0.0.1:9464
-//! curl -d 'to be or not to be' 127.0.0.1:9464/words
-//! curl 127.0.0.1:9464/checkout
+//! PERFSCOPE_LISTEN=on cargo run --release --example service -- 127.0.0.1:9464 &
+//! wrk -d 60 http://127.0.0.1:9464/checkout/7 &
+//! perfscope top $(pidof service)
 //! curl 127.0.0.1:9464/metrics
 //! ```
 //!
 //! Without an address it takes a free port on loopback. It prints the address that it listens on.
-//! With `--load` in place of an address it calls the five handlers itself, and exits.
+//! With `--load` in place of an address it sends itself requests, and exits.
 
 use std::alloc::System;
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::error::Error;
 use std::fs::File;
 use std::hint::black_box;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, State};
+use axum::http::{Request, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use futures_util::{StreamExt, stream};
 use perfscope::counted;
+use perfscope::prometheus::{Collector, Series};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 use tempfile::NamedTempFile;
-use tiny_http::{Header, Request, Response, Server};
-use tokio::runtime::Runtime;
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tower::ServiceExt;
 
 #[global_allocator]
 static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
-const OPEN_METRICS: &str =
-    "Content-Type: application/openmetrics-text; version=1.0.0; charset=utf-8";
-const LONGEST_BODY: u64 = 1 << 20;
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Each handler's address, and its load: so many clients, each with so many requests.
-const HANDLERS: [(&str, u64, u64); 5] = [
-    ("/checkout", 8, 25),
-    ("/audit", 2, 100),
-    ("/search", 1, 200),
-    ("/resize", 16, 10),
-    ("/lookup", 1, 2000),
-];
-
-struct State {
+struct Shop {
     stock: tokio::sync::Mutex<u64>,
     journal: NamedTempFile,
+    registry: Registry,
 }
 
 fn main() -> Outcome {
-    let state = Arc::new(State {
+    let mut registry = Registry::default();
+    let collector = Collector::new().series_of("different words", Series::ALL);
+    registry.register_collector(Box::new(collector));
+    let shop = Arc::new(Shop {
         stock: tokio::sync::Mutex::new(0),
         journal: NamedTempFile::new()?,
+        registry,
     });
+    let app: Router = Router::new()
+        .route("/checkout/{id}", get(checkout))
+        .route("/audit/{id}", get(audit))
+        .route("/search/{id}", get(search))
+        .route("/resize/{id}", get(resize))
+        .route("/lookup/{id}", get(lookup))
+        .route("/export/{lines}", get(export))
+        .route("/words", post(words))
+        .route("/metrics", get(metrics))
+        .layer(perfscope::tower::Layer::new())
+        .with_state(shop);
+
     // Too many for the machine, which only `resize` keeps busy.
     let workers: usize = 4 * std::thread::available_parallelism()?.get();
-    let runtime: Runtime = (tokio::runtime::Builder::new_multi_thread().worker_threads(workers))
+    let runtime = (tokio::runtime::Builder::new_multi_thread().worker_threads(workers))
         .thread_name("worker")
-        .enable_time()
+        .enable_all()
         .build()?;
     match std::env::args().nth(1).as_deref() {
-        Some("--load") => runtime.block_on(load(&state)),
-        address => serve(address.unwrap_or("127.0.0.1:0"), &runtime, &state),
+        Some("--load") => runtime.block_on(load(&app, workers)),
+        address => runtime.block_on(serve(address.unwrap_or("127.0.0.1:0"), app)),
     }
 }
 
-async fn load(state: &Arc<State>) -> Outcome {
-    let cpus = std::thread::available_parallelism()?.get() as u64;
-    for (url, clients, requests) in HANDLERS {
-        let mut running: JoinSet<io::Result<()>> = JoinSet::new();
-        for client in 0..if url == "/resize" {
-            clients.max(4 * cpus)
-        } else {
-            clients
-        } {
-            let state: Arc<State> = Arc::clone(state);
-            running.spawn(async move {
-                for request in 1..=requests {
-                    handle(url, client * requests + request, &state).await?;
-                }
-                Ok(())
-            });
-        }
-        running
-            .join_all()
-            .await
-            .into_iter()
-            .collect::<io::Result<()>>()?;
-    }
-    Ok(())
+async fn serve(address: &str, app: Router) -> Outcome {
+    let listener = TcpListener::bind(address).await?;
+    println!("{}", listener.local_addr()?);
+    Ok(axum::serve(listener, app).await?)
 }
 
-async fn handle(url: &str, id: u64, state: &State) -> io::Result<()> {
-    match url {
-        "/checkout" => checkout(id, state).await,
-        "/audit" => audit(id, state).await?,
-        "/search" => search(id).await,
-        "/resize" => resize(id).await,
-        _ => lookup(id).await,
-    }
-    Ok(())
-}
-
-/// Holds a mutex while it waits for another service.
-#[counted]
-async fn checkout(id: u64, state: &State) {
-    perfscope::label(format_args!("id={id}"));
-    let mut stock = state.stock.lock().await;
-    tokio::time::sleep(Duration::from_millis(1)).await;
+/// Waits for a mutex, which each request holds while it asks another service.
+async fn checkout(State(shop): State<Arc<Shop>>) {
+    let mut stock = perfscope::scope_future!("lock the stock", shop.stock.lock()).await;
+    charge_card().await;
     *stock += 1;
 }
 
-/// Waits for a file, on the executor's thread. The sleep stands for a slow disk.
 #[counted]
-async fn audit(id: u64, state: &State) -> io::Result<()> {
-    perfscope::label(format_args!("id={id}"));
-    let mut journal: File = File::options().append(true).open(&state.journal)?;
-    journal.lock()?;
-    writeln!(journal, "{id}")?;
-    std::thread::sleep(Duration::from_millis(2));
-    Ok(())
+async fn charge_card() {
+    tokio::time::sleep(Duration::from_millis(1)).await;
+}
+
+/// Waits for a file, on the executor's thread. The sleep stands for a slow disk.
+async fn audit(Path(id): Path<u64>, State(shop): State<Arc<Shop>>) -> StatusCode {
+    let append = || -> io::Result<()> {
+        let mut journal: File = File::options().append(true).open(&shop.journal)?;
+        journal.lock()?;
+        writeln!(journal, "{id}")?;
+        std::thread::sleep(Duration::from_millis(2));
+        Ok(())
+    };
+    append().map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK)
 }
 
 /// Makes a string of every candidate.
-#[counted]
-async fn search(id: u64) {
-    perfscope::label(format_args!("id={id}"));
-    black_box(
-        (0..20_000_u64)
-            .filter(|item| black_box(format!("item {item}")).ends_with("77"))
-            .count(),
-    );
+async fn search() -> String {
+    let matches = (0..20_000_u64).filter(|item| black_box(format!("item {item}")).ends_with("77"));
+    format!("{} matches\n", matches.count())
 }
 
 /// Only computes, but on more threads than there are CPUs.
-#[counted]
-async fn resize(id: u64) {
-    perfscope::label(format_args!("id={id}"));
+async fn resize() {
     compute(3_000_000);
 }
 
-/// Rebuilds a large table at every 500th request.
-#[counted]
-async fn lookup(id: u64) {
-    perfscope::label(format_args!("id={id}"));
+/// Rebuilds a large table for every 500th id.
+async fn lookup(Path(id): Path<u64>) {
     if id.is_multiple_of(500) {
         black_box(vec![1_u8; 40 << 20]);
     }
     compute(5_000);
 }
 
+/// Answers at once, and then takes its time over the body.
+async fn export(Path(lines): Path<u64>) -> Body {
+    Body::from_stream(stream::iter(0..lines).then(async |line| {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Ok::<String, Infallible>(format!("line {line}\n"))
+    }))
+}
+
+#[inline(never)]
 fn compute(steps: u64) {
     (0..steps).fold(1_u64, |state, step| {
         black_box(state.wrapping_mul(31) ^ step)
     });
 }
 
-fn serve(address: &str, runtime: &Runtime, state: &State) -> Outcome {
-    let mut registry = Registry::default();
-    let collector = perfscope::prometheus::Collector::new();
-    let collector = collector.series_of("different words", perfscope::prometheus::Series::ALL);
-    registry.register_collector(Box::new(collector));
+async fn words(text: String) -> String {
+    let mut region = perfscope::scope!("different words");
+    let words: Vec<&str> = text.split_whitespace().collect();
+    region.items(words.len() as u64);
+    format!("{} different words\n", BTreeSet::from_iter(words).len())
+}
 
-    let server = Server::http(address)?;
-    println!("{}", server.server_addr());
+async fn metrics(State(shop): State<Arc<Shop>>) -> Result<impl IntoResponse, StatusCode> {
+    let mut text = String::new();
+    encode(&mut text, &shop.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+}
 
-    for (id, mut request) in (1..).zip(server.incoming_requests()) {
-        let response = match request.url() {
-            "/metrics" => {
-                let mut text = String::new();
-                encode(&mut text, &registry)?;
-                Response::from_string(text).with_header(OPEN_METRICS.parse::<Header>().unwrap())
-            }
-            "/words" => match answer(&mut request) {
-                Ok(text) => Response::from_string(text),
-                Err(error) => Response::from_string(format!("{error}\n")).with_status_code(400),
-            },
-            url if HANDLERS.iter().any(|&(known, ..)| known == url) => {
-                match runtime.block_on(handle(url, id, state)) {
-                    Ok(()) => Response::from_string("done\n"),
-                    Err(error) => Response::from_string(format!("{error}\n")).with_status_code(500),
-                }
-            }
-            _ => Response::from_string("try /words or /metrics\n").with_status_code(404),
-        };
-        if let Err(error) = request.respond(response) {
-            eprintln!("cannot respond: {error}");
-        }
+/// Has so many clients make so many requests each, of one route after another.
+async fn load(app: &Router, workers: usize) -> Outcome {
+    let loads: [(&str, usize, usize); 5] = [
+        ("checkout", 8, 25),
+        ("audit", 2, 100),
+        ("search", 1, 200),
+        ("resize", workers.max(16), 10),
+        ("lookup", 1, 2000),
+    ];
+    for (route, clients, requests) in loads {
+        let ids_of = |client: usize| client * requests + 1..=(client + 1) * requests;
+        let running: JoinSet<Outcome> = (0..clients)
+            .map(|client| ask(app.clone(), route, ids_of(client)))
+            .collect();
+        running.join_all().await.into_iter().collect::<Outcome>()?;
     }
     Ok(())
 }
 
-#[counted]
-fn answer(request: &mut Request) -> io::Result<String> {
-    let text = io::read_to_string(request.as_reader().take(LONGEST_BODY + 1))?;
-    if text.len() as u64 > LONGEST_BODY {
-        return Err(io::Error::other("the text is longer than 1 MiB"));
+async fn ask(app: Router, route: &str, ids: impl Iterator<Item = usize>) -> Outcome {
+    for id in ids {
+        let request = Request::get(format!("/{route}/{id}")).body(Body::empty())?;
+        let response = app.clone().oneshot(request).await?;
+        to_bytes(response.into_body(), usize::MAX).await?;
     }
-    Ok(format!("{} different words\n", different_words(&text)))
-}
-
-fn different_words(text: &str) -> usize {
-    let mut region = perfscope::scope!("different words");
-    let words: Vec<&str> = text.split_whitespace().collect();
-    region.items(words.len() as u64);
-    BTreeSet::from_iter(words).len()
+    Ok(())
 }

@@ -54,6 +54,8 @@ pub fn poll_scoped(value: u64) -> Poll<u64> {
     let future = module::returned(value);
     #[cfg(feature = "marked")]
     let future = perfscope::scope_future!("scoped", future);
+    #[cfg(feature = "marked")]
+    let future = perfscope::scope_future_named("named", future);
     pin!(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
@@ -83,6 +85,8 @@ pub fn guards(name: &str) -> usize {
 #[inline(never)]
 pub fn measured(value: u64) -> u64 {
     let work = || black_box(value) ^ 9;
+    #[cfg(feature = "marked")]
+    let work = perfscope::context().wrap_fn(work);
     #[cfg(all(feature = "marked", feature = "std"))]
     let work = || perfscope::measure(work).0;
     work()

@@ -19,7 +19,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Mark a region | [`counted`], [`scope!`], [`scope_named`], [`scope_future!`] |
+//! | Mark a region | [`counted`], [`scope!`], [`scope_named`], [`scope_future!`], [`scope_future_named`] |
 //! | Follow work to other threads and tasks | [`context`] |
 //! | Count all threads, or all CPUs | [`process_scope`], [`system_scope`] |
 //! | Get one reading in code | [`measure`] |
@@ -46,6 +46,7 @@
 //! | `criterion-0-5`, `criterion-0-6`, `criterion-0-7` | The same for those versions, as `criterion_0_5` and so on |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
 //! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
+//! | `tower`, `axum` | A layer that makes each method and route of an HTTP service a region |
 //! | `cli` | The `perfscope` command |
 
 #![cfg_attr(not(feature = "std"), no_std)]
@@ -77,11 +78,14 @@ pub mod criterion_0_6;
 pub mod criterion_0_7;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
+#[cfg(feature = "tower")]
+pub mod tower;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
 pub use marks::{
-    Allocator, Context, Guard, Wrapped, context, label, process_scope, scope_named, system_scope,
+    Allocator, Context, Guard, Wrapped, context, label, process_scope, scope_future_named,
+    scope_named, system_scope,
 };
 pub use perfscope_macros::counted;
 #[cfg(feature = "std")]
@@ -89,7 +93,7 @@ pub use {
     assertion::assert_budget,
     perfscope_profile::error::{Error, ErrorKind},
     perfscope_profile::evaluate::{MetricReading, Metrics},
-    perfscope_profile::profile::{Aggregate, Profile, RowView, Scope},
+    perfscope_profile::profile::{Aggregate, CallInFlight, CallState, Profile, RowView, Scope},
     perfscope_profile::report::Format,
     perfscope_record::config::Config,
     perfscope_record::regions::{Counts, Reading, measure, reset, snapshot},

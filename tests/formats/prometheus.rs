@@ -183,7 +183,7 @@ fn prometheus_sums_two_processes() {
     }
 
     let prometheus = Prometheus::scraping(&program, &[&services[0].address, &services[1].address]);
-    let inner = r#"path="service::answer > different words""#;
+    let inner = r#"path="POST /words > different words""#;
     let sum = |series: &str| prometheus.number(&format!("sum(perfscope_{series}{{{inner}}})"));
     assert_eq!(sum("calls_total"), Some(7.0));
     assert_eq!(sum("items_total"), Some(42.0));
@@ -205,6 +205,73 @@ fn prometheus_sums_two_processes() {
     }
     let both = "perfscope_events_total and on (instance, event) perfscope_event_unavailable";
     assert_eq!(prometheus.query(both), Some(Vec::new()));
+}
+
+/// Each `promql` block of the manual, after the comment that it begins with.
+fn queries_of_the_manual() -> Vec<(&'static str, &'static str)> {
+    let blocks = include_str!("../../docs/prometheus.md")
+        .split("```promql\n")
+        .skip(1);
+    (blocks.filter_map(|block| block.split_once("```")?.0.split_once('\n'))).collect()
+}
+
+#[test]
+fn the_manuals_queries_give_what_the_service_did() {
+    let Some(program) = tools::find(&["prometheus"]) else {
+        return;
+    };
+    let service: Server = start_example(&build_example(), "global");
+    let get = |path: &str| {
+        let mut stream = TcpStream::connect(&service.address).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream
+    };
+    // Each export takes 100 ms, mostly asleep, and every other one is abandoned.
+    let load = || {
+        for path in ["/resize/1", "/export/10"] {
+            std::io::read_to_string(get(path)).unwrap();
+        }
+        get("/export/100000").read_exact(&mut [0]).unwrap();
+    };
+    load();
+    let prometheus = Prometheus::scraping(&program, &[&service.address]);
+    eventually("the load to be in several scrapes", || {
+        load();
+        (prometheus.number("min(changes(perfscope_calls_total[5m]))")? >= 3.0).then_some(())
+    });
+
+    let queries: Vec<(&str, &str)> = queries_of_the_manual();
+    let value = |subject: &str, label: &str| -> f64 {
+        let (_, query) = queries.iter().find(|it| it.0.contains(subject)).unwrap();
+        let series: Vec<Value> = prometheus.query(query).unwrap();
+        let found = series
+            .iter()
+            .find(|it| it["metric"].to_string().contains(label));
+        found.expect(subject)["value"][1]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    let resize = |series: &str, more: &str| {
+        let selector = format!(r#"perfscope_{series}{{path="GET /resize/{{id}}"{more}}}"#);
+        prometheus.number(&selector).unwrap()
+    };
+    let mean_cpu: f64 =
+        resize("events_total", r#",event="task-clock""#) / resize("calls_total", "");
+    assert!(queries[0].0.contains("CPU seconds for each request"));
+    assert!((0.5..2.0).contains(&(value("CPU seconds", "resize") / mean_cpu)));
+    assert!(value("CPU seconds", "export") < value("CPU seconds", "resize"));
+    assert!(value("most CPUs busy", "resize") > 0.0);
+    assert!((1e-6..0.9).contains(&value("in no region", "")));
+    assert!(value("99th percentile", "export") >= 0.1);
+    assert!((0.25..0.75).contains(&value("cancelled", "export")));
+    assert_eq!(value("cancelled", "resize"), 0.0);
+    assert!(value("suspended", "export") >= 0.03);
+    for (subject, query) in queries {
+        let has_series: bool = !prometheus.query(query).unwrap().is_empty();
+        assert!(has_series || subject.contains("hardware"), "{subject}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::fmt::Display;
 use core::marker::PhantomData;
-use core::task::Poll;
+use core::task::{Context, Poll};
 
 /// A place in the source at which a region would be entered.
 #[derive(Debug)]
@@ -103,7 +103,7 @@ impl CarriedPath {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Task;
+pub(crate) struct Task;
 
 impl Task {
     #[inline(always)]
@@ -117,11 +117,25 @@ impl Task {
     }
 }
 
-pub(super) struct Polling<'a>(PhantomData<&'a mut Task>);
+#[inline(always)]
+pub(crate) fn call_named(_name: &str) -> Task {
+    Task
+}
+
+#[inline(always)]
+pub(super) fn poll_task<T>(
+    _task: &mut Task,
+    context: &mut Context<'_>,
+    poll: impl FnOnce(&mut Context<'_>) -> (Poll<T>, bool),
+) -> Poll<T> {
+    poll(context).0
+}
+
+pub(crate) struct Polling<'a>(PhantomData<&'a mut Task>);
 
 impl Polling<'_> {
     #[inline(always)]
-    pub(super) fn begin(_task: &mut Task) -> Polling<'_> {
+    pub(crate) fn begin(_task: &mut Task) -> Polling<'_> {
         Polling(PhantomData)
     }
 
@@ -131,7 +145,11 @@ impl Polling<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn note<T>(&mut self, _result: &Poll<T>) {}
+    pub(crate) fn note(&mut self, _is_over: bool) {}
+
+    #[cfg(feature = "tower")]
+    #[inline(always)]
+    pub(crate) fn label(&mut self, _label: &dyn Display) {}
 }
 
 #[inline(always)]

@@ -75,4 +75,21 @@ impl Context {
     pub fn wrap<F: Future>(&self, future: F) -> Wrapped<F> {
         Wrapped::new(future, self.path.into_task())
     }
+
+    /// Charges the run of `work` to the context's region, on whichever thread calls it.
+    ///
+    /// ```
+    /// let _guard = perfscope::scope!("sign up");
+    /// let hash = perfscope::context().wrap_fn(|| drop(perfscope::scope!("hash")));
+    /// std::thread::spawn(hash).join().unwrap();
+    /// assert!(perfscope::snapshot().row(&["sign up", "hash"]).is_some());
+    /// ```
+    #[inline(always)]
+    pub fn wrap_fn<F: FnOnce() -> T, T>(&self, work: F) -> impl FnOnce() -> T + use<F, T> {
+        let context: Context = self.clone();
+        move || {
+            let _inside: Guard = context.enter();
+            work()
+        }
+    }
 }

@@ -5,10 +5,11 @@ use core::task::{self, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::backend::{Polling, Site, Task};
+use super::backend::{Polling, Site, Task, call_named, poll_task};
 
 pin_project! {
-    /// A future whose polls count under a region, from [`Context::wrap`](crate::Context::wrap).
+    /// A future whose polls count under a region, from [`Context::wrap`](crate::Context::wrap) or
+    /// [`scope_future_named`].
     ///
     /// ```
     /// fn in_this_region<F: Future>(future: F) -> perfscope::Wrapped<F> {
@@ -71,6 +72,20 @@ macro_rules! scope_future {
     };
 }
 
+/// [`scope_future!`](crate::scope_future) for a name that is known only at run time, with the limits
+/// of [`scope_named`](crate::scope_named). The future does not borrow the name.
+///
+/// ```
+/// # async fn scan(_table: &str) {}
+/// async fn handle(table: &str) {
+///     perfscope::scope_future_named(&format!("scan {table}"), scan(table)).await;
+/// }
+/// ```
+#[inline]
+pub fn scope_future_named<F: IntoFuture>(name: &str, future: F) -> Wrapped<F::IntoFuture> {
+    Wrapped::new(future.into_future(), call_named(name))
+}
+
 /// What `scope_future!` and `#[counted]` on an async function expand to.
 // Forced inlining would keep copies of the future in the caller's frame in a debug build.
 #[inline]
@@ -123,18 +138,40 @@ const _: fn(&Task) -> &dyn Send = |task| task;
 
 impl<F> Counted<F> {
     #[inline]
-    pub(super) fn new(future: F, task: Task) -> Counted<F> {
+    pub(crate) fn new(future: F, task: Task) -> Counted<F> {
         Counted::Live {
             future,
             task: Carried(task),
         }
     }
 
-    pub(super) fn inner(&self) -> &F {
+    pub(crate) fn inner(&self) -> &F {
         match self {
             Counted::Live { future, .. } => future,
             Counted::Gone => unreachable!("nothing can borrow a future that is being dropped"),
         }
+    }
+
+    /// Leaves the call to be finished by something else.
+    #[cfg(feature = "tower")]
+    pub(crate) fn take_task(self: Pin<&mut Self>) -> Task {
+        match self.project() {
+            Projection::Live { task, .. } => core::mem::take(&mut task.0),
+            Projection::Gone => Task::default(),
+        }
+    }
+
+    /// Runs `poll` as one poll of the call. That also says whether the call is over.
+    #[inline]
+    pub(crate) fn poll_with<T>(
+        self: Pin<&mut Self>,
+        context: &mut task::Context<'_>,
+        poll: impl FnOnce(Pin<&mut F>, &mut task::Context<'_>) -> (Poll<T>, bool),
+    ) -> Poll<T> {
+        let Projection::Live { future, task } = self.project() else {
+            return Poll::Pending;
+        };
+        poll_task(&mut task.0, context, |context| poll(future, context))
     }
 }
 
@@ -143,12 +180,10 @@ impl<F: Future> Future for Counted<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<F::Output> {
-        let Projection::Live { future, task } = self.project() else {
-            return Poll::Pending;
-        };
-        let mut polling: Polling = Polling::begin(&mut task.0);
-        let poll: Poll<F::Output> = future.poll(context);
-        polling.note(&poll);
-        poll
+        self.poll_with(context, |future, context| {
+            let result: Poll<F::Output> = future.poll(context);
+            let is_over: bool = result.is_ready();
+            (result, is_over)
+        })
     }
 }

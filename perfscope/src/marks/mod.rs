@@ -20,8 +20,13 @@ pub use backend::{CountSite, Site};
 use compiled_out as backend;
 pub use context::{Context, context};
 pub use count::count;
-pub use future::{Wrapped, count_future};
+pub use future::{Wrapped, count_future, scope_future_named};
 pub use guard::{Guard, enter, label, process_scope, scope_named, system_scope};
 #[cfg(feature = "enabled")]
 use perfscope_record::regions as backend;
 pub use returned::{Call, NotBoxed, Returned, call_once};
+#[cfg(feature = "tower")]
+pub(crate) use {
+    backend::{Polling, call_named},
+    future::Counted,
+};

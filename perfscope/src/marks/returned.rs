@@ -58,7 +58,7 @@ impl FirstPoll<'_> {
     /// Suspends the call, and gives its region.
     #[inline]
     pub fn end(mut self) -> Context {
-        self.0.note(&Poll::<()>::Pending);
+        self.0.note(false);
         context()
     }
 }
@@ -86,7 +86,7 @@ pub trait NotBoxed<T> {
 impl<T> NotBoxed<T> for MaybeBoxed<T> {
     fn into_counted(mut self) -> T {
         if self.call.0.is_in_progress() {
-            Polling::begin(&mut self.call.0).note(&Poll::Ready(()));
+            Polling::begin(&mut self.call.0).note(true);
         }
         self.result
     }

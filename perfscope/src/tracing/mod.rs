@@ -50,6 +50,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanRef};
 #[derive(Debug, Default)]
 pub struct Layer {
     cache: Cache,
+    name_by: Vec<String>,
 }
 
 thread_local! {
@@ -75,6 +76,24 @@ impl Layer {
     /// ```
     pub fn new() -> Layer {
         Layer::default()
+    }
+
+    /// Adds the values of these fields to the name of each span that is made with them, so that
+    /// each value has a row. Choose fields with few values, such as a route and not a path.
+    ///
+    /// ```
+    /// use tracing_subscriber::prelude::*;
+    ///
+    /// let layer = perfscope::tracing::Layer::new().name_by(["method", "route"]);
+    /// tracing_subscriber::registry().with(layer).init();
+    ///
+    /// tracing::info_span!(target: "app", "request", method = "GET", route = "/users").in_scope(|| ());
+    /// assert!(perfscope::snapshot().row(&["app::request GET /users"]).is_some());
+    /// ```
+    #[must_use]
+    pub fn name_by(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Layer {
+        self.name_by.extend(fields.into_iter().map(Into::into));
+        self
     }
 
     fn address(&self) -> usize {
@@ -123,12 +142,12 @@ impl Layer {
         context: &Context<'_, S>,
         record: impl FnOnce(&mut SpanFields),
     ) {
-        if keeps_slowest() {
+        if keeps_labels() {
             self.with_span(id, context, |span| {
-                if let Some(mut label) = with_label(span, |label| label.clone()) {
+                if let Some(mut label) = span.label() {
                     // With nothing locked, since a field's `Debug` is the program's own code.
                     record(&mut SpanFields(&mut label));
-                    with_label(span, |kept| *kept = label);
+                    this_thread::with(|recorder| recorder.label_span(span, &label));
                 }
             });
         }
@@ -149,13 +168,17 @@ impl Layer {
             let name: String = format!("{}::{}", metadata.target(), metadata.name());
             (name, metadata.module_path().zip(metadata.line()))
         };
+        let values: Option<Label> = fields::values_of(&self.name_by, attributes);
         let mut extensions = span.extensions_mut();
         // A second layer of this kind leaves the span to the first.
         if extensions.get_mut::<Recorded>().is_some() {
             return None;
         }
         with_recorder(|recorder| {
-            let site = recorder.site_of_span(std::ptr::from_ref(metadata).addr(), describe);
+            let mut site = recorder.site_of_span(std::ptr::from_ref(metadata).addr(), describe);
+            if let Some(values) = &values {
+                site = site.map(|site| recorder.site_with_suffix(site, values.as_str()));
+            }
             let span: Arc<RecordedSpan> = Arc::new(recorder.open_span(site, parent));
             let (owner, address) = (self.address(), NonNull::from(&*span));
             extensions.insert(Recorded { owner, span });
@@ -172,7 +195,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
                 .span(id)
                 .and_then(|span| self.open(attributes, span));
             self.cache.put(id.into_u64(), recorded);
-            self.add_to_label(id, &context, |fields| attributes.record(fields));
+            if !attributes.is_empty() {
+                self.add_to_label(id, &context, |fields| attributes.record(fields));
+            }
         }
     }
 
@@ -208,7 +233,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if recorded.span.is_call() {
             // A muted thread has no recorder to lend for a beginning, but may have one for an end.
             with_recorder(|_| ());
-            this_thread::with(|recorder| recorder.close_span(&recorded.span));
+            if this_thread::with(|recorder| recorder.close_span(&recorded.span)).is_none()
+                && let Some(session) = lifecycle::session()
+            {
+                session.recording.abandon_span(&recorded.span);
+            }
         }
         allocations::uncounted(|| drop(recorded));
     }
@@ -246,13 +275,12 @@ fn exit(span: &RecordedSpan) {
     }
 }
 
-/// `None` unless the span is a call.
-fn with_label<T>(span: &RecordedSpan, work: impl FnOnce(&mut Label) -> T) -> Option<T> {
-    (span.is_call())
-        .then(|| this_thread::with(|recorder| recorder.with_label_of_span(span, work)))??
-}
-
+/// A timeline has no use for a span's fields.
 #[inline(always)]
-fn keeps_slowest() -> bool {
-    !lifecycle::is_off() && this_thread::peek(|it| it.recording().setup.slowest > 0) == Some(true)
+fn keeps_labels() -> bool {
+    let is_wanted = |recorder: &Recorder| {
+        let setup = recorder.recording().setup;
+        setup.slowest > 0 || setup.listens
+    };
+    !lifecycle::is_off() && this_thread::peek(is_wanted) == Some(true)
 }

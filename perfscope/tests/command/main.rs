@@ -9,6 +9,8 @@ mod flat;
 mod gate;
 #[cfg(target_os = "linux")]
 mod list;
+#[cfg(all(target_os = "linux", feature = "enabled"))]
+mod live;
 mod notes;
 mod parts;
 mod repeated;

@@ -5,6 +5,8 @@ mod diff;
 mod doctor;
 mod history;
 mod list;
+#[cfg(target_os = "linux")]
+mod live;
 mod parallel;
 mod report;
 mod run;
@@ -43,7 +45,13 @@ enum Command {
     #[command(after_help = "The exit status is the program's, or 2 for bad input.")]
     Run(run::RunArguments),
     /// Render saved profiles, adding up several
-    Report(report::ReportArguments),
+    Report(report::SavedReport),
+    /// Report on a running process: its totals so far, or those of a window
+    #[cfg(target_os = "linux")]
+    Attach(live::attach::AttachArguments),
+    /// Watch a running process: its regions' rates and latencies, and its calls in flight
+    #[cfg(target_os = "linux")]
+    Top(live::top::TopArguments),
     /// Show what changed between two profiles, and check budgets
     #[command(after_help = diff::STATUSES)]
     Diff(diff::DiffArguments),
@@ -61,6 +69,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match CommandLine::parse_from(arguments).command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Attach(arguments) => live::attach::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Top(arguments) => live::top::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::List(arguments) => list::run(&arguments),

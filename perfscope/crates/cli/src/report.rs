@@ -18,13 +18,20 @@ use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
 
 #[derive(clap::Args)]
-pub(super) struct ReportArguments {
+pub(super) struct SavedReport {
     /// Profiles saved as JSON
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    arguments: ReportArguments,
+}
+
+// What to show of a profile, wherever it is from, and where to write it.
+#[derive(clap::Args)]
+pub(super) struct ReportArguments {
     /// Group rows by global, thread, cpu, core, die, socket or node
     #[arg(short, long, value_name = "MODE")]
-    aggregate: Option<Aggregate>,
+    pub(super) aggregate: Option<Aggregate>,
     /// Compute these metrics and groups, in place of those in the profile
     #[arg(short = 'M', long, value_name = "LIST")]
     metrics: Option<String>,
@@ -63,13 +70,22 @@ pub(super) struct ReportArguments {
     samples: bool,
     /// Also look for symbols in this binary or debug file, if its build id fits; may be repeated
     #[arg(long, value_name = "FILE")]
-    symbols: Vec<PathBuf>,
+    pub(super) symbols: Vec<PathBuf>,
     /// The table's width, from 60 [default: 100, or the terminal's if that is less]
     #[arg(short, long, value_name = "COLUMNS", value_parser = clap::value_parser!(u16).range(60..=10_000))]
     width: Option<u16>,
 }
 
 impl ReportArguments {
+    fn file(&self) -> Option<&Path> {
+        (self.output.as_deref()).filter(|path| *path != Path::new("-"))
+    }
+
+    /// Finds the mistakes that need no profile.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        chosen_output(self, self.file()).map(drop)
+    }
+
     fn is_flat(&self) -> bool {
         self.flat || self.callers
     }
@@ -145,17 +161,29 @@ fn format_help() -> String {
     )
 }
 
-pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
-    let file = arguments
-        .output
-        .as_deref()
-        .filter(|path| *path != Path::new("-"));
-    let output: Output = chosen_output(arguments, file)?;
+pub(super) fn run(SavedReport { files, arguments }: &SavedReport) -> Result<ExitCode, Error> {
+    arguments.check()?;
     let mut failure: Option<Error> = None;
-    let profiles = parallel::map_lazily(&arguments.files, |file| load(file, arguments.aggregate));
+    let profiles = parallel::map_lazily(files, |file| load(file, arguments.aggregate));
     let sum =
         Profile::merge(profiles.map_while(|it| it.map_err(|error| failure = Some(error)).ok()));
-    let mut profile: Profile = failure.map_or(sum, Err)?;
+    write(
+        arguments,
+        failure.map_or(sum, Err)?,
+        &arguments.symbols,
+        last_saved(files),
+    )
+}
+
+/// `ended` is when the recording did, if that is known.
+pub(super) fn write(
+    arguments: &ReportArguments,
+    mut profile: Profile,
+    symbols: &[PathBuf],
+    ended: Option<SystemTime>,
+) -> Result<ExitCode, Error> {
+    let file: Option<&Path> = arguments.file();
+    let output: Output = chosen_output(arguments, file)?;
     let problems = choose_metrics(arguments, &mut profile);
     problems.iter().for_each(|problem| output::notice(problem));
     if !problems.is_empty() && profile.metrics().next().is_none() {
@@ -170,7 +198,7 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
         select::keep_matches_in_context(&mut profile, &arguments.filter)?;
         samples::keep_those_of_rows(&mut profile);
     }
-    samples::name_with(&mut profile, &arguments.symbols)?;
+    samples::name_with(&mut profile, symbols)?;
 
     let mut options = options(arguments, &profile, file)?;
     options.is_brief &= output == Output::Report(Format::Table);
@@ -190,7 +218,7 @@ pub(super) fn run(arguments: &ReportArguments) -> Result<ExitCode, Error> {
         ))
         .into_bytes(),
         Output::Export(export) => {
-            let bytes: Vec<u8> = export.render(&profile, &options, last_saved(&arguments.files))?;
+            let bytes: Vec<u8> = export.render(&profile, &options, ended)?;
             // Nothing that reads these would show them.
             profile.warnings.iter().for_each(|it| output::notice(it));
             bytes

@@ -14,6 +14,7 @@ pub(super) enum RiskyCall {
     MemfdCreate,
     /// It is in systemd's set `@privileged`.
     Fchown,
+    Socket,
 }
 
 static FORBIDS_TRIALS: AtomicBool = AtomicBool::new(false);
@@ -29,6 +30,11 @@ pub fn kills_on_perf_event_open() -> io::Result<bool> {
     kills_on(RiskyCall::PerfEventOpen)
 }
 
+/// Whether the calling thread is known to be killed for making a Unix socket.
+pub fn kills_on_socket() -> bool {
+    !FORBIDS_TRIALS.load(Relaxed) && matches!(kills_on(RiskyCall::Socket), Ok(true))
+}
+
 /// Whether a call that the library can do without is known to leave the calling thread alive.
 #[cfg(unix)]
 pub(super) fn is_survivable(call: RiskyCall) -> bool {
@@ -41,7 +47,7 @@ pub(super) fn is_survivable(call: RiskyCall) -> bool {
 fn kills_on(call: RiskyCall) -> io::Result<bool> {
     // A fatal call is remembered and not tried again: no filter is ever removed, and each killed
     // child leaves a line in the audit log.
-    static HAS_KILLED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+    static HAS_KILLED: [AtomicBool; 4] = [const { AtomicBool::new(false) }; 4];
     let has_killed: &AtomicBool = &HAS_KILLED[call as usize];
     if !has_killed.load(Relaxed) && platform::has_filter() {
         has_killed.fetch_or(platform::kills_a_child(call)?, Relaxed);
@@ -80,6 +86,14 @@ mod platform {
                 [libc::SYS_memfd_create, 0, libc::MFD_CLOEXEC.into(), 0, 0, 0]
             }
             RiskyCall::Fchown => [libc::SYS_fchown, -1, -1, -1, 0, 0],
+            RiskyCall::Socket => [
+                libc::SYS_socket,
+                libc::AF_UNIX.into(),
+                (libc::SOCK_STREAM | libc::SOCK_CLOEXEC).into(),
+                -1,
+                0,
+                0,
+            ],
         }
     }
 

@@ -42,6 +42,9 @@ impl Settings {
         );
         // It starts the thread that keeps a recent part, and reaches plug-ins and earlier releases.
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
+        if !arguments.simulate && may_have_threads() {
+            set_default(&mut variables, "PERFSCOPE_LISTEN", "on");
+        }
         if !arguments.simulate && is_unset(&variables, "PERFSCOPE_EVENTS") {
             set_default(&mut variables, "PERFSCOPE_WAITS", "on");
         }
@@ -92,6 +95,11 @@ impl Settings {
             valgrind,
         })
     }
+}
+
+/// `PERFSCOPE_SIGNALS=off` is how a program that must stay on one thread, as for `unshare`, is run.
+fn may_have_threads() -> bool {
+    crate::settings().0.signals != Some(false)
 }
 
 /// Names the flag in place of its variable, if that is where the mistake was made.

@@ -63,10 +63,18 @@ const ALLOCATION: GenericEvents = &[
 pub mod wait {
     pub const RUN_QUEUE_TIME: &str = "run-queue-time";
     pub const BLOCKED_TIME: &str = "blocked-time";
+    pub const EXECUTOR_QUEUE_TIME: &str = "executor-queue-time";
+    pub const EXECUTOR_QUEUE_CONFIG: u64 = 4;
     pub(crate) const VOLUNTARY: &str = "voluntary-switches";
     pub(crate) const INVOLUNTARY: &str = "involuntary-switches";
     /// In the order of their numbers.
-    pub const ALL: [&str; 4] = [RUN_QUEUE_TIME, BLOCKED_TIME, VOLUNTARY, INVOLUNTARY];
+    pub const ALL: [&str; 5] = [
+        RUN_QUEUE_TIME,
+        BLOCKED_TIME,
+        VOLUNTARY,
+        INVOLUNTARY,
+        EXECUTOR_QUEUE_TIME,
+    ];
 }
 
 #[rustfmt::skip]
@@ -75,6 +83,7 @@ const SCHEDULER: GenericEvents = &[
     (1, &[wait::BLOCKED_TIME], "Time that the thread slept or waited"),
     (2, &[wait::VOLUNTARY], "Context switches at which the thread blocked"),
     (3, &[wait::INVOLUNTARY], "Context switches at which it was preempted"),
+    (wait::EXECUTOR_QUEUE_CONFIG, &[wait::EXECUTOR_QUEUE_TIME], "Time from a future's waking to its next poll"),
 ];
 
 const TABLES: [(u32, GenericEvents); 4] = [
@@ -147,7 +156,7 @@ pub(super) fn is_clock(kind: u32, config: u64) -> bool {
 pub(super) fn unit(kind: u32, config: u64) -> &'static str {
     match (kind, config) {
         _ if is_clock(kind, config) => "ns",
-        (kind::SCHEDULER, 0 | 1) => "ns",
+        (kind::SCHEDULER, 0 | 1 | wait::EXECUTOR_QUEUE_CONFIG) => "ns",
         (kind::ALLOCATION, 2..) => "bytes",
         _ => "",
     }

@@ -49,7 +49,7 @@ impl Row {
     }
 
     /// Whether the times of single calls and polls, and between polls, are from only some of them.
-    pub(crate) fn has_estimated_durations(&self) -> bool {
+    pub fn has_estimated_durations(&self) -> bool {
         self.estimated.clockless > 0
     }
 

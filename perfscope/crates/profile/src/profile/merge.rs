@@ -84,6 +84,7 @@ impl Profile {
         let usable = merged.merge_events(&parts, &counts);
 
         merged.join_runs(&mut parts);
+        merged.in_flight = super::in_flight::take_all(&mut parts);
         Samples::merge(&mut parts, &counts, &mut merged);
 
         let mut elapsed = BTreeMap::new();

@@ -8,6 +8,7 @@ mod functions;
 mod groups;
 mod histogram;
 mod host;
+mod in_flight;
 mod merge;
 mod metrics;
 mod overhead;
@@ -42,6 +43,7 @@ pub use estimate::{Estimated, error_of_sum, upper_bound};
 pub use functions::{Function, FunctionTable};
 pub use histogram::Histogram;
 pub use host::Host;
+pub use in_flight::{CallInFlight, CallState};
 pub use metrics::withhold_rates_without_kernel;
 pub use overhead::{BudgetUse, Overhead, SystemCall};
 use perfscope_events::event::{generic_code, position_of_key, wait};
@@ -110,6 +112,9 @@ pub struct Profile {
     /// How many of its slowest calls a row keeps.
     #[doc(hidden)]
     pub slowest_limit: usize,
+    /// The oldest first.
+    #[doc(hidden)]
+    pub in_flight: Option<Vec<CallInFlight>>,
     /// One for each process that kept one.
     #[doc(hidden)]
     pub timelines: Vec<Timeline>,
@@ -297,7 +302,11 @@ impl EventInfo {
         let name: &str = key.split([':', '#']).next().unwrap_or_default();
         let is_clock = matches!(
             name,
-            "task-clock" | "cpu-clock" | wait::RUN_QUEUE_TIME | wait::BLOCKED_TIME
+            "task-clock"
+                | "cpu-clock"
+                | wait::RUN_QUEUE_TIME
+                | wait::BLOCKED_TIME
+                | wait::EXECUTOR_QUEUE_TIME
         );
         EventInfo {
             key: key.to_owned(),

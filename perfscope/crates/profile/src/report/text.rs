@@ -43,7 +43,7 @@ fn is_plain(c: char) -> bool {
 
 /// Cuts the middle out of printable `text` to fit `columns`. More of the end is kept, since that is
 /// where the names of functions differ.
-pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
+pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     if width(text) <= columns {
         return Cow::Borrowed(text);
     }
@@ -63,7 +63,7 @@ pub(crate) fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
 }
 
 /// Fits a region's name, or a path of them, by dropping modules and traits before anything else.
-pub(crate) fn shorten_name(name: &str, columns: usize) -> Cow<'_, str> {
+pub fn shorten_name(name: &str, columns: usize) -> Cow<'_, str> {
     if width(name) <= columns {
         return Cow::Borrowed(name);
     }

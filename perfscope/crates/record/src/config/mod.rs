@@ -16,7 +16,7 @@ use perfscope_profile::profile::Aggregate;
 pub use selection::{SkipGlob, parse_globs};
 pub use setting::{RunFlag, RunFlagValue, Setting};
 pub use table::SETTINGS;
-pub use values::{interval, parse_decimal};
+pub use values::{interval, parse_decimal, parse_duration};
 
 /// Sets in code whatever the environment can. No set-up is needed otherwise.
 ///
@@ -64,6 +64,8 @@ pub struct Config {
     pub signals: Option<bool>,
     #[doc(hidden)]
     pub interval: Option<Duration>,
+    #[doc(hidden)]
+    pub listen: bool,
     #[doc(hidden)]
     pub skip: Option<String>,
     #[doc(hidden)]
@@ -118,6 +120,7 @@ impl Config {
             perf_event: None,
             signals: None,
             interval: None,
+            listen: false,
             skip: None,
             budget: None,
             sample: None,
@@ -317,6 +320,19 @@ impl Config {
         }
     }
 
+    /// Whether to answer `perfscope attach` and `perfscope top`, and to list the
+    /// [calls in flight](perfscope_profile::profile::Profile::in_flight): `PERFSCOPE_LISTEN`.
+    ///
+    /// This starts a thread, which answers only the process's own user and root, on a Unix socket.
+    ///
+    /// ```
+    /// perfscope::Config::new().listen(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn listen(self, listen: bool) -> Config {
+        Config { listen, ..self }
+    }
+
     /// A comma list of globs, such as `*::len,app::lexer::*`, for regions that are not recorded:
     /// `PERFSCOPE_SKIP`. Their work and the regions nested in them go to the caller.
     ///
@@ -367,10 +383,10 @@ impl Config {
             .unwrap_or((!self.timeline).then_some(DEFAULT_SHARE))
     }
 
-    /// Whether to add `run-queue-time`, `blocked-time`, `voluntary-switches` and
+    /// Whether to add `run-queue-time`, `blocked-time`, `executor-queue-time`, `voluntary-switches` and
     /// `involuntary-switches` to the events: `PERFSCOPE_WAITS`.
     ///
-    /// They make the first edge after a context switch slower, and no other.
+    /// They make the first edge after a context switch slower, and give counted futures wakers of their own.
     ///
     /// ```
     /// perfscope::Config::new().waits(true).install()?;

@@ -171,6 +171,12 @@ pub const SETTINGS: &[Setting] = &[
     Setting::new("PERFSCOPE_SIGNALS", "signals", |config, value| {
         switch(value).map(|is_on| config.signals = Some(is_on))
     }),
+    Setting::new("PERFSCOPE_LISTEN", "listen", |config, value| {
+        switch(value).map(|is_on| config.listen = is_on)
+    })
+    .not_simulated("a listener would change the counts", |config| {
+        std::mem::take(&mut config.listen)
+    }),
     Setting::new("PERFSCOPE_INTERVAL", "interval", |config, value| {
         interval(value).map(|time| config.interval = time)
     })

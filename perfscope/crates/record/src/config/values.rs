@@ -62,7 +62,12 @@ pub fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
     if switch(value) == Ok(false) {
         return Ok(None);
     }
-    let typed: String = text(value)?.to_ascii_lowercase();
+    parse_duration(text(value)?).map(Some)
+}
+
+/// A time such as `500ms`. A bare number is of seconds.
+pub fn parse_duration(value: &str) -> Result<Duration, String> {
+    let typed: String = value.trim().to_ascii_lowercase();
     let number: &str = typed.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
     let seconds_per_unit: Option<f64> = match &typed[number.len()..] {
         "ms" => Some(0.001),
@@ -71,15 +76,9 @@ pub fn interval(value: &OsStr) -> Result<Option<Duration>, String> {
         "h" => Some(3600.0),
         _ => None,
     };
-    let interval: Duration = (parse_decimal(number).zip(seconds_per_unit))
+    (parse_decimal(number).zip(seconds_per_unit))
         .and_then(|(number, unit)| Duration::try_from_secs_f64(number * unit).ok())
-        .ok_or_else(|| {
-            format!(
-                "expected a time such as `500ms`, `10s` or `5m`, not `{}`",
-                value.display()
-            )
-        })?;
-    Ok(Some(interval))
+        .ok_or_else(|| format!("expected a time such as `500ms`, `10s` or `5m`, not `{value}`"))
 }
 
 /// Whether to sample the heap, and the mean bytes between samples if those are given.

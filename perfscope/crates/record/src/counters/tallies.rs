@@ -135,6 +135,10 @@ impl Sums {
             Source::Allocator | Source::Program => {
                 return Some(Tally::scale(self.slot(first.slot), cpu_ns, cpu_ns));
             }
+            Source::Wakes { nested_slot } => {
+                let ns: u64 = self.slot(first.slot).saturating_sub(self.slot(nested_slot));
+                return Some(Tally::scale(ns, cpu_ns, cpu_ns));
+            }
             // See `Amounts::set_peak`.
             Source::Peak => return self.slot(first.slot).checked_sub(1).map(Tally::peak),
             _ => {}

@@ -3,6 +3,8 @@
 #[cfg(all(feature = "enabled", target_os = "linux", not(miri)))]
 mod heap_at_load;
 mod install;
+#[cfg(target_os = "linux")]
+pub mod listener;
 mod privileged;
 mod reporter;
 mod standby;
@@ -21,7 +23,7 @@ pub(crate) use startup::Startup;
 pub use startup::describe_host;
 pub use validation::ResolvedConfig;
 
-use crate::record::{Recording, this_thread};
+use crate::record::{Recording, this_thread, wakes};
 use crate::sys::plugin::Plugin;
 use crate::sys::sampling::own_thread;
 use crate::sys::{callgrind, descriptors, forks, launch, mappings, panics};
@@ -76,7 +78,7 @@ pub fn is_off() -> bool {
 
 /// This process's session, if recording has begun. It allocates nothing, since a forked child may
 /// exit with the allocator locked.
-pub(crate) fn session() -> Option<&'static Session> {
+pub fn session() -> Option<&'static Session> {
     let forks = &mut (0..descriptors::generation());
     let current: &Generation = forks.try_fold(&FIRST_GENERATION, |parent, _| parent.next.get())?;
     current.session.get()?.as_ref()
@@ -113,7 +115,12 @@ impl Session {
         let files = OwnFiles::of_program(launch::time(), is_forked().then_some(startup.host.pid));
         startup.files().for_each(|name| _ = files.announce(name));
         standby::hold_events_open(&startup.setup.plan);
+        wakes::watch_if_counted(&startup.setup);
         watch::begin(startup);
+        #[cfg(target_os = "linux")]
+        if startup.setup.listens {
+            listener::begin();
+        }
         Some(Session {
             recording: Recording::new(&startup.setup),
             startup,

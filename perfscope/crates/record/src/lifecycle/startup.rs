@@ -99,6 +99,7 @@ impl Startup {
         let (skip, _) = parse_globs(config.skip.as_deref().unwrap_or_default());
         (setup.skip, setup.budget) = (skip, config.budget_in_force());
         (setup.slowest, setup.has_timeline) = (config.slowest, config.timeline);
+        setup.listens = config.listen;
         if setup.plan.is_simulated() {
             (setup.clock, setup.budget) = (Clock::stopped(), None);
         } else if setup.budget.is_some() {
@@ -169,6 +170,7 @@ impl Setup {
             sample: None,
             slowest: 0,
             has_timeline: false,
+            listens: false,
         };
         (setup, mistakes)
     }

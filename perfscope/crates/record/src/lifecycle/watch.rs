@@ -86,7 +86,7 @@ fn watch() {
             None => {}
         }
         relays.iter_mut().for_each(Relays::cover_new_handlers);
-        own_thread::note_reporters_usage();
+        own_thread::note_own_usage();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use perfscope_events::event::{Class, Encoding, Event, by_own_type};
+use perfscope_events::event::{Class, Encoding, Event, by_own_type, wait};
 use perfscope_events::reason::{Cause, Reason};
 use perfscope_profile::profile::CountSource;
 
@@ -32,6 +32,11 @@ impl Fitter<'_> {
         for encoding in event.encodings.iter().filter(is_online) {
             if needs_no_kernel(encoding) {
                 self.add_total(index, encoding)?;
+                continue;
+            }
+            if (encoding.class, encoding.config) == (Class::Scheduler, wait::EXECUTOR_QUEUE_CONFIG)
+            {
+                self.add_queue_time(index);
                 continue;
             }
             if encoding.class == Class::Scheduler {

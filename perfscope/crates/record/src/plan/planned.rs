@@ -120,6 +120,8 @@ pub enum Source {
     Peak,
     /// `count!`.
     Program,
+    /// The wakers of counted futures. The count is that of its slot, less that of this one.
+    Wakes { nested_slot: usize },
     /// One of Callgrind's columns.
     Simulator,
 }
@@ -130,7 +132,7 @@ impl From<Source> for CountSource {
             Source::Software | Source::Group(_) => CountSource::PerfEvent,
             Source::Usage => CountSource::Getrusage,
             Source::Allocator | Source::Peak => CountSource::Allocator,
-            Source::Program => CountSource::Program,
+            Source::Program | Source::Wakes { .. } => CountSource::Program,
             Source::Simulator => CountSource::Simulator,
         }
     }
@@ -282,6 +284,12 @@ impl Plan {
                 event.source = Some(CountSource::Mixed);
             }
         }
+    }
+
+    /// The positions of the events that count `executor-queue-time`.
+    pub(crate) fn queue_time_events(&self) -> impl Iterator<Item = usize> {
+        let is_queue_time = |part: &Part| matches!(part.source, Source::Wakes { .. });
+        (0..self.events.len()).filter(move |&at| self.events[at].parts.iter().any(is_queue_time))
     }
 
     pub fn is_simulated(&self) -> bool {

@@ -44,6 +44,13 @@ impl Fitter<'_> {
         self.plan.events[event].info.source = Some(CountSource::Allocator);
         Ok(())
     }
+
+    pub(super) fn add_queue_time(&mut self, event: usize) {
+        let slot: usize = self.plan.slot_of_total(field::QUEUE_TIME);
+        let nested_slot: usize = self.plan.slot_of_total(field::NESTED_QUEUE_TIME);
+        let source = Source::Wakes { nested_slot };
+        self.add_part(event, Part { slot, source });
+    }
 }
 
 fn too_many() -> Reason {

@@ -5,14 +5,13 @@ use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 use super::budget::{NodeEstimate, PoolFigures, divide};
 use super::caveats::Caveats;
-use super::lock::Lock;
 use super::moment::Moment;
 use super::names::Path;
 use super::node::{Flags, Node, NodeFigures};
 use super::polls::Suspensions;
 use super::recording::Setup;
 use super::store::NodeStore;
-use super::unfinished::{Unfinished, UnfinishedCost};
+use super::unfinished::{LastShown, Unfinished};
 use crate::counters::{Amounts, Availability, Calibration, Location, Sums};
 use crate::plan::{Source, slot};
 use crate::sys::clock::Clock;
@@ -28,7 +27,7 @@ pub(super) struct ThreadView<'a> {
     pub(super) place: Place,
     pub(super) unfinished: Option<Unfinished<'a>>,
     /// What the last snapshot found of that.
-    pub(super) last_unfinished: &'a Lock<Option<UnfinishedCost>>,
+    pub(super) last_unfinished: &'a LastShown,
 }
 
 /// A row without its path, and with its calls still to be reconciled with other groups'.
@@ -38,6 +37,24 @@ struct Draft {
     closed: u64,
     carried: i64,
     suspensions: Suspensions,
+}
+
+/// A future can begin in one group and end in another, so only a path as a whole knows these.
+#[derive(Default)]
+struct OpenCalls {
+    all: i64,
+    /// How many of them have been given to groups.
+    placed: i64,
+    suspensions: Suspensions,
+}
+
+impl OpenCalls {
+    /// Gives a group as many as it `wants` of those that are left.
+    fn place(&mut self, wants: i64) -> u64 {
+        let given: i64 = wants.min(self.all - self.placed).max(0);
+        self.placed += given;
+        given as u64
+    }
 }
 
 /// A path's share of one thread at one location, before scaling.
@@ -97,6 +114,11 @@ impl Draft {
             carried: 0,
             suspensions: Suspensions::default(),
         }
+    }
+
+    /// How many more calls began in its group than ended there.
+    fn surplus(&self) -> i64 {
+        self.carried + self.row.calls.wrapping_sub(self.closed) as i64
     }
 
     fn add(&mut self, other: &Draft) {
@@ -303,35 +325,24 @@ impl Collected {
     /// The snapshot began at the continuous tick `now`.
     pub(super) fn into_rows(self, event_count: usize, now: u64, clock: Clock) -> Vec<Row> {
         let since_reset: u64 = now.saturating_sub(self.last_reset.map_or(0, |it| it.tick));
-        // A future can begin in one group and end in another, so only a path as a whole knows how
-        // many of its calls are open.
-        let mut balances: HashMap<&'static Path, i64> = HashMap::default();
-        let mut suspensions: HashMap<&'static Path, Suspensions> = HashMap::default();
+        let mut open_calls: HashMap<&'static Path, OpenCalls> = HashMap::default();
         for ((path, _), draft) in &self.drafts {
-            suspensions.entry(path).or_default().add(draft.suspensions);
-            *balances.entry(path).or_default() +=
-                draft.carried + draft.row.calls.wrapping_sub(draft.closed) as i64;
+            let open: &mut OpenCalls = open_calls.entry(path).or_default();
+            open.all += draft.surplus();
+            open.suspensions.add(draft.suspensions);
         }
-        let all_open: HashMap<&'static Path, i64> = balances.clone();
-        let take = |balance: &mut i64, wanted: i64| {
-            let taken: i64 = wanted.min(*balance).max(0);
-            *balance -= taken;
-            taken as u64
-        };
         let mut drafts: Vec<((&'static Path, Place), Draft)> = self.drafts.into_iter().collect();
         drafts.sort_by(|((_, first), _), ((_, second), _)| first.cmp(second));
         let finish = |((path, place), draft): ((&'static Path, Place), Draft)| {
+            let open: &mut OpenCalls = open_calls.get_mut(path)?;
+            let placed: u64 = open.place(draft.surplus());
             let Draft {
-                mut row,
-                closed,
-                carried,
-                ..
+                mut row, closed, ..
             } = draft;
-            let surplus: i64 = carried + row.calls.wrapping_sub(closed) as i64;
-            row.open = take(balances.get_mut(path)?, surplus);
-            let suspended_ns: u64 = clock.to_ns(suspensions.get(path)?.ticks_at(since_reset));
+            row.open = placed;
+            let suspended_ns: u64 = clock.to_ns(open.suspensions.ticks_at(since_reset));
             if suspended_ns > 0 && row.open > 0 {
-                let share: f64 = row.open as f64 / *all_open.get(path)? as f64;
+                let share: f64 = row.open as f64 / open.all as f64;
                 row.polls.get_or_insert_default().suspended_ns +=
                     (suspended_ns as f64 * share) as u64;
                 row.is_async = true;
@@ -354,30 +365,12 @@ impl Collected {
 
 /// The shares of the thread's nodes, and those of its unfinished interval.
 fn read_thread<'a>(thread: &ThreadView<'a>, setup: &Setup) -> Vec<(&'a Node, Location, PathShare)> {
-    let mut nodes: Vec<(&Node, PathShare)> = read_nodes(thread, setup);
-    let charged_ns = |nodes: &[(&Node, PathShare)]| -> u64 {
-        let times = |it: &PathShare| it.draft.row.wall_ns.own + it.sums.own.slot(slot::CPU_TIME);
-        nodes.iter().map(|(_, share)| times(share)).sum()
-    };
-    let cost: Option<UnfinishedCost> = thread
-        .last_unfinished
-        .with(|last| {
-            match &thread.unfinished {
-                Some(fresh) if fresh.still_stands() => *last = Some(fresh.cost(charged_ns(&nodes))),
-                // The thread is inside the library, and has yet to charge what the last snapshot showed.
-                _ if last
-                    .as_ref()
-                    .is_some_and(|it| it.charged_ns == charged_ns(&nodes)) => {}
-                // An interval has ended, perhaps just after its node was read.
-                fresh => {
-                    if last.take().is_some() || fresh.is_some() {
-                        nodes = read_nodes(thread, setup);
-                    }
-                }
-            }
-            last.clone()
-        })
-        .flatten();
+    let times = |it: &PathShare| it.draft.row.wall_ns.own + it.sums.own.slot(slot::CPU_TIME);
+    let (nodes, cost) = thread.last_unfinished.read_with(
+        thread.unfinished.as_ref(),
+        || read_nodes(thread, setup),
+        |nodes| nodes.iter().map(|(_, share)| times(share)).sum(),
+    );
     let mut shares: Vec<(&Node, Location, PathShare)> = Vec::new();
     if let Some(cost) = cost
         && let Some(&(node, _)) = nodes.get(cost.position)

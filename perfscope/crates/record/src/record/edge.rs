@@ -12,7 +12,7 @@ use super::task::{Route, Task};
 
 /// How an edge ends the current interval, and moves the thread from one node to the next.
 pub(crate) trait Way {
-    /// Whether single calls or peaks may be kept, or samples taken.
+    /// Whether single calls or peaks may be kept, calls listed, or samples taken.
     const KEEPS: bool;
 
     /// Pushes a frame, with the token `name` if one is given. `None` if it has done nothing.
@@ -76,6 +76,9 @@ impl<'nodes> Recorder<'nodes> {
             peaks.begin(opened.token, opened.node, held);
         }
         if W::KEEPS && opened.detail.reads_clock() {
+            if task.is_none() && opened.kind_of_call == FrameKind::Call {
+                self.list_guard();
+            }
             let history =
                 (task.as_deref_mut()).map_or_else(MaybeHistory::default, |it| it.history.take());
             self.observe_entry(opened.token, history);
@@ -110,6 +113,7 @@ impl<'nodes> Recorder<'nodes> {
             task.iter_mut().for_each(|task| task.held_bytes = held);
         }
         if W::KEEPS && frame.detail != Detail::Clockless {
+            self.unlist_guard(&frame);
             self.observe_exit(&frame, task, ending.and_then(Ending::ticks));
         }
         if W::KEEPS {

@@ -245,6 +245,7 @@ impl<'nodes> Recorder<'nodes> {
                 return 0;
             };
             top.node.close_call(Ending::Clockless);
+            self.unlist_guard(&top);
             self.current = top.resume;
             self.stack.truncate(self.stack.frames().len() - 1);
         }

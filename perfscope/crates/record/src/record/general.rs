@@ -30,6 +30,7 @@ impl Way for General {
         name: Token,
     ) -> Option<Opened<'nodes>> {
         recorder.check_budget();
+        recorder.restock_listings();
         let poll: Option<FrameKind> = task.as_ref().map(|_| route.kind_of_poll());
         let mut is_paused: bool = false;
         let Child {
@@ -168,6 +169,7 @@ impl<'nodes> Recorder<'nodes> {
             return false;
         }
         self.check_budget();
+        self.restock_listings();
         self.while_paused(|recorder| recorder.prepare(route, task.map(|_| route.kind_of_poll())));
         true
     }
@@ -229,7 +231,7 @@ impl<'nodes> Recorder<'nodes> {
             && self.tree.find_child(self.current, site).is_none()
             && self.recording.names.of_site(site).is_skipped
         {
-            site.skip(self.recording.setup.keeps_calls());
+            self.recording.names.skipped_sites.add(site);
             return None;
         }
         let node: &Node = self.make(route);
@@ -271,6 +273,7 @@ impl<'nodes> Recorder<'nodes> {
             kind,
             detail,
             weight,
+            listing: None,
         });
     }
 
@@ -294,7 +297,7 @@ impl<'nodes> Recorder<'nodes> {
     pub(super) fn leave_hot_way(&mut self) {
         if self.window.is_open() {
             self.window.count_edges(self.stack.edges());
-            self.stack.stamp(self.program_time());
+            self.stamp_frames();
         }
     }
 

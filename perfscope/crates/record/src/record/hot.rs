@@ -207,6 +207,9 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
         if task.is_some() && kind == FrameKind::Poll {
             node.polls.get()?;
         }
+        if (KEEPS || task.is_some()) && recorder.listings.needs_restock {
+            return None;
+        }
         let is_ready: bool = match R::DETAIL {
             Detail::Full => recorder.stack.pushes() < recorder.check_at,
             detail => kind_of_call == FrameKind::Call || parent.is_joined_to(node, detail),

@@ -16,6 +16,8 @@ mod general;
 pub(crate) mod heap;
 mod history;
 mod hot;
+mod in_flight;
+mod listing;
 pub mod lock;
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -47,6 +49,7 @@ pub mod this_thread;
 mod timeline;
 mod tree;
 pub(crate) mod unfinished;
+pub(crate) mod wakes;
 mod wide;
 
 pub(crate) use budget::Detail;

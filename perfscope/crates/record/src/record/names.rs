@@ -11,6 +11,7 @@ use perfscope_events::suggest::did_you_mean;
 
 use super::recording::Setup;
 use super::site::Site;
+use super::skipped::SkippedSites;
 use super::text::start_within;
 use crate::config::SkipGlob;
 
@@ -77,6 +78,10 @@ impl Path {
         std::iter::successors(Some(self), |path| path.parent)
     }
 
+    pub(super) fn is_of_calibration(&'static self) -> bool {
+        (self.upwards()).any(|path| path.name.text.starts_with(CALIBRATION))
+    }
+
     pub fn names(&'static self) -> Vec<Arc<str>> {
         let mut names: Vec<Arc<str>> = Vec::with_capacity(self.depth);
         names.extend(self.upwards().map(|path| Arc::clone(&path.name.text)));
@@ -88,14 +93,13 @@ impl Path {
 /// A path's parent, and the address of its last name.
 type PathKey = (Option<&'static Path>, usize);
 
-#[derive(Debug)]
 pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
     /// Apart, so that they use up no room of those that are recorded.
     skipped_names: RwLock<HashMap<&'static str, &'static Name>>,
     /// Stands for the skipped names that there is no room to remember.
     any_skipped: &'static Name,
-    keeps_labels: bool,
+    pub(super) skipped_sites: SkippedSites,
     paths: RwLock<HashMap<PathKey, &'static Path>>,
     pub(super) overflow: &'static Name,
     /// The library's own names and paths, which are not counted against the limits.
@@ -112,11 +116,11 @@ impl Names {
     pub(super) fn new(setup: &'static Setup) -> Names {
         let overflow: &'static Name = Name::leak(OVERFLOW, None, false);
         let any_skipped: &'static Name = Name::leak(ANY_SKIPPED, None, true);
-        any_skipped.site.skip(setup.keeps_calls());
+        any_skipped.site.skip(setup.keeps_labels());
         Names {
             skipped_names: RwLock::default(),
             any_skipped,
-            keeps_labels: setup.keeps_calls(),
+            skipped_sites: SkippedSites::new(setup.keeps_calls()),
             names: RwLock::new(HashMap::from([(OVERFLOW, overflow)])),
             paths: RwLock::default(),
             overflow,
@@ -203,7 +207,7 @@ impl Names {
         let mut names = self.skipped_names.write();
         names.get(text).copied().unwrap_or_else(|| {
             let name: &'static Name = Name::leak(text, site, true);
-            name.site.skip(self.keeps_labels);
+            self.skipped_sites.add(name.site);
             names.insert(&name.text, name);
             name
         })

@@ -12,7 +12,6 @@ use super::names::Path;
 use super::node::Node;
 use super::recorder::Recorder;
 use super::recording::Setup;
-use super::skipped::OpenSkipped;
 use super::stack::{Frame, FrameKind, Token};
 use super::task::{PollOutcome, Task};
 use super::timeline::{RecordedSlice, SliceWriter};
@@ -38,7 +37,6 @@ pub(super) struct Observer {
     /// The threshold of a node that has none yet.
     first_threshold: u64,
     timeline: Option<SliceWriter>,
-    pub(super) skipped: OpenSkipped,
     #[expect(clippy::vec_box, reason = "each is handed to a task")]
     spare: Vec<Box<History>>,
     /// What the span that was left last had come to, for its layer to collect.
@@ -74,7 +72,6 @@ impl Observer {
                 thresholds: Vec::new(),
                 first_threshold: u64::MAX,
                 timeline: setup.has_timeline.then(SliceWriter::new),
-                skipped: OpenSkipped::default(),
                 spare: Vec::with_capacity(MAX_SPARE),
                 #[cfg(feature = "tracing")]
                 of_last_span: MaybeHistory::default(),
@@ -402,9 +399,11 @@ impl<'nodes> Recorder<'nodes> {
         let Some(&frame) = frame else {
             return;
         };
-        let is_in_skipped = |observer: &Observer| observer.skipped.lie_in(frame.token);
-        if token.is_none() && self.observer.as_deref().is_some_and(is_in_skipped) {
+        if token.is_none() && self.may_be_in_skipped(frame.token) {
             return;
+        }
+        if let (FrameKind::Call | FrameKind::Poll, Some(listing)) = (frame.kind, frame.listing) {
+            listing.set_label(label);
         }
         let position = |recorder: &Self| recorder.observer.as_ref()?.position(frame.token);
         if frame.detail == Detail::Stamped && position(self).is_none() {

@@ -47,6 +47,7 @@ impl OwnedRecorder {
     /// Hands the figures over for good, and closes the counters.
     pub fn retire(mut self: Box<Self>) {
         self.recorder.pause_with_reading();
+        self.recorder.give_back_listings();
         self.meter().counters().check_descriptors();
         let (recording, record) = (self.recorder.recording(), self.recorder.record.take());
         drop(self);

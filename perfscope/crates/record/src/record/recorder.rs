@@ -6,6 +6,7 @@ use perfscope_os::process::SavedErrno;
 
 use super::budget::{Budget, Window};
 use super::hot::WayCode;
+use super::listing::SpareListings;
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::observed::Observer;
@@ -15,6 +16,7 @@ use super::registry::ThreadRecord;
 use super::reset::Resets;
 use super::sampling::Sampler;
 use super::site::Site;
+use super::skipped::OpenSkipped;
 use super::stack::{FrameKind, Stack, Token};
 use super::store::NodeStore;
 use super::tree::Tree;
@@ -48,6 +50,7 @@ pub struct Recorder<'nodes> {
     pub(crate) takes_frameless_calls: bool,
     /// The edge that is being crossed is to end with a second reading.
     pub(super) reads_again: bool,
+    pub(super) listings: SpareListings,
     pub(super) observer: Option<Box<Observer>>,
     /// Grows whenever anything but time may have been charged.
     pub(super) changes: u64,
@@ -55,6 +58,7 @@ pub struct Recorder<'nodes> {
     pub(super) peaks: Option<Box<Peaks<'nodes>>>,
     #[cfg(feature = "tracing")]
     pub(super) span_sites: super::spans::SpanSites,
+    pub(super) skipped: OpenSkipped,
     pub(super) recording: &'static Recording,
     /// Set once snapshots can see this thread.
     pub(super) record: Option<Arc<ThreadRecord>>,
@@ -99,7 +103,9 @@ impl<'nodes> Recorder<'nodes> {
             usual_way: way,
             takes_frameless_calls: setup.jiffies.is_some(),
             reads_again: false,
+            listings: SpareListings::new(setup.listens.then_some(&recording.listings)),
             observer: Observer::new(setup),
+            skipped: OpenSkipped::default(),
             changes: 0,
             sampler: None,
             peaks: Peaks::new(&setup.plan, root),

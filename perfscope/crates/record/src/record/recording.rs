@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 use perfscope_events::machine::{Machine, Topology};
 use perfscope_events::reason::{Cause, Reason};
 use perfscope_profile::profile::{
-    Aggregate, BudgetUse, Compensation, EventInfo, Overhead, Place, Profile, Scope,
+    Aggregate, BudgetUse, Compensation, EventInfo, Overhead, Place, Profile, Row, Scope,
 };
 
 use super::heap;
+use super::listing::Listings;
 use super::lock::Lock;
 use super::moment::Moment;
 use super::names::Names;
@@ -46,12 +47,14 @@ pub struct Setup {
     /// How many of each row's slowest calls to keep.
     pub slowest: usize,
     pub(crate) has_timeline: bool,
+    /// Whether the process answers `attach` and `top`, and so lists its calls in flight.
+    pub listens: bool,
 }
 
 impl Setup {
     /// Whether anything is kept beyond each path's sums.
     pub(crate) fn is_observed(&self) -> bool {
-        self.follows_every_edge() || self.keeps_calls()
+        self.follows_every_edge() || self.keeps_labels()
     }
 
     /// Whether that goes for the edges that read no clock too.
@@ -59,7 +62,11 @@ impl Setup {
         self.sample.is_some() || self.plan.peak_slots.is_some()
     }
 
-    /// Whether anything is kept of single calls.
+    pub(crate) fn keeps_labels(&self) -> bool {
+        self.keeps_calls() || self.listens
+    }
+
+    /// Whether anything is kept of single calls that have ended.
     pub(crate) fn keeps_calls(&self) -> bool {
         self.slowest > 0 || self.has_timeline
     }
@@ -73,6 +80,7 @@ pub struct Recording {
     pub(super) memory: Memory,
     pub(super) sampling: Sampling,
     pub(super) slowest: Slowest,
+    pub(super) listings: Listings,
     pub(super) timeline: FlightRecorder,
     pub(super) started: Moment,
     /// The process's CPU time when the program was loaded, or at the last reset.
@@ -93,6 +101,7 @@ impl Recording {
             memory: Memory::default(),
             sampling: Sampling::default(),
             slowest: Slowest::default(),
+            listings: Listings::default(),
             timeline: FlightRecorder::default(),
             started: Moment::now(setup.clock),
             earlier_cpu_ns: Word::default(),
@@ -146,6 +155,7 @@ impl Recording {
         let began: Moment = collected.last_reset.unwrap_or(self.started);
         let mut rows = collected.into_rows(events.len(), now, self.setup.clock);
         self.slowest.add_to(&mut rows, &mut warnings);
+        withhold_queue_time_of_spans(plan, &mut rows);
         warnings.extend(plan.warning_of_dear_reads(&rows));
         rows.extend(wide_rows);
         warnings.extend(plan.warning_of_doubtful_zeros(&rows));
@@ -193,6 +203,7 @@ impl Recording {
             }),
             period: Some(began.period_until_now(self.setup.clock)),
             slowest_limit: self.setup.slowest,
+            in_flight: self.setup.listens.then(|| self.calls_in_flight()),
             timelines: Vec::from_iter(
                 (self.setup.has_timeline.then(|| self.timeline.collect(self))).flatten(),
             ),
@@ -256,6 +267,16 @@ impl Recording {
         if self.setup.aggregate.is_by_cpu() {
             let topology = Topology::read();
             self.topology.with(|known| known.absorb(topology));
+        }
+    }
+}
+
+/// Tracing shows a layer no waker, so how long an instrumented future was queued is not known.
+fn withhold_queue_time_of_spans(plan: &Plan, rows: &mut [Row]) {
+    for event in plan.queue_time_events() {
+        for row in (rows.iter_mut()).filter(|row| row.is_async && row.cancelled_calls.is_none()) {
+            row.counts[event] = None;
+            (row.slowest.iter_mut()).for_each(|call| call.counts[event] = None);
         }
     }
 }

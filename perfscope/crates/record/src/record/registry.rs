@@ -9,15 +9,15 @@ use perfscope_profile::profile::{Aggregate, Place};
 use super::collect::{Collected, ThreadView};
 use super::lock::Lock;
 use super::moment::Moment;
+use super::names::Path;
 use super::recording::Setup;
 use super::reset::{NodesEpoch, Resets};
 use super::store::NodeStore;
 use super::this_thread;
-use super::unfinished::{ThreadLocals, Unfinished, UnfinishedCost};
+use super::unfinished::{LastShown, ThreadLocals, Unfinished};
 use crate::counters::{Availability, Calibration, RemoteReading, ThreadCounters};
 use crate::plan::refusal;
-use crate::sys::threads;
-use crate::sys::totals;
+use crate::sys::{threads, totals, usage};
 
 /// In per-thread mode, threads that end after this many have share one group.
 pub(super) const MAX_ENDED_THREADS: usize = 4096;
@@ -43,7 +43,7 @@ pub(super) struct ThreadRecord {
     /// The thread's readings at the last reset, so that its open regions restart from just there.
     remote_reading: Lock<Option<RemoteReading>>,
     locals: ThreadLocals,
-    last_unfinished: Lock<Option<UnfinishedCost>>,
+    last_unfinished: LastShown,
 }
 
 impl ThreadRecord {
@@ -154,7 +154,7 @@ impl Registry {
             epoch: NodesEpoch::new(epoch),
             remote_reading: Lock::new(None),
             locals: this_thread::locals(),
-            last_unfinished: Lock::new(None),
+            last_unfinished: LastShown::default(),
         });
         let running = Running {
             record: Arc::clone(&record),
@@ -237,6 +237,19 @@ impl Registry {
         })?
     }
 
+    /// For each thread, its id and what [`ThreadLocals::innermost_guards`] gives.
+    pub(super) fn innermost_guards(&self) -> impl Iterator<Item = (u32, u64, Vec<&'static Path>)> {
+        let records = self.threads.with(|threads| {
+            Vec::from_iter(threads.running.values().map(|it| Arc::clone(&it.record)))
+        });
+        // A thread that left by a bare system call has closed nothing, but it has no clock either.
+        let is_alive = |record: &Arc<ThreadRecord>| usage::thread_cpu_ns(record.id).is_some();
+        (records.into_iter().flatten().filter(is_alive)).filter_map(|record| {
+            let (since, paths) = record.locals.innermost_guards(&record.nodes)?;
+            Some((record.id, since, paths))
+        })
+    }
+
     pub(super) fn reset(&self, setup: &Setup) {
         self.ended.with(|ended| {
             let running: Vec<Running> = self.fold_finished(ended, setup)?;
@@ -244,7 +257,7 @@ impl Registry {
             ended.threads = 0;
             for Running { record, counters } in running {
                 let reading: RemoteReading = counters.read_remotely(setup.clock);
-                record.last_unfinished.with(Option::take);
+                record.last_unfinished.forget();
                 // The older one is freed outside the lock, which the thread takes at an edge.
                 drop(record.remote_reading.with(|older| older.replace(reading)));
             }

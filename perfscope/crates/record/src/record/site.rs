@@ -50,6 +50,14 @@ impl Site {
         }
     }
 
+    /// A site at which nothing is recorded.
+    pub(crate) const fn left_out() -> Site {
+        Site {
+            is_left_out: AtomicBool::new(true),
+            ..Site::named("")
+        }
+    }
+
     /// A site named after its function. `marker` gives the type name of an item declared there.
     pub const fn function(module: &'static str, marker: fn() -> &'static str) -> Site {
         Site {
@@ -86,9 +94,7 @@ impl Site {
     /// Where labels are kept, its entries still have to be noted: see [`super::skipped`].
     pub(super) fn skip(&self, keeps_labels: bool) {
         self.is_skipped.store(true, Relaxed);
-        if !keeps_labels {
-            self.leave_out();
-        }
+        self.is_left_out.store(!keeps_labels, Relaxed);
     }
 
     #[inline(always)]

@@ -13,10 +13,12 @@ use rustc_hash::FxHashMap;
 use super::budget::Detail;
 use super::general::General;
 use super::history::{History, Label, MaybeHistory};
+use super::listing::Listing;
 use super::lock::Lock;
 use super::names::Path;
 use super::node::{Flags, Node};
 use super::recorder::Recorder;
+use super::recording::Recording;
 use super::site::{Site, SpanSource};
 use super::stack::{FrameKind, Token};
 use super::task::{Route, Task};
@@ -48,6 +50,7 @@ pub struct RecordedSpan {
     /// As a [`Task`] has them.
     held_bytes: AtomicI64,
     history: Lock<MaybeHistory>,
+    listing: Option<&'static Listing>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +84,7 @@ impl RecordedSpan {
             last_node: AtomicUsize::new(0),
             held_bytes: AtomicI64::new(0),
             history: Lock::default(),
+            listing: None,
         }
     }
 
@@ -117,7 +121,7 @@ impl RecordedSpan {
             self.is_reentered.store(true, Relaxed);
         }
         let suspended_at: u64 = if is_alone { left_at } else { 0 };
-        let mut task = Task::resuming(path, kind, suspended_at);
+        let mut task = Task::resuming(path, kind, suspended_at, self.listing);
         task.held_bytes = self.held_bytes.load(Relaxed);
         (task, is_first)
     }
@@ -125,9 +129,22 @@ impl RecordedSpan {
     #[inline(always)]
     pub fn end_entry(&self) {
         match self.open_entries.load(Relaxed) {
-            0 | 1 => self.open_entries.store(0, Relaxed),
+            0 | 1 => {
+                self.open_entries.store(0, Relaxed);
+                self.listing.inspect(|listing| listing.suspend());
+            }
             _ => _ = (self.open_entries).fetch_update(Relaxed, Relaxed, |open| open.checked_sub(1)),
         }
+    }
+
+    /// Its label so far, which may be empty. `None` unless it is a call.
+    pub fn label(&self) -> Option<Label> {
+        let kept = |history: &mut MaybeHistory| Some(history.0.as_ref()?.label.clone());
+        let label = || match self.listing {
+            Some(listing) => listing.label(),
+            None => self.history.with(kept)?,
+        };
+        self.is_call().then(|| label().unwrap_or(Label::EMPTY))
     }
 
     /// As far as it bears on the time of the call.
@@ -138,6 +155,14 @@ impl RecordedSpan {
             code if code == Detail::Drawn as u8 => Detail::Drawn,
             _ => Detail::Full,
         }
+    }
+}
+
+impl Recording {
+    /// For a span that is closed where nothing is recorded.
+    #[cold]
+    pub fn abandon_span(&self, span: &RecordedSpan) {
+        self.listings.abandon(span.listing.into_iter());
     }
 }
 
@@ -161,6 +186,15 @@ impl<'nodes> Recorder<'nodes> {
         })
     }
 
+    /// The site whose name is that of `site`, and then `suffix`.
+    pub fn site_with_suffix(&mut self, site: &'static Site, suffix: &str) -> &'static Site {
+        if site.is_skipped() {
+            return site;
+        }
+        let name: String = [&site.name(), suffix].concat();
+        (self.find_site(&name)).unwrap_or_else(|| self.make_site(&name))
+    }
+
     /// Counts a span's call, if it has a site that is recorded.
     pub fn open_span(&mut self, site: Option<&'static Site>, parent: Parent) -> RecordedSpan {
         let path: Option<&Path> = match parent {
@@ -175,10 +209,15 @@ impl<'nodes> Recorder<'nodes> {
         let parent: &Node = self.find_or_make(Route::Context(path));
         let node: &Node = (self.tree.find_node(parent, site))
             .unwrap_or_else(|| self.while_paused(|it| it.tree.child(parent, site)));
+        self.restock_listings();
         let now: u64 = self.time_of_span();
         node.open_call(FrameKind::Poll);
         node.note(Flags::IS_SPAN);
-        RecordedSpan::new(node.path, Role::Call(FrameKind::of_call(parent, node)), now)
+        let listing: Option<&Listing> = self.listings.open(node.path, now);
+        RecordedSpan {
+            listing: listing.inspect(|listing| listing.suspend()),
+            ..RecordedSpan::new(node.path, Role::Call(FrameKind::of_call(parent, node)), now)
+        }
     }
 
     /// Call just after the edge of its first entry.
@@ -233,6 +272,8 @@ impl<'nodes> Recorder<'nodes> {
         let (Some(path), Role::Call(kind)) = (span.path, span.role) else {
             return;
         };
+        self.listings.close(span.listing);
+        self.restock_listings();
         if self.awaits_reset() {
             self.pause();
         }
@@ -282,13 +323,11 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Lends the label of a span's call.
-    pub fn with_label_of_span<T>(
-        &mut self,
-        span: &RecordedSpan,
-        work: impl FnOnce(&mut Label) -> T,
-    ) -> Option<T> {
-        (span.history).with(|history| work(&mut self.history_in(history).label))
+    pub fn label_span(&mut self, span: &RecordedSpan, label: &Label) {
+        span.listing.inspect(|listing| listing.set_label(label));
+        if self.recording.setup.slowest > 0 {
+            (span.history).with(|history| self.history_in(history).label.clone_from(label));
+        }
     }
 
     /// Adds the entry that this thread has just left to its span's call.

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::budget::Detail;
+use super::listing::Listing;
 use super::node::Node;
 
 pub(super) const MAX_OPEN_CALLS: usize = 65_536;
@@ -16,7 +17,7 @@ const NEAR_THE_TOP: usize = 8;
 /// The top bits tell its kind: 100 for a guard or a poll, 101 for a span, and 11 for a process or
 /// system scope. For a call that began with no frame, it is the address of its node's parent, with
 /// the number of its site above that. So only calls of one node share a token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(u64);
 
 impl Token {
@@ -142,6 +143,9 @@ pub(crate) struct Frame<'nodes> {
     pub(super) detail: Detail,
     /// How many entries it stands for, if it is [`Detail::Drawn`].
     pub(super) weight: u64,
+    /// That of a poll's call, or of a guard's outermost call unless that is [`Detail::Clockless`]. Any
+    /// other frame may have what an earlier one left.
+    pub(super) listing: Option<&'static Listing>,
 }
 
 #[repr(C)]
@@ -166,6 +170,7 @@ impl<'nodes> Stack<'nodes> {
             kind: FrameKind::Visit,
             detail: Detail::Full,
             weight: 0,
+            listing: None,
         };
         let first_token: u64 =
             Token::FRAME | (THREADS.fetch_add(1, Ordering::Relaxed) % (1 << 15)) << 46;
@@ -245,15 +250,6 @@ impl<'nodes> Stack<'nodes> {
         (2 * pushes + self.holes as u64).saturating_sub(self.depth as u64)
     }
 
-    /// Gives the clockless frames a start: the last time that was read before they began.
-    /// They are all at the top.
-    pub(super) fn stamp(&mut self, earliest: u64) {
-        let frames = self.frames_mut().iter_mut().rev();
-        for frame in frames.take_while(|frame| frame.detail == Detail::Clockless) {
-            (frame.detail, frame.start) = (Detail::Stamped, earliest);
-        }
-    }
-
     /// There must be room.
     #[inline(always)]
     pub(super) fn push(&mut self, frame: Frame<'nodes>) {
@@ -288,6 +284,15 @@ impl<'nodes> Stack<'nodes> {
 
     pub(super) fn find(&self, token: Token) -> Option<&Frame<'nodes>> {
         self.frames().get(self.position(token)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn find_mut(&mut self, token: Token) -> Option<&mut Frame<'nodes>> {
+        let position: usize = match self.top_if(token) {
+            Some((top, _)) => top,
+            None => self.position(token)?,
+        };
+        self.frames.get_mut(position)
     }
 
     /// Pops the frame at `position` and all above it.

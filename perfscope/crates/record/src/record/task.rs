@@ -1,16 +1,21 @@
 //! Work that carries its call path with it: contexts, and futures between their polls.
 
+use std::task::Waker;
+
 use perfscope_os::process::SavedErrno;
 
 use super::budget::Detail;
 use super::children::Child;
 use super::edge::Opened;
 use super::history::MaybeHistory;
+use super::listing::Listing;
 use super::names::Path;
 use super::node::{Ending, Flags, Node};
 use super::recorder::Recorder;
+use super::recording::Recording;
 use super::site::Site;
 use super::stack::{Frame, FrameKind, Token};
+use super::wakes::{Wakes, WatchedPoll};
 use crate::counters::{Amounts, Edge};
 use crate::sys::allocations::UncountedVec;
 
@@ -26,6 +31,10 @@ pub struct Task {
     /// Where its polls are charged. A call learns this at its first poll.
     path: Option<&'static Path>,
     call: Option<TaskCall>,
+    listing: Option<&'static Listing>,
+    /// That of each of its polls, once it has had one.
+    pub(crate) token: Token,
+    wakes: Wakes,
     /// The guards that it holds across an await, the outermost first.
     suspended: UncountedVec<Suspended>,
     /// What its polls so far came to, if single calls are being kept.
@@ -79,6 +88,7 @@ struct Suspended {
     epoch: u64,
     held_bytes: i64,
     history: MaybeHistory,
+    listing: Option<&'static Listing>,
 }
 
 /// How a poll ended.
@@ -106,6 +116,9 @@ impl Task {
             site: None,
             path,
             call: None,
+            listing: None,
+            token: Token::NONE,
+            wakes: Wakes::default(),
             suspended: UncountedVec::default(),
             history: MaybeHistory::default(),
             lacks_counts: false,
@@ -156,8 +169,14 @@ impl Task {
     /// A call that has begun elsewhere, to be polled but not ended.
     #[cfg(feature = "tracing")]
     #[inline(always)]
-    pub(super) fn resuming(path: &'static Path, kind: FrameKind, suspended_at: u64) -> Task {
+    pub(super) fn resuming(
+        path: &'static Path,
+        kind: FrameKind,
+        suspended_at: u64,
+        listing: Option<&'static Listing>,
+    ) -> Task {
         let mut task = Task::under(Some(path));
+        task.listing = listing;
         task.call = Some(TaskCall {
             suspended_at,
             ..TaskCall::new(0, kind, Detail::Full)
@@ -173,10 +192,31 @@ impl Task {
         (self.path, self.call) = (node.path, Some(call));
     }
 
+    /// Call before a poll begins. Gives the nanoseconds for which it was queued.
+    #[inline(always)]
+    pub(crate) fn end_wait(&self) -> u64 {
+        self.wakes.end_wait(self.path)
+    }
+
+    /// Call once the poll has begun. `None` unless it is that of a call.
+    #[inline(always)]
+    pub(crate) fn watch<'a>(&'a self, waker: &'a Waker, queued_ns: u64) -> Option<WatchedPoll<'a>> {
+        let begin = || WatchedPoll::begin(&self.wakes, waker, (self.path, self.listing), queued_ns);
+        self.call.is_some().then(begin)
+    }
+
     /// Whether dropping the future now would end a call or a guard.
     #[inline(always)]
     pub fn is_in_progress(&self) -> bool {
         self.call.is_some() || !self.suspended.is_empty()
+    }
+}
+
+impl Recording {
+    /// Takes a future's calls off the list of those in flight, where no edge can end them.
+    pub(crate) fn abandon_task(&self, task: &mut Task) {
+        let of_guards = task.suspended.iter_mut().map(|guard| guard.listing.take());
+        (self.listings).abandon(of_guards.chain([task.listing.take()]).flatten());
     }
 }
 
@@ -236,9 +276,13 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Call just after the edge that began a poll.
     #[inline(always)]
-    pub(super) fn begin_poll(&self, task: &mut Task, route: Route, opened: &Opened) {
+    pub(super) fn begin_poll(&mut self, task: &mut Task, route: Route, opened: &Opened) {
         let node: &Node = opened.node;
         task.lacks_counts |= !opened.detail.reads_counters();
+        task.token = opened.token;
+        if self.listings.are_kept() {
+            self.list_poll(task, route, node);
+        }
         if let Route::Call(_) = route {
             let call = TaskCall::new(self.shared_time(), opened.kind_of_call, opened.detail);
             return task.open_call(node, call);
@@ -261,6 +305,17 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
+    #[inline(always)]
+    fn list_poll(&mut self, task: &mut Task, route: Route, node: &Node) {
+        match route {
+            Route::Call(_) => task.listing = self.listings.open(node.path, self.shared_time()),
+            _ => self.listings.resume(task.listing),
+        }
+        if let Some(frame) = self.stack.find_mut(task.token) {
+            frame.listing = task.listing;
+        }
+    }
+
     /// Whether the poll that is ending ends a call whose time is wanted.
     #[inline(always)]
     pub(super) fn needs_clock_to_end(&self, task: &Task) -> bool {
@@ -272,11 +327,12 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Call just after the edge that ended a poll. Gives how its call has ended, if it has.
     #[inline(always)]
-    pub(super) fn end_poll(&self, task: &mut Task, node: &Node) -> Option<Ending> {
+    pub(super) fn end_poll(&mut self, task: &mut Task, node: &Node) -> Option<Ending> {
         if task.outcome != PollOutcome::Pending {
             return self.end_task(task, node);
         }
         let call: &mut TaskCall = task.call.as_mut()?;
+        task.listing.inspect(|listing| listing.suspend());
         call.suspended_at = self.shared_time();
         let polls = node.polls.get().filter(|_| call.kind == FrameKind::Call);
         call.is_listed = polls.is_some();
@@ -287,9 +343,10 @@ impl<'nodes> Recorder<'nodes> {
 
     /// Takes the task's call, which ends at this edge.
     #[inline(always)]
-    fn end_task(&self, task: &mut Task, node: &Node) -> Option<Ending> {
+    fn end_task(&mut self, task: &mut Task, node: &Node) -> Option<Ending> {
         let call: TaskCall = task.call.take()?;
         task.site = None;
+        self.listings.close(task.listing.take());
         node.note(Flags::IS_ASYNC);
         if task.is_being_dropped() {
             node.note_cancellation();
@@ -325,9 +382,16 @@ impl<'nodes> Recorder<'nodes> {
                     });
             match node.filter(|_| self.stack.has_room()) {
                 Some(node) => {
-                    self.push(guard.token, node, guard.kind, (guard.detail, guard.weight))
+                    self.push(guard.token, node, guard.kind, (guard.detail, guard.weight));
+                    self.listings.resume(guard.listing);
+                    if let Some(frame) = self.stack.top() {
+                        frame.listing = guard.listing;
+                    }
                 }
-                None => _ = self.recording.names.note_overflow(),
+                None => {
+                    self.listings.close(guard.listing);
+                    self.recording.names.note_overflow();
+                }
             }
         }
     }
@@ -369,11 +433,13 @@ impl<'nodes> Recorder<'nodes> {
             epoch: self.epoch,
             held_bytes: 0,
             history: MaybeHistory::default(),
+            listing: frame.listing.filter(|_| frame.kind == FrameKind::Call),
         }));
         self.current = poll.resume;
         self.stack.truncate(base);
         for guard in task.suspended.iter_mut().rev() {
             guard.held_bytes = self.peaks.as_mut().map_or(0, |it| it.end(guard.token));
+            guard.listing.inspect(|listing| listing.suspend());
             guard.history = self.observe_suspension(guard.token, guard.path);
         }
         (Some(poll), task.suspended.capacity() != capacity)

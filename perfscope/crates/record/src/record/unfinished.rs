@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering, compiler_fence, fence};
 
 use super::lock::Lock;
+use super::names::Path;
 use super::node::Node;
 use super::recording::Setup;
 use super::store::NodeStore;
@@ -48,18 +49,58 @@ pub(super) struct Unfinished<'a> {
     locals: &'a ThreadLocals,
     counters: &'a ThreadCounters,
     sighting: Sighting,
-    position: usize,
-    charges: Vec<(Location, Amounts)>,
+    cost: UnfinishedCost,
 }
 
-/// What a snapshot has shown of an interval. Later ones must show no less, though the thread be hidden.
 #[derive(Clone)]
 pub(super) struct UnfinishedCost {
     /// That of its node.
     pub(super) position: usize,
     pub(super) charges: Vec<(Location, Amounts)>,
+}
+
+/// What the last snapshot showed of a thread's interval. Later ones must show no less, though the
+/// thread be hidden.
+#[derive(Default)]
+pub(super) struct LastShown(Lock<Option<Shown>>);
+
+struct Shown {
+    cost: UnfinishedCost,
     /// A sum of the times in the thread's nodes, which grows when the interval ends.
-    pub(super) charged_ns: u64,
+    charged_ns: u64,
+}
+
+impl LastShown {
+    pub(super) fn forget(&self) {
+        self.0.with(Option::take);
+    }
+
+    /// The thread's nodes, as `read_nodes` gives them, and the cost that is in none of them.
+    /// `fresh` must have been read before this is called.
+    pub(super) fn read_with<N>(
+        &self,
+        fresh: Option<&Unfinished>,
+        read_nodes: impl Fn() -> N,
+        charged_ns: impl Fn(&N) -> u64,
+    ) -> (N, Option<UnfinishedCost>) {
+        let mut nodes: N = read_nodes();
+        let cost = self.0.with(|last| {
+            let charged_ns: u64 = charged_ns(&nodes);
+            match fresh {
+                Some(fresh) if fresh.still_stands() => {
+                    let cost: UnfinishedCost = fresh.cost.clone();
+                    *last = Some(Shown { cost, charged_ns });
+                }
+                // The thread is inside the library, and has yet to charge what was last shown.
+                _ if last.as_ref().is_some_and(|it| it.charged_ns == charged_ns) => {}
+                // An interval has ended, perhaps just after its node was read.
+                _ if last.take().is_some() || fresh.is_some() => nodes = read_nodes(),
+                _ => {}
+            }
+            last.as_ref().map(|shown| shown.cost.clone())
+        });
+        (nodes, cost.flatten())
+    }
 }
 
 impl Whereabouts {
@@ -112,6 +153,22 @@ impl ThreadLocals {
         })?
     }
 
+    /// The paths of the thread's node and of those above it, as far as they are guards' calls, and
+    /// the continuous tick by which any clockless one had begun. `None` while the library works.
+    pub(super) fn innermost_guards(&self, nodes: &NodeStore) -> Option<(u64, Vec<&'static Path>)> {
+        let (since, current): (u64, *const Node) = self.read(|whereabouts, _| {
+            let since: u64 = whereabouts.since.load(Ordering::Acquire);
+            let node: *const Node = whereabouts.node.load(Ordering::Acquire);
+            (since != 0 && whereabouts.since.load(Ordering::Relaxed) == since)
+                .then_some((since, node))
+        })?;
+        let nodes: Vec<&Node> = nodes.iter().collect();
+        let current: Option<&Node> = nodes.iter().copied().find(|&it| std::ptr::eq(it, current));
+        let guards = std::iter::successors(current, |node| nodes.get(node.parent()?).copied())
+            .take_while(|node| node.parent().is_some() && node.polls.get().is_none());
+        Some((since, guards.filter_map(|node| node.path).collect()))
+    }
+
     fn look(&self, counters: &ThreadCounters) -> Option<Sighting> {
         self.read(|whereabouts, _| {
             fence(Ordering::Acquire);
@@ -160,22 +217,13 @@ impl<'a> Unfinished<'a> {
             locals,
             counters,
             sighting,
-            position,
-            charges,
+            cost: UnfinishedCost { position, charges },
         };
         unfinished.still_stands().then_some(unfinished)
     }
 
-    pub(super) fn cost(&self, charged_ns: u64) -> UnfinishedCost {
-        UnfinishedCost {
-            position: self.position,
-            charges: self.charges.clone(),
-            charged_ns,
-        }
-    }
-
     /// Whether the thread has charged nothing since it was read.
-    pub(super) fn still_stands(&self) -> bool {
+    fn still_stands(&self) -> bool {
         self.locals.look(self.counters).as_ref() == Some(&self.sighting)
     }
 }

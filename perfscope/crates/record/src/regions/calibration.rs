@@ -1,6 +1,5 @@
 //! Measures what the library itself adds to a region, by running empty ones as a program would.
 
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use perfscope_profile::profile::Tally;
@@ -164,7 +163,7 @@ fn empty_guard() {
 
 #[inline(always)]
 fn empty_poll() {
-    Polling::begin(&mut Task::call(&EMPTY)).note(&Poll::Ready(()));
+    Polling::begin(&mut Task::call(&EMPTY)).note(true);
 }
 
 #[inline(never)]

@@ -126,8 +126,8 @@ fn visit(path: Option<&'static Path>) -> Token {
     begin_poll(&mut Task::under(path), Token::NONE)
 }
 
-fn set_label(token: Option<Token>, label: &dyn Display) {
-    if this_thread::peek(|recorder| recorder.recording().setup.keeps_calls()) == Some(true) {
+pub(super) fn set_label(token: Option<Token>, label: &dyn Display) {
+    if this_thread::peek(|recorder| recorder.recording().setup.keeps_labels()) == Some(true) {
         // Before the thread is busy, since this runs the program's own code.
         let label = Label::of(label);
         this_thread::with(|recorder| recorder.label(token, &label));

@@ -19,7 +19,7 @@ pub use counts::{Counts, Reading};
 pub use guard::{CarriedPath, OpenRegion, label_innermost};
 pub use measure::measure;
 use perfscope_profile::profile::Profile;
-pub use polling::Polling;
+pub use polling::{Polling, call_named, poll_task};
 
 use crate::lifecycle;
 use crate::record::this_thread;

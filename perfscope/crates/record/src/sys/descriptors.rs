@@ -101,14 +101,15 @@ pub(super) const FILE_MARK: i32 = libc::O_SYNC | libc::O_NONBLOCK;
 
 /// For a forked child, which has the numbers of the descriptors and cannot reach their owners.
 #[cfg(target_os = "linux")]
-fn is_marked_file(fd: i32) -> bool {
+fn is_own_file(fd: i32) -> bool {
     // SAFETY: the call takes only integers.
     let flags: i32 = unsafe { libc::fcntl(fd, libc::F_GETFL) };
-    flags >= 0 && flags & (libc::O_ACCMODE | FILE_MARK) == libc::O_RDONLY | FILE_MARK
+    let is_marked: bool = flags & (libc::O_ACCMODE | FILE_MARK) == libc::O_RDONLY | FILE_MARK;
+    flags >= 0 && (is_marked || super::socket::is_of_listener(fd))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_marked_file(_fd: i32) -> bool {
+fn is_own_file(_fd: i32) -> bool {
     false
 }
 
@@ -123,7 +124,7 @@ pub(crate) fn disown_after_fork() {
             (0..64)
                 .filter(|bit| bits >> bit & 1 == 1)
                 .map(|bit| index as i32 * 64 + bit)
-                .filter(|&fd| is_still_event(fd, None) || is_marked_file(fd))
+                .filter(|&fd| is_still_event(fd, None) || is_own_file(fd))
                 .for_each(kernel::close);
         }
     }

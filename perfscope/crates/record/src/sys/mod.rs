@@ -22,6 +22,8 @@ pub(crate) mod rehearsal;
 pub mod sampling;
 pub(crate) mod schedstat;
 pub(crate) mod signal;
+#[cfg(target_os = "linux")]
+pub mod socket;
 pub mod stack;
 pub(crate) mod termination;
 pub mod threads;

@@ -36,6 +36,14 @@ mod platform {
         Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
     }
 
+    /// Whether the thread is asleep or stopped, and not running or waiting for a CPU.
+    pub(crate) fn is_blocked(id: u32) -> bool {
+        let stat: Vec<u8> = std::fs::read(format!("/proc/self/task/{id}/stat")).unwrap_or_default();
+        // The state follows the name, which is in brackets and may hold any character.
+        let after_name: &[u8] = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+        matches!(after_name, [b' ', b'S' | b'D' | b'T' | b't', ..])
+    }
+
     /// The ids of the live threads, in order.
     pub(crate) fn thread_ids() -> std::io::Result<Vec<u32>> {
         let mut ids: Vec<u32> = std::fs::read_dir("/proc/self/task")?
@@ -110,6 +118,10 @@ mod platform {
 
     pub(crate) fn thread_name(_id: u32) -> Option<String> {
         None
+    }
+
+    pub(crate) fn is_blocked(_id: u32) -> bool {
+        false
     }
 
     pub(crate) fn thread_ids() -> std::io::Result<Vec<u32>> {

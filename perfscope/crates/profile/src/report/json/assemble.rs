@@ -17,8 +17,8 @@ use super::saved::{Entries, SavedRow, SavedSlowCall};
 use crate::error::Error;
 use crate::profile::samples::Samples;
 use crate::profile::{
-    Aggregate, CountSource, EventInfo, FunctionTable, Host, Overhead, Place, Polls, ProcessCpu,
-    Profile, RecordedPeriod, Row, Run, SlowCall, Split, Timeline,
+    Aggregate, CallInFlight, CountSource, EventInfo, FunctionTable, Host, Overhead, Place, Polls,
+    ProcessCpu, Profile, RecordedPeriod, Row, Run, SlowCall, Split, Timeline,
 };
 
 #[derive(Deserialize)]
@@ -46,6 +46,7 @@ pub(super) struct SavedProfile<'a> {
     flat: bool,
     process_cpu: Option<ProcessCpu>,
     slowest_limit: Option<usize>,
+    in_flight: Option<Vec<CallInFlight>>,
     #[serde(default)]
     timelines: Vec<Timeline>,
     samples: Option<Samples>,
@@ -126,6 +127,7 @@ impl RowReader {
             runs: saved.runs,
             slowest_limit: saved.slowest_limit.or(longest_list).unwrap_or(0),
             is_flat: saved.flat,
+            in_flight: saved.in_flight,
             timelines: saved.timelines,
             process_cpu: saved.process_cpu,
             samples: saved.samples,

@@ -14,7 +14,6 @@ mod write;
 
 pub(crate) use read::check_start;
 pub use read::parse;
-pub use write::render;
-pub(super) use write::write;
+pub use write::{render, write};
 
 const FORMAT: u64 = 1;

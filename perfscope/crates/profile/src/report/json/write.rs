@@ -16,7 +16,7 @@ pub fn render(profile: &Profile) -> String {
     collect_text(|out| write(profile, out))
 }
 
-pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(b"{\n")?;
     field(out, "format", &FORMAT)?;
     field(out, "aggregate", &profile.aggregate.name())?;
@@ -44,6 +44,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     if profile.slowest_limit > 0 {
         field(out, "slowest_limit", &profile.slowest_limit)?;
+    }
+    if let Some(calls) = &profile.in_flight {
+        field(out, "in_flight", calls)?;
     }
     if !profile.timelines.is_empty() {
         field(out, "timelines", &profile.timelines)?;

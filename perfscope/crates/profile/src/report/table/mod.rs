@@ -6,6 +6,7 @@ mod figures;
 pub mod grid;
 mod heap;
 mod imbalance;
+mod in_flight;
 pub mod labels;
 mod notes;
 mod samples;
@@ -209,15 +210,17 @@ fn write_calls(
         );
     }
     slowest::write(page, profile, short_paths, &rows, shown);
+    in_flight::write(page, profile, shown);
 }
 
-/// The waits and the slowest calls, for other formats to repeat.
+/// The waits, the slowest calls and those in flight, for other formats to repeat.
 pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> String {
     let rows: Vec<&Row> = rows_of(&trees(profile, &options.sort));
     let (mut page, short_paths) = (plain_page(options), ShortPaths::new(profile));
     let shown = Shown::new(profile, options);
     waits::write(&mut page, profile, &short_paths, &rows, &shown);
     slowest::write(&mut page, profile, &short_paths, &rows, &shown);
+    in_flight::write(&mut page, profile, &shown);
     page.finish()
 }
 

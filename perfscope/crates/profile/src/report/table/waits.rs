@@ -1,5 +1,7 @@
 //! Where each region's time went: as a bar beside the tree, and in figures below it.
 
+use perfscope_events::event::wait;
+
 use super::Shown;
 use super::grid::{Block, Cell, Column, Style, TextPage};
 use super::labels::ShortPaths;
@@ -50,10 +52,11 @@ fn columns_with(splits: &[TimeSplit], text: impl Fn(usize, usize, f64) -> String
         let cell = |(line, split): (usize, &TimeSplit)| {
             let whole: f64 = split.0.iter().flatten().map(|&ns| ns as f64).sum();
             split.0[part].map_or_else(Cell::missing, |ns| {
-                let style: Style = match ns {
-                    0 => Style::Dim,
-                    _ if part > 0 && ns as f64 >= NOTABLE_SHARE * whole => Style::Caution,
-                    _ => Style::Plain,
+                let is_running: bool = part == 0 && ns > 0;
+                let style: Style = if is_running {
+                    Style::Plain
+                } else {
+                    style_of_wait(ns, whole)
                 };
                 Cell::new(text(line, part, ns as f64), style)
             })
@@ -66,6 +69,32 @@ fn columns_with(splits: &[TimeSplit], text: impl Fn(usize, usize, f64) -> String
         .enumerate()
         .filter_map(column)
         .collect()
+}
+
+/// The part of the suspended time in which futures had been woken, and waited for their executor.
+fn queued(profile: &Profile, rows: &[&Row]) -> Option<Column> {
+    let event: usize = profile.event_index(wait::EXECUTOR_QUEUE_TIME)?;
+    let queued_ns = |row: &Row| row.total(event).filter(|_| row.is_async);
+    let cell = |row: &&Row| {
+        let Some(ns) = queued_ns(row) else {
+            return Cell::missing();
+        };
+        let whole: u64 = row
+            .wall_ns
+            .total
+            .saturating_add(row.suspended_ns().unwrap_or(0));
+        Cell::new(units::duration(ns as f64), style_of_wait(ns, whole as f64))
+    };
+    (rows.iter().any(|row| queued_ns(row).is_some()))
+        .then(|| Column::new("(queued)", rows.iter().map(cell)))
+}
+
+fn style_of_wait(ns: u64, whole: f64) -> Style {
+    match ns {
+        0 => Style::Dim,
+        _ if ns as f64 >= NOTABLE_SHARE * whole => Style::Caution,
+        _ => Style::Plain,
+    }
 }
 
 /// Writes nothing unless waits were counted, or there are futures.
@@ -82,14 +111,18 @@ pub(super) fn write(
         return;
     }
     let splits: Vec<TimeSplit> = rows.iter().map(|row| profile.time_split(row)).collect();
-    let times: Vec<Column> = columns_with(&splits, |line, part, ns| match TimeSplit::NAMES[part] {
-        "suspended" if rows[line].has_estimated_durations() => format!("~{}", units::duration(ns)),
-        _ => estimates::marked(
-            ns,
-            profile.time_split_errors(rows[line])[part] as f64,
-            units::duration,
-        ),
-    });
+    let mut times: Vec<Column> =
+        columns_with(&splits, |line, part, ns| match TimeSplit::NAMES[part] {
+            "suspended" if rows[line].has_estimated_durations() => {
+                format!("~{}", units::duration(ns))
+            }
+            _ => estimates::marked(
+                ns,
+                profile.time_split_errors(rows[line])[part] as f64,
+                units::duration,
+            ),
+        });
+    times.extend(queued(profile, &rows));
     let mut blocks =
         Vec::from_iter((!times.is_empty()).then(|| Block::new("where the time went", times)));
     blocks.extend(shown.section(profile, Section::Waits, &rows));

@@ -266,7 +266,7 @@ impl WideCounters {
                 let count: u64 = growth[part.slot - self.plan.simulator_slots?];
                 Some((*place, Tally::scale(count, 1, 1)))
             }
-            Source::Software | Source::Usage | Source::Group(_) => None,
+            Source::Software | Source::Usage | Source::Group(_) | Source::Wakes { .. } => None,
         };
         for (index, event) in self.plan.events.iter().enumerate() {
             for (place, tally) in event.parts.iter().filter_map(tally_of) {

@@ -12,13 +12,18 @@ const NAME: &str = "perfscope";
 /// Rust's default, which the environment could otherwise change.
 const STACK_BYTES: usize = 2 << 20;
 
-/// The ids of the threads that collect samples and that report: 0 if there is none, or [`STARTING`].
+/// The ids of the threads that collect samples, that report and that listen: 0 if there is none, or
+/// [`STARTING`].
 static COLLECTOR: AtomicU32 = AtomicU32::new(0);
 static REPORTER: AtomicU32 = AtomicU32::new(0);
+static LISTENER: AtomicU32 = AtomicU32::new(0);
 const STARTING: u32 = u32::MAX;
 
-/// The reporter's CPU time and then the fields of its [`Usage`], as of its last pause.
-static REPORTERS_USAGE: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
+/// The threads whose work is taken out of the process's.
+static LEFT_OUT: [&AtomicU32; 2] = [&REPORTER, &LISTENER];
+
+/// For each of those, its CPU time and then the fields of its [`Usage`], as of its last pause.
+static USAGES: [[AtomicU64; 5]; 2] = [const { [const { AtomicU64::new(0) }; 5] }; 2];
 
 pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     start(&COLLECTOR, work)
@@ -26,6 +31,11 @@ pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Resul
 
 pub(crate) fn start_reporter(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     start(&REPORTER, work)
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn start_listener(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    start(&LISTENER, work)
 }
 
 /// The thread takes none of the program's signals, and its allocations are not counted. It must
@@ -71,12 +81,13 @@ pub(crate) fn start_reporter_from_handler(work: fn()) -> bool {
 pub(crate) fn forget_after_fork() {
     COLLECTOR.store(0, SeqCst);
     REPORTER.store(0, SeqCst);
-    REPORTERS_USAGE.iter().for_each(|it| it.store(0, SeqCst));
+    LISTENER.store(0, SeqCst);
+    USAGES.iter().flatten().for_each(|it| it.store(0, SeqCst));
 }
 
 /// The ids of the program's own live threads.
 pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
-    let own = || [&COLLECTOR, &REPORTER].map(|id| id.load(SeqCst));
+    let own = || [&COLLECTOR, &REPORTER, &LISTENER].map(|id| id.load(SeqCst));
     // The wait is limited, since no thread can start while the caller is in a library's constructor.
     for _ in (0..1000).take_while(|_| own().contains(&STARTING)) {
         std::thread::sleep(Duration::from_millis(1));
@@ -86,8 +97,12 @@ pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
     Ok(ids)
 }
 
-/// Called by the reporter. Only procfs would tell another thread, and slowly.
-pub(crate) fn note_reporters_usage() {
+/// Called by the reporter and the listener. Only procfs would tell another thread, and slowly.
+pub(crate) fn note_own_usage() {
+    let is_this = |(id, _): &(&&AtomicU32, _)| id.load(SeqCst) == threads::thread_id();
+    let Some((_, cells)) = LEFT_OUT.iter().zip(&USAGES).find(is_this) else {
+        return;
+    };
     let used: Usage = usage::of_this_thread().unwrap_or_default();
     let figures: [u64; 5] = [
         usage::thread_cpu_ns(threads::thread_id()).unwrap_or(0),
@@ -96,23 +111,23 @@ pub(crate) fn note_reporters_usage() {
         used.voluntary_switches,
         used.involuntary_switches,
     ];
-    (REPORTERS_USAGE.iter().zip(figures)).for_each(|(cell, figure)| cell.store(figure, SeqCst));
+    (cells.iter().zip(figures)).for_each(|(cell, figure)| cell.store(figure, SeqCst));
 }
 
-/// The process's CPU time, less the reporter's.
+/// The process's CPU time, less the reporter's and the listener's.
 pub(crate) fn cpu_ns_of_program() -> Option<u64> {
-    let reporters: Option<u64> = match REPORTER.load(SeqCst) {
-        0 | STARTING => None,
-        id => usage::thread_cpu_ns(id),
+    let cpu_ns = |(id, [noted, ..]): (&&AtomicU32, &[AtomicU64; 5])| {
+        let id: Option<u32> = Some(id.load(SeqCst)).filter(|id| ![0, STARTING].contains(id));
+        (id.and_then(usage::thread_cpu_ns)).unwrap_or(noted.load(SeqCst))
     };
-    let reporters: u64 = reporters.unwrap_or(REPORTERS_USAGE[0].load(SeqCst));
-    Some(usage::process_cpu_ns()?.saturating_sub(reporters))
+    let own: u64 = LEFT_OUT.iter().zip(&USAGES).map(cpu_ns).sum();
+    Some(usage::process_cpu_ns()?.saturating_sub(own))
 }
 
-/// The process's totals, less the reporter's.
+/// The process's totals, less the reporter's and the listener's.
 pub(crate) fn usage_of_program() -> Option<Usage> {
-    let [_, minor, major, voluntary, involuntary] =
-        REPORTERS_USAGE.each_ref().map(|it| it.load(SeqCst));
+    let [_, minor, major, voluntary, involuntary]: [u64; 5] =
+        std::array::from_fn(|field| USAGES.iter().map(|it| it[field].load(SeqCst)).sum());
     let all: Usage = usage::of_process()?;
     Some(Usage {
         minor_faults: all.minor_faults.saturating_sub(minor),

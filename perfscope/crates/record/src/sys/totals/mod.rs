@@ -23,8 +23,12 @@ pub(crate) mod field {
     pub(crate) const FREES: usize = 1;
     pub(crate) const ALLOCATED_BYTES: usize = 2;
     pub(crate) const FREED_BYTES: usize = 3;
+    /// The nanoseconds from futures' waking to their polls, and the part of those that the futures
+    /// which polled them have too.
+    pub(crate) const QUEUE_TIME: usize = 4;
+    pub(crate) const NESTED_QUEUE_TIME: usize = 5;
     /// The events of `count!`, in the order of their names.
-    pub(crate) const PROGRAM: std::ops::Range<usize> = 4..4 + 64;
+    pub(crate) const PROGRAM: std::ops::Range<usize> = 6..6 + 64;
 }
 
 pub(crate) const FIELDS: usize = field::PROGRAM.end;

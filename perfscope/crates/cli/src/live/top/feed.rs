@@ -1,0 +1,78 @@
+//! Keeps asking the process, on a thread of its own so that the keys work while that is stopped.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use perfscope_profile::error::Error;
+use perfscope_profile::profile::{Aggregate, Profile, Row, Scope};
+
+use crate::live::process::{Process, Totals};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// Answers take no more than one part in this many of the time, however large the profile is.
+const ANSWERING_SHARE: u32 = 20;
+
+/// Rates and latencies are of the latest so many periods.
+const PERIODS_SHOWN: usize = 5;
+
+pub(super) const MOST_IN_FLIGHT: usize = 1000;
+
+pub(super) enum News {
+    /// What the latest periods came to, except that each row has all its open calls.
+    Recent(Box<Profile>),
+    Failure(Error),
+}
+
+/// Returns once nobody takes the news.
+pub(super) fn run(process: &Process, news: &Sender<News>) {
+    let mut history: VecDeque<Totals> = VecDeque::new();
+    loop {
+        let start = Instant::now();
+        let recent = (process.totals(MOST_IN_FLIGHT)).and_then(|now| recent(now, &mut history));
+        if news
+            .send(recent.map_or_else(News::Failure, |it| News::Recent(it.into())))
+            .is_err()
+        {
+            return;
+        }
+        std::thread::sleep(pause_after(start.elapsed()));
+    }
+}
+
+/// An answer that was long in coming may only have waited for a stopped process.
+fn pause_after(answer: Duration) -> Duration {
+    (answer * ANSWERING_SHARE).clamp(PERIOD, 10 * PERIOD)
+}
+
+fn recent(now: Totals, history: &mut VecDeque<Totals>) -> Result<Profile, Error> {
+    let all: Profile = now.sum()?.coarsen(Aggregate::Global)?;
+    let mut recent: Profile = match history.front().map(|earliest| now.since(earliest)) {
+        Some(Ok(period)) => period.coarsen(Aggregate::Global)?,
+        // At first, and after a reset, the totals are all that there is.
+        _ => {
+            history.clear();
+            all.clone()
+        }
+    };
+    history.push_back(now);
+    if history.len() > PERIODS_SHOWN {
+        history.pop_front();
+    }
+    // A region whose calls are all stuck has done nothing lately, and is the one to look at.
+    recent.rows.iter_mut().for_each(|row| row.open = 0);
+    let mut stuck: Vec<Row> = Vec::new();
+    for row in all.rows.into_iter().filter(|row| row.open > 0) {
+        match recent.rows.binary_search_by(|it| it.key().cmp(&row.key())) {
+            Ok(at) => recent.rows[at].open = row.open,
+            Err(_) => stuck.push(Row {
+                open: row.open,
+                ..Row::empty(row.path, row.scope, row.place, recent.events.len())
+            }),
+        }
+    }
+    recent.rows.extend(stuck);
+    recent.rows.retain(|row| row.scope == Scope::Thread);
+    recent.regroup(Aggregate::Global)
+}

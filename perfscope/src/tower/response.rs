@@ -1,0 +1,111 @@
+//! Carries a request's call through its response's future, and on through the body.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Buf;
+use http::header::CONTENT_LENGTH;
+use http::{Response, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+use crate::marks::Counted;
+
+pin_project! {
+    /// The future of a [`Service`](super::Service).
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless they are polled"]
+    pub struct ResponseFuture<F> {
+        #[pin]
+        counted: Counted<F>,
+        is_head: bool,
+    }
+}
+
+pin_project! {
+    /// A response's body, whose polls count in its request's call.
+    #[derive(Debug)]
+    pub struct ResponseBody<B> {
+        #[pin]
+        counted: Counted<B>,
+        // A server that knows the length stops there, and never asks the body for its end.
+        bytes_left: Option<u64>,
+    }
+}
+
+impl<F> ResponseFuture<F> {
+    pub(super) fn new(counted: Counted<F>, is_head: bool) -> ResponseFuture<F> {
+        ResponseFuture { counted, is_head }
+    }
+}
+
+impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for ResponseFuture<F> {
+    type Output = Result<Response<ResponseBody<B>>, E>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let mut bytes_left: Option<u64> = None;
+        let result = this.counted.as_mut().poll_with(context, |future, context| {
+            let result: Poll<F::Output> = future.poll(context);
+            let is_over: bool = match &result {
+                Poll::Ready(Ok(response)) => {
+                    bytes_left = length_of(response);
+                    *this.is_head || bytes_left == Some(0) || has_no_body(response)
+                }
+                result => result.is_ready(),
+            };
+            (result, is_over)
+        });
+        result.map_ok(|response| {
+            response.map(|body| ResponseBody {
+                counted: Counted::new(body, this.counted.take_task()),
+                bytes_left,
+            })
+        })
+    }
+}
+
+fn length_of(response: &Response<impl Body>) -> Option<u64> {
+    let declared = || response.headers().get(CONTENT_LENGTH)?.to_str().ok();
+    (response.body().size_hint().exact()).or_else(|| declared()?.parse().ok())
+}
+
+/// A server drops such a body unread (RFC 9110, section 6.4.1), which is no cancellation.
+fn has_no_body(response: &Response<impl Body>) -> bool {
+    let status: StatusCode = response.status();
+    response.body().is_end_stream()
+        || status.is_informational()
+        || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+}
+
+impl<B: Body> Body for ResponseBody<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let this = self.project();
+        this.counted.poll_with(context, |mut body, context| {
+            let result = body.as_mut().poll_frame(context);
+            let is_over: bool = match &result {
+                Poll::Ready(Some(Ok(frame))) => frame.data_ref().is_none_or(|data| {
+                    let less = |left: u64| left.saturating_sub(data.remaining() as u64);
+                    *this.bytes_left = this.bytes_left.map(less);
+                    *this.bytes_left == Some(0) || body.is_end_stream()
+                }),
+                result => result.is_ready(),
+            };
+            (result, is_over)
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.counted.inner().is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.counted.inner().size_hint()
+    }
+}
