@@ -1,4 +1,4 @@
-//! Times each workload with no sampling, with perfscope's and with perf's.
+//! Times each workload with no sampling, with the library's own and with perf's.
 //!
 //! A shared machine's speed changes by more than the cost, from one second to the next. So the three
 //! processes are alive together, and take turns at short batches on one CPU.
@@ -10,12 +10,12 @@ use std::process::{Child, ChildStdout, Stdio};
 use crate::workload;
 
 /// Each new process has its memory laid out in another way, which also changes its speed.
-const PROCESSES: usize = 80;
+const PROCESSES: usize = 40;
 const TURNS: usize = 10;
 
 const SIDES: [&str; 3] = [
     "env",
-    "env PERFSCOPE_SAMPLE=task-clock",
+    "env PERFSCOPE_SAMPLE=task-clock PERFSCOPE_FRAME_POINTERS=on",
     "perf record -q -B -N -g -e task-clock -F 999 -o cost.data",
 ];
 

@@ -1,12 +1,13 @@
 //! Sampling beside `perf record`: how far their shares agree, and what each costs.
 //!
-//! The program that is sampled is this one, started again with the name of a workload.
+//! The program that is sampled is this one, started again with the name of a workload. It is the command too.
 
-mod accuracy;
 mod cost;
+mod memory;
 #[allow(dead_code)]
 #[path = "../../tests/support/work.rs"]
 mod support;
+mod whole;
 mod workloads;
 
 use std::env;
@@ -16,6 +17,12 @@ use std::process::{Command, ExitCode};
 const WORKLOAD: &str = "PERFSCOPE_BENCH_WORKLOAD";
 
 fn main() -> ExitCode {
+    if env::args()
+        .nth(1)
+        .is_some_and(|word| word == "run" || word == "report")
+    {
+        return perfscope_cli::run(env::args_os());
+    }
     if let Ok(name) = env::var(WORKLOAD) {
         workloads::run(&name);
         return ExitCode::SUCCESS;
@@ -27,7 +34,8 @@ fn main() -> ExitCode {
     let directory = tempfile::tempdir().unwrap();
     let filter: Option<String> = env::args().skip(1).find(|word| !word.starts_with('-'));
     for (name, part) in [
-        ("accuracy", accuracy::run as fn(&Path)),
+        ("whole", whole::run as fn(&Path)),
+        ("memory", memory::run),
         ("cost", cost::run),
     ] {
         if filter.as_ref().is_none_or(|filter| filter == name) {
@@ -51,6 +59,20 @@ fn workload(name: &str, wrapper: &[&str], directory: &Path) -> Command {
         .env("MALLOC_TRIM_THRESHOLD_", "100000000")
         .env("MALLOC_MMAP_THRESHOLD_", "10000000");
     command
+}
+
+fn perfscope(words: &str, directory: &Path) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(words.split(' ')).current_dir(directory);
+    command
+}
+
+fn under_perfscope(name: &str, options: &str, directory: &Path) -> Command {
+    let command = env::current_exe().unwrap();
+    let words = [command.to_str().unwrap(), "run"]
+        .into_iter()
+        .chain(options.split(' '));
+    workload(name, &Vec::from_iter(words), directory)
 }
 
 fn output_of(command: &mut Command) -> String {

@@ -44,6 +44,7 @@
 //! | `enabled` (default) | Counting |
 //! | `criterion` | Criterion 0.8 benchmarks measured in counters |
 //! | `criterion-0-5`, `criterion-0-6`, `criterion-0-7` | The same for those versions, as `criterion_0_5` and so on |
+//! | `pprof` | Named profiles for Pyroscope and Parca, and call chains with no frame pointers |
 //! | `prometheus` | A collector for a `prometheus-client` registry |
 //! | `tracing` | A `tracing-subscriber` layer that makes each span a region |
 //! | `tower`, `axum` | A layer that makes each method and route of an HTTP service a region |
@@ -76,6 +77,8 @@ pub mod criterion_0_6;
 #[cfg(feature = "criterion-0-7")]
 #[path = "criterion/v0_7.rs"]
 pub mod criterion_0_7;
+#[cfg(feature = "pprof")]
+pub mod pprof;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
 #[cfg(feature = "tower")]

@@ -179,6 +179,8 @@ fn samples_are_subtracted_merged_and_reset_with_the_counts() {
 fn a_period_weighs_each_sample() {
     require_sampling!();
     sampling("page-faults/period=10/").check(|_| {
+        // Each CPU has its own part of a period.
+        pin_to(allowed_cpus()[0]);
         faults_in("work", 1000);
         assert_eq!(Stacks::of(&totals()).weight(&["work"]), 1000);
         let table: String = prose(&report(&totals(), &[]));
@@ -206,7 +208,7 @@ fn a_region_that_is_far_longer_than_its_ring_keeps_its_samples_or_says_how_many_
         assert_near(stacks.weight(&["long"]), 100_000, lost.min(100));
         assert!(
             stacks.weight(&["long"]) - lost > 20_000,
-            "one ring holds 7,300"
+            "one ring holds 13,000"
         );
     });
 }
@@ -219,7 +221,8 @@ fn with_no_thread_to_collect_them_the_loss_is_stated_and_has_its_region() {
     child.check(|_| {
         refuse_call(libc::SYS_clone3, libc::EAGAIN);
         refuse_call(libc::SYS_clone, libc::EAGAIN);
-        faults_in("long", 20_000);
+        pin_to(allowed_cpus()[0]);
+        faults_in("long", 40_000);
         let warnings: String = totals().warnings().concat();
         assert!(
             warnings.contains("lost: no thread could be started"),
@@ -230,7 +233,7 @@ fn with_no_thread_to_collect_them_the_loss_is_stated_and_has_its_region() {
         let profile: Profile = totals();
         let stacks = Stacks::of(&profile);
         assert!(stacks.weight(&["long", "[lost]"]) > 10_000);
-        assert_near(stacks.weight(&["long"]), 20_000, 100);
+        assert_near(stacks.weight(&["long"]), 40_000, 100);
         assert_eq!(stacks.weight(&["next"]), 10);
         assert!(profile.warnings().concat().contains("samples were lost"));
     });

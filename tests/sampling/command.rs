@@ -68,14 +68,14 @@ fn run_saves_names_that_need_no_binary_and_prints_a_short_table() {
     });
     let (_, samples) = ended.stderr.split_once("its top functions").unwrap();
     let (samples, _) = samples.split_once("\n\n").unwrap_or((samples, ""));
-    assert!(samples.lines().count() <= 12, "{samples}");
+    assert!(samples.lines().count() <= 18, "{samples}");
     let samples: String = prose(samples);
     assert!(
-        samples.contains("r12 240 sampling::command::fill 240 100% █████ command.rs:"),
+        samples.contains("r12 240 sampling::command::fill 240 100% █████ sampling/command.rs:"),
         "{samples}"
     );
     assert!(
-        !samples.contains("r8 ") && samples.contains("more regions"),
+        !samples.contains("r9 ") && samples.contains("more regions"),
         "{samples}"
     );
 }
@@ -112,7 +112,7 @@ fn mistakes_are_named_and_no_file_is_written() {
 }
 
 /// What `go tool pprof` prints, with its spacing undone.
-fn pprof(go: &Path, arguments: &[&str]) -> String {
+pub fn pprof(go: &Path, arguments: &[&str]) -> String {
     let output = Command::new(go)
         .args(["tool", "pprof"])
         .args(arguments)
@@ -145,17 +145,17 @@ fn go_tool_pprof_reads_every_event_and_the_samples() {
         for file in ["run.pb.gz", "report.pprof", "third"] {
             let raw: String = pprof(&go, &["-raw", file]);
             let types: &str =
-                "calls/count wall/nanoseconds task-clock/nanoseconds page-faults/count";
+                "calls/count wall/nanoseconds task_clock/nanoseconds page_faults/count";
             assert!(raw.contains(types), "{raw}");
             assert!(
-                raw.contains("samples/count sampled-page-faults/count[dflt]"),
+                raw.contains("samples/count sampled_page_faults/count[dflt]"),
                 "{raw}"
             );
             assert_eq!(raw.contains("instructions/count"), has_pmu(), "{raw}");
 
             let exact: String = pprof(
                 &go,
-                &["-top", "-sample_index=page-faults", "-focus=r2", file],
+                &["-top", "-sample_index=page_faults", "-focus=r2", file],
             );
             assert!(
                 exact.contains("accounting for 20,") && !exact.contains("fill"),
@@ -165,7 +165,10 @@ fn go_tool_pprof_reads_every_event_and_the_samples() {
             assert!(sampled.contains("accounting for 30,"), "{sampled}");
             assert!(sampled.contains("sampling::command::fill /"), "{sampled}");
         }
-        let fleet: String = pprof(&go, &["-top", "-focus=fill", "run.pb.gz", "report.pprof"]);
+        let fleet: String = pprof(
+            &go,
+            &["-top", "-focus=command::fill$", "run.pb.gz", "report.pprof"],
+        );
         assert!(fleet.contains("accounting for 120,"), "{fleet}");
     });
 }

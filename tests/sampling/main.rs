@@ -1,4 +1,4 @@
-//! Sampling inside regions, against the real kernel. See docs/sampling.md.
+//! Sampling, against the real kernel. See docs/sampling.md.
 
 #![cfg(target_os = "linux")]
 
@@ -9,6 +9,8 @@ mod tools;
 
 mod attribution;
 mod command;
+mod everywhere;
+mod fleet;
 mod host;
 mod names;
 mod saved;

@@ -127,8 +127,9 @@ fn a_shared_library_with_frame_pointers_gives_whole_chains_inlined_frames_and_li
             .unwrap()
             + 1;
         let table: String = prose(&report(&profile, &[]));
-        let lines = format!("writer 500 100% █████ library.c:{line} poke (inlined) 500");
-        assert!(table.contains(&lines), "{table}");
+        let (_, rest) = table.split_once("writer 500 100% █████ ").expect(&table);
+        let place: &str = rest.split_once(" poke (inlined) 500").expect(&table).0;
+        assert!(place.ends_with(&format!("/library.c:{line}")), "{table}");
     });
 }
 
@@ -142,11 +143,17 @@ fn without_frame_pointers_no_false_frame_is_shown() {
             &["-fomit-frame-pointer", "-DMISLEADING"],
         );
         let folded: String = report(&profile_of("outer"), &["--samples"]);
-        assert_eq!(folded, "work;[callers unknown];middle;writer;poke 500\n");
+        assert!(
+            folded.starts_with("work;[callers unknown];middle;writer;poke 500\n"),
+            "{folded}"
+        );
 
         if cfg!(target_arch = "x86_64") {
             perfscope::reset();
-            let folded: String = report(&profile_of("misleading"), &["--samples"]);
+            let folded: String = report(
+                &profile_of("misleading"),
+                &["--samples", "--filter", "work"],
+            );
             assert!(
                 folded.ends_with(";misleading 500\n") && !folded.contains("decoy"),
                 "{folded}"
@@ -154,7 +161,8 @@ fn without_frame_pointers_no_false_frame_is_shown() {
             // The kernel was misled: the library saved its chain of two.
             let saved: String = std::fs::read_to_string("saved.json").unwrap();
             let saved: serde_json::Value = serde_json::from_str(&saved).unwrap();
-            assert!(saved["samples"]["stacks"][0]["locations"][1].is_u64());
+            let mut stacks = saved["samples"]["stacks"].as_array().unwrap().iter();
+            assert!(stacks.find(|it| it["path"][0] == "work").unwrap()["locations"][1].is_u64());
         }
     });
 }
@@ -248,8 +256,7 @@ fn a_library_that_takes_anothers_place_does_not_get_its_samples() {
         }
         let stacks = Stacks::of(&totals());
         for (region, function) in [("first", "in_a"), ("second", "in_b")] {
-            let [right, unknown] = [function, "[unknown]"].map(|it| stacks.weight(&[region, it]));
-            assert_eq!(right + unknown, stacks.weight(&[region]), "{stacks:?}");
+            assert_eq!(stacks.weight(&[region, function]), 10 * PAGES, "{stacks:?}");
             assert_eq!(
                 stacks.weight(&[region, function]),
                 stacks.weight(&[function])

@@ -9,8 +9,11 @@ use perfscope::Profile;
 
 use crate::support::{Child, child};
 
+pub const OUTSIDE: &str = "(outside regions)";
+
+/// As in a program that has no unwinder, which these tests' features give them.
 pub fn sampling(event: &str) -> Child {
-    child().env("PERFSCOPE_SAMPLE", event)
+    (child().env("PERFSCOPE_SAMPLE", event)).env("PERFSCOPE_FRAME_POINTERS", "on")
 }
 
 /// Runs the command in this process, and gives whether it succeeded.
@@ -45,9 +48,17 @@ pub fn prose(table: &str) -> String {
 pub struct Stacks(pub Vec<(Vec<String>, u64)>);
 
 impl Stacks {
-    /// Over all threads and CPUs.
+    /// Those in regions, over all threads and CPUs.
     #[track_caller]
     pub fn of(profile: &Profile) -> Stacks {
+        let mut stacks = Stacks::all(profile);
+        stacks.0.retain(|(frames, _)| frames[0] != OUTSIDE);
+        stacks
+    }
+
+    /// With those outside regions.
+    #[track_caller]
+    pub fn all(profile: &Profile) -> Stacks {
         Stacks::parse(&report(
             profile,
             &["--samples", "-f", "folded", "-a", "global"],

@@ -3,6 +3,7 @@
 mod compare;
 mod diff;
 mod doctor;
+mod functions;
 mod history;
 mod list;
 #[cfg(target_os = "linux")]
@@ -41,7 +42,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a program, and report the regions of all its processes
+    /// Run any program, and report its regions, or its totals if it has no marks
     #[command(after_help = "The exit status is the program's, or 2 for bad input.")]
     Run(run::RunArguments),
     /// Render saved profiles, adding up several

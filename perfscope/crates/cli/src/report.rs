@@ -13,6 +13,7 @@ use perfscope_profile::output;
 use perfscope_profile::profile::{Aggregate, Profile};
 use perfscope_profile::report::{FORMATS, Format, Options, folded};
 
+use super::functions::{self, FunctionChoice};
 use super::history::History;
 use super::samples::{self, Export};
 use super::{BAD_INPUT, parallel, select};
@@ -53,7 +54,10 @@ pub(super) struct ReportArguments {
     /// One row for each name, over all its callers
     #[arg(long)]
     flat: bool,
-    /// The flat view, with what came from each caller below each name
+    /// Each sampled or simulated function's self and total, as a table, CSV or JSON
+    #[arg(long, conflicts_with_all = ["flat", "samples", "columns"])]
+    functions: bool,
+    /// The flat view or the functions, with what came from each caller below each name
     #[arg(long)]
     callers: bool,
     /// Show only regions whose name contains this, with their callers and callees; may be repeated
@@ -62,11 +66,11 @@ pub(super) struct ReportArguments {
     /// Show only these events and metrics, in this order
     #[arg(short, long, value_name = "LIST")]
     columns: Vec<String>,
-    /// The event that weighs folded stacks [default: wall time]
+    /// The event that weighs folded stacks [default: wall time], or the sampled one to show
     #[arg(short, long)]
     event: Option<String>,
     /// Write the sampled call chains as folded stacks, each below its region
-    #[arg(long, conflicts_with = "event")]
+    #[arg(long)]
     samples: bool,
     /// Also look for symbols in this binary or debug file, if its build id fits; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -87,7 +91,7 @@ impl ReportArguments {
     }
 
     fn is_flat(&self) -> bool {
-        self.flat || self.callers
+        self.flat || self.callers && !self.functions
     }
 }
 
@@ -137,7 +141,7 @@ fn chosen_output(arguments: &ReportArguments, file: Option<&Path>) -> Result<Out
     if let Some(cause) = why_not_flat.filter(|_| arguments.is_flat()) {
         return Err(Error::new(format!("{cause}; leave out --flat")));
     }
-    if let Some(cause) = why_no_callers.filter(|_| arguments.callers) {
+    if let Some(cause) = why_no_callers.filter(|_| arguments.callers && !arguments.functions) {
         return Err(Error::new(format!("{cause}; leave out --callers")));
     }
     match output {
@@ -189,6 +193,11 @@ pub(super) fn write(
     if !problems.is_empty() && profile.metrics().next().is_none() {
         return Ok(ExitCode::from(BAD_INPUT));
     }
+    if arguments.functions {
+        samples::name_with(&mut profile, symbols)?;
+        let text: String = render_functions(arguments, &profile, output, file)?;
+        return deliver(text.as_bytes(), file, profile).map(|()| super::status(&problems));
+    }
     if arguments.is_flat() || profile.is_flat {
         profile.flatten(arguments.callers);
     }
@@ -200,7 +209,8 @@ pub(super) fn write(
     }
     samples::name_with(&mut profile, symbols)?;
 
-    let mut options = options(arguments, &profile, file)?;
+    let weighs_samples: bool = output == Output::Export(Export::Stacks);
+    let mut options = options(arguments, &profile, file, weighs_samples)?;
     options.is_brief &= output == Output::Report(Format::Table);
     let bytes: Vec<u8> = match output {
         Output::Report(format) => {
@@ -218,14 +228,40 @@ pub(super) fn write(
         ))
         .into_bytes(),
         Output::Export(export) => {
-            let bytes: Vec<u8> = export.render(&profile, &options, ended)?;
+            let bytes: Vec<u8> =
+                export.render(&profile, &options, arguments.event.as_deref(), ended)?;
             // Nothing that reads these would show them.
             profile.warnings.iter().for_each(|it| output::notice(it));
             bytes
         }
     };
+    deliver(&bytes, file, profile).map(|()| super::status(&problems))
+}
+
+fn render_functions(
+    arguments: &ReportArguments,
+    profile: &Profile,
+    output: Output,
+    file: Option<&Path>,
+) -> Result<String, Error> {
+    let choice = FunctionChoice {
+        event: arguments.event.as_deref(),
+        sort: arguments.sort.as_deref(),
+        filter: &arguments.filter,
+        with_callers: arguments.callers,
+    };
+    let Output::Report(format) = output else {
+        return Err(Error::new("--functions writes a table, CSV or JSON"));
+    };
+    if format != Format::Table {
+        profile.warnings.iter().for_each(|it| output::notice(it));
+    }
+    functions::render(profile, &choice, format, &layout(arguments, file))
+}
+
+fn deliver(bytes: &[u8], file: Option<&Path>, profile: Profile) -> Result<(), Error> {
     match file {
-        None => match Stream::Out.write(&bytes) {
+        None => match Stream::Out.write(bytes) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 return Err(Error::new(format!(
                     "cannot write to standard output: {error}"
@@ -233,11 +269,11 @@ pub(super) fn write(
             }
             _ => {}
         },
-        Some(file) => output::write_file(file, &bytes)
+        Some(file) => output::write_file(file, bytes)
             .inspect_err(|_| _ = Stream::Err.write(output::short_table(&profile).as_bytes()))?,
     }
     super::leave_for_exit(profile);
-    Ok(super::status(&problems))
+    Ok(())
 }
 
 /// A profile does not say when it was recorded, but its file does.
@@ -282,22 +318,28 @@ fn load(file: &Path, mode: Option<Aggregate>) -> Result<Profile, Error> {
     }
 }
 
-fn options(
-    arguments: &ReportArguments,
-    profile: &Profile,
-    file: Option<&Path>,
-) -> Result<Options, Error> {
+fn layout(arguments: &ReportArguments, file: Option<&Path>) -> Options {
     let mut options = match file {
-        Some(file) => Options {
-            weight: folded::weight_in_name(profile, file),
-            ..Options::default()
-        },
+        Some(_) => Options::default(),
         None => Options {
             is_brief: !arguments.all,
             ..output::options_for(Stream::Out)
         },
     };
     options.width = arguments.width.map(usize::from).or(options.width);
+    options
+}
+
+fn options(
+    arguments: &ReportArguments,
+    profile: &Profile,
+    file: Option<&Path>,
+    weighs_samples: bool,
+) -> Result<Options, Error> {
+    let mut options = Options {
+        weight: file.and_then(|file| folded::weight_in_name(profile, file)),
+        ..layout(arguments, file)
+    };
     let usual_order: &str = if arguments.is_flat() {
         "self"
     } else {
@@ -313,7 +355,7 @@ fn options(
             .collect();
         options.columns = Some(select::names("--columns", &arguments.columns, &known)?);
     }
-    if let Some(typed) = &arguments.event {
+    if let Some(typed) = arguments.event.as_ref().filter(|_| !weighs_samples) {
         let known: Vec<&str> = ["wall"].into_iter().chain(profile.events()).collect();
         options.weight =
             select::counted_event("--event", select::name("--event", typed, &known)?, profile)?;

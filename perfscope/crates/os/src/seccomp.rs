@@ -7,14 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The library's calls that hardened services commonly forbid.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(super) enum RiskyCall {
+pub enum RiskyCall {
     PerfEventOpen,
     /// systemd's manual advises forbidding it along with `MemoryDenyWriteExecute=`.
     MemfdCreate,
     /// It is in systemd's set `@privileged`.
     Fchown,
+    /// Of the family `AF_UNIX`.
     Socket,
+    TimerCreate,
+    ProcessVmReadv,
+    Ptrace,
 }
 
 static FORBIDS_TRIALS: AtomicBool = AtomicBool::new(false);
@@ -36,8 +39,7 @@ pub fn kills_on_socket() -> bool {
 }
 
 /// Whether a call that the library can do without is known to leave the calling thread alive.
-#[cfg(unix)]
-pub(super) fn is_survivable(call: RiskyCall) -> bool {
+pub fn is_survivable(call: RiskyCall) -> bool {
     match FORBIDS_TRIALS.load(Relaxed) {
         true => !platform::has_filter(),
         false => matches!(kills_on(call), Ok(false)),
@@ -47,7 +49,7 @@ pub(super) fn is_survivable(call: RiskyCall) -> bool {
 fn kills_on(call: RiskyCall) -> io::Result<bool> {
     // A fatal call is remembered and not tried again: no filter is ever removed, and each killed
     // child leaves a line in the audit log.
-    static HAS_KILLED: [AtomicBool; 4] = [const { AtomicBool::new(false) }; 4];
+    static HAS_KILLED: [AtomicBool; 7] = [const { AtomicBool::new(false) }; 7];
     let has_killed: &AtomicBool = &HAS_KILLED[call as usize];
     if !has_killed.load(Relaxed) && platform::has_filter() {
         has_killed.fetch_or(platform::kills_a_child(call)?, Relaxed);
@@ -94,6 +96,9 @@ mod platform {
                 0,
                 0,
             ],
+            RiskyCall::TimerCreate => [libc::SYS_timer_create, c_int::MAX.into(), 0, 0, 0, 0],
+            RiskyCall::ProcessVmReadv => [libc::SYS_process_vm_readv, 0, 0, 0, 0, 0],
+            RiskyCall::Ptrace => [libc::SYS_ptrace, libc::PTRACE_SEIZE as c_long, -1, 0, 0, 0],
         }
     }
 

@@ -7,6 +7,13 @@
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]
 extern crate perfscope_os as libc;
 
+/// Compiles the items only for a system on which samples can be taken.
+macro_rules! where_sampling_works {
+    ($($item:item)*) => {
+        $(#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))] $item)*
+    };
+}
+
 pub mod config;
 pub mod counters;
 pub mod lifecycle;

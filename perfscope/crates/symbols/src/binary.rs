@@ -3,16 +3,17 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use memmap2::Mmap;
 use object::{Object, ObjectSection};
 use perfscope_profile::profile::samples::Module;
 
 /// Where distributions install debug files.
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
-/// An ELF file, read whole.
+/// An ELF file. It is mapped, since little of a large one is read.
 pub(super) struct Binary {
     pub(super) path: PathBuf,
-    bytes: Vec<u8>,
+    bytes: Mmap,
     pub(super) build_id: Option<String>,
     stamp: Option<String>,
 }
@@ -24,7 +25,9 @@ impl Binary {
         if !found.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let bytes: Vec<u8> = std::fs::read(path)?;
+        // SAFETY: linkers and package managers replace a file and leave the old one as it is. The
+        // reader of debug information maps it too.
+        let bytes: Mmap = unsafe { Mmap::map(&std::fs::File::open(path)?) }?;
         let file = object::File::parse(&*bytes)
             .map_err(|cause| io::Error::other(format!("it is not an ELF file: {cause}")))?;
         Ok(Binary {

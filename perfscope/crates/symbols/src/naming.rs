@@ -35,6 +35,14 @@ pub fn name_with(profile: &mut Profile, paths: &[PathBuf]) -> Result<(), Error> 
     Ok(())
 }
 
+/// [`name`], with the files that ran, which may have been deleted since.
+pub fn name_with_open_files(profile: &mut Profile, paths: &[PathBuf]) {
+    look_up(
+        profile,
+        &Vec::from_iter(paths.iter().flat_map(|path| Binary::read(path))),
+    );
+}
+
 fn look_up(profile: &mut Profile, given: &[Binary]) {
     let mut warnings: Vec<String> = std::mem::take(&mut profile.warnings);
     (profile.sample_sets_mut()).for_each(|samples| look_up_set(samples, given, &mut warnings));
@@ -112,7 +120,7 @@ fn read_module<'a>(
     if let (Err(cause), []) = (&own, &files[..]) {
         return Err(cause.clone());
     }
-    let symbols: Symbols = Symbols::read(&files);
+    let mut symbols: Symbols = Symbols::read(&files);
     let with_tables = files.iter().find(|file| file.has(".eh_frame"));
     let tables: Option<UnwindTables> = with_tables.and_then(|file| UnwindTables::read(file));
     for (location, returns) in locations {

@@ -8,11 +8,15 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use perfscope_profile::profile::samples::SourceFrame;
 
 use super::binary::Binary;
+use super::inlined::Definitions;
+use super::plt::Stubs;
 
 pub(super) struct Symbols<'a> {
-    /// In the order of their addresses, with one name for each.
+    /// In the order of their addresses.
     functions: Vec<(Range<u64>, &'a str)>,
+    stubs: Stubs,
     debug_information: Option<Loader>,
+    definitions: Definitions,
 }
 
 impl<'a> Symbols<'a> {
@@ -33,24 +37,32 @@ impl<'a> Symbols<'a> {
         functions.sort_by_key(|&(ref range, name)| {
             (range.start, name.starts_with('_'), name.len(), name)
         });
-        functions.dedup_by_key(|(range, _)| range.start);
+        let with_code = files
+            .iter()
+            .find(|file| file.has(".text"))
+            .and_then(|file| file.parse());
         let with_lines = files.iter().find(|file| file.has(".debug_info"));
         Symbols {
             functions,
+            stubs: with_code.as_ref().map(Stubs::read).unwrap_or_default(),
+            definitions: Definitions::default(),
             debug_information: with_lines.and_then(|file| Loader::new(&file.path).ok()),
         }
     }
 
     /// The innermost first. Empty if the files have no name for the address.
-    pub(super) fn frames_at(&self, address: u64) -> Vec<SourceFrame> {
+    pub(super) fn frames_at(&mut self, address: u64) -> Vec<SourceFrame> {
         let mut frames: Vec<SourceFrame> = self
             .frames_by_debug_information(address)
             .unwrap_or_default();
         // With line tables alone, debug information has a function's name without its path.
-        if let Some(symbol) = self.symbol_at(address) {
+        if let Some(function) = self
+            .symbol_at(address)
+            .or_else(|| self.stubs.name_at(address))
+        {
             let place: Option<SourceFrame> = frames.pop();
             frames.push(SourceFrame {
-                function: addr2line::demangle_auto(Cow::Borrowed(symbol), None).into_owned(),
+                function,
                 line: place.as_ref().and_then(|frame| frame.line),
                 file: place.and_then(|frame| frame.file),
             });
@@ -59,13 +71,16 @@ impl<'a> Symbols<'a> {
             frames.clear();
         }
         frames.retain(|frame| !frame.function.is_empty());
+        (frames.iter_mut().rev().skip(1)).for_each(|frame| self.definitions.qualify(frame));
         frames
     }
 
-    fn symbol_at(&self, address: u64) -> Option<&'a str> {
+    fn symbol_at(&self, address: u64) -> Option<String> {
         let after: usize = (self.functions).partition_point(|(range, _)| range.start <= address);
-        let (range, name) = self.functions.get(after.checked_sub(1)?)?;
-        range.contains(&address).then_some(name)
+        let start: u64 = self.functions.get(after.checked_sub(1)?)?.0.start;
+        let first: usize = (self.functions).partition_point(|(range, _)| range.start < start);
+        let symbols: &[(Range<u64>, &str)] = &self.functions[first..after];
+        symbols[0].0.contains(&address).then(|| name_of(symbols))
     }
 
     fn frames_by_debug_information(&self, address: u64) -> Option<Vec<SourceFrame>> {
@@ -75,7 +90,7 @@ impl<'a> Symbols<'a> {
             let name: Option<Cow<str>> = frame.function.as_ref().and_then(|it| it.demangle().ok());
             let place: Option<&addr2line::Location> = frame.location.as_ref();
             frames.push(SourceFrame {
-                function: without_arguments(&name.unwrap_or_default()).to_owned(),
+                function: name.unwrap_or_default().into_owned(),
                 file: place.and_then(|place| place.file).map(str::to_owned),
                 line: place.and_then(|place| place.line).filter(|&line| line > 0),
             });
@@ -84,15 +99,24 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// With line tables alone, an inlined function has a bare name and all its generic arguments in full,
-/// as in `next<core::slice::iter::Iter<u8>>`.
-fn without_arguments(name: &str) -> &str {
-    match name.split_once('<') {
-        Some((bare, _))
-            if !bare.is_empty() && !bare.contains([':', ' ']) && name.ends_with('>') =>
-        {
-            bare
-        }
-        _ => name,
+/// The name for a function with these symbols. The compiler and the linker merge functions whose code
+/// is the same, and may leave each one's. Those of C have other names for one function, of which the
+/// first is the best known.
+fn name_of(symbols: &[(Range<u64>, &str)]) -> String {
+    let demangled = symbols
+        .iter()
+        .map(|(_, name)| addr2line::demangle_auto(Cow::Borrowed(name), None));
+    let mut names: Vec<Cow<str>> = demangled.collect();
+    let first: Cow<str> = names.remove(0);
+    names.retain(|name| name.contains("::") && first.contains("::") && *name != first);
+    names.sort();
+    names.dedup();
+    match &names[..] {
+        [] => first.into_owned(),
+        [other] => format!("{first} [or {other}, which has the same code]"),
+        others => format!(
+            "{first} [or {} others, which have the same code]",
+            others.len()
+        ),
     }
 }

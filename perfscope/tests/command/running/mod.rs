@@ -3,6 +3,7 @@
 mod comparing;
 mod program;
 mod repeating;
+mod sampling;
 mod secrets;
 mod signals;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -85,9 +86,7 @@ fn streams_arguments_and_status_are_the_programs() {
     command.stdin(fs::File::open(place.dir.path().join("input")).unwrap());
     let outcome = run(command);
     assert!(
-        outcome
-            .stderr
-            .starts_with("err\nperfscope: no region was entered by `sh`"),
+        outcome.stderr.starts_with("err\nperfscope: sh\n"),
         "{}",
         outcome.stderr
     );
@@ -194,11 +193,11 @@ fn an_earlier_file_does_not_pass_for_a_run_with_no_regions() {
     place.run(&[], &playing("work:1")).exits(0);
     let outcome = place.run(&[], "true");
     assert!(
-        outcome.stderr.contains("no region was entered"),
+        outcome.stderr.contains("the program has no marks"),
         "{}",
         outcome.stderr
     );
-    assert_eq!((outcome.status, place.profile().rows().len()), (0, 0));
+    assert!(outcome.status == 0 && place.profile().row(&["work"]).is_none());
     assert!(
         !outcome.stderr.contains("was recorded"),
         "{}",

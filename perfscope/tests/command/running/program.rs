@@ -31,6 +31,24 @@ fn hard_descriptor_limit() -> libc::rlim_t {
     limit.rlim_max
 }
 
+/// Uses this much of the thread's CPU time.
+#[inline(never)]
+fn burn(milliseconds: i64) {
+    let now = || {
+        // SAFETY: the structure holds only integers, and the pointer is valid for the call.
+        let time = unsafe {
+            let mut time: libc::timespec = std::mem::zeroed();
+            libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+            time
+        };
+        time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+    };
+    let end: i64 = now() + milliseconds;
+    while now() < end {
+        (0..10_000).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+}
+
 #[counted(name = "fib")]
 fn fib(n: u32) -> u32 {
     if n < 2 { n } else { fib(n - 1) + fib(n - 2) }
@@ -59,6 +77,19 @@ fn play() {
         "sleep" => {
             let _guard = scope!("sleep");
             std::thread::sleep(std::time::Duration::from_millis(number.into()));
+        }
+        "pool" => {
+            let forgotten = scope!("forgotten");
+            burn(30);
+            drop(forgotten);
+            perfscope::reset();
+            let worker = std::thread::Builder::new()
+                .name("worker".into())
+                .spawn(|| burn(600));
+            let inside = scope!("inside");
+            burn(200);
+            drop(inside);
+            worker.unwrap().join().unwrap();
         }
         "fib" => assert!(fib(number) > 0),
         "cancel" => {

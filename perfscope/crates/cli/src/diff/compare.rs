@@ -26,6 +26,8 @@ pub(super) struct Comparison<'a> {
     /// Calls, times unless the runs were simulated, and the events that both runs counted in the same way.
     pub(super) measures: Vec<Measure>,
     pub(super) warnings: Vec<String>,
+    /// They are not judged, so they are compared only once the result is shown.
+    pub(super) functions: Vec<super::functions::FunctionChanges>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +100,7 @@ impl<'a> Comparison<'a> {
             regions: pair_up(&old.rows, &new.rows),
             measures: Measure::besides_events([old, new], per),
             warnings: Vec::new(),
+            functions: Vec::new(),
         };
         comparison.compare_hosts();
         let only_old = old.events().filter(|key| new.find_event(key).is_none());

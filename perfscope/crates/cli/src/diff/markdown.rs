@@ -44,6 +44,7 @@ pub(super) fn render(
             page += &table_line(&cells);
         }
     }
+    page.extend(comparison.functions.iter().map(|it| it.markdown()));
     page + &list(&remarks(comparison, &unchanged, code))
 }
 

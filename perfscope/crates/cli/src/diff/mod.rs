@@ -9,6 +9,7 @@ mod causes;
 mod choice;
 mod compare;
 mod follow;
+mod functions;
 mod html;
 mod input;
 mod json;
@@ -185,7 +186,9 @@ impl DiffOptions {
         mut inputs: Inputs,
         answers: bool,
     ) -> Result<ExitCode, Error> {
-        let (comparison, judgement) = self.judge(&mut inputs, answers)?;
+        inputs.profiles.iter_mut().for_each(super::samples::name);
+        let (mut comparison, judgement) = self.judge(&mut inputs, answers)?;
+        comparison.functions = functions::compare(comparison.profiles(), &mut comparison.warnings);
         let columns: Option<Vec<String>> = choose_columns(&self.columns, &comparison)?;
         let sheet = Sheet::new(&comparison, &judgement, columns.as_deref());
 

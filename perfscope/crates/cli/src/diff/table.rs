@@ -27,6 +27,10 @@ pub(super) fn render(
     let (changed, unchanged) = sheet.changed_and_unchanged();
     let blocks: Vec<Block> = parallel::map(&changed, |series| block(sheet, series));
     page.grid("region", &labels, &[blocks]);
+    comparison
+        .functions
+        .iter()
+        .for_each(|it| it.write(&mut page));
 
     page.end_line();
     // The page itself makes any text printable.

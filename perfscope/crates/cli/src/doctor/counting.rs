@@ -116,7 +116,7 @@ fn breakpoint(survey: &Survey) -> Standing {
 
 fn process_scope() -> Standing {
     let attributes = Attributes {
-        inherit_threads: true,
+        inherit: perfscope_record::sys::perf::Inherit::Threads,
         ..plan::dummy()
     };
     match Descriptor::open(&attributes, Target::ThisThread { cpu: None }, None) {

@@ -119,6 +119,7 @@ fn sampling(config: &Config, setup: &Setup) -> Option<Diagnosis> {
     let subject: String = format!("samples of {event}");
     Some(match plan.obstacle() {
         Some(reason) => Diagnosis::missing(subject, reason.clone()),
+        None if plan.is_by_timer() => Diagnosis::works(subject + ", by timers"),
         None => Diagnosis::works(subject),
     })
 }

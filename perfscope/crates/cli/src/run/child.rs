@@ -16,6 +16,9 @@ mod platform {
     use std::{mem, ptr, thread};
 
     use crate::run::inherited;
+    use crate::run::spent::{Spent, Totals};
+    use crate::run::start::{Started, now, start};
+    use crate::run::watch::Tracer;
 
     /// These ask a program to end.
     const ENDINGS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
@@ -36,6 +39,12 @@ mod platform {
     pub(crate) struct Supervisor {
         mask_before: libc::sigset_t,
         ending: Option<i32>,
+        /// Every change in a child goes through it, once there is one.
+        pub(crate) tracer: Option<Tracer>,
+        /// The latest program, and how long it ran.
+        latest: Option<(Started, Duration)>,
+        /// The part of the children's usage that is not that program's.
+        unrelated: Totals,
     }
 
     impl Supervisor {
@@ -55,11 +64,19 @@ mod platform {
             Supervisor {
                 mask_before,
                 ending: None,
+                tracer: None,
+                latest: None,
+                unrelated: Totals::default(),
             }
         }
 
         /// Runs the program to its end, and passes on the signals that it does not get by itself.
-        pub(crate) fn run(&mut self, mut command: Command) -> io::Result<ExitStatus> {
+        /// `first` gets its id before its `exec`.
+        pub(crate) fn run(
+            &mut self,
+            mut command: Command,
+            first: Option<impl FnOnce(u32)>,
+        ) -> io::Result<ExitStatus> {
             let mask: libc::sigset_t = self.mask_before;
             let prepare = move || {
                 // SAFETY: the set is initialised, no call takes another pointer, and `exec` is next.
@@ -73,21 +90,64 @@ mod platform {
                 Ok(())
             };
             // SAFETY: `prepare` makes only calls that are allowed between `fork` and `exec`.
-            let program = unsafe { command.pre_exec(prepare) }.spawn()?.id() as libc::pid_t;
+            unsafe { command.pre_exec(prepare) };
+            let earlier: Totals = Totals::now(true);
+            let started: Started = start(command, first)?;
             // It starts second, so that it sees no signal that came too early for the program.
             let mut witness: Option<Witness> = Witness::start();
+            let status: ExitStatus = self.wait_for_end(started.id as libc::pid_t, &mut witness);
+            let (elapsed, with_witness_alive) =
+                (now().saturating_sub(started.time), Totals::now(true));
+            drop(witness);
+            let of_witness: Totals = Totals::now(true).minus(with_witness_alive);
+            self.unrelated = earlier.plus(started.before_exec).plus(of_witness);
+            self.latest = Some((started, elapsed));
+            Ok(status)
+        }
+
+        /// What the latest program has cost, with those of its processes that have ended.
+        pub(crate) fn spent(&self) -> Spent {
+            self.latest
+                .as_ref()
+                .map_or_else(Spent::default, |(started, elapsed)| Spent {
+                    program: started.id,
+                    elapsed: *elapsed,
+                    usage: Totals::now(true).minus(self.unrelated).usage(),
+                })
+        }
+
+        /// As [`reap`], without the stops that only a tracer sees.
+        fn next_change(&mut self, also: i32) -> Option<(libc::pid_t, i32)> {
+            loop {
+                let (id, status): (libc::pid_t, i32) = reap(also)?;
+                let Some(tracer) = self.tracer.as_mut().filter(|_| id != 0) else {
+                    return Some((id, status));
+                };
+                if let Some(status) = tracer.handle(id as u32, status) {
+                    return Some((id, status));
+                }
+            }
+        }
+
+        fn wait_for_end(
+            &mut self,
+            program: libc::pid_t,
+            witness: &mut Option<Witness>,
+        ) -> ExitStatus {
             loop {
                 let signal: i32 = wait_for(&awaited());
                 if signal == libc::SIGCHLD {
                     let mut is_held: bool = false;
-                    while let Some((id, status)) = reap(libc::WUNTRACED | libc::WCONTINUED) {
+                    while let Some((id, status)) =
+                        self.next_change(libc::WUNTRACED | libc::WCONTINUED)
+                    {
                         let change = ExitStatus::from_raw(status);
                         match (id, change.stopped_signal()) {
                             (0, _) => break,
                             (_, Some(stop)) if id == program => is_held = stop_as(stop),
                             (_, Some(_)) => {}
                             _ if change.continued() => is_held &= id != program,
-                            _ if id == program => return Ok(change),
+                            _ if id == program => return change,
                             _ => drop(witness.take_if(|it| it.id == id).map(Witness::forget)),
                         }
                     }
@@ -126,8 +186,8 @@ mod platform {
 
         /// The processes that have outlived their parents. Only Linux can tell, and it gives `None`
         /// if there are some that it cannot list.
-        pub(crate) fn orphans(&self) -> Option<Vec<u32>> {
-            if !std::iter::from_fn(|| reap(0)).any(|(ended, _)| ended == 0) {
+        pub(crate) fn orphans(&mut self) -> Option<Vec<u32>> {
+            if !std::iter::from_fn(|| self.next_change(0)).any(|(ended, _)| ended == 0) {
                 return Some(Vec::new());
             }
             let list: String = std::fs::read_to_string("/proc/thread-self/children").ok()?;
@@ -326,15 +386,25 @@ mod platform {
 mod platform {
     use std::process::{Command, ExitCode, ExitStatus};
 
-    pub(crate) struct Supervisor;
+    pub(crate) struct Supervisor {
+        pub(crate) tracer: Option<crate::run::watch::Tracer>,
+    }
 
     impl Supervisor {
         pub(crate) fn new() -> Supervisor {
-            Supervisor
+            Supervisor { tracer: None }
         }
 
-        pub(crate) fn run(&mut self, mut command: Command) -> std::io::Result<ExitStatus> {
+        pub(crate) fn run(
+            &mut self,
+            mut command: Command,
+            _first: Option<impl FnOnce(u32)>,
+        ) -> std::io::Result<ExitStatus> {
             command.status()
+        }
+
+        pub(crate) fn spent(&self) -> crate::run::spent::Spent {
+            Default::default()
         }
 
         pub(crate) fn ending(&mut self) -> Option<i32> {

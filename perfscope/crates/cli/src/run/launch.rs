@@ -16,6 +16,7 @@ use super::inbox::{Inbox, NOT_HANDED_OVER, NOT_SIMULATED};
 use super::progress;
 use super::settings::Settings;
 use super::turns::Streams;
+use super::watch::{Watch, Watcher};
 use crate::run::child::Supervisor;
 use crate::surroundings;
 use crate::valgrind::{self, Valgrind};
@@ -72,6 +73,7 @@ pub(super) struct Launcher<'a> {
     /// For programs that are being compared: what takes the place of their standard streams.
     pub(super) streams: Option<&'a Streams>,
     pub(super) supervisor: Supervisor,
+    watcher: Option<Watcher>,
     /// What earlier runs have left behind, which is not waited for again.
     daemons: BTreeSet<u32>,
 }
@@ -82,19 +84,28 @@ impl<'a> Launcher<'a> {
             words,
             settings,
             streams: None,
+            watcher: (settings.valgrind.is_none())
+                .then(|| Watcher::new(&settings.config))
+                .flatten(),
             supervisor: Supervisor::new(),
             daemons: BTreeSet::new(),
         }
     }
 
+    /// Ends the supervision of signals.
+    pub(super) fn into_watcher(self) -> Option<Watcher> {
+        self.watcher
+    }
+
     pub(super) fn run(&mut self) -> Result<FinishedRun, LaunchFailure> {
         let mut inbox: Inbox = Inbox::new().map_err(LaunchFailure::Other)?;
         let valgrind: Option<&Valgrind> = self.settings.valgrind.as_ref();
+        let watch: Option<Watch> = self.watcher.as_ref().map(|it| it.begin(inbox.path()));
         let status: ExitStatus = match valgrind {
-            None => self.supervise(None, &inbox)?,
+            None => self.supervise(None, &inbox, watch.as_ref())?,
             Some(valgrind) => {
                 let command: Command = valgrind.command(inbox.path());
-                progress::while_showing(|| self.supervise(Some(command), &inbox))?
+                progress::while_showing(|| self.supervise(Some(command), &inbox, None))?
             }
         };
         if !status.success() {
@@ -102,6 +113,7 @@ impl<'a> Launcher<'a> {
         }
         let have_all_ended: bool = self.wait_for_the_rest(&inbox);
 
+        let watch: Option<Watch> = watch.map(Watch::stopped);
         // The program has run, so its status must not be lost with its profiles.
         let mut profile: Profile =
             inbox
@@ -110,6 +122,9 @@ impl<'a> Launcher<'a> {
                     warnings: Vec::from([format!("{NOT_HANDED_OVER}{error}")]),
                     ..Profile::default()
                 });
+        if let Some((watcher, watch)) = self.watcher.as_mut().zip(watch) {
+            profile = watcher.finish(watch, profile, &self.supervisor.spent());
+        }
         if !have_all_ended {
             profile.warn(LEFT_RUNNING.to_owned());
         }
@@ -130,6 +145,7 @@ impl<'a> Launcher<'a> {
         &mut self,
         simulator: Option<Command>,
         inbox: &Inbox,
+        watch: Option<&Watch>,
     ) -> Result<ExitStatus, LaunchFailure> {
         let mut words: Vec<OsString> = self.words.to_vec();
         let is_padded: bool = self.settings.valgrind.is_some() || self.streams.is_some();
@@ -149,8 +165,9 @@ impl<'a> Launcher<'a> {
         if is_padded {
             surroundings::pad_environment(&mut command, &words);
         }
+        let tracing = watch.and_then(|it| it.tracing(&mut self.supervisor.tracer));
         self.supervisor
-            .run(command)
+            .run(command, tracing)
             .map_err(LaunchFailure::CannotStart)
     }
 

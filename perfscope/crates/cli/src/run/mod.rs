@@ -1,8 +1,9 @@
 //! `perfscope run`
 //!
-//! The program does its own counting. This sets the variables that steer it, and gathers the
-//! profiles that it and the processes beneath it write.
+//! A program with marks does its own counting. This sets the variables that steer it, and gathers the
+//! profiles that it and the processes beneath it write. It also watches them from outside.
 
+mod advice;
 mod child;
 mod flags;
 mod inbox;
@@ -15,7 +16,15 @@ mod program_counts;
 mod progress;
 mod repeat;
 mod settings;
+mod spent;
+#[cfg(unix)]
+mod start;
 mod turns;
+#[cfg_attr(
+    not(all(target_os = "linux", target_pointer_width = "64", not(miri))),
+    path = "watch/absent.rs"
+)]
+mod watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -26,9 +35,11 @@ use launch::{FinishedRun, LaunchFailure, Launcher};
 use outputs::Outputs;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
+use perfscope_profile::profile::WHOLE_PROGRAM;
 use perfscope_record::config::Config;
 use settings::Settings;
 pub(super) use turns::{Interruption, Turns};
+use watch::Watcher;
 
 use super::BAD_INPUT;
 
@@ -66,7 +77,7 @@ pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
         None => launcher.run(),
     };
     // From here on Ctrl-C ends the command, in case an output is a pipe that nobody reads.
-    drop(launcher);
+    let watcher: Option<Watcher> = launcher.into_watcher();
     let fail = |failure: LaunchFailure| -> ExitCode {
         let (message, status) = failure.explain(&arguments.program[0]);
         notice(&message);
@@ -80,7 +91,10 @@ pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
         Err(failure) => return Ok(fail(failure)),
     };
 
-    super::samples::name(&mut profile);
+    match watcher {
+        Some(watcher) => watcher.name_samples(&mut profile),
+        None => super::samples::name(&mut profile),
+    }
     let is_saved: bool = outputs.deliver(&profile, arguments.all);
     if profile.rows.is_empty() && outputs.is_outermost() {
         notice(&no_regions(
@@ -88,6 +102,9 @@ pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
             &settings.config,
             !profile.warnings.is_empty(),
         ));
+    }
+    if profile.row(&[WHOLE_PROGRAM]).is_some() && outputs.has_table() {
+        notice(&advice::where_to_mark(&profile));
     }
     super::leave_for_exit(profile);
     Ok(match status {

@@ -93,6 +93,10 @@ impl Outputs {
         self.above.is_empty()
     }
 
+    pub(super) fn has_table(&self) -> bool {
+        self.has_table
+    }
+
     /// Whether every file was written. If not, standard error gets the whole table in its place.
     ///
     /// A profile with no rows is saved too, or an earlier run's file would pass for this one's.
@@ -108,9 +112,10 @@ impl Outputs {
             self.above.iter().filter_map(Destination::file),
             &self.own,
         );
-        if !profile.rows.is_empty() && (!is_saved || self.has_table && wants_all) {
+        let has_figures: bool = !profile.rows.is_empty() || profile.samples.is_some();
+        if has_figures && (!is_saved || self.has_table && wants_all) {
             let _ = Stream::Err.write(output::table(profile, None).as_bytes());
-        } else if !profile.rows.is_empty() && self.has_table {
+        } else if has_figures && self.has_table {
             let _ = Stream::Err.write(output::short_table(profile).as_bytes());
         } else if self.is_outermost() {
             profile.warnings.iter().for_each(|warning| notice(warning));
@@ -123,8 +128,9 @@ fn save(profile: &Profile, file: &Path) -> Result<(), Error> {
     let Some(export) = Export::for_path(file) else {
         return profile.save(file);
     };
-    let bytes: Vec<u8> = (export.render(profile, &Options::default(), Some(SystemTime::now())))
-        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", file.display())))?;
+    let bytes: Vec<u8> =
+        (export.render(profile, &Options::default(), None, Some(SystemTime::now())))
+            .map_err(|cause| Error::new(format!("cannot write {}: {cause}", file.display())))?;
     output::write_file(file, bytes)
 }
 

@@ -150,6 +150,7 @@ impl CallGraph {
                 ..Function::default()
             });
         let mut table = FunctionTable {
+            cut_weight: 0,
             subject: event.to_owned(),
             unit: String::new(),
             is_exact: true,

@@ -32,6 +32,11 @@ pub fn is_address(name: &str) -> bool {
     name.ends_with(ENDING)
 }
 
+/// The directory of the `perfscope run` that an output's name leads to.
+pub fn directory_of(name: &str) -> Option<&Path> {
+    Path::new(name).parent().filter(|_| is_address(name))
+}
+
 /// Leaves an empty file where this process's profile is due, and returns its name.
 pub(super) fn announce(address: &str, started: Duration) -> String {
     // An older command does not escape a `%` in its directory's name, so only `%p` is a field.

@@ -18,6 +18,9 @@ pub struct FunctionTable {
     /// Every occurrence was counted, so the weights have no error and the counts mean nothing.
     pub is_exact: bool,
     pub whole: SampleAmount,
+    /// Of the samples whose chains are cut short. Any function's total may lack them.
+    #[serde(default)]
+    pub cut_weight: u64,
     /// The greatest self figure first.
     pub functions: Vec<Function>,
 }
@@ -42,6 +45,20 @@ pub struct Function {
 }
 
 impl FunctionTable {
+    /// A margin of the amount's weight that holds 95 times in 100. Where no sample fell, three may have been due.
+    pub fn error_of(&self, amount: SampleAmount) -> f64 {
+        let weight_of_one = |it: SampleAmount| it.weight as f64 / it.count.max(1) as f64;
+        match amount.error {
+            _ if self.is_exact => 0.0,
+            Some(error) => error as f64,
+            None if self.whole.error.is_some() => 0.0,
+            // Every occurrence was sampled.
+            None if self.whole.count == self.whole.weight => 0.0,
+            None if amount.count == 0 => 3.0 * weight_of_one(self.whole),
+            None => 2.0 * (amount.count as f64).sqrt() * weight_of_one(amount),
+        }
+    }
+
     pub fn sort(&mut self) {
         for function in &mut self.functions {
             (function.callers).sort_by(|a, b| (b.1.weight, &a.0).cmp(&(a.1.weight, &b.0)));
@@ -87,6 +104,7 @@ impl FunctionTable {
             unit: self.unit.clone(),
             is_exact: self.is_exact,
             whole,
+            cut_weight: 0,
             functions: functions.collect(),
         };
         sum.sort();

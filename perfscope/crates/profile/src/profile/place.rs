@@ -120,6 +120,14 @@ pub enum Place {
 }
 
 impl Place {
+    /// For figures that belong to no one group of `mode`.
+    pub fn nowhere_in(mode: Aggregate) -> Place {
+        match mode {
+            Aggregate::Global => Place::Global,
+            _ => Place::Unplaced,
+        }
+    }
+
     /// The group that `cpu` belongs to in `mode`.
     pub(crate) fn of_cpu(cpu: u32, mode: Aggregate, topology: &Topology) -> Place {
         let locate = || {

@@ -127,7 +127,7 @@ pub(super) fn may_coarsen(from: Aggregate, to: Aggregate) -> bool {
 }
 
 /// The group of `mode` that holds all of `place`, if there is one.
-fn destination(place: &Place, mode: Aggregate, topology: &Topology) -> Option<Place> {
+pub(super) fn destination(place: &Place, mode: Aggregate, topology: &Topology) -> Option<Place> {
     match (place, mode) {
         (_, Aggregate::Global) => Some(Place::Global),
         (Place::Unplaced, _) => Some(Place::Unplaced),

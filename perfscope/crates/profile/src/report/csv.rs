@@ -5,7 +5,7 @@ use ::csv::Writer;
 use super::columns::{Amount, CsvBatch, ReportColumn, ReportRow, Subjects};
 use super::text::printable;
 use super::{Options, tree};
-use crate::profile::{EventInfo, Profile};
+use crate::profile::{EventInfo, FunctionTable, Profile};
 
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let events: Vec<(usize, &EventInfo)> = (options.events(profile).into_iter())
@@ -29,6 +29,48 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let _ = writer.write_record(columns.iter().map(|column| inert(&column.key())));
     for row in rows {
         let _ = writer.write_record(columns.iter().map(|column| field(column, &row)));
+    }
+    String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+}
+
+/// A record for each function, and one for each of its callers with the part of the total that came from there.
+pub fn render_functions(table: &FunctionTable) -> String {
+    let mut writer = Writer::from_writer(Vec::new());
+    let headings = [
+        "function",
+        "caller",
+        "inlined",
+        "where",
+        "event",
+        "self",
+        "total",
+        "self_samples",
+        "total_samples",
+    ];
+    let _ = writer.write_record(headings);
+    for function in &table.functions {
+        let callers = (function.callers.iter()).map(|(caller, total)| (&**caller, None, *total));
+        for (caller, own, total) in [("", Some(function.own), function.total)]
+            .into_iter()
+            .chain(callers)
+        {
+            let inlined: &str = if function.is_inlined { "true" } else { "false" };
+            let texts = [
+                &function.name,
+                caller,
+                inlined,
+                function.place.as_deref().unwrap_or(""),
+                &table.subject,
+            ];
+            let amounts = [own, Some(total)];
+            let counts = amounts.map(|it| it.filter(|_| !table.is_exact).map(|it| it.count));
+            let figures = amounts
+                .map(|it| it.map(|it| it.weight))
+                .into_iter()
+                .chain(counts);
+            let figures = figures.map(|it| it.map(|it| it.to_string()).unwrap_or_default());
+            let _ = writer.write_record(texts.into_iter().map(inert).chain(figures));
+        }
     }
     String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
 }

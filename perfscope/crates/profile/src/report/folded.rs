@@ -60,7 +60,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 /// The sampled call chains, each below its region's path, weighed by the sampled event.
 pub fn render_samples(profile: &Profile, samples: &Samples) -> String {
     let mut text = String::new();
-    for row in &profile.rows {
+    for row in profile.rows.iter().chain(&samples.missing_rows(profile)) {
         let mut weights: BTreeMap<String, u64> = BTreeMap::new();
         for sampled in samples.stacks_of(profile, row) {
             let frames = sampled.frames.iter().map(|it| frame(&it.function));

@@ -5,7 +5,7 @@
 //! file, and here a variant of [`Format`] with its entry in [`FORMATS`].
 
 mod columns;
-mod csv;
+pub mod csv;
 pub mod estimates;
 pub mod folded;
 mod format;

@@ -73,6 +73,8 @@ pub struct Config {
     #[doc(hidden)]
     pub sample: Option<String>,
     #[doc(hidden)]
+    pub frame_pointers: bool,
+    #[doc(hidden)]
     pub waits: bool,
     #[doc(hidden)]
     pub slowest: usize,
@@ -124,6 +126,7 @@ impl Config {
             skip: None,
             budget: None,
             sample: None,
+            frame_pointers: false,
             waits: false,
             slowest: 0,
             timeline: false,
@@ -421,7 +424,7 @@ impl Config {
         Config { timeline, ..self }
     }
 
-    /// The event to sample inside regions, such as `task-clock` or `page-faults`:
+    /// The event to sample on every thread, such as `task-clock` or `page-faults`:
     /// `PERFSCOPE_SAMPLE`.
     ///
     /// This starts a thread.
@@ -461,6 +464,20 @@ impl Config {
         Config {
             heap: true,
             heap_interval: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Whether samples find their callers by frame pointers even where they could unwind the stack:
+    /// `PERFSCOPE_FRAME_POINTERS`. It is cheaper, and needs a build that has them.
+    ///
+    /// ```
+    /// perfscope::Config::new().sample("page-faults").frame_pointers(true).install()?;
+    /// # Ok::<(), perfscope::Error>(())
+    /// ```
+    pub fn frame_pointers(self, frame_pointers: bool) -> Config {
+        Config {
+            frame_pointers,
             ..self
         }
     }

@@ -115,12 +115,18 @@ pub const SETTINGS: &[Setting] = &[
     })
     .flag(RunFlag {
         value: RunFlagValue::One("EVENT"),
-        help: "Sample this event inside regions, such as task-clock or page-faults, to find their \
-               hot spots",
+        help: "Sample this event, such as task-clock or page-faults, to find the functions that it goes to",
         ..RunFlag::named("sample")
     })
     .not_simulated("the simulator takes no samples", |config| {
         config.sample.take().is_some()
+    }),
+    Setting::new("PERFSCOPE_FRAME_POINTERS", "frame_pointers", |config, value| {
+        switch(value).map(|is_on| config.frame_pointers = is_on)
+    })
+    .flag(RunFlag {
+        help: "Find the callers of samples by frame pointers, which is cheaper than unwinding",
+        ..RunFlag::named("frame-pointers")
     }),
     Setting::new("PERFSCOPE_HEAP", "heap", |config, value| {
         heap(value).map(|it| (config.heap, config.heap_interval) = it)

@@ -19,7 +19,7 @@ use super::{ResolvedConfig, install, reporter};
 use crate::config::{Config, SETTINGS, parse_globs};
 use crate::counters::KernelProbe;
 use crate::plan::{self, Mistakes, Plan, Problem};
-use crate::record::sampling::SamplePlan;
+use crate::record::sampling::{self, SamplePlan};
 use crate::record::{Setup, heap, this_thread};
 use crate::sys::callgrind;
 use crate::sys::clock::Clock;
@@ -94,7 +94,14 @@ impl Startup {
         if callgrind::attach() {
             mistakes.extend(config.drop_what_needs_a_real_machine());
         }
+        let mut files = destinations.iter().filter_map(Destination::file);
+        let command_directory: Option<&Path> = files.find_map(handover::directory_of);
+        // The command's counters would be in the way of the plan's trials. It has none under the simulator.
+        command_directory
+            .filter(|_| !callgrind::attach())
+            .inspect(|it| sampling::announce(it));
         let (mut setup, in_settings) = Setup::from_config(&config);
+        setup.command_directory = command_directory.map(Path::to_owned);
         mistakes.extend(in_settings);
         let (skip, _) = parse_globs(config.skip.as_deref().unwrap_or_default());
         (setup.skip, setup.budget) = (skip, config.budget_in_force());
@@ -168,6 +175,7 @@ impl Setup {
             budget: None,
             jiffies: None,
             sample: None,
+            command_directory: None,
             slowest: 0,
             has_timeline: false,
             listens: false,

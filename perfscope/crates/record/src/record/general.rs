@@ -358,7 +358,7 @@ impl<'nodes> Recorder<'nodes> {
         match was_read {
             true => self
                 .window
-                .watch_from_reading(&self.meter, || self.epoch != self.resets.epoch()),
+                .watch_from_reading(&self.meter, || self.notices != self.resets.notices()),
             false => self.window.watch_coarse_clock(),
         }
         self.choose_way();
@@ -377,7 +377,9 @@ impl<'nodes> Recorder<'nodes> {
         self.way = match self.window.detail {
             Detail::Full => self.usual_way,
             Detail::Clockless => {
-                let needs_more: bool = setup.follows_every_edge() || !self.window.watch.is_whole();
+                let needs_more: bool = setup.follows_every_edge()
+                    || self.sampler.is_some()
+                    || !self.window.watch.is_whole();
                 WayCode::new(WayCode::CLOCKLESS, needs_more)
             }
             Detail::ClockOnly if setup.clock.is_cpu_counter() => {
@@ -391,6 +393,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     fn read_again_if_due(&mut self, edge: Edge) {
         if std::mem::take(&mut self.reads_again) {
+            self.attend_to_sampling();
             self.end_interval(edge, None);
         }
     }

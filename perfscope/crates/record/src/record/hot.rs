@@ -23,7 +23,7 @@ pub(crate) struct Instruments<'a> {
     meter: &'a mut Meter,
     window: &'a mut Window,
     resets: &'a Resets,
-    epoch: u64,
+    notices: u64,
     node: &'a Node,
 }
 
@@ -65,7 +65,7 @@ pub(crate) struct Simulator;
 impl Simulator {
     #[inline(always)]
     fn read_at(edge: Edge, instruments: Instruments) -> Option<u64> {
-        (instruments.epoch == instruments.resets.epoch()).then_some(())?;
+        (instruments.notices == instruments.resets.notices()).then_some(())?;
         (instruments.meter).end_simulated_interval(edge, &instruments.node.amounts)
     }
 }
@@ -132,12 +132,12 @@ impl Reader for SoftwareEvents {
         Instruments {
             meter,
             resets,
-            epoch,
+            notices,
             node,
             ..
         }: Instruments,
     ) -> Option<u64> {
-        (epoch == resets.epoch()).then_some(())?;
+        (notices == resets.notices()).then_some(())?;
         meter.end_software_interval(&node.amounts)
     }
 }
@@ -153,12 +153,12 @@ impl<const N: usize> Reader for LoneGroup<N> {
         Instruments {
             meter,
             resets,
-            epoch,
+            notices,
             node,
             ..
         }: Instruments,
     ) -> Option<u64> {
-        (epoch == resets.epoch()).then_some(())?;
+        (notices == resets.notices()).then_some(())?;
         match KEEPS {
             true => meter.enter_and_find_faults::<N>(&node.amounts),
             false => meter.enter_by_registers::<N>(Some(&node.amounts)),
@@ -170,13 +170,13 @@ impl<const N: usize> Reader for LoneGroup<N> {
         Instruments {
             meter,
             resets,
-            epoch,
+            notices,
             node,
             ..
         }: Instruments,
         check: impl Fn() -> Option<T>,
     ) -> Option<(T, u64)> {
-        let check = || (epoch == resets.epoch()).then(&check)?;
+        let check = || (notices == resets.notices()).then(&check)?;
         match KEEPS {
             true => meter.exit_and_find_faults::<N, T>(&node.amounts, check),
             false => meter.exit_by_registers::<N, T>(Some(&node.amounts), check),
@@ -222,14 +222,14 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
             meter,
             window,
             resets,
-            epoch,
+            notices,
             ..
         } = recorder;
         let instruments = Instruments {
             meter,
             window,
             resets,
-            epoch: *epoch,
+            notices: *notices,
             node: parent,
         };
         let token: Token = recorder.stack.try_push(
@@ -280,7 +280,7 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
             meter,
             window,
             resets,
-            epoch,
+            notices,
             stack,
             ..
         } = recorder;
@@ -297,7 +297,7 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
             meter,
             window,
             resets,
-            epoch: *epoch,
+            notices: *notices,
             node,
         };
         let ((depth, &frame), now) = R::read_at_exit::<KEEPS, _>(instruments, check)?;

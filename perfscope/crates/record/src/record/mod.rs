@@ -69,3 +69,4 @@ pub use spans::{Parent, RecordedSpan};
 pub use stack::Token;
 pub(crate) use task::Route;
 pub use task::{PollOutcome, Task};
+pub use wide::WholeProgram;

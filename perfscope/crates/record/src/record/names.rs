@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::RwLock;
 use perfscope_events::suggest::did_you_mean;
@@ -56,7 +56,16 @@ pub struct Path {
     pub(super) name: &'static Name,
     /// 1 for a root.
     pub(super) depth: usize,
+    /// From 1, and above its parent's. It stands for the path where an address cannot.
+    #[cfg_attr(
+        not(all(target_os = "linux", target_pointer_width = "64", not(miri))),
+        allow(dead_code)
+    )]
+    pub(super) number: u32,
 }
+
+/// A forked child goes on from its parent's, since it may still use those paths.
+static NEXT_PATH_NUMBER: AtomicU32 = AtomicU32::new(1);
 
 impl PartialEq for Path {
     fn eq(&self, other: &Path) -> bool {
@@ -244,6 +253,7 @@ impl Names {
                 parent,
                 name,
                 depth,
+                number: NEXT_PATH_NUMBER.fetch_add(1, Ordering::Relaxed),
             }))
         })
     }

@@ -51,6 +51,7 @@ impl OwnedRecorder {
         self.meter().counters().check_descriptors();
         let (recording, record) = (self.recorder.recording(), self.recorder.record.take());
         drop(self);
+        recording.sampling.forget_this_thread();
         if let Some(record) = record {
             recording.registry.retire(record, recording.setup);
         }

@@ -29,8 +29,8 @@ use crate::sys::descriptors;
 pub struct Recorder<'nodes> {
     /// The innermost open region. The current interval will be charged to it.
     pub(super) current: &'nodes Node,
-    /// How many resets this thread has carried out.
-    pub(super) epoch: u64,
+    /// How many of the [`Resets::notices`] this thread has followed.
+    pub(super) notices: u64,
     pub(super) resets: &'static Resets,
     pub(super) stack: Stack<'nodes>,
     pub(super) tree: Tree<'nodes>,
@@ -55,6 +55,8 @@ pub struct Recorder<'nodes> {
     /// Grows whenever anything but time may have been charged.
     pub(super) changes: u64,
     pub(super) sampler: Option<Box<Sampler>>,
+    /// How many resets this thread has carried out. Its other notices were calls for attention.
+    pub(super) epoch: u64,
     pub(super) peaks: Option<Box<Peaks<'nodes>>>,
     #[cfg(feature = "tracing")]
     pub(super) span_sites: super::spans::SpanSites,
@@ -89,9 +91,11 @@ impl<'nodes> Recorder<'nodes> {
         // With registers, only the way that keeps more can ask for faults.
         let asks: bool = meter.has_unseen_faults() && meter.uses_registers();
         let way = WayCode::new(code, setup.is_observed() || asks);
+        let epoch: u64 = resets.epoch();
         Recorder {
             current: root,
-            epoch: resets.epoch(),
+            notices: epoch + resets.calls_for_attention(),
+            epoch,
             resets,
             stack: Stack::new(root),
             window: Window::new(setup, &meter),
@@ -130,7 +134,7 @@ impl<'nodes> Recorder<'nodes> {
         self.record = Some(registry.add(nodes, self.meter.counters(), calibration, self.epoch));
         self.start_budget();
         self.start_observing();
-        self.sampler = self.recording.sampling.start(self.recording.setup);
+        self.sampler = self.recording.sampling.sampler(self.recording);
         self.resume();
     }
 
@@ -153,6 +157,11 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub(super) fn awaits_reset(&self) -> bool {
         self.epoch != self.resets.epoch()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_notices(&self) -> bool {
+        self.notices != self.resets.notices()
     }
 
     /// When the last edge that read the clock was, on a clock that stops while the library works.
@@ -294,7 +303,7 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(never)]
     pub(super) fn end_interval(&mut self, edge: Edge, charged: Option<&'nodes Node>) {
         self.changes += 1;
-        let mut reset: Option<(u64, u64)> = match self.awaits_reset() {
+        let mut reset: Option<(u64, u64)> = match self.has_notices() {
             true => self.split_at_reset(charged.is_some()),
             false => None,
         };
@@ -328,7 +337,7 @@ impl<'nodes> Recorder<'nodes> {
                             &mut self.stack,
                             self.record.as_deref(),
                         );
-                        self.epoch = epoch;
+                        self.notices += epoch - std::mem::replace(&mut self.epoch, epoch);
                     }
                     if let Some(node) = charged {
                         for (location, amounts) in charges {
@@ -371,10 +380,10 @@ impl<'nodes> Recorder<'nodes> {
             self.window.settle(node, ticks, self.recording.setup);
         }
         self.window
-            .watch_from_reading(&self.meter, || self.epoch != self.resets.epoch());
+            .watch_from_reading(&self.meter, || self.notices != self.resets.notices());
     }
 
-    /// Gives the new epoch, and the program's time at its start.
+    /// Gives the new epoch, if there is one, and the program's time at its start.
     #[cold]
     #[inline(never)]
     fn split_at_reset(&mut self, is_charged: bool) -> Option<(u64, u64)> {
@@ -382,8 +391,9 @@ impl<'nodes> Recorder<'nodes> {
         if self.generation != descriptors::generation() {
             return None;
         }
+        self.reads_again |= self.is_called_to_attention();
+        let epoch: u64 = Some(self.resets.acquire_epoch()).filter(|&it| it != self.epoch)?;
         let _errno = SavedErrno::save();
-        let epoch: u64 = self.resets.acquire_epoch();
         let remote = self
             .record
             .as_ref()

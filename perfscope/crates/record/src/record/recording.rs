@@ -44,6 +44,8 @@ pub struct Setup {
     /// The coarse clock, if there is a budget that can use it.
     pub(crate) jiffies: Option<Jiffies>,
     pub sample: Option<SamplePlan>,
+    /// That of the `perfscope run` above this process.
+    pub(crate) command_directory: Option<std::path::PathBuf>,
     /// How many of each row's slowest calls to keep.
     pub slowest: usize,
     pub(crate) has_timeline: bool,
@@ -213,7 +215,7 @@ impl Recording {
             profile.note_process_cpu_time(ns.saturating_sub(self.earlier_cpu_ns.get()));
         }
         self.wide.qualify(self.setup, &mut profile);
-        self.sampling.add_to(&mut profile, self.setup);
+        self.sampling.add_to(&mut profile);
         heap::add_to(&mut profile, plan);
         profile.regroup(*aggregate).unwrap_or_else(|error| Profile {
             warnings: Vec::from([error.to_string()]),

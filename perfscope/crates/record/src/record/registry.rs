@@ -268,6 +268,30 @@ impl Registry {
         });
     }
 
+    where_sampling_works! {
+    fn running_records(&self) -> Vec<Arc<ThreadRecord>> {
+        let list = |threads: &mut Threads| threads.running.values().map(|it| Arc::clone(&it.record)).collect();
+        self.threads.with(list).unwrap_or_default()
+    }
+
+    /// Gives each path that a running thread has a node for.
+    pub(super) fn visit_paths(&self, mut visit: impl FnMut(&'static super::Path)) {
+        for record in self.running_records() {
+            record.nodes.iter().filter_map(|node| node.path).for_each(&mut visit);
+        }
+    }
+
+    /// Gives each running thread's id, and the path that it is in.
+    pub(super) fn visit_threads(&self, mut visit: impl FnMut(u32, Option<&'static super::Path>)) {
+        for record in self.running_records() {
+            if let Some(current) = record.locals.current_node() {
+                let node = record.nodes.iter().find(|&node| std::ptr::eq(node, current));
+                visit(record.id, node.and_then(|node| node.path));
+            }
+        }
+    }
+    }
+
     /// Folds the threads that have ended, and lists the rest. Each is in just one of the two.
     fn fold_finished(&self, ended: &mut EndedThreads, setup: &Setup) -> Option<Vec<Running>> {
         let (running, finished) = self.threads.with(|threads| {

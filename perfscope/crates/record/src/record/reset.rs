@@ -10,24 +10,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[cfg(all(test, loom))]
 use loom::sync::atomic::{AtomicU64, Ordering};
 
-/// How many epochs have begun in the process. Unlike a recording's own count, an edge can read it
+/// How many notices have been given in the process. Unlike a recording's own count, an edge can read it
 /// with one instruction.
 #[repr(align(128))]
-struct EpochsBegun(std::sync::atomic::AtomicU32);
+struct NoticesGiven(std::sync::atomic::AtomicU32);
 
-static EPOCHS_BEGUN: EpochsBegun = EpochsBegun(std::sync::atomic::AtomicU32::new(0));
+static NOTICES_GIVEN: NoticesGiven = NoticesGiven(std::sync::atomic::AtomicU32::new(0));
 
 #[inline(always)]
-pub(super) fn epochs_begun() -> u32 {
-    EPOCHS_BEGUN.0.load(std::sync::atomic::Ordering::Relaxed)
+pub(super) fn notices_given() -> u32 {
+    NOTICES_GIVEN.0.load(std::sync::atomic::Ordering::Relaxed)
 }
 
 /// Every edge reads this, so it shares its cache lines with nothing that is written more often.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub(super) struct Resets {
+    /// Grows at each reset, and at each call for attention. Either keeps a thread off the hot path
+    /// until it has caught up.
+    notices: AtomicU64,
     epoch: AtomicU64,
-    /// When the last one was, in continuous ticks.
+    calls_for_attention: AtomicU64,
+    /// When the last reset was, in continuous ticks.
     tick: AtomicU64,
 }
 
@@ -35,6 +39,15 @@ impl Resets {
     #[inline(always)]
     pub(super) fn epoch(&self) -> u64 {
         self.epoch.load(Ordering::Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn notices(&self) -> u64 {
+        self.notices.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn calls_for_attention(&self) -> u64 {
+        self.calls_for_attention.load(Ordering::Acquire)
     }
 
     /// As [`Resets::epoch`], and makes visible all that its reset prepared.
@@ -50,7 +63,20 @@ impl Resets {
     pub(super) fn begin_epoch(&self, tick: u64) {
         self.tick.store(tick, Ordering::Relaxed);
         self.epoch.fetch_add(1, Ordering::Release);
-        (EPOCHS_BEGUN.0).fetch_add(1, std::sync::atomic::Ordering::Release);
+        self.give_notice();
+    }
+
+    where_sampling_works! {
+    /// Has each thread look, at its next edge, whether sampling has been turned on or off.
+    pub(super) fn call_attention(&self) {
+        self.calls_for_attention.fetch_add(1, Ordering::Release);
+        self.give_notice();
+    }
+    }
+
+    fn give_notice(&self) {
+        self.notices.fetch_add(1, Ordering::Release);
+        (NOTICES_GIVEN.0).fetch_add(1, std::sync::atomic::Ordering::Release);
     }
 }
 

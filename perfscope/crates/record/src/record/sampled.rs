@@ -1,5 +1,7 @@
 //! Keeps a thread's sampler told of which region is current.
 
+use perfscope_os::process::SavedErrno;
+
 use super::recorder::Recorder;
 
 impl Recorder<'_> {
@@ -7,10 +9,29 @@ impl Recorder<'_> {
     #[inline(always)]
     pub(super) fn follow_with_sampler(&mut self) {
         if let Some(sampler) = &mut self.sampler {
-            if sampler.has_samples() {
-                sampler.note_pending_samples();
-            }
             sampler.move_to(self.current.path);
+        }
+    }
+
+    pub(super) fn is_called_to_attention(&self) -> bool {
+        self.notices - self.epoch != self.resets.calls_for_attention()
+    }
+
+    /// Takes up sampling or gives it up, if a window has begun or ended. Call between two readings.
+    #[inline(never)]
+    pub(super) fn attend_to_sampling(&mut self) {
+        if self.is_called_to_attention() {
+            let _errno = SavedErrno::save();
+            self.notices = self.epoch + self.resets.calls_for_attention();
+            // The old one gives up its slot first.
+            self.sampler = None;
+            if self.record.is_some() {
+                self.sampler = self.recording.sampling.sampler(self.recording);
+            }
+            if self.sampler.is_none() {
+                self.recording.sampling.forget_this_thread();
+            }
+            self.choose_way();
         }
     }
 

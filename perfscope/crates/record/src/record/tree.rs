@@ -268,6 +268,7 @@ impl<'nodes> Tree<'nodes> {
         if self.recording.setup.budget.is_some() && memory.nodes.used() <= memory.eager_tables {
             node.pool_or_new();
         }
+        path.inspect(|path| self.recording.sampling.publish(path));
         self.nodes.push(node);
         node
     }

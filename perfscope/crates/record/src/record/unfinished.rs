@@ -169,6 +169,13 @@ impl ThreadLocals {
         Some((since, guards.filter_map(|node| node.path).collect()))
     }
 
+    where_sampling_works! {
+    /// `None` once the thread has ended.
+    pub(super) fn current_node(&self) -> Option<*const Node> {
+        self.read(|whereabouts, _| Some(whereabouts.node.load(Ordering::Relaxed).cast_const()))
+    }
+    }
+
     fn look(&self, counters: &ThreadCounters) -> Option<Sighting> {
         self.read(|whereabouts, _| {
             fence(Ordering::Acquire);

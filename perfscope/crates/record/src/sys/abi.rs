@@ -16,14 +16,37 @@ pub struct Attributes {
     pub pinned: bool,
     pub exclusive: bool,
     pub disabled: bool,
-    /// Also count the threads that the target starts, but not its child processes.
-    pub inherit_threads: bool,
+    pub inherit: Inherit,
     /// Read the whole group through this descriptor.
     pub read_group: bool,
     /// Write an empty sample at every occurrence, which moves the ring's `data_head`.
     pub sample_each: bool,
-    /// Write samples with call chains, for a [`super::sampling::Ring`].
-    pub sample_stacks: Option<Rate>,
+    /// Write samples with call chains, and records of threads and of mapped code.
+    pub sample_stacks: Option<StackSampling>,
+}
+
+/// Which of the tasks that the target goes on to start have the event too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Inherit {
+    #[default]
+    Nothing,
+    Threads,
+    /// Threads and processes.
+    Children,
+    /// The same, and if it is disabled, it is enabled in a process at its `exec`.
+    ChildrenFromExec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StackSampling {
+    pub rate: Rate,
+    /// Whether each sample says how many occurrences it stands for.
+    pub has_period: bool,
+    /// Whether the kernel follows the frame pointer.
+    pub has_chain: bool,
+    /// How much of the stack a sample copies.
+    pub stack_bytes: u32,
+    pub ring_bytes: u64,
 }
 
 /// How often an event is sampled.

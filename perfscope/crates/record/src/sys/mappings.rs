@@ -14,6 +14,9 @@ pub(super) struct MappingSlot {
     pages: AtomicUsize,
 }
 
+/// The owner of a mapping that any thread may read.
+const EVERY_THREAD: usize = usize::MAX;
+
 /// A fixed array, because a forked child can take no lock. Mappings that do not fit go unlisted.
 static ENTRIES: [MappingSlot; 4096] = [const {
     MappingSlot {
@@ -50,13 +53,19 @@ impl MappingSlot {
     pub(super) fn clear(&self) {
         self.owner.store(0, Relaxed);
     }
+
+    where_sampling_works! {
+        pub(super) fn share(&self) {
+            self.owner.store(EVERY_THREAD, Relaxed);
+        }
+    }
 }
 
 /// Gives the child zeros for the pages of its one thread, and forgets every mapping.
 pub(crate) fn replace_after_fork() {
     let this: usize = this_thread();
     for entry in ENTRIES.iter().take(USED.swap(0, Relaxed)) {
-        if entry.owner.swap(0, Relaxed) == this {
+        if [this, EVERY_THREAD].contains(&entry.owner.swap(0, Relaxed)) {
             map_zeros(entry.start.load(Relaxed), entry.pages.load(Relaxed));
         }
     }

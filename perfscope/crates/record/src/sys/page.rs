@@ -44,10 +44,26 @@ impl Page {
         })
     }
 
+    where_sampling_works! {
     /// The start of the mapping.
-    #[inline(always)]
     pub(super) fn header(&self) -> *mut Header {
         self.header.as_ptr()
+    }
+
+    /// Call if other threads than the one that mapped it will read it at their edges.
+    pub(super) fn share_with_all_threads(&self) {
+        self.listed.inspect(|entry| entry.share());
+    }
+
+    /// Puts zeros in its place, which lets go of its event while others may still read it.
+    pub(crate) fn blank_out(&self) {
+        if self.generation == descriptors::generation() {
+            let access: i32 = libc::PROT_READ | libc::PROT_WRITE;
+            let flags: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+            // SAFETY: the range is this page's own, and zeros are a valid header.
+            unsafe { libc::mmap(self.header().cast(), self.pages * kernel::page_size(), access, flags, -1, 0) };
+        }
+    }
     }
 
     /// A handle without a lifetime, so that it can be kept beside its owner.
@@ -72,6 +88,31 @@ impl Drop for Page {
                 unsafe { kernel::unmap(self.header.cast(), self.pages) };
             }
         });
+    }
+}
+
+where_sampling_works! {
+    /// A header whose head the library moves itself, for threads to watch as they would a ring's.
+    pub(crate) struct OwnHeader(std::cell::UnsafeCell<Header>);
+
+    // SAFETY: the one field that is written is written atomically.
+    unsafe impl Sync for OwnHeader {}
+
+    impl OwnHeader {
+        pub(crate) const fn new() -> OwnHeader {
+            // SAFETY: every field is an integer or an array of them.
+            OwnHeader(unsafe { std::mem::zeroed() })
+        }
+
+        pub(crate) fn advance(&self) {
+            // SAFETY: the field is aligned, and lives as long as `self`.
+            unsafe { std::sync::atomic::AtomicU64::from_ptr(&raw mut (*self.0.get()).data_head) }
+                .fetch_add(1, Ordering::Release);
+        }
+
+        pub(crate) fn view(&'static self) -> PageView {
+            PageView(self.0.get())
+        }
     }
 }
 

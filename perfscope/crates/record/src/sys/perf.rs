@@ -2,7 +2,7 @@
 
 use std::io;
 
-pub use super::abi::{Attributes, Rate, Target};
+pub use super::abi::{Attributes, Inherit, Rate, StackSampling, Target};
 use super::descriptors::is_still_event;
 use super::page::Page;
 use super::{descriptors, forks, kernel};
@@ -61,9 +61,23 @@ impl Descriptor {
         })
     }
 
+    where_sampling_works! {
+        /// Threads that inherit the event from now on take this period.
+        pub(crate) fn set_period(&self, period: u64) {
+            if self.is_open() {
+                kernel::set_period(self.fd, period);
+            }
+        }
+
+        pub(crate) fn borrow(&self) -> std::os::fd::BorrowedFd<'_> {
+            // SAFETY: only `drop` closes it.
+            unsafe { std::os::fd::BorrowedFd::borrow_raw(self.fd) }
+        }
+
     /// The number, for a call that must first check [`Descriptor::is_open`].
     pub(super) fn number(&self) -> i32 {
         self.fd
+    }
     }
 }
 

@@ -53,6 +53,31 @@ mod platform {
         Ok(ids)
     }
 
+    /// What procfs says of a thread of any process.
+    pub struct Status(String);
+
+    impl Status {
+        pub fn of(id: u32) -> Option<Status> {
+            let text: Vec<u8> = std::fs::read(format!("/proc/{id}/status")).ok()?;
+            Some(Status(String::from_utf8_lossy(&text).into_owned()))
+        }
+
+        pub fn field(&self, name: &str) -> Option<&str> {
+            let mut lines = self.0.lines();
+            lines.find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+        }
+
+        /// The field's last number. That of `NSpid` is the id in the thread's own namespace.
+        pub fn number(&self, name: &str) -> Option<u32> {
+            self.field(name)?.split_whitespace().last()?.parse().ok()
+        }
+
+        /// Whether a set such as `SigBlk` has the signal.
+        pub fn has_signal(&self, set: &str, signal: i32) -> Option<bool> {
+            Some(u64::from_str_radix(self.field(set)?, 16).ok()? >> (signal - 1) & 1 == 1)
+        }
+    }
+
     /// Whether the main thread has ended with `pthread_exit`, and every other has this name.
     pub(crate) fn has_only_threads_named(name: &str) -> bool {
         // The link disappears when the main thread ends. Reading it takes no memory and no

@@ -3,8 +3,8 @@
 /// Totals since a thread or process began.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
-    pub(crate) minor_faults: u64,
-    pub(crate) major_faults: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
     pub voluntary_switches: u64,
     pub involuntary_switches: u64,
 }
@@ -65,19 +65,36 @@ mod platform {
         clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
     }
 
+    /// With the CPU time, of the calling process or of all the children that it has waited for.
+    pub fn with_cpu_time(of_children: bool) -> Option<(Usage, u64)> {
+        let found: libc::rusage =
+            getrusage([libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN][usize::from(of_children)])?;
+        let ns =
+            |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        Some((counts_in(found), ns(found.ru_utime) + ns(found.ru_stime)))
+    }
+
     fn resource_usage(who: libc::c_int) -> Option<Usage> {
+        getrusage(who).map(counts_in)
+    }
+
+    fn getrusage(who: libc::c_int) -> Option<libc::rusage> {
         // SAFETY: the structure holds only integers.
         let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
         // SAFETY: the pointer is valid for the call.
-        (unsafe { libc::getrusage(who, &mut usage) } == 0).then_some(Usage {
+        (unsafe { libc::getrusage(who, &mut usage) } == 0).then_some(usage)
+    }
+
+    fn counts_in(usage: libc::rusage) -> Usage {
+        Usage {
             minor_faults: usage.ru_minflt as u64,
             major_faults: usage.ru_majflt as u64,
             voluntary_switches: usage.ru_nvcsw as u64,
             involuntary_switches: usage.ru_nivcsw as u64,
-        })
+        }
     }
 
-    fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
+    pub(crate) fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
         // SAFETY: the structure holds only integers.
         let mut time: libc::timespec = unsafe { std::mem::zeroed() };
         // SAFETY: the pointer is valid for the call.
@@ -95,6 +112,10 @@ mod platform {
     }
 
     pub fn of_process() -> Option<Usage> {
+        None
+    }
+
+    pub fn with_cpu_time(_of_children: bool) -> Option<(Usage, u64)> {
         None
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Pprof {
     pub(super) string_table: Vec<String>,
     #[prost(int64, tag = "9")]
     pub(super) time_nanos: i64,
+    #[prost(int64, tag = "10")]
+    pub(super) duration_nanos: i64,
     #[prost(message, optional, tag = "11")]
     pub(super) period_type: Option<ValueType>,
     #[prost(int64, tag = "12")]
@@ -46,7 +48,7 @@ pub(super) struct PprofSample {
     pub(super) label: Vec<PprofLabel>,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub(super) struct PprofLabel {
     #[prost(int64, tag = "1")]
     pub(super) key: i64,
@@ -80,8 +82,6 @@ pub(super) struct PprofLocation {
     pub(super) id: u64,
     #[prost(uint64, tag = "2")]
     pub(super) mapping_id: u64,
-    #[prost(uint64, tag = "3")]
-    pub(super) address: u64,
     #[prost(message, repeated, tag = "4")]
     pub(super) line: Vec<PprofLine>,
 }

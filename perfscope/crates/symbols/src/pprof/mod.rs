@@ -1,4 +1,4 @@
-//! The profile in pprof's format, as `go tool pprof` reads it.
+//! The profile in pprof's format, as `go tool pprof`, Pyroscope and Parca read it.
 //!
 //! Every figure is a sample type. A region's exact counts are one sample, whose stack is its path.
 //! Sampled chains go on below that path, with types of their own, so that no type mixes the two.
@@ -6,7 +6,8 @@
 mod messages;
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::Write;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
@@ -14,26 +15,22 @@ use flate2::write::GzEncoder;
 use messages::{
     Mapping, Pprof, PprofFunction, PprofLabel, PprofLine, PprofLocation, PprofSample, ValueType,
 };
-use perfscope_profile::profile::samples::NamedFrame;
-use perfscope_profile::profile::{EventInfo, Profile, Row, Scope};
+use perfscope_events::event::memory;
+use perfscope_profile::profile::samples::{NamedFrame, SampleAmount, Samples};
+use perfscope_profile::profile::{Profile, Row, Scope};
 use perfscope_profile::report::text::printable;
 use perfscope_profile::report::{Options, estimates};
 use prost::Message;
 
-pub fn render(
-    profile: &Profile,
-    options: &Options,
-    ended: Option<SystemTime>,
-) -> io::Result<Vec<u8>> {
+/// `ended` is when the recording did, for a profile that does not say.
+pub fn render(profile: &Profile, options: &Options, ended: Option<SystemTime>) -> Vec<u8> {
     // Viewers add up every sample, and wider scopes cover the same work again, so one is written.
     let scope: Option<Scope> = profile.rows.iter().map(|row| row.scope).min();
     let rows: Vec<&Row> = (profile.rows.iter().filter(|row| Some(row.scope) == scope)).collect();
-    let is_counted = |&event: &usize| rows.iter().any(|row| row.own(event).is_some());
-    let events: Vec<usize> = options
-        .events(profile)
-        .into_iter()
-        .filter(is_counted)
-        .collect();
+    let mut events: Vec<usize> = options.events(profile);
+    events.retain(|&event| {
+        !profile.events[event].is_peak() && rows.iter().any(|row| row.own(event).is_some())
+    });
 
     let mut writer = PprofWriter::new();
     writer.describe(profile, &events, ended);
@@ -41,32 +38,57 @@ pub fn render(
     for row in rows {
         let counts = events.iter().map(|&event| row.own(event).unwrap_or(0));
         let exact = [row.calls, row.wall_ns.own].into_iter().chain(counts);
-        let regions: Vec<u64> = row.path.iter().map(|name| writer.region(name)).collect();
-        writer.add_sample(row, regions.clone(), 0, exact);
-        let Some(samples) = &profile.samples else {
-            continue;
-        };
-        for stack in samples.stacks_of(profile, row) {
-            let mut locations: Vec<u64> = regions.clone();
-            for frames in stack.frames.chunk_by(|_, next| next.is_inlined) {
-                locations.push(writer.sampled_location(frames));
+        let regions: Vec<u64> = writer.regions(row);
+        writer.add_sample(row, regions, 0, exact);
+    }
+    for (index, samples) in profile.sample_sets().enumerate() {
+        let first_mapping: u64 = writer.add_mappings(samples);
+        for row in profile.rows.iter().chain(&samples.missing_rows(profile)) {
+            for stack in samples.stacks_of(profile, row) {
+                let mut locations: Vec<u64> = writer.regions(row);
+                for frames in stack.frames.chunk_by(|_, next| next.is_inlined) {
+                    locations.push(writer.sampled_location(frames, first_mapping));
+                }
+                let count: u64 = if samples.is_of_heap() {
+                    stack.amount.blocks
+                } else {
+                    stack.amount.count
+                };
+                let first_type: usize = 2 + events.len() + 2 * index;
+                writer.add_sample(
+                    row,
+                    locations,
+                    first_type,
+                    [count, stack.amount.weight].into_iter(),
+                );
             }
-            let values: [u64; 2] = [stack.amount.count, stack.amount.weight];
-            writer.add_sample(row, locations, 2 + events.len(), values.into_iter());
         }
     }
     let mut compressed = GzEncoder::new(Vec::new(), Compression::default());
-    compressed.write_all(&writer.pprof.encode_to_vec())?;
-    compressed.finish()
+    // Writing to memory cannot fail.
+    let _ = compressed.write_all(&writer.pprof.encode_to_vec());
+    compressed.finish().unwrap_or_default()
 }
 
-/// Keeps each string, function and location once. Ids start at 1.
+/// The names of the two sample types for these samples. Those of the heap are the usual ones.
+fn type_names(samples: &Samples) -> [String; 2] {
+    let of_heap = |lead: &str| [format!("{lead}_objects"), format!("{lead}_space")];
+    match &*samples.event {
+        memory::LIVE => of_heap("inuse"),
+        memory::ALLOCATED => of_heap("alloc"),
+        memory::AT_PEAK => of_heap("peak"),
+        event => ["samples".to_owned(), format!("sampled_{event}")],
+    }
+}
+
+/// Keeps each string, function, location and sample once. Ids start at 1.
 #[derive(Default)]
 struct PprofWriter {
     pprof: Pprof,
     strings: HashMap<String, i64>,
     functions: HashMap<(i64, i64), u64>,
-    locations: HashMap<(u64, u64, Vec<PprofLine>), u64>,
+    locations: HashMap<(u64, Vec<PprofLine>), u64>,
+    samples: HashMap<(Vec<u64>, Vec<PprofLabel>), usize>,
 }
 
 /// The mapping that regions lie in. Those of the sampled modules follow it.
@@ -88,43 +110,65 @@ impl PprofWriter {
         })
     }
 
-    fn value_type(&mut self, name: &str, unit: &str) -> ValueType {
-        ValueType {
-            kind: self.string(name),
-            unit: self.string(unit),
+    /// Pyroscope and Parca make a type's name a part of their queries, where only letters, digits
+    /// and `_` are safe.
+    fn add_type(&mut self, name: &str, unit: &str) -> ValueType {
+        let mut name: String = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        while (self.pprof.sample_type.iter())
+            .any(|it| self.pprof.string_table[it.kind as usize] == name)
+        {
+            name.push('_');
         }
+        let value_type = ValueType {
+            kind: self.string(&name),
+            unit: self.string(unit),
+        };
+        self.pprof.sample_type.push(value_type);
+        value_type
     }
 
     fn describe(&mut self, profile: &Profile, events: &[usize], ended: Option<SystemTime>) {
-        let mut types: Vec<ValueType> = vec![
-            self.value_type("calls", "count"),
-            self.value_type("wall", "nanoseconds"),
-        ];
-        let mut default: ValueType = types[1];
+        self.add_type("calls", "count");
+        let wall: ValueType = self.add_type("wall", "nanoseconds");
         for event in events.iter().map(|&event| &profile.events[event]) {
-            types.push(self.value_type(&event.key, unit_of(event)));
+            // Values are whole numbers, so an event with a scale is left as its counter has it.
+            self.add_type(
+                &event.key,
+                unit_name(if event.scale == 1.0 { &event.unit } else { "" }),
+            );
         }
-        let program: &str = profile.host.command.first().map_or("", String::as_str);
-        self.add_mapping(program, "");
-        self.pprof.period = 1;
-        if let Some(samples) = &profile.samples {
-            let unit: &str = if samples.is_clock {
-                "nanoseconds"
-            } else {
-                "count"
-            };
-            default = self.value_type(&format!("sampled-{}", samples.event), unit);
-            types.extend([self.value_type("samples", "count"), default]);
-            for module in &samples.modules {
-                let build_id: &str = module.build_id.as_deref().unwrap_or_default();
-                self.add_mapping(module.file_name(), build_id);
-            }
-        }
-        self.pprof.sample_type = types;
-        self.pprof.default_sample_type = default.kind;
-        self.pprof.period_type = Some(default);
+        let sampled: Vec<ValueType> = Vec::from_iter(profile.sample_sets().map(|samples| {
+            let [count, weight] = type_names(samples);
+            self.add_type(&count, "count");
+            self.add_type(&weight, unit_name(samples.unit()))
+        }));
+        let default: ValueType = sampled.first().copied().unwrap_or(wall);
+        (self.pprof.default_sample_type, self.pprof.period_type) = (default.kind, Some(default));
+        let whole: Option<SampleAmount> = profile.samples.as_ref().map(Samples::whole);
+        self.pprof.period = whole
+            .and_then(|it| it.weight.checked_div(it.count))
+            .unwrap_or(1) as i64;
+        self.add_mapping(profile.host.command.first().map_or("", String::as_str), "");
         let since_epoch = ended.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        self.pprof.time_nanos = since_epoch.map_or(0, |time| time.as_nanos() as i64);
+        (self.pprof.time_nanos, self.pprof.duration_nanos) = match profile.period {
+            Some(period) => (
+                period.started_us.saturating_mul(1000) as i64,
+                period.duration_ns as i64,
+            ),
+            None => (since_epoch.map_or(0, |time| time.as_nanos() as i64), 0),
+        };
+    }
+
+    /// Gives the id of the first.
+    fn add_mappings(&mut self, samples: &Samples) -> u64 {
+        let first: u64 = self.pprof.mapping.len() as u64 + 1;
+        for module in &samples.modules {
+            self.add_mapping(
+                module.file_name(),
+                module.build_id.as_deref().unwrap_or_default(),
+            );
+        }
+        first
     }
 
     /// Each mapping is marked as having its function names already. Otherwise pprof would look for
@@ -152,6 +196,9 @@ impl PprofWriter {
             let key: &str = &profile.events[event].key;
             let gaps: usize = measured().filter(|row| row.own(event).is_none()).count();
             comments.extend(match profile.unavailable(key) {
+                _ if profile.events[event].is_peak() => {
+                    Some(format!("{key} is left out, since it cannot be added up"))
+                }
                 Some(reason) => Some(format!("{key} was not counted: {reason}")),
                 None => (gaps > 0).then(|| format!("{key} was not counted in {gaps} of the rows")),
             });
@@ -177,27 +224,30 @@ impl PprofWriter {
         }
     }
 
-    fn location(&mut self, mapping_id: u64, address: u64, line: Vec<PprofLine>) -> u64 {
+    /// Addresses are left out, so that samples of the same lines are one. Servers limit their number.
+    fn location(&mut self, mapping_id: u64, line: Vec<PprofLine>) -> u64 {
         let all: &mut Vec<PprofLocation> = &mut self.pprof.location;
-        *(self.locations.entry((mapping_id, address, line.clone()))).or_insert_with(|| {
+        *(self.locations.entry((mapping_id, line.clone()))).or_insert_with(|| {
             let id: u64 = all.len() as u64 + 1;
             all.push(PprofLocation {
                 id,
                 mapping_id,
-                address,
                 line,
             });
             id
         })
     }
 
-    fn region(&mut self, name: &str) -> u64 {
-        let line: PprofLine = self.line(name, "", 0);
-        self.location(REGIONS, 0, vec![line])
+    fn regions(&mut self, row: &Row) -> Vec<u64> {
+        let region = |name: &Arc<str>| {
+            let line: PprofLine = self.line(name, "", 0);
+            self.location(REGIONS, vec![line])
+        };
+        row.path.iter().map(region).collect()
     }
 
     /// `frames` are a function and those inlined into it.
-    fn sampled_location(&mut self, frames: &[NamedFrame]) -> u64 {
+    fn sampled_location(&mut self, frames: &[NamedFrame], first_mapping: u64) -> u64 {
         let line = |it: &NamedFrame| {
             self.line(
                 &it.function,
@@ -206,10 +256,12 @@ impl PprofWriter {
             )
         };
         let lines: Vec<PprofLine> = frames.iter().rev().map(line).collect();
-        match frames[0].location {
-            Some(at) => self.location(REGIONS + 1 + u64::from(at.module), at.address, lines),
-            None => self.location(REGIONS, 0, lines),
-        }
+        self.location(
+            frames[0]
+                .location
+                .map_or(REGIONS, |at| first_mapping + u64::from(at.module)),
+            lines,
+        )
     }
 
     /// `locations` go from the outermost in. `values` begin at the sample type `first_type`.
@@ -221,28 +273,30 @@ impl PprofWriter {
         values: impl Iterator<Item = u64>,
     ) {
         locations.reverse();
-        let mut value: Vec<i64> = vec![0; self.pprof.sample_type.len()];
-        for (slot, figure) in value[first_type..].iter_mut().zip(values) {
-            *slot = i64::try_from(figure).unwrap_or(i64::MAX);
-        }
         let mut label = |key: &str, text: &str| PprofLabel {
             key: self.string(key),
             text: self.string(text),
         };
         let mut labels: Vec<PprofLabel> = vec![label("region", row.name())];
         labels.extend(row.place.label().map(|group| label("group", &group)));
-        self.pprof.sample.push(PprofSample {
-            location_id: locations,
-            value,
-            label: labels,
-        });
+        let (all, types) = (&mut self.pprof.sample, self.pprof.sample_type.len());
+        let index: usize =
+            *(self.samples.entry((locations, labels))).or_insert_with_key(|(locations, labels)| {
+                all.push(PprofSample {
+                    location_id: locations.clone(),
+                    value: vec![0; types],
+                    label: labels.clone(),
+                });
+                all.len() - 1
+            });
+        for (sum, figure) in all[index].value[first_type..].iter_mut().zip(values) {
+            *sum = sum.saturating_add_unsigned(figure);
+        }
     }
 }
 
-/// Values are whole numbers, so an event with a scale is left as its counter has it.
-fn unit_of(event: &EventInfo) -> &'static str {
-    match event.unit.as_str() {
-        _ if event.scale != 1.0 => "count",
+fn unit_name(unit: &str) -> &'static str {
+    match unit {
         "ns" => "nanoseconds",
         "bytes" => "bytes",
         _ => "count",

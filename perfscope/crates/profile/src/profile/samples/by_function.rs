@@ -94,8 +94,13 @@ impl Samples {
     /// Over all regions and groups.
     pub fn functions(&self) -> FunctionTable {
         let (mut sums, mut whole) = (FunctionSums::default(), SampleAmount::default());
+        let mut cut_weight: u64 = 0;
         for (index, stack) in self.stacks.iter().enumerate() {
-            sums.add(index, &self.name(stack, &[]).frames, stack.amount);
+            let frames: Vec<NamedFrame> = self.name(stack, &[]).frames;
+            sums.add(index, &frames, stack.amount);
+            if frames[0].function == CALLERS_UNKNOWN {
+                cut_weight = cut_weight.saturating_add(stack.amount.weight);
+            }
             whole.add(stack.amount);
         }
         let function = |((name, is_inlined), sum): (&FunctionKey, &FunctionSum)| {
@@ -121,17 +126,10 @@ impl Samples {
             unit: self.unit().to_owned(),
             is_exact: whole.error == Some(0),
             whole,
+            cut_weight,
             functions: functions.collect(),
         };
         table.sort();
         table
-    }
-}
-
-impl FunctionTable {
-    /// The samples whose chains are cut short. Any function's total may lack them.
-    pub fn without_callers(&self) -> SampleAmount {
-        let cut = (self.functions.iter()).find(|function| function.name == CALLERS_UNKNOWN);
-        cut.map_or_else(SampleAmount::default, |function| function.total)
     }
 }

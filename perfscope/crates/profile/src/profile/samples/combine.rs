@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use perfscope_events::event::{memory, position_of_key};
 
 use super::{CodeLocation, Module, SampledStack, Samples};
+use crate::profile::regroup::destination;
 use crate::profile::{Place, Profile};
 
 /// Samples that others are being added to, with each module and location once.
@@ -74,6 +75,23 @@ impl SampleSum {
         self.samples.stacks = stacks;
         self.samples.combine_stacks();
         self.samples
+    }
+}
+
+impl Profile {
+    /// Adds samples of the same run, in groups that are at least as fine as this profile's.
+    #[doc(hidden)]
+    pub fn add_samples(&mut self, mut samples: Samples) {
+        let (mode, topology) = (self.aggregate, &self.topology);
+        samples.regroup(&|place| {
+            destination(place, mode, topology).unwrap_or(Place::nowhere_in(mode))
+        });
+        let all = [self.samples.take(), Some(samples)].into_iter().flatten();
+        let mut parts: Vec<Profile> = Vec::from_iter(all.map(|samples| Profile {
+            samples: Some(samples),
+            ..Profile::default()
+        }));
+        Samples::merge(&mut parts, &[1, 1], self);
     }
 }
 

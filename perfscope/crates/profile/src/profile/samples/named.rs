@@ -200,7 +200,19 @@ fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
         (frames.iter().position(|it| it.function == **region))
             .or_else(|| frames.iter().position(is_bare))
     };
-    let last_above: Option<usize> = (regions.iter().rev().find_map(position_of))
-        .or_else(|| (frames.iter()).position(|it| it.function.contains(START_OF_THREAD)));
+    let start_of_thread = || {
+        let start: usize = frames
+            .iter()
+            .position(|it| it.function.contains(START_OF_THREAD))?;
+        let after = frames[start + 1..].iter();
+        Some(
+            start
+                + after
+                    .take_while(|it| it.is_inlined && it.is_standard())
+                    .count(),
+        )
+    };
+    let last_above: Option<usize> =
+        (regions.iter().rev().find_map(position_of)).or_else(start_of_thread);
     last_above.map(|last| (last + 1).min(frames.len() - 1))
 }

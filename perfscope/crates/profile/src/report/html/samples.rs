@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::columns::{Columns, FrameWeight};
 use crate::profile::samples::{NamedStack, SampleAmount, Samples, spell_line};
-use crate::profile::{Profile, Row};
+use crate::profile::{Place, Profile, Row, WHOLE_PROGRAM};
 use crate::report::text::printable;
 
 const MOST_FUNCTIONS: usize = 8;
@@ -75,7 +75,18 @@ impl PageSampling {
         rows: &[&Row],
     ) -> Option<RowSamples> {
         let stacks: Vec<NamedStack> = (rows.iter())
-            .flat_map(|row| samples.stacks_of(profile, row))
+            .flat_map(|row| match row.name() {
+                // All its samples lie outside regions.
+                WHOLE_PROGRAM => {
+                    let mut outside: Vec<Row> = samples.missing_rows(profile);
+                    outside.retain(|it| it.place == row.place || row.place == Place::Unplaced);
+                    outside
+                        .iter()
+                        .flat_map(|row| samples.stacks_of(profile, row))
+                        .collect()
+                }
+                _ => samples.stacks_of(profile, row),
+            })
             .collect();
         let mut amount: SampleAmount = SampleAmount::default();
         stacks.iter().for_each(|stack| amount.add(stack.amount));

@@ -4,7 +4,7 @@ use perfscope_events::event::memory;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
-use super::samples::{LINE_COLUMNS, WIDTH_FOR_LINES, brief, brief_line};
+use super::samples::{LINE_COLUMNS, WIDTH_FOR_LINES, brief, place_cell};
 use crate::profile::samples::{Holder, SampleAmount, Samples};
 use crate::profile::{EventInfo, Profile};
 use crate::report::text::{printable, shorten};
@@ -87,7 +87,10 @@ fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
     if holders.iter().any(|it| it.frame.line.is_some()) {
         places.push(column("line", String::new(), &|it| {
             let line = it.frame.file.zip(it.frame.line);
-            Cell::plain(line.map_or_else(String::new, |(file, line)| brief_line(file, line)))
+            place_cell(
+                line.map(|(file, line)| crate::profile::samples::spell_line(file, line))
+                    .as_deref(),
+            )
         }));
     }
     if options.width.is_none_or(|it| it >= WIDTH_FOR_LINES) {

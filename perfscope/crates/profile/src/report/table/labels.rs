@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::grid::LineLabel;
-use crate::profile::{Place, Profile, Row, Scope};
+use crate::profile::{Place, Profile, Row, Scope, WHOLE_PROGRAM};
 use crate::report::text::printable;
 use crate::report::tree::ReportTree;
 
@@ -17,7 +17,13 @@ pub fn of_trees(trees: &[ReportTree], room: usize) -> Vec<LineLabel> {
     let drawn_levels = room / 2 / 3;
     let mut labels = Vec::new();
     for tree in trees {
-        let mut heading = heading(tree.scope, tree.place);
+        // That row's name says what its scope is.
+        let is_whole: bool =
+            (tree.nodes.first()).is_some_and(|node| node.row.name() == WHOLE_PROGRAM);
+        let mut heading = heading(
+            if is_whole { Scope::Thread } else { tree.scope },
+            tree.place,
+        );
         // For each level below the root, whether a sibling is still to come.
         let mut continues: Vec<bool> = Vec::new();
         for node in &tree.nodes {

@@ -3,6 +3,7 @@
 mod brief;
 mod digest;
 mod figures;
+pub mod functions;
 pub mod grid;
 mod heap;
 mod imbalance;

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use super::labels::ShortPaths;
-use crate::profile::samples::{LocationKind, NamedFrame, NamedStack, SampleAmount, Samples};
+use crate::profile::samples::{
+    LocationKind, NamedFrame, NamedStack, SampleAmount, Samples, spell_line,
+};
 use crate::profile::{Profile, Row};
-use crate::report::text::{printable, shorten};
+use crate::report::text::{printable, shorten, width};
 use crate::report::{Options, units};
 
 const MOST_FUNCTIONS: usize = 10;
@@ -22,7 +24,10 @@ const FEWEST_FUNCTIONS: usize = 2;
 /// Under a function stand those inlined into it that have this share of the region by themselves.
 const LEAST_INLINED_SHARE: f64 = 0.1;
 
-pub(super) const LINE_COLUMNS: usize = 22;
+pub(super) const LINE_COLUMNS: usize = 26;
+
+/// Nothing in a file shows that this has happened, unless both names were kept.
+pub(super) const MERGED_FUNCTIONS: &str = "the compiler merges functions that have the same code, so one name may stand for the others too";
 
 /// A narrower table would have to list every function again to show its line.
 pub(super) const WIDTH_FOR_LINES: usize = 80;
@@ -60,16 +65,18 @@ pub(super) fn write(
     short_paths: &ShortPaths,
     shown: &[&Row],
 ) {
-    let Some(samples) = profile.samples.as_ref().filter(|_| !shown.is_empty()) else {
+    let Some(samples) = &profile.samples else {
         return;
     };
-    let mut regions: Vec<RegionSamples> = (shown.iter())
+    let missing: Vec<Row> = samples.missing_rows(profile);
+    let mut regions: Vec<RegionSamples> = (shown.iter().copied().chain(&missing))
         .map(|row| RegionSamples::new(row, samples.stacks_of(profile, row)))
         .filter(|region| region.amount.weight > 0)
         .collect();
+    regions.sort_by_key(|region| &region.row.place);
     if regions.is_empty() {
         page.end_line();
-        let text: String = format!("no sample of {} fell in these regions", samples.subject());
+        let text: String = format!("no sample of {} was taken", samples.subject());
         return page.note("note:", Style::Bold, &text);
     }
     let (sampled, is_short): (usize, bool) = (regions.len(), options.row_limit.is_some());
@@ -108,6 +115,9 @@ pub(super) fn write(
         let text: String = format!("a report in a file has the samples of {others} more regions");
         page.note("note:", Style::Bold, &text);
     }
+    if samples.is_looked_up && !is_short {
+        page.note("note:", Style::Bold, MERGED_FUNCTIONS);
+    }
     if !samples.is_looked_up && !samples.locations.is_empty() {
         let text: &str = "to name these addresses, start the program with `perfscope run`, or save a \
             JSON profile for `perfscope report`";
@@ -122,7 +132,7 @@ fn write_lines(page: &mut TextPage, samples: &Samples, lines: Vec<SampleLine>, i
         column("samples", |line| Cell::plain(units::calls(line.count))),
         column("of region", |line| line.share.clone()),
     ];
-    if samples.is_clock {
+    if samples.is_clock && !samples.by_timer {
         figures.push(column("kernel", |line| line.in_kernel.clone()));
     }
     let mut blocks: Vec<Block> = vec![Block::new(&samples.subject(), figures)];
@@ -200,8 +210,8 @@ impl<'a> RegionSamples<'a> {
 }
 
 /// `<app::Parser<F> as core::iter::Iterator>::next` as `app::Parser::next`, if it is long.
-pub(super) fn brief(name: &str) -> String {
-    if name.len() <= LONG_NAME {
+pub fn brief(name: &str) -> String {
+    if name.len() <= LONG_NAME || name.ends_with("same code]") {
         return name.to_owned();
     }
     let (mut short, mut depth): (String, usize) = (String::new(), 0);
@@ -233,13 +243,14 @@ pub(super) fn brief(name: &str) -> String {
     }
 }
 
-/// As in `main.rs:12`.
-pub(super) fn brief_line(file: &str, line: u32) -> String {
-    // Crates have many files with these names, so their directory is shown too.
-    let is_common: bool = file.ends_with("/mod.rs");
-    let cut = file.rmatch_indices('/').nth(usize::from(is_common));
-    let text: String = format!("{}:{line}", cut.map_or(file, |(at, _)| &file[at + 1..]));
-    shorten(&printable(&text), LINE_COLUMNS).into_owned()
+/// A long one loses its `src`, and then its middle.
+pub(super) fn place_cell(place: Option<&str>) -> Cell {
+    let mut place: &str = place.unwrap_or_default();
+    let without_src: String = place.replacen("/src/", "/", 1);
+    if width(place) > LINE_COLUMNS {
+        place = &without_src;
+    }
+    Cell::plain(shorten(&printable(place), LINE_COLUMNS).into_owned())
 }
 
 /// Those with at least this weight, the heaviest first.
@@ -265,7 +276,7 @@ impl<'a> FunctionSamples<'a> {
 
     fn line(&self, indent: &str, name: &str, marks: &'static str, whole: f64) -> SampleLine {
         let hottest = (self.lines.iter()).max_by_key(|&(line, weight)| (weight, Reverse(line)));
-        let source: Option<String> = hottest.map(|(&(file, line), _)| brief_line(file, line));
+        let source: Option<String> = hottest.map(|(&(file, line), _)| spell_line(file, line));
         SampleLine {
             label: LineLabel {
                 heading: None,
@@ -276,7 +287,7 @@ impl<'a> FunctionSamples<'a> {
             count: self.amount.count,
             share: share_cell("", self.amount.weight as f64 / whole),
             in_kernel: Cell::default(),
-            source: Cell::plain(source.unwrap_or_default()),
+            source: place_cell(source.as_deref()),
         }
     }
 }

@@ -15,7 +15,7 @@ use watch::{Watch, WatchReading, WideCounter, attach};
 
 use crate::plan::{Part, Plan, Source, Uncore, UsageEvent, UsageField, refusal};
 use crate::sys::callgrind::{self, Costs};
-use crate::sys::perf::Target;
+use crate::sys::perf::{Inherit, Target};
 use crate::sys::sampling::own_thread;
 use crate::sys::totals::ProcessWatch;
 use crate::sys::usage::Usage;
@@ -32,6 +32,8 @@ pub struct WideCounters {
     watches: Vec<Watch>,
     /// For events that come from the process's resource usage: where they go, and their start.
     usage_at_start: Option<(Place, Usage, u64)>,
+    /// For children, their usage once they have ended.
+    pub(crate) final_usage: Option<(Usage, u64)>,
     /// Where the process's allocations and own counts go, which are kept for no thread or CPU.
     totals: Option<(Place, ProcessWatch)>,
     /// Under the simulator, where its counts of all threads go, and their start.
@@ -43,11 +45,7 @@ pub struct WideCounters {
 impl WideCounters {
     /// Counts every thread of the process, and those that they start.
     pub fn of_process(plan: &'static Plan, machine: &Machine, mode: Aggregate) -> Self {
-        let nowhere: Place = if mode == Aggregate::Global {
-            Place::Global
-        } else {
-            Place::Unplaced
-        };
+        let nowhere: Place = Place::nowhere_in(mode);
         let mut wide = WideCounters::empty(plan);
         let fields: usize = plan.totals.iter().map(|it| it.field + 1).max().unwrap_or(0);
         let wants_peak: bool = plan.peak_slots.is_some();
@@ -85,10 +83,50 @@ impl WideCounters {
         wide
     }
 
+    /// Counts the programs that the calling thread goes on to start, from their `exec`.
+    pub(crate) fn of_children(plan: &'static Plan, machine: &Machine, mode: Aggregate) -> Self {
+        let nowhere: Place = Place::nowhere_in(mode);
+        let watch = |cpu: Option<u32>| {
+            let place = cpu
+                .filter(|_| mode.is_by_cpu())
+                .map_or(nowhere.clone(), Place::Cpu);
+            Watch::open(
+                plan,
+                Target::ThisThread { cpu },
+                Inherit::ChildrenFromExec,
+                place,
+            )
+        };
+        let mut wide = WideCounters::empty(plan);
+        if plan.refusal.is_none() {
+            let on_each_cpu = (mode.is_by_cpu() || plan.needs_residency_clocks).then(|| {
+                machine
+                    .present_cpus()
+                    .into_iter()
+                    .map(Some)
+                    .map(watch)
+                    .collect::<io::Result<Vec<Watch>>>()
+            });
+            match on_each_cpu
+                .filter(|it| it.as_ref().is_ok_and(|all| !all.is_empty()))
+                .unwrap_or_else(|| Ok(vec![watch(None)?]))
+            {
+                Ok(watches) => wide.watches = watches,
+                Err(error) => {
+                    (wide.problems).push(ScopeShortfall::OnlyUsage(refusal::of_resources(&error)))
+                }
+            }
+        }
+        wide.restart();
+        wide.usage_at_start = Some((nowhere, Usage::default(), 0));
+        wide
+    }
+
     /// Counts every CPU that is online. `uncore` are events beyond the plan's own.
     pub(crate) fn of_system(plan: &'static Plan, machine: &Machine, uncore: &[Uncore]) -> Self {
         let mut wide = WideCounters::empty(plan);
-        let watch = |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Some(cpu), Place::Cpu(cpu));
+        let watch =
+            |cpu: u32| Watch::open(plan, Target::Cpu(cpu), Inherit::Nothing, Place::Cpu(cpu));
         let explain = |error: io::Error| refusal::of_whole_cpu(&error);
         let watches: Result<Vec<Watch>, Reason> = match &plan.refusal {
             Some(refusal) => Err(refusal.clone()),
@@ -150,6 +188,7 @@ impl WideCounters {
             plan,
             watches: Vec::new(),
             usage_at_start: None,
+            final_usage: None,
             totals: None,
             simulated: None,
             problems: Vec::new(),
@@ -183,7 +222,7 @@ impl WideCounters {
             .and_then(|_| callgrind::of_process());
         let totals = (self.totals.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
-            self.usage_at_start.as_ref().and_then(|_| process_usage());
+            (self.usage_at_start.as_ref()).and_then(|_| self.final_usage.or_else(process_usage));
         // Everything is read before anything is allocated, so the scope sees little of this work.
         let readings: Vec<(Option<WatchReading>, Vec<Option<WatchReading>>)> =
             self.watches.iter().map(Watch::since_start).collect();

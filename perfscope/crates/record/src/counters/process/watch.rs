@@ -6,7 +6,7 @@ use perfscope_profile::profile::{Aggregate, Place};
 
 use crate::plan::Plan;
 use crate::sys::descriptors;
-use crate::sys::perf::{Attributes, Descriptor, Target};
+use crate::sys::perf::{Attributes, Descriptor, Inherit, Target};
 use crate::sys::threads;
 
 /// How often to try to attach to every thread before any of them starts another.
@@ -78,7 +78,7 @@ pub(super) fn attach(plan: &Plan, cpus: &[Option<u32>], mode: Aggregate) -> io::
                 },
                 _ => Place::Unplaced,
             };
-            match Watch::open(plan, Target::Thread { id, cpu }, cpu, place) {
+            match Watch::open(plan, Target::Thread { id, cpu }, Inherit::Threads, place) {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 watch => watches.push(watch?),
             }
@@ -99,12 +99,16 @@ impl Watch {
     pub(super) fn open(
         plan: &Plan,
         target: Target,
-        cpu: Option<u32>,
+        inherit: Inherit,
         place: Place,
     ) -> io::Result<Watch> {
-        let is_thread: bool = matches!(target, Target::Thread { .. });
+        let cpu: Option<u32> = match target {
+            Target::ThisThread { cpu } | Target::Thread { cpu, .. } => cpu,
+            Target::Cpu(cpu) => Some(cpu),
+        };
+        let waits: bool = inherit == Inherit::ChildrenFromExec;
         let adapt = |attributes: &Attributes, disabled: bool| Attributes {
-            inherit_threads: is_thread,
+            inherit,
             sample_each: false,
             disabled,
             ..attributes.clone()
@@ -115,7 +119,7 @@ impl Watch {
             if let Some(event) = event_of(member.slot) {
                 counters.push((
                     event,
-                    WideCounter::open(&adapt(&member.attributes, false), target, None)?,
+                    WideCounter::open(&adapt(&member.attributes, waits), target, None)?,
                 ));
             }
         }
@@ -136,10 +140,11 @@ impl Watch {
             }
             counters
                 .get(first)
+                .filter(|_| !waits)
                 .map_or(Ok(()), |(_, leader)| leader.descriptor.enable())?;
         }
-        let clock = (is_thread && cpu.is_some())
-            .then(|| WideCounter::open(&adapt(&crate::plan::dummy(), false), target, None))
+        let clock = (inherit != Inherit::Nothing && cpu.is_some())
+            .then(|| WideCounter::open(&adapt(&crate::plan::dummy(), waits), target, None))
             .transpose()?;
         Ok(Watch {
             place,

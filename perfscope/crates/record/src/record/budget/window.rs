@@ -49,7 +49,7 @@ impl Watch {
     #[inline(always)]
     fn counters(&self, sees_lock: bool) -> u32 {
         let lock: u32 = if sees_lock { self.page.lock() } else { 0 };
-        (self.page.low_head().wrapping_add(lock)).wrapping_add(reset::epochs_begun())
+        (self.page.low_head().wrapping_add(lock)).wrapping_add(reset::notices_given())
     }
 
     /// Whether there has been a reset, or a fault or a switch that the thread keeps exact.

@@ -1,229 +1,301 @@
-//! Empties the threads' rings into the table, and keeps account of what is missing from it.
+//! Takes the records of any source, and gives each sample its region and its call chain.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::sync::Arc;
 
-use perfscope_events::reason::Reason;
-use perfscope_profile::profile::samples::{SampleAmount, Samples};
+use perfscope_profile::profile::samples::{LocationKind, OUTSIDE_REGIONS, SampleAmount, Samples};
 use perfscope_profile::profile::{Aggregate, Place, Profile, Row, Scope};
+use rustc_hash::FxHashMap;
 
-use super::code::Code;
+use super::board::{Activity, BoardReader};
+use super::chain::{Chain, Ending, chain_of};
+use super::files::Files;
+use super::gaps::Gaps;
 use super::plan::SampleMethod;
-use super::table::{Owner, SampleTable};
-use super::thread::{RingReader, SampledThread};
-use crate::record::Path;
-use crate::sys::perf::Rate;
-use crate::sys::sampling::{Record, Ring};
-use crate::sys::threads;
+use super::processes::Processes;
+use super::table::{Group, Owner, SampleTable};
+use crate::record::registry::{MAX_ENDED_THREADS, ended_threads};
+use crate::sys::sampling::{own_thread, timer};
+use crate::sys::sampling::record::{Mapping, Record, Sample, Thread, now};
 
-/// The times of a hybrid's events are read one after another, and so never add up exactly.
-const FULL_COVERAGE: f64 = 0.95;
+/// The index of [`OUTSIDE_REGIONS`] among the paths.
+const OUTSIDE: u32 = 0;
+
+/// The board of a process, or of one of the copies of the library in it.
+struct AttachedBoard {
+    reader: BoardReader,
+    serial: u32,
+    attached: u64,
+    /// How that process groups its rows.
+    mode: Aggregate,
+    last_reset: u64,
+    /// The collection's index for each of its paths.
+    regions: FxHashMap<u32, Option<u32>>,
+    /// Whether the reader has been readied for this batch of records.
+    is_being_read: bool,
+}
 
 pub(super) struct SampleCollection {
-    method: &'static SampleMethod,
+    pub(super) method: SampleMethod,
     mode: Aggregate,
-    readers: Vec<RingReader>,
-    code: Code,
+    pub(super) processes: Processes,
+    boards: FxHashMap<u32, Vec<AttachedBoard>>,
+    boards_attached: u32,
+    files: Files,
     table: SampleTable,
+    paths: Vec<Vec<Arc<str>>>,
+    path_indices: HashMap<Vec<Arc<str>>, u32>,
+    /// Of the threads that have groups of their own.
+    thread_names: FxHashMap<u32, Arc<str>>,
+    /// The owner and weight of each CPU's last sample. The kernel says how many it dropped only with
+    /// the next that it keeps, which may be in another region, so they go to the one that filled the ring.
+    latest: FxHashMap<u32, (Option<Owner>, u64)>,
     /// The threads that have been sampled since the last reset.
-    thread_count: u64,
-    /// How many threads could not be, and why the last could not.
-    unsampled: Option<(u64, Reason)>,
-    /// Why the collector's thread could not be started.
-    pub(super) no_collector: Option<String>,
-    was_throttled: bool,
-    /// Whether a thread ended with its ring full, so that the kernel never said what it dropped.
-    has_untold_loss: bool,
-    /// Whether a thread that has ended had to take turns at a hardware counter.
-    has_taken_turns: bool,
+    pub(super) thread_count: u64,
+    /// Of all the samples, those of the library's own work too.
+    pub(super) whole_weight: u64,
+    pub(super) gaps: Gaps,
 }
 
 impl SampleCollection {
-    pub(super) fn new(method: &'static SampleMethod, mode: Aggregate) -> SampleCollection {
-        let mut code = Code::default();
-        // This notes the files that are loaded now.
-        code.surround(|| ());
+    pub(super) fn new(method: SampleMethod, mode: Aggregate) -> SampleCollection {
         SampleCollection {
+            files: Files::new(method.unwinds),
             method,
             mode,
-            readers: Vec::new(),
-            code,
+            processes: Processes::default(),
+            boards: FxHashMap::default(),
+            boards_attached: 0,
             table: SampleTable::default(),
+            paths: vec![vec![OUTSIDE_REGIONS.into()]],
+            path_indices: HashMap::new(),
+            thread_names: FxHashMap::default(),
+            latest: FxHashMap::default(),
             thread_count: 0,
-            unsampled: None,
-            no_collector: None,
-            was_throttled: false,
-            has_untold_loss: false,
-            has_taken_turns: false,
+            whole_weight: 0,
+            gaps: Gaps::default(),
         }
     }
 
-    pub(super) fn threads(&self) -> impl Iterator<Item = &Arc<SampledThread>> {
-        self.readers.iter().map(|reader| &reader.thread)
+    pub(super) fn hold_files(&mut self) {
+        self.files.held = Some(Vec::new());
     }
 
-    pub(super) fn ring_bytes(&self) -> u64 {
-        self.threads().map(|thread| thread.ring.bytes()).sum()
+    pub(super) fn take_held_files(&mut self) -> Vec<File> {
+        self.files.held.take().unwrap_or_default()
     }
 
-    /// Adds the calling thread, if it has a ring.
-    pub(super) fn add_thread(&mut self, ring: Result<Ring, Reason>) -> Option<Arc<SampledThread>> {
-        match ring {
-            Ok(ring) => {
-                let thread = Arc::new(SampledThread::new(ring, threads::thread_id()));
-                self.readers.push(RingReader::new(Arc::clone(&thread)));
+    pub(super) fn attach(&mut self, process: u32, reader: BoardReader, mode: Aggregate) {
+        self.boards_attached += 1;
+        self.boards.entry(process).or_default().push(AttachedBoard {
+            last_reset: reader.last_reset(),
+            reader,
+            serial: self.boards_attached,
+            attached: now(),
+            mode,
+            regions: FxHashMap::default(),
+            is_being_read: false,
+        });
+    }
+
+    pub(super) fn set_mappings(&mut self, process: u32, mappings: Vec<Mapping>) {
+        self.processes.set_mappings(process, mappings);
+    }
+
+    /// Records must come in the order of their times, as far as one depends on another.
+    pub(super) fn add(&mut self, time: u64, cpu: u32, record: Record) {
+        match record {
+            Record::Sample(sample) => self.add_sample(time, sample),
+            Record::Mapped(process, mapping) => self.processes.map(process, mapping),
+            Record::Started { thread, parent } => {
                 self.thread_count += 1;
-                Some(thread)
+                self.processes.start(thread, parent);
             }
-            Err(reason) => {
-                let earlier: u64 = self.unsampled.as_ref().map_or(0, |(count, _)| *count);
-                self.unsampled = Some((earlier + 1, reason));
-                None
+            Record::Renamed { thread, name, by_exec } => {
+                if by_exec {
+                    self.processes.exec(thread.process);
+                    self.detach(thread.process, time);
+                }
+                self.processes.rename(thread, Some(name.into()));
             }
+            Record::Ended(thread) => {
+                if self.processes.end(thread) {
+                    self.detach(thread.process, time);
+                }
+            }
+            Record::Lost(count) => self.add_lost(cpu, count),
+            Record::Throttled => self.gaps.was_throttled = true,
         }
     }
 
-    pub(super) fn remove_thread(&mut self, thread: &Arc<SampledThread>) {
-        self.collect();
-        let at: Option<usize> = self.threads().position(|it| Arc::ptr_eq(it, thread));
-        if let Some(at) = at {
-            self.has_untold_loss |= self.readers.swap_remove(at).may_have_lost();
+    /// Call when every record up to `time` has been added.
+    pub(super) fn end_batch(&mut self, time: u64) {
+        for board in self.boards.values_mut().flatten() {
+            board.follow_reset(&mut self.table);
+            board.reader.end_reading(time);
+            board.is_being_read = false;
+            self.gaps.has_lacked_slots |= board.reader.has_lacked_slots();
         }
-        self.has_taken_turns |= self.takes_turns(thread);
     }
 
-    fn takes_turns(&self, thread: &SampledThread) -> bool {
-        self.method.is_hardware && thread.ring.coverage().is_some_and(|it| it < FULL_COVERAGE)
+    /// Lets go of the boards of a program that ended at `time`. Later ones are another program's.
+    fn detach(&mut self, process: u32, time: u64) {
+        let mut boards: Vec<AttachedBoard> = self.boards.remove(&process).unwrap_or_default();
+        for mut ended in boards.extract_if(.., |board| board.attached < time) {
+            ended.follow_reset(&mut self.table);
+            self.gaps.has_lacked_slots |= ended.reader.has_lacked_slots();
+        }
+        self.boards.extend((!boards.is_empty()).then_some((process, boards)));
     }
 
-    pub(super) fn collect(&mut self) {
-        (self.code).surround(|| self.readers.iter_mut().for_each(RingReader::look));
-        let is_user_only: bool = self.method.is_user_only();
-        for reader in &mut self.readers {
-            let id: u32 = reader.thread.id;
-            let owner = |path: Option<&'static Path>, cpu: u32| {
-                let group: Option<u32> = match self.mode {
-                    Aggregate::Global => None,
-                    Aggregate::Thread => Some(id),
-                    _ => Some(cpu),
-                };
-                path.map(|path| Owner { path, group })
+    fn add_sample(&mut self, time: u64, mut sample: Sample) {
+        // A timer's sample weighs the time since the last. That leaves out the end of each thread, and
+        // the threads that no tick fell on, for which the first samples of the others have to stand.
+        if self.method.is_by_timer() && self.processes.is_unsampled(sample.thread) {
+            sample.weight = sample.weight.max(timer::tick_ns());
+        }
+        if self.processes.is_duplicate(&sample) {
+            return;
+        }
+        self.whole_weight = self.whole_weight.saturating_add(sample.weight);
+        let owner: Option<Owner> = self.owner_of(sample.thread, time, sample.cpu);
+        self.latest.insert(sample.cpu, (owner, sample.weight));
+        let Some(owner) = owner else {
+            return;
+        };
+        // A counter's interrupt comes a little late, and the kernel may be running by then.
+        let kind: LocationKind = match sample.is_in_kernel && !self.method.is_user_only() {
+            true => LocationKind::Kernel,
+            false => LocationKind::User,
+        };
+        let chain: Chain = chain_of(&sample, self.processes.space(sample.thread), &mut self.files);
+        let weight: u64 = sample.weight;
+        self.table.add(owner, kind, &chain, SampleAmount::new(1, weight));
+    }
+
+    fn add_lost(&mut self, cpu: u32, count: u64) {
+        self.processes.doubt_mappings();
+        self.gaps.lost += count;
+        if let Some(&(Some(owner), weight)) = self.latest.get(&cpu) {
+            let (locations, ending) = (Vec::new(), Ending::Whole);
+            let weight: u64 = weight.saturating_mul(count);
+            let amount = SampleAmount::new(count, weight);
+            (self.table).add(owner, LocationKind::Lost, &Chain { locations, ending }, amount);
+        }
+    }
+
+    /// `None` if the sample is to be left out.
+    fn owner_of(&mut self, thread: Thread, time: u64, cpu: u32) -> Option<Owner> {
+        let (mut serial, mut region, mut mode) = (None, OUTSIDE, self.mode);
+        for board in self.boards.get_mut(&thread.process).into_iter().flatten() {
+            if !std::mem::replace(&mut board.is_being_read, true) {
+                board.reader.begin_reading();
+                board.follow_reset(&mut self.table);
+            }
+            let is_own_thread: bool =
+                thread.id != thread.process && **self.processes.name(thread) == *own_thread::NAME;
+            (time >= board.last_reset && !is_own_thread).then_some(())?;
+            (serial, mode) = (Some(board.serial), board.mode);
+            let found: Option<u32> = match board.reader.activity(thread.id, time) {
+                Activity::NoRegion => continue,
+                Activity::OwnWork => return None,
+                Activity::Unknown => None,
+                Activity::Region(number) => *board.regions.entry(number).or_insert_with(|| {
+                    let path: Vec<Arc<str>> = board.reader.names(number)?;
+                    Some(*self.path_indices.entry(path).or_insert_with_key(|path| {
+                        self.paths.push(path.clone());
+                        self.paths.len() as u32 - 1
+                    }))
+                }),
             };
-            let mut latest: (u64, u32) = reader.latest;
-            reader.read(|path, record| match record {
-                Record::Sample(mut sample) => {
-                    // A counter's interrupt comes a little late, and the kernel may be running by then.
-                    sample.is_in_kernel &= !is_user_only;
-                    let weight: u64 = match self.method.rate {
-                        Rate::Period(period) => period,
-                        Rate::Frequency(_) => sample.period.unwrap_or_default(),
-                    };
-                    latest = (weight, sample.cpu);
-                    if let Some(owner) = owner(path, sample.cpu) {
-                        self.table.add(owner, &sample, weight, &self.code);
-                    }
-                }
-                Record::Lost(count) => {
-                    let (weight, cpu) = (latest.0.saturating_mul(count), latest.1);
-                    (self.table).add_lost(owner(path, cpu), SampleAmount::new(count, weight));
-                }
-                Record::Throttled => self.was_throttled = true,
-            });
-            reader.latest = latest;
+            self.gaps.unplaced += u64::from(found.is_none());
+            region = found?;
+            break;
         }
+        let group: Group = match mode {
+            Aggregate::Global => Group::All,
+            Aggregate::Thread => Group::Thread(self.group_of(thread)),
+            _ => Group::Cpu(cpu),
+        };
+        Some(Owner { board: serial, region, group })
+    }
+
+    /// The thread's id, or past the limit on groups 0.
+    fn group_of(&mut self, thread: Thread) -> u32 {
+        if self.thread_names.len() >= MAX_ENDED_THREADS && !self.thread_names.contains_key(&thread.id) {
+            return 0;
+        }
+        (self.thread_names).insert(thread.id, Arc::clone(self.processes.name(thread)));
+        thread.id
     }
 
     pub(super) fn reset(&mut self) {
-        self.collect();
-        self.readers.iter_mut().for_each(RingReader::forget_losses);
-        self.table = SampleTable::default();
-        self.thread_count = self.readers.len() as u64;
-        (
-            self.was_throttled,
-            self.has_untold_loss,
-            self.has_taken_turns,
-        ) = (false, false, false);
+        (self.table, self.latest, self.thread_names) = Default::default();
+        self.whole_weight = 0;
+        self.gaps = Gaps {
+            unsampled: self.gaps.unsampled.take(),
+            no_collector: self.gaps.no_collector.take(),
+            stopped: self.gaps.stopped,
+            ..Gaps::default()
+        };
     }
 
-    pub(super) fn add_to(&self, profile: &mut Profile, event: &str) {
-        let gaps: Vec<String> = self.gaps(event);
+    /// Drops the samples of processes that have no board. Gives whether any process has had one.
+    pub(super) fn keep_only_those_with_boards(&mut self) -> bool {
+        self.table.retain(|owner| owner.board.is_some());
+        self.boards_attached > 0
+    }
+
+    /// The samples so far, for a profile that has the rows of the same work. It gets the warnings.
+    pub(super) fn samples_for(&mut self, profile: &mut Profile, event: &str) -> Samples {
+        self.gaps.left_out = self.table.left_out;
+        let warnings: Vec<String> = self.gaps.warnings(event);
         let mut samples = Samples {
             event: event.to_owned(),
             is_clock: self.method.is_clock,
             user_only: self.method.is_user_only(),
+            by_timer: self.method.is_by_timer(),
             threads: self.thread_count,
-            is_partial: !gaps.is_empty(),
-            modules: self.code.modules.clone(),
+            is_partial: !warnings.is_empty(),
+            modules: self.files.modules.clone(),
             ..Samples::default()
         };
-        // Threads are named as in the rows. Those that ended after too many others share id 0.
+        // Threads are named as in the rows.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
-        let threads: HashMap<u32, &Place> =
-            HashMap::from_iter(rows.filter_map(|row| match row.place {
-                Place::Thread { id, .. } => Some((id, &row.place)),
-                _ => None,
-            }));
-        self.table.copy_to(&mut samples, |group| match group {
-            None => Place::Global,
-            Some(cpu) if self.mode.is_by_cpu() => Place::Cpu(cpu),
-            Some(id) => (threads.get(&id).or(threads.get(&0)))
-                .map_or(Place::Unplaced, |&place| place.clone()),
+        let places: HashMap<u32, &Place> = HashMap::from_iter(rows.filter_map(|row| match row.place {
+            Place::Thread { id, .. } => Some((id, &row.place)),
+            _ => None,
+        }));
+        let place_of = |group: Group| match group {
+            Group::All => Place::Global,
+            Group::Cpu(cpu) => Place::Cpu(cpu),
+            Group::Thread(id) => match (places.get(&id), self.thread_names.get(&id)) {
+                (Some(&place), _) => place.clone(),
+                (None, Some(name)) => Place::Thread { id, name: Arc::clone(name) },
+                (None, None) => ended_threads(),
+            },
+        };
+        self.table.copy_to(&mut samples, |owner| {
+            (place_of(owner.group), self.paths[owner.region as usize].clone())
         });
-        if self.mode.is_by_cpu() {
-            follow_unplaced_rows(&mut samples, profile);
-        }
-        profile.samples = (self.thread_count > 0).then(|| samples.tidied());
-        profile.warnings.extend(gaps);
+        follow_unplaced_rows(&mut samples, profile);
+        warnings.into_iter().for_each(|warning| profile.warn(warning));
         if let count @ 1.. = self.table.shortened {
             profile.warn(format!(
                 "{count} samples lack their callers: the memory for call chains was full"
             ));
         }
+        samples.tidied()
     }
+}
 
-    /// A warning for each way in which samples are missing.
-    fn gaps(&self, event: &str) -> Vec<String> {
-        let less_often: String = match event.contains(['/', ':']) {
-            true => "sample less often, with a `period=N` term".to_owned(),
-            false => format!("sample less often, as with `{event}/period=N/`"),
-        };
-        let mut gaps: Vec<String> = Vec::new();
-        if let Some((count, reason)) = &self.unsampled {
-            let all: u64 = count + self.thread_count;
-            gaps.push(format!(
-                "{event} was not sampled on {count} of {all} threads: {reason}"
-            ));
+impl AttachedBoard {
+    fn follow_reset(&mut self, table: &mut SampleTable) {
+        let last_reset: u64 = self.reader.last_reset();
+        if std::mem::replace(&mut self.last_reset, last_reset) != last_reset {
+            table.retain(|owner| owner.board != Some(self.serial));
         }
-        let is_untold: bool =
-            self.has_untold_loss || self.readers.iter().any(RingReader::may_have_lost);
-        let loss: Option<String> = match (self.table.lost, is_untold) {
-            (0, false) => None,
-            (0, true) => Some("samples may have been lost".to_owned()),
-            (lost, false) => Some(format!("{lost} samples were lost")),
-            (lost, true) => Some(format!("at least {lost} samples were lost")),
-        };
-        gaps.extend(loss.map(|loss| match &self.no_collector {
-            Some(error) => format!("{loss}: no thread could be started to collect them: {error}"),
-            None => format!("{loss}: they came faster than they were collected; {less_often}"),
-        }));
-        if self.has_taken_turns || self.threads().any(|it| self.takes_turns(it)) {
-            gaps.push(format!(
-                "{event} was sampled for only part of the time: it had to share the hardware \
-                 counters; count fewer events"
-            ));
-        }
-        if self.was_throttled {
-            gaps.push(format!(
-                "samples are missing: the kernel held them to kernel.perf_event_max_sample_rate; \
-                 {less_often}"
-            ));
-        }
-        if let count @ 1.. = self.table.left_out {
-            gaps.push(format!(
-                "{count} samples at new addresses are left out: the memory for samples was full"
-            ));
-        }
-        gaps
     }
 }
 
@@ -234,66 +306,6 @@ fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
         let has_row = |place: &Place| rows.contains(&(Scope::Thread, place, &stack.path[..]));
         if !has_row(&stack.place) && has_row(&Place::Unplaced) {
             stack.place = Place::Unplaced;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    type Change = fn(&mut SampleCollection);
-
-    #[test]
-    fn each_way_of_missing_samples_has_its_own_warning_and_no_other() {
-        static METHOD: SampleMethod = crate::record::sampling::tests::METHOD;
-        let cases: [(Change, &str); 9] = [
-            (
-                |it| _ = it.add_thread(Err(Reason::unsupported("no"))),
-                "cycles was not sampled on 1 of 1",
-            ),
-            (
-                |it| it.has_untold_loss = true,
-                "samples may have been lost: they came faster",
-            ),
-            (
-                |it| it.table.lost = 3,
-                "3 samples were lost: they came faster",
-            ),
-            (
-                |it| (it.table.lost, it.has_untold_loss) = (3, true),
-                "at least 3 samples were lost",
-            ),
-            (
-                |it| (it.table.lost, it.no_collector) = (3, Some("no".into())),
-                "3 samples were lost: no thread",
-            ),
-            (
-                |it| it.has_taken_turns = true,
-                "cycles was sampled for only part of the time",
-            ),
-            (
-                |it| it.was_throttled = true,
-                "samples are missing: the kernel held them",
-            ),
-            (
-                |it| it.table.left_out = 3,
-                "3 samples at new addresses are left out",
-            ),
-            (|it| it.table.shortened = 3, "3 samples lack their callers"),
-        ];
-        for (change, words) in cases {
-            let mut collection = SampleCollection::new(&METHOD, Aggregate::Global);
-            let mut profile = Profile::default();
-            collection.add_to(&mut profile, "cycles");
-            assert_eq!(profile.warnings, [""; 0]);
-            change(&mut collection);
-            collection.add_to(&mut profile, "cycles");
-            let warnings: &[String] = &profile.warnings;
-            assert!(
-                matches!(warnings, [only] if only.starts_with(words)),
-                "{warnings:?}"
-            );
         }
     }
 }

@@ -1,16 +1,24 @@
 //! What to sample and how often, or why it cannot be done.
 
+#![cfg_attr(
+    not(all(target_os = "linux", target_pointer_width = "64", not(miri))),
+    allow(dead_code)
+)]
+
 use std::io;
 
 use perfscope_events::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
+use perfscope_events::machine::sysfs::KernelDir;
 use perfscope_events::machine::{Machine, parse_number};
 use perfscope_events::reason::{Cause, Reason};
 use perfscope_events::tables::Resolver;
+use perfscope_os::seccomp::{self, RiskyCall};
 
 use crate::config::Config;
 use crate::plan::{self, Plan, refusal};
-use crate::sys::perf::{Attributes, Rate};
-use crate::sys::sampling::Ring;
+use crate::record::Setup;
+use crate::sys::kernel;
+use crate::sys::perf::{Attributes, Descriptor, Inherit, Rate, StackSampling, Target};
 
 /// Just off 1 kHz, so that samples do not keep step with the kernel's tick or the program's timers.
 const HERTZ: u64 = 999;
@@ -18,18 +26,36 @@ const HERTZ: u64 = 999;
 /// The kernel's timer goes no faster, whatever it is asked for.
 const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 
+/// Those whose registers are known to the unwinder and to the timers' handler.
+const IS_KNOWN_CPU: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+/// The first Linux whose CPU timers raise their signals only on the way back to user space.
+const FIRST_SAFE_TIMERS: [u32; 2] = if cfg!(target_arch = "aarch64") {
+    [5, 16]
+} else {
+    [5, 10]
+};
+
 /// What start-up decided about `PERFSCOPE_SAMPLE`.
 pub struct SamplePlan {
     /// As it was spelled, less its period.
-    pub(super) name: String,
+    pub name: String,
     pub(super) method: Result<SampleMethod, Reason>,
 }
 
 /// A way to sample that the kernel has accepted.
+#[derive(Clone)]
 pub(super) struct SampleMethod {
-    /// One for each kind of core that has the event.
-    pub(super) events: Vec<Attributes>,
+    /// Each CPU that has the event, and its form there. There are none if timers take the samples.
+    pub(super) events: Vec<(u32, Attributes)>,
     pub(super) rate: Rate,
+    pub(super) has_given_period: bool,
+    /// What this kernel offers for reaching a process's new threads.
+    pub(super) inherit: Inherit,
+    /// Whether call chains come from the unwind tables, and not from frame pointers.
+    pub(super) unwinds: bool,
+    /// Whether it is all of a thread's CPU time, which a timer can sample too.
+    suits_timer: bool,
     pub(super) is_clock: bool,
     pub(super) is_hardware: bool,
     /// Whether nothing keeps samples from coming much faster than [`HERTZ`].
@@ -58,8 +84,22 @@ impl SamplePlan {
             period,
             event,
         } = SampleRequest::parse(text, config, machine)?;
-        let method = event.and_then(|event| SampleMethod::find(&event, period, machine, plan));
+        let unwinds: bool = cfg!(feature = "unwind") && IS_KNOWN_CPU && !config.frame_pointers;
+        let method = event.and_then(|it| SampleMethod::find(&it, period, unwinds, machine, plan));
         Ok(Some(SamplePlan { name, method }))
+    }
+
+    /// For sampling that is asked for while the program runs.
+    pub(super) fn for_window(event: &str, setup: &Setup) -> Result<SamplePlan, String> {
+        let mut config = Config::new();
+        config.apply_environment();
+        SamplePlan::new(&config.sample(event), &setup.machine, &setup.plan)?
+            .ok_or_else(|| "give an event to sample, such as task-clock".to_owned())
+    }
+
+    /// Whether timers will take the samples, and not perf_event.
+    pub fn is_by_timer(&self) -> bool {
+        self.method.as_ref().is_ok_and(SampleMethod::is_by_timer)
     }
 
     /// Why nothing will be sampled, if so.
@@ -158,51 +198,135 @@ impl SampleMethod {
     fn find(
         event: &Event,
         period: Option<u64>,
+        unwinds: bool,
         machine: &Machine,
         plan: &Plan,
     ) -> Result<SampleMethod, Reason> {
         let is_hardware: bool = event.encodings.iter().any(|it| it.class == Class::Core);
+        let is_clock: bool = event.encodings.iter().any(is_clock);
+        let mut method = SampleMethod {
+            events: Vec::new(),
+            rate: match period {
+                Some(period) => Rate::Period(period),
+                None if is_clock => Rate::Period(1_000_000_000 / HERTZ),
+                None if is_hardware => Rate::Frequency(HERTZ),
+                // Faults come in bursts, which a period that adapts would follow too late.
+                None => Rate::Period(1),
+            },
+            has_given_period: period.is_some(),
+            inherit: Inherit::Threads,
+            unwinds,
+            suits_timer: is_clock && event.encodings.iter().all(|it| !it.levels_given),
+            is_clock,
+            is_hardware,
+            may_burst: !is_clock && (period.is_some() || !is_hardware),
+        };
         let distrust = (plan.unavailable.values())
             .find(|reason| is_hardware && *reason.cause() == Cause::Untrustworthy);
         if let Some(reason) = plan.refusal.as_ref().or(distrust) {
-            return Err(reason.clone());
+            return method.by_timer().ok_or_else(|| reason.clone());
         }
-        let is_clock: bool = event.encodings.iter().any(is_clock);
-        let rate: Rate = match period {
-            Some(period) => Rate::Period(period),
-            None if is_clock => Rate::Period(1_000_000_000 / HERTZ),
-            None if is_hardware => Rate::Frequency(HERTZ),
-            // Faults come in bursts, which a period that adapts would follow too late.
-            None => Rate::Period(1),
-        };
+        let sampling: StackSampling = method.sampling_into(kernel::page_size() as u64);
         // A core PMU whose CPUs are all offline stays in sysfs, but opens nothing.
-        let online = (event.encodings.iter()).filter(|it| it.cpus != Some(Vec::new()));
-        let events = online.map(|encoding| negotiate(encoding, rate, machine));
-        let events: Vec<Attributes> = events.collect::<Result<_, _>>()?;
-        if events.is_empty() {
-            return Err(Reason::unsupported("its CPUs are all offline"));
+        for encoding in (event.encodings.iter()).filter(|it| it.cpus != Some(Vec::new())) {
+            let attributes: Attributes = negotiate(encoding, sampling, machine)?;
+            let mut cpus: Vec<u32> =
+                (encoding.cpus.clone()).unwrap_or_else(|| machine.present_cpus());
+            cpus.retain(|cpu| method.events.iter().all(|(taken, _)| taken != cpu));
+            method
+                .events
+                .extend(cpus.into_iter().map(|cpu| (cpu, attributes.clone())));
         }
-        Ok(SampleMethod {
-            events,
-            rate,
-            is_clock,
-            is_hardware,
-            may_burst: period.is_some() || !(is_clock || is_hardware),
+        if method.events.is_empty() {
+            return (method.by_timer())
+                .ok_or_else(|| Reason::unsupported("sysfs lists no CPU that has it"));
+        }
+        let for_threads = Attributes {
+            inherit: Inherit::Threads,
+            ..plan::dummy()
+        };
+        if Descriptor::open(&for_threads, Target::ThisThread { cpu: None }, None).is_err() {
+            method.inherit = Inherit::Children;
+        }
+        Ok(method)
+    }
+
+    /// The same samples by timers, if those can take them without harm.
+    pub(super) fn by_timer(&self) -> Option<SampleMethod> {
+        let release: String = KernelDir::new("/proc/sys/kernel").read("osrelease")?;
+        let version = release
+            .split(|c: char| !c.is_ascii_digit())
+            .flat_map(str::parse::<u32>);
+        let calls: [RiskyCall; 2] = [RiskyCall::TimerCreate, RiskyCall::ProcessVmReadv];
+        (self.suits_timer
+            && IS_KNOWN_CPU
+            && version.take(2).ge(FIRST_SAFE_TIMERS)
+            && calls.into_iter().all(seccomp::is_survivable))
+        .then(|| SampleMethod {
+            events: Vec::new(),
+            ..self.clone()
         })
     }
 
+    pub(super) fn is_by_timer(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    /// Of a clock.
+    pub(super) fn period_ns(&self) -> u64 {
+        match self.rate {
+            Rate::Period(period) => period,
+            Rate::Frequency(hertz) => 1_000_000_000 / hertz,
+        }
+    }
+
     pub(super) fn is_user_only(&self) -> bool {
-        self.events.iter().any(|event| event.exclude_kernel)
+        self.events.iter().any(|(_, event)| event.exclude_kernel)
+    }
+
+    /// Enough for a note on each sample that a thread may have in the rings at once.
+    pub(super) fn notes_per_slot(&self) -> usize {
+        if self.may_burst { 4096 } else { 1024 }
+    }
+
+    /// The kernel reserves room for the whole copy of the stack, however shallow that is. So a small
+    /// ring, or one that fills quickly, gets less of it.
+    pub(super) fn sampling_into(&self, ring_bytes: u64) -> StackSampling {
+        const LEAST: u64 = 8 << 10;
+        let stack_bytes: u64 = match (self.unwinds, self.may_burst) {
+            // A function that has made no frame keeps its return address in the top two words.
+            (false, _) => 16,
+            (true, true) => LEAST,
+            (true, false) => (ring_bytes / 32).clamp(LEAST, 32 << 10),
+        };
+        StackSampling {
+            rate: self.rate,
+            // Any other software event that is asked for its period ignores it, and samples every occurrence.
+            has_period: self.is_clock || matches!(self.rate, Rate::Frequency(_)),
+            has_chain: !self.unwinds,
+            stack_bytes: stack_bytes.min(ring_bytes / 8) as u32,
+            ring_bytes,
+        }
     }
 }
 
 /// Attributes that the kernel accepts: with its own share if that may be had.
-fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attributes, Reason> {
+fn negotiate(
+    encoding: &Encoding,
+    sampling: StackSampling,
+    machine: &Machine,
+) -> Result<Attributes, Reason> {
     if happens_in_kernel(encoding) && encoding.exclude_kernel {
         let explanation: &str = "this event happens only in the kernel, which `:u` leaves out";
         return Err(Reason::unsupported(explanation));
     }
-    let opens = |event: Attributes| Ring::open_events(std::slice::from_ref(&event)).map(|_| event);
+    let opens = |event: Attributes| {
+        let stopped = Attributes {
+            disabled: true,
+            ..event.clone()
+        };
+        Descriptor::open(&stopped, Target::ThisThread { cpu: None }, None).map(|_| event)
+    };
     let opens_at_some_level = |event: Attributes| match opens(event.clone()) {
         Err(error)
             if error.kind() == io::ErrorKind::PermissionDenied
@@ -218,7 +342,7 @@ fn negotiate(encoding: &Encoding, rate: Rate, machine: &Machine) -> Result<Attri
         other => other,
     };
     let wanted = Attributes {
-        sample_stacks: Some(rate),
+        sample_stacks: Some(sampling),
         ..plan::attributes(encoding)
     };
     let by_other_name = |error: io::Error| {

@@ -1,6 +1,7 @@
 //! The samples so far, added up by region and call chain, in bounded memory.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use perfscope_profile::profile::Place;
 use perfscope_profile::profile::samples::{
@@ -8,110 +9,130 @@ use perfscope_profile::profile::samples::{
 };
 use rustc_hash::FxHashMap;
 
-use super::code::Code;
-use crate::record::Path;
-use crate::sys::sampling::RingSample;
+use super::chain::{Chain, Ending};
 
 /// Past this, a chain that has not been seen before is cut down to its first address.
 const BYTES_FOR_CHAINS: usize = 16 << 20;
 /// Past this, a sample at a new address is only counted.
 const BYTES_FOR_ALL: usize = 32 << 20;
 
-/// A region, on a thread or a CPU if the profile tells those apart.
+/// Each allows for its hash table being up to half empty.
+const BYTES_FOR_FRAME: usize = size_of::<Frame>() + 2 * size_of::<(Frame, FrameId)>();
+const BYTES_FOR_KEY: usize = 2 * size_of::<(Key, SampleAmount)>();
+
+/// The thread or the CPU, if the profile tells those apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Group {
+    All,
+    Thread(u32),
+    Cpu(u32),
+}
+
+/// Whose samples these are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Owner {
-    pub(super) path: &'static Path,
-    pub(super) group: Option<u32>,
+    /// The serial number of the process's board, if it has one.
+    pub(super) board: Option<u32>,
+    /// An index into the collection's list of paths.
+    pub(super) region: u32,
+    pub(super) group: Group,
+}
+
+/// An index into [`SampleTable::frames`].
+type FrameId = u32;
+
+/// Chains share their callers, so a new address in a known function takes just one of these.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Frame {
+    location: FileAddress,
+    caller: Option<FrameId>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     owner: Owner,
     kind: LocationKind,
-    /// Empty if the sampled address lay in no file.
-    chain: Box<[FileAddress]>,
-    possible_callers: [Option<FileAddress>; 2],
-}
-
-impl Key {
-    fn bytes(&self) -> usize {
-        // Allows for the hash table being up to half empty.
-        2 * size_of::<(Key, SampleAmount)>() + size_of_val(&*self.chain)
-    }
+    innermost: Option<FrameId>,
+    ending: Ending<Option<FrameId>>,
 }
 
 #[derive(Default)]
 pub(super) struct SampleTable {
     amounts: FxHashMap<Key, SampleAmount>,
-    bytes: usize,
+    frames: Vec<Frame>,
+    frame_ids: FxHashMap<Frame, FrameId>,
     /// Samples that are there without their callers, and those that are not there at all.
     pub(super) shortened: u64,
     pub(super) left_out: u64,
-    /// Those that found a ring full.
-    pub(super) lost: u64,
 }
 
 impl SampleTable {
-    pub(super) fn add(&mut self, owner: Owner, sample: &RingSample, weight: u64, code: &Code) {
-        // A return address may already be another line's or function's, so the call is looked up.
-        let call_before = |&address: &u64| code.find(address.checked_sub(1)?);
-        let first: Option<FileAddress> = sample.chain.first().and_then(|&it| code.find(it));
-        let callers = sample.chain.iter().skip(1).map_while(call_before);
-        let kind: LocationKind = match sample.is_in_kernel {
-            true => LocationKind::Kernel,
-            false => LocationKind::User,
-        };
-        let short = || Key {
-            owner,
-            kind,
-            chain: first.into_iter().collect(),
-            possible_callers: [None; 2],
-        };
-        let amount = SampleAmount::new(1, weight);
-        let whole: Option<Key> = first.map(|first| Key {
-            owner,
-            kind,
-            chain: [first].into_iter().chain(callers).collect(),
-            possible_callers: sample.possible_callers.each_ref().map(call_before),
-        });
-        if self.try_add(whole.unwrap_or_else(short), amount, BYTES_FOR_CHAINS) {
+    pub(super) fn add(&mut self, owner: Owner, kind: LocationKind, chain: &Chain, amount: SampleAmount) {
+        if self.try_add(owner, kind, chain, amount, BYTES_FOR_CHAINS).is_some() {
             return;
         }
-        match self.try_add(short(), amount, BYTES_FOR_ALL) {
-            true => self.shortened += 1,
-            false => self.left_out += 1,
+        let short = Chain {
+            locations: chain.locations.iter().copied().take(1).collect(),
+            ending: Ending::Cut,
+        };
+        match self.try_add(owner, kind, &short, amount, BYTES_FOR_ALL) {
+            Some(()) => self.shortened += amount.count,
+            None => self.left_out += amount.count,
         }
     }
 
-    pub(super) fn add_lost(&mut self, owner: Option<Owner>, amount: SampleAmount) {
-        self.lost += amount.count;
-        if let Some(owner) = owner {
-            let key = Key {
-                owner,
-                kind: LocationKind::Lost,
-                chain: Box::default(),
-                possible_callers: [None; 2],
-            };
-            self.try_add(key, amount, BYTES_FOR_ALL);
-        }
+    fn try_add(
+        &mut self,
+        owner: Owner,
+        kind: LocationKind,
+        chain: &Chain,
+        amount: SampleAmount,
+        limit: usize,
+    ) -> Option<()> {
+        let has_room: bool =
+            self.frames.len() * BYTES_FOR_FRAME + self.amounts.len() * BYTES_FOR_KEY < limit;
+        // The outer `None` says that there is no room.
+        let mut id_of = |locations: &[FileAddress]| {
+            locations.iter().rev().try_fold(None, |caller, &location| {
+                self.id_of(Frame { location, caller }, has_room).map(Some)
+            })
+        };
+        let key = Key {
+            owner,
+            kind,
+            innermost: id_of(&chain.locations)?,
+            ending: match &chain.ending {
+                Ending::Whole => Ending::Whole,
+                Ending::Cut => Ending::Cut,
+                Ending::Unchecked([first, second]) => {
+                    Ending::Unchecked([id_of(first.as_slice())?, id_of(second.as_slice())?])
+                }
+            },
+        };
+        (has_room || self.amounts.contains_key(&key))
+            .then(|| self.amounts.entry(key).or_default().add(amount))
     }
 
-    fn try_add(&mut self, key: Key, amount: SampleAmount, limit: usize) -> bool {
-        if let Some(sum) = self.amounts.get_mut(&key) {
-            sum.add(amount);
-        } else if self.bytes + key.bytes() <= limit {
-            self.bytes += key.bytes();
-            self.amounts.insert(key, amount);
-        } else {
-            return false;
+    fn id_of(&mut self, frame: Frame, has_room: bool) -> Option<FrameId> {
+        if !has_room {
+            return self.frame_ids.get(&frame).copied();
         }
-        true
+        Some(*self.frame_ids.entry(frame).or_insert_with(|| {
+            self.frames.push(frame);
+            self.frames.len() as FrameId - 1
+        }))
     }
 
-    /// Adds the stacks, and the locations in them, to `samples`, whose modules are [`Code`]'s.
-    pub(super) fn copy_to(&self, samples: &mut Samples, place_of: impl Fn(Option<u32>) -> Place) {
+    /// Drops the samples whose owners `is_kept` refuses.
+    pub(super) fn retain(&mut self, is_kept: impl Fn(&Owner) -> bool) {
+        self.amounts.retain(|key, _| is_kept(&key.owner));
+    }
+
+    /// Adds the stacks, and the locations in them, to `samples`.
+    pub(super) fn copy_to(&self, samples: &mut Samples, place_and_path: impl Fn(Owner) -> (Place, Vec<Arc<str>>)) {
         let mut indices: HashMap<FileAddress, u32> = HashMap::new();
-        let mut index_of = |at: FileAddress| {
+        let mut index_of = |id: FrameId| {
+            let at: FileAddress = self.frames[id as usize].location;
             *indices.entry(at).or_insert_with(|| {
                 samples.locations.push(CodeLocation {
                     module: at.module,
@@ -121,14 +142,21 @@ impl SampleTable {
                 samples.locations.len() as u32 - 1
             })
         };
-        let stack = |(key, &amount): (&Key, &SampleAmount)| SampledStack {
-            place: place_of(key.owner.group),
-            path: key.owner.path.names(),
-            kind: key.kind,
-            locations: key.chain.iter().map(|&at| index_of(at)).collect(),
-            unchecked: Some(key.possible_callers.map(|at| at.map(&mut index_of))),
-            is_cut: false,
-            amount,
+        let stack = |(key, &amount): (&Key, &SampleAmount)| {
+            let (place, path) = place_and_path(key.owner);
+            let frames = std::iter::successors(key.innermost, |&id| self.frames[id as usize].caller);
+            SampledStack {
+                place,
+                path,
+                kind: key.kind,
+                locations: frames.map(&mut index_of).collect(),
+                unchecked: match key.ending {
+                    Ending::Unchecked(callers) => Some(callers.map(|it| it.map(&mut index_of))),
+                    Ending::Whole | Ending::Cut => None,
+                },
+                is_cut: key.ending == Ending::Cut && key.innermost.is_some(),
+                amount,
+            }
         };
         samples.stacks = self.amounts.iter().map(stack).collect();
     }

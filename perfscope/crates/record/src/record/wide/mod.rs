@@ -2,6 +2,7 @@
 
 mod energy;
 mod scope;
+mod whole_program;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use energy::Energy;
 use perfscope_profile::profile::{EventInfo, Place, Profile, Row, Scope};
 use scope::OpenScope;
+pub use whole_program::WholeProgram;
 
 use super::lock::Lock;
 use super::recording::{Recording, Setup};

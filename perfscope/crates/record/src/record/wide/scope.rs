@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use perfscope_profile::profile::{Aggregate, Place, Row, Scope, Split, Tally};
+use perfscope_profile::profile::{Place, Row, Scope, Split, Tally};
 
 use crate::counters::{Extent, WideCounters};
 use crate::record::{Setup, Token};
@@ -54,13 +54,17 @@ impl OpenScope {
     }
 
     pub(super) fn rows(&self, setup: &Setup, event_count: usize) -> Vec<Row> {
-        let elapsed_ns: u64 = self.elapsed_ns(setup);
+        self.rows_after(self.elapsed_ns(setup), setup, event_count)
+    }
+
+    pub(super) fn rows_after(
+        &self,
+        elapsed_ns: u64,
+        setup: &Setup,
+        event_count: usize,
+    ) -> Vec<Row> {
         let mut places: BTreeMap<Place, Vec<Option<Tally>>> = self.counters.read(event_count);
-        let nowhere: Place = if setup.aggregate == Aggregate::Global {
-            Place::Global
-        } else {
-            Place::Unplaced
-        };
+        let nowhere: Place = Place::nowhere_in(setup.aggregate);
         if places.is_empty() {
             places.insert(nowhere.clone(), vec![None; event_count]);
         }

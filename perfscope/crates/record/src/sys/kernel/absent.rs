@@ -27,22 +27,6 @@ pub fn map(_fd: i32, _pages: usize) -> io::Result<NonNull<u8>> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub(crate) fn map_writable(_fd: i32, _pages: usize) -> io::Result<NonNull<u8>> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub(crate) fn share_ring(_fd: i32, _owner: i32) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-pub(crate) fn wait_for_rings(_fds: &[i32], _timeout: std::time::Duration) -> Vec<usize> {
-    Vec::new()
-}
-
-pub(crate) fn lock_limit() -> u64 {
-    0
-}
-
 pub(crate) fn page_size() -> usize {
     4096
 }

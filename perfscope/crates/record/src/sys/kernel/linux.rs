@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_mmap_page};
 
-use crate::sys::abi::{Attributes, Header, Rate, Target};
+use crate::sys::abi::{Attributes, Header, Inherit, Rate, StackSampling, Target};
 pub use crate::sys::raw_fd::close;
 use crate::sys::raw_fd::move_up;
 
@@ -65,8 +65,9 @@ fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
     attr.set_exclude_guest(attributes.exclude_guest.into());
     attr.set_exclude_host(attributes.exclude_host.into());
     attr.set_exclude_idle(attributes.exclude_idle.into());
-    attr.set_inherit(attributes.inherit_threads.into());
-    attr.set_inherit_thread(attributes.inherit_threads.into());
+    attr.set_inherit((attributes.inherit != Inherit::Nothing).into());
+    attr.set_inherit_thread((attributes.inherit == Inherit::Threads).into());
+    attr.set_enable_on_exec((attributes.inherit == Inherit::ChildrenFromExec).into());
     attr.set_disabled(attributes.disabled.into());
     // The kernel takes `pinned` and `exclusive` only from a group's leader.
     attr.set_pinned((attributes.pinned && is_leader).into());
@@ -80,36 +81,62 @@ fn encode(attributes: &Attributes, is_leader: bool) -> perf_event_attr {
         attr.set_watermark(1);
         attr.__bindgen_anon_2.wakeup_watermark = i32::MAX as u32;
     }
-    if let Some(rate) = attributes.sample_stacks {
-        ask_for_stacks(&mut attr, rate);
+    if let Some(sampling) = attributes.sample_stacks {
+        ask_for_stacks(&mut attr, sampling);
     }
     attr
 }
 
-/// Asks for the fields that [`crate::sys::sampling::Record`] is parsed from.
-fn ask_for_stacks(attr: &mut perf_event_attr, rate: Rate) {
-    let mut fields: u64 = u64::from(bindings::PERF_SAMPLE_CPU | bindings::PERF_SAMPLE_CALLCHAIN);
-    match rate {
-        // A software event that is asked for its period ignores it, and samples every occurrence.
+/// Asks for the records and the fields that `sys::sampling::record` parses.
+fn ask_for_stacks(attr: &mut perf_event_attr, sampling: StackSampling) {
+    use bindings::{
+        PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_CPU, PERF_SAMPLE_ID, PERF_SAMPLE_PERIOD,
+        PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_TID,
+        PERF_SAMPLE_TIME,
+    };
+    match sampling.rate {
         Rate::Period(period) => attr.__bindgen_anon_1.sample_period = period,
         Rate::Frequency(hertz) => {
             attr.set_freq(1);
             attr.__bindgen_anon_1.sample_freq = hertz;
-            fields |= u64::from(bindings::PERF_SAMPLE_PERIOD);
         }
     }
-    // A function that has made no frame keeps its return address in one of these places.
-    if cfg!(target_arch = "x86_64") {
-        fields |= u64::from(bindings::PERF_SAMPLE_STACK_USER);
-        attr.sample_stack_user = 16;
-    } else if cfg!(target_arch = "aarch64") {
-        const LINK_REGISTER: u32 = 30;
-        fields |= u64::from(bindings::PERF_SAMPLE_REGS_USER);
-        attr.sample_regs_user = 1 << LINK_REGISTER;
-    }
-    attr.sample_type = fields;
+    // The frame, stack and instruction pointers, with Arm's link register after the first.
+    attr.sample_regs_user = match std::env::consts::ARCH {
+        "x86_64" => 0b111 << 6,
+        "aarch64" => 0b1111 << 29,
+        _ => 0,
+    };
+    let has_registers: bool = attr.sample_regs_user != 0;
+    attr.sample_stack_user = if has_registers {
+        sampling.stack_bytes
+    } else {
+        0
+    };
+    let fields = [
+        (true, PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU),
+        (true, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID),
+        (sampling.has_period, PERF_SAMPLE_PERIOD),
+        (sampling.has_chain, PERF_SAMPLE_CALLCHAIN),
+        (
+            has_registers,
+            PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        ),
+    ];
+    attr.sample_type = (fields.into_iter().filter(|&(is_wanted, _)| is_wanted))
+        .fold(0, |all, (_, field)| all | u64::from(field));
     // Without this an ordinary user is refused, even if the kernel itself is excluded.
     attr.set_exclude_callchain_kernel(1);
+    attr.set_sample_id_all(1);
+    attr.set_use_clockid(1);
+    attr.clockid = libc::CLOCK_MONOTONIC;
+    attr.set_mmap(1);
+    attr.set_mmap2(1);
+    attr.set_comm(1);
+    attr.set_comm_exec(1);
+    attr.set_task(1);
+    attr.set_watermark(1);
+    attr.__bindgen_anon_2.wakeup_watermark = (sampling.ring_bytes / 4) as u32;
 }
 
 /// Sends the samples of `fd` to the ring of `owner`.
@@ -121,7 +148,7 @@ pub(crate) fn share_ring(fd: i32, owner: i32) -> io::Result<()> {
     Ok(())
 }
 
-/// Sleeps until one of these events' rings is half full, or for `timeout`. Gives the positions of
+/// Sleeps until one of these events' rings has reached its watermark, or for `timeout`. Gives the positions of
 /// those that can never be waited for again, as when their thread has ended.
 pub(crate) fn wait_for_rings(fds: &[i32], timeout: Duration) -> Vec<usize> {
     let entry = |&fd: &i32| libc::pollfd {
@@ -148,6 +175,11 @@ pub(crate) fn lock_limit() -> u64 {
     // SAFETY: the pointer is valid for the call.
     unsafe { libc::getrlimit64(libc::RLIMIT_MEMLOCK, &mut limit) };
     limit.rlim_cur
+}
+
+pub(crate) fn set_period(fd: i32, period: u64) {
+    // SAFETY: the request reads one `u64`.
+    unsafe { libc::ioctl(fd, bindings::PERIOD as _, &period) };
 }
 
 pub(crate) fn enable(fd: i32) -> io::Result<()> {

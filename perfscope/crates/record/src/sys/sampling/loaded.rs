@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use perfscope_profile::profile::samples::Module;
 pub use platform::changes;
 pub(crate) use platform::objects;
+where_sampling_works! {
+    pub(super) use platform::build_id;
+}
 
 /// How many objects have ever been loaded, and unloaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,9 +24,6 @@ pub struct Object {
     /// What was added to the file's own addresses.
     pub(crate) bias: u64,
     pub code: Vec<Range<u64>>,
-    /// Whether it is the program or the dynamic linker. Those, and all that are listed before them,
-    /// are never unloaded.
-    pub(crate) is_permanent: bool,
 }
 
 impl Object {
@@ -127,29 +127,24 @@ mod platform {
             let start: *const u8 = ptr::with_exposed_provenance(notes.start as usize);
             // SAFETY: the notes lie within a segment that is mapped for reading.
             let notes: &[u8] = unsafe { slice::from_raw_parts(start, header.p_memsz as usize) };
-            build_id(notes, if header.p_align == 8 { 8 } else { 4 })
+            build_id(notes, header.p_align)
         };
         let mut notes = headers.iter().filter(|it| it.p_type == libc::PT_NOTE);
         // glibc gives the program no name. musl gives the one that it was started by.
-        // SAFETY: the calls have no preconditions.
-        let (own_headers, linker) = unsafe {
-            (
-                libc::getauxval(libc::AT_PHDR),
-                libc::getauxval(libc::AT_BASE),
-            )
-        };
+        // SAFETY: the call has no preconditions.
+        let own_headers: u64 = unsafe { libc::getauxval(libc::AT_PHDR) };
         let is_program: bool = info.dlpi_phdr.addr() as u64 == own_headers;
         Object {
             name: (!is_program).then(|| OsStr::from_bytes(name).into()),
             build_id: notes.find_map(id_in).unwrap_or_default().to_vec(),
             bias: info.dlpi_addr,
             code: segments(libc::PF_X).collect(),
-            is_permanent: is_program || info.dlpi_addr == linker,
         }
     }
 
     /// Each note has the lengths of its name and its content, its type, and then those two.
-    fn build_id(mut notes: &[u8], alignment: usize) -> Option<&[u8]> {
+    pub(crate) fn build_id(mut notes: &[u8], alignment: u64) -> Option<&[u8]> {
+        let alignment: usize = if alignment == 8 { 8 } else { 4 };
         loop {
             let field = |index: usize| {
                 let bytes: [u8; 4] = *notes.get(index * 4..)?.first_chunk()?;

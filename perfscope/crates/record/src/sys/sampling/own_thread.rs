@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::sys::usage::{self, Usage};
 use crate::sys::{allocations, signal, threads};
 
-const NAME: &str = "perfscope";
+pub(crate) const NAME: &str = "perfscope";
 
 /// Rust's default, which the environment could otherwise change.
 const STACK_BYTES: usize = 2 << 20;

@@ -1,110 +1,70 @@
-//! The ring into which the kernel writes one thread's samples.
+//! The ring into which the kernel writes the samples that are taken on one CPU.
 //!
 //! Positions count bytes from the first ever written. The kernel moves the head, and the reader the
-//! tail; a sample that would overtake the tail is dropped, and counted in a later record.
+//! tail; a record that would overtake the tail is dropped, and counted in a later one.
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::record::{Record, split_header};
+use super::record::{Record, SampleLayout, position_of_time, split_header};
 use crate::sys::kernel;
 use crate::sys::page::Page;
-use crate::sys::perf::{Attributes, Descriptor, Rate, Target};
+use crate::sys::perf::{Descriptor, StackSampling};
 
 const WORD: u64 = 8;
 
-/// Rings share the limit on locked memory with the counters' pages, and take about half of it.
-/// Every user may lock 516 KiB beyond `ulimit -l`.
-const ALWAYS_LOCKABLE: u64 = 516 << 10;
-const MOST_LOCKED: u64 = 64 << 20;
-
-/// A new ring takes at most one part in this many of what is left, so later threads get some too.
-const SHARE_OF_REST: u64 = 8;
-const LEAST_BYTES: u64 = 16 << 10;
-
 pub(crate) struct Ring {
-    page: Page,
-    /// The first owns the mapping. A hybrid CPU has an event for each kind of core.
-    events: Vec<Descriptor>,
-    /// Where the samples begin in the mapping.
-    data_offset: usize,
+    pub(crate) cpu: u32,
+    /// Threads watch its header, to learn that they may have been sampled.
+    pub(crate) page: Arc<Page>,
+    /// The event whose mapping this is. Others on the same CPU write to it too.
+    pub(crate) owner: Descriptor,
     /// A power of two.
-    bytes: u64,
-    has_periods: bool,
+    pub(crate) bytes: u64,
+    layout: SampleLayout,
     can_be_waited_for: AtomicBool,
 }
 
-impl Ring {
-    /// Opens the events for the calling thread, still stopped.
-    pub(crate) fn open_events(events: &[Attributes]) -> io::Result<Vec<Descriptor>> {
-        let open = |attributes: &Attributes| {
-            let stopped = Attributes {
-                disabled: true,
-                ..attributes.clone()
-            };
-            Descriptor::open(&stopped, Target::ThisThread { cpu: None }, None)
-        };
-        events.iter().map(open).collect()
-    }
+/// Maps a ring, which may be another process's, for any thread to watch.
+pub(crate) fn map(event: BorrowedFd, bytes: u64) -> io::Result<Arc<Page>> {
+    let pages: usize = bytes as usize / kernel::page_size() + 1;
+    let page: Page = Page::map(pages, |pages| kernel::map_writable(event.as_raw_fd(), pages))?;
+    page.share_with_all_threads();
+    // The first touch of the header is a page fault, which must not come inside a region.
+    // SAFETY: the view ends here.
+    unsafe { page.view() }.head();
+    Ok(Arc::new(page))
+}
 
-    /// Maps a ring of `wanted_bytes`, or less if other rings have `bytes_in_use` or memory is short.
-    pub fn map(
-        events: Vec<Descriptor>,
-        rate: Rate,
-        wanted_bytes: u64,
-        bytes_in_use: u64,
-    ) -> io::Result<Ring> {
-        let (owner, others) = events.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let page_size: u64 = kernel::page_size() as u64;
-        let allowed: u64 = (kernel::lock_limit().min(MOST_LOCKED) + ALWAYS_LOCKABLE) / 2;
-        let share: u64 = allowed.saturating_sub(bytes_in_use) / SHARE_OF_REST;
-        let mut bytes: u64 = 1 << (wanted_bytes.min(share).max(LEAST_BYTES).max(page_size)).ilog2();
-        let page: Page = loop {
-            let pages: usize = (bytes / page_size) as usize + 1;
-            match Page::map(pages, |pages| kernel::map_writable(owner.number(), pages)) {
-                Err(_) if bytes > page_size => bytes /= 2,
-                mapped => break mapped?,
-            }
-        };
-        (others.iter()).try_for_each(|other| kernel::share_ring(other.number(), owner.number()))?;
+impl Ring {
+    /// `owner` must have been opened for `cpu` with `sampling`.
+    pub(crate) fn new(owner: Descriptor, cpu: u32, sampling: StackSampling) -> io::Result<Ring> {
         let ring = Ring {
-            page,
-            events,
-            data_offset: page_size as usize,
-            bytes,
-            has_periods: matches!(rate, Rate::Frequency(_)),
+            cpu,
+            page: map(owner.borrow(), sampling.ring_bytes)?,
+            owner,
+            bytes: sampling.ring_bytes,
+            layout: SampleLayout {
+                has_period: sampling.has_period,
+                has_chain: sampling.has_chain,
+            },
             can_be_waited_for: AtomicBool::new(true),
         };
-        // The first touch of the header is a page fault, which must not come inside a region.
         ring.tail().store(0, Ordering::Release);
         Ok(ring)
     }
 
-    pub fn start(&self) -> io::Result<()> {
-        self.events.iter().try_for_each(Descriptor::enable)
-    }
-
-    /// The share of the thread's running time for which one of the events had a counter.
-    pub fn coverage(&self) -> Option<f64> {
-        let (mut enabled, mut running): (u64, u64) = (0, 0);
-        for event in &self.events {
-            let mut words: [u64; 3] = [0; 3];
-            event.read(&mut words).then_some(())?;
-            (enabled, running) = (enabled.max(words[1]), running + words[2]);
-        }
-        (enabled > 0).then(|| running as f64 / enabled as f64)
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.bytes
+    /// Has another event on the same CPU write here.
+    pub(crate) fn share_with(&self, event: &Descriptor) -> io::Result<()> {
+        kernel::share_ring(event.number(), self.owner.number())
     }
 
     /// The position after the last whole record.
-    #[inline(always)]
-    pub fn head(&self) -> u64 {
-        // SAFETY: the field is aligned, and mapped while `self.page` lives. A forked child that is
-        // still in the middle of an edge has zeros there.
+    pub(crate) fn head(&self) -> u64 {
+        // SAFETY: the field is aligned, and mapped while `self.page` lives.
         unsafe { AtomicU64::from_ptr(&raw mut (*self.page.header()).data_head) }
             .load(Ordering::Acquire)
     }
@@ -114,44 +74,67 @@ impl Ring {
         unsafe { AtomicU64::from_ptr(&raw mut (*self.page.header()).data_tail) }
     }
 
-    /// Gives each unread record before `head`, with its position. They stay in the ring until they
-    /// are released. Only the process that made the ring has it mapped.
-    pub(crate) fn read_to(&self, head: u64, mut each: impl FnMut(u64, Record)) {
-        let mut position: u64 = self.tail().load(Ordering::Relaxed);
-        let mut words: Vec<u64> = Vec::new();
-        while position < head {
-            let (_, _, size) = split_header(self.word_at(position));
-            let end: u64 = position + u64::from(size).max(WORD);
-            words.clear();
-            words.extend((position..end).step_by(8).map(|at| self.word_at(at)));
-            if let Some(record) = Record::parse(&words, self.has_periods) {
-                each(position, record);
-            }
-            position = end;
-        }
+    /// The position of the first record that has not been read.
+    pub(crate) fn first_unread(&self) -> u64 {
+        self.tail().load(Ordering::Relaxed)
     }
 
-    /// Lets the kernel write over all that lies before `position`. Gives the tail that it replaces.
-    pub(crate) fn release_to(&self, position: u64) -> u64 {
-        self.tail().swap(position, Ordering::Release)
+    /// The time of the first unread record, if there is one.
+    pub(crate) fn next_time(&self) -> Option<u64> {
+        let position: u64 = self.first_unread();
+        (position < self.head()).then(|| {
+            let header: u64 = self.word_at(position);
+            self.word_at(position + position_of_time(header) as u64 * WORD)
+        })
+    }
+
+    /// Gives the first unread record to `each`, if it is of any use, and frees its room. Only one
+    /// thread may read a ring at a time.
+    pub(crate) fn read_next(&self, each: impl FnOnce(Record)) {
+        let position: u64 = self.first_unread();
+        if position >= self.head() {
+            return;
+        }
+        let (.., size) = split_header(self.word_at(position));
+        let size: u64 = u64::from(size).max(WORD);
+        let before_end: u64 = size.min(self.bytes - position % self.bytes);
+        let joined: Vec<u64>;
+        let mut words: &[u64] = self.unread_words(position, before_end);
+        if before_end < size {
+            joined = [words, self.unread_words(0, size - before_end)].concat();
+            words = &joined;
+        }
+        if let Some(record) = Record::parse(words, self.layout) {
+            each(record);
+        }
+        self.tail().store(position + size, Ordering::Release);
     }
 
     fn word_at(&self, position: u64) -> u64 {
-        let offset: usize = self.data_offset + (position % self.bytes / WORD * WORD) as usize;
-        // SAFETY: the offset is aligned, and inside the mapping.
-        unsafe { (self.page.header().byte_add(offset).cast::<u64>()).read_volatile() }
+        self.unread_words(position, WORD)[0]
+    }
+
+    fn unread_words(&self, position: u64, bytes: u64) -> &[u64] {
+        let start: u64 = position % self.bytes / WORD * WORD;
+        let words: usize = (bytes.min(self.bytes - start) / WORD) as usize;
+        // SAFETY: the range is aligned and inside the mapping, after its first page. The kernel does
+        // not write between the tail and the head, which is all that callers ask for.
+        unsafe {
+            let first = (self.page.header()).byte_add(kernel::page_size() + start as usize);
+            std::slice::from_raw_parts(first.cast(), words)
+        }
     }
 }
 
-/// Sleeps until one of the rings is half full, or for `timeout`.
+/// Sleeps until one of the rings is a quarter full, or for `timeout`.
 ///
 /// If the program has closed a ring's descriptor, the mapping keeps its event going, and only the
 /// timeout is left to serve it.
-pub(crate) fn wait_for_any<'a>(rings: impl Iterator<Item = &'a Ring>, timeout: Duration) {
+pub(crate) fn wait_for_any(rings: &[Ring], timeout: Duration) {
     let is_usable =
-        |ring: &&Ring| ring.can_be_waited_for.load(Ordering::Relaxed) && ring.events[0].is_open();
-    let rings: Vec<&Ring> = rings.filter(is_usable).collect();
-    let fds: Vec<i32> = rings.iter().map(|ring| ring.events[0].number()).collect();
+        |ring: &&Ring| ring.can_be_waited_for.load(Ordering::Relaxed) && ring.owner.is_open();
+    let rings: Vec<&Ring> = rings.iter().filter(is_usable).collect();
+    let fds: Vec<i32> = rings.iter().map(|ring| ring.owner.number()).collect();
     for ended in kernel::wait_for_rings(&fds, timeout) {
         (rings[ended].can_be_waited_for).store(false, Ordering::Relaxed);
     }

@@ -4,7 +4,9 @@ use std::io;
 use std::ptr::NonNull;
 
 // Samples with call chains are not faked.
-pub(crate) use real::{lock_limit, map_writable, page_size, share_ring, wait_for_rings};
+pub(crate) use real::{
+    lock_limit, map_writable, page_size, set_period, share_ring, wait_for_rings,
+};
 
 use super::{Kernel, KernelCall, with};
 use crate::sys::abi::{Attributes, Target};

@@ -31,7 +31,9 @@ impl Kernel {
         target: Target,
         leader: Option<i32>,
     ) -> io::Result<i32> {
-        if attributes.inherit_threads && !self.setup.has_inherit_thread {
+        if attributes.inherit == crate::sys::perf::Inherit::Threads
+            && !self.setup.has_inherit_thread
+        {
             return refuse(libc::EINVAL);
         }
         let is_cpu_wide: bool = matches!(target, Target::Cpu(_));
