@@ -38,6 +38,8 @@ pub(super) struct Rings {
     pub(super) rings: Arc<[Ring]>,
     /// The events of the threads that were there already, apart from the one whose events own the rings.
     others: Vec<Descriptor>,
+    /// One for each of those threads, and for that one.
+    anchors: Vec<Descriptor>,
     sampling: StackSampling,
     pace: Option<Pace>,
     /// For each ring, the head at which it was found full, until a later record has been read.
@@ -83,7 +85,8 @@ impl Rings {
     fn open(method: &SampleMethod, thread: u32, inherit: Inherit, most_bytes: u64) -> Result<Rings, Reason> {
         let wanted: u64 = match (method.unwinds, method.may_burst) {
             (true, true) => 32 << 20,
-            (true, false) | (false, true) => 2 << 20,
+            (true, false) => 8 << 20,
+            (false, true) => 2 << 20,
             (false, false) => 256 << 10,
         };
         let share: u64 = (MOST_BYTES / method.events.len() as u64).max(USUAL_ALLOWANCE);
@@ -101,6 +104,7 @@ impl Rings {
                         full_at: vec![None; rings.len()],
                         rings,
                         others: Vec::new(),
+                        anchors: Vec::from_iter(anchor(thread)),
                         sampling,
                         pace: Pace::new(method, capacity),
                     });
@@ -123,6 +127,7 @@ impl Rings {
         let events: Vec<Descriptor> = events.collect::<io::Result<_>>()?;
         events.iter().try_for_each(Descriptor::enable)?;
         self.others.extend(events);
+        self.anchors.extend(anchor(thread));
         Ok(())
     }
 
@@ -223,6 +228,17 @@ fn open_event(event: &Attributes, sampling: StackSampling, inherit: Inherit, id:
         ..event.clone()
     };
     Descriptor::open(&attributes, Target::Thread { id, cpu: Some(cpu) }, None)
+}
+
+/// An event that is not inherited. When one thread follows another on a CPU and has inherited all of
+/// its events, the kernel swaps the two sets. An original could then end with a short-lived thread,
+/// and take no new period.
+fn anchor(id: u32) -> io::Result<Descriptor> {
+    let attributes = Attributes {
+        disabled: true,
+        ..crate::plan::dummy()
+    };
+    Descriptor::open(&attributes, Target::Thread { id, cpu: None }, None)
 }
 
 /// What a user may lock for each CPU, beyond `ulimit -l`.
