@@ -130,10 +130,8 @@ fn a_handler_that_was_there_first_is_left_alone() {
                 .contains("task-clock was not sampled")
         );
         // SAFETY: the default installs no code.
-        assert_eq!(
-            unsafe { libc::signal(libc::SIGURG, libc::SIG_DFL) },
-            handler
-        );
+        let found: usize = unsafe { libc::signal(libc::SIGURG, libc::SIG_DFL) };
+        assert_eq!(found, handler);
     });
 }
 

@@ -21,11 +21,13 @@ const MOST_HELD: usize = 128;
 #[derive(Clone, Copy)]
 pub(super) struct FileId(u32);
 
+/// A file's path and inode. An inode's number may be reused, so the time of the last change follows.
+type Identity = (PathBuf, u64, Option<(i64, i64)>);
+
 pub(super) struct Files {
     pub(super) modules: Vec<Module>,
     headers: Vec<ElfHeaders>,
-    /// By path and inode. An inode's number may be reused, so the time of the last change is there too.
-    ids: HashMap<(PathBuf, u64, Option<(i64, i64)>), FileId>,
+    ids: HashMap<Identity, FileId>,
     /// `None` inside a program, whose descriptors are not to be used up.
     pub(super) held: Option<Vec<File>>,
     began: SystemTime,
