@@ -22,11 +22,13 @@ mod timing;
 #[cfg(target_os = "linux")]
 mod unmarked;
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::hint::black_box;
 use std::pin::pin;
 use std::process::Command;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use perfscope::{Guard, counted, scope, scope_named};
@@ -40,10 +42,11 @@ const REFUSED: &str = "with perf_event_open refused";
 
 const IN_FULL: &str = "in full";
 const NO_BUDGET: (&str, &str) = ("PERFSCOPE_BUDGET", "off");
+const LISTEN: (&str, &str) = ("PERFSCOPE_LISTEN", "on");
 const HARDWARE: &str = "task-clock,page-faults,context-switches,cpu-migrations,cycles,instructions";
 
 /// Each configuration's name, and what it sets beyond the four software events.
-const CONFIGURATIONS: [(&str, &[(&str, &str)]); 17] = [
+const CONFIGURATIONS: [(&str, &[(&str, &str)]); 19] = [
     ("default", &[]),
     ("among 1,000 siblings", &[]),
     ("on two threads at once", &[]),
@@ -51,6 +54,7 @@ const CONFIGURATIONS: [(&str, &[(&str, &str)]); 17] = [
     (REFUSED, &[]),
     ("with tracing", &[]),
     ("with waits", &[("PERFSCOPE_WAITS", "on")]),
+    ("listening", &[LISTEN]),
     ("keeping the slowest", &[("PERFSCOPE_SLOWEST", "10")]),
     ("with a timeline", &[("PERFSCOPE_TIMELINE", "on")]),
     ("skipped", &[("PERFSCOPE_SKIP", "*empty*")]),
@@ -61,6 +65,7 @@ const CONFIGURATIONS: [(&str, &[(&str, &str)]); 17] = [
     ),
     (IN_FULL, &[NO_BUDGET]),
     ("with perf_event_open refused, in full", &[NO_BUDGET]),
+    ("listening, in full", &[NO_BUDGET, LISTEN]),
     ("with tracing, in full", &[NO_BUDGET]),
     (
         "keeping the slowest, in full",
@@ -99,6 +104,31 @@ fn future_polled_once() -> Case {
     })
 }
 
+/// It keeps its waker between the two, as one that waits for anything does.
+fn future_polled_twice() -> Case {
+    case("perfscope, a future that is woken once", || {
+        let kept: Cell<Option<Waker>> = Cell::new(None);
+        let mut is_first: bool = true;
+        let mut future = pin!(perfscope::scope_future!(
+            "woken",
+            poll_fn(|context| {
+                if !std::mem::take(&mut is_first) {
+                    return Poll::Ready(());
+                }
+                kept.set(Some(context.waker().clone()));
+                Poll::Pending
+            })
+        ));
+        while (future
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop())))
+        .is_pending()
+        {
+            kept.take().into_iter().for_each(Waker::wake);
+        }
+    })
+}
+
 fn later_poll() -> Case {
     let mut pending = Box::pin(endless_future());
     case("perfscope, a later poll", move || {
@@ -120,7 +150,12 @@ fn run_configuration(name: &str) {
     let mut cases: Vec<Case> = region_and_clock();
     match name {
         "default" => {
-            cases.extend([named_region(), future_polled_once(), later_poll()]);
+            cases.extend([
+                named_region(),
+                future_polled_once(),
+                later_poll(),
+                future_polled_twice(),
+            ]);
             cases.push(case("perfscope, measure", || {
                 drop(perfscope::measure(|| ()))
             }));
@@ -133,9 +168,15 @@ fn run_configuration(name: &str) {
             cases.extend([named_region(), future_polled_once()]);
             cases.push(case("perfscope, another region", || drop(scope!("other"))));
         }
-        IN_FULL => cases.extend([named_region(), future_polled_once(), later_poll()]),
-        "keeping the slowest" => {
-            cases.extend([future_polled_once(), later_poll()]);
+        IN_FULL => cases.extend([
+            named_region(),
+            future_polled_once(),
+            later_poll(),
+            future_polled_twice(),
+        ]),
+        "with waits" => cases.extend([future_polled_once(), later_poll(), future_polled_twice()]),
+        "keeping the slowest" | "listening" => {
+            cases.extend([future_polled_once(), later_poll(), future_polled_twice()]);
             cases.push(case("perfscope, with a label", || {
                 scope!("labelled").label(black_box(4711))
             }));

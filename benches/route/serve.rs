@@ -1,6 +1,7 @@
-//! Answers requests with an axum router whose routes have two spans each, with no socket between.
+//! An axum service with two routes of about 10 µs, under one profiler or none.
 //!
-//! It prints the nanoseconds of one request. Given `bare`, its subscriber has a layer that does nothing.
+//! `serve LAYER` listens on loopback, and prints its address. `serve LAYER ROUTE...` asks those routes
+//! itself, with no socket between, and prints the nanoseconds of one request.
 
 use std::time::Instant;
 
@@ -40,27 +41,43 @@ async fn ask(router: &Router, route: &str, body: &'static str) {
     std::hint::black_box(body.expect("a whole response"));
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (layer, routes) = arguments
-        .split_first()
-        .expect("usage: serve bare|counted ROUTE...");
-    match layer.as_str() {
-        "bare" => tracing_subscriber::registry().with(Idle).init(),
-        _ => (tracing_subscriber::registry().with(perfscope::tracing::Layer::new())).init(),
-    }
-    let router: Router = (Router::new().route("/total", post(total))).route("/sort", post(sort));
-    let order = |at: u32| json!({ "name": format!("item {}", at * 37 % 50), "price": at });
-    let body: &str = Value::from_iter((0..14).map(order)).to_string().leak();
-
+async fn time(router: &Router, routes: &[String]) {
+    let body: &str = include_str!("orders.json");
     let start = Instant::now();
     for route in routes.iter().cycle().take(REQUESTS as usize) {
         let span = match route.as_str() {
             "/total" => info_span!("/total"),
             _ => info_span!("/sort"),
         };
-        ask(&router, route, body).instrument(span).await;
+        ask(router, route, body).instrument(span).await;
     }
     println!("{}", (start.elapsed() / REQUESTS).as_nanos());
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> std::io::Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (layer, routes) = arguments
+        .split_first()
+        .expect("usage: serve LAYER [ROUTE...]");
+    let mut router: Router =
+        (Router::new().route("/total", post(total))).route("/sort", post(sort));
+    let _hotpath = (layer == "hotpath").then(|| hotpath::HotpathGuardBuilder::new("serve").build());
+    match layer.as_str() {
+        "none" => {}
+        "tower" => router = router.layer(perfscope::tower::Layer::new()),
+        "hotpath" => router = router.layer(hotpath::AxumLayer::new()),
+        "idle-spans" => tracing_subscriber::registry().with(Idle).init(),
+        "spans" => (tracing_subscriber::registry().with(perfscope::tracing::Layer::new())).init(),
+        other => panic!("there is no layer `{other}`"),
+    }
+    // As `axum::serve` does, so that routes are not built again for each request.
+    let router: Router = router.with_state(());
+    if !routes.is_empty() {
+        time(&router, routes).await;
+        return Ok(());
+    }
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    println!("{}", listener.local_addr()?);
+    axum::serve(listener, router).await
 }

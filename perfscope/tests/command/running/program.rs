@@ -155,6 +155,10 @@ fn play() {
             // SAFETY: the call takes no pointer.
             assert_eq!(unsafe { libc::setuid(65534) }, 0);
             work(1);
+            // `std::process::exit` unmaps the main thread's signal stack, which that may still be on
+            // for the signal by which the C library has every thread change its user.
+            // SAFETY: the call takes no pointer.
+            unsafe { libc::exit(0) };
         }
         "simulated-no-descriptors" => {
             work(1);
