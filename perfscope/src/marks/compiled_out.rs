@@ -126,6 +126,7 @@ pub(crate) fn call_named(_name: &str) -> Task {
 pub(super) fn poll_task<T>(
     _task: &mut Task,
     context: &mut Context<'_>,
+    _prepare: impl FnOnce(&mut Polling),
     poll: impl FnOnce(&mut Context<'_>) -> (Poll<T>, bool),
 ) -> Poll<T> {
     poll(context).0
@@ -149,7 +150,7 @@ impl Polling<'_> {
 
     #[cfg(feature = "tower")]
     #[inline(always)]
-    pub(crate) fn label(&mut self, _label: &dyn Display) {}
+    pub(crate) fn label(&mut self, _label: &str) {}
 }
 
 #[inline(always)]

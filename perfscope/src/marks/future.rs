@@ -161,17 +161,20 @@ impl<F> Counted<F> {
         }
     }
 
-    /// Runs `poll` as one poll of the call. That also says whether the call is over.
+    /// Runs `poll` as one poll of the call, after `prepare`. It also says whether the call is over.
     #[inline]
     pub(crate) fn poll_with<T>(
         self: Pin<&mut Self>,
         context: &mut task::Context<'_>,
+        prepare: impl FnOnce(&mut Polling),
         poll: impl FnOnce(Pin<&mut F>, &mut task::Context<'_>) -> (Poll<T>, bool),
     ) -> Poll<T> {
         let Projection::Live { future, task } = self.project() else {
             return Poll::Pending;
         };
-        poll_task(&mut task.0, context, |context| poll(future, context))
+        poll_task(&mut task.0, context, prepare, |context| {
+            poll(future, context)
+        })
     }
 }
 
@@ -180,10 +183,14 @@ impl<F: Future> Future for Counted<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<F::Output> {
-        self.poll_with(context, |future, context| {
-            let result: Poll<F::Output> = future.poll(context);
-            let is_over: bool = result.is_ready();
-            (result, is_over)
-        })
+        self.poll_with(
+            context,
+            |_| (),
+            |future, context| {
+                let result: Poll<F::Output> = future.poll(context);
+                let is_over: bool = result.is_ready();
+                (result, is_over)
+            },
+        )
     }
 }

@@ -27,6 +27,6 @@ use perfscope_record::regions as backend;
 pub use returned::{Call, NotBoxed, Returned, call_once};
 #[cfg(feature = "tower")]
 pub(crate) use {
-    backend::{Polling, call_named},
+    backend::{Polling, Task, call_named},
     future::Counted,
 };

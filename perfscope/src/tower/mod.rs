@@ -10,28 +10,29 @@
 //! # }
 //! ```
 //!
-//! A request is one call. It runs from when the service is called until the last of the response's
+//! A request is one call. It runs from when the service begins on it until the last of the response's
 //! body has been handed to the server, and is cancelled if either is dropped before that. Its label
 //! is the request's path, without the query.
 
 mod response;
 
+use std::cell::Cell;
 use std::task::{Context, Poll};
 
 use http::{Method, Request, Response, Uri};
 use perfscope_record::sys::allocations;
 pub use response::{ResponseBody, ResponseFuture};
 
-use crate::marks::{Counted, Polling, call_named};
+use crate::marks::{Polling, Task, call_named};
 
 /// The region of all requests that have no route. Clients choose their paths and methods, so those
 /// would fill any table.
 const UNMATCHED: &str = "(unmatched)";
 
-/// The methods of RFC 9110 and RFC 5789. For the same reason, any other is named `OTHER`.
-const METHODS: [&str; 9] = [
-    "GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE",
-];
+thread_local! {
+    /// Where a region's name is put together, so that a request allocates nothing for it.
+    static NAME: Cell<String> = const { Cell::new(String::new()) };
+}
 
 /// A tower layer that records each request as one call of the region of its method and route.
 ///
@@ -72,14 +73,6 @@ impl Layer {
             route_by: Some(route_of),
         }
     }
-
-    fn route_of<'a, B>(&self, request: &'a Request<B>) -> Option<&'a str> {
-        #[cfg(feature = "axum")]
-        if let Some(matched) = request.extensions().get::<axum::extract::MatchedPath>() {
-            return Some(matched.as_str());
-        }
-        self.route_by?(request.uri())
-    }
 }
 
 impl<S> tower_layer::Layer<S> for Layer {
@@ -114,25 +107,53 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let mut task = match self.layer.route_of(&request) {
-            Some(route) => allocations::uncounted(|| {
-                call_named(&[name_of(request.method()), " ", route].concat())
-            }),
+        let is_head: bool = request.method() == Method::HEAD;
+        // axum runs no handler before the first poll, so there is nothing to count until then.
+        #[cfg(feature = "axum")]
+        if let Some(route) = request.extensions().get::<axum::extract::MatchedPath>() {
+            let task: Task = call_of(request.method(), route.as_str());
+            let target = request.uri().path_and_query().cloned();
+            return ResponseFuture::new(self.inner.call(request), task, is_head, target);
+        }
+        let mut task: Task = match (self.layer.route_by).and_then(|find| find(request.uri())) {
+            Some(route) => call_of(request.method(), route),
             None => call_named(UNMATCHED),
         };
-        let is_head: bool = request.method() == Method::HEAD;
-        // A service may do any of its work before it returns the future.
+        // Any other service may do its work before it returns the future.
         let future: S::Future = {
             let mut polling = Polling::begin(&mut task);
-            polling.label(&request.uri().path());
+            polling.label(request.uri().path());
             let future: S::Future = self.inner.call(request);
             polling.note(false);
             future
         };
-        ResponseFuture::new(Counted::new(future, task), is_head)
+        ResponseFuture::new(future, task, is_head, None)
     }
 }
 
+fn call_of(method: &Method, route: &str) -> Task {
+    allocations::uncounted(|| {
+        let mut name: String = NAME.try_with(Cell::take).unwrap_or_default();
+        name.clear();
+        name.extend([name_of(method), " ", route]);
+        let task: Task = call_named(&name);
+        _ = NAME.try_with(|kept| kept.set(name));
+        task
+    })
+}
+
+/// Clients can make up any number of methods beyond those of RFC 9110 and RFC 5789.
 fn name_of(method: &Method) -> &str {
-    (Some(method.as_str()).filter(|name| METHODS.contains(name))).unwrap_or("OTHER")
+    match *method {
+        Method::GET
+        | Method::POST
+        | Method::PUT
+        | Method::DELETE
+        | Method::PATCH
+        | Method::HEAD
+        | Method::OPTIONS
+        | Method::CONNECT
+        | Method::TRACE => method.as_str(),
+        _ => "OTHER",
+    }
 }

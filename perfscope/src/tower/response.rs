@@ -5,11 +5,12 @@ use std::task::{Context, Poll};
 
 use bytes::Buf;
 use http::header::CONTENT_LENGTH;
+use http::uri::PathAndQuery;
 use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use crate::marks::Counted;
+use crate::marks::{Counted, Polling, Task};
 
 pin_project! {
     /// The future of a [`Service`](super::Service).
@@ -19,6 +20,8 @@ pin_project! {
         #[pin]
         counted: Counted<F>,
         is_head: bool,
+        // The request's, until its call has begun and can be labelled.
+        target: Option<PathAndQuery>,
     }
 }
 
@@ -34,8 +37,17 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    pub(super) fn new(counted: Counted<F>, is_head: bool) -> ResponseFuture<F> {
-        ResponseFuture { counted, is_head }
+    pub(super) fn new(
+        future: F,
+        task: Task,
+        is_head: bool,
+        target: Option<PathAndQuery>,
+    ) -> ResponseFuture<F> {
+        ResponseFuture {
+            counted: Counted::new(future, task),
+            is_head,
+            target,
+        }
     }
 }
 
@@ -45,17 +57,25 @@ impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for Response
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let mut bytes_left: Option<u64> = None;
-        let result = this.counted.as_mut().poll_with(context, |future, context| {
-            let result: Poll<F::Output> = future.poll(context);
-            let is_over: bool = match &result {
-                Poll::Ready(Ok(response)) => {
-                    bytes_left = length_of(response);
-                    *this.is_head || bytes_left == Some(0) || has_no_body(response)
-                }
-                result => result.is_ready(),
-            };
-            (result, is_over)
-        });
+        let label = |polling: &mut Polling| {
+            if let Some(target) = this.target.take() {
+                polling.label(target.path());
+            }
+        };
+        let result = this
+            .counted
+            .as_mut()
+            .poll_with(context, label, |future, context| {
+                let result: Poll<F::Output> = future.poll(context);
+                let is_over: bool = match &result {
+                    Poll::Ready(Ok(response)) => {
+                        bytes_left = length_of(response);
+                        *this.is_head || bytes_left == Some(0) || has_no_body(response)
+                    }
+                    result => result.is_ready(),
+                };
+                (result, is_over)
+            });
         result.map_ok(|response| {
             response.map(|body| ResponseBody {
                 counted: Counted::new(body, this.counted.take_task()),
@@ -87,18 +107,22 @@ impl<B: Body> Body for ResponseBody<B> {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let this = self.project();
-        this.counted.poll_with(context, |mut body, context| {
-            let result = body.as_mut().poll_frame(context);
-            let is_over: bool = match &result {
-                Poll::Ready(Some(Ok(frame))) => frame.data_ref().is_none_or(|data| {
-                    let less = |left: u64| left.saturating_sub(data.remaining() as u64);
-                    *this.bytes_left = this.bytes_left.map(less);
-                    *this.bytes_left == Some(0) || body.is_end_stream()
-                }),
-                result => result.is_ready(),
-            };
-            (result, is_over)
-        })
+        this.counted.poll_with(
+            context,
+            |_| (),
+            |mut body, context| {
+                let result = body.as_mut().poll_frame(context);
+                let is_over: bool = match &result {
+                    Poll::Ready(Some(Ok(frame))) => frame.data_ref().is_none_or(|data| {
+                        let less = |left: u64| left.saturating_sub(data.remaining() as u64);
+                        *this.bytes_left = this.bytes_left.map(less);
+                        *this.bytes_left == Some(0) || body.is_end_stream()
+                    }),
+                    result => result.is_ready(),
+                };
+                (result, is_over)
+            },
+        )
     }
 
     fn is_end_stream(&self) -> bool {

@@ -105,11 +105,6 @@ impl Label {
         str::from_utf8(&self.bytes[..self.length]).unwrap_or_default()
     }
 
-    /// Its bytes, and how many of them are its text.
-    pub(super) fn padded(&self) -> (&[u8; MAX_LABEL_BYTES], usize) {
-        (&self.bytes, self.length)
-    }
-
     pub(super) fn clear(&mut self) {
         (self.length, self.is_cut) = (0, false);
     }

@@ -82,16 +82,17 @@ impl Listing {
         self.thread.store(SUSPENDED, Relaxed);
     }
 
-    pub(super) fn set_label(&self, label: &Label) {
-        let (bytes, length) = label.padded();
+    pub(super) fn set_label(&self, label: &str) {
+        if label.len() > MAX_LABEL_BYTES {
+            return self.set_label(Label::of(&label).as_str());
+        }
         let writing: u32 = self.label_writes.load(Relaxed) | 1;
         self.label_writes.store(writing, Relaxed);
         fence(Release);
-        let chunks: &[[u8; 8]] = bytes.as_chunks().0;
-        for (word, chunk) in self.label.iter().zip(chunks).take(length.div_ceil(8)) {
-            word.set(u64::from_ne_bytes(*chunk));
+        for (word, chunk) in self.label.iter().zip(label.as_bytes().chunks(8)) {
+            word.set((chunk.iter().rev()).fold(0, |bits, &byte| bits << 8 | u64::from(byte)));
         }
-        self.label_length.store(length as u8, Relaxed);
+        self.label_length.store(label.len() as u8, Relaxed);
         self.label_writes.store(writing.wrapping_add(1), Release);
     }
 
@@ -102,7 +103,7 @@ impl Listing {
         if length == 0 || writes % 2 == 1 {
             return None;
         }
-        let chunks = self.label.each_ref().map(|word| word.get().to_ne_bytes());
+        let chunks = self.label.each_ref().map(|word| word.get().to_le_bytes());
         fence(Acquire);
         let text: &str = str::from_utf8(chunks.as_flattened().get(..length)?).ok()?;
         (self.label_writes.load(Relaxed) == writes).then(|| Label::of(&text))

@@ -403,7 +403,7 @@ impl<'nodes> Recorder<'nodes> {
             return;
         }
         if let (FrameKind::Call | FrameKind::Poll, Some(listing)) = (frame.kind, frame.listing) {
-            listing.set_label(label);
+            listing.set_label(label.as_str());
         }
         let position = |recorder: &Self| recorder.observer.as_ref()?.position(frame.token);
         if frame.detail == Detail::Stamped && position(self).is_none() {

@@ -324,7 +324,8 @@ impl<'nodes> Recorder<'nodes> {
     }
 
     pub fn label_span(&mut self, span: &RecordedSpan, label: &Label) {
-        span.listing.inspect(|listing| listing.set_label(label));
+        span.listing
+            .inspect(|listing| listing.set_label(label.as_str()));
         if self.recording.setup.slowest > 0 {
             (span.history).with(|history| self.history_in(history).label.clone_from(label));
         }

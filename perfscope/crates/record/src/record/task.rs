@@ -205,6 +205,11 @@ impl Task {
         self.call.is_some().then(begin)
     }
 
+    #[inline(always)]
+    pub(crate) fn label_listing(&self, label: &str) {
+        self.listing.inspect(|listing| listing.set_label(label));
+    }
+
     /// Whether dropping the future now would end a call or a guard.
     #[inline(always)]
     pub fn is_in_progress(&self) -> bool {

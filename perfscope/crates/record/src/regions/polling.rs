@@ -1,6 +1,5 @@
 //! The two edges of a future's poll.
 
-use std::fmt::Display;
 use std::ptr;
 use std::task::{Context, Poll};
 
@@ -22,11 +21,12 @@ pub fn call_named(name: &str) -> Task {
     Task::call(site.unwrap_or(&UNRECORDED))
 }
 
-/// Runs `poll` as one poll of the task. That also says whether its call is over.
+/// Runs `poll` as one poll of the task, after `prepare`. It also says whether its call is over.
 #[inline]
 pub fn poll_task<T>(
     task: &mut Task,
     context: &mut Context<'_>,
+    prepare: impl FnOnce(&mut Polling),
     poll: impl FnOnce(&mut Context<'_>) -> (Poll<T>, bool),
 ) -> Poll<T> {
     let queued_ns: u64 = if wakes::are_watched() {
@@ -35,6 +35,7 @@ pub fn poll_task<T>(
         0
     };
     let mut polling = Polling::begin(task);
+    prepare(&mut polling);
     let (result, is_over): (Poll<T>, bool) = {
         let (watched, waker, mut watching): (_, LentWaker, Context);
         let mut context: *mut Context = context;
@@ -99,9 +100,11 @@ impl Polling<'_> {
     }
 
     #[inline]
-    pub fn label(&mut self, label: &dyn Display) {
-        if self.token != Token::NONE && !self.token.is_of_skipped() {
-            set_label(Some(self.token), label);
+    pub fn label(&mut self, label: &str) {
+        // Every request of a service comes this way, and mostly needs no more than its listing.
+        match this_thread::peek(|recorder| recorder.recording().setup.keeps_calls()) {
+            Some(true) if self.task.is_in_progress() => set_label(Some(self.token), &label),
+            _ => self.task.label_listing(label),
         }
     }
 }
