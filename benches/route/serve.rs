@@ -60,6 +60,8 @@ async fn main() -> std::io::Result<()> {
     let (layer, routes) = arguments
         .split_first()
         .expect("usage: serve LAYER [ROUTE...]");
+    // A service has other threads, and in a process with none glibc's allocator skips its locking.
+    std::thread::spawn(std::thread::park);
     let mut router: Router =
         (Router::new().route("/total", post(total))).route("/sort", post(sort));
     let _hotpath = (layer == "hotpath").then(|| hotpath::HotpathGuardBuilder::new("serve").build());

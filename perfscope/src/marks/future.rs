@@ -152,6 +152,14 @@ impl<F> Counted<F> {
         }
     }
 
+    #[cfg(feature = "tower")]
+    pub(crate) fn inner_pinned(self: Pin<&mut Self>) -> Pin<&mut F> {
+        match self.project() {
+            Projection::Live { future, .. } => future,
+            Projection::Gone => unreachable!("nothing can borrow a future that is being dropped"),
+        }
+    }
+
     /// Leaves the call to be finished by something else.
     #[cfg(feature = "tower")]
     pub(crate) fn take_task(self: Pin<&mut Self>) -> Task {

@@ -70,7 +70,10 @@ impl<F: Future<Output = Result<Response<B>, E>>, B: Body, E> Future for Response
                 let is_over: bool = match &result {
                     Poll::Ready(Ok(response)) => {
                         bytes_left = length_of(response);
-                        *this.is_head || bytes_left == Some(0) || has_no_body(response)
+                        if *this.is_head || has_no_body(response) {
+                            bytes_left = Some(0);
+                        }
+                        bytes_left.map_or_else(|| response.body().is_end_stream(), |left| left == 0)
                     }
                     result => result.is_ready(),
                 };
@@ -93,9 +96,7 @@ fn length_of(response: &Response<impl Body>) -> Option<u64> {
 /// A server drops such a body unread (RFC 9110, section 6.4.1), which is no cancellation.
 fn has_no_body(response: &Response<impl Body>) -> bool {
     let status: StatusCode = response.status();
-    response.body().is_end_stream()
-        || status.is_informational()
-        || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
+    status.is_informational() || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 
 impl<B: Body> Body for ResponseBody<B> {
@@ -107,6 +108,10 @@ impl<B: Body> Body for ResponseBody<B> {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let this = self.project();
+        // The call has ended, and the body is only asked to confirm it.
+        if *this.bytes_left == Some(0) {
+            return this.counted.inner_pinned().poll_frame(context);
+        }
         this.counted.poll_with(
             context,
             |_| (),

@@ -118,6 +118,32 @@ fn attach_gets_the_totals_or_a_window() {
 }
 
 #[test]
+fn attach_samples_for_its_window_alone_even_if_it_is_killed() {
+    for perf_event in ["PERFSCOPE_PERF_EVENT=on", "PERFSCOPE_PERF_EVENT=off"] {
+        let service = Service::under(&["env", "PERFSCOPE_LISTEN=on", perf_event]).unwrap();
+        let (dir, attach) = (
+            TempDir::new().unwrap(),
+            ["attach", &service.pid, "--sample"],
+        );
+        let options = ["task-clock", "--for", "1s", "--samples", "-f", "folded"];
+        let stacks: String = perfscope(&dir, &[&attach[..], &options].concat()).exits(0);
+        let is_hot = |line: &str| line.starts_with("request;parse;") && line.contains("churn");
+        assert!(stacks.lines().any(is_hot), "{stacks}");
+        perfscope(&dir, &[&attach[..], &["task-clok"]].concat()).is_refused("task-clock");
+
+        let comes_to = |wanted: bool| {
+            (0..600).any(|_| service.attach(&["--for", "50ms"]).samples.is_some() == wanted)
+        };
+        assert!(comes_to(false));
+        let endless: Vec<&str> = [&attach[..], &["task-clock", "--for", "1h"]].concat();
+        let mut client: Child = crate::command(dir.path(), &endless).spawn().unwrap();
+        assert!(comes_to(true));
+        client.kill().and_then(|()| client.wait()).unwrap();
+        assert!(comes_to(false));
+    }
+}
+
+#[test]
 fn with_no_listener_both_say_what_to_set() {
     let (service, dir) = (Service::under(&["env"]).unwrap(), TempDir::new().unwrap());
     for command in ["attach", "top"] {
@@ -202,8 +228,13 @@ fn top_works_in_a_terminal_of_80_columns() {
     terminal.expect(&["/", "PARS", "Enter"], &["\nparse"], &["stuck"]);
     terminal.expect(&["Escape"], &["stuck"], &[]);
     terminal.expect(&["Tab"], &["id=42"], &["calls/s"]);
+    terminal.expect(
+        &["p"],
+        &["samples of task-clock", "churn"],
+        &["sampling for"],
+    );
     terminal.tmux(&["resize-window", "-x", "5", "-y", "2"]);
-    terminal.expect(&["Tab"], &[], &["id=42"]);
+    terminal.expect(&["Tab"], &[], &["churn"]);
     terminal.tmux(&["resize-window", "-x", "120", "-y", "24"]);
     drop(service);
     terminal.expect(&[], &["has ended", "cancels/s"], &[]);

@@ -171,19 +171,13 @@ pub(super) fn run(SavedReport { files, arguments }: &SavedReport) -> Result<Exit
     let profiles = parallel::map_lazily(files, |file| load(file, arguments.aggregate));
     let sum =
         Profile::merge(profiles.map_while(|it| it.map_err(|error| failure = Some(error)).ok()));
-    write(
-        arguments,
-        failure.map_or(sum, Err)?,
-        &arguments.symbols,
-        last_saved(files),
-    )
+    write(arguments, failure.map_or(sum, Err)?, last_saved(files))
 }
 
 /// `ended` is when the recording did, if that is known.
 pub(super) fn write(
     arguments: &ReportArguments,
     mut profile: Profile,
-    symbols: &[PathBuf],
     ended: Option<SystemTime>,
 ) -> Result<ExitCode, Error> {
     let file: Option<&Path> = arguments.file();
@@ -194,7 +188,7 @@ pub(super) fn write(
         return Ok(ExitCode::from(BAD_INPUT));
     }
     if arguments.functions {
-        samples::name_with(&mut profile, symbols)?;
+        samples::name_with(&mut profile, &arguments.symbols)?;
         let text: String = render_functions(arguments, &profile, output, file)?;
         return deliver(text.as_bytes(), file, profile).map(|()| super::status(&problems));
     }
@@ -207,7 +201,7 @@ pub(super) fn write(
         select::keep_matches_in_context(&mut profile, &arguments.filter)?;
         samples::keep_those_of_rows(&mut profile);
     }
-    samples::name_with(&mut profile, symbols)?;
+    samples::name_with(&mut profile, &arguments.symbols)?;
 
     let weighs_samples: bool = output == Output::Export(Export::Stacks);
     let mut options = options(arguments, &profile, file, weighs_samples)?;

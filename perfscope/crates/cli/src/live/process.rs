@@ -1,5 +1,6 @@
 //! Finds a process's listeners, and asks them.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -19,6 +20,9 @@ use super::namespaces;
 /// For any one step of a request.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// The time that a window may overrun, after which the process stops sampling for a stopped command.
+const OVERRUN: Duration = Duration::from_secs(10);
+
 /// A process that listens.
 pub(super) struct Process {
     pub(super) pid: u32,
@@ -30,6 +34,12 @@ pub(super) struct Process {
 
 /// The totals of each copy of the library.
 pub(super) struct Totals(Vec<Profile>);
+
+/// A stretch of the process's time that has begun. Any sampling ends when this is dropped.
+pub(super) struct Window {
+    before: Totals,
+    _sampling: Vec<BufReader<UnixStream>>,
+}
 
 impl Process {
     /// Call before any thread is started, since it may change namespaces. The id of any of the
@@ -69,6 +79,49 @@ impl Process {
             json::parse(&text).map_err(|cause| self.error(format!("sent a bad profile: {cause}")))
         };
         (self.sockets.iter().map(read).collect::<Result<_, _>>()).map(Totals)
+    }
+
+    pub(super) fn begin_window(
+        &self,
+        length: Duration,
+        event: Option<&str>,
+    ) -> Result<Window, Error> {
+        let query: Option<Query> = event.map(|event| Query::Sample {
+            limit: length.saturating_add(OVERRUN),
+            event: event.trim().to_owned(),
+        });
+        // Two copies of the library would each sample every thread.
+        let asked = query
+            .iter()
+            .zip(&self.sockets)
+            .map(|(query, name)| self.ask(name, query));
+        Ok(Window {
+            _sampling: asked.collect::<Result<_, _>>()?,
+            before: self.totals(0)?,
+        })
+    }
+
+    pub(super) fn end_window(&self, window: Window) -> Result<Profile, Error> {
+        self.totals(usize::MAX)?.since(&window.before)
+    }
+
+    /// Names samples from the files as the process has them: in a container, or replaced since.
+    pub(super) fn name_samples(&self, profile: &mut Profile, given: &[PathBuf]) {
+        let directory = PathBuf::from(format!("/proc/{}", self.pid));
+        let modules = profile.sample_sets().flat_map(|samples| &samples.modules);
+        let mut files: BTreeSet<PathBuf> = modules
+            .filter(|_| namespaces::differs(&directory, "mnt"))
+            .map(|module| {
+                directory
+                    .join("root")
+                    .join(module.path.trim_start_matches('/'))
+            })
+            .collect();
+        files.insert(directory.join("exe"));
+        if profile.sample_sets().next().is_some() {
+            let files: Vec<PathBuf> = given.iter().cloned().chain(files).collect();
+            perfscope_symbols::name_with_open_files(profile, &files);
+        }
     }
 
     /// Gives the rest of the answer.

@@ -1,13 +1,13 @@
 //! Keeps asking the process, on a thread of its own so that the keys work while that is stopped.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use perfscope_profile::error::Error;
-use perfscope_profile::profile::{Aggregate, Profile, Row, Scope};
+use perfscope_profile::profile::{Aggregate, CPU_TIME, FunctionTable, Profile, Row, Scope};
 
-use crate::live::process::{Process, Totals};
+use crate::live::process::{Process, Totals, Window};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -19,26 +19,49 @@ const PERIODS_SHOWN: usize = 5;
 
 pub(super) const MOST_IN_FLIGHT: usize = 1000;
 
+pub(super) const SAMPLING: Duration = Duration::from_secs(3);
+
+/// Asks the feed to sample CPU time for a while.
+pub(super) struct Sample;
+
 pub(super) enum News {
     /// What the latest periods came to, except that each row has all its open calls.
     Recent(Box<Profile>),
     Failure(Error),
+    Sampled(Result<FunctionTable, Error>),
 }
 
 /// Returns once nobody takes the news.
-pub(super) fn run(process: &Process, news: &Sender<News>) {
+pub(super) fn run(process: &Process, orders: &Receiver<Sample>, news: &Sender<News>) {
     let mut history: VecDeque<Totals> = VecDeque::new();
+    let mut sampling: Option<(Instant, Window)> = None;
     loop {
         let start = Instant::now();
         let recent = (process.totals(MOST_IN_FLIGHT)).and_then(|now| recent(now, &mut history));
-        if news
-            .send(recent.map_or_else(News::Failure, |it| News::Recent(it.into())))
-            .is_err()
-        {
+        let recent: News = recent.map_or_else(News::Failure, |it| News::Recent(it.into()));
+        if news.send(recent).is_err() {
             return;
         }
-        std::thread::sleep(pause_after(start.elapsed()));
+        let left = sampling.as_ref().map(|(end, _)| *end - Instant::now());
+        let pause: Duration = pause_after(start.elapsed()).min(left.unwrap_or(Duration::MAX));
+        if orders.recv_timeout(pause).is_ok() {
+            match process.begin_window(SAMPLING, Some(CPU_TIME)) {
+                Ok(window) => sampling = Some((Instant::now() + SAMPLING, window)),
+                Err(error) => _ = news.send(News::Sampled(Err(error))),
+            }
+        }
+        if let Some((_, window)) = sampling.take_if(|(end, _)| Instant::now() >= *end) {
+            _ = news.send(News::Sampled(functions_in(window, process)));
+        }
     }
+}
+
+fn functions_in(window: Window, process: &Process) -> Result<FunctionTable, Error> {
+    let mut profile: Profile = process.end_window(window)?;
+    profile.heap.clear();
+    process.name_samples(&mut profile, &[]);
+    (profile.function_tables().into_iter().next())
+        .ok_or_else(|| Error::new("no samples were taken"))
 }
 
 /// An answer that was long in coming may only have waited for a stopped process.

@@ -7,10 +7,10 @@ mod view;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use feed::News;
+use feed::{News, Sample};
 use perfscope_profile::error::Error;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
@@ -38,14 +38,21 @@ pub(crate) fn run(arguments: &TopArguments) -> Result<ExitCode, Error> {
     }
     let view = View::new(process.pid);
     let (sender, news) = mpsc::channel();
-    std::thread::spawn(move || feed::run(&process, &sender));
-    let outcome = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, view, &news));
+    let (orders, ordered) = mpsc::channel();
+    std::thread::spawn(move || feed::run(&process, &ordered, &sender));
+    let outcome =
+        ratatui::try_init().and_then(|mut terminal| show(&mut terminal, view, &orders, &news));
     ratatui::restore();
     outcome.map_err(|cause| Error::new(format!("cannot use the terminal: {cause}")))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(terminal: &mut DefaultTerminal, mut view: View, news: &Receiver<News>) -> io::Result<()> {
+fn show(
+    terminal: &mut DefaultTerminal,
+    mut view: View,
+    orders: &Sender<Sample>,
+    news: &Receiver<News>,
+) -> io::Result<()> {
     let mut is_stale: bool = true;
     loop {
         is_stale |= news.try_iter().map(|it| view.take(it)).count() > 0;
@@ -56,9 +63,12 @@ fn show(terminal: &mut DefaultTerminal, mut view: View, news: &Receiver<News>) -
             is_stale = true;
             if let Event::Key(key) = event::read()?
                 && key.kind == KeyEventKind::Press
-                && let Some(Action::Quit) = view.press(key)
             {
-                return Ok(());
+                match view.press(key) {
+                    Some(Action::Quit) => return Ok(()),
+                    Some(Action::Sample) => _ = orders.send(Sample),
+                    None => {}
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Draws the live view.
 
-use perfscope_profile::profile::{CallInFlight, CallState, Profile, Row};
+use perfscope_profile::profile::{CallInFlight, CallState, Function, Profile, Row};
 use perfscope_profile::report::table::labels;
 use perfscope_profile::report::text::{printable, shorten, shorten_name, width};
 use perfscope_profile::report::{tree, units};
@@ -8,7 +8,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Row as TableRow, Table};
+use ratatui::widgets::{Paragraph, Row as TableRow, Table, Wrap};
 
 use super::columns::{COLUMNS, Column, share_of_a_cpu};
 use super::view::{Page, View};
@@ -38,6 +38,7 @@ pub(super) fn draw(frame: &mut Frame, view: &mut View) {
             draw_regions(frame, above, view);
             draw_in_flight(frame, below, view, 0);
         }
+        Page::Functions => draw_functions(frame, body, view),
         Page::InFlight => {
             let first: usize = scroll_within(view, calls_in_flight(view).len(), body);
             draw_in_flight(frame, body, view, first);
@@ -74,6 +75,9 @@ fn status(view: &View) -> Line<'static> {
     match (&view.failure, warning) {
         (Some(failure), _) => text(failure).red().bold().into(),
         _ if view.recent.is_none() => "waiting for an answer".into(),
+        _ if view.is_sampling => format!("sampling for {:?}", super::feed::SAMPLING)
+            .bold()
+            .into(),
         _ if view.is_paused => "paused".yellow().bold().into(),
         (None, Some(warning)) => text(warning).yellow().into(),
         (None, None) => Line::default(),
@@ -95,6 +99,7 @@ fn keys(view: &View) -> Line<'static> {
         ("f", if view.is_flat { "tree" } else { "flat" }),
         ("s", "sort"),
         ("/", &filter),
+        ("p", "sample"),
         ("Space", "pause"),
     ];
     let spans = keys.map(|(key, meaning)| [key.to_owned().bold(), format!(" {meaning}  ").dim()]);
@@ -231,4 +236,60 @@ fn draw_in_flight(frame: &mut Frame, area: Rect, view: &View, first: usize) {
     ];
     let table = Table::new(lines, [path_width, AGE_WIDTH, STATE_WIDTH, label_width]);
     frame.render_widget(table.header(heading(headings)), area);
+}
+
+fn draw_functions(frame: &mut Frame, area: Rect, view: &mut View) {
+    const SHARE_WIDTH: u16 = 5;
+    let table = match view.functions.clone().unwrap_or(Err(String::new())) {
+        Ok(table) => table,
+        Err(cause) => {
+            let text = Paragraph::new(printable(&cause).into_owned()).wrap(Wrap { trim: true });
+            return frame.render_widget(text, area);
+        }
+    };
+    let functions: Vec<&Function> =
+        (table.functions.iter().filter(|it| view.matches(&it.name))).collect();
+    let first: usize = scroll_within(view, functions.len(), area);
+    let room: u16 = area.width.saturating_sub(2 * SHARE_WIDTH + 3);
+    let (name_width, place_width): (u16, u16) = (room - room / 3, room / 3);
+    let share = |weight: u64| {
+        right(units::percent(
+            weight as f64 / table.whole.weight.max(1) as f64,
+        ))
+    };
+    let lines = functions
+        .iter()
+        .skip(first)
+        .take(view.page_lines)
+        .map(|function| {
+            let place = printable(function.place.as_deref().unwrap_or_default());
+            let marks: &str = if function.is_inlined {
+                " (inlined)"
+            } else {
+                ""
+            };
+            let name_room: usize = usize::from(name_width).saturating_sub(marks.len());
+            TableRow::new([
+                (shorten_name(&printable(&function.name), name_room).into_owned() + marks).into(),
+                share(function.own.weight),
+                share(function.total.weight),
+                shorten(&place, place_width.into())
+                    .into_owned()
+                    .dim()
+                    .into(),
+            ])
+        });
+    let title: String = format!(
+        "{} samples of {}",
+        table.whole.count,
+        printable(&table.subject)
+    );
+    let headings = [
+        title.into(),
+        right("self"),
+        right("total"),
+        "hottest line".into(),
+    ];
+    let widths = [name_width, SHARE_WIDTH, SHARE_WIDTH, place_width];
+    frame.render_widget(Table::new(lines, widths).header(heading(headings)), area);
 }

@@ -1,6 +1,6 @@
 //! What the live view shows, and what each key does to it.
 
-use perfscope_profile::profile::Profile;
+use perfscope_profile::profile::{FunctionTable, Profile};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::columns::{COLUMNS, FIRST_ORDER};
@@ -11,10 +11,12 @@ pub(super) enum Page {
     /// With the oldest calls in flight below them.
     Regions,
     InFlight,
+    Functions,
 }
 
 pub(super) enum Action {
     Quit,
+    Sample,
 }
 
 pub(super) struct View {
@@ -22,6 +24,9 @@ pub(super) struct View {
     pub(super) recent: Option<Profile>,
     /// Why `recent` is out of date.
     pub(super) failure: Option<String>,
+    /// What the last sampling found, or why it failed.
+    pub(super) functions: Option<Result<FunctionTable, String>>,
+    pub(super) is_sampling: bool,
     pub(super) page: Page,
     pub(super) is_flat: bool,
     pub(super) is_paused: bool,
@@ -42,6 +47,8 @@ impl View {
             pid,
             recent: None,
             failure: None,
+            functions: None,
+            is_sampling: false,
             page: Page::Regions,
             is_flat: false,
             is_paused: false,
@@ -58,6 +65,10 @@ impl View {
         match news {
             News::Recent(_) if self.is_paused => {}
             News::Recent(recent) => (self.recent, self.failure) = (Some(*recent), None),
+            News::Sampled(functions) => {
+                self.functions = Some(functions.map_err(|error| error.to_string()));
+                (self.page, self.scroll, self.is_sampling) = (Page::Functions, 0, false);
+            }
             News::Failure(error) => self.failure = Some(error.to_string()),
         }
     }
@@ -76,6 +87,10 @@ impl View {
             (KeyCode::Enter, _) => self.is_typing = false,
             (KeyCode::Esc, _) => (self.filter, self.is_typing) = (String::new(), false),
             (KeyCode::Char('q'), _) => return Some(Action::Quit),
+            (KeyCode::Char('p'), _) if !self.is_sampling => {
+                self.is_sampling = true;
+                return Some(Action::Sample);
+            }
             (KeyCode::Char('/'), _) => (self.filter, self.is_typing) = (String::new(), true),
             (KeyCode::Char('f' | 't'), _) => self.is_flat ^= true,
             (KeyCode::Char(' '), _) => self.is_paused ^= true,
@@ -110,7 +125,8 @@ impl View {
         self.scroll = 0;
         self.page = match self.page {
             Page::Regions => Page::InFlight,
-            Page::InFlight => Page::Regions,
+            Page::InFlight if self.functions.is_some() => Page::Functions,
+            Page::InFlight | Page::Functions => Page::Regions,
         };
     }
 }

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use super::protocol::{LONGEST_REQUEST, Query, REFUSED};
+use super::protocol::{ANSWERED, LONGEST_REQUEST, Query, REFUSED};
 use crate::sys::socket::{Awaited, ClientSocket, Readiness};
 
 /// How long a client may take over any one stage.
@@ -24,6 +24,8 @@ pub(super) enum Stage {
         answer: Vec<u8>,
         sent: usize,
     },
+    /// For no longer than this.
+    Sampling(Duration),
     Gone,
 }
 
@@ -42,14 +44,18 @@ impl Client {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        matches!(self.stage, Stage::Gone) || self.since.elapsed() > PATIENCE
+        match self.stage {
+            Stage::Gone => true,
+            Stage::Sampling(limit) => self.since.elapsed() > limit,
+            _ => self.since.elapsed() > PATIENCE,
+        }
     }
 
     pub(super) fn awaited(&self) -> Awaited {
         self.socket.awaiting(match self.stage {
             Stage::Asking(_) => Readiness::Readable,
             Stage::Reading { .. } => Readiness::Writable,
-            Stage::Waiting(_) | Stage::Gone => Readiness::Closed,
+            Stage::Waiting(_) | Stage::Sampling(_) | Stage::Gone => Readiness::Closed,
         })
     }
 
@@ -62,7 +68,7 @@ impl Client {
             Stage::Reading { answer, sent } => {
                 (self.socket.write(&answer[*sent..])).inspect(|count| *sent += count)
             }
-            Stage::Waiting(_) | Stage::Gone => Ok(0),
+            Stage::Waiting(_) | Stage::Sampling(_) | Stage::Gone => Ok(0),
         };
         match (moved, &self.stage) {
             (Err(error), _) if error.kind() == ErrorKind::WouldBlock => {}
@@ -83,6 +89,11 @@ impl Client {
     pub(super) fn answer(&mut self, answer: Vec<u8>) {
         self.begin(Stage::Reading { answer, sent: 0 });
         self.proceed();
+    }
+
+    pub(super) fn keep_sampling(&mut self, limit: Duration) {
+        _ = self.socket.write(ANSWERED.as_bytes());
+        self.begin(Stage::Sampling(limit));
     }
 
     /// One line always fits in the socket's buffer.

@@ -18,6 +18,7 @@ use perfscope_profile::report::json;
 use protocol::{ANSWERED, Query};
 
 use super::{Generation, Session};
+use crate::record::sampling::SamplingWindow;
 use crate::record::this_thread;
 use crate::sys::sampling::own_thread;
 use crate::sys::socket::{self, Awaited, Readiness, ServerSocket};
@@ -40,6 +41,8 @@ struct Listener {
     socket: ServerSocket,
     /// The oldest first.
     clients: Vec<Client>,
+    /// With its event. The clients that are sampling share it.
+    window: Option<(String, SamplingWindow)>,
 }
 
 /// The socket is there once this returns.
@@ -61,6 +64,7 @@ impl Listener {
             socket: ServerSocket::bind(&name)?,
             name,
             clients: Vec::new(),
+            window: None,
         })
     }
 
@@ -71,8 +75,9 @@ impl Listener {
         };
         while !own_thread::is_program_gone() {
             self.wait_and_proceed();
+            self.let_go();
             self.answer_one(session);
-            self.clients.retain(|client| !client.is_done());
+            self.let_go();
             own_thread::note_own_usage();
         }
     }
@@ -103,7 +108,7 @@ impl Listener {
             // Out of descriptors, the caller stays in the queue and the socket stays ready.
             Err(_) => std::thread::sleep(PAUSE),
         }
-        self.clients.retain(|client| !client.is_done());
+        self.let_go();
         if self.clients.len() > MOST_CLIENTS {
             let is_silent = |client: &Client| matches!(client.stage, Stage::Asking(_));
             let leaves =
@@ -111,6 +116,14 @@ impl Listener {
             self.clients
                 .remove(leaves.unwrap_or(0))
                 .refuse("it has too many clients");
+        }
+    }
+
+    /// Drops the clients that are done, and turns sampling off once none of the rest wants it.
+    fn let_go(&mut self) {
+        self.clients.retain(|client| !client.is_done());
+        if !(self.clients.iter()).any(|client| matches!(client.stage, Stage::Sampling(_))) {
+            self.window = None;
         }
     }
 
@@ -141,23 +154,42 @@ impl Listener {
                 None => return,
             }
         }
-        let client: &mut Client = &mut self.clients[next];
-        if let Stage::Waiting(query) = &client.stage {
-            match query.clone() {
-                Query::Profile { most_in_flight } => match session.answer_with(most_in_flight) {
-                    Ok(answer) => client.answer(answer),
-                    Err(reason) => client.refuse(reason),
-                },
+        let Stage::Waiting(query) = &self.clients[next].stage else {
+            return;
+        };
+        let outcome: Result<(), String> = match query.clone() {
+            Query::Profile { most_in_flight } => {
+                (session.answer_with(most_in_flight)).map(|it| self.clients[next].answer(it))
+            }
+            Query::Sample { limit, event } => {
+                (self.sample(session, event)).map(|()| self.clients[next].keep_sampling(limit))
+            }
+        };
+        if let Err(reason) = outcome {
+            self.clients[next].refuse(&reason);
+        }
+    }
+
+    fn sample(&mut self, session: &'static Session, event: String) -> Result<(), String> {
+        match &self.window {
+            Some((sampled, _)) if *sampled == event => {}
+            Some((sampled, _)) => return Err(format!("another client is sampling {sampled}")),
+            None => {
+                let window = panics::contain(|| session.recording.sample_for_window(&event));
+                self.window = Some((event, window.ok_or("it could not start sampling")??));
             }
         }
+        Ok(())
     }
 }
 
 impl Session {
-    fn answer_with(&self, most_in_flight: usize) -> Result<Vec<u8>, &'static str> {
+    fn answer_with(&self, most_in_flight: usize) -> Result<Vec<u8>, String> {
         // An allocation that fails would abort the program.
         if rehearsal::is_memory_short() {
-            return Err("a profile might not fit in its memory; raise `ulimit -v` or `ulimit -d`");
+            return Err(
+                "a profile might not fit in its memory; raise `ulimit -v` or `ulimit -d`".into(),
+            );
         }
         let render = || {
             let mut profile: Profile = self.profile();
@@ -165,6 +197,6 @@ impl Session {
             let mut answer: Vec<u8> = ANSWERED.into();
             json::write(&profile, &mut answer).ok().map(|()| answer)
         };
-        (panics::contain(render).flatten()).ok_or("it could not make a profile")
+        (panics::contain(render).flatten()).ok_or_else(|| "it could not make a profile".into())
     }
 }

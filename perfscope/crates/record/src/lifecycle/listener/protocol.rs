@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::sys::socket::NAME_PREFIX;
 
@@ -25,6 +26,9 @@ pub fn name_prefix(pid: u32) -> String {
 pub enum Query {
     /// The totals so far, with no more than this many of the calls in flight.
     Profile { most_in_flight: usize },
+    /// Profiles are to have samples of this event until the client hangs up, or `limit` has passed.
+    /// The answer has no body.
+    Sample { limit: Duration, event: String },
 }
 
 impl fmt::Display for Query {
@@ -32,6 +36,7 @@ impl fmt::Display for Query {
         write!(f, "perfscope {VERSION} ")?;
         match self {
             Query::Profile { most_in_flight } => write!(f, "profile {most_in_flight}"),
+            Query::Sample { limit, event } => write!(f, "sample {} {event}", limit.as_millis()),
         }
     }
 }
@@ -44,6 +49,12 @@ impl FromStr for Query {
         let query: Option<Query> = match words[..] {
             ["perfscope", VERSION, "profile", most] => {
                 (most.parse().ok()).map(|most_in_flight| Query::Profile { most_in_flight })
+            }
+            ["perfscope", VERSION, "sample", ms, event] => {
+                (ms.parse().ok()).map(|ms| Query::Sample {
+                    limit: Duration::from_millis(ms),
+                    event: event.to_owned(),
+                })
             }
             _ => None,
         };
