@@ -30,6 +30,7 @@ static ALLOCATOR: Allocator<Exhausted> = Allocator::new(Exhausted);
 #[counted]
 fn double(value: u32) -> u32 {
     perfscope::label(value);
+    perfscope::count!("doubled", value);
     value * 2
 }
 

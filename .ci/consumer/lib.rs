@@ -99,6 +99,8 @@ static ALLOCATOR: System = System;
 
 #[inline(never)]
 pub fn allocating() {
+    #[cfg(feature = "marked")]
+    perfscope::count!("blocks", 2);
     let (first, second) = (Layout::new::<u64>(), Layout::new::<[u64; 2]>());
     // SAFETY: each block is given back with the layout that it has, and none is used.
     unsafe {

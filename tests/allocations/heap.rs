@@ -262,3 +262,48 @@ fn a_child_that_is_forked_while_others_take_samples_starts_afresh() {
         }
     });
 }
+
+#[test]
+fn a_leak_of_a_hundredth_comes_first_in_a_busy_service() {
+    #[perfscope::counted(name = "render")]
+    async fn render(size: usize) -> Vec<u8> {
+        let parts = Vec::from_iter((0..8).map(|_| hold(size / 8)));
+        tokio::task::yield_now().await;
+        drop(parts);
+        hold(size)
+    }
+    #[perfscope::counted(name = "audit")]
+    async fn audit(size: usize) {
+        leak(2 * size / 99);
+    }
+    with_heap("on").check(|_| {
+        let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
+        let client = |seed| {
+            runtime.spawn(async move {
+                let mut random = fastrand::Rng::with_seed(seed);
+                loop {
+                    let size = random.usize(100..20_000);
+                    let _body = render(size).await;
+                    audit(size).await;
+                    tokio::task::yield_now().await;
+                }
+            })
+        };
+        let _clients = Vec::from_iter((0..32).map(client));
+        let profile = std::iter::repeat_with(|| {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            snapshot()
+        })
+        .find(|it| it.row(&["audit"]).is_some_and(|row| row.calls() > 100_000))
+        .unwrap();
+        let first = profile.rows().max_by_key(|row| row.count(LIVE)).unwrap();
+        assert_eq!(first.name(), "audit");
+        let (live, error) = figure(&profile, &["audit"], LIVE);
+        let leaked = first.count("allocated-bytes").unwrap();
+        // The rows are read a little before the samples are.
+        assert!(
+            live + error * 5 / 2 >= leaked,
+            "{live} ± {error} of {leaked}"
+        );
+    });
+}

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use perfscope::{counted, snapshot};
 use prometheus_client::registry::Registry;
 
-use crate::stacks::{prose, report, report_file};
+use crate::stacks::{perfscope, prose, report, report_file};
 use crate::support::child;
 
 const LOAD_LINE: u32 = line!() + 5;
@@ -65,8 +65,41 @@ fn the_peak_and_the_leak_are_traced_to_the_programs_own_lines() {
             "{table}"
         );
 
+        let folded = report_file(
+            "saved.json",
+            &["--samples", "-f", "folded", "-e", "live-bytes"],
+        );
+        assert!(
+            folded
+                .lines()
+                .any(|it| it.starts_with("serve;") && it.ends_with("remember 100050")),
+            "{folded}"
+        );
+        let functions = report_file("saved.json", &["--functions", "-e", "bytes-at-peak"]);
+        let first = functions
+            .lines()
+            .find(|it| it.contains("holders.rs"))
+            .unwrap();
+        assert!(
+            first.contains(" 1.05 MB ") && first.contains(&format!(":{LOAD_LINE}")),
+            "{functions}"
+        );
+
         let page = report_file("saved.json", &["-f", "html"]);
         assert!(page.contains(&format!("holders.rs:{LEAK_LINE}")));
+    });
+}
+
+#[test]
+fn diff_holds_what_is_live_and_each_peak_to_a_limit_whatever_the_calls() {
+    child().env("PERFSCOPE_HEAP", "on").check(|_| {
+        for file in ["old.json", "new.json"] {
+            serve();
+            snapshot().save(file).unwrap();
+        }
+        let passes = |limit| perfscope(&["diff", "old.json", "new.json", "--fail-over", limit]);
+        assert!(passes("peak-bytes=0%") && passes("live-bytes=101%"));
+        assert!(!passes("live-bytes=99%"));
     });
 }
 

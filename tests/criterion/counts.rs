@@ -371,3 +371,23 @@ pub fn a_fallback_does_not_stop_a_simulated_run() {
             .is_simulated()
     );
 }
+
+pub fn a_peak_is_that_of_one_iteration() {
+    for (words, directory) in [
+        ("", "peak-bytes"),
+        ("all-threads", "peak-bytes.all-threads"),
+    ] {
+        let project = Project::new();
+        let counter = format!("new=peak-bytes {words}");
+        let ended = project.bench(&counter, "allocating").passes();
+        ended.reports("1.0000 kB", 1);
+        assert_eq!(ended.cells("allocating")[1], "1.00 kB");
+        let quick = project.bench(&counter, "allocating").flag("--quick");
+        quick.passes().reports("1.0000 kB", 1);
+        let profile = project.profile(&format!("perfscope/{directory}/allocating"));
+        assert_eq!(
+            profile.rows().next().unwrap().count("peak-bytes"),
+            Some(1000)
+        );
+    }
+}

@@ -48,6 +48,7 @@ fn main() -> ExitCode {
             earlier_versions_count_all_threads_and_a_suite_is_one_comparison,
             a_fallback_does_not_stop_a_simulated_run,
             allocations_are_exact,
+            a_peak_is_that_of_one_iteration,
             regions_inside_keep_working,
             the_settings_of_regions_do_not_apply,
             custom_loops_use_a_clone,

@@ -6,6 +6,8 @@ use perfscope_record::counters::ThreadCounters;
 use perfscope_record::plan::{Plan, Source};
 use perfscope_record::record::Setup;
 
+use super::peak::ALLOCATIONS;
+
 /// The position of the analysed event in the plan.
 pub(super) const ANALYSED: usize = 0;
 
@@ -103,7 +105,10 @@ fn plan_alone(event: &str) -> Result<Setup, String> {
 
 fn plan_together(event: &str, alone: &Setup, request: &CounterRequest) -> Result<Setup, String> {
     let others = request.events.iter().filter(|list| !list.trim().is_empty());
-    let others: String = others.map(|list| format!(",{list}")).collect();
+    let mut others: String = others.map(|list| format!(",{list}")).collect();
+    if analysed(&alone.plan).is_peak() && !others.split(',').any(|it| it.trim() == ALLOCATIONS) {
+        others += &format!(",{ALLOCATIONS}");
+    }
     let metrics: String = request.metrics.join(",");
     let together: Setup = plan(&format!("{event}{others}"), &metrics)?;
     let is_one_group: bool = together.plan.groups.len() <= together.plan.core_kinds.len().max(1);

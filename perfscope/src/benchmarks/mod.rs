@@ -3,6 +3,7 @@
 mod choice;
 mod formatter;
 mod padding;
+mod peak;
 mod run;
 mod saved;
 mod source;

@@ -27,7 +27,7 @@ const MOST_ITERATIONS_PER_MS: f64 = 1e7;
 #[derive(Default)]
 pub(super) struct WarmUp {
     /// Those that have begun. The first sample looks like one more.
-    rounds: i32,
+    pub(super) rounds: i32,
     /// Of every round but the current one.
     earlier_ticks: u64,
     current_ticks: u64,

@@ -14,6 +14,7 @@ use perfscope_record::plan::Plan;
 use super::choice::{ANALYSED, CounterChoice, CounterRequest, Threads};
 use super::formatter::Formatter;
 use super::padding::{Padding, WarmUp};
+use super::peak::{ALLOCATIONS, Iterations};
 use super::saved::{self, Benchmark};
 use super::source::{CounterSource, Sample};
 use super::{notice, table};
@@ -40,6 +41,7 @@ pub(crate) struct BenchmarkRun {
 struct Current {
     warm_up: WarmUp,
     padding: Padding,
+    iterations: Iterations,
     samples: Vec<Sample>,
     /// The samples as criterion was given them.
     values: Vec<f64>,
@@ -131,11 +133,26 @@ impl BenchmarkRun {
     #[inline(always)]
     pub(crate) fn end(&self) -> Sample {
         let sample: Sample = self.source.borrow_mut().end(self.choice.setup);
-        self.current
-            .borrow_mut()
-            .warm_up
-            .note_end(sample.wall_ticks());
+        self.note_batch(&sample);
         sample
+    }
+
+    #[inline(never)]
+    fn note_batch(&self, sample: &Sample) {
+        let current: &mut Current = &mut self.current.borrow_mut();
+        current.warm_up.note_end(sample.wall_ticks());
+        if self.choice.event().is_peak() {
+            let events = self
+                .choice
+                .setup
+                .plan
+                .events
+                .iter()
+                .zip(self.tallies(sample));
+            let allocations = events.filter(|(event, _)| event.info.key == ALLOCATIONS);
+            let count: u64 = allocations.filter_map(|(_, it)| it?.value()).sum();
+            current.iterations.note_batch(current.warm_up.rounds, count);
+        }
     }
 
     pub(crate) fn add(&self, first: &Sample, second: &Sample) -> Sample {
@@ -171,7 +188,12 @@ impl BenchmarkRun {
         if current.samples.is_empty() {
             current.padding = current.warm_up.padding(|ticks| setup.clock.to_ns(ticks));
         }
-        let value: f64 = current.padding.apply(count, current.samples.len());
+        let index: usize = current.samples.len();
+        let count: u64 = match self.choice.event().is_peak() {
+            true => count.saturating_mul(current.iterations.of_sample(index)),
+            false => count,
+        };
+        let value: f64 = current.padding.apply(count, index);
         current.samples.push(sample.clone());
         current.values.push(value);
         Ok(value)
@@ -218,10 +240,8 @@ impl BenchmarkRun {
             sum.plus(sample)
         });
         let row: Row = self.row(&sum, benchmark.iterations.iter().sum());
-        self.formatter.prepare_for(
-            row.total(ANALYSED)
-                .map(|total| total as f64 / row.calls as f64),
-        );
+        let mean: Option<f64> = table::of_one_iteration(&row, ANALYSED);
+        self.formatter.prepare_for(mean);
         self.note_compensation(&mut results.profile.events, &sum, row.calls);
         results.unnamed = Some((benchmark, row));
         Ok(())

@@ -31,6 +31,8 @@ pub struct Sample {
     intervals: u64,
     /// For one thread: running ticks, switched ticks, and then the slots. For all: the ticks alone.
     words: Words,
+    /// The position among those of a peak, of which a sum of samples has the largest.
+    peak_word: Option<usize>,
     /// For all threads: parallel to the plan's events.
     tallies: Vec<Option<Tally>>,
 }
@@ -41,6 +43,7 @@ impl Sample {
             owner: std::ptr::from_ref(setup).addr(),
             intervals: 0,
             words: Words::new(),
+            peak_word: setup.plan.peak_slots.map(|slot| 2 + slot),
             tallies: Vec::new(),
         }
     }
@@ -66,10 +69,14 @@ impl Sample {
             },
             intervals: self.intervals + other.intervals,
             words: Words::from_slice(&self.words),
+            peak_word: self.peak_word,
             tallies: self.tallies.clone(),
         };
-        for (ours, theirs) in sum.words.iter_mut().zip(&other.words) {
-            *ours = ours.wrapping_add(*theirs);
+        for (at, (ours, &theirs)) in sum.words.iter_mut().zip(&other.words).enumerate() {
+            *ours = match self.peak_word == Some(at) {
+                true => theirs.max(*ours),
+                false => ours.wrapping_add(theirs),
+            };
         }
         for (ours, theirs) in sum.tallies.iter_mut().zip(&other.tallies) {
             match (ours, theirs) {
@@ -184,7 +191,8 @@ impl CounterSource {
             (self, &sample.words[..])
         else {
             // This thread ran, so an event with no time at all had been stopped.
-            let if_running = |tally: &Option<Tally>| tally.filter(|tally| tally.enabled > 0);
+            let if_running =
+                |tally: &Option<Tally>| tally.filter(|tally| tally.enabled > 0 || tally.is_peak);
             return sample.tallies.iter().map(if_running).collect();
         };
         let amounts = Amounts {

@@ -78,12 +78,17 @@ fn shows_a_scaled_figure(profile: &Profile, row: &Row) -> bool {
             .any(|(index, value)| value.is_some() && profile.is_estimated_metric(row, index))
 }
 
+pub(super) fn of_one_iteration(row: &Row, event: usize) -> Option<f64> {
+    let tally = row.count(event)?.total;
+    Some(tally.value()? as f64 / if tally.is_peak { 1.0 } else { row.calls as f64 })
+}
+
 fn counts(profile: &Profile) -> Vec<Block> {
     let of_event = |(index, event): (usize, &EventInfo)| {
         let cell = |row: &Row| {
             let tally = row.count(index)?.total;
             let mark: &str = if tally.is_estimate() { "~" } else { "" };
-            let mean: String = units::quantity(event, tally.value()? as f64 / row.calls as f64);
+            let mean: String = units::quantity(event, of_one_iteration(row, index)?);
             Some(Cell::plain(format!("{mark}{mean}")))
         };
         block(&event.key, profile.rows.iter().map(cell))

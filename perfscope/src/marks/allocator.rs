@@ -51,13 +51,13 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        note_if_granted(unsafe { self.0.alloc(layout) }, layout.size())
+        note_if_granted::<A>(unsafe { self.0.alloc(layout) }, layout.size())
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        note_if_granted(unsafe { self.0.alloc_zeroed(layout) }, layout.size())
+        note_if_granted::<A>(unsafe { self.0.alloc_zeroed(layout) }, layout.size())
     }
 
     #[inline]

@@ -154,7 +154,8 @@ impl Polling<'_> {
 }
 
 #[inline(always)]
-pub(super) fn note_if_granted(block: *mut u8, _bytes: usize) -> *mut u8 {
+#[expect(clippy::extra_unused_type_parameters, reason = "the recorder's has it")]
+pub(super) fn note_if_granted<A>(block: *mut u8, _bytes: usize) -> *mut u8 {
     block
 }
 

@@ -289,7 +289,8 @@ impl<'a> Comparison<'a> {
                 indices: [old_index, new_index],
                 keeps_overhead: old.compensation.is_some() != new.compensation.is_some(),
             },
-            per: self.per,
+            // What is held may have come from any number of the calls.
+            per: if new.is_level() { Per::Total } else { self.per },
         })
     }
 

@@ -21,3 +21,17 @@ pub(super) fn in_file_of(program: &OsStr) -> Vec<String> {
     };
     (memchr::memmem::find_iter(&bytes, &MARKER).filter_map(name_at)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use perfscope_record::sys::program_counts::CountSite;
+
+    #[test]
+    fn a_name_is_found_in_the_file_of_the_program_that_has_it() {
+        static SITE: CountSite = CountSite::named("cache-hits");
+        std::hint::black_box(&SITE);
+        let names: Vec<String> = super::in_file_of(std::env::current_exe().unwrap().as_os_str());
+        assert!(names.contains(&"cache-hits".to_owned()));
+        assert!(super::in_file_of("sh".as_ref()).is_empty());
+    }
+}

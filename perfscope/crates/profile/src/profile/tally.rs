@@ -29,6 +29,7 @@ pub struct Tally {
 
 impl Tally {
     /// Scales the sums of one call path on one thread or CPU.
+    #[inline]
     pub fn scale(raw: u64, enabled: u64, running: u64) -> Tally {
         // The kernel updates the two times separately, so running can be slightly ahead.
         let enabled = enabled.max(running);

@@ -120,6 +120,7 @@ impl Sums {
     }
 
     /// One event's count in these sums of one thread at one location.
+    #[inline]
     pub fn tally(
         &self,
         plan: &Plan,
@@ -177,14 +178,15 @@ impl Sums {
                 0,
             ));
         }
-        let mut tally = Tally::default();
-        for part in &event.parts {
+        let of_part = |part: &Part| {
             let (enabled, running) = match plan.group_of(part) {
                 Some(group) => (self.slot(group.enabled_slot), self.slot(group.running_slot)),
                 None => (cpu_ns, cpu_ns),
             };
-            tally.add(&Tally::scale(self.slot(part.slot), enabled, running));
-        }
+            Tally::scale(self.slot(part.slot), enabled, running)
+        };
+        let mut tally: Tally = of_part(first);
+        (event.parts[1..].iter()).for_each(|part| tally.add(&of_part(part)));
         Some(tally)
     }
 

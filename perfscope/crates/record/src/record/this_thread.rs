@@ -327,12 +327,18 @@ pub(crate) fn charge_totals() -> bool {
         this().become_busy();
         // SAFETY: the thread was recording, and has just been made busy.
         is_done = unsafe {
-            this().lend(|owned| {
-                owned.lend(|it| {
-                    let node = this().cursor.innermost_node(it);
-                    (it.try_charge_totals(node), after.with_way(it.way))
-                })
-            })
+            this().lend(
+                #[inline(always)]
+                |owned| {
+                    owned.lend(
+                        #[inline(always)]
+                        |it| {
+                            let node = this().cursor.innermost_node(it);
+                            (it.try_charge_totals(node), after.with_way(it.way))
+                        },
+                    )
+                },
+            )
         };
     }
     if !is_done {

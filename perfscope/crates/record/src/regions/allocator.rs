@@ -39,21 +39,23 @@ fn note_quickly(change: Change, bytes: usize) {
     }
 }
 
-/// Counts an allocation unless `block` is null, and returns it.
+/// Counts an allocation of `A`'s unless `block` is null, and returns it.
 #[inline(always)]
-pub fn note_if_granted(block: *mut u8, bytes: usize) -> *mut u8 {
+pub fn note_if_granted<A>(block: *mut u8, bytes: usize) -> *mut u8 {
     if CAN_RECORD && !block.is_null() {
         if !totals::has_no_requests() {
-            return note_in_detail(block, bytes);
+            return note_in_detail::<A>(block, bytes);
         }
         note_quickly(ALLOCATION, bytes);
     }
     block
 }
 
+/// Being generic has it compiled into the program, which reaches thread-locals faster than a library can.
 #[cold]
 #[inline(never)]
-fn note_in_detail(block: *mut u8, bytes: usize) -> *mut u8 {
+#[expect(clippy::extra_unused_type_parameters, reason = "see above")]
+fn note_in_detail<A>(block: *mut u8, bytes: usize) -> *mut u8 {
     if !totals::is_up_to_date() {
         return note_slowly(block, bytes);
     }
@@ -131,11 +133,11 @@ unsafe fn free_slowly(block: *mut u8, size: usize, align: usize, inner: &impl Gl
 /// # Safety
 /// As for [`GlobalAlloc::realloc`].
 #[inline(always)]
-pub unsafe fn resize_and_note(
+pub unsafe fn resize_and_note<A: GlobalAlloc>(
     block: *mut u8,
     layout: Layout,
     bytes: usize,
-    inner: &impl GlobalAlloc,
+    inner: &A,
 ) -> *mut u8 {
     if CAN_RECORD && !totals::has_no_requests() {
         // SAFETY: the caller's promises are passed on.
@@ -146,18 +148,18 @@ pub unsafe fn resize_and_note(
     if !moved.is_null() {
         note_quickly(FREE, layout.size());
     }
-    note_if_granted(moved, bytes)
+    note_if_granted::<A>(moved, bytes)
 }
 
 /// # Safety
 /// As for [`GlobalAlloc::realloc`].
 #[cold]
 #[inline(never)]
-unsafe fn resize_in_detail(
+unsafe fn resize_in_detail<A: GlobalAlloc>(
     block: *mut u8,
     layout: Layout,
     bytes: usize,
-    inner: &impl GlobalAlloc,
+    inner: &A,
 ) -> *mut u8 {
     let sampled = heap::may_be_sampled(block).then(|| heap::note_free(block));
     // SAFETY: the caller's promises are passed on.
@@ -168,7 +170,7 @@ unsafe fn resize_in_detail(
         (false, _) if totals::is_up_to_date() => note_quickly(FREE, layout.size()),
         (false, _) => _ = note(FREE, 1, layout.size() as i64),
     }
-    note_if_granted(moved, bytes)
+    note_if_granted::<A>(moved, bytes)
 }
 
 /// Takes back, ahead of time, the free of a block that only counting has allocated.

@@ -7,6 +7,8 @@ pub(crate) use platform::callers;
 mod platform {
     use std::ffi::{c_int, c_void};
 
+    use crate::sys::forks;
+
     const GO_ON: c_int = 0;
     const STOP: c_int = 5;
 
@@ -49,8 +51,9 @@ mod platform {
             addresses,
             count: 0,
         };
+        // Before glibc 2.35 it takes a lock of the linker's, which a forked child would find held.
         // SAFETY: `walk` outlives the call.
-        unsafe { _Unwind_Backtrace(step, (&raw mut walk).cast()) };
+        forks::excluded_from(|| unsafe { _Unwind_Backtrace(step, (&raw mut walk).cast()) });
         walk.count
     }
 }

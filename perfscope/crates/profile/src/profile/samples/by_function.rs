@@ -124,7 +124,7 @@ impl Samples {
         let mut table = FunctionTable {
             subject: self.subject(),
             unit: self.unit().to_owned(),
-            is_exact: whole.error == Some(0),
+            is_exact: self.whole().error == Some(0),
             whole,
             cut_weight,
             functions: functions.collect(),

@@ -6,7 +6,7 @@ use perfscope_events::event::{memory, position_of_key};
 
 use super::{CodeLocation, Module, SampledStack, Samples};
 use crate::profile::regroup::destination;
-use crate::profile::{Place, Profile};
+use crate::profile::{Place, Profile, error_of_sum};
 
 /// Samples that others are being added to, with each module and location once.
 struct SampleSum {
@@ -159,6 +159,7 @@ impl Samples {
         }
         let mut sum = SampleSum::like(first);
         sum.samples.threads = all.iter().map(|it| it.threads).fold(0, u64::saturating_add);
+        sum.samples.unseen = all.iter().map(|it| it.unseen).fold(0, error_of_sum);
         sum.samples.is_partial = unsampled > 0 || all.iter().any(|part| part.is_partial);
         sum.samples.by_timer = all.iter().any(|part| part.by_timer);
         sum.samples.is_looked_up = all.iter().all(|part| part.is_looked_up);

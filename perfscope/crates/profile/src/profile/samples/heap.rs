@@ -20,6 +20,7 @@ impl Samples {
     pub fn whole(&self) -> SampleAmount {
         let mut whole = SampleAmount::default();
         self.stacks.iter().for_each(|stack| whole.add(stack.amount));
+        whole.error = whole.error.map(|error| error.max(self.unseen));
         whole
     }
 }
@@ -131,6 +132,10 @@ pub(crate) struct Holder<'a> {
 }
 
 impl Holder<'_> {
+    pub(crate) fn is_standard(&self) -> bool {
+        is_standard(&self.frame)
+    }
+
     fn key(&self) -> impl Ord {
         (
             self.region,

@@ -38,6 +38,10 @@ pub struct Samples {
     pub is_partial: bool,
     /// The command has looked for the names, and a warning says which it could not find.
     pub is_looked_up: bool,
+    /// Of the heap, the bytes that may lie where no sample fell, 95 times in 100. It is 0 if every
+    /// allocation was followed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unseen: u64,
     pub modules: Vec<Module>,
     pub locations: Vec<CodeLocation>,
     /// Sorted by [`SampledStack::key`], and free of repeats.

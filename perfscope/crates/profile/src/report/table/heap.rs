@@ -4,15 +4,19 @@ use perfscope_events::event::memory;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
-use super::samples::{LINE_COLUMNS, WIDTH_FOR_LINES, brief, place_cell};
-use crate::profile::samples::{Holder, SampleAmount, Samples};
+use super::samples::{WIDTH_FOR_LINES, brief, place_cell};
+use crate::profile::samples::{Holder, SampleAmount, Samples, spell_line};
 use crate::profile::{EventInfo, Profile};
 use crate::report::text::{printable, shorten};
 use crate::report::{Options, estimates, units};
 
 const MOST_LINES: usize = 12;
 const BRIEF_LINES: usize = 5;
+const REGION_COLUMNS: usize = 18;
 const LEAST_SHARE: f64 = 0.01;
+
+/// A block of this many times [`Samples::unseen`] is as good as sure of a sample.
+const SURE_SIZE: u64 = 10;
 
 pub(super) fn write(page: &mut TextPage, profile: &Profile, options: &Options) {
     let events: &[&str] = match options.is_brief {
@@ -51,6 +55,10 @@ fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
     let whole: SampleAmount = samples.whole();
     let share = |holder: &Holder| holder.amount.weight as f64 / whole.weight as f64;
     let mut holders: Vec<Holder> = samples.holders();
+    // The standard library keeps a few blocks to the end in every program.
+    if options.is_brief && holders.iter().all(Holder::is_standard) {
+        return;
+    }
     holders.truncate(if options.is_brief {
         BRIEF_LINES
     } else {
@@ -72,30 +80,41 @@ fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
         let cells = [Cell::plain(of_whole)].into_iter();
         Column::new(heading, cells.chain(holders.iter().map(cell)))
     };
-    let blocks_of = |amount: SampleAmount| {
-        let sign: &str = if amount.error > Some(0) { "~" } else { "" };
-        sign.to_owned() + &units::calls(amount.blocks)
+    let blocks_of = |amount: SampleAmount| match amount.error {
+        Some(1..) => format!("~{}", units::count(amount.blocks as f64)),
+        _ => units::count(amount.blocks as f64),
+    };
+    // Small blocks that were all sure of a sample may have been joined by others that were not.
+    let bound = |amount: SampleAmount| {
+        let is_small: bool = amount.weight / amount.blocks.max(1) / SURE_SIZE < samples.unseen;
+        if amount.error == Some(0) && is_small {
+            "≥"
+        } else {
+            ""
+        }
+    };
+    let cell = |text: &dyn Fn(SampleAmount) -> String, it: &Holder| {
+        Cell::plain(bound(it.amount).to_owned() + &text(it.amount))
     };
     let figures: Vec<Column> = vec![
-        column("bytes", bytes(whole), &|it| Cell::plain(bytes(it.amount))),
+        column("bytes", bytes(whole), &|it| cell(&bytes, it)),
         column("share", String::new(), &|it| share_cell("", share(it))),
-        column("blocks", blocks_of(whole), &|it| {
-            Cell::plain(blocks_of(it.amount))
-        }),
+        column("blocks", blocks_of(whole), &|it| cell(&blocks_of, it)),
     ];
     let mut places: Vec<Column> = Vec::new();
     if holders.iter().any(|it| it.frame.line.is_some()) {
         places.push(column("line", String::new(), &|it| {
             let line = it.frame.file.zip(it.frame.line);
-            place_cell(
-                line.map(|(file, line)| crate::profile::samples::spell_line(file, line))
-                    .as_deref(),
-            )
+            place_cell(line.map(|(file, line)| spell_line(file, line)).as_deref())
         }));
     }
     if options.width.is_none_or(|it| it >= WIDTH_FOR_LINES) {
         places.push(column("region", String::new(), &|it| {
-            Cell::plain(shorten(&printable(it.region), LINE_COLUMNS - 4).into_owned())
+            let last: Option<&str> = it.region.rsplit("::").next();
+            let name: &str = last
+                .filter(|_| it.region.len() > REGION_COLUMNS)
+                .unwrap_or(it.region);
+            Cell::plain(shorten(&printable(name), REGION_COLUMNS).into_owned())
         }));
     }
     let mut blocks: Vec<Block> = vec![Block::new(&samples.event, figures)];

@@ -258,9 +258,14 @@ fn outside_regions(profile: &Profile) -> Option<String> {
     let runs: u64 = profile.runs.len().max(1) as u64;
     (share >= NOTABLE_OUTSIDE_SHARE && outside_ns / runs >= NOTABLE_OUTSIDE_NS).then(|| {
         format!(
-            "{} of the process's CPU time, {}, lay outside every region",
+            "{} of the process's CPU time, {}, lay outside every region{}",
             units::percent(share),
-            units::duration(outside_ns as f64)
+            units::duration(outside_ns as f64),
+            if profile.heap.is_empty() {
+                ""
+            } else {
+                ", or went on samples of the heap"
+            }
         )
     })
 }

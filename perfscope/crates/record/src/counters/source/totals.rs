@@ -26,8 +26,10 @@ impl TotalsSource {
             |totals| {
                 for (wanted, charged) in self.wanted.iter().zip(&saved.totals) {
                     let now: u64 = totals.get(wanted.field);
-                    charge(wanted.slot, now.wrapping_sub(charged.get()));
-                    charged.set(now);
+                    if now != charged.get() {
+                        charge(wanted.slot, now.wrapping_sub(charged.get()));
+                        charged.set(now);
+                    }
                 }
             },
         );

@@ -63,7 +63,11 @@ pub(in crate::record) fn add_to(profile: &mut Profile, plan: &Plan) {
         sums,
     };
     let sites: Vec<PlacedSite> = sites.into_iter().map(place).collect();
-    add_to_rows(profile, plan, &sites, longest_interval);
+    let most_unseen: u64 = match longest_interval {
+        EXACT => 0,
+        interval => interval.saturating_mul(UNSEEN_INTERVALS),
+    };
+    add_to_rows(profile, plan, &sites, most_unseen);
 
     let figures: [Figure; 3] = [LIVE, AT_PEAK, |sums| sums.allocated];
     for (event, figure) in memory::SAMPLED.into_iter().zip(figures) {
@@ -75,6 +79,7 @@ pub(in crate::record) fn add_to(profile: &mut Profile, plan: &Plan) {
         };
         let samples = Samples {
             event: event.to_owned(),
+            unseen: most_unseen,
             modules: code.modules.clone(),
             locations: code.locations.clone(),
             stacks: sites.iter().filter_map(weighed).collect(),
@@ -118,7 +123,7 @@ fn amount_of(estimate: Estimate) -> SampleAmount {
     }
 }
 
-fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], longest_interval: u64) {
+fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], most_unseen: u64) {
     let mut sums: HashMap<(&Place, &[Arc<str>]), Split<SiteSums>> = HashMap::new();
     let mut whole = SiteSums::default();
     for PlacedSite { stack, sums: site } in sites {
@@ -161,13 +166,8 @@ fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], longest
             };
             let tally = |sums: &SiteSums, allocated: Option<Tally>| {
                 // Bytes that had only a chance of a sample may be held, though none shows it.
-                let unseen: u64 = match (longest_interval, allocated) {
-                    (EXACT, _) => 0,
-                    (_, None) => u64::MAX,
-                    (_, Some(exact)) => exact.raw.saturating_sub(sums.certain_bytes),
-                };
-                let least_error: u64 =
-                    unseen.min(longest_interval.saturating_mul(UNSEEN_INTERVALS));
+                let unsure = allocated.map(|exact| exact.raw.saturating_sub(sums.certain_bytes));
+                let least_error: u64 = unsure.unwrap_or(u64::MAX).min(most_unseen);
                 Tally {
                     error: least_error.max(figure(sums).error() as u64),
                     ..Tally::scale(figure(sums).bytes, 0, 0)

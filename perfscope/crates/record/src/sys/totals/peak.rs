@@ -52,7 +52,13 @@ impl ThisThread {
 /// Call after each allocation, once [`super::request_detail`] has been called.
 #[inline(always)]
 pub(crate) fn note_level() {
-    THIS.with(|this| this.highs.latest.update(|high| high.max(this.level())));
+    THIS.with(|this| {
+        // Most allocations set no record, and a store would make each wait for the one before.
+        let level: i64 = this.level();
+        if level > this.highs.latest.get() {
+            this.highs.latest.set(level);
+        }
+    });
 }
 
 /// The highest level since this was last called or there was a reset, and the level now.

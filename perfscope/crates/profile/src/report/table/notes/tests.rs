@@ -138,6 +138,7 @@ impl Report {
             amount: SampleAmount::new(1, 1),
         };
         self.profile.samples = Some(Samples {
+            unseen: 0,
             by_timer: false,
             event: "cycles".into(),
             is_clock: false,
