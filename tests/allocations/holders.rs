@@ -53,7 +53,7 @@ fn the_peak_and_the_leak_are_traced_to_the_programs_own_lines() {
             "{table}"
         );
         assert!(
-            at_peak.ends_with(&format!(" 1 holders.rs:{LOAD_LINE} serve")),
+            at_peak.ends_with(&format!(" 1 allocations/holders.rs:{LOAD_LINE} serve")),
             "{table}"
         );
         assert!(
@@ -61,7 +61,7 @@ fn the_peak_and_the_leak_are_traced_to_the_programs_own_lines() {
             "{table}"
         );
         assert!(
-            live.ends_with(&format!(" 100 holders.rs:{LEAK_LINE} serve")),
+            live.ends_with(&format!(" 100 allocations/holders.rs:{LEAK_LINE} serve")),
             "{table}"
         );
 
@@ -95,7 +95,10 @@ fn diff_holds_what_is_live_and_each_peak_to_a_limit_whatever_the_calls() {
     child().env("PERFSCOPE_HEAP", "on").check(|_| {
         for file in ["old.json", "new.json"] {
             serve();
-            snapshot().save(file).unwrap();
+            // Without its chains, which take long to name in a debug build.
+            let mut profile = snapshot();
+            profile.heap.clear();
+            profile.save(file).unwrap();
         }
         let passes = |limit| perfscope(&["diff", "old.json", "new.json", "--fail-over", limit]);
         assert!(passes("peak-bytes=0%") && passes("live-bytes=101%"));

@@ -41,7 +41,7 @@ fn generic_names_in_any_case() {
 fn every_listed_generic_name_resolves() {
     let bench = Bench::on(fake::skylake());
     let listed = generic_events();
-    assert_eq!(listed.len(), 10 + 10 + 4 + 4 + 32);
+    assert_eq!(listed.len(), 10 + 10 + 7 + 5 + 32);
     for (name, kind, _) in listed {
         assert_eq!(bench.only(&name).kind, kind, "{name}");
     }
