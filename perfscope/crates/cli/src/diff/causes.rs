@@ -16,6 +16,9 @@ use super::measure::Measure;
 /// function may no longer be inlined, and registers are saved around the edges.
 const MOST_FOR_A_MARK: f64 = 30.0;
 
+/// A future is also wrapped in another, and moved.
+const MOST_FOR_A_FUTURE: f64 = 100.0;
+
 /// A function is named if it grew by this share of what the first one did.
 const WORTH_NAMING: f64 = 0.1;
 const MOST_FUNCTIONS: usize = 3;
@@ -91,7 +94,19 @@ pub(super) fn trace(comparison: &Comparison, limits: &[Limit], findings: &mut [F
                 .count(1) as f64;
             let calls: f64 = marks.iter().map(|it| it.calls as f64).sum::<f64>() / runs;
             let busiest = marks.iter().max_by_key(|it| it.calls);
-            let could_be_marks: bool = grown - explained - allowed <= MOST_FOR_A_MARK * calls;
+            let each = |row: &Row| {
+                if row.is_async {
+                    MOST_FOR_A_FUTURE
+                } else {
+                    MOST_FOR_A_MARK
+                }
+            };
+            let most: f64 = marks
+                .iter()
+                .map(|it| it.calls as f64 * each(it))
+                .sum::<f64>()
+                / runs;
+            let could_be_marks: bool = grown - explained - allowed <= most;
             finding.new_marks = busiest.filter(|_| could_be_marks).map(|it| NewMarks {
                 busiest: it.name().to_owned(),
                 each_call: (grown - explained) / calls,

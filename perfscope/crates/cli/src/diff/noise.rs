@@ -310,6 +310,28 @@ mod tests {
     }
 
     #[test]
+    fn stopping_at_the_first_look_that_fails_raises_no_more_false_alarms() {
+        const LOOKS: [usize; 7] = [10, 15, 22, 33, 49, 73, 109];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut fails = |looks: usize| {
+            // Most runs are near the fastest, and a few take far longer.
+            let mut time = |_| Some(100.0 - 10.0 * random.f64().ln());
+            let runs: RunFigures = [0, 1].map(|_| (0..LOOKS[6]).map(&mut time).collect());
+            LOOKS.iter().any(|&turns| {
+                let schedule = Schedule::of_turns(turns, looks);
+                let sum = |side: usize| runs[side][..turns].iter().flatten().sum::<f64>();
+                let growth: f64 = (sum(1) - sum(0)) / turns as f64;
+                let typical: Option<Estimate> = schedule.typical(&runs, 1.0, 1);
+                Some(growth) > schedule.margin(&runs, 1.0, 1)
+                    || (growth > 0.0 && typical.is_some_and(|it| it.value > it.margin))
+            })
+        };
+        let mut alarms = |looks: usize| (0..2000).filter(|_| fails(looks)).count();
+        assert!(alarms(LOOKS.len()) <= 20);
+        assert!(alarms(1) > 20);
+    }
+
+    #[test]
     fn equal_runs_leave_no_margin() {
         let exact = samples(&[0.1; 3], &[0.7; 3]);
         assert_eq!(one_after_the_other(3, 3).margin(&exact, 1.05, 1), Some(0.0));

@@ -76,7 +76,8 @@ impl Way for General {
         }
         recorder.begin_lap(parent, (detail, weight), was_read);
         // Where there is a hot path, calibration has measured a task's edges on that alone.
-        if task.is_some() && detail == Detail::Full && !recorder.has_hot_registers() {
+        let is_counted: bool = detail == Detail::Full && recorder.counts_task(name);
+        if task.is_some() && is_counted && !recorder.has_hot_registers() {
             (recorder.meter).count_task(kind == FrameKind::Poll, &node.amounts, &parent.amounts);
         }
         if detail == Detail::Drawn {

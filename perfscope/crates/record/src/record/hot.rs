@@ -249,7 +249,7 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
         recorder.current = node;
         if R::COUNTS_INSTRUCTIONS {
             recorder.changes += u64::from(KEEPS);
-            if task.is_some() {
+            if task.is_some() && recorder.counts_task(name) {
                 (recorder.meter).count_task(
                     kind == FrameKind::Poll,
                     &node.amounts,

@@ -188,6 +188,13 @@ impl<'nodes> Recorder<'nodes> {
         !self.awaits_reset() && self.meter.try_charge_totals(&node.amounts)
     }
 
+    /// Whether the task that is entered with this `name` has added instructions beyond a guard's.
+    /// A span's has not under the simulator, which its layer pauses first.
+    #[inline(always)]
+    pub(super) fn counts_task(&self, name: Token) -> bool {
+        name == Token::NONE || self.usual_way.0 != WayCode::SIMULATED
+    }
+
     /// Whether edges that are measured in full have a hot path with registers.
     pub(crate) fn has_hot_registers(&self) -> bool {
         self.usual_way.reads_registers()

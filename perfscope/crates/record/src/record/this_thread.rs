@@ -252,9 +252,9 @@ fn this() -> &'static ThisThread {
 /// Lends the recorder, if the thread has one and is not busy.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    // So the simulator sees the same few instructions, whatever there is to do.
+    let _pause: Option<Pause> = Pause::begin();
     with_owned(|owned| {
-        // So the simulator sees the same few instructions of every edge, whatever it has to do.
-        let _pause: Option<Pause> = Pause::begin();
         owned.lend(|recorder| {
             let result: T = work(recorder);
             recorder.follow_with_sampler();
