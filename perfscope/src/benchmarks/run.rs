@@ -9,7 +9,7 @@ use perfscope_profile::profile::{
     Aggregate, Compensation, EventInfo, Place, Profile, Row, Scope, Split, Tally,
 };
 use perfscope_profile::report::Options;
-use perfscope_record::plan::Plan;
+use perfscope_record::plan::{Plan, Source};
 
 use super::choice::{ANALYSED, CounterChoice, CounterRequest, Threads};
 use super::formatter::Formatter;
@@ -63,7 +63,8 @@ impl BenchmarkRun {
         choice.substitution.iter().for_each(|text| notice(text));
         let (mut source, mut problems) = CounterSource::open(&choice);
         // `getrusage` has no hardware events, and before Linux 5.13 nothing else counts all threads.
-        let needs_counters: bool = !choice.setup.plan.groups.is_empty();
+        let mut parts = choice.setup.plan.events[ANALYSED].parts.iter();
+        let needs_counters: bool = parts.any(|it| matches!(it.source, Source::Group(_)));
         if request.threads == Threads::AllIfPossible && source.has_fallen_back() && needs_counters {
             let cause: String = problems.join("; ");
             let warning = format!("only the benchmark's own thread is counted, since {cause}");
