@@ -85,10 +85,7 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
         &programs,
         &arguments.settings,
         arguments.simulate,
-        |turns| {
-            let interruption: Option<Interruption> = take_turns(turns, arguments, &looks)?;
-            Ok((std::mem::take(&mut turns.profiles), interruption))
-        },
+        |turns| take_turns(turns, arguments, &looks),
     )?;
     let mut status = ExitCode::FAILURE;
     if profiles[0].runs.len() >= FEWEST_TURNS {

@@ -342,7 +342,8 @@ fn a_program_with_no_marks_is_gated_and_its_function_is_named() {
     let table = perfscope(&old.dir, &words).exits(1);
     let words = line(&table, "grew:");
     assert!(words[3].ends_with("::unmarked_loop"), "{table}");
-    assert!(table.contains("+1.00M"), "{table}");
+    assert_eq!(words[4], "+1.00M", "{table}");
+    assert!(table.contains("instructions, simulated"), "{table}");
 }
 
 #[test]

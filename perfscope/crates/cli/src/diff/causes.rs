@@ -17,7 +17,7 @@ use super::measure::Measure;
 const MOST_FOR_A_MARK: f64 = 30.0;
 
 /// A future is also wrapped in another, and moved.
-const MOST_FOR_A_FUTURE: f64 = 100.0;
+const MOST_FOR_A_FUTURE: f64 = 150.0;
 
 /// A function is named if it grew by this share of what the first one did.
 const WORTH_NAMING: f64 = 0.1;

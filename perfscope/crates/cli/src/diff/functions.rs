@@ -1,4 +1,4 @@
-//! Compares sampled functions, with the error that their samples allow.
+//! Compares functions: simulated ones exactly, and sampled ones with the error that their samples allow.
 
 use std::collections::BTreeMap;
 
@@ -57,9 +57,11 @@ impl Change {
     }
 }
 
-/// One for each event that both sampled alike. Any other gets a warning.
+/// One for each event that both sampled alike, and for the first that both counted by function. Any
+/// other that was sampled gets a warning. Each profile is the sum of so many `runs`.
 pub(super) fn compare(
     [old, new]: [&Profile; 2],
+    runs: [f64; 2],
     warnings: &mut Vec<String>,
 ) -> Vec<FunctionChanges> {
     let partner = |samples: &Samples, other: &Profile| {
@@ -77,7 +79,6 @@ pub(super) fn compare(
             )
         }));
     }
-    let runs: [f64; 2] = [old, new].map(|profile| profile.runs.len().max(1) as f64);
     let pairs = new
         .sample_sets()
         .filter_map(|it| Some([old.sample_sets().nth(partner(it, old)?)?, it]));
@@ -91,7 +92,12 @@ pub(super) fn compare(
         }
         false => Some(FunctionChanges::new(sides.map(Samples::functions), runs)),
     });
-    changes.collect()
+    let counted = new.counted_functions.iter().find_map(|table| {
+        let partner = (old.counted_functions.iter()).find(|it| it.subject == table.subject)?;
+        Some(FunctionChanges::new([partner.clone(), table.clone()], runs))
+    });
+    let has_changed = |it: &FunctionChanges| it.functions.iter().any(|it| it.own.is_clear());
+    changes.chain(counted.filter(has_changed)).collect()
 }
 
 impl FunctionChanges {
@@ -142,6 +148,7 @@ impl FunctionChanges {
     fn shown(&self) -> Vec<&FunctionChange> {
         let is_large = |it: &&FunctionChange| {
             it.total.old.max(it.total.new) >= LEAST_SHARE * self.larger_whole
+                && (!self.table.is_exact || it.own.is_clear())
         };
         let mut shown: Vec<&FunctionChange> = self.functions.iter().filter(is_large).collect();
         shown.sort_by_key(|it| (!it.own.is_clear(), !it.total.is_clear()));
@@ -163,6 +170,8 @@ impl FunctionChanges {
             let [size, error] =
                 [change.difference().abs(), change.error].map(|it| self.table.spell(it));
             match change.is_clear() {
+                true if self.table.is_exact => Cell::new(format!("{sign}{size}"), style),
+                false if self.table.is_exact => Cell::new("=", Style::Dim),
                 true => Cell::new(format!("{sign}{size} ±{error}"), style),
                 false if change.old + change.new == 0.0 => Cell::missing(),
                 false => Cell::new(format!("within ±{error}"), Style::Dim),
@@ -192,13 +201,23 @@ impl FunctionChanges {
             column("self change", 2),
             column("total change", 3),
         ];
-        let block = Block::new(&format!("{}, estimated from samples", self.event), columns);
+        let how: &str = if self.table.is_exact {
+            "simulated"
+        } else {
+            "estimated from samples"
+        };
+        let block = Block::new(&format!("{}, {how}", self.event), columns);
         page.grid("function", &Vec::from_iter(labels), &[vec![block]]);
     }
 
     pub(super) fn markdown(&self) -> String {
+        let how: &str = if self.table.is_exact {
+            "by simulated"
+        } else {
+            "from samples of"
+        };
         let mut text: String = format!(
-            "\n#### Functions, from samples of {}\n\n| Function | Old self | New self | Self change | Total change |\n|:--|--:|--:|--:|--:|\n",
+            "\n#### Functions, {how} {}\n\n| Function | Old self | New self | Self change | Total change |\n|:--|--:|--:|--:|--:|\n",
             cell_code(&self.event)
         );
         for function in self.shown() {

@@ -31,7 +31,7 @@ struct DiffDocument<'a> {
     under_floor: Vec<SavedFinding<'a>>,
     /// By event.
     grown_functions: BTreeMap<&'a str, Vec<GrownFunction<'a>>>,
-    sampled_functions: &'a [FunctionChanges],
+    functions: &'a [FunctionChanges],
     answers: Vec<SavedAnswer<'a>>,
     /// The regions that only one run has.
     not_judged: usize,
@@ -192,7 +192,7 @@ pub(super) fn render(
             .iter()
             .filter_map(grown_functions)
             .collect(),
-        sampled_functions: &comparison.functions,
+        functions: &comparison.functions,
         answers: judgement.answers.iter().map(answer).collect(),
         not_judged: (comparison.regions.iter())
             .filter(|it| !matches!(it, RegionPair::Both { .. }))

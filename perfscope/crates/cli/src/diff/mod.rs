@@ -188,7 +188,10 @@ impl DiffOptions {
     ) -> Result<ExitCode, Error> {
         inputs.profiles.iter_mut().for_each(super::samples::name);
         let (mut comparison, judgement) = self.judge(&mut inputs, answers)?;
-        comparison.functions = functions::compare(comparison.profiles(), &mut comparison.warnings);
+        let runs: [f64; 2] =
+            [0, 1].map(|side| comparison.inputs.longest_series().count(side) as f64);
+        comparison.functions =
+            functions::compare(comparison.profiles(), runs, &mut comparison.warnings);
         let columns: Option<Vec<String>> = choose_columns(&self.columns, &comparison)?;
         let sheet = Sheet::new(&comparison, &judgement, columns.as_deref());
 

@@ -35,7 +35,7 @@ use launch::{FinishedRun, LaunchFailure, Launcher};
 use outputs::Outputs;
 use perfscope_profile::error::Error;
 use perfscope_profile::output::notice;
-use perfscope_profile::profile::WHOLE_PROGRAM;
+use perfscope_profile::profile::{Profile, WHOLE_PROGRAM};
 use perfscope_record::config::Config;
 use settings::Settings;
 pub(super) use turns::{Interruption, Turns};
@@ -91,10 +91,7 @@ pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
         Err(failure) => return Ok(fail(failure)),
     };
 
-    match watcher {
-        Some(watcher) => watcher.name_samples(&mut profile),
-        None => super::samples::name(&mut profile),
-    }
+    name_samples(watcher.as_ref(), &mut profile);
     let is_saved: bool = outputs.deliver(&profile, arguments.all);
     if profile.rows.is_empty() && outputs.is_outermost() {
         notice(&no_regions(
@@ -112,6 +109,13 @@ pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
         Ok(status) if status.success() && !is_saved => ExitCode::from(BAD_INPUT),
         Ok(status) => child::end_as(status),
     })
+}
+
+fn name_samples(watcher: Option<&Watcher>, profile: &mut Profile) {
+    match watcher {
+        Some(watcher) => watcher.name_samples(profile),
+        None => super::samples::name(profile),
+    }
 }
 
 /// `has_warnings` says that a cause may have been given already, such as a crash.

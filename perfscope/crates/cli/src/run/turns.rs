@@ -57,13 +57,14 @@ pub(crate) struct Turns<'a> {
 }
 
 impl Turns<'_> {
-    /// Lends the turns to `work`. Until that returns, signals go to the program that is running.
+    /// Lends the turns to `work`, and then gives the profiles. Meanwhile signals go to the program
+    /// that is running.
     pub(crate) fn with<T>(
         programs: &[Vec<OsString>; 2],
         flags: &SettingFlags,
         simulate: bool,
         work: impl FnOnce(&mut Turns) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+    ) -> Result<([Profile; 2], T), Error> {
         let settings = Settings::new(&RunArguments {
             settings: flags.clone(),
             simulate,
@@ -78,11 +79,17 @@ impl Turns<'_> {
         };
         let mut launcher = Launcher::new(&programs[0], &settings);
         launcher.streams = Some(&streams);
-        work(&mut Turns {
+        let mut turns = Turns {
             launcher,
             programs,
             profiles: Default::default(),
-        })
+        };
+        let outcome: T = work(&mut turns)?;
+        let (mut profiles, watcher) = (turns.profiles, turns.launcher.into_watcher());
+        for profile in &mut profiles {
+            super::name_samples(watcher.as_ref(), profile);
+        }
+        Ok((profiles, outcome))
     }
 
     pub(crate) fn count(&self) -> usize {

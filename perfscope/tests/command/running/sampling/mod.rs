@@ -219,9 +219,7 @@ fn diff_tells_a_function_that_grew_from_the_noise_of_its_samples() {
     Functions::of(&place, &SAMPLE, &new, rights);
     let changes = |files: [&str; 2]| -> Value {
         let text = perfscope(&place.dir, &["diff", files[0], files[1], "-f", "json"]).exits(0);
-        let all =
-            serde_json::from_str::<Value>(&text).unwrap()["sampled_functions"][0]["functions"]
-                .take();
+        let all = serde_json::from_str::<Value>(&text).unwrap()["functions"][0]["functions"].take();
         all.as_array()
             .unwrap()
             .iter()
