@@ -120,7 +120,6 @@ fn tags_explain_themselves_and_long_names_keep_their_end() {
     document["rows"][3]["path"][2] = json!(name);
     document["rows"][0]["open"] = json!(1);
     let steps = "
-        const isCut = (part) => part.scrollWidth > part.clientWidth;
         return [hover(one('.tag')), [...one('#tree .modules').parentElement.children].map(isCut)];";
     let meaning = "It had not ended, so its figures are lower bounds (≥).";
     expect(

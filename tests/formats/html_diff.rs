@@ -32,7 +32,7 @@ fn open(old: &Profile, new: &Profile, options: &[&str]) -> Option<Tab> {
 fn changed_app() -> Profile {
     let rows: Vec<Value> = vec![
         row(&["main"], None, 1, 10_000, 2500),
-        row(&["main", "check"], None, 2, 2500, 2500),
+        row(&["main", "check"], None, 3, 2500, 2500),
         row(&["main", "parse"], None, 4, 5000, 2000),
         row(&["main", "parse", "lex"], None, 20, 3000, 3000),
     ];
@@ -113,8 +113,8 @@ fn estimates_are_marked_and_what_a_run_lacks_is_never_0() {
         "press('#measures', 'instructions'); press('#bases', 'Old');
         return [['lex', 'check', 'load'].map((name) => cellOf(name, 'instructions per call').textContent), frameLabel('load'), legend()];",
     );
-    let cells: [&str; 3] = ["~300 → ~450+50%", "– → ~3.75k–", "– → ––"];
-    let legend: [&str; 5] = ["old → new", "~", "–", "new", "vanished"];
+    let cells: [&str; 3] = ["~300 → ~450+50%", "– → ~2.50k–", "– → ––"];
+    let legend: [&str; 7] = ["old → new", "~", "p50", "p99", "–", "new", "vanished"];
     assert_eq!(seen, json!([cells, "not counted", legend]));
 }
 
@@ -154,4 +154,76 @@ fn it_can_be_read_in_a_narrow_window_in_both_colour_schemes() {
         tab.set_colour_scheme(scheme);
         assert_eq!(tab.run(steps), json!([[], 0, true]), "in {scheme}");
     }
+}
+
+fn global(rows: Vec<Value>) -> Profile {
+    samples::load(&samples::document("global", rows))
+}
+
+#[test]
+fn a_new_region_that_causes_an_overrun_follows_its_caller_and_a_finding_moves_the_zoom() {
+    let run = |added_us: u64| {
+        let mut rows: Vec<Value> = vec![
+            row(&["other"], None, 1, 90_000 + added_us, 90_000 + added_us),
+            row(&["serve"], None, 1, 4000 + added_us, 1000),
+            row(&["serve", "read"], None, 1, 3000, 3000),
+        ];
+        rows.extend((added_us > 0).then(|| row(&["serve", "audit"], None, 1, added_us, added_us)));
+        global(rows)
+    };
+    let Some(mut tab) = open(&run(0), &run(5000), &BUDGET) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "const opening = [names(), [...lineOf('audit').querySelectorAll('.tag')].map((it) => it.textContent)];
+        frameOf('other').click();
+        one('.verdict button').click();
+        return [...opening, frameShare('serve'), one('#detail').textContent.includes('mostly in audit, which is new')];",
+    );
+    let order: [&str; 4] = ["serve", "audit", "other", "read"];
+    assert_eq!(seen, json!([order, ["cause", "new"], 100, true]));
+}
+
+#[test]
+fn a_parallel_region_has_its_true_total_and_close_counts_have_all_their_digits() {
+    let run = |faults: u64| {
+        let mut spread: Value = row(&["spread"], None, 1, 6570, 500);
+        spread["counts"]["page-faults"]["total"] = json!(faults);
+        global(vec![
+            spread,
+            row(&["spread", "chunk"], None, 8, 60_500, 60_500),
+        ])
+    };
+    let Some(mut tab) = open(&run(1_000_000), &run(1_000_001), &[]) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "const cell = cellOf('spread', 'page-faults per call');
+        return [frameLabel('spread'), hover(frameOf('spread')).split('run: ')[1], cell.textContent.split('+')[0], isCut(cell)];",
+    );
+    let label: &str = "6.57 ms (Σ 60.5 ms) · =";
+    assert_eq!(
+        seen,
+        json!([label, "6.57 ms", "1,000,000 → 1,000,001", false])
+    );
+}
+
+#[test]
+fn a_region_that_has_moved_says_where_it_was() {
+    let root = || row(&["main"], None, 1, 9000, 6000);
+    let old = global(vec![root(), row(&["main", "lex"], None, 4, 3000, 3000)]);
+    let new = global(vec![
+        root(),
+        row(&["main", "parse"], None, 1, 3000, 0),
+        row(&["main", "parse", "lex"], None, 4, 3000, 3000),
+    ]);
+    let Some(mut tab) = open(&old, &new, &[]) else {
+        return;
+    };
+    let seen: Value =
+        tab.run("lineOf('lex').click(); return [texts('#detail .tag'), texts('.remark')[1]];");
+    assert_eq!(
+        seen,
+        json!([["moved"], "In the old run it was main › lex."])
+    );
 }

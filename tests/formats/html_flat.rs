@@ -129,3 +129,61 @@ fn scopes_and_groups_are_kept_apart() {
         expected,
     );
 }
+
+#[test]
+fn the_selection_and_the_figures_survive_a_visit_to_the_flat_view() {
+    let steps: &str = "
+        const look = () => [selectedName(), one('#detail .ancestry').textContent, pressed()[2]];
+        frameOf('load').click(); key('ArrowDown');
+        press('#views', 'Flat'); press('#views', 'Tree');
+        const back = look();
+        press('#bases', 'Self'); press('#views', 'Flat');
+        one('#unzoom').click(); frameOf('main').click();
+        const root = look();
+        press('#views', 'Tree');
+        return [back, root, look()];";
+    let expected: Value = json!([
+        ["copy", "main › load", "Total"],
+        ["main", "over all its callers", "Self"],
+        ["main", "", "Self"]
+    ]);
+    expect(&with_shared_callee(Vec::new()), steps, expected);
+}
+
+#[test]
+fn a_caller_that_is_reached_by_two_paths_has_one_line() {
+    let more: Vec<Value> = vec![
+        row(&["retry"], None, 1, 4000, 1000),
+        row(&["retry", "load"], None, 1, 3000, 1000),
+        row(&["retry", "load", "copy"], None, 7, 2000, 2000),
+    ];
+    let steps: &str = "
+        press('#views', 'Flat');
+        lineOf('copy').click(); key('ArrowRight'); key('ArrowDown');
+        return [all('.line').slice(0, 3).map((line) => cellTexts(line).slice(0, 3)), one('#detail .ancestry').textContent, texts('.frame.selected i')];";
+    let lines = [
+        ["copy", "42", "9.50 ms"],
+        ["fromload", "37", "5.00 ms"],
+        ["fromsave", "5", "4.50 ms"],
+    ];
+    let expected: Value = json!([
+        lines,
+        "from load, over 2 call paths",
+        ["3.00 ms", "2.00 ms"]
+    ]);
+    expect(&with_shared_callee(more), steps, expected);
+}
+
+#[test]
+fn with_self_figures_the_metrics_are_of_self_too() {
+    let mut document: Value = samples::app_document("global", &[None]);
+    document["rows"][2]["counts"]["instructions"]["self"] = json!(900);
+    let steps: &str = "
+        lineOf('parse').click();
+        const look = () => [cellOf('parse', 'per_fault').textContent, one('.metrics dd').textContent];
+        const total = look();
+        press('#views', 'Flat');
+        return [total, look()];";
+    let expected: Value = json!([["! ~3", "! ~3"], ["~0.450", "~0.450"]]);
+    expect(&samples::load(&document), steps, expected);
+}

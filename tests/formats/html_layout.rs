@@ -106,3 +106,46 @@ fn zoom_out_looks_like_a_button() {
         return [one('#unzoom').checkVisibility(), getComputedStyle(one('#unzoom')).borderTopWidth];";
     expect(&samples::app(), steps, json!([true, "1px"]));
 }
+
+#[test]
+fn the_heat_map_has_the_largest_regions_a_key_and_a_focus_that_can_be_seen() {
+    let thread = |at: u64| format!("worker-{}", 100 + at);
+    let even = (0..96).map(|at| samples::row(&["even"], Some(&thread(at)), 1, 1000, 1000));
+    let lone =
+        (0..30).map(|at| samples::row(&[&format!("lone{at}")], Some(&thread(at)), 1, 2000, 2000));
+    let document: Value = samples::document("thread", even.chain(lone).collect());
+    let Some(mut tab) = open(&samples::load(&document)) else {
+        return;
+    };
+    tab.set_window(700, 800);
+    tab.run("heatCells('even').at(-1).focus();");
+    for _ in 0..6 {
+        tab.press(&["ArrowLeft"; 14]);
+        assert_eq!(tab.run("return isInSight(document.activeElement);"), true);
+    }
+    let seen: Value = tab.run("return [texts('#heat tr + tr bdi')[0], texts('#heat-key dt')];");
+    assert_eq!(seen, json!(["even", ["max/mean", "blank"]]));
+}
+
+#[test]
+fn in_a_narrow_window_the_group_stays_in_sight_and_tags_leave_a_name_whole() {
+    let mut document: Value = samples::app_document("cpu", &[Some("CPU0"), Some("CPU1")]);
+    let tagged: &mut Value = &mut document["rows"][3];
+    (tagged["path"][2], tagged["calls"]) = (json!("app::Batch::flush"), json!(900));
+    (tagged["open"], tagged["async"]) = (json!(1), json!(true));
+    tagged["estimated"] = json!({ "clock_only": 3, "wall_error_ns": { "total": 9, "self": 9 } });
+    let Some(mut tab) = open(&samples::load(&document)) else {
+        return;
+    };
+    let steps: &str = "
+        set('#group', 'CPU0', 'change');
+        const line = lineOf('app::Batch::flush');
+        const end = line.querySelector('.end');
+        const isWhole = !isCut(end) && end.getBoundingClientRect().right <= end.parentElement.getBoundingClientRect().right + 1;
+        scrollTo(0, 1e6);
+        return [line.querySelectorAll('.tag').length >= 3, isWhole, scrollY > 200, isInSight(one('#group')), document.documentElement.scrollWidth <= innerWidth];";
+    for width in [700, 380] {
+        tab.set_window(width, 600);
+        assert_eq!(tab.run(steps), json!([true; 5].to_vec()), "at {width} px");
+    }
+}

@@ -139,3 +139,39 @@ fn the_flame_graph_the_headings_and_the_heat_map_work_by_keyboard() {
     let chosen: Value = tab.run("return [one('#group').value, selectedName()];");
     assert_eq!(chosen, json!(["CPU1", "parse"]));
 }
+
+#[test]
+fn the_selection_stays_in_sight_when_a_long_table_is_sorted() {
+    let steps: &str = "
+        one('#tree').scrollIntoView({ block: 'center' });
+        lineOf('r26').click();
+        const isShown = () => selectedName() === 'r26' && isInSight(one('.line[aria-selected=true]'));
+        const acts = [() => headingOf('wall time').firstChild.click(), () => press('#bases', 'Per call'), () => press('#views', 'Flat')];
+        return acts.map((act) => (act(), isShown()));";
+    expect(&samples::large(200, 1), steps, json!([true, true, true]));
+}
+
+#[test]
+fn a_filter_keeps_what_its_matches_called_and_a_reload_shows_the_sorted_column() {
+    let Some(mut tab) = open(&samples::multiplexed()) else {
+        return;
+    };
+    tab.set_window(700, 800);
+    tab.run("set('#filter', 'compute', 'input'); headingOf('IPC').firstChild.click();");
+    tab.reload();
+    let seen: Value = tab.run("return [names(), texts('#tree th[aria-sort]')];");
+    assert_eq!(seen, json!([["main", "compute", "step", "brief"], ["IPC"]]));
+}
+
+#[test]
+fn a_zoomed_frame_that_has_none_of_the_event_says_so() {
+    let mut document: Value = samples::app_document("global", &[None]);
+    document["rows"][3]["counts"]["page-faults"] =
+        json!({ "total": 0, "self": 0, "coverage": 1.0 });
+    let steps: &str = "
+        frameOf('lex').click();
+        press('#measures', 'page-faults');
+        return texts('#flame p');";
+    let words: &str = "lex has none of this. Above are its callers, not to scale.";
+    expect(&samples::load(&document), steps, json!([words]));
+}

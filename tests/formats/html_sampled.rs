@@ -12,6 +12,10 @@ const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
 /// The app on two CPUs, with samples of `event` on the first. There `lex` has 2 ms of CPU time and
 /// `load` 1.5 ms, and each sample stands for 0.1 ms.
 fn sampled_app(event: &str) -> Profile {
+    samples::load(&sampled_document(event))
+}
+
+fn sampled_document(event: &str) -> Value {
     let location = |functions: &[&str]| {
         let frames = Vec::from_iter(functions.iter().map(|name| json!({ "function": name })));
         json!({ "module": 0, "address": 16, "source": { "frames": frames } })
@@ -34,7 +38,7 @@ fn sampled_app(event: &str) -> Profile {
             stack(&["main", "load"], &[2], 20),
         ],
     });
-    samples::load(&document)
+    document
 }
 
 #[test]
@@ -86,4 +90,80 @@ fn a_region_lists_its_top_functions_even_if_their_event_was_not_counted() {
         ["samples", "of 16"]
     ]);
     expect(&sampled_app("cache-misses"), steps, expected);
+}
+
+#[test]
+fn the_kernel_is_listed_by_the_function_and_line_that_entered_it_or_else_as_unsampled() {
+    let mut document: Value = sampled_document("task-clock");
+    document["samples"]["stacks"][0]["kind"] = json!("kernel");
+    document["samples"]["locations"][0]["source"]["frames"][0] =
+        json!({ "function": "scan", "file": "/home/app/src/lex.rs", "line": 7 });
+    let Some(mut tab) = open(&samples::load(&document)) else {
+        return;
+    };
+    let look: &str = "set('#group', 'CPU0', 'change'); lineOf('lex').click();
+        return [texts('.function'), texts('.source'), one('.kernel').textContent, frameLabel('[kernel, not sampled]'), frameLabel('lex')];";
+    let remark: &str = "The kernel had 25.0% of these samples.";
+    let expected = json!([
+        ["hash", "scan [kernel]"],
+        ["app/src/lex.rs:7"],
+        remark,
+        null,
+        "2.00 ms"
+    ]);
+    assert_eq!(tab.run(look), expected);
+
+    document["samples"]["user_only"] = json!(true);
+    let stack: &mut Value = &mut document["samples"]["stacks"][1];
+    (stack["count"], stack["weight"]) = (json!(880), json!(880_000));
+    document["samples"]["stacks"] = json!([stack.clone()]);
+    tab.show(&samples::load(&document).render(perfscope::Format::Html));
+    let remark: &str = "The shares are of user space alone, since only that was sampled. \
+        The kernel took ~56% of its self.";
+    assert_eq!(
+        tab.run(look),
+        json!([["hash"], [], remark, "≈1.12 ms", "2.00 ms"])
+    );
+}
+
+#[test]
+fn functions_have_their_self_and_total_sort_by_either_and_unfold_their_callers() {
+    let steps: &str = "
+        const order = () => listed('Functions').map(([name]) => name).slice(1);
+        const bySelf = order();
+        press('.listing', 'total');
+        const byTotal = order();
+        one('[aria-label=\"Callers of hash\"]').click();
+        return [bySelf, byTotal, listed('Functions').slice(2), all('img').length];";
+    let lines = [
+        [
+            "hash",
+            "~1.20 ms",
+            "±693 µs",
+            "33.3%",
+            "~1.20 ms",
+            "33.3%",
+            "app",
+        ],
+        ["fromscan", "", "", "", "~1.20 ms", "33.3%", ""],
+    ];
+    let expected: Value = json!([["hash", "scan"], ["scan", "hash"], lines, 0]);
+    expect(&sampled_app("task-clock"), steps, expected);
+}
+
+#[test]
+fn the_executor_above_a_marked_future_is_left_out_of_its_frames() {
+    let mut document: Value = sampled_document("task-clock");
+    document["samples"]["locations"][0]["source"]["frames"] = json!([
+        { "function": "scan" },
+        { "function": "poll_with", "file": "/crates/perfscope/src/marks/future.rs", "line": 1 },
+        { "function": "run_worker" },
+    ]);
+    let steps: &str =
+        "return ['run_worker', 'poll_with', 'scan'].map((name) => Boolean(frameOf(name)));";
+    expect(
+        &samples::load(&document),
+        steps,
+        json!([false, false, true]),
+    );
 }

@@ -107,11 +107,13 @@ fn the_slowest_calls_are_listed_for_a_path_and_for_a_name() {
         const look = () => all('.slow').map((name) => [...name.closest('tr').cells].map((cell) => cell.textContent));
         const ofPath = look();
         const tip = hover(all('.slow')[1]);
+        const counts = one('.counts').textContent;
         press('#views', 'Flat');
-        return [ofPath, tip.startsWith('4.00 msbegan1.50 s after the first regionended onworker-1wall time4.00 ms'), look()];";
+        return [ofPath, counts, tip.startsWith('4.00 msbegan1.50 s after the first regionended onworker-1wall time4.00 ms'), look()];";
     let slowest: [&str; 3] = [r"<img src=x onerror=alert(1)>\n", "10.0 ms", "90% blocked"];
     let expected: Value = json!([
         [slowest, ["at 1.50 s", "4.00 ms", "75% blocked"]],
+        "worker-1 · wall time 10.0 ms · blocked-time 9.00 ms · task-clock 1.00 ms",
         true,
         [slowest, ["id=7", "5.00 ms", "80% blocked"]]
     ]);
@@ -129,4 +131,27 @@ fn one_slow_call_in_five_hundred_shows_in_the_highest_percentile() {
         steps,
         expected,
     );
+}
+
+#[test]
+fn suspended_time_has_a_flame_graph_and_a_self() {
+    let mut outer: Value = future_row(None);
+    outer["cancelled_calls"] = json!(1);
+    let mut inner: Value = future_row(None);
+    (inner["path"], inner["lifetime_ns"]) = (json!(["serve", "query"]), json!(16 * MS));
+    let rows: Vec<Value> = vec![outer, inner, waiting_row(&["busy"], None, [18, 2, 0])];
+    let steps: &str = "
+        press('#measures', 'suspended');
+        const frames = [texts('.frame'), frameShare('query')];
+        press('#bases', 'Self');
+        lineOf('serve').click();
+        const cells = ['suspended', 'its time', 'cancelled'].map((column) => ['serve', 'query', 'busy'].map((name) => cellOf(name, column).textContent));
+        return [...frames, cells, texts('#detail > p')[1].includes('1 cancelled')];";
+    let cells = [
+        ["≥4.00 ms", "12.0 ms", "–"],
+        ["~50% suspended", "75% suspended", "90% running"],
+        ["1", "–", "–"],
+    ];
+    let expected: Value = json!([["serve16.0 ms", "query12.0 ms"], 75, cells, true]);
+    expect(&profile("global", rows), steps, expected);
 }

@@ -25,6 +25,10 @@ const frameShare = (name) => Math.round(Number.parseFloat(frameOf(name)?.style.w
 const frameLabel = (name) => frameOf(name)?.lastChild.textContent;
 const heatRow = (name) => [...withText("#heat th bdi", name).closest("tr").cells];
 const heatCells = (name) => heatRow(name).slice(2).map((cell) => cell.firstChild ?? cell);
+const listing = (title) => one(`section[aria-label="${title}"]`);
+const cellTexts = (line) => [...line.cells].map((cell) => cell.textContent);
+const listed = (title) => [...listing(title).querySelectorAll("tr")].slice(1).map(cellTexts);
+const isCut = (part) => part.scrollWidth > part.clientWidth;
 
 /** Turns the table's columns until this one is in view. */
 function headingOf(column) {

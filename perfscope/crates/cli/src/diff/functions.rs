@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use perfscope_profile::profile::samples::{SampleAmount, Samples};
 use perfscope_profile::profile::{Function, FunctionTable, Profile};
+use perfscope_profile::report::html::listing::{ListingLine, ListingTable};
 use perfscope_profile::report::markdown::{cell_code, plain, table_line};
 use perfscope_profile::report::table::functions::brief;
 use perfscope_profile::report::table::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
@@ -15,6 +16,9 @@ const MOST_SHOWN: usize = 12;
 
 /// A function with less of the whole on both sides is not shown.
 const LEAST_SHARE: f64 = 0.005;
+
+const OF_SAMPLES: &str = " These are estimates from samples. The error (±) holds 95 times in 100, \
+    so a change within it may be chance. – means that no sample fell there.";
 
 /// The samples of one event on both sides.
 #[derive(Serialize)]
@@ -145,14 +149,14 @@ impl FunctionChanges {
     }
 
     /// Those whose self has clearly changed come first, and then those whose total has.
-    fn shown(&self) -> Vec<&FunctionChange> {
+    fn shown(&self, most: usize) -> Vec<&FunctionChange> {
         let is_large = |it: &&FunctionChange| {
             it.total.old.max(it.total.new) >= LEAST_SHARE * self.larger_whole
                 && (!self.table.is_exact || it.own.is_clear())
         };
         let mut shown: Vec<&FunctionChange> = self.functions.iter().filter(is_large).collect();
         shown.sort_by_key(|it| (!it.own.is_clear(), !it.total.is_clear()));
-        shown.truncate(MOST_SHOWN);
+        shown.truncate(most);
         shown
     }
 
@@ -186,7 +190,7 @@ impl FunctionChanges {
     }
 
     pub(super) fn write(&self, page: &mut TextPage) {
-        let shown: Vec<&FunctionChange> = self.shown();
+        let shown: Vec<&FunctionChange> = self.shown(MOST_SHOWN);
         let cells: Vec<[Cell; 4]> = shown.iter().map(|it| self.cells(it)).collect();
         let column =
             |heading: &str, at: usize| Column::new(heading, cells.iter().map(|it| it[at].clone()));
@@ -210,6 +214,34 @@ impl FunctionChanges {
         page.grid("function", &Vec::from_iter(labels), &[vec![block]]);
     }
 
+    pub(super) fn listing(&self) -> ListingTable {
+        let line = |function: &FunctionChange| {
+            let cells: [String; 4] = self.cells(function).map(|cell| match &*cell.text {
+                "-" => "–".to_owned(),
+                text => text.to_owned(),
+            });
+            ListingLine::of_function(&function.name, function.marks(), &cells)
+        };
+        let event: String = printable(&self.event).into_owned();
+        ListingTable {
+            caption: format!(
+                "The {event} of one run, the clearest change first. Self is in a function's own \
+                 code, and total includes what it called.{}",
+                if self.table.is_exact { "" } else { OF_SAMPLES }
+            ),
+            name: event,
+            headings: vec![
+                "function",
+                "old self",
+                "new self",
+                "self change",
+                "total change",
+            ],
+            figures: 4,
+            lines: self.shown(usize::MAX).into_iter().map(line).collect(),
+        }
+    }
+
     pub(super) fn markdown(&self) -> String {
         let how: &str = if self.table.is_exact {
             "by simulated"
@@ -220,7 +252,7 @@ impl FunctionChanges {
             "\n#### Functions, {how} {}\n\n| Function | Old self | New self | Self change | Total change |\n|:--|--:|--:|--:|--:|\n",
             cell_code(&self.event)
         );
-        for function in self.shown() {
+        for function in self.shown(MOST_SHOWN) {
             let figures = self.cells(function).map(|cell| plain(&cell.text));
             let name: String = cell_code(&function.name) + function.marks();
             text += &table_line(&Vec::from_iter([name].into_iter().chain(figures)));

@@ -1,16 +1,19 @@
 //! A comparison as one HTML file that works offline. `html/data.js` describes the same shapes.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use perfscope_profile::profile::{Profile, Row, Scope, upper_bound};
+use perfscope_profile::report::html::listing::Listing;
 use perfscope_profile::report::html::page;
 use perfscope_profile::report::table::grid::Style;
 use perfscope_profile::report::text::printable;
 use serde::{Serialize, Serializer};
 
+use super::causes::busier_child;
 use super::compare::{Comparison, RegionPair};
-use super::judge::{Judgement, Ruling};
-use super::measure::MeasureKind;
+use super::judge::{Finding, Judgement, Ruling};
+use super::measure::{Measure, MeasureKind};
 use super::sheet::{Series, Sheet};
 use super::verdict::{VerdictLine, remarks, verdict};
 
@@ -34,6 +37,9 @@ struct DiffPage {
     /// The series to open with.
     first: usize,
     lines: Vec<PageLine>,
+    /// The lines that have findings, in the order of the verdict, each before those that led to it.
+    worst: Vec<usize>,
+    listings: [Listing; 1],
 }
 
 #[derive(Serialize)]
@@ -53,6 +59,9 @@ struct PageSeries {
     qualifier: &'static str,
     is_metric: bool,
     has_column: bool,
+    /// The series whose totals are the widths of its flame graph. A percentile has no total.
+    widths: usize,
+    is_peak: bool,
 }
 
 #[derive(Serialize)]
@@ -61,6 +70,9 @@ struct PageLine {
     parent: Option<usize>,
     scope: Scope,
     marks: Vec<&'static str>,
+    /// Its path in the old run, if that was another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    former: Option<String>,
     /// By series: the old and the new value, and then the totals of one run if those differ from them.
     figures: Vec<Vec<ShortNumber>>,
     /// The rest are by series too, and most lines need none.
@@ -110,6 +122,7 @@ pub(super) fn render(
         (judgement.limits.first()).and_then(|limit| series_of_measure(sheet, limit.measure));
     let simulated: bool = comparison.profiles()[1].is_simulated();
     let weight: Option<usize> = (comparison.weight()).and_then(|it| series_of_measure(sheet, it));
+    let (ranked, causes): (Vec<usize>, HashSet<usize>) = rank(comparison, judgement, sheet);
     let document: DiffPage = DiffPage {
         title: text(&format!("{} → {}", old.display(), new.display())),
         facts: limits.collect(),
@@ -122,14 +135,19 @@ pub(super) fn render(
             .collect(),
         simulated,
         verdict,
-        series: (sheet.series.iter())
-            .map(|series| {
+        series: (sheet.series.iter().enumerate())
+            .map(|(index, series)| {
                 let has_column: bool = changed.iter().any(|it| std::ptr::eq(*it, series));
-                describe_series(comparison, series, has_column)
+                describe_series(comparison, sheet, index, has_column)
             })
             .collect(),
         first: worst.or(first_limited).or(weight).unwrap_or(0),
-        lines: lines(comparison, sheet),
+        lines: lines(comparison, sheet, &causes),
+        worst: ranked,
+        listings: [Listing {
+            title: "Functions",
+            tables: comparison.functions.iter().map(|it| it.listing()).collect(),
+        }],
     };
     page(include_str!("html/diff.css"), &SCRIPTS, &document)
 }
@@ -164,7 +182,61 @@ fn sentences(comparison: &Comparison, judgement: &Judgement, sheet: &Sheet) -> V
     )
 }
 
-fn describe_series(comparison: &Comparison, series: &Series, has_column: bool) -> PageSeries {
+/// [`DiffPage::worst`], and those of its lines that have most of their caller's growth.
+fn rank(
+    comparison: &Comparison,
+    judgement: &Judgement,
+    sheet: &Sheet,
+) -> (Vec<usize>, HashSet<usize>) {
+    let lines = sheet.lines.iter().enumerate();
+    let lines = HashMap::<usize, usize>::from_iter(lines.map(|(line, it)| (it.0, line)));
+    let line_of = |region: RegionPair| {
+        let row: &Row = region.latest();
+        lines.get(&comparison.position(row, &row.path)?).copied()
+    };
+    let mut findings: Vec<&Finding> = judgement.findings.iter().collect();
+    findings.sort_by_key(|finding| finding.outcome);
+    let (mut ranked, mut causes): (Vec<usize>, HashSet<usize>) = Default::default();
+    for finding in findings {
+        ranked.extend(lines.get(&finding.region));
+        if finding.outcome != Ruling::Over || !finding.is_cause() {
+            continue;
+        }
+        let measure: &Measure = &comparison.measures[judgement.limits[finding.limit].measure];
+        let cause: Option<usize> = busier_child(comparison, measure, finding).and_then(line_of);
+        ranked.extend(cause);
+        causes.extend(cause);
+        let depth: usize = comparison.regions[finding.region].latest().path.len() + 1;
+        let is_new =
+            |it: &RegionPair| matches!(it, RegionPair::New(row) if row.path.len() == depth);
+        let total = |it: RegionPair| comparison.totals(measure, it)[1].unwrap_or(0.0);
+        let mut new: Vec<RegionPair> = comparison
+            .nested_in(finding.region)
+            .filter(is_new)
+            .collect();
+        new.sort_by(|&a, &b| total(b).total_cmp(&total(a)));
+        ranked.extend(new.into_iter().filter_map(line_of));
+    }
+    let mut seen: HashSet<usize> = HashSet::new();
+    ranked.retain(|&line| seen.insert(line));
+    (ranked, causes)
+}
+
+fn describe_series(
+    comparison: &Comparison,
+    sheet: &Sheet,
+    index: usize,
+    has_column: bool,
+) -> PageSeries {
+    let series: &Series = &sheet.series[index];
+    let kind_of = |series: &Series| series.measure.map(|(_, it)| it.kind);
+    let with_kind = |kind| (sheet.series.iter()).position(|it| kind_of(it) == Some(kind));
+    let widths: Option<usize> = match kind_of(series) {
+        Some(MeasureKind::Percentile(_)) => {
+            with_kind(MeasureKind::CallTime).or(with_kind(MeasureKind::Wall))
+        }
+        _ => None,
+    };
     let metrics = comparison.profiles()[1].metrics.shown();
     let unit: &str = match series.measure {
         Some((_, measure)) => &measure.info.unit,
@@ -176,17 +248,26 @@ fn describe_series(comparison: &Comparison, series: &Series, has_column: bool) -
         qualifier: series.qualifier(),
         is_metric: series.measure.is_none(),
         has_column,
+        widths: widths.unwrap_or(index),
+        is_peak: series.measure.is_some_and(|(_, it)| it.info.is_peak()),
     }
 }
 
-fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
+fn lines(comparison: &Comparison, sheet: &Sheet, causes: &HashSet<usize>) -> Vec<PageLine> {
     let nodes = sheet.trees.iter().flat_map(|tree| &tree.nodes);
     let mut callers: Vec<usize> = Vec::new();
     let mut lines: Vec<PageLine> = Vec::with_capacity(sheet.lines.len());
     for (line, (node, &(_, region))) in nodes.zip(&sheet.lines).enumerate() {
         callers.truncate(node.depth);
         let any_side = |test: fn(&Row) -> bool| region.sides().into_iter().flatten().any(test);
+        let former = comparison.former_path(node.row);
+        let is_renamed: bool = former.is_some_and(|it| it.last() != node.row.path.last());
+        // With as many callers as before, it has only followed one that was renamed.
+        let has_moved: bool = former.is_some_and(|it| it.len() != node.row.path.len());
         let marks = [
+            (causes.contains(&line), "cause"),
+            (is_renamed, "renamed"),
+            (has_moved, "moved"),
             (matches!(region, RegionPair::New(_)), "new"),
             (matches!(region, RegionPair::Vanished(_)), "vanished"),
             (any_side(|row| row.is_stopped), "stopped"),
@@ -200,6 +281,7 @@ fn lines(comparison: &Comparison, sheet: &Sheet) -> Vec<PageLine> {
             marks: (marks.into_iter())
                 .filter_map(|(applies, mark)| applies.then_some(mark))
                 .collect(),
+            former: former.map(|path| text(&path.join(" › "))),
             figures: (sheet.series.iter())
                 .map(|it| figures(comparison, region, it, line))
                 .collect(),

@@ -4,6 +4,9 @@
 
 mod columns;
 mod data;
+pub mod listing;
+mod lists;
+mod outside;
 mod rows;
 mod samples;
 mod waits;
@@ -21,7 +24,7 @@ const COMMON_STYLES: [&str; 2] = [
 
 /// Each after those that it imports. They are joined into one module, because a page that is opened
 /// from a file cannot import, so their top-level names must all differ.
-const COMMON_SCRIPTS: [&str; 9] = [
+const COMMON_SCRIPTS: [&str; 10] = [
     include_str!("html/common/dom.js"),
     include_str!("html/common/numbers.js"),
     include_str!("html/common/state.js"),
@@ -31,9 +34,11 @@ const COMMON_SCRIPTS: [&str; 9] = [
     include_str!("html/common/headings.js"),
     include_str!("html/common/grid.js"),
     include_str!("html/common/frames.js"),
+    include_str!("html/common/listings.js"),
 ];
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     include_str!("html/data.js"),
+    include_str!("html/selection.js"),
     include_str!("html/samples.js"),
     include_str!("html/waits.js"),
     include_str!("html/legend.js"),

@@ -1,7 +1,7 @@
 // The comparison as `diff/html.rs` writes it, and how its figures are written.
 
 import { chain, element } from "../../../../profile/src/report/html/common/dom.js";
-import { quantity } from "../../../../profile/src/report/html/common/numbers.js";
+import { exact, quantity } from "../../../../profile/src/report/html/common/numbers.js";
 import { addBranch } from "../../../../profile/src/report/html/common/state.js";
 
 /**
@@ -12,6 +12,8 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * @property {string} qualifier Such as " per call".
  * @property {boolean} isMetric
  * @property {boolean} hasColumn False if nothing in it changed.
+ * @property {number} widths The series whose totals are the widths of its flame graph.
+ * @property {boolean} isPeak
  */
 
 /**
@@ -21,6 +23,7 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * @property {number | null} parent
  * @property {string} scope
  * @property {string[]} marks
+ * @property {string} [former] Its path in the old run, if that was another.
  * @property {(number | null)[][]} figures The old and the new value, and then the totals of one run
  * if those differ from them. Null is never drawn as 0.
  * @property {([string, string] | null)[]} [signs] What goes before each figure, such as "~".
@@ -35,6 +38,8 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * @property {Series[]} series
  * @property {number} first The series to open with.
  * @property {Line[]} lines
+ * @property {number[]} worst The lines with findings, worst first, each before those that led to it.
+ * @property {import("../../../../profile/src/report/html/common/listings.js").Listing[]} listings
  */
 
 /** @typedef {import("../../../../profile/src/report/html/common/state.js").Branch<Line>} Region */
@@ -76,7 +81,7 @@ export function changeOf({ figures }, series) {
  * @param {Line} line
  * @param {number} series
  */
-function isWithinError({ figures, errors }, series) {
+export function isWithinError({ figures, errors }, series) {
   const [[old, now], both] = [figures[series], errors?.[series]];
   return !!both && old !== null && now !== null && Math.abs(now - old) <= Math.hypot(...both);
 }
@@ -109,16 +114,45 @@ export function changeElement(line, series) {
 }
 
 /**
+ * Both counts in full, if three digits would make two that differ look alike. Otherwise null.
+ * @param {Line} line
+ * @param {number} series
+ */
+export function fullCounts({ figures, signs }, series) {
+  const [old, now] = figures[series];
+  const { unit, isMetric } = comparison.series[series];
+  if (old === null || now === null || old === now || signs?.[series]) return null;
+  if (isMetric || unit === "ns" || quantity(old) !== quantity(now)) return null;
+  const decimals = Math.min(Math.max(Math.ceil(-Math.log10(Math.abs(now - old))), 0), 9);
+  return [old, now].map((count) => {
+    const [whole, ...fraction] = count.toFixed(decimals).split(".");
+    return [exact(Number(whole)), ...fraction].join(".");
+  });
+}
+
+/**
+ * What follows an estimate, such as " ±2 ms".
+ * @param {Line} line
+ * @param {number} series
+ * @param {number} side
+ */
+export function marginText({ signs, errors }, series, side) {
+  const error = signs?.[series]?.[side] === "<" ? 0 : errors?.[series]?.[side];
+  return error ? ` ±${quantity(error, comparison.series[series].unit)}` : "";
+}
+
+/**
  * @param {Line} line
  * @param {number} series
  * @param {number} side 0 for the old run, and 1 for the new.
  */
-export function figureText({ figures, signs, errors }, series, side) {
+export function figureText(line, series, side) {
+  const { figures, signs, errors } = line;
   const value = figures[series][side];
   if (value === null) return "–";
   const sign = signs?.[series]?.[side] ?? "";
   const shown = sign === "<" ? value + (errors?.[series]?.[side] ?? 0) : value;
-  return sign + quantity(shown, comparison.series[series].unit);
+  return fullCounts(line, series)?.[side] ?? sign + quantity(shown, comparison.series[series].unit);
 }
 
 /**

@@ -8,7 +8,7 @@ import {
 } from "../../../../profile/src/report/html/common/frames.js";
 import { NOT_COUNTED, quantity } from "../../../../profile/src/report/html/common/numbers.js";
 import { state, watch } from "../../../../profile/src/report/html/common/state.js";
-import { callTree, changeOf, changeText, comparison, didRun } from "./data.js";
+import { callTree, changeOf, changeText, comparison, didRun, isWithinError } from "./data.js";
 import { figuresTip } from "./table.js";
 
 /** @typedef {import("./data.js").Region} Region */
@@ -20,24 +20,34 @@ function shownSide() {
   return state.basis === "Old" ? 0 : 1;
 }
 
+function widthSeries() {
+  return comparison.series[state.measure].widths;
+}
+
 /** @param {Region} region */
 function totalOf({ row }) {
-  return didRun(row, shownSide()) ? (row.figures[state.measure].at(shownSide() - 2) ?? null) : 0;
+  return didRun(row, shownSide()) ? (row.figures[widthSeries()].at(shownSide() - 2) ?? null) : 0;
+}
+
+/** @param {Region} region */
+function totalText(region) {
+  const sign = region.row.signs?.[widthSeries()]?.[shownSide()].replace("<", "~") ?? "";
+  return sign + quantity(totalOf(region), comparison.series[widthSeries()].unit);
 }
 
 /**
- * The figure that sets the width, and then the change that sets the colour.
+ * Its total, any greater sum that sets the width, and then the change that sets the colour.
  * @param {Region} region
  * @param {number | null} weight
  */
 function frameLabel(region, weight) {
-  const { marks, signs } = region.row;
+  const { marks } = region.row;
   if (weight === null) return marks.includes("stopped") ? "stopped" : NOT_COUNTED;
   const total = totalOf(region);
-  const { unit } = comparison.series[state.measure];
-  const [text, totalText] = [weight, total].map((it) => quantity(it, unit));
-  const sign = signs?.[state.measure]?.[shownSide()] ?? "";
-  const figure = total === null ? `≥${text}` : (text === totalText ? "" : "Σ ") + sign + text;
+  const { unit, isPeak } = comparison.series[widthSeries()];
+  const width = quantity(weight, unit);
+  const sum = isPeak || width === quantity(total, unit) ? "" : ` (Σ ${width})`;
+  const figure = total === null ? `≥${width}` : totalText(region) + sum;
   const status = marks.find((mark) => mark === "new" || mark === "vanished");
   return `${figure} · ${status ?? changeText(region.row, state.measure)}`;
 }
@@ -56,14 +66,15 @@ function dress(region, frame) {
   if (change === null) frame.classList.add("uncounted");
   else frame.classList.add(change > 0 ? "grew" : "shrank");
   frame.classList.toggle("over", row.outcomes?.[state.measure] === "over");
-  const strength = Math.min(Math.abs(change ?? 0) / STRONGEST_CHANGE, 1);
+  const size = isWithinError(row, state.measure) ? 0 : Math.abs(change ?? 0);
+  const strength = Math.min(size / STRONGEST_CHANGE, 1);
   frame.style.setProperty("--heat", String(strength));
   explain(frame, () => [
     ...figuresTip(region, state.measure),
     element(
       "p",
       "",
-      `In all of one ${state.basis.toLowerCase()} run: ${frame.lastChild?.textContent?.split(" · ")[0]}`,
+      `${comparison.series[widthSeries()].name} in all of one ${state.basis.toLowerCase()} run: ${totalText(region)}`,
     ),
   ]);
 }
@@ -71,11 +82,13 @@ function dress(region, frame) {
 function drawFlame() {
   drawFrames({ branches: callTree, total: totalOf, own: () => 0, label: frameLabel, dress });
   const { name, qualifier } = comparison.series[state.measure];
+  const widths = comparison.series[widthSeries()];
   const labels = [...byId("flame").querySelectorAll(".frame i")];
   byId("flame-caption").textContent = [
-    `Width is total ${name} in one ${state.basis.toLowerCase()} run.`,
-    `Colour is the change${qualifier}: red for more, blue for less.`,
-    labels.some((it) => it.textContent?.startsWith("Σ")) && "Σ adds up children that exceed it.",
+    `Width is ${widths.isPeak ? "" : "total "}${widths.name} in one ${state.basis.toLowerCase()} run.`,
+    `Colour is the change in ${name}${qualifier}: red for more, blue for less.`,
+    labels.some((it) => it.textContent?.includes("Σ")) &&
+      "Σ is the sum of children that ran in parallel, which then sets the width.",
     byId("flame").querySelector(".uncounted") && "Hatched: a run did not count it.",
     byId("flame").querySelector(".unscaled") && "Dashed: not to scale.",
   ]

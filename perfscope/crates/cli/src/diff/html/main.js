@@ -8,6 +8,8 @@ import {
   startFilter,
 } from "../../../../profile/src/report/html/common/controls.js";
 import { button, byId, element } from "../../../../profile/src/report/html/common/dom.js";
+import { zoomFollowing } from "../../../../profile/src/report/html/common/frames.js";
+import { startListings } from "../../../../profile/src/report/html/common/listings.js";
 import { choose } from "../../../../profile/src/report/html/common/state.js";
 import { callTree, comparison } from "./data.js";
 import { startFlame } from "./flame.js";
@@ -21,7 +23,12 @@ function drawVerdict() {
     const content = [element("strong", "", lead), ` ${text}`];
     if (!subject) return element("li", tone, ...content);
     const act = () => {
-      choose({ selected: subject[0], measure: subject[1], filter: "" });
+      choose({
+        selected: subject[0],
+        measure: subject[1],
+        filter: "",
+        ...zoomFollowing(subject[0]),
+      });
       byId("tree").focus();
     };
     return element("li", tone, button("", act, ...content));
@@ -75,3 +82,4 @@ offerWords("bases", "basis", RUNS);
 startFilter();
 startFlame();
 startTable();
+startListings(comparison.listings, measures);

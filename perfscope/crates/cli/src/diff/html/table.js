@@ -17,6 +17,8 @@ import {
   changeOf,
   comparison,
   figureText,
+  fullCounts,
+  marginText,
   pathList,
   whereabouts,
 } from "./data.js";
@@ -28,6 +30,9 @@ import {
 /** @type {Record<string, string>} */
 const TAG_MEANINGS = {
   new: "Only the new run has it, so no budget judges it. Its work counts in its caller's total.",
+  cause: "Most of its caller's growth is here, because it is new or is called more often.",
+  renamed: "The old run had it under another name, and is compared with that.",
+  moved: "The old run had it under other callers, and is compared with that.",
   vanished: "Only the old run has it.",
   stopped: "PERFSCOPE_BUDGET stopped measuring it in a run. Its work counts in its caller's total.",
   open: "It had not ended in a run, whose figures are then lower bounds (≥).",
@@ -35,6 +40,18 @@ const TAG_MEANINGS = {
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };
+
+/** @type {Record<string, string>} */
+const TIME_MEANINGS = {
+  "call-time": "From a call's beginning to its end. A future's wall time has only its polls.",
+  p50: "The time that half of the calls kept within. Call times are kept to within 6%.",
+  p99: "The time that 99 in 100 calls kept within.",
+};
+
+/** Above any growth in percent that two figures are likely to have. */
+const RANK_OF_NEW = 1e12;
+/** In a narrower window, the style sheet leaves the old figure to the selected region. */
+const WIDTH_FOR_OLD = 600;
 
 /** From the least to the most urgent. */
 const OUTCOMES = /** @type {const} */ ([
@@ -49,27 +66,40 @@ const OUTCOMES = /** @type {const} */ ([
 
 /** @type {Map<Line, number>} An index into `OUTCOMES`, for the lines that have one. */
 const outcomes = new Map();
-/** @type {Map<Line, number>} The worst in or below each line, so that sorting the tree leads to it. */
-const outcomesBelow = new Map();
-for (const region of callTree.filter(({ row }) => row.outcomes)) {
-  const worst = OUTCOMES.map(([name]) => region.row.outcomes?.includes(name)).lastIndexOf(true);
-  outcomes.set(region.row, worst);
-  for (let at = /** @type {Region | null} */ (region); at; at = at.parent) {
-    outcomesBelow.set(at.row, Math.max(worst, outcomesBelow.get(at.row) ?? 0));
-  }
+for (const line of comparison.lines.filter((it) => it.outcomes)) {
+  outcomes.set(line, OUTCOMES.map(([name]) => line.outcomes?.includes(name)).lastIndexOf(true));
 }
 
+/** @type {Map<Line, number>} From 2 up, for the lines that the verdict is about. */
+const urgency = new Map();
+/** @type {Map<Line, number>} The greatest in or below each line, so that sorting the tree leads to it. */
+const urgencyBelow = new Map();
+[...comparison.worst].reverse().forEach((id, rank) => {
+  urgency.set(callTree[id].row, rank + 2);
+  for (let at = /** @type {Region | null} */ (callTree[id]); at; at = at.parent) {
+    urgencyBelow.set(at.row, rank + 2);
+  }
+});
+
 export const hasFindings = outcomes.size > 0;
+
+/**
+ * A new region has grown more than any other, and the more so the larger it is.
+ * @param {Line} line
+ * @param {number} series
+ */
+function growthOf(line, series) {
+  const now = line.figures[series][1];
+  return line.marks.includes("new") && now ? RANK_OF_NEW + now : changeOf(line, series);
+}
 
 /** @type {Column} */
 const budgetColumn = {
   name: "budget",
   width: 128,
-  // Among equal outcomes, the greatest growth comes first.
-  value: (/** @type {Line} */ line) => {
-    const outcome = (state.view === "Tree" ? outcomesBelow : outcomes).get(line) ?? -1;
-    return outcome * 4 + Math.atan((changeOf(line, state.measure) ?? 0) / 100);
-  },
+  value: (/** @type {Line} */ line) =>
+    (state.view === "Tree" ? urgencyBelow : urgency).get(line) ??
+    Math.atan((growthOf(line, state.measure) ?? 0) / 100),
   cell: ({ row }) => {
     const [name, label] = OUTCOMES[outcomes.get(row) ?? -1] ?? ["", ""];
     const events = comparison.series.filter((_, series) => row.outcomes?.[series] === name);
@@ -87,7 +117,9 @@ const budgetColumn = {
  */
 export function figuresTip({ id, name, row }, series) {
   const { name: title, qualifier } = comparison.series[series];
-  const figures = `${figureText(row, series, 0)} → ${figureText(row, series, 1)}`;
+  const figures = [0, 1]
+    .map((side) => figureText(row, series, side) + marginText(row, series, side))
+    .join(" → ");
   return [
     element("p", "", whereabouts(id)),
     element("strong", "", name),
@@ -105,11 +137,22 @@ export const columns = comparison.series.flatMap(({ name, unit, qualifier, hasCo
     explain(made, () => figuresTip(region, series));
     return made;
   };
-  const value = (/** @type {Line} */ line) => changeOf(line, series);
+  const value = (/** @type {Line} */ line) => growthOf(line, series);
   const unitWidth = /^(ns|bytes|%|\/s)$/.test(unit) ? 0 : unit.length * CHARACTER_WIDTH;
   const hasSigns = comparison.lines.some(({ signs }) => signs?.[series]);
-  const width = (name === "calls" ? 190 : 228) + 2 * unitWidth + (hasSigns ? 28 : 0);
-  return hasColumn ? [{ name: name + qualifier, width, measure: series, value, cell }] : [];
+  if (!hasColumn) return [];
+  const digits = (/** @type {Line} */ line) => fullCounts(line, series)?.[1].length ?? 0;
+  const longest = comparison.lines.reduce((most, line) => Math.max(most, digits(line)), 6);
+  const figureWidth = 62 + unitWidth + (hasSigns ? 14 : 0) + (longest - 6) * CHARACTER_WIDTH;
+  return {
+    name: name + qualifier,
+    get width() {
+      return innerWidth < WIDTH_FOR_OLD ? figureWidth + 88 : 2 * figureWidth + 104;
+    },
+    measure: series,
+    value,
+    cell,
+  };
 });
 /**
  * What the page opens with comes first, and then whatever else has a finding. Calls come last.
@@ -145,7 +188,14 @@ function drawDetail() {
   const per = comparison.series[1]?.qualifier ?? "";
   const head = [per, "old", "new", "change"].map((title) => element("th", "", title));
   const body = comparison.series.map(({ name: title }, series) => {
-    const figures = [0, 1].map((side) => figureText(row, series, side));
+    const figures = [0, 1].map((side) =>
+      element(
+        "div",
+        "",
+        figureText(row, series, side),
+        element("i", "margin", marginText(row, series, side)),
+      ),
+    );
     const cells = [...figures, changeElement(row, series)].map((it) => element("td", "", it));
     return element("tr", "", element("th", "", title), ...cells);
   });
@@ -153,6 +203,10 @@ function drawDetail() {
     element("p", "", whereabouts(id)),
     element("h2", "", name),
     ...tagsOf(row).map((it) => element("p", "remark", element("em", "tag", it), TAG_MEANINGS[it])),
+    row.former ? element("p", "remark", `In the old run it was ${row.former}.`) : "",
+    ...comparison.verdict
+      .filter(({ subject }) => subject?.[0] === id)
+      .map(({ lead, text }) => element("p", "remark", element("strong", "", lead), ` ${text}`)),
     element("table", "", element("tr", "", ...head), ...body),
   ]);
 }
@@ -176,7 +230,15 @@ function drawLegend() {
     ...legendEntry(
       lines.some(({ signs }) => signs?.join().includes("~")),
       "~",
-      "An estimate: the event shared a counter, and was scaled up from the time that it had one.",
+      "An estimate: from some of the calls, from samples, or from the time that the event had a counter. Select its row for any error, which holds 95 times in 100.",
+    ),
+    ...legendEntry(
+      lines.some(({ errors }) => errors),
+      "≈, <",
+      "≈ is a change within the error of the two figures. < is a bound on a figure that is no larger than its error.",
+    ),
+    ...comparison.series.flatMap(({ name, hasColumn }) =>
+      legendEntry(hasColumn && Object.hasOwn(TIME_MEANINGS, name), name, TIME_MEANINGS[name]),
     ),
     ...legendEntry(
       lines.some(({ figures }) => figures.some((values) => values.includes(null))),

@@ -102,25 +102,13 @@ impl Profile {
 impl Samples {
     /// The lines that hold its bytes, the most first.
     pub(crate) fn holders(&self) -> Vec<Holder<'_>> {
-        let mut holders: Vec<Holder> = (self.stacks.iter())
-            .filter_map(|stack| {
-                Some(Holder {
-                    region: stack.path.last()?,
-                    frame: self.name(stack, &[]).frames.pop()?,
-                    amount: stack.amount,
-                })
+        Holder::merge(Vec::from_iter(self.stacks.iter().filter_map(|stack| {
+            Some(Holder {
+                region: stack.path.last()?,
+                frame: self.name(stack, &[]).frames.pop()?,
+                amount: stack.amount,
             })
-            .collect();
-        holders.sort_by(|a, b| a.key().cmp(&b.key()));
-        holders.dedup_by(|later, kept| {
-            let is_repeat: bool = later.key() == kept.key();
-            if is_repeat {
-                kept.amount.add(later.amount);
-            }
-            is_repeat
-        });
-        holders.sort_by_key(|holder| std::cmp::Reverse(holder.amount.weight));
-        holders
+        })))
     }
 }
 
@@ -134,6 +122,24 @@ pub(crate) struct Holder<'a> {
 impl Holder<'_> {
     pub(crate) fn is_standard(&self) -> bool {
         is_standard(&self.frame)
+    }
+
+    /// Adds up those of one line in one region, and puts the greatest first.
+    pub(crate) fn merge(mut holders: Vec<Holder>) -> Vec<Holder> {
+        holders.sort_by(|a, b| a.key().cmp(&b.key()));
+        holders.dedup_by(|later, kept| {
+            let is_repeat: bool = later.key() == kept.key();
+            if is_repeat {
+                kept.amount.add(later.amount);
+            }
+            is_repeat
+        });
+        holders.sort_by_key(|holder| std::cmp::Reverse(holder.amount.weight));
+        holders
+    }
+
+    pub(crate) fn line(&self) -> Option<String> {
+        Some(super::spell_line(self.frame.file?, self.frame.line?))
     }
 
     fn key(&self) -> impl Ord {

@@ -5,6 +5,7 @@ mod combine;
 mod heap;
 mod named;
 mod saved;
+mod top;
 
 use std::fmt::Write;
 use std::fs::Metadata;
@@ -14,6 +15,7 @@ use std::time::UNIX_EPOCH;
 pub(crate) use heap::Holder;
 pub use named::{NamedFrame, NamedStack, short_file, spell_line};
 use serde::{Deserialize, Serialize};
+pub(crate) use top::{RegionSamples, TopFunction};
 
 use super::{Place, Profile, error_of_sum};
 

@@ -5,11 +5,17 @@ use std::sync::Arc;
 
 use perfscope_events::event::is_clock;
 
-use super::{CodeLocation, LocationKind, Module, SampleAmount, SampledStack, Samples};
+use super::{
+    CodeLocation, LocationKind, Module, OUTSIDE_REGIONS, SampleAmount, SampledStack, Samples,
+};
 use crate::profile::{Profile, Row, Scope};
 
 /// What lies above this function is the Rust runtime starting a thread.
 const START_OF_THREAD: &str = "__rust_begin_short_backtrace";
+
+/// What lies above a frame of this module is the executor, polling a marked future.
+const POLLING_MODULE: &str = "perfscope::marks::future::";
+const POLLING_FILE: &str = "/src/marks/future.rs";
 
 /// Stands for the frames that a cut chain lacks.
 pub(super) const CALLERS_UNKNOWN: &str = "[callers unknown]";
@@ -190,8 +196,8 @@ impl Samples {
 }
 
 /// How many frames say no more than `regions` do: those down to the function that is the innermost
-/// region, or else to the start of the thread. The sampled function itself is always kept. `None`
-/// if the chain reaches neither.
+/// region, or else to the poll of a marked future, or to the start of the thread. The sampled function
+/// itself is always kept. `None` if the chain reaches none of them.
 fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
     let position_of = |region: &Arc<str>| {
         // With line tables alone, an inlined function's name lacks its path.
@@ -199,6 +205,13 @@ fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
         let is_bare = |it: &NamedFrame| it.is_inlined && it.function.split(" (").next() == bare;
         (frames.iter().position(|it| it.function == **region))
             .or_else(|| frames.iter().position(is_bare))
+    };
+    let poll_of_future = || {
+        regions.first().filter(|it| ***it != *OUTSIDE_REGIONS)?;
+        frames.iter().rposition(|it| {
+            it.function.starts_with(POLLING_MODULE)
+                || it.file.is_some_and(|file| file.ends_with(POLLING_FILE))
+        })
     };
     let start_of_thread = || {
         let start: usize = frames
@@ -212,7 +225,8 @@ fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
                     .count(),
         )
     };
-    let last_above: Option<usize> =
-        (regions.iter().rev().find_map(position_of)).or_else(start_of_thread);
+    let last_above: Option<usize> = (regions.iter().rev().find_map(position_of))
+        .or_else(poll_of_future)
+        .or_else(start_of_thread);
     last_above.map(|last| (last + 1).min(frames.len() - 1))
 }

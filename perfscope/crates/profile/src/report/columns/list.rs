@@ -163,7 +163,7 @@ pub(super) static COLUMNS: &[ColumnSpec] = &[
         .sum_of(Basis::Durations)
         .when(HAS_POLLS)
         .csv(Second)
-        .page("suspended")
+        .page("suspended").drawn_as(PageView::Total).page_width(104)
         .if_missing("Known only for futures and spans, and for some only over all groups."),
 
     column("", Kind::OfEvent, |it| whole(it.total()?))

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::profile::{EventInfo, Profile};
-use crate::report::columns::{CellValue, PageView, ReportColumn, ReportRow, Subjects, ValueKind};
+use crate::report::columns::{
+    Amount, CellValue, PageView, ReportColumn, ReportRow, Subjects, ValueKind,
+};
 use crate::report::text::printable;
 
 /// What the page can weigh regions by.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum FrameWeight {
     Wall,
+    Suspended,
     Event(usize),
 }
 
@@ -38,7 +41,9 @@ pub(super) struct PageColumn {
 /// A row's values, in the lists that [`PageCells::list_of`] names.
 #[derive(Default, Serialize)]
 pub(super) struct PageCells {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     total: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     own: Vec<Option<f64>>,
     metrics: Vec<Option<f64>>,
     pub(super) figures: Vec<Option<f64>>,
@@ -72,6 +77,32 @@ impl PageCells {
         list.push(value);
         Some((name, list.len() - 1))
     }
+
+    fn qualify(&mut self, (list, index): (&'static str, usize), signs: &'static str, error: f64) {
+        if !signs.is_empty() {
+            self.signs.entry(list).or_default().insert(index, signs);
+        } else if let Some(known) = self.signs.get_mut(list) {
+            known.remove(&index);
+        }
+        if error > 0.0 {
+            self.errors.entry(list).or_default().insert(index, error);
+        } else if let Some(known) = self.errors.get_mut(list) {
+            known.remove(&index);
+        }
+    }
+
+    /// As both its total and its self.
+    pub(super) fn set_measure(
+        &mut self,
+        measure: usize,
+        (signs, value): (&'static str, f64),
+        error: f64,
+    ) {
+        (self.total[measure], self.own[measure]) = (Some(value), Some(value));
+        for list in ["total", "own"] {
+            self.qualify((list, measure), signs, error);
+        }
+    }
 }
 
 impl<'a> Columns<'a> {
@@ -85,6 +116,12 @@ impl<'a> Columns<'a> {
         });
         let stand_in: Option<usize> = subjects.profile.simulated_instructions();
         let mut measures = vec![stand_in.map_or(FrameWeight::Wall, FrameWeight::Event)];
+        measures.extend(
+            shown
+                .iter()
+                .any(is_suspended)
+                .then_some(FrameWeight::Suspended),
+        );
         measures.extend(subjects.events.iter().map(|it| FrameWeight::Event(it.0)));
         Columns {
             measures,
@@ -120,36 +157,64 @@ impl<'a> Columns<'a> {
         with_heading.map(define).collect()
     }
 
-    pub(super) fn cells(&self, row: &ReportRow) -> PageCells {
+    pub(super) fn position(&self, weight: FrameWeight) -> Option<usize> {
+        self.measures.iter().position(|it| *it == weight)
+    }
+
+    /// `nested_ns` is the suspended time of the regions that are nested in the row.
+    pub(super) fn cells(&self, row: &ReportRow, nested_ns: u64) -> PageCells {
         let mut cells = PageCells::default();
         for column in &self.shown {
-            let cell: CellValue = column.cell(row);
-            let scale: f64 = if is_percentage(column) {
-                100.0
-            } else {
-                column.scale()
-            };
-            let value: Option<f64> = cell.amount.and_then(|it| Some(it.number()? * scale));
-            let Some((list, index)) = cells.push(column.spec.page_view, value) else {
-                continue;
-            };
-            let signs: &str = cell.certainty.signs();
-            if !signs.is_empty() {
-                cells.signs.entry(list).or_default().insert(index, signs);
+            let mut cell: CellValue = column.cell(row);
+            add_cell(&mut cells, column, column.spec.page_view, &cell);
+            if is_suspended(column) {
+                // Nested futures may have been suspended at the same time as each other.
+                cell.certainty.is_bound |= nested_ns > 0;
+                cell.amount = (cell.amount.and(row.row.suspended_ns()))
+                    .map(|ns| Amount::Whole(ns.saturating_sub(nested_ns)));
+                add_cell(&mut cells, column, PageView::Own, &cell);
             }
-            if cell.error > 0.0 && value.is_some() {
-                cells
-                    .errors
-                    .entry(list)
-                    .or_default()
-                    .insert(index, cell.error * scale);
-            }
-            cells
-                .flagged
-                .extend(cell.is_past_threshold.then_some(index));
         }
         cells
     }
+
+    pub(super) fn metric_cells(&self, row: &ReportRow) -> PageCells {
+        let mut cells = PageCells::default();
+        for column in (self.shown.iter()).filter(|it| it.spec.page_view == PageView::Metric) {
+            add_cell(&mut cells, column, PageView::Metric, &column.cell(row));
+        }
+        cells
+    }
+
+    pub(super) fn empty_cells(&self) -> PageCells {
+        let mut cells = PageCells::default();
+        for column in &self.shown {
+            cells.push(column.spec.page_view, None);
+        }
+        cells.own.resize(cells.total.len(), None);
+        cells
+    }
+}
+
+fn add_cell(cells: &mut PageCells, column: &ReportColumn, view: PageView, cell: &CellValue) {
+    let scale: f64 = if is_percentage(column) {
+        100.0
+    } else {
+        column.scale()
+    };
+    let value: Option<f64> = (cell.amount.as_ref()).and_then(|it| Some(it.number()? * scale));
+    if let Some(place @ (_, index)) = cells.push(view, value) {
+        let error: f64 = value.map_or(0.0, |_| cell.error * scale);
+        cells.qualify(place, cell.certainty.signs(), error);
+        cells
+            .flagged
+            .extend(cell.is_past_threshold.then_some(index));
+    }
+}
+
+/// It is the one measure whose self is not recorded, and so has no column.
+fn is_suspended(column: &ReportColumn) -> bool {
+    column.spec.key == "suspended_ns"
 }
 
 fn heading<'a>(column: &'a ReportColumn) -> &'a str {
@@ -164,6 +229,7 @@ impl FrameWeight {
     pub(super) fn name_and_unit(self, profile: &Profile) -> (&str, &str) {
         match self {
             FrameWeight::Wall => ("wall time", "ns"),
+            FrameWeight::Suspended => ("suspended", "ns"),
             FrameWeight::Event(event) => {
                 let EventInfo { key, unit, .. } = &profile.events[event];
                 (key, unit)

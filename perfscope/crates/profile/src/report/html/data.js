@@ -25,8 +25,9 @@ import { addBranch, state } from "./common/state.js";
 /** @typedef {"total" | "own" | "metrics" | "figures"} ValueList */
 
 /**
- * One call path. A parent comes before its children. `first` is the first path of this name.
- * @typedef {{name: string, parent: number | null, scope: string, first: number}} Path
+ * One call path. A parent comes before its children. `first` is the first path of this name, and
+ * `firstFromCaller` the first whose caller has the same name too.
+ * @typedef {{name: string, parent: number | null, scope: string, first: number, firstFromCaller: number}} Path
  */
 
 /**
@@ -60,8 +61,27 @@ import { addBranch, state } from "./common/state.js";
  */
 
 /**
- * `measure` is the one that the samples divide, if their event was also counted.
- * @typedef {{subject: string, measure: number | null, hasNames: boolean, functions: string[]}} Sampling
+ * @typedef {object} Sampling
+ * @property {string} subject
+ * @property {number | null} measure The one that the samples divide, if their event was also counted.
+ * @property {boolean} hasNames
+ * @property {boolean} isOfHeap
+ * @property {boolean} userOnly
+ * @property {string[]} names Of functions and of source lines.
+ */
+
+/**
+ * @typedef {object} RowSamples
+ * @property {number} count
+ * @property {number} weight
+ * @property {number | null} kernel Its share of the row's own CPU time.
+ * @property {{name: number, marks: string, line: number | null, figure: string, weight: number}[]} top
+ * @property {Sampled[]} frames
+ */
+
+/**
+ * What follows from a row's counts: from its totals, or from its self figures.
+ * @typedef {Pick<Row, "metrics" | "flagged" | "signs" | "errors" | "split" | "splitSigns" | "splitErrors">} Derived
  */
 
 /**
@@ -69,7 +89,9 @@ import { addBranch, state } from "./common/state.js";
  * @typedef {object} Row
  * @property {number} path
  * @property {number | null} group Null for the sum over all groups.
- * @property {number} calls
+ * @property {number} [paths] How many it adds up, if several.
+ * @property {number | null} calls Null for work that was not counted as a region.
+ * @property {number} [cancelled]
  * @property {number} [outermost] The calls that were not recursive, if any were. 0 if the row is split.
  * @property {number | null} items
  * @property {string[]} marks Why the row needs care, such as "open".
@@ -89,7 +111,8 @@ import { addBranch, state } from "./common/state.js";
  * @property {number[]} [splitErrors]
  * @property {[number, number | null]} [polls] How many, and the longest.
  * @property {SlowCall[]} [slowest]
- * @property {({count: number, weight: number, top: Sampled[], frames: Sampled[]} | null)[]} [samples] Of its self, for each sampling.
+ * @property {(RowSamples | null)[]} [samples] Of its self, for each sampling.
+ * @property {Derived} [ofSelf] Unless self and total are the same.
  */
 
 /**
@@ -109,6 +132,8 @@ import { addBranch, state } from "./common/state.js";
  * @property {Path[]} paths
  * @property {Row[]} rows
  * @property {Row[]} sums One for each name that has several rows in a group, by its first path.
+ * @property {Row[]} callerSums The same for a name and the name of its caller.
+ * @property {import("./common/listings.js").Listing[]} listings
  */
 
 /**
@@ -156,24 +181,22 @@ function buildTree() {
   return regions.filter((region) => region !== null);
 }
 
-/** Each name, with the paths that end in it as its children. */
+/** Each name, with one child for each name that called it. */
 function buildFlat() {
-  const sums = ofChosenGroup(report.sums);
-  /** @type {(Region | null)[]} */
-  const names = sums.map(() => null);
-  /** @type {Region[]} */
-  const regions = [];
+  const [sums, callerSums] = [report.sums, report.callerSums].map(ofChosenGroup);
+  /** @type {Map<number, Region>} */
+  const regions = new Map();
   for (const region of callTree()) {
     const { id, row } = region;
-    const { first } = report.paths[id];
-    if (!row) continue;
-    if (!names[first]) {
-      names[first] = addBranch(nameId(id), region, null, sums[first] ?? row);
-      regions.push(names[first]);
+    if (!row || row.marks.includes("samples only")) continue;
+    const { first, firstFromCaller: caller } = report.paths[id];
+    const name = regions.get(nameId(id)) ?? addBranch(nameId(id), region, null, sums[first] ?? row);
+    regions.set(name.id, name);
+    if ((region.parent || sums[first]) && !regions.has(caller)) {
+      regions.set(caller, addBranch(caller, region, name, callerSums[caller] ?? row));
     }
-    if (region.parent || sums[first]) regions.push(addBranch(id, region, names[first], row));
   }
-  return regions;
+  return [...regions.values()];
 }
 
 /** @param {() => Region[]} build */
@@ -208,18 +231,33 @@ export function figure(row, measure, basis) {
   return divisor && !row.marks.includes("partly stopped") ? total / divisor : null;
 }
 
+/** The index of the measure that is the time between polls, or -1. */
+export const SUSPENDED = report.measures.findIndex(({ name }) => name === "suspended");
+
 /**
- * Work for another thread's region has counts where it ran, but no wall time of its own there.
+ * Whether there was nothing to count, as opposed to something that went uncounted. Only a future is
+ * suspended, and work for another thread's region has no wall time of its own where it ran.
  * @param {Row} row
  * @param {number} measure
  */
-export function isTimedElsewhere(row, measure) {
-  return report.measures[measure].name === "wall time" && !row.calls && row.total[0] === null;
+export function doesNotApply({ total, calls, polls }, measure) {
+  if (total[measure] !== null) return false;
+  if (measure === SUSPENDED) return !polls;
+  return calls === null || (calls === 0 && report.measures[measure].name === "wall time");
+}
+
+/**
+ * The metrics and the split of time that go with the chosen figures.
+ * @param {Row} row
+ * @returns {Derived}
+ */
+export function derived(row) {
+  return (state.basis === "Self" && row.ofSelf) || row;
 }
 
 /**
  * What stands before a value: "≥" for a lower bound, "<" for an upper one, "~" for an estimate.
- * @param {Row} row
+ * @param {Derived} row
  * @param {ValueList} list
  * @param {number} index
  */
@@ -229,7 +267,7 @@ export function signsOf(row, list, index) {
 
 /**
  * The 95% margin of a value that the budget had estimated, or else 0.
- * @param {Row} row
+ * @param {Derived} row
  * @param {ValueList} list
  * @param {number} index
  */
@@ -273,7 +311,12 @@ export function callersOf(id) {
   return names.reverse();
 }
 
-/** @param {number} id Of a path or a name. */
-export function whereabouts(id) {
-  return id < FIRST_NAME_ID ? chain(callersOf(id)) : "over all its callers";
+/**
+ * @param {number} id Of a path or a name.
+ * @param {Row | null} [row]
+ */
+export function whereabouts(id, row) {
+  if (id >= FIRST_NAME_ID) return "over all its callers";
+  if (row?.paths) return `from ${callersOf(id).at(-1)}, over ${row.paths} call paths`;
+  return chain(callersOf(row?.path ?? id));
 }

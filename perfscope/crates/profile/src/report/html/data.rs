@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::columns::{Columns, PageColumn};
+use super::listing::Listing;
 use super::rows::PageRow;
 use super::samples::PageSampling;
+use super::{lists, outside, waits};
 use crate::profile::{Aggregate, Place, Profile, Row, Scope};
 use crate::report::columns::{ReportRow, Subjects};
 use crate::report::text::printable;
@@ -31,6 +33,9 @@ pub(super) struct Report {
     rows: Vec<PageRow>,
     /// For the flat view. A name with one row in a group needs none.
     sums: Vec<PageRow>,
+    /// The same for a name and the name of its caller.
+    caller_sums: Vec<PageRow>,
+    listings: Vec<Listing>,
 }
 
 #[derive(Serialize)]
@@ -50,25 +55,31 @@ struct PageMetric {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct PagePath {
     name: String,
     parent: Option<usize>,
     scope: Scope,
     /// The first path that ends in this name, in this scope.
     first: usize,
+    /// The first that also has the same name before that one.
+    first_from_caller: usize,
 }
 
 impl Report {
     pub(super) fn new(profile: &Profile, options: &Options) -> Report {
-        let mut groups: Vec<&Place> = profile.rows.iter().map(|row| &row.place).collect();
+        // The page adds nothing up, since metrics and percentiles cannot be had from sums.
+        let has_groups: bool = profile.rows.iter().any(|row| row.place != Place::Global);
+        let summed = (has_groups.then(|| profile.aggregate(Aggregate::Global).ok())).flatten();
+        let sources = summed.iter().chain([profile]);
+        let sources = Vec::from_iter(sources.map(|it| (it, outside::made_up_rows(it))));
+
+        let all_rows =
+            (sources.iter()).flat_map(|(source, made_up)| source.rows.iter().chain(made_up));
+        let mut groups: Vec<&Place> = all_rows.map(|row| &row.place).collect();
         groups.retain(|place| **place != Place::Global);
         groups.sort();
         groups.dedup();
-
-        // The page adds nothing up, since metrics and percentiles cannot be had from sums.
-        let summed = (!groups.is_empty())
-            .then(|| profile.aggregate(Aggregate::Global).ok())
-            .flatten();
 
         let mut events = options.counted_events(profile);
         events.retain(|&(index, _)| Some(index) != profile.simulated_instructions());
@@ -89,11 +100,18 @@ impl Report {
             .collect(),
             ..PageBody::default()
         };
-        for source in summed.iter().chain([profile]) {
+        for (source, made_up) in &sources {
+            let group_of = |row: &Row| groups.binary_search(&&row.place).ok();
             // A profile's rows are in the order of their scopes and groups.
             for rows in (source.rows).chunk_by(|a, b| (a.scope, &a.place) == (b.scope, &b.place)) {
-                let group: Option<usize> = groups.binary_search(&&rows[0].place).ok();
-                body.add_group(source, rows, &columns, group);
+                body.add_group(source, rows, &columns, group_of(&rows[0]));
+            }
+            for row in made_up {
+                if let Some(path) = body.paths.index_of(row) {
+                    let made = PageRow::made_up(source, row, &columns, (path, group_of(row)));
+                    let made: PageRow = body.with_samples(made, source, &[row]);
+                    body.rows.push(made);
+                }
             }
         }
 
@@ -126,6 +144,8 @@ impl Report {
             paths: body.paths.list,
             rows: body.rows,
             sums: body.sums,
+            caller_sums: body.caller_sums,
+            listings: lists::all(profile),
         }
     }
 }
@@ -199,6 +219,7 @@ struct PageBody<'a> {
     paths: Paths<'a>,
     rows: Vec<PageRow>,
     sums: Vec<PageRow>,
+    caller_sums: Vec<PageRow>,
     samplings: Vec<PageSampling>,
 }
 
@@ -211,29 +232,57 @@ impl<'a> PageBody<'a> {
         columns: &Columns,
         group: Option<usize>,
     ) {
-        let mut samples_of = |rows: &[&Row]| {
-            let sets = self.samplings.iter_mut().zip(profile.sample_sets());
-            Vec::from_iter(sets.map(|(page, samples)| page.of_rows(profile, samples, rows)))
-        };
-        let mut by_name: Vec<(usize, &Row)> = Vec::new();
-        for row in rows {
+        let rows: Vec<&Row> = rows.iter().collect();
+        let mut parts: Vec<Part> = Vec::new();
+        for (&row, nested_ns) in rows.iter().zip(waits::nested_suspended_ns(&rows)) {
             let Some(path) = self.paths.index_of(row) else {
                 continue;
             };
-            let first: usize = self.paths.list[path].first;
-            let made: PageRow =
-                PageRow::of_path(&ReportRow::new(profile, row), columns, (path, group));
-            self.rows.push(made.with_samples(samples_of(&[row])));
-            by_name.push((first, row));
+            let source = ReportRow::new(profile, row);
+            let made = PageRow::of_path(&source, nested_ns, columns, (path, group));
+            let made: PageRow = self.with_samples(made, profile, &[row]);
+            self.rows.push(made);
+            let PagePath {
+                first,
+                first_from_caller,
+                ..
+            } = self.paths.list[path];
+            parts.push(Part {
+                firsts: [first, first_from_caller],
+                row,
+                nested_ns,
+            });
         }
-        by_name.sort_by_key(|&(first, _)| first);
-        for named in (by_name.chunk_by(|a, b| a.0 == b.0)).filter(|it| it.len() > 1) {
-            let first: usize = named[0].0;
-            let parts: Vec<&Row> = named.iter().map(|&(_, row)| row).collect();
-            let made: PageRow = PageRow::of_name(profile, &parts, columns, (first, group));
-            self.sums.push(made.with_samples(samples_of(&parts)));
-        }
+        parts.sort_by_key(|part| part.firsts);
+        let [sums, caller_sums] = [0, 1].map(|key| {
+            let alike = parts.chunk_by(|a, b| a.firsts[key] == b.firsts[key]);
+            Vec::from_iter(alike.filter(|it| it.len() > 1).map(|alike| {
+                let rows: Vec<&Row> = alike.iter().map(|part| part.row).collect();
+                let nested_ns: u64 =
+                    (alike.iter().map(|part| part.nested_ns)).fold(0, u64::saturating_add);
+                let place = (alike[0].firsts[key], group);
+                let made = PageRow::of_name(profile, &rows, nested_ns, columns, place);
+                self.with_samples(made, profile, &rows)
+            }))
+        });
+        self.sums.extend(sums);
+        self.caller_sums.extend(caller_sums);
     }
+
+    fn with_samples(&mut self, made: PageRow, profile: &Profile, rows: &[&Row]) -> PageRow {
+        let sets = self.samplings.iter_mut().zip(profile.sample_sets());
+        made.with_samples(Vec::from_iter(
+            sets.map(|(page, it)| page.of_rows(profile, it, rows)),
+        ))
+    }
+}
+
+/// A row, as a part of the flat view's sums.
+struct Part<'a> {
+    /// Its path's `first` and `first_from_caller`.
+    firsts: [usize; 2],
+    row: &'a Row,
+    nested_ns: u64,
 }
 
 /// Numbers each call path once, parents first, whether or not they have rows.
@@ -242,6 +291,8 @@ struct Paths<'a> {
     list: Vec<PagePath>,
     indices: HashMap<(Scope, Option<usize>, &'a str), usize>,
     firsts: HashMap<(Scope, &'a str), usize>,
+    /// By the `first` of the caller and of the path.
+    firsts_from_callers: HashMap<(Option<usize>, usize), usize>,
 }
 
 impl<'a> Paths<'a> {
@@ -253,11 +304,15 @@ impl<'a> Paths<'a> {
                     .entry((row.scope, parent, name))
                     .or_insert_with(|| {
                         let index: usize = self.list.len();
+                        let first: usize = *self.firsts.entry((row.scope, name)).or_insert(index);
+                        let caller: Option<usize> = parent.map(|it: usize| self.list[it].first);
+                        let from_caller = self.firsts_from_callers.entry((caller, first));
                         self.list.push(PagePath {
                             name: text(name),
                             parent,
                             scope: row.scope,
-                            first: *self.firsts.entry((row.scope, name)).or_insert(index),
+                            first,
+                            first_from_caller: *from_caller.or_insert(index),
                         });
                         index
                     }),

@@ -4,26 +4,27 @@ import { byId, element, explain } from "./common/dom.js";
 import { drawFrames, outlineFrames, startFrames } from "./common/frames.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
-import { bestGuess, callTree, isTimedElsewhere, nameId, ownWork, pathOf, report } from "./data.js";
+import { bestGuess, callTree, doesNotApply, ownWork, pathOf, report, SUSPENDED } from "./data.js";
 import {
   regionsAndSamples,
   sampledFrames,
   sampledPart,
-  shareOfRegion,
+  sampledWidth,
   showsSamples,
 } from "./samples.js";
+import { lineFor, standsFor } from "./selection.js";
 import { marked, marksOf, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Region} Region */
 
 /**
- * A region whose time is kept elsewhere lacks nothing here, and only holds its children.
+ * A region to which the measure does not apply lacks nothing, and only holds its children.
  * @param {Region} region
  */
 function totalOf({ id, row }) {
   const sampled = row ? undefined : sampledFrames.get(id);
-  if (sampled) return shareOfRegion(sampled) * sampledPart(sampled.row);
-  return row && !isTimedElsewhere(row, state.measure) ? bestGuess(row, "total", state.measure) : 0;
+  if (sampled) return sampledWidth(sampled);
+  return row && !doesNotApply(row, state.measure) ? bestGuess(row, "total", state.measure) : 0;
 }
 
 /** @param {Region} region */
@@ -52,7 +53,8 @@ function frameLabel(region, weight) {
   );
   if (sampledFrames.has(region.id))
     return `≈${quantity(Math.round(weight), report.measures[state.measure].unit)}`;
-  if (row && text === totalText && marksOf(row, state.measure, "Total") === "<")
+  const isBound = row && text === totalText && marksOf(row, state.measure, "Total") === "<";
+  if (isBound || (row && total && report.measures[state.measure].isPeak))
     return marked(row.total[state.measure], row, state.measure, "Total");
   const marks = row ? marksOf(row, state.measure, "Total").replace("<", "~") : "";
   if (total === null) return `≥${marks.replace("≥", "")}${text}`;
@@ -64,12 +66,13 @@ function frameLabel(region, weight) {
  * @param {HTMLElement} frame
  */
 function dressSampled(sampled, frame) {
-  const share = `${percent(shareOfRegion(sampled))} of those in ${pathOf(sampled.row.path).name}`;
+  const { name, row, sampling, count, weight } = sampled;
+  const share = percent(weight / (row.samples?.[sampling]?.weight ?? weight));
+  const meaning = count
+    ? `Sampled, with what it called: ${exact(count)} samples, ${share} of those in ${pathOf(row.path).name}.`
+    : "Only user space was sampled. This is the CPU time that the samples do not account for.";
   frame.classList.add("sampled");
-  explain(frame, () => [
-    element("strong", "", sampled.name),
-    element("p", "", `Sampled, with what it called: ${exact(sampled.count)} samples, ${share}.`),
-  ]);
+  explain(frame, () => [element("strong", "", name), element("p", "", meaning)]);
 }
 
 function drawFlame() {
@@ -80,7 +83,7 @@ function drawFlame() {
     branches: regionsAndSamples(),
     total: totalOf,
     own: (region) => ownOf(region) - (region.row ? sampledPart(region.row) : 0),
-    selects: ({ id }) => sampledFrames.get(id)?.row.path ?? id,
+    selects: ({ id }) => lineFor(sampledFrames.get(id)?.row.path ?? id),
     label: frameLabel,
     dress: (/** @type {Region} */ region, frame) => {
       const sampled = sampledFrames.get(region.id);
@@ -100,6 +103,9 @@ function drawFlame() {
   const missing = regions.filter((region) => totalOf(region) === null).length;
   byId("flame-caption").textContent = [
     `Width is ${report.measures[state.measure].name} with children, and colour is self.`,
+    state.measure === SUSPENDED && "A future is suspended between its polls, while it awaits.",
+    report.measures[state.measure].isPeak &&
+      "Peaks do not add up: a frame is labelled with its own, and widened to hold its children.",
     samplingRemark(),
     hasSums && "Σ is self plus children where that exceeds the total, as in parallel work.",
     missing && `Not counted in ${missing} of ${regions.length} regions.`,
@@ -121,11 +127,11 @@ function samplingRemark() {
 }
 
 function outlineSelected() {
-  outlineFrames((id) => !sampledFrames.has(id) && [id, nameId(id)].includes(state.selected ?? -1));
+  outlineFrames((id) => !sampledFrames.has(id) && standsFor(state.selected, id));
 }
 
 export function startFlame() {
   startFrames();
   watch(["measure", "group", "filter", "zoom"], drawFlame);
-  watch(["selected"], outlineSelected);
+  watch(["selected", "view"], outlineSelected);
 }

@@ -1,18 +1,21 @@
 // The heat map of regions by thread, CPU or other group.
 
+import { legendEntry } from "./common/controls.js";
 import {
   button,
   byId,
   element,
   explain,
+  fill,
   fillKeepingFocus,
   moveByArrows,
   regionName,
 } from "./common/dom.js";
 import { choose, matchesFilter, state, watch } from "./common/state.js";
-import { figure, isTimedElsewhere, report, whereabouts } from "./data.js";
+import { doesNotApply, figure, report, whereabouts } from "./data.js";
 import { explainedTag } from "./legend.js";
-import { marked, regionTip } from "./tips.js";
+import { lineFor, standsFor } from "./selection.js";
+import { marked, marksOf, regionTip } from "./tips.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -28,8 +31,13 @@ function heatValue(row) {
   return figure(row, state.measure, state.basis);
 }
 
+/** @param {Row} row */
+function isRough(row) {
+  return heatValue(row) !== null && marksOf(row, state.measure, state.basis) !== "";
+}
+
 /**
- * The `limit` keys with the largest cell, largest first, and how many keys there were.
+ * The `limit` keys with the largest figure in `rows`, largest first, and how many keys there were.
  * @param {Row[]} rows
  * @param {(row: Row) => number} keyOf
  * @param {number} limit
@@ -55,8 +63,8 @@ function heatCell(row, peak, isLabelled) {
   const value = heatValue(row);
   const text = marked(value, row, state.measure, state.basis);
   const act = () => {
-    const isChosen = state.group === group && state.selected === path;
-    choose({ group: isChosen ? null : group, selected: path });
+    const isChosen = state.group === group && standsFor(state.selected, path);
+    choose({ group: isChosen ? null : group, selected: lineFor(path) });
   };
   const made = button(value === null ? "uncounted" : "heated", act, isLabelled ? text : "");
   made.ariaLabel = `${report.groups[group ?? 0]}: ${text}`;
@@ -77,7 +85,8 @@ function imbalanceCell(rows, peak) {
     return element("td", "imbalance absent", "–");
   }
   const ratio = (peak * rows.length) / rows.reduce((sum, row) => sum + (heatValue(row) ?? 0), 0);
-  return element("td", `imbalance${ratio < NOTABLE_IMBALANCE ? "" : " uneven"}`, ratio.toFixed(2));
+  const text = (rows.some(isRough) ? "~" : "") + ratio.toFixed(2);
+  return element("td", `imbalance${ratio < NOTABLE_IMBALANCE ? "" : " uneven"}`, text);
 }
 
 /**
@@ -99,10 +108,13 @@ function drawHeat() {
   const matching = report.rows.filter(
     (row) =>
       row.group !== null &&
-      !isTimedElsewhere(row, state.measure) &&
+      !doesNotApply(row, state.measure) &&
       matchesFilter(report.paths[row.path].name),
   );
-  const paths = hottestKeys(matching, (row) => row.path, MOST_PATHS);
+  // By the figure over all groups, or a large region that is evenly spread would be left out.
+  const present = new Set(matching.map(({ path }) => path));
+  const sums = report.rows.filter(({ group, path }) => group === null && present.has(path));
+  const paths = hottestKeys([...sums, ...matching], (row) => row.path, MOST_PATHS);
   const rows = matching.filter((row) => paths.keys.includes(row.path));
   const groups = hottestKeys(rows, (row) => row.group ?? 0, MOST_GROUPS);
   groups.keys.sort((a, b) => a - b);
@@ -131,9 +143,40 @@ function drawHeat() {
     ...(groups.outOf > MOST_GROUPS ? [`${MOST_GROUPS} of ${groups.outOf} columns`] : []),
   ];
   byId("heat-caption").textContent =
-    `${report.measures[state.measure].name}, ${state.basis.toLowerCase()}, shaded within each row. max/mean is 1 for an even split.` +
+    `${report.measures[state.measure].name}, ${state.basis.toLowerCase()}, shaded within each row.` +
     (limits.length > 0 ? ` The largest ${limits.join(" and ")}; filter to see others.` : "");
+  drawHeatKey(rows, paths.keys.length * groups.keys.length);
   markChosenGroup();
+}
+
+/**
+ * @param {Row[]} rows
+ * @param {number} cellCount
+ */
+function drawHeatKey(rows, cellCount) {
+  const kind = report.groupKind;
+  fill(byId("heat-key"), [
+    ...legendEntry(
+      true,
+      "max/mean",
+      `The largest figure over the mean of those that ran it. 1 is an even split, and from ${NOTABLE_IMBALANCE} it is highlighted. It is – if only one ${kind} ran it, if one has no value, or if all are 0.`,
+    ),
+    ...legendEntry(
+      rows.length < cellCount,
+      "blank",
+      `It has no figure of its own on that ${kind}, as where it never ran.`,
+    ),
+    ...legendEntry(
+      rows.some((row) => heatValue(row) === null),
+      "–, hatched",
+      "It ran there, but has no value, which is not 0. Point at it for the cause.",
+    ),
+    ...legendEntry(
+      rows.some(isRough),
+      "~, <, ≥",
+      "An estimate, an upper bound and a lower bound. Point at a cell for its error. Any of them makes max/mean an estimate.",
+    ),
+  ]);
 }
 
 function markChosenGroup() {

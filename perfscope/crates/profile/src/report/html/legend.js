@@ -23,6 +23,9 @@ export const TAG_MEANINGS = {
     "It called itself. Every call is counted, but call times and figures per call are of outermost calls.",
   split:
     "Its calls worked in several groups, and each counts where it ended. So only all groups together have figures per call.",
+  outside:
+    "Work in no region, such as start-up and unmarked threads. Its CPU time is the process's, less that of the regions. Its other figures come from samples, if it has any.",
+  "samples only": "Samples fell in it here, but it was not counted here.",
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };
@@ -55,16 +58,20 @@ export function drawLegend() {
       "simulated",
       "A simulator counted these events, in user space only. Its caches and branch predictor are models, and there are no times.",
     ),
-    ...legendEntry(true, "total, self", "With and without the regions that it called."),
+    ...legendEntry(
+      true,
+      "total, self",
+      "With and without the regions that it called. With Self, the metrics and the split of its time are of self too.",
+    ),
     ...legendEntry(
       rows.some(({ coverage }) => coverage?.some((shares) => shares && shares[0] < 1)),
       "~",
       "An estimate. The event shared a counter, and was scaled up from the time that it had one. A metric made from an estimate is one too.",
     ),
     ...legendEntry(
-      tags.has("estimated"),
+      tags.has("estimated") || rows.some(({ errors }) => errors),
       "~, <",
-      "Estimated to keep within the budget, or from samples of the heap, with an error that holds 95 times in 100. A figure that is no larger than its error is shown as < their sum. PERFSCOPE_BUDGET=off measures every call.",
+      "Estimated to keep within the budget, or from samples, with an error that holds 95 times in 100. A figure that is no larger than its error is shown as < their sum. PERFSCOPE_BUDGET=off measures every call.",
     ),
     ...legendEntry(
       true,
@@ -95,7 +102,7 @@ export function drawLegend() {
     ...legendEntry(
       rows.some(({ slowest }) => slowest),
       "slowest calls",
-      "Listed for the selected region, by label or by when they began. Point at one for its own counts.",
+      "Listed for the selected region, by label or by when they began. Below each are its thread, and those of its own counts that are known to be above 0.",
     ),
     ...legendEntry(report.runs > 1, "±", SPREAD_MEANING),
     ...Object.entries(TAG_MEANINGS).flatMap(([tag, meaning]) =>

@@ -3,14 +3,16 @@
 import { byPosition, keepInAddress } from "./common/address.js";
 import { describe, offerChoices, offerWords, startFilter } from "./common/controls.js";
 import { byId, element, fill } from "./common/dom.js";
+import { startListings } from "./common/listings.js";
 import { choose, state, watch } from "./common/state.js";
-import { callTree, FIRST_NAME_ID, listedRegions, nameId, ownWork, pathOf, report } from "./data.js";
+import { callTree, FIRST_NAME_ID, ownWork, pathOf, report } from "./data.js";
 import { startDetail } from "./detail.js";
 import { startFlame } from "./flame.js";
 import { startHeat } from "./heat.js";
 import { drawLegend } from "./legend.js";
 import { sampledFrames } from "./samples.js";
-import { columns, costliestPath, startTable } from "./table.js";
+import { startSelection, switchingTo } from "./selection.js";
+import { columns, startTable } from "./table.js";
 
 const VIEWS = ["Tree", "Flat"];
 const BASES = ["Total", "Self", "Per call"];
@@ -19,20 +21,6 @@ if (report.rows.some((row) => row.items !== null)) BASES.push("Per item");
 /** @param {number} measure */
 function sortingBy(measure) {
   return { sort: columns.findIndex((column) => column.measure === measure), ascending: false };
-}
-
-/**
- * The selection follows into the other view. A flat list is read for its self figures.
- * @param {string} view
- */
-function switchingTo(view) {
-  if (view === state.view) return {};
-  const region = listedRegions().find(({ id }) => id === state.selected);
-  const [from, to] = view === "Flat" ? ["Total", "Self"] : ["Self", "Total"];
-  return {
-    basis: state.basis === from ? to : state.basis,
-    selected: region ? (view === "Flat" ? nameId(region.id) : costliestPath(region)) : null,
-  };
 }
 
 function startControls() {
@@ -86,15 +74,22 @@ function startAddress() {
   });
 }
 
-const firstMeasure = report.samplings[0]?.measure ?? 0;
+// A program has freed most of its memory by its end, so the peak says more than what is live.
+const opening = report.samplings.find((it) => !it.isOfHeap || it.subject === "bytes-at-peak");
+const firstMeasure = (opening ?? report.samplings[0])?.measure ?? 0;
 choose({ ...sortingBy(firstMeasure), measure: firstMeasure });
 choose({ selected: hottestPath() });
 startAddress();
 describe(report);
 if (report.simulated) byId("title").after(element("em", "tag", "simulated"));
 drawLegend();
+startSelection();
 startControls();
 startFlame();
 startTable();
 startDetail();
+startListings(
+  report.listings,
+  report.measures.map(({ name }) => name),
+);
 startHeat();

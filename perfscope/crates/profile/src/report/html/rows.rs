@@ -4,15 +4,23 @@ use serde::Serialize;
 
 use super::columns::{Columns, FrameWeight, PageCells};
 use super::samples::RowSamples;
-use super::waits::Waits;
-use crate::profile::{Figure, Histogram, Place, Profile, Row, Spread};
+use super::waits::{PageSplit, Waits};
+use crate::profile::samples::OUTSIDE_REGIONS;
+use crate::profile::{Figure, Histogram, Place, Polls, Profile, Row, Split, Spread};
 use crate::report::columns::ReportRow;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct PageRow {
     path: usize,
     group: Option<usize>,
-    calls: u64,
+    /// How many paths it adds up, if several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paths: Option<usize>,
+    /// `None` for work that has no row in the profile.
+    calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled: Option<u64>,
     /// The calls that its totals are shared between, unless that is all. 0 if they are not its own calls'.
     #[serde(skip_serializing_if = "Option::is_none")]
     outermost: Option<u64>,
@@ -32,6 +40,18 @@ pub(super) struct PageRow {
     waits: Waits,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     samples: Vec<Option<RowSamples>>,
+    /// Absent where self and total are the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    of_self: Option<Box<OfSelf>>,
+}
+
+/// The metrics and the split of time that follow from a row's self figures.
+#[derive(Serialize)]
+struct OfSelf {
+    #[serde(flatten)]
+    cells: PageCells,
+    #[serde(flatten)]
+    split: PageSplit,
 }
 
 #[derive(Serialize)]
@@ -48,8 +68,10 @@ struct PageCallTimes {
 }
 
 impl PageRow {
+    /// `nested_ns` is the suspended time of the regions that are nested in the row.
     pub(super) fn of_path(
         source: &ReportRow,
+        nested_ns: u64,
         columns: &Columns,
         (path, group): (usize, Option<usize>),
     ) -> PageRow {
@@ -71,7 +93,9 @@ impl PageRow {
         PageRow {
             path,
             group,
-            calls: row.calls,
+            paths: None,
+            calls: Some(row.calls),
+            cancelled: row.cancelled_futures().filter(|&calls| calls > 0),
             outermost,
             items: row.items,
             marks: marks
@@ -80,12 +104,41 @@ impl PageRow {
                 .collect(),
             overhead: (row.is_mostly_overhead())
                 .then(|| row.nested_edges_ns as f64 / row.wall_ns.own as f64),
-            cells: columns.cells(source),
+            cells: columns.cells(source, nested_ns),
             coverage: coverage(row, columns),
             spread: spread(profile, &[row], columns),
             times: PageCallTimes::new(row),
             waits: Waits::new(source, columns),
             samples: Vec::new(),
+            of_self: self_as_total(row, nested_ns).map(|own| {
+                let mut own = ReportRow::new(profile, &own);
+                own.is_partial = source.is_partial;
+                Box::new(OfSelf {
+                    cells: columns.metric_cells(&own),
+                    split: PageSplit::new(&own),
+                })
+            }),
+        }
+    }
+
+    /// For one of [`super::outside::made_up_rows`].
+    pub(super) fn made_up(
+        profile: &Profile,
+        row: &Row,
+        columns: &Columns,
+        (path, group): (usize, Option<usize>),
+    ) -> PageRow {
+        let is_outside: bool = row.name() == OUTSIDE_REGIONS;
+        PageRow {
+            path,
+            group,
+            marks: vec![if is_outside {
+                "outside"
+            } else {
+                "samples only"
+            }],
+            cells: super::outside::cells(profile, row, columns),
+            ..PageRow::default()
         }
     }
 
@@ -97,6 +150,7 @@ impl PageRow {
     pub(super) fn of_name(
         profile: &Profile,
         rows: &[&Row],
+        nested_ns: u64,
         columns: &Columns,
         key: (usize, Option<usize>),
     ) -> PageRow {
@@ -107,19 +161,44 @@ impl PageRow {
         let is_partial: bool = !sum.is_stopped && rows.iter().any(|row| row.is_stopped);
         let mut source = ReportRow::new(profile, &sum);
         source.is_partial = is_partial;
-        let mut made: PageRow = PageRow::of_path(&source, columns, key);
+        let mut made: PageRow = PageRow::of_path(&source, nested_ns, columns, key);
+        made.paths = Some(rows.len());
         made.spread = spread(profile, rows, columns);
         if is_partial {
             made.marks.push("partly stopped");
         }
         // Stopped rows add their calls, which are exact, but must not dilute the metrics.
         sum.calls = (rows.iter()).fold(0, |calls, row| calls.saturating_add(row.calls));
-        if sum.calls != made.calls {
-            made.calls = sum.calls;
-            made.cells.figures = columns.cells(&ReportRow::new(profile, &sum)).figures;
+        if Some(sum.calls) != made.calls {
+            made.calls = Some(sum.calls);
+            made.cells.figures = columns.cells(&ReportRow::new(profile, &sum), 0).figures;
         }
         made
     }
+}
+
+/// A row whose totals are the self figures of `row`, unless they are the same.
+fn self_as_total(row: &Row, nested_ns: u64) -> Option<Row> {
+    fn own<T: Copy>(Split { own, .. }: Split<T>) -> Split<T> {
+        Split { total: own, own }
+    }
+    let is_same: bool = row.wall_ns.total == row.wall_ns.own
+        && (row.counts.iter().flatten()).all(|it| it.total == it.own);
+    if is_same && nested_ns == 0 {
+        return None;
+    }
+    let mut alone: Row = row.clone();
+    alone.wall_ns = own(row.wall_ns);
+    alone.estimated.wall_error_ns = own(row.estimated.wall_error_ns);
+    for (event, count) in alone.counts.iter_mut().enumerate() {
+        *count = row.own(event).and(count.map(own));
+    }
+    alone.polls = row.polls.zip(row.suspended_ns()).map(|(polls, ns)| Polls {
+        suspended_ns: ns.saturating_sub(nested_ns),
+        lifetime_ns: 0,
+        ..polls
+    });
+    Some(alone)
 }
 
 /// What a row adds to the sum for its name.
@@ -137,7 +216,7 @@ fn counted_once(row: &Row) -> Row {
 fn coverage(row: &Row, columns: &Columns) -> Vec<Option<[f64; 2]>> {
     const WHOLE: Option<[f64; 2]> = Some([1.0; 2]);
     let shares = columns.measures.iter().map(|measure| match *measure {
-        FrameWeight::Wall => WHOLE,
+        FrameWeight::Wall | FrameWeight::Suspended => WHOLE,
         FrameWeight::Event(event) => {
             (row.count(event)).map(|it| [it.total.coverage(), it.own.coverage()])
         }
@@ -156,6 +235,7 @@ fn spread(profile: &Profile, rows: &[&Row], columns: &Columns) -> Vec<Option<[f6
     let of_measure = |measure: &FrameWeight| {
         let (figure, scale): (Figure, f64) = match *measure {
             FrameWeight::Wall => (Figure::Wall, 1.0),
+            FrameWeight::Suspended => return None,
             FrameWeight::Event(event) => {
                 let event = profile.events.get(event)?;
                 (Figure::Event(&event.key), event.scale)

@@ -1,7 +1,7 @@
 // Sampled functions, as branches below the regions in which they ran.
 
 import { addBranch, state } from "./common/state.js";
-import { callTree, FIRST_NAME_ID, report } from "./data.js";
+import { bestGuess, callTree, FIRST_NAME_ID, report } from "./data.js";
 
 /** @typedef {import("./data.js").Region} Region */
 /** @typedef {import("./data.js").Row} Row */
@@ -22,11 +22,33 @@ for (const row of report.rows) {
   row.samples?.forEach((samples, sampling) => {
     const firstId = 2 * FIRST_NAME_ID + sampledFrames.size;
     samples?.frames.forEach(([index, caller, count, weight], at) => {
-      const name = report.samplings[sampling].functions[index];
+      const name = report.samplings[sampling].names[index];
       const callerId = caller === null ? null : firstId + caller;
       sampledFrames.set(firstId + at, { name, row, sampling, caller: callerId, count, weight });
     });
+    const weight = unsampledWeight(row, sampling);
+    const kernel = { name: "[kernel, not sampled]", row, sampling, caller: null, count: 0, weight };
+    if (weight > 0) sampledFrames.set(2 * FIRST_NAME_ID + sampledFrames.size, kernel);
   });
+}
+
+/**
+ * The kernel's part of a row's self, if only user space was sampled and that part is known.
+ * @param {Row} row
+ * @param {number} sampling
+ */
+function unsampledWeight({ samples, own }, sampling) {
+  const { userOnly, measure } = report.samplings[sampling];
+  return userOnly ? (samples?.[sampling]?.kernel ?? 0) * (own[measure ?? -1] ?? 0) : 0;
+}
+
+/**
+ * That of all the frames directly below a row.
+ * @param {Row} row
+ */
+function framesWeight(row) {
+  const samples = row.samples?.[shownSampling()];
+  return samples ? samples.weight + unsampledWeight(row, shownSampling()) : 0;
 }
 
 /** The index of the sampling that divides the chosen measure, or else -1. */
@@ -42,13 +64,13 @@ export function showsSamples() {
  * How much of a row's self its samples stand for. Chance can take them past it, but self is exact.
  * @param {Row} row
  */
-export function sampledPart({ samples, own }) {
-  return Math.min(samples?.[shownSampling()]?.weight ?? 0, own[state.measure] ?? 0);
+export function sampledPart(row) {
+  return Math.min(framesWeight(row), bestGuess(row, "own", state.measure) ?? 0);
 }
 
 /** @param {SampledFrame} frame */
-export function shareOfRegion({ row, sampling, weight }) {
-  return weight / (row.samples?.[sampling]?.weight ?? weight);
+export function sampledWidth({ row, weight }) {
+  return (weight / framesWeight(row)) * sampledPart(row);
 }
 
 /** The call tree, or a copy with the sampled frames, which the table must not see. */

@@ -7,6 +7,7 @@ import { percent, quantity } from "./common/numbers.js";
 import { state, watch } from "./common/state.js";
 import {
   callersOf,
+  derived,
   FIRST_NAME_ID,
   figure,
   listedRegions,
@@ -17,6 +18,7 @@ import {
 } from "./data.js";
 import { sparkline } from "./distribution.js";
 import { explainedTag, SPREAD_MEANING } from "./legend.js";
+import { pathFor } from "./selection.js";
 import {
   marked,
   metricTip,
@@ -25,7 +27,7 @@ import {
   ONLY_CHILDREN,
   regionTip,
 } from "./tips.js";
-import { splitSummary, splitTable, timeShares } from "./waits.js";
+import { isRoughSplit, splitSummary, splitTable, timeShares } from "./waits.js";
 
 /** @typedef {import("./data.js").Row} Row */
 /** @typedef {import("./data.js").Definition} Definition */
@@ -104,7 +106,7 @@ function metricColumn(definition) {
     return made;
   };
   const tip = () => metricTip(report.metrics[index]);
-  return column(definition, (row) => row.metrics[index], cell, { tip });
+  return column(definition, (row) => derived(row).metrics[index], cell, { tip });
 }
 
 /**
@@ -117,7 +119,7 @@ function figureColumn(definition) {
   const value = (row) => row.figures[index];
   /** @param {Row} row */
   const cell = (row) => {
-    if (value(row) === null) return absentCell(ifMissing);
+    if (value(row) === null) return absentCell(row.calls === null ? "It is no region." : ifMissing);
     const shape = view === "sparkline" && row.times ? sparkline(row.times) : "";
     return element("td", "", shape, signsOf(row, "figures", index) + quantity(value(row), unit));
   };
@@ -142,14 +144,14 @@ function spreadColumn(definition) {
 function splitColumn(definition) {
   /** @param {Row} row */
   const shareNotRunning = (row) =>
-    timeShares(row.split)
+    timeShares(derived(row).split)
       ?.slice(1)
       .reduce((sum, share) => sum + share) ?? null;
   /** @param {Row} row */
   const cell = (row) => {
-    const shares = timeShares(row.split);
+    const shares = timeShares(derived(row).split);
     if (!shares) return absentCell(definition.ifMissing);
-    const made = element("td", "", splitSummary(shares, row.splitSigns?.includes("~")));
+    const made = element("td", "", splitSummary(shares, isRoughSplit(row)));
     explain(made, () => [splitTable(row)]);
     return made;
   };
@@ -171,21 +173,12 @@ export const columns = report.columns.map((it) => COLUMN_BY_VIEW[it.view](it));
 function label({ id, name, scope, row }) {
   const isCaller = state.view === "Flat" && id < FIRST_NAME_ID;
   const shown = regionName(isCaller ? (callersOf(id).at(-1) ?? "no caller") : name);
-  explain(shown, () => [element("p", "", whereabouts(id)), element("strong", "", name)]);
-  const tags = [...(scope === "thread" ? [] : [scope]), ...(row?.marks ?? [])];
+  explain(shown, () => [element("p", "", whereabouts(id, row)), element("strong", "", name)]);
+  const tags = [...(scope === "thread" ? [] : [scope]), ...(row?.marks ?? [])].filter(
+    // Its name says so already.
+    (tag) => tag !== "outside",
+  );
   return [isCaller ? element("i", "from", "from") : "", shown, ...tags.map(explainedTag)];
-}
-
-/**
- * The path that a name cost most on. A path stands for itself.
- * @param {Region} region
- */
-export function costliestPath(region) {
-  if (region.id < FIRST_NAME_ID) return region.id;
-  const cost = (/** @type {Region} */ { row }) => row?.total[state.measure] ?? -1;
-  const [first, ...others] = region.children;
-  if (!first) return region.row?.path ?? null;
-  return others.reduce((most, other) => (cost(other) > cost(most) ? other : most), first).id;
 }
 
 export function startTable() {
@@ -196,6 +189,6 @@ export function startTable() {
       if (value > (largestByScope.get(scope) ?? 0)) largestByScope.set(scope, value);
     }
   });
-  const zoomOn = (/** @type {Region} */ region) => ({ zoom: costliestPath(region) });
+  const zoomOn = (/** @type {Region} */ region) => ({ zoom: pathFor(region.id) });
   startGrid({ columns, branches: listedRegions, label, zoomOn });
 }

@@ -2,7 +2,17 @@
 
 import { definitions, element } from "./common/dom.js";
 import { exact, NOT_COUNTED, percent, quantity } from "./common/numbers.js";
-import { errorOf, isTimedElsewhere, pathOf, report, signsOf, whereabouts } from "./data.js";
+import { state } from "./common/state.js";
+import {
+  derived,
+  doesNotApply,
+  errorOf,
+  pathOf,
+  report,
+  SUSPENDED,
+  signsOf,
+  whereabouts,
+} from "./data.js";
 
 /** @typedef {import("./data.js").Row} Row */
 
@@ -29,7 +39,7 @@ function coverageOf({ coverage }, measure, basis) {
 
 /**
  * What follows an estimate, such as " ±2 ms". Empty for an exact value and for a bound.
- * @param {Row} row
+ * @param {import("./data.js").Derived} row
  * @param {import("./data.js").ValueList} list
  * @param {number} index
  * @param {string} unit
@@ -46,7 +56,11 @@ export function marginOf(row, list, index, unit) {
  */
 export function whyAbsent(row, measure) {
   if (row.marks.includes("stopped")) return "not measured: the budget stopped it";
-  if (isTimedElsewhere(row, measure)) return `timed on the ${report.groupKind} where it began`;
+  if (row.calls === null) return `${NOT_COUNTED}: no region was measuring`;
+  if (measure === SUSPENDED) {
+    return row.polls ? `known only for every ${report.groupKind} together` : "it is not a future";
+  }
+  if (doesNotApply(row, measure)) return `timed on the ${report.groupKind} where it began`;
   return coverageOf(row, measure, "Total") === null
     ? `${NOT_COUNTED}: it had no counter here`
     : `${NOT_COUNTED}: it shared a counter, and had it for under 1 ms`;
@@ -58,12 +72,13 @@ export function whyAbsent(row, measure) {
  * @param {number} measure
  */
 export function regionTip(id, row, measure) {
-  const heading = [element("p", "", whereabouts(id)), element("strong", "", pathOf(id).name)];
+  const heading = [element("p", "", whereabouts(id, row)), element("strong", "", pathOf(id).name)];
   if (row === null) return [...heading, element("p", "", ONLY_CHILDREN)];
 
   const { name, unit } = report.measures[measure];
   /** @type {[string, string][]} */
-  const pairs = [["calls", exact(row.calls)]];
+  const pairs = row.calls === null ? [] : [["calls", exact(row.calls)]];
+  if (row.cancelled) pairs.push(["cancelled", exact(row.cancelled)]);
   if (row.group !== null) pairs.unshift([report.groupKind, report.groups[row.group]]);
   for (const basis of row.total[measure] === null ? ["Total"] : ["Total", "Self"]) {
     const value = (basis === "Self" ? row.own : row.total)[measure];
@@ -104,10 +119,11 @@ export function marked(value, row, measure, basis) {
 /**
  * @template {"td" | "dd"} Tag
  * @param {Tag} tag
- * @param {Row} row
+ * @param {Row} whole
  * @param {number} index
  */
-export function metricValue(tag, row, index) {
+export function metricValue(tag, whole, index) {
+  const row = derived(whole);
   const value = row.metrics[index];
   if (value === null) return element(tag, "absent", "–");
   const isFlagged = row.flagged?.includes(index);
@@ -117,13 +133,15 @@ export function metricValue(tag, row, index) {
 }
 
 /**
- * @param {Row} row
+ * @param {Row} whole
  * @param {number} index
  */
-export function metricValueTip(row, index) {
+export function metricValueTip(whole, index) {
+  const row = derived(whole);
   const isEstimate = row.metrics[index] !== null && signsOf(row, "metrics", index).includes("~");
   const margin = marginOf(row, "metrics", index, report.metrics[index].unit);
   const remarks = [
+    state.basis === "Self" && "Of its self figures.",
     row.metrics[index] === null && "No value: an event was not counted here, or a divisor is 0.",
     isEstimate && "It is made from estimates (~).",
     margin && `Its error is${margin}.`,

@@ -5,7 +5,7 @@ use perfscope_events::event::memory;
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
 use super::samples::{WIDTH_FOR_LINES, brief, place_cell};
-use crate::profile::samples::{Holder, SampleAmount, Samples, spell_line};
+use crate::profile::samples::{Holder, SampleAmount, Samples};
 use crate::profile::{EventInfo, Profile};
 use crate::report::text::{printable, shorten};
 use crate::report::{Options, estimates, units};
@@ -40,7 +40,7 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, options: &Options) {
     }
 }
 
-fn bytes(amount: SampleAmount) -> String {
+pub(in crate::report) fn bytes(amount: SampleAmount) -> String {
     let event = EventInfo {
         unit: "bytes".to_owned(),
         ..EventInfo::named("")
@@ -49,6 +49,23 @@ fn bytes(amount: SampleAmount) -> String {
     estimates::marked(amount.weight as f64, error, |it| {
         units::quantity(&event, it)
     })
+}
+
+fn blocks(amount: SampleAmount) -> String {
+    let sign: &str = if amount.error > Some(0) { "~" } else { "" };
+    sign.to_owned() + &units::count(amount.blocks as f64)
+}
+
+/// The bytes and the blocks that one line holds, with their signs.
+pub(in crate::report) fn held(samples: &Samples, amount: SampleAmount) -> [String; 2] {
+    // Small blocks that were all sure of a sample may have been joined by others that were not.
+    let is_small: bool = amount.weight / amount.blocks.max(1) / SURE_SIZE < samples.unseen;
+    let bound: &str = if amount.error == Some(0) && is_small {
+        "≥"
+    } else {
+        ""
+    };
+    [bytes(amount), blocks(amount)].map(|text| bound.to_owned() + &text)
 }
 
 fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
@@ -80,32 +97,16 @@ fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
         let cells = [Cell::plain(of_whole)].into_iter();
         Column::new(heading, cells.chain(holders.iter().map(cell)))
     };
-    let blocks_of = |amount: SampleAmount| match amount.error {
-        Some(1..) => format!("~{}", units::count(amount.blocks as f64)),
-        _ => units::count(amount.blocks as f64),
-    };
-    // Small blocks that were all sure of a sample may have been joined by others that were not.
-    let bound = |amount: SampleAmount| {
-        let is_small: bool = amount.weight / amount.blocks.max(1) / SURE_SIZE < samples.unseen;
-        if amount.error == Some(0) && is_small {
-            "≥"
-        } else {
-            ""
-        }
-    };
-    let cell = |text: &dyn Fn(SampleAmount) -> String, it: &Holder| {
-        Cell::plain(bound(it.amount).to_owned() + &text(it.amount))
-    };
+    let of_holder = |at: usize, it: &Holder| Cell::plain(held(samples, it.amount)[at].clone());
     let figures: Vec<Column> = vec![
-        column("bytes", bytes(whole), &|it| cell(&bytes, it)),
+        column("bytes", bytes(whole), &|it| of_holder(0, it)),
         column("share", String::new(), &|it| share_cell("", share(it))),
-        column("blocks", blocks_of(whole), &|it| cell(&blocks_of, it)),
+        column("blocks", blocks(whole), &|it| of_holder(1, it)),
     ];
     let mut places: Vec<Column> = Vec::new();
     if holders.iter().any(|it| it.frame.line.is_some()) {
         places.push(column("line", String::new(), &|it| {
-            let line = it.frame.file.zip(it.frame.line);
-            place_cell(line.map(|(file, line)| spell_line(file, line)).as_deref())
+            place_cell(it.line().as_deref())
         }));
     }
     if options.width.is_none_or(|it| it >= WIDTH_FOR_LINES) {

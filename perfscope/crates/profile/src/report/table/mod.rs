@@ -5,7 +5,7 @@ mod digest;
 mod figures;
 pub mod functions;
 pub mod grid;
-mod heap;
+pub(super) mod heap;
 mod imbalance;
 mod in_flight;
 pub mod labels;

@@ -86,7 +86,10 @@ export function regionName(name) {
   const [, modules, rest] = /^((?:[a-z0-9_]+::)*(?=.))?(.*)$/su.exec(name) ?? [];
   const [, start, end] = /^(.{8,})(.{8})$/su.exec(rest) ?? ["", "", rest];
   const parts = Object.entries({ modules, start, end }).filter(([, text]) => text);
-  return element("bdi", "name", ...parts.map(([part, text]) => element("span", part, text)));
+  const made = element("bdi", "name", ...parts.map(([part, text]) => element("span", part, text)));
+  // The style sheet keeps tags from taking the room of these.
+  made.style.setProperty("--letters", String(rest.length + (modules ? 3 : 0)));
+  return made;
 }
 
 /**

@@ -119,6 +119,9 @@ function band(flame, roots, weights) {
     parts.push(
       element("p", "aside", "Not to scale:", ...frames, more > 0 ? `and ${more} more` : ""),
     );
+  } else if (whole === 0 && roots[0].id === state.zoom && flame.total(roots[0]) !== null) {
+    const above = roots[0].parent ? " Above are its callers, not to scale." : "";
+    parts.push(element("p", "empty", `${roots[0].name} has none of this.${above}`));
   } else if (made.childElementCount === 0) {
     const why = whole ? "Too narrow to draw. Double-click a region in the table." : "All are 0.";
     parts.push(element("p", "empty", why));
@@ -155,6 +158,14 @@ export function outlineFrames(isSelected) {
   for (const drawn of byId("flame").querySelectorAll("button")) {
     drawn.classList.toggle("selected", isSelected(Number(drawn.dataset.id)));
   }
+}
+
+/**
+ * What keeps a newly selected branch in a graph that is zoomed in elsewhere.
+ * @param {number} id
+ */
+export function zoomFollowing(id) {
+  return { zoom: state.zoom === null ? null : id };
 }
 
 export function startFrames() {

@@ -20,6 +20,7 @@ import { choose, state, watch } from "./state.js";
 const LINE_HEIGHT = 30;
 const SPARE_LINES = 8;
 const INDENT = 14;
+const LEAST_NAME_ROOM = 210;
 
 /** @type {Table} */
 let table;
@@ -31,6 +32,8 @@ let lines = [];
 let shownColumns = [];
 let indent = INDENT;
 let drawnAtScroll = 0;
+/** The page's own first selection must not pull the table away from its top, where the worst is. */
+let hasReaderSelected = location.hash.includes("selected=");
 
 /** @param {number[]} wanted The columns to bring into view. */
 function fitColumns(wanted) {
@@ -40,7 +43,7 @@ function fitColumns(wanted) {
   }
   const width = byId("tree").clientWidth;
   const needed = deepest * INDENT + longest * CHARACTER_WIDTH + 100;
-  const nameRoom = Math.min(Math.max(needed, 220), width * 0.48);
+  const nameRoom = Math.max(Math.min(needed, width * 0.48), LEAST_NAME_ROOM);
   indent = Math.min(INDENT, (nameRoom * 0.25) / deepest);
   shownColumns = drawHeadings(table.columns, width - nameRoom, wanted);
 }
@@ -102,6 +105,7 @@ function line(branch) {
   if (children.length > 0) made.ariaExpanded = String(!isFolded(branch));
   made.addEventListener("click", (event) => {
     // Selecting redraws the line, so a `dblclick` event would find it gone.
+    hasReaderSelected = true;
     choose(event.detail === 2 ? table.zoomOn(branch) : { selected: id });
   });
   return made;
@@ -200,13 +204,15 @@ export function startGrid(given) {
     for (const id of ["collapse", "expand"]) byId(id).hidden = !canFold;
     const showsChoice = changed.length === 0 || changed.includes("measure");
     const chosen = table.columns.findIndex((it) => showsChoice && it.measure === state.measure);
-    fitColumns([changed.includes("sort") ? state.sort : -1, chosen]);
+    const showsOrder = changed.length === 0 || changed.includes("sort");
+    fitColumns([chosen, showsOrder ? state.sort : -1]);
     if (changed.some((part) => part !== "group" && part !== "basis")) tree.scrollTop = 0;
     listLines();
+    // While a filter is being typed, its first matches are what is wanted.
+    if (hasReaderSelected && !(changed.includes("filter") && state.filter)) revealSelected();
   });
   watch(["selected", "view"], (changed) => {
-    // A new list is read from its top, where the worst is.
-    const isNewList = changed.includes("view") && state.view !== "Tree";
-    if (changed.length > 0 ? !isNewList : location.hash.includes("selected=")) revealSelected();
+    if (changed.includes("view") ? state.view === "Tree" : changed.length > 0) revealSelected();
+    hasReaderSelected ||= changed.includes("selected") && !changed.includes("view");
   });
 }

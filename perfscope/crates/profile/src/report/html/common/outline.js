@@ -31,13 +31,17 @@ export function setFolded(branch, folded) {
 }
 
 /**
- * The branches that match the filter and their parents, depth first.
+ * The branches that match the filter, with all that is above and below them, depth first.
  * @param {AnyBranch[]} branches
  * @param {(branch: AnyBranch) => number | string | null} keyOf What orders siblings.
  */
 export function outline(branches, keyOf) {
-  const kept = state.filter ? new Set(branches.filter(({ name }) => matchesFilter(name))) : null;
-  for (const { parent } of kept ?? []) if (parent) kept?.add(parent);
+  /** @type {Set<AnyBranch | null> | null} */
+  const kept = state.filter ? new Set() : null;
+  for (const it of kept ? branches : []) {
+    if (kept?.has(it.parent) || matchesFilter(it.name)) kept?.add(it);
+  }
+  for (const it of kept ?? []) if (it?.parent) kept?.add(it.parent);
 
   const direction = state.ascending ? 1 : -1;
   /** @param {AnyBranch[]} siblings */
