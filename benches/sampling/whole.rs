@@ -127,9 +127,10 @@ fn by_perf(name: &str, directory: &Path, counts: &mut Counts) -> Costs {
         command
     };
     // Without `-N` it would also copy each sampled file to its cache.
-    let record: Vec<&str> = "perf record -q -N -e task-clock -F 999 --call-graph dwarf"
-        .split(' ')
-        .collect();
+    let record: Vec<&str> =
+        "perf record -q -N -e task-clock -F 999 --call-graph dwarf -o perf.data"
+            .split(' ')
+            .collect();
     let reporter: Command = perf("report --stdio --no-inline");
     let costs: Costs = costs(
         workload(name, &record, directory),

@@ -188,6 +188,10 @@ impl Layer {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
+    fn on_layer(&mut self, _subscriber: &mut S) {
+        lifecycle::expect_spans();
+    }
+
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let _pause: Option<Pause> = Pause::begin();
         if !lifecycle::is_off() {

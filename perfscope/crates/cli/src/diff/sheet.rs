@@ -11,6 +11,7 @@ use super::compare::{Comparison, RegionPair, change, combined};
 use super::judge::{Judgement, Ruling};
 use super::limit::Per;
 use super::measure::{Measure, MeasureKind};
+use super::noise::Schedule;
 
 /// A change of at least this many percent stands out.
 const NOTABLE_CHANGE: f64 = 5.0;
@@ -31,6 +32,10 @@ pub(super) struct Series<'a> {
     pub(super) values: Values,
     /// Of each value. They are 0 unless the budget had it estimated.
     pub(super) errors: Vec<[f64; 2]>,
+    /// With repeated runs, how far their spread may have moved each change. Empty for a metric.
+    margins: Vec<Option<f64>>,
+    /// Of calls alone: the share of each value that figures for one call are divided by.
+    outermost_shares: Vec<[f64; 2]>,
 }
 
 pub(super) struct Sheet<'a> {
@@ -128,12 +133,25 @@ impl<'a> Sheet<'a> {
             return Cell::plain("");
         };
         let change: f64 = change(old, new);
+        let margin =
+            (series.margins.get(line).copied().flatten()).filter(|&it| it > 0.0 && old != 0.0);
+        let percent = |change: f64| match margin {
+            Some(margin) => format!(
+                "{} ±{}%",
+                percent(change),
+                units::number(margin / old * 100.0)
+            ),
+            None => percent(change),
+        };
+        let is_noise: bool = margin.is_some_and(|margin| (new - old).abs() <= margin);
         match self.outcome(series, line) {
             Some(Ruling::Over) => Cell::new(format!("! {}", percent(change)), Style::Alert),
             Some(Ruling::TooNoisy) => Cell::new(format!("? {}", percent(change)), Style::Caution),
             _ if series.is_within_error(line) => Cell::new("≈", Style::Dim),
             _ if change == 0.0 => Cell::new("=", Style::Dim),
-            _ if change.abs() < NOTABLE_CHANGE => Cell::new(percent(change), Style::Dim),
+            _ if change.abs() < NOTABLE_CHANGE || is_noise => {
+                Cell::new(percent(change), Style::Dim)
+            }
             _ => Cell::new(percent(change), Style::Bold),
         }
     }
@@ -166,7 +184,22 @@ impl Series<'_> {
     /// The old or the new value as text, after the sign of an estimate or a bound.
     pub(super) fn signed(&self, line: usize, side: usize) -> Option<(&'static str, String)> {
         let (sign, shown) = estimates::signed(self.values[line][side]?, self.errors[line][side]);
-        Some((sign, self.format(shown)))
+        Some(
+            match self.outermost_shares.get(line).map(|shares| shares[side]) {
+                Some(share @ ..1.0) => {
+                    let outermost: f64 = (shown * share * 1e6).round() / 1e6;
+                    (
+                        sign,
+                        format!(
+                            "{} + {}",
+                            self.format(outermost),
+                            self.format(shown - outermost)
+                        ),
+                    )
+                }
+                _ => (sign, self.format(shown)),
+            },
+        )
     }
 
     /// What follows the name in a heading.
@@ -231,6 +264,8 @@ fn measures<'a>(
         measure: Some((index, measure)),
         values: Vec::with_capacity(lines.len()),
         errors: Vec::with_capacity(lines.len()),
+        margins: Vec::new(),
+        outermost_shares: Vec::new(),
     }));
     // Line by line, since a large profile's rows do not stay in the cache between measures.
     for &(_, region) in lines {
@@ -239,6 +274,20 @@ fn measures<'a>(
             series
                 .errors
                 .push(comparison.errors(measure, region, measure.per));
+            let schedule = Some(&comparison.series(region).schedule).filter(|it| it.is_repeated());
+            let margin = |it: &Schedule| {
+                it.margin(&comparison.samples(measure, region, measure.per), 1.0, 1)
+            };
+            series.margins.push(schedule.and_then(margin));
+            if measure.kind == MeasureKind::Calls {
+                let share = |row: &Row| row.outermost_calls() as f64 / row.calls as f64;
+                let sides = region
+                    .sides()
+                    .map(|row| row.filter(|_| comparison.is_recursive(region)));
+                series
+                    .outermost_shares
+                    .push(sides.map(|row| row.map_or(1.0, share)));
+            }
         }
     }
     series
@@ -274,6 +323,8 @@ fn metrics<'a>(
                     measure: None,
                     values: Vec::with_capacity(lines.len()),
                     errors: Vec::with_capacity(lines.len()),
+                    margins: Vec::new(),
+                    outermost_shares: Vec::new(),
                 },
             ));
         }

@@ -63,8 +63,7 @@ pub(super) fn remarks(
         ));
     }
     if (comparison.regions.iter()).any(|&region| comparison.is_recursive(region)) {
-        let text: &str =
-            "one call of a recursive function is an outermost call, with all that it leads to";
+        let text: &str = "a recursive function's calls are outermost + nested, and one call is an outermost call, with all that it leads to";
         notes.push(VerdictLine::note(text));
     }
     if comparison.profiles()[1].is_simulated() {

@@ -114,7 +114,7 @@ impl Outputs {
         );
         let has_figures: bool = !profile.rows.is_empty() || profile.samples.is_some();
         if has_figures && (!is_saved || self.has_table && wants_all) {
-            let _ = Stream::Err.write(output::table(profile, None).as_bytes());
+            let _ = Stream::Err.write(output::table(profile, false).as_bytes());
         } else if has_figures && self.has_table {
             let _ = Stream::Err.write(output::short_table(profile).as_bytes());
         } else if self.is_outermost() {

@@ -31,9 +31,6 @@ use crate::report::folded::weight_in_name;
 use crate::report::text::printable;
 use crate::report::{DEFAULT_WIDTH, Format, Options, json};
 
-/// A few hundred counted functions make thousands of call paths.
-const ROWS_ON_STDERR: usize = 60;
-
 impl Profile {
     /// Reads a profile that was saved as JSON, by this version or an earlier one.
     ///
@@ -112,7 +109,7 @@ pub fn deliver(profile: &Profile, destinations: &[Destination], own: &OwnFiles) 
         own,
     ) {
         // After a failure the table is the only record of the run.
-        table(profile, None)
+        table(profile, false)
     } else if destinations.contains(&Destination::Stderr) {
         short_table(profile)
     } else {
@@ -147,14 +144,13 @@ pub fn render_files<'a>(profile: &Profile, names: impl Iterator<Item = &'a str>)
 
 /// The table as standard error usually gets it.
 pub fn short_table(profile: &Profile) -> String {
-    table(profile, Some(ROWS_ON_STDERR))
+    table(profile, true)
 }
 
-/// Brief if it has a limit.
-pub fn table(profile: &Profile, row_limit: Option<usize>) -> String {
+/// For standard error.
+pub fn table(profile: &Profile, is_brief: bool) -> String {
     let options = Options {
-        row_limit,
-        is_brief: row_limit.is_some(),
+        is_brief,
         ..options_for(Stream::Err)
     };
     // On a terminal the program's own output comes just before, and may not have ended its line.

@@ -110,6 +110,13 @@ impl Format {
             .max_by_key(|(_, ending)| ending.len())
             .map(|(format, _)| format)
             .ok_or_else(|| {
+                if name.ends_with(".pb.gz") || extension == "pprof" {
+                    return Error::new(format!(
+                        "`{}` would be pprof, which needs the names of samples; save a JSON profile for \
+                         `perfscope report`, or call `perfscope::pprof::encode` of the feature `pprof`",
+                        path.display()
+                    ));
+                }
                 let hint = hint(
                     extension,
                     ".",

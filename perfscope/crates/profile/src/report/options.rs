@@ -16,9 +16,7 @@ pub struct Options {
     /// The table's width, if not [`DEFAULT_WIDTH`].
     pub width: Option<usize>,
     pub colour: bool,
-    /// The most rows that the table's tree shows. All, if `None`.
-    pub row_limit: Option<usize>,
-    /// Whether the table shows only what a first look needs.
+    /// Whether the table is one screen, with only what a first look needs.
     pub is_brief: bool,
 }
 

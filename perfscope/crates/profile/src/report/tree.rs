@@ -4,6 +4,7 @@ use super::SortKey;
 use crate::profile::{Place, Profile, Row, Scope};
 
 /// The rows of one scope in one group.
+#[derive(Clone)]
 pub struct ReportTree<'a> {
     pub scope: Scope,
     pub place: &'a Place,
@@ -11,6 +12,7 @@ pub struct ReportTree<'a> {
     pub nodes: Vec<ReportNode<'a>>,
 }
 
+#[derive(Clone)]
 pub struct ReportNode<'a> {
     pub row: &'a Row,
     /// Its place among its tree's rows in the order of [`Row::key`].

@@ -4,15 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::figures::share_cell;
-use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
-use crate::profile::{Profile, Scope, error_of_sum};
+use super::grid::{Block, Cell, Column, LineLabel, TextPage};
+use crate::profile::{Profile, Row, Scope, error_of_sum};
 use crate::report::text::printable;
 use crate::report::tree::ReportTree;
 use crate::report::{estimates, units};
 
-const LISTED_REGIONS: usize = 20;
+/// Its wall time and any suspended time, or its simulated instructions.
+pub(super) fn cost(profile: &Profile, row: &Row) -> u64 {
+    (profile.weight(row).map_or(0, |it| it.total)).saturating_add(row.suspended_ns().unwrap_or(0))
+}
 
-/// Keeps the `limit` rows with the most wall time, counting the rows that lead to them.
+/// Keeps the `limit` costliest rows, counting the rows that lead to them. The flat view keeps its first.
 pub(super) fn keep_costliest(profile: &Profile, trees: &mut [ReportTree], limit: usize) {
     let mut ranked = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {
@@ -21,7 +24,11 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [ReportTree], limit:
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             most_by_depth.resize(node.depth + 2, 0);
             let below = most_by_depth.pop().unwrap_or(0);
-            let most = profile.weight(node.row).map_or(0, |it| it.total).max(below);
+            let most = if profile.is_flat {
+                0
+            } else {
+                cost(profile, node.row).max(below)
+            };
             if let Some(among_siblings) = most_by_depth.last_mut() {
                 *among_siblings = most.max(*among_siblings);
             }
@@ -49,8 +56,8 @@ pub(super) fn keep_costliest(profile: &Profile, trees: &mut [ReportTree], limit:
     }
 }
 
-/// Lists regions by self time over all their callers and groups, and says what was left out.
-pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
+/// Lists regions by self time over all their callers and groups.
+pub(super) fn write(page: &mut TextPage, profile: &Profile, most: usize) {
     #[derive(Default)]
     struct DigestSum {
         calls: u64,
@@ -85,7 +92,7 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
         .filter(|(_, sum)| sum.own_ns > 0 || sum.error_ns > 0)
         .collect();
     sums.sort_by_key(|(_, sum)| Reverse(sum.work_ns));
-    sums.truncate(LISTED_REGIONS);
+    sums.truncate(most);
 
     let labels: Vec<LineLabel> = (sums.iter())
         .map(|(name, sum)| LineLabel {
@@ -120,13 +127,6 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: usize) {
         Block::new(title, time),
     ];
     if !labels.is_empty() {
-        page.grid("region, over all its callers", &labels, &[blocks]);
+        page.grid("hottest regions, over all callers", &labels, &[blocks]);
     }
-    page.end_line();
-    let advice = format!(
-        "the tree shows the {shown} rows with the most {title}, out of {}; for all of them, set \
-         PERFSCOPE_OUTPUT to a file such as run.html, run.txt or run.json",
-        profile.rows.len()
-    );
-    page.note("note:", Style::Bold, &advice);
 }

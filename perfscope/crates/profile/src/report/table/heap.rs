@@ -11,14 +11,19 @@ use crate::report::text::{printable, shorten};
 use crate::report::{Options, estimates, units};
 
 const MOST_LINES: usize = 12;
-const BRIEF_LINES: usize = 5;
 const REGION_COLUMNS: usize = 18;
 const LEAST_SHARE: f64 = 0.01;
 
 /// A block of this many times [`Samples::unseen`] is as good as sure of a sample.
 const SURE_SIZE: u64 = 10;
 
-pub(super) fn write(page: &mut TextPage, profile: &Profile, options: &Options) {
+/// The brief table divides `room` lines among its events.
+pub(super) fn write(
+    page: &mut TextPage,
+    profile: &Profile,
+    options: &Options,
+    room: Option<usize>,
+) {
     let events: &[&str] = match options.is_brief {
         true => &[memory::AT_PEAK, memory::LIVE],
         false => &[memory::AT_PEAK, memory::LIVE, memory::ALLOCATED],
@@ -26,18 +31,29 @@ pub(super) fn write(page: &mut TextPage, profile: &Profile, options: &Options) {
     let sets = events.iter().filter_map(|&event| {
         (profile.heap.iter()).find(|it| it.event == event && !it.stacks.is_empty())
     });
-    let (named, unnamed): (Vec<&Samples>, Vec<&Samples>) = sets.partition(|it| it.is_looked_up);
-    named.iter().for_each(|it| write_set(page, it, options));
-    if !unnamed.is_empty() {
-        let sum = |it: &&Samples| format!("{} {}", it.event, bytes(it.whole()));
-        let text: String = format!(
+    for samples in sets.filter(|it| it.is_looked_up) {
+        write_set(
+            page,
+            samples,
+            options,
+            room.map_or(MOST_LINES, |it| it.div_ceil(2)),
+        );
+    }
+}
+
+/// What stands in for the lines, until the command has named them.
+pub(super) fn note_on_names(profile: &Profile) -> Option<String> {
+    let is_unnamed =
+        |it: &&Samples| !it.is_looked_up && !it.stacks.is_empty() && it.event != memory::ALLOCATED;
+    let sum = |it: &Samples| format!("{} {}", it.event, bytes(it.whole()));
+    let sums: Vec<String> = profile.heap.iter().filter(is_unnamed).map(sum).collect();
+    (!sums.is_empty()).then(|| {
+        format!(
             "the whole process has {}; to see the lines that hold them, start the program with \
              `perfscope run --heap`, or save a JSON profile for `perfscope report`",
-            Vec::from_iter(unnamed.iter().map(sum)).join(", ")
-        );
-        page.end_line();
-        page.note("note:", Style::Bold, &text);
-    }
+            sums.join(", ")
+        )
+    })
 }
 
 pub(in crate::report) fn bytes(amount: SampleAmount) -> String {
@@ -68,7 +84,7 @@ pub(in crate::report) fn held(samples: &Samples, amount: SampleAmount) -> [Strin
     [bytes(amount), blocks(amount)].map(|text| bound.to_owned() + &text)
 }
 
-fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
+fn write_set(page: &mut TextPage, samples: &Samples, options: &Options, most: usize) {
     let whole: SampleAmount = samples.whole();
     let share = |holder: &Holder| holder.amount.weight as f64 / whole.weight as f64;
     let mut holders: Vec<Holder> = samples.holders();
@@ -76,11 +92,7 @@ fn write_set(page: &mut TextPage, samples: &Samples, options: &Options) {
     if options.is_brief && holders.iter().all(Holder::is_standard) {
         return;
     }
-    holders.truncate(if options.is_brief {
-        BRIEF_LINES
-    } else {
-        MOST_LINES
-    });
+    holders.truncate(most);
     holders.retain(|holder| share(holder) >= LEAST_SHARE);
 
     let label = |indent: &str, name: &str| LineLabel {

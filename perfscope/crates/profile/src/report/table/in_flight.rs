@@ -1,26 +1,19 @@
 //! The oldest of the calls that were open.
 
-use super::Shown;
 use super::grid::{Block, Cell, Column, LineLabel, TextPage};
 use crate::profile::{CallInFlight, Profile};
 use crate::report::text::{printable, shorten};
 use crate::report::units;
 
-/// How many the brief table has, and the full one. The saved profile has all.
-const BRIEF_CALLS: usize = 10;
+/// How many the full table has. The saved profile has all.
 const MOST_CALLS: usize = 1000;
 
 const LABEL_COLUMNS: usize = 32;
 const THREAD_COLUMNS: usize = 24;
 
-pub(super) fn write(page: &mut TextPage, profile: &Profile, shown: &Shown) {
+pub(super) fn write(page: &mut TextPage, profile: &Profile, most: Option<usize>) {
     let all: &[CallInFlight] = profile.in_flight().unwrap_or_default();
-    let most: usize = if shown.is_brief {
-        BRIEF_CALLS
-    } else {
-        MOST_CALLS
-    };
-    let calls: &[CallInFlight] = &all[..all.len().min(most)];
+    let calls: &[CallInFlight] = &all[..all.len().min(most.unwrap_or(MOST_CALLS))];
     if calls.is_empty() {
         return;
     }

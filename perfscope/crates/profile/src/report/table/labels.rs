@@ -9,7 +9,7 @@ use crate::report::text::printable;
 use crate::report::tree::ReportTree;
 
 pub(crate) const OVERHEAD: &str = " (overhead)";
-pub(super) const RECURSIVE: &str = " (recursive)";
+pub(super) const RECURSIVE: &str = " (outermost calls)";
 
 /// One label for each node. `room` is the least width that labels will be given.
 pub fn of_trees(trees: &[ReportTree], room: usize) -> Vec<LineLabel> {

@@ -11,11 +11,13 @@ mod in_flight;
 pub mod labels;
 mod notes;
 mod samples;
+mod screen;
 mod slowest;
 #[cfg(test)]
 mod tests;
 mod waits;
 
+use figures::MetricBlocks;
 use grid::{Block, Style, TextPage};
 use labels::ShortPaths;
 use perfscope_events::event::{generic_code, kind};
@@ -67,62 +69,108 @@ impl<'a> Shown<'a> {
 }
 
 pub fn render(profile: &Profile, options: &Options) -> String {
-    let mut trees: Vec<ReportTree> = trees(profile, &options.sort);
-    let self_sums: Vec<f64> = trees
-        .iter()
-        .map(|it| figures::self_sum(profile, it))
-        .collect();
-    if let Some(limit) = options.row_limit {
-        digest::keep_costliest(profile, &mut trees, limit);
+    if options.is_brief {
+        return screen::render(profile, options);
     }
-    let rows: Vec<&Row> = rows_of(&trees);
-    let shown = Shown::new(profile, options);
-    let mut metrics = figures::metrics(profile, &rows, &shown.metrics);
+    let trees: Vec<ReportTree> = trees(profile, &options.sort);
+    let self_sums = Vec::from_iter(trees.iter().map(|it| figures::self_sum(profile, it)));
+    let (rows, shown) = (rows_of(&trees), Shown::new(profile, options));
+    let (short_paths, mut page) = (ShortPaths::new(profile), TextPage::new(options));
+    let only = |is_telling: fn(&Row) -> bool| {
+        Vec::from_iter(rows.iter().copied().filter(|row| is_telling(row)))
+    };
 
-    let mut page = TextPage::new(options);
+    write_title(&mut page, profile);
+    let metrics: MetricBlocks = write_tree(&mut page, profile, &trees, &self_sums, &shown);
+    samples::write(&mut page, profile, options, &short_paths, &rows, None);
+    heap::write(&mut page, profile, options, None);
+    waits::write(&mut page, profile, &short_paths, &rows, &shown);
+    let timed: Vec<&Row> = only(figures::has_telling_call_times);
+    write_call_times(&mut page, profile, &short_paths, &timed, &shown);
+    slowest::write(&mut page, profile, &short_paths, &timed, &shown);
+    in_flight::write(&mut page, profile, None);
+    write_items(
+        &mut page,
+        profile,
+        &short_paths,
+        &only(|row| row.items.is_some()),
+        &shown,
+    );
+    write_spread(&mut page, profile, &short_paths, &rows, &shown);
+    imbalance::write(&mut page, profile, &short_paths, &rows);
+    notes::write_all(
+        &mut page,
+        &notes::full(profile, &shown, &metrics, waits::legend(profile)),
+    );
+    page.finish()
+}
+
+fn write_title(page: &mut TextPage, profile: &Profile) {
     if let Some(text) = distortion(profile) {
         page.note("perfscope:", Style::Caution, &text);
     }
     page.title(&title(profile));
+}
+
+/// `self_sums` are those of the whole trees, before any rows were left out. Gives what the notes must
+/// say of the metrics.
+fn write_tree<'a>(
+    page: &mut TextPage,
+    profile: &'a Profile,
+    trees: &[ReportTree],
+    self_sums: &[f64],
+    shown: &Shown,
+) -> MetricBlocks<'a> {
+    let rows: Vec<&Row> = rows_of(trees);
+    let mut metrics: MetricBlocks = figures::metrics(profile, &rows, &shown.metrics);
     if rows.is_empty() {
         page.note("note:", Style::Bold, "no regions were recorded");
-    } else {
-        let tree_rows: Vec<ReportRow> = (trees.iter().zip(self_sums))
-            .flat_map(|(tree, self_sum)| {
-                tree.nodes.iter().map(move |node| {
-                    let mut row = ReportRow::new(profile, node.row);
-                    row.self_of_tree = Some(self_sum);
-                    row
-                })
+        return metrics;
+    }
+    let tree_rows: Vec<ReportRow> = (trees.iter().zip(self_sums))
+        .flat_map(|(tree, &self_sum)| {
+            tree.nodes.iter().map(move |node| {
+                let mut row = ReportRow::new(profile, node.row);
+                row.self_of_tree = Some(self_sum);
+                row
             })
-            .collect();
-        let metric_blocks: Vec<Block> = std::mem::take(&mut metrics.blocks);
-        let families = beside_the_tree(profile, &tree_rows, &shown, metric_blocks);
-        let mut labels = labels::of_trees(&trees, page.label_room());
-        for (label, row) in labels.iter_mut().zip(&rows) {
-            label.marks = labels::marks(profile, row);
-        }
-        page.grid("region", &labels, &families);
-    }
-
-    let short_paths = ShortPaths::new(profile);
-    samples::write(&mut page, profile, options, &short_paths, &rows);
-    heap::write(&mut page, profile, options);
-    write_calls(&mut page, profile, &short_paths, &rows, &shown);
-    let with_items = Vec::from_iter(
-        rows.iter()
-            .copied()
-            .filter(|row| row.items.is_some() && !shown.is_brief),
+        })
+        .collect();
+    let families = beside_the_tree(
+        profile,
+        &tree_rows,
+        shown,
+        std::mem::take(&mut metrics.blocks),
     );
-    if !with_items.is_empty() {
-        let blocks = shown.section(profile, Section::Items, &with_items);
-        page.grid(
-            "region",
-            &short_paths.labels(profile, &with_items),
-            &[blocks],
-        );
+    let mut labels = labels::of_trees(trees, page.label_room());
+    for (label, row) in labels.iter_mut().zip(&rows) {
+        label.marks = labels::marks(profile, row);
     }
-    let regions: Vec<Row> = spread::regions(profile, &rows);
+    page.grid("region", &labels, &families);
+    metrics
+}
+
+fn write_items(
+    page: &mut TextPage,
+    profile: &Profile,
+    short_paths: &ShortPaths,
+    rows: &[&Row],
+    shown: &Shown,
+) {
+    if !rows.is_empty() {
+        let blocks: Vec<Block> = shown.section(profile, Section::Items, rows);
+        page.grid("region", &short_paths.labels(profile, rows), &[blocks]);
+    }
+}
+
+fn write_spread(
+    page: &mut TextPage,
+    profile: &Profile,
+    short_paths: &ShortPaths,
+    rows: &[&Row],
+    shown: &Shown,
+) {
+    let regions: Vec<Row> = spread::regions(profile, rows);
     if !regions.is_empty() {
         let columns = spread::columns(profile, &regions, &shown.events).into_iter();
         let labels = short_paths.labels(profile, &Vec::from_iter(&regions));
@@ -132,12 +180,6 @@ pub fn render(profile: &Profile, options: &Options) -> String {
             &[columns.map(figures::spread).collect()],
         );
     }
-    imbalance::write(&mut page, profile, &short_paths, &rows);
-    if rows.len() < profile.rows.len() {
-        digest::write(&mut page, profile, rows.len());
-    }
-    notes::write(&mut page, profile, &shown, &metrics, waits::legend(profile));
-    page.finish()
 }
 
 fn rows_of<'a>(trees: &[ReportTree<'a>]) -> Vec<&'a Row> {
@@ -185,21 +227,16 @@ fn beside_the_tree(
     families
 }
 
-/// The sections on why calls took as long as they did.
-fn write_calls(
+fn write_call_times(
     page: &mut TextPage,
     profile: &Profile,
     short_paths: &ShortPaths,
     rows: &[&Row],
     shown: &Shown,
 ) {
-    let mut rows: Vec<&Row> = Vec::from(rows);
-    rows.retain(|row| !shown.is_brief || brief::has_telling_calls(row));
-    waits::write(page, profile, short_paths, &rows, shown);
-    rows.retain(|row| figures::has_telling_call_times(row));
     if !rows.is_empty() {
-        let mut labels = short_paths.labels(profile, &rows);
-        for (label, row) in labels.iter_mut().zip(&rows) {
+        let mut labels = short_paths.labels(profile, rows);
+        for (label, row) in labels.iter_mut().zip(rows) {
             if row.is_recursive() && label.marks.is_empty() {
                 label.marks = labels::RECURSIVE;
             }
@@ -207,11 +244,9 @@ fn write_calls(
         page.grid(
             "region",
             &labels,
-            &[shown.section(profile, Section::CallTimes, &rows)],
+            &[shown.section(profile, Section::CallTimes, rows)],
         );
     }
-    slowest::write(page, profile, short_paths, &rows, shown);
-    in_flight::write(page, profile, shown);
 }
 
 /// The waits, the slowest calls and those in flight, for other formats to repeat.
@@ -221,7 +256,7 @@ pub(super) fn waits_and_slowest_alone(profile: &Profile, options: &Options) -> S
     let shown = Shown::new(profile, options);
     waits::write(&mut page, profile, &short_paths, &rows, &shown);
     slowest::write(&mut page, profile, &short_paths, &rows, &shown);
-    in_flight::write(&mut page, profile, &shown);
+    in_flight::write(&mut page, profile, None);
     page.finish()
 }
 
@@ -256,12 +291,9 @@ pub(super) fn notes_alone(profile: &Profile, options: &Options) -> String {
     let rows: Vec<&Row> = profile.rows.iter().collect();
     let metrics = figures::metrics(profile, &rows, &options.metrics(profile));
     let mut page: TextPage = plain_page(options);
-    notes::write(
+    notes::write_all(
         &mut page,
-        profile,
-        &Shown::new(profile, options),
-        &metrics,
-        None,
+        &notes::full(profile, &Shown::new(profile, options), &metrics, None),
     );
     page.finish()
 }

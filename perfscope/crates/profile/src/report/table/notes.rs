@@ -14,51 +14,81 @@ use crate::report::{estimates, units};
 /// A vendor's metric group can lack dozens of events for one cause.
 const MOST_NAMES: usize = 12;
 
-const HOW_TO_SEE_ALL: &str =
-    "for every count, metric and percentile, use --all or PERFSCOPE_OUTPUT=run.txt (or .html)";
+/// The brief table has this many notes, and this many warnings.
+const BRIEF_NOTES: usize = 3;
 
 /// CPU time outside every region is worth a remark from this share and this amount on. Start-up
 /// alone takes some milliseconds.
 const NOTABLE_OUTSIDE_SHARE: f64 = 0.2;
 const NOTABLE_OUTSIDE_NS: u64 = 20_000_000;
 
-struct Note {
+pub(super) struct Note {
     lead: &'static str,
     style: Style,
     text: String,
 }
 
-pub(super) fn write(
-    page: &mut TextPage,
+pub(super) fn write_all(page: &mut TextPage, notes: &[Note]) {
+    if !notes.is_empty() {
+        page.end_line();
+    }
+    notes
+        .iter()
+        .for_each(|note| page.note(note.lead, note.style, &note.text));
+}
+
+/// `shades` says what those of the bars mean.
+pub(super) fn full(
     profile: &Profile,
     shown: &Shown,
     metrics: &MetricBlocks,
     shades: Option<String>,
-) {
-    let mut notes = Vec::from_iter(shades.map(|text| Note {
-        lead: "spent:",
-        style: Style::Plain,
-        text,
-    }));
-    notes.extend(legend(profile, &shown.events, metrics));
-    let mut remarks = remarks(profile, shown, metrics);
-    remarks.extend((shown.is_brief && !profile.rows.is_empty()).then(|| HOW_TO_SEE_ALL.to_owned()));
-    notes.extend(remarks.into_iter().map(|text| Note {
-        lead: "note:",
-        style: Style::Bold,
-        text,
-    }));
-    notes.extend(profile.warnings.iter().map(|text| Note {
-        lead: "warning:",
-        style: Style::Caution,
-        text: text.clone(),
-    }));
-    if !notes.is_empty() {
-        page.end_line();
-    }
-    for note in notes {
-        page.note(note.lead, note.style, &note.text);
-    }
+) -> Vec<Note> {
+    let remarks: Vec<String> = remarks(profile, shown, metrics);
+    in_order(
+        shades,
+        legend(profile, &shown.events, metrics),
+        remarks,
+        &profile.warnings,
+    )
+}
+
+/// Only the first few remarks that give the reader something to do. Also gives how many such, and
+/// how many warnings, are left out.
+pub(super) fn brief(
+    profile: &Profile,
+    shown: &Shown,
+    metrics: &MetricBlocks,
+) -> (Vec<Note>, usize) {
+    let mut advice: Vec<String> = advice(profile, shown, metrics);
+    let warnings: &[String] = &profile.warnings[..profile.warnings.len().min(BRIEF_NOTES)];
+    let left_out: usize =
+        advice.len().saturating_sub(BRIEF_NOTES) + profile.warnings.len() - warnings.len();
+    advice.truncate(BRIEF_NOTES);
+    let legend: Vec<Note> = legend(profile, &shown.events, metrics);
+    (
+        in_order(super::waits::legend(profile), legend, advice, warnings),
+        left_out,
+    )
+}
+
+fn in_order(
+    shades: Option<String>,
+    legend: Vec<Note>,
+    remarks: Vec<String>,
+    warnings: &[String],
+) -> Vec<Note> {
+    let led_by = |lead: &'static str, style: Style| move |text: String| Note { lead, style, text };
+    (shades.map(led_by("spent:", Style::Plain)).into_iter())
+        .chain(legend)
+        .chain(remarks.into_iter().map(led_by("note:", Style::Bold)))
+        .chain(
+            warnings
+                .iter()
+                .cloned()
+                .map(led_by("warning:", Style::Caution)),
+        )
+        .collect()
 }
 
 /// Explains the marks that this table has, and no others.
@@ -163,13 +193,56 @@ fn stopped(profile: &Profile) -> String {
     text
 }
 
+/// The remarks that give the reader something to do, the most pressing first.
+fn advice(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) -> Vec<String> {
+    let events: &[(usize, &EventInfo)] = &shown.events;
+    let first = [
+        super::samples::note_on_names(profile),
+        super::heap::note_on_names(profile),
+        outside_regions(profile),
+    ];
+    let mut advice: Vec<String> = first.into_iter().flatten().collect();
+    for (cause, mut names) in profile.unavailable_by_cause() {
+        if shown.is_brief && profile.metrics.is_automatic {
+            names.retain(|name| profile.event_index(name).is_some());
+        }
+        advice
+            .extend((!names.is_empty()).then(|| format!("{} not counted: {cause}", list(&names))));
+    }
+    let mut unexplained = metrics.without_values.clone();
+    unexplained.retain(|name| profile.unavailable(name).is_none());
+    if !unexplained.is_empty() {
+        advice.push(format!(
+            "no value for {}: in every row, an input is missing or a divisor is 0; check its formula with `perfscope list`",
+            list(&unexplained)
+        ));
+    }
+    let user_only: Vec<&str> = events
+        .iter()
+        .filter(|(_, event)| {
+            event.is_user_only_unasked() || event.user_only && !event.simulated && !shown.is_brief
+        })
+        .map(|(_, event)| &*event.key)
+        .collect();
+    if !user_only.is_empty() {
+        advice.push(format!(
+            "counted in user space only, without the kernel: {}; for its share too, set \
+             kernel.perf_event_paranoid=1, and give no `:u`",
+            list(&user_only)
+        ));
+    }
+    advice
+}
+
 pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) -> Vec<String> {
     let events: &[(usize, &EventInfo)] = &shown.events;
-    let mut remarks = Vec::from_iter(outside_regions(profile));
-    if !shown.zeros.is_empty() {
-        let is_final: bool = profile.rows.iter().all(|row| row.open == 0);
-        let when: &str = if is_final { "" } else { " so far" };
-        remarks.push(format!("0 in every row{when}: {}", list(&shown.zeros)));
+    let mut remarks: Vec<String> = advice(profile, shown, metrics);
+    if profile
+        .samples
+        .as_ref()
+        .is_some_and(|it| it.is_looked_up && !it.stacks.is_empty())
+    {
+        remarks.push(super::samples::MERGED_FUNCTIONS.to_owned());
     }
     if profile.is_simulated() {
         remarks.push(
@@ -180,32 +253,6 @@ pub(super) fn remarks(profile: &Profile, shown: &Shown, metrics: &MetricBlocks) 
     if let runs @ 2.. = profile.runs.len() {
         remarks.push(format!(
             "totals are sums over {runs} runs; ± is the standard deviation of one run's total"
-        ));
-    }
-    for (cause, mut names) in profile.unavailable_by_cause() {
-        if shown.is_brief && profile.metrics.is_automatic {
-            names.retain(|name| profile.event_index(name).is_some());
-        }
-        remarks
-            .extend((!names.is_empty()).then(|| format!("{} not counted: {cause}", list(&names))));
-    }
-    let mut unexplained = metrics.without_values.clone();
-    unexplained.retain(|name| profile.unavailable(name).is_none());
-    if !unexplained.is_empty() {
-        remarks.push(format!(
-            "no value for {}: in every row, an input is missing or a divisor is 0",
-            list(&unexplained)
-        ));
-    }
-    let user_only: Vec<&str> = events
-        .iter()
-        .filter(|(_, event)| event.user_only && !event.simulated)
-        .map(|(_, event)| &*event.key)
-        .collect();
-    if !user_only.is_empty() {
-        remarks.push(format!(
-            "counted in user space only, without the kernel: {}",
-            list(&user_only)
         ));
     }
     for (_, event) in events {
@@ -254,11 +301,15 @@ fn outside_regions(profile: &Profile) -> Option<String> {
         total_ns,
         outside_ns,
     } = profile.process_cpu?;
+    let remedy: &str = match profile.samples {
+        Some(_) => "`perfscope report --functions` shows where to add a mark",
+        None => "`perfscope run --sample task-clock` shows its functions",
+    };
     let share: f64 = outside_ns as f64 / total_ns as f64;
     let runs: u64 = profile.runs.len().max(1) as u64;
     (share >= NOTABLE_OUTSIDE_SHARE && outside_ns / runs >= NOTABLE_OUTSIDE_NS).then(|| {
         format!(
-            "{} of the process's CPU time, {}, lay outside every region{}",
+            "{} of the process's CPU time, {}, lay outside every region{}; {remedy}",
             units::percent(share),
             units::duration(outside_ns as f64),
             if profile.heap.is_empty() {
@@ -287,7 +338,7 @@ fn has_work_for_other_groups(profile: &Profile) -> bool {
     rows().any(|row| row.calls > 0 && uncalled.contains(&row.path))
 }
 
-fn list(names: &[&str]) -> String {
+pub(super) fn list(names: &[&str]) -> String {
     match names.split_at_checked(MOST_NAMES) {
         Some((shown, rest)) if !rest.is_empty() => {
             format!("{} and {} more", shown.join(", "), rest.len())

@@ -3,17 +3,15 @@
 use std::cmp::Reverse;
 
 use super::figures::share_cell;
-use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
+use super::grid::{Block, Cell, Column, LineLabel, TextPage};
 use super::labels::ShortPaths;
 use crate::profile::samples::{RegionSamples, Samples, TopFunction};
 use crate::profile::{Profile, Row};
 use crate::report::text::{printable, shorten, width};
 use crate::report::{Options, units};
 
-/// The short table has this many regions, and divides about this many functions among them.
-const SHORT_REGIONS: usize = 4;
-const SHORT_FUNCTIONS: f64 = 10.0;
-const FEWEST_FUNCTIONS: usize = 2;
+/// The brief table has a region for each three functions that it has room for.
+const FUNCTIONS_PER_REGION: usize = 3;
 
 pub(super) const LINE_COLUMNS: usize = 26;
 
@@ -40,12 +38,14 @@ struct SampleLine {
     source: Cell,
 }
 
+/// The brief table divides about `room` functions among its most sampled regions.
 pub(super) fn write(
     page: &mut TextPage,
     profile: &Profile,
     options: &Options,
     short_paths: &ShortPaths,
     shown: &[&Row],
+    room: Option<usize>,
 ) {
     let Some(samples) = &profile.samples else {
         return;
@@ -60,21 +60,17 @@ pub(super) fn write(
         .collect();
     regions.sort_by_key(|region| &region.row.place);
     if regions.is_empty() {
-        page.end_line();
-        let text: String = format!("no sample of {} was taken", samples.subject());
-        return page.note("note:", Style::Bold, &text);
+        return;
     }
-    let (sampled, is_short): (usize, bool) = (regions.len(), options.row_limit.is_some());
-    let whole: f64 = regions
-        .iter()
-        .map(|it| it.samples.amount.weight as f64)
-        .sum();
-    if is_short && sampled > SHORT_REGIONS {
+    let whole: f64 = regions.iter().map(|it| it.samples.amount.weight as f64).sum();
+    if let Some(most) =
+        (room.map(|it| it.div_ceil(FUNCTIONS_PER_REGION))).filter(|&it| it < regions.len())
+    {
         let mut heaviest: Vec<(Reverse<u64>, usize)> = (regions.iter().enumerate())
             .map(|(at, region)| (Reverse(region.samples.amount.weight), at))
             .collect();
         heaviest.sort();
-        let mut kept = (0..).map(|at| heaviest[..SHORT_REGIONS].iter().any(|it| it.1 == at));
+        let mut kept = (0..).map(|at| heaviest[..most].iter().any(|it| it.1 == at));
         regions.retain(|_| kept.next() == Some(true));
     }
 
@@ -88,28 +84,25 @@ pub(super) fn write(
             in_kernel: region.share_in_kernel(samples, profile),
             source: Cell::default(),
         });
-        let due: f64 = (SHORT_FUNCTIONS * region.samples.amount.weight as f64 / whole).round();
-        let room: usize = match is_short {
-            true => (due as usize).max(FEWEST_FUNCTIONS),
-            false => usize::MAX,
+        let due = |room: usize| {
+            ((room as f64 * region.samples.amount.weight as f64 / whole).round() as usize).max(1)
         };
-        region.add_functions(room, &mut lines);
+        region.add_functions(room.map_or(usize::MAX, due), &mut lines);
     }
     let is_wide: bool = options.width.is_none_or(|it| it >= WIDTH_FOR_LINES);
     write_lines(page, samples, lines, is_wide);
+}
 
-    if sampled > regions.len() {
-        let others: usize = sampled - regions.len();
-        let text: String = format!("a report in a file has the samples of {others} more regions");
-        page.note("note:", Style::Bold, &text);
-    }
-    if samples.is_looked_up && !is_short {
-        page.note("note:", Style::Bold, MERGED_FUNCTIONS);
-    }
-    if !samples.is_looked_up && !samples.locations.is_empty() {
-        let text: &str = "to name these addresses, start the program with `perfscope run`, or save a \
-            JSON profile for `perfscope report`";
-        page.note("note:", Style::Bold, text);
+/// What is to be done about samples that show nothing.
+pub(super) fn note_on_names(profile: &Profile) -> Option<String> {
+    let samples: &Samples = profile.samples.as_ref()?;
+    match samples.stacks.is_empty() {
+        true => Some(format!("no sample of {} was taken; give the program more to do, or a shorter period", samples.subject())),
+        false => (!samples.is_looked_up && !samples.locations.is_empty()).then(|| {
+            "to name these addresses, start the program with `perfscope run`, or save a JSON profile \
+             for `perfscope report`"
+                .to_owned()
+        }),
     }
 }
 
@@ -190,10 +183,16 @@ pub fn brief(name: &str) -> String {
         rest = &rest[token.len()..];
     }
     match depth {
-        0 => short.replace("::::", "::").trim_end_matches(':').to_owned(),
+        0 => without_parameters(short.replace("::::", "::").trim_end_matches(':')).to_owned(),
         // It was no bracket, as in C++'s `operator<`.
         _ => name.to_owned(),
     }
+}
+
+/// A C++ function's name ends in them.
+fn without_parameters(name: &str) -> &str {
+    let follows_name = |&(at, _): &(usize, &str)| name[..at].ends_with(char::is_alphanumeric);
+    (name.match_indices('(').find(follows_name)).map_or(name, |(at, _)| &name[..at])
 }
 
 /// A long one loses its `src`, and then its middle.
@@ -220,6 +219,10 @@ mod tests {
             (
                 "<alloc::vec::Vec<fn() -> app::Token>>::push::<u8>",
                 "alloc::vec::Vec::push",
+            ),
+            (
+                "llvm::GVNPass::performPRE(llvm::Function&, bool)",
+                "llvm::GVNPass::performPRE",
             ),
             ("<app::Ast as Drop>::drop", "<app::Ast as Drop>::drop"),
         ] {

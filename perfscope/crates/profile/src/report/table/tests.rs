@@ -288,19 +288,20 @@ fn a_long_tree_gives_way_to_its_costliest_paths_and_a_flat_list() {
     rows.extend((0..40).flat_map(|n| [one(&format!("c{n}"), 0), one(&format!("c{n}/spread"), 1)]));
     let profile = recorded(&[], rows).regroup(Aggregate::Global).unwrap();
     let options = Options {
-        row_limit: Some(2),
+        is_brief: true,
         ..Options::default()
     };
     let table = render(&profile, &options);
     assert_eq!(words(&table, "spawn")[0], "spawn");
-    assert_eq!(words(&table, "work")[0], "└─");
+    assert!(table.contains("└─ work"), "{table}");
     assert!(words(&table, "work").contains(&"59%"), "{table}");
     assert!(words(&table, "spread").contains(&"40%"), "{table}");
     assert!(
-        table.contains("out of 83") && !table.contains("idle"),
+        table.contains(" more rows, ") && !table.contains("idle") && table.lines().count() <= 40,
         "{table}"
     );
-    assert!(!profile.to_string().contains("out of"));
+    assert!(table.find("hottest").unwrap() < table.find("spawn").unwrap());
+    assert!(!profile.to_string().contains("more rows"));
 }
 
 #[test]

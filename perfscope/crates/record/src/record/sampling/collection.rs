@@ -107,7 +107,13 @@ impl SampleCollection {
     pub(super) fn add(&mut self, time: u64, cpu: u32, record: Record) {
         match record {
             Record::Sample(sample) => self.add_sample(time, sample),
-            Record::Mapped(process, mapping) => self.processes.map(process, mapping),
+            Record::Mapped(process, mapping) => {
+                // In the middle of a burst, the time that it takes to read a file would cost samples.
+                if self.method.may_burst {
+                    self.files.id_of(&mapping, process);
+                }
+                self.processes.map(process, mapping);
+            }
             Record::Started { thread, parent } => {
                 self.thread_count += 1;
                 self.processes.start(thread, parent);

@@ -159,7 +159,7 @@ impl Report {
             stacks: rows.iter().map(stack).collect(),
         });
         self.profile.rows.extend(rows);
-        self.options.row_limit = Some(60);
+        self.options.is_brief = true;
     }
 }
 
@@ -168,7 +168,7 @@ impl Report {
 const NOTES: &[(&str, Change, Change)] = &[
     ("no regions were recorded", |it| it.profile.rows.clear(), |it| it.profile.rows.truncate(1)),
     ("of the time on a CPU went on measuring", |it| it.call_work(300_000, 300_000), |it| it.call_work(150_000, 150_000)),
-    ("the tree shows the 1 rows", |it| it.options.row_limit = Some(1), |it| it.options.row_limit = Some(2)),
+    ("more rows", |it| it.sample(30, true), |it| it.sample(1, true)),
     ("use --all", |it| it.options.is_brief = true, |it| (it.options.is_brief, it.profile.rows) = (true, Vec::new())),
     ("warning: take care", |it| it.profile.warn("take care".into()), |_| ()),
 
@@ -207,8 +207,9 @@ const NOTES: &[(&str, Change, Change)] = &[
     ("began on another thread", |it| it.help(0), |it| (it.profile.rows[0].calls, it.mode) = (0, Aggregate::Thread)),
     ("[unplaced] holds the counts whose CPU is not known", |it| it.place_work(Place::Unplaced), |it| it.place_work(Place::Cpu(1))),
 
-    ("no sample of cycles fell", |it| it.sample(0, true), |it| it.sample(1, true)),
-    ("a report in a file has the samples of", |it| it.sample(5, true), |it| it.sample(4, true)),
+    ("no sample of cycles was taken", |it| it.sample(0, true), |it| it.sample(1, true)),
+    ("the compiler merges", |it| { it.sample(1, true); it.options.is_brief = false }, |it| it.sample(1, true)),
+    ("1 more note", |it| { it.count_briefly([Some(1); 2]); (1..=4).for_each(|n| it.profile.warn(n.to_string())) }, |it| { it.count_briefly([Some(1); 2]); (1..=3).for_each(|n| it.profile.warn(n.to_string())) }),
     ("to name these addresses", |it| it.sample(1, false), |it| it.sample(1, true)),
 ];
 
