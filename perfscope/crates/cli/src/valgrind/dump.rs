@@ -151,6 +151,7 @@ impl CallGraph {
             });
         let mut table = FunctionTable {
             cut_weight: 0,
+            lost_weight: 0,
             subject: event.to_owned(),
             unit: String::new(),
             is_exact: true,

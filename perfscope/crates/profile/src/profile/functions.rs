@@ -21,6 +21,9 @@ pub struct FunctionTable {
     /// Of the samples whose chains are cut short. Any function's total may lack them.
     #[serde(default)]
     pub cut_weight: u64,
+    /// Of the samples that were lost, and may have been any function's.
+    #[serde(default)]
+    pub lost_weight: u64,
     /// The greatest self figure first.
     pub functions: Vec<Function>,
 }
@@ -48,7 +51,7 @@ impl FunctionTable {
     /// A margin of the amount's weight that holds 95 times in 100. Where no sample fell, three may have been due.
     pub fn error_of(&self, amount: SampleAmount) -> f64 {
         let weight_of_one = |it: SampleAmount| it.weight as f64 / it.count.max(1) as f64;
-        match amount.error {
+        let by_chance: f64 = match amount.error {
             _ if self.is_exact => 0.0,
             Some(error) => error as f64,
             None if self.whole.error.is_some() => 0.0,
@@ -56,7 +59,8 @@ impl FunctionTable {
             None if self.whole.count == self.whole.weight => 0.0,
             None if amount.count == 0 => 3.0 * weight_of_one(self.whole),
             None => 2.0 * (amount.count as f64).sqrt() * weight_of_one(amount),
-        }
+        };
+        by_chance + self.lost_weight as f64
     }
 
     pub fn sort(&mut self) {
@@ -105,6 +109,7 @@ impl FunctionTable {
             is_exact: self.is_exact,
             whole,
             cut_weight: 0,
+            lost_weight: 0,
             functions: functions.collect(),
         };
         sum.sort();

@@ -127,6 +127,11 @@ impl Samples {
             is_exact: self.whole().error == Some(0),
             whole,
             cut_weight,
+            lost_weight: (self
+                .stacks
+                .iter()
+                .filter(|it| it.kind == super::LocationKind::Lost))
+            .fold(0, |sum, it| sum.saturating_add(it.amount.weight)),
             functions: functions.collect(),
         };
         table.sort();

@@ -263,7 +263,8 @@ impl SampleCollection {
             user_only: self.method.is_user_only(),
             by_timer: self.method.is_by_timer(),
             threads: self.thread_count,
-            is_partial: !warnings.is_empty(),
+            // Lost samples are in the table, where all can allow for them.
+            is_partial: warnings.len() > usize::from(self.gaps.lost > 0 && !self.gaps.has_untold_loss),
             modules: self.files.modules.clone(),
             ..Samples::default()
         };
