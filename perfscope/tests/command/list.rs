@@ -31,7 +31,7 @@ fn a_pattern_is_part_of_a_name_a_glob_a_group_or_a_kind() {
         ("allocated", "allocated-bytes"),
         (
             "built-in",
-            "cpu_util fault_rate switch_rate allocation_size retained_bytes",
+            "cpu_util fault_rate switch_rate allocation_size net_bytes retained_bytes",
         ),
     ] {
         let text = list_stand_ins(pattern, &[]).exits(0);

@@ -61,7 +61,10 @@ fn noise_is_never_called_within_budget() {
         table.contains(verdict) && !table.contains("within budget"),
         "{table}"
     );
-    assert!(line(&table, "work").ends_with(&["?", "+20.0%"]), "{table}");
+    assert!(
+        line(&table, "work").ends_with(&["?", "+20.0%", "±40.2%"]),
+        "{table}"
+    );
     assert!(
         table.contains("3 old and 3 new runs, which did not take turns"),
         "{table}"

@@ -100,7 +100,7 @@ fn rows_and_columns_can_be_chosen_and_sorted() {
     );
 
     let first_child = |key| {
-        let table = report(&["--sort", key]).exits(0);
+        let table = report(&["--all", "--sort", key]).exits(0);
         line(&table, "├─")[1].to_owned()
     };
     assert_eq!(
@@ -113,6 +113,10 @@ fn rows_and_columns_can_be_chosen_and_sorted() {
             "app::load"
         ]
     );
+
+    // The rows that one screen has room for are the first by that key.
+    let brief = |key| report(&["--sort", key]).exits(0);
+    assert!(brief("calls").contains("db::query") && !brief("wall").contains("db::query"));
 
     report(&["--columns", "cycles,instrutions"]).is_refused("did you mean `instructions`?");
     report(&["--sort", "LLC-loads"]).is_refused("this CPU has no such event");
@@ -271,7 +275,7 @@ fn a_terminal_gets_its_width_and_colour_unless_no_color_is_set() {
                 std::fs::File::from_raw_fd(program),
             )
         };
-        let mut child = (command(Path::new("."), &["report", FIXTURE]).stdout(program))
+        let mut child = (command(Path::new("."), &["report", FIXTURE, "--all"]).stdout(program))
             .envs([("TERM", "xterm"), ("NO_COLOR", no_color)])
             .spawn()
             .unwrap();
@@ -282,5 +286,8 @@ fn a_terminal_gets_its_width_and_colour_unless_no_color_is_set() {
         String::from_utf8(shown).unwrap().replace("\r\n", "\n")
     };
     assert!(on_terminal("").contains("\x1b[1;31m! 0.80\x1b[0m"));
-    assert_eq!(on_terminal("1"), report(&["--width", "72"]).exits(0));
+    assert_eq!(
+        on_terminal("1"),
+        report(&["--all", "--width", "72"]).exits(0)
+    );
 }

@@ -5,37 +5,38 @@ use std::collections::BTreeMap;
 
 use super::figures::share_cell;
 use super::grid::{Block, Cell, Column, LineLabel, TextPage};
-use crate::profile::{Profile, Row, Scope, error_of_sum};
+use crate::profile::{Profile, Scope, error_of_sum};
 use crate::report::text::printable;
-use crate::report::tree::ReportTree;
-use crate::report::{estimates, units};
+use crate::report::tree::{ReportTree, cost};
+use crate::report::{SortKey, estimates, units};
 
-/// Its wall time and any suspended time, or its simulated instructions.
-pub(super) fn cost(profile: &Profile, row: &Row) -> u64 {
-    (profile.weight(row).map_or(0, |it| it.total)).saturating_add(row.suspended_ns().unwrap_or(0))
-}
-
-/// Keeps the `limit` costliest rows, counting the rows that lead to them. The flat view keeps its first.
-pub(super) fn keep_costliest(profile: &Profile, trees: &mut [ReportTree], limit: usize) {
+/// Keeps the `limit` rows that rank highest by `sort`, counting the rows that lead to them. The
+/// flat view keeps its first.
+pub(super) fn keep_costliest(
+    profile: &Profile,
+    trees: &mut [ReportTree],
+    sort: &SortKey,
+    limit: usize,
+) {
     let mut ranked = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {
         // A parallel region can have more time than its caller, which must then rank as high.
-        let mut most_by_depth: Vec<u64> = Vec::new();
+        let mut most_by_depth: Vec<f64> = Vec::new();
         for (index, node) in tree.nodes.iter().enumerate().rev() {
-            most_by_depth.resize(node.depth + 2, 0);
-            let below = most_by_depth.pop().unwrap_or(0);
+            most_by_depth.resize(node.depth + 2, f64::NEG_INFINITY);
+            let below = most_by_depth.pop().unwrap_or(f64::NEG_INFINITY);
             let most = if profile.is_flat {
-                0
+                0.0
             } else {
-                cost(profile, node.row).max(below)
+                cost(profile, node.row, sort).max(below)
             };
             if let Some(among_siblings) = most_by_depth.last_mut() {
                 *among_siblings = most.max(*among_siblings);
             }
-            ranked.push((Reverse(most), tree_index, index));
+            ranked.push((most, tree_index, index));
         }
     }
-    ranked.sort();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then((a.1, a.2).cmp(&(b.1, b.2))));
     let mut kept: Vec<(usize, usize)> = (ranked.iter().take(limit))
         .map(|&(_, tree_index, index)| (tree_index, index))
         .collect();

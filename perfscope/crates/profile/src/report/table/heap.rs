@@ -3,7 +3,7 @@
 use perfscope_events::event::memory;
 
 use super::figures::share_cell;
-use super::grid::{Block, Cell, Column, LineLabel, Style, TextPage};
+use super::grid::{Block, Cell, Column, LineLabel, TextPage};
 use super::samples::{WIDTH_FOR_LINES, brief, place_cell};
 use crate::profile::samples::{Holder, SampleAmount, Samples};
 use crate::profile::{EventInfo, Profile};

@@ -1,7 +1,5 @@
 //! Fits the brief table on one screen. What matters most comes first, and a line names the rest.
 
-use std::cmp::Reverse;
-
 use super::grid::{Style, TextPage};
 use super::labels::ShortPaths;
 use super::{
@@ -9,7 +7,7 @@ use super::{
 };
 use crate::profile::{Profile, Row};
 use crate::report::Options;
-use crate::report::tree::{ReportTree, trees};
+use crate::report::tree::{ReportTree, cost, trees};
 
 const SCREEN_LINES: usize = 40;
 
@@ -38,7 +36,7 @@ struct Section<'a> {
 pub(super) fn render(profile: &Profile, options: &Options) -> String {
     let mut trees: Vec<ReportTree> = trees(profile, &options.sort);
     let self_sums = Vec::from_iter(trees.iter().map(|it| figures::self_sum(profile, it)));
-    digest::keep_costliest(profile, &mut trees, MOST_ROWS);
+    digest::keep_costliest(profile, &mut trees, &options.sort, MOST_ROWS);
     let (rows, shown) = (super::rows_of(&trees), Shown::new(profile, options));
     let text_of = |write: &dyn Fn(&mut TextPage)| {
         let mut page = TextPage::new(options);
@@ -47,7 +45,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
     };
     let tree_of = |limit: usize| {
         let mut trees: Vec<ReportTree> = trees.clone();
-        digest::keep_costliest(profile, &mut trees, limit);
+        digest::keep_costliest(profile, &mut trees, &options.sort, limit);
         text_of(&|page| drop(super::write_tree(page, profile, &trees, &self_sums, &shown)))
     };
     let lines = |text: &str| text.lines().count();
@@ -143,7 +141,8 @@ fn sections<'a>(
                 .enumerate()
                 .filter(|(_, row)| is_telling(row)),
         );
-        ranked.sort_by_key(|(_, row)| Reverse(digest::cost(profile, row)));
+        let cost_of = |row: &Row| cost(profile, row, &options.sort);
+        ranked.sort_by(|(_, a), (_, b)| cost_of(b).total_cmp(&cost_of(a)));
         ranked.truncate(size);
         ranked.sort_by_key(|&(position, _)| position);
         Vec::from_iter(ranked.into_iter().map(|(_, row)| row))

@@ -171,7 +171,8 @@ fn unavailable_events_have_no_column_and_one_notice_for_each_cause() {
         [
             "note: cycles, instructions, IPC not counted: no PMU",
             "note: sched:sched_switch not counted: no tracefs",
-            "note: counted in user space only, without the kernel: page-faults",
+            "note: counted in user space only, without the kernel: page-faults; for its share too, set",
+            "      kernel.perf_event_paranoid=1, and give no `:u`",
         ]
     );
 }
@@ -340,6 +341,6 @@ fn call_times_mark_the_regions_that_are_recursive() {
         row
     });
     let table = table(recorded(&[], rows.to_vec()), Aggregate::Global);
-    assert_eq!(words(&table, "(recursive)")[0], "deep");
-    assert_eq!(table.matches("(recursive)").count(), 1);
+    assert_eq!(words(&table, "(outermost calls)")[0], "deep");
+    assert_eq!(table.matches("(outermost calls)").count(), 1);
 }
