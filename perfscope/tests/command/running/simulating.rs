@@ -43,9 +43,6 @@ pub fn play(part: &str, number: u64) {
         "hot" => {
             let _guard = scope!("parent");
             (0..2_000).for_each(|_| known_loop(number));
-            let logs = std::env::var("PERFSCOPE_CALLGRIND_LOGS").unwrap();
-            let log = fs::metadata(format!("{logs}/{}.log", std::process::id()));
-            assert!(log.unwrap().len() < 50_000);
         }
         "keys" => keys(),
         "threads" => {

@@ -275,7 +275,8 @@ fn processes_with_one_id_keep_a_file_each() {
     saved_by_namesakes("%t.json");
     // Every release of the command finds the files by these two parts of their names.
     for name in saved_by_namesakes("%p.perfscope-run.json") {
-        assert!(name.starts_with(&format!("{id}.")) && name.ends_with(".perfscope-run.json"));
+        assert_eq!(name.split_once('.').unwrap().0.parse(), Ok(id));
+        assert!(name.ends_with(".perfscope-run.json"));
     }
 }
 
