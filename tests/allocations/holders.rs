@@ -34,7 +34,9 @@ fn the_peak_and_the_leak_are_traced_to_the_programs_own_lines() {
         let profile = snapshot();
         assert!(prose(&profile.to_string()).contains("`perfscope run --heap`"));
 
-        let table = report(&profile, &["--width", "140"]);
+        // Naming takes seconds in a debug build, so it is done once.
+        std::fs::write("saved.json", report(&profile, &["-f", "json"])).unwrap();
+        let table = report_file("saved.json", &["--width", "140"]);
         let first_holder = |event: &str| {
             let mut lines = table
                 .lines()
