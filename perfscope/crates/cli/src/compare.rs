@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
             .map_err(|cause| Error::new(format!("--save: {}: {cause}", directory.display())))?;
     }
     let programs: [Vec<OsString>; 2] = files.map(|file| {
-        // A file of that name here is what is meant, and not a program in `PATH`.
+        // A bare name means the file in the current directory, if there is one, before `PATH`.
         let file: PathBuf = match file.is_file() {
             true => Path::new(".").join(file),
             false => file.to_owned(),
@@ -100,8 +100,8 @@ pub(super) fn run(arguments: &CompareArguments) -> Result<ExitCode, Error> {
     Ok(interruption.map_or(status, Interruption::end))
 }
 
-/// The numbers of turns after which the runs are judged. If time runs out first, the look that is
-/// then taken stands for those that were not.
+/// The numbers of turns after which the runs are judged. Running out of time brings one more
+/// judgement, which replaces the later ones, so there are never more than these.
 fn looks(first: usize, most_turns: usize) -> Vec<usize> {
     let growing = std::iter::successors(Some(first), |turns| Some(turns + turns / 2));
     Vec::from_iter(

@@ -100,7 +100,8 @@ fn status(problems: &[String]) -> ExitCode {
     }
 }
 
-/// Freeing a large profile piece by piece takes a tenth as long as reading it did.
+/// Leaks the value, since the process is about to exit. Freeing a large profile takes a tenth as
+/// long as reading it did.
 fn leave_for_exit<T>(value: T) {
     std::mem::forget(value);
 }

@@ -61,7 +61,8 @@ pub(super) fn run(arguments: &ListArguments) -> Result<ExitCode, Error> {
 
     let mut entries = event_entries(&survey, &events, &pattern);
     entries.extend(metric_entries(&survey, &metrics, &pattern));
-    // Where the CPU has no such method, no metric is in the group.
+    // On a CPU without top-down metrics the group is empty. This entry lets the error say
+    // why.
     if entries.is_empty() && pattern.text.eq_ignore_ascii_case(TOP_DOWN) {
         entries.push(ListedItem {
             name: TOP_DOWN.to_owned(),

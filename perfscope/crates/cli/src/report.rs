@@ -208,7 +208,7 @@ pub(super) fn write(
     options.is_brief &= output == Output::Report(Format::Table);
     let bytes: Vec<u8> = match output {
         Output::Report(format) => {
-            // `--event` overrides whatever the name says.
+            // `--event` overrides an event in the file's name, so the name is not checked then.
             format.check(
                 &profile,
                 &options,
@@ -224,7 +224,7 @@ pub(super) fn write(
         Output::Export(export) => {
             let bytes: Vec<u8> =
                 export.render(&profile, &options, arguments.event.as_deref(), ended)?;
-            // Nothing that reads these would show them.
+            // Viewers of pprof and folded stacks do not show the profile's warnings.
             profile.warnings.iter().for_each(|it| output::notice(it));
             bytes
         }
@@ -270,7 +270,7 @@ fn deliver(bytes: &[u8], file: Option<&Path>, profile: Profile) -> Result<(), Er
     Ok(())
 }
 
-/// A profile does not say when it was recorded, but its file does.
+/// When the files were last changed, for profiles of an earlier release, which hold no period.
 fn last_saved(files: &[PathBuf]) -> Option<SystemTime> {
     let times = files.iter().map(|file| file.metadata()?.modified());
     times.flatten().max()

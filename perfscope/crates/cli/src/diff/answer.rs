@@ -6,7 +6,7 @@ use super::compare::{Comparison, RegionPair, combined};
 use super::measure::{Measure, MeasureKind};
 use super::noise::{Estimate, RunFigures, Schedule};
 
-/// An outermost region gets an answer if it has this share of the dearest one's cost.
+/// An outermost region gets an answer if it costs at least this share of the costliest one.
 const WORTH_ANSWERING: f64 = 0.05;
 
 /// An answer is precise enough once its margin is this share of the old figure, or of the change.
@@ -20,12 +20,13 @@ pub(super) struct Answer {
     pub(super) old: f64,
     pub(super) new: f64,
     pub(super) difference: Estimate,
-    /// The difference is that of a typical turn, which had the narrower margin, and not of the means.
+    /// The difference is the turns' trimmed mean, which had a narrower margin than their plain
+    /// mean.
     pub(super) is_typical: bool,
 }
 
 impl Answer {
-    /// The dearest region first.
+    /// The costliest region first.
     pub(super) fn all(comparison: &Comparison) -> Vec<Answer> {
         let is_root = |&(_, region): &(usize, &RegionPair)| {
             let row: &Row = region.latest();
@@ -42,7 +43,7 @@ impl Answer {
         roots.sort_by(|a, b| b.2.total_cmp(&a.2));
         let least: f64 = roots.first().map_or(0.0, |it| it.2 * WORTH_ANSWERING);
         roots.retain(|it| it.2 >= least);
-        // A change in either direction would be reported.
+        // Faster and slower are each a chance of a false alarm.
         let checks: usize = 2 * roots.len();
         Vec::from_iter((roots.iter()).filter_map(|it| Answer::of(comparison, it.0, it.1, checks)))
     }
@@ -59,7 +60,7 @@ impl Answer {
             value: new - old,
             margin: schedule.margin(&samples, 1.0, checks)?,
         };
-        // A change that shows in few of the turns is not in a typical one.
+        // Trimming would hide a change that shows in few turns, so the two estimates must agree.
         let is_better =
             |it: &Estimate| it.margin < mean.margin && (it.value - mean.value).abs() <= mean.margin;
         let typical: Option<Estimate> = schedule.typical(&samples, 1.0, checks).filter(is_better);
@@ -90,7 +91,7 @@ impl Answer {
     }
 }
 
-/// A future is as fast as its calls are short, whatever its polls take.
+/// A future is judged by its call time, since its wall time leaves out its waits.
 fn measure_of(comparison: &Comparison, region: RegionPair) -> Option<usize> {
     let call_time = (comparison.measures.iter()).position(|it| it.kind == MeasureKind::CallTime);
     (call_time.filter(|_| region.latest().is_async)).or_else(|| comparison.weight())

@@ -1,5 +1,5 @@
-//! Why regions are over their limits. A region's total has those of the regions inside it, so one
-//! cause takes all its callers over too.
+//! Why regions are over their limits. A region's total includes the regions nested in it, so one
+//! that grows can push all its callers over their limits too.
 
 use std::collections::{HashMap, HashSet};
 
@@ -31,7 +31,7 @@ pub(super) struct NewMarks {
     pub(super) each_call: f64,
 }
 
-/// How many times the new figure goes into the new total.
+/// What turns a figure for one call or item into the total of one new run.
 fn weight(comparison: &Comparison, measure: &Measure, region: RegionPair) -> f64 {
     let row: &Row = region.latest();
     let runs: f64 = comparison.series(region).count(1) as f64;
@@ -67,7 +67,8 @@ pub(super) fn trace(comparison: &Comparison, limits: &[Limit], findings: &mut [F
     let positions: HashMap<(usize, usize), usize> =
         HashMap::from_iter(over.map(|(at, it)| ((it.region, it.limit), at)));
 
-    // For each finding, the growth of the nearest ones inside it, and the greatest of those.
+    // For each finding: the summed growth of the nearest findings nested in it, and which of them
+    // grew most.
     let mut inside: Vec<(f64, Option<usize>)> = vec![(0.0, None); findings.len()];
     for (at, finding) in findings.iter().enumerate().filter(|it| is_over(it.1)) {
         let row: &Row = comparison.regions[finding.region].latest();
@@ -84,7 +85,7 @@ pub(super) fn trace(comparison: &Comparison, limits: &[Limit], findings: &mut [F
     let mut nearer_cause: Vec<Option<usize>> = vec![None; findings.len()];
     for (at, finding) in findings.iter_mut().enumerate().filter(|it| is_over(it.1)) {
         let ([grown, allowed], (explained, greatest)) = (growth(finding), inside[at]);
-        // The last factor keeps a remainder of exactly the limit from counting by rounding.
+        // The 1e-9 allows for rounding, where what is unexplained is exactly what the limit allows.
         nearer_cause[at] = greatest.filter(|_| grown <= (explained + allowed) * (1.0 + 1e-9));
         let measure: &Measure = &comparison.measures[limits[finding.limit].measure];
         if nearer_cause[at].is_none() && is_instructions(&measure.info.key) {
@@ -137,7 +138,8 @@ fn new_marks<'a>(comparison: &Comparison<'a>, region: usize, old: &HashSet<&str>
         .collect()
 }
 
-/// The region directly inside a cause that has most of its growth, by being new or called more often.
+/// The child of the finding's region that accounts for over half of its growth, and is new or
+/// called more often.
 pub(super) fn busier_child<'a>(
     comparison: &Comparison<'a>,
     measure: &Measure,
@@ -147,7 +149,7 @@ pub(super) fn busier_child<'a>(
     let [Some(old), Some(new)] = comparison.totals(measure, region) else {
         return None;
     };
-    // What makes the old totals those of as many calls, or items, as the new run had.
+    // Scales the old totals to the new run's number of calls or items.
     let scale: f64 = (new / finding.new) / (old / finding.old);
     let calls: &Measure = &comparison.measures[0];
     let growth = |measure: &Measure, child: RegionPair| {

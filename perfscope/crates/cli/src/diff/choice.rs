@@ -71,7 +71,7 @@ fn name_test<'a>(profiles: &[Profile; 2], typed: &'a str) -> Result<Test<'a>, Er
     if rows(profiles).any(|row| row.name() == typed) {
         return Ok(Box::new(move |row| row.name() == typed));
     }
-    // The crate keeps `**` for directories, so each run of stars becomes one.
+    // To the `glob` crate `**` means directories, so each run of stars becomes one.
     let mut letters: Vec<char> = typed.trim().chars().collect();
     letters.dedup_by(|next, last| (*last, *next) == ('*', '*'));
     let pattern: String = String::from_iter(letters).replace('[', "[[]");

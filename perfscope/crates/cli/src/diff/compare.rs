@@ -26,7 +26,7 @@ pub(super) struct Comparison<'a> {
     /// Calls, times unless the runs were simulated, and the events that both runs counted in the same way.
     pub(super) measures: Vec<Measure>,
     pub(super) warnings: Vec<String>,
-    /// They are not judged, so they are compared only once the result is shown.
+    /// No limit applies to functions, so this is empty until the result is about to be shown.
     pub(super) functions: Vec<super::functions::FunctionChanges>,
 }
 
@@ -139,7 +139,7 @@ impl<'a> Comparison<'a> {
         [0, 1].map(|side| measure.figure(region.sides()[side]?, side, per, &series.runs[side]))
     }
 
-    /// The errors of the old and of the new figure, which are 0 unless the budget had it estimated.
+    /// The errors of the old and of the new figure. Each is 0 unless that is an estimate.
     pub(super) fn errors(&self, measure: &Measure, region: RegionPair, per: Per) -> [f64; 2] {
         let series: &RunSeries = self.series(region);
         [0, 1].map(|side| {
@@ -213,7 +213,7 @@ impl<'a> Comparison<'a> {
         self.regions.iter().copied().filter(is_stopped)
     }
 
-    /// Whether both runs measured a region that `row` is nested in, whose totals have its work.
+    /// Whether both runs measured one of `row`'s callers, whose totals include `row`'s work.
     pub(super) fn has_measured_caller(&self, row: &Row) -> bool {
         (1..row.path.len()).any(|depth| {
             self.position(row, &row.path[..depth]).is_some_and(|at| {
@@ -289,7 +289,8 @@ impl<'a> Comparison<'a> {
                 indices: [old_index, new_index],
                 keeps_overhead: old.compensation.is_some() != new.compensation.is_some(),
             },
-            // What is held may have come from any number of the calls.
+            // A level, such as `live-bytes`, cannot be divided among calls: any of them may hold
+            // it.
             per: if new.is_level() { Per::Total } else { self.per },
         })
     }

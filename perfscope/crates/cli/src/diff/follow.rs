@@ -23,7 +23,7 @@ pub(super) fn follow(old: &mut Profile, new: &Profile) -> FormerPaths {
     let [vanished, appeared] = matching.names_of_one_side();
     let pairs = moved(vanished.iter().cloned(), appeared.iter().cloned());
     matching.rename(pairs);
-    // The regions inside a renamed one are in the same place again only after that has been found.
+    // A region is matched by its caller, so each rename that is found can reveal more below it.
     while let pairs @ [_, ..] = &matching.renamed()[..] {
         matching.rename(pairs.to_vec());
     }
@@ -137,8 +137,8 @@ impl<'a> Matching<'a> {
         }
     }
 
-    /// A renamed region has the same caller, and is called as often. That says little of one that is
-    /// called once, so that must also have the same regions inside it, or be in the same module.
+    /// Pairs an old and a new name that have the same caller and the same number of calls. One call
+    /// each is weak evidence, so those must also have the same children or the same module.
     fn renamed(&self) -> Vec<(Name, Name)> {
         let (names, unmatched) = (self.names_of_one_side(), self.unmatched());
         let mut children: [HashMap<&[Name], BTreeSet<&Name>>; 2] = Default::default();
@@ -183,9 +183,9 @@ impl<'a> Matching<'a> {
         ((0..3).map(pairs_by).find(|pairs| !pairs.is_empty())).unwrap_or_default()
     }
 
-    /// A mark that is added or removed changes the paths of all the regions inside it. A region
-    /// that has gone to another caller altogether must be called as often, since it may otherwise
-    /// have been given other work.
+    /// Pairs rows of one name whose paths differ: first those whose callers differ only by marks
+    /// that were added or removed, and then any with the same number of calls. With other callers
+    /// and another number of calls, a region may be doing other work.
     fn follow_to_other_callers(&mut self) {
         let names: [HashSet<Name>; 2] = self.names_of_one_side();
         for keeps_callers in [true, false] {

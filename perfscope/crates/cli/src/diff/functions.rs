@@ -14,13 +14,13 @@ use serde::Serialize;
 /// The table has this many functions. JSON has all.
 const MOST_SHOWN: usize = 12;
 
-/// A function with less of the whole on both sides is not shown.
+/// A function is not shown if its total is below this share of the whole in both runs.
 const LEAST_SHARE: f64 = 0.005;
 
 const OF_SAMPLES: &str = " These are estimates from samples. The error (±) holds 95 times in 100, \
     so a change within it may be chance. – means that no sample fell there.";
 
-/// The samples of one event on both sides.
+/// How each function changed in one event, whether sampled or simulated.
 #[derive(Serialize)]
 pub(super) struct FunctionChanges {
     event: String,
@@ -61,8 +61,9 @@ impl Change {
     }
 }
 
-/// One for each event that both sampled alike, and for the first that both counted by function. Any
-/// other that was sampled gets a warning. Each profile is the sum of so many `runs`.
+/// One for each event that both profiles sampled in the same way, and one for the first simulated
+/// event if any function changed in it. Samples that cannot be compared get a warning. `runs` has
+/// the number of runs that each profile adds up.
 pub(super) fn compare(
     [old, new]: [&Profile; 2],
     runs: [f64; 2],

@@ -75,7 +75,7 @@ struct PageLine {
     former: Option<String>,
     /// By series: the old and the new value, and then the totals of one run if those differ from them.
     figures: Vec<Vec<ShortNumber>>,
-    /// The rest are by series too, and most lines need none.
+    /// This and the next two fields are by series too. Most lines need none of them.
     #[serde(skip_serializing_if = "are_all_none")]
     signs: Vec<Option<[&'static str; 2]>>,
     #[serde(skip_serializing_if = "are_all_none")]
@@ -182,7 +182,7 @@ fn sentences(comparison: &Comparison, judgement: &Judgement, sheet: &Sheet) -> V
     )
 }
 
-/// [`DiffPage::worst`], and those of its lines that have most of their caller's growth.
+/// [`DiffPage::worst`], and those of its lines that account for most of their caller's growth.
 fn rank(
     comparison: &Comparison,
     judgement: &Judgement,

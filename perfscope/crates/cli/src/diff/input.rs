@@ -15,7 +15,7 @@ use crate::{parallel, valgrind};
 /// What a criterion benchmark's profile is called.
 const OF_A_BENCHMARK: &str = "perfscope.json";
 
-/// The files that lie around such a profile, and are none.
+/// Criterion's own JSON files, which lie beside such a profile and are not profiles.
 const CRITERIONS_OWN: [&str; 4] = [
     "benchmark.json",
     "estimates.json",
@@ -26,7 +26,8 @@ const CRITERIONS_OWN: [&str; 4] = [
 pub(crate) struct Inputs {
     /// The old and the new, both global. Their runs have been moved to `series`.
     pub(super) profiles: [Profile; 2],
-    /// By the name that begins the paths of one file's regions, or else the empty name.
+    /// For directories, one for each file, by the label that begins its regions' paths. For two
+    /// files there is one, under the empty name.
     series: BTreeMap<Arc<str>, RunSeries>,
     pub(super) former_paths: FormerPaths,
     pub(super) is_suite: bool,
@@ -80,7 +81,8 @@ impl Inputs {
             let found: [Option<Profile>; 2] = suites.each_mut().map(|it| it.remove(&label));
             let is_there: [bool; 2] = found.each_ref().map(Option::is_some);
             let mut pair: [Profile; 2] = found.map(Option::unwrap_or_default);
-            // A file may be named after its one root, as a benchmark's always is.
+            // The label becomes the root of every path, unless it is that already, as for a
+            // benchmark.
             if (pair.iter().flat_map(|it| &it.rows)).any(|it| it.path.first() != Some(&label)) {
                 pair.iter_mut().for_each(|it| put_below(&label, it));
             }
@@ -125,7 +127,8 @@ impl RunSeries {
     }
 }
 
-/// Gives the two profiles as many regions in common as they can have.
+/// Makes more regions match: adds a whole-program row where only one side has it, and follows
+/// moved and renamed regions.
 fn align(profiles: &mut [Profile; 2]) -> FormerPaths {
     let is_whole = |row: &&Row| row.name() == WHOLE_PROGRAM;
     // The change that adds a program's first marks can still be judged as a whole.
@@ -196,7 +199,8 @@ fn json_files(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// A benchmark goes by its own name, unless a suite has it for several events.
+/// Labels each criterion profile with its benchmark's name in place of its file's, unless two
+/// would then share a label, as when a benchmark ran once for each of several events.
 fn name_benchmarks(suites: &mut [Suite; 2]) {
     let stem: &str = OF_A_BENCHMARK.trim_end_matches(".json");
     let name_of = |label: &Arc<str>, profile: &Profile| -> Arc<str> {
@@ -222,7 +226,7 @@ fn put_below(label: &Arc<str>, profile: &mut Profile) {
     paths.for_each(|path| path.insert(0, label.clone()));
 }
 
-/// No region is in two of the parts, so what a sum would warn of does not apply.
+/// The parts share no region, so the warnings that merging adds about unlike runs are dropped.
 fn join(parts: Vec<Profile>) -> Result<Profile, Error> {
     let warnings = BTreeSet::from_iter(parts.iter().flat_map(|it| it.warnings.clone()));
     let mut joined: Profile = Profile::merge(parts)?;

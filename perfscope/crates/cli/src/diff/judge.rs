@@ -19,13 +19,15 @@ pub(super) struct Limit {
     pub(super) floor: Option<f64>,
     /// How many regions were held to it.
     pub(super) regions: usize,
-    /// How many that both runs have were not, for lack of items or call times.
+    /// How many regions of both runs could not be judged, for lack of items, call times or the
+    /// event.
     pub(super) left_out: usize,
-    /// It is what a limit on wall time means for futures, and applies to those alone.
+    /// It is a limit on call time that was derived from one on wall time, and applies only to
+    /// futures.
     is_for_futures: bool,
 }
 
-/// A region that is not simply within a limit.
+/// A region that is over a limit, too noisy to judge, or excused only by the floor.
 pub(super) struct Finding {
     /// Indices into the comparison's regions and the judgement's limits.
     pub(super) region: usize,
@@ -36,9 +38,9 @@ pub(super) struct Finding {
     pub(super) noise: Option<f64>,
     /// The errors of `old` and `new`, which are 0 unless they are estimates.
     pub(super) errors: [f64; 2],
-    /// What `new` would be if every pair of streaks were a typical one, if there were many.
+    /// `new` as the trimmed mean of the paired runs gives it, if there were enough pairs.
     pub(super) typical: Option<Estimate>,
-    /// How far the buckets of call times may have moved `new` against `old`.
+    /// How much of the change may be rounding by the histogram of call times.
     pub(super) coarseness: f64,
     pub(super) outcome: Ruling,
     /// The region that took this one past the limit: itself, or one that is nested in it.
@@ -150,7 +152,8 @@ fn is_timed_future(row: &Row) -> bool {
     row.is_async && row.call_time.max().is_some()
 }
 
-/// Whoever limits wall time means a future's waits too, though its wall time has only its polls.
+/// A future's wall time leaves out its waits, so a limit on wall time also limits its call time,
+/// unless that has a limit of its own.
 fn limits_for_futures(comparison: &Comparison, limits: &[Limit]) -> Vec<Limit> {
     let kind = |limit: &Limit| comparison.measures[limit.measure].kind;
     let call_time = (comparison.measures.iter()).position(|it| it.kind == MeasureKind::CallTime);
@@ -199,7 +202,7 @@ fn pairs(comparison: &Comparison, limit: &mut Limit) -> Result<Vec<(usize, [f64;
             "the {side} profile is only a part of its run, so only figures per call can be compared"
         ));
     }
-    // Uncore events exist in system rows alone, and the other rows lack nothing.
+    // Uncore events exist only in system rows, so it is no error that other rows lack them.
     let is_uncore: bool = comparison.regions.iter().all(|&region| {
         region.latest().scope == Scope::System || comparison.values(measure, region) == [None, None]
     });
@@ -279,13 +282,14 @@ impl LimitCheck {
             value: new,
             margin: noise.unwrap_or(0.0).max(error),
         };
-        // The last factor keeps a change of exactly the limit from failing by rounding.
+        // The 1e-12 allows for rounding, so that a change of exactly the limit passes.
         let exceeds = |figure: f64| change(old, figure) > limit.percent * (1.0 + 1e-12);
         let coarseness = |side: usize| {
             region.sides()[side].map_or(0.0, |row| measure.coarseness(row) * self.figures[side])
         };
         let coarseness: f64 = combined([0, 1].map(coarseness));
-        // The mean says on which side of the limit the region is. Either test can make that sure.
+        // The mean decides on which side of the limit the region is. That is sure if either the
+        // mean or the trimmed mean is on that side by more than its margin.
         let is_sure: bool = [mean]
             .into_iter()
             .chain(typical)

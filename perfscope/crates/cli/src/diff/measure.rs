@@ -1,4 +1,4 @@
-//! The kinds of figure that can be compared, and how each is had from a row.
+//! The kinds of figure that can be compared, and how each is read from a row.
 
 use perfscope_profile::profile::{EventInfo, Figure, PERCENTILES, Profile, Row, Run, RunRow};
 
@@ -20,7 +20,7 @@ const BUCKET_ERROR: f64 = 0.059;
 pub(super) struct Measure {
     pub(super) info: EventInfo,
     pub(super) kind: MeasureKind,
-    /// Always the total for calls, of which every call has just one.
+    /// For the number of calls this is always the total, since calls per call would be 1.
     pub(super) per: Per,
 }
 
@@ -79,7 +79,8 @@ impl Measure {
 
     /// `side` is 0 for the old profile and 1 for the new, and `runs` are those that the row adds up.
     pub(super) fn figure(&self, row: &Row, side: usize, per: Per, runs: &[Run]) -> Option<f64> {
-        // Noise is judged by how the runs differ, so the figure must be their mean.
+        // The margin of noise is that of the runs' mean. So a peak or a percentile is the mean of
+        // each run's, and not that of the merged row.
         if !self.is_sum() {
             let each = Vec::from_iter(runs.iter().filter_map(|it| self.in_run(it, row, side, per)));
             if !each.is_empty() {
@@ -100,7 +101,7 @@ impl Measure {
         Some(whole / self.shares(per, row.outermost_calls(), row.items, runs.len())?)
     }
 
-    /// The error of [`Measure::figure`], if the budget had that estimated.
+    /// The error of [`Measure::figure`], which is 0 unless that is an estimate.
     pub(super) fn error(&self, row: &Row, side: usize, per: Per, runs: usize) -> Option<f64> {
         let error: u64 = match self.kind {
             MeasureKind::Wall => row.estimated.wall_error_ns.total,
@@ -139,7 +140,8 @@ impl Measure {
                 indices,
                 keeps_overhead,
             } => {
-                // A run keeps only what was left after subtracting, so it gets its calls' share back.
+                // A run stores its count with the overhead subtracted. That is added back in
+                // proportion to the run's calls.
                 let overhead: u64 = row.count(indices[side])?.total.overhead;
                 let share: f64 = part.map_or(0, |it| it.calls) as f64 / row.calls.max(1) as f64;
                 let given_back: f64 = if keeps_overhead {
@@ -158,7 +160,7 @@ impl Measure {
     fn shares(&self, per: Per, calls: u64, items: Option<u64>, runs: usize) -> Option<f64> {
         Some(match per {
             _ if !self.is_sum() => 1.0,
-            // Work that outlasts a reset is charged to a row that has had no call since.
+            // A call that began before a reset leaves a row with work and no calls.
             Per::Call => calls.max(1) as f64,
             Per::Item => items.filter(|&it| it > 0)? as f64,
             Per::Total => runs.max(1) as f64,

@@ -1,8 +1,8 @@
 //! `perfscope diff`
 //!
-//! `input` loads two profiles and `follow`s what has moved, `choice` narrows them, `compare` matches
-//! them, `judge` holds the result to the limits, and `causes` says why one was passed. `sheet` and
-//! `verdict` arrange that for people, and each format has a file.
+//! `input` loads two profiles, `follow` pairs regions that have moved, `choice` narrows them,
+//! `compare` matches them, `judge` holds the result to the limits, and `causes` says why one was
+//! exceeded. `sheet` and `verdict` arrange that for people, and each format has a file.
 
 mod answer;
 mod causes;
@@ -141,7 +141,7 @@ impl DiffOptions {
         (self.output()).map_or(Ok(()), |output| check_is_no_input(output, files))
     }
 
-    /// With no limits, a comparison that `answers` says whether the new run is faster.
+    /// With `answers` and no limits, the judgement says whether the new program is faster.
     fn judge<'a>(
         &self,
         inputs: &'a mut Inputs,
@@ -158,7 +158,8 @@ impl DiffOptions {
         Ok((comparison, judgement))
     }
 
-    /// How many regions more runs could still decide. One that is over its limit decides for all.
+    /// How many regions more runs could still decide. It is 0 once any is over its limit, since
+    /// the comparison has then failed.
     pub(super) fn undecided(&self, mut inputs: Inputs) -> Result<usize, Error> {
         let (comparison, judgement) = self.judge(&mut inputs, true)?;
         let is_shared = |it: &compare::RegionPair| it.sides().iter().all(Option::is_some);
@@ -254,7 +255,7 @@ fn choose_format(given: Option<Format>, output: Option<&Path>) -> Result<DiffFor
         })
 }
 
-/// A comparison is no profile, so to write it over one would lose the run.
+/// Writing the comparison over one of its inputs would lose that profile.
 fn check_is_no_input(output: &Path, inputs: [&Path; 2]) -> Result<(), Error> {
     let file = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
     match file(output).is_some() && inputs.map(file).contains(&file(output)) {

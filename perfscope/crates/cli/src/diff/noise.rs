@@ -61,7 +61,8 @@ impl Schedule {
         let streaks: Vec<&[(usize, usize)]> = all.chunk_by(|a, b| a.0 == b.0).collect();
         let pair = |two: &[&[(usize, usize)]]| [0, 1].map(|side| runs(&two.concat(), side));
         let mut pairs: Vec<[Vec<usize>; 2]> = streaks.chunks_exact(2).map(pair).collect();
-        // The means have the runs of an unpaired last streak, so the margin must have them too.
+        // The means include an unpaired last streak, so it joins the last pair to count in the
+        // margin.
         if let (Some(last), [unpaired]) = (pairs.last_mut(), streaks.chunks_exact(2).remainder()) {
             (unpaired.iter()).for_each(|&(side, run)| last[side].push(run));
         }

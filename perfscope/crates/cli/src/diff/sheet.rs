@@ -30,11 +30,12 @@ pub(super) struct Series<'a> {
     /// Unless it is a metric: the measure, and its index among the comparison's.
     pub(super) measure: Option<(usize, &'a Measure)>,
     pub(super) values: Values,
-    /// Of each value. They are 0 unless the budget had it estimated.
+    /// The error of each value, which is 0 unless that is an estimate.
     pub(super) errors: Vec<[f64; 2]>,
-    /// With repeated runs, how far their spread may have moved each change. Empty for a metric.
+    /// For each line, the margin of noise of its change, if the runs were repeated. Empty for a
+    /// metric.
     margins: Vec<Option<f64>>,
-    /// Of calls alone: the share of each value that figures for one call are divided by.
+    /// Only for the series of calls: the share of them that were outermost, and not recursive.
     outermost_shares: Vec<[f64; 2]>,
 }
 
@@ -116,7 +117,7 @@ impl<'a> Sheet<'a> {
         (changed, counted.map(|series| series.name).collect())
     }
 
-    /// The change in calls takes a column only where it is judged.
+    /// The change in calls gets a column only if calls have a limit.
     pub(super) fn shows_change(&self, series: &Series) -> bool {
         (series.measure).is_none_or(|(index, it)| {
             it.kind != MeasureKind::Calls || self.limited.contains(&index)
@@ -162,8 +163,8 @@ impl Series<'_> {
         self.measure.map(|(_, measure)| measure.kind)
     }
 
-    /// A region that only one run has counts as a change, unless its value is 0. Nor is an
-    /// estimate known to be unchanged.
+    /// A region that only one run has counts as a change, unless its value is 0. So does any
+    /// estimate, which is not known to be unchanged.
     fn has_changed(&self) -> bool {
         (self.values.iter()).any(|[old, new]| old.unwrap_or(0.0) != new.unwrap_or(0.0))
             || self.errors.iter().any(|&errors| errors != [0.0; 2])

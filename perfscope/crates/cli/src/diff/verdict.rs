@@ -196,7 +196,8 @@ fn findings(
         Ruling::Over => ("over budget:", Style::Alert),
         _ => ("too noisy to judge:", Style::Caution),
     };
-    // The worst of each cause's findings, how many more call paths it has, and how many callers.
+    // For each cause: its worst finding, the number of other call paths in which it has one, and
+    // the number of callers' findings that it explains.
     let mut causes: Vec<(&Finding, usize, usize)> = Vec::new();
     let mut positions: HashMap<(usize, Scope, &str, Option<&str>), usize> = HashMap::new();
     for finding in judgement.with(outcome) {

@@ -47,7 +47,7 @@ pub(super) fn findings(setup: &'static Setup, config: &Config) -> Vec<Diagnosis>
     let shortfall = recorder.meter().counters().shortfall.as_ref();
     let shortfall = shortfall.map(refusal::of_resources);
     let way = recorder.meter().read_cost_rank();
-    // The bits of `Meter::way`.
+    // The bits of `Meter::read_cost_rank`.
     let (lacks_signal, reads_groups) = (way & 2 != 0, way & 1 != 0);
     this_thread::install(|| Some(recorder));
 

@@ -23,7 +23,7 @@ const TRIES: usize = 3;
 
 const SOFTWARE: &str = "task-clock,page-faults,context-switches";
 
-/// Nothing in mapped memory announces an alignment fault, so its group is read at every edge.
+/// The mapped page does not show alignment faults, so this group needs `read()` at every edge.
 const SOFTWARE_BY_CALL: &str = "{page-faults,task-clock,context-switches,alignment-faults}";
 
 #[derive(Clone, Copy, PartialEq)]

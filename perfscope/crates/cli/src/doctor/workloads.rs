@@ -66,7 +66,7 @@ impl Bench {
         let shortfall = recorder.meter().counters().shortfall.as_ref();
         let bench = Bench {
             setup,
-            // One of the bits of `Meter::way`.
+            // One of the bits of `Meter::read_cost_rank`.
             has_mapped_page: recorder.meter().read_cost_rank() & 2 == 0,
             shortfall: shortfall.map(refusal::of_resources),
             recording,

@@ -41,7 +41,8 @@ pub(super) fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
-/// For root, whom a process in a user namespace cannot tell from any other user that has no id there.
+/// Runs `work` with this effective user id, and then becomes root again. The host's root has no id
+/// in a user namespace, so a listener there could not tell it from a stranger.
 pub(super) fn as_user<T>(user: u32, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     // SAFETY: the call takes only an integer.
     let become_user = |user: u32| match unsafe { libc::seteuid(user) } {

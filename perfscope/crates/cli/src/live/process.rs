@@ -17,10 +17,11 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::namespaces;
 
-/// For any one step of a request.
+/// The timeout of each connect, write and read.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// The time that a window may overrun, after which the process stops sampling for a stopped command.
+/// The process stops sampling by itself this long after a window should have ended, in case the
+/// command is stopped.
 const OVERRUN: Duration = Duration::from_secs(10);
 
 /// A process that listens.
@@ -28,7 +29,7 @@ pub(super) struct Process {
     pub(super) pid: u32,
     /// One for each copy of the library in it, as from a plug-in.
     sockets: Vec<String>,
-    /// The user whom root has to pass for.
+    /// The process's user, if it is in another user namespace and root has to connect as that user.
     owner: Option<u32>,
 }
 
@@ -90,7 +91,7 @@ impl Process {
             limit: length.saturating_add(OVERRUN),
             event: event.trim().to_owned(),
         });
-        // Two copies of the library would each sample every thread.
+        // Only the first copy of the library is asked, since each would sample every thread.
         let asked = query
             .iter()
             .zip(&self.sockets)
@@ -124,7 +125,7 @@ impl Process {
         }
     }
 
-    /// Gives the rest of the answer.
+    /// Sends the query, checks the first line of the answer, and returns a reader of the rest.
     fn ask(&self, name: &str, query: &Query) -> Result<BufReader<UnixStream>, Error> {
         let mut socket: UnixStream = self.connect(name).map_err(|cause| self.failure(cause))?;
         // A listener that refuses this user has said so and hung up already.
@@ -207,7 +208,8 @@ fn threads_of(pid: u32) -> impl Iterator<Item = PathBuf> {
     entries.flatten().flatten().map(|entry| entry.path())
 }
 
-/// The names that may be those of its listeners, and the directory of a thread that can reach them.
+/// The procfs directory of one of the process's threads, and the abstract socket names in that
+/// thread's network namespace that may be the process's listeners.
 fn sockets_of(pid: u32) -> Option<(PathBuf, Vec<String>)> {
     let own_pid: u32 = status_numbers(pid, "NSpid").pop().unwrap_or(pid);
     let prefix: String = protocol::name_prefix(own_pid);

@@ -39,7 +39,7 @@ mod platform {
     pub(crate) struct Supervisor {
         mask_before: libc::sigset_t,
         ending: Option<i32>,
-        /// Every change in a child goes through it, once there is one.
+        /// If there is a tracer, it sees each status from `waitpid` first.
         pub(crate) tracer: Option<Tracer>,
         /// The latest program, and how long it ran.
         latest: Option<(Started, Duration)>,
@@ -93,7 +93,8 @@ mod platform {
             unsafe { command.pre_exec(prepare) };
             let earlier: Totals = Totals::now(true);
             let started: Started = start(command, first)?;
-            // It starts second, so that it sees no signal that came too early for the program.
+            // The witness starts after the program, so that any signal to the group that it sees
+            // has reached the program too.
             let mut witness: Option<Witness> = Witness::start();
             let status: ExitStatus = self.wait_for_end(started.id as libc::pid_t, &mut witness);
             let (elapsed, with_witness_alive) =

@@ -97,7 +97,8 @@ impl Inbox {
         })?;
         let (mut due, mut written): (Vec<PathBuf>, Vec<PathBuf>) =
             files.into_iter().partition(|file| is_empty(file));
-        // Those have said why, and printed tables of their own.
+        // A process that reported a failed write has its own warning below, and is not also
+        // lost.
         due.retain(|file| {
             (file.file_name()).is_none_or(|name| !failed.contains_key(&*name.to_string_lossy()))
         });

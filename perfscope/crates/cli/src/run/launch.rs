@@ -194,7 +194,8 @@ impl<'a> Launcher<'a> {
     }
 }
 
-/// A job must not pass on counts that were lost on the way.
+/// Why some counts never reached the command, if so. That fails the run, or CI would pass on
+/// partial counts.
 fn why_incomplete(profile: &Profile) -> Option<String> {
     let is_loss = |warning: &String| {
         [NOT_HANDED_OVER, LOG_NOT_OPENED]

@@ -12,7 +12,8 @@ use perfscope_profile::output::failures::{self, LONGEST_LINE};
 /// Why each file could not be written, by its name.
 pub(super) type WriteFailures = BTreeMap<String, String>;
 
-/// In place of a file's name, it ends the reading.
+/// The command writes this in place of a file's name to stop its own reading
+/// thread.
 const LAST: &str = "/";
 
 /// The pipe is removed when this is dropped.

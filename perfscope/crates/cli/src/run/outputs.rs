@@ -50,7 +50,7 @@ impl Outputs {
     }
 
     fn add_list(&mut self, list: &str) -> Result<(), String> {
-        // The library refuses what only the command can write.
+        // pprof and sampled stacks are taken out first, since the library's parser refuses them.
         let (exports, others): (Vec<&str>, Vec<&str>) = (list.split(',').map(str::trim))
             .partition(|name| Export::for_path(Path::new(name)).is_some());
         (exports.iter()).try_for_each(|name| self.add_file(name.into()))?;
@@ -158,7 +158,7 @@ fn try_writing(file: &Path) -> io::Result<()> {
         }
         Err(_) => std::path::absolute(file)?,
     };
-    // A file is replaced by renaming a draft, which needs leave to write the directory.
+    // A file is replaced by renaming a draft, which needs permission to write the directory.
     let directory: &Path = target.parent().unwrap_or(&target);
     match tempfile::tempfile_in(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Err(io::Error::other(format!(

@@ -1,4 +1,5 @@
-//! Shows that a long simulation is getting on.
+//! Prints a line now and then during a long simulation, so that it does not
+//! look hung.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};

@@ -17,7 +17,7 @@ use crate::valgrind::Valgrind;
 pub(super) struct Settings {
     /// What the program gets on top of the command's own environment.
     pub(super) variables: Vec<(OsString, OsString)>,
-    /// What it will make of both, unless its code sets more.
+    /// The settings that the program will read from both, unless its code sets more.
     pub(super) config: Config,
     /// The events that it will count, as a profile with no rows. `None` if its code may choose them.
     pub(super) planned: Option<Profile>,
@@ -40,7 +40,8 @@ impl Settings {
                 .iter()
                 .map(|flag| (flag.variable.into(), (&flag.value).into())),
         );
-        // It starts the thread that keeps a recent part, and reaches plug-ins and earlier releases.
+        // Set explicitly, this also turns on autosaves, and signal handling in plug-ins and in
+        // programs built with an earlier release.
         set_default(&mut variables, "PERFSCOPE_SIGNALS", "on");
         if !arguments.simulate && may_have_threads() {
             set_default(&mut variables, "PERFSCOPE_LISTEN", "on");
@@ -73,7 +74,7 @@ impl Settings {
             return Err(Error::new(Vec::from_iter(messages).join("; ")));
         }
 
-        // Cargo runs each test in the directory of its own package.
+        // Paths are made absolute, since cargo runs each test in the directory of its own package.
         variables.extend(SETTINGS.iter().filter_map(|setting| {
             let path: &PathBuf = setting.path_to_read?(&mut config).as_ref()?;
             Some((

@@ -14,7 +14,7 @@ pub(crate) struct Spent {
     pub(super) program: u32,
     /// From its `exec` to its end.
     pub(super) elapsed: Duration,
-    /// With the CPU time.
+    /// Faults and switches, and the CPU time in nanoseconds.
     pub(super) usage: (Usage, u64),
 }
 

@@ -1,4 +1,4 @@
-//! Starts a program, and learns of it while it has yet to `exec`.
+//! Starts a program, and gets its id, start time and usage between its `fork` and its `exec`.
 
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -15,7 +15,7 @@ pub(super) struct Started {
     pub(super) time: Duration,
     /// What the process used as a copy of the command, which is no part of the program.
     pub(super) before_exec: Totals,
-    /// The program is killed when the thread that started it ends, which this puts off.
+    /// Keeps the spawning thread alive, since `PR_SET_PDEATHSIG` kills the program when that ends.
     _parent: Option<Sender<()>>,
 }
 
@@ -30,7 +30,7 @@ pub(super) fn now() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// With `first`, the process waits before its `exec` until that has been given its id.
+/// `first` is called with the child's id, and the child waits for it to return before its `exec`.
 pub(super) fn start(mut command: Command, first: Option<impl FnOnce(u32)>) -> io::Result<Started> {
     let ((mut ours, theirs), waits) = (UnixStream::pair()?, first.is_some());
     let report = move || {

@@ -57,8 +57,8 @@ pub(crate) struct Turns<'a> {
 }
 
 impl Turns<'_> {
-    /// Lends the turns to `work`, and then gives the profiles. Meanwhile signals go to the program
-    /// that is running.
+    /// Calls `work`, which takes the turns, and then returns both profiles with its result.
+    /// Meanwhile signals go to the program that is running.
     pub(crate) fn with<T>(
         programs: &[Vec<OsString>; 2],
         flags: &SettingFlags,

@@ -121,8 +121,9 @@ impl Valgrind {
         }
     }
 
-    /// What runs the program that is given as its next arguments, with its files in `directory`.
-    /// It must be started by the calling thread, once that has blocked the signals that it awaits.
+    /// Valgrind's command line, to which the program and its arguments are added. Its files go in
+    /// `directory`. Call it on the thread that will spawn it, which gets the seccomp filter, and
+    /// after that has blocked its signals, since this may start a thread.
     pub(super) fn command(&self, directory: &Path) -> Command {
         self.why_seeds_vary();
         let pattern: String = directory.to_string_lossy().replace('%', "%%");
@@ -139,15 +140,17 @@ impl Valgrind {
         command
     }
 
-    /// The first call fixes them, if that can be done.
+    /// Why the seeds of `HashMap` could not be fixed, if so. The first call installs the seccomp
+    /// filter that fixes them.
     fn why_seeds_vary(&self) -> Option<&'static String> {
         static FAILURE: OnceLock<Option<String>> = OnceLock::new();
         let fix = || system_calls::intercept(self.number < FIRST_TO_WAIT_FOR_IO_URING).err();
         (FAILURE.get_or_init(|| fix().as_ref().map(system_calls::not_fixed))).as_ref()
     }
 
-    /// Adds what Valgrind itself has left in `directory` to the sum of the processes' profiles.
-    /// `marked` are the ids of those. With none, the whole program is the one region.
+    /// Adds Valgrind's messages and its counts by function, from `directory`, to the merged
+    /// profile. `marked` has the ids of the processes that entered a region. If none did, the
+    /// whole program becomes the one row.
     pub(super) fn complete(&self, profile: &mut Profile, directory: &Path, marked: &BTreeSet<u32>) {
         profile.host.simulator.clone_from(&self.version);
         profile.warnings.extend(self.why_seeds_vary().cloned());

@@ -35,7 +35,8 @@ mod platform {
     /// Applies to the calling thread, and to every process that it starts from now on.
     pub(crate) fn intercept(warns_of_io_uring: bool) -> io::Result<()> {
         let (sender, listener) = mpsc::channel::<i32>();
-        // It starts first, so that it never has to answer itself.
+        // The thread starts before the filter is installed, so that its own calls are not
+        // intercepted.
         std::thread::Builder::new().spawn(move || listener.recv().map(answer))?;
         let mut filter: Vec<sock_filter> = filter(warns_of_io_uring);
         let program = libc::sock_fprog {
@@ -144,7 +145,8 @@ mod platform {
         unsafe { libc::close(listener) };
     }
 
-    /// If a signal has interrupted the caller, it asks again with the same buffer, and waits for that.
+    /// Writing is safe even if a signal has interrupted the caller, which retries with the same
+    /// buffer.
     fn write_seed(call: &seccomp_notif) -> io::Result<()> {
         let memory: String = format!("/proc/{}/mem", call.pid);
         (File::options().write(true).open(memory)?).write_all_at(&SEED, call.data.args[0])

@@ -39,7 +39,7 @@ impl Figure {
     }
 }
 
-/// In a flat view a total would repeat those of the region's callees, so it has the self figure.
+/// The event's total, or in a flat view its self count, since totals would count callees twice.
 fn count(profile: &Profile, row: &Row, key: &str) -> Option<Figure> {
     let event: usize = profile.event_index(key)?;
     let (value, error): (u64, u64) = match profile.is_flat {
@@ -63,7 +63,7 @@ fn quantile(row: &Row, share: f64) -> Option<Figure> {
     })
 }
 
-/// Of nanoseconds a second.
+/// Takes the nanoseconds of CPU time in each second.
 pub(super) fn share_of_a_cpu(ns: f64) -> String {
     units::percent(ns / 1e9)
 }

@@ -1,4 +1,5 @@
-//! Keeps asking the process, on a thread of its own so that the keys work while that is stopped.
+//! Polls the process for its profile. It has its own thread, so that keys still work while the
+//! process is stopped and does not answer.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender};
@@ -11,10 +12,11 @@ use crate::live::process::{Process, Totals, Window};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// Answers take no more than one part in this many of the time, however large the profile is.
+/// The pause is this many times as long as the last answer took, so that a large profile does
+/// not slow the process down.
 const ANSWERING_SHARE: u32 = 20;
 
-/// Rates and latencies are of the latest so many periods.
+/// Rates and latencies cover this many of the latest periods.
 const PERIODS_SHOWN: usize = 5;
 
 pub(super) const MOST_IN_FLIGHT: usize = 1000;
@@ -31,7 +33,7 @@ pub(super) enum News {
     Sampled(Result<FunctionTable, Error>),
 }
 
-/// Returns once nobody takes the news.
+/// Returns once the receiver of `news` has been dropped.
 pub(super) fn run(process: &Process, orders: &Receiver<Sample>, news: &Sender<News>) {
     let mut history: VecDeque<Totals> = VecDeque::new();
     let mut sampling: Option<(Instant, Window)> = None;
@@ -64,7 +66,7 @@ fn functions_in(window: Window, process: &Process) -> Result<FunctionTable, Erro
         .ok_or_else(|| Error::new("no samples were taken"))
 }
 
-/// An answer that was long in coming may only have waited for a stopped process.
+/// The pause has a cap, since a slow answer may only mean that the process was stopped.
 fn pause_after(answer: Duration) -> Duration {
     (answer * ANSWERING_SHARE).clamp(PERIOD, 10 * PERIOD)
 }

@@ -23,7 +23,7 @@ use super::spent::Spent;
 const NO_ALLOCATOR: &str = "the heap was not sampled: the program needs perfscope's allocator, as in \
     `#[global_allocator] static ALLOCATOR: perfscope::Allocator<System> = perfscope::Allocator::new(System);`";
 
-/// What lasts over repeated runs.
+/// The state that repeated runs share.
 pub(super) struct Watcher {
     setup: &'static Setup,
     wants_heap: bool,
@@ -31,7 +31,7 @@ pub(super) struct Watcher {
     deleted_files: Vec<std::fs::File>,
 }
 
-/// One run's.
+/// The counters, sampler and threads that watch one run.
 pub(super) struct Watch {
     shared: Arc<Shared>,
     directory: PathBuf,
@@ -39,8 +39,8 @@ pub(super) struct Watch {
 }
 
 struct Shared {
-    /// Gone once a process has said that it counts itself. They would take its hardware counters,
-    /// and slow its context switches.
+    /// Closed once a process has said that it counts itself. Left open, they would compete for its
+    /// hardware counters and slow its context switches.
     counters: Mutex<Option<WholeProgram>>,
     sampler: Option<Arc<OutsideSampler>>,
     /// Why the command takes no samples, though it was asked to.
@@ -55,7 +55,7 @@ fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 impl Watcher {
     pub(super) fn new(config: &Config) -> Option<Watcher> {
         config.enabled.then(|| {
-            // Only a program itself can tell of those.
+            // Waits and the heap cannot be measured from outside.
             let wants_heap: bool = config.heap;
             let config: Config = config.clone().waits(false).heap(false);
             let (mut setup, _) = Setup::from_config(&config);
@@ -144,8 +144,8 @@ impl Watcher {
 }
 
 impl Watch {
-    /// If the samples have to be taken by a tracer, has `tracer` take them, and gives what it needs
-    /// to start on a process.
+    /// If timers take the samples, sets up `tracer` and returns a function that seizes the program,
+    /// given its id.
     pub(super) fn tracing<'a>(
         &'a self,
         tracer: &mut Option<Tracer>,
@@ -163,7 +163,7 @@ impl Watch {
         })
     }
 
-    /// Call while its directory is still there.
+    /// Call before the directory is removed: the socket in it is needed to wake a thread.
     pub(super) fn stopped(mut self) -> Watch {
         self.stop();
         self
@@ -171,7 +171,8 @@ impl Watch {
 
     fn stop(&mut self) {
         self.shared.is_over.store(true, Relaxed);
-        // That wakes the thread which answers. If it cannot be woken, it is left to wait.
+        // A connection wakes the last thread from `accept`. If that fails, the thread is not
+        // joined.
         if Link::connect(&self.directory).is_err() {
             self.threads.pop();
         }

@@ -6,7 +6,7 @@ use perfscope_record::sys::sampling::timer;
 
 use super::ptrace::{SYSTEM_CALL, Stop, Tracee, UserRegisters};
 
-/// How far below the stack pointer the arguments are put. A function may use 128 bytes there on x86-64.
+/// How far below the stack pointer the arguments are put, to clear x86-64's red zone of 128 bytes.
 const SCRATCH_DISTANCE: u64 = 512;
 
 /// Whether the thread has just come back from a system call, whose instruction can be run again.
@@ -34,8 +34,8 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Deletes the `spent` timers, and starts one for the thread, which knows itself as `own_id`. The
-/// outer error is the status with which the thread did something else.
+/// Deletes the `spent` timers, and starts one for the thread, whose id in its own pid namespace is
+/// `own_id`. The outer error is a wait status, if the thread was killed or stopped meanwhile.
 pub(super) fn start_timer(
     tracee: Tracee,
     own_id: u32,

@@ -39,7 +39,8 @@ struct TracedThread {
 
 #[derive(Clone, Copy, PartialEq)]
 enum ThreadTimer {
-    /// The thread is followed through its system calls, until it is at one that can be borrowed.
+    /// It has no timer yet. It is stopped at each system call, until one allows calls to be
+    /// injected.
     Due,
     Started(i32),
     Impossible,
@@ -139,7 +140,7 @@ impl Tracer {
         }
     }
 
-    /// An error is the status with which the thread did something else meanwhile.
+    /// An error is a wait status that came in the middle, which the caller must handle.
     fn start_timer_if_due(&mut self, tracee: Tracee, stop: Stop) -> Result<(), i32> {
         let (Tracee(id), Some((sampler, period_ns))) = (tracee, self.sampler.clone()) else {
             return Ok(());
@@ -198,7 +199,8 @@ impl Tracer {
         let Ok(mut registers) = tracee.registers() else {
             return signal;
         };
-        // The kernel drops a signal that is ignored, unless there is a tracer to see it.
+        // Without the tracer, neither a timer's signal nor an ignored one would have reached the
+        // thread. So a system call that either has interrupted is restarted.
         if let Some(again) = registers.restarting_call()
             && (periods.is_some() || is_ignored(tracee, signal))
         {
@@ -242,7 +244,7 @@ impl TracedProcess {
     }
 }
 
-/// The command's own filters are known to allow timers.
+/// Whether the thread has more seccomp filters than the command, whose own allow timers.
 fn has_own_filter(status: &Status) -> bool {
     let filters = |status: &Status| status.number("Seccomp_filters");
     filters(status) > Status::of(std::process::id()).as_ref().and_then(filters)

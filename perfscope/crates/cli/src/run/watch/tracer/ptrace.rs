@@ -186,7 +186,7 @@ pub(super) struct UserRegisters([u64; REGISTER_COUNT]);
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 const REGISTER_COUNT: usize = if IS_ARM { 34 } else { 27 };
 
-/// The instruction that makes one.
+/// The instruction that makes a system call: `svc #0` or `syscall`.
 pub(super) const SYSTEM_CALL: &[u8] = if IS_ARM {
     &[0x01, 0, 0, 0xd4]
 } else {
@@ -230,8 +230,8 @@ impl UserRegisters {
         self
     }
 
-    /// If a call has failed with EINTR, has the kernel make it again unless a handler runs. Arm has
-    /// lost the call's first argument by now.
+    /// If a call has failed with EINTR, sets ERESTARTNOHAND, so that the kernel restarts it unless
+    /// a handler runs. Not on Arm, where the result has overwritten the call's first argument.
     pub(super) fn restarting_call(mut self) -> Option<UserRegisters> {
         const RESTART_IF_NO_HANDLER: i64 = -514;
         (self.0[CURRENT_CALL?] as i64 >= 0 && self.result() == -i64::from(libc::EINTR)).then(|| {
