@@ -28,7 +28,8 @@ pub(super) enum ReturnAddress {
     Unknown,
 }
 
-/// The part of `chain` that is real, with the caller that it skipped, if there is one.
+/// The part of `chain` that is real. If the sampled function had no frame, the kernel skipped its
+/// caller, which is put back from `possible_callers`.
 pub(super) fn real_part(
     chain: &[u32],
     possible_callers: [Option<u32>; 2],
@@ -136,7 +137,8 @@ impl<'a> UnwindTables<'a> {
             }
             Architecture::X86_64 if register == X86_64::RSP => {
                 let place = (0..2).find(|&word| is_saved_at(return_address, 8 * word as i64))?;
-                // With nothing left on the stack it has been restored, though the tables never say so.
+                // With the return address on top, the frame pointer has been popped, though the
+                // tables still show it as saved.
                 (place, place == 0 || is_untouched(frame_pointer))
             }
             _ => return None,

@@ -62,13 +62,15 @@ fn look_up_set(samples: &mut Samples, given: &[Binary], warnings: &mut Vec<Strin
         }
     }
     for stack in &mut samples.stacks {
-        // Without its own file, a chain is kept for a later report that has it.
+        // If the sampled address's file was not read, the chain stays unchecked for a later
+        // report.
         let is_ready: bool =
             (stack.locations.first()).is_none_or(|&it| returns[it as usize].is_some());
         if let Some(callers) = stack.unchecked.take_if(|_| is_ready) {
             let return_of = |location: u32| returns[location as usize].unwrap_or_default();
             stack.locations = chains::real_part(&stack.locations, callers, return_of);
-            // Frame pointers never lead through the C library's start of a thread.
+            // Such a chain always counts as cut: frame pointers never reach the start of
+            // the thread.
             stack.is_cut = !stack.locations.is_empty();
         }
     }

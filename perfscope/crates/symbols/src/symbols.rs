@@ -55,7 +55,8 @@ impl<'a> Symbols<'a> {
         let mut frames: Vec<SourceFrame> = self
             .frames_by_debug_information(address)
             .unwrap_or_default();
-        // With line tables alone, debug information has a function's name without its path.
+        // The symbol names the outermost frame, since with line tables alone, debug information has
+        // only its bare name.
         if let Some(function) = self
             .symbol_at(address)
             .or_else(|| self.stubs.name_at(address))
@@ -99,8 +100,8 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// The name for a function with these symbols. The compiler and the linker merge functions whose code
-/// is the same, and may leave each one's. Those of C have other names for one function, of which the
+/// The name for the symbols at one address. The compiler and the linker merge functions with the
+/// same code, so further Rust or C++ names are mentioned. Further C names are only aliases, and the
 /// first is the best known.
 fn name_of(symbols: &[(Range<u64>, &str)]) -> String {
     let demangled = symbols

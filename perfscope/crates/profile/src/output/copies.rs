@@ -11,7 +11,7 @@ pub fn claim_file(name: &str) -> Option<String> {
     let path = Path::new(name);
     let is_free = |name: &str| markers::claim(&format!("file-{:016x}", fingerprint(name)));
     let can_be_shared = |existing| replace::is_written_in_place(path, &existing);
-    // Each copy that hands its profile over chooses a new name anyway.
+    // A profile for `perfscope run` gets a unique name anyway.
     if handover::is_address(name) || path.metadata().is_ok_and(can_be_shared) || is_free(name) {
         return None;
     }

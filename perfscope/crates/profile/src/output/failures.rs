@@ -11,7 +11,7 @@ use super::handover::ENDING;
 /// Stands before the key in a file's name. An older command gives no key, and reads no pipe.
 const KEY_MARK: &str = ".key";
 
-/// POSIX lets no other writer come between this many bytes.
+/// POSIX's least `PIPE_BUF`: a write of this many bytes is atomic.
 pub const LONGEST_LINE: usize = 512;
 
 /// The value of `PERFSCOPE_OUTPUT` that leads to `directory`.

@@ -23,7 +23,8 @@ pub struct OwnFiles {
     started: Duration,
     /// When the program began, since 1970.
     launched: Duration,
-    /// In a forked child, the process that began the program. While it runs, a name without `%p` is its.
+    /// In a forked child, the program's first process. While that runs, names without `%p` or `%t`
+    /// are left to it.
     ancestor: Option<u32>,
     /// By pattern. Later reports replace the same file.
     chosen: Mutex<BTreeMap<String, ChosenFile>>,
@@ -34,7 +35,7 @@ pub struct OwnFiles {
 #[derive(Clone)]
 struct ChosenFile {
     name: String,
-    /// As this process left it.
+    /// The file's modification time after this process last wrote it.
     modified: Option<Duration>,
 }
 
@@ -60,7 +61,8 @@ impl OwnFiles {
         pattern::expand(pattern, self.started.as_secs())
     }
 
-    /// If `name` leads to a `perfscope run`, tells that a profile is due there, and gives its file.
+    /// If `name` leads to a `perfscope run`, returns this process's file there. The first call
+    /// creates it empty, to show that a profile is due.
     pub fn announce(&self, name: &str) -> Option<String> {
         handover::is_address(name).then_some(())?;
         if let Some(chosen) = self.chosen().get(name) {
@@ -95,7 +97,8 @@ impl OwnFiles {
             _ if is_personal => fs::symlink_metadata(file).is_err(),
             _ => modified(file).is_none_or(|time| !(self.launched..=now()).contains(&time)),
         };
-        // The first look keeps a process from holding up the owner of a name that it cannot have.
+        // Checked before locking, so that a taken name is never locked against its owner, and again
+        // afterwards, in case another process wrote it in between.
         let reserve = |file: String| {
             let held = is_free(&file).then(|| Reservation::of(Path::new(&file)))??;
             is_free(&file).then_some((file, held))
@@ -143,7 +146,7 @@ impl OwnFiles {
     fn tell_command(&self, file: &str, outcome: &Result<(), Error>) {
         let had_failed: bool = self.has_failed.swap(outcome.is_err(), Relaxed);
         let cause: String = match outcome {
-            // The command saves the cause, and the file's name has the key in it.
+            // The file's name has the secret key in it, and the cause ends up in a saved profile.
             Err(error) => error.to_string().replace(file, "its profile"),
             Ok(()) if had_failed => String::new(),
             Ok(()) => return,

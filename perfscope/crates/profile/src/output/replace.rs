@@ -75,8 +75,9 @@ fn replace(target: &Path, existing: Option<&Metadata>, content: Content) -> io::
     if outcome.is_err() {
         let _ = fs::remove_file(&draft_path);
     } else if is_lasting {
-        // Other processes tell by this whether they were running then. The kernel's own stamp is from
-        // before the wait for the disk, by a clock that lags some milliseconds.
+        // Other processes compare this time with their own start, to tell whether the file is of
+        // their run. The kernel's own stamp is too early: it precedes the sync, and its clock is
+        // coarse.
         let _ = draft.set_modified(SystemTime::now());
     }
     outcome

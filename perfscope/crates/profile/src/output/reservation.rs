@@ -1,7 +1,8 @@
 //! Keeps other processes off a name while its file is being written.
 //!
-//! It is a hidden file beside that one, since a reader would take an empty file of the name itself
-//! for a damaged report. The file is also locked, so that one which a killed process left is void.
+//! A reservation is a hidden lock file beside the report, since an empty file under the report's
+//! own name would look like a damaged report. The lock ends with its process, so a file that a
+//! killed process left reserves nothing.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

@@ -70,7 +70,7 @@ impl Row {
 }
 
 impl Profile {
-    /// [`Row::is_estimated`], but for the figures that come from samples of the heap.
+    /// As [`Row::is_estimated`], but ignoring the figures that come from samples of the heap.
     pub(crate) fn is_estimated_by_budget(&self, row: &Row) -> bool {
         let mut counted = (0..self.events.len()).filter(|&event| !self.events[event].is_level());
         row.estimated != Estimated::default()

@@ -18,10 +18,10 @@ pub struct FunctionTable {
     /// Every occurrence was counted, so the weights have no error and the counts mean nothing.
     pub is_exact: bool,
     pub whole: SampleAmount,
-    /// Of the samples whose chains are cut short. Any function's total may lack them.
+    /// The weight of the samples whose chains are cut short. Any function's total may lack it.
     #[serde(default)]
     pub cut_weight: u64,
-    /// Of the samples that were lost, and may have been any function's.
+    /// The weight of the samples that were lost, which may have been any function's.
     #[serde(default)]
     pub lost_weight: u64,
     /// The greatest self figure first.
@@ -48,7 +48,8 @@ pub struct Function {
 }
 
 impl FunctionTable {
-    /// A margin of the amount's weight that holds 95 times in 100. Where no sample fell, three may have been due.
+    /// The 95% margin of the amount's weight. With no samples it is the weight of three, by the
+    /// rule of three.
     pub fn error_of(&self, amount: SampleAmount) -> f64 {
         let weight_of_one = |it: SampleAmount| it.weight as f64 / it.count.max(1) as f64;
         let by_chance: f64 = match amount.error {

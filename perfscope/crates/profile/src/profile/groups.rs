@@ -1,4 +1,5 @@
-//! What only all the groups of a call path together can tell about it.
+//! Makes the rows of one call path agree across threads or CPUs on what one alone cannot know, such
+//! as whether the region is a future.
 
 use super::{Aggregate, Profile, Row, Scope};
 
@@ -7,7 +8,7 @@ impl Profile {
         let mut rows: Vec<&mut Row> = (self.rows.iter_mut())
             .filter(|row| row.scope == Scope::Thread)
             .collect();
-        // Those of one group are in this order already.
+        // A global profile's rows are sorted by path already.
         if self.aggregate != Aggregate::Global {
             rows.sort_by(|a, b| a.path.cmp(&b.path));
         }

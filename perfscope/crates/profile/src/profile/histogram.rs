@@ -45,7 +45,8 @@ impl Histogram {
 
     /// Takes away the calls of an `earlier` state of the same histogram.
     pub fn subtract(&mut self, earlier: &Histogram) {
-        // The recorder's coarser buckets are placed within the extremes, and so shift with them.
+        // The recorder clamps its buckets' times to the minimum and maximum, so they move as
+        // those do. The calls are therefore taken from the nearest bucket that has any.
         for &(low, mut calls) in &earlier.buckets {
             while calls > 0
                 && let Some((_, held)) = (self.buckets.iter_mut())

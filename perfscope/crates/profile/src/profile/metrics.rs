@@ -105,7 +105,7 @@ impl Profile {
     /// Gives a reason to each event that never ran, and to each metric that lacks an event.
     #[doc(hidden)]
     pub fn explain_missing_values(&mut self) {
-        // Unlike the recorder's reasons, this one can stop being true when rows are added up.
+        // `TooBrief` is worked out anew, since rows that are added up may have run long enough.
         self.unavailable
             .retain(|_, reason| *reason.root().cause() != Cause::TooBrief);
         for (index, event) in self.events.iter().enumerate() {

@@ -97,8 +97,8 @@ impl Overhead {
         row.clockless_visits() as f64 * self.budget.map_or(0.0, |it| it.clockless_ns)
     }
 
-    /// The part of [`Overhead::edges_ns`] that is in the row's own time. The cheaper visits are taken
-    /// to divide as a full one does.
+    /// The part of [`Overhead::edges_ns`] that is in the row's own time. Cheaper visits are assumed
+    /// to divide between the row and its caller as a full one does.
     fn inner_edges_ns(&self, row: &Row) -> f64 {
         match self.region_ns > 0.0 {
             true => self.edges_ns(row) * (self.inside_ns / self.region_ns).min(1.0),
@@ -149,7 +149,8 @@ impl Profile {
         sums
     }
 
-    /// A flat view no longer knows who called whom, and keeps what its call tree said.
+    /// Sets each row's `nested_edges_ns`. A flat view has no children to sum, and keeps the values
+    /// from its call tree.
     pub(super) fn note_nested_edges(&mut self) {
         let Some(overhead) = self.timed_overhead().filter(|_| !self.is_flat) else {
             return;
@@ -206,7 +207,7 @@ impl Profile {
             clockless_ns += overhead.clockless_edges_ns(row);
             in_regions_ns += own_ns + system_calls_ns;
             if row.path.len() == 1 && !self.is_flat {
-                // A root has no caller whose self time would have this.
+                // The outer cost of edges is in the caller's self time, and a root has no caller.
                 in_regions_ns += overhead.outer_edges_ns(row);
             }
             let sum: &mut u64 = visits.entry(row.name()).or_default();

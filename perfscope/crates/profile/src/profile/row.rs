@@ -70,7 +70,8 @@ pub struct Row {
     pub counts: Vec<Option<Split<Tally>>>,
     /// `call_time` runs from first poll to completion or drop, while `wall_ns` covers only the polls.
     pub is_async: bool,
-    /// The work of its path's calls is spread over groups, so this one's figures are not those of its calls.
+    /// Calls of this path worked in several groups, so this row's figures are not just those of the
+    /// calls that it counts.
     pub is_split: bool,
     pub polls: Option<Polls>,
     /// After `regroup`, the slowest first.
@@ -123,8 +124,8 @@ impl Row {
 
     /// The calls that its totals are shared between.
     ///
-    /// A recursive call's work is part of the outermost call's, and has no time of its own. Nor have
-    /// overlapping calls of a process or system scope, but those may well be separate work.
+    /// A recursive call is left out, since its work is part of the outermost call's. Overlapping
+    /// calls of a process or system scope all count, since they may well be separate work.
     pub fn outermost_calls(&self) -> u64 {
         match self.ended_outermost_calls() {
             ended @ 1.. if self.scope == Scope::Thread && !self.is_stopped => {

@@ -190,7 +190,7 @@ fn subtract(row: &mut Row, before: &Row, events: &[EventInfo], jiffy_ns: Option<
     }
 }
 
-/// The samples behind the two may be the same, or may all have been replaced.
+/// Equal levels are taken to rest on the same samples, and unequal ones on independent samples.
 fn growth_of_level(now: Tally, before: Tally) -> Tally {
     Tally {
         error: if now == before {
@@ -235,8 +235,8 @@ impl Period {
         }
     }
 
-    /// Of the difference of two figures, each given with its error. `per_jiffy` is how much the
-    /// figure grows in a jiffy, if that is known.
+    /// The error of the difference of two figures, each given with its own. `per_jiffy` is how much
+    /// the figure grows in a jiffy, if that is known.
     fn error(
         self,
         (now, now_error): (u64, u64),

@@ -26,7 +26,8 @@ pub(super) fn gather(
     for profile in profiles {
         arrived += size(&profile);
         summands.push(Summand { profile, count: 1 });
-        // A sum goes over all that is held. Waiting until as much has arrived keeps the time linear.
+        // Summing walks all that is held. Waiting until as much again has arrived keeps the time
+        // linear.
         if summands.len() >= BATCH && arrived >= held {
             summands = add_neighbours(summands, add_up)?;
             (held, arrived) = (summands.iter().map(|it| size(&it.profile)).sum(), 0);

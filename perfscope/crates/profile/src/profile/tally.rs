@@ -21,7 +21,7 @@ pub struct Tally {
     pub unseen: u64,
     /// The library's own share of the count, to subtract.
     pub overhead: u64,
-    /// How far off it may be, if the budget had some of it estimated. Otherwise 0.
+    /// Its 95% margin, if the budget or samples of the heap made it an estimate. Otherwise 0.
     pub error: u64,
     /// It is the largest of several and not their sum, and so is whatever it is added to.
     pub is_peak: bool,

@@ -57,8 +57,8 @@ pub fn of_sorted<'a>(rows: &[&'a Row], cost: impl Fn(&Row) -> f64) -> Vec<Report
         .collect()
 }
 
-/// A stopped or simulated row has none. Nor has work under `context().enter()`, which has counts where it ran,
-/// while its region's clock runs elsewhere.
+/// True of a stopped or simulated row, and of work under `context().enter()`, which is counted on
+/// its own thread while its region's wall time runs on another.
 pub(super) fn lacks_wall_time(row: &Row) -> bool {
     row.wall().is_none()
         || (

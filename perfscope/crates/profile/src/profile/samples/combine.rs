@@ -204,7 +204,7 @@ impl Samples {
                 rest.stacks[at].amount.subtract(before.amount);
             }
         }
-        // A block that has been resized is one sample before and after.
+        // A block that has only grown adds weight, but no sample.
         (rest.stacks).retain(|stack| stack.amount.count > 0 || stack.amount.weight > 0);
         *self = rest.tidied();
     }

@@ -9,7 +9,7 @@ use perfscope_events::reason::{Cause, Reason};
 use super::{NamedFrame, SampleAmount, Samples};
 use crate::profile::Profile;
 
-/// Their functions allocate for their callers, and say nothing of why.
+/// These allocate on behalf of their callers, so their frames do not say who wanted the memory.
 const STANDARD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "perfscope"];
 
 impl Samples {
@@ -42,7 +42,8 @@ pub(super) fn cut_off_allocator(frames: &mut Vec<NamedFrame>) {
     if let Some(first @ 1..) = frames.iter().position(is_allocator) {
         frames.truncate(first);
     }
-    // What the standard library allocates for itself has only the C library's start-up above it.
+    // The C runtime's `main` and `_start` are not the program's code, or they would be blamed for
+    // what the standard library allocates for itself.
     let is_own = |frame: &NamedFrame| {
         let is_start: bool = frame.file.is_none() && matches!(&*frame.function, "main" | "_start");
         module_of(frame) == program && !is_start && !is_standard(frame)

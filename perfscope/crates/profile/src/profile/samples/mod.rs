@@ -34,14 +34,14 @@ pub struct Samples {
     /// A timer took them, so the kernel's time cannot be told from that of the code which entered it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_timer: bool,
-    /// How many threads were sampled. Each ended part of the way to its next sample.
+    /// How many threads were sampled. Each ended within a period, whose work no sample stands for.
     pub threads: u64,
     /// Some of the work went unsampled, and a warning says why.
     pub is_partial: bool,
     /// The command has looked for the names, and a warning says which it could not find.
     pub is_looked_up: bool,
-    /// Of the heap, the bytes that may lie where no sample fell, 95 times in 100. It is 0 if every
-    /// allocation was followed.
+    /// For the heap, a 95% bound on the bytes that may have escaped all samples. It is 0 if every
+    /// allocation was recorded.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unseen: u64,
     pub modules: Vec<Module>,
@@ -106,8 +106,9 @@ pub struct SampledStack {
     pub kind: LocationKind,
     /// The sampled location and then its callers. Empty if the address lay in no file.
     pub locations: Vec<u32>,
-    /// Until the command has checked the chain, only its first location is sure to be real. These
-    /// are then the places in which a function with no frame would have had its return address.
+    /// `Some` until the command has checked a chain of frame pointers, of which only the first
+    /// location is sure till then. It holds the candidates for the caller of a function with no
+    /// frame: the top two words of the stack, or on Arm the link register.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<[Option<u32>; 2]>,
     /// The chain ends before the start of its thread.
@@ -136,8 +137,8 @@ pub struct SampleAmount {
     /// In samples of the heap, how many blocks they stand for.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub blocks: u64,
-    /// There too, a margin of `weight` that holds 95 times in 100. It is 0 if that is exact. For
-    /// other samples, which all weigh about the same, it follows from their `count`.
+    /// In samples of the heap, the 95% margin of `weight`, or 0 if that is exact. Other samples all
+    /// weigh about the same, so their margin follows from `count`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<u64>,
 }
@@ -160,7 +161,7 @@ impl Profile {
 }
 
 impl Samples {
-    /// That of the weights, as an event's is spelled.
+    /// The unit of the weights, spelled as an event's is.
     pub fn unit(&self) -> &'static str {
         match self.is_clock {
             true => "ns",

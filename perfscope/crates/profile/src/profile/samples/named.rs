@@ -195,9 +195,9 @@ impl Samples {
     }
 }
 
-/// How many frames say no more than `regions` do: those down to the function that is the innermost
-/// region, or else to the poll of a marked future, or to the start of the thread. The sampled function
-/// itself is always kept. `None` if the chain reaches none of them.
+/// How many outer frames to drop, since the path in `regions` stands for them: those down to the
+/// innermost region's function, or else to the poll of a marked future, or to the start of the
+/// thread. The sampled function is always kept. `None` if the chain reaches none of them.
 fn frames_above(frames: &[NamedFrame], regions: &[Arc<str>]) -> Option<usize> {
     let position_of = |region: &Arc<str>| {
         // With line tables alone, an inlined function's name lacks its path.

@@ -9,10 +9,10 @@ use crate::profile::{Profile, Row};
 const MOST_FUNCTIONS: usize = 10;
 const LEAST_SHARE: f64 = 0.01;
 
-/// Under a function stand those inlined into it that have this share of the region by themselves.
+/// An inlined function is listed under its host if it has this share of the region's samples.
 const LEAST_INLINED_SHARE: f64 = 0.1;
 
-/// The samples of a region's self.
+/// The samples that fell in a region itself, and not in those nested in it.
 pub(crate) struct RegionSamples<'a> {
     pub(crate) stacks: Vec<NamedStack<'a>>,
     pub(crate) amount: SampleAmount,

@@ -17,7 +17,7 @@ pub(crate) struct ColumnSpec {
     /// It grows while a call runs, so an open call makes it a lower bound.
     pub is_sum: bool,
     pub(super) value: fn(&CellInputs) -> Option<Amount>,
-    /// The value's error, in the same unit, if the budget can have it estimated.
+    /// The value's error, in the same unit, if it can be an estimate.
     pub(super) error: fn(&CellInputs) -> Option<Amount>,
     pub(super) when: When,
     pub(super) meaning: Option<&'static str>,

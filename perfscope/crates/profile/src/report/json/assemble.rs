@@ -62,7 +62,7 @@ pub(super) struct SavedProfile<'a> {
 pub(super) struct RowReader {
     file_bytes: usize,
     rows: Vec<Row>,
-    /// Each may take as much room for counts as a row.
+    /// How many slowest calls have been read. Each may take as much memory for counts as a row.
     slow_calls: usize,
     aggregate: Aggregate,
     events: Vec<EventInfo>,
@@ -321,7 +321,8 @@ fn restore_metrics(profile: &mut Profile, row: Option<&RawValue>) {
     }
 }
 
-/// The first release wrote no sources, but where its read path speaks for every count, it tells them.
+/// The first release saved no source for each event. It is inferred from the read path, where every
+/// count must have come that way.
 fn restore_sources(profile: &mut Profile) {
     let is_one_run: bool = profile.host.pid != 0;
     if !is_one_run || profile.events.iter().any(|event| event.source.is_some()) {

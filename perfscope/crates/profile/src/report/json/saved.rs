@@ -33,7 +33,8 @@ pub(super) struct SavedRow<'a> {
     /// For other programs. A loaded profile computes its metrics anew.
     #[serde(skip_deserializing)]
     pub(super) metrics: Entries<'a, Option<f64>>,
-    /// What lies behind those null counts that ran too briefly, which may add up to enough.
+    /// The raw tallies of counts that are null because they ran too briefly. Merged with others,
+    /// they may have run long enough for an estimate.
     #[serde(borrow, default, skip_serializing_if = "Entries::is_empty")]
     pub(super) uncounted: Entries<'a, SavedTallies>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -14,8 +14,8 @@ const KEY_EVENTS: [&str; 5] = [
     "allocated-bytes",
 ];
 
-/// Of the metrics that nobody asked for, those that get a column: beside the default events, and
-/// beside chosen ones.
+/// If no metrics were chosen, only this one gets a column beside the default events. Beside
+/// chosen events, all of the next list do.
 const KEY_METRIC: &str = "IPC";
 const TELLING_METRICS: [&str; 5] = [
     KEY_METRIC,

@@ -14,7 +14,7 @@ const MOST_LINES: usize = 12;
 const REGION_COLUMNS: usize = 18;
 const LEAST_SHARE: f64 = 0.01;
 
-/// A block of this many times [`Samples::unseen`] is as good as sure of a sample.
+/// A block of this many times [`Samples::unseen`] is almost certain to be sampled.
 const SURE_SIZE: u64 = 10;
 
 /// The brief table divides `room` lines among its events.
@@ -74,7 +74,7 @@ fn blocks(amount: SampleAmount) -> String {
 
 /// The bytes and the blocks that one line holds, with their signs.
 pub(in crate::report) fn held(samples: &Samples, amount: SampleAmount) -> [String; 2] {
-    // Small blocks that were all sure of a sample may have been joined by others that were not.
+    // The sampled blocks are exact, but the line may also hold small ones that no sample hit.
     let is_small: bool = amount.weight / amount.blocks.max(1) / SURE_SIZE < samples.unseen;
     let bound: &str = if amount.error == Some(0) && is_small {
         "≥"

@@ -37,7 +37,7 @@ pub(super) fn write_all(page: &mut TextPage, notes: &[Note]) {
         .for_each(|note| page.note(note.lead, note.style, &note.text));
 }
 
-/// `shades` says what those of the bars mean.
+/// `shades` is the legend of the bars of running and waiting time.
 pub(super) fn full(
     profile: &Profile,
     shown: &Shown,

@@ -15,7 +15,7 @@ const FUNCTIONS_PER_REGION: usize = 3;
 
 pub(super) const LINE_COLUMNS: usize = 26;
 
-/// Nothing in a file shows that this has happened, unless both names were kept.
+/// Always noted, since a binary shows no trace of a merge unless both symbols were kept.
 pub(super) const MERGED_FUNCTIONS: &str = "the compiler merges functions that have the same code, so one name may stand for the others too";
 
 /// A narrower table would have to list every function again to show its line.
@@ -62,7 +62,10 @@ pub(super) fn write(
     if regions.is_empty() {
         return;
     }
-    let whole: f64 = regions.iter().map(|it| it.samples.amount.weight as f64).sum();
+    let whole: f64 = regions
+        .iter()
+        .map(|it| it.samples.amount.weight as f64)
+        .sum();
     if let Some(most) =
         (room.map(|it| it.div_ceil(FUNCTIONS_PER_REGION))).filter(|&it| it < regions.len())
     {
@@ -189,13 +192,13 @@ pub fn brief(name: &str) -> String {
     }
 }
 
-/// A C++ function's name ends in them.
+/// Drops the parameter list that ends a C++ function's name.
 fn without_parameters(name: &str) -> &str {
     let follows_name = |&(at, _): &(usize, &str)| name[..at].ends_with(char::is_alphanumeric);
     (name.match_indices('(').find(follows_name)).map_or(name, |(at, _)| &name[..at])
 }
 
-/// A long one loses its `src`, and then its middle.
+/// A file and line. If that is too long, it loses its `src` and then its middle.
 pub(super) fn place_cell(place: Option<&str>) -> Cell {
     let mut place: &str = place.unwrap_or_default();
     let without_src: String = place.replacen("/src/", "/", 1);

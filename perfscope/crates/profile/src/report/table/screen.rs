@@ -16,7 +16,8 @@ const FOLD_LINES: usize = 3;
 
 const MOST_ROWS: usize = 24;
 
-/// The tree keeps this many rows before a section that was asked for, and before any other.
+/// Room is kept for this many of the tree's rows before any goes to a section that was asked for,
+/// and for the next number before any goes to another section.
 const ROWS_BEFORE_ASKED: usize = 4;
 const ROWS_BEFORE_OTHERS: usize = 12;
 
@@ -71,7 +72,8 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         } else {
             before_others
         });
-        // Those that were asked for share the room, but each has its least if that fits at all.
+        // Sections that were asked for share the room equally, but each gets its smallest form if
+        // that fits.
         let share: usize = (spare / asked_left.max(1))
             .max(lines(&smallest(section)))
             .min(spare);
