@@ -47,7 +47,7 @@ pub mod memory {
     pub const AT_PEAK_CONFIG: u64 = 6;
 }
 
-/// Not the kernel's. The first four numbers are those of a thread's totals.
+/// The library's own events, not the kernel's. Configs 0 to 3 index a thread's totals.
 #[rustfmt::skip]
 const ALLOCATION: GenericEvents = &[
     (0, &["allocations"], "Successful requests to the global allocator"),

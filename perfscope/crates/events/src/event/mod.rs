@@ -73,7 +73,8 @@ pub mod kind {
     pub const ALLOCATION: u32 = u32::MAX;
     /// Not a type of the kernel's either: the times that the scheduler keeps for every thread.
     pub const SCHEDULER: u32 = u32::MAX - 1;
-    /// Nor this: the program's own, of `count!`. They are numbered in the order of their names.
+    /// Not a type of the kernel's either: the events of `count!`, numbered in the order of their
+    /// names.
     pub const PROGRAM: u32 = u32::MAX - 2;
 }
 
@@ -122,7 +123,8 @@ pub struct Encoding {
     pub exclude_idle: bool,
     pub pinned: bool,
     pub exclusive: bool,
-    /// `u`, `k` or `h` was written, so the levels are not ours to choose.
+    /// The user wrote `u`, `k` or `h`, so the library must not change which privilege levels
+    /// count.
     pub levels_given: bool,
     pub class: Class,
     /// The PMU's name in sysfs. `None` for software events, tracepoints and breakpoints, and for

@@ -34,8 +34,8 @@ const ARM_NAMES: [(&str, &str); 21] = [
     ("branch-load-misses", "br_mis_pred"),
 ];
 
-/// The same event by the type of the PMU that this type and config name, if that PMU lists it.
-/// Where there is only one, the config need not name it.
+/// Encodes a generic event with its PMU's own type and code, if sysfs lists it there. With only
+/// one core PMU, `config` need not name it.
 pub fn by_own_type(machine: &Machine, kind: u32, config: u64) -> Option<Encoding> {
     let (pmu_kind, code) = encode::split_extended_type(config);
     let pmu = match (machine.core_pmus(), pmu_kind) {

@@ -6,7 +6,7 @@ use super::{Encoding, Event, EventError, generic, kind};
 /// Takes a PMU's place in `program/NAME/`, which is how a name is told from one of perf's.
 pub(super) const PMU: &str = "program";
 
-/// What else a formula may name, beside events.
+/// The figures of a row that a formula may name as it does events.
 const OF_ROWS: [&str; 3] = ["calls", "items", "duration_time"];
 
 /// Whether the plain name means something else.

@@ -18,7 +18,7 @@ pub(super) struct Spec<'a> {
     /// From `cpu=`: CPU lists, or names of core PMUs.
     pub(super) cpus: Vec<&'a str>,
     pub(super) modifiers: Modifiers,
-    /// Those that its name shows, without its group's.
+    /// The modifiers that were written on the event itself, without its group's.
     pub(super) own_modifiers: Modifiers,
 }
 
@@ -162,7 +162,7 @@ impl EventGlob {
 }
 
 pub fn glob(typed: &str) -> Result<EventGlob, EventError> {
-    // The crate keeps `**` for directories, and negates only with `!`.
+    // To the `glob` crate `**` means directories, and it negates only with `!`.
     let mut pattern: String = typed.replace("[^", "[!");
     while pattern.contains("**") {
         pattern = pattern.replace("**", "*");

@@ -82,8 +82,8 @@ fn is_kernel_defined(pmu: &str) -> bool {
     matches!(pmu, "msr" | "power" | "power_core") || pmu.starts_with("cstate_")
 }
 
-/// Which events these PMUs offer depends on the machine, and their names are much alike: one who
-/// asks for `c6-residency` does not mean `c2-residency`.
+/// Lists the PMU's events and suggests none. They vary by machine and their names are much
+/// alike: someone who asks for `c6-residency` does not mean `c2-residency`.
 fn missing_alias(pmu: &Pmu, name: &str) -> EventError {
     let offered = pmu.alias_names().join(", ");
     EventError::unsupported(format!(

@@ -49,7 +49,7 @@ struct Facts {
 }
 
 pub struct RegisterSwitch {
-    /// On x86, only root may look.
+    /// `None` if the setting cannot be read. On x86, only root may read it.
     pub is_on: Option<bool>,
     /// A shell command.
     pub turn_on: String,

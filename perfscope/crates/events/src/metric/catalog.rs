@@ -123,7 +123,7 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    /// One source's metrics, but for the built-in ones that the user has redefined.
+    /// One source's metrics, without the built-in ones that the user has redefined.
     pub(super) fn all(&self, source: DefinitionSource) -> impl Iterator<Item = Match<'_>> {
         self.table(source).all().filter(move |found| {
             source != DefinitionSource::BuiltIn

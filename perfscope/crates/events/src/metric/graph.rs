@@ -407,7 +407,8 @@ impl OpenFormula<'_> {
         }
     }
 
-    /// `value` is for a plain name; the functions of a name have values of their own.
+    /// Links a plain name to `value`. `source_count(name)` and `aggr_nr(name)` get their own
+    /// values.
     fn link(&mut self, leaf: &Leaf, value: Link, sources: u32) {
         let link = match (leaf, value) {
             (Leaf::Aggregated(_), Link::Count(_)) => Link::Fixed(StepInput::Aggregated),

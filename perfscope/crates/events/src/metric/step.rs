@@ -31,7 +31,8 @@ impl Count {
         }
     }
 
-    /// A count to which the library adds nothing, and which so goes with compensated ones.
+    /// A count to which the library adds nothing, so that it can be used beside compensated
+    /// ones.
     pub fn without_overhead(value: f64) -> Self {
         Self {
             compensated: true,
@@ -46,7 +47,7 @@ pub trait Inputs {
     fn count(&self, key: &str) -> Option<Count>;
     /// The row's wall time.
     fn duration_ns(&self) -> Option<f64>;
-    /// How many threads' or CPUs' counters were added into the row: `aggr_nr`.
+    /// How many CPUs' counters were added into the row: `aggr_nr`.
     fn aggregated(&self) -> u32;
 }
 

@@ -89,7 +89,8 @@ pub fn select_for_saved(
     (set, summarize(problems))
 }
 
-/// `known` describes some or all of the keys. Any other counts alone.
+/// `known` says how some or all of the keys were counted. Any other is taken to have been in a
+/// group of its own.
 pub fn select_for_keys(
     catalog: &Catalog,
     known: &[CountRequest],

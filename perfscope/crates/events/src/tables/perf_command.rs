@@ -29,7 +29,7 @@ impl Perf {
     }
 
     pub(super) fn list(&self, machine: &Machine) -> Result<TableFile, String> {
-        // The caller chooses the search path, and much else that steers perf.
+        // Whoever starts a setuid program chooses its `PATH`, and much else that steers perf.
         if process::is_privileged() {
             return Err("a privileged program does not run perf".to_owned());
         }

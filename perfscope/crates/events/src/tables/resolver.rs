@@ -31,7 +31,7 @@ pub struct Resolver {
 pub struct KnownEvent {
     /// A spelling that [`Resolver::event`] takes.
     pub name: String,
-    /// `software`, `hardware`, `cache`, `pmu`, `vendor` or `tracepoint`.
+    /// `software`, `wait`, `allocation`, `hardware`, `cache`, `pmu`, `vendor` or `tracepoint`.
     pub source: &'static str,
     /// May be empty.
     pub description: String,
