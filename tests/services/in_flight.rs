@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc;
 
 use perfscope::{Format, Profile, counted, label, scope, scope_future};
@@ -139,6 +140,7 @@ fn a_guard_is_suspended_with_its_future() {
         }));
         assert_eq!(listed(), ["task [] Suspended", "task > held [] Suspended"]);
         assert!(poll_once(future.as_mut()).is_ready());
+        drop(block_on(scope_future!("task", async { scope!("escapes") })));
         assert_eq!(listed().len(), 0);
     });
 }
@@ -224,5 +226,39 @@ fn many_tasks_move_between_threads_while_they_are_listed() {
         drop(stuck);
         assert!(poll_once(pin!(request(0))).is_pending());
         assert_eq!(listed().len(), 0);
+    });
+}
+
+#[test]
+fn listing_100_000_tasks_stops_no_worker() {
+    listening().check(|_| {
+        let _stuck =
+            Vec::from_iter((0..100_000).map(|_| begun(scope_future!("stuck", pending::<()>()))));
+        let (turns, is_done) = (AtomicU64::new(0), AtomicBool::new(false));
+        let work = || {
+            block_on(scope_future!("work", async {
+                (label("busy"), pause().await)
+            }))
+        };
+        std::thread::scope(|threads| {
+            let worker = threads.spawn(|| {
+                // The budget settles, and all that the worker needs is paged in.
+                (0..100_000).for_each(|_| _ = work());
+                let waits = || thread_figure("status", "\nvoluntary_ctxt_switches:");
+                let before: u64 = (waits(), waits()).1;
+                while !is_done.load(Relaxed) {
+                    work();
+                    turns.fetch_add(1, Relaxed);
+                }
+                waits() - before
+            });
+            eventually(|| turns.load(Relaxed) > 0);
+            let listed = (0..5)
+                .map(|_| perfscope::snapshot().in_flight().map_or(0, <[_]>::len))
+                .min();
+            is_done.store(true, Relaxed);
+            assert!(listed >= Some(100_000));
+            assert_eq!(worker.join().unwrap(), 0, "the worker had to wait");
+        });
     });
 }

@@ -26,7 +26,8 @@ fn queued_ns(path: &[&str]) -> u64 {
 
 /// Leaves its waker in `wakers` at its first poll, and is ready at its second.
 async fn signal(wakers: &Mutex<Vec<Waker>>) {
-    poll_fn(|context| Poll::Ready(wakers.lock().unwrap().push(context.waker().clone()))).await;
+    let waker: Waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+    wakers.lock().unwrap().push(waker);
     pause().await;
 }
 
@@ -87,7 +88,11 @@ fn futures_that_are_woken_together_each_have_the_wait_once() {
 fn a_future_that_wakes_itself_waits_from_the_end_of_its_poll() {
     with_waits().check(|_| {
         let mut future = pin!(scope_future!("yielding", async {
-            poll_fn(|context| Poll::Ready(context.waker().wake_by_ref())).await;
+            poll_fn(|context| {
+                context.waker().wake_by_ref();
+                Poll::Ready(())
+            })
+            .await;
             sleep_ms(100);
             pause().await;
         }));

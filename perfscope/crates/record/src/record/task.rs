@@ -445,6 +445,10 @@ impl<'nodes> Recorder<'nodes> {
         for guard in task.suspended.iter_mut().rev() {
             guard.held_bytes = self.peaks.as_mut().map_or(0, |it| it.end(guard.token));
             guard.listing.inspect(|listing| listing.suspend());
+            // It has escaped from its future, and nothing will close it.
+            if task.outcome == PollOutcome::Cancelled {
+                self.listings.close(guard.listing.take());
+            }
             guard.history = self.observe_suspension(guard.token, guard.path);
         }
         (Some(poll), task.suspended.capacity() != capacity)
