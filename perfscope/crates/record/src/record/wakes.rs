@@ -45,8 +45,9 @@ pub(crate) fn are_watched() -> bool {
     CLOCK.get().is_some()
 }
 
+/// Continuous ticks take several times as long to find. A wait across hibernation may be lost.
 fn now() -> u64 {
-    CLOCK.get().map_or(0, |clock| clock.continuous_now())
+    CLOCK.get().map_or(0, |clock| clock.now())
 }
 
 /// What a future has of its wakers, once it has given any out.
@@ -59,7 +60,7 @@ impl std::panic::RefUnwindSafe for Wakes {}
 
 #[derive(Debug)]
 struct WakeNote {
-    /// The continuous tick of the first waking since the last poll began, or 0.
+    /// The tick of the first waking since the last poll began, or 0.
     woken_at: AtomicU64,
     mark: Option<WakeMark>,
     /// It must not keep the executor's waker alive: some executors drop a task with its last waker.
@@ -84,7 +85,12 @@ impl Wakes {
             return 0;
         };
         let last_reset: u64 = this_thread::peek(|it| it.resets.tick()).unwrap_or(0);
-        let ns: u64 = clock.to_ns(now().saturating_sub(woken_at.max(last_reset)));
+        let now: u64 = now();
+        let began: u64 = match (woken_at..now).contains(&last_reset) {
+            true => last_reset,
+            false => woken_at,
+        };
+        let ns: u64 = clock.to_ns(now.saturating_sub(began));
         let mut callers = path.into_iter().flat_map(Path::upwards);
         if callers.any(|caller| Some(caller) == POLLED_PATH.get()) {
             charge(field::NESTED_QUEUE_TIME, ns);
