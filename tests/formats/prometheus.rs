@@ -198,7 +198,9 @@ fn prometheus_sums_two_processes() {
         let counted = format!(r#"perfscope_events_total{{{inner},event="{event}"}}"#);
         let excused = format!(r#"perfscope_event_unavailable{{event="{event}"}}"#);
         assert_eq!(
-            prometheus.number(&format!("count({counted} or {excused})")),
+            prometheus.number(&format!(
+                "count(count by (instance) ({counted} or {excused}))"
+            )),
             Some(2.0),
             "{event}"
         );

@@ -32,7 +32,9 @@ pub(super) fn draw(frame: &mut Frame, view: &mut View) {
     match view.page {
         Page::Regions => {
             let lines: usize = calls_in_flight(view).len();
-            let height: u16 = (lines + 2).min(usize::from(body.height / 3)) as u16;
+            let regions: usize = view.recent.as_ref().map_or(0, |it| it.rows.len());
+            let spare: usize = usize::from(body.height).saturating_sub(regions + 2);
+            let height: u16 = (lines + 2).min(spare.max((body.height / 3).into())) as u16;
             let parts = [Constraint::Fill(1), Constraint::Length(height)];
             let [above, below] = Layout::vertical(parts).areas(body);
             draw_regions(frame, above, view);
