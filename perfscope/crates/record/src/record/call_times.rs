@@ -134,7 +134,8 @@ impl CallTimes {
 #[cold]
 fn rarely() {}
 
-/// The octave and the leading bits. Below two octaves' steps, each tick has a bucket of its own.
+/// A bucket is a time's power of two and its leading bits. Below 16 ticks, each tick has a bucket
+/// of its own.
 ///
 /// Converting to a float would give much the same, but the next edge waits for it twice as long.
 #[inline(always)]

@@ -84,8 +84,9 @@ impl<'nodes> Children<'nodes> {
         self.put(entry);
     }
 
-    /// The newest entry takes its own place and moves the others along. It is the likeliest to be
-    /// an inner loop's, whose lookup then has exactly the instructions that are compensated for.
+    /// The newest entry takes the first slot of its probe sequence, and moves the others along. It
+    /// is the likeliest to be an inner loop's, whose lookup then takes exactly the instructions
+    /// that calibration subtracts.
     fn put(&mut self, mut entry: ChildSlot<'nodes>) {
         let (mut position, mask): (usize, usize) =
             (self.home(entry.parent, entry.key), self.mask());

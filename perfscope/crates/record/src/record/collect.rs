@@ -26,7 +26,7 @@ pub(super) struct ThreadView<'a> {
     /// Its group, unless groups are by CPU.
     pub(super) place: Place,
     pub(super) unfinished: Option<Unfinished<'a>>,
-    /// What the last snapshot found of that.
+    /// What the last snapshot showed of its unfinished interval.
     pub(super) last_unfinished: &'a LastShown,
 }
 
@@ -71,7 +71,8 @@ struct PathShare {
 #[derive(Clone, Copy, Default)]
 struct PathPeak {
     bytes: Split<u64>,
-    /// The largest under a context, which the paths above have not seen.
+    /// The largest peak of work under a context. No open call of the paths above covered it, so it
+    /// is passed up to them.
     passed_on: u64,
 }
 
@@ -140,7 +141,7 @@ impl PathShare {
         }
     }
 
-    /// With no calls.
+    /// The share that `amounts` make up. The caller fills in the calls.
     fn of(node: &Node, amounts: &Amounts, setup: &Setup) -> PathShare {
         let mut share = PathShare::blank();
         let sums = Sums::new(amounts, &setup.plan, setup.clock);
@@ -150,7 +151,7 @@ impl PathShare {
         };
         if let Some(slot) = setup.plan.peak_slots {
             let own: u64 = amounts.slot(slot + 1);
-            // An open call may have shown only the second.
+            // An open call may have raised its self peak, and not yet its total one.
             let total: u64 = amounts.slot(slot).max(own);
             share.peak = PathPeak {
                 bytes: Split { total, own },

@@ -95,7 +95,8 @@ impl<'nodes> Recorder<'nodes> {
     pub(crate) fn exit<W: Way>(&mut self, token: Token, mut task: Option<&mut Task>) -> Option<()> {
         let Closed { frame, ticks } = W::close(self, token, task.as_deref_mut())?;
         if frame.kind == FrameKind::Poll {
-            // A drop is no poll, though it holds the thread as one does. A span counts its own.
+            // The drop of a future is not counted as a poll, though its time can be the longest. A
+            // span counts its polls itself.
             let is_poll: bool = task.as_deref().is_some_and(|task| !task.is_being_dropped());
             (frame.node).note_poll(is_poll, self.time_if_known(frame.detail, ticks));
         }
@@ -123,8 +124,8 @@ impl<'nodes> Recorder<'nodes> {
         Some(())
     }
 
-    /// A call that began with no reading of the clock has a time only if that is so long that it
-    /// matters little just when it began.
+    /// A call that began with no reading of the clock has only a rough start. Its time is used only
+    /// if the call is long enough for that to matter little.
     #[inline(always)]
     pub(super) fn time_if_known(&self, detail: Detail, ticks: u64) -> Option<u64> {
         match detail {
@@ -151,8 +152,8 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// No more calls can have been this long than would fit in the time so far. Among few draws, one that
-    /// was preempted would otherwise decide the high percentiles.
+    /// A drawn call stands for no more calls than would fit in the time so far. Otherwise, among
+    /// few draws, one that was preempted would decide the high percentiles.
     #[cold]
     fn drawn_ending(&self, ticks: u64) -> Ending {
         let began: u64 = self.recording.started.tick.max(self.resets.tick());

@@ -78,7 +78,8 @@ impl Drop for Steps {
     }
 }
 
-/// Where a thread is. While its edges are clockless, only this may know.
+/// The node that a thread is in. During frameless calls the recorder lags behind, and only this is
+/// up to date.
 #[repr(C)]
 pub(super) struct Cursor {
     pub(super) whereabouts: Whereabouts,
@@ -131,7 +132,8 @@ impl Cursor {
     pub(super) unsafe fn exit(&self, token: Token) -> Option<()> {
         // SAFETY: the caller's contract is the same.
         unsafe { self.innermost(token)? };
-        // The node's own link would make each call wait for the loads of the one before.
+        // The parent comes from the token. Loading it from the node would make each call wait for
+        // the loads of the one before.
         (!self.watch.get().has_moved_at_all()).then(|| self.move_to(token.parent()))
     }
 

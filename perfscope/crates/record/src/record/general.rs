@@ -39,7 +39,8 @@ impl Way for General {
         } = recorder.reach(route, poll, &mut is_paused)?;
         let kind: FrameKind = poll.unwrap_or(kind_of_call);
         let (mut detail, weight): (Detail, u64) = recorder.choose_detail(node, kind.pace());
-        // Clockless frames must be at the top of the stack, and the guards go above this one.
+        // Clockless frames must be at the top of the stack, but the guards that the future holds
+        // will go above this one.
         if detail == Detail::Clockless && task.as_deref().is_some_and(Task::holds_guards) {
             detail = Detail::Stamped;
         }
@@ -75,7 +76,8 @@ impl Way for General {
             task.restart_guards(guards, now, recorder.epoch);
         }
         recorder.begin_lap(parent, (detail, weight), was_read);
-        // Where there is a hot path, calibration has measured a task's edges on that alone.
+        // Calibration has measured a task's extra instructions on the thread's usual way. With a
+        // hot path that is not this way, so the figure does not apply here.
         let is_counted: bool = detail == Detail::Full && recorder.counts_task(name);
         if task.is_some() && is_counted && !recorder.has_hot_registers() {
             (recorder.meter).count_task(kind == FrameKind::Poll, &node.amounts, &parent.amounts);
@@ -141,7 +143,8 @@ impl Way for General {
 
     #[inline(always)]
     fn finish_exit(recorder: &mut Recorder) {
-        // Calls that have grown long meet the coarse clock's steps at their exits alone.
+        // Once clockless calls have grown long, only their exits see the coarse clock step and come
+        // this way. So the budget has to be checked here too.
         if recorder.window.is_open() {
             recorder.check_budget();
         }
@@ -317,7 +320,8 @@ impl<'nodes> Recorder<'nodes> {
 
     /// False, with nothing done, if the window has to end.
     fn end_lap_by_clock(&mut self, node: &Node) -> bool {
-        // Registers are cheap to read, and the instructions of such an edge can then be subtracted.
+        // With registers, a reading is made anyway. It is cheap, and lets this edge's instructions
+        // be subtracted.
         if self.meter.uses_registers() || self.window.watch.needs_reading() {
             return false;
         }

@@ -55,7 +55,7 @@ impl History {
     }
 }
 
-/// The program may drop it, with its future, and that is not counted as the program's own free.
+/// It may be dropped with the program's future, and that free must not be counted as the program's.
 #[derive(Debug, Default)]
 pub(crate) struct MaybeHistory(pub(super) Option<Box<History>>);
 

@@ -15,7 +15,8 @@ use super::task::{Route, Task};
 use crate::counters::{Edge, Meter};
 use crate::sys::clock;
 
-/// The way of a thread whose edges read what `R` does, and that `KEEPS` single calls or samples.
+/// The way of a thread whose edges read what `R` does. With `KEEPS`, it also keeps single calls,
+/// peaks or samples, or lists calls.
 pub(crate) struct HotWay<R, const KEEPS: bool>(PhantomData<R>);
 
 /// What ends an interval of `node`.
@@ -320,7 +321,7 @@ impl<R: Reader, const KEEPS: bool> Way for HotWay<R, KEEPS> {
 pub(crate) struct WayCode(pub(crate) u8);
 
 impl WayCode {
-    // From 1 to 6, it is a lone group of so many registers.
+    // The codes from 1 to 6 are for a lone group of that many registers.
     pub(crate) const SOFTWARE: u8 = 7;
     pub(crate) const CLOCK_ONLY: u8 = 8;
     pub(crate) const CLOCKLESS: u8 = 9;

@@ -1,4 +1,4 @@
-//! The list of calls in flight, which any thread can read while no other waits.
+//! The list of calls in flight. Any thread can read it without making another wait.
 //!
 //! While the process listens, each open call holds a [`Listing`]. A guard's is in its frame, a
 //! future's in its task, and a span's in the span. Listings are never freed. Each thread keeps some
@@ -32,7 +32,7 @@ pub(crate) struct Listing {
     path: AtomicPtr<Path>,
     /// In continuous ticks.
     began: Word,
-    /// The version of the call, if it has been woken since its last poll began.
+    /// Equal to `version` if the call has been woken since its last poll began.
     woken: Word,
     next_spare: AtomicPtr<Listing>,
     /// The thread that is inside the call, or [`SUSPENDED`].
@@ -160,7 +160,7 @@ impl Listings {
 
 /// One thread's spare listings.
 pub(super) struct SpareListings {
-    /// It has none or too many, which only the general way can put right.
+    /// The thread has no spare listing, or too many. Only the general way can put that right.
     pub(super) needs_restock: bool,
     /// `None` unless the process listens.
     all: Option<&'static Listings>,

@@ -26,7 +26,7 @@ const MAX_NAME_BYTES: usize = 1024;
 /// The region that stands for whatever is past a limit.
 const OVERFLOW: &str = "(overflow)";
 
-/// A thread remembers names by their text, so this is one that no program would give a region.
+/// Threads look names up by their text, so this has to be text that no program would give a region.
 const ANY_SKIPPED: &str = "\0(skipped)";
 
 #[derive(Debug)]
@@ -104,7 +104,7 @@ type PathKey = (Option<&'static Path>, usize);
 
 pub(super) struct Names {
     names: RwLock<HashMap<&'static str, &'static Name>>,
-    /// Apart, so that they use up no room of those that are recorded.
+    /// Kept apart, so that they do not count against the limit on recorded names.
     skipped_names: RwLock<HashMap<&'static str, &'static Name>>,
     /// Stands for the skipped names that there is no room to remember.
     any_skipped: &'static Name,
@@ -159,8 +159,9 @@ impl Names {
         self.intern_from(&site.name(), Some(site))
     }
 
-    /// A counted function is entered before it makes its span, so the answer never changes. All the
-    /// spans that a macro writes have one line, and of those the function's own is made first.
+    /// Whether the span is the one that `#[instrument]` makes for a counted function. That function
+    /// is entered before it makes its span, so the answer never changes. All the spans from one
+    /// macro have the same line, and of those the function's own is made first.
     #[cfg(feature = "tracing")]
     pub(super) fn is_span_of_function(
         &self,

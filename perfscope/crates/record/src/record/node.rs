@@ -19,7 +19,7 @@ pub(crate) struct Node {
     pub(super) steps: Steps,
     /// The calls that have had no frame. They are taken to have ended, and are in no other count.
     pub(super) frameless_calls: Word,
-    /// For entries from above and for contexts, and then for recursion.
+    /// The first is for outermost calls, polls and contexts, and the second for recursion.
     pub(super) paces: [Pace; 2],
     calls: Word,
     /// The outermost calls that ended with no time known. The others are in `closed`.
@@ -40,8 +40,9 @@ pub(crate) struct Node {
     recursions: Word,
     visits: Word,
     pub(super) pool: OnceBox<Pool>,
-    /// For each of [`Detail::SAVING`], the position of the highest node above this one that the
-    /// thread may reach from here with no more being read. 0 stands for the root.
+    /// For each of [`Detail::SAVING`], the position of the highest node that this one is joined to:
+    /// one that the thread may reach from here by edges of that detail or less. 0 stands for the
+    /// root.
     joined_up_to: [AtomicU32; 2],
     /// `None` for the root, which takes what is done outside every region.
     pub(super) path: Option<&'static Path>,
@@ -88,7 +89,8 @@ impl Flags {
 pub(super) enum Ending {
     /// After this many ticks.
     Timed(u64),
-    /// The same, and it stands for the clockless calls since the last such, but for no more than so many.
+    /// As `Timed`, for a drawn call. In the percentiles it also stands for the clockless calls
+    /// since the last drawn one, up to `most_calls`.
     Drawn {
         ticks: u64,
         most_calls: u64,
@@ -185,7 +187,8 @@ impl Node {
         self.parent == parent.position
     }
 
-    /// Counts a guard's call of this `kind`, or with any other kind a future's or a span's.
+    /// Counts a call. `kind` matters only if it is a guard's recursion, which the budget counts
+    /// apart.
     #[inline(always)]
     pub(super) fn open_call(&self, kind: FrameKind) {
         self.calls.add(1);
@@ -297,7 +300,8 @@ impl Node {
         self.joined_up_to[detail.index()].load(Relaxed) as usize
     }
 
-    /// Where the clock is not read, the counters are not either.
+    /// An edge that reads no clock reads no counters either, so a clockless join is also a
+    /// clock-only one.
     pub(super) fn join_up_to(&self, position: u32, detail: Detail) {
         for highest in &self.joined_up_to[detail.index()..] {
             highest.store(highest.load(Relaxed).min(position), Relaxed);
@@ -360,7 +364,8 @@ impl Node {
 
     fn figures(&self) -> NodeFigures {
         let flags = Flags(self.flags.load(Relaxed));
-        // Before the calls, since these change with no lock.
+        // The ended calls are read before `calls`. Some change outside the sequence lock, and this
+        // order never shows more ended than begun.
         let frameless: u64 = self.frameless_calls.get();
         let (closed, clockless): (u64, u64) =
             (self.closed.get(), self.closed_clockless.get() + frameless);

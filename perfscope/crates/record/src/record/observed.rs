@@ -138,7 +138,8 @@ impl<'nodes> Recorder<'nodes> {
             observer.thresholds.fill(0);
             for start in &mut observer.starts[..observer.open] {
                 recorder.note_start(start);
-                // The interval that is being ended is yet to be charged.
+                // The interval that is being ended is yet to be charged, so a later call must not
+                // reuse these totals.
                 start.changes = STALE;
                 (start.history.0.iter_mut()).for_each(|history| history.catch_up(epoch));
             }

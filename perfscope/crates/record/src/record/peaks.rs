@@ -25,7 +25,8 @@ struct OpenCall<'nodes> {
     token: Token,
     node: &'nodes Node,
     base: i64,
-    /// The highest level since it began, but for the time in those calls above it that are still open.
+    /// The highest level since it began. What calls nested in it have reached is added only as they
+    /// end.
     high: i64,
 }
 
@@ -49,7 +50,7 @@ impl<'nodes> Peaks<'nodes> {
         }))
     }
 
-    /// Gives the time since the last edge to the innermost call. Returns the level now.
+    /// Gives the highest level since the last edge to the innermost call. Returns the level now.
     #[inline(always)]
     fn end_interval(&mut self) -> i64 {
         let (high, level): (i64, i64) = peak::take_high_of_regions();

@@ -19,7 +19,7 @@ pub(super) struct NodePolls {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Suspensions {
     pub(super) calls: i64,
-    /// The sum of the ticks from the last reset until each was suspended.
+    /// The sum, over those calls, of the ticks from the last reset to their suspension.
     began: u64,
 }
 

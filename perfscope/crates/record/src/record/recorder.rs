@@ -29,7 +29,7 @@ use crate::sys::descriptors;
 pub struct Recorder<'nodes> {
     /// The innermost open region. The current interval will be charged to it.
     pub(super) current: &'nodes Node,
-    /// How many of the [`Resets::notices`] this thread has followed.
+    /// How many of the [`Resets::notices`] this thread has acted on.
     pub(super) notices: u64,
     pub(super) resets: &'static Resets,
     pub(super) stack: Stack<'nodes>,
@@ -39,8 +39,8 @@ pub struct Recorder<'nodes> {
     /// The stack's count of pushes at which the budget is next looked at.
     pub(super) check_at: u64,
     pub(super) budget: Option<Box<Budget>>,
-    /// For the budget: the readings that could have been spared and their ticks, and the edges at
-    /// which the general code read only the clock.
+    /// For the budget: the number and the ticks of the readings that ended short intervals, and the
+    /// edges at which the general code read only the clock.
     pub(super) paid_readings: (u64, u64),
     pub(super) unread_general_edges: u64,
     /// The way for the next edge, and for those that are measured in full.
@@ -55,7 +55,8 @@ pub struct Recorder<'nodes> {
     /// Grows whenever anything but time may have been charged.
     pub(super) changes: u64,
     pub(super) sampler: Option<Box<Sampler>>,
-    /// How many resets this thread has carried out. Its other notices were calls for attention.
+    /// How many resets this thread has carried out. Its other notices said that sampling was turned
+    /// on or off.
     pub(super) epoch: u64,
     pub(super) peaks: Option<Box<Peaks<'nodes>>>,
     #[cfg(feature = "tracing")]
@@ -88,7 +89,8 @@ impl<'nodes> Recorder<'nodes> {
             Some(size @ 1..=6) => size as u8,
             _ => WayCode::GENERAL,
         };
-        // With registers, only the way that keeps more can ask for faults.
+        // With registers, only the `KEEPS` way can ask `getrusage` for the faults that no page
+        // shows.
         let asks: bool = meter.has_unseen_faults() && meter.uses_registers();
         let way = WayCode::new(code, setup.is_observed() || asks);
         let epoch: u64 = resets.epoch();
@@ -176,7 +178,8 @@ impl<'nodes> Recorder<'nodes> {
         self.meter.shared_time().wrapping_add(self.window.lag)
     }
 
-    /// A continuous tick since which the current node has been so, if no edge that reads the clock follows.
+    /// The continuous tick from which a snapshot may charge the current node. After a clockless
+    /// edge that is a jiffy later, since further edges may come unseen until then.
     pub(super) fn current_since(&self) -> u64 {
         self.shared_time().wrapping_add(self.window.unseen_ticks())
     }
@@ -188,8 +191,8 @@ impl<'nodes> Recorder<'nodes> {
         !self.awaits_reset() && self.meter.try_charge_totals(&node.amounts)
     }
 
-    /// Whether the task that is entered with this `name` has added instructions beyond a guard's.
-    /// A span's has not under the simulator, which its layer pauses first.
+    /// Whether a poll that is entered with this `name` adds instructions beyond a guard's. A span's
+    /// adds none under the simulator, because the tracing layer pauses that first.
     #[inline(always)]
     pub(super) fn counts_task(&self, name: Token) -> bool {
         name == Token::NONE || self.usual_way.0 != WayCode::SIMULATED
@@ -200,8 +203,8 @@ impl<'nodes> Recorder<'nodes> {
         self.usual_way.reads_registers()
     }
 
-    /// Has such edges take the general way, or with what this returns their own again. It is for
-    /// calibration, to find what that costs.
+    /// Sets the way for edges that are measured in full, and returns the old one. Calibration uses
+    /// it to find what the general way costs.
     pub(crate) fn replace_usual_way(&mut self, way: WayCode) -> WayCode {
         let usual: WayCode = std::mem::replace(&mut self.usual_way, way);
         self.choose_way();
@@ -379,7 +382,8 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Call just after the reading that ends it, which began at the program's time `began`.
+    /// Call just after the reading that ends a window. `began` is the program's time at the
+    /// window's start.
     #[inline(never)]
     fn close_window(&mut self, charged: Option<&Node>, began: u64) {
         if let Some(node) = charged {

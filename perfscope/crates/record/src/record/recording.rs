@@ -44,7 +44,7 @@ pub struct Setup {
     /// The coarse clock, if there is a budget that can use it.
     pub(crate) jiffies: Option<Jiffies>,
     pub sample: Option<SamplePlan>,
-    /// That of the `perfscope run` above this process.
+    /// The directory of the `perfscope run` above this process, if there is one.
     pub(crate) command_directory: Option<std::path::PathBuf>,
     /// How many of each row's slowest calls to keep.
     pub slowest: usize,
@@ -59,7 +59,8 @@ impl Setup {
         self.follows_every_edge() || self.keeps_labels()
     }
 
-    /// Whether that goes for the edges that read no clock too.
+    /// Whether even the edges that read no clock have more to do, as they have for samples and
+    /// peaks.
     pub(crate) fn follows_every_edge(&self) -> bool {
         self.sample.is_some() || self.plan.peak_slots.is_some()
     }
@@ -89,7 +90,7 @@ pub struct Recording {
     earlier_cpu_ns: Word,
     /// Kept up as threads go, because sysfs forgets a CPU once it is offline.
     topology: Lock<Topology>,
-    /// One for each way of reading, as [`crate::counters::Meter::way`] numbers them.
+    /// One for each way of reading, as `Meter::read_cost_rank` numbers them.
     pub(crate) calibrations: [OnceLock<Calibration>; 4],
 }
 

@@ -242,7 +242,8 @@ impl Registry {
         let records = self.threads.with(|threads| {
             Vec::from_iter(threads.running.values().map(|it| Arc::clone(&it.record)))
         });
-        // A thread that left by a bare system call has closed nothing, but it has no clock either.
+        // A thread that left by a bare `exit` system call never closed its storage, which may be
+        // gone. That shows in its having no CPU clock.
         let is_alive = |record: &Arc<ThreadRecord>| usage::thread_cpu_ns(record.id).is_some();
         (records.into_iter().flatten().filter(is_alive)).filter_map(|record| {
             let (since, paths) = record.locals.innermost_guards(&record.nodes)?;

@@ -26,8 +26,8 @@ pub(super) fn notices_given() -> u32 {
 #[derive(Default)]
 #[repr(C, align(128))]
 pub(super) struct Resets {
-    /// Grows at each reset, and at each call for attention. Either keeps a thread off the hot path
-    /// until it has caught up.
+    /// Grows at each reset, and at each *call for attention*, which says that sampling has been
+    /// turned on or off. Either keeps a thread off the hot path until it has caught up.
     notices: AtomicU64,
     epoch: AtomicU64,
     calls_for_attention: AtomicU64,

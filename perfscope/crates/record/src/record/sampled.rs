@@ -17,7 +17,8 @@ impl Recorder<'_> {
         self.notices - self.epoch != self.resets.calls_for_attention()
     }
 
-    /// Takes up sampling or gives it up, if a window has begun or ended. Call between two readings.
+    /// Starts or ends this thread's sampler, if sampling has been turned on or off. Call between
+    /// two readings, so that no region is charged for it.
     #[inline(never)]
     pub(super) fn attend_to_sampling(&mut self) {
         if self.is_called_to_attention() {

@@ -16,7 +16,8 @@ static LAST_NUMBER: AtomicU16 = AtomicU16::new(0);
 #[derive(Debug)]
 #[repr(align(64))]
 pub struct Site {
-    /// Its entries need not call the library at all.
+    /// Set if its entries need not call the library at all: counting is off, or it is skipped and
+    /// no label needs to know.
     is_left_out: AtomicBool,
     is_skipped: AtomicBool,
     /// Its index in a node's table of frameless calls, or 0 if it has none.

@@ -27,8 +27,9 @@ struct SkippedRegion {
 
 /// The sites of the skipped regions.
 ///
-/// A process that listens keeps labels, but most give none without a guard. So its skipped regions
-/// cost nothing until the first such label.
+/// Noting their entries matters only to `perfscope::label`, which labels the innermost call. A
+/// process that listens keeps labels but may never call that, so its skipped regions are left out
+/// altogether until it first does.
 #[derive(Default)]
 pub(super) struct SkippedSites {
     are_noted: AtomicBool,
@@ -87,7 +88,8 @@ impl Recorder<'_> {
     }
 
     pub(crate) fn exit_skipped(&mut self, token: Token) {
-        // That way has read the registers before it looked at the token, and the reading must be used.
+        // The hot way with registers read them before it looked at the token. That reading is
+        // pending, and must end the interval now.
         if self.way.reads_registers() {
             self.end_interval(Edge::Exit, Some(self.current));
         }

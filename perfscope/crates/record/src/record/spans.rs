@@ -43,7 +43,8 @@ pub struct RecordedSpan {
     began: AtomicU64,
     /// Its latest exit, or 0 before the first.
     left_at: AtomicU64,
-    /// The program's time at its first entry, and once it has been left, since that entry.
+    /// Until its first exit, the program's time at its first entry. From then on, the length of
+    /// that entry.
     program_ticks: AtomicU64,
     /// The address of the node that it was last in.
     last_node: AtomicUsize,
@@ -59,7 +60,7 @@ enum Role {
     Call(FrameKind),
     /// It only carries the path at which it was made.
     Skipped,
-    /// The same, since its function is counted already.
+    /// It too only carries its path, since `#[counted]` counts its function already.
     OfCountedFunction,
 }
 
@@ -93,7 +94,8 @@ impl RecordedSpan {
         matches!(self.role, Role::Call(_))
     }
 
-    /// That of each of its entries. An id would not do, since two registries give out the same ones.
+    /// The token of each of its entries. The span's id would not do, since two registries give out
+    /// the same ids.
     #[inline(always)]
     pub fn token(&self) -> Token {
         Token::of_span(
@@ -147,7 +149,7 @@ impl RecordedSpan {
         self.is_call().then(|| label().unwrap_or(Label::EMPTY))
     }
 
-    /// As far as it bears on the time of the call.
+    /// The detail of its first entry, reduced to the cases that the call's time depends on.
     #[inline(always)]
     fn detail(&self) -> Detail {
         match self.detail.load(Relaxed) {
@@ -237,7 +239,8 @@ impl<'nodes> Recorder<'nodes> {
         if span.is_call() {
             span.last_node
                 .store(ptr::from_ref(frame.node).addr(), Relaxed);
-            // Which entry is the drop is not known until the close, so the first is left out in its place.
+            // Every entry but the future's drop is a poll. Which one that is shows only at the
+            // close, so the first goes uncounted in its place.
             if span.left_at.load(Relaxed) != 0 {
                 frame.node.note(Flags::IS_ASYNC);
                 frame.node.note_poll(true, None);
@@ -250,7 +253,8 @@ impl<'nodes> Recorder<'nodes> {
     #[inline(always)]
     pub fn note_span_exit(&self, span: &RecordedSpan) {
         let mut now: u64 = self.shared_time();
-        // Any exit may be the last, and a short call that began by the clock has to end by it.
+        // This exit read no clock, but may be the span's last. A short call whose start was timed
+        // needs its end timed too.
         if !self.window.detail.reads_clock()
             && span.detail().reads_clock()
             && now.saturating_sub(span.began.load(Relaxed)) < self.window.long_call

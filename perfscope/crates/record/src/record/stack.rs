@@ -25,7 +25,8 @@ impl Token {
     pub const NONE: Token = Token(0);
     const FRAME: u64 = 0b100 << 61;
     const SPAN: u64 = 0b101 << 61;
-    /// The low bits of a span's token are free to say more, or that it is a skipped region's.
+    /// A span's address leaves its low three bits free. They mark the span of a counted function,
+    /// or a skipped region, which borrows this kind of token.
     const SPAN_KIND: u64 = 0b111 << 61 | 0b111;
     const OF_COUNTED_FUNCTION: u64 = 1;
     const SKIPPED: u64 = 2;
@@ -143,8 +144,8 @@ pub(crate) struct Frame<'nodes> {
     pub(super) detail: Detail,
     /// How many entries it stands for, if it is [`Detail::Drawn`].
     pub(super) weight: u64,
-    /// That of a poll's call, or of a guard's outermost call unless that is [`Detail::Clockless`]. Any
-    /// other frame may have what an earlier one left.
+    /// Valid only for a poll, and for a guard's outermost call that is not [`Detail::Clockless`].
+    /// In any other frame it may be left over from an earlier one.
     pub(super) listing: Option<&'static Listing>,
 }
 
@@ -203,7 +204,8 @@ impl<'nodes> Stack<'nodes> {
     pub(super) fn make_room(&mut self) -> bool {
         if !self.has_room() {
             let may_grow: bool = self.depth < MAX_OPEN_CALLS;
-            // Each pass over the frames has to free a fixed share of them, to cost little a call.
+            // Removing holes takes a pass over all frames. It is done only if it frees a fixed
+            // share of them, so that its cost for each call stays constant.
             if self.holes >= self.depth / if may_grow { 2 } else { 64 } {
                 self.remove_holes();
             } else if may_grow {

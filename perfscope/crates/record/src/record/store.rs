@@ -9,7 +9,7 @@ use super::node::Node;
 #[derive(Debug)]
 pub(super) struct Memory {
     pub(super) nodes: Quota,
-    /// Of call times.
+    /// Tables of call times, and of children for frameless calls.
     pub(super) tables: Quota,
     /// Until there are this many tables, a node gets one at once, and its pool too, so that only the first entry of
     /// a path ever allocates.

@@ -19,8 +19,8 @@ use super::wakes::{Wakes, WatchedPoll};
 use crate::counters::{Amounts, Edge};
 use crate::sys::allocations::UncountedVec;
 
-/// How many of the innermost frames are searched for a path that is open but suspended. With no
-/// limit, a poll would cost more the more guards other tasks hold.
+/// How many of the innermost frames are searched for an open node with a given path. With no limit,
+/// a poll would cost more the more guards other tasks hold.
 const FRAMES_SEARCHED: usize = 64;
 
 /// What a future remembers between polls. It names paths, not nodes, so it can change threads.
@@ -32,7 +32,7 @@ pub struct Task {
     path: Option<&'static Path>,
     call: Option<TaskCall>,
     listing: Option<&'static Listing>,
-    /// That of each of its polls, once it has had one.
+    /// The token of its first poll, which every later one has too.
     pub(crate) token: Token,
     wakes: Wakes,
     /// The guards that it holds across an await, the outermost first.
@@ -52,10 +52,12 @@ struct TaskCall {
     first_poll_tick: u64,
     /// When its last poll ended, or 0 if that is not known.
     suspended_at: u64,
-    /// Whether it is among the [`super::polls::Suspensions`]. A span never is, since it may have finished.
+    /// Whether it is among the [`super::polls::Suspensions`], which has nothing to do with its
+    /// listing. A span never is, since any of its exits may have been the last.
     is_listed: bool,
     kind: FrameKind,
-    /// That of its first poll. With no clock, its times are those of the last edge that read one.
+    /// The detail of its first poll. If that read no clock, the call's times are those of the last
+    /// edge that did.
     detail: Detail,
 }
 

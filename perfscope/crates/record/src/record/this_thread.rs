@@ -72,7 +72,7 @@ struct ThisThread {
     state: Cell<State>,
     /// From `Box::into_raw`, whenever the thread is recording.
     recorder: Cell<*mut OwnedRecorder>,
-    /// Those of the recorder, which cannot be asked while it is lent out.
+    /// A copy of the recorder's pointer, for a fork that comes while the recorder is lent out.
     resets: Cell<Option<&'static Resets>>,
     /// The thread forked while it was busy, so the recorder is its parent's.
     is_orphaned: Cell<bool>,
@@ -155,7 +155,7 @@ impl<const CODE: u8> Claim<CODE> {
     }
 }
 
-/// The cursor, if it may be moved.
+/// The cursor, if the thread is on the plain clockless way, where calls need no frames.
 #[inline(always)]
 fn free_cursor() -> Option<&'static Cursor> {
     (state() == WayCode::CLOCKLESS).then_some(&this().cursor)

@@ -19,7 +19,8 @@ use super::store::{NodeStore, StoreEnd};
 use crate::counters::Location;
 use crate::sys::stack::OwnStack;
 
-/// Pairs of a parent and a name that lead to an overflow row have no limit of their own.
+/// Limits the table of children. The limit on paths does not, since any number of names can lead to
+/// one overflow row.
 const MAX_LINKS: usize = 4 * MAX_PATHS;
 
 #[repr(C)]
@@ -134,7 +135,7 @@ impl<'nodes> Tree<'nodes> {
         if !self.own_stack.is_in_use() {
             node.note(Flags::MAY_BE_INTERLEAVED);
         }
-        // A name's own site may have been entered just now, for the new node.
+        // If `site` is the one that stands for its name, making the node has linked it already.
         if has_room && self.children.len() < MAX_LINKS && self.find_child(parent, site).is_none() {
             self.link(parent, site, node);
         }

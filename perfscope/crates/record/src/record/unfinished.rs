@@ -54,13 +54,13 @@ pub(super) struct Unfinished<'a> {
 
 #[derive(Clone)]
 pub(super) struct UnfinishedCost {
-    /// That of its node.
+    /// The position of its node.
     pub(super) position: usize,
     pub(super) charges: Vec<(Location, Amounts)>,
 }
 
-/// What the last snapshot showed of a thread's interval. Later ones must show no less, though the
-/// thread be hidden.
+/// What the last snapshot showed of a thread's interval. A later one must show no less, even if it
+/// finds the thread inside the library and cannot read it.
 #[derive(Default)]
 pub(super) struct LastShown(Lock<Option<Shown>>);
 
@@ -111,8 +111,8 @@ impl Whereabouts {
         }
     }
 
-    /// Call before a hot edge. It can do without the fence that Arm pays for, but must have one of its
-    /// own before it changes a checkpoint.
+    /// Call before a hot edge. It has no hardware fence, which is dear on Arm. So the edge needs
+    /// one of its own before it changes a checkpoint.
     #[inline(always)]
     pub(super) fn hide_briefly(&self) {
         self.since.store(0, Ordering::Relaxed);
@@ -200,8 +200,9 @@ impl<'a> Unfinished<'a> {
         at_reset: Option<RemoteReading>,
         setup: &'static Setup,
     ) -> Option<Unfinished<'a>> {
-        // Only the thread itself can ask the simulator. And one that left by a bare system call has
-        // closed nothing, but it has no clock either.
+        // Only the thread itself can read the simulator's counts. And a thread that left by a bare
+        // `exit` system call never closed its storage, which may be gone: that shows in its having
+        // no CPU clock.
         if setup.plan.is_simulated() || usage::thread_cpu_ns(counters.thread_id).is_none() {
             return None;
         }

@@ -4,8 +4,9 @@
 //! wakes the executor's. So it works on any executor. Nothing is allocated until that waker is
 //! cloned or used, which a future that is ready at once does not do.
 //!
-//! Nested futures are woken together. Each is charged all of its own wait, and the one that polls it
-//! has as much taken off, so a total is that future's own wait however many it has joined.
+//! Nested futures are woken together. Each is charged the whole of its own wait, and that much is
+//! taken off the future that polls it. So a future's total is its own wait, however many others it
+//! has joined.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -30,7 +31,7 @@ use crate::sys::totals::{self, field};
 static CLOCK: OnceRef<'static, Clock> = OnceRef::new();
 
 thread_local! {
-    /// That of the innermost future whose poll is being watched.
+    /// The path of the innermost future whose poll is being watched.
     static POLLED_PATH: Cell<Option<&'static Path>> = const { Cell::new(None) };
 }
 
@@ -126,7 +127,8 @@ impl WakeNote {
         }
     }
 
-    /// The one that earlier wakers have, if any is left and leads to the same place.
+    /// The relay that earlier wakers point to, if one of them is still alive and it wakes the same
+    /// task.
     fn relay_to(&self, executors: &Waker) -> Option<Arc<Relay>> {
         let relay: Arc<Relay> = self.relay.try_lock()?.upgrade()?;
         if !relay.executors.will_wake(executors) {
@@ -173,7 +175,8 @@ impl<'a> WatchedPoll<'a> {
         }
     }
 
-    /// While an earlier waker is kept somewhere this is its like, so that `will_wake` finds them so.
+    /// If an earlier waker is still alive, this one has the same relay, so that `will_wake` finds
+    /// the two alike.
     #[inline(never)]
     pub(crate) fn waker(&self) -> LentWaker<'_> {
         let raw: RawWaker = match (self.wakes.0.get()).and_then(|it| it.relay_to(self.executors)) {

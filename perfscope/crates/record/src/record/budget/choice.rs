@@ -1,4 +1,4 @@
-//! Which entries give up what, so that all of them together fit a share of the thread's time.
+//! Chooses a detail for each rate of entries, so that measuring fits a share of the thread's time.
 
 use super::pace::Detail;
 
@@ -8,14 +8,15 @@ const CLOCK_SHARE: f64 = 0.65;
 const MEASURING_SHARE: f64 = 0.75;
 const DRAWING_SHARE: f64 = 0.12;
 
-/// The rates of entries that are told apart: half an octave each, down from 1 a nanosecond.
+/// Rates of entries are sorted into this many classes, each half an octave wide. The highest ends
+/// at one entry a nanosecond.
 const CLASSES: usize = 64;
 
 /// What one call costs, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CallCosts {
     pub(super) full: f64,
-    /// `None` where that would save too little, or nothing.
+    /// `None` if reading the clock alone would not halve the cost.
     pub(super) clock_only: Option<f64>,
     pub(super) can_be_clockless: bool,
     /// What a call adds to the edges before and after it, if those have less detail.
@@ -28,7 +29,7 @@ pub(super) struct Rates {
     sums: [f64; CLASSES],
 }
 
-/// The busiest class that may have each detail.
+/// For each detail, the first class that is too busy to have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Choice {
     full_below: usize,
@@ -46,7 +47,8 @@ impl Rates {
         Rates { sums }
     }
 
-    /// How many of the quietest classes can be had at `cost` a call, and what those then take.
+    /// How many classes, from the quietest up, fit in `share` at `cost` a call. Also gives the
+    /// share that they take.
     fn affordable(&self, cost: f64, share: f64) -> (usize, f64) {
         let mut spent: f64 = 0.0;
         for (class, rate) in self.sums.iter().enumerate() {
@@ -67,7 +69,8 @@ impl Rates {
         if self.affordable(costs.full, MEASURING_SHARE * share).0 == CLASSES {
             return all(CLASSES);
         }
-        // Among calls with less detail, one also has the edges next to its own read.
+        // A call that is measured in full among calls with less detail costs more: it ends one
+        // window and begins another.
         let full: f64 = 2.0 * costs.full + costs.change;
         let Some(clock_only) = costs.clock_only else {
             return match costs.can_be_clockless {

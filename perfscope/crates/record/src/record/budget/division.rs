@@ -51,7 +51,7 @@ struct Division<'a> {
 }
 
 impl Families {
-    /// By the edges that were crossed with `detail` or less.
+    /// Joins the nodes between which the thread has crossed edges of `detail` or less.
     fn new(nodes: &[&Node], detail: Detail) -> Families {
         let mut reach: Vec<usize> = nodes.iter().map(|node| node.joined_up_to(detail)).collect();
         let mut above: Vec<Option<usize>> = vec![None; nodes.len()];
@@ -106,8 +106,9 @@ impl Families {
         (0..pooled.len()).map(share).collect()
     }
 
-    /// The errors that follow from independent `variances`, where a top node's is of no account:
-    /// it has what the others leave. None is above its family's `limits`.
+    /// The errors that follow from independent `variances`. A top node's variance is ignored, since
+    /// its figure is what the others leave of an exact total. No error is above its family's
+    /// `limits`.
     fn errors(&self, variances: &[f64], limits: &[f64]) -> Vec<Split<f64>> {
         let lower = |(&variance, above): (&f64, &Option<usize>)| above.map_or(0.0, |_| variance);
         let variances: Vec<f64> = variances.iter().zip(&self.above).map(lower).collect();
@@ -175,7 +176,7 @@ fn rounded_up(errors: Split<f64>) -> Split<u64> {
 }
 
 impl Division<'_> {
-    /// A figure for each node, which is 0 for those that have no part.
+    /// A figure for each node, or 0 for one that has no part in any window.
     fn each(&self, figure: impl Fn(usize, &PoolFigures) -> f64) -> Vec<f64> {
         let pools = self.pools.iter().enumerate();
         pools
@@ -236,7 +237,8 @@ impl Division<'_> {
             .calibration
             .map_or(0.0, |it| it.clockless_ns / 2.0);
         let [shares, with_edges] = [edge_ns, 0.0].map(|edge_ns| share_out_by(&guides, edge_ns));
-        // The work may only have looked in step with the jiffies. The hits were then right after all.
+        // The test for work in step with the jiffies can be wrong. So the error also covers what
+        // the hits alone would give.
         let by_hits: Vec<f64> = share_out_by(&vec![None; guides.len()], edge_ns);
         let total_by_hits: Vec<f64> = families.totals(&by_hits);
         let gains: Vec<f64> = self.each(|at, _| (shares[at] - with_edges[at]).max(0.0));
@@ -275,9 +277,9 @@ impl Division<'_> {
         }
     }
 
-    /// A family may work to a period that the jiffies keep time with, so that they always fall in the
-    /// same phase of it. The draws show that, since they keep no time. For the nodes of such a family
-    /// this gives a better guide to where the time went, though a rough one.
+    /// If a family's work repeats in step with the kernel's tick, every hit falls in the same phase
+    /// of it. Draws are random, and so reveal that. For each node of such a family this gives a
+    /// rough time from the draws, to be used in place of its hits.
     fn guides_where_in_step(&self, families: &Families, jiffy_ns: f64) -> Vec<Option<f64>> {
         let lengths: Vec<f64> = self.ns(Field::UntimedBeforeDraws);
         let has_long_period = families.wholes(&self.have_odd_hits_before_draws(families, jiffy_ns));
@@ -336,8 +338,8 @@ impl Division<'_> {
         })
     }
 
-    /// Wall time, less the time off the CPU. That is divided by how much of their drawn intervals
-    /// the nodes spent so.
+    /// Wall time, less the time off the CPU. A family's time off the CPU is divided by how much of
+    /// their drawn intervals its nodes spent off the CPU.
     fn cpu_times(&self, families: &Families, wall: &Estimates) -> Estimates {
         let (own_away, pooled) = (self.ns(Field::OwnAway), self.ns(Field::PooledAway));
         let open: Vec<f64> = self.each(|at, _| (wall.values[at] - own_away[at]).max(0.0));
@@ -364,7 +366,8 @@ impl Division<'_> {
             total: away.total.hypot(wall.total),
             own: away.own.hypot(wall.own),
         };
-        // A node can have been away for no longer than it was current, so its family keeps the rest.
+        // A node cannot be off the CPU for longer than its wall time. Any excess goes to the rest
+        // of its family.
         let cpu: Vec<f64> = self.each(|at, _| (open[at] - away[at]).max(open[at] / 1000.0));
         Estimates {
             values: families.share_out(&self.each(|at, _| open[at] - pooled[at]), &cpu),
@@ -483,7 +486,8 @@ impl Division<'_> {
         (0..self.pools.len()).map(of_node).collect()
     }
 
-    /// Cycles follow CPU time. A drawn call has too many, since its edges wait for its instructions.
+    /// Cycles are divided by CPU time. The draws would overstate them, since a drawn call's edges
+    /// wait for its instructions to finish.
     fn cycles(&self, families: &Families, cpu: &Estimates, pooled: &[f64]) -> Estimates {
         let (wholes, all_cpu) = (families.wholes(pooled), families.wholes(&cpu.values));
         let shares: Vec<f64> = families.share_out(pooled, &cpu.values);

@@ -30,7 +30,7 @@ use crate::counters::{Calibration, EdgeCounts};
 const FIRST_CHECK: u64 = 4096;
 const ENTRIES_BETWEEN_CHECKS: u64 = 256;
 
-/// So is a node with fewer than this, however close together they come.
+/// A node with fewer entries than this is measured in full too, however close together they come.
 const FEWEST_ENTRIES: u64 = 64;
 
 /// Credit is kept for this much CPU time, and a thread begins with half. That lets a short burst of
@@ -41,11 +41,12 @@ const CREDIT_HORIZON_NS: f64 = 100e6;
 /// afford a reading.
 const IDLE_SHARE: f64 = 0.001;
 
-/// Between two reviews that no overdraft calls for. A node's rate is remembered at an eighth as long.
+/// The time between reviews while the credit is not overdrawn. A node's remembered rate falls to an
+/// eighth in each such period.
 const REVIEW_PERIOD_NS: f64 = 10e6;
 
-/// A review visits every node, so there are at least this many nanoseconds of overdraft for each,
-/// and ten times as many of period.
+/// A review visits every node. So it waits for an overdraft of this many nanoseconds for each node,
+/// or for a period ten times as long.
 const PATIENCE_FOR_EACH_NODE_NS: f64 = 500.0;
 
 /// Each context switch gets a reading as long as those take this share of the budget.
@@ -64,7 +65,8 @@ pub(super) struct Budget {
     /// Recent means: what readings add to an edge that is measured in full, and one reading.
     readings_at_edge_ns: f64,
     reading_ns: f64,
-    /// Grows above 1 while costs turn out higher than those say.
+    /// Multiplies those costs. It grows above 1 while overdrafts go on with no node left to give up
+    /// a reading at the costs as they stand.
     caution: f64,
     /// Whether any node has given up a reading.
     is_saving: bool,
@@ -77,9 +79,9 @@ pub(super) struct Budget {
 #[derive(Clone, Copy, Default)]
 struct Account {
     wall_ns: f64,
-    /// What earns credit.
+    /// The time that earns credit: CPU time, and a small share of wall time.
     work_ns: f64,
-    /// Of the edges that were measured in full.
+    /// How many edges were measured in full.
     full_edges: f64,
     readings: f64,
     readings_ns: f64,
@@ -95,7 +97,8 @@ impl Budget {
             share,
             credit_ns: most_credit_ns / 2.0,
             most_credit_ns,
-            // Otherwise calibration has seen system calls, which are accounted for as they are made.
+            // If edges make system calls, calibration's figure includes those. They are accounted
+            // for as they are made, and must not count twice.
             full_edge_ns: match reads_from_memory {
                 true => calibration.wall_ns.whole() as f64 / 2.0,
                 false => clock_edge_ns,
@@ -171,7 +174,7 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// As far as the last reading shows. The time since is taken to be CPU time.
+    /// The thread's totals now. All the time since the last reading is taken to be CPU time.
     fn account(&self, budget: &Budget) -> Account {
         let clock = self.recording.setup.clock;
         let EdgeCounts {
@@ -254,7 +257,8 @@ impl<'nodes> Recorder<'nodes> {
             .for_each(|(node, at)| node.paces[at].note_period(node.entries()[at], work_ns, decay));
         let costs: CallCosts = budget.call_costs(setup);
         let rates = Rates::new(paces().map(|(node, at)| node.paces[at].rate()));
-        // Readings come back only with room to spare, or a node would be at one and the other in turn.
+        // A node gets a reading back only if half the budget would pay for it. Otherwise it would
+        // lose and regain it at every other review.
         let [least, most] = [0.5, 1.0].map(|part| rates.choose(costs, part * budget.share));
         let choose = |node: &Node, at: usize| {
             let (pace, rank): (&Pace, fn(&Detail) -> u32) =
@@ -293,7 +297,8 @@ impl<'nodes> Recorder<'nodes> {
         budget.credit_ns = budget.credit_ns.max(0.0);
     }
 
-    /// Does what no hot path can for the `at`th pace of a node that has just been given `detail`.
+    /// Joins a node to its parent and gives it a table of call times, which no hot path can do.
+    /// Call when its `at`th pace has just been given `detail`.
     fn prepare_to_save(&self, node: &'nodes Node, at: usize, detail: Detail) {
         let parent: Option<&Node> = self.tree.upwards(node).nth(1);
         if let Some(parent) = parent.filter(|_| at == 0 && detail != Detail::Full) {

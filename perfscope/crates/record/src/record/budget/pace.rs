@@ -18,7 +18,8 @@ pub(crate) enum Detail {
 }
 
 impl Detail {
-    /// The two that save anything, in the order in which figures are kept for them.
+    /// The two cheaper details that the budget can choose. Arrays of figures for them are in this
+    /// order.
     pub(crate) const SAVING: [Detail; 2] = [Detail::Clockless, Detail::ClockOnly];
 
     #[inline(always)]

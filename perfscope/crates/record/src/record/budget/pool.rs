@@ -20,8 +20,8 @@ pub(in crate::record) enum Field {
     /// Time off the CPU that is taken to be this node's, and that may be any joined node's.
     OwnAway,
     PooledAway,
-    /// The length of the windows that [`Column::Guessed`] comes from, and how much of them was not
-    /// the long interval.
+    /// The length of the windows that [`Column::Guessed`] comes from, and the part of that which
+    /// lay before their long last intervals.
     GuessedTime,
     DoubtfulTime,
     /// The edges in [`Column::Pooled`] at which no counter was read.
@@ -34,8 +34,8 @@ pub(in crate::record) enum Field {
     SquaredWeights,
     DrawnTime,
     DrawnAway,
-    /// As the bits of an `f64`: the sum of the squares of the terms of the latter, and the weighted sum
-    /// of the squares of the wall times.
+    /// Sums of squares, as the bits of an `f64`, for the errors: of each weighted time off the CPU,
+    /// and of each wall time, weighted after squaring.
     DrawnAwaySquares,
     DrawnTimeSquares,
     /// The clockless calls that a drawn one stands for in the percentiles.
@@ -66,8 +66,8 @@ pub(super) enum Column {
 
 const COLUMNS: usize = Column::DrawnSquares as usize + 1;
 
-/// Only its node's thread writes it. A snapshot reads each word as it comes, and so may have a part
-/// of one window, which no estimate's error would notice.
+/// Only its node's thread writes it. A snapshot reads it with no lock, and so may see one window
+/// half added. That is far less than any estimate's error.
 #[derive(Debug)]
 pub(in crate::record) struct Pool {
     fields: [Word; FIELDS],
@@ -166,7 +166,7 @@ impl PoolFigures {
         self.get(ALLOWED[detail.index()])
     }
 
-    /// Those for which no draw stands yet.
+    /// The entries since the last draw, which no drawn call stands for yet.
     pub(super) fn undrawn_entries(&self) -> u64 {
         SINCE_DRAW.map(|field| self.get(field)).iter().sum()
     }

@@ -17,7 +17,8 @@ use crate::sys::clock::Clock;
 use crate::sys::jiffies::{self, JiffyWord};
 use crate::sys::page::PageView;
 
-/// An interval is long enough to pay for a reading if the budget gives it this much.
+/// What a reading is taken to cost at worst. An interval is *long* if its share of the budget comes
+/// to this much, and so pays for a reading of its own.
 const DEAREST_READING_NS: f64 = 10_000.0;
 
 /// The memory whose change sends an edge that reads no counter to the general code.
@@ -28,7 +29,7 @@ const DEAREST_READING_NS: f64 = 10_000.0;
 pub(in crate::record) struct Watch {
     jiffies: JiffyWord,
     page: PageView,
-    /// As the lap began: that of all the words, and that of all but the jiffies'.
+    /// The sums as the lap began: of all the watched words, and of all but the coarse clock's.
     sum: u32,
     counters_sum: u32,
     /// Whether context switches are rare enough for each to end the window.
@@ -74,11 +75,12 @@ impl Watch {
 #[repr(C)]
 pub(in crate::record) struct Window {
     pub(in crate::record) watch: Watch,
-    /// That of the edge which began the lap. It is never `Stamped`.
+    /// The detail of the edge that began the lap. It is never `Stamped`.
     pub(in crate::record) detail: Detail,
     /// How far the lap began after the meter's last reading, in ticks.
     pub(in crate::record) lag: u64,
-    /// An interval of this many ticks ends with a reading, and may be told apart from its window.
+    /// An interval of this many ticks ends with a reading, and its node gets its own share of the
+    /// window's counts.
     pub(in crate::record) long_interval: u64,
     /// A call of this many ticks holds a whole jiffy, so it is noticed even if it is clockless.
     pub(in crate::record) long_call: u64,
@@ -97,14 +99,14 @@ pub(in crate::record) struct Window {
     counted_edges: u64,
     /// The untimed ticks since the last draw, and those that the hits among them stand for.
     since_draw: (u64, u64),
-    /// The meter charges this in place of a node.
+    /// While a window is open or a call is drawn, the meter charges this in place of a node.
     pub(in crate::record) metered: SharedAmounts,
     amounts: Amounts,
-    /// Recent windows that did not end in a long interval.
+    /// A fading sum of the recent windows that did not end in a long interval.
     usual: Amounts,
     /// What moves each slot, if it is a software event's.
     drivers: Box<[Option<Driver>]>,
-    /// The counts of which the page shows only a part.
+    /// The counts of page faults that include some which the mapped page does not show.
     partly_seen: Box<[UnseenFaults]>,
 }
 
@@ -185,7 +187,7 @@ impl Window {
         self.watch.page.lock() / 2
     }
 
-    /// Call while paused, if the word no longer follows the clock.
+    /// Call while paused, if the vDSO's word no longer follows the coarse clock.
     pub(super) fn give_up_word(&mut self) {
         (self.watch.has_word, self.watch.jiffies) = (false, JiffyWord::STILL);
     }
@@ -236,7 +238,8 @@ impl Window {
     ) {
         (self.lag, self.settled_edges) = (0, self.edges);
         if self.is_open() {
-            // What the reading came too early for has to be seen by the next edge.
+            // A reset, fault or switch may have come since the reading. The sum is then set off by
+            // one, so that the next edge asks for another.
             let counters: u32 = self.watch.counters(self.watch.sees_lock);
             fence(Ordering::Acquire);
             let is_behind: bool = awaits_reset() || (self.has_page && meter.may_have_changed());
@@ -272,11 +275,13 @@ impl Window {
             0 => 0,
             _ => (self.clock).to_ticks(jiffies::now_ns().saturating_sub(self.coarse_ns)),
         };
-        // No edge has seen the first step, so the node has been current ever since.
+        // Any edge after the coarse clock's first step would have ended the lap. So the node has
+        // been current ever since that step.
         let known: u64 = away
             .max(stepped.saturating_sub(self.jiffy + elsewhere))
             .min(ticks);
-        // It wraps below 0 for a wait in which no step fell. That makes up for the waits in which one did.
+        // This is negative, and wraps, for a wait in which the coarse clock did not step. On
+        // average that cancels the excess from waits in which it did.
         let hit_time: u64 = stepped.wrapping_sub(known + elsewhere);
         pool.field(Field::Timed).add(known);
         pool.field(Field::Untimed).add(ticks - known);
@@ -296,8 +301,8 @@ impl Window {
         pool.field(Field::HitTimeBeforeDraws).add(hit_time);
     }
 
-    /// Takes what the meter has just charged to [`Window::metered`], which came to `all_ticks` with
-    /// what it charged on other CPUs.
+    /// Moves what the meter has just charged to [`Window::metered`] to the node and its pool.
+    /// `all_ticks` is the wall time, with any part on other CPUs.
     pub(in crate::record) fn settle(&mut self, node: &Node, all_ticks: u64, setup: &Setup) {
         let mut amounts: Amounts = std::mem::take(&mut self.amounts);
         self.metered.copy_to(&mut amounts);
@@ -330,7 +335,8 @@ impl Window {
     }
 
     fn settle_draw(&self, node: &Node, amounts: &Amounts, wall: u64, away: u64) {
-        // A long interval would have been told apart from its window, so none may stand for others.
+        // Long intervals are measured whether or not they are drawn, so a drawn one must not stand
+        // for others.
         let is_long: bool = match node.is_ever_clockless() {
             true => wall >= self.long_call,
             false => wall >= self.long_interval,

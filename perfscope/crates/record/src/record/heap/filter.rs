@@ -1,8 +1,9 @@
 //! Tells a free, with one load and no lock, that its block was not sampled.
 //!
-//! Each address has a word, which is the sum of the tags of the sampled blocks that share it. A tag's
-//! lower half is 1 and its upper half is a hash. So a word with one block says which that may be, and
-//! only one with several sends every free to the ledger. A sampled block is never passed over.
+//! An address hashes to a word, which holds the sum of the tags of the sampled blocks there. A
+//! tag's lower half is 1, and its upper half is another hash of the address. So the lower half
+//! counts the blocks. With one, only a free whose tag matches goes to the ledger, and with several,
+//! every free does. A sampled block is never missed.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 

@@ -9,14 +9,16 @@ use super::rate::{Rate, chance};
 use crate::counters::Location;
 use crate::record::Path;
 
-/// With more, the samples are thinned out. The filter can count to 65,535.
+/// At this many live samples, they are thinned out. A word of the filter can count only to 65,535.
 const MOST_BLOCKS: usize = 32_768;
 
-/// How many callers a new site keeps, while there are fewer sites than this. After that it has none.
+/// The longest call chain that is kept. Each pair below is a length that new chains may have, and
+/// the number of sites at which that ends. Past the last, a new site has no callers.
 pub(super) const MOST_CALLERS: usize = 96;
 pub(super) const CALLERS_BY_SITES: [(usize, usize); 2] = [(MOST_CALLERS, 32_768), (16, 65_536)];
 
-/// An estimate of blocks is kept in parts of this size, so that rounding brings no bias.
+/// One block, in the fixed point in which estimates of blocks are kept. Whole blocks would bring a
+/// bias from rounding.
 pub(super) const ONE_BLOCK: u64 = 1024;
 
 /// The row that an allocation belongs to.
@@ -51,7 +53,7 @@ pub(super) struct Estimate {
     pub(super) bytes: u64,
     /// In [`ONE_BLOCK`]s.
     pub(super) blocks: u64,
-    /// That of `bytes`.
+    /// The variance of `bytes`.
     pub(super) variance: u128,
 }
 
@@ -108,11 +110,11 @@ impl SampledBlock {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SiteSums {
     pub(super) allocated: Estimate,
-    /// The bytes that it allocated in blocks which were sure to be followed.
+    /// The bytes that it allocated in blocks whose chance of being sampled was 1.
     pub(super) certain_bytes: u64,
     pub(super) live: Estimate,
-    /// What was live at the peak with this number. A site that has not changed since a later peak had
-    /// then what it has now, so a new peak need copy nothing.
+    /// What was live at the peak numbered `peak_number`. If there has been a later peak, the site
+    /// has not changed since, and `live` is the figure. So a new peak need copy nothing.
     pub(super) at_peak: Estimate,
     peak_number: u64,
 }
@@ -139,7 +141,7 @@ pub(super) struct Ledger {
     positions: FxHashMap<SiteKey, usize>,
     sites: Vec<SiteSums>,
     live: Estimate,
-    /// The most that the process has surely held.
+    /// The highest that the estimate of live bytes has been, less its error.
     peak: f64,
     peak_number: u64,
     epoch: u64,

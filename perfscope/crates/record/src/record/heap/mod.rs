@@ -51,7 +51,8 @@ struct ThisThread {
     interval: Cell<u64>,
     /// Its random numbers' state, or 0 before the first.
     seed: Cell<u64>,
-    /// It may hold the ledger, so whatever it frees is the library's own.
+    /// The thread is inside this module and may hold the ledger's lock. Whatever it frees meanwhile
+    /// is the library's own.
     is_inside: Cell<bool>,
 }
 
@@ -106,11 +107,13 @@ pub(crate) fn sample(block: *mut u8, bytes: usize) -> *mut u8 {
                 .unwrap_or_else(|| take(Origin::OUTSIDE_REGIONS))
         });
     }
-    // Otherwise the compiler sees that the caller has the result already, and keeps it there.
+    // If the compiler saw that the result is the argument, the caller would keep that in a register
+    // across this call, and lose its tail call.
     std::hint::black_box(block)
 }
 
-/// Draws the thread's next sample. Gives the interval of the last, if that fell in these `bytes`.
+/// Draws the point of the thread's next sample. If this allocation of `bytes` is to be sampled,
+/// gives the interval with which it was drawn.
 fn draw(bytes: u64) -> Option<u64> {
     let interval: u64 = INTERVAL.load(Acquire);
     if interval == 0 {
@@ -187,7 +190,8 @@ impl Recorder<'_> {
 fn with_random<T>(work: impl FnOnce(&mut fastrand::Rng) -> T) -> T {
     static THREADS: AtomicU64 = AtomicU64::new(1);
     THIS.with(|this| {
-        // Addresses differ from run to run, and a thread that has ended leaves its own to the next.
+        // The address differs from run to run. The counter is there because a new thread may get
+        // the address of one that has ended.
         let first = || ptr::from_ref(this).addr() as u64 ^ THREADS.fetch_add(1, Relaxed) << 48;
         let seed: Option<u64> = Some(this.seed.get()).filter(|&seed| seed != 0);
         let mut random = fastrand::Rng::with_seed(seed.unwrap_or_else(first));
@@ -222,7 +226,7 @@ fn with_ledger_if_free<T>(work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
     })
 }
 
-/// `None` if the thread is inside already.
+/// `None` if the thread is in this function already, as when the ledger's own work frees a block.
 fn inside<T>(work: impl FnOnce(&Shared) -> Option<T>) -> Option<T> {
     if THIS.with(|this| this.is_inside.replace(true)) {
         return None;

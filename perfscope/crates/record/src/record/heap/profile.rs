@@ -165,7 +165,8 @@ fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], most_un
                 AT_PEAK
             };
             let tally = |sums: &SiteSums, allocated: Option<Tally>| {
-                // Bytes that had only a chance of a sample may be held, though none shows it.
+                // A row may hold bytes on which no sample fell. They are no more than it allocated
+                // in blocks that could be missed.
                 let unsure = allocated.map(|exact| exact.raw.saturating_sub(sums.certain_bytes));
                 let least_error: u64 = unsure.unwrap_or(u64::MAX).min(most_unseen);
                 Tally {

@@ -11,10 +11,11 @@ pub(super) const EXACT: u64 = 1;
 
 const EXACT_SAMPLES: u32 = 10_000;
 const SAMPLES_IN_A_STEP: u32 = 2048;
-/// A step ends after this even so, since the program may have begun to allocate less.
+/// A step also ends after this long, since a program that has begun to allocate less would take
+/// ages to fill it.
 const LONGEST_STEP: Duration = Duration::from_secs(1);
 
-/// The bounds of an interval that nobody chose.
+/// The bounds of the interval, where the settings do not give one.
 const FINEST: u64 = 256;
 const COARSEST: u64 = 512 << 10;
 
@@ -27,7 +28,7 @@ pub(super) struct Rate {
     pub(super) interval: u64,
     /// The longest that it has been.
     pub(super) longest: u64,
-    /// The shortest at which the live samples still fit.
+    /// The shortest interval that is allowed. It rises whenever the ledger is full.
     least: u64,
     chosen: Option<u64>,
     samples_left: u32,

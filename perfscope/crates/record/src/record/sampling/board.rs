@@ -100,7 +100,8 @@ impl<'a> Slot<'a> {
         &notes[index as usize % notes.len()]
     }
 
-    /// Says that the current path has been so up to now. Only the slot's thread may.
+    /// Notes that the samples up to now belong to the current path. Only the slot's own thread may
+    /// call this.
     pub(super) fn write_note(self) {
         let (written, path) = (self.0[NOTES_WRITTEN].load(Relaxed), self.current().load(Relaxed));
         let is_same_path: bool = written > 0 && self.note(written - 1).load(Relaxed) & PATH_MASK == path;
@@ -114,7 +115,8 @@ impl<'a> Slot<'a> {
         // In this order, a path that became current after the sample comes with its note.
         let current: u64 = self.current().load(Acquire);
         let written: u64 = self.0[NOTES_WRITTEN].load(Acquire);
-        // Notes hold only some hours of time, so a later one is known by being no later than now.
+        // A note's time wraps after some hours. So a note is taken to be after the sample if it
+        // lies between the sample's time and a second from now.
         let since = |later: u64| later.wrapping_sub(time << PATH_BITS) >> PATH_BITS;
         let horizon: u64 = since((now() + 1_000_000_000) << PATH_BITS);
         let room: u64 = (self.0.len() - SLOT_HEADER_WORDS) as u64;
@@ -127,7 +129,8 @@ impl<'a> Slot<'a> {
             }
         }
         let note: u64 = if first < written { self.note(first).load(Acquire) } else { current };
-        // The note before it must have been there too, to show that this one is the first.
+        // The note before the one that was found must be intact too, or an overwritten one may have
+        // been the first after the sample.
         let oldest_intact: u64 = (self.0[NOTES_WRITTEN].load(Acquire) + 1).saturating_sub(room);
         (oldest_intact == 0 || first > oldest_intact).then_some((note & PATH_MASK) as u32)
     }
@@ -273,7 +276,7 @@ impl BoardReader {
         }
     }
 
-    /// Call before asking about samples, and after they were taken.
+    /// Call after a batch of samples was taken, and before asking about any of them.
     pub(super) fn begin_reading(&mut self) {
         let used: usize = self.board().words[SLOTS_USED].load(Acquire) as usize;
         let threads = (self.board().slots().take(used)).map(|it| it.0[THREAD_ID].load(Acquire) as u32);

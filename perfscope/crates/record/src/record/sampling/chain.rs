@@ -20,8 +20,8 @@ pub(super) enum Ending<Location> {
     /// It reaches the start of its thread.
     Whole,
     Cut,
-    /// It follows frame pointers, and is yet to be checked. These are the places in which a function
-    /// with no frame would have had its return address.
+    /// It comes from frame pointers, and is yet to be checked. If the sampled function had made no
+    /// frame, its caller is missing from the chain, and is one of these two.
     Unchecked([Location; 2]),
 }
 

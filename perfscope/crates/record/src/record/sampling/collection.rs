@@ -108,7 +108,8 @@ impl SampleCollection {
         match record {
             Record::Sample(sample) => self.add_sample(time, sample),
             Record::Mapped(process, mapping) => {
-                // In the middle of a burst, the time that it takes to read a file would cost samples.
+                // The file is read now, because samples would be lost while it was read in the
+                // middle of a burst.
                 if self.method.may_burst {
                     self.files.id_of(&mapping, process);
                 }
@@ -156,8 +157,9 @@ impl SampleCollection {
     }
 
     fn add_sample(&mut self, time: u64, mut sample: Sample) {
-        // A timer's sample weighs the time since the last. That leaves out the end of each thread, and
-        // the threads that no tick fell on, for which the first samples of the others have to stand.
+        // A timer's sample weighs the CPU time since the one before. That misses the time after
+        // each thread's last sample, and all of a thread that no tick fell on. To make up for
+        // those, a thread's first sample weighs at least a whole tick.
         if self.method.is_by_timer() && self.processes.is_unsampled(sample.thread) {
             sample.weight = sample.weight.max(timer::tick_ns());
         }
@@ -227,7 +229,7 @@ impl SampleCollection {
         Some(Owner { board: serial, region, group })
     }
 
-    /// The thread's id, or past the limit on groups 0.
+    /// The thread's id, or 0 once there are too many groups.
     fn group_of(&mut self, thread: Thread) -> u32 {
         if self.thread_names.len() >= MAX_ENDED_THREADS && !self.thread_names.contains_key(&thread.id) {
             return 0;
@@ -263,7 +265,8 @@ impl SampleCollection {
             user_only: self.method.is_user_only(),
             by_timer: self.method.is_by_timer(),
             threads: self.thread_count,
-            // Lost samples are in the table, where all can allow for them.
+            // A known number of lost samples does not make the set partial, since the table has
+            // them with their weight.
             is_partial: warnings.len() > usize::from(self.gaps.lost > 0 && !self.gaps.has_untold_loss),
             modules: self.files.modules.clone(),
             ..Samples::default()
@@ -306,7 +309,8 @@ impl AttachedBoard {
     }
 }
 
-/// A thread that could not be counted on each CPU has no rows there to show its samples.
+/// A thread that could not be counted on each CPU has only unplaced rows, so its samples move
+/// there.
 fn follow_unplaced_rows(samples: &mut Samples, profile: &Profile) {
     let rows: HashSet<_> = profile.rows.iter().map(Row::key).collect();
     for stack in &mut samples.stacks {

@@ -105,7 +105,8 @@ impl Files {
         let open = std::iter::once_with(|| fs::read_dir(process.join("fd")));
         let open = open.flatten().flatten().flatten().map(|entry| entry.path());
         let links = [process.join("exe"), process.join(mapped)].into_iter().chain(open);
-        // A stacked file system may give a mapping the inode of the file beneath it.
+        // On a stacked file system such as overlayfs, a mapping's inode may differ from its file's.
+        // The file at that path is then trusted if it has not changed since sampling began.
         let began: i64 = self.began.duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
         let is_older = |found: &Metadata| found.ctime() < began;
         (by_name().into_iter().chain(links).filter_map(look))

@@ -92,7 +92,8 @@ impl OutsideSampler {
             }
             None => collection.gaps.time_ns = Some((collection.whole_weight, cpu_ns)),
         }
-        // Nothing tells the processes that sampled themselves from those with no marks.
+        // If some processes sampled themselves, their samples are in the profile already. Here they
+        // look like processes with no marks, so all that have no board are dropped.
         if profile.samples.is_none() || collection.keep_only_those_with_boards() {
             let samples = collection.samples_for(profile, &self.event);
             profile.add_samples(samples);

@@ -65,7 +65,7 @@ impl Recording {
     /// Samples `event` until the window is dropped, and meanwhile profiles have the samples. If the
     /// process samples already, this changes nothing.
     pub fn sample_for_window(&'static self, event: &str) -> Result<SamplingWindow, String> {
-        // Only the ways of such a process tell a sampler of their edges.
+        // Only then do the hot ways tell a sampler of their edges.
         self.setup.is_observed().then_some(()).ok_or("the process was not started to be looked into")?;
         let plan: SamplePlan = SamplePlan::for_window(event, self.setup)?;
         let refusal = |reason: &Reason| format!("{} cannot be sampled: {reason}", plan.name);
@@ -142,7 +142,8 @@ impl Sampling {
                 self.board.get_or_init(|| board)
             }
         };
-        // Each thread that is there already needs a descriptor for each CPU.
+        // Each existing thread needs a descriptor for each CPU. If those would be too many, timers
+        // take the samples.
         let needed: usize = threads::thread_ids().map_or(1, |ids| ids.len()) * method.events.len();
         let method: SampleMethod = match needed as u64 > descriptors::remaining() / 2 {
             true => method.by_timer().unwrap_or_else(|| method.clone()),

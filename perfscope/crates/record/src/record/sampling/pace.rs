@@ -11,7 +11,7 @@ use crate::sys::sampling::record::{Record, now};
 /// The share of the CPU time that may go unseen at the starts of threads.
 const UNSEEN_SHARE: f64 = 0.02;
 
-/// A sample takes up to a tenth of this in a virtual machine.
+/// In ns. In a virtual machine, taking one sample can cost a tenth of this.
 const SHORTEST_PERIOD: u64 = 100_000;
 
 /// A ring must hold the samples of this long, in ns.
@@ -20,7 +20,8 @@ const RING_SPAN: u64 = 5_000_000;
 /// Only the threads of about this much CPU time are remembered, in ns.
 const MEMORY: f64 = 200e6;
 
-/// Fewer recent ends are no pattern, and a long-lived thread keeps the period that it is born with.
+/// The period is shortened only if this many threads have ended lately, because a long-lived thread
+/// would keep a short period for good.
 const FEWEST_ENDS: f64 = 8.0;
 
 /// A change restarts the period of the threads that were there first, so it is not made more often, in ns.

@@ -301,7 +301,8 @@ impl SampleMethod {
         };
         StackSampling {
             rate: self.rate,
-            // Any other software event that is asked for its period ignores it, and samples every occurrence.
+            // Any other software event would sample every occurrence, whatever its period, if its
+            // samples included `PERF_SAMPLE_PERIOD`.
             has_period: self.is_clock || matches!(self.rate, Rate::Frequency(_)),
             has_chain: !self.unwinds,
             stack_bytes: stack_bytes.min(ring_bytes / 8) as u32,
@@ -310,7 +311,7 @@ impl SampleMethod {
     }
 }
 
-/// Attributes that the kernel accepts: with its own share if that may be had.
+/// Attributes that the kernel accepts. They include samples in the kernel if those are permitted.
 fn negotiate(
     encoding: &Encoding,
     sampling: StackSampling,

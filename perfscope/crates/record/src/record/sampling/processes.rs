@@ -19,7 +19,7 @@ struct Process {
 #[derive(Default)]
 struct ThreadState {
     name: Option<Arc<str>>,
-    /// For each CPU, the event whose samples of this thread are taken.
+    /// For each CPU, the id of the event whose samples of this thread are kept.
     events: Vec<(u32, u64)>,
 }
 
@@ -73,6 +73,7 @@ impl Processes {
     }
 
     /// A thread that starts while events are being opened may both inherit one and get its own.
+    /// Only the first of the two to give a sample counts.
     pub(super) fn is_duplicate(&mut self, sample: &Sample) -> bool {
         let events: &mut Vec<(u32, u64)> = &mut self.state(sample.thread).events;
         let chosen = events.iter().find(|&&(cpu, _)| cpu == sample.cpu).copied();

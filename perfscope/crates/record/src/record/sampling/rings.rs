@@ -21,14 +21,16 @@ use crate::sys::{kernel, threads};
 /// The longest that the collector sleeps. A ring that is a quarter full wakes it sooner.
 pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
-/// What all the rings together may take, unless that leaves each less than any user may lock for it.
+/// The most for all the rings together. Each may have `USUAL_ALLOWANCE` even so, which any user may
+/// lock for each CPU.
 const MOST_BYTES: u64 = 64 << 20;
 const USUAL_ALLOWANCE: u64 = 512 << 10;
 
 /// Room for the kernel's usual 127 frames and all else in a record, apart from a copy of the stack.
 const LONGEST_RECORD: u64 = 1200;
 
-/// The times of several events are read one after another, and so never add up exactly.
+/// An event with at least this coverage is taken not to have been multiplexed. The times of several
+/// events are read one after another, and never add up exactly.
 const FULL_COVERAGE: f64 = 0.95;
 
 /// How often the threads are listed, in case one was started by another that had no event yet.
@@ -38,7 +40,7 @@ pub(super) struct Rings {
     pub(super) rings: Arc<[Ring]>,
     /// The events of the threads that were there already, apart from the one whose events own the rings.
     others: Vec<Descriptor>,
-    /// One for each of those threads, and for that one.
+    /// An event that is not inherited, for each thread that has events of its own: see `anchor`.
     anchors: Vec<Descriptor>,
     sampling: StackSampling,
     pace: Option<Pace>,
@@ -142,7 +144,8 @@ impl Rings {
 
     /// Gives `collection` every record so far, in the order of their times. `process` leaves out any other.
     pub(super) fn collect(&mut self, collection: &mut SampleCollection, process: Option<u32>) {
-        // Whatever a record depends on was whole before its time, and so is there to be read.
+        // A record that another depends on, such as a mapping, was written before that one's time.
+        // So all that the records up to now need is in the rings.
         let until: u64 = now();
         let next_of = |at: usize| Some(Reverse((self.rings[at].next_time().filter(|&it| it <= until)?, at)));
         let mut next: BinaryHeap<Reverse<(u64, usize)>> = (0..self.rings.len()).filter_map(next_of).collect();
@@ -156,7 +159,8 @@ impl Rings {
             }
             ring.read_next(|mut record| {
                 if let (Record::Sample(sample), Rate::Period(period)) = (&mut record, self.sampling.rate) {
-                    // An event goes on giving its first period after that has been changed.
+                    // The samples of an original event still report its first period after that has
+                    // been changed. Only those of an inherited one are right.
                     if !self.sampling.has_period || !sample.is_inherited {
                         sample.weight = period;
                     }
@@ -214,7 +218,8 @@ impl Rings {
 }
 
 impl Drop for Rings {
-    /// An idle thread may watch a ring for any time to come, which must not keep its event going.
+    /// An idle thread may hold a ring's mapping for any length of time, and a mapping keeps its
+    /// event sampling. So zeros are mapped in its place.
     fn drop(&mut self) {
         self.rings.iter().for_each(|ring| ring.page.blank_out());
     }

@@ -19,8 +19,8 @@ use crate::sys::{kernel, threads};
 pub(super) enum Heads {
     /// The ring of each CPU.
     Rings(Arc<[(u32, Arc<Page>)]>),
-    /// The header that the timers' handler moves. If the sampler is a tracer that never does, since
-    /// the thread is stopped while its slot is read.
+    /// The header whose head the timers' signal handler moves. Under a tracer it never moves, and
+    /// no notes are needed: the thread is stopped while its slot is read.
     Timers,
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Timers {
     next_listing: Instant,
     /// What was mapped when sampling began.
     first_mappings: Vec<Mapping>,
-    /// The dynamic linker's counts when the mappings were last read, if those are still in use.
+    /// The dynamic linker's counts of loads and unloads, as of the last batch.
     changes: Changes,
     is_in_doubt: bool,
     last_unload: Option<Instant>,
@@ -86,7 +86,8 @@ impl Timers {
     }
 
     pub(super) fn waiter(&self) -> impl Fn() + Send + use<> {
-        // The shorter a batch, the fewer samples share it with a change of libraries.
+        // A batch in which libraries were both unloaded and loaded loses its addresses in them. So
+        // batches are shorter while that goes on.
         let is_changing: bool = self.last_unload.is_some_and(|it| it.elapsed().as_secs() < 1);
         move || std::thread::sleep(LONGEST_SLEEP / if is_changing { 10 } else { 1 })
     }
@@ -119,7 +120,8 @@ impl Timers {
         // After an unload alone the old mappings still hold, and the next load replaces them.
         if has_loaded || self.is_in_doubt {
             let mut mappings: Vec<Mapping> = read_mappings(threads::thread_id()).unwrap_or_default();
-            // One library may have had another's address for a part of the time.
+            // A new library may have the addresses of one that was unloaded during this batch. So
+            // only the first mappings are trusted, and the next batch reads them all again.
             self.is_in_doubt = has_unloaded;
             mappings.retain(|it| !has_unloaded || self.first_mappings.contains(it));
             collection.set_mappings(std::process::id(), mappings);

@@ -69,7 +69,8 @@ impl OpenScope {
             places.insert(nowhere.clone(), vec![None; event_count]);
         }
         let (scope, is_counted): (Scope, Vec<bool>) = match self.extent {
-            // What one group lacks and another has was counted in that other.
+            // An event that only other groups have counted is a true 0 in this one, and is not
+            // missing.
             Extent::Process => {
                 let anywhere = |event: usize| {
                     places
