@@ -7,7 +7,8 @@ use perfscope_profile::report::text::printable;
 
 use super::padding::{JITTER, OFFSET};
 
-/// Above any offset, and below one event in the longest of samples.
+/// A value below this is the offset that stands in for a count of 0. Even one event in the longest
+/// sample comes to more for each iteration.
 const SMALLEST_COUNT: f64 = 1e-18;
 
 /// A benchmark's throughput, and what it is of.

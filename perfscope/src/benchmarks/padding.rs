@@ -26,7 +26,7 @@ const MOST_ITERATIONS_PER_MS: f64 = 1e7;
 /// proportional to the rate that the warm-up found, and the rate can be worked out from outside.
 #[derive(Default)]
 pub(super) struct WarmUp {
-    /// Those that have begun. The first sample looks like one more.
+    /// The rounds that have begun. The first sample looks like one more.
     pub(super) rounds: i32,
     /// Of every round but the current one.
     earlier_ticks: u64,

@@ -10,7 +10,8 @@ pub(super) const ALLOCATIONS: &str = "allocations";
 /// Follows the allocations of one benchmark.
 #[derive(Default)]
 pub(super) struct Iterations {
-    /// Those that have begun, with 1, 2, 4, … iterations. Each sample looks like one more.
+    /// The rounds of the warm-up that have begun, with 1, 2, 4, … iterations. Each sample looks
+    /// like one more.
     rounds: i32,
     in_round: u64,
     in_round_before: u64,
@@ -26,7 +27,7 @@ impl Iterations {
         self.in_round += allocations;
     }
 
-    /// Those of the `index`th sample, which has just ended.
+    /// The number of iterations in the `index`th sample, which has just ended.
     pub(super) fn of_sample(&mut self, index: usize) -> u64 {
         if index == 0 && self.rounds > 1 {
             let iterations: f64 = 2_f64.powi(self.rounds - 2);

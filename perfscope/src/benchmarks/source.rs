@@ -31,7 +31,7 @@ pub struct Sample {
     intervals: u64,
     /// For one thread: running ticks, switched ticks, and then the slots. For all: the ticks alone.
     words: Words,
-    /// The position among those of a peak, of which a sum of samples has the largest.
+    /// Which of `words` is a peak, if any. Adding samples takes the larger of their peaks.
     peak_word: Option<usize>,
     /// For all threads: parallel to the plan's events.
     tallies: Vec<Option<Tally>>,

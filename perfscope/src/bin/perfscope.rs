@@ -1,4 +1,4 @@
-//! The `perfscope` command. It lives in the library, where it can see the internals.
+//! The `perfscope` command. Its code is in the crate `perfscope-cli`.
 
 fn main() -> std::process::ExitCode {
     perfscope_cli::run(std::env::args_os())

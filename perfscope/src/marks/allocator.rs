@@ -46,7 +46,8 @@ impl<A> Allocator<A> {
 }
 
 // SAFETY: each method passes its arguments to the inner allocator and returns its result. Counting
-// neither allocates nor unwinds.
+// never unwinds. Only a sample of the heap allocates, and those allocations are not sampled in
+// turn.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {

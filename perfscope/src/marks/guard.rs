@@ -37,10 +37,12 @@ impl Guard {
     }
 
     /// Names this call, such as by its request, for when it is among the
-    /// [slowest](crate::Config::slowest) or on the [timeline](crate::Config::timeline).
+    /// [slowest](crate::Config::slowest), on the [timeline](crate::Config::timeline), or in flight
+    /// in a process that listens.
     ///
-    /// With neither turned on, `label` is not formatted. Otherwise it is formatted now, since it may
-    /// borrow what is gone by the end of the call. That allocates nothing, and keeps 120 bytes.
+    /// With none of those turned on, `label` is not formatted. Otherwise it is formatted now, since
+    /// it may borrow what is gone by the end of the call. That allocates nothing, and keeps 120
+    /// bytes.
     ///
     /// ```
     /// let id = 7;

@@ -56,7 +56,8 @@ const OF_OUTERMOST_REGIONS: &[Series] = &[Series::Events, Series::CallTimes, Ser
 /// They are the same in every process, so that histograms can be summed.
 const BUCKET_SECONDS: [f64; 8] = [1e-4, 1e-3, 5e-3, 0.025, 0.1, 0.5, 2.5, 10.0];
 
-/// It goes by a row's path alone, so that a sum over processes never lacks some of them.
+/// The choice depends only on a row's path, so every process exports the same series, and a sum
+/// over processes is whole.
 #[derive(Debug)]
 pub(super) struct Choice {
     pub(super) of_every_region: Vec<Series>,

@@ -28,10 +28,10 @@
 //! | [`Events`](Series::Events) | `events_total` for each `event`. What was not counted has no series |
 //! | [`CallTimes`](Series::CallTimes) | The histogram `call_duration_seconds` |
 //! | [`OpenCalls`](Series::OpenCalls) | `open_calls` |
-//! | [`SelfFigures`](Series::SelfFigures) | `self_wall_seconds_total`, and `self_events_total` for each `event` |
+//! | [`SelfFigures`](Series::SelfFigures) | `self_wall_seconds_total`, `self_memory_bytes`, and `self_events_total` for each `event` |
 //! | [`Polls`](Series::Polls) | `polls_total`, `longest_poll_seconds` |
 //! | Always | `process_cpu_seconds_total`, `outside_regions_cpu_seconds_total` |
-//! | Whenever they apply | `estimated`, `event_coverage_ratio`, `event_unavailable`, `simulated` |
+//! | Whenever they apply | `memory_bytes`, `process_live_bytes`, `estimated`, `event_coverage_ratio`, `event_unavailable`, `simulated` |
 
 mod choice;
 mod labels;

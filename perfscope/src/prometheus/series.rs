@@ -30,7 +30,8 @@ struct RowEvent<'a> {
 }
 
 impl RowEvent<'_> {
-    /// Whether it is memory that is held, and so no counter. Whoever counts that wants it everywhere.
+    /// Whether the event is memory that is held, which is a gauge and not a counter. It is exported
+    /// for every region, since it is counted only on request.
     fn is_held(&self) -> bool {
         !self.event.accumulation.is_sum()
     }

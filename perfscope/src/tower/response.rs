@@ -20,7 +20,7 @@ pin_project! {
         #[pin]
         counted: Counted<F>,
         is_head: bool,
-        // The request's, until its call has begun and can be labelled.
+        // The request's path, kept until its call has begun and can be labelled with it.
         target: Option<PathAndQuery>,
     }
 }

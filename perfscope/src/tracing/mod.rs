@@ -235,7 +235,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             return;
         };
         if recorded.span.is_call() {
-            // A muted thread has no recorder to lend for a beginning, but may have one for an end.
+            // This only starts the thread's recorder. `with_recorder` refuses a muted thread, on
+            // which a call may still end, so the span is closed through `with`.
             with_recorder(|_| ());
             if this_thread::with(|recorder| recorder.close_span(&recorded.span)).is_none()
                 && let Some(session) = lifecycle::session()

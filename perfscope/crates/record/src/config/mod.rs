@@ -89,7 +89,8 @@ pub struct Config {
     /// It is for counters that are no part of the recording, and count only what is named.
     #[doc(hidden)]
     pub is_standalone: bool,
-    /// The names that some other program gives to `count!`, if these are that one's settings.
+    /// The names that a program gives to `count!`, where the command checks that program's
+    /// settings.
     #[doc(hidden)]
     pub program_counts: Vec<String>,
 }

@@ -32,7 +32,8 @@ pub struct Setting {
 pub(super) enum SettingCheck {
     /// A variable that fails is ignored, and the value from the code stays.
     Strict(fn(&Config) -> Result<(), String>),
-    /// The value is kept, since its user leaves out the bad parts, as of a list.
+    /// The value is kept, since the code that uses it leaves out the bad parts, such as one item of
+    /// a list.
     Lenient(fn(&Config) -> Vec<String>),
 }
 

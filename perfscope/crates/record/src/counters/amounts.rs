@@ -138,8 +138,8 @@ impl Amounts {
         }
     }
 
-    /// A peak is no sum of intervals, so a stretch has one only if it is given it. Its slot is then
-    /// one more than its bytes.
+    /// A peak is not a sum of intervals, so it has to come from a watch. The slot holds its bytes
+    /// plus one, so that 0 means that there is none.
     pub(crate) fn set_peak(&mut self, plan: &Plan, watch: Option<PeakWatch>) {
         if let Some((slot, watch)) = plan.peak_slots.zip(watch) {
             self.slots[slot] = watch.end() + 1;
@@ -250,7 +250,8 @@ impl SharedAmounts {
             {
                 return Err(result);
             }
-            // A sequence that stands still belongs to a writer that needs this CPU.
+            // If the sequence has not moved, the writer is off the CPU in mid-write, and may need
+            // this one.
             if cfg!(loom) || self.sequence.get() == before {
                 yield_now();
             }

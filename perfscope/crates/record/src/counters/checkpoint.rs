@@ -33,7 +33,8 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Baseline {
     pub(super) reading: RemoteReading,
     pub(super) cpu: Option<u32>,
-    /// In continuous ticks. What was counted from the other two until `start` is not this interval's.
+    /// In continuous ticks: when the interval began, and when the clocks and the groups were last
+    /// read. What they counted between those readings and `start` belongs to earlier intervals.
     pub(super) start: u64,
     pub(super) clocks_read_at: u64,
     pub(super) groups_read_at: u64,
@@ -113,8 +114,9 @@ impl Checkpoint {
 impl Baseline {
     /// Takes from the groups' `amounts` the share of the intervals before `start`.
     ///
-    /// Those were charged from the registers, which no other thread can read, so the share is one of
-    /// time. The coverage falls by as much, which marks the counts as estimates.
+    /// Those were charged from the registers, which no other thread can read, so the share is
+    /// estimated from time. The coverage is lowered by the same ratio, which marks the counts as
+    /// estimates. Counts therefore take the ratio twice: scaling gives one back.
     pub(super) fn leave_out_earlier_counts(
         &self,
         amounts: &mut Amounts,

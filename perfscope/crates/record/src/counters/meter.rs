@@ -75,7 +75,7 @@ pub struct Meter {
     reading_ticks: u64,
     /// What the registers counted while a hot path asked the kernel, which is charged to nobody.
     while_asking: SharedAmounts,
-    /// How often one did, and the ticks that this took.
+    /// How often a hot path has asked the kernel, and the ticks that this took.
     hot_readings: (u64, u64),
 }
 
@@ -254,7 +254,8 @@ impl Meter {
             location: self.location(),
         });
         if reading.has_asked_kernel || !self.sources.groups.registers.are_complete() {
-            // Restarting the groups takes as long again, at every other edge.
+            // Restarting the groups costs another reading at each entry, which is half a reading
+            // for each edge.
             let ticks: u64 = self.thread_time.clock.now().saturating_sub(tick);
             self.reading_ticks += ticks + ticks / 2 * u64::from(self.restarts_groups);
         }

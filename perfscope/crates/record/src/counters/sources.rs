@@ -63,7 +63,7 @@ pub(super) struct ReadingTimes {
     program_time: u64,
     change: ThreadChange,
     has_read_groups: bool,
-    /// For the software events.
+    /// Whether the software events took a system call.
     pub(super) has_asked_kernel: bool,
 }
 
@@ -232,7 +232,8 @@ impl Sources {
     /// For an interval that has just ended, and in which the ring showed no fault.
     pub(super) fn charge_unseen_faults_in_place(&mut self, amounts: &SharedAmounts) {
         self.availability.note(self.usage.read_faults());
-        // A reading follows then, which tells the two kinds apart.
+        // The ring has shown a fault after all. A full reading follows, and tells the faults that
+        // it shows from the others.
         if self.software.may_have_faulted() {
             return;
         }
@@ -368,7 +369,8 @@ impl Baseline {
             _ = copy.read(request, &mut thread_time);
         }
         let mut charges: Vec<(Location, Amounts)> = copy.charges().to_vec();
-        // The CPUs' pages may yet show the thread itself where its switches were.
+        // Counts with no known CPU are left out. The thread itself may yet place them, from the
+        // CPUs' pages.
         charges.retain(|(location, _)| *location != Location::Unknown || !counters.is_per_cpu());
         for (_, amounts) in (charges.iter_mut()).filter(|(location, _)| self.is_at(*location)) {
             self.leave_out_earlier_counts(amounts, plan, clock);

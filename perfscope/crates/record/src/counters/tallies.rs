@@ -36,7 +36,7 @@ pub struct Cost {
     pub(crate) visit: EdgeCost,
     /// For a `measure` of nothing.
     pub measure: u64,
-    /// For a call with two such edges.
+    /// What one call costs, for each kind of edge that a budget brings about.
     pub(crate) edges: EdgeCounts,
 }
 
@@ -169,7 +169,8 @@ impl Sums {
             }
         };
         if !is_counted(first) {
-            // With counters on every CPU, nothing of theirs is ever left without a place.
+            // With counters on every CPU, all their counts have a place. So an unplaced row with no
+            // CPU time has a true 0, and lacks nothing.
             let is_placed_elsewhere =
                 location == Location::Unknown && availability.has_groups && cpu_ns == 0;
             return Some(Tally::scale(

@@ -55,7 +55,8 @@ pub(crate) struct RemoteReading {
     pub(super) usage: Option<Usage>,
     pub(super) cpu_ns: Option<u64>,
     pub(super) run_queue_ns: Option<u64>,
-    /// False for a reading that the thread itself took, and that is only passed on.
+    /// Whether the thread may have been in the middle of a wait. False for a reading that is
+    /// rebuilt from the thread's own checkpoint.
     pub(super) may_be_waiting: bool,
 }
 

@@ -44,7 +44,8 @@ impl Occasion {
         matches!(self, Occasion::End | Occasion::Panic)
     }
 
-    /// `perfscope run` must not take an earlier report for the final one, so all are autosaves to it.
+    /// Every report to `perfscope run` but the final one is written as an autosave, so that it
+    /// cannot be taken for the final one.
     fn is_autosave_for(self, file: Option<&str>) -> bool {
         self == Occasion::Autosave || (!self.is_final() && file.is_some_and(handover::is_address))
     }

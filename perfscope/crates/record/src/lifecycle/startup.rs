@@ -53,7 +53,8 @@ impl Config {
             })),
             false => self.apply(std::env::vars_os()),
         };
-        // The setting promises that no child is started, and the first trial comes before the plan.
+        // With this setting no system call is tried in a child process. That has to hold from here,
+        // since the first such trial comes before the plan is made.
         if self.perf_event.is_some() {
             seccomp::forbid_trials();
         }

@@ -48,7 +48,8 @@ pub(super) fn begin(startup: &'static Startup) {
     cover_programs_handlers(startup);
 }
 
-/// Only files have a use for it, and `perfscope run` has a recent autosave anyway.
+/// Relays are needed only if the report goes to files. Under `perfscope run` there is a recent
+/// autosave anyway.
 fn cover_programs_handlers(startup: &Startup) -> Option<Relays> {
     let has_files: bool = startup.files().next().is_some() && !startup.is_under_run();
     (startup.signals == Signals::Watched && has_files).then(Relays::begin)?

@@ -45,8 +45,9 @@ impl Fitter<'_> {
             return group.by_register;
         }
         // On Arm's hybrids a thread that is moved just before it reads a register can fault: the
-        // other core may lack the register, or have user access off.
-        // Elsewhere asking rules out chained counters and the one for instructions alone.
+        // other core may lack the register, or have user access off. On other Arm machines, asking
+        // for user access rules out chained counters and the fixed counter of instructions, so the
+        // group may no longer open.
         let asking: Vec<Attributes> = group.members.iter().map(PlannedCounter::asking).collect();
         !self.machine.is_hybrid() && self.probe.opens(&asking).is_ok()
     }

@@ -1,8 +1,9 @@
 //! Counts what the global allocator does.
 //!
 //! There are three ways. The usual one only adds to the thread's totals. Once peaks or samples are
-//! wanted, each request goes *in detail*. And a request of another thread's, such as a reset, makes it go slowly.
-//! Each leaves to the next by a tail call, so that none keeps anything in registers across a call.
+//! wanted, every allocation and free goes *in detail*. They go *slowly* after a reset, during a
+//! process scope, and in the library's own work. Each way leaves to the next by a tail call, so
+//! that none keeps anything in registers across a call.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::hint::black_box;
@@ -79,7 +80,8 @@ fn note_slowly(block: *mut u8, bytes: usize) -> *mut u8 {
     if note(ALLOCATION, 1, bytes as i64) {
         return follow(block, bytes);
     }
-    // Otherwise the compiler sees that the caller has the result already, and keeps it there.
+    // If the compiler saw that the result is the argument, the caller would keep that in a register
+    // across this call, and lose its tail call.
     black_box(block)
 }
 

@@ -171,7 +171,8 @@ fn empty_measurement() -> Counts {
     measure(|| ()).1
 }
 
-/// A call site is shortest in a loop, so no more than a program's own is ever subtracted.
+/// A mark takes the fewest instructions in a loop, so what is subtracted is never more than a mark
+/// in the program takes.
 #[inline(never)]
 fn parent_of(calls: u64, child: impl Fn()) {
     let _parent = OpenRegion::at(&PARENT);
@@ -237,7 +238,8 @@ impl Savings {
             this_thread::with(|it| std::mem::replace(&mut it.takes_frameless_calls, takes))
         };
         fn totals(child: impl Fn() + Copy) -> [Counts; 2] {
-            // The first call may make a step to the node.
+            // The first call may enter the node in its parent's table of frameless calls, which
+            // must not be measured.
             parent_of(2, child);
             [2, 2 + FURTHER_CALLS].map(|calls| measure(|| parent_of(calls, child)).1)
         }

@@ -134,7 +134,8 @@ impl Crossing for Exit {
 
     #[inline(never)]
     fn generally(mut self) {
-        // First in any case, since the hot path may have left the end of an interval for this to take.
+        // Even for a process or system scope, since the hot path may have left a reading of the
+        // clock or the registers for this to use.
         exit_generally(self.0, &mut self);
         if self.0.is_wide() {
             close_wide(self.0);

@@ -1,7 +1,6 @@
 //! What the marks call, and `measure` and snapshots.
 //!
-//! Each item here starts with [`lifecycle::is_off`], which is a constant without the `enabled`
-//! feature.
+//! Without the `enabled` feature [`lifecycle::is_off`] is a constant, and nothing here records.
 
 mod allocator;
 mod calibration;

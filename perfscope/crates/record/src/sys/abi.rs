@@ -1,6 +1,6 @@
 //! The plain data that crosses the kernel's perf_event interface.
 
-/// The parts of `perf_event_attr` that counting needs. See perf_event_open(2).
+/// The parts of `perf_event_attr` that counting and sampling need. See perf_event_open(2).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attributes {
     pub kind: u32,

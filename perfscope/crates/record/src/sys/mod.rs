@@ -1,4 +1,4 @@
-//! The system interface. Nearly all of the crate's `unsafe` code is here.
+//! The system interface. Most of the crate's `unsafe` code is here.
 
 mod abi;
 pub mod allocations;

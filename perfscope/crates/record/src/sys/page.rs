@@ -69,8 +69,8 @@ impl Page {
     /// A handle without a lifetime, so that it can be kept beside its owner.
     ///
     /// # Safety
-    /// The view must not be used after this page is dropped, nor in a forked child, which has
-    /// only zeros there. Only the thread that the event counts may use it.
+    /// The view must not be used after this page is dropped, nor in a forked child, which has only
+    /// zeros there. Only the thread that the event counts may read a register through it.
     pub unsafe fn view(&self) -> PageView {
         PageView(self.header.as_ptr())
     }
@@ -133,7 +133,7 @@ pub(crate) struct BareRead {
 #[repr(C)]
 pub(crate) struct RegisterReading {
     value: u64,
-    /// Has a bit for each that the register has.
+    /// The low `pmc_width` bits, which are all that the register has.
     mask: u64,
     pub lock: u32,
     number: u32,

@@ -51,7 +51,8 @@ mod platform {
             // SAFETY: the set is initialised.
             .filter(|&signal| unsafe { libc::sigismember(&blocked, signal) } == 1)
             .map(action)
-            // The library's own handler is one that does not, and a program that uses `sigwait` has it.
+            // A handler with `SA_NODEFER`, such as the library's, does not block its signal. If
+            // that is blocked even so, the program did it, as for `sigwait`.
             .filter(|action| action.sa_flags & libc::SA_NODEFER == 0)
             .any(|action| ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction))
     }

@@ -163,7 +163,8 @@ impl WideCounters {
                 }
             }
         }
-        // Some of an event's units would pass for all of them.
+        // An event that failed on any CPU is dropped on all, or a part of its count would pass for
+        // the whole.
         for watch in &mut wide.watches {
             watch.counters.retain(|(event, _)| !failed.contains(event));
         }
@@ -277,7 +278,7 @@ impl WideCounters {
                     let cpu_ns: u64 = last_ns.saturating_sub(*first_ns);
                     add(place, index, Tally::scale(count, cpu_ns, cpu_ns));
                 } else if let Some(seen) = watched.exact().filter(|&seen| seen < count) {
-                    // The watches have the time for which these faults were counted.
+                    // These faults add no time, since the watches' tallies have it already.
                     add(place, index, Tally::scale(count - seen, 0, 0));
                 }
             }

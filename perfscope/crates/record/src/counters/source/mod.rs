@@ -57,7 +57,8 @@ pub(super) struct Interval<'a> {
     /// The part of `wall_ticks` that the groups have been charged from their registers already.
     pub(super) register_ticks: u64,
     pub(super) change: ThreadChange,
-    /// Otherwise only the origin's own counters are read. It does not follow that the thread moved.
+    /// If false, only the origin's own counters are read. True does not prove that the thread
+    /// moved.
     pub(super) reads_every_cpu: bool,
     /// The clocks must be the kernel's own at every edge, with no estimate and no limit.
     pub(super) needs_exact_clocks: bool,

@@ -22,10 +22,11 @@ const TOO_SHORT_TO_FAULT_NS: u64 = 120;
 /// A fault that perf_event does not show takes a system call as well.
 const TOO_SHORT_TO_FAULT_UNSEEN_NS: u64 = 2 * TOO_SHORT_TO_FAULT_NS;
 
-/// For how long a thread that is not switched out may take its CPU time from the CPU's clock.
+/// For how long a thread that is not switched out may take its CPU time from ticks, without asking
+/// the kernel.
 ///
-/// The thread's CPU clock leaves out time that a hypervisor took, and the CPU's clock does not.
-/// Whatever the two differ by comes off the interval in which the former is next read.
+/// The kernel's figure leaves out time that a hypervisor stole, and ticks do not. The difference
+/// comes off the interval in which the kernel is next asked.
 const LONGEST_ESTIMATE_NS: u64 = 80_000;
 
 #[derive(Debug)]

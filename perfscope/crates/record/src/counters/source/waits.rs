@@ -63,7 +63,8 @@ impl WaitSource {
         let Total { read, charged } = self.run_queue_ns;
         let away_ns: u64 = (interval.clock.to_ns(interval.wall_ticks)).saturating_sub(cpu_ns);
         let ready_ns: u64 = read.saturating_sub(charged).min(away_ns);
-        // Otherwise what is left is only the difference between the kernel's clocks and the CPU's.
+        // With no voluntary switch the thread did not block, and the remainder is only drift
+        // between the kernel's clocks and the CPU's.
         let has_blocked: bool =
             self.began_remotely || usage.pending(UsageField::VoluntarySwitches) > 0;
         for event in &interval.plan.usage_events {

@@ -24,7 +24,7 @@ pub(super) enum Stage {
         answer: Vec<u8>,
         sent: usize,
     },
-    /// For no longer than this.
+    /// It keeps sampling on until it hangs up, but for no longer than this.
     Sampling(Duration),
     Gone,
 }

@@ -1,7 +1,7 @@
 //! The thread that answers `perfscope attach` and `perfscope top`.
 //!
 //! Whatever its clients do, it holds a bounded number of connections and of answers, and the
-//! program's threads never wait for it.
+//! program's threads never wait for a client.
 
 mod client;
 pub mod protocol;
@@ -36,7 +36,8 @@ const MOST_ANSWERS: usize = 2;
 const TURN: Duration = Duration::from_secs(2);
 
 struct Listener {
-    /// A random part keeps other users from taking it first, and copies of the library apart.
+    /// It has a random part, so that no other user can take it first, and no two copies of the
+    /// library share it.
     name: String,
     socket: ServerSocket,
     /// The oldest first.

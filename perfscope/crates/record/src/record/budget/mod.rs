@@ -65,8 +65,8 @@ pub(super) struct Budget {
     /// Recent means: what readings add to an edge that is measured in full, and one reading.
     readings_at_edge_ns: f64,
     reading_ns: f64,
-    /// Multiplies those costs. It grows above 1 while overdrafts go on with no node left to give up
-    /// a reading at the costs as they stand.
+    /// Multiplies those costs. It grows above 1 when the credit is overdrawn although, by those
+    /// costs, no node needs to give up a reading.
     caution: f64,
     /// Whether any node has given up a reading.
     is_saving: bool,

@@ -116,8 +116,8 @@ impl Drop for Pause {
     }
 }
 
-/// A [`Pause`] with no calls, each of which takes Callgrind as long as some fifty instructions.
-/// Only for a process that is known to be under Valgrind, and `work` must not unwind.
+/// Does what a [`Pause`] does, but inline, since a call takes Callgrind as long as some fifty
+/// instructions. Only for a process that is known to be under Valgrind, and `work` must not unwind.
 #[inline(always)]
 pub(crate) fn while_paused<T>(work: impl FnOnce() -> T) -> T {
     let was_collecting: bool = pause();

@@ -97,7 +97,8 @@ pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
     Ok(ids)
 }
 
-/// Called by the reporter and the listener. Only procfs would tell another thread, and slowly.
+/// The reporter and the listener call this to publish their own usage. Another thread could get it
+/// only from procfs, which is slow.
 pub(crate) fn note_own_usage() {
     let is_this = |(id, _): &(&&AtomicU32, _)| id.load(SeqCst) == threads::thread_id();
     let Some((_, cells)) = LEFT_OUT.iter().zip(&USAGES).find(is_this) else {

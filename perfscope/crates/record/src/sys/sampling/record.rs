@@ -70,7 +70,7 @@ pub struct Sample<'a> {
     pub is_in_kernel: bool,
     /// The id of the event that was opened, which stands for all that inherited it.
     pub event: u64,
-    /// Whether it comes from one of those heirs.
+    /// Whether it comes from an inherited copy of that event.
     pub is_inherited: bool,
     pub registers: Option<Registers>,
     /// If the kernel followed the frame pointer: the address in user space, and then whatever that
@@ -217,7 +217,8 @@ impl Sample<'_> {
     }
 }
 
-/// Splits off the words that follow their own length, which is in units of one `per_word`th of a word.
+/// Splits off an array that has its length in the word before it. `per_word` is 1 for a length in
+/// words, and 8 for one in bytes.
 fn split_counted(words: &[u64], per_word: u64) -> Option<(&[u64], &[u64])> {
     let (&length, rest) = words.split_first()?;
     rest.split_at_checked(usize::try_from(length / per_word).ok()?)

@@ -54,7 +54,8 @@ pub fn notification(thread: u32) -> libc::sigevent {
 
 /// It starts at a random point of its period, so that a short thread is sampled as readily as a long one.
 pub fn schedule(thread: u32, period_ns: u64) -> libc::itimerspec {
-    // The wait for a tick is random already.
+    // A timer expires only at a tick, which adds a random delay of its own. So a tick comes off the
+    // range.
     let first_ns: u64 = fastrand::Rng::with_seed(thread.into()).u64(1..=period_ns.saturating_sub(tick_ns()).max(1));
     // SAFETY: the structure holds only integers.
     let mut times: libc::itimerspec = unsafe { mem::zeroed() };
@@ -200,7 +201,8 @@ impl Drop for Handler {
 }
 
 impl Slot {
-    /// It is not all zeros, so the handler takes no page fault that a region would be charged with.
+    /// The stack is filled with ones so that its pages are touched now. A fault in the handler
+    /// would be charged to a region.
     fn paged_in() -> Slot {
         Slot {
             state: AtomicU8::new(FREE),

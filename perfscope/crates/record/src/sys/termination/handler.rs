@@ -40,7 +40,7 @@ static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 /// The signal that has been put off, or 0, and how many times.
 static DELAYED: AtomicI32 = AtomicI32::new(0);
 static DELAYS: AtomicU32 = AtomicU32::new(0);
-/// When that last was, by [`elapsed_us`].
+/// When a signal was last put off, by [`elapsed_us`].
 static DELAYED_AT_US: AtomicU64 = AtomicU64::new(0);
 
 /// When the fatal signal was posted, by [`elapsed_us`], or 0.
@@ -98,7 +98,8 @@ pub(crate) fn pass_on(arrival: Arrival) {
 
 /// Keeps an exit that began after a signal was caught from deciding the process's status.
 pub(crate) fn end_if_caught() {
-    // A signal that never came back was ignored by then, as it is during `system`.
+    // A signal that was put off this long ago is not coming back. The program was ignoring it when
+    // the reminder came, as it does during `system`.
     let waited = Duration::from_micros(elapsed_us().saturating_sub(DELAYED_AT_US.load(SeqCst)));
     let delayed: i32 = if waited < BRIEF_STOP {
         DELAYED.load(SeqCst)
@@ -135,7 +136,7 @@ extern "C" fn handler(signal: i32, info: *mut libc::siginfo_t, context: *mut c_v
         signal::replace_action(signal, address(), &signal::action_for(address()));
         match is_first_process() {
             true => Interrupted::Doubtfully,
-            // Its next step is often to raise the signal, which must then not return.
+            // The program's next step is often to raise the signal, and that call must not return.
             false => Interrupted::Noticeably,
         }
     };
@@ -165,7 +166,8 @@ fn delay(signal: i32, interrupted: Interrupted) -> bool {
     let most_delays: u32 = match interrupted {
         _ if interrupted.may_start_a_thread() => 20 * u32::from(is_needed()),
         _ if is_first_process() => 10_000,
-        // After so many, it is a long copy of memory or a static program, and most likely harmless.
+        // A thread that is still in the C library after so many tries is in a long `memcpy`, or the
+        // program is static. Starting a thread is then most likely harmless.
         Interrupted::Doubtfully => 200,
         _ => 2000,
     };

@@ -84,7 +84,8 @@ impl Interrupted {
         let is_in_c_library: bool = c_library.iter().any(|code| code.contains(&next));
         let may_follow_a_call =
             || !is_in_c_library || is_call_at(next - CALL_INSTRUCTION.len() as u64);
-        // One that a handler raises is blocked until that returns, to wherever the thread was.
+        // A signal that a handler raises stays blocked until that handler returns, and then finds
+        // the thread anywhere. So it has to be just after a system call, or outside the C library.
         if (is_raised || result == -i64::from(libc::EINTR)) && may_follow_a_call() {
             Interrupted::Noticeably
         } else if c_library.is_empty() {

@@ -23,8 +23,8 @@ pub(crate) mod field {
     pub(crate) const FREES: usize = 1;
     pub(crate) const ALLOCATED_BYTES: usize = 2;
     pub(crate) const FREED_BYTES: usize = 3;
-    /// The nanoseconds from futures' waking to their polls, and the part of those that the futures
-    /// which polled them have too.
+    /// The nanoseconds from futures' waking to their polls, and the part of those that comes off
+    /// the enclosing futures, which waited at the same time.
     pub(crate) const QUEUE_TIME: usize = 4;
     pub(crate) const NESTED_QUEUE_TIME: usize = 5;
     /// The events of `count!`, in the order of their names.
@@ -42,7 +42,8 @@ struct Apart<T>(T);
 /// [`ProcessWatch`]es in the lower, with [`DETAIL`]. They share a word so that one comparison checks all.
 static REQUESTS: Apart<AtomicU64> = Apart(AtomicU64::new(0));
 const ONE_RESET: u64 = 1 << 32;
-/// The allocator is to do more than add to the totals. No thread ever takes this request as seen.
+/// Asks the allocator to follow peaks and samples too. No thread ever copies this bit to its
+/// `seen_requests`, so from then on every allocation fails the comparison.
 const DETAIL: u64 = 1 << 31;
 
 /// Only their thread writes these, and a snapshot may read them.

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use super::{THIS, ThisThread, at_last_reset, field};
 
 pub(super) struct Highs {
-    /// Since either of the others was brought up to date.
+    /// The word that the allocator raises: the highest level since either of the others took it.
     latest: Cell<i64>,
     of_regions: Cell<i64>,
     /// That of the innermost watch.
