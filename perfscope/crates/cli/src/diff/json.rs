@@ -1,4 +1,4 @@
-//! A comparison as JSON, for other programs. docs/command.md lists the fields.
+//! A comparison as JSON, for other programs. docs/profile-format.md lists the fields.
 
 use std::collections::BTreeMap;
 use std::path::Path;
