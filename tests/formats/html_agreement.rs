@@ -111,8 +111,9 @@ fn regions_functions_and_memory_have_the_same_figures_everywhere() {
     );
     tab.show(&written(&["diff", run, run], "html"));
     let of_comparison: Value = tab.run(
-        "const [name, , own] = listed('Functions').find(([name]) => name.endsWith('churn'));
-            lineOf('work').click();
+        "lineOf('work').click();
+            set('#filter', 'churn', 'input');
+            const [name, , own] = listed('Functions')[0];
             return [name, own, detailLine('wall')[1]];",
     );
     assert_eq!(of_comparison, of_report);

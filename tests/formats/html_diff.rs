@@ -29,6 +29,7 @@ fn open(old: &Profile, new: &Profile, options: &[&str]) -> Option<Tab> {
 }
 
 /// The app, in which `lex` has grown by half, `parse` has shrunk, and `check` has replaced `load`.
+/// With as many calls as `load` had, it would be taken for that under a new name.
 fn changed_app() -> Profile {
     let rows: Vec<Value> = vec![
         row(&["main"], None, 1, 10_000, 2500),
@@ -65,7 +66,10 @@ fn what_is_over_budget_comes_first_and_leads_to_its_row() {
         return [...opening, names().slice(0, 3), selectedName(), pressed()[0]];",
     );
     let expected: Value = json!([
-        ["over budget: main > parse > lex: page-faults 100 → 150 per call (+50.0%, budget 10%)"],
+        [
+            "over budget: main > parse > lex: page-faults 100 → 150 per call (+50.0%, budget 10%)",
+            "not judged: 2 regions that only one run has: check (new), load (vanished)"
+        ],
         ["page-faults", "New", "List"],
         "lex",
         ["budget", "page-faults per call"],
