@@ -402,3 +402,21 @@ fn another_layers_panic_can_still_be_caught() {
         assert!(std::panic::catch_unwind(work).is_err());
     });
 }
+
+#[test]
+fn a_filter_that_hides_every_span_is_named_at_the_exit() {
+    let notices =
+        [("off", "stderr"), ("info", "stderr"), ("off", "none")].map(|(level, output)| {
+            let child = child().case(level).env("PERFSCOPE_OUTPUT", output);
+            let ended = child.check(|level| {
+                let filter: LevelFilter = level.parse().unwrap();
+                let registry = tracing_subscriber::registry();
+                registry.with(Layer::new()).with(filter).init();
+                drop(info_span!("work").entered());
+            });
+            ended
+                .prose()
+                .contains("the tracing layer was given no span")
+        });
+    assert_eq!(notices, [true, false, false]);
+}

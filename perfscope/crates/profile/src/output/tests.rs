@@ -47,6 +47,8 @@ fn lists_are_read_as_people_type_them() {
         problems,
         ["no format has the extension of `out.jsno`; did you mean `.json`?"]
     );
+    let (_, problems) = parse_destinations("out.pb.gz");
+    assert!(problems[0].contains("`perfscope::pprof::encode`"));
 }
 
 #[test]
