@@ -290,3 +290,18 @@ fn a_process_scope_does_not_count_the_collector() {
         assert_faults!(calls_and_faults(&totals(), &["all"]).1, near(20_000, 20));
     });
 }
+
+#[test]
+fn an_ordinary_users_process_scope_lacks_the_collectors_switches() {
+    require_sampling!();
+    let child: Child = sampling(FAULTS).env("PERFSCOPE_EVENTS", "context-switches");
+    child.ordinary_user().check(|_| {
+        faults_in("start", 1);
+        let all = perfscope::process_scope("all");
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        drop(all);
+        // The collector wakes about a hundred times meanwhile.
+        let switches: Option<u64> = row(&totals(), &["all"]).count("context-switches");
+        assert!(matches!(switches, Some(0..20)), "{switches:?}");
+    });
+}

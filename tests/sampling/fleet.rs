@@ -150,3 +150,26 @@ fn a_service_encodes_named_profiles_that_fleets_and_go_accept() {
         );
     }
 }
+
+#[test]
+fn a_simulated_profile_has_no_wall_time() {
+    let period = serde_json::json!({
+        "started_us": SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64,
+        "duration_ns": 1,
+    });
+    let saved = serde_json::json!({
+        "format": 1,
+        "aggregate": "global",
+        "period": period,
+        "events": [{"key": "instructions", "simulated": true}],
+        "rows": [{
+            "path": ["work"], "group": null, "calls": 1, "wall_ns": null,
+            "counts": {"instructions": {"total": 5, "self": 5, "coverage": 1.0}},
+        }],
+    });
+    let profile = perfscope::Profile::from_json(&saved.to_string()).unwrap();
+    assert_eq!(
+        validate(&perfscope::pprof::encode(&profile)),
+        ["calls", "instructions"]
+    );
+}

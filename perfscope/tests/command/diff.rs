@@ -271,3 +271,19 @@ fn an_alias_finds_its_event_in_every_option() {
     let stacks = std::fs::read_to_string(dir.path().join("run.faults.folded"));
     assert_eq!(stacks.unwrap(), "main 500\n");
 }
+
+#[test]
+fn a_multiplexed_count_and_an_open_row_have_their_signs() {
+    let (old, mut new) = (profile(&[("a", 1, 10)]), profile(&[("a", 1, 12)]));
+    new["rows"][0]["counts"]["page-faults"]["coverage"] = json!(0.9);
+    let table = diff(&old, &new, &[]).exits(0);
+    assert!(
+        line(&table, "+20").ends_with(&["10", "~12", "+20.0%"]),
+        "{table}"
+    );
+    new["rows"][0]["open"] = json!(1);
+    let markdown = diff(&old, &new, &["-f", "markdown"])
+        .exits(0)
+        .replace('\\', "");
+    assert!(markdown.contains("10 → ≥~12"), "{markdown}");
+}

@@ -76,7 +76,13 @@ fn points<'a>(profile: &'a Profile, row: &'a Row) -> impl Iterator<Item = Point<
         .iter()
         .enumerate()
         .filter_map(move |(at, event)| {
-            let scale: f64 = event.scale / if event.is_peak() { 1.0 } else { calls };
+            let divisor: f64 = match event {
+                _ if event.is_peak() => 1.0,
+                // Any of the calls may hold it, so it is that of one run.
+                _ if event.is_level() => profile.runs.len().max(1) as f64,
+                _ => calls,
+            };
+            let scale: f64 = event.scale / divisor;
             Some(Point {
                 key: &event.key,
                 unit: if event.unit.is_empty() {

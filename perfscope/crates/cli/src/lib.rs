@@ -106,9 +106,13 @@ fn leave_for_exit<T>(value: T) {
     std::mem::forget(value);
 }
 
+fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Writes to standard output. A reader that has seen enough, as `head` does, is no failure.
-fn print(text: &str) -> Result<(), Error> {
-    match Stream::Out.write(text.as_bytes()) {
+fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<(), Error> {
+    match Stream::Out.write(text.as_ref()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
             "cannot write to standard output: {error}"
         ))),

@@ -255,14 +255,7 @@ fn render_functions(
 
 fn deliver(bytes: &[u8], file: Option<&Path>, profile: Profile) -> Result<(), Error> {
     match file {
-        None => match Stream::Out.write(bytes) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(Error::new(format!(
-                    "cannot write to standard output: {error}"
-                )));
-            }
-            _ => {}
-        },
+        None => super::print(bytes)?,
         Some(file) => output::write_file(file, bytes)
             .inspect_err(|_| _ = Stream::Err.write(output::short_table(&profile).as_bytes()))?,
     }

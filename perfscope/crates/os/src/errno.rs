@@ -12,7 +12,6 @@ pub const EACCES: i32 = 13;
 pub const EBUSY: i32 = 16;
 pub const ENODEV: i32 = 19;
 pub const EINVAL: i32 = 22;
-pub const ENFILE: i32 = 23;
 pub const EMFILE: i32 = 24;
 pub const ENOSPC: i32 = 28;
 pub const ENOSYS: i32 = 38;

@@ -225,7 +225,7 @@ impl<'a> Comparison<'a> {
     /// Whether a figure for one call of this region is for fewer calls than the table shows.
     pub(super) fn is_recursive(&self, region: RegionPair) -> bool {
         let mut rows = region.sides().into_iter().flatten();
-        self.per == Per::Call && rows.any(|row| row.outermost_calls() < row.calls)
+        self.per == Per::Call && rows.any(Row::is_recursive)
     }
 
     fn why_not_compared(&self, key: &str) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use perfscope_profile::profile::{Profile, Row, Scope, upper_bound};
+use perfscope_profile::profile::{Row, Scope};
 use perfscope_profile::report::html::listing::Listing;
 use perfscope_profile::report::html::page;
 use perfscope_profile::report::table::grid::Style;
@@ -286,7 +286,7 @@ fn lines(comparison: &Comparison, sheet: &Sheet, causes: &HashSet<usize>) -> Vec
                 .map(|it| figures(comparison, region, it, line))
                 .collect(),
             signs: (sheet.series.iter())
-                .map(|it| signs(comparison, region, it, line))
+                .map(|it| Some(it.signs[line]).filter(|&signs| signs != ["", ""]))
                 .collect(),
             errors: (sheet.series.iter())
                 .map(|it| {
@@ -326,44 +326,5 @@ fn outcome_name(outcome: Ruling) -> &'static str {
         Ruling::Over => "over",
         Ruling::TooNoisy => "noisy",
         Ruling::UnderFloor => "floor",
-    }
-}
-
-fn signs(
-    comparison: &Comparison,
-    region: RegionPair,
-    series: &Series,
-    line: usize,
-) -> Option<[&'static str; 2]> {
-    let signs: [&str; 2] = [0, 1].map(|side| {
-        let profile: &Profile = comparison.profiles()[side];
-        region.sides()[side].map_or("", |row| sign(profile, row, series, line, side))
-    });
-    (signs != ["", ""]).then_some(signs)
-}
-
-/// What goes before a figure: `≥` if it is a lower bound, `<` for an upper one, and `~` if it is an estimate.
-fn sign(profile: &Profile, row: &Row, series: &Series, line: usize, side: usize) -> &'static str {
-    let is_estimate = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
-    let (is_open, is_estimated): (bool, bool) = match series.measure.map(|(_, it)| it.kind) {
-        Some(MeasureKind::Calls) => (false, false),
-        Some(MeasureKind::CallTime | MeasureKind::Percentile(_)) => (false, row.is_estimated()),
-        Some(MeasureKind::Wall) => (row.open > 0, false),
-        Some(MeasureKind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
-        None => {
-            let metric: Option<usize> = profile.metric_index(series.name);
-            (
-                false,
-                metric.is_some_and(|it| profile.is_estimated_metric(row, it)),
-            )
-        }
-    };
-    let error: f64 = series.errors[line][side];
-    match (is_open, is_estimated || error > 0.0) {
-        _ if series.values[line][side].is_some_and(|it| upper_bound(it, error).is_some()) => "<",
-        (true, true) => "≥~",
-        (true, false) => "≥",
-        (false, true) => "~",
-        (false, false) => "",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use perfscope_profile::profile::Row;
+use perfscope_profile::profile::{Profile, Row, upper_bound};
 use perfscope_profile::report::table::grid::{Cell, Style};
 use perfscope_profile::report::tree::{self, ReportTree};
 use perfscope_profile::report::{estimates, units};
@@ -32,6 +32,8 @@ pub(super) struct Series<'a> {
     pub(super) values: Values,
     /// The error of each value, which is 0 unless that is an estimate.
     pub(super) errors: Vec<[f64; 2]>,
+    /// What goes before each value: `≥` or `<` before a bound, and `~` before an estimate.
+    pub(super) signs: Vec<[&'static str; 2]>,
     /// For each line, the margin of noise of its change, if the runs were repeated. Empty for a
     /// metric.
     margins: Vec<Option<f64>>,
@@ -85,6 +87,14 @@ impl<'a> Sheet<'a> {
                 || (is_chosen(&measure.info.key) && (columns.is_some() || is_usual(measure)))
         });
         series.extend(metrics(comparison, &lines, is_chosen));
+        for (line, (_, region)) in lines.iter().enumerate() {
+            for series in &mut series {
+                series.signs.push([0, 1].map(|side| {
+                    let profile: &Profile = comparison.profiles()[side];
+                    region.sides()[side].map_or("", |row| series.sign(profile, row, line, side))
+                }));
+            }
+        }
 
         let mut outcomes: HashMap<(usize, usize), Ruling> = HashMap::new();
         for finding in &judgement.findings {
@@ -182,9 +192,35 @@ impl Series<'_> {
         }
     }
 
+    fn sign(&self, profile: &Profile, row: &Row, line: usize, side: usize) -> &'static str {
+        let is_estimate = |event: usize| row.count(event).is_some_and(|it| it.total.is_estimate());
+        let (is_open, is_estimated): (bool, bool) = match self.kind() {
+            Some(MeasureKind::Calls) => (false, false),
+            Some(MeasureKind::CallTime | MeasureKind::Percentile(_)) => (false, row.is_estimated()),
+            Some(MeasureKind::Wall) => (row.open > 0, false),
+            Some(MeasureKind::Event { indices, .. }) => (row.open > 0, is_estimate(indices[side])),
+            None => {
+                let metric: Option<usize> = profile.metric_index(self.name);
+                (
+                    false,
+                    metric.is_some_and(|it| profile.is_estimated_metric(row, it)),
+                )
+            }
+        };
+        let error: f64 = self.errors[line][side];
+        match (is_open, is_estimated || error > 0.0) {
+            _ if self.values[line][side].is_some_and(|it| upper_bound(it, error).is_some()) => "<",
+            (true, true) => "≥~",
+            (true, false) => "≥",
+            (false, true) => "~",
+            (false, false) => "",
+        }
+    }
+
     /// The old or the new value as text, after the sign of an estimate or a bound.
     pub(super) fn signed(&self, line: usize, side: usize) -> Option<(&'static str, String)> {
-        let (sign, shown) = estimates::signed(self.values[line][side]?, self.errors[line][side]);
+        let (_, shown) = estimates::signed(self.values[line][side]?, self.errors[line][side]);
+        let sign: &str = self.signs[line][side];
         Some(
             match self.outermost_shares.get(line).map(|shares| shares[side]) {
                 Some(share @ ..1.0) => {
@@ -265,6 +301,7 @@ fn measures<'a>(
         measure: Some((index, measure)),
         values: Vec::with_capacity(lines.len()),
         errors: Vec::with_capacity(lines.len()),
+        signs: Vec::new(),
         margins: Vec::new(),
         outermost_shares: Vec::new(),
     }));
@@ -324,6 +361,7 @@ fn metrics<'a>(
                     measure: None,
                     values: Vec::with_capacity(lines.len()),
                     errors: Vec::with_capacity(lines.len()),
+                    signs: Vec::new(),
                     margins: Vec::new(),
                     outermost_shares: Vec::new(),
                 },

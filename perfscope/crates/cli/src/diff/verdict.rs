@@ -14,6 +14,7 @@ use super::judge::{Finding, Judgement, Limit, Ruling};
 use super::limit::Per;
 use super::measure::Measure;
 use super::sheet::{mark, percent, qualifier, quantity};
+use crate::plural;
 
 /// The table marks every finding. The verdict spells out the worst of each kind.
 const MOST_FINDINGS: usize = 20;
@@ -97,10 +98,6 @@ fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
         0 => first,
         _ => format!("{first} and {more} more"),
     }
-}
-
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn followed(comparison: &Comparison, quote: Quote) -> Option<VerdictLine> {

@@ -19,6 +19,8 @@ use perfscope_record::record::Setup;
 use perfscope_record::record::sampling::SamplePlan;
 use perfscope_record::survey::{Standing, Survey, event_standing, metric_standings};
 
+use crate::plural;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Verdict {
     Works,
@@ -144,10 +146,6 @@ fn describe_machine(machine: &Machine) -> String {
 
 fn advice(explanation: &str, remedy: &str) -> Reason {
     Reason::unsupported(explanation).with_remedy(remedy)
-}
-
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Checks the settings in the environment. The defaults need no check, since the other sections

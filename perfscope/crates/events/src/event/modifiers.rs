@@ -107,9 +107,7 @@ impl Modifiers {
 
 fn refusal(letter: char) -> String {
     if let Some((_, purpose)) = REFUSED_LETTERS.iter().find(|refused| refused.0 == letter) {
-        return format!(
-            "the modifier `{letter}` {purpose}; perfscope counts, and does no sampling"
-        );
+        return format!("the modifier `{letter}` {purpose}, which perfscope does not support");
     }
     let mut known = COUNTING_LETTERS.chars();
     match known.find(|known| known.eq_ignore_ascii_case(&letter)) {

@@ -203,7 +203,8 @@ fn stray_character(group: &str) -> Option<char> {
     (group.chars().find(is_stray)).or(last.filter(|&c| ".!?'\"".contains(c)))
 }
 
-fn split_scale(text: &str) -> Option<(f64, &str)> {
+/// Splits `6.1e-5MiB` after the longest number that it begins with.
+pub(crate) fn split_scale(text: &str) -> Option<(f64, &str)> {
     if text.is_empty() {
         return Some((1.0, ""));
     }

@@ -26,6 +26,7 @@ mod topdown;
 
 pub(crate) use catalog::Catalog;
 pub use catalog::DefinitionSource;
+pub(crate) use definition::split_scale;
 pub use definition::{Definition, FIELDS};
 pub(crate) use events::EventFinder;
 pub use events::{CountRequest, EventId, EventName, ExistingCounts, FoundEvent};

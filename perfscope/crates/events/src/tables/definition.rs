@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::file::{TableEntry, TableFile};
 use crate::event::{EventError, VendorEvent};
 use crate::machine::{Alias, parse_number};
+use crate::metric::split_scale;
 
 /// Fields that select an event in place of `EventCode`. Here 0 is a value like any other.
 const SELECTORS: [(&str, &str); 4] = [
@@ -163,19 +164,4 @@ fn number(entry: &TableEntry, field: &str) -> Result<Option<u64>, String> {
     first
         .map(Some)
         .ok_or_else(|| format!("{field} `{text}` is not a number"))
-}
-
-/// Splits `6.1e-5MiB` after the longest number that it begins with.
-fn split_scale(text: &str) -> Option<(f64, &str)> {
-    let digits = text
-        .bytes()
-        .take_while(|byte| b"0123456789.eE+-".contains(byte));
-    (1..=digits.take(64).count()).rev().find_map(|length| {
-        let (number, unit) = text.split_at_checked(length)?;
-        let scale = number
-            .parse::<f64>()
-            .ok()
-            .filter(|scale| scale.is_finite())?;
-        Some((scale, unit.trim()))
-    })
 }

@@ -49,13 +49,12 @@ impl Profile {
             )
         };
         let mut period: Profile = self.clone();
-        if let (Some(now), Some(before)) = (self.period, earlier.period)
-            && now.started_us == before.started_us
-        {
-            period.period = Some(now.after(before));
-        }
-        if earlier.rows.is_empty() {
-            return Ok(period);
+        match (self.period, earlier.period) {
+            (Some(now), Some(before)) if now.started_us == before.started_us => {
+                period.period = Some(now.after(before));
+            }
+            _ if earlier.rows.is_empty() => return Ok(period),
+            _ => {}
         }
         if earlier.host != self.host
             || !earlier

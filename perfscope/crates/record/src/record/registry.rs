@@ -239,13 +239,10 @@ impl Registry {
 
     /// For each thread, its id and what [`ThreadLocals::innermost_guards`] gives.
     pub(super) fn innermost_guards(&self) -> impl Iterator<Item = (u32, u64, Vec<&'static Path>)> {
-        let records = self.threads.with(|threads| {
-            Vec::from_iter(threads.running.values().map(|it| Arc::clone(&it.record)))
-        });
         // A thread that left by a bare `exit` system call never closed its storage, which may be
         // gone. That shows in its having no CPU clock.
         let is_alive = |record: &Arc<ThreadRecord>| usage::thread_cpu_ns(record.id).is_some();
-        (records.into_iter().flatten().filter(is_alive)).filter_map(|record| {
+        (self.running_records().into_iter().filter(is_alive)).filter_map(|record| {
             let (since, paths) = record.locals.innermost_guards(&record.nodes)?;
             Some((record.id, since, paths))
         })
@@ -269,12 +266,18 @@ impl Registry {
         });
     }
 
-    where_sampling_works! {
     fn running_records(&self) -> Vec<Arc<ThreadRecord>> {
-        let list = |threads: &mut Threads| threads.running.values().map(|it| Arc::clone(&it.record)).collect();
+        let list = |threads: &mut Threads| {
+            threads
+                .running
+                .values()
+                .map(|it| Arc::clone(&it.record))
+                .collect()
+        };
         self.threads.with(list).unwrap_or_default()
     }
 
+    where_sampling_works! {
     /// Gives each path that a running thread has a node for.
     pub(super) fn visit_paths(&self, mut visit: impl FnMut(&'static super::Path)) {
         for record in self.running_records() {

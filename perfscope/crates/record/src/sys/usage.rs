@@ -57,8 +57,12 @@ mod platform {
         if let Some(ns) = super::fake::thread_cpu_ns() {
             return Some(ns);
         }
-        // The kernel's encoding of a thread's scheduler clock, as pthread_getcpuclockid(3) makes it.
-        clock_ns(!(id as libc::clockid_t) << 3 | 6)
+        clock_ns(clock_of(id))
+    }
+
+    /// The kernel's name for a thread's CPU clock, as pthread_getcpuclockid(3) makes it. 0 is the caller.
+    pub fn clock_of(thread: u32) -> libc::clockid_t {
+        !(thread as libc::clockid_t) << 3 | 6
     }
 
     pub(crate) fn process_cpu_ns() -> Option<u64> {

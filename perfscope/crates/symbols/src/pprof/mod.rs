@@ -32,12 +32,15 @@ pub fn render(profile: &Profile, options: &Options, ended: Option<SystemTime>) -
         !profile.events[event].is_peak() && rows.iter().any(|row| row.own(event).is_some())
     });
 
+    let has_wall: bool = !profile.is_simulated();
+
     let mut writer = PprofWriter::new();
-    writer.describe(profile, &events, ended);
+    writer.describe(profile, has_wall, &events, ended);
     writer.comment_on_gaps(profile, options, &rows);
     for row in rows {
         let counts = events.iter().map(|&event| row.own(event).unwrap_or(0));
-        let exact = [row.calls, row.wall_ns.own].into_iter().chain(counts);
+        let wall: Option<u64> = has_wall.then_some(row.wall_ns.own);
+        let exact = [row.calls].into_iter().chain(wall).chain(counts);
         let regions: Vec<u64> = writer.regions(row);
         writer.add_sample(row, regions, 0, exact);
     }
@@ -54,7 +57,7 @@ pub fn render(profile: &Profile, options: &Options, ended: Option<SystemTime>) -
                 } else {
                     stack.amount.count
                 };
-                let first_type: usize = 2 + events.len() + 2 * index;
+                let first_type: usize = 1 + usize::from(has_wall) + events.len() + 2 * index;
                 writer.add_sample(
                     row,
                     locations,
@@ -127,9 +130,17 @@ impl PprofWriter {
         value_type
     }
 
-    fn describe(&mut self, profile: &Profile, events: &[usize], ended: Option<SystemTime>) {
-        self.add_type("calls", "count");
-        let wall: ValueType = self.add_type("wall", "nanoseconds");
+    fn describe(
+        &mut self,
+        profile: &Profile,
+        has_wall: bool,
+        events: &[usize],
+        ended: Option<SystemTime>,
+    ) {
+        let calls: ValueType = self.add_type("calls", "count");
+        if has_wall {
+            self.add_type("wall", "nanoseconds");
+        }
         for event in events.iter().map(|&event| &profile.events[event]) {
             // Values are whole numbers, so an event with a scale is left as its counter has it.
             self.add_type(
@@ -137,12 +148,14 @@ impl PprofWriter {
                 unit_name(if event.scale == 1.0 { &event.unit } else { "" }),
             );
         }
+        // Wall time, or the first event where there is none.
+        let cost: ValueType = self.pprof.sample_type.get(1).copied().unwrap_or(calls);
         let sampled: Vec<ValueType> = Vec::from_iter(profile.sample_sets().map(|samples| {
             let [count, weight] = type_names(samples);
             self.add_type(&count, "count");
             self.add_type(&weight, unit_name(samples.unit()))
         }));
-        let default: ValueType = sampled.first().copied().unwrap_or(wall);
+        let default: ValueType = sampled.first().copied().unwrap_or(cost);
         (self.pprof.default_sample_type, self.pprof.period_type) = (default.kind, Some(default));
         let whole: Option<SampleAmount> = profile.samples.as_ref().map(Samples::whole);
         self.pprof.period = whole

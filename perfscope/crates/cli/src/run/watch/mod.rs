@@ -35,7 +35,8 @@ pub(super) struct Watcher {
 pub(super) struct Watch {
     shared: Arc<Shared>,
     directory: PathBuf,
-    threads: Vec<JoinHandle<()>>,
+    collecting: Option<JoinHandle<()>>,
+    answering: Option<JoinHandle<()>>,
 }
 
 struct Shared {
@@ -90,11 +91,8 @@ impl Watcher {
             (shared.sampler.as_ref()).is_some_and(|it| it.timer_period().is_none());
         let collecting = has_rings.then(|| spawn(Box::new(Shared::collect)));
         Watch {
-            threads: collecting
-                .into_iter()
-                .chain([answering])
-                .flatten()
-                .collect(),
+            collecting: collecting.and_then(Result::ok),
+            answering: answering.ok(),
             directory: directory.to_owned(),
             shared,
         }
@@ -171,14 +169,11 @@ impl Watch {
 
     fn stop(&mut self) {
         self.shared.is_over.store(true, Relaxed);
-        // A connection wakes the last thread from `accept`. If that fails, the thread is not
-        // joined.
-        if Link::connect(&self.directory).is_err() {
-            self.threads.pop();
+        // A connection wakes the thread from `accept`. Without one it would never end.
+        let woken = (self.answering.take()).filter(|_| Link::connect(&self.directory).is_ok());
+        for thread in [self.collecting.take(), woken].into_iter().flatten() {
+            drop(thread.join());
         }
-        self.threads
-            .drain(..)
-            .for_each(|thread| drop(thread.join()));
     }
 }
 

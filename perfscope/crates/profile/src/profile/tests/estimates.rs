@@ -205,3 +205,20 @@ fn a_parent_is_not_blamed_for_its_childrens_edges() {
         .collect();
     assert_eq!(work, [Some(MS), Some(29 * MS)]);
 }
+
+#[test]
+fn a_period_that_began_with_no_rows_has_only_its_own_cpu_time() {
+    let snapshot = |ns: u64| Profile {
+        period: Some(RecordedPeriod {
+            started_us: 7,
+            duration_ns: ns,
+        }),
+        process_cpu: Some(ProcessCpu {
+            total_ns: ns,
+            outside_ns: ns,
+        }),
+        ..Profile::default()
+    };
+    let period: Profile = snapshot(30).since(&snapshot(20)).unwrap();
+    assert_eq!(period.process_cpu.map(|it| it.total_ns), Some(10));
+}

@@ -18,7 +18,7 @@ pub(super) struct Code {
 
 impl Code {
     pub(super) fn of_this_process() -> Code {
-        let (objects, _): (Vec<Object>, _) = loaded::objects();
+        let objects: Vec<Object> = loaded::objects();
         let mut segments: Vec<(Range<u64>, u32, u64)> = Vec::new();
         for (module, object) in (0..).zip(&objects) {
             segments.extend((object.code.iter()).map(|code| (code.clone(), module, object.bias)));

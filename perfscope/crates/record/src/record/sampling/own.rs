@@ -20,7 +20,7 @@ use crate::record::lock::Lock;
 use crate::record::{Path, Recording, this_thread};
 use crate::sys::panics::contain;
 use crate::sys::sampling::own_thread;
-use crate::sys::{descriptors, threads, usage};
+use crate::sys::{descriptors, threads};
 
 /// How often the collector looks whether the program's own threads have all ended.
 const LAST_THREAD_CHECK: Duration = Duration::from_millis(400);
@@ -47,8 +47,6 @@ struct Collector {
     event: String,
     collection: SampleCollection,
     source: Source,
-    /// The id of its thread, once that runs.
-    thread: Option<u32>,
     /// The program's CPU time at the start or the last reset.
     earlier_cpu_ns: u64,
 }
@@ -161,24 +159,24 @@ impl Sampling {
             event: event.to_owned(),
             collection,
             source,
-            thread: None,
-            earlier_cpu_ns: own_thread::cpu_ns_of_program().unwrap_or(0),
+            earlier_cpu_ns: program_cpu_ns(),
         })))
     }
 
     /// Also returns once the program has no thread of its own left.
     fn collect_until_stopped(&self) {
         this_thread::install(|| None);
-        let (id, mut last_check) = (threads::thread_id(), Instant::now());
+        let mut last_check = Instant::now();
         // A later window's collector has a thread of its own.
         let collect = |collector: &mut Collector| {
-            (*collector.thread.get_or_insert(id) == id).then(|| {
+            own_thread::is_collector().then(|| {
                 collector.collect();
                 collector.waiter()
             })
         };
         while let Some(wait) = self.with_collector(collect).flatten() {
             wait();
+            own_thread::note_own_usage();
             if last_check.elapsed() >= LAST_THREAD_CHECK {
                 if own_thread::is_program_gone() {
                     return;
@@ -272,17 +270,11 @@ impl Collector {
         }
     }
 
-    /// The program's, without the collector's own.
-    fn cpu_ns(&self) -> u64 {
-        let own: u64 = self.thread.and_then(usage::thread_cpu_ns).unwrap_or(0);
-        own_thread::cpu_ns_of_program().unwrap_or(0).saturating_sub(own)
-    }
-
     fn note_gaps(&mut self) {
         match &self.source {
             Source::Rings(rings) => rings.note_gaps(&mut self.collection),
             Source::Timers(_) => {
-                let used: u64 = self.cpu_ns().saturating_sub(self.earlier_cpu_ns);
+                let used: u64 = program_cpu_ns().saturating_sub(self.earlier_cpu_ns);
                 self.collection.gaps.time_ns = Some((self.collection.whole_weight, used));
             }
         }
@@ -295,8 +287,12 @@ impl Collector {
         }
         self.collection.reset();
         self.collection.thread_count = threads::thread_ids().map_or(1, |ids| ids.len() as u64);
-        self.earlier_cpu_ns = self.cpu_ns();
+        self.earlier_cpu_ns = program_cpu_ns();
     }
+}
+
+fn program_cpu_ns() -> u64 {
+    own_thread::cpu_ns_of_program().unwrap_or(0)
 }
 
 #[cfg(test)]

@@ -42,14 +42,7 @@ impl Link {
 
     /// The id that the other process has in this one's namespace.
     pub(crate) fn peer(&self) -> Option<u32> {
-        // SAFETY: the structure holds only integers, and is as long as the call is told.
-        unsafe {
-            let mut peer: libc::ucred = mem::zeroed();
-            let mut length = size_of_val(&peer) as libc::socklen_t;
-            let (fd, to) = (self.0.as_raw_fd(), (&raw mut peer).cast());
-            (libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, to, &mut length) == 0)
-                .then_some(peer.pid as u32)
-        }
+        Some(crate::sys::socket::peer_of(&self.0).ok()?.pid as u32)
     }
 
     pub(crate) fn send(&self, mut message: Message, file: Option<BorrowedFd>) -> io::Result<()> {

@@ -68,16 +68,15 @@ mod platform {
         changes
     }
 
-    /// The objects in the order of their loading, and the changes that led to them.
-    pub(crate) fn objects() -> (Vec<Object>, Changes) {
-        let (mut objects, mut changes) = (Vec::new(), Changes::default());
+    /// The objects in the order of their loading.
+    pub(crate) fn objects() -> Vec<Object> {
+        let mut objects = Vec::new();
         visit(&mut |info| {
-            (changes.loads, changes.unloads) = (info.dlpi_adds, info.dlpi_subs);
             // SAFETY: this is the linker's own description, and the object stays loaded meanwhile.
             objects.push(unsafe { describe(info) });
             true
         });
-        (objects, changes)
+        objects
     }
 
     type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
@@ -169,7 +168,7 @@ mod platform {
         Changes::default()
     }
 
-    pub(crate) fn objects() -> (Vec<Object>, Changes) {
-        Default::default()
+    pub(crate) fn objects() -> Vec<Object> {
+        Vec::new()
     }
 }

@@ -12,18 +12,52 @@ pub(crate) const NAME: &str = "perfscope";
 /// Rust's default, which the environment could otherwise change.
 const STACK_BYTES: usize = 2 << 20;
 
-/// The ids of the threads that collect samples, that report and that listen: 0 if there is none, or
-/// [`STARTING`].
-static COLLECTOR: AtomicU32 = AtomicU32::new(0);
-static REPORTER: AtomicU32 = AtomicU32::new(0);
-static LISTENER: AtomicU32 = AtomicU32::new(0);
+/// The threads that collect samples, that report and that listen.
+static COLLECTOR: OwnThread = OwnThread::new();
+static REPORTER: OwnThread = OwnThread::new();
+static LISTENER: OwnThread = OwnThread::new();
+static ALL: [&OwnThread; 3] = [&COLLECTOR, &REPORTER, &LISTENER];
+
 const STARTING: u32 = u32::MAX;
 
-/// The threads whose work is taken out of the process's.
-static LEFT_OUT: [&AtomicU32; 2] = [&REPORTER, &LISTENER];
+/// CPU time, and then the fields of a [`Usage`].
+type Figures = [AtomicU64; 5];
 
-/// For each of those, its CPU time and then the fields of its [`Usage`], as of its last pause.
-static USAGES: [[AtomicU64; 5]; 2] = [const { [const { AtomicU64::new(0) }; 5] }; 2];
+struct OwnThread {
+    /// 0 if there is none, or [`STARTING`].
+    id: AtomicU32,
+    /// What earlier threads used for the same job: each window of sampling has its own collector.
+    earlier: Figures,
+    /// That, and what this thread had used at its last pause.
+    noted: Figures,
+}
+
+impl OwnThread {
+    const fn new() -> OwnThread {
+        OwnThread {
+            id: AtomicU32::new(0),
+            earlier: [const { AtomicU64::new(0) }; 5],
+            noted: [const { AtomicU64::new(0) }; 5],
+        }
+    }
+
+    fn is_caller(&self) -> bool {
+        self.id.load(SeqCst) == threads::thread_id()
+    }
+
+    fn cpu_ns(&self) -> u64 {
+        let id: Option<u32> = Some(self.id.load(SeqCst)).filter(|id| ![0, STARTING].contains(id));
+        match id.and_then(usage::thread_cpu_ns) {
+            Some(ns) => self.earlier[0].load(SeqCst) + ns,
+            None => self.noted[0].load(SeqCst),
+        }
+    }
+}
+
+/// False in a collector that a later one has replaced.
+pub(crate) fn is_collector() -> bool {
+    COLLECTOR.is_caller()
+}
 
 pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     start(&COLLECTOR, work)
@@ -40,16 +74,23 @@ pub(crate) fn start_listener(work: impl FnOnce() + Send + 'static) -> io::Result
 
 /// The thread takes none of the program's signals, and its allocations are not counted. It must
 /// return once [`is_program_gone`], or it would keep the process alive.
-fn start(id: &'static AtomicU32, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    id.store(STARTING, SeqCst);
+fn start(own: &'static OwnThread, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    own.id.store(STARTING, SeqCst);
+    for (earlier, noted) in own.earlier.iter().zip(&own.noted) {
+        earlier.store(noted.load(SeqCst), SeqCst);
+    }
     let thread = (std::thread::Builder::new().name(NAME.to_owned())).stack_size(STACK_BYTES);
-    let started = signal::with_signals_blocked(|| thread.spawn(|| run(id, work)));
-    started.map(drop).inspect_err(|_| id.store(0, SeqCst))
+    let started = signal::with_signals_blocked(|| thread.spawn(|| run(own, work)));
+    started.map(drop).inspect_err(|_| own.id.store(0, SeqCst))
 }
 
-fn run(id: &AtomicU32, work: impl FnOnce()) {
-    id.store(threads::thread_id(), SeqCst);
+fn run(own: &OwnThread, work: impl FnOnce()) {
+    let id: u32 = threads::thread_id();
+    own.id.store(id, SeqCst);
     allocations::uncounted(work);
+    note_own_usage();
+    // One of the program's threads may get this id next.
+    _ = own.id.compare_exchange(id, 0, SeqCst, SeqCst);
 }
 
 /// [`start_reporter`] without Rust's allocator, which the handler may have interrupted. The caller
@@ -79,15 +120,15 @@ pub(crate) fn start_reporter_from_handler(work: fn()) -> bool {
 }
 
 pub(crate) fn forget_after_fork() {
-    COLLECTOR.store(0, SeqCst);
-    REPORTER.store(0, SeqCst);
-    LISTENER.store(0, SeqCst);
-    USAGES.iter().flatten().for_each(|it| it.store(0, SeqCst));
+    for own in ALL {
+        own.id.store(0, SeqCst);
+        (own.earlier.iter().chain(&own.noted)).for_each(|it| it.store(0, SeqCst));
+    }
 }
 
 /// The ids of the program's own live threads.
 pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
-    let own = || [&COLLECTOR, &REPORTER, &LISTENER].map(|id| id.load(SeqCst));
+    let own = || ALL.map(|it| it.id.load(SeqCst));
     // The wait is limited, since no thread can start while the caller is in a library's constructor.
     for _ in (0..1000).take_while(|_| own().contains(&STARTING)) {
         std::thread::sleep(Duration::from_millis(1));
@@ -97,11 +138,10 @@ pub(crate) fn ids_of_program() -> io::Result<Vec<u32>> {
     Ok(ids)
 }
 
-/// The reporter and the listener call this to publish their own usage. Another thread could get it
+/// Each of the library's threads calls this to publish its own usage. Another thread could get it
 /// only from procfs, which is slow.
 pub(crate) fn note_own_usage() {
-    let is_this = |(id, _): &(&&AtomicU32, _)| id.load(SeqCst) == threads::thread_id();
-    let Some((_, cells)) = LEFT_OUT.iter().zip(&USAGES).find(is_this) else {
+    let Some(own) = ALL.into_iter().find(|it| it.is_caller()) else {
         return;
     };
     let used: Usage = usage::of_this_thread().unwrap_or_default();
@@ -112,23 +152,21 @@ pub(crate) fn note_own_usage() {
         used.voluntary_switches,
         used.involuntary_switches,
     ];
-    (cells.iter().zip(figures)).for_each(|(cell, figure)| cell.store(figure, SeqCst));
+    for ((noted, earlier), figure) in own.noted.iter().zip(&own.earlier).zip(figures) {
+        noted.store(earlier.load(SeqCst) + figure, SeqCst);
+    }
 }
 
-/// The process's CPU time, less the reporter's and the listener's.
+/// The process's CPU time, less that of the library's threads.
 pub(crate) fn cpu_ns_of_program() -> Option<u64> {
-    let cpu_ns = |(id, [noted, ..]): (&&AtomicU32, &[AtomicU64; 5])| {
-        let id: Option<u32> = Some(id.load(SeqCst)).filter(|id| ![0, STARTING].contains(id));
-        (id.and_then(usage::thread_cpu_ns)).unwrap_or(noted.load(SeqCst))
-    };
-    let own: u64 = LEFT_OUT.iter().zip(&USAGES).map(cpu_ns).sum();
+    let own: u64 = ALL.into_iter().map(OwnThread::cpu_ns).sum();
     Some(usage::process_cpu_ns()?.saturating_sub(own))
 }
 
-/// The process's totals, less the reporter's and the listener's.
+/// The process's totals, less those of the library's threads.
 pub(crate) fn usage_of_program() -> Option<Usage> {
     let [_, minor, major, voluntary, involuntary]: [u64; 5] =
-        std::array::from_fn(|field| USAGES.iter().map(|it| it[field].load(SeqCst)).sum());
+        std::array::from_fn(|field| ALL.iter().map(|it| it.noted[field].load(SeqCst)).sum());
     let all: Usage = usage::of_process()?;
     Some(Usage {
         minor_faults: all.minor_faults.saturating_sub(minor),

@@ -13,7 +13,7 @@ use perfscope_os::process::SavedErrno;
 
 use super::record::{self, Registers, Sample, Thread};
 use crate::sys::page::OwnHeader;
-use crate::sys::{kernel, signal, threads};
+use crate::sys::{kernel, signal, threads, usage};
 
 /// Its default is to be ignored, so it is harmless after an `exec` or once the handler is gone.
 /// Hardly any program uses it.
@@ -26,11 +26,6 @@ pub const STACK_WORDS: usize = 4096;
 
 /// Moves at each sample, as a ring's head does.
 pub(crate) static HEADER: OwnHeader = OwnHeader::new();
-
-/// The kernel's name for a thread's CPU clock, or with 0 for the caller's.
-pub fn clock_of(thread: u32) -> libc::clockid_t {
-    !(thread as libc::clockid_t) << 3 | 6
-}
 
 /// The time between the kernel's ticks, at which alone a timer can expire.
 pub(crate) fn tick_ns() -> u64 {
@@ -96,7 +91,7 @@ impl Timer {
         let check = |result: i64| (result == 0).then_some(()).ok_or_else(io::Error::last_os_error);
         // SAFETY: the pointers are valid for the calls.
         unsafe {
-            check(libc::syscall(libc::SYS_timer_create, clock_of(thread), &event, &mut id))?;
+            check(libc::syscall(libc::SYS_timer_create, usage::clock_of(thread), &event, &mut id))?;
             let timer = Timer(id);
             check(libc::syscall(libc::SYS_timer_settime, id, 0, &times, 0_usize)).map(|()| timer)
         }

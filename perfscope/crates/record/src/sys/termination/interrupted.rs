@@ -51,7 +51,7 @@ pub(super) fn find_c_library() {
             let has = |address: &u64| object.code.iter().any(|code| code.contains(address));
             functions.iter().any(has) || (linker != 0 && object.bias == linker)
         };
-        let objects = loaded::objects().0.into_iter().filter(is_wanted);
+        let objects = loaded::objects().into_iter().filter(is_wanted);
         Box::new(objects.flat_map(|object| object.code).collect())
     });
 }

@@ -62,7 +62,12 @@ pub(super) fn start_timer(
         tracee.poke(times, &timer::schedule(own_id, period_ns))?;
         call(
             libc::SYS_timer_create,
-            [i64::from(timer::clock_of(0)) as u64, event, id, 0],
+            [
+                i64::from(perfscope_record::sys::usage::clock_of(0)) as u64,
+                event,
+                id,
+                0,
+            ],
         )?;
         let [a, b, c, d, ..] = tracee.peek(id)?.to_ne_bytes();
         let timer = i32::from_ne_bytes([a, b, c, d]);

@@ -247,6 +247,10 @@ impl TracedProcess {
 /// Whether the thread has more seccomp filters than the command, whose own allow timers.
 fn has_own_filter(status: &Status) -> bool {
     let filters = |status: &Status| status.number("Seccomp_filters");
+    // Before Linux 5.9 they are not counted, so any filter may be the thread's own.
+    if filters(status).is_none() {
+        return status.number("Seccomp") > Some(0);
+    }
     filters(status) > Status::of(std::process::id()).as_ref().and_then(filters)
 }
 
