@@ -16,7 +16,8 @@ export PERFSCOPE_TEST_TRACE_ENGINE=$cache/npm/node_modules/@paulirish/trace_engi
 # shellcheck disable=SC2034 # the scripts use it
 select_published=(--workspace --exclude perfscope-workspace --exclude pipeline)
 
-# features_of CHECKOUT: perfscope's features there, one to a line.
+# features_of CHECKOUT: perfscope's features there, one to a line. Those with a digit are left out: the older
+# criterions share one implementation with the newest, and are slow to build.
 features_of() {
     sed -n '/^\[features\]/,/^\[/s/^\([a-z_-]*\) = .*/\1/p' "$1/perfscope/Cargo.toml" | grep -vx default
 }
