@@ -165,7 +165,7 @@ impl<F> Counted<F> {
     pub(crate) fn take_task(self: Pin<&mut Self>) -> Task {
         match self.project() {
             Projection::Live { task, .. } => core::mem::take(&mut task.0),
-            Projection::Gone => Task::default(),
+            Projection::Gone => unreachable!("nothing can borrow a future that is being dropped"),
         }
     }
 
