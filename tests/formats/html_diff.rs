@@ -231,3 +231,33 @@ fn a_region_that_has_moved_says_where_it_was() {
         json!([["moved"], "In the old run it was main › lex."])
     );
 }
+
+#[test]
+fn repeated_runs_have_the_margin_that_the_table_gives() {
+    let repeated = |wall_ns: [u64; 4]| {
+        let run = |ns: u64| {
+            let row = json!({ "path": ["work"], "calls": 1, "wall_ns": ns, "counts": [] });
+            json!({ "started_us": ns, "events": [], "rows": [row] })
+        };
+        let sum: u64 = wall_ns.iter().sum();
+        samples::load(&json!({
+            "format": 1, "aggregate": "global", "runs": wall_ns.map(run),
+            "rows": [{ "path": ["work"], "calls": 4, "wall_ns": { "total": sum, "self": sum }, "counts": {} }],
+        }))
+    };
+    let [old, new] = [[900, 1000, 1000, 1100], [1400, 1450, 1560, 1600]].map(repeated);
+    let Some(mut tab) = open(&old, &new, &[]) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "const cell = cellOf('work', 'wall per call');
+        return [cell.lastChild.textContent, isCut(cell), legend().includes('±')];",
+    );
+    let (table, _) = compare(&old, &new, &["-f", "table"]);
+    let change: &str = seen[0].as_str().unwrap();
+    assert!(
+        change.contains(" ±") && table.contains(change),
+        "{change} in {table}"
+    );
+    assert_eq!([&seen[1], &seen[2]], [false, true]);
+}

@@ -83,6 +83,9 @@ struct PageLine {
     /// Of the old and of the new value, if either is an estimate.
     #[serde(skip_serializing_if = "are_all_none")]
     errors: Vec<Option<[f64; 2]>>,
+    /// Of the change, in percent, if the runs were repeated.
+    #[serde(skip_serializing_if = "are_all_none")]
+    margins: Vec<Option<f64>>,
 }
 
 /// Written without `.0` if it is whole, since a large page's loading time goes by its size.
@@ -293,6 +296,9 @@ fn lines(comparison: &Comparison, sheet: &Sheet, causes: &HashSet<usize>) -> Vec
                     it.error(line)
                         .map(|_| it.errors[line].map(|error| (error * scale(it)).min(f64::MAX)))
                 })
+                .collect(),
+            margins: (sheet.series.iter())
+                .map(|it| Some(it.margin(line)? / it.values[line][0]? * 100.0))
                 .collect(),
             outcomes: (sheet.series.iter())
                 .map(|it| sheet.outcome(it, line).map(outcome_name))

@@ -144,8 +144,7 @@ impl<'a> Sheet<'a> {
             return Cell::plain("");
         };
         let change: f64 = change(old, new);
-        let margin =
-            (series.margins.get(line).copied().flatten()).filter(|&it| it > 0.0 && old != 0.0);
+        let margin: Option<f64> = series.margin(line);
         let percent = |change: f64| match margin {
             Some(margin) => format!(
                 "{} ±{}%",
@@ -183,6 +182,12 @@ impl Series<'_> {
     /// The error of the change on this line, if either value is an estimate.
     pub(super) fn error(&self, line: usize) -> Option<f64> {
         Some(combined(self.errors[line])).filter(|&error| error > 0.0)
+    }
+
+    /// How far the spread of repeated runs may have moved the change, if that can be had in percent.
+    pub(super) fn margin(&self, line: usize) -> Option<f64> {
+        let old: f64 = self.values[line][0]?;
+        (*self.margins.get(line)?).filter(|&margin| margin > 0.0 && old != 0.0)
     }
 
     fn is_within_error(&self, line: usize) -> bool {

@@ -29,6 +29,7 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * @property {([string, string] | null)[]} [signs] What goes before each figure, such as "~".
  * @property {("over" | "noisy" | "floor" | null)[]} [outcomes]
  * @property {([number, number] | null)[]} [errors] Of the old and the new value, if either is an estimate.
+ * @property {(number | null)[]} [margins] Of the change, in percent, if the runs were repeated.
  */
 
 /**
@@ -97,7 +98,9 @@ export function changeText(line, series) {
   if (!mark && isWithinError(line, series)) return "≈";
   if (change === 0) return `${mark}=`;
   if (!Number.isFinite(change)) return `${mark}from 0`;
-  return `${mark}${change > 0 ? "+" : ""}${quantity(change, "%")}`;
+  const margin = line.margins?.[series];
+  const noise = margin ? ` ±${quantity(margin, "%")}` : "";
+  return `${mark}${change > 0 ? "+" : ""}${quantity(change, "%")}${noise}`;
 }
 
 /**
@@ -108,7 +111,8 @@ export function changeElement(line, series) {
   const change = changeOf(line, series) ?? 0;
   // Whether more is worse depends on the metric.
   const direction = comparison.series[series].isMetric ? "" : change > 0 ? "more" : "less";
-  const isSlight = Math.abs(change) < NOTABLE_CHANGE || isWithinError(line, series);
+  const least = Math.max(NOTABLE_CHANGE, line.margins?.[series] ?? 0);
+  const isSlight = Math.abs(change) < least || isWithinError(line, series);
   const tone = isSlight ? "absent" : direction;
   return element("span", `change ${line.outcomes?.[series] ?? tone}`, changeText(line, series));
 }

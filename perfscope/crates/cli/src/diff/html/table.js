@@ -144,10 +144,11 @@ export const columns = comparison.series.flatMap(({ name, unit, qualifier, hasCo
   const digits = (/** @type {Line} */ line) => fullCounts(line, series)?.[1].length ?? 0;
   const longest = comparison.lines.reduce((most, line) => Math.max(most, digits(line)), 6);
   const figureWidth = 62 + unitWidth + (hasSigns ? 14 : 0) + (longest - 6) * CHARACTER_WIDTH;
+  const marginWidth = comparison.lines.some(({ margins }) => margins?.[series]) ? 64 : 0;
   return {
     name: name + qualifier,
     get width() {
-      return innerWidth < WIDTH_FOR_OLD ? figureWidth + 88 : 2 * figureWidth + 104;
+      return marginWidth + (innerWidth < WIDTH_FOR_OLD ? figureWidth + 88 : 2 * figureWidth + 104);
     },
     measure: series,
     value,
@@ -236,6 +237,11 @@ function drawLegend() {
       lines.some(({ errors }) => errors),
       "≈, <",
       "≈ is a change within the error of the two figures. < is a bound on a figure that is no larger than its error.",
+    ),
+    ...legendEntry(
+      lines.some(({ margins }) => margins),
+      "±",
+      "How far the spread of the repeated runs may have moved a change. One within that is grey.",
     ),
     ...comparison.series.flatMap(({ name, hasColumn }) =>
       legendEntry(hasColumn && Object.hasOwn(TIME_MEANINGS, name), name, TIME_MEANINGS[name]),
