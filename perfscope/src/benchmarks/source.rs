@@ -12,7 +12,7 @@ use super::choice::CounterChoice;
 /// Enough for some twenty events. Past that, each batch allocates.
 type Words = SmallVec<[u64; 32]>;
 
-/// What a [`Counter`](super::Counter) counted over some iterations. Only that counter, and its
+/// What a `Counter` counted over some iterations. Only that counter, and its
 /// clones, can use it.
 ///
 /// ```no_run

@@ -56,14 +56,19 @@ impl Change {
         self.new - self.old
     }
 
+    /// Whether the two are known to be equal, as exact counts can be.
+    fn is_none(self) -> bool {
+        self.old == self.new && self.error == 0.0
+    }
+
     fn is_clear(self) -> bool {
         self.difference().abs() > self.error
     }
 }
 
 /// One for each event that both profiles sampled in the same way, and one for the first simulated
-/// event if any function changed in it. Samples that cannot be compared get a warning. `runs` has
-/// the number of runs that each profile adds up.
+/// event, unless every function is known to be unchanged in it. Samples that cannot be compared get
+/// a warning. `runs` has the number of runs that each profile adds up.
 pub(super) fn compare(
     [old, new]: [&Profile; 2],
     runs: [f64; 2],
@@ -101,8 +106,8 @@ pub(super) fn compare(
         let partner = (old.counted_functions.iter()).find(|it| it.subject == table.subject)?;
         Some(FunctionChanges::new([partner.clone(), table.clone()], runs))
     });
-    let has_changed = |it: &FunctionChanges| it.functions.iter().any(|it| it.own.is_clear());
-    changes.chain(counted.filter(has_changed)).collect()
+    let may_differ = |it: &FunctionChanges| it.functions.iter().any(|it| !it.own.is_none());
+    changes.chain(counted).filter(may_differ).collect()
 }
 
 impl FunctionChanges {
@@ -153,7 +158,7 @@ impl FunctionChanges {
     fn shown(&self, most: usize) -> Vec<&FunctionChange> {
         let is_large = |it: &&FunctionChange| {
             it.total.old.max(it.total.new) >= LEAST_SHARE * self.larger_whole
-                && (!self.table.is_exact || it.own.is_clear())
+                && !(it.own.is_none() && (self.table.is_exact || it.total.is_none()))
         };
         let mut shown: Vec<&FunctionChange> = self.functions.iter().filter(is_large).collect();
         shown.sort_by_key(|it| (!it.own.is_clear(), !it.total.is_clear()));
@@ -179,6 +184,7 @@ impl FunctionChanges {
                 false if self.table.is_exact => Cell::new("=", Style::Dim),
                 true => Cell::new(format!("{sign}{size} ±{error}"), style),
                 false if change.old + change.new == 0.0 => Cell::missing(),
+                false if change.is_none() => Cell::new("=", Style::Dim),
                 false => Cell::new(format!("within ±{error}"), Style::Dim),
             }
         };

@@ -72,12 +72,13 @@ impl<'a> Sheet<'a> {
 
         let limited: Vec<usize> = judgement.limits.iter().map(|it| it.measure).collect();
         let is_chosen = |name: &str| columns.is_none_or(|all| all.iter().any(|it| it == name));
+        let runs: u64 = comparison.profiles()[1].runs.len().max(1) as u64;
         // Call times say more than wall time does only of futures, and of regions with many calls.
         let is_usual = |measure: &Measure| match measure.kind {
             MeasureKind::CallTime => rows.iter().any(|row| row.is_async),
             MeasureKind::Percentile(_) => {
                 USUAL_PERCENTILES.contains(&&*measure.info.key)
-                    && rows.iter().any(|row| row.call_time.calls() > 1)
+                    && rows.iter().any(|row| row.call_time.calls() > runs)
             }
             _ => true,
         };
