@@ -161,7 +161,7 @@ fn a_simulated_profile_has_no_wall_time() {
         "format": 1,
         "aggregate": "global",
         "period": period,
-        "events": [{"key": "instructions", "simulated": true}],
+        "events": [{"key": "instructions", "unit": "", "scale": 1.0, "user_only": true, "simulated": true}],
         "rows": [{
             "path": ["work"], "group": null, "calls": 1, "wall_ns": null,
             "counts": {"instructions": {"total": 5, "self": 5, "coverage": 1.0}},

@@ -278,7 +278,7 @@ fn a_multiplexed_count_and_an_open_row_have_their_signs() {
     new["rows"][0]["counts"]["page-faults"]["coverage"] = json!(0.9);
     let table = diff(&old, &new, &[]).exits(0);
     assert!(
-        line(&table, "+20").ends_with(&["10", "~12", "+20.0%"]),
+        line(&table, "a").ends_with(&["10", "~12", "+20.0%"]),
         "{table}"
     );
     new["rows"][0]["open"] = json!(1);

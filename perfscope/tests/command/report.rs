@@ -116,7 +116,7 @@ fn rows_and_columns_can_be_chosen_and_sorted() {
 
     // The rows that one screen has room for are the first by that key.
     let brief = |key| report(&["--sort", key]).exits(0);
-    assert!(brief("calls").contains("db::query") && !brief("wall").contains("db::query"));
+    assert!(brief("calls").contains("app::hash") && !brief("wall").contains("app::hash"));
 
     report(&["--columns", "cycles,instrutions"]).is_refused("did you mean `instructions`?");
     report(&["--sort", "LLC-loads"]).is_refused("this CPU has no such event");

@@ -67,8 +67,8 @@ fn history_has_the_figures_of_one_call() {
 #[test]
 fn history_does_not_divide_what_is_held_among_the_calls() {
     let mut run = profile(&[("a", 4, 10)]);
-    run["events"] = json!([{"key": "page-faults"}, {"key": "live-bytes", "accumulation": "level"}]);
-    run["rows"][0]["counts"]["live-bytes"] = json!({"total": 100, "self": 100, "coverage": 1.0});
+    run["events"] = json!([{"key": "live-bytes", "unit": "bytes", "scale": 1.0, "user_only": false, "accumulation": "level"}]);
+    run["rows"][0]["counts"] = json!({"live-bytes": {"total": 100, "self": 100, "coverage": 1.0}});
     let text = perfscope(&saved(&run, &run), &["report", "new.json", "-f", "bencher"]).exits(0);
     let history: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(history["a"]["live-bytes"]["value"], 100.0);

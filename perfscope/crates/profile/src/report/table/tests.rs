@@ -341,6 +341,6 @@ fn call_times_mark_the_regions_that_are_recursive() {
         row
     });
     let table = table(recorded(&[], rows.to_vec()), Aggregate::Global);
-    assert_eq!(words(&table, "(outermost calls)")[0], "deep");
+    assert_eq!(words(&table, "(outermost")[0], "deep");
     assert_eq!(table.matches("(outermost calls)").count(), 1);
 }
