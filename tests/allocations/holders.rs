@@ -131,14 +131,16 @@ fn prometheus_has_what_is_held_as_gauges() {
 #[test]
 fn a_program_with_no_marks_is_reported_at_its_exit() {
     let child = child().env("PERFSCOPE_HEAP", "on");
-    let ended = child
-        .env("PERFSCOPE_OUTPUT", "run.json")
-        .cold()
-        .check(|_| remember(5_000_000));
+    let ended = child.env("PERFSCOPE_OUTPUT", "run.json").cold().check(|_| {
+        remember(5_000_000);
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    });
     let profile = perfscope::Profile::load(ended.directory.path().join("run.json")).unwrap();
     let live = profile
         .row(&["(whole program)"])
         .unwrap()
         .count("live-bytes");
     assert!((5_001_000..5_500_000).contains(&live.unwrap()), "{live:?}");
+    assert!(profile.row(&["(whole program)"]).unwrap().wall_ns() >= 200_000_000);
+    assert!(prose(&profile.to_string()).contains("the program has entered no region; mark `main`"));
 }

@@ -294,8 +294,8 @@ fn remedy(finding: &Finding) -> &'static str {
              or run for longer"
         }
         _ => {
-            "to judge those regions, repeat more often, let the two programs take turns with \
-              `perfscope compare`, or choose a steadier event"
+            "to judge those regions, choose a steadier event, or take more runs in turns: `perfscope \
+             compare` with a longer --max-time"
         }
     }
 }

@@ -250,11 +250,9 @@ fn listeners_below(pid: u32) -> Vec<u32> {
 fn does_not_listen(pid: u32) -> Error {
     let below: Vec<String> = listeners_below(pid).iter().map(u32::to_string).collect();
     let advice: String = match below.is_empty() {
-        true => {
-            "start it with PERFSCOPE_LISTEN=on, or under `perfscope run`. It needs perfscope 0.2 \
-                 or later, and listens from its first region on"
-                .to_owned()
-        }
+        true => "it listens only once it has entered a region. Otherwise start it with \
+             PERFSCOPE_LISTEN=on, or under `perfscope run`; it needs perfscope 0.2 or later"
+            .to_owned(),
         false => format!(
             "of those that it started, these have PERFSCOPE_LISTEN on: {}",
             below.join(", ")

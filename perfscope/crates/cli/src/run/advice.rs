@@ -1,5 +1,6 @@
 //! What to try next, after a run of a program with no marks.
 
+use perfscope_profile::profile::samples::{STANDARD_CRATES, crate_of};
 use perfscope_profile::profile::{Function, FunctionTable, Profile};
 use perfscope_profile::report::text::printable;
 use perfscope_profile::report::units::percent;
@@ -8,8 +9,6 @@ const MOST_SUGGESTED: usize = 3;
 
 /// A function with less of the samples is not worth a mark, and one with more is the whole program.
 const SHARES: std::ops::Range<f64> = 0.05..0.95;
-
-const STANDARD_CRATES: [&str; 4] = ["std", "core", "alloc", "hashbrown"];
 
 /// Says where a mark would tell more.
 pub(super) fn where_to_mark(profile: &Profile) -> String {
@@ -27,7 +26,7 @@ pub(super) fn where_to_mark(profile: &Profile) -> String {
     let main = (table.functions.iter()).find_map(|it| it.name.strip_suffix("::main"));
     candidates.sort_by_key(|it| {
         (
-            crate_of(it) != main,
+            crate_of(&it.name) != main,
             !SHARES.contains(&share(it)),
             std::cmp::Reverse(it.total.weight),
         )
@@ -50,17 +49,8 @@ pub(super) fn where_to_mark(profile: &Profile) -> String {
 /// The functions that can take an attribute.
 fn markable(table: &FunctionTable) -> impl Iterator<Item = &Function> {
     table.functions.iter().filter(|it| {
-        let is_foreign: bool = crate_of(it).is_none_or(|name| STANDARD_CRATES.contains(&name));
+        let is_foreign: bool =
+            crate_of(&it.name).is_none_or(|name| STANDARD_CRATES.contains(&name));
         !is_foreign && !it.is_inlined && !it.name.contains('{') && !it.name.ends_with(')')
     })
-}
-
-fn crate_of(function: &Function) -> Option<&str> {
-    Some(
-        function
-            .name
-            .trim_start_matches(['<', '&'])
-            .split_once("::")?
-            .0,
-    )
 }

@@ -36,6 +36,7 @@ extern "C" fn at_load() {
 
 extern "C" fn report_if_unmarked() {
     if LOADED_IN.load(Relaxed) == process::id() && super::session().is_none() {
+        super::IS_UNMARKED.store(true, Relaxed);
         contain(|| this_thread::uncharged(super::begin));
         reporter::at_exit();
     }

@@ -71,6 +71,10 @@ impl Generation {
 
 pub(crate) const CAN_RECORD: bool = cfg!(feature = "enabled") && process::HAS_SYSTEM;
 
+/// Set if recording begins only at the exit, to report the heap of a program with no marks. The
+/// command must then keep its own counters, which have seen the whole run.
+static IS_UNMARKED: AtomicBool = AtomicBool::new(false);
+
 #[inline(always)]
 pub fn is_off() -> bool {
     !CAN_RECORD || OFF.0.load(Ordering::Relaxed)

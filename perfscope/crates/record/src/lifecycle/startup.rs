@@ -1,6 +1,7 @@
 //! What is done once, at the first region: reading the settings and making the plan.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use once_cell::race::OnceBox;
@@ -99,7 +100,7 @@ impl Startup {
         let command_directory: Option<&Path> = files.find_map(handover::directory_of);
         // The command's counters would be in the way of the plan's trials. It has none under the simulator.
         command_directory
-            .filter(|_| !callgrind::attach())
+            .filter(|_| !callgrind::attach() && !super::IS_UNMARKED.load(Relaxed))
             .inspect(|it| sampling::announce(it));
         let (mut setup, in_settings) = Setup::from_config(&config);
         setup.command_directory = command_directory.map(Path::to_owned);

@@ -13,11 +13,15 @@ pub(super) struct Moment {
     pub(super) unix_us: u64,
 }
 
+pub(super) fn unix_us() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
+
 impl Moment {
     pub(super) fn now(clock: Clock) -> Moment {
         Moment {
             tick: clock.continuous_now(),
-            unix_us: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+            unix_us: unix_us(),
         }
     }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use perfscope_events::reason::Reason;
-use perfscope_profile::profile::Profile;
+use perfscope_profile::profile::{Aggregate, Profile, WHOLE_PROGRAM};
 use perfscope_record::config::Config;
 use perfscope_record::record::sampling::{OutsideSampler, Request, SamplePlan};
 use perfscope_record::record::{Setup, WholeProgram};
@@ -102,18 +102,26 @@ impl Watcher {
     pub(super) fn finish(&mut self, watch: Watch, handed_over: Profile, spent: &Spent) -> Profile {
         let shared: &Shared = &watch.shared;
         // A marked process that left nothing has a warning, and must not pass for an unmarked one.
-        let is_unmarked: bool = handed_over.rows.is_empty() && handed_over.warnings.is_empty();
+        let is_unmarked: bool = match &handed_over.rows[..] {
+            [] => handed_over.warnings.is_empty(),
+            // It has sampled its heap, and only figures for the whole can be joined to those.
+            [row] => row.name() == WHOLE_PROGRAM && handed_over.aggregate == Aggregate::Global,
+            _ => false,
+        };
         let whole = locked(&shared.counters).take().filter(|_| is_unmarked);
-        let mut profile: Profile = (whole
-            .and_then(|it| it.finish(spent.elapsed, spent.usage).ok()))
-        .map_or(handed_over, |mut profile| {
-            profile.host = perfscope_record::lifecycle::describe_host(&self.setup.machine);
-            profile.host.pid = spent.program;
-            profile
-                .warnings
-                .extend(self.wants_heap.then(|| NO_ALLOCATOR.to_owned()));
-            profile
-        });
+        let mut profile: Profile =
+            match whole.and_then(|it| it.finish(spent.elapsed, spent.usage).ok()) {
+                None => handed_over,
+                Some(mut profile) => {
+                    profile.host = perfscope_record::lifecycle::describe_host(&self.setup.machine);
+                    profile.host.pid = spent.program;
+                    if self.wants_heap && handed_over.rows.is_empty() {
+                        profile.warn(NO_ALLOCATOR.to_owned());
+                    }
+                    add_heap(&mut profile, handed_over);
+                    profile
+                }
+            };
         match (
             locked(&shared.obstacle).take(),
             &shared.sampler,
@@ -139,6 +147,28 @@ impl Watcher {
             &Vec::from_iter(self.deleted_files.iter().map(path)),
         );
     }
+}
+
+/// Adds what a program with no marks knows of its own heap to what was seen of it from `outside`.
+fn add_heap(outside: &mut Profile, mut inside: Profile) {
+    let ([row], [own_row]) = (&mut outside.rows[..], &inside.rows[..]) else {
+        return;
+    };
+    for (event, &count) in inside.events.iter().zip(&own_row.counts) {
+        let known: Option<usize> = outside.events.iter().position(|it| it.key == event.key);
+        match known {
+            Some(_) if count.is_none() => continue,
+            Some(at) => (outside.events[at], row.counts[at]) = (event.clone(), count),
+            None => {
+                outside.events.push(event.clone());
+                row.counts.push(count);
+            }
+        }
+        outside.unavailable.remove(&event.key);
+        (outside.unavailable).extend(inside.unavailable.remove_entry(&event.key));
+    }
+    outside.heap = inside.heap;
+    inside.warnings.into_iter().for_each(|it| outside.warn(it));
 }
 
 impl Watch {
@@ -209,5 +239,38 @@ impl Shared {
                 _ => {}
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn whole_program(wall_ns: u64, counts: Value) -> Profile {
+        let row = json!({
+            "path": [WHOLE_PROGRAM], "group": null, "calls": 1,
+            "wall_ns": {"total": wall_ns, "self": wall_ns}, "counts": counts,
+        });
+        let saved = json!({"format": 1, "aggregate": "global", "rows": [row]});
+        Profile::from_json(&saved.to_string()).unwrap()
+    }
+
+    #[test]
+    fn a_program_that_samples_its_heap_keeps_what_was_counted_from_outside() {
+        let count = |it: u64| json!({"total": it, "self": it, "coverage": 1.0});
+        let mut profile = whole_program(900, json!({"page-faults": count(7)}));
+        let counts = json!({"page-faults": null, "live-bytes": count(50)});
+        add_heap(&mut profile, whole_program(800, counts));
+        let row = profile.row(&[WHOLE_PROGRAM]).unwrap();
+        assert_eq!(
+            (
+                row.wall_ns(),
+                row.count("page-faults"),
+                row.count("live-bytes")
+            ),
+            (900, Some(7), Some(50))
+        );
     }
 }

@@ -10,7 +10,7 @@ use super::{NamedFrame, SampleAmount, Samples};
 use crate::profile::Profile;
 
 /// These allocate on behalf of their callers, so their frames do not say who wanted the memory.
-const STANDARD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "perfscope"];
+pub const STANDARD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "perfscope"];
 
 impl Samples {
     pub fn is_of_heap(&self) -> bool {
@@ -53,16 +53,15 @@ pub(super) fn cut_off_allocator(frames: &mut Vec<NamedFrame>) {
     }
 }
 
-/// With no debug information there is only the name, as in `<T as alloc::string::ToString>::to_string`.
 fn is_standard(frame: &NamedFrame) -> bool {
-    let words = frame
-        .function
-        .split(|it: char| !(it.is_alphanumeric() || "_:".contains(it)));
-    let mut crates = words.filter_map(|path| Some(path.split_once("::")?.0));
     (frame.file.is_some() && frame.is_standard())
-        || crates
-            .next()
-            .is_some_and(|first| STANDARD_CRATES.contains(&first))
+        || crate_of(&frame.function).is_some_and(|name| STANDARD_CRATES.contains(&name))
+}
+
+/// The first crate that a function's name has: `alloc` in `<T as alloc::string::ToString>::to_string`.
+pub fn crate_of(function: &str) -> Option<&str> {
+    let mut words = function.split(|it: char| !(it.is_alphanumeric() || "_:".contains(it)));
+    words.find_map(|path| Some(path.split_once("::")?.0))
 }
 
 impl Profile {

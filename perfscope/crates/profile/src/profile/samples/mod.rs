@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 pub(crate) use heap::Holder;
+pub use heap::{STANDARD_CRATES, crate_of};
 pub use named::{NamedFrame, NamedStack, short_file, spell_line};
 use serde::{Deserialize, Serialize};
 pub(crate) use top::{RegionSamples, TopFunction};

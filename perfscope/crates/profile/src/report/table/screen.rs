@@ -267,6 +267,6 @@ fn fold_line(left_out: &[String], shown: &Shown) -> String {
         zeros => format!(" (0 in every row: {})", notes::list(zeros)),
     };
     format!(
-        "for {named}every count and percentile{zeros}, use --all or PERFSCOPE_OUTPUT=run.txt (or .html)"
+        "for {named}every count and percentile{zeros}, use --all, or record with PERFSCOPE_OUTPUT=run.txt (or .html)"
     )
 }

@@ -66,16 +66,21 @@ thread_local! {
     };
 }
 
+/// When sampling began, in microseconds since 1970. 0 after a reset or a fork.
+static BEGAN_US: AtomicU64 = AtomicU64::new(0);
+
 /// Begins to sample, unless that has begun. With no `chosen` interval, it follows the program's pace.
 pub(crate) fn begin(chosen: Option<u64>) {
     extern "C" fn in_forked_child() {
         SHARED.store(ptr::null_mut(), Release);
+        BEGAN_US.store(0, Relaxed);
         INTERVAL.fetch_min(rate::EXACT, Relaxed);
         totals::set_next_sample(totals::UNDRAWN);
     }
     if INTERVAL.load(Relaxed) == 0 {
         allocations::uncounted(filter::prepare);
         forks::in_each_child(in_forked_child);
+        BEGAN_US.store(super::moment::unix_us(), Relaxed);
         CHOSEN.store(chosen.unwrap_or(0), Relaxed);
         INTERVAL.store(rate::EXACT, Release);
         totals::request_detail();
@@ -90,6 +95,7 @@ pub(crate) fn stop() {
 }
 
 pub(super) fn reset() {
+    BEGAN_US.store(0, Relaxed);
     with_ledger_if_free(Ledger::reset);
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use perfscope_events::event::memory;
 use perfscope_events::reason::{Cause, Reason};
@@ -123,6 +124,27 @@ fn amount_of(estimate: Estimate) -> SampleAmount {
     }
 }
 
+fn add_whole_program(profile: &mut Profile) {
+    // With no region to start it, the recording began only just before this report.
+    if let (Some(period), began_us @ 1..) = (&mut profile.period, super::BEGAN_US.load(Relaxed)) {
+        let earlier_us: u64 = period.started_us.saturating_sub(began_us);
+        period.started_us -= earlier_us;
+        period.duration_ns += earlier_us * 1000;
+    }
+    let ns: u64 = profile.period.map_or(0, |period| period.duration_ns);
+    let path: Vec<Arc<str>> = vec![WHOLE_PROGRAM.into()];
+    profile.rows.push(Row {
+        calls: 1,
+        wall_ns: Split { total: ns, own: ns },
+        ..Row::empty(path, Scope::Process, Place::Unplaced, profile.events.len())
+    });
+    let reason = Reason::new(Cause::Incomplete, "the program has entered no region")
+        .with_remedy("mark `main` with #[perfscope::counted]");
+    for event in &profile.events {
+        (profile.unavailable.entry(event.key.clone())).or_insert_with(|| reason.clone());
+    }
+}
+
 fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], most_unseen: u64) {
     let mut sums: HashMap<(&Place, &[Arc<str>]), Split<SiteSums>> = HashMap::new();
     let mut whole = SiteSums::default();
@@ -137,15 +159,7 @@ fn add_to_rows(profile: &mut Profile, plan: &Plan, sites: &[PlacedSite], most_un
     // A program with the allocator and no marks has its figures even so.
     let is_unmarked: bool = profile.rows.is_empty() && !sites.is_empty();
     if is_unmarked {
-        let path: Vec<Arc<str>> = vec![WHOLE_PROGRAM.into()];
-        profile.rows.push(Row {
-            calls: 1,
-            wall_ns: profile.period.map_or_else(Split::default, |period| Split {
-                total: period.duration_ns,
-                own: period.duration_ns,
-            }),
-            ..Row::empty(path, Scope::Process, Place::Unplaced, profile.events.len())
-        });
+        add_whole_program(profile);
     }
     let allocated: Option<usize> = profile.find_event(memory::ALLOCATED);
     for row in &mut profile.rows {
