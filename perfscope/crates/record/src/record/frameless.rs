@@ -23,6 +23,13 @@ type ChildTable = [AtomicPtr<Node>; SITE_NUMBERS];
 
 static NO_CHILDREN: ChildTable = [const { AtomicPtr::new(ptr::null_mut()) }; SITE_NUMBERS];
 
+/// Reads [`NO_CHILDREN`] at start-up, or a region would be charged the page fault of its first use.
+pub(super) fn page_in() {
+    for child in &NO_CHILDREN {
+        std::hint::black_box(child.load(Relaxed));
+    }
+}
+
 /// How a cursor gets from a node to its neighbours. All of them are in the same store.
 #[derive(Debug)]
 pub(super) struct Steps {

@@ -113,6 +113,7 @@ impl Recording {
         };
         recording.earlier_cpu_ns.set(launch::inherited_cpu_ns());
         recording.note_topology();
+        super::frameless::page_in();
         recording
     }
 

@@ -39,6 +39,8 @@ pub(crate) fn watch_if_counted(setup: &'static Setup) {
     if setup.plan.queue_time_events().next().is_some() {
         _ = CLOCK.set(&setup.clock);
     }
+    // Every poll reads it, and the first would otherwise be charged a page fault.
+    std::hint::black_box(are_watched());
 }
 
 #[inline(always)]
