@@ -195,9 +195,12 @@ fn a_region_that_is_far_longer_than_its_ring_keeps_its_samples_or_says_how_many_
         let region = scope!("long");
         (0..100).for_each(|_| touch_pages(1000));
         drop(region);
-        // The kernel reports a loss with the next sample that it keeps.
+        // The kernel reports a loss with the next sample that it keeps on that CPU.
         drop(totals());
-        touch_pages(1);
+        for cpu in allowed_cpus() {
+            pin_to(cpu);
+            touch_pages(1);
+        }
         let profile: Profile = totals();
         let stacks = Stacks::of(&profile);
         let lost: u64 = stacks.weight(&["[lost]"]);

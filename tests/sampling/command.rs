@@ -75,7 +75,7 @@ fn run_saves_names_that_need_no_binary_and_prints_a_short_table() {
         "{samples}"
     );
     assert!(
-        !samples.contains("r9 ") && samples.contains("more regions"),
+        !samples.contains("r9 ") && ended.prose().contains("use --all"),
         "{samples}"
     );
 }
