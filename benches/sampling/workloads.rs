@@ -53,16 +53,20 @@ fn json_on_a_pool() {
 
 /// Prints the most memory that its parent, the command, has had, in kB.
 fn many_threads(rounds: usize) {
-    let all_started = Barrier::new(1000);
+    // They take turns, or the command would get a thousandth of the CPUs and lose most samples.
+    let (all, turn) = (Barrier::new(1000), std::sync::Mutex::new(()));
     std::thread::scope(|threads| {
         for _ in 0..1000 {
             threads.spawn(|| {
-                all_started.wait();
+                all.wait();
+                let turn = turn.lock().unwrap();
                 let _region = scope!("parse");
                 let end: Duration = support::cpu_time() + Duration::from_millis(12 * rounds as u64);
                 while support::cpu_time() < end {
                     parse();
                 }
+                drop(turn);
+                all.wait();
             });
         }
     });
