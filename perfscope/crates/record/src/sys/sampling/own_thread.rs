@@ -54,13 +54,15 @@ impl OwnThread {
     }
 }
 
-/// False in a collector that a later one has replaced.
-pub(crate) fn is_collector() -> bool {
-    COLLECTOR.is_caller()
-}
+where_sampling_works! {
+    pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        start(&COLLECTOR, work)
+    }
 
-pub(crate) fn start_collector(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    start(&COLLECTOR, work)
+    /// False in a collector that a later one has replaced.
+    pub(crate) fn is_collector() -> bool {
+        COLLECTOR.is_caller()
+    }
 }
 
 pub(crate) fn start_reporter(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
