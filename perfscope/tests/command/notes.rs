@@ -92,7 +92,7 @@ fn the_advice_on_a_region_that_cannot_be_judged_fits_the_cause() {
         (&estimate(1000, 30), &estimate(1160, 40), 1, false, false),
     ] {
         let text = compared(old, new, status);
-        assert_says(&text, "note: to judge those regions, repeat", blames_noise);
+        assert_says(&text, "note: to judge those regions, choose", blames_noise);
         assert_says(&text, "note: the estimates are too rough", blames_error);
     }
 }

@@ -38,7 +38,7 @@ impl Way for General {
             kind: kind_of_call,
         } = recorder.reach(route, poll, &mut is_paused)?;
         let kind: FrameKind = poll.unwrap_or(kind_of_call);
-        let (mut detail, weight): (Detail, u64) = recorder.choose_detail(node, kind.pace());
+        let mut detail: Detail = recorder.choose_detail(node, kind.pace());
         // Clockless frames must be at the top of the stack, but the guards that the future holds
         // will go above this one.
         if detail == Detail::Clockless && task.as_deref().is_some_and(Task::holds_guards) {
@@ -52,11 +52,15 @@ impl Way for General {
         }
         let (parent, base): (&Node, usize) = (recorder.current, recorder.stack.frames().len());
         let token: Token = recorder.stack.new_token(name);
-        recorder.push(token, node, kind, (detail, weight));
+        recorder.push(token, node, kind, (detail, 0));
         if let Some(task) = task.as_deref().filter(|task| task.holds_guards()) {
             recorder.bring_back_guards(task, parent, &mut is_paused);
         }
         let was_read: bool = recorder.end_lap(Edge::Entry, (!is_paused).then_some(parent), detail);
+        let weight: u64 = match detail {
+            Detail::Drawn => recorder.take_draw(node, kind.pace()),
+            _ => 0,
+        };
         // Making room for the guards may have removed holes.
         let base: usize = if is_paused {
             recorder.stack.position(token).unwrap_or(base)
@@ -71,6 +75,7 @@ impl Way for General {
             .get_mut(base..)?
             .split_first_mut()?;
         (frame.node, frame.start) = (guards.first().map_or(current, |guard| guard.resume), now);
+        frame.weight = weight;
         let node: &Node = frame.node;
         if let Some(task) = task.as_deref() {
             task.restart_guards(guards, now, recorder.epoch);

@@ -309,15 +309,21 @@ impl<'nodes> Recorder<'nodes> {
         }
     }
 
-    /// Decides the detail of an entry to `node` at its `at`th pace. If it is drawn, also gives how
-    /// many entries it stands for.
-    pub(super) fn choose_detail(&mut self, node: &Node, at: usize) -> (Detail, u64) {
+    /// Decides the detail of an entry to `node` at its `at`th pace. If it is drawn, call
+    /// [`Recorder::take_draw`] next.
+    pub(super) fn choose_detail(&self, node: &Node, at: usize) -> Detail {
         let pace: &Pace = &node.paces[at];
         let detail: Detail = pace.detail();
-        if pace.allows(detail) {
-            pace.take(detail);
-            return (detail, 0);
+        if !pace.allows(detail) {
+            return Detail::Drawn;
         }
+        pace.take(detail);
+        detail
+    }
+
+    /// Gives how many entries a drawn one stands for, and chooses the next. Call after the entry's
+    /// reading: the caller is then charged the same instructions whether or not its child is drawn.
+    pub(super) fn take_draw(&mut self, node: &Node, at: usize) -> u64 {
         let pool: &Pool = node.pool_or_new();
         // Calibration has no budget, and draws every call.
         let next = self
@@ -326,7 +332,7 @@ impl<'nodes> Recorder<'nodes> {
             .map(|it| it.entries_until_draw(pool.gap(at).get()));
         let weight: u64 = pool.take_weight(at);
         pool.allow(&node.paces, at, next.unwrap_or(0));
-        (Detail::Drawn, weight)
+        weight
     }
 
     /// Gives every call of the region that `sites` lead to from here this detail, for calibration to
