@@ -61,7 +61,9 @@ fn regions_functions_and_memory_have_the_same_figures_everywhere() {
     let Some(browser) = Browser::find() else {
         return;
     };
-    let sampling = child().env("PERFSCOPE_SAMPLE", "task-clock");
+    // Copies of the stack would fill the ring while a debug build reads its own unwind tables.
+    let sampling = child().env("PERFSCOPE_FRAME_POINTERS", "on");
+    let sampling = sampling.env("PERFSCOPE_SAMPLE", "task-clock");
     let ended = sampling.env("PERFSCOPE_HEAP", "on").check(|_| {
         {
             let _work = scope!("work");
