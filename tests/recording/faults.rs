@@ -15,9 +15,17 @@ fn without_hardware() -> Child {
     )
 }
 
+/// In a debug build `drop` is a function of the test's own, whose page would fault inside the region.
+fn page_in_drop() {
+    let code = drop::<perfscope::Guard> as fn(perfscope::Guard) as *const u8;
+    // SAFETY: a function's code is mapped and readable.
+    unsafe { code.read_volatile() };
+}
+
 #[test]
 fn touching_n_pages_gives_n_faults_from_the_first_entry() {
     child().cold().check_everywhere(|_| {
+        page_in_drop();
         for pages in [1000, 0, 1, 17] {
             let name = pages.to_string();
             let guard = scope_named(&name);
@@ -164,6 +172,7 @@ fn more_faults_than_the_ring_holds_are_all_counted() {
 #[test]
 fn a_parent_is_not_charged_for_the_librarys_own_faults() {
     child().cold().check_everywhere(|_| {
+        page_in_drop();
         let names: Vec<String> = (0..1000).map(|number| format!("child {number}")).collect();
         let parent = scope!("parent");
         for name in &names {
