@@ -28,8 +28,8 @@ fn check_counts() {
 
     let profile = perfscope::snapshot();
     assert_eq!(profile.rows().len() > 0, enabled);
-    for name in ["scoped", "consumer::module::consume"] {
-        assert_eq!(profile.row(&[name]).is_some(), enabled);
+    for path in [&["named", "scoped"][..], &["consumer::module::consume"]] {
+        assert_eq!(profile.row(path).is_some(), enabled, "{path:?}");
     }
 
     let (value, counts) = perfscope::measure(|| 42);
