@@ -40,7 +40,9 @@ fn parse_line(line: &[u8]) -> Option<Mapping> {
 impl AddressSpace {
     /// `mappings` are in order, and do not overlap.
     pub(super) fn new(mappings: Vec<Mapping>) -> AddressSpace {
-        AddressSpace(Vec::from_iter(mappings.into_iter().map(|it| (Arc::new(it), None))))
+        AddressSpace(Vec::from_iter(
+            mappings.into_iter().map(|it| (Arc::new(it), None)),
+        ))
     }
 
     /// It takes the place of whatever was mapped there.
@@ -57,21 +59,32 @@ impl AddressSpace {
             (start < end).then(|| (Arc::new(part()), *file))
         };
         let covered = &self.0[first..end];
-        let before = covered.first().and_then(|it| remnant(it, it.0.start, new.start));
+        let before = covered
+            .first()
+            .and_then(|it| remnant(it, it.0.start, new.start));
         let after = covered.last().and_then(|it| remnant(it, new.end, it.0.end));
         // Code that is made at run time has no file, and there may be no end to its mappings.
         let new = Files::can_name(&new).then(|| (Arc::new(new), None));
-        self.0.splice(first..end, [before, new, after].into_iter().flatten());
+        self.0
+            .splice(first..end, [before, new, after].into_iter().flatten());
     }
 
     /// `thread` is one of the process's, through which its files may be reached.
-    pub(super) fn find(&mut self, address: u64, thread: u32, files: &mut Files) -> Option<FileAddress> {
+    pub(super) fn find(
+        &mut self,
+        address: u64,
+        thread: u32,
+        files: &mut Files,
+    ) -> Option<FileAddress> {
         let at: usize = self.0.partition_point(|(it, _)| it.end <= address);
         let (mapping, file) = self.0.get_mut(at).filter(|(it, _)| it.start <= address)?;
         if file.is_none() {
             *file = files.id_of(mapping, thread);
         }
-        Some(files.address_in((*file)?, mapping.offset.wrapping_add(address - mapping.start)))
+        Some(files.address_in(
+            (*file)?,
+            mapping.offset.wrapping_add(address - mapping.start),
+        ))
     }
 }
 

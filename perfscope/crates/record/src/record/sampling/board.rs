@@ -10,8 +10,8 @@ use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rustc_hash::FxHashMap;
 
@@ -76,7 +76,8 @@ impl Board {
 
     fn slots(&self) -> impl ExactSizeIterator<Item = Slot<'_>> {
         let all: &[AtomicU64] = &self.words[HEADER_WORDS + PATH_WORDS..];
-        all.chunks_exact(SLOT_HEADER_WORDS + self.notes_per_slot).map(Slot)
+        all.chunks_exact(SLOT_HEADER_WORDS + self.notes_per_slot)
+            .map(Slot)
     }
 
     fn slot(&self, index: usize) -> Option<Slot<'_>> {
@@ -103,8 +104,12 @@ impl<'a> Slot<'a> {
     /// Notes that the samples up to now belong to the current path. Only the slot's own thread may
     /// call this.
     pub(super) fn write_note(self) {
-        let (written, path) = (self.0[NOTES_WRITTEN].load(Relaxed), self.current().load(Relaxed));
-        let is_same_path: bool = written > 0 && self.note(written - 1).load(Relaxed) & PATH_MASK == path;
+        let (written, path) = (
+            self.0[NOTES_WRITTEN].load(Relaxed),
+            self.current().load(Relaxed),
+        );
+        let is_same_path: bool =
+            written > 0 && self.note(written - 1).load(Relaxed) & PATH_MASK == path;
         let index: u64 = written - u64::from(is_same_path);
         self.note(index).store(now() << PATH_BITS | path, Release);
         self.0[NOTES_WRITTEN].store(index + 1, Release);
@@ -128,7 +133,11 @@ impl<'a> Slot<'a> {
                 false => first = middle + 1,
             }
         }
-        let note: u64 = if first < written { self.note(first).load(Acquire) } else { current };
+        let note: u64 = if first < written {
+            self.note(first).load(Acquire)
+        } else {
+            current
+        };
         // The note before the one that was found must be intact too, or an overwritten one may have
         // been the first after the sample.
         let oldest_intact: u64 = (self.0[NOTES_WRITTEN].load(Acquire) + 1).saturating_sub(room);
@@ -162,21 +171,30 @@ impl BoardWriter {
     /// its parent, the length of its name, and then the name.
     pub(super) fn publish(&self, path: &'static Path) {
         let append = |path: &Path| {
-            let (used, name) = (&self.board.words[PATH_WORDS_USED], path.name.text.as_bytes());
+            let (used, name) = (
+                &self.board.words[PATH_WORDS_USED],
+                path.name.text.as_bytes(),
+            );
             let parent: u32 = path.parent.map_or(NO_REGION, |parent| parent.number);
             let head: [u64; 3] = [path.number.into(), parent.into(), name.len() as u64];
             let text = name.chunks(8).map(|chunk| {
-                u64::from_le_bytes(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)))
+                u64::from_le_bytes(std::array::from_fn(|at| {
+                    chunk.get(at).copied().unwrap_or(0)
+                }))
             });
             let start: usize = used.load(Relaxed) as usize;
             let end: usize = start + head.len() + text.len();
             if let Some(room) = self.board.paths().get(start..end) {
-                (room.iter().zip(head.into_iter().chain(text))).for_each(|(to, word)| to.store(word, Relaxed));
+                (room.iter().zip(head.into_iter().chain(text)))
+                    .for_each(|(to, word)| to.store(word, Relaxed));
                 used.store(end as u64, Release);
             }
         };
         self.ledger.with(|ledger| {
-            (path.upwards().take_while(|it| ledger.published.insert(it.number))).for_each(append)
+            (path
+                .upwards()
+                .take_while(|it| ledger.published.insert(it.number)))
+            .for_each(append)
         });
     }
 
@@ -279,7 +297,8 @@ impl BoardReader {
     /// Call after a batch of samples was taken, and before asking about any of them.
     pub(super) fn begin_reading(&mut self) {
         let used: usize = self.board().words[SLOTS_USED].load(Acquire) as usize;
-        let threads = (self.board().slots().take(used)).map(|it| it.0[THREAD_ID].load(Acquire) as u32);
+        let threads =
+            (self.board().slots().take(used)).map(|it| it.0[THREAD_ID].load(Acquire) as u32);
         self.slots = threads.zip(0..).collect();
         self.slots.sort_unstable();
     }
@@ -299,11 +318,15 @@ impl BoardReader {
 
     pub(super) fn activity(&self, thread: u32, time: u64) -> Activity {
         let first: usize = self.slots.partition_point(|&(id, _)| id < thread);
-        let own = self.slots[first..].iter().take_while(|&&(id, _)| id == thread);
+        let own = self.slots[first..]
+            .iter()
+            .take_while(|&&(id, _)| id == thread);
         let was_held = |Slot(words): &Slot| {
             (words[BEGAN].load(Acquire)..words[ENDED].load(Acquire)).contains(&time)
         };
-        let slot = own.filter_map(|&(_, index)| self.board().slot(index)).find(was_held);
+        let slot = own
+            .filter_map(|&(_, index)| self.board().slot(index))
+            .find(was_held);
         match slot.map(|slot| slot.path_at(time)) {
             None | Some(Some(NO_REGION)) => Activity::NoRegion,
             Some(Some(OWN_WORK)) => Activity::OwnWork,
@@ -332,7 +355,9 @@ impl BoardReader {
         let (head, rest) = unread.split_first_chunk::<3>()?;
         let [number, parent, length] = head.each_ref().map(|word| word.load(Relaxed) as u32);
         let text: &[AtomicU64] = rest.get(..length.div_ceil(8) as usize)?;
-        let bytes = text.iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
+        let bytes = text
+            .iter()
+            .flat_map(|word| word.load(Relaxed).to_le_bytes());
         let bytes: Vec<u8> = bytes.take(length as usize).collect();
         self.path_words_read += head.len() + text.len();
         (self.paths).insert(number, (parent, String::from_utf8_lossy(&bytes).into()));

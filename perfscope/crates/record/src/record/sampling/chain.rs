@@ -27,7 +27,8 @@ pub(super) enum Ending<Location> {
 
 pub(super) fn chain_of(sample: &Sample, space: &mut AddressSpace, files: &mut Files) -> Chain {
     let mut find = |address: u64, files: &mut Files| space.find(address, sample.thread.id, files);
-    let first: Option<u64> = (sample.registers.map(|it| it.instruction)).or(sample.chain.first().copied());
+    let first: Option<u64> =
+        (sample.registers.map(|it| it.instruction)).or(sample.chain.first().copied());
     let Some(first) = first.and_then(|address| find(address, files)) else {
         return Chain {
             locations: Vec::new(),
@@ -37,13 +38,18 @@ pub(super) fn chain_of(sample: &Sample, space: &mut AddressSpace, files: &mut Fi
     let registers: Registers = sample.registers.unwrap_or_default();
     // A return address may already be another line's or function's, so the call is looked up.
     let mut call_before = |address: u64, files: &mut Files| find(address.checked_sub(1)?, files);
-    #[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(
+        feature = "unwind",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ))]
     if files.unwinder.is_some() {
         return unwind(first, registers, sample.stack, files, call_before);
     }
     let followed: Vec<u64> = match sample.chain {
         [_, callers @ ..] => callers.to_vec(),
-        [] => follow_frame_pointers(registers, sample.stack).take(MOST_FRAMES).collect(),
+        [] => follow_frame_pointers(registers, sample.stack)
+            .take(MOST_FRAMES)
+            .collect(),
     };
     let possible_callers: [u64; 2] = match cfg!(target_arch = "aarch64") {
         true => [registers.link, 0],
@@ -63,11 +69,16 @@ fn follow_frame_pointers(registers: Registers, stack: &[u64]) -> impl Iterator<I
         let &[outer, return_address] = stack.get(index..)?.first_chunk()?;
         Some((Some(outer).filter(|&outer| outer > pointer), return_address))
     };
-    std::iter::successors(frame_at(registers.frame), move |&(outer, _)| frame_at(outer?))
-        .map(|(_, return_address)| return_address)
+    std::iter::successors(frame_at(registers.frame), move |&(outer, _)| {
+        frame_at(outer?)
+    })
+    .map(|(_, return_address)| return_address)
 }
 
-#[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(
+    feature = "unwind",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 fn unwind(
     first: FileAddress,
     registers: Registers,
@@ -76,15 +87,21 @@ fn unwind(
     mut call_before: impl FnMut(u64, &mut Files) -> Option<FileAddress>,
 ) -> Chain {
     use perfscope_symbols::{Step, Walk};
-    let Registers { instruction, frame, link, .. } = registers;
+    let Registers {
+        instruction,
+        frame,
+        link,
+        ..
+    } = registers;
     let mut walk = Walk::new([instruction, registers.stack, frame, link], stack);
     let (mut locations, mut last): (Vec<FileAddress>, FileAddress) = (vec![first], first);
     let ending: Ending<_> = loop {
-        let caller: Option<FileAddress> = match files.unwinder.as_mut().map(|it| it.step(&mut walk, last)) {
-            Some(Step::ReturnsTo(address)) => call_before(address, files),
-            Some(Step::Outermost) => break Ending::Whole,
-            Some(Step::Unknown) | None => None,
-        };
+        let caller: Option<FileAddress> =
+            match files.unwinder.as_mut().map(|it| it.step(&mut walk, last)) {
+                Some(Step::ReturnsTo(address)) => call_before(address, files),
+                Some(Step::Outermost) => break Ending::Whole,
+                Some(Step::Unknown) | None => None,
+            };
         match caller.filter(|_| locations.len() < MOST_FRAMES) {
             Some(caller) => last = caller,
             None => break Ending::Cut,

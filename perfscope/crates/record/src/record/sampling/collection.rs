@@ -16,8 +16,8 @@ use super::plan::SampleMethod;
 use super::processes::Processes;
 use super::table::{Group, Owner, SampleTable};
 use crate::record::registry::{MAX_ENDED_THREADS, ended_threads};
-use crate::sys::sampling::{own_thread, timer};
 use crate::sys::sampling::record::{Mapping, Record, Sample, Thread, now};
+use crate::sys::sampling::{own_thread, timer};
 
 /// The index of [`OUTSIDE_REGIONS`] among the paths.
 const OUTSIDE: u32 = 0;
@@ -119,7 +119,11 @@ impl SampleCollection {
                 self.thread_count += 1;
                 self.processes.start(thread, parent);
             }
-            Record::Renamed { thread, name, by_exec } => {
+            Record::Renamed {
+                thread,
+                name,
+                by_exec,
+            } => {
                 if by_exec {
                     self.processes.exec(thread.process);
                     self.detach(thread.process, time);
@@ -153,7 +157,8 @@ impl SampleCollection {
             ended.follow_reset(&mut self.table);
             self.gaps.has_lacked_slots |= ended.reader.has_lacked_slots();
         }
-        self.boards.extend((!boards.is_empty()).then_some((process, boards)));
+        self.boards
+            .extend((!boards.is_empty()).then_some((process, boards)));
     }
 
     fn add_sample(&mut self, time: u64, mut sample: Sample) {
@@ -177,9 +182,14 @@ impl SampleCollection {
             true => LocationKind::Kernel,
             false => LocationKind::User,
         };
-        let chain: Chain = chain_of(&sample, self.processes.space(sample.thread), &mut self.files);
+        let chain: Chain = chain_of(
+            &sample,
+            self.processes.space(sample.thread),
+            &mut self.files,
+        );
         let weight: u64 = sample.weight;
-        self.table.add(owner, kind, &chain, SampleAmount::new(1, weight));
+        self.table
+            .add(owner, kind, &chain, SampleAmount::new(1, weight));
     }
 
     fn add_lost(&mut self, cpu: u32, count: u64) {
@@ -189,7 +199,12 @@ impl SampleCollection {
             let (locations, ending) = (Vec::new(), Ending::Whole);
             let weight: u64 = weight.saturating_mul(count);
             let amount = SampleAmount::new(count, weight);
-            (self.table).add(owner, LocationKind::Lost, &Chain { locations, ending }, amount);
+            (self.table).add(
+                owner,
+                LocationKind::Lost,
+                &Chain { locations, ending },
+                amount,
+            );
         }
     }
 
@@ -226,12 +241,18 @@ impl SampleCollection {
             Aggregate::Thread => Group::Thread(self.group_of(thread)),
             _ => Group::Cpu(cpu),
         };
-        Some(Owner { board: serial, region, group })
+        Some(Owner {
+            board: serial,
+            region,
+            group,
+        })
     }
 
     /// The thread's id, or 0 once there are too many groups.
     fn group_of(&mut self, thread: Thread) -> u32 {
-        if self.thread_names.len() >= MAX_ENDED_THREADS && !self.thread_names.contains_key(&thread.id) {
+        if self.thread_names.len() >= MAX_ENDED_THREADS
+            && !self.thread_names.contains_key(&thread.id)
+        {
             return 0;
         }
         (self.thread_names).insert(thread.id, Arc::clone(self.processes.name(thread)));
@@ -267,30 +288,40 @@ impl SampleCollection {
             threads: self.thread_count,
             // A known number of lost samples does not make the set partial, since the table has
             // them with their weight.
-            is_partial: warnings.len() > usize::from(self.gaps.lost > 0 && !self.gaps.has_untold_loss),
+            is_partial: warnings.len()
+                > usize::from(self.gaps.lost > 0 && !self.gaps.has_untold_loss),
             modules: self.files.modules.clone(),
             ..Samples::default()
         };
         // Threads are named as in the rows.
         let rows = profile.rows.iter().filter(|row| row.scope == Scope::Thread);
-        let places: HashMap<u32, &Place> = HashMap::from_iter(rows.filter_map(|row| match row.place {
-            Place::Thread { id, .. } => Some((id, &row.place)),
-            _ => None,
-        }));
+        let places: HashMap<u32, &Place> =
+            HashMap::from_iter(rows.filter_map(|row| match row.place {
+                Place::Thread { id, .. } => Some((id, &row.place)),
+                _ => None,
+            }));
         let place_of = |group: Group| match group {
             Group::All => Place::Global,
             Group::Cpu(cpu) => Place::Cpu(cpu),
             Group::Thread(id) => match (places.get(&id), self.thread_names.get(&id)) {
                 (Some(&place), _) => place.clone(),
-                (None, Some(name)) => Place::Thread { id, name: Arc::clone(name) },
+                (None, Some(name)) => Place::Thread {
+                    id,
+                    name: Arc::clone(name),
+                },
                 (None, None) => ended_threads(),
             },
         };
         self.table.copy_to(&mut samples, |owner| {
-            (place_of(owner.group), self.paths[owner.region as usize].clone())
+            (
+                place_of(owner.group),
+                self.paths[owner.region as usize].clone(),
+            )
         });
         follow_unplaced_rows(&mut samples, profile);
-        warnings.into_iter().for_each(|warning| profile.warn(warning));
+        warnings
+            .into_iter()
+            .for_each(|warning| profile.warn(warning));
         if let count @ 1.. = self.table.shortened {
             profile.warn(format!(
                 "{count} samples lack their callers: the memory for call chains was full"

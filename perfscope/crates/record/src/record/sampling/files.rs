@@ -31,7 +31,10 @@ pub(super) struct Files {
     /// `None` inside a program, whose descriptors are not to be used up.
     pub(super) held: Option<Vec<File>>,
     began: SystemTime,
-    #[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(
+        feature = "unwind",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ))]
     pub(super) unwinder: Option<perfscope_symbols::Unwinder>,
 }
 
@@ -44,7 +47,10 @@ impl Files {
             ids: HashMap::new(),
             held: None,
             began: SystemTime::now(),
-            #[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+            #[cfg(all(
+                feature = "unwind",
+                any(target_arch = "x86_64", target_arch = "aarch64")
+            ))]
             unwinder: unwinds.then(Default::default),
         }
     }
@@ -68,18 +74,25 @@ impl Files {
         if let Some(&id) = self.ids.get(&key) {
             return Some(id);
         }
-        let id = (self.modules.len() < MOST_MODULES).then_some(FileId(self.modules.len() as u32))?;
+        let id =
+            (self.modules.len() < MOST_MODULES).then_some(FileId(self.modules.len() as u32))?;
         let file: Option<File> = found.as_ref().and_then(|(path, _)| File::open(path).ok());
         let headers: ElfHeaders = file.as_ref().and_then(ElfHeaders::read).unwrap_or_default();
         self.modules.push(Module {
             path: path.to_owned(),
             build_id: headers.build_id.as_deref().map(Module::spell_build_id),
-            stamp: (found.filter(|_| headers.build_id.is_none())).and_then(|(_, it)| Module::stamp_of(&it)),
+            stamp: (found.filter(|_| headers.build_id.is_none()))
+                .and_then(|(_, it)| Module::stamp_of(&it)),
         });
-        #[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+        #[cfg(all(
+            feature = "unwind",
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        ))]
         if let Some(unwinder) = &mut self.unwinder {
             unwinder.add_module(match path {
-                Module::VDSO => own_vdso().and_then(|image| perfscope_symbols::CallFrames::parse(&*image)),
+                Module::VDSO => {
+                    own_vdso().and_then(|image| perfscope_symbols::CallFrames::parse(&*image))
+                }
                 _ => file.as_ref().and_then(perfscope_symbols::CallFrames::read),
             });
         }
@@ -104,19 +117,29 @@ impl Files {
         let mapped: String = format!("map_files/{:x}-{:x}", mapping.start, mapping.end);
         let open = std::iter::once_with(|| fs::read_dir(process.join("fd")));
         let open = open.flatten().flatten().flatten().map(|entry| entry.path());
-        let links = [process.join("exe"), process.join(mapped)].into_iter().chain(open);
+        let links = [process.join("exe"), process.join(mapped)]
+            .into_iter()
+            .chain(open);
         // On a stacked file system such as overlayfs, a mapping's inode may differ from its file's.
         // The file at that path is then trusted if it has not changed since sampling began.
         let began: i64 = self.began.duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
         let is_older = |found: &Metadata| found.ctime() < began;
         (by_name().into_iter().chain(links).filter_map(look))
             .find(|(_, found)| found.ino() == mapping.inode)
-            .or_else(|| by_name().into_iter().find_map(look).filter(|(_, it)| is_older(it)))
+            .or_else(|| {
+                by_name()
+                    .into_iter()
+                    .find_map(look)
+                    .filter(|(_, it)| is_older(it))
+            })
     }
 }
 
 /// The kernel gives every process the same one.
-#[cfg(all(feature = "unwind", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(
+    feature = "unwind",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 fn own_vdso() -> Option<Vec<u8>> {
     let own: Vec<Mapping> = super::address_space::read_mappings(std::process::id())?;
     let vdso: &Mapping = own.iter().find(|it| it.path == Path::new(Module::VDSO))?;

@@ -73,7 +73,10 @@ impl OutsideSampler {
         let (notes, rings): (usize, Arc<[Ring]>) = {
             let (collection, rings) = &*self.state.lock();
             let rings = rings.as_ref().map(|it| Arc::clone(&it.rings));
-            (collection.method.notes_per_slot(), rings.unwrap_or_default())
+            (
+                collection.method.notes_per_slot(),
+                rings.unwrap_or_default(),
+            )
         };
         // A program that gets no board samples itself.
         let _ = handshake::give_board(link, notes, &rings, |reader| {

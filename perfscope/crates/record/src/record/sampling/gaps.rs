@@ -47,7 +47,8 @@ impl Gaps {
         };
         let missed_share = |(sampled, used): (u64, u64)| {
             let missed: u64 = used.saturating_sub(sampled);
-            Some(missed as f64 / used as f64).filter(|&it| it > NOTABLE_SHARE && missed > NOTABLE_NS)
+            Some(missed as f64 / used as f64)
+                .filter(|&it| it > NOTABLE_SHARE && missed > NOTABLE_NS)
         };
         let warnings = [
             (self.unsampled.as_ref())
@@ -96,18 +97,51 @@ mod tests {
     #[test]
     fn each_way_of_missing_samples_has_its_own_warning_and_no_other() {
         let cases: [(Change, &str); 12] = [
-            (|it| it.note_unsampled(Reason::unsupported("no")), "cycles was not sampled on 1 thread"),
-            (|it| it.has_untold_loss = true, "samples may have been lost: they came faster"),
+            (
+                |it| it.note_unsampled(Reason::unsupported("no")),
+                "cycles was not sampled on 1 thread",
+            ),
+            (
+                |it| it.has_untold_loss = true,
+                "samples may have been lost: they came faster",
+            ),
             (|it| it.lost = 3, "3 samples were lost: they came faster"),
-            (|it| (it.lost, it.has_untold_loss) = (3, true), "at least 3 samples were lost"),
-            (|it| (it.lost, it.no_collector) = (3, Some("no".into())), "3 samples were lost: no thread"),
-            (|it| it.has_taken_turns = true, "cycles was sampled for only part of the time"),
-            (|it| it.was_throttled = true, "samples are missing: the kernel held them"),
-            (|it| it.stopped = Some("why"), "cycles was sampled for only part of the work: why"),
-            (|it| it.unplaced = 3, "3 samples are left out: they were collected too late"),
-            (|it| it.has_lacked_slots = true, "some samples of regions are shown as outside"),
-            (|it| it.left_out = 3, "3 samples at new addresses are left out"),
-            (|it| it.time_ns = Some((1 << 30, 1 << 32)), "the timers missed 75% of"),
+            (
+                |it| (it.lost, it.has_untold_loss) = (3, true),
+                "at least 3 samples were lost",
+            ),
+            (
+                |it| (it.lost, it.no_collector) = (3, Some("no".into())),
+                "3 samples were lost: no thread",
+            ),
+            (
+                |it| it.has_taken_turns = true,
+                "cycles was sampled for only part of the time",
+            ),
+            (
+                |it| it.was_throttled = true,
+                "samples are missing: the kernel held them",
+            ),
+            (
+                |it| it.stopped = Some("why"),
+                "cycles was sampled for only part of the work: why",
+            ),
+            (
+                |it| it.unplaced = 3,
+                "3 samples are left out: they were collected too late",
+            ),
+            (
+                |it| it.has_lacked_slots = true,
+                "some samples of regions are shown as outside",
+            ),
+            (
+                |it| it.left_out = 3,
+                "3 samples at new addresses are left out",
+            ),
+            (
+                |it| it.time_ns = Some((1 << 30, 1 << 32)),
+                "the timers missed 75% of",
+            ),
         ];
         for (change, words) in cases {
             let mut gaps = Gaps {
@@ -117,7 +151,10 @@ mod tests {
             assert_eq!(gaps.warnings("cycles"), [""; 0]);
             change(&mut gaps);
             let warnings: Vec<String> = gaps.warnings("cycles");
-            assert!(matches!(&warnings[..], [only] if only.starts_with(words)), "{warnings:?}");
+            assert!(
+                matches!(&warnings[..], [only] if only.starts_with(words)),
+                "{warnings:?}"
+            );
         }
     }
 }

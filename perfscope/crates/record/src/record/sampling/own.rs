@@ -64,20 +64,33 @@ impl Recording {
     /// process samples already, this changes nothing.
     pub fn sample_for_window(&'static self, event: &str) -> Result<SamplingWindow, String> {
         // Only then do the hot ways tell a sampler of their edges.
-        self.setup.is_observed().then_some(()).ok_or("the process was not started to be looked into")?;
+        self.setup
+            .is_observed()
+            .then_some(())
+            .ok_or("the process was not started to be looked into")?;
         let plan: SamplePlan = SamplePlan::for_window(event, self.setup)?;
         let refusal = |reason: &Reason| format!("{} cannot be sampled: {reason}", plan.name);
         let method: &SampleMethod = plan.method.as_ref().map_err(refusal)?;
         let start = |state: &mut State| match state {
             State::Off if self.setup.sample.is_none() => {
-                *state = self.sampling.start_collector(self, &plan.name, method).map_err(|it| refusal(&it))?;
+                *state = self
+                    .sampling
+                    .start_collector(self, &plan.name, method)
+                    .map_err(|it| refusal(&it))?;
                 Ok(true)
             }
-            State::ByCommand(_) => Err("`perfscope run` is sampling the process already".to_owned()),
+            State::ByCommand(_) => {
+                Err("`perfscope run` is sampling the process already".to_owned())
+            }
             State::Failed(warning) => Err(warning.clone()),
             _ => Ok(false),
         };
-        if !self.sampling.state.with(start).ok_or("the process is stuck inside perfscope")?? {
+        if !self
+            .sampling
+            .state
+            .with(start)
+            .ok_or("the process is stuck inside perfscope")??
+        {
             return Ok(SamplingWindow(None));
         }
         self.registry.resets.call_attention();
@@ -120,23 +133,33 @@ impl Sampling {
 
     fn start(&'static self, recording: &'static Recording, plan: &SamplePlan) -> State {
         let directory = recording.setup.command_directory.as_deref();
-        let started: Result<State, Reason> = match directory.and_then(|it| handshake::join(it, recording.setup.aggregate)) {
-            Some(joined) => joined.map(|(board, heads)| {
-                self.board.get_or_init(|| board);
-                State::ByCommand(heads)
-            }),
-            None => (plan.method.clone()).and_then(|it| self.start_collector(recording, &plan.name, &it)),
-        };
+        let started: Result<State, Reason> =
+            match directory.and_then(|it| handshake::join(it, recording.setup.aggregate)) {
+                Some(joined) => joined.map(|(board, heads)| {
+                    self.board.get_or_init(|| board);
+                    State::ByCommand(heads)
+                }),
+                None => (plan.method.clone())
+                    .and_then(|it| self.start_collector(recording, &plan.name, &it)),
+            };
         recording.registry.visit_paths(|path| self.publish(path));
-        started.unwrap_or_else(|reason| State::Failed(format!("{} was not sampled: {reason}", plan.name)))
+        started.unwrap_or_else(|reason| {
+            State::Failed(format!("{} was not sampled: {reason}", plan.name))
+        })
     }
 
-    fn start_collector(&'static self, recording: &Recording, event: &str, method: &SampleMethod) -> Result<State, Reason> {
+    fn start_collector(
+        &'static self,
+        recording: &Recording,
+        event: &str,
+        method: &SampleMethod,
+    ) -> Result<State, Reason> {
         self.process.store(process::id(), Relaxed);
         let board: &BoardWriter = match self.board.get() {
             Some(board) => board,
             None => {
-                let board = BoardWriter::map(None, method.notes_per_slot()).map_err(handshake::no_room)?;
+                let board =
+                    BoardWriter::map(None, method.notes_per_slot()).map_err(handshake::no_room)?;
                 self.board.get_or_init(|| board)
             }
         };
@@ -148,13 +171,19 @@ impl Sampling {
             false => method.clone(),
         };
         let mut collection = SampleCollection::new(method, recording.setup.aggregate);
-        collection.attach(process::id(), BoardReader::of(board), recording.setup.aggregate);
+        collection.attach(
+            process::id(),
+            BoardReader::of(board),
+            recording.setup.aggregate,
+        );
         let source: Source = match collection.method.is_by_timer() {
             true => Source::Timers(Timers::start(&mut collection)?),
             false => Source::Rings(Rings::for_this_process(&mut collection)?),
         };
         let collect = || _ = contain(|| self.collect_until_stopped());
-        collection.gaps.no_collector = own_thread::start_collector(collect).err().map(|it| it.to_string());
+        collection.gaps.no_collector = own_thread::start_collector(collect)
+            .err()
+            .map(|it| it.to_string());
         Ok(State::ByCollector(Box::new(Collector {
             event: event.to_owned(),
             collection,

@@ -73,8 +73,10 @@ impl Pace {
             true => self.random.u64(wanted * 2 / 3..wanted * 4 / 3),
             false => self.usual,
         };
-        let kept: f64 = (MEMORY / (self.sampled_ns + self.ends * self.period as f64 / 2.0)).min(1.0);
-        (self.ends, self.sampled_ns, self.last_review) = (self.ends * kept, self.sampled_ns * kept, now);
+        let kept: f64 =
+            (MEMORY / (self.sampled_ns + self.ends * self.period as f64 / 2.0)).min(1.0);
+        (self.ends, self.sampled_ns, self.last_review) =
+            (self.ends * kept, self.sampled_ns * kept, now);
         (std::mem::replace(&mut self.period, period) != period).then_some(period)
     }
 }

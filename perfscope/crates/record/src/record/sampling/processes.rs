@@ -37,14 +37,29 @@ impl Processes {
         let name = model.and_then(|it| it.threads.get(&parent.id)?.name.clone());
         if thread.process != parent.process {
             let space: Option<AddressSpace> = model.and_then(|it| it.space.clone());
-            self.0.insert(thread.process, Process { space, ..Process::default() });
+            self.0.insert(
+                thread.process,
+                Process {
+                    space,
+                    ..Process::default()
+                },
+            );
         }
-        *self.state(thread) = ThreadState { name, events: Vec::new() };
+        *self.state(thread) = ThreadState {
+            name,
+            events: Vec::new(),
+        };
     }
 
     pub(super) fn exec(&mut self, process: u32) {
         let space: Option<AddressSpace> = Some(AddressSpace::default());
-        self.0.insert(process, Process { space, ..Process::default() });
+        self.0.insert(
+            process,
+            Process {
+                space,
+                ..Process::default()
+            },
+        );
     }
 
     /// Whether that was the last thread of its process.
@@ -83,7 +98,11 @@ impl Processes {
 
     pub(super) fn map(&mut self, process: u32, mapping: Mapping) {
         let process: &mut Process = self.0.entry(process).or_default();
-        process.space.as_mut().unwrap_or(&mut process.stale_space).add(mapping);
+        process
+            .space
+            .as_mut()
+            .unwrap_or(&mut process.stale_space)
+            .add(mapping);
     }
 
     pub(super) fn set_mappings(&mut self, process: u32, mappings: Vec<Mapping>) {
@@ -100,7 +119,9 @@ impl Processes {
     }
 
     pub(super) fn space(&mut self, thread: Thread) -> &mut AddressSpace {
-        let Process { space, stale_space, .. } = self.0.entry(thread.process).or_default();
+        let Process {
+            space, stale_space, ..
+        } = self.0.entry(thread.process).or_default();
         space.get_or_insert_with(|| {
             let stale: AddressSpace = std::mem::take(stale_space);
             read_mappings(thread.id).map_or(stale, AddressSpace::new)

@@ -51,25 +51,36 @@ pub(super) struct Rings {
 impl Rings {
     /// Samples what the calling thread goes on to start, from its `exec`.
     pub(super) fn for_children(method: &SampleMethod) -> Result<Rings, Reason> {
-        Rings::open(method, threads::thread_id(), Inherit::ChildrenFromExec, u64::MAX)
+        Rings::open(
+            method,
+            threads::thread_id(),
+            Inherit::ChildrenFromExec,
+            u64::MAX,
+        )
     }
 
     /// Samples every thread of this process from now on.
     pub(super) fn for_this_process(collection: &mut SampleCollection) -> Result<Rings, Reason> {
         let method: SampleMethod = collection.method.clone();
         // The pages of the threads' counters are locked memory too, so half of the limit is left.
-        let most_bytes: u64 = lockable_per_cpu() + kernel::lock_limit() / 2 / method.events.len() as u64;
+        let most_bytes: u64 =
+            lockable_per_cpu() + kernel::lock_limit() / 2 / method.events.len() as u64;
         let (process, this_thread): (u32, u32) = (std::process::id(), threads::thread_id());
         let mut rings: Rings = Rings::open(&method, this_thread, method.inherit, most_bytes)?;
         let mut known: HashSet<u32> = HashSet::from([this_thread]);
-        (rings.rings.iter().try_for_each(|ring| ring.owner.enable())).map_err(|it| refusal::of_resources(&it))?;
+        (rings.rings.iter().try_for_each(|ring| ring.owner.enable()))
+            .map_err(|it| refusal::of_resources(&it))?;
         for _ in 0..LISTINGS {
             let mut new: Vec<u32> = threads::thread_ids().unwrap_or_default();
             new.retain(|&id| known.insert(id));
             for &id in &new {
                 match rings.add_thread(&method, id) {
-                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => _ = known.remove(&id),
-                    Err(error) => collection.gaps.note_unsampled(refusal::of_resources(&error)),
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
+                        _ = known.remove(&id)
+                    }
+                    Err(error) => collection
+                        .gaps
+                        .note_unsampled(refusal::of_resources(&error)),
                     Ok(()) => {}
                 }
             }
@@ -78,13 +89,22 @@ impl Rings {
             }
         }
         collection.thread_count = known.len() as u64;
-        (known.into_iter()).for_each(|id| collection.processes.rename(Thread { process, id }, None));
-        collection.processes.space(Thread { process, id: this_thread });
+        (known.into_iter())
+            .for_each(|id| collection.processes.rename(Thread { process, id }, None));
+        collection.processes.space(Thread {
+            process,
+            id: this_thread,
+        });
         Ok(rings)
     }
 
     /// The rings are as large as is wanted and allowed.
-    fn open(method: &SampleMethod, thread: u32, inherit: Inherit, most_bytes: u64) -> Result<Rings, Reason> {
+    fn open(
+        method: &SampleMethod,
+        thread: u32,
+        inherit: Inherit,
+        most_bytes: u64,
+    ) -> Result<Rings, Reason> {
         let wanted: u64 = match (method.unwinds, method.may_burst) {
             (true, true) => 32 << 20,
             (true, false) => 8 << 20,
@@ -96,9 +116,13 @@ impl Rings {
         let mut bytes: u64 = 1 << wanted.min(share).min(most_bytes).max(page).ilog2();
         loop {
             let sampling: StackSampling = method.sampling_into(bytes);
-            let events = (method.events.iter()).map(|(cpu, event)| open_event(event, sampling, inherit, thread, *cpu));
-            let events: Vec<Descriptor> = events.collect::<io::Result<_>>().map_err(|it| refusal::of_resources(&it))?;
-            let rings = (events.into_iter().zip(&method.events)).map(|(event, (cpu, _))| Ring::new(event, *cpu, sampling));
+            let events = (method.events.iter())
+                .map(|(cpu, event)| open_event(event, sampling, inherit, thread, *cpu));
+            let events: Vec<Descriptor> = events
+                .collect::<io::Result<_>>()
+                .map_err(|it| refusal::of_resources(&it))?;
+            let rings = (events.into_iter().zip(&method.events))
+                .map(|(event, (cpu, _))| Ring::new(event, *cpu, sampling));
             match rings.collect::<io::Result<Arc<[Ring]>>>() {
                 Ok(rings) => {
                     let capacity: u64 = bytes / (u64::from(sampling.stack_bytes) + LONGEST_RECORD);
@@ -113,8 +137,10 @@ impl Rings {
                 }
                 Err(_) if bytes > page => bytes /= 2,
                 Err(error) => {
-                    return Err(Reason::unsupported(format!("no memory could be locked for samples: {error}"))
-                        .with_remedy("raise `ulimit -l` or kernel.perf_event_mlock_kb"));
+                    return Err(Reason::unsupported(format!(
+                        "no memory could be locked for samples: {error}"
+                    ))
+                    .with_remedy("raise `ulimit -l` or kernel.perf_event_mlock_kb"));
                 }
             }
         }
@@ -134,7 +160,12 @@ impl Rings {
     }
 
     pub(super) fn heads(&self) -> Heads {
-        Heads::Rings(self.rings.iter().map(|ring| (ring.cpu, Arc::clone(&ring.page))).collect())
+        Heads::Rings(
+            self.rings
+                .iter()
+                .map(|ring| (ring.cpu, Arc::clone(&ring.page)))
+                .collect(),
+        )
     }
 
     pub(super) fn waiter(&self) -> impl Fn() + Send + use<> {
@@ -147,18 +178,27 @@ impl Rings {
         // A record that another depends on, such as a mapping, was written before that one's time.
         // So all that the records up to now need is in the rings.
         let until: u64 = now();
-        let next_of = |at: usize| Some(Reverse((self.rings[at].next_time().filter(|&it| it <= until)?, at)));
-        let mut next: BinaryHeap<Reverse<(u64, usize)>> = (0..self.rings.len()).filter_map(next_of).collect();
+        let next_of = |at: usize| {
+            Some(Reverse((
+                self.rings[at].next_time().filter(|&it| it <= until)?,
+                at,
+            )))
+        };
+        let mut next: BinaryHeap<Reverse<(u64, usize)>> =
+            (0..self.rings.len()).filter_map(next_of).collect();
         let longest: u64 = u64::from(self.sampling.stack_bytes) + LONGEST_RECORD;
         while let Some(Reverse((time, at))) = next.pop() {
-            let (ring, full_at): (&Ring, &mut Option<u64>) = (&self.rings[at], &mut self.full_at[at]);
+            let (ring, full_at): (&Ring, &mut Option<u64>) =
+                (&self.rings[at], &mut self.full_at[at]);
             let (position, head): (u64, u64) = (ring.first_unread(), ring.head());
             full_at.take_if(|full_at| *full_at <= position);
             if head - position + longest > ring.bytes {
                 *full_at = Some(head);
             }
             ring.read_next(|mut record| {
-                if let (Record::Sample(sample), Rate::Period(period)) = (&mut record, self.sampling.rate) {
+                if let (Record::Sample(sample), Rate::Period(period)) =
+                    (&mut record, self.sampling.rate)
+                {
                     // The samples of an original event still report its first period after that has
                     // been changed. Only those of an inherited one are right.
                     if !self.sampling.has_period || !sample.is_inherited {
@@ -166,7 +206,10 @@ impl Rings {
                     }
                 }
                 self.pace.iter_mut().for_each(|pace| pace.observe(&record));
-                if process.zip(record.process()).is_none_or(|(ours, its)| ours == its) {
+                if process
+                    .zip(record.process())
+                    .is_none_or(|(ours, its)| ours == its)
+                {
                     collection.add(time, ring.cpu, record);
                 }
             });
@@ -181,7 +224,10 @@ impl Rings {
     }
 
     fn events(&self) -> impl Iterator<Item = &Descriptor> {
-        self.rings.iter().map(|ring| &ring.owner).chain(&self.others)
+        self.rings
+            .iter()
+            .map(|ring| &ring.owner)
+            .chain(&self.others)
     }
 
     /// Keeps what was dropped before a reset out of later reports.
@@ -192,7 +238,8 @@ impl Rings {
     /// Notes the gaps that only the events themselves can tell of.
     pub(super) fn note_gaps(&self, collection: &mut SampleCollection) {
         if !self.others.iter().all(Descriptor::is_open) {
-            collection.gaps.stopped = Some("the program closed the descriptors that sampled its first threads");
+            collection.gaps.stopped =
+                Some("the program closed the descriptors that sampled its first threads");
         }
         if collection.method.is_hardware {
             collection.gaps.has_taken_turns = self.coverage().is_some_and(|it| it < FULL_COVERAGE);
@@ -225,7 +272,13 @@ impl Drop for Rings {
     }
 }
 
-fn open_event(event: &Attributes, sampling: StackSampling, inherit: Inherit, id: u32, cpu: u32) -> io::Result<Descriptor> {
+fn open_event(
+    event: &Attributes,
+    sampling: StackSampling,
+    inherit: Inherit,
+    id: u32,
+    cpu: u32,
+) -> io::Result<Descriptor> {
     let attributes = Attributes {
         disabled: true,
         inherit,
@@ -249,5 +302,7 @@ fn anchor(id: u32) -> io::Result<Descriptor> {
 /// What a user may lock for each CPU, beyond `ulimit -l`.
 fn lockable_per_cpu() -> u64 {
     let text = std::fs::read_to_string("/proc/sys/kernel/perf_event_mlock_kb").unwrap_or_default();
-    text.trim().parse::<u64>().map_or(USUAL_ALLOWANCE, |kilobytes| kilobytes << 10)
+    text.trim()
+        .parse::<u64>()
+        .map_or(USUAL_ALLOWANCE, |kilobytes| kilobytes << 10)
 }

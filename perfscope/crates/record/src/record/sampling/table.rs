@@ -67,8 +67,17 @@ pub(super) struct SampleTable {
 }
 
 impl SampleTable {
-    pub(super) fn add(&mut self, owner: Owner, kind: LocationKind, chain: &Chain, amount: SampleAmount) {
-        if self.try_add(owner, kind, chain, amount, BYTES_FOR_CHAINS).is_some() {
+    pub(super) fn add(
+        &mut self,
+        owner: Owner,
+        kind: LocationKind,
+        chain: &Chain,
+        amount: SampleAmount,
+    ) {
+        if self
+            .try_add(owner, kind, chain, amount, BYTES_FOR_CHAINS)
+            .is_some()
+        {
             return;
         }
         let short = Chain {
@@ -129,7 +138,11 @@ impl SampleTable {
     }
 
     /// Adds the stacks, and the locations in them, to `samples`.
-    pub(super) fn copy_to(&self, samples: &mut Samples, place_and_path: impl Fn(Owner) -> (Place, Vec<Arc<str>>)) {
+    pub(super) fn copy_to(
+        &self,
+        samples: &mut Samples,
+        place_and_path: impl Fn(Owner) -> (Place, Vec<Arc<str>>),
+    ) {
         let mut indices: HashMap<FileAddress, u32> = HashMap::new();
         let mut index_of = |id: FrameId| {
             let at: FileAddress = self.frames[id as usize].location;
@@ -144,7 +157,8 @@ impl SampleTable {
         };
         let stack = |(key, &amount): (&Key, &SampleAmount)| {
             let (place, path) = place_and_path(key.owner);
-            let frames = std::iter::successors(key.innermost, |&id| self.frames[id as usize].caller);
+            let frames =
+                std::iter::successors(key.innermost, |&id| self.frames[id as usize].caller);
             SampledStack {
                 place,
                 path,

@@ -45,11 +45,13 @@ pub(super) fn number_of(path: Option<&Path>) -> u32 {
 impl Sampler {
     /// For the calling thread.
     pub(super) fn new(board: &'static BoardWriter, heads: Heads) -> Option<Sampler> {
-        let switches_page: Option<Page> = matches!(heads, Heads::Rings(_)).then(|| {
-            let this_thread = Target::ThisThread { cpu: None };
-            // The mapping keeps the event open.
-            Descriptor::open(&crate::plan::dummy(), this_thread, None)?.map(false)
-        }).and_then(Result::ok);
+        let switches_page: Option<Page> = matches!(heads, Heads::Rings(_))
+            .then(|| {
+                let this_thread = Target::ThisThread { cpu: None };
+                // The mapping keeps the event open.
+                Descriptor::open(&crate::plan::dummy(), this_thread, None)?.map(false)
+            })
+            .and_then(Result::ok);
         let slot: Slot = board.slot_of(threads::thread_id(), OWN_WORK)?;
         let mut sampler = Sampler {
             current: slot.current(),

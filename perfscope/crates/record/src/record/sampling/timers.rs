@@ -39,10 +39,13 @@ pub(super) struct Timers {
 impl Timers {
     pub(super) fn start(collection: &mut SampleCollection) -> Result<Timers, Reason> {
         let cpus: usize = std::thread::available_parallelism().map_or(1, usize::from);
-        let handler: Handler = Handler::install((SLOTS_PER_CPU * cpus).min(MOST_SLOTS)).ok_or_else(|| {
-            Reason::unsupported("perf_event is refused, and the program has its own use for SIGURG")
+        let handler: Handler = Handler::install((SLOTS_PER_CPU * cpus).min(MOST_SLOTS))
+            .ok_or_else(|| {
+                Reason::unsupported(
+                    "perf_event is refused, and the program has its own use for SIGURG",
+                )
                 .with_remedy("start it with `perfscope run`")
-        })?;
+            })?;
         let mut timers = Timers {
             period_ns: collection.method.period_ns(),
             timers: HashMap::new(),
@@ -60,7 +63,10 @@ impl Timers {
 
     /// A thread that blocks the signal gets no timer, since a call that unblocks it would be interrupted.
     pub(super) fn add_thread(&mut self, id: u32, collection: &mut SampleCollection) {
-        if self.timers.contains_key(&id) || collection.gaps.stopped.is_some() || may_block_signal(id) {
+        if self.timers.contains_key(&id)
+            || collection.gaps.stopped.is_some()
+            || may_block_signal(id)
+        {
             return;
         }
         let timer = Timer::start(id, self.period_ns).inspect_err(|error| {
@@ -78,17 +84,23 @@ impl Timers {
         let Ok(live) = threads::thread_ids() else {
             return;
         };
-        for (id, _) in self.timers.extract_if(|id, _| live.binary_search(id).is_err()) {
+        for (id, _) in self
+            .timers
+            .extract_if(|id, _| live.binary_search(id).is_err())
+        {
             collection.processes.end(Thread { process, id });
         }
-        live.into_iter().for_each(|id| self.add_thread(id, collection));
+        live.into_iter()
+            .for_each(|id| self.add_thread(id, collection));
         self.next_listing = start + start.elapsed() * LISTING_SHARE;
     }
 
     pub(super) fn waiter(&self) -> impl Fn() + Send + use<> {
         // A batch in which libraries were both unloaded and loaded loses its addresses in them. So
         // batches are shorter while that goes on.
-        let is_changing: bool = self.last_unload.is_some_and(|it| it.elapsed().as_secs() < 1);
+        let is_changing: bool = self
+            .last_unload
+            .is_some_and(|it| it.elapsed().as_secs() < 1);
         move || std::thread::sleep(LONGEST_SLEEP / if is_changing { 10 } else { 1 })
     }
 
@@ -113,13 +125,17 @@ impl Timers {
     fn follow_libraries(&mut self, collection: &mut SampleCollection) {
         let changes: Changes = loaded::changes();
         let before: Changes = std::mem::replace(&mut self.changes, changes);
-        let (has_loaded, has_unloaded) = (changes.loads != before.loads, changes.unloads != before.unloads);
+        let (has_loaded, has_unloaded) = (
+            changes.loads != before.loads,
+            changes.unloads != before.unloads,
+        );
         if has_unloaded {
             self.last_unload = Some(Instant::now());
         }
         // After an unload alone the old mappings still hold, and the next load replaces them.
         if has_loaded || self.is_in_doubt {
-            let mut mappings: Vec<Mapping> = read_mappings(threads::thread_id()).unwrap_or_default();
+            let mut mappings: Vec<Mapping> =
+                read_mappings(threads::thread_id()).unwrap_or_default();
             // A new library may have the addresses of one that was unloaded during this batch. So
             // only the first mappings are trusted, and the next batch reads them all again.
             self.is_in_doubt = has_unloaded;
@@ -131,5 +147,7 @@ impl Timers {
 
 fn may_block_signal(thread: u32) -> bool {
     let status = threads::Status::of(thread);
-    status.and_then(|it| it.has_signal("SigBlk", SIGNAL)).unwrap_or(false)
+    status
+        .and_then(|it| it.has_signal("SigBlk", SIGNAL))
+        .unwrap_or(false)
 }

@@ -45,7 +45,9 @@ impl ElfHeaders {
     /// The address that the file gives to the code at this offset in it.
     pub(crate) fn address_of(&self, offset: u64) -> u64 {
         let segment = self.code.iter().find(|(range, _)| range.contains(&offset));
-        segment.map_or(offset, |(range, start)| start.wrapping_add(offset - range.start))
+        segment.map_or(offset, |(range, start)| {
+            start.wrapping_add(offset - range.start)
+        })
     }
 }
 

@@ -50,10 +50,13 @@ impl Link {
             // SAFETY: the header has room for one descriptor, and its pointers are valid for the call.
             unsafe {
                 let control: *mut libc::cmsghdr = libc::CMSG_FIRSTHDR(header);
-                ((*control).cmsg_level, (*control).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+                ((*control).cmsg_level, (*control).cmsg_type) =
+                    (libc::SOL_SOCKET, libc::SCM_RIGHTS);
                 (*control).cmsg_len = libc::CMSG_LEN(size_of::<i32>() as u32) as _;
                 match file {
-                    Some(file) => libc::CMSG_DATA(control).cast::<i32>().write(file.as_raw_fd()),
+                    Some(file) => libc::CMSG_DATA(control)
+                        .cast::<i32>()
+                        .write(file.as_raw_fd()),
                     None => header.msg_controllen = 0,
                 }
                 libc::sendmsg(self.0.as_raw_fd(), header, libc::MSG_NOSIGNAL)
@@ -69,8 +72,14 @@ impl Link {
             unsafe {
                 let length = libc::recvmsg(self.0.as_raw_fd(), header, libc::MSG_CMSG_CLOEXEC);
                 let control: *mut libc::cmsghdr = libc::CMSG_FIRSTHDR(header);
-                if length > 0 && control.as_ref().is_some_and(|it| it.cmsg_type == libc::SCM_RIGHTS) {
-                    file = Some(OwnedFd::from_raw_fd(libc::CMSG_DATA(control).cast::<i32>().read()));
+                if length > 0
+                    && control
+                        .as_ref()
+                        .is_some_and(|it| it.cmsg_type == libc::SCM_RIGHTS)
+                {
+                    file = Some(OwnedFd::from_raw_fd(
+                        libc::CMSG_DATA(control).cast::<i32>().read(),
+                    ));
                 }
                 length
             }

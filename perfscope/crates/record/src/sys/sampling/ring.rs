@@ -31,7 +31,9 @@ pub(crate) struct Ring {
 /// Maps a ring, which may be another process's, for any thread to watch.
 pub(crate) fn map(event: BorrowedFd, bytes: u64) -> io::Result<Arc<Page>> {
     let pages: usize = bytes as usize / kernel::page_size() + 1;
-    let page: Page = Page::map(pages, |pages| kernel::map_writable(event.as_raw_fd(), pages))?;
+    let page: Page = Page::map(pages, |pages| {
+        kernel::map_writable(event.as_raw_fd(), pages)
+    })?;
     page.share_with_all_threads();
     // The first touch of the header is a page fault, which must not come inside a region.
     // SAFETY: the view ends here.

@@ -20,7 +20,10 @@ impl SharedWords {
     pub(crate) fn map(file: Option<BorrowedFd>, words: usize) -> io::Result<SharedWords> {
         let (flags, fd): (i32, i32) = match file {
             Some(file) => (libc::MAP_SHARED, file.as_raw_fd()),
-            None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1),
+            None => (
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+                -1,
+            ),
         };
         let access: i32 = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel chooses the address, so no existing mapping is replaced.

@@ -51,10 +51,14 @@ pub fn notification(thread: u32) -> libc::sigevent {
 pub fn schedule(thread: u32, period_ns: u64) -> libc::itimerspec {
     // A timer expires only at a tick, which adds a random delay of its own. So a tick comes off the
     // range.
-    let first_ns: u64 = fastrand::Rng::with_seed(thread.into()).u64(1..=period_ns.saturating_sub(tick_ns()).max(1));
+    let first_ns: u64 =
+        fastrand::Rng::with_seed(thread.into()).u64(1..=period_ns.saturating_sub(tick_ns()).max(1));
     // SAFETY: the structure holds only integers.
     let mut times: libc::itimerspec = unsafe { mem::zeroed() };
-    for (time, ns) in [(&mut times.it_value, first_ns), (&mut times.it_interval, period_ns)] {
+    for (time, ns) in [
+        (&mut times.it_value, first_ns),
+        (&mut times.it_interval, period_ns),
+    ] {
         (time.tv_sec, time.tv_nsec) = ((ns / 1_000_000_000) as _, (ns % 1_000_000_000) as _);
     }
     times
@@ -88,12 +92,28 @@ pub(crate) struct Timer(i32);
 impl Timer {
     pub(crate) fn start(thread: u32, period_ns: u64) -> io::Result<Timer> {
         let (event, times, mut id) = (notification(thread), schedule(thread, period_ns), 0_i32);
-        let check = |result: i64| (result == 0).then_some(()).ok_or_else(io::Error::last_os_error);
+        let check = |result: i64| {
+            (result == 0)
+                .then_some(())
+                .ok_or_else(io::Error::last_os_error)
+        };
         // SAFETY: the pointers are valid for the calls.
         unsafe {
-            check(libc::syscall(libc::SYS_timer_create, usage::clock_of(thread), &event, &mut id))?;
+            check(libc::syscall(
+                libc::SYS_timer_create,
+                usage::clock_of(thread),
+                &event,
+                &mut id,
+            ))?;
             let timer = Timer(id);
-            check(libc::syscall(libc::SYS_timer_settime, id, 0, &times, 0_usize)).map(|()| timer)
+            check(libc::syscall(
+                libc::SYS_timer_settime,
+                id,
+                0,
+                &times,
+                0_usize,
+            ))
+            .map(|()| timer)
         }
     }
 }
@@ -140,9 +160,8 @@ pub(crate) struct Handler(());
 impl Handler {
     /// `None` if the program has a use of its own for the signal.
     pub(crate) fn install(slot_count: usize) -> Option<Handler> {
-        let slots: &[Slot] = SLOTS.get_or_init(|| {
-            Box::new(Vec::from_iter((0..slot_count).map(|_| Slot::paged_in())))
-        });
+        let slots: &[Slot] = SLOTS
+            .get_or_init(|| Box::new(Vec::from_iter((0..slot_count).map(|_| Slot::paged_in()))));
         // A forked child has its parent's samples.
         (slots.iter()).for_each(|slot| slot.state.store(FREE, Ordering::Release));
         MISSED.store(0, Ordering::Relaxed);
@@ -165,7 +184,12 @@ impl Handler {
     }
 
     /// Gives each sample from before `until` with its time, and then how many were lost.
-    pub(crate) fn drain(&mut self, until: u64, period_ns: u64, mut each: impl FnMut(u64, Sample)) -> u64 {
+    pub(crate) fn drain(
+        &mut self,
+        until: u64,
+        period_ns: u64,
+        mut each: impl FnMut(u64, Sample),
+    ) -> u64 {
         let slots = SLOTS.get().into_iter().flatten();
         for slot in slots.filter(|slot| slot.state.load(Ordering::Acquire) == FULL) {
             // SAFETY: the slot is full, and this is the one reader.
@@ -190,7 +214,11 @@ impl Handler {
 impl Drop for Handler {
     fn drop(&mut self) {
         if self.is_in_place() {
-            signal::replace_action(SIGNAL, Handler::address(), &signal::action_for(libc::SIG_DFL));
+            signal::replace_action(
+                SIGNAL,
+                Handler::address(),
+                &signal::action_for(libc::SIG_DFL),
+            );
         }
     }
 }
@@ -214,7 +242,10 @@ impl Slot {
     }
 
     fn claim(&self) -> bool {
-        (self.state.compare_exchange(FREE, FILLING, Ordering::Acquire, Ordering::Relaxed)).is_ok()
+        (self
+            .state
+            .compare_exchange(FREE, FILLING, Ordering::Acquire, Ordering::Relaxed))
+        .is_ok()
     }
 }
 
