@@ -42,6 +42,10 @@ impl Probe for KernelProbe {
         crate::sys::allocations::are_counted()
     }
 
+    fn may_wrap_wakers(&self) -> bool {
+        !crate::sys::embassy::is_linked()
+    }
+
     fn check_simulator(&self) -> Option<&'static callgrind::StatusLayout> {
         callgrind::check()
     }

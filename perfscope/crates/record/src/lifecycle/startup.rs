@@ -163,6 +163,7 @@ impl Setup {
         let plan: Plan = plan::fit(&wanted, &machine, &KernelProbe, config);
         let opens_on_each_cpu: bool = config.aggregate.is_by_cpu() || plan.needs_residency_clocks;
         let setup = Setup {
+            config: config.clone(),
             cpus: if opens_on_each_cpu {
                 machine.present_cpus()
             } else {

@@ -1,12 +1,11 @@
 //! Finds the form in which the kernel accepts one event, on each PMU that has it.
 
-use std::io;
-
-use perfscope_events::event::{Class, Encoding, Event, by_own_type, wait};
+use perfscope_events::event::{Class, Encoding, Event, wait};
 use perfscope_events::reason::{Cause, Reason};
 use perfscope_profile::profile::CountSource;
 
 use super::fit::{Fitter, Member, attributes};
+use super::forms::first_accepted_form;
 use super::planned::{Part, Uncore};
 use super::refusal;
 use super::software::{self, Driver};
@@ -36,7 +35,7 @@ impl Fitter<'_> {
             }
             if (encoding.class, encoding.config) == (Class::Scheduler, wait::EXECUTOR_QUEUE_CONFIG)
             {
-                self.add_queue_time(index);
+                self.add_queue_time(index)?;
                 continue;
             }
             if encoding.class == Class::Scheduler {
@@ -118,44 +117,26 @@ impl Fitter<'_> {
                 && member.encoding.is_slots()
                 && member.encoding.pmu == encoding.pmu
         });
-        let opens = |attributes: Attributes| {
+        let opens = |attributes: &Attributes| {
             let leader = slots
                 .filter(|_| !encoding.is_slots())
                 .map(|slots| &slots.attributes);
             let rivals = (self.breakpoints.iter()).filter(|_| encoding.class == Class::Breakpoint);
             let others = leader.into_iter().chain(rivals);
-            let group: Vec<Attributes> = others.chain([&attributes]).cloned().collect();
-            self.probe.opens(&group).map(|()| attributes)
+            let group: Vec<Attributes> = others.chain([attributes]).cloned().collect();
+            self.probe.opens(&group)
         };
         // A tracepoint fires in the kernel too, and would read 0 without it.
         let may_leave_out_kernel: bool = !encoding.levels_given
             && !only_in_kernel
             && !matches!(encoding.class, Class::Tracepoint | Class::Other);
-        let opens_at_some_level = |attributes: Attributes| match opens(attributes.clone()) {
-            Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied && may_leave_out_kernel =>
-            {
-                opens(Attributes {
-                    exclude_kernel: true,
-                    exclude_hv: true,
-                    ..attributes
-                })
-            }
-            other => other,
-        };
-        let attributes: Attributes = opens_at_some_level(attributes(encoding))
-            .or_else(|error| {
-                let own: Encoding = (error.raw_os_error() == Some(libc::ENOENT))
-                    .then(|| by_own_type(self.machine, encoding.kind, encoding.config))
-                    .flatten()
-                    .ok_or(error)?;
-                opens_at_some_level(attributes(&Encoding {
-                    kind: own.kind,
-                    config: own.config,
-                    ..encoding.clone()
-                }))
-            })
-            .map_err(|error| refusal::of_event(&error, encoding.class, self.machine))?;
+        let attributes: Attributes = first_accepted_form(
+            attributes(encoding),
+            may_leave_out_kernel,
+            self.machine,
+            opens,
+        )
+        .map_err(|error| refusal::of_event(&error, encoding.class, self.machine))?;
 
         if matches!(encoding.class, Class::Core | Class::Topdown)
             && !*(self.pmu_is_trustworthy).get_or_insert_with(|| self.probe.counts_a_known_loop())

@@ -6,6 +6,7 @@
 mod admit;
 mod dummy;
 mod fit;
+mod forms;
 mod layout;
 mod planned;
 mod probe;
@@ -21,6 +22,7 @@ mod wanted;
 pub use dummy::dummy;
 pub use fit::attributes;
 pub(crate) use fit::fit;
+pub(crate) use forms::first_accepted_form;
 pub use planned::{Group, Plan, Source, slot};
 pub(crate) use planned::{
     Part, PlannedCounter, PlannedEvent, PlannedTotal, Uncore, UsageEvent, UsageField,

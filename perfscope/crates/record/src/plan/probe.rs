@@ -27,6 +27,8 @@ pub(crate) trait Probe {
     fn has_usage(&self, field: UsageField) -> bool;
     /// Whether the program's allocations are counted.
     fn has_allocator(&self) -> bool;
+    /// Whether a future may be given another waker than its executor's.
+    fn may_wrap_wakers(&self) -> bool;
     /// What the simulator counts, if it counts a loop of known length.
     fn check_simulator(&self) -> Option<&'static StatusLayout>;
 }

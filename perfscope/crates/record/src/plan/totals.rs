@@ -45,11 +45,17 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    pub(super) fn add_queue_time(&mut self, event: usize) {
+    pub(super) fn add_queue_time(&mut self, event: usize) -> Result<(), Reason> {
+        if !self.probe.may_wrap_wakers() {
+            return Err(Reason::unsupported(
+                "the program has embassy's executor, which accepts only its own wakers",
+            ));
+        }
         let slot: usize = self.plan.slot_of_total(field::QUEUE_TIME);
         let nested_slot: usize = self.plan.slot_of_total(field::NESTED_QUEUE_TIME);
         let source = Source::Wakes { nested_slot };
         self.add_part(event, Part { slot, source });
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ use super::slowest::Slowest;
 use super::store::Memory;
 use super::timeline::FlightRecorder;
 use super::wide::WideScopes;
-use crate::config::SkipGlob;
+use crate::config::{Config, SkipGlob};
 use crate::counters::{Calibration, Location, Word};
 use crate::plan::Plan;
 use crate::record::sampling::{SamplePlan, Sampling};
@@ -29,6 +29,8 @@ use crate::sys::sampling::own_thread;
 
 /// What start-up decided. It never changes, so a forked child goes on using it.
 pub struct Setup {
+    /// The settings from which it was made. Sampling that starts later follows them too.
+    pub(crate) config: Config,
     pub plan: Plan,
     pub machine: Machine,
     pub clock: Clock,

@@ -5,6 +5,7 @@ pub mod allocations;
 pub mod callgrind;
 pub mod clock;
 pub mod descriptors;
+pub(crate) mod embassy;
 pub(crate) mod forks;
 mod hibernation;
 pub(crate) mod jiffies;

@@ -7,7 +7,7 @@
 
 use std::io;
 
-use perfscope_events::event::{Class, Encoding, Event, EventError, by_own_type, generic_code};
+use perfscope_events::event::{Class, Encoding, Event, EventError, generic_code};
 use perfscope_events::machine::sysfs::KernelDir;
 use perfscope_events::machine::{Machine, parse_number};
 use perfscope_events::reason::{Cause, Reason};
@@ -91,9 +91,8 @@ impl SamplePlan {
 
     /// For sampling that is asked for while the program runs.
     pub(super) fn for_window(event: &str, setup: &Setup) -> Result<SamplePlan, String> {
-        let mut config = Config::new();
-        config.apply_environment();
-        SamplePlan::new(&config.sample(event), &setup.machine, &setup.plan)?
+        let config: Config = setup.config.clone().sample(event);
+        SamplePlan::new(&config, &setup.machine, &setup.plan)?
             .ok_or_else(|| "give an event to sample, such as task-clock".to_owned())
     }
 
@@ -321,39 +320,16 @@ fn negotiate(
         let explanation: &str = "this event happens only in the kernel, which `:u` leaves out";
         return Err(Reason::unsupported(explanation));
     }
-    let opens = |event: Attributes| {
+    let opens = |event: &Attributes| {
         let stopped = Attributes {
             disabled: true,
             ..event.clone()
         };
-        Descriptor::open(&stopped, Target::ThisThread { cpu: None }, None).map(|_| event)
-    };
-    let opens_at_some_level = |event: Attributes| match opens(event.clone()) {
-        Err(error)
-            if error.kind() == io::ErrorKind::PermissionDenied
-                && !encoding.levels_given
-                && !happens_in_kernel(encoding) =>
-        {
-            opens(Attributes {
-                exclude_kernel: true,
-                exclude_hv: true,
-                ..event
-            })
-        }
-        other => other,
+        Descriptor::open(&stopped, Target::ThisThread { cpu: None }, None).map(drop)
     };
     let wanted = Attributes {
         sample_stacks: Some(sampling),
         ..plan::attributes(encoding)
-    };
-    let by_other_name = |error: io::Error| {
-        let own: Encoding = (error.raw_os_error() == Some(libc::ENOENT))
-            .then(|| by_own_type(machine, encoding.kind, encoding.config))
-            .flatten()
-            .ok_or(error)?;
-        let mut event: Attributes = wanted.clone();
-        (event.kind, event.config[0]) = (own.kind, own.config);
-        opens_at_some_level(event)
     };
     let explain = |error: io::Error| {
         let counted = Attributes {
@@ -362,7 +338,7 @@ fn negotiate(
             ..plan::attributes(encoding)
         };
         match error.raw_os_error() {
-            Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(counted.clone()).is_ok() => {
+            Some(libc::EOPNOTSUPP | libc::EINVAL) if opens(&counted).is_ok() => {
                 Reason::unsupported("this machine counts the event, but will not sample it")
                     .with_remedy(
                         "sample task-clock, or check that kernel.perf_event_max_sample_rate is \
@@ -377,7 +353,8 @@ fn negotiate(
             _ => refusal::of_event(&error, encoding.class, machine),
         }
     };
-    (opens_at_some_level(wanted.clone()).or_else(by_other_name)).map_err(explain)
+    let may_leave_out_kernel: bool = !encoding.levels_given && !happens_in_kernel(encoding);
+    plan::first_accepted_form(wanted, may_leave_out_kernel, machine, opens).map_err(explain)
 }
 
 #[cfg(test)]
