@@ -213,6 +213,23 @@ fn a_parallel_region_has_its_true_total_and_close_counts_have_all_their_digits()
 }
 
 #[test]
+fn recursive_calls_are_split_and_a_great_change_has_its_digits() {
+    let run = |calls: u64, faults: u64| {
+        let mut fib: Value = row(&["fib"], None, calls, 1024, 1024);
+        fib["call_ns"] = json!({"min": 1024, "max": 1024, "histogram": [[1024, 1]]});
+        fib["counts"]["page-faults"]["total"] = json!(faults);
+        global(vec![fib])
+    };
+    let Some(mut tab) = open(&run(15, 100), &run(177, 1570), &[]) else {
+        return;
+    };
+    let seen: Value = tab.run(
+        "return [cellOf('fib', 'calls').textContent.split('+').slice(0, 3).join('+'), cellOf('fib', 'page-faults per call').lastChild.textContent];",
+    );
+    assert_eq!(seen, json!(["1 + 14 → 1 + 176", "+1470%"]));
+}
+
+#[test]
 fn a_region_that_has_moved_says_where_it_was() {
     let root = || row(&["main"], None, 1, 9000, 6000);
     let old = global(vec![root(), row(&["main", "lex"], None, 4, 3000, 3000)]);

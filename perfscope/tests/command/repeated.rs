@@ -52,6 +52,18 @@ fn a_budget_fails_only_for_growth_that_the_spread_cannot_explain() {
 }
 
 #[test]
+fn the_table_has_the_verdicts_margin_when_several_budgets_widen_it() {
+    let budgets = [&BUDGET[..], &["--fail-over", "wall=10%"]].concat();
+    let table = diff(&runs(&[1000; 3]), &runs(&[1100, 1300, 1200]), &budgets).exits(3);
+    // At half of the 1%, t is 9.925.
+    assert!(table.contains("(+20.0% ±57.3%, budget 10%)"), "{table}");
+    assert!(
+        line(&table, "work").ends_with(&["+20.0%", "±57.3%"]),
+        "{table}"
+    );
+}
+
+#[test]
 fn noise_is_never_called_within_budget() {
     let table = diff(&runs(&[1000; 3]), &runs(&[1100, 1300, 1200]), &BUDGET).exits(3);
     // The standard error is 100 / √3, and t is 6.965 for two degrees of freedom.

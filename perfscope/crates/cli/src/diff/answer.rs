@@ -20,6 +20,8 @@ pub(super) struct Answer {
     pub(super) old: f64,
     pub(super) new: f64,
     pub(super) difference: Estimate,
+    /// That of `new - old`, even if the difference is the typical one.
+    pub(super) margin_of_mean: f64,
     /// The difference is the turns' trimmed mean, which had a narrower margin than their plain
     /// mean.
     pub(super) is_typical: bool,
@@ -73,6 +75,7 @@ impl Answer {
             old,
             new,
             difference,
+            margin_of_mean: mean.margin.max(error),
             is_typical: typical.is_some(),
         })
     }

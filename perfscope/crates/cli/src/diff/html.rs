@@ -75,7 +75,7 @@ struct PageLine {
     former: Option<String>,
     /// By series: the old and the new value, and then the totals of one run if those differ from them.
     figures: Vec<Vec<ShortNumber>>,
-    /// This and the next two fields are by series too. Most lines need none of them.
+    /// This and the later fields are by series too. Most lines need none of them.
     #[serde(skip_serializing_if = "are_all_none")]
     signs: Vec<Option<[&'static str; 2]>>,
     #[serde(skip_serializing_if = "are_all_none")]
@@ -86,6 +86,9 @@ struct PageLine {
     /// Of the change, in percent, if the runs were repeated.
     #[serde(skip_serializing_if = "are_all_none")]
     margins: Vec<Option<f64>>,
+    /// In place of a recursive row's calls: outermost + nested, as the table has them.
+    #[serde(skip_serializing_if = "are_all_none")]
+    texts: Vec<Option<[String; 2]>>,
 }
 
 /// Written without `.0` if it is whole, since a large page's loading time goes by its size.
@@ -299,6 +302,13 @@ fn lines(comparison: &Comparison, sheet: &Sheet, causes: &HashSet<usize>) -> Vec
                 .collect(),
             margins: (sheet.series.iter())
                 .map(|it| Some(it.margin(line)? / it.values[line][0]? * 100.0))
+                .collect(),
+            texts: (sheet.series.iter())
+                .map(|it| {
+                    let text = |side| it.signed(line, side).map_or_else(String::new, |it| it.1);
+                    (it.kind() == Some(MeasureKind::Calls) && comparison.is_recursive(region))
+                        .then(|| [0, 1].map(text))
+                })
                 .collect(),
             outcomes: (sheet.series.iter())
                 .map(|it| sheet.outcome(it, line).map(outcome_name))

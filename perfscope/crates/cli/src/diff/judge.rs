@@ -1,5 +1,7 @@
 //! Holds each region that both profiles have to each limit.
 
+use std::collections::HashMap;
+
 use perfscope_profile::error::Error;
 use perfscope_profile::profile::{Profile, Row, Scope};
 
@@ -83,6 +85,19 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
+    /// The margins that the verdict states, by the indices of the region and the measure.
+    pub(super) fn margins(&self) -> HashMap<(usize, usize), f64> {
+        let of_findings = self.findings.iter().filter_map(|it| {
+            Some((
+                (it.region, self.limits[it.limit].measure),
+                it.noise?.max(combined(it.errors)),
+            ))
+        });
+        let of_answers =
+            (self.answers.iter()).map(|it| ((it.region, it.measure), it.margin_of_mean));
+        of_findings.chain(of_answers).collect()
+    }
+
     /// A limit that cannot be checked is an error, so that a broken measurement never passes.
     pub(super) fn new(
         comparison: &Comparison,

@@ -82,11 +82,16 @@ impl<'a> Sheet<'a> {
             }
             _ => true,
         };
-        let mut series: Vec<Series> = measures(comparison, &lines, |index, measure| {
-            matches!(measure.kind, MeasureKind::Calls | MeasureKind::Wall)
-                || limited.contains(&index)
-                || (is_chosen(&measure.info.key) && (columns.is_some() || is_usual(measure)))
-        });
+        let mut series: Vec<Series> = measures(
+            comparison,
+            &lines,
+            &judgement.margins(),
+            |index, measure| {
+                matches!(measure.kind, MeasureKind::Calls | MeasureKind::Wall)
+                    || limited.contains(&index)
+                    || (is_chosen(&measure.info.key) && (columns.is_some() || is_usual(measure)))
+            },
+        );
         series.extend(metrics(comparison, &lines, is_chosen));
         for (line, (_, region)) in lines.iter().enumerate() {
             for series in &mut series {
@@ -148,9 +153,9 @@ impl<'a> Sheet<'a> {
         let margin: Option<f64> = series.margin(line);
         let percent = |change: f64| match margin {
             Some(margin) => format!(
-                "{} ±{}%",
+                "{} ±{}",
                 percent(change),
-                units::number(margin / old * 100.0)
+                units::points(margin / old * 100.0)
             ),
             None => percent(change),
         };
@@ -169,7 +174,7 @@ impl<'a> Sheet<'a> {
 }
 
 impl Series<'_> {
-    fn kind(&self) -> Option<MeasureKind> {
+    pub(super) fn kind(&self) -> Option<MeasureKind> {
         self.measure.map(|(_, measure)| measure.kind)
     }
 
@@ -278,8 +283,8 @@ pub(super) fn quantity(measure: &Measure, value: f64) -> String {
 pub(super) fn percent(change: f64) -> String {
     match change {
         f64::INFINITY => "from 0".to_owned(),
-        _ if change > 0.0 => format!("+{}%", units::number(change)),
-        _ => units::number(change) + "%",
+        _ if change > 0.0 => format!("+{}", units::points(change)),
+        _ => units::points(change),
     }
 }
 
@@ -298,6 +303,7 @@ pub(super) fn mark(comparison: &Comparison, region: RegionPair) -> &'static str 
 fn measures<'a>(
     comparison: &'a Comparison,
     lines: &[SheetLine],
+    judged_margins: &HashMap<(usize, usize), f64>,
     is_chosen: impl Fn(usize, &Measure) -> bool,
 ) -> Vec<Series<'a>> {
     let mut chosen: Vec<(usize, &Measure)> = comparison.measures.iter().enumerate().collect();
@@ -312,8 +318,8 @@ fn measures<'a>(
         outermost_shares: Vec::new(),
     }));
     // Line by line, since a large profile's rows do not stay in the cache between measures.
-    for &(_, region) in lines {
-        for (series, (_, measure)) in series.iter_mut().zip(&chosen) {
+    for &(at, region) in lines {
+        for (series, &(index, measure)) in series.iter_mut().zip(&chosen) {
             series.values.push(comparison.values(measure, region));
             series
                 .errors
@@ -322,7 +328,10 @@ fn measures<'a>(
             let margin = |it: &Schedule| {
                 it.margin(&comparison.samples(measure, region, measure.per), 1.0, 1)
             };
-            series.margins.push(schedule.and_then(margin));
+            let judged: Option<f64> = judged_margins.get(&(at, index)).copied();
+            series
+                .margins
+                .push(schedule.and_then(|it| judged.or_else(|| margin(it))));
             if measure.kind == MeasureKind::Calls {
                 let share = |row: &Row| row.outermost_calls() as f64 / row.calls as f64;
                 let sides = region

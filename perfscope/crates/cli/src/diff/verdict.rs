@@ -337,7 +337,7 @@ fn answer(comparison: &Comparison, answer: &Answer, quote: Quote) -> VerdictLine
     let [old, new] = [answer.old, answer.new].map(|it| amount(measure, it, quote));
     let margin: String = match answer.difference.margin {
         0.0 => String::new(),
-        margin => format!(" ±{}%", units::number(margin / answer.old * 100.0)),
+        margin => format!(" ±{}", units::points(margin / answer.old * 100.0)),
     };
     let text: String = format!(
         "{}: {} {old} → {new}{} ({}{margin}{})",
@@ -389,7 +389,7 @@ fn describe(comparison: &Comparison, limit: &Limit, finding: &Finding, quote: Qu
     }
     let plus_or_minus = |margin: f64| match finding.in_percent(margin) {
         _ if margin == 0.0 => String::new(),
-        Some(percent) => format!(" ±{}%", units::number(percent)),
+        Some(percent) => format!(" ±{}", units::points(percent)),
         None => format!(" ±{}", amount(measure, margin, quote)),
     };
     let mut noise: String = plus_or_minus(

@@ -50,6 +50,11 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// A figure that is in percent already, as `4.50%` or `1470%`. A prefix before `%` is hard to read.
+pub fn points(percent: f64) -> String {
+    significant(percent) + "%"
+}
+
 /// A share from 0 to 1, as `42%`. Only none is `0%`, and only all is `100%`.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
@@ -168,6 +173,7 @@ mod tests {
             [64.0, 999.6, 1_048_576.0].map(bytes),
             ["64 B", "1.00 kB", "1.05 MB"]
         );
+        assert_eq!([4.5, 1470.2].map(points), ["4.50%", "1470%"]);
         let counts = [0.0, 9_999.0, 10_000.0, 999_500.0, u64::MAX as f64].map(count);
         assert_eq!(counts, ["0", "9999", "10.0k", "1.00M", "18.4E"]);
     }

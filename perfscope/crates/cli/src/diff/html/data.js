@@ -30,6 +30,7 @@ import { addBranch } from "../../../../profile/src/report/html/common/state.js";
  * @property {("over" | "noisy" | "floor" | null)[]} [outcomes]
  * @property {([number, number] | null)[]} [errors] Of the old and the new value, if either is an estimate.
  * @property {(number | null)[]} [margins] Of the change, in percent, if the runs were repeated.
+ * @property {([string, string] | null)[]} [texts] In place of a recursive row's calls: outermost + nested.
  */
 
 /**
@@ -151,9 +152,10 @@ export function marginText({ signs, errors }, series, side) {
  * @param {number} side 0 for the old run, and 1 for the new.
  */
 export function figureText(line, series, side) {
-  const { figures, signs, errors } = line;
+  const { figures, signs, errors, texts } = line;
   const value = figures[series][side];
   if (value === null) return "–";
+  if (texts?.[series]) return texts[series][side];
   const sign = signs?.[series]?.[side] ?? "";
   const shown = sign === "<" ? value + (errors?.[series]?.[side] ?? 0) : value;
   return fullCounts(line, series)?.[side] ?? sign + quantity(shown, comparison.series[series].unit);

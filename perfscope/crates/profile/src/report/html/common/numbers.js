@@ -34,6 +34,7 @@ export function quantity(value, unit = "") {
   if (value === null) return NOT_COUNTED;
   if (unit === "ns") return duration(value);
   if (unit === "bytes") return abbreviated(value, [" B", " kB", " MB", " GB", " TB", " PB"]);
+  if (unit === "%") return abbreviated(value, ["%"]);
   const number = abbreviated(value, ["", "k", "M", "G", "T", "P", "E"]);
   return /^($|%|\/)/.test(unit) ? number + unit : `${number} ${unit}`;
 }
