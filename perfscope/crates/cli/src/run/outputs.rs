@@ -58,7 +58,7 @@ impl Outputs {
         if !problems.is_empty() {
             return Err(problems.join("; "));
         }
-        self.has_table &= !(list.split(',')).any(|part| part.trim().eq_ignore_ascii_case("none"));
+        self.has_table &= !output::has_none(list);
         let mut names = destinations.iter().filter_map(Destination::file);
         names.try_for_each(|name| self.add_file(name.into()))
     }

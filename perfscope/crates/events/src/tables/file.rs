@@ -83,18 +83,22 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// serde_json's message, less the line and column, which mislead when a file is parsed in pieces.
+pub fn without_position(error: &serde_json::Error) -> String {
+    let mut message: String = error.to_string();
+    message.truncate(message.rfind(" at line ").unwrap_or(message.len()));
+    message
+}
+
 /// Restates an error in JSON that begins at `first_line` of a file.
 fn describe(path: &Path, first_line: usize, error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    let cause = message
-        .rsplit_once(" at line ")
-        .map_or(&*message, |(cause, _)| cause);
+    let message: String = without_position(error);
     // serde_json's two messages for this do not say what is wrong.
-    let cause = match cause {
+    let cause: &str = match &*message {
         "unexpected end of hex escape" | "lone leading surrogate in hex escape" => {
             "a `\\u` escape is half of a surrogate pair"
         }
-        _ => cause,
+        cause => cause,
     };
     let line = first_line + error.line().saturating_sub(1);
     format!("{}:{line}: {cause}", path.display())

@@ -11,7 +11,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Resolver;
-use super::file::{TableEntry, read_text};
+use super::file::{TableEntry, read_text, without_position};
 use crate::metric::{Definition, FIELDS};
 use crate::suggest::nearest;
 
@@ -160,12 +160,11 @@ impl<'a> MetricFileReader<'a> {
         let earlier_lines = text.split_inclusive('\n').take(error.line().max(1) - 1);
         let offset = earlier_lines.map(str::len).sum::<usize>() + error.column().max(1) - 1;
         let from = |offset: usize| (offset.min(text.len())..).find_map(|start| text.get(start..));
-        let message = error.to_string();
-        let cause = match message.rsplit_once(" at line ") {
-            Some(("invalid escape", _)) => "invalid escape; in JSON, write each backslash twice",
+        let message: String = without_position(&error);
+        let cause: &str = match &*message {
+            "invalid escape" => "invalid escape; in JSON, write each backslash twice",
             _ if text.starts_with("```") => "this is a Markdown code fence, not JSON; remove it",
-            Some((cause, _)) => cause,
-            None => &message,
+            cause => cause,
         };
         self.report(from(offset).unwrap_or(text), cause);
         Err(next_object(from(offset.max(1)).unwrap_or_default()))

@@ -14,6 +14,7 @@ pub mod test_support;
 #[cfg(test)]
 mod tests;
 
+pub use file::without_position;
 #[cfg(test)]
 use file::{TableEntry, TableFile};
 pub use metric_events::MachineEvents;

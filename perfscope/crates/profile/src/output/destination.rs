@@ -31,23 +31,27 @@ impl Destination {
 /// A list with nothing valid in it means standard error, so that a typo does not lose the run.
 pub fn parse_destinations(list: &str) -> (Vec<Destination>, Vec<String>) {
     let (mut destinations, mut problems) = (Vec::new(), Vec::new());
-    let mut wants_none = false;
     for part in list
         .split(',')
         .map(str::trim)
         .filter(|part| !part.is_empty())
     {
         match parse(part) {
-            Ok(None) => wants_none = true,
+            Ok(None) => {}
             Ok(Some(destination)) if destinations.contains(&destination) => {}
             Ok(Some(destination)) => destinations.push(destination),
             Err(problem) => problems.push(problem),
         }
     }
-    if destinations.is_empty() && !wants_none {
+    if destinations.is_empty() && !has_none(list) {
         destinations.push(Destination::Stderr);
     }
     (destinations, problems)
+}
+
+/// Whether the list turns off the table that is printed by default.
+pub fn has_none(list: &str) -> bool {
+    list.split(',').any(|part| parse(part.trim()) == Ok(None))
 }
 
 fn parse(part: &str) -> Result<Option<Destination>, String> {

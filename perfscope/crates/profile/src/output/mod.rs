@@ -19,7 +19,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
 pub use copies::claim_file;
-pub use destination::{Destination, parse_destinations};
+pub use destination::{Destination, has_none, parse_destinations};
 pub use own_files::OwnFiles;
 use perfscope_os::files::Stream;
 use replace::Content;

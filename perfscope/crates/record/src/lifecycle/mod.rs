@@ -103,6 +103,8 @@ pub fn begin() -> Option<&'static Session> {
 /// Has the process say at its exit why it has no report, if a tracing layer was given no span.
 #[cfg(feature = "tracing")]
 pub fn expect_spans() {
+    use perfscope_profile::output;
+
     static PROCESS: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
     extern "C" fn explain() {
         if PROCESS.get() != Some(&process::id()) || FIRST_GENERATION.session.get().is_some() {
@@ -111,12 +113,8 @@ pub fn expect_spans() {
         panics::contain(|| {
             let mut config: crate::config::Config = install::take();
             config.apply_environment();
-            if config.enabled
-                && config
-                    .output
-                    .is_none_or(|it| !it.eq_ignore_ascii_case("none"))
-            {
-                perfscope_profile::output::notice(
+            if config.enabled && !config.output.is_some_and(|list| output::has_none(&list)) {
+                output::notice(
                     "there is no report, since the tracing layer was given no span; a filter on the \
                      whole subscriber, as from RUST_LOG, hides spans from every layer, so move it to \
                      the layer that prints, with `.with_filter(…)`",

@@ -51,7 +51,7 @@ impl Jiffies {
     /// `None` where there is no coarse clock.
     pub(crate) fn find() -> Option<Jiffies> {
         Some(Jiffies {
-            step_ns: platform::step_ns().filter(|&ns| ns >= 100_000)?,
+            step_ns: Some(step_ns()).filter(|&ns| ns >= 100_000)?,
             word: platform::find_word(),
         })
     }
@@ -62,6 +62,11 @@ impl Jiffies {
         // The clock may step between the two looks, but not at every try.
         (self.word).filter(|word| (0..3).any(|_| word.get() == now_ns() % 1_000_000_000))
     }
+}
+
+/// The time between the kernel's ticks, or 0 where there is no coarse clock.
+pub(crate) fn step_ns() -> u64 {
+    platform::step_ns()
 }
 
 /// The coarse clock. It costs a call, but no system call.
@@ -94,8 +99,8 @@ mod platform {
         ask(libc::clock_gettime)
     }
 
-    pub(super) fn step_ns() -> Option<u64> {
-        Some(ask(libc::clock_getres))
+    pub(super) fn step_ns() -> u64 {
+        ask(libc::clock_getres)
     }
 
     /// The layout of the vDSO's data differs between kernels, so the word is found by its value: it
@@ -147,8 +152,8 @@ mod platform {
         0
     }
 
-    pub(super) fn step_ns() -> Option<u64> {
-        None
+    pub(super) fn step_ns() -> u64 {
+        0
     }
 
     pub(super) fn find_word() -> Option<super::JiffyWord> {

@@ -1,5 +1,6 @@
 //! Reads a saved profile, or says why it cannot be read.
 
+use perfscope_events::tables::without_position;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -112,13 +113,4 @@ fn stops_within_a_number(json: &[u8], error: &serde_json::Error) -> bool {
     matches!(json.last(), Some(b'.' | b'e' | b'E' | b'-' | b'+'))
         && (error.line(), Some(error.column()))
             == (lines().count(), lines().next_back().map(<[u8]>::len))
-}
-
-/// A row is parsed alone, so the parser's line and column would mislead.
-fn without_position(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message
-        .rsplit_once(" at line ")
-        .map_or(&*message, |(cause, _)| cause)
-        .to_owned()
 }

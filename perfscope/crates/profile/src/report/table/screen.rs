@@ -60,13 +60,17 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
 
     let short_paths = ShortPaths::new(profile);
     let sections: Vec<Section> = sections(profile, options, &short_paths, &rows, &shown);
-    let smallest = |section: &Section| text_of(&|page| (section.write)(page, 1));
-    let sections = Vec::from_iter(sections.into_iter().filter(|it| !smallest(it).is_empty()));
+    let with_fewest_lines = |section| {
+        let Section { write, .. } = &section;
+        let fewest: usize = lines(&text_of(&|page| write(page, 1)));
+        (fewest > 0).then_some((section, fewest))
+    };
+    let sections = Vec::from_iter(sections.into_iter().filter_map(with_fewest_lines));
     let [before_asked, before_others] =
         [ROWS_BEFORE_ASKED, ROWS_BEFORE_OTHERS].map(|it| lines(&tree_of(it)));
-    let mut asked_left: usize = sections.iter().filter(|it| it.is_asked).count();
+    let mut asked_left: usize = sections.iter().filter(|(it, _)| it.is_asked).count();
     let (mut texts, mut left_out): (Vec<(&str, String)>, Vec<String>) = Default::default();
-    for section in &sections {
+    for (section, fewest_lines) in &sections {
         let spare: usize = room.saturating_sub(if section.is_asked {
             before_asked
         } else {
@@ -74,9 +78,7 @@ pub(super) fn render(profile: &Profile, options: &Options) -> String {
         });
         // Sections that were asked for share the room equally, but each gets its smallest form if
         // that fits.
-        let share: usize = (spare / asked_left.max(1))
-            .max(lines(&smallest(section)))
-            .min(spare);
+        let share: usize = (spare / asked_left.max(1)).max(*fewest_lines).min(spare);
         asked_left -= usize::from(section.is_asked);
         let mut tries = SIZES
             .into_iter()

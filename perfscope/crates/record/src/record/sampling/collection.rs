@@ -16,8 +16,9 @@ use super::plan::SampleMethod;
 use super::processes::Processes;
 use super::table::{Group, Owner, SampleTable};
 use crate::record::registry::{MAX_ENDED_THREADS, ended_threads};
+use crate::sys::jiffies;
+use crate::sys::sampling::own_thread;
 use crate::sys::sampling::record::{Mapping, Record, Sample, Thread, now};
-use crate::sys::sampling::{own_thread, timer};
 
 /// The index of [`OUTSIDE_REGIONS`] among the paths.
 const OUTSIDE: u32 = 0;
@@ -166,7 +167,7 @@ impl SampleCollection {
         // each thread's last sample, and all of a thread that no tick fell on. To make up for
         // those, a thread's first sample weighs at least a whole tick.
         if self.method.is_by_timer() && self.processes.is_unsampled(sample.thread) {
-            sample.weight = sample.weight.max(timer::tick_ns());
+            sample.weight = sample.weight.max(jiffies::step_ns());
         }
         if self.processes.is_duplicate(&sample) {
             return;

@@ -13,7 +13,7 @@ use perfscope_os::process::SavedErrno;
 
 use super::record::{self, Registers, Sample, Thread};
 use crate::sys::page::OwnHeader;
-use crate::sys::{kernel, signal, threads, usage};
+use crate::sys::{jiffies, kernel, signal, threads, usage};
 
 /// Its default is to be ignored, so it is harmless after an `exec` or once the handler is gone.
 /// Hardly any program uses it.
@@ -26,16 +26,6 @@ pub const STACK_WORDS: usize = 4096;
 
 /// Moves at each sample, as a ring's head does.
 pub(crate) static HEADER: OwnHeader = OwnHeader::new();
-
-/// The time between the kernel's ticks, at which alone a timer can expire.
-pub(crate) fn tick_ns() -> u64 {
-    // SAFETY: the structure holds only integers, and the pointer is valid for the call.
-    unsafe {
-        let mut step: libc::timespec = mem::zeroed();
-        libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut step);
-        step.tv_nsec as u64
-    }
-}
 
 /// Has the signal sent to `thread` alone.
 pub fn notification(thread: u32) -> libc::sigevent {
@@ -51,8 +41,8 @@ pub fn notification(thread: u32) -> libc::sigevent {
 pub fn schedule(thread: u32, period_ns: u64) -> libc::itimerspec {
     // A timer expires only at a tick, which adds a random delay of its own. So a tick comes off the
     // range.
-    let first_ns: u64 =
-        fastrand::Rng::with_seed(thread.into()).u64(1..=period_ns.saturating_sub(tick_ns()).max(1));
+    let first_ns: u64 = fastrand::Rng::with_seed(thread.into())
+        .u64(1..=period_ns.saturating_sub(jiffies::step_ns()).max(1));
     // SAFETY: the structure holds only integers.
     let mut times: libc::itimerspec = unsafe { mem::zeroed() };
     for (time, ns) in [
