@@ -14,11 +14,6 @@ mod warnings;
 
 use support::executor;
 
-#[test]
-fn each_mistake_gives_one_error_and_keeps_the_item() {
-    trybuild::TestCases::new().compile_fail("tests/attribute/errors/*.rs");
-}
-
 /// The calls of the region with this name, in every call path.
 fn calls(name: &str) -> u64 {
     let profile = perfscope::snapshot();

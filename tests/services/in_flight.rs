@@ -240,7 +240,7 @@ fn listing_100_000_tasks_stops_no_worker() {
                 (label("busy"), pause().await)
             }))
         };
-        std::thread::scope(|threads| {
+        let waits = std::thread::scope(|threads| {
             let worker = threads.spawn(|| {
                 // The budget settles, and all that the worker needs is paged in.
                 (0..100_000).for_each(|_| _ = work());
@@ -258,7 +258,8 @@ fn listing_100_000_tasks_stops_no_worker() {
                 .min();
             is_done.store(true, Relaxed);
             assert!(listed >= Some(100_000));
-            assert_eq!(worker.join().unwrap(), 0, "the worker had to wait");
+            worker.join().unwrap()
         });
+        assert_faults!(waits, 0, "the worker's waits");
     });
 }

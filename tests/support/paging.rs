@@ -1,8 +1,9 @@
 //! Checks of page-fault counts, and the repeating of a test whose count the kernel may have spoilt.
 //!
 //! When the kernel moves or reclaims a page, the next use of it is a real fault, which a test that
-//! expects an exact number cannot foresee. No other failure has that excuse. So a test checks such a
-//! number with [`assert_faults!`], whose panic has a type of its own, and only that is repeated.
+//! expects an exact number cannot foresee, and the thread may sleep in it. No other failure has that
+//! excuse. So a test checks an exact number of faults or sleeps with [`assert_faults!`], whose panic
+//! has a type of its own, and only that is repeated.
 
 use std::fmt::{Arguments, Debug};
 use std::ops::{Range, RangeInclusive};
@@ -38,7 +39,7 @@ pub fn check_faults<E: Expected>(
     if !expected.allows(&actual) {
         // The panic hook prints only payloads that are strings.
         let place = Location::caller();
-        eprintln!("{place}: counted {actual:?} faults, expected {expected:?}: {what}");
+        eprintln!("{place}: counted {actual:?}, expected {expected:?}: {what}");
         panic_any(WrongFaultCount);
     }
 }
