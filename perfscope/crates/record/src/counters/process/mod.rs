@@ -224,9 +224,11 @@ impl WideCounters {
         let totals = (self.totals.as_ref()).map(|(place, it)| (place, it.since_start()));
         let usage: Option<(Usage, u64)> =
             (self.usage_at_start.as_ref()).and_then(|_| self.final_usage.or_else(process_usage));
-        // Everything is read before anything is allocated, so the scope sees little of this work.
+        // Everything is read before anything is allocated. The allocator's instructions differ from
+        // one call to the next, so they could not be subtracted from a count.
+        self.watches.iter().for_each(Watch::take_readings);
         let readings: Vec<(Option<WatchReading>, Vec<Option<WatchReading>>)> =
-            self.watches.iter().map(Watch::since_start).collect();
+            self.watches.iter().map(Watch::readings).collect();
         // No time passes for events that `prctl(PR_TASK_PERF_EVENTS_DISABLE)` has stopped.
         let was_enabled: bool = (readings.iter())
             .flat_map(|(_, counters)| counters.iter().flatten())

@@ -1,5 +1,6 @@
 //! Opens and reads the counters of one thread or CPU, on behalf of a process or system scope.
 
+use std::cell::Cell;
 use std::io;
 
 use perfscope_profile::profile::{Aggregate, Place};
@@ -19,6 +20,8 @@ pub(super) struct WideCounter {
     /// Whether it belongs to the group of the counter before it.
     is_member: bool,
     pub(super) start: Option<WatchReading>,
+    /// What it had counted since the start at the last [`Watch::take_readings`].
+    taken: Cell<Option<WatchReading>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -153,17 +156,20 @@ impl Watch {
         })
     }
 
-    /// The clock's reading and the counters'. They are taken in the opposite order to their starts,
-    /// so that a counter that ran all along has run for no less than the clock.
-    pub(super) fn since_start(&self) -> (Option<WatchReading>, Vec<Option<WatchReading>>) {
-        let clock: Option<WatchReading> = self.clock.as_ref().and_then(WideCounter::since_start);
+    /// Reads in the opposite order to the starts, so that a counter that ran all along has run for
+    /// no less than the clock.
+    pub(super) fn take_readings(&self) {
         let counters = self.counters.iter().map(|(_, counter)| counter);
-        let mut readings: Vec<_> = counters
-            .clone()
-            .rev()
-            .map(WideCounter::since_start)
-            .collect();
-        readings.reverse();
+        for counter in counters.chain(&self.clock).rev() {
+            counter.taken.set(counter.since_start());
+        }
+    }
+
+    /// The clock's reading and the counters', as they were last taken.
+    pub(super) fn readings(&self) -> (Option<WatchReading>, Vec<Option<WatchReading>>) {
+        let clock: Option<WatchReading> = self.clock.as_ref().and_then(|it| it.taken.get());
+        let counters = self.counters.iter().map(|(_, counter)| counter);
+        let mut readings: Vec<_> = counters.clone().map(|it| it.taken.get()).collect();
         // When a pinned group loses its counters only the leader fails. The rest just stand still.
         let mut leader_was_read: bool = true;
         for (counter, reading) in counters.zip(&mut readings) {
@@ -186,6 +192,7 @@ impl WideCounter {
             descriptor: Descriptor::open(attributes, target, leader)?,
             is_member: leader.is_some(),
             start: None,
+            taken: Cell::new(None),
         })
     }
 
