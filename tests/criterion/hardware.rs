@@ -56,6 +56,9 @@ fn run_benchmarks(counter: Counter) {
         ("small", BatchSize::SmallInput),
         ("each", BatchSize::PerIteration),
     ] {
+        // Criterion's own thread pool spins for a while after an analysis, and is counted with all
+        // other threads. On one CPU it would not get to finish within so short a warm-up.
+        std::thread::sleep(Duration::from_millis(50));
         criterion.bench_function(name, |bencher| {
             bencher.iter_batched(|| (), |()| known_loop(), size)
         });
