@@ -65,7 +65,7 @@ impl Jiffies {
 }
 
 /// The time between the kernel's ticks, or 0 where there is no coarse clock.
-pub(crate) fn step_ns() -> u64 {
+pub fn step_ns() -> u64 {
     platform::step_ns()
 }
 

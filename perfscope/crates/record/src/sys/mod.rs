@@ -8,7 +8,7 @@ pub mod descriptors;
 pub(crate) mod embassy;
 pub(crate) mod forks;
 mod hibernation;
-pub(crate) mod jiffies;
+pub mod jiffies;
 pub mod kernel;
 pub(crate) mod launch;
 pub(crate) mod mappings;

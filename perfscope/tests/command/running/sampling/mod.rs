@@ -254,13 +254,7 @@ fn both_halves_of_threads_that_live_for_about_a_period_are_sampled_alike() {
         .into_iter()
         .flat_map(|it| [(it, 600), (it, 1700)])
     {
-        // Threads of one length can fall into step with the tick, which no timer can avoid.
-        let kind = if rights == Rights::Usual {
-            "even"
-        } else {
-            "uneven"
-        };
-        let Some(script) = subject(&format!("{kind}-threads {microseconds}")) else {
+        let Some(script) = subject(&format!("brief-threads {microseconds}")) else {
             return;
         };
         let place = Place::new();

@@ -155,13 +155,9 @@ fn main() {
             pool.join().unwrap();
             sort_in_libc(1_500_000);
         }
-        kind @ ("even-threads" | "uneven-threads") => {
-            for thread in 0..1000_u64 {
-                let percent: u64 = match kind {
-                    "even-threads" => 100,
-                    _ => 50 + thread.pow(3) % 101,
-                };
-                let half: u64 = millisecond * number * percent / 200_000;
+        "brief-threads" => {
+            let half: u64 = millisecond * number / 2000;
+            for _ in 0..1000 {
                 let work = move || first_half(half) ^ second_half(half);
                 std::thread::spawn(work).join().unwrap();
             }

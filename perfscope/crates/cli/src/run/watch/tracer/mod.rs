@@ -10,11 +10,12 @@ mod ptrace;
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use perfscope_events::reason::Reason;
 use perfscope_os::seccomp::{self, RiskyCall};
 use perfscope_record::record::sampling::{OutsideSampler, read_mappings};
+use perfscope_record::sys::jiffies;
 use perfscope_record::sys::sampling::record::{Mapping, Record, Sample, Thread};
 use perfscope_record::sys::sampling::timer::{self, STACK_WORDS};
 use perfscope_record::sys::threads::Status;
@@ -29,12 +30,32 @@ pub(crate) struct Tracer {
     sampler: Option<(Arc<OutsideSampler>, u64)>,
     threads: HashMap<u32, TracedThread>,
     processes: HashMap<u32, TracedProcess>,
+    /// Whether the last thread to end had lived for less than a tick.
+    has_brief_threads: bool,
+    last_pause: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
 struct TracedThread {
     process: u32,
     timer: ThreadTimer,
+    /// When `timer` was last set.
+    since: Instant,
+}
+
+impl TracedThread {
+    fn new(process: u32, timer: ThreadTimer) -> TracedThread {
+        let since = Instant::now();
+        TracedThread {
+            process,
+            timer,
+            since,
+        }
+    }
+}
+
+fn is_within_a_tick(moment: Instant) -> bool {
+    moment.elapsed() < Duration::from_nanos(jiffies::step_ns())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,9 +129,8 @@ impl Tracer {
         // Its timers and its other threads are gone.
         self.threads.retain(|_, thread| thread.process != process);
         self.processes.remove(&process);
-        let timer: ThreadTimer = ThreadTimer::Due;
         self.threads
-            .insert(process, TracedThread { process, timer });
+            .insert(process, TracedThread::new(process, ThreadTimer::Due));
         let name: Option<String> =
             Status::of(process).and_then(|it| Some(it.field("Name")?.to_owned()));
         self.add(Record::Renamed {
@@ -124,9 +144,10 @@ impl Tracer {
     }
 
     fn note_end(&mut self, id: u32) {
-        let Some(TracedThread { process, timer }) = self.threads.remove(&id) else {
+        let Some(thread @ TracedThread { process, timer, .. }) = self.threads.remove(&id) else {
             return;
         };
+        self.has_brief_threads = is_within_a_tick(thread.since);
         self.add(Record::Ended(Thread { process, id }));
         // A process's first thread is reported after all its others.
         if id == process {
@@ -158,7 +179,7 @@ impl Tracer {
             sampler.add(Record::Started { thread, parent });
         }
         let mut record =
-            |timer: ThreadTimer| self.threads.insert(id, TracedThread { process, timer });
+            |timer: ThreadTimer| self.threads.insert(id, TracedThread::new(process, timer));
         record(ThreadTimer::Due);
         let outcome: io::Result<i32> = if has_own_filter(&status) {
             Err(io::Error::other(
@@ -227,7 +248,20 @@ impl Tracer {
             stack: &stack[..words],
             ..Sample::default()
         }));
+        self.break_step(id);
         0
+    }
+
+    /// Brief threads that follow one another can fall into step with the tick, and each would then be
+    /// sampled at the same point of its work. A random pause after a sample shifts those that follow.
+    /// It holds up every thread that is stopped meanwhile, so there is at most one for each tick.
+    fn break_step(&mut self, id: u32) {
+        let is_young: bool = (self.threads.get(&id)).is_some_and(|it| is_within_a_tick(it.since));
+        if self.has_brief_threads && is_young && !self.last_pause.is_some_and(is_within_a_tick) {
+            self.last_pause = Some(Instant::now());
+            let pause_ns: u64 = fastrand::u64(0..=jiffies::step_ns() / 4);
+            std::thread::sleep(Duration::from_nanos(pause_ns));
+        }
     }
 }
 
