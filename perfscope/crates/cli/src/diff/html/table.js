@@ -36,7 +36,8 @@ const TAG_MEANINGS = {
   vanished: "Only the old run has it.",
   stopped: "PERFSCOPE_BUDGET stopped measuring it in a run. Its work counts in its caller's total.",
   open: "It had not ended in a run, whose figures are then lower bounds (≥).",
-  recursive: "It called itself. Its calls are outermost + nested, and its figures per call are of outermost calls.",
+  recursive:
+    "It called itself. Its calls are outermost + nested, and its figures per call are of outermost calls.",
   process: "Counts every thread of the process, so it overlaps the other regions.",
   system: "Counts every CPU of the machine, so it overlaps the other regions.",
 };
