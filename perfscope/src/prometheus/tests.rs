@@ -187,6 +187,7 @@ fn a_route_has_few_series_by_default() {
     let of_route = |parts: &[&str]| values(&text, &[parts, &["tenant-7 GET /route/3"]].concat());
     assert_eq!(of_route(&[r#"region="query""#]).len(), 6);
     assert_eq!(of_route(&[]).len(), 37);
+    assert!(text.len() < 6_000_000, "{} bytes", text.len());
     assert_eq!(of_route(&["cancelled_calls_total"]).len(), 4);
     assert_eq!(of_route(&["suspended_seconds_total"]).len(), 4);
 }
