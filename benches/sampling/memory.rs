@@ -1,4 +1,4 @@
-//! The command's memory, as the samples of 1,000 threads grow to an hour's worth.
+//! The command's memory, as the samples of 1,000 threads grow to millions.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ pub fn run(directory: &Path) {
         "samples", "MB while it samples", "MB saved"
     );
     for rounds in [1, 8] {
-        // At this period an hour's samples take a minute and a half of CPU time.
+        // At this period, a second of CPU time gives up to 40 seconds' worth of samples.
         let options: &str = "--sample task-clock/period=25000/ -o run.json";
         let mut command = under_perfscope(&format!("threads:{rounds}"), options, directory);
         let kilobytes: f64 = output_of(&mut command).trim().parse().unwrap();
